@@ -1,0 +1,1 @@
+//! GPU target facts, matrix atoms and kernel signatures.

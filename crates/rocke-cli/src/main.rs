@@ -1,0 +1,3 @@
+//! The `rocke` command line.
+
+fn main() {}

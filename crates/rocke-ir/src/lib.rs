@@ -1,0 +1,1 @@
+//! Typed SSA for GPU kernels: builder, verifier, passes and text form.

@@ -1,0 +1,1 @@
+//! Tile helpers and kernel families.

@@ -1,0 +1,1 @@
+//! Lowers verified rocKE kernels to AMDGPU LLVM IR.

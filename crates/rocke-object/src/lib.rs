@@ -1,0 +1,1 @@
+//! Reads, validates and links AMDGPU code objects.

@@ -1,0 +1,1 @@
+//! Finds ROCm, compiles and caches code objects, and launches them.

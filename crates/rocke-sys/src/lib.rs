@@ -1,0 +1,1 @@
+//! Raw symbols of comgr, HIP and LLVM-C, and the compile worker.

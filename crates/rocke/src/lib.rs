@@ -1,0 +1,1 @@
+//! A GPU kernel engine for AMD GPUs.
