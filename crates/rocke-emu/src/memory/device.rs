@@ -1,0 +1,228 @@
+//! Device memory, as the host sees it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::sparse::Sparse;
+use super::word::{Word, low_bytes};
+
+/// Where allocations lie. A buffer descriptor holds 48 bits of address.
+const HEAP: Range<u64> = 1 << 44..1 << 47;
+/// The empty space after each allocation, so that a stray access rarely lands in the next.
+const GUARD: u64 = 1 << 28;
+const LARGEST_ALLOCATION: u64 = 1 << 40;
+const FREES_REMEMBERED: usize = 4096;
+
+/// The memory of one emulated device. Share it between threads by reference or in an `Arc`.
+///
+/// An allocation takes host memory only for the pages that are written. Unwritten bytes read as `0xff`.
+#[derive(Default)]
+pub struct Memory {
+    heap: Mutex<Heap>,
+    /// Held for the length of an atomic instruction, whose operand may span two words.
+    atomics: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Heap {
+    live: BTreeMap<u64, Arc<Allocation>>,
+    freed: VecDeque<Range<u64>>,
+    /// Addresses are handed out in a ring, so that a stale pointer stays invalid for long.
+    next: u64,
+}
+
+/// A bad use of device memory, by the host or by a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its fields are")]
+pub enum MemoryError {
+    /// The access misses an allocation, or runs over its end.
+    #[error(
+        "{bytes} bytes at global address {address:#x} are out of bounds: \
+         that is offset {} of the allocation of {size} bytes at {base:#x}",
+        address.wrapping_sub(*base) as i64
+    )]
+    OutOfBounds { address: u64, bytes: u64, base: u64, size: u64 },
+    /// The address is near no allocation.
+    #[error("global address {address:#x} is in no allocation")]
+    Unmapped { address: u64 },
+    /// The allocation was freed.
+    #[error("global address {address:#x} is in the allocation at {base:#x}, which was freed")]
+    Freed { address: u64, base: u64 },
+    /// A kernel stored to its arguments or its code.
+    #[error("global address {address:#x} is read-only")]
+    ReadOnly { address: u64 },
+    /// The allocation is over 1 TiB, or the address space is full.
+    #[error("the emulator has no room for an allocation of {bytes} bytes")]
+    Exhausted { bytes: u64 },
+}
+
+impl Memory {
+    /// A device with nothing allocated.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Allocates `bytes` unwritten bytes, which may be none, and returns their page-aligned address.
+    pub fn allocate(&self, bytes: u64) -> Result<u64, MemoryError> {
+        let mut heap = lock(&self.heap);
+        let base = (bytes <= LARGEST_ALLOCATION)
+            .then(|| heap.gap(heap.next.max(HEAP.start), bytes).or_else(|| heap.gap(HEAP.start, bytes)))
+            .flatten()
+            .ok_or(MemoryError::Exhausted { bytes })?;
+        let allocation = Allocation::new(base, bytes);
+        heap.next = allocation.guard_end();
+        heap.live.insert(base, Arc::new(allocation));
+        Ok(base)
+    }
+
+    /// Frees the allocation that starts at `address`.
+    pub fn free(&self, address: u64) -> Result<(), MemoryError> {
+        let mut heap = lock(&self.heap);
+        let allocation = heap.live.remove(&address).ok_or_else(|| heap.explain(address, 0))?;
+        heap.freed.push_front(address..address + allocation.size.max(1));
+        heap.freed.truncate(FREES_REMEMBERED);
+        Ok(())
+    }
+
+    /// Copies device memory at `address` into `bytes`.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), MemoryError> {
+        let allocation = self.find(address, bytes.len() as u64)?;
+        for (at, piece) in pieces(address, bytes.len()) {
+            let value = allocation.load(at).value() >> (at % 4 * 8);
+            bytes[piece.clone()].copy_from_slice(&value.to_le_bytes()[..piece.len()]);
+        }
+        Ok(())
+    }
+
+    /// Copies `bytes` to device memory at `address`.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
+        self.find(address, bytes.len() as u64)?.write(address, bytes);
+        Ok(())
+    }
+
+    fn find(&self, address: u64, bytes: u64) -> Result<Arc<Allocation>, MemoryError> {
+        let heap = lock(&self.heap);
+        match heap.live.range(..=address).next_back() {
+            Some((_, allocation)) if allocation.holds(address, bytes) => Ok(allocation.clone()),
+            _ => Err(heap.explain(address, bytes)),
+        }
+    }
+
+    /// The live allocations, by address.
+    pub(crate) fn allocations(&self) -> Vec<Arc<Allocation>> {
+        lock(&self.heap).live.values().cloned().collect()
+    }
+
+    /// Says what is wrong with an access that no allocation holds.
+    pub(crate) fn explain(&self, address: u64, bytes: u64) -> MemoryError {
+        lock(&self.heap).explain(address, bytes)
+    }
+
+    pub(crate) fn lock_atomics(&self) -> MutexGuard<'_, ()> {
+        lock(&self.atomics)
+    }
+}
+
+impl std::fmt::Debug for Memory {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Memory").field("allocations", &lock(&self.heap).live.len()).finish()
+    }
+}
+
+impl Heap {
+    /// The first address from `base` on with room for `bytes`.
+    fn gap(&self, mut base: u64, bytes: u64) -> Option<u64> {
+        while let Some((_, last)) = self.live.range(..base + bytes + GUARD).next_back()
+            && last.guard_end() > base
+        {
+            base = last.guard_end();
+        }
+        (base + bytes + GUARD <= HEAP.end).then_some(base)
+    }
+
+    fn explain(&self, address: u64, bytes: u64) -> MemoryError {
+        if let Some(freed) = self.freed.iter().find(|freed| freed.contains(&address)) {
+            return MemoryError::Freed { address, base: freed.start };
+        }
+        match self.live.range(..address.saturating_add(GUARD / 2)).next_back() {
+            Some((&base, near)) if address < near.guard_end() => {
+                MemoryError::OutOfBounds { address, bytes, base, size: near.size }
+            }
+            _ => MemoryError::Unmapped { address },
+        }
+    }
+}
+
+/// No critical section here leaves its data half-changed, so a poisoned lock is still good.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A range of device memory. Workgroups on several threads share it, so each word is an atomic.
+pub(crate) struct Allocation {
+    pub base: u64,
+    pub size: u64,
+    words: Sparse<AtomicU64>,
+}
+
+impl Allocation {
+    pub fn new(base: u64, size: u64) -> Self {
+        Self { base, size, words: Sparse::new(size.div_ceil(4) as usize) }
+    }
+
+    fn guard_end(&self) -> u64 {
+        (self.base + self.size + GUARD).next_multiple_of(4096)
+    }
+
+    #[inline]
+    pub fn holds(&self, address: u64, bytes: u64) -> bool {
+        let offset = address.wrapping_sub(self.base);
+        offset <= self.size && bytes <= self.size - offset
+    }
+
+    /// The index of the word that holds `address`.
+    #[inline]
+    pub fn index(&self, address: u64) -> usize {
+        ((address - self.base) / 4) as usize
+    }
+
+    #[inline]
+    pub fn load(&self, address: u64) -> Word {
+        self.words.get(self.index(address)).map_or(Word::UNWRITTEN, |word| Word(word.load(Relaxed)))
+    }
+
+    /// Stores the bits of `mask`, and returns whether that changed the word.
+    #[inline]
+    pub fn store(&self, address: u64, new: Word, mask: u32) -> bool {
+        let word = self.words.touch(self.index(address), || AtomicU64::new(Word::UNWRITTEN.0));
+        let old = if mask == u32::MAX {
+            let old = word.load(Relaxed);
+            word.store(new.0, Relaxed);
+            old
+        } else {
+            word.update(Relaxed, Relaxed, |old| Word(old).merge(new, mask).0)
+        };
+        Word(old).merge(new, mask).0 != old
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) {
+        for (at, piece) in pieces(address, bytes.len()) {
+            let (shift, mask) = (at % 4 * 8, low_bytes(piece.len() as u32));
+            let value = bytes[piece].iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
+            self.store(at, Word::known(value << shift), mask << shift);
+        }
+    }
+}
+
+/// Splits `len` bytes at `address` where words end: each piece's address, and its place among the bytes.
+fn pieces(address: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let at = address + start as u64;
+        let piece = start..len.min(start + 4 - (at % 4) as usize);
+        start = piece.end;
+        (!piece.is_empty()).then_some((at, piece))
+    })
+}
