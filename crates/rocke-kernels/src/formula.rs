@@ -1,0 +1,284 @@
+//! What a kernel computes for each element, apart from where the elements are.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use indexmap::IndexSet;
+use rocke_arch::Scalar;
+
+/// A straight-line computation in f32: a pointwise chain, a row normalisation or a GEMM's epilogue.
+///
+/// Equal terms are stored once. Truth values are 0 and 1.
+///
+/// ```
+/// use rocke_kernels::{BinaryOp, Formula, Term, UnaryOp};
+///
+/// let mut formula = Formula::default();
+/// let [gate, up] = [0, 1].map(|input| formula.push(Term::Input(input)));
+/// let silu = formula.unary(UnaryOp::Silu, gate);
+/// let product = formula.binary(BinaryOp::Mul, silu, up);
+/// formula.output(product);
+/// assert_eq!(formula.to_string(), "t0=in0 t1=in1 t2=silu(t0) t3=mul(t2,t1) -> t3");
+/// ```
+#[derive(Clone, Debug, Default, Eq)]
+pub struct Formula {
+    terms: IndexSet<Term>,
+    outputs: Vec<Node>,
+}
+
+/// A term's place in its [`Formula`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Node(u32);
+
+impl Node {
+    /// Its position in [`Formula::terms`].
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One step of a [`Formula`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Term {
+    /// This element of one of the problem's inputs.
+    Input(usize),
+    /// One of the problem's scalars. Changing its value compiles nothing.
+    Scalar(usize),
+    /// The bits of an f32.
+    Constant(u32),
+    /// This element of a GEMM's matrix product.
+    Product,
+    /// A function of one value.
+    Unary(UnaryOp, Node),
+    /// A function of two.
+    Binary(BinaryOp, Node, Node),
+    /// The second where the first is not zero, else the third.
+    Select(Node, Node, Node),
+    /// The value after a trip through a narrower type.
+    Round(Scalar, Node),
+    /// The values of this element's whole row, combined.
+    Reduce(ReduceOp, Node),
+}
+
+macro_rules! named_ops {
+    ($(#[doc = $about:literal] $ty:ident { $(#[doc = $doc:literal] $op:ident $name:literal,)* })*) => {$(
+        #[doc = $about]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $ty { $(#[doc = $doc] $op),* }
+
+        impl $ty {
+            /// Every one of them.
+            pub const ALL: &[$ty] = &[$($ty::$op),*];
+
+            /// Its name, which is PyTorch's where PyTorch has one.
+            pub fn name(self) -> &'static str {
+                match self { $($ty::$op => $name),* }
+            }
+        }
+    )*};
+}
+
+named_ops! {
+    /// A function of one value.
+    UnaryOp {
+        /// `-x`.
+        Neg "neg",
+        /// `|x|`.
+        Abs "abs",
+        /// `1 / x`.
+        Reciprocal "reciprocal",
+        /// The square root.
+        Sqrt "sqrt",
+        /// `1 / sqrt(x)`.
+        Rsqrt "rsqrt",
+        /// `e^x`.
+        Exp "exp",
+        /// `2^x`.
+        Exp2 "exp2",
+        /// `e^x - 1`.
+        Expm1 "expm1",
+        /// The natural logarithm.
+        Log "log",
+        /// The binary logarithm.
+        Log2 "log2",
+        /// `log(1 + x)`.
+        Log1p "log1p",
+        /// The sine.
+        Sin "sin",
+        /// The cosine.
+        Cos "cos",
+        /// The hyperbolic tangent.
+        Tanh "tanh",
+        /// The error function.
+        Erf "erf",
+        /// `1 / (1 + e^-x)`.
+        Sigmoid "sigmoid",
+        /// `x * sigmoid(x)`.
+        Silu "silu",
+        /// `max(x, 0)`, keeping NaN.
+        Relu "relu",
+        /// GELU, by the error function.
+        Gelu "gelu",
+        /// GELU, by its tanh approximation.
+        GeluTanh "gelu_tanh",
+        /// Rounds down.
+        Floor "floor",
+        /// Rounds up.
+        Ceil "ceil",
+        /// Rounds toward zero.
+        Trunc "trunc",
+        /// Rounds to the nearest integer, ties to even.
+        Round "round",
+    }
+    /// A function of two values.
+    BinaryOp {
+        /// `a + b`.
+        Add "add",
+        /// `a - b`.
+        Sub "sub",
+        /// `a * b`.
+        Mul "mul",
+        /// `a / b`.
+        Div "div",
+        /// `a` to the power `b`.
+        Pow "pow",
+        /// The greater, keeping NaN.
+        Maximum "maximum",
+        /// The lesser, keeping NaN.
+        Minimum "minimum",
+        /// `a == b`.
+        Eq "eq",
+        /// `a != b`.
+        Ne "ne",
+        /// `a < b`.
+        Lt "lt",
+        /// `a <= b`.
+        Le "le",
+        /// `a > b`.
+        Gt "gt",
+        /// `a >= b`.
+        Ge "ge",
+    }
+    /// A way to combine a row.
+    ReduceOp {
+        /// The sum; 0 for an empty row.
+        Sum "sum",
+        /// The product; 1 for an empty row.
+        Prod "prod",
+        /// The greatest, keeping NaN; minus infinity for an empty row.
+        Max "amax",
+        /// The least, keeping NaN; infinity for an empty row.
+        Min "amin",
+    }
+}
+
+impl Term {
+    /// The terms that it reads.
+    pub fn operands(self) -> impl Iterator<Item = Node> {
+        let nodes = match self {
+            Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product => [None; 3],
+            Term::Unary(_, a) | Term::Round(_, a) | Term::Reduce(_, a) => [Some(a), None, None],
+            Term::Binary(_, a, b) => [Some(a), Some(b), None],
+            Term::Select(a, b, c) => [Some(a), Some(b), Some(c)],
+        };
+        nodes.into_iter().flatten()
+    }
+
+    pub(crate) fn map_operands(self, new: impl Fn(Node) -> Node) -> Term {
+        match self {
+            Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product => self,
+            Term::Unary(op, a) => Term::Unary(op, new(a)),
+            Term::Round(ty, a) => Term::Round(ty, new(a)),
+            Term::Reduce(op, a) => Term::Reduce(op, new(a)),
+            Term::Binary(op, a, b) => Term::Binary(op, new(a), new(b)),
+            Term::Select(a, b, c) => Term::Select(new(a), new(b), new(c)),
+        }
+    }
+}
+
+impl Formula {
+    /// Adds a term, whose operands must come from this formula.
+    pub fn push(&mut self, term: Term) -> Node {
+        Node(self.terms.insert_full(term).0 as u32)
+    }
+
+    /// Adds a constant.
+    pub fn constant(&mut self, value: f32) -> Node {
+        self.push(Term::Constant(value.to_bits()))
+    }
+
+    /// Adds `op(a)`.
+    pub fn unary(&mut self, op: UnaryOp, a: Node) -> Node {
+        self.push(Term::Unary(op, a))
+    }
+
+    /// Adds `op(a, b)`.
+    pub fn binary(&mut self, op: BinaryOp, a: Node, b: Node) -> Node {
+        self.push(Term::Binary(op, a, b))
+    }
+
+    /// Adds a reduction of `a` over the row.
+    pub fn reduce(&mut self, op: ReduceOp, a: Node) -> Node {
+        self.push(Term::Reduce(op, a))
+    }
+
+    /// Stores `node` to the problem's next output.
+    pub fn output(&mut self, node: Node) {
+        self.outputs.push(node);
+    }
+
+    /// Every term, each after those that it reads.
+    pub fn terms(&self) -> impl DoubleEndedIterator<Item = (Node, Term)> + ExactSizeIterator {
+        self.terms.iter().enumerate().map(|(index, &term)| (Node(index as u32), term))
+    }
+
+    /// The term at `node`.
+    pub fn term(&self, node: Node) -> Term {
+        self.terms[node.index()]
+    }
+
+    /// What is stored, in the order of the problem's outputs.
+    pub fn outputs(&self) -> &[Node] {
+        &self.outputs
+    }
+}
+
+// An `IndexSet` compares as a set, but here the order gives the nodes their meaning.
+impl PartialEq for Formula {
+    fn eq(&self, other: &Self) -> bool {
+        self.terms.as_slice() == other.terms.as_slice() && self.outputs == other.outputs
+    }
+}
+
+impl Hash for Formula {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.terms.as_slice(), &self.outputs).hash(state);
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "t{}", self.0)
+    }
+}
+
+impl fmt::Display for Formula {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (node, term) in self.terms() {
+            write!(f, "{node}=")?;
+            match term {
+                Term::Input(index) => write!(f, "in{index} "),
+                Term::Scalar(index) => write!(f, "scalar{index} "),
+                Term::Constant(bits) => write!(f, "{:?} ", f32::from_bits(bits)),
+                Term::Product => write!(f, "product "),
+                Term::Unary(op, a) => write!(f, "{}({a}) ", op.name()),
+                Term::Binary(op, a, b) => write!(f, "{}({a},{b}) ", op.name()),
+                Term::Select(a, b, c) => write!(f, "where({a},{b},{c}) "),
+                Term::Round(ty, a) => write!(f, "{ty}({a}) "),
+                Term::Reduce(op, a) => write!(f, "{}({a}) ", op.name()),
+            }?;
+        }
+        f.write_str("->")?;
+        self.outputs.iter().try_for_each(|node| write!(f, " {node}"))
+    }
+}

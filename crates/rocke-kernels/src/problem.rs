@@ -1,0 +1,161 @@
+//! Work described by its sizes and layouts, and the launches that do it.
+
+use rocke_arch::{Arch, Scalar};
+
+use crate::{Formula, Spec};
+
+/// A [`Formula`] to evaluate at every point of a shape.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    /// What happens beside the pointwise work.
+    pub kind: Kind,
+    /// The points. A size may be zero.
+    pub shape: Vec<u64>,
+    /// What `Term::Input` reads.
+    pub inputs: Vec<View>,
+    /// Where the formula's outputs go. They may not overlap the inputs or each other.
+    pub outputs: Vec<View>,
+    /// What `Term::Scalar` reads.
+    pub scalars: Vec<f32>,
+    /// The computation.
+    pub formula: Formula,
+}
+
+/// The kinds of [`Problem`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    /// Each point stands alone.
+    Pointwise,
+    /// The last `axes` axes form a row, which `Term::Reduce` combines.
+    ///
+    /// An output whose strides along the row are all zero is stored once a row, even an empty one. Its value
+    /// must then be the same all along the row.
+    Rows {
+        /// How many axes.
+        axes: usize,
+    },
+    /// The shape is `[batch.., M, N]`, and `Term::Product` is the matrix product of two inputs.
+    Gemm {
+        /// The length of the dot products.
+        k: u64,
+        /// The left matrix, with strides for `[batch.., M, K]`.
+        a: View,
+        /// The right matrix, with strides for `[batch.., K, N]`.
+        b: View,
+        /// The tiling, where the caller does not leave the choice to [`Problem::dispatch`].
+        tile: Option<GemmTile>,
+    },
+}
+
+/// How a GEMM is divided among workgroups and waves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct GemmTile {
+    /// Rows of the result in one workgroup.
+    pub m: u32,
+    /// Columns of the result in one workgroup.
+    pub n: u32,
+    /// How far one step of the main loop goes along K.
+    pub k: u32,
+    /// Waves in a workgroup.
+    pub waves: u32,
+}
+
+/// How a tensor is laid over a problem's shape.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    /// The element type: one of [`View::DTYPES`].
+    pub dtype: Scalar,
+    /// Elements from one point to the next along each axis. Zero broadcasts.
+    pub strides: Vec<u64>,
+    /// A power of two that divides the address of the first element.
+    pub align: u32,
+}
+
+impl View {
+    /// The element types that kernels load and store: those whose every value is exact in f32.
+    pub const DTYPES: &[Scalar] =
+        &[Scalar::F32, Scalar::F16, Scalar::Bf16, Scalar::Bool, Scalar::I8, Scalar::I16];
+
+    /// A row-major tensor at the start of an allocation.
+    pub fn contiguous(dtype: Scalar, shape: &[u64]) -> View {
+        let mut strides = vec![1u64; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1));
+        }
+        View { dtype, strides, align: 16 }
+    }
+}
+
+/// What a problem will run on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Machine {
+    /// The architecture.
+    pub arch: Arch,
+    /// How many compute units there are to fill.
+    pub compute_units: u32,
+}
+
+impl From<Arch> for Machine {
+    fn from(arch: Arch) -> Machine {
+        Machine { arch, compute_units: arch.typical_compute_units() }
+    }
+}
+
+/// The launches that solve a [`Problem`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Dispatch {
+    /// They run in this order. A problem with nothing to store has none.
+    pub launches: Vec<Launch>,
+    /// Device memory that they pass between them, aligned to 16 bytes and with any contents.
+    pub scratch_bytes: u64,
+}
+
+/// One run of one kernel.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    /// The kernel.
+    pub spec: Spec,
+    /// Workgroups along each axis.
+    pub grid: [u32; 3],
+    /// One for each parameter of the kernel's signature.
+    pub args: Vec<Arg>,
+}
+
+/// A kernel argument. Tensors are passed as the address of their view's first element.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arg {
+    /// One of [`Problem::inputs`].
+    Input(usize),
+    /// One of [`Problem::outputs`].
+    Output(usize),
+    /// A GEMM's left matrix.
+    A,
+    /// A GEMM's right matrix.
+    B,
+    /// The scratch memory, from this many bytes in.
+    Scratch(u64),
+    /// A 32-bit integer.
+    I32(i32),
+    /// A 64-bit integer.
+    I64(i64),
+    /// A float.
+    F32(f32),
+}
+
+/// Why a problem cannot be dispatched.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ProblemError(pub(crate) String);
+
+impl Problem {
+    /// Chooses the kernels that suit these sizes, strides and alignments. It builds none of them.
+    pub fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+        Err(ProblemError(format!("no kernel for {}", machine.arch)))
+    }
+
+    /// Like [`dispatch`](Self::dispatch), with the kernels that assume least: they are the same for every problem of
+    /// this kind, rank, formula and element types.
+    pub fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+        self.dispatch(machine)
+    }
+}
