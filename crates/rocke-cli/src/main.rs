@@ -1,3 +1,44 @@
 //! The `rocke` command line.
+//!
+//! Each command is a module with its `Args` and a `run` function, which writes its report to `out`. The exit
+//! status is 0, 1 for a failure and 2 for bad usage.
 
-fn main() {}
+mod arches;
+mod kernels;
+mod report;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A GPU kernel engine for AMD GPUs.
+#[derive(Parser)]
+#[command(name = "rocke", version)]
+enum Command {
+    /// List the known architectures
+    Arches(arches::Args),
+    /// List the kernel families and their settings
+    Kernels(kernels::Args),
+}
+
+impl Command {
+    fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
+        match self {
+            Self::Arches(args) => arches::run(args, out),
+            Self::Kernels(args) => kernels::run(args, out),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let mut out = report::Stdout;
+    match Command::parse().run(&mut out).and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // With standard error gone as well, the status is all that is left to say.
+            let _ = writeln!(io::stderr(), "error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
