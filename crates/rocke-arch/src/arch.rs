@@ -52,7 +52,7 @@ bitflags::bitflags! {
     /// Optional hardware features.
     #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
     pub struct Caps: u32 {
-        /// Range-checked loads and stores through a buffer descriptor.
+        /// Buffer accesses are range-checked by the hardware, at no cost.
         const BUFFERS = 1 << 0;
         /// Hints that steer the compiler's instruction scheduler, and wave priorities.
         const SCHEDULING = 1 << 1;
@@ -125,6 +125,11 @@ impl Arch {
     /// The most vector registers that one thread can have, accumulation registers included.
     pub fn max_vgprs(self) -> u32 {
         self.0.max_vgprs
+    }
+
+    /// The most waves that one SIMD holds.
+    pub fn max_waves_per_simd(self) -> u32 {
+        self.0.unit.waves_per_simd
     }
 
     /// Compute units of the flagship product, for choosing configurations when no device is at hand.

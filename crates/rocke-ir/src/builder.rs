@@ -1,0 +1,309 @@
+//! Building a kernel: parameters, control flow, and the ops that take no operand.
+
+use std::cell::{Cell, Ref, RefCell};
+
+use cranelift_entity::SecondaryMap;
+use rocke_arch::{Atom, Param, ParamKind, Scalar, Signature};
+use rustc_hash::FxHashMap;
+
+use crate::kernel::{Imms, Values};
+use crate::passes::fold;
+use crate::{Axis, Effect, Inst, Kernel, Opcode, Operand, Ordering, Region, Scope, SourceLoc, Space, Type};
+use crate::{Val, Value, Visibility};
+
+/// Records a kernel as its author's Rust code runs. A host loop unrolls; device control flow takes closures.
+pub struct Builder {
+    state: RefCell<State>,
+    /// Whether pure instructions are folded, merged and hoisted as they arrive. That takes well-typed input.
+    simplify: bool,
+    /// A pass keeps the author's line here, in place of its own.
+    loc: Cell<Option<SourceLoc>>,
+}
+
+struct State {
+    kernel: Kernel,
+    /// The regions that are still open, outermost first.
+    frames: Vec<Frame>,
+    /// The frame that each value belongs to.
+    depth: SecondaryMap<Value, usize>,
+}
+
+#[derive(Default)]
+struct Frame {
+    region: Region,
+    repeats: bool,
+    computed: FxHashMap<(Opcode, Imms, Values, Type), Value>,
+}
+
+impl Builder {
+    /// Starts a kernel that runs in workgroups of the shape `block`.
+    #[track_caller]
+    pub fn new(name: &str, block: [u32; 3]) -> Builder {
+        let signature = Signature { name: name.to_owned(), params: Vec::new(), block, dynamic_lds_bytes: 0 };
+        Builder::over(Kernel::empty(signature, SourceLoc::caller()), false)
+    }
+
+    /// Starts `old` afresh, with no parameters and no body.
+    pub(crate) fn rebuilding(old: &Kernel, simplify: bool) -> Builder {
+        let mut kernel = Kernel::empty(Signature { params: Vec::new(), ..old.signature.clone() }, old.loc);
+        kernel.symbols = old.symbols.clone();
+        kernel.min_waves_per_simd = old.min_waves_per_simd;
+        Builder::over(kernel, simplify)
+    }
+
+    fn over(kernel: Kernel, simplify: bool) -> Builder {
+        let state = State { kernel, frames: vec![Frame::default()], depth: SecondaryMap::new() };
+        Builder { state: RefCell::new(state), simplify, loc: Cell::new(None) }
+    }
+
+    /// The kernel, not yet verified.
+    pub fn finish(self) -> Kernel {
+        let State { kernel, mut frames, .. } = self.state.into_inner();
+        Kernel { body: frames.swap_remove(0).region, ..kernel }
+    }
+
+    /// Adds a parameter to the signature.
+    pub fn param(&self, name: &str, kind: ParamKind) -> Val<'_> {
+        let state = &mut *self.state.borrow_mut();
+        state.kernel.signature.params.push(Param { name: name.to_owned(), kind });
+        let value = state.kernel.new_param(kind.into());
+        state.frames[0].region.params.push(value);
+        Val::new(self, value, kind.into())
+    }
+
+    /// Makes the compiler leave registers for this many waves on each SIMD.
+    pub fn set_min_waves_per_simd(&self, waves: u32) {
+        self.state.borrow_mut().kernel.min_waves_per_simd = Some(waves);
+    }
+
+    /// Adds any instruction that has one result. The named methods all come down to this.
+    #[track_caller]
+    pub fn op<'k>(&'k self, op: Opcode, imms: &[u64], args: &[Val<'k>], ty: Type) -> Val<'k> {
+        if !self.simplify || op.info().effect != Effect::Pure {
+            return self.push(op, imms, args, Vec::new(), &[ty])[0];
+        }
+        fold::simplify(self, op, imms, args, ty).unwrap_or_else(|| {
+            let inst = self.inst(op, imms, args, Vec::new());
+            Val::new(self, self.state.borrow_mut().place_pure(inst, ty), ty)
+        })
+    }
+
+    /// Adds any instruction that has no result.
+    #[track_caller]
+    pub fn effect(&self, op: Opcode, imms: &[u64], args: &[Val<'_>]) {
+        self.push(op, imms, args, Vec::new(), &[]);
+    }
+
+    /// A value of type `ty` with these bits in each element.
+    #[track_caller]
+    pub fn bits(&self, ty: impl Into<Type>, bits: u64) -> Val<'_> {
+        let ty = ty.into();
+        self.op(Opcode::Const, &[ty.elem().truncate(bits)], &[], ty)
+    }
+
+    /// A value of type `ty` with this number in each element.
+    #[track_caller]
+    pub fn constant<'k>(&'k self, ty: impl Into<Type>, number: impl Operand<'k>) -> Val<'k> {
+        number.into_val(self, ty.into())
+    }
+
+    /// This thread's position in its workgroup.
+    #[track_caller]
+    pub fn thread_id(&self, axis: Axis) -> Val<'_> {
+        self.op(Opcode::ThreadId, &[axis as u64], &[], Type::I32)
+    }
+
+    /// This workgroup's position in the grid.
+    #[track_caller]
+    pub fn block_id(&self, axis: Axis) -> Val<'_> {
+        self.op(Opcode::BlockId, &[axis as u64], &[], Type::I32)
+    }
+
+    /// The grid's size, in workgroups.
+    #[track_caller]
+    pub fn grid_size(&self, axis: Axis) -> Val<'_> {
+        self.op(Opcode::GridSize, &[axis as u64], &[], Type::I32)
+    }
+
+    /// This thread's position in its wave.
+    #[track_caller]
+    pub fn lane_id(&self) -> Val<'_> {
+        self.op(Opcode::LaneId, &[], &[], Type::I32)
+    }
+
+    /// Allocates LDS for `count` elements, aligned for the widest access.
+    #[track_caller]
+    pub fn lds(&self, elem: Scalar, count: u32) -> Val<'_> {
+        self.op(Opcode::Lds, &[u64::from(count) * u64::from(elem.bytes()), 16], &[], Type::Ptr(Space::Lds))
+    }
+
+    /// Waits for the whole workgroup.
+    #[track_caller]
+    pub fn barrier(&self, visibility: Visibility) {
+        self.effect(Opcode::Barrier, &[visibility as u64], &[]);
+    }
+
+    /// Orders this thread's accesses.
+    #[track_caller]
+    pub fn fence(&self, ordering: Ordering, scope: Scope) {
+        self.effect(Opcode::Fence, &[ordering as u64, scope as u64], &[]);
+    }
+
+    /// Joins scalars and vectors into one vector.
+    #[track_caller]
+    pub fn concat<'k>(&'k self, pieces: &[Val<'k>]) -> Val<'k> {
+        let elem = pieces.first().map_or(Scalar::I32, |piece| piece.ty().elem());
+        self.op(
+            Opcode::Concat,
+            &[],
+            pieces,
+            Type::Data(elem, pieces.iter().map(|piece| piece.ty().count()).sum()),
+        )
+    }
+
+    /// `a * b + c` across the wave, with the operands in the atom's layouts.
+    #[track_caller]
+    pub fn matrix<'k>(&'k self, atom: &Atom, a: Val<'k>, b: Val<'k>, c: Val<'k>) -> Val<'k> {
+        let name = self.state.borrow_mut().kernel.intern(atom.name);
+        self.op(Opcode::Matrix, &[name], &[a, b, c], c.ty())
+    }
+
+    /// Runs `then` in the threads where `condition` holds.
+    #[track_caller]
+    pub fn when<'k>(&'k self, condition: Val<'k>, then: impl FnOnce()) {
+        let then = || {
+            then();
+            Vec::new()
+        };
+        self.branch(condition, then, Vec::new);
+    }
+
+    /// Runs one of two closures in each thread, and gives that one's values.
+    #[track_caller]
+    pub fn branch<'k>(
+        &'k self,
+        condition: Val<'k>,
+        then: impl FnOnce() -> Vec<Val<'k>>,
+        otherwise: impl FnOnce() -> Vec<Val<'k>>,
+    ) -> Vec<Val<'k>> {
+        let regions = vec![self.region(&[], false, |_| then()), self.region(&[], false, |_| otherwise())];
+        let types: Vec<_> = regions[0].yields.iter().map(|&value| self.kernel().ty(value)).collect();
+        self.push(Opcode::If, &[], &[condition], regions, &types)
+    }
+
+    /// Runs `body` with a counter from `start`, while below `end`, by `step`. Each round gives the next one's
+    /// `carried` values, and the last one's are the result.
+    #[track_caller]
+    pub fn for_range<'k>(
+        &'k self,
+        start: impl Operand<'k>,
+        end: Val<'k>,
+        step: impl Operand<'k>,
+        carried: &[Val<'k>],
+        body: impl FnOnce(Val<'k>, &[Val<'k>]) -> Vec<Val<'k>>,
+    ) -> Vec<Val<'k>> {
+        let args = [&[start.into_val(self, end.ty()), end, step.into_val(self, end.ty())], carried].concat();
+        let types: Vec<_> = [end].iter().chain(carried).map(|val| val.ty()).collect();
+        let region = self.region(&types, true, |params| body(params[0], &params[1..]));
+        self.push(Opcode::For, &[], &args, vec![region], &types[1..])
+    }
+
+    /// Runs `body` at least once. It gives whether to go on, and the next `carried` values or else the result.
+    #[track_caller]
+    pub fn repeat<'k>(
+        &'k self,
+        carried: &[Val<'k>],
+        body: impl FnOnce(&[Val<'k>]) -> (Val<'k>, Vec<Val<'k>>),
+    ) -> Vec<Val<'k>> {
+        let types: Vec<_> = carried.iter().map(|val| val.ty()).collect();
+        let region = self.region(&types, true, |params| {
+            let (again, next) = body(params);
+            [&[again], &next[..]].concat()
+        });
+        self.push(Opcode::Loop, &[], carried, vec![region], &types)
+    }
+
+    pub(crate) fn kernel(&self) -> Ref<'_, Kernel> {
+        Ref::map(self.state.borrow(), |state| &state.kernel)
+    }
+
+    pub(crate) fn set_loc(&self, loc: SourceLoc) {
+        self.loc.set(Some(loc));
+    }
+
+    pub(crate) fn region<'k>(
+        &'k self,
+        params: &[Type],
+        repeats: bool,
+        body: impl FnOnce(&[Val<'k>]) -> Vec<Val<'k>>,
+    ) -> Region {
+        let params: Vec<_> = {
+            let state = &mut *self.state.borrow_mut();
+            let values: Vec<_> = params.iter().map(|&ty| state.kernel.new_param(ty)).collect();
+            values.iter().for_each(|&value| state.depth[value] = state.frames.len());
+            let region = Region { params: values.clone(), ..Region::default() };
+            state.frames.push(Frame { region, repeats, ..Frame::default() });
+            values.into_iter().zip(params).map(|(value, &ty)| Val::new(self, value, ty)).collect()
+        };
+        let yields = body(&params).into_iter().map(|val| self.own(val)).collect();
+        let frame = self.state.borrow_mut().frames.pop().expect("pushed above");
+        Region { yields, ..frame.region }
+    }
+
+    #[track_caller]
+    pub(crate) fn push(
+        &self,
+        op: Opcode,
+        imms: &[u64],
+        args: &[Val<'_>],
+        regions: Vec<Region>,
+        results: &[Type],
+    ) -> Vec<Val<'_>> {
+        let inst = self.inst(op, imms, args, regions);
+        let state = &mut *self.state.borrow_mut();
+        let values = state.append(state.frames.len() - 1, inst, results);
+        values.iter().zip(results).map(|(&value, &ty)| Val::new(self, value, ty)).collect()
+    }
+
+    #[track_caller]
+    fn inst(&self, op: Opcode, imms: &[u64], args: &[Val<'_>], regions: Vec<Region>) -> Inst {
+        let loc = self.loc.get().unwrap_or(SourceLoc::caller());
+        let args = args.iter().map(|&arg| self.own(arg)).collect();
+        Inst { op, imms: imms.into(), args, results: Values::new(), regions, loc }
+    }
+
+    /// A value from another builder becomes one that nothing defines, which the verifier then reports.
+    fn own(&self, val: Val<'_>) -> Value {
+        if std::ptr::eq(val.builder(), self) {
+            val.id()
+        } else {
+            self.state.borrow_mut().kernel.new_param(val.ty())
+        }
+    }
+}
+
+impl State {
+    fn append(&mut self, depth: usize, inst: Inst, results: &[Type]) -> &[Value] {
+        let id = self.kernel.new_inst(inst, results.iter().copied());
+        self.frames[depth].region.insts.push(id);
+        let values = &self.kernel.insts[id].results;
+        values.iter().for_each(|&value| self.depth[value] = depth);
+        values
+    }
+
+    /// Reuses an equal instruction that is in scope. Failing that, it goes before the outermost loop that does not
+    /// change its operands: a loop joins its frame only once it is closed, so appending there puts it ahead.
+    fn place_pure(&mut self, inst: Inst, ty: Type) -> Value {
+        let earliest = inst.args.iter().map(|&arg| self.depth[arg]).max().unwrap_or(0);
+        let key = (inst.op, inst.imms.clone(), inst.args.clone(), ty);
+        if let Some(&known) = self.frames[earliest..].iter().find_map(|frame| frame.computed.get(&key)) {
+            return known;
+        }
+        let current = self.frames.len() - 1;
+        let is_home = |&depth: &usize| inst.args.is_empty() || self.frames[depth + 1].repeats;
+        let depth = (earliest..current).find(is_home).unwrap_or(current);
+        let value = self.append(depth, inst, &[ty])[0];
+        self.frames[depth].computed.insert(key, value);
+        value
+    }
+}

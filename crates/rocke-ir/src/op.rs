@@ -1,0 +1,334 @@
+//! The one table of ops. The printer, the parser, the verifier, the passes and the reference all read it.
+
+use rocke_arch::Caps;
+
+use crate::immediate::ImmKind::{self, Align, Literal, Number, Symbol};
+use crate::immediate::{AtomicOp, Axis, CacheHint, FloatCond, IntCond, Keyword, Ordering, Scope, Visibility};
+
+/// An op's row in the table.
+#[derive(Debug)]
+pub struct OpInfo {
+    /// The op.
+    pub opcode: Opcode,
+    /// Its spelling in the text form.
+    pub name: &'static str,
+    /// What it does.
+    pub doc: &'static str,
+    /// The types that it takes and gives.
+    pub rule: Rule,
+    /// What passes may do with it.
+    pub effect: Effect,
+    /// Its immediates.
+    pub imms: &'static [ImmKind],
+    /// What it needs of the target.
+    pub caps: Caps,
+}
+
+/// What passes may do with an op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Its result depends only on its operands: it may be moved, merged and dropped.
+    Pure,
+    /// It depends on memory or on which lanes are active, or makes something unique: it may only be dropped.
+    Pinned,
+    /// It stays.
+    Visible,
+    /// It has the effects of its regions.
+    Nested,
+}
+
+macro_rules! rules {
+    ($($rule:ident $shape:literal,)*) => {
+        /// The types that an op takes and gives. Unless it says otherwise, a type may be a vector.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Rule { $(#[doc = concat!("`", $shape, "`")] $rule),* }
+
+        impl Rule {
+            /// The rule in words.
+            pub fn shape(self) -> &'static str {
+                match self { $(Rule::$rule => $shape),* }
+            }
+        }
+    };
+}
+
+rules! {
+    Const "() -> any scalar or vector",
+    Index "() -> i32",
+    IntUnary "(T) -> T, for an integer T",
+    IntBinary "(T, T) -> T, for an integer T",
+    Bitwise "(T, T) -> T, for an integer or bool T",
+    IntCompare "(T, T) -> bool, for an integer T",
+    FloatUnary "(T) -> T, for f16, bf16, f32 or f64",
+    FloatBinary "(T, T) -> T, for f16, bf16, f32 or f64",
+    FloatTernary "(T, T, T) -> T, for f16, bf16, f32 or f64",
+    FloatCompare "(T, T) -> bool, for f16, bf16, f32 or f64",
+    MathUnary "(T) -> T, for f16, bf16 or f32",
+    MathBinary "(T, T) -> T, for f16, bf16 or f32",
+    Select "(bool, T, T) -> T, with one bool or one for each element",
+    Convert "(T) -> U, of equal length, and neither of them fp8",
+    Bitcast "(T) -> U, of equal size, and neither of them bool",
+    Splat "(scalar) -> a vector of it",
+    Concat "(pieces of one element type) -> a vector of them all",
+    Slice "(vector) -> elements of it",
+    Lds "() -> lds_ptr",
+    Offset "(ptr, i32 or i64) -> ptr, or (lds_ptr, i32) -> lds_ptr",
+    Load "(pointer) -> T, for a power of two of elements other than bool",
+    Store "(pointer, T), for a power of two of elements other than bool",
+    Atomic "(pointer, T) -> T, for one i32 or i64, or for one f32 with add or exchange",
+    CompareSwap "(pointer, T, T) -> T, for one i32 or i64",
+    Buffer "(ptr, i32) -> buffer",
+    BufferLoad "(buffer, i32) -> T, for 1, 2, 4, 8 or 16 bytes of elements other than bool",
+    BufferStore "(buffer, i32, T), for 1, 2, 4, 8 or 16 bytes of elements other than bool",
+    Lane "(T) -> T, for 32 bits of data",
+    Shuffle "(T, i32) -> T, for 32 bits of data",
+    Ballot "(bool) -> i64, for one bool",
+    Matrix "(A, B, C) -> C, in the atom's types",
+    Nullary "()",
+    If "(bool) -> T.., with two regions that each yield T..",
+    For "(I, I, I, T..) -> T.., for one i32 or i64 I, with a region that takes (I, T..) and yields T..",
+    Loop "(T..) -> T.., with a region that takes T.. and yields (bool, T..)",
+}
+
+impl Rule {
+    /// Whether each element of the result depends only on the same element of the operands.
+    pub fn is_elementwise(self) -> bool {
+        use Rule::*;
+        matches!(self, IntUnary | IntBinary | Bitwise | IntCompare | Select | Convert)
+            || self.is_float_arithmetic()
+    }
+
+    pub(crate) fn is_float_arithmetic(self) -> bool {
+        use Rule::*;
+        matches!(self, FloatUnary | FloatBinary | FloatTernary | FloatCompare | MathUnary | MathBinary)
+    }
+}
+
+const fn word<K: Keyword>() -> ImmKind {
+    ImmKind::Word(K::NAMES)
+}
+
+const AXIS: ImmKind = word::<Axis>();
+const HINT: ImmKind = word::<CacheHint>();
+const ORDERING: ImmKind = word::<Ordering>();
+const SCOPE: ImmKind = word::<Scope>();
+const KINDS: ImmKind = Number("kinds", 0x7ff);
+
+macro_rules! ops {
+    ($($(#[doc = $doc:literal])+ $op:ident $name:literal $rule:ident $effect:ident $([$($imm:expr),*])? $(if $cap:ident)?;)*) => {
+        /// What an instruction does.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Opcode { $($(#[doc = $doc])+ $op),* }
+
+        const OPS: &[OpInfo] = &[$(OpInfo {
+            opcode: Opcode::$op, name: $name, doc: concat!($($doc),+).trim_ascii(),
+            rule: Rule::$rule, effect: Effect::$effect,
+            imms: &[$($($imm),*)?], caps: Caps::empty()$(.union(Caps::$cap))?,
+        }),*];
+    };
+}
+
+ops! {
+    /// A value that is the same in every element.
+    Const "const" Const Pure [Literal];
+    /// This thread's position in its workgroup.
+    ThreadId "thread_id" Index Pure [AXIS];
+    /// This workgroup's position in the grid.
+    BlockId "block_id" Index Pure [AXIS];
+    /// The grid's size, in workgroups.
+    GridSize "grid_size" Index Pure [AXIS];
+    /// This thread's position in its wave.
+    LaneId "lane_id" Index Pure;
+
+    /// Wrapping sum.
+    Add "add" IntBinary Pure;
+    /// Wrapping difference.
+    Sub "sub" IntBinary Pure;
+    /// Wrapping product.
+    Mul "mul" IntBinary Pure;
+    /// The upper half of the unsigned product.
+    MulHi "mul_hi" IntBinary Pure;
+    /// Signed quotient, toward zero. Unspecified for a divisor of zero, and on overflow.
+    Sdiv "sdiv" IntBinary Pure;
+    /// Unsigned quotient. Unspecified for a divisor of zero.
+    Udiv "udiv" IntBinary Pure;
+    /// The remainder of `sdiv`.
+    Srem "srem" IntBinary Pure;
+    /// The remainder of `udiv`.
+    Urem "urem" IntBinary Pure;
+    /// Signed minimum.
+    Smin "smin" IntBinary Pure;
+    /// Signed maximum.
+    Smax "smax" IntBinary Pure;
+    /// Unsigned minimum.
+    Umin "umin" IntBinary Pure;
+    /// Unsigned maximum.
+    Umax "umax" IntBinary Pure;
+    /// Shifts left, by an amount modulo the width.
+    Shl "shl" IntBinary Pure;
+    /// Shifts right and fills with zeros, by an amount modulo the width.
+    Lshr "lshr" IntBinary Pure;
+    /// Shifts right and fills with the sign, by an amount modulo the width.
+    Ashr "ashr" IntBinary Pure;
+    /// Bitwise and.
+    And "and" Bitwise Pure;
+    /// Bitwise or.
+    Or "or" Bitwise Pure;
+    /// Bitwise exclusive or.
+    Xor "xor" Bitwise Pure;
+    /// Counts the bits that are set.
+    Popcount "popcount" IntUnary Pure;
+    /// Counts the leading zeros.
+    Clz "clz" IntUnary Pure;
+    /// Compares integers.
+    Icmp "icmp" IntCompare Pure [word::<IntCond>()];
+
+    /// IEEE sum. It is never fused with a product.
+    Fadd "fadd" FloatBinary Pure;
+    /// IEEE difference.
+    Fsub "fsub" FloatBinary Pure;
+    /// IEEE product.
+    Fmul "fmul" FloatBinary Pure;
+    /// IEEE quotient.
+    Fdiv "fdiv" FloatBinary Pure;
+    /// `a * b + c`, rounded once; for bf16, to f32 first.
+    Fma "fma" FloatTernary Pure;
+    /// IEEE square root.
+    Sqrt "sqrt" FloatUnary Pure;
+    /// Flips the sign.
+    Fneg "fneg" FloatUnary Pure;
+    /// Clears the sign.
+    Fabs "fabs" FloatUnary Pure;
+    /// The first operand with the sign of the second.
+    CopySign "copysign" FloatBinary Pure;
+    /// The lesser, or NaN if either is.
+    Fmin "fmin" FloatBinary Pure;
+    /// The greater, or NaN if either is.
+    Fmax "fmax" FloatBinary Pure;
+    /// The lesser, passing over a NaN.
+    FminNum "fmin_num" FloatBinary Pure;
+    /// The greater, passing over a NaN.
+    FmaxNum "fmax_num" FloatBinary Pure;
+    /// Rounds down.
+    Floor "floor" FloatUnary Pure;
+    /// Rounds up.
+    Ceil "ceil" FloatUnary Pure;
+    /// Rounds toward zero.
+    Trunc "trunc" FloatUnary Pure;
+    /// Rounds to the nearest integer, ties to even.
+    Round "round" FloatUnary Pure;
+    /// Compares floats.
+    Fcmp "fcmp" FloatCompare Pure [word::<FloatCond>()];
+
+    /// The hardware's `1 / x`: within 1 ulp, with subnormals read and written as zero.
+    FastRecip "fast_recip" MathUnary Pure;
+    /// The hardware's `1 / sqrt(x)`: within 2 ulp, with subnormals read as zero.
+    FastRsqrt "fast_rsqrt" MathUnary Pure;
+    /// The hardware's `2^x`: within 2 ulp, with subnormals written as zero.
+    FastExp2 "fast_exp2" MathUnary Pure;
+    /// `1 / sqrt(x)`, within 2 ulp.
+    Rsqrt "rsqrt" MathUnary Pure;
+    /// `2^x`, within 2 ulp.
+    Exp2 "exp2" MathUnary Pure;
+    /// `e^x`, within 4 ulp.
+    Exp "exp" MathUnary Pure;
+    /// `e^x - 1`, within 8 ulp.
+    Expm1 "expm1" MathUnary Pure;
+    /// The natural logarithm, within 4 ulp.
+    Log "log" MathUnary Pure;
+    /// The binary logarithm, within 4 ulp.
+    Log2 "log2" MathUnary Pure;
+    /// `log(1 + x)`, within 4 ulp.
+    Log1p "log1p" MathUnary Pure;
+    /// The hyperbolic tangent, within 8 ulp.
+    Tanh "tanh" MathUnary Pure;
+    /// The error function, within 4 ulp.
+    Erf "erf" MathUnary Pure;
+    /// The sine of any finite angle, within 4 ulp or 1e-11.
+    Sin "sin" MathUnary Pure;
+    /// The cosine of any finite angle, within 4 ulp or 1e-11.
+    Cos "cos" MathUnary Pure;
+    /// `a` to the power `b`, with C's special cases, within `4 + 4 * abs(b * log2(a))` ulp.
+    Pow "pow" MathBinary Pure;
+
+    /// The second operand where the first is true, else the third.
+    Select "select" Select Pure;
+    /// The same number in another type, with integers signed. Floats round to nearest even. A float becomes an
+    /// integer toward zero, saturating, and NaN becomes 0. Integers wrap. `bool` is 0 or 1, and true when not zero.
+    Convert "convert" Convert Pure;
+    /// Like `convert`, with integers unsigned.
+    ConvertUnsigned "convert_unsigned" Convert Pure;
+    /// The same bits in another type. The first element is the lowest.
+    Bitcast "bitcast" Bitcast Pure;
+    /// Repeats a scalar.
+    Splat "splat" Splat Pure;
+    /// Joins scalars and vectors.
+    Concat "concat" Concat Pure;
+    /// As many elements as the result has, from a position.
+    Slice "slice" Slice Pure [Number("start", 63)];
+
+    /// Allocates LDS for the life of the workgroup. Its contents start undefined.
+    Lds "lds" Lds Pinned [Number("bytes", u32::MAX as u64), Align];
+    /// Moves a pointer by a number of bytes: an unsigned i32, or a signed i64.
+    Offset "offset" Offset Pure;
+    /// Reads memory.
+    Load "load" Load Pinned [Align, HINT];
+    /// Writes memory.
+    Store "store" Store Visible [Align, HINT];
+    /// Updates memory in one step, and gives what was there.
+    Atomic "atomic" Atomic Visible [word::<AtomicOp>(), ORDERING, SCOPE];
+    /// Stores the third operand if memory holds the second, and gives what was there.
+    CompareSwap "compare_swap" CompareSwap Visible [ORDERING, SCOPE];
+    /// Orders this thread's accesses.
+    Fence "fence" Nullary Visible [ORDERING, SCOPE];
+    /// The buffer of so many bytes at a pointer. It is fast only when both are the same across the wave.
+    Buffer "buffer" Buffer Pure;
+    /// Reads at an unsigned byte offset, or gives zeros past the end. An access may not straddle the end.
+    BufferLoad "buffer_load" BufferLoad Pinned [Align, HINT];
+    /// Writes at an unsigned byte offset, or does nothing past the end. An access may not straddle the end.
+    BufferStore "buffer_store" BufferStore Visible [Align, HINT];
+
+    /// Waits for the whole workgroup.
+    Barrier "barrier" Nullary Visible [word::<Visibility>()];
+    /// The value in the given lane, which must be active.
+    Shuffle "shuffle" Shuffle Pinned;
+    /// The value in the lane whose number differs from this one's in the mask's bits, which must be active.
+    ShuffleXor "shuffle_xor" Lane Pinned [Number("mask", 63)];
+    /// The value in the first active lane. It tells the compiler that a value is the same across the wave.
+    FirstLane "first_lane" Lane Pinned;
+    /// A bit for each active lane in which the operand is true.
+    Ballot "ballot" Ballot Pinned;
+    /// `A * B + C` across the wave, with one of the target's atoms. Every lane must be active.
+    Matrix "matrix" Matrix Pinned [Symbol];
+
+    /// Lets the compiler move only the given kinds of instruction past this point.
+    ScheduleBarrier "schedule_barrier" Nullary Visible [KINDS] if SCHEDULING;
+    /// Asks the compiler to place so many instructions of the given kinds next.
+    ScheduleGroup "schedule_group" Nullary Visible [KINDS, Number("count", 1024)] if SCHEDULING;
+    /// Sets this wave's priority among those of its SIMD.
+    SetPriority "set_priority" Nullary Visible [Number("priority", 3)] if SCHEDULING;
+
+    /// Runs one of two regions.
+    If "if" If Nested;
+    /// Counts from a start, while below a signed end, by a positive step. The count may not overflow.
+    For "for" For Nested;
+    /// Runs a region, and again for as long as it yields true.
+    Loop "loop" Loop Nested;
+}
+
+impl Opcode {
+    /// The whole table.
+    pub fn table() -> &'static [OpInfo] {
+        OPS
+    }
+
+    /// Its row in the table.
+    pub fn info(self) -> &'static OpInfo {
+        &OPS[self as usize]
+    }
+
+    /// The op that the text form calls `name`.
+    pub fn from_name(name: &str) -> Option<Opcode> {
+        OPS.iter().find(|op| op.name == name).map(|op| op.opcode)
+    }
+}

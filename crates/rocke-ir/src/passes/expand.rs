@@ -1,0 +1,101 @@
+//! Rewrites what a target cannot do directly in terms of what it can, once for every back end.
+//!
+//! What remains: no op that [`Opcode::is_composite`]; no arithmetic on bf16, and on f16 only `fadd`, `fsub`, `fmul`
+//! and `fma`; no conversion of a `bool`, and a 16-bit float's only to and from f32; and `fmin` and `fmax` only on
+//! f32, where the target has them.
+
+use rocke_arch::Scalar::{Bf16, Bool, F16, F32, F64, I32};
+use rocke_arch::{Arch, Caps, Scalar};
+
+use crate::{Builder, Inst, Kernel, Opcode, Rule, Type, Val, math};
+
+impl Opcode {
+    /// Whether it is always rewritten in terms of other ops before a back end sees it.
+    pub fn is_composite(self) -> bool {
+        use Opcode::*;
+        matches!(self.info().rule, Rule::MathUnary | Rule::MathBinary)
+            && !matches!(self, FastRecip | FastRsqrt | FastExp2)
+    }
+}
+
+enum Rewrite {
+    ThroughF32,
+    Math,
+    NanBySelect,
+    FromBool,
+    ToBool,
+    ConvertThroughF32,
+}
+
+fn rewrite(arch: Arch, op: Opcode, from: Scalar, to: Scalar) -> Option<Rewrite> {
+    let rule = op.info().rule;
+    let is_half = |elem| matches!(elem, F16 | Bf16);
+    let is_native = from == F16 && matches!(op, Opcode::Fadd | Opcode::Fsub | Opcode::Fmul | Opcode::Fma);
+    Some(match rule {
+        _ if rule.is_float_arithmetic() && is_half(from) && !is_native => Rewrite::ThroughF32,
+        _ if op.is_composite() => Rewrite::Math,
+        _ if matches!(op, Opcode::Fmin | Opcode::Fmax) && !(arch.has(Caps::NAN_MIN_MAX) && from == F32) => {
+            Rewrite::NanBySelect
+        }
+        Rule::Convert if from == to => return None,
+        Rule::Convert if from == Bool => Rewrite::FromBool,
+        Rule::Convert if to == Bool && !is_half(from) => Rewrite::ToBool,
+        Rule::Convert if (is_half(from) || is_half(to)) && from != F32 && to != F32 => {
+            Rewrite::ConvertThroughF32
+        }
+        _ => return None,
+    })
+}
+
+pub(super) fn applies(kernel: &Kernel, arch: Arch, inst: &Inst) -> bool {
+    let types = inst.args.first().zip(inst.results.first());
+    types.is_some_and(|(&arg, &result)| {
+        rewrite(arch, inst.op, kernel.ty(arg).elem(), kernel.ty(result).elem()).is_some()
+    })
+}
+
+/// Builds `op[imms](args): ty`, expanded if it has to be.
+pub(super) fn op<'k>(
+    k: &'k Builder,
+    arch: Arch,
+    op: Opcode,
+    imms: &[u64],
+    args: &[Val<'k>],
+    ty: Type,
+) -> Val<'k> {
+    let Some(rewrite) = args.first().and_then(|arg| rewrite(arch, op, arg.ty().elem(), ty.elem())) else {
+        return k.op(op, imms, args, ty);
+    };
+    let x = args[0];
+    match rewrite {
+        Rewrite::ThroughF32 => {
+            let wide: Vec<_> = args.iter().map(|arg| arg.to(F32)).collect();
+            let wide_ty = if ty.elem() == Bool { ty } else { ty.with_elem(F32) };
+            self::op(k, arch, op, imms, &wide, wide_ty).to(ty.elem())
+        }
+        Rewrite::Math => math::expand(op, args),
+        Rewrite::NanBySelect => {
+            let number = if op == Opcode::Fmin { x.min_num(args[1]) } else { x.max_num(args[1]) };
+            x.unordered(args[1]).select(x.like(f64::NAN), number)
+        }
+        Rewrite::FromBool => x.select(k.constant(ty, 1), 0),
+        Rewrite::ToBool => x.ne(0),
+        Rewrite::ConvertThroughF32 => {
+            let convert = |x: Val<'k>, elem| self::op(k, arch, op, &[], &[x], ty.with_elem(elem));
+            let single = match x.ty().elem() {
+                F64 => rounded_to_odd(x),
+                elem if elem.bytes() >= 4 => rounded_to_odd(convert(x, F64)),
+                _ => convert(x, F32),
+            };
+            convert(single, ty.elem())
+        }
+    }
+}
+
+/// An f32 whose last bit remembers that something was cut off, so that rounding it again rounds as if once.
+fn rounded_to_odd(x: Val<'_>) -> Val<'_> {
+    let nearest = x.to(F32);
+    let (bits, back) = (nearest.bitcast(I32), nearest.to(F64));
+    let truncated = back.abs().gt(x.abs()).select(bits - 1, bits);
+    back.ne(x).select(truncated | 1, bits).bitcast(F32)
+}

@@ -1,0 +1,39 @@
+//! Constants as text. Hexadecimal always means the bits themselves.
+
+use std::fmt;
+
+use rocke_arch::Scalar;
+
+pub(super) fn write(f: &mut fmt::Formatter<'_>, elem: Scalar, bits: u64) -> fmt::Result {
+    let value = elem.decode(bits);
+    match elem {
+        Scalar::Bool => write!(f, "{}", bits != 0),
+        _ if elem.is_int() => write!(f, "{}", elem.sign_extend(bits)),
+        _ if value.is_nan() => write!(f, "{bits:#x}"),
+        Scalar::F64 => write!(f, "{value:?}"),
+        _ => write!(f, "{:?}", value as f32),
+    }
+}
+
+pub(super) fn parse(text: &str, elem: Scalar) -> Option<u64> {
+    if text.starts_with("0x") {
+        return unsigned(text).filter(|&bits| elem.truncate(bits) == bits);
+    }
+    match elem {
+        Scalar::Bool => text.parse::<bool>().ok().map(u64::from),
+        Scalar::F32 => text.parse::<f32>().ok().map(|value| value.to_bits().into()),
+        _ if elem.is_float() => text.parse().ok().map(|value| elem.encode(value)),
+        _ => {
+            // Integers have no sign of their own, so both readings of the bits are accepted.
+            let range = -(1i128 << (elem.bits() - 1))..1i128 << elem.bits();
+            text.parse()
+                .ok()
+                .filter(|value| range.contains(value))
+                .map(|value: i128| elem.truncate(value as u64))
+        }
+    }
+}
+
+pub(super) fn unsigned(text: &str) -> Option<u64> {
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+}

@@ -1,0 +1,148 @@
+//! The typing rules, and what single ops ask of the target.
+
+use std::fmt::Write;
+
+use rocke_arch::{Arch, Scalar};
+use smallvec::SmallVec;
+
+use crate::{AtomicOp, Inst, Kernel, Opcode, Ordering, Rule, Space, Type, Value};
+
+type Types = SmallVec<[Type; 4]>;
+
+/// Checks an instruction whose immediates are valid.
+pub(super) fn check(kernel: &Kernel, arch: Arch, inst: &Inst) -> Result<(), String> {
+    let types = |values: &[Value]| values.iter().map(|&value| kernel.ty(value)).collect::<Types>();
+    let (args, results) = (types(&inst.args), types(&inst.results));
+    let regions: Vec<_> =
+        inst.regions.iter().map(|region| (types(&region.params), types(&region.yields))).collect();
+    let info = inst.op.info();
+
+    let fits = if regions.is_empty() {
+        plain(inst, &args, &results)
+    } else {
+        nested(info.rule, &args, &results, &regions)
+    };
+    if !fits {
+        let mut found = format!("({}) -> ({})", list(&args), list(&results));
+        for (params, yields) in &regions {
+            write!(found, ", with a region that takes ({}) and yields ({})", list(params), list(yields))
+                .unwrap();
+        }
+        return Err(format!("`{}` is {}; but here it is {found}", info.name, info.rule.shape()));
+    }
+    match inst.op {
+        Opcode::Matrix => matrix(arch, kernel.symbol(inst.imms[0]), &args),
+        Opcode::ShuffleXor if inst.imms[0] >= arch.wave_size().into() => Err(format!(
+            "the mask {} reaches past a wave of {arch}, which has {} lanes",
+            inst.imms[0],
+            arch.wave_size()
+        )),
+        Opcode::Fence if inst.keyword::<Ordering>(0) == Ordering::Relaxed => {
+            Err("a relaxed fence orders nothing: use acquire, release or acq_rel".to_owned())
+        }
+        Opcode::For if kernel.def(inst.args[2]).is_some_and(|step| is_not_positive(step, args[2])) => {
+            Err("this loop would never end: its step must be positive".to_owned())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_not_positive(def: &Inst, ty: Type) -> bool {
+    def.op == Opcode::Const && def.imms.first().is_some_and(|&bits| ty.elem().sign_extend(bits) <= 0)
+}
+
+fn list(types: &[Type]) -> String {
+    types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn matrix(arch: Arch, name: &str, args: &[Type]) -> Result<(), String> {
+    let atom = arch.atom(name).ok_or_else(|| {
+        let names: Vec<_> = arch.atoms().iter().map(|atom| atom.name).collect();
+        format!("{arch} has no atom `{name}`; it has {}", names.join(", "))
+    })?;
+    let operands = [(atom.a, atom.a_layout), (atom.b, atom.b_layout), (atom.acc, atom.acc_layout)];
+    let expected = operands.map(|(elem, layout)| Type::Data(elem, layout.slots()));
+    if args == expected {
+        return Ok(());
+    }
+    Err(format!("on {arch}, `{name}` takes ({}); but here it has ({})", list(&expected), list(args)))
+}
+
+fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
+    use Type::{Buffer, Data, Ptr};
+
+    let int = |ty: Type| ty.holds(Scalar::is_int);
+    let float = |ty: Type| ty.holds(|elem| elem.is_float() && elem.bytes() > 1);
+    let math = |ty: Type| float(ty) && ty.elem() != Scalar::F64;
+    let boolean = |ty: Type| ty.holds(|elem| elem == Scalar::Bool);
+    let number = |ty: Type| int(ty) || float(ty) || boolean(ty);
+    let bytes = |ty: Type| ty.holds(|elem| elem != Scalar::Bool);
+    let storable = |ty: Type| bytes(ty) && ty.count().is_power_of_two();
+    let word = |ty: Type| bytes(ty) && ty.bytes() == 4;
+    let counter = |ty: Type| ty == Type::I32 || ty == Type::I64;
+
+    match (inst.op.info().rule, args, results) {
+        (Rule::Const, [], [Data(..)]) | (Rule::Index, [], [Type::I32]) | (Rule::Nullary, [], []) => true,
+        (Rule::IntUnary, &[a], &[out]) => int(a) && a == out,
+        (Rule::IntBinary, &[a, b], &[out]) => int(a) && a == b && a == out,
+        (Rule::Bitwise, &[a, b], &[out]) => (int(a) || boolean(a)) && a == b && a == out,
+        (Rule::IntCompare, &[a, b], &[out]) => int(a) && a == b && out == a.with_elem(Scalar::Bool),
+        (Rule::FloatUnary, &[a], &[out]) => float(a) && a == out,
+        (Rule::FloatBinary, &[a, b], &[out]) => float(a) && a == b && a == out,
+        (Rule::FloatTernary, &[a, b, c], &[out]) => float(a) && a == b && a == c && a == out,
+        (Rule::FloatCompare, &[a, b], &[out]) => float(a) && a == b && out == a.with_elem(Scalar::Bool),
+        (Rule::MathUnary, &[a], &[out]) => math(a) && a == out,
+        (Rule::MathBinary, &[a, b], &[out]) => math(a) && a == b && a == out,
+        (Rule::Select, &[Data(Scalar::Bool, len), a, b], &[out]) => {
+            a == b && a == out && (len == 1 || len == a.count())
+        }
+        (Rule::Convert, &[a], &[out]) => number(a) && number(out) && a.count() == out.count(),
+        (Rule::Bitcast, &[a], &[out]) => bytes(a) && bytes(out) && a.bytes() == out.bytes(),
+        (Rule::Splat, &[Data(elem, 1)], &[Data(out, _)]) => elem == out,
+        (Rule::Concat, pieces, &[Data(out, len)]) => {
+            let total: u64 = pieces.iter().map(|piece| u64::from(piece.count())).sum();
+            total == len.into() && pieces.iter().all(|piece| piece.holds(|elem| elem == out))
+        }
+        (Rule::Slice, &[Data(elem, len)], &[Data(out, taken)]) => {
+            elem == out && inst.imms[0] + u64::from(taken) <= len.into()
+        }
+        (Rule::Lds, [], [Ptr(Space::Lds)]) => true,
+        (Rule::Offset, &[ptr @ Ptr(space), by], &[out]) => {
+            ptr == out && (by == Type::I32 || by == Type::I64 && space == Space::Global)
+        }
+        (Rule::Load, [Ptr(_)], &[ty]) | (Rule::Store, &[Ptr(_), ty], []) => storable(ty),
+        (Rule::Atomic, &[Ptr(_), ty], &[out]) => {
+            let takes_floats = matches!(inst.keyword(0), AtomicOp::Add | AtomicOp::Exchange);
+            ty == out && (counter(ty) || ty == Type::F32 && takes_floats)
+        }
+        (Rule::CompareSwap, &[Ptr(_), a, b], &[out]) => counter(a) && a == b && a == out,
+        (Rule::Buffer, [Ptr(Space::Global), Type::I32], [Buffer]) => true,
+        (Rule::BufferLoad, [Buffer, Type::I32], &[ty])
+        | (Rule::BufferStore, &[Buffer, Type::I32, ty], []) => storable(ty) && ty.bytes() <= 16,
+        (Rule::Lane, &[a], &[out]) | (Rule::Shuffle, &[a, Type::I32], &[out]) => word(a) && a == out,
+        (Rule::Ballot, [Type::BOOL], [Type::I64]) => true,
+        (Rule::Matrix, &[_, _, c], &[out]) => c == out,
+        _ => false,
+    }
+}
+
+fn nested(rule: Rule, args: &[Type], results: &[Type], regions: &[(Types, Types)]) -> bool {
+    match (rule, args, regions) {
+        (Rule::If, [Type::BOOL], [_, _]) => {
+            regions.iter().all(|(params, yields)| params.is_empty() && yields[..] == *results)
+        }
+        (Rule::For, [start @ (Type::I32 | Type::I64), end, step, carried @ ..], [(params, yields)]) => {
+            let bounds_agree = start == end && start == step;
+            bounds_agree
+                && carried == results
+                && params.split_first() == Some((start, results))
+                && yields[..] == *results
+        }
+        (Rule::Loop, carried, [(params, yields)]) => {
+            carried == results
+                && params[..] == *results
+                && yields.split_first() == Some((&Type::BOOL, results))
+        }
+        _ => false,
+    }
+}
