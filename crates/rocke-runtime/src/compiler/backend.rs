@@ -1,0 +1,192 @@
+//! One compiler library: what is known about it, and the workers that run it.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use rocke_arch::{Flavor, known_arches};
+use rocke_sys::protocol::{Job, Request};
+use serde::{Deserialize, Serialize};
+
+use super::CompileError;
+use super::pool::Pool;
+use super::spawn::Recipe;
+use super::worker::{Answer, Worker};
+use crate::Library;
+use crate::discovery::resolved;
+use crate::store::{FileIdentity, Key, Store};
+
+/// Variables that change which code a compiler runs, or what it writes.
+const VARIABLES_THAT_MATTER: [&str; 3] = ["LD_LIBRARY_PATH", "LLVM_PATH", "AMD_COMGR_DRIVER_OPTIONS_APPEND"];
+
+/// A compiler that loads.
+#[derive(Debug)]
+pub struct Backend {
+    name: String,
+    processors: Vec<String>,
+    flavor: Flavor,
+    /// Stands for the compiler in cache keys.
+    pub(crate) identity: String,
+    pool: Pool,
+    store: Store,
+    record_key: Key,
+}
+
+/// What asking a library found out. It is kept on disk, so that a cache hit starts no worker.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    /// The library and all that it loads. The record holds while none of them changes.
+    files: Vec<FileIdentity>,
+    /// An error is the reason why the library was refused.
+    facts: Result<Facts, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Facts {
+    version: String,
+    processors: Vec<String>,
+    /// The data layout and the width of buffer sizes, if it could be asked.
+    dialect: Option<(String, u32)>,
+}
+
+/// What a job gave, and what the compiler logged.
+pub struct Output {
+    pub bytes: Vec<u8>,
+    pub log: String,
+}
+
+impl Backend {
+    /// Its name and version, such as `comgr 2.8` or `LLVM 22.1.2`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its library.
+    pub fn path(&self) -> &Path {
+        &self.pool.recipe.library
+    }
+
+    /// Whether it is comgr or LLVM.
+    pub fn kind(&self) -> Library {
+        self.pool.recipe.kind
+    }
+
+    /// The dialect of IR that it reads.
+    pub fn flavor(&self) -> &Flavor {
+        &self.flavor
+    }
+
+    /// Whether it generates code for a processor, such as `gfx950`.
+    pub fn knows(&self, processor: &str) -> bool {
+        self.processors.iter().any(|known| known == processor)
+    }
+
+    /// `fallback` is the flavor to assume if the compiler cannot be asked.
+    pub(super) fn load(
+        recipe: Recipe,
+        store: &Store,
+        fallback: impl FnOnce() -> Option<Flavor>,
+    ) -> Result<Self, CompileError> {
+        let variables = VARIABLES_THAT_MATTER.map(|name| recipe.vars.get(OsStr::new(name)));
+        let question = format!("{:?} {:?} {variables:?}", recipe.kind, resolved(&recipe.library));
+        let record_key = Key::of(&[b"compiler", question.as_bytes()]);
+        let remembered = store
+            .get_json(record_key)
+            .filter(|record: &Record| record.files.iter().all(FileIdentity::is_current));
+        let (record, worker) = match remembered {
+            Some(record) => (record, None),
+            None => {
+                let (record, worker) = interview(&recipe)?;
+                if record.is_lasting() {
+                    store.put_json(record_key, &record);
+                }
+                (record, Some(worker))
+            }
+        };
+
+        let unusable = |reason| CompileError::Unusable { library: recipe.library.clone(), reason };
+        let Facts { version, processors, dialect } = record.facts.map_err(unusable)?;
+        let asked =
+            dialect.map(|(layout, buffer_size_bits)| Flavor { data_layout: layout.into(), buffer_size_bits });
+        // The same library is the same compiler whichever library path found its dependencies.
+        let identity = format!("{version} {:?} {:?}", record.files, &variables[1..]);
+        Ok(Self {
+            name: format!("{} {version}", if recipe.kind == Library::Comgr { "comgr" } else { "LLVM" }),
+            processors,
+            flavor: asked.or_else(fallback).ok_or_else(|| {
+                unusable(
+                    "neither it nor its installation says which LLVM IR it reads; set ROCKE_LLVM_FLAVOR"
+                        .into(),
+                )
+            })?,
+            identity,
+            pool: Pool::new(recipe, worker),
+            store: store.clone(),
+            record_key,
+        })
+    }
+
+    pub(super) fn run(
+        &self,
+        job: Job,
+        target: &str,
+        passes: &str,
+        input: &[u8],
+    ) -> Result<Output, CompileError> {
+        let request = Request { job, target: target.into(), passes: passes.into(), input: input.into() };
+        let Answer { reply, log } = self.pool.ask(&request).inspect_err(|error| {
+            if matches!(error, CompileError::Unusable { .. } | CompileError::Spawn(_)) {
+                // It no longer loads, so the next process should search again.
+                self.store.remove(self.record_key);
+            }
+        })?;
+        match reply {
+            Ok(bytes) => Ok(Output { bytes, log }),
+            Err(reason) => Err(CompileError::Rejected { compiler: self.name.clone(), log: log + &reason }),
+        }
+    }
+}
+
+impl Record {
+    /// A library that did not load may load once something is installed, and a probe that failed may work later.
+    fn is_lasting(&self) -> bool {
+        !self.files.is_empty() && !matches!(self.facts, Ok(Facts { dialect: None, .. }))
+    }
+}
+
+fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
+    let (mut worker, hello) = Worker::start(recipe)?;
+    let (mut libraries, library) = (worker.libraries(), resolved(&recipe.library));
+    if !libraries.contains(&library) {
+        if hello.reply.is_ok() { libraries.push(library) } else { libraries.clear() }
+    }
+    let files = libraries.iter().filter_map(|path| FileIdentity::of(path)).collect();
+    let version = match hello.reply {
+        Ok(version) => String::from_utf8_lossy(&version).into_owned(),
+        Err(reason) => return Ok((Record { files, facts: Err(reason) }, worker)),
+    };
+
+    let mut ask = |job, target: &str| {
+        let request = Request { job, target: target.into(), passes: "".into(), input: Vec::new().into() };
+        let Answer { reply, log } = worker.ask(&request, recipe)?;
+        Ok::<_, CompileError>((String::from_utf8_lossy(&reply.unwrap_or_default()).into_owned(), log))
+    };
+    let (listed, logged) = ask(Job::Processors, "")?;
+    let words = listed.split_whitespace().chain(logged.split_whitespace());
+    let processors: Vec<_> = words.filter(|word| word.starts_with("gfx")).map(String::from).collect();
+    // The dialect is the same for all processors, so any will do.
+    let any = known_arches()
+        .iter()
+        .map(|arch| arch.name())
+        .find(|name| processors.iter().any(|known| known == name));
+    let dialect =
+        any.map(|processor| ask(Job::Dialect, processor)).transpose()?.and_then(|(ir, _)| dialect_of(&ir));
+    Ok((Record { files, facts: Ok(Facts { version, processors, dialect }) }, worker))
+}
+
+fn dialect_of(module: &str) -> Option<(String, u32)> {
+    let (layout, _) = module.split_once("target datalayout = \"")?.1.split_once('"')?;
+    let declaration =
+        module.lines().find(|line| line.starts_with("declare") && line.contains("make.buffer.rsrc"));
+    let is_wide = declaration.is_some_and(|line| line.contains(", i64"));
+    Some((layout.into(), if is_wide { 64 } else { 32 }))
+}

@@ -1,0 +1,226 @@
+//! LLVM IR and assembly to code objects, through compilers that run in worker processes.
+
+mod backend;
+#[cfg(feature = "emu")]
+mod disassembler;
+mod error;
+mod options;
+mod pool;
+mod spawn;
+mod worker;
+
+use std::sync::{Arc, Mutex};
+
+use rocke_arch::{Flavor, Target};
+use rocke_object::CodeObject;
+use rocke_sys::protocol::Job;
+
+use crate::store::Store;
+use crate::{Artifact, Code, Discovery, Environment, Library, Release, Search, SettingError, Source, lock};
+pub use backend::Backend;
+use backend::Output;
+pub use error::{CompileError, Unsuitable};
+pub use options::CompileOptions;
+use options::Settings;
+pub(crate) use pool::CORES;
+use spawn::Recipe;
+
+/// Compiles for AMD GPUs, with comgr where one is found that knows the target, and otherwise with LLVM.
+///
+/// Creating one does no work. Libraries are sought and workers started when first needed, and clones share
+/// them. Calls from several threads run in parallel, up to one for each core.
+#[derive(Clone, Debug)]
+pub struct Compiler(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    discovery: Discovery,
+    settings: Result<(Settings, Store), SettingError>,
+    comgr: Mutex<Option<Search<Arc<Backend>>>>,
+    llvm: Mutex<Option<Search<Arc<Backend>>>>,
+}
+
+/// The ROCm release of the libraries that this process would use: 7.2 for `/opt/rocm-7.2.0/core-7.13/lib`.
+pub fn resolved_lib_rocm_version() -> Option<Release> {
+    Compiler::new(Environment::current()).rocm_release()
+}
+
+impl Compiler {
+    /// A compiler that `environment` configures. A mistyped variable is an error when it is first used.
+    pub fn new(environment: Environment) -> Self {
+        Self::with_options(environment, CompileOptions::default())
+    }
+
+    /// A compiler whose options take precedence over the environment's.
+    pub fn with_options(environment: Environment, options: CompileOptions) -> Self {
+        let settings = Settings::new(options, &environment)
+            .and_then(|settings| Ok((settings, Store::new(&environment)?)));
+        let discovery = Discovery::new(environment);
+        Self(Arc::new(Shared { discovery, settings, comgr: Mutex::default(), llvm: Mutex::default() }))
+    }
+
+    /// The dialect to emit IR in for `target`.
+    pub fn flavor(&self, target: Target) -> Result<Flavor, CompileError> {
+        match &self.settings()?.flavor {
+            Some(chosen) => Ok(chosen.clone()),
+            None => Ok(self.backend(target)?.flavor().clone()),
+        }
+    }
+
+    /// Compiles and links LLVM IR, and checks that the result holds each of its kernels.
+    pub fn compile(&self, ir: &str, target: Target) -> Result<Artifact, CompileError> {
+        self.build(Job::IrToRelocatable, ir, target, kernels_defined(ir))
+    }
+
+    /// Assembles and links assembly text, which must include its kernels' descriptors and metadata.
+    pub fn assemble(&self, assembly: &str, target: Target) -> Result<Artifact, CompileError> {
+        self.build(Job::Assemble, assembly, target, [])
+    }
+
+    /// Compiles LLVM IR to assembly text.
+    pub fn assembly(&self, ir: &str, target: Target) -> Result<String, CompileError> {
+        let (_, output) = self.run(Job::IrToAssembly, ir, target)?;
+        Ok(String::from_utf8_lossy(&output.bytes).into_owned())
+    }
+
+    /// Compiles LLVM IR to a relocatable object, without linking it.
+    pub fn relocatable(&self, ir: &str, target: Target) -> Result<Vec<u8>, CompileError> {
+        Ok(self.run(Job::IrToRelocatable, ir, target)?.1.bytes)
+    }
+
+    /// The compiler that serves `target`.
+    pub fn backend(&self, target: Target) -> Result<Arc<Backend>, CompileError> {
+        self.first_that_knows(target.arch().name(), self.settings()?.compilers)
+    }
+
+    /// Where comgr was sought, and what was found.
+    pub fn comgr(&self) -> Result<Search<Arc<Backend>>, SettingError> {
+        Ok(self.search(Library::Comgr)?.0)
+    }
+
+    /// Where LLVM was sought, and what was found.
+    pub fn llvm(&self) -> Result<Search<Arc<Backend>>, SettingError> {
+        Ok(self.search(Library::Llvm)?.0)
+    }
+
+    /// The ROCm release of the comgr in use or, if there is none, of the first HIP.
+    pub fn rocm_release(&self) -> Option<Release> {
+        let comgr = self.comgr().ok().and_then(|search| Some(search.found?.0));
+        let hip = || Some(self.discovery().search(Library::Hip, |hip| hip.path.metadata()).found?.0);
+        comgr.or_else(hip)?.rocm_release()
+    }
+
+    /// The discovery that it searches with.
+    pub fn discovery(&self) -> &Discovery {
+        &self.0.discovery
+    }
+
+    pub(crate) fn store(&self) -> Result<&Store, SettingError> {
+        self.0.settings.as_ref().map(|(_, store)| store).map_err(Clone::clone)
+    }
+
+    /// Everything on this side that changes the code for `target`.
+    pub(crate) fn identity(&self, target: Target) -> Result<String, CompileError> {
+        Ok(format!("{} {} {}", self.backend(target)?.identity, self.flavor(target)?, self.settings()?.passes))
+    }
+
+    fn settings(&self) -> Result<&Settings, SettingError> {
+        self.0.settings.as_ref().map(|(settings, _)| settings).map_err(Clone::clone)
+    }
+
+    fn run(&self, job: Job, text: &str, target: Target) -> Result<(Arc<Backend>, Output), CompileError> {
+        let backend = self.backend(target)?;
+        let output = backend.run(job, &target.to_string(), &self.settings()?.passes, text.as_bytes())?;
+        Ok((backend, output))
+    }
+
+    fn build<'a>(
+        &self,
+        job: Job,
+        text: &str,
+        target: Target,
+        kernels: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Artifact, CompileError> {
+        let (backend, Output { bytes, log }) = self.run(job, text, target)?;
+        let bad_output =
+            |problem| CompileError::BadOutput { compiler: backend.name().into(), problem, log: log.clone() };
+        let linked = match backend.kind() {
+            Library::Comgr => Ok(backend.run(Job::Link, &target.to_string(), "", &bytes)?.bytes),
+            _ => rocke_object::link(&bytes),
+        };
+        let object = linked.and_then(CodeObject::parse).map_err(|error| bad_output(error.to_string()))?;
+        if object.target().processor != target.arch().name() {
+            return Err(bad_output(format!("it is for {}, not {target}", object.target())));
+        }
+        // LLVM drops a function that needs a feature which the target lacks, and calls that success.
+        if let Some(missing) = kernels.into_iter().find(|name| object.kernel(name).is_err()) {
+            return Err(bad_output(format!("the kernel `{missing}` is missing from it")));
+        }
+        Ok(Artifact::new(Code::Object(object), target, backend.name()))
+    }
+
+    fn first_that_knows(&self, processor: &str, compilers: &[Library]) -> Result<Arc<Backend>, CompileError> {
+        let mut reasons = Vec::new();
+        for &kind in compilers {
+            let (search, chosen_failed) = self.search(kind)?;
+            chosen_failed.map_or(Ok(()), Err)?;
+            reasons.push(match search.into_result() {
+                Ok((_, backend)) if backend.knows(processor) => return Ok(backend),
+                Ok((candidate, backend)) => Unsuitable::UnknownProcessor {
+                    compiler: backend.name().into(),
+                    library: candidate.path,
+                    variable: kind.variable(),
+                },
+                Err(not_found) => Unsuitable::NotFound(not_found),
+            });
+        }
+        // What failed to load this time may load the next.
+        for &kind in compilers {
+            lock(self.slot(kind)).take_if(|search| search.found.is_none());
+        }
+        Err(CompileError::NoCompiler { processor: processor.into(), reasons })
+    }
+
+    fn slot(&self, kind: Library) -> &Mutex<Option<Search<Arc<Backend>>>> {
+        if kind == Library::Comgr { &self.0.comgr } else { &self.0.llvm }
+    }
+
+    /// Searches once. If a library that the user chose fails, its error comes too, and nothing is remembered.
+    fn search(&self, kind: Library) -> Result<(Search<Arc<Backend>>, Option<CompileError>), SettingError> {
+        let mut slot = lock(self.slot(kind));
+        if let Some(search) = &*slot {
+            return Ok((search.clone(), None));
+        }
+        let (settings, store, environment) =
+            (self.settings()?, self.store()?, self.discovery().environment());
+        let mut chosen_failed = None;
+        let search = self.discovery().search(kind, |candidate| {
+            let fallback = || settings.flavor.clone().or_else(|| Some(candidate.rocm_release()?.flavor()));
+            let recipe = Recipe::new(kind, candidate, environment, settings);
+            Backend::load(recipe, store, fallback).map(Arc::new).map_err(|error| {
+                tracing::debug!("{error}");
+                if candidate.source == Source::Override && environment.var(kind.variable()).is_some() {
+                    chosen_failed = Some(error.clone());
+                }
+                match error {
+                    CompileError::Unusable { reason, .. } => reason,
+                    other => other.to_string(),
+                }
+            })
+        });
+        if chosen_failed.is_none() {
+            *slot = Some(search.clone());
+        }
+        Ok((search, chosen_failed))
+    }
+}
+
+/// The kernels that a module defines, less any whose name holds an escape.
+fn kernels_defined(ir: &str) -> impl Iterator<Item = &str> {
+    ir.lines().filter_map(|line| {
+        let (attributes, rest) = line.trim_start().strip_prefix("define ")?.split_once('@')?;
+        let (name, _) =
+            rest.strip_prefix('"').map_or(rest.split_once('('), |quoted| quoted.split_once('"'))?;
+        (attributes.contains("amdgpu_kernel") && !name.contains('\\')).then(|| name.trim_end())
+    })
+}

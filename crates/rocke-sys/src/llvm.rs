@@ -1,0 +1,101 @@
+//! The part of LLVM's C API that rocKE calls. All of it exists from LLVM 18 on.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use crate::symbols::symbols;
+
+/// `LLVMBool`. Most functions that return one give a nonzero value for a failure.
+pub type Bool = c_int;
+
+/// `LLVMCodeGenLevelAggressive`.
+pub const CODEGEN_LEVEL_AGGRESSIVE: c_int = 3;
+/// `LLVMRelocPIC`.
+pub const RELOC_PIC: c_int = 2;
+/// `LLVMCodeModelDefault`.
+pub const CODE_MODEL_DEFAULT: c_int = 0;
+/// `LLVMAssemblyFile`.
+pub const ASSEMBLY_FILE: c_int = 0;
+/// `LLVMObjectFile`.
+pub const OBJECT_FILE: c_int = 1;
+/// `LLVMReturnStatusAction`.
+pub const RETURN_STATUS_ACTION: c_int = 2;
+/// `LLVMDSError`.
+pub const SEVERITY_ERROR: c_int = 0;
+
+macro_rules! references {
+    ($($name:ident)*) => {$(
+        #[doc = concat!("`LLVM", stringify!($name), "Ref`.")]
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct $name(pub *mut c_void);
+    )*};
+}
+
+references! {
+    Context DiagnosticInfo DisasmContext Error MemoryBuffer Module PassBuilderOptions Target TargetData TargetMachine
+}
+
+symbols! {
+    /// LLVM's parser, and its AMDGPU code generator, assembler and disassembler.
+    pub struct Api {
+        fn LLVMGetVersion(major: *mut c_uint, minor: *mut c_uint, patch: *mut c_uint);
+        fn LLVMInitializeAMDGPUTargetInfo();
+        fn LLVMInitializeAMDGPUTarget();
+        fn LLVMInitializeAMDGPUTargetMC();
+        fn LLVMInitializeAMDGPUAsmPrinter();
+        fn LLVMInitializeAMDGPUAsmParser();
+        fn LLVMInitializeAMDGPUDisassembler();
+        fn LLVMDisposeMessage(message: *mut c_char);
+        fn LLVMGetErrorMessage(error: Error) -> *mut c_char;
+        fn LLVMDisposeErrorMessage(message: *mut c_char);
+
+        fn LLVMContextCreate() -> Context;
+        fn LLVMContextDispose(context: Context);
+        fn LLVMContextSetDiagnosticHandler(
+            context: Context, handler: unsafe extern "C" fn(DiagnosticInfo, *mut c_void), user: *mut c_void,
+        );
+        fn LLVMGetDiagInfoDescription(info: DiagnosticInfo) -> *mut c_char;
+        fn LLVMGetDiagInfoSeverity(info: DiagnosticInfo) -> c_int;
+
+        fn LLVMCreateMemoryBufferWithMemoryRangeCopy(
+            data: *const c_char, size: usize, name: *const c_char,
+        ) -> MemoryBuffer;
+        fn LLVMGetBufferStart(buffer: MemoryBuffer) -> *const c_char;
+        fn LLVMGetBufferSize(buffer: MemoryBuffer) -> usize;
+        fn LLVMDisposeMemoryBuffer(buffer: MemoryBuffer);
+        fn LLVMParseIRInContext(
+            context: Context, buffer: MemoryBuffer, module: *mut Module, message: *mut *mut c_char,
+        ) -> Bool;
+        fn LLVMVerifyModule(module: Module, action: c_int, message: *mut *mut c_char) -> Bool;
+        fn LLVMPrintModuleToString(module: Module) -> *mut c_char;
+        fn LLVMSetModuleInlineAsm2(module: Module, text: *const c_char, size: usize);
+
+        fn LLVMCreatePassBuilderOptions() -> PassBuilderOptions;
+        fn LLVMDisposePassBuilderOptions(options: PassBuilderOptions);
+        fn LLVMRunPasses(
+            module: Module, passes: *const c_char, machine: TargetMachine, options: PassBuilderOptions,
+        ) -> Error;
+
+        fn LLVMGetTargetFromTriple(triple: *const c_char, target: *mut Target, message: *mut *mut c_char) -> Bool;
+        fn LLVMCreateTargetMachine(
+            target: Target, triple: *const c_char, cpu: *const c_char, features: *const c_char,
+            level: c_int, reloc: c_int, code_model: c_int,
+        ) -> TargetMachine;
+        fn LLVMCreateTargetDataLayout(machine: TargetMachine) -> TargetData;
+        fn LLVMSetModuleDataLayout(module: Module, layout: TargetData);
+        fn LLVMDisposeTargetData(layout: TargetData);
+        fn LLVMTargetMachineEmitToMemoryBuffer(
+            machine: TargetMachine, module: Module, file_type: c_int, message: *mut *mut c_char,
+            output: *mut MemoryBuffer,
+        ) -> Bool;
+
+        fn LLVMCreateDisasmCPUFeatures(
+            triple: *const c_char, cpu: *const c_char, features: *const c_char, user: *mut c_void,
+            tag_type: c_int, op_info: *const c_void, symbol_lookup: *const c_void,
+        ) -> DisasmContext;
+        fn LLVMDisasmInstruction(
+            context: DisasmContext, bytes: *const u8, size: u64, pc: u64, text: *mut c_char, capacity: usize,
+        ) -> usize;
+        fn LLVMDisasmDispose(context: DisasmContext);
+    }
+}

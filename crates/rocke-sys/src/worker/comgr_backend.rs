@@ -1,0 +1,262 @@
+//! Jobs done with comgr.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr;
+
+use crate::comgr::{self, Api, DataSet, DisassemblerApi, Numbering, Status, VersionApi};
+use crate::os::Library;
+use crate::protocol::{Job, Reply, Request};
+use crate::{Backend, TRIPLE, c_string, listing};
+
+/// Clang declares the intrinsic as its LLVM has it. Before LLVM 19 there is no such builtin.
+const DIALECT_PROBE: &str = "
+#if __has_builtin(__builtin_amdgcn_make_buffer_rsrc)
+__amdgpu_buffer_rsrc_t probe(void *base) { return __builtin_amdgcn_make_buffer_rsrc(base, 0, 0, 0); }
+#endif
+";
+
+pub struct Comgr {
+    library: Library,
+    api: Api,
+    version: (usize, usize),
+    numbering: Numbering,
+}
+
+/// The data that goes into or comes out of an action: its kind, and the file name that comgr gives to clang.
+type File = (c_int, &'static CStr);
+
+const OPENCL: File = (comgr::DATA_KIND_SOURCE, c"probe.cl");
+const IR: File = (comgr::DATA_KIND_SOURCE, c"kernel.ll");
+const BITCODE: File = (comgr::DATA_KIND_BC, c"kernel.bc");
+const ASSEMBLY: File = (comgr::DATA_KIND_SOURCE, c"kernel.s");
+const RELOCATABLE: File = (comgr::DATA_KIND_RELOCATABLE, c"kernel.o");
+const EXECUTABLE: File = (comgr::DATA_KIND_EXECUTABLE, c"kernel.so");
+
+struct Action<'a> {
+    kind: c_int,
+    language: Option<c_int>,
+    options: &'a [&'a CStr],
+    from: File,
+    to: File,
+}
+
+impl Backend for Comgr {
+    fn version(&self) -> String {
+        format!("{}.{}", self.version.0, self.version.1)
+    }
+
+    fn run(&mut self, request: &Request) -> Reply {
+        let Request { job, target, passes, input } = request;
+        let isa = c_string(format!("{TRIPLE}--{target}"))?;
+        let numbers = self.numbering;
+        let act = |kind, language, options: &[&CStr], from, to, input: &[u8]| {
+            self.act(&Action { kind, language, options, from, to }, &isa, input)
+        };
+        let generate = |kind, to| {
+            let code_generation_only = [c"-O3", c"-Xclang", c"-disable-llvm-passes"];
+            let language = Some(numbers.language_llvm_ir);
+            let bitcode =
+                act(comgr::ACTION_COMPILE_SOURCE_TO_BC, language, &code_generation_only, IR, BITCODE, input)?;
+            // comgr takes no pipeline, so asking for any runs its whole optimiser.
+            let options = if passes.is_empty() { &code_generation_only[..] } else { &[c"-O3"] };
+            act(kind, None, options, BITCODE, to, &bitcode)
+        };
+        match job {
+            Job::Processors => self.processors(),
+            Job::Dialect => {
+                let options = [c"-S", c"-Qunused-arguments", c"-O0", c"-nogpulib", c"-cl-no-stdinc"];
+                let language = Some(comgr::LANGUAGE_OPENCL_1_2);
+                act(
+                    comgr::ACTION_COMPILE_SOURCE_TO_BC,
+                    language,
+                    &options,
+                    OPENCL,
+                    BITCODE,
+                    DIALECT_PROBE.as_bytes(),
+                )
+            }
+            Job::IrToAssembly => generate(numbers.action_codegen_bc_to_assembly, ASSEMBLY),
+            Job::IrToRelocatable => generate(numbers.action_codegen_bc_to_relocatable, RELOCATABLE),
+            Job::Assemble => {
+                let options = [c"-mcode-object-version=5"];
+                act(
+                    numbers.action_assemble_source_to_relocatable,
+                    None,
+                    &options,
+                    ASSEMBLY,
+                    RELOCATABLE,
+                    input,
+                )
+            }
+            Job::Link => {
+                act(numbers.action_link_relocatable_to_executable, None, &[], RELOCATABLE, EXECUTABLE, input)
+            }
+            Job::Disassemble => self.disassemble(&isa, input),
+        }
+    }
+}
+
+/// Calls a comgr function, and names it if it fails.
+macro_rules! call {
+    ($api:expr, $function:ident($($argument:expr),*)) => {
+        check(stringify!($function), ($api.$function)($($argument),*))
+    };
+}
+
+fn check(function: &str, status: Status) -> Result<(), String> {
+    let meaning = match status {
+        comgr::STATUS_SUCCESS => return Ok(()),
+        2 => "invalid argument",
+        3 => "out of resources",
+        _ => "error",
+    };
+    Err(format!("{function} returned {status} ({meaning})"))
+}
+
+/// A comgr object, and the function that releases it when this is dropped.
+struct Owned<T: Copy>(T, unsafe extern "C" fn(T) -> Status);
+
+impl<T: Copy + Default> Owned<T> {
+    /// # Safety
+    ///
+    /// `release` must be the right function for the object that `create` stores.
+    unsafe fn new(
+        create: impl FnOnce(&mut T) -> Result<(), String>,
+        release: unsafe extern "C" fn(T) -> Status,
+    ) -> Result<Self, String> {
+        let mut handle = T::default();
+        create(&mut handle)?;
+        Ok(Self(handle, release))
+    }
+}
+
+impl<T: Copy> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: `new` paired the handle with its release function, and this is its last use.
+        unsafe { self.1(self.0) };
+    }
+}
+
+impl Comgr {
+    pub fn load(library: Library) -> Result<Self, String> {
+        let address = |name: &CStr| library.address(name);
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: every comgr has this function with this signature, and both pointers are to live integers.
+        unsafe {
+            let api = VersionApi::resolve(address).map_err(|missing| missing.to_string())?;
+            (api.amd_comgr_get_version)(&mut major, &mut minor);
+        }
+        let numbering = Numbering::of(major, minor)
+            .ok_or_else(|| format!("it is comgr {major}.{minor}; rocKE works with comgr 2.8 and 3.x"))?;
+        // SAFETY: the declarations hold for the versions just accepted, and the library is never unloaded.
+        let api = unsafe { Api::resolve(address) }.map_err(|missing| missing.to_string())?;
+        Ok(Self { library, api, version: (major, minor), numbering })
+    }
+
+    fn processors(&self) -> Reply {
+        let mut lines = String::new();
+        let mut count = 0;
+        // SAFETY: the pointers are live, and comgr's names are static C strings.
+        unsafe {
+            call!(self.api, amd_comgr_get_isa_count(&mut count))?;
+            for index in 0..count {
+                let mut name = ptr::null();
+                call!(self.api, amd_comgr_get_isa_name(index, &mut name))?;
+                lines
+                    .extend([CStr::from_ptr(name).to_string_lossy().rsplit("--").next().unwrap_or(""), "\n"]);
+            }
+        }
+        Ok(lines.into_bytes())
+    }
+
+    fn act(&self, action: &Action, isa: &CStr, input: &[u8]) -> Reply {
+        let api = &self.api;
+        let options: Vec<_> = action.options.iter().map(|option| option.as_ptr()).collect();
+        // SAFETY: each handle is live until its owner drops, and comgr copies the bytes and strings it is given.
+        unsafe {
+            let new_set = || {
+                Owned::new(|set| call!(api, amd_comgr_create_data_set(set)), api.amd_comgr_destroy_data_set)
+            };
+            let (inputs, results) = (new_set()?, new_set()?);
+            let (kind, name) = action.from;
+            let data =
+                Owned::new(|data| call!(api, amd_comgr_create_data(kind, data)), api.amd_comgr_release_data)?;
+            call!(api, amd_comgr_set_data(data.0, input.len(), input.as_ptr().cast()))?;
+            call!(api, amd_comgr_set_data_name(data.0, name.as_ptr()))?;
+            call!(api, amd_comgr_data_set_add(inputs.0, data.0))?;
+
+            let info = Owned::new(
+                |info| call!(api, amd_comgr_create_action_info(info)),
+                api.amd_comgr_destroy_action_info,
+            )?;
+            call!(api, amd_comgr_action_info_set_isa_name(info.0, isa.as_ptr()))?;
+            call!(api, amd_comgr_action_info_set_option_list(info.0, options.as_ptr(), options.len()))?;
+            call!(api, amd_comgr_action_info_set_logging(info.0, true))?;
+            if let Some(language) = action.language {
+                call!(api, amd_comgr_action_info_set_language(info.0, language))?;
+            }
+
+            let outcome = call!(api, amd_comgr_do_action(action.kind, info.0, inputs.0, results.0));
+            let log = self.first(results.0, comgr::DATA_KIND_LOG).unwrap_or_default();
+            eprint!("{}", String::from_utf8_lossy(&log));
+            outcome.and_then(|()| self.first(results.0, action.to.0))
+        }
+    }
+
+    /// The bytes of the first data object of one kind in a live set.
+    unsafe fn first(&self, set: DataSet, kind: c_int) -> Reply {
+        let api = &self.api;
+        let (mut count, mut size) = (0, 0);
+        // SAFETY: the set is live, and the buffer has the size that comgr asked for.
+        unsafe {
+            call!(api, amd_comgr_action_data_count(set, kind, &mut count))?;
+            if count == 0 {
+                return Err("comgr reported success, but gave no output".into());
+            }
+            let get = |data: &mut _| call!(api, amd_comgr_action_data_get_data(set, kind, 0, data));
+            let data = Owned::new(get, api.amd_comgr_release_data)?;
+            call!(api, amd_comgr_get_data(data.0, &mut size, ptr::null_mut()))?;
+            let mut bytes = vec![0u8; size];
+            call!(api, amd_comgr_get_data(data.0, &mut size, bytes.as_mut_ptr().cast()))?;
+            Ok(bytes)
+        }
+    }
+
+    fn disassemble(&self, isa: &CStr, code: &[u8]) -> Reply {
+        struct Cursor<'a> {
+            code: &'a [u8],
+            text: String,
+        }
+        unsafe extern "C" fn read(from: u64, to: *mut c_char, size: u64, user: *mut c_void) -> u64 {
+            // SAFETY: `user` is the cursor passed below, and `to` has room for `size` bytes.
+            unsafe {
+                let code = (*user.cast::<Cursor>()).code;
+                let rest = code.get(from as usize..).unwrap_or_default();
+                let size = rest.len().min(size as usize);
+                ptr::copy_nonoverlapping(rest.as_ptr(), to.cast(), size);
+                size as u64
+            }
+        }
+        unsafe extern "C" fn print(text: *const c_char, user: *mut c_void) {
+            // SAFETY: `user` is the cursor passed below, and `text` is a C string.
+            unsafe { (*user.cast::<Cursor>()).text = CStr::from_ptr(text).to_string_lossy().into_owned() };
+        }
+        extern "C" fn ignore_address(_: u64, _: *mut c_void) {}
+
+        // SAFETY: as in `load`. The callbacks run only during the call that is given their cursor.
+        unsafe {
+            let api = DisassemblerApi::resolve(|name| self.library.address(name))
+                .map_err(|missing| missing.to_string())?;
+            let create = |info: &mut _| {
+                call!(api, amd_comgr_create_disassembly_info(isa.as_ptr(), read, print, ignore_address, info))
+            };
+            let info = Owned::new(create, api.amd_comgr_destroy_disassembly_info)?;
+            Ok(listing(code, |offset| {
+                let (mut cursor, mut size) = (Cursor { code, text: String::new() }, 0);
+                let user = ptr::from_mut(&mut cursor).cast();
+                call!(api, amd_comgr_disassemble_instruction(info.0, offset as u64, user, &mut size)).ok()?;
+                Some((size as usize, cursor.text))
+            }))
+        }
+    }
+}
