@@ -1,0 +1,45 @@
+//! The arithmetic that is more than one LLVM instruction of the same name.
+
+use rocke_ir::FloatCond;
+
+use super::syntax::{Elem, Operand, Repr};
+use super::writer::Writer;
+
+/// LLVM makes poison of a long shift. The hardware masks the amount as we do, so the `and` costs nothing.
+pub(super) fn shift(out: &mut Writer, op: &str, value: Operand, amount: Operand) -> Operand {
+    let mask = u64::from(value.ty.elem_bits() - 1);
+    let amount = match amount.repr {
+        Repr::Constant(bits) => amount.like(bits & mask),
+        _ => out.binary("and", amount, amount.like(mask)),
+    };
+    out.binary(op, value, amount)
+}
+
+pub(super) fn mul_hi(out: &mut Writer, a: Operand, b: Operand) -> Operand {
+    let bits = a.ty.elem_bits();
+    let [wide_a, wide_b] = [a, b].map(|narrow| out.cast("zext", narrow, a.ty.with(Elem::Int(2 * bits))));
+    let product = out.binary("mul", wide_a, wide_b);
+    let high = out.binary("lshr", product, product.like(bits.into()));
+    out.cast("trunc", high, a.ty)
+}
+
+pub(super) fn compare_floats(out: &mut Writer, condition: FloatCond, a: Operand, b: Operand) -> Operand {
+    let predicate = match condition {
+        FloatCond::Eq => "oeq",
+        FloatCond::Ne => "une",
+        FloatCond::Lt => "olt",
+        FloatCond::Le => "ole",
+        FloatCond::Unordered => "uno",
+    };
+    out.compare(format_args!("fcmp {predicate}"), a, b)
+}
+
+/// Applies an intrinsic that takes no vectors.
+pub(super) fn each_element(out: &mut Writer, intrinsic: &str, vector: Operand) -> Operand {
+    let apply = |index| {
+        let element = out.slice(vector, index, 1);
+        out.overloaded(intrinsic, &[element])
+    };
+    let results: Vec<_> = (0..vector.ty.len).map(apply).collect();
+    out.concat(&results)
+}
