@@ -27,6 +27,7 @@ mod artifact;
 mod bundle;
 mod cache;
 mod compiler;
+mod device;
 mod discovery;
 mod environment;
 mod loader;
@@ -38,6 +39,12 @@ pub use artifact::{Artifact, Code};
 pub use bundle::{Bundle, BundleEntry, BundleError};
 pub use cache::Cache;
 pub use compiler::{Backend, CompileError, CompileOptions, Compiler, Unsuitable, resolved_lib_rocm_version};
+pub use device::{
+    Arg, Buffer, Device, DeviceError, DeviceInfo, DeviceName, Driver, Element, Event, Function, Module,
+    Pipeline, Stream, get_device_arch,
+};
+#[cfg(feature = "emu")]
+pub use device::{Emulator, Profile};
 pub use discovery::{Attempt, Candidate, Discovery, Library, NotFound, Release, Search, Source};
 pub use environment::{Environment, SettingError};
 

@@ -24,6 +24,8 @@
 //! - Only what rocKE calls is declared, once. The worker compiles these same files.
 
 pub mod comgr;
+pub mod cuda;
+pub mod hip;
 pub mod llvm;
 pub mod protocol;
 mod symbols;

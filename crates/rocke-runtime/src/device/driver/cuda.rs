@@ -1,0 +1,136 @@
+//! What only the CUDA driver does.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::ptr;
+
+use rocke_sys::MissingSymbol;
+use rocke_sys::cuda::{self, Api, counterpart};
+use rocke_sys::hip::{Calls, Handle, SUCCESS, Status};
+
+use super::{DeviceInfo, DeviceName, Driver, Lookup, Result, Vendor, c_text};
+
+pub(super) const NAME: &str = "the CUDA driver";
+
+pub(super) struct Cuda {
+    api: Api,
+    pub version: (u32, u32),
+}
+
+/// The driver's own name for a call that the shared table knows by HIP's.
+pub(super) fn own_name(call: &'static str) -> &'static str {
+    counterpart(call).and_then(|name| name.to_str().ok()).unwrap_or(call)
+}
+
+impl Cuda {
+    /// # Safety
+    ///
+    /// `lookup` must find the symbols of a CUDA driver that stays loaded.
+    pub unsafe fn load(lookup: Lookup<'_>) -> Result<Driver, MissingSymbol> {
+        let translate = |name: &CStr| counterpart(name.to_str().ok()?);
+        // SAFETY: the caller's promise; each counterpart has the prototype of the HIP call that it stands for.
+        let (calls, api) =
+            unsafe { (Calls::resolve(|name| lookup(translate(name)?)), Api::resolve(lookup)?) };
+        let calls = calls.map_err(|MissingSymbol(name)| MissingSymbol(translate(name).unwrap_or(name)))?;
+        let mut version = 0;
+        // SAFETY: it writes one integer, and works before `cuInit`.
+        unsafe { (api.cuDriverGetVersion)(&mut version) };
+        let version = (version as u32 / 1000, version as u32 % 1000 / 10);
+        Ok(Driver::new(calls, Vendor::Cuda(Self { api, version })))
+    }
+
+    fn device(&self, driver: &Driver, ordinal: c_int) -> Result<c_int> {
+        let mut device = 0;
+        // SAFETY: it writes one integer.
+        driver.check("cuDeviceGet", unsafe { (self.api.cuDeviceGet)(&mut device, ordinal) })?;
+        Ok(device)
+    }
+
+    pub fn describe(&self, driver: &Driver, ordinal: c_int) -> Result<DeviceInfo> {
+        let device = self.device(driver, ordinal)?;
+        let attribute = |attribute| {
+            let mut value = 0;
+            // SAFETY: it writes one integer.
+            let status = unsafe { (self.api.cuDeviceGetAttribute)(&mut value, attribute, device) };
+            driver.check("cuDeviceGetAttribute", status).map(|()| value as u32)
+        };
+        let mut product = [0u8; 256];
+        // SAFETY: it writes no more than the length given.
+        let status = unsafe {
+            (self.api.cuDeviceGetName)(product.as_mut_ptr().cast(), product.len() as c_int, device)
+        };
+        driver.check("cuDeviceGetName", status)?;
+        Ok(DeviceInfo {
+            name: DeviceName::Cuda(ordinal as u32),
+            product: c_text(&product),
+            arch: format!(
+                "sm_{}{}",
+                attribute(cuda::DEVICE_CAPABILITY_MAJOR)?,
+                attribute(cuda::DEVICE_CAPABILITY_MINOR)?
+            ),
+            wave_size: 32,
+            compute_units: attribute(cuda::DEVICE_MULTIPROCESSORS)?,
+        })
+    }
+
+    pub fn error_name(&self, status: Status) -> *const c_char {
+        let mut name = ptr::null();
+        // SAFETY: it takes any number, and writes one pointer, which is null for a number that it does not know.
+        unsafe { (self.api.cuGetErrorName)(status, &mut name) };
+        name
+    }
+
+    /// The device's primary context, which is the one that PyTorch's memory and streams live in.
+    ///
+    /// It is never released: it may be current on any thread that has used the device.
+    pub fn context(&self, driver: &Driver, ordinal: u32) -> Result<Handle> {
+        let (device, mut context) = (self.device(driver, ordinal as c_int)?, 0);
+        // SAFETY: it writes one handle.
+        let status = unsafe { (self.api.cuDevicePrimaryCtxRetain)(&mut context, device) };
+        driver.check("cuDevicePrimaryCtxRetain", status).map(|()| context)
+    }
+
+    /// The calling thread's context, or null.
+    #[inline]
+    pub fn current(&self, driver: &Driver) -> Result<Handle> {
+        let mut context = 0;
+        // SAFETY: it writes one handle.
+        driver.check("cuCtxGetCurrent", unsafe { (self.api.cuCtxGetCurrent)(&mut context) })?;
+        Ok(context)
+    }
+
+    pub fn make_current(&self, driver: &Driver, context: Handle) -> Result<()> {
+        // SAFETY: the context is one that we retained, or the one that this thread had a moment ago.
+        driver.check("cuCtxSetCurrent", unsafe { (self.api.cuCtxSetCurrent)(context) })
+    }
+
+    /// Compiles PTX for the current context.
+    pub fn load_module(&self, driver: &Driver, ptx: &str) -> Result<Handle> {
+        const CALL: &str = "cuModuleLoadDataEx";
+        const INVALID_PTX: Status = 218;
+        let ptx = CString::new(ptx).map_err(|error| driver.failure(CALL, INVALID_PTX, error.to_string()))?;
+        let mut log = vec![0u8; 1 << 14];
+        let mut options = [cuda::JIT_ERROR_LOG, cuda::JIT_ERROR_LOG_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
+        let mut module = 0;
+        // SAFETY: the text ends in NUL, and each of the two options has its value: the log, and the log's length.
+        let status = unsafe {
+            (self.api.cuModuleLoadDataEx)(
+                &mut module,
+                ptx.as_ptr().cast(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
+        };
+        if status == SUCCESS { Ok(module) } else { Err(driver.failure(CALL, status, c_text(&log))) }
+    }
+
+    /// Lets a function be launched with `bytes` of dynamic shared memory. Unasked, the driver allows 48 KiB in all.
+    pub fn allow_shared_memory(&self, driver: &Driver, function: Handle, bytes: u32) -> Result<()> {
+        let attribute = cuda::FUNCTION_MAX_DYNAMIC_SHARED_BYTES;
+        // SAFETY: the function's module is loaded.
+        driver.check("cuFuncSetAttribute", unsafe {
+            (self.api.cuFuncSetAttribute)(function, attribute, bytes as c_int)
+        })
+    }
+}

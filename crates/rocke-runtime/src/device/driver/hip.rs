@@ -1,0 +1,99 @@
+//! What only HIP does.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::io::ErrorKind;
+use std::ptr::NonNull;
+
+use rocke_object::CodeObject;
+use rocke_sys::MissingSymbol;
+use rocke_sys::hip::{Api, Calls, GetProperties, Handle, PROPERTIES, PropertiesLayout, Status};
+
+use super::{DeviceError, DeviceInfo, DeviceName, Driver, Lookup, Result, Vendor, c_text};
+
+pub(super) const NAME: &str = "HIP";
+
+pub(super) struct Hip {
+    api: Api,
+    get_properties: GetProperties,
+    layout: PropertiesLayout,
+    pub version: (u32, u32),
+}
+
+impl Hip {
+    /// # Safety
+    ///
+    /// `lookup` must find the symbols of a HIP library that stays loaded.
+    pub unsafe fn load(lookup: Lookup<'_>) -> Result<Driver, MissingSymbol> {
+        // SAFETY: the caller's promise.
+        let (calls, api) = unsafe { (Calls::resolve(lookup)?, Api::resolve(lookup)?) };
+        let (layout, address) = PROPERTIES
+            .into_iter()
+            .find_map(|layout| Some((layout, lookup(layout.symbol)?)))
+            .ok_or(MissingSymbol(PROPERTIES[0].symbol))?;
+        // SAFETY: every version of the query has this prototype.
+        let get_properties = unsafe { std::mem::transmute::<NonNull<c_void>, GetProperties>(address) };
+        let mut version = 0;
+        // SAFETY: it writes one integer, and needs no GPU. If it fails, the version stays the oldest possible.
+        unsafe { (api.hipRuntimeGetVersion)(&mut version) };
+        let version = (version as u32 / 10_000_000, version as u32 / 100_000 % 100);
+        Ok(Driver::new(calls, Vendor::Hip(Self { api, get_properties, layout, version })))
+    }
+
+    pub fn describe(&self, driver: &Driver, ordinal: c_int) -> Result<DeviceInfo> {
+        let mut properties = [0u64; 512];
+        // SAFETY: the buffer is aligned for every version of the struct, and far larger.
+        let status = unsafe { (self.get_properties)(properties.as_mut_ptr().cast(), ordinal) };
+        driver.check("hipGetDeviceProperties", status)?;
+        let text = |at: usize| c_text(&bytemuck::bytes_of(&properties)[at..at + 256]);
+        let number = |at: usize| bytemuck::cast_slice::<u64, u32>(&properties)[at / 4];
+        Ok(DeviceInfo {
+            name: DeviceName::Hip(ordinal as u32),
+            product: text(0),
+            arch: text(self.layout.arch_name),
+            wave_size: number(self.layout.warp_size),
+            compute_units: number(self.layout.multiprocessors),
+        })
+    }
+
+    pub fn error_name(&self, status: Status) -> *const c_char {
+        // SAFETY: it takes any number.
+        unsafe { (self.api.hipGetErrorName)(status) }
+    }
+
+    /// The calling thread's device.
+    #[inline]
+    pub fn current(&self, driver: &Driver) -> Result<Handle> {
+        let mut ordinal = 0;
+        // SAFETY: it writes one integer.
+        driver.check("hipGetDevice", unsafe { (self.api.hipGetDevice)(&mut ordinal) })?;
+        Ok(ordinal as Handle)
+    }
+
+    pub fn make_current(&self, driver: &Driver, ordinal: Handle) -> Result<()> {
+        // SAFETY: it takes any number.
+        driver.check("hipSetDevice", unsafe { (self.api.hipSetDevice)(ordinal as c_int) })
+    }
+
+    /// Loads for the current device. HIP keeps pointing into `object` until the module is unloaded.
+    pub fn load_module(&self, driver: &Driver, object: &CodeObject) -> Result<Handle> {
+        // Older runtimes would only call it invalid.
+        if object.version() >= 6 && self.version < (6, 3) {
+            return Err(DeviceError::ObjectTooNew { version: object.version(), hip: self.version });
+        }
+        let mut module = 0;
+        // SAFETY: HIP takes no length and trusts the headers, which `CodeObject` has checked against the bytes.
+        let status = unsafe { (self.api.hipModuleLoadData)(&mut module, object.bytes().as_ptr().cast()) };
+        driver.check("hipModuleLoadData", status)?;
+        Ok(module)
+    }
+}
+
+/// HIP reports a GPU that the user may not open as no GPU at all.
+pub(super) fn access_advice() -> &'static str {
+    match std::fs::File::options().read(true).write(true).open("/dev/kfd") {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            "\nhelp: this user may not open /dev/kfd; join the group that owns it, usually `render`, and log in again"
+        }
+        _ => "",
+    }
+}

@@ -1,0 +1,287 @@
+//! HIP and the CUDA driver: loading them, and asking what devices they have.
+
+/// Makes one of the calls that both drivers have, and turns its status into a `Result`.
+macro_rules! call {
+    ($driver:expr, $name:ident($($arg:expr),*)) => {
+        $driver.check(stringify!($name), ($driver.0.calls.$name)($($arg),*))
+    };
+}
+
+mod cuda;
+mod gpu;
+mod hip;
+
+use std::ffi::{CStr, c_void};
+use std::path::Path;
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
+use rocke_arch::validate_arch;
+use rocke_sys::MissingSymbol;
+use rocke_sys::hip::{Calls, NO_DEVICE, SUCCESS, Status};
+
+use self::cuda::Cuda;
+use self::gpu::Gpu;
+use self::hip::Hip;
+use super::{Device, DeviceError, DeviceName, Opened, Result, TOOLS};
+use crate::{Discovery, Library, Search, lock};
+
+/// How long a driver may take to start. A cold machine with eight GPUs needs many seconds; a wedged one never ends.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How long [`get_device_arch`] waits.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The target id of the first AMD GPU, as HIP reports it, such as `gfx942:sramecc+:xnack-`.
+///
+/// It is `None` without ROCm or a GPU, and after ten seconds if the driver hangs. Hand it to [`validate_arch`].
+pub fn get_device_arch() -> Option<String> {
+    Driver::hip().ok()?.device_arch(PROBE_TIMEOUT)
+}
+
+/// The first GPU of a known architecture: an integrated one that we cannot build for does not hide the next.
+pub(super) fn first_gpu() -> Result<Device> {
+    let mut reasons = Vec::new();
+    for driver in [Driver::hip, Driver::cuda] {
+        match driver().and_then(|driver| driver.open_first()) {
+            Err(reason @ DeviceError::Unavailable { .. }) => reasons.push(reason),
+            result => return result,
+        }
+    }
+    Err(DeviceError::NoGpu { reasons })
+}
+
+/// HIP or the CUDA driver, loaded. Neither is ever unloaded, since their threads outlive any handle.
+#[derive(Clone)]
+pub struct Driver(Arc<Loaded>);
+
+struct Loaded {
+    calls: Calls,
+    vendor: Vendor,
+    devices: OnceLock<Result<Vec<DeviceInfo>>>,
+}
+
+/// The few things that the two drivers do differently.
+enum Vendor {
+    Hip(Hip),
+    Cuda(Cuda),
+}
+
+/// What a driver says about one of its devices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The name that opens it.
+    pub name: DeviceName,
+    /// The product's name.
+    pub product: String,
+    /// Its target id, which may be one that rocKE does not know.
+    pub arch: String,
+    /// Lanes in a wave.
+    pub wave_size: u32,
+    /// Compute units, as the driver counts them: on RDNA, pairs of them.
+    pub compute_units: u32,
+}
+
+impl Driver {
+    /// The HIP library that discovery chooses for this process. Once found, it is the only one that we use.
+    pub fn hip() -> Result<Self> {
+        static DRIVER: Mutex<Option<Driver>> = Mutex::new(None);
+        let mut chosen = lock(&DRIVER);
+        if let Some(driver) = &*chosen {
+            return Ok(driver.clone());
+        }
+        let search = Self::search_hip(TOOLS.discovery()).into_result();
+        Ok(chosen.insert(search.map_err(|error| unavailable(hip::NAME, error))?.1).clone())
+    }
+
+    /// Loads the first usable HIP that `discovery` offers, and reports what was passed over.
+    pub fn search_hip(discovery: &Discovery) -> Search<Self> {
+        // SAFETY: discovery takes this file for HIP by its name and place, or at the user's word.
+        discovery.search(Library::Hip, |candidate| unsafe { load(&candidate.path, Hip::load) })
+    }
+
+    /// The system's CUDA driver.
+    pub fn cuda() -> Result<Self> {
+        static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
+        // SAFETY: this soname is the CUDA driver's.
+        DRIVER.get_or_init(|| unsafe { Self::load_cuda(rocke_sys::cuda::LIBRARY.as_ref()) }).clone()
+    }
+
+    /// Loads one particular HIP library, bypassing discovery.
+    ///
+    /// # Safety
+    ///
+    /// The library must implement HIP. Its initialisers run.
+    pub unsafe fn load_hip(path: &Path) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { load(path, Hip::load) }.map_err(|reason| unavailable(hip::NAME, reason))
+    }
+
+    /// Loads one particular CUDA driver library.
+    ///
+    /// # Safety
+    ///
+    /// The library must implement the CUDA driver API. Its initialisers run.
+    pub unsafe fn load_cuda(path: &Path) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { load(path, Cuda::load) }.map_err(|reason| unavailable(cuda::NAME, reason))
+    }
+
+    fn new(calls: Calls, vendor: Vendor) -> Self {
+        Self(Arc::new(Loaded { calls, vendor, devices: OnceLock::new() }))
+    }
+
+    /// The driver's major and minor version.
+    pub fn version(&self) -> (u32, u32) {
+        match &self.0.vendor {
+            Vendor::Hip(hip) => hip.version,
+            Vendor::Cuda(cuda) => cuda.version,
+        }
+    }
+
+    /// Starts the driver, and lists its devices in order. Having none is an error, which says why if it can.
+    pub fn devices(&self) -> Result<Vec<DeviceInfo>> {
+        self.devices_within(START_TIMEOUT)
+    }
+
+    /// The target id of the device that [`open_first`](Self::open_first) picks, if the driver answers in time.
+    pub fn device_arch(&self, timeout: Duration) -> Option<String> {
+        let mut devices = self.devices_within(timeout).ok()?;
+        Some(devices.swap_remove(first_known(&devices)).arch).filter(|arch| !arch.is_empty())
+    }
+
+    /// Opens the first device whose architecture is known.
+    pub fn open_first(&self) -> Result<Device> {
+        self.open(first_known(&self.devices()?) as u32)
+    }
+
+    /// Opens the device with this ordinal.
+    pub fn open(&self, ordinal: u32) -> Result<Device> {
+        let devices = self.devices()?;
+        let name = self.device_name(ordinal);
+        let info =
+            devices.get(ordinal as usize).ok_or(DeviceError::NoSuchDevice { name, count: devices.len() })?;
+        Ok(Device(Arc::new(Opened {
+            name,
+            target: validate_arch(Some(&info.arch))?,
+            product: info.product.clone(),
+            compute_units: info.compute_units,
+            identity: (self.0.calls.hipInit as usize, ordinal),
+            backend: Gpu::open(self.clone(), ordinal)?,
+        })))
+    }
+
+    /// Starting a driver can block for ever inside the kernel, so it happens on a thread that can be left behind.
+    fn devices_within(&self, timeout: Duration) -> Result<Vec<DeviceInfo>> {
+        if let Some(devices) = self.0.devices.get() {
+            return devices.clone();
+        }
+        let (sender, receiver) = mpsc::channel();
+        let driver = self.clone();
+        thread::Builder::new()
+            .name("rocke-driver-start".into())
+            .spawn(move || sender.send(driver.0.devices.get_or_init(|| driver.start()).clone()).ok())
+            .map_err(|error| unavailable(self.name(), error))?;
+        let late = |_| unavailable(self.name(), format_args!("it has not started after {timeout:?}"));
+        receiver.recv_timeout(timeout).map_err(late)?
+    }
+
+    fn start(&self) -> Result<Vec<DeviceInfo>> {
+        let mut count = 0;
+        // SAFETY: the flags must be zero, and the count is written to a live integer.
+        let started =
+            unsafe { call!(self, hipInit(0)).and_then(|()| call!(self, hipGetDeviceCount(&mut count))) };
+        match (started, &self.0.vendor) {
+            (Ok(()), Vendor::Hip(hip)) if count > 0 => (0..count).map(|at| hip.describe(self, at)).collect(),
+            (Ok(()), Vendor::Cuda(cuda)) if count > 0 => {
+                (0..count).map(|at| cuda.describe(self, at)).collect()
+            }
+            (Ok(()) | Err(DeviceError::Driver { status: NO_DEVICE, .. }), vendor) => {
+                let advice = if let Vendor::Hip(_) = vendor { hip::access_advice() } else { "" };
+                Err(unavailable(self.name(), format_args!("it finds no GPU{advice}")))
+            }
+            (Err(error), _) => Err(unavailable(self.name(), error)),
+        }
+    }
+
+    fn name(&self) -> &'static str {
+        match self.0.vendor {
+            Vendor::Hip(_) => hip::NAME,
+            Vendor::Cuda(_) => cuda::NAME,
+        }
+    }
+
+    fn device_name(&self, ordinal: u32) -> DeviceName {
+        match self.0.vendor {
+            Vendor::Hip(_) => DeviceName::Hip(ordinal),
+            Vendor::Cuda(_) => DeviceName::Cuda(ordinal),
+        }
+    }
+
+    #[inline]
+    fn check(&self, call: &'static str, status: Status) -> Result<()> {
+        if status == SUCCESS { Ok(()) } else { Err(self.failure(call, status, String::new())) }
+    }
+
+    #[cold]
+    fn failure(&self, call: &'static str, status: Status, log: String) -> DeviceError {
+        let (call, name) = match &self.0.vendor {
+            Vendor::Hip(hip) => (call, hip.error_name(status)),
+            Vendor::Cuda(cuda) => (cuda::own_name(call), cuda.error_name(status)),
+        };
+        let name = if name.is_null() {
+            "an unknown error".into()
+        } else {
+            // SAFETY: both drivers name their errors with static C strings.
+            unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned()
+        };
+        DeviceError::Driver { call, status, name, log }
+    }
+}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Driver({} {:?})", self.name(), self.version())
+    }
+}
+
+/// The ordinal of the first device that we can build for, or else of the first.
+fn first_known(devices: &[DeviceInfo]) -> usize {
+    devices.iter().position(|device| validate_arch(Some(&device.arch)).is_ok()).unwrap_or(0)
+}
+
+/// Finds a symbol of one library.
+type Lookup<'a> = &'a dyn Fn(&CStr) -> Option<NonNull<c_void>>;
+
+/// Opens a library, with its symbols out of the process's global scope. If it is a driver, it stays for good.
+///
+/// # Safety
+///
+/// A library that exports the symbols which `resolve` seeks must implement them. Its initialisers run.
+unsafe fn load(
+    path: &Path,
+    resolve: unsafe fn(Lookup<'_>) -> Result<Driver, MissingSymbol>,
+) -> Result<Driver, String> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let library = unix::Library::open(Some(path), RTLD_NOW | RTLD_LOCAL);
+        let library = library.map_err(|error| error.to_string())?.into();
+        let driver =
+            resolve(&|name| rocke_sys::address(&library, name)).map_err(|error| error.to_string())?;
+        std::mem::forget(library);
+        Ok(driver)
+    }
+}
+
+fn unavailable(driver: &'static str, reason: impl fmt::Display) -> DeviceError {
+    DeviceError::Unavailable { driver, reason: reason.to_string() }
+}
+
+/// The text before the first NUL.
+fn c_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim().into()
+}

@@ -1,0 +1,233 @@
+//! The emulator as a device. It does each piece of work as it is queued, so its streams and events hold nothing.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rocke_arch::{Occupancy, Target, Vendor};
+use rocke_emu::{Counters, Launch, LaunchError, Memory, Options};
+use rocke_object::CodeObject;
+
+use super::backend::{Address, Backend, Command, Handle, NULL_STREAM, Resource, Shape};
+use super::{Device, DeviceError, DeviceName, Opened, Result, TOOLS};
+use crate::{Code, lock};
+
+/// Copies and fills go through the host in pieces of this size.
+const CHUNK_BYTES: usize = 1 << 16;
+
+/// The controls of an emulated device, from [`Device::emulator`].
+pub struct Emulator {
+    name: DeviceName,
+    memory: Memory,
+    options: Mutex<Options>,
+    profiles: Mutex<Vec<Profile>>,
+    modules: Mutex<HashMap<Handle, CodeObject>>,
+    functions: Mutex<HashMap<Handle, Arc<Decoded>>>,
+}
+
+// Stands in until `rocke_emu::Kernel` lands: then delete this block and import that.
+struct Kernel;
+
+impl Kernel {
+    fn decode(_: &CodeObject, _: &str, _: &dyn rocke_emu::Disassembler) -> Result<Self, &'static str> {
+        Err("the emulator's kernel has not landed")
+    }
+
+    fn launch(&self, _: &Memory, _: &Launch<'_>, _: &Options) -> Result<Counters, LaunchError> {
+        unreachable!()
+    }
+
+    fn occupancy(&self, _: u32, _: u32) -> Occupancy {
+        unreachable!()
+    }
+}
+
+struct Decoded {
+    module: Handle,
+    name: String,
+    kernel: Kernel,
+}
+
+/// What one emulated launch cost.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The kernel's name.
+    pub kernel: String,
+    /// Workgroups along each axis.
+    pub grid: [u32; 3],
+    /// Threads of a workgroup along each axis.
+    pub block: [u32; 3],
+    /// The work that it did.
+    pub counters: Counters,
+    /// How many of its waves the hardware would hold at once.
+    pub occupancy: Occupancy,
+}
+
+/// A number that nothing else in the process has been given.
+fn fresh_handle() -> Handle {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+pub(super) fn open(target: Target) -> Result<Device> {
+    if target.arch().vendor() != Vendor::Amd {
+        let reason = format!("it runs AMD code, and {target} is not an AMD architecture");
+        return Err(DeviceError::Unavailable { driver: "the emulator", reason });
+    }
+    let name = DeviceName::Emulator(target);
+    Ok(Device(Arc::new(Opened {
+        name,
+        target,
+        product: "rocKE emulator".into(),
+        compute_units: target.arch().typical_compute_units(),
+        // A GPU's first number is the address of its driver's code, which is never this small.
+        identity: (0, fresh_handle() as u32),
+        backend: Emulator {
+            name,
+            memory: Memory::new(),
+            options: Mutex::default(),
+            profiles: Mutex::default(),
+            modules: Mutex::default(),
+            functions: Mutex::default(),
+        },
+    })))
+}
+
+impl Emulator {
+    /// How launches are run and watched. At first, all checks are on and profiling is off.
+    pub fn options(&self) -> Options {
+        *lock(&self.options)
+    }
+
+    /// Sets the options of later launches.
+    pub fn set_options(&self, options: Options) {
+        *lock(&self.options) = options;
+    }
+
+    /// One profile for each launch made under [`Options::profile`] since the last call, in order.
+    pub fn take_profiles(&self) -> Vec<Profile> {
+        std::mem::take(&mut lock(&self.profiles))
+    }
+
+    fn launch(&self, Shape { function, grid, block, dynamic_lds }: Shape, arguments: &[u8]) -> Result<()> {
+        let decoded = lock(&self.functions)[&function].clone();
+        let options = self.options();
+        let launch = Launch { grid, block, dynamic_lds, arguments };
+        let counters =
+            decoded.kernel.launch(&self.memory, &launch, &options).map_err(|error| match error {
+                LaunchError::Invalid { kernel, reason } => DeviceError::Launch { kernel, reason },
+                LaunchError::Fault(fault) => fault.into(),
+            })?;
+        if options.profile {
+            let occupancy = decoded.kernel.occupancy(block.iter().product(), dynamic_lds);
+            lock(&self.profiles).push(Profile {
+                kernel: decoded.name.clone(),
+                grid,
+                block,
+                counters,
+                occupancy,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The offset and size of each piece of `bytes`.
+fn chunks(bytes: usize) -> impl Iterator<Item = (u64, usize)> {
+    (0..bytes).step_by(CHUNK_BYTES).map(move |at| (at as u64, CHUNK_BYTES.min(bytes - at)))
+}
+
+impl Backend for Emulator {
+    fn allocate(&self, bytes: usize) -> Result<Address> {
+        let full = |_| DeviceError::OutOfMemory { device: self.name, bytes: bytes as u128 };
+        self.memory.allocate(bytes as u64).map_err(full)
+    }
+
+    fn load(&self, code: &Code) -> Result<Handle> {
+        let Code::Object(object) = code else { unreachable!("PTX is refused on AMD targets") };
+        let module = fresh_handle();
+        lock(&self.modules).insert(module, object.clone());
+        Ok(module)
+    }
+
+    fn function(&self, module: Handle, name: &str, _dynamic_lds: u32) -> Result<Handle> {
+        let known = |decoded: &Decoded| decoded.module == module && decoded.name == name;
+        if let Some((&function, _)) = lock(&self.functions).iter().find(|(_, decoded)| known(decoded)) {
+            return Ok(function);
+        }
+        let object = lock(&self.modules)[&module].clone();
+        let kernel = Kernel::decode(&object, name, &*TOOLS)
+            .map_err(|error| DeviceError::Decode { kernel: name.into(), reason: error.to_string() })?;
+        let function = fresh_handle();
+        lock(&self.functions).insert(function, Arc::new(Decoded { module, name: name.into(), kernel }));
+        Ok(function)
+    }
+
+    fn release(&self, resource: &Resource) {
+        match *resource {
+            Resource::Memory(address) => self.memory.free(address).expect("a buffer is freed once"),
+            Resource::Module(module, _) => {
+                lock(&self.modules).remove(&module);
+                lock(&self.functions).retain(|_, decoded| decoded.module != module);
+            }
+            Resource::Borrowed | Resource::Stream(_) | Resource::Event(_) | Resource::Graph(_) => {}
+        }
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        Ok(NULL_STREAM)
+    }
+
+    fn submit(&self, _stream: Handle, command: &Command<'_>) -> Result<()> {
+        match *command {
+            Command::Launch { shape, ref arguments } => self.launch(shape, arguments),
+            Command::Copy { to, from, bytes } => {
+                let mut piece = vec![0; bytes.min(CHUNK_BYTES)];
+                Ok(chunks(bytes).try_for_each(|(at, size)| {
+                    self.memory.read(from + at, &mut piece[..size])?;
+                    self.memory.write(to + at, &piece[..size])
+                })?)
+            }
+            Command::Fill { to, pattern, width, count } => {
+                let piece = pattern.to_le_bytes()[..width].repeat(count.min(CHUNK_BYTES / width));
+                Ok(chunks(count * width)
+                    .try_for_each(|(at, size)| self.memory.write(to + at, &piece[..size]))?)
+            }
+            Command::Replay(_) => unreachable!("the emulator makes no graphs"),
+        }
+    }
+
+    fn upload(&self, _stream: Handle, to: Address, from: &[u8]) -> Result<()> {
+        Ok(self.memory.write(to, from)?)
+    }
+
+    fn download(&self, _stream: Handle, to: &mut [u8], from: Address) -> Result<()> {
+        Ok(self.memory.read(from, to)?)
+    }
+
+    fn synchronize(&self, _stream: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn mark(&self, _stream: Handle) -> Result<Handle> {
+        Ok(fresh_handle())
+    }
+
+    fn wait(&self, _stream: Handle, _event: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    fn poll(&self, _event: Handle, _block: bool) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn elapsed(&self, _start: Handle, _end: Handle) -> Result<Duration> {
+        Err(DeviceError::NoClock)
+    }
+
+    fn capture(&self, _commands: &[Command<'_>]) -> Result<Option<Handle>> {
+        Ok(None)
+    }
+}
