@@ -38,6 +38,7 @@ pub struct BundleEntry {
 #[derive(Serialize, Deserialize)]
 struct Manifest<Entries> {
     version: u32,
+    #[serde(default)]
     kernels: Entries,
 }
 

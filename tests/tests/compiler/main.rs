@@ -1,4 +1,10 @@
 //! Discovery, the compilers, their isolation, the cache and bundles.
 
+mod bundle;
+mod cache;
+mod comgr;
+mod discovery;
+mod hosts;
+mod isolation;
 mod real_compilers;
 mod support;

@@ -26,8 +26,8 @@ pub struct Recipe {
     pub timeout: Duration,
     pub vars: BTreeMap<OsString, OsString>,
     memory_bytes: u64,
-    /// Where files may be written, best first.
-    writable: Vec<PathBuf>,
+    temporary_dirs: Vec<PathBuf>,
+    cache_dir: Option<PathBuf>,
 }
 
 /// The worker's program as a file, which must last until the worker has started.
@@ -57,8 +57,14 @@ impl Recipe {
             timeout: settings.timeout,
             vars,
             memory_bytes: settings.memory_bytes,
-            writable: temporary.chain(environment.cache_dir()).collect(),
+            temporary_dirs: temporary.collect(),
+            cache_dir: environment.cache_dir(),
         }
+    }
+
+    /// Where files may be written, best first.
+    fn writable_dirs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.temporary_dirs.iter().chain(self.cache_dir.iter().filter(|dir| fs::create_dir_all(dir).is_ok()))
     }
 
     /// A private directory for comgr's temporary files, so that a crash leaves none behind.
@@ -66,10 +72,9 @@ impl Recipe {
         if self.kind != Library::Comgr {
             return Ok(None);
         }
-        let create = |dir: &PathBuf| tempfile::Builder::new().prefix("rocke-").tempdir_in(dir).ok();
-        let last_resort =
-            || self.writable.last().filter(|dir| fs::create_dir_all(dir).is_ok()).and_then(create);
-        let scratch = self.writable.iter().find_map(create).or_else(last_resort);
+        let scratch = self
+            .writable_dirs()
+            .find_map(|dir| tempfile::Builder::new().prefix("rocke-").tempdir_in(dir).ok());
         scratch
             .map(Some)
             .ok_or_else(|| io::Error::other("comgr needs a writable directory; set TMPDIR to one"))
@@ -96,7 +101,7 @@ impl Recipe {
             Ok((spawn_when_closed(&mut command)?, program))
         };
         Program::in_memory().and_then(run).or_else(|error| {
-            let on_disk = self.writable.iter().rev().find_map(|dir| Program::on_disk(dir).and_then(run).ok());
+            let on_disk = self.writable_dirs().find_map(|dir| Program::on_disk(dir).and_then(run).ok());
             on_disk.ok_or_else(|| {
                 io::Error::other(format!(
                     "{error}\nhelp: set ROCKE_CACHE_DIR to a directory that programs can run from"
@@ -120,7 +125,6 @@ impl Program {
     }
 
     fn on_disk(dir: &Path) -> io::Result<Self> {
-        fs::create_dir_all(dir)?;
         let mut file = tempfile::Builder::new()
             .prefix("rocke-worker-")
             .permissions(Permissions::from_mode(0o700))

@@ -122,6 +122,12 @@ impl Worker {
         // A process that is already dying keeps its own status.
         let _ = self.child.kill();
         let status = self.child.wait().map_or_else(|_| error.to_string(), |status| status.to_string());
+        // A failed write leaves its last words unread. A pipe holds at most this many chunks.
+        for _ in 0..16 {
+            if self.wait(Duration::ZERO).unwrap_or(true) {
+                break;
+            }
+        }
         let (library, log) = (recipe.library.clone(), self.take_log());
         match error.kind() {
             io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => {

@@ -53,7 +53,7 @@ impl Backend for Comgr {
             self.act(&Action { kind, language, options, from, to }, &isa, input)
         };
         let generate = |kind, to| {
-            let code_generation_only = [c"-O3", c"-Xclang", c"-disable-llvm-passes"];
+            let code_generation_only = [c"-O3", c"-Xclang", c"-disable-llvm-passes", c"-Qunused-arguments"];
             let language = Some(numbers.language_llvm_ir);
             let bitcode =
                 act(comgr::ACTION_COMPILE_SOURCE_TO_BC, language, &code_generation_only, IR, BITCODE, input)?;

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
+use std::sync::Barrier;
 use std::{fs, io, thread};
 
 const RTLD_LAZY: c_int = 1;
@@ -62,13 +63,18 @@ pub fn confine(memory_bytes: c_ulong) {
 /// because a fork of the host keeps it open.
 pub fn exit_with_host(scratch: Option<PathBuf>) -> io::Result<()> {
     let host = parent_id();
+    static WATCHING: Barrier = Barrier::new(2);
     let watch = move || {
+        WATCHING.wait();
         let mut socket = PollFd { fd: 0, events: POLLRDHUP, revents: 0 };
         // SAFETY: one valid `pollfd` is passed.
         while unsafe { poll(&mut socket, 1, 1000) } <= 0 && parent_id() == host {}
         exit(scratch.as_deref())
     };
-    thread::Builder::new().spawn(watch).map(drop)
+    thread::Builder::new().spawn(watch)?;
+    // Starting a thread takes the loader's lock, which a library that hangs while loading never gives back.
+    WATCHING.wait();
+    Ok(())
 }
 
 /// Exits without running the compiler's destructors, which are slow at best.
