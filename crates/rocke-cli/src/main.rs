@@ -4,7 +4,10 @@
 //! status is 0, 1 for a failure and 2 for bad usage.
 
 mod arches;
+mod emulation;
+mod inspect;
 mod kernels;
+mod launch;
 mod report;
 
 use std::io::{self, Write};
@@ -16,6 +19,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "rocke", version)]
 enum Command {
+    /// Run any code object
+    Launch(launch::Args),
+    /// Show a code object's registers, LDS, spills, occupancy and instructions
+    Inspect(inspect::Args),
     /// List the known architectures
     Arches(arches::Args),
     /// List the kernel families and their settings
@@ -25,6 +32,8 @@ enum Command {
 impl Command {
     fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
         match self {
+            Self::Launch(args) => launch::run(args, out),
+            Self::Inspect(args) => inspect::run(args, out),
             Self::Arches(args) => arches::run(args, out),
             Self::Kernels(args) => kernels::run(args, out),
         }

@@ -50,3 +50,8 @@ pub fn bytes(count: u64) -> String {
     let scaled = format!("{:.1}", count as f64 / 1024f64.powi(power as i32));
     format!("{} {}", scaled.trim_end_matches(".0"), ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
 }
+
+/// Named counts as a JSON object, with keys in snake case.
+pub fn counts<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> serde_json::Value {
+    counts.into_iter().map(|(name, count)| (name.to_lowercase().replace(' ', "_"), count)).collect()
+}

@@ -4,6 +4,7 @@ pub mod files;
 
 pub use rocke_arch as arch;
 pub use rocke_arch::Scalar;
+pub use rocke_emu as emu;
 pub use rocke_fusion as fusion;
 pub use rocke_fusion::HostTensor;
 pub use rocke_ir as ir;

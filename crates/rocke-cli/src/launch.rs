@@ -1,0 +1,191 @@
+//! `rocke launch`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::bail;
+use rocke::files::{TensorFiles, read_tensor};
+use rocke::object::CodeObject;
+use rocke::runtime::{Arg, Buffer, Device};
+use rocke::{HostTensor, Scalar};
+use serde_json::json;
+
+use crate::inspect::{Dim3, read_object};
+use crate::{emulation, report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The code object
+    #[arg(value_name = "FILE.hsaco")]
+    file: PathBuf,
+    /// hip:N or emu:ARCH [default: the first real GPU]
+    #[arg(long)]
+    device: Option<String>,
+    /// Workgroups along each axis; an axis left out is 1
+    #[arg(long, value_name = "X,Y,Z")]
+    grid: Dim3,
+    /// Threads of a workgroup along each axis
+    #[arg(long, value_name = "X,Y,Z")]
+    block: Dim3,
+    /// The kernel to run, if the file has several
+    #[arg(long)]
+    kernel: Option<String>,
+    /// Dynamic LDS for each workgroup
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    lds: u32,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// The kernel's arguments: in:FILE.npy[:TYPE], out:FILE.npy:TYPE:COUNT, TYPE:VALUE or null
+    ///
+    /// An input is passed as it is stored, or converted if a type follows it. An output starts as zeros.
+    #[arg(value_name = "ARG")]
+    arguments: Vec<Argument>,
+    #[command(flatten)]
+    emulation: emulation::Args,
+}
+
+#[derive(Clone)]
+enum Argument {
+    In { path: PathBuf, convert: Option<Scalar> },
+    Out { path: PathBuf, dtype: Scalar, count: u64 },
+    Value(Arg<'static>),
+}
+
+pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
+    let object = read_object(&args.file)?;
+    let kernel = args.kernel.as_deref().map_or_else(|| only_kernel(&object), Ok)?;
+    let device = Device::open(args.device.as_deref())?;
+    args.emulation.apply(&device)?;
+    let function = device.load(&object)?.foreign_function(kernel, args.block.0, args.lds)?;
+
+    let mut files = TensorFiles::default();
+    let mut buffers = Vec::new();
+    for (index, argument) in args.arguments.iter().enumerate() {
+        if let Argument::Out { path, .. } = argument {
+            files.reserve(path, &output_name(index))?;
+        }
+        buffers.push(argument.buffer(&device)?);
+    }
+    let pairs = || args.arguments.iter().zip(&buffers);
+    let values = pairs().map(|(argument, buffer)| match argument {
+        Argument::Value(value) => *value,
+        _ => buffer.into(),
+    });
+    let stream = device.default_stream();
+    stream.launch(&function, args.grid.0, &values.collect::<Vec<_>>())?;
+    stream.synchronize()?;
+
+    let mut outputs = std::collections::HashMap::new();
+    for (index, (argument, buffer)) in pairs().enumerate() {
+        if let Argument::Out { dtype, count, .. } = *argument {
+            outputs.insert(output_name(index), HostTensor::from_bytes(dtype, &[count], buffer.to_vec()?)?);
+        }
+    }
+    files.write(|name| &outputs[name])?;
+
+    let profile = device.emulator().and_then(|emulator| emulator.take_profiles().pop());
+    if args.json {
+        let report = json!({
+            "kernel": kernel,
+            "device": device.name().to_string(),
+            "grid": args.grid.0,
+            "block": args.block.0,
+            "profile": profile.as_ref().map(emulation::profile_json),
+        });
+        return report::json(out, &report);
+    }
+    profile.map_or(Ok(()), |profile| Ok(emulation::write_profile(out, &profile)?))
+}
+
+fn only_kernel(object: &CodeObject) -> anyhow::Result<&str> {
+    let names: Vec<_> = object.kernels().iter().map(|kernel| &*kernel.name).collect();
+    match names[..] {
+        [name] => Ok(name),
+        [] => bail!("the code object has no kernel"),
+        _ => bail!(
+            "the code object has several kernels: {}\nhelp: choose one with `--kernel`",
+            names.join(", ")
+        ),
+    }
+}
+
+/// What an output is called in a `.safetensors` file.
+fn output_name(index: usize) -> String {
+    format!("arg{}", index + 1)
+}
+
+impl Argument {
+    /// The memory that it needs, which for a value is none.
+    fn buffer(&self, device: &Device) -> anyhow::Result<Buffer> {
+        Ok(match self {
+            Self::In { path, convert } => {
+                let stored = read_tensor(path, None)?;
+                device.upload(convert.map(|dtype| stored.cast(dtype)).unwrap_or(stored).bytes())?
+            }
+            Self::Out { dtype, count, .. } => {
+                let buffer = device.alloc(count.saturating_mul(dtype.bytes().into()) as usize)?;
+                device.default_stream().fill(&buffer, 0)?;
+                buffer
+            }
+            Self::Value(_) => device.alloc(0)?,
+        })
+    }
+}
+
+/// Fields are taken from the right, so that a path may hold colons.
+impl FromStr for Argument {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
+        match (&*kind.trim().to_ascii_lowercase(), rest) {
+            ("null", "") => Ok(Self::Value(Arg::NULL)),
+            (_, "") => {
+                Err("write in:FILE.npy, out:FILE.npy:TYPE:COUNT, TYPE:VALUE (such as i32:7) or null".into())
+            }
+            ("in", _) => {
+                Ok(match rest.rsplit_once(':').and_then(|(path, ty)| Some((path, ty.parse().ok()?))) {
+                    Some((path, dtype)) => Self::In { path: path.into(), convert: Some(dtype) },
+                    None => Self::In { path: rest.into(), convert: None },
+                })
+            }
+            ("out", _) => {
+                let &[count, dtype, path] = &*rest.rsplitn(3, ':').collect::<Vec<_>>() else {
+                    return Err("an output is out:FILE.npy:TYPE:COUNT, such as out:y.npy:f32:1024".into());
+                };
+                let count =
+                    count.trim().parse().map_err(|_| format!("`{count}` is not a number of elements"))?;
+                Ok(Self::Out { path: path.into(), dtype: scalar_type(dtype.trim())?, count })
+            }
+            (ty, value) => number(ty, value.trim()).map(Self::Value),
+        }
+    }
+}
+
+fn scalar_type(name: &str) -> Result<Scalar, String> {
+    name.parse().map_err(|error| format!("{error}"))
+}
+
+/// `value` as a `ty`, which may also be unsigned. A value that the type cannot hold is refused.
+fn number(ty: &str, value: &str) -> Result<Arg<'static>, String> {
+    let signed = ty
+        .strip_prefix('u')
+        .map(|width| if width.starts_with('i') { width.into() } else { format!("i{width}") });
+    let dtype = signed.as_deref().and_then(|name| name.parse().ok()).map_or_else(|| scalar_type(ty), Ok)?;
+    let bits = if dtype.is_float() {
+        let fits = |number: &f64| !number.is_finite() || dtype.round(*number).is_finite();
+        value.parse().ok().filter(fits).map(|number| dtype.encode(number))
+    } else if dtype == Scalar::Bool {
+        ["false", "true", "0", "1"]
+            .iter()
+            .position(|word| word.eq_ignore_ascii_case(value))
+            .map(|at| at as u64 % 2)
+    } else {
+        let least = if signed.is_some() { 0 } else { -1i128 << (dtype.bits() - 1) };
+        let range = least..least + (1 << dtype.bits());
+        value.parse().ok().filter(|number| range.contains(number)).map(|number: i128| number as u64)
+    };
+    bits.map(|bits| Arg::scalar(dtype, bits)).ok_or_else(|| format!("`{value}` is not a value of type {ty}"))
+}
