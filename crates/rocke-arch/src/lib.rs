@@ -31,5 +31,5 @@ pub use atom::{Atom, Evidence, Layout};
 pub use flavor::{Flavor, UnknownFlavor};
 pub use occupancy::{Limiter, Occupancy, Resources};
 pub use scalar::{Scalar, UnknownScalar};
-pub use signature::{Access, Param, ParamKind, Signature};
+pub use signature::{Access, PTX_DYNAMIC_LDS_NOTE, Param, ParamKind, Signature};
 pub use target::{ArchError, Target, validate_arch};

@@ -1,4 +1,4 @@
-//! The facts themselves, from the ISA guides and LLVM's AMDGPU usage notes.
+//! The facts themselves, from the ISA guides, LLVM's AMDGPU usage notes and the CUDA programming guide.
 
 use crate::atom::{self, Atom};
 use crate::occupancy::Unit;
@@ -35,6 +35,7 @@ pub(crate) static ARCHES: &[Arch] = &[
     Arch(&GFX1201),
     Arch(&Facts { unit: SMALL_WGP, ..GFX1100.sibling("gfx11-generic", 0x54, 60) }),
     Arch(&GFX1201.sibling("gfx12-generic", 0x59, 64)),
+    Arch(&SM_90),
 ];
 
 const KIB: u32 = 1024;
@@ -132,6 +133,31 @@ const GFX1201: Facts = Facts {
     caps: AMD.union(Caps::FP8_OCP).union(Caps::NAN_MIN_MAX),
     atoms: atom::RDNA4,
     ..GFX1100.sibling("gfx1201", 0x4e, 64)
+};
+
+const SM_90: Facts = Facts {
+    name: "sm_90",
+    products: &["H100", "H200"],
+    isa: Isa::Hopper,
+    elf_mach: None,
+    generic: None,
+    wave_size: 32,
+    lds_bytes: 227 * KIB,
+    lds_banks: 32,
+    max_vgprs: 255,
+    typical_compute_units: 132,
+    chiplets: 1,
+    unit: Unit {
+        waves_per_simd: 16,
+        vgprs: 512,
+        vgpr_granule: 8,
+        sgprs: None,
+        lds_bytes: 228 * KIB,
+        lds_granule: 128,
+        workgroups: 32,
+    },
+    caps: Caps::FP8_OCP.union(Caps::BF16_CONVERT).union(Caps::NAN_MIN_MAX),
+    atoms: atom::HOPPER,
 };
 
 impl Facts {

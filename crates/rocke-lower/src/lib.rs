@@ -1,4 +1,4 @@
-//! Lowers verified kernels to AMDGPU LLVM IR text.
+//! Lowers verified kernels to AMDGPU LLVM IR text, or to PTX for NVIDIA GPUs.
 //!
 //! ```
 //! use rocke_arch::validate_arch;
@@ -21,6 +21,8 @@
 #![forbid(unsafe_code)]
 
 mod llvm;
+mod ptx;
 
 pub use llvm::{llvm_ir, llvm_ir_with_lines};
+pub use ptx::ptx;
 pub use rocke_arch::Flavor;

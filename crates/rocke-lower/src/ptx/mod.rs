@@ -1,0 +1,186 @@
+//! The PTX module around a kernel, and the choice of lowering for each op.
+//!
+//! The driver's compiler allocates registers and removes copies, so this prints plainly and leaves both to it.
+
+mod arithmetic;
+mod control;
+mod convert;
+mod lanes;
+mod memory;
+mod values;
+mod writer;
+
+use rocke_arch::{Arch, ParamKind, Vendor};
+use rocke_ir::{Axis, Effect, Inst, Kernel, Opcode, Region, Value, Verified};
+
+use self::lanes::Active;
+use self::values::Held;
+use self::writer::{Class, Writer, emit, list};
+
+/// The kernel as a PTX module, for the CUDA driver to compile.
+///
+/// # Panics
+///
+/// If the kernel was not verified for an NVIDIA architecture.
+pub fn ptx(kernel: &Verified) -> String {
+    let verified = kernel.expanded();
+    let (kernel, arch) = (verified.kernel(), verified.arch());
+    assert_eq!(arch.vendor(), Vendor::Nvidia, "PTX is for NVIDIA architectures, and {arch} is not one");
+    let mut lowerer =
+        Lowerer { kernel, arch, out: Writer::default(), values: Vec::new(), active: Active::All };
+
+    let signature = kernel.signature();
+    let mut params = Vec::new();
+    for (index, (&value, param)) in kernel.body().params.iter().zip(&signature.params).enumerate() {
+        let (ty, bits, out) = (kernel.ty(value), 8 * param.kind.bytes(), &mut lowerer.out);
+        params.push(format!("\n  .param .u{bits} $p{index}"));
+        let mut reg = emit!(out, Class::of(ty.elem()) => "ld.param.u{bits}", "[$p{index}]");
+        if matches!(param.kind, ParamKind::Pointer { .. }) {
+            reg = emit!(out, Class::B64 => "cvta.to.global.u64", "{reg}");
+        }
+        lowerer.define(value, Held::of(ty, [reg]).uniform_if(true));
+    }
+    lowerer.region(kernel.body());
+
+    let threads: u32 = signature.block.iter().product();
+    let occupancy = kernel.min_waves_per_simd().map(|waves| {
+        const SIMDS: u32 = 4;
+        format!(".minnctapersm {}\n", (waves * SIMDS).div_ceil(threads.div_ceil(arch.wave_size())))
+    });
+    format!(
+        ".version 8.0\n.target {arch}\n.address_size 64\n\n{shared}\
+         .visible .entry {name}({params}\n)\n.reqntid {block}\n{occupancy}{{\n{body}  ret;\n}}\n",
+        name = signature.name,
+        params = params.join(","),
+        block = list(&signature.block),
+        occupancy = occupancy.unwrap_or_default(),
+        shared = lowerer.out.shared_array(),
+        body = lowerer.out.finish(),
+    )
+}
+
+struct Lowerer<'a> {
+    kernel: &'a Kernel,
+    arch: Arch,
+    out: Writer,
+    values: Vec<Option<Held>>,
+    /// The lanes that run the region being lowered.
+    active: Active,
+}
+
+impl Lowerer<'_> {
+    fn define(&mut self, value: Value, held: Held) {
+        let index = value.as_u32() as usize;
+        if self.values.len() <= index {
+            self.values.resize(index + 1, None);
+        }
+        self.values[index] = Some(held);
+    }
+
+    fn operands(&self, values: &[Value]) -> Vec<Held> {
+        let held = |value: &Value| self.values[value.as_u32() as usize].clone();
+        values.iter().map(|value| held(value).expect("verified to be defined first")).collect()
+    }
+
+    /// Lowers the region's code, and gives what it yields.
+    fn region(&mut self, region: &Region) -> Vec<Held> {
+        for inst in self.kernel.insts(region) {
+            let args = self.operands(&inst.args);
+            match inst.results[..] {
+                [result] if inst.regions.is_empty() => {
+                    let held = self.expression(inst, &args);
+                    self.define(result, held.uniform_if(is_uniform(inst, &args)));
+                }
+                _ => self.statement(inst, &args),
+            }
+        }
+        self.operands(&region.yields)
+    }
+
+    fn expression(&mut self, inst: &Inst, args: &[Held]) -> Held {
+        use Opcode::*;
+
+        let (ty, out, active) = (self.kernel.ty(inst.results[0]), &mut self.out, self.active);
+        let mut index = |name| {
+            let axis = inst.keyword::<Axis>(0).name();
+            Held::of(ty, [emit!(out, Class::B32 => "mov.u32", "%{name}.{axis}")])
+        };
+        match inst.op {
+            Const => Held::constant(out, ty, inst.imms[0]),
+            ThreadId => index("tid"),
+            BlockId => index("ctaid"),
+            GridSize => index("nctaid"),
+            LaneId => Held::of(ty, [emit!(out, Class::B32 => "mov.u32", "%laneid")]),
+
+            Add | Sub | Mul | MulHi | Sdiv | Udiv | Srem | Urem | Smin | Smax | Umin | Umax => {
+                arithmetic::integer(out, inst.op, args)
+            }
+            Shl | Lshr | Ashr => arithmetic::shift(out, inst.op, &args[0], &args[1]),
+            And | Or | Xor => arithmetic::bitwise(out, inst.op, args),
+            Popcount | Clz => arithmetic::count_bits(out, inst.op, &args[0]),
+            Icmp => arithmetic::compare_integers(out, inst.keyword(0), args),
+            Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fneg | Fabs | CopySign | Fmin | Fmax | FminNum
+            | FmaxNum | Floor | Ceil | Trunc | Round | FastRecip | FastRsqrt | FastExp2 => {
+                arithmetic::float(out, inst.op, args)
+            }
+            Fcmp => arithmetic::compare_floats(out, inst.keyword(0), args),
+
+            Select => arithmetic::select(out, &args[0], &args[1], &args[2]),
+            Convert | ConvertUnsigned => convert::convert(out, &args[0], ty, inst.op == Convert),
+            Bitcast => args[0].bitcast(out, ty),
+            Splat => Held::new(ty, vec![args[0].parts[0]; ty.count() as usize]),
+            Concat => Held::new(ty, args.iter().flat_map(|piece| piece.parts.iter().copied()).collect()),
+            Slice => args[0].slice(inst.imms[0] as u32, ty.count()),
+
+            Lds => Held::of(ty, [out.shared(inst.imms[0], inst.imms[1])]),
+            Offset => Held::of(ty, [memory::offset(out, args[0].reg(), args[1].reg())]),
+            Load => memory::Place::at(&args[0]).load(out, inst, ty),
+            Atomic | CompareSwap => memory::atomic(out, inst, args),
+            Buffer => Held::of(ty, [args[0].reg(), args[1].reg()]),
+            BufferLoad => memory::Place::in_buffer(out, &args[0], &args[1]).load(out, inst, ty),
+
+            Shuffle => lanes::shuffle(out, active, "idx", &args[0], args[1].reg()),
+            ShuffleXor => lanes::shuffle(out, active, "bfly", &args[0], inst.imms[0]),
+            FirstLane => lanes::first_lane(out, active, &args[0]),
+            Ballot => {
+                let bits = active.ballot(out, args[0].reg());
+                Held::of(ty, [emit!(out, Class::B64 => "cvt.u64.u32", "{bits}")])
+            }
+            Matrix => {
+                let atom = self.arch.atom(self.kernel.symbol(inst.imms[0])).expect("verified to exist");
+                lanes::matrix(out, atom, args)
+            }
+
+            Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
+                unreachable!("expanded")
+            }
+            ScheduleBarrier | ScheduleGroup | SetPriority => unreachable!("verified to be absent"),
+            Store | BufferStore | Fence | Barrier | If | For | Loop => unreachable!("lowered as a statement"),
+        }
+    }
+
+    fn statement(&mut self, inst: &Inst, args: &[Held]) {
+        let out = &mut self.out;
+        match inst.op {
+            Opcode::Store => memory::Place::at(&args[0]).store(out, inst, &args[1]),
+            Opcode::BufferStore => {
+                memory::Place::in_buffer(out, &args[0], &args[1]).store(out, inst, &args[2])
+            }
+            Opcode::Fence => emit!(out, "fence.acq_rel.{}", memory::scope(inst.keyword(1))),
+            Opcode::Barrier => emit!(out, "bar.sync 0"),
+            Opcode::If => self.branch(inst, &args[0]),
+            Opcode::For => self.counted_loop(inst, args),
+            Opcode::Loop => self.open_loop(inst, args),
+            op => unreachable!("`{}` is not a statement of this target", op.info().name),
+        }
+    }
+}
+
+/// Whether the result is known to be the same in every active lane.
+fn is_uniform(inst: &Inst, args: &[Held]) -> bool {
+    match inst.op {
+        Opcode::ThreadId | Opcode::LaneId => false,
+        Opcode::FirstLane | Opcode::Ballot => true,
+        op => op.info().effect == Effect::Pure && args.iter().all(|arg| arg.is_uniform),
+    }
+}

@@ -1,0 +1,138 @@
+//! Every op, in every type that the verifier lets through.
+
+use rocke_arch::{Access, Arch, ParamKind, Scalar};
+use rocke_ir::{Axis, Builder, ImmKind, OpInfo, Opcode, Rule, Space, Type, Val, Verified, verify};
+use rocke_lower::ptx;
+
+use crate::assemble;
+
+fn hopper() -> Arch {
+    rocke_arch::validate_arch(Some("sm_90")).unwrap().arch()
+}
+
+/// A value that the assembler cannot know.
+fn unknown<'k>(memory: Val<'k>, ty: Type) -> Val<'k> {
+    match ty {
+        Type::Ptr(Space::Global) => memory,
+        Type::Ptr(Space::Lds) => memory.builder().lds(Scalar::I32, 64),
+        Type::Buffer => memory.buffer(unknown(memory, Type::I32)),
+        Type::Data(Scalar::Bool, _) => unknown(memory, ty.with_elem(Scalar::I8)).ne(0),
+        Type::Data(_, len) => memory.load(ty.with_count(len.next_power_of_two())).slice(0, len),
+    }
+}
+
+fn apply<'k>(memory: Val<'k>, op: Opcode, (imms, args, result): &Form) {
+    let (k, args) = (memory.builder(), args.iter().map(|&ty| unknown(memory, ty)).collect::<Vec<_>>());
+    match result.map(|ty| k.op(op, imms, &args, ty)) {
+        None => k.effect(op, imms, &args),
+        Some(value) if value.ty().elem() == Scalar::Bool => memory.store(value.at(0).to(Scalar::I8)),
+        Some(value) if matches!(value.ty(), Type::Data(..)) => memory.store(value.at(0)),
+        Some(_) => {}
+    }
+}
+
+/// Immediates, operand types and result type.
+type Form = (Vec<u64>, Vec<Type>, Option<Type>);
+
+fn candidates(op: &OpInfo) -> Vec<Form> {
+    let (global, lds, int) = (Type::Ptr(Space::Global), Type::Ptr(Space::Lds), Type::I32);
+    let mut forms = Vec::new();
+    for ty in Scalar::ALL.into_iter().flat_map(|elem| [1, 3, 4].map(|len| Type::Data(elem, len))) {
+        let (test, one) = (ty.with_elem(Scalar::Bool), ty.with_count(1));
+        let mut shapes = vec![(vec![ty, ty], Some(test)), (vec![ty, int], Some(ty)), (vec![one], Some(ty))];
+        shapes.extend((0..4).map(|operands| (vec![ty; operands], Some(ty))));
+        shapes.extend([test, Type::BOOL].map(|condition| (vec![condition, ty, ty], Some(ty))));
+        for elem in Scalar::ALL {
+            let same_size = Type::Data(elem, ty.bytes().div_ceil(elem.bytes()));
+            shapes.extend([ty.with_elem(elem), same_size].map(|result| (vec![ty], Some(result))));
+        }
+        for place in [vec![global], vec![lds], vec![Type::Buffer, int]] {
+            shapes.push(([&place[..], &[ty]].concat(), None));
+            shapes.extend((0..3).map(|values| ([place.clone(), vec![ty; values]].concat(), Some(ty))));
+        }
+        shapes.push((Vec::new(), None));
+        for (args, result) in shapes {
+            // The first immediate takes every word, and the others follow it as far as they go.
+            let rounds =
+                op.imms.first().map_or(1, |kind| if let ImmKind::Word(all) = kind { all.len() } else { 2 });
+            for round in 0..rounds as u64 {
+                let imm = |kind: &ImmKind| match kind {
+                    ImmKind::Word(words) => round % words.len() as u64,
+                    ImmKind::Align => 1 << (4 * round),
+                    _ => round,
+                };
+                forms.push((op.imms.iter().map(imm).collect(), args.clone(), result));
+            }
+        }
+    }
+    forms.sort_by_cached_key(|form| format!("{form:?}"));
+    forms.dedup();
+    forms
+}
+
+fn kernel(name: &str, body: impl FnOnce(Val<'_>)) -> Option<Verified> {
+    let k = Builder::new(name, [64, 1, 1]);
+    body(k.param("memory", ParamKind::pointer(Scalar::I8, Access::ReadWrite)));
+    verify(k.finish(), hopper()).ok()
+}
+
+#[test]
+fn every_op_assembles_in_every_type() {
+    // These make or need other values, and are met on the way or in the tests below.
+    let is_indirect = |rule| {
+        matches!(
+            rule,
+            Rule::Lds | Rule::Offset | Rule::Buffer | Rule::Matrix | Rule::If | Rule::For | Rule::Loop
+        )
+    };
+    let direct = |op: &&OpInfo| hopper().has(op.caps) && !op.opcode.is_composite() && !is_indirect(op.rule);
+    for op in Opcode::table().iter().filter(direct) {
+        let mut forms = candidates(op);
+        forms.retain(|form| kernel("trial", |memory| apply(memory, op.opcode, form)).is_some());
+        assert!(!forms.is_empty(), "no form of `{}` was found", op.name);
+        // Many ops share their name with a PTX instruction, which must not trouble a kernel that is called so.
+        let all = kernel(op.name, |memory| forms.iter().for_each(|form| apply(memory, op.opcode, form)));
+        if assemble(&ptx(&all.unwrap())).is_none() {
+            return;
+        }
+    }
+}
+
+#[test]
+fn every_atom_assembles() {
+    for atom in hopper().atoms() {
+        let kernel = kernel(atom.name, |memory| {
+            let operands = [(atom.a, atom.a_layout), (atom.b, atom.b_layout), (atom.acc, atom.acc_layout)];
+            let [a, b, c] = operands.map(|(elem, layout)| unknown(memory, Type::Data(elem, layout.slots())));
+            memory.store(memory.builder().matrix(atom, a, b, c));
+        });
+        assemble(&ptx(&kernel.unwrap()));
+    }
+}
+
+#[test]
+fn all_of_the_lds_can_be_declared() {
+    let kernel = kernel("large", |memory| {
+        let k = memory.builder();
+        let place = k.lds(Scalar::I8, hopper().lds_bytes()).offset(k.thread_id(Axis::X));
+        memory.store(place.load(Scalar::I8));
+    });
+    assemble(&ptx(&kernel.unwrap()));
+}
+
+#[test]
+fn lanes_are_tracked_only_where_a_wave_can_split() {
+    for (splits, ballots) in [(false, 0), (true, 3)] {
+        let kernel = kernel("nested", |memory| {
+            let k = memory.builder();
+            let bound = if splits { k.lane_id() } else { k.block_id(Axis::X) };
+            k.when(bound.gt(3), || {
+                let sum = k.for_range(0, bound, 1, &[bound], |_, sum| vec![sum[0] + sum[0].first_lane()]);
+                memory.store(sum[0]);
+            });
+        });
+        let text = ptx(&kernel.unwrap());
+        assert_eq!(text.matches("vote.sync.ballot").count(), ballots, "{text}");
+        assemble(&text);
+    }
+}
