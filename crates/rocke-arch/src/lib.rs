@@ -19,6 +19,7 @@
 
 mod arch;
 mod atom;
+mod banking;
 mod flavor;
 mod occupancy;
 mod scalar;
@@ -28,6 +29,7 @@ mod target;
 
 pub use arch::{Arch, Caps, Isa, Vendor, known_arches};
 pub use atom::{Atom, Evidence, Layout};
+pub use banking::Banking;
 pub use flavor::{Flavor, UnknownFlavor};
 pub use occupancy::{Limiter, Occupancy, Resources};
 pub use scalar::{Scalar, UnknownScalar};
