@@ -74,6 +74,27 @@ impl Size {
         }
     }
 
+    /// The value of a size, stride or offset. These are negative only where there is no element to count.
+    pub(crate) fn count(&self, sizes: &Sizes) -> u64 {
+        self.eval(sizes).max(0) as u64
+    }
+
+    pub(crate) fn eval_all(list: &[Self], sizes: &Sizes) -> Vec<u64> {
+        list.iter().map(|size| size.count(sizes)).collect()
+    }
+
+    /// Where this is `a*X + b` for one unbound name `X`, the binding that brings it nearest to `value`.
+    pub(crate) fn solve(&self, value: u64, sizes: &Sizes) -> Option<(String, u64)> {
+        let mut unbound = Vec::new();
+        self.for_each_name(&mut |name| unbound.extend((!sizes.contains_key(name)).then(|| name.to_owned())));
+        let [name] = <[String; 1]>::try_from(unbound).ok().filter(|_| self.is_polynomial())?;
+        let mut at_one = sizes.clone();
+        at_one.insert(name.clone(), 1);
+        let (b, value) = (self.eval(sizes), i64::try_from(value).unwrap_or(i64::MAX));
+        let solution = value.saturating_sub(b).checked_div(self.eval(&at_one).saturating_sub(b))?;
+        Some((name, solution.max(0) as u64))
+    }
+
     pub(crate) fn product<'a>(sizes: impl IntoIterator<Item = &'a Self>) -> Self {
         sizes.into_iter().fold(Self::ONE, |product, size| &product * size)
     }

@@ -184,7 +184,8 @@ impl Term {
         nodes.into_iter().flatten()
     }
 
-    pub(crate) fn map_operands(self, new: impl Fn(Node) -> Node) -> Term {
+    /// The same term over other operands.
+    pub fn map_operands(self, new: impl Fn(Node) -> Node) -> Term {
         match self {
             Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product => self,
             Term::Unary(op, a) => Term::Unary(op, new(a)),

@@ -1,0 +1,395 @@
+//! The tensor graph: typed nodes in the order in which they were written.
+
+mod bind;
+mod builder;
+mod compute;
+mod views;
+
+use std::fmt;
+
+use indexmap::{IndexMap, IndexSet};
+use rocke_arch::Scalar;
+use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp, View};
+
+pub use bind::BindError;
+pub use builder::{GraphBuilder, GraphError, Operand, Tensor};
+
+use crate::Size;
+use crate::size::{bracketed, joined};
+
+/// The most operations in a graph.
+pub const MAX_NODES: usize = 1_000_000;
+/// The most axes of a tensor.
+pub const MAX_RANK: usize = 8;
+/// The most elements in a tensor, or along one of its axes.
+pub const MAX_ELEMENTS: u64 = 1 << 48;
+/// Bounds the work of multiplying sizes out, and the depth of nested ones.
+const MAX_SIZE_LENGTH: usize = 256;
+
+/// A computation on tensors, whose sizes may be named and bound later.
+///
+/// Get one from a [`GraphBuilder`] or [`Graph::parse`]. It is always well typed. `Display` gives its text form.
+#[derive(Clone, Debug)]
+pub struct Graph {
+    pub(crate) name: String,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) inputs: IndexMap<String, NodeId>,
+    pub(crate) outputs: IndexMap<String, NodeId>,
+    pub(crate) size_names: IndexSet<String>,
+    conditions: Vec<Condition>,
+}
+
+/// An element type and a shape.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorType {
+    /// The element type.
+    pub dtype: Scalar,
+    /// The size of each axis.
+    pub shape: Vec<Size>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct NodeId(u32);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub op: Op,
+    pub args: Vec<NodeId>,
+    pub ty: TensorType,
+    /// The variable that first held it. Several nodes can have the same one.
+    pub name: Option<String>,
+    /// Whether it was computed from plain numbers alone, and so has no say in type promotion.
+    pub is_number: bool,
+}
+
+/// Pointwise operands broadcast, and axes are counted from zero. A result's type is in its node.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Op {
+    Input,
+    Constant(f64),
+    SizeValue(Size),
+    Unary(UnaryOp),
+    Binary(BinaryOp),
+    Where,
+    Cast,
+    Reduce { kind: Reduction, dims: Vec<usize>, keepdim: bool },
+    Softmax { dim: usize, log: bool },
+    Norm(Norm),
+    Matmul,
+    Reshape,
+    Expand,
+    Permute(Vec<usize>),
+    Slice(Box<Slice>),
+    Cat { dim: usize },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reduction {
+    Fold(ReduceOp),
+    Mean,
+    Var { correction: f64 },
+    LogSumExp,
+}
+
+/// RMSNorm or LayerNorm over the last `axes` axes. The weight and the bias follow the operand, where present.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Norm {
+    pub centred: bool,
+    pub axes: usize,
+    pub eps: f64,
+    pub weight: bool,
+    pub bias: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Slice {
+    pub dim: usize,
+    /// The start and the stop as they were written.
+    pub bounds: [Option<Size>; 2],
+    pub first: Size,
+    pub step: i64,
+}
+
+/// Something about sizes that only a binding can settle.
+#[derive(Clone, Debug)]
+struct Condition {
+    /// Must not be negative.
+    slack: Size,
+    /// Whether the slack must be zero.
+    exact: bool,
+    otherwise: String,
+}
+
+/// A node, or the reason why it would not be well typed.
+pub(crate) type Typed<T = NodeId> = Result<T, String>;
+
+impl Graph {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name and type of each input, in order.
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = (&str, &TensorType)> {
+        self.inputs.iter().map(|(name, &id)| (name.as_str(), self.ty(id)))
+    }
+
+    /// The name and type of each output, in order.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, &TensorType)> {
+        self.outputs.iter().map(|(name, &id)| (name.as_str(), self.ty(id)))
+    }
+
+    /// The named sizes, in the order in which the inputs mention them.
+    pub fn size_names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.size_names.iter().map(String::as_str)
+    }
+
+    pub(crate) fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            nodes: Vec::new(),
+            inputs: IndexMap::new(),
+            outputs: IndexMap::new(),
+            size_names: IndexSet::new(),
+            conditions: Vec::new(),
+        }
+    }
+
+    pub(crate) fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+
+    pub(crate) fn ty(&self, id: NodeId) -> &TensorType {
+        &self.node(id).ty
+    }
+
+    pub(crate) fn shape(&self, id: NodeId) -> &[Size] {
+        &self.ty(id).shape
+    }
+
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index as u32), node))
+    }
+
+    /// How often each node is an output or an operand of a node that an output needs.
+    pub(crate) fn use_counts(&self) -> Vec<u32> {
+        let mut uses = vec![0; self.nodes.len()];
+        self.outputs.values().for_each(|id| uses[id.index()] += 1);
+        for (id, node) in self.iter().rev() {
+            if uses[id.index()] > 0 {
+                node.args.iter().for_each(|arg| uses[arg.index()] += 1);
+            }
+        }
+        uses
+    }
+
+    /// What reports call a node.
+    pub(crate) fn label(&self, id: NodeId) -> String {
+        let node = self.node(id);
+        node.name.clone().unwrap_or_else(|| format!("{}_{}", node.op.name(), id.0))
+    }
+
+    pub(crate) fn set_name(&mut self, id: NodeId, name: &str) {
+        self.nodes[id.index()].name.get_or_insert_with(|| name.to_owned());
+    }
+
+    pub(crate) fn add_input(&mut self, name: &str, dtype: Scalar, shape: Vec<Size>) -> Typed {
+        check_identifier(name)?;
+        let mut names = Vec::new();
+        shape.iter().for_each(|size| size.for_each_name(&mut |name| names.push(name.to_owned())));
+        names.iter().try_for_each(|name| check_identifier(name))?;
+        self.size_names.extend(names.iter().cloned());
+        if self.inputs.contains_key(name) {
+            return Err(format!("there are two inputs called `{name}`"));
+        }
+        let is_both =
+            |it: &&str| self.size_names.contains(*it) && (*it == name || self.inputs.contains_key(*it));
+        if let Some(both) = names.iter().map(String::as_str).chain([name]).find(is_both) {
+            return Err(format!("`{both}` names both an input and a size; rename one"));
+        }
+        self.require_valid_sizes(&shape)?;
+        let id = self.push(Op::Input, &[], dtype, shape)?;
+        self.inputs.insert(name.to_owned(), id);
+        self.set_name(id, name);
+        Ok(id)
+    }
+
+    pub(crate) fn add_output(&mut self, name: &str, id: NodeId) -> Typed<()> {
+        check_identifier(name)?;
+        self.set_name(id, name);
+        match self.outputs.insert(name.to_owned(), id) {
+            Some(_) => Err(format!("there are two outputs called `{name}`")),
+            None => Ok(()),
+        }
+    }
+
+    fn push(&mut self, op: Op, args: &[NodeId], dtype: Scalar, shape: Vec<Size>) -> Typed {
+        if self.nodes.len() >= MAX_NODES {
+            return Err(format!("the graph is over the limit of {MAX_NODES} operations"));
+        }
+        if !View::DTYPES.contains(&dtype) {
+            return Err(format!("graphs do not support {dtype}; their types are {}", joined(View::DTYPES)));
+        }
+        check_shape(&shape)?;
+        let is_number = match op {
+            Op::Constant(_) | Op::SizeValue(_) => true,
+            Op::Unary(_) | Op::Binary(_) => args.iter().all(|&arg| self.node(arg).is_number),
+            _ => false,
+        };
+        self.nodes.push(Node {
+            op,
+            args: args.to_vec(),
+            ty: TensorType { dtype, shape },
+            name: None,
+            is_number,
+        });
+        Ok(NodeId(self.nodes.len() as u32 - 1))
+    }
+
+    /// Requires `a == b`: now where their form settles it, else when sizes are bound.
+    fn require_equal(&mut self, a: &Size, b: &Size, otherwise: impl FnOnce(&Self) -> String) -> Typed<()> {
+        if a != b {
+            let otherwise = otherwise(self);
+            if a.is_polynomial() && b.is_polynomial() {
+                return Err(otherwise);
+            }
+            self.conditions.push(Condition { slack: a - b, exact: true, otherwise });
+        }
+        Ok(())
+    }
+
+    /// Requires `slack >= 0`: now where its form settles it, else when sizes are bound.
+    pub(crate) fn require_not_negative(
+        &mut self,
+        slack: Size,
+        otherwise: impl FnOnce() -> String,
+    ) -> Typed<()> {
+        if !slack.is_never_negative() {
+            if slack.is_never_positive() {
+                return Err(otherwise());
+            }
+            self.conditions.push(Condition { slack, exact: false, otherwise: otherwise() });
+        }
+        Ok(())
+    }
+
+    fn require_declared(&self, size: &Size) -> Typed<()> {
+        let mut unknown = None;
+        size.for_each_name(&mut |name| {
+            if !self.size_names.contains(name) {
+                unknown = Some(format!("the size `{name}` is in no input's shape"));
+            }
+        });
+        unknown.map_or(Ok(()), Err)
+    }
+
+    fn require_valid_sizes(&mut self, shape: &[Size]) -> Typed<()> {
+        check_shape(shape)?;
+        shape.iter().try_for_each(|size| {
+            self.require_declared(size)?;
+            self.require_not_negative(size.clone(), || format!("the size {size} is negative"))
+        })
+    }
+
+    /// The axis that PyTorch's `dim` names among `rank` axes.
+    fn axis(dim: i64, rank: usize) -> Typed<usize> {
+        let rank = rank as i64;
+        match dim {
+            _ if (-rank..rank).contains(&dim) => Ok(dim.rem_euclid(rank) as usize),
+            _ if rank == 0 => Err(format!("dim {dim} is out of range: the tensor has no axes")),
+            _ => Err(format!("dim {dim} is out of range: it must be from {} to {}", -rank, rank - 1)),
+        }
+    }
+
+    /// The distinct axes that `dims` name.
+    fn axes(dims: &[i64], rank: usize) -> Typed<Vec<usize>> {
+        let mut axes = Vec::new();
+        for &dim in dims {
+            let axis = Self::axis(dim, rank)?;
+            if axes.contains(&axis) {
+                return Err(format!("{} names axis {axis} twice", bracketed(dims)));
+            }
+            axes.push(axis);
+        }
+        Ok(axes)
+    }
+}
+
+/// Refuses a shape before its sizes are multiplied out.
+pub(crate) fn check_shape(shape: &[Size]) -> Typed<()> {
+    if shape.len() > MAX_RANK {
+        return Err(format!("a tensor with {} axes is over the limit of {MAX_RANK}", shape.len()));
+    }
+    let terms = shape.iter().map(Size::term_count).fold(1, usize::saturating_mul);
+    if terms.max(shape.iter().map(Size::length).sum()) > MAX_SIZE_LENGTH {
+        return Err(format!("these sizes are over the limit of {MAX_SIZE_LENGTH} terms"));
+    }
+    check_elements(shape.iter().filter_map(Size::known), || bracketed(shape))
+}
+
+/// Empty axes are left out, so that strides stay in range too.
+fn check_elements(sizes: impl Iterator<Item = i64>, what: impl FnOnce() -> String) -> Typed<()> {
+    if sizes.map(|size| size.unsigned_abs().max(1)).fold(1, u64::saturating_mul) > MAX_ELEMENTS {
+        return Err(format!("{} is over the limit of 2^{} elements", what(), MAX_ELEMENTS.ilog2()));
+    }
+    Ok(())
+}
+
+fn check_identifier(name: &str) -> Typed<()> {
+    match crate::text::is_identifier(name) {
+        true => Ok(()),
+        false => Err(format!("`{}` is not a name; use letters, digits and `_`", name.escape_debug())),
+    }
+}
+
+impl NodeId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Op {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Op::Input => "input",
+            Op::Constant(_) | Op::SizeValue(_) => "number",
+            Op::Unary(op) => op.name(),
+            Op::Binary(op) => op.name(),
+            Op::Where => "where",
+            Op::Cast => "cast",
+            Op::Reduce { kind: Reduction::Fold(op), .. } => op.name(),
+            Op::Reduce { kind: Reduction::Mean, .. } => "mean",
+            Op::Reduce { kind: Reduction::Var { .. }, .. } => "var",
+            Op::Reduce { kind: Reduction::LogSumExp, .. } => "logsumexp",
+            Op::Softmax { log: false, .. } => "softmax",
+            Op::Softmax { log: true, .. } => "log_softmax",
+            Op::Norm(Norm { centred: false, .. }) => "rms_norm",
+            Op::Norm(Norm { centred: true, .. }) => "layer_norm",
+            Op::Matmul => "matmul",
+            Op::Reshape => "reshape",
+            Op::Expand => "expand",
+            Op::Permute(_) => "permute",
+            Op::Slice(_) => "slice",
+            Op::Cat { .. } => "cat",
+        }
+    }
+
+    /// Whether it only renames its operand's elements.
+    pub(crate) fn is_view(&self) -> bool {
+        matches!(self, Op::Reshape | Op::Expand | Op::Permute(_) | Op::Slice(_))
+    }
+}
+
+impl Norm {
+    /// Picks the weight and the bias from what follows the operand.
+    pub(crate) fn affine<T>(self, rest: impl IntoIterator<Item = T>) -> [Option<T>; 2] {
+        let mut rest = rest.into_iter();
+        [self.weight, self.bias].map(|present| present.then(|| rest.next()).flatten())
+    }
+}
+
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.dtype, bracketed(&self.shape))
+    }
+}

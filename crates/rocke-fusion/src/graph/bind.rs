@@ -1,0 +1,165 @@
+//! Giving the named sizes their values.
+
+use std::collections::BTreeMap;
+
+use super::{Graph, TensorType, check_elements};
+use crate::size::{bracketed, joined};
+use crate::{HostTensor, Size, Sizes};
+
+/// Why sizes or tensors do not suit a graph.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BindError {
+    /// A size, input or output that the graph does not have.
+    #[error("the graph has no {what} `{name}`; its {what}s are {}", bracketed(known))]
+    Unknown {
+        /// `size`, `input` or `output`.
+        what: &'static str,
+        /// The name that was given.
+        name: String,
+        /// The names that exist.
+        known: Vec<String>,
+    },
+    /// A size that nothing gave a value.
+    #[error("the size `{0}` has no value\nhelp: give it one, as with `--dim {0}=512`")]
+    Unbound(String),
+    /// An input that was not given.
+    #[error("no tensor was given for the input `{0}`\nhelp: pass `--input {0}=FILE`, or `--random`")]
+    Missing(String),
+    /// A tensor whose type or shape is not the declared one.
+    #[error("`{name}` is declared as {declared}{}, but the tensor given is {given}", with(sizes))]
+    Mismatch {
+        /// The input.
+        name: String,
+        /// Its type in the graph.
+        declared: TensorType,
+        /// The values of the sizes that this mentions.
+        sizes: Sizes,
+        /// The type of the tensor.
+        given: String,
+    },
+    /// Sizes for which some operation has no meaning.
+    #[error("{problem}{}", with(sizes))]
+    Impossible {
+        /// What cannot be done.
+        problem: String,
+        /// The values of the sizes involved.
+        sizes: Sizes,
+    },
+}
+
+fn with(sizes: &Sizes) -> String {
+    match sizes.is_empty() {
+        true => String::new(),
+        false => format!(" (with {})", joined(sizes.iter().map(|(name, value)| format!("{name} = {value}")))),
+    }
+}
+
+/// The part of `sizes` that `shape` mentions.
+fn mentioned(shape: &[Size], sizes: &Sizes) -> Sizes {
+    let mut part = BTreeMap::new();
+    let mut add = |name: &str| part.extend(sizes.get(name).map(|&value| (name.to_owned(), value)));
+    shape.iter().for_each(|size| size.for_each_name(&mut add));
+    part
+}
+
+impl BindError {
+    fn unknown<'a>(what: &'static str, name: &str, known: impl Iterator<Item = &'a String>) -> Self {
+        Self::Unknown { what, name: name.to_owned(), known: known.cloned().collect() }
+    }
+}
+
+impl Graph {
+    /// The position and type of the input called `name`.
+    pub fn input(&self, name: &str) -> Result<(usize, &TensorType), BindError> {
+        let found = self.inputs.get_full(name).map(|(index, _, &id)| (index, self.ty(id)));
+        found.ok_or_else(|| BindError::unknown("input", name, self.inputs.keys()))
+    }
+
+    /// The position and type of the output called `name`.
+    pub fn output(&self, name: &str) -> Result<(usize, &TensorType), BindError> {
+        let found = self.outputs.get_full(name).map(|(index, _, &id)| (index, self.ty(id)));
+        found.ok_or_else(|| BindError::unknown("output", name, self.outputs.keys()))
+    }
+
+    /// Completes `sizes` from the shapes of some of the inputs, and checks those against their declarations.
+    pub fn infer_sizes<'a>(
+        &self,
+        mut sizes: Sizes,
+        inputs: impl IntoIterator<Item = (&'a str, &'a HostTensor)>,
+    ) -> Result<Sizes, BindError> {
+        let inputs = inputs.into_iter().map(|(name, tensor)| Ok((name, self.input(name)?.1, tensor)));
+        let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        let mismatch = |name: &str, declared: &TensorType, tensor: &HostTensor, sizes: &Sizes| {
+            let (name, sizes) = (name.to_owned(), mentioned(&declared.shape, sizes));
+            Err(BindError::Mismatch { name, declared: declared.clone(), sizes, given: tensor.to_string() })
+        };
+        for &(name, declared, tensor) in &inputs {
+            if (tensor.dtype(), tensor.shape().len()) != (declared.dtype, declared.shape.len()) {
+                return mismatch(name, declared, tensor, &Sizes::new());
+            }
+        }
+        let axes =
+            || inputs.iter().flat_map(|(_, declared, tensor)| declared.shape.iter().zip(tensor.shape()));
+        // Plain names go first, as `M + N` can only be solved once one of them is known.
+        for (size, &value) in axes().filter(|(size, _)| size.name().is_some()).chain(axes()) {
+            sizes.extend(size.solve(value, &sizes));
+        }
+        self.check_names(&sizes, true)?;
+        for &(name, declared, tensor) in &inputs {
+            if declared.concrete_shape(&sizes) != tensor.shape() {
+                return mismatch(name, declared, tensor, &sizes);
+            }
+        }
+        self.check_sizes(&sizes)?;
+        Ok(sizes)
+    }
+
+    /// Like [`infer_sizes`](Self::infer_sizes), given every input in order.
+    pub fn sizes_of(&self, sizes: Sizes, inputs: &[HostTensor]) -> Result<Sizes, BindError> {
+        if let Some((name, _)) = self.inputs.get_index(inputs.len()) {
+            return Err(BindError::Missing(name.clone()));
+        }
+        if inputs.len() > self.inputs.len() {
+            return Err(BindError::unknown("input", &format!("#{}", self.inputs.len()), self.inputs.keys()));
+        }
+        self.infer_sizes(sizes, self.inputs.keys().map(String::as_str).zip(inputs))
+    }
+
+    pub(crate) fn check_names(&self, sizes: &Sizes, complete: bool) -> Result<(), BindError> {
+        if let Some(name) = sizes.keys().find(|name| !self.size_names.contains(*name)) {
+            return Err(BindError::unknown("size", name, self.size_names.iter()));
+        }
+        let unbound = self.size_names.iter().find(|name| complete && !sizes.contains_key(*name));
+        unbound.map_or(Ok(()), |name| Err(BindError::Unbound(name.clone())))
+    }
+
+    /// Checks that every size has a value, and that every operation has a meaning for those values.
+    pub(crate) fn check_sizes(&self, sizes: &Sizes) -> Result<(), BindError> {
+        self.check_names(sizes, true)?;
+        let impossible =
+            |problem, shape: &[Size]| BindError::Impossible { problem, sizes: mentioned(shape, sizes) };
+        for node in &self.nodes {
+            let values = node.ty.shape.iter().map(|size| size.eval(sizes));
+            check_elements(values, || node.ty.to_string()).map_err(|why| impossible(why, &node.ty.shape))?;
+        }
+        for condition in &self.conditions {
+            let slack = condition.slack.eval(sizes);
+            if slack < 0 || (condition.exact && slack > 0) {
+                return Err(impossible(condition.otherwise.clone(), std::slice::from_ref(&condition.slack)));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl TensorType {
+    /// The shape once the named sizes have these values.
+    pub fn concrete_shape(&self, sizes: &Sizes) -> Vec<u64> {
+        Size::eval_all(&self.shape, sizes)
+    }
+
+    /// The memory that it takes once the named sizes have these values.
+    pub fn bytes(&self, sizes: &Sizes) -> u64 {
+        self.shape.iter().map(|size| size.count(sizes)).fold(self.dtype.bytes().into(), u64::saturating_mul)
+    }
+}

@@ -1,0 +1,230 @@
+//! The types of the operations that compute, by PyTorch's rules.
+
+use rocke_arch::Scalar;
+use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
+
+use super::{Graph, NodeId, Norm, Op, Reduction, Typed};
+use crate::Size;
+use crate::size::bracketed;
+
+/// The type of a result that is not in general a whole number.
+fn as_float(dtype: Scalar) -> Scalar {
+    if dtype.is_float() { dtype } else { Scalar::F32 }
+}
+
+impl Graph {
+    pub(crate) fn constant(&mut self, value: f64) -> Typed {
+        self.push(Op::Constant(value), &[], Scalar::F32, Vec::new())
+    }
+
+    pub(crate) fn size_value(&mut self, size: Size) -> Typed {
+        self.require_declared(&size)?;
+        let op = size.known().map_or(Op::SizeValue(size), |value| Op::Constant(value as f64));
+        self.push(op, &[], Scalar::F32, Vec::new())
+    }
+
+    pub(crate) fn unary(&mut self, op: UnaryOp, x: NodeId) -> Typed {
+        self.push(Op::Unary(op), &[x], as_float(self.ty(x).dtype), self.shape(x).to_vec())
+    }
+
+    pub(crate) fn cast(&mut self, x: NodeId, dtype: Scalar) -> Typed {
+        self.push(Op::Cast, &[x], dtype, self.shape(x).to_vec())
+    }
+
+    pub(crate) fn binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Typed {
+        use BinaryOp::*;
+        let common = self.promote(a, b);
+        let shape = self.broadcast(&[a, b], 0)?;
+        let (dtype, args) = match op {
+            Eq | Ne | Lt | Le | Gt | Ge => (Scalar::Bool, self.rounded([a, b], common)?),
+            Maximum | Minimum => (common, self.rounded([a, b], common)?),
+            Div => (as_float(common), [a, b]),
+            Mul if common == Scalar::Bool => (common, [a, b]),
+            Add | Sub | Mul | Pow if common.is_float() => (common, [a, b]),
+            _ => {
+                return Err(format!("`{}` has no {common} form; cast an operand to a float type", op.name()));
+            }
+        };
+        self.push(Op::Binary(op), &args, dtype, shape)
+    }
+
+    pub(crate) fn select(&mut self, condition: NodeId, a: NodeId, b: NodeId) -> Typed {
+        if self.ty(condition).dtype != Scalar::Bool {
+            return Err(format!("the condition must be bool, but it is {}", self.ty(condition)));
+        }
+        let dtype = self.promote(a, b);
+        let shape = self.broadcast(&[condition, a, b], 0)?;
+        let [a, b] = self.rounded([a, b], dtype)?;
+        self.push(Op::Where, &[condition, a, b], dtype, shape)
+    }
+
+    pub(crate) fn clamp(&mut self, x: NodeId, min: Option<NodeId>, max: Option<NodeId>) -> Typed {
+        if min.or(max).is_none() {
+            return Err("`clamp` needs `min`, `max` or both".into());
+        }
+        let raised = min.map_or(Ok(x), |min| self.binary(BinaryOp::Maximum, x, min))?;
+        max.map_or(Ok(raised), |max| self.binary(BinaryOp::Minimum, raised, max))
+    }
+
+    /// `a and b` with `Minimum`, `a or b` with `Maximum`.
+    pub(crate) fn logical(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Typed {
+        let [a, b] = [self.cast(a, Scalar::Bool)?, self.cast(b, Scalar::Bool)?];
+        self.binary(op, a, b)
+    }
+
+    pub(crate) fn with_number(&mut self, op: BinaryOp, x: NodeId, number: f64) -> Typed {
+        let number = self.constant(number)?;
+        self.binary(op, x, number)
+    }
+
+    /// No `dims` means all of them.
+    pub(crate) fn reduce(&mut self, kind: Reduction, x: NodeId, dims: &[i64], keepdim: bool) -> Typed {
+        let ty = self.ty(x);
+        let rank = ty.shape.len();
+        let mut dims = if dims.is_empty() { (0..rank).collect() } else { Self::axes(dims, rank)? };
+        dims.sort_unstable();
+        let kept = |(axis, size): (usize, &Size)| match dims.contains(&axis) {
+            true => keepdim.then_some(Size::ONE),
+            false => Some(size.clone()),
+        };
+        let shape = ty.shape.iter().enumerate().filter_map(kept).collect();
+        let picks = matches!(kind, Reduction::Fold(ReduceOp::Max | ReduceOp::Min));
+        let dtype = if picks { ty.dtype } else { as_float(ty.dtype) };
+        self.push(Op::Reduce { kind, dims, keepdim }, &[x], dtype, shape)
+    }
+
+    pub(crate) fn softmax(&mut self, x: NodeId, dim: i64, log: bool) -> Typed {
+        let ty = self.ty(x).clone();
+        self.push(
+            Op::Softmax { dim: Self::axis(dim, ty.shape.len())?, log },
+            &[x],
+            as_float(ty.dtype),
+            ty.shape,
+        )
+    }
+
+    /// Normalises over `row`; without it, over the shape of the weight or the bias, else over the last axis.
+    pub(crate) fn norm(
+        &mut self,
+        centred: bool,
+        x: NodeId,
+        row: Option<Vec<Size>>,
+        [weight, bias]: [Option<NodeId>; 2],
+        eps: f64,
+    ) -> Typed {
+        let ty = self.ty(x).clone();
+        let affine: Vec<_> = weight.into_iter().chain(bias).collect();
+        let rows: Vec<_> = row.into_iter().chain(affine.iter().map(|&id| self.shape(id).to_vec())).collect();
+        let axes = rows.first().map_or(1, Vec::len);
+        if ty.shape.is_empty() {
+            return Err(format!("{ty} has no axis to normalise"));
+        }
+        for row in &rows {
+            let mismatch = |_: &Self| {
+                format!(
+                    "a norm's weight and bias must match the last axes of {ty}, but one is {}",
+                    bracketed(row)
+                )
+            };
+            if row.len() != axes || !(1..=ty.shape.len()).contains(&axes) {
+                return Err(mismatch(self));
+            }
+            for (a, b) in row.iter().rev().zip(ty.shape.iter().rev()) {
+                self.require_equal(a, b, mismatch)?;
+            }
+        }
+        let norm = Norm { centred, axes, eps, weight: weight.is_some(), bias: bias.is_some() };
+        self.push(Op::Norm(norm), &[&[x], &affine[..]].concat(), as_float(ty.dtype), ty.shape)
+    }
+
+    pub(crate) fn matmul(&mut self, a: NodeId, b: NodeId) -> Typed {
+        let (left, right) = (self.ty(a).clone(), self.ty(b).clone());
+        let refuse = |why: &str| format!("cannot multiply {left} by {right}: {why}");
+        if left.dtype != right.dtype || !left.dtype.is_float() {
+            return Err(refuse("both must have the same float type; use `cast`"));
+        }
+        let (Some(k), [.., right_k, _] | [right_k]) = (left.shape.last(), &right.shape[..]) else {
+            return Err(refuse("both need an axis"));
+        };
+        self.require_equal(k, right_k, |_| {
+            let transposed = right.shape.last() == Some(k);
+            let hint = if transposed { "; did you mean to transpose the second with `.T`?" } else { "" };
+            refuse(&format!("the inner sizes {k} and {right_k} differ{hint}"))
+        })?;
+
+        let (a_is_vector, b_is_vector) = (left.shape.len() == 1, right.shape.len() == 1);
+        let a = if a_is_vector { self.unsqueeze(a, 0)? } else { a };
+        let b = if b_is_vector { self.unsqueeze(b, 1)? } else { b };
+        let mut shape = self.broadcast(&[a, b], 2)?;
+        shape.extend(
+            [(a, 1), (b, 0)].map(|(id, back)| self.shape(id)[self.shape(id).len() - 1 - back].clone()),
+        );
+        let mut product = self.push(Op::Matmul, &[a, b], left.dtype, shape)?;
+        for (is_vector, dim) in [(a_is_vector, -2), (b_is_vector, -1)] {
+            if is_vector {
+                product = self.squeeze(product, dim)?;
+            }
+        }
+        Ok(product)
+    }
+
+    pub(crate) fn linear(&mut self, x: NodeId, weight: NodeId, bias: Option<NodeId>) -> Typed {
+        let weight = self.reverse_axes(weight)?;
+        let product = self.matmul(x, weight)?;
+        bias.map_or(Ok(product), |bias| self.binary(BinaryOp::Add, product, bias))
+    }
+
+    /// Floats beat integers, which beat bool. Within one of those, tensors with axes beat those without, which
+    /// beat plain numbers. Only a tie widens.
+    fn promote(&self, a: NodeId, b: NodeId) -> Scalar {
+        let rank = |id| {
+            let node = self.node(id);
+            (node.ty.dtype.is_float(), node.ty.dtype.is_int(), !node.ty.shape.is_empty(), !node.is_number)
+        };
+        match rank(a).cmp(&rank(b)) {
+            std::cmp::Ordering::Less => self.ty(b).dtype,
+            std::cmp::Ordering::Equal => widen(self.ty(a).dtype, self.ty(b).dtype),
+            std::cmp::Ordering::Greater => self.ty(a).dtype,
+        }
+    }
+
+    /// Rounds the operands that lost a promotion, for an operation that picks or compares rather than computes.
+    fn rounded(&mut self, ids: [NodeId; 2], dtype: Scalar) -> Typed<[NodeId; 2]> {
+        let mut round = |id| match self.ty(id).dtype {
+            own if own.is_float() && widen(own, dtype) != dtype => self.cast(id, dtype),
+            _ => Ok(id),
+        };
+        Ok([round(ids[0])?, round(ids[1])?])
+    }
+
+    /// The shape that the operands broadcast to, leaving out the last `skip` axes of each.
+    fn broadcast(&mut self, ids: &[NodeId], skip: usize) -> Typed<Vec<Size>> {
+        let rank = ids.iter().map(|&id| self.shape(id).len() - skip).max().unwrap_or(0);
+        let mut shape = vec![Size::ONE; rank];
+        for &id in ids {
+            let own = self.shape(id).to_vec();
+            for (common, size) in shape.iter_mut().rev().zip(own.into_iter().rev().skip(skip)) {
+                if *common == Size::ONE {
+                    *common = size;
+                } else if size != Size::ONE {
+                    self.require_equal(common, &size, |graph| {
+                        let types: Vec<_> = ids.iter().map(|&id| graph.ty(id).to_string()).collect();
+                        format!(
+                            "cannot broadcast {}: the sizes {common} and {size} differ",
+                            types.join(" with ")
+                        )
+                    })?;
+                    if size.length() < common.length() {
+                        *common = size;
+                    }
+                }
+            }
+        }
+        Ok(shape)
+    }
+}
+
+/// PyTorch's `promote_types`.
+pub(super) fn widen(a: Scalar, b: Scalar) -> Scalar {
+    if a != b && a.is_float() && b.is_float() { Scalar::F32 } else { a.max(b) }
+}

@@ -1,0 +1,203 @@
+//! The types of the operations that only move elements, by PyTorch's rules.
+
+use super::compute::widen;
+use super::{Graph, NodeId, Op, Slice, Typed, check_shape};
+use crate::Size;
+use crate::size::bracketed;
+
+impl Graph {
+    /// One size may be -1, which stands for whatever remains.
+    pub(crate) fn reshape(&mut self, x: NodeId, mut shape: Vec<Size>) -> Typed {
+        check_shape(&shape)?;
+        let (ty, asked) = (self.ty(x).clone(), bracketed(&shape));
+        let count = Size::product(&ty.shape);
+        if let Some(free) = shape.iter().position(|size| size.known() == Some(-1)) {
+            shape[free] = Size::ONE;
+            if shape.contains(&Size::from(-1)) {
+                return Err(format!("only one size of {asked} can be -1"));
+            }
+            shape[free] = count.quotient(&Size::product(&shape));
+        }
+        self.require_valid_sizes(&shape)?;
+        let new_count = Size::product(&shape);
+        self.require_equal(&count, &new_count, |_| {
+            format!("cannot reshape {ty} to {asked}: it has {count} elements, not {new_count}")
+        })?;
+        self.push(Op::Reshape, &[x], ty.dtype, shape)
+    }
+
+    pub(crate) fn unsqueeze(&mut self, x: NodeId, dim: i64) -> Typed {
+        let mut shape = self.shape(x).to_vec();
+        shape.insert(Self::axis(dim, shape.len() + 1)?, Size::ONE);
+        self.reshape(x, shape)
+    }
+
+    /// Removes the axis if its size is one.
+    pub(crate) fn squeeze(&mut self, x: NodeId, dim: i64) -> Typed {
+        let mut shape = self.shape(x).to_vec();
+        let size = shape.remove(Self::axis(dim, shape.len())?);
+        match size.known() {
+            Some(1) => self.reshape(x, shape),
+            Some(_) => Ok(x),
+            None => Err(format!("cannot squeeze an axis of size {size}: the rank would depend on its value")),
+        }
+    }
+
+    pub(crate) fn flatten(&mut self, x: NodeId, start: i64, end: i64) -> Typed {
+        let mut shape = self.shape(x).to_vec();
+        if shape.is_empty() {
+            shape.push(Size::ONE);
+        }
+        let merged = Self::axis(start, shape.len())?..=Self::axis(end, shape.len())?;
+        if merged.is_empty() {
+            return Err(format!("start_dim {start} comes after end_dim {end}"));
+        }
+        let size = Size::product(&shape[merged.clone()]);
+        shape.splice(merged, [size]);
+        self.reshape(x, shape)
+    }
+
+    /// A size of -1 keeps the axis as it is.
+    pub(crate) fn expand(&mut self, x: NodeId, mut shape: Vec<Size>) -> Typed {
+        let (ty, asked) = (self.ty(x).clone(), bracketed(&shape));
+        let refuse = |_: &Self| format!("cannot expand {ty} to {asked}: only axes of size 1 can grow");
+        if shape.len() < ty.shape.len() {
+            return Err(refuse(self));
+        }
+        for (new, old) in shape.iter_mut().rev().zip(ty.shape.iter().rev()) {
+            if new.known() == Some(-1) {
+                *new = old.clone();
+            } else if *old != Size::ONE {
+                self.require_equal(old, new, refuse)?;
+            }
+        }
+        self.require_valid_sizes(&shape)?;
+        self.push(Op::Expand, &[x], ty.dtype, shape)
+    }
+
+    pub(crate) fn permute(&mut self, x: NodeId, dims: &[i64]) -> Typed {
+        let ty = self.ty(x);
+        if dims.len() != ty.shape.len() {
+            return Err(format!("{} does not name each axis of {ty}", bracketed(dims)));
+        }
+        let order = Self::axes(dims, dims.len())?;
+        let shape = order.iter().map(|&axis| ty.shape[axis].clone()).collect();
+        self.push(Op::Permute(order), &[x], ty.dtype, shape)
+    }
+
+    pub(crate) fn transpose(&mut self, x: NodeId, a: i64, b: i64) -> Typed {
+        let rank = self.shape(x).len();
+        let mut dims: Vec<_> = (0..rank as i64).collect();
+        dims.swap(Self::axis(a, rank)?, Self::axis(b, rank)?);
+        self.permute(x, &dims)
+    }
+
+    /// `.T`.
+    pub(crate) fn reverse_axes(&mut self, x: NodeId) -> Typed {
+        self.permute(x, &(0..self.shape(x).len() as i64).rev().collect::<Vec<_>>())
+    }
+
+    /// Python's `start:stop:step` along one axis.
+    ///
+    /// Bounds are clamped to the axis as in Python, except where that would hide the length from later
+    /// operations: named bounds, and one element of a named axis, must be in range instead.
+    pub(crate) fn slice(&mut self, x: NodeId, dim: i64, bounds: [Option<Size>; 2], step: i64) -> Typed {
+        let mut ty = self.ty(x).clone();
+        let dim = Self::axis(dim, ty.shape.len())?;
+        if step <= 0 {
+            return Err(format!("a slice's step must be positive, not {step}"));
+        }
+        bounds.iter().flatten().try_for_each(|bound| self.require_declared(bound))?;
+        let size = ty.shape[dim].clone();
+        let from_end =
+            bounds.each_ref().map(|bound| bound.as_ref().and_then(Size::known).is_some_and(|at| at < 0));
+        let place = |which: usize, default: &Size| match &bounds[which] {
+            Some(bound) if from_end[which] => &size + bound,
+            bound => bound.as_ref().unwrap_or(default).clone(),
+        };
+        let (start, stop) = (place(0, &Size::ZERO), place(1, &size));
+        let span = &stop - &start;
+
+        let is_named = bounds.iter().flatten().any(|bound| bound.known().is_none());
+        let (first, span) = if is_named || (span == Size::ONE && size.known().is_none()) {
+            for slack in [start.clone(), span.clone(), &size - &stop] {
+                self.require_not_negative(slack, || format!("{start}:{stop} is outside axis {dim} of {ty}"))?;
+            }
+            (start, span)
+        } else if from_end[0] && bounds[1].is_none() {
+            (start.at_least_zero(), span.smaller(&size))
+        } else {
+            let first = start.at_least_zero();
+            let end = if from_end[1] { stop } else { stop.smaller(&size) };
+            let span = (&end - &first).at_least_zero();
+            (first, span)
+        };
+        // Any longer step picks the same single element, and would overflow a stride.
+        let step = step.min(super::MAX_ELEMENTS as i64);
+        ty.shape[dim] = (&span + &Size::from(step - 1)).quotient(&step.into());
+        self.push(Op::Slice(Box::new(Slice { dim, bounds, first, step })), &[x], ty.dtype, ty.shape)
+    }
+
+    /// Picks one position along an axis, and removes the axis.
+    pub(crate) fn index(&mut self, x: NodeId, dim: i64, index: Size) -> Typed {
+        let ty = self.ty(x).clone();
+        let size = &ty.shape[Self::axis(dim, ty.shape.len())?];
+        if index.known().zip(size.known()).is_some_and(|(index, size)| !(-size..size).contains(&index)) {
+            return Err(format!("index {index} is outside axis {dim} of {ty}"));
+        }
+        let stop = (index.known() != Some(-1)).then(|| &index + &Size::ONE);
+        let one = self.slice(x, dim, [Some(index), stop], 1)?;
+        self.squeeze(one, dim)
+    }
+
+    /// Consecutive slices with these sizes, which must cover the axis.
+    pub(crate) fn split(&mut self, x: NodeId, sizes: &[Size], dim: i64) -> Typed<Vec<NodeId>> {
+        let whole = self.shape(x)[Self::axis(dim, self.shape(x).len())?].clone();
+        let (mut start, mut parts) = (Size::ZERO, Vec::new());
+        for size in sizes {
+            self.require_valid_sizes(std::slice::from_ref(size))?;
+            let stop = &start + size;
+            check_shape(std::slice::from_ref(&stop))?;
+            parts.push(self.slice(x, dim, [Some(start), Some(stop.clone())], 1)?);
+            start = stop;
+        }
+        self.require_equal(&start, &whole, |_| {
+            format!("the parts add up to {start}, but the axis has {whole}")
+        })?;
+        Ok(parts)
+    }
+
+    /// `chunks` equal slices.
+    pub(crate) fn chunk(&mut self, x: NodeId, chunks: i64, dim: i64) -> Typed<Vec<NodeId>> {
+        if !(1..=super::MAX_NODES as i64).contains(&chunks) {
+            return Err(format!("cannot make {chunks} chunks"));
+        }
+        let size = self.shape(x)[Self::axis(dim, self.shape(x).len())?].quotient(&chunks.into());
+        self.split(x, &vec![size; chunks as usize], dim)
+    }
+
+    pub(crate) fn cat(&mut self, parts: &[NodeId], dim: i64) -> Typed {
+        let first = self.ty(*parts.first().ok_or("there is nothing to concatenate")?).clone();
+        let dim = Self::axis(dim, first.shape.len())?;
+        let mut joined = first.clone();
+        for &part in &parts[1..] {
+            let ty = self.ty(part).clone();
+            let refuse = |_: &Self| format!("cannot concatenate {first} and {ty} along axis {dim}");
+            if ty.shape.len() != first.shape.len() {
+                return Err(refuse(self));
+            }
+            for axis in (0..ty.shape.len()).filter(|&axis| axis != dim) {
+                self.require_equal(&first.shape[axis], &ty.shape[axis], refuse)?;
+            }
+            joined.dtype = widen(joined.dtype, ty.dtype);
+            joined.shape[dim] = &joined.shape[dim] + &ty.shape[dim];
+            check_shape(&joined.shape)?;
+        }
+        self.push(Op::Cat { dim }, parts, joined.dtype, joined.shape)
+    }
+
+    pub(crate) fn stack(&mut self, parts: &[NodeId], dim: i64) -> Typed {
+        let parts = parts.iter().map(|&part| self.unsqueeze(part, dim)).collect::<Typed<Vec<_>>>()?;
+        self.cat(&parts, dim)
+    }
+}

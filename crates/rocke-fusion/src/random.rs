@@ -1,0 +1,94 @@
+//! Seeded inputs, scaled so that a check on them means something.
+
+use std::f64::consts::TAU;
+
+use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
+
+use crate::graph::{NodeId, Op, Reduction};
+use crate::{BindError, Graph, HostTensor, Scalar, Sizes};
+
+/// How an input's elements are drawn.
+#[derive(Clone, Copy)]
+enum Draw {
+    Normal {
+        mean: f64,
+        deviation: f64,
+    },
+    /// Between 0.5 and 1.5.
+    Positive,
+}
+
+impl Graph {
+    /// Every input in order: what `given` returns for its name, or else random values.
+    ///
+    /// Floats are standard normal, except where that would hide mistakes. A matrix product's weights are divided
+    /// by the root of K, so that activations neither saturate nor overflow; a product's factors are near 1; and
+    /// what is divided by, or goes under a root or logarithm, is positive. An input's values depend on the seed
+    /// and its name, so giving one leaves the others as they were.
+    pub fn random_inputs(
+        &self,
+        sizes: &Sizes,
+        seed: u64,
+        mut given: impl FnMut(&str) -> Option<HostTensor>,
+    ) -> Result<Vec<HostTensor>, BindError> {
+        self.check_sizes(sizes)?;
+        let draws = self.draws(sizes);
+        let random = |name: &str, id: NodeId| {
+            let mix = |seed, byte| fastrand::Rng::with_seed(seed).u64(..) ^ u64::from(byte);
+            let (mut rng, ty) = (fastrand::Rng::with_seed(name.bytes().fold(seed, mix)), self.ty(id));
+            HostTensor::from_fn(ty.dtype, &ty.concrete_shape(sizes), |_| {
+                match (ty.dtype, draws[id.index()]) {
+                    (Scalar::Bool, _) => rng.bool().into(),
+                    (Scalar::I8 | Scalar::I16, _) => rng.i8(..).into(),
+                    (_, Some(Draw::Positive)) => 0.5 + rng.f64(),
+                    (_, Some(Draw::Normal { mean, deviation })) => mean + deviation * normal(&mut rng),
+                    (_, None) => normal(&mut rng),
+                }
+            })
+        };
+        Ok(self.inputs.iter().map(|(name, &id)| given(name).unwrap_or_else(|| random(name, id))).collect())
+    }
+
+    /// What each input's first demanding use asks for, looking through views and casts.
+    fn draws(&self, sizes: &Sizes) -> Vec<Option<Draw>> {
+        let mut source = Vec::with_capacity(self.nodes.len());
+        let mut draws = vec![None; self.nodes.len()];
+        for (id, node) in self.iter() {
+            source.push(if node.op.is_view() || node.op == Op::Cast {
+                source[node.args[0].index()]
+            } else {
+                id
+            });
+            let operand = |index: usize| -> NodeId { source[node.args[index].index()] };
+            let narrowed = |mean, axes: &[usize]| {
+                let length: u64 =
+                    axes.iter().map(|&axis| self.shape(node.args[0])[axis].count(sizes)).product();
+                Draw::Normal { mean, deviation: 1.0 / (length.max(1) as f64).sqrt() }
+            };
+            use UnaryOp::{Log, Log1p, Log2, Reciprocal, Rsqrt, Sqrt};
+            let (target, draw) = match &node.op {
+                Op::Unary(Sqrt | Rsqrt | Log | Log2 | Log1p | Reciprocal) => (operand(0), Draw::Positive),
+                Op::Binary(BinaryOp::Div) => (operand(1), Draw::Positive),
+                Op::Binary(BinaryOp::Pow) => match self.node(operand(1)).op {
+                    Op::Constant(exponent) if exponent >= 0.0 && exponent.fract() == 0.0 => continue,
+                    _ => (operand(0), Draw::Positive),
+                },
+                Op::Reduce { kind: Reduction::Fold(ReduceOp::Prod), dims, .. } => {
+                    (operand(0), narrowed(1.0, dims))
+                }
+                Op::Matmul => {
+                    let weight = operand(usize::from(self.node(operand(1)).op == Op::Input));
+                    (weight, narrowed(0.0, &[self.shape(node.args[0]).len() - 1]))
+                }
+                _ => continue,
+            };
+            draws[target.index()].get_or_insert(draw);
+        }
+        draws
+    }
+}
+
+/// By Box and Muller's method.
+fn normal(rng: &mut fastrand::Rng) -> f64 {
+    (-2.0 * libm::log(1.0 - rng.f64())).sqrt() * libm::cos(TAU * rng.f64())
+}

@@ -1,0 +1,94 @@
+//! Evaluates a graph in f64, and with each value how far a right result may stray from it.
+//!
+//! Nothing here is shared with the scheduler or the kernels: each operation is evaluated by its definition.
+
+mod array;
+mod check;
+mod estimate;
+mod matmul;
+mod rows;
+
+use rocke_arch::Scalar;
+use rocke_kernels::BinaryOp;
+
+pub use check::{Check, Expected, Miss};
+
+use crate::graph::{Node, NodeId, Op};
+use crate::{BindError, Graph, HostTensor, Sizes};
+use array::Array;
+use estimate::Estimate;
+
+impl Graph {
+    /// What each output should be, given every input in order. `sizes` holds those that the inputs do not settle.
+    pub fn reference(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<Expected>, BindError> {
+        let sizes = self.sizes_of(sizes.clone(), inputs)?;
+        let mut uses = self.use_counts();
+        let mut arrays = vec![Array::default(); self.nodes.len()];
+        for (id, tensor) in self.inputs.values().zip(inputs) {
+            let shape = tensor.shape().iter().map(|&size| size as usize).collect();
+            arrays[id.index()] = Array { shape, items: tensor.values().map(Estimate::exact).collect() };
+        }
+        for (id, node) in self.iter() {
+            if uses[id.index()] == 0 || node.op == Op::Input {
+                continue;
+            }
+            let operand = |arg: &NodeId| arrays[arg.index()].usable_as(self.ty(*arg).dtype);
+            let operands: Vec<_> = node.args.iter().map(operand).collect();
+            let result = evaluate(node, &operands.iter().map(|array| &**array).collect::<Vec<_>>(), &sizes);
+            arrays[id.index()] = result;
+            for arg in &node.args {
+                uses[arg.index()] -= 1;
+                if uses[arg.index()] == 0 {
+                    arrays[arg.index()] = Array::default();
+                }
+            }
+        }
+        let expected = |(name, &id): (&String, &NodeId)| {
+            Expected::new(name, self.ty(id).dtype, arrays[id.index()].clone())
+        };
+        Ok(self.outputs.iter().map(expected).collect())
+    }
+}
+
+fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes) -> Array {
+    let shape: Vec<_> = node.ty.shape.iter().map(|size| size.count(sizes) as usize).collect();
+    let dtype = node.ty.dtype;
+    // As in PyTorch, a number takes part as the nearest f32.
+    let number = |value| Array { shape: Vec::new(), items: vec![Estimate::exact(Scalar::F32.round(value))] };
+    let mut result = match &node.op {
+        Op::Input => unreachable!("inputs are given"),
+        Op::Constant(value) => number(*value),
+        Op::SizeValue(size) => number(size.eval(sizes) as f64),
+        Op::Unary(op) => Array::zip(shape, [args[0]], |[x]| x.unary(*op)),
+        Op::Binary(op) => Array::zip(shape, [args[0], args[1]], |[a, b]| a.binary(*op, b)),
+        Op::Where => {
+            Array::zip(shape, [args[0], args[1], args[2]], |[condition, a, b]| condition.select(a, b))
+        }
+        Op::Cast => Array::zip(shape, [args[0]], |[x]| x.cast(dtype)),
+        Op::Reduce { kind, dims, .. } => args[0].fold_rows(dims, shape, |row| rows::reduce(*kind, row)),
+        Op::Softmax { dim, log } => args[0].map_rows(&[*dim], |row| rows::softmax(row, *log)),
+        Op::Norm(norm) => {
+            let dims: Vec<_> = (shape.len() - norm.axes..shape.len()).collect();
+            let mut result = args[0].map_rows(&dims, |row| rows::normalise(row, norm.centred, norm.eps));
+            for (op, operand) in [BinaryOp::Mul, BinaryOp::Add].into_iter().zip(norm.affine(&args[1..])) {
+                if let Some(operand) = operand {
+                    result = Array::zip(shape.clone(), [&result, operand], |[a, b]| a.step(op, b));
+                }
+            }
+            result
+        }
+        Op::Matmul => matmul::matmul(args[0], args[1], shape),
+        Op::Reshape => Array { shape, items: args[0].items.clone() },
+        Op::Expand => Array::zip(shape, [args[0]], |[x]| x),
+        Op::Permute(order) => args[0].permute(order),
+        Op::Slice(slice) => {
+            args[0].slice(slice.dim, slice.first.count(sizes) as usize, slice.step as usize, shape)
+        }
+        Op::Cat { dim } => Array::cat(args, *dim, shape),
+    };
+    // Any result may be stored, and so rounded. What is only moved has been rounded already.
+    if !node.op.is_view() && !matches!(node.op, Op::Cat { .. }) {
+        result.items.iter_mut().for_each(|item| *item = item.rounded(dtype));
+    }
+    result
+}

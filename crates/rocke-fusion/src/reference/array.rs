@@ -1,0 +1,118 @@
+//! Dense arrays of estimates.
+
+use std::borrow::Cow;
+
+use rocke_arch::Scalar;
+
+use super::estimate::Estimate;
+
+/// Row-major.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Array {
+    pub shape: Vec<usize>,
+    pub items: Vec<Estimate>,
+}
+
+/// The position of each element of `shape`, in row-major order.
+pub(super) fn positions(shape: &[usize], strides: Vec<usize>) -> impl Iterator<Item = usize> + use<> {
+    let (shape, mut index, mut next) = (shape.to_vec(), vec![0; shape.len()], 0);
+    (0..shape.iter().product()).map(move |_: usize| {
+        let position = next;
+        for axis in (0..shape.len()).rev() {
+            index[axis] += 1;
+            if index[axis] < shape[axis] {
+                next += strides[axis];
+                break;
+            }
+            next -= strides[axis] * (shape[axis] - 1);
+            index[axis] = 0;
+        }
+        position
+    })
+}
+
+/// The strides with which a row-major array of this shape is broadcast to `rank` axes.
+pub(super) fn strides(shape: &[usize], rank: usize) -> Vec<usize> {
+    let stride = |axis: usize| if shape[axis] == 1 { 0 } else { shape[axis + 1..].iter().product() };
+    std::iter::repeat_n(0, rank - shape.len()).chain((0..shape.len()).map(stride)).collect()
+}
+
+impl Array {
+    /// Applies `f` to the elements of `arrays`, broadcast to `shape`.
+    pub fn zip<const N: usize>(
+        shape: Vec<usize>,
+        arrays: [&Self; N],
+        f: impl Fn([Estimate; N]) -> Estimate,
+    ) -> Self {
+        let mut sources = arrays.map(|array| {
+            positions(&shape, strides(&array.shape, shape.len())).map(move |position| array.items[position])
+        });
+        let next = |_| f(sources.each_mut().map(|source| source.next().expect("each covers the shape")));
+        Self { items: (0..shape.iter().product::<usize>()).map(next).collect(), shape }
+    }
+
+    /// See [`Estimate::usable_as`].
+    pub fn usable_as(&self, dtype: Scalar) -> Cow<'_, Self> {
+        match self.items.iter().any(|item| item.may_overflow(dtype)) {
+            true => Cow::Owned(Self::zip(self.shape.clone(), [self], |[item]| item.usable_as(dtype))),
+            false => Cow::Borrowed(self),
+        }
+    }
+
+    pub fn permute(&self, order: &[usize]) -> Self {
+        let own = strides(&self.shape, order.len());
+        let [shape, strides] = [&self.shape, &own].map(|list| order.iter().map(|&axis| list[axis]).collect());
+        self.gather(shape, strides, 0)
+    }
+
+    pub fn slice(&self, dim: usize, first: usize, step: usize, shape: Vec<usize>) -> Self {
+        let mut strides = strides(&self.shape, shape.len());
+        let start = first.saturating_mul(strides[dim]);
+        strides[dim] = step.saturating_mul(strides[dim]);
+        self.gather(shape, strides, start)
+    }
+
+    fn gather(&self, shape: Vec<usize>, strides: Vec<usize>, start: usize) -> Self {
+        Self {
+            items: positions(&shape, strides).map(|position| self.items[start + position]).collect(),
+            shape,
+        }
+    }
+
+    pub fn cat(parts: &[&Self], dim: usize, shape: Vec<usize>) -> Self {
+        let mut items = Vec::new();
+        for outer in 0..shape[..dim].iter().product() {
+            for part in parts {
+                let run: usize = part.shape[dim..].iter().product();
+                items.extend_from_slice(&part.items[outer * run..][..run]);
+            }
+        }
+        Self { shape, items }
+    }
+
+    /// The order of axes that puts `dims` last.
+    fn rows_last(&self, dims: &[usize]) -> Vec<usize> {
+        (0..self.shape.len()).filter(|axis| !dims.contains(axis)).chain(dims.iter().copied()).collect()
+    }
+
+    fn row_length(&self, dims: &[usize]) -> usize {
+        dims.iter().map(|&axis| self.shape[axis]).product()
+    }
+
+    /// Turns each row along `dims` into one element of an array of `shape`.
+    pub fn fold_rows(&self, dims: &[usize], shape: Vec<usize>, f: impl Fn(&[Estimate]) -> Estimate) -> Self {
+        let (rows, length) = (self.permute(&self.rows_last(dims)), self.row_length(dims));
+        let items = (0..shape.iter().product()).map(|row: usize| f(&rows.items[row * length..][..length]));
+        Self { items: items.collect(), shape }
+    }
+
+    /// Replaces each row along `dims`.
+    pub fn map_rows(&self, dims: &[usize], f: impl Fn(&[Estimate]) -> Vec<Estimate>) -> Self {
+        let order = self.rows_last(dims);
+        let mut rows = self.permute(&order);
+        rows.items = rows.items.chunks(self.row_length(dims).max(1)).flat_map(f).collect();
+        let mut back: Vec<_> = (0..order.len()).collect();
+        back.sort_by_key(|&axis| order[axis]);
+        rows.permute(&back)
+    }
+}

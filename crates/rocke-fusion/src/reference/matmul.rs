@@ -1,0 +1,86 @@
+//! Matrix products.
+
+use rayon::prelude::*;
+
+use super::array::{Array, positions, strides};
+use super::estimate::Estimate;
+use super::rows::accumulation_error;
+
+pub(super) fn matmul(a: &Array, b: &Array, shape: Vec<usize>) -> Array {
+    let (batch, &[m, n]) = shape.split_last_chunk().expect("a product has rows and columns");
+    let k = a.shape[a.shape.len() - 1];
+    let matrices =
+        |array: &Array| positions(batch, strides(&array.shape[..array.shape.len() - 2], batch.len()));
+    let product = |(i, j): (usize, usize)| {
+        Matrices { a: &a.items[i * m * k..][..m * k], b: &b.items[j * k * n..][..k * n], m, k, n }.product()
+    };
+    Array { items: matrices(a).zip(matrices(b)).flat_map(product).collect(), shape }
+}
+
+struct Matrices<'a> {
+    a: &'a [Estimate],
+    b: &'a [Estimate],
+    m: usize,
+    k: usize,
+    n: usize,
+}
+
+/// One number that is derived from each element of a matrix.
+type Aspect = fn(&Estimate) -> f64;
+
+fn finite(x: &Estimate) -> f64 {
+    if x.value.is_finite() { x.value } else { 0.0 }
+}
+
+impl Matrices<'_> {
+    /// Adding up the operands' tolerances as a worst case would grow with K until nothing could fail. Instead
+    /// this takes the greatest effect of three kinds of error: independent ones, ones that all have the same
+    /// sign, and ones that all shrink or all grow their values.
+    fn product(&self) -> Vec<Estimate> {
+        let independent: [Aspect; 2] = [|x| x.radius * x.radius, |x| (finite(x).abs() + x.radius).powi(2)];
+        let same_sign: [Aspect; 2] = [|x| x.radius, finite];
+        let same_scale: [Aspect; 2] = [|x| x.radius.copysign(x.value), finite];
+
+        let mut radii = vec![0.0; self.m * self.n];
+        for (matrix, swap) in [(self.a, false), (self.b, true)] {
+            if matrix.iter().any(|x| x.radius > 0.0) {
+                let [noise, shift, scale] = [independent, same_sign, same_scale].map(|[error, weight]| {
+                    if swap { self.dots(weight, error) } else { self.dots(error, weight) }
+                });
+                for (at, radius) in radii.iter_mut().enumerate() {
+                    let greatest = noise[at].sqrt().max(shift[at].abs()).max(scale[at].abs());
+                    *radius += if noise[at].is_nan() { f64::INFINITY } else { greatest };
+                }
+            }
+        }
+        let values = self.dots(|x| x.value, |x| x.value);
+        let magnitudes = self.dots(|x| finite(x).abs(), |x| finite(x).abs());
+        let estimate = |((value, magnitude), radius): ((f64, f64), f64)| {
+            Estimate { value, radius }
+                .widened(accumulation_error(self.k, self.k as f64, magnitude, value))
+                .undetermined_if(magnitude > f32::MAX.into() || (value.is_infinite() && radius > 0.0))
+        };
+        values.into_iter().zip(magnitudes).zip(radii).map(estimate).collect()
+    }
+
+    /// The plain product of one aspect of each matrix.
+    fn dots(&self, of_a: Aspect, of_b: Aspect) -> Vec<f64> {
+        // This many rows of the result stay in cache while B streams past.
+        const ROWS: usize = 16;
+        let (k, n) = (self.k, self.n);
+        let mut result = vec![0.0; self.m * n];
+        if k == 0 || result.is_empty() {
+            return result;
+        }
+        let b: Vec<_> = self.b.iter().map(of_b).collect();
+        result.par_chunks_mut(ROWS * n).zip(self.a.par_chunks(ROWS * k)).for_each(|(sums, a)| {
+            for (step, b_row) in b.chunks_exact(n).enumerate() {
+                for (sum_row, a_row) in sums.chunks_exact_mut(n).zip(a.chunks_exact(k)) {
+                    let weight = of_a(&a_row[step]);
+                    sum_row.iter_mut().zip(b_row).for_each(|(sum, b)| *sum += weight * b);
+                }
+            }
+        });
+        result
+    }
+}

@@ -1,0 +1,96 @@
+//! The operations on whole rows.
+
+use rocke_arch::Scalar;
+use rocke_kernels::BinaryOp::{Add, Div, Maximum, Minimum, Mul, Sub};
+use rocke_kernels::{ReduceOp, UnaryOp};
+
+use super::estimate::{Estimate, F32_ROUNDING, MARGIN};
+use crate::graph::Reduction;
+
+/// A long row is shared among at least this many partial sums.
+const PARTIAL_SUMS: f64 = 256.0;
+
+/// What f32 additions can do to a sum of `count` terms whose magnitudes add up to `magnitude`.
+///
+/// The first part covers rounding errors that mostly cancel. The second covers a `chain` of additions into one
+/// accumulator that all round the same way, as they do when the terms are alike.
+pub(super) fn accumulation_error(count: usize, chain: f64, magnitude: f64, sum: f64) -> f64 {
+    F32_ROUNDING * (MARGIN * (1.0 + libm::log2(count.max(1) as f64)) * magnitude + chain / 2.0 * sum.abs())
+}
+
+fn sum(terms: impl Iterator<Item = Estimate>) -> Estimate {
+    let (mut total, mut magnitude, mut count) = (Estimate::exact(0.0), 0.0, 0);
+    for term in terms {
+        total = Estimate { value: total.value + term.value, radius: total.radius + term.radius };
+        magnitude += if term.value.is_finite() { term.value.abs() } else { 0.0 };
+        count += 1;
+    }
+    total
+        .widened(accumulation_error(count, count as f64 / PARTIAL_SUMS, magnitude, total.value))
+        .undetermined_if(magnitude > f32::MAX.into())
+}
+
+fn product(row: &[Estimate]) -> Estimate {
+    let total = row.iter().fold(Estimate::exact(1.0), |total, &factor| total.step(Mul, factor));
+    // In another order, the large factors might overflow before the small ones are met.
+    let growth: f64 = row.iter().map(|it| it.value.abs().max(1.0)).filter(|it| it.is_finite()).product();
+    total.widened(growth * f64::from(f32::MIN_POSITIVE)).undetermined_if(growth > f32::MAX.into())
+}
+
+fn mean(terms: impl ExactSizeIterator<Item = Estimate>, correction: f64) -> Estimate {
+    let count = (terms.len() as f64 - correction).max(0.0);
+    sum(terms).step(Div, Estimate::exact(count))
+}
+
+fn mean_square(row: &[Estimate], correction: f64) -> Estimate {
+    mean(row.iter().map(|&x| x.step(Mul, x)), correction)
+}
+
+fn minus(row: &[Estimate], shift: Estimate) -> Vec<Estimate> {
+    row.iter().map(|x| x.step(Sub, shift)).collect()
+}
+
+fn centre(row: &[Estimate]) -> Vec<Estimate> {
+    minus(row, mean(row.iter().copied(), 0.0))
+}
+
+/// The greatest value, taken as exact: a softmax is the same whatever its row is shifted by.
+fn peak(row: &[Estimate]) -> Estimate {
+    Estimate::exact(reduce(Reduction::Fold(ReduceOp::Max), row).value)
+}
+
+fn sum_of_exp(row: &[Estimate]) -> Estimate {
+    sum(row.iter().map(|x| x.unary(UnaryOp::Exp)))
+}
+
+pub(super) fn reduce(kind: Reduction, row: &[Estimate]) -> Estimate {
+    let fold = |op, start| row.iter().fold(Estimate::exact(start), |best: Estimate, &x| best.binary(op, x));
+    match kind {
+        Reduction::Fold(ReduceOp::Sum) => sum(row.iter().copied()),
+        Reduction::Fold(ReduceOp::Prod) => product(row),
+        Reduction::Fold(ReduceOp::Max) => fold(Maximum, f64::NEG_INFINITY),
+        Reduction::Fold(ReduceOp::Min) => fold(Minimum, f64::INFINITY),
+        Reduction::Mean => mean(row.iter().copied(), 0.0),
+        Reduction::Var { correction } => mean_square(&centre(row), correction),
+        Reduction::LogSumExp => {
+            let shift = Some(peak(row)).filter(|peak| peak.value.is_finite()).unwrap_or(Estimate::exact(0.0));
+            sum_of_exp(&minus(row, shift)).unary(UnaryOp::Log).step(Add, shift)
+        }
+    }
+}
+
+pub(super) fn softmax(row: &[Estimate], log: bool) -> Vec<Estimate> {
+    let shifted = minus(row, peak(row));
+    let total = sum_of_exp(&shifted);
+    match log {
+        true => minus(&shifted, total.unary(UnaryOp::Log)),
+        false => shifted.iter().map(|x| x.unary(UnaryOp::Exp).step(Div, total)).collect(),
+    }
+}
+
+pub(super) fn normalise(row: &[Estimate], centred: bool, eps: f64) -> Vec<Estimate> {
+    let row = if centred { &centre(row) } else { row };
+    let scale =
+        mean_square(row, 0.0).step(Add, Estimate::exact(Scalar::F32.round(eps))).unary(UnaryOp::Rsqrt);
+    row.iter().map(|x| x.step(Mul, scale)).collect()
+}

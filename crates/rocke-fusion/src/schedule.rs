@@ -1,0 +1,98 @@
+//! Dividing a graph into regions, each of which one kernel family computes.
+//!
+//! [`decompose`] rewrites each operation in a few primitives, and [`fuse`] places those. All of it is done on
+//! symbolic sizes, so one schedule serves every binding.
+
+mod access;
+mod decompose;
+mod fuse;
+mod region;
+
+use rocke_arch::Scalar;
+
+pub(crate) use access::Access;
+pub use region::Region;
+pub(crate) use region::{Anchor, RuntimeScalar};
+
+use crate::{Graph, Size};
+
+/// A graph as a sequence of regions. It holds for every architecture and all values of the named sizes.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub(crate) graph: Graph,
+    pub(crate) buffers: Vec<Buffer>,
+    pub(crate) regions: Vec<Region>,
+}
+
+/// Whether a [`Schedule`] puts several operations in one region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fusion {
+    /// Wherever the rules allow.
+    On,
+    /// Never: each operation stores its result, as in eager PyTorch. Views still cost nothing.
+    Off,
+}
+
+/// A row-major tensor in device memory.
+#[derive(Clone, Debug)]
+pub(crate) struct Buffer {
+    pub label: String,
+    pub dtype: Scalar,
+    pub elements: Size,
+    pub place: Place,
+}
+
+/// Whose memory a tensor is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// One of the graph's inputs.
+    Input(usize),
+    /// One of the graph's outputs.
+    Output(usize),
+    /// The plan's workspace.
+    Workspace,
+}
+
+/// Why a region is not part of the one that computes [`Region::waits_for`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Boundary {
+    /// It depends on no earlier region.
+    Independent,
+    /// It is a matrix product of that value.
+    MatrixOperand,
+    /// It reduces the result of a matrix product.
+    ReducesProduct,
+    /// It reduces along other axes.
+    OtherRows,
+    /// It needs that value at other points than those where it was computed.
+    Rearranged,
+    /// That value is a concatenation.
+    Concatenated,
+    /// The other region has no room.
+    Full,
+    /// Together with the region before it, it would store too many tensors.
+    TooManyOutputs,
+    /// See [`Fusion::Off`].
+    Unfused,
+}
+
+impl Graph {
+    /// Divides the graph into regions, in time that is linear in its size.
+    pub fn schedule(&self, fusion: Fusion) -> Schedule {
+        let (buffers, regions) = decompose::run(self, fusion).finish(self);
+        Schedule { graph: self.clone(), buffers, regions }
+    }
+}
+
+impl Schedule {
+    /// The graph that it computes.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The regions, in the order in which they run.
+    pub fn regions(&self) -> &[Region] {
+        &self.regions
+    }
+}

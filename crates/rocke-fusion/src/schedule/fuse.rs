@@ -1,0 +1,262 @@
+//! Placing primitives in regions.
+//!
+//! Every value is [`Lazy`]: a pointwise expression over strided loads. Five rules decide where it is computed.
+//!
+//! - A view changes the strides of the loads. Only a reshape that strides cannot express makes a copy.
+//! - A pointwise operation joins the last region that it depends on, if it needs that region's values only at
+//!   the points where they are computed. Otherwise it stays lazy, and whoever reads it computes it.
+//! - A reduction joins that region too, if their rows are the same. So does a value that has to be in memory.
+//!   Failing that, both try the last region of the same shape, and then start their own.
+//! - A matrix product starts a region.
+//! - A lazy value is stored when that moves fewer bytes than recomputing it, or when it grows too large.
+//!
+//! A value only ever joins a region that comes no earlier than all of its operands, so the regions are in a
+//! valid order by construction. Each step costs at most the bounded size of one expression.
+
+mod draft;
+mod finish;
+mod terms;
+
+use rocke_arch::Scalar;
+use rocke_kernels::{Node, ReduceOp, Term};
+use rustc_hash::FxHashMap;
+
+use super::access::{Access, Reindex, real_axes};
+use super::{Anchor, Boundary, Fusion, Place, RuntimeScalar};
+use crate::graph::NodeId;
+use crate::{Size, TensorType};
+use draft::{Draft, LAZY_LIMITS, Tensor, Work};
+use terms::{Count, Terms};
+
+/// An expression to be evaluated at each point of a shape.
+#[derive(Clone, Debug)]
+pub(super) struct Lazy {
+    pub dtype: Scalar,
+    pub shape: Vec<Size>,
+    pub root: Node,
+}
+
+#[derive(Default)]
+pub(super) struct Fuser {
+    terms: Terms,
+    tensors: Vec<Tensor>,
+    drafts: Vec<Draft>,
+    /// The last region of each shape that is not a matrix product.
+    by_shape: FxHashMap<Vec<Size>, usize>,
+    /// The regions before this one take nothing more.
+    first_open: usize,
+    /// The operation that is being placed.
+    current: Option<NodeId>,
+}
+
+impl Fuser {
+    /// Starts on an operation of the graph.
+    pub fn begin(&mut self, operation: NodeId, fusion: Fusion) {
+        self.current = Some(operation);
+        if fusion == Fusion::Off {
+            self.first_open = self.drafts.len();
+        }
+    }
+
+    pub fn input(&mut self, place: Place, ty: &TensorType) -> Lazy {
+        let whole = self.new_tensor(ty.dtype, &ty.shape);
+        self.tensors[whole.buffer].place = place;
+        self.load(whole, &ty.shape)
+    }
+
+    pub fn constant(&mut self, value: f64) -> Lazy {
+        Lazy { dtype: Scalar::F32, shape: Vec::new(), root: self.terms.constant(value as f32) }
+    }
+
+    pub fn scalar(&mut self, scalar: RuntimeScalar) -> Lazy {
+        Lazy { dtype: Scalar::F32, shape: Vec::new(), root: self.terms.scalar(scalar) }
+    }
+
+    pub fn view(&mut self, x: &Lazy, how: &Reindex<'_>, shape: &[Size]) -> Lazy {
+        let reindex =
+            |terms: &mut Terms, access: &Access| Some(terms.load(access.reindexed(how, &x.shape, shape)?));
+        let root = self.terms.map_loads(x.root, reindex).unwrap_or_else(|| {
+            let copy = self.store(x).root;
+            self.terms.map_loads(copy, reindex).expect("a row-major tensor takes any shape")
+        });
+        Lazy { dtype: x.dtype, shape: shape.to_vec(), root }
+    }
+
+    pub fn pointwise<const N: usize>(
+        &mut self,
+        shape: &[Size],
+        dtype: Scalar,
+        operands: [&Lazy; N],
+        term: impl FnOnce([Node; N]) -> Term,
+    ) -> Lazy {
+        let operands = operands.map(|x| match x.shape == shape {
+            true => x.root,
+            false => self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape).root,
+        });
+        let value =
+            Lazy { dtype, shape: shape.to_vec(), root: self.terms.push(term(operands), self.current) };
+        let terms = self.terms.reachable([value.root], |_| false);
+        let (producer, is_large) =
+            (self.last_producer(&terms), !LAZY_LIMITS.allow(self.terms.count_onto(Count::default(), &terms)));
+        if is_large {
+            return self.store(&value);
+        }
+        let Some((draft, _)) = producer else { return value };
+        let target = self.new_tensor(dtype, shape);
+        match self.join(draft, &Work { value: &value, reduce: None, target: &target }) {
+            Ok(()) => self.load(target, shape),
+            Err(_) => {
+                self.tensors.pop();
+                value
+            }
+        }
+    }
+
+    /// Keeps the reduced axes, with size one.
+    pub fn reduce(&mut self, op: ReduceOp, x: &Lazy, dims: &[usize], dtype: Scalar) -> Lazy {
+        let (row, outer): (Vec<_>, Vec<_>) = real_axes(&x.shape).partition(|axis| dims.contains(axis));
+        if row.is_empty() {
+            return x.clone().with_type(dtype);
+        }
+        let mut kept = x.shape.clone();
+        row.iter().for_each(|&axis| kept[axis] = Size::ONE);
+        let result = self.new_tensor(dtype, &kept);
+
+        let order = [outer, row].concat();
+        let (rows_last, shape) = (Reindex::permute(&order), order.iter().map(|&axis| x.shape[axis].clone()));
+        let value = self.view(x, &rows_last, &shape.collect::<Vec<_>>());
+        let target = result.reindexed(&rows_last, &kept, &value.shape).expect("any access can be permuted");
+        self.place(&Work { value: &value, reduce: Some(op), target: &target });
+        self.load(result, &kept)
+    }
+
+    pub fn matmul(&mut self, a: &Lazy, b: &Lazy, shape: &[Size]) -> Lazy {
+        let (dtype, k, batch) = (a.dtype, a.shape[a.shape.len() - 1].clone(), &shape[..shape.len() - 2]);
+        let operands = [a, b].map(|x| {
+            let batched = [batch, &x.shape[x.shape.len() - 2..]].concat();
+            self.view(x, &Reindex::broadcast(&x.shape, shape.len()), &batched).root
+        });
+        let producer = self.last_producer(&operands).map(|(_, tensor)| (Boundary::MatrixOperand, tensor));
+        let [a, b] = operands.map(|root| self.terms.as_load(root).expect("operands are in memory").clone());
+        let draft = self.start(Anchor::Gemm { k, a, b }, shape, producer);
+
+        let product = Lazy { dtype, shape: shape.to_vec(), root: self.terms.push(Term::Product, None) };
+        let target = self.new_tensor(dtype, shape);
+        self.join(draft, &Work { value: &product, reduce: None, target: &target })
+            .expect("the region is empty");
+        self.load(target, shape)
+    }
+
+    /// Has each part written straight into its place, where possible by the region that computes it.
+    pub fn cat(&mut self, parts: &[&Lazy], dim: usize, ty: &TensorType) -> Lazy {
+        let whole = self.new_tensor(ty.dtype, &ty.shape);
+        let mut first = Size::ZERO;
+        for value in parts {
+            let slice = Reindex::Slice { dim, first: &first, step: 1 };
+            let target = whole.reindexed(&slice, &ty.shape, &value.shape).expect("any access can be sliced");
+            self.place(&Work { value, reduce: None, target: &target });
+            first = &first + &value.shape[dim];
+        }
+        self.tensors[whole.buffer].computed = None;
+        self.load(whole, &ty.shape)
+    }
+
+    /// Stores `x` to one of the graph's outputs, from where later operations read it.
+    pub fn output(&mut self, x: &Lazy, index: usize) -> Lazy {
+        let is_whole = |access: &&Access| {
+            let tensor = &self.tensors[access.buffer];
+            (tensor.place, &tensor.elements) == (Place::Workspace, &Size::product(&x.shape))
+                && **access == Access::row_major(access.buffer, &x.shape)
+                && !x.shape.contains(&Size::ZERO)
+        };
+        let value = if self.as_stored(x).filter(is_whole).is_some() { x.clone() } else { self.store(x) };
+        let buffer = self.as_stored(&value).expect("it was stored").buffer;
+        self.tensors[buffer].place = Place::Output(index);
+        value
+    }
+
+    /// `x` as a plain load of its own type.
+    pub fn in_memory(&mut self, x: &Lazy) -> Lazy {
+        if self.as_stored(x).is_some() { x.clone() } else { self.store(x) }
+    }
+
+    /// Whether storing `x` once and loading it for each use moves fewer bytes than computing it for each.
+    pub fn is_cheaper_stored(&self, x: &Lazy, uses: u32) -> bool {
+        if uses < 2 {
+            return false;
+        }
+        let is_dense = |access: &&Access| real_axes(&x.shape).all(|axis| !access.repeats_along(axis));
+        let terms = self.terms.reachable([x.root], |_| false);
+        let loads = self.terms.loads(&terms).filter(is_dense);
+        let read: u32 = loads.map(|access| self.tensors[access.buffer].dtype.bytes()).sum();
+        !x.shape.is_empty() && (uses - 1) * read > (uses + 1) * x.dtype.bytes() && terms.len() > 1
+    }
+
+    fn as_stored(&self, x: &Lazy) -> Option<&Access> {
+        self.terms.as_load(x.root).filter(|access| self.tensors[access.buffer].dtype == x.dtype)
+    }
+
+    fn store(&mut self, value: &Lazy) -> Lazy {
+        let target = self.new_tensor(value.dtype, &value.shape);
+        self.place(&Work { value, reduce: None, target: &target });
+        self.load(target, &value.shape)
+    }
+
+    fn place(&mut self, work: &Work<'_>) {
+        let producer = self.last_producer(&self.terms.reachable([work.value.root], |_| false));
+        let mut boundary = None;
+        if let Some((draft, tensor)) = producer {
+            let Err(misfit) = self.join(draft, work) else { return };
+            boundary = Some((misfit, tensor));
+        }
+        let shape = &work.value.shape;
+        let sibling =
+            self.by_shape.get(shape).filter(|&&sibling| producer.is_none_or(|(draft, _)| sibling > draft));
+        if sibling.copied().is_none_or(|sibling| self.join(sibling, work).is_err()) {
+            let draft = self.start(Anchor::Pointwise, shape, boundary);
+            self.by_shape.insert(shape.clone(), draft);
+            self.join(draft, work).expect("a lazy value fits an empty region");
+        }
+    }
+
+    fn start(&mut self, anchor: Anchor, shape: &[Size], boundary: Option<(Boundary, usize)>) -> usize {
+        self.drafts.push(Draft::new(anchor, shape, boundary));
+        self.drafts.len() - 1
+    }
+
+    /// The last region that writes what these terms load, and the tensor that it writes.
+    fn last_producer(&self, terms: &[Node]) -> Option<(usize, usize)> {
+        self.terms
+            .loads(terms)
+            .filter_map(|access| Some((self.tensors[access.buffer].writer?, access.buffer)))
+            .max()
+    }
+
+    /// A tensor that gets memory only if some region turns out to load it.
+    fn new_tensor(&mut self, dtype: Scalar, shape: &[Size]) -> Access {
+        let (elements, origin) = (Size::product(shape), self.current.expect("an operation has begun"));
+        self.tensors.push(Tensor {
+            dtype,
+            elements,
+            origin,
+            place: Place::Workspace,
+            writer: None,
+            computed: None,
+        });
+        Access::row_major(self.tensors.len() - 1, shape)
+    }
+
+    fn load(&mut self, access: Access, shape: &[Size]) -> Lazy {
+        Lazy {
+            dtype: self.tensors[access.buffer].dtype,
+            shape: shape.to_vec(),
+            root: self.terms.load(access),
+        }
+    }
+}
+
+impl Lazy {
+    pub fn with_type(self, dtype: Scalar) -> Self {
+        Self { dtype, ..self }
+    }
+}

@@ -1,0 +1,175 @@
+//! Regions while they grow, and the test of whether a value can join one.
+
+use rocke_arch::Scalar;
+use rocke_kernels::{Node, ReduceOp, Term};
+use rustc_hash::FxHashSet;
+
+use super::terms::{Count, Terms};
+use super::{Fuser, Lazy};
+use crate::Size;
+use crate::graph::NodeId;
+use crate::schedule::access::{Access, Reindex, real_axes};
+use crate::schedule::{Anchor, Boundary, Place};
+
+/// What fits a kernel's registers and argument block, and compiles quickly.
+const REGION_LIMITS: Count = Count { terms: 256, loads: 18, reductions: 8 };
+/// An epilogue is repeated for each accumulator, and has only the registers that they leave.
+const EPILOGUE_LIMITS: Count = Count { terms: 40, loads: 6, reductions: 0 };
+/// Three lazy operands, an operation on them and its reduction always fit an empty region.
+pub(super) const LAZY_LIMITS: Count =
+    Count { terms: (REGION_LIMITS.terms - 2) / 3, loads: REGION_LIMITS.loads / 3, reductions: 0 };
+
+/// A value that has, or could be given, a buffer.
+pub(super) struct Tensor {
+    pub dtype: Scalar,
+    pub elements: Size,
+    pub origin: NodeId,
+    pub place: Place,
+    /// The last region that writes it.
+    pub writer: Option<usize>,
+    /// Which of that region's stores computes it, if one computes all of it.
+    pub computed: Option<usize>,
+}
+
+pub(super) struct Draft {
+    pub anchor: Anchor,
+    pub shape: Vec<Size>,
+    /// What it could store, and where.
+    pub stores: Vec<(Node, Access)>,
+    pub operations: Vec<NodeId>,
+    /// Why it could not be part of the region that writes this tensor.
+    pub boundary: Option<(Boundary, usize)>,
+    terms: FxHashSet<Node>,
+    count: Count,
+}
+
+/// A value to compute, perhaps to reduce, and then to put in a tensor.
+pub(super) struct Work<'a> {
+    pub value: &'a Lazy,
+    /// Combines the points that `target` sends to the same element.
+    pub reduce: Option<ReduceOp>,
+    pub target: &'a Access,
+}
+
+impl Draft {
+    pub fn new(anchor: Anchor, shape: &[Size], boundary: Option<(Boundary, usize)>) -> Self {
+        let (stores, operations, terms, count) = Default::default();
+        Self { anchor, shape: shape.to_vec(), stores, operations, boundary, terms, count }
+    }
+
+    /// The axes that are not part of a row.
+    fn outer(&self) -> &[Size] {
+        let row = if let Anchor::Rows { axes } = self.anchor { axes } else { 0 };
+        &self.shape[..self.shape.len() - row]
+    }
+
+    /// The permutation that takes `load`, over `shape`, to `place`, over this region. The points of `shape`
+    /// become the region's points or, if `per_row`, its rows.
+    fn match_axes(
+        &self,
+        shape: &[Size],
+        load: &Access,
+        place: &Access,
+        per_row: bool,
+    ) -> Option<Reindex<'_>> {
+        let mut unmatched: Vec<_> = real_axes(shape).collect();
+        let mut axes = vec![None; self.shape.len()];
+        for own in real_axes(if per_row { self.outer() } else { &self.shape }) {
+            let is_alike =
+                |&axis: &usize| shape[axis] == self.shape[own] && load.strides[axis] == place.strides[own];
+            axes[own] = Some(unmatched.remove(unmatched.iter().position(is_alike)?));
+        }
+        unmatched.is_empty().then_some(Reindex::Axes(axes))
+    }
+
+    /// The reshape that takes the points of `shape` to the region's points or, if `per_row`, its rows.
+    fn match_order(&self, shape: &[Size], per_row: bool) -> Option<Reindex<'_>> {
+        let own = if per_row { self.outer() } else { &self.shape };
+        let alike = !own.contains(&Size::ZERO) && Size::product(own) == Size::product(shape);
+        alike.then_some(Reindex::Reshape { shape: own, repeats: self.shape.len() - own.len() })
+    }
+
+    /// The anchor that it needs in order to reduce the points that `target` sends to one element.
+    fn reducing_to(&self, target: &Access) -> Result<Anchor, Boundary> {
+        let (row, outer): (Vec<_>, Vec<_>) =
+            real_axes(&self.shape).partition(|&axis| target.repeats_along(axis));
+        let start = *row.first().filter(|&start| outer.last() < Some(start)).ok_or(Boundary::OtherRows)?;
+        match self.anchor {
+            Anchor::Rows { .. } if self.outer().len() != start => Err(Boundary::OtherRows),
+            _ => Ok(Anchor::Rows { axes: self.shape.len() - start }),
+        }
+    }
+}
+
+impl Fuser {
+    /// Adds `work` to a region that comes no earlier than anything it loads, or says why that cannot be done.
+    pub(super) fn join(&mut self, index: usize, work: &Work<'_>) -> Result<(), Boundary> {
+        if index < self.first_open {
+            return Err(Boundary::Unfused);
+        }
+        let is_gemm = matches!(self.drafts[index].anchor, Anchor::Gemm { .. });
+        if is_gemm && work.reduce.is_some() {
+            return Err(Boundary::ReducesProduct);
+        }
+        let source = self.terms.reachable([work.value.root], |_| false);
+        let (mut root, target) = self.align(index, work, &source)?;
+        let draft = &mut self.drafts[index];
+        let anchor = work.reduce.map(|_| draft.reducing_to(&target)).transpose()?;
+        if let Some(op) = work.reduce {
+            root = self.terms.push(Term::Reduce(op, root), None);
+        }
+        let added = self.terms.reachable([root], |node| draft.terms.contains(&node));
+        let count = self.terms.count_onto(draft.count, &added);
+        if !(if is_gemm { EPILOGUE_LIMITS } else { REGION_LIMITS }).allow(count) {
+            return Err(Boundary::Full);
+        }
+
+        draft.count = count;
+        draft.terms.extend(added);
+        draft
+            .operations
+            .extend(source.iter().filter_map(|&node| self.terms.origin(node)).chain(self.current));
+        if let Some(anchor) = anchor {
+            draft.anchor = anchor;
+        }
+        let tensor = &mut self.tensors[target.buffer];
+        (tensor.writer, tensor.computed) = (tensor.writer.max(Some(index)), Some(draft.stores.len()));
+        draft.stores.push((root, target));
+        Ok(())
+    }
+
+    /// The value and the target of `work`, over the region's points, such that whatever it loads from the region
+    /// itself is what the region computes at that point.
+    fn align(&mut self, index: usize, work: &Work<'_>, source: &[Node]) -> Result<(Node, Access), Boundary> {
+        let Self { terms, tensors, drafts, .. } = self;
+        let (draft, shape) = (&drafts[index], &work.value.shape[..]);
+        let is_own = |access: &&Access| tensors[access.buffer].writer == Some(index);
+        let store_of = |access: &Access| tensors[access.buffer].computed.map(|store| &draft.stores[store]);
+
+        let mut candidates = Vec::new();
+        if shape == draft.shape {
+            candidates.push(Reindex::broadcast(shape, shape.len()));
+        }
+        let may_be_per_row = work.reduce.is_none() && matches!(draft.anchor, Anchor::Rows { .. });
+        for per_row in [false].into_iter().chain(may_be_per_row.then_some(true)) {
+            for load in terms.loads(source).filter(is_own) {
+                let (_, place) = store_of(load).ok_or(Boundary::Concatenated)?;
+                candidates.extend(draft.match_axes(shape, load, place, per_row));
+            }
+            candidates.extend(draft.match_order(shape, per_row));
+        }
+
+        let aligned = candidates.iter().find_map(|how| {
+            let target = work.target.reindexed(how, shape, &draft.shape)?;
+            let root = terms.map_loads(work.value.root, |terms: &mut Terms, access| {
+                let moved = access.reindexed(how, shape, &draft.shape)?;
+                match is_own(&access) {
+                    true => store_of(access).filter(|(_, place)| *place == moved).map(|&(node, _)| node),
+                    false => Some(terms.load(moved)),
+                }
+            })?;
+            Some((root, target))
+        });
+        aligned.ok_or(if work.reduce.is_some() { Boundary::OtherRows } else { Boundary::Rearranged })
+    }
+}

@@ -1,0 +1,160 @@
+//! The arena of every expression in a schedule.
+
+use indexmap::IndexSet;
+use rocke_kernels::{Formula, Node, Term};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use crate::graph::NodeId;
+use crate::schedule::{Access, RuntimeScalar};
+
+/// One large formula. Equal terms are one node, which is all the common-subexpression elimination there is.
+#[derive(Default)]
+pub(super) struct Terms {
+    formula: Formula,
+    /// The operation that first asked for each term. Leaves have none.
+    origins: Vec<Option<NodeId>>,
+    accesses: IndexSet<Access, FxBuildHasher>,
+    scalars: IndexSet<RuntimeScalar, FxBuildHasher>,
+}
+
+/// The size of an expression, or a bound on it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Count {
+    pub terms: usize,
+    pub loads: usize,
+    pub reductions: usize,
+}
+
+/// Terms as a formula of their own.
+#[derive(Default)]
+pub(super) struct Extract {
+    pub formula: Formula,
+    pub inputs: Vec<Access>,
+    pub scalars: Vec<RuntimeScalar>,
+}
+
+impl Count {
+    pub fn allow(self, count: Self) -> bool {
+        count.terms <= self.terms && count.loads <= self.loads && count.reductions <= self.reductions
+    }
+}
+
+/// What `node` became, where `new` was made from the start of the sorted list `old`.
+fn renamed(old: &[Node], new: &[Node], node: Node) -> Node {
+    new[old.binary_search(&node).expect("operands are reachable")]
+}
+
+impl Terms {
+    pub fn push(&mut self, term: Term, origin: Option<NodeId>) -> Node {
+        let node = self.formula.push(term);
+        if node.index() == self.origins.len() {
+            self.origins.push(origin);
+        }
+        node
+    }
+
+    pub fn constant(&mut self, value: f32) -> Node {
+        self.push(Term::Constant(value.to_bits()), None)
+    }
+
+    pub fn scalar(&mut self, scalar: RuntimeScalar) -> Node {
+        let (index, _) = self.scalars.insert_full(scalar);
+        self.push(Term::Scalar(index), None)
+    }
+
+    pub fn load(&mut self, access: Access) -> Node {
+        let (index, _) = self.accesses.insert_full(access);
+        self.push(Term::Input(index), None)
+    }
+
+    pub fn origin(&self, node: Node) -> Option<NodeId> {
+        self.origins[node.index()]
+    }
+
+    pub fn as_load(&self, node: Node) -> Option<&Access> {
+        if let Term::Input(index) = self.formula.term(node) { Some(&self.accesses[index]) } else { None }
+    }
+
+    pub fn loads(&self, nodes: &[Node]) -> impl Iterator<Item = &Access> {
+        nodes.iter().filter_map(|&node| self.as_load(node))
+    }
+
+    /// Adds these terms to a count.
+    pub fn count_onto(&self, count: Count, nodes: &[Node]) -> Count {
+        let is_reduction = |node: &&Node| matches!(self.formula.term(**node), Term::Reduce(..));
+        Count {
+            terms: count.terms + nodes.len(),
+            loads: count.loads + self.loads(nodes).count(),
+            reductions: count.reductions + nodes.iter().filter(is_reduction).count(),
+        }
+    }
+
+    /// The terms under `roots`, each after its operands, stopping at those that are `known`.
+    pub fn reachable(
+        &self,
+        roots: impl IntoIterator<Item = Node>,
+        known: impl Fn(Node) -> bool,
+    ) -> Vec<Node> {
+        let (mut pending, mut seen): (Vec<_>, _) = (roots.into_iter().collect(), FxHashSet::default());
+        while let Some(node) = pending.pop() {
+            if !known(node) && seen.insert(node) {
+                pending.extend(self.formula.term(node).operands());
+            }
+        }
+        let mut nodes: Vec<_> = seen.into_iter().collect();
+        nodes.sort_unstable();
+        nodes
+    }
+
+    /// The expression with each load replaced, unless one cannot be.
+    pub fn map_loads(
+        &mut self,
+        root: Node,
+        replace: impl Fn(&mut Self, &Access) -> Option<Node>,
+    ) -> Option<Node> {
+        let (old, mut new) = (self.reachable([root], |_| false), Vec::new());
+        for &node in &old {
+            let replacement = match self.as_load(node).cloned() {
+                Some(access) => replace(self, &access)?,
+                None => {
+                    let term = self.formula.term(node).map_operands(|operand| renamed(&old, &new, operand));
+                    self.push(term, self.origin(node))
+                }
+            };
+            new.push(replacement);
+        }
+        new.pop()
+    }
+
+    /// The formula whose outputs are `roots`. Its terms are numbered by its structure alone, so that like
+    /// regions get equal formulas, and share a kernel.
+    pub fn extract(&self, roots: &[Node]) -> Extract {
+        let (mut extract, mut copies) = (Extract::default(), Default::default());
+        for &root in roots {
+            let output = self.copy(root, &mut extract, &mut copies);
+            extract.formula.output(output);
+        }
+        extract
+    }
+
+    fn copy(&self, node: Node, to: &mut Extract, copies: &mut FxHashMap<Node, Node>) -> Node {
+        if let Some(&copy) = copies.get(&node) {
+            return copy;
+        }
+        let term = match self.formula.term(node) {
+            Term::Input(index) => {
+                to.inputs.push(self.accesses[index].clone());
+                Term::Input(to.inputs.len() - 1)
+            }
+            Term::Scalar(index) => {
+                to.scalars.push(self.scalars[index].clone());
+                Term::Scalar(to.scalars.len() - 1)
+            }
+            term => {
+                term.operands().for_each(|operand| _ = self.copy(operand, to, copies));
+                term.map_operands(|operand| copies[&operand])
+            }
+        };
+        *copies.entry(node).or_insert(to.formula.push(term))
+    }
+}

@@ -1,0 +1,120 @@
+//! A finished region.
+
+use rocke_kernels::Formula;
+
+use super::{Access, Boundary};
+use crate::{Size, Sizes};
+
+/// Operations that are computed together, at every point of one shape.
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// The names of its operations, in order. One whose result is cheaper to recompute than to store can be in
+    /// several regions.
+    pub ops: Vec<&'static str>,
+    /// The names of the tensors that it loads.
+    pub reads: Vec<String>,
+    /// The names of the tensors that it stores.
+    pub writes: Vec<String>,
+    /// Why it is not part of an earlier region.
+    pub boundary: Boundary,
+    /// The name of the last computed value that it needed when it was started.
+    pub waits_for: Option<String>,
+    pub(crate) anchor: Anchor,
+    pub(crate) shape: Vec<Size>,
+    pub(crate) formula: Formula,
+    pub(crate) inputs: Vec<Access>,
+    pub(crate) outputs: Vec<Access>,
+    pub(crate) scalars: Vec<RuntimeScalar>,
+}
+
+/// What a region does beside its pointwise work.
+#[derive(Clone, Debug)]
+pub(crate) enum Anchor {
+    Pointwise,
+    /// Reductions over the last `axes` axes.
+    Rows {
+        axes: usize,
+    },
+    Gemm {
+        k: Size,
+        a: Access,
+        b: Access,
+    },
+}
+
+/// A number that depends on sizes, and so is a kernel's argument.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum RuntimeScalar {
+    Size(Size),
+    /// `1 / max(count - correction, 0)`. The correction is an f64's bits.
+    OneOver {
+        count: Size,
+        correction: u64,
+    },
+}
+
+impl Region {
+    /// The kind of kernel that computes it: `pointwise`, `rows` or `gemm`.
+    pub fn kind(&self) -> &'static str {
+        match self.anchor {
+            Anchor::Pointwise => "pointwise",
+            Anchor::Rows { .. } => "rows",
+            Anchor::Gemm { .. } => "gemm",
+        }
+    }
+
+    /// Its [`boundary`](Self::boundary), in words.
+    pub fn reason(&self) -> String {
+        let value = self.waits_for.as_deref().unwrap_or_default();
+        match self.boundary {
+            Boundary::Independent => "it starts from the graph's inputs".into(),
+            Boundary::MatrixOperand => {
+                format!("each tile of a matrix product reads whole rows or columns of `{value}`")
+            }
+            Boundary::ReducesProduct => {
+                format!("it reduces `{value}`, whose rows are spread over a matrix product's tiles")
+            }
+            Boundary::OtherRows => {
+                format!("it reduces over other rows than the kernel that computes `{value}`")
+            }
+            Boundary::Rearranged => {
+                format!("it needs elements of `{value}` at other points than where they are computed")
+            }
+            Boundary::Concatenated => format!("the parts of `{value}` are joined in memory"),
+            Boundary::Full => format!("the kernel that computes `{value}` has no room for more"),
+            Boundary::TooManyOutputs => "the kernel before it has no room for more outputs".into(),
+            Boundary::Unfused => "fusion is off".into(),
+        }
+    }
+
+    /// The points at which it is computed.
+    pub fn shape(&self) -> &[Size] {
+        &self.shape
+    }
+
+    /// What it computes at each point.
+    pub fn formula(&self) -> &Formula {
+        &self.formula
+    }
+
+    pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
+        self.anchor.matrices().chain(&self.inputs)
+    }
+}
+
+impl Anchor {
+    pub(crate) fn matrices(&self) -> impl Iterator<Item = &Access> {
+        if let Self::Gemm { a, b, .. } = self { Some([a, b]) } else { None }.into_iter().flatten()
+    }
+}
+
+impl RuntimeScalar {
+    pub(crate) fn eval(&self, sizes: &Sizes) -> f32 {
+        match self {
+            Self::Size(size) => size.eval(sizes) as f32,
+            Self::OneOver { count, correction } => {
+                (count.eval(sizes) as f64 - f64::from_bits(*correction)).max(0.0).recip() as f32
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Writes a graph as text that reads back as the same graph.
+
+use std::fmt;
+
+use rustc_hash::FxHashSet;
+
+use crate::Graph;
+use crate::graph::{Node, NodeId, Op, Reduction};
+use crate::size::{bracketed, joined};
+
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.spellings();
+        writeln!(
+            f,
+            "graph {}({}) {{",
+            self.name,
+            joined(self.inputs().map(|(name, ty)| format!("{name}: {ty}")))
+        )?;
+        for (node, name) in self.nodes.iter().zip(&names) {
+            let args: Vec<_> = node.args.iter().map(|arg| names[arg.index()].as_str()).collect();
+            if let Some(expression) = expression(node, &args) {
+                writeln!(f, "    {name} = {expression}")?;
+            }
+        }
+        let output = |(name, id): (&String, &NodeId)| match &names[id.index()] {
+            value if value == name => name.clone(),
+            value => format!("{name}={value}"),
+        };
+        writeln!(f, "    return {}\n}}", joined(self.outputs.iter().map(output)))
+    }
+}
+
+impl Graph {
+    /// How each node is written where it is used: a number as itself, anything else by a name of its own.
+    fn spellings(&self) -> Vec<String> {
+        let mut taken: FxHashSet<_> = self.inputs.keys().chain(&self.size_names).cloned().collect();
+        let spell = |(index, node): (usize, &Node)| match &node.op {
+            Op::Input => node.name.clone().expect("an input has a name"),
+            Op::Constant(value) => number(*value),
+            Op::SizeValue(size) => size.to_string(),
+            _ => {
+                let mut candidates =
+                    node.name.iter().cloned().chain((index..).map(|number| format!("t{number}")));
+                candidates.find(|name| taken.insert(name.clone())).expect("there is no end of names")
+            }
+        };
+        self.nodes.iter().enumerate().map(spell).collect()
+    }
+}
+
+fn number(value: f64) -> String {
+    format!("{value:?}").to_lowercase()
+}
+
+fn expression(node: &Node, args: &[&str]) -> Option<String> {
+    let rest = match &node.op {
+        Op::Input | Op::Constant(_) | Op::SizeValue(_) => return None,
+        Op::Slice(slice) => {
+            let [start, stop] =
+                slice.bounds.clone().map(|bound| bound.map(|it| it.to_string()).unwrap_or_default());
+            return Some(format!("{}[{}{start}:{stop}:{}]", args[0], ":, ".repeat(slice.dim), slice.step));
+        }
+        Op::Cat { dim } => return Some(format!("cat({}, dim={dim})", bracketed(args))),
+        Op::Norm(norm) => {
+            let row = bracketed(&node.ty.shape[node.ty.shape.len() - norm.axes..]);
+            let [weight, bias] = norm.affine(args[1..].iter().copied());
+            let affine = [weight.unwrap_or("none")].into_iter().chain(bias);
+            return Some(format!(
+                "{}({}, {row}, {}, eps={})",
+                node.op.name(),
+                args[0],
+                joined(affine),
+                number(norm.eps)
+            ));
+        }
+        Op::Unary(_) | Op::Binary(_) | Op::Where | Op::Matmul => String::new(),
+        Op::Cast => format!(", \"{}\"", node.ty.dtype),
+        Op::Reduce { kind: Reduction::Var { correction }, dims, keepdim } => {
+            format!(", dim={}, keepdim={keepdim}, correction={}", bracketed(dims), number(*correction))
+        }
+        Op::Reduce { dims, keepdim, .. } => format!(", dim={}, keepdim={keepdim}", bracketed(dims)),
+        Op::Softmax { dim, .. } => format!(", dim={dim}"),
+        Op::Reshape | Op::Expand => format!(", {}", bracketed(&node.ty.shape)),
+        Op::Permute(order) => format!(", {}", bracketed(order)),
+    };
+    Some(format!("{}({}{rest})", node.op.name(), joined(args)))
+}

@@ -1,0 +1,80 @@
+//! Which operations share a region.
+
+use rocke_fusion::{Boundary, Fusion, Graph};
+
+use crate::{FFN, graph};
+
+const INPUTS: &str =
+    "x: f16[M, 64], r: f16[M, 64], g: f16[64], w: f16[64, 64], v: f16[128, 64], t: f16[B, M, 64]";
+
+fn regions(graph: &Graph, fusion: Fusion) -> String {
+    let schedule = graph.schedule(fusion);
+    schedule.regions().iter().map(|region| region.ops.join(" ")).collect::<Vec<_>>().join(" | ")
+}
+
+#[test]
+fn a_feed_forward_block_is_three_regions() {
+    let ffn = Graph::parse(FFN).unwrap();
+    assert_eq!(regions(&ffn, Fusion::On), "rms_norm | matmul add gelu_tanh | matmul add");
+    assert_eq!(regions(&ffn, Fusion::Off), "rms_norm | matmul | add | gelu_tanh | matmul | add");
+}
+
+#[test]
+fn regions_form_by_rule() {
+    for (body, expected) in [
+        ("return x * r + exp(x) * g, x - r", "mul exp mul add sub"),
+        ("unused = x @ w\n return -x", "neg"),
+        ("h = x + r\n return h, rms_norm(h, g)", "add rms_norm"),
+        ("e = exp(x - amax(x, 0))\n return e / sum(e, 0)", "amax sub exp sum div"),
+        ("return (x - mean(x, 1, true)) / std(x, 1, keepdim=true), amin(r, 1)", "mean sub var sqrt div amin"),
+        ("return softmax(t.view(B, M, 4, 16), -1).flatten(2) * g", "softmax mul"),
+        ("return relu((x @ w).T + 1)", "matmul add relu"),
+        ("return silu(x @ v.T) * (r @ v.T)", "matmul silu | matmul mul"),
+        (
+            "return (t @ w).transpose(0, 1).reshape(M, -1) @ t.transpose(0, 1).reshape(M, -1).T",
+            "matmul reshape | reshape | matmul",
+        ),
+        ("return cat([x @ w, relu(r @ w)], 1)", "matmul cat | matmul relu cat"),
+        ("return cat([-x[:, 32:], x[:, :32]], 1)", "neg cat"),
+        ("return x[1:, :32] @ (w * 2).T[::2]", "mul slice | matmul"),
+    ] {
+        assert_eq!(regions(&graph(INPUTS, body), Fusion::On), expected, "{body}");
+    }
+}
+
+#[test]
+fn each_boundary_has_its_reason() {
+    let long = format!("{} return x", "x = sin(x) * r\n".repeat(150));
+    for (body, expected) in [
+        ("return relu(x) @ w", Boundary::MatrixOperand),
+        ("return softmax(x @ w, -1)", Boundary::ReducesProduct),
+        ("return sum(softmax(x, 1), 0)", Boundary::OtherRows),
+        ("h = w @ w\n return h + h.T", Boundary::Rearranged),
+        ("return cat([x, r]) + 1", Boundary::Rearranged),
+        (&long, Boundary::Full),
+        ("return x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7, x + 8, x + 9", Boundary::TooManyOutputs),
+    ] {
+        let schedule = graph(INPUTS, body).schedule(Fusion::On);
+        let boundaries: Vec<_> = schedule.regions().iter().map(|region| region.boundary).collect();
+        assert_eq!(boundaries, [Boundary::Independent, expected], "{body}");
+    }
+}
+
+#[test]
+fn a_shared_value_is_stored_only_where_that_moves_fewer_bytes() {
+    let inputs = "a: f16[M, 64], b: f16[M, 64], c: f16[M, 64], d: f16[M, 64], w: f16[64, 64]";
+    for (shared, reads) in [("a + b", "c w a b"), ("a + b + c + d", "c w h")] {
+        let schedule =
+            graph(inputs, &format!("h = {shared}\n return softmax(h, -1), h + c @ w")).schedule(Fusion::On);
+        assert_eq!(schedule.regions().len(), 2);
+        assert_eq!(schedule.regions()[1].reads.join(" "), reads);
+    }
+}
+
+#[test]
+fn like_layers_have_equal_formulas() {
+    let layers = "x = x + gelu(rms_norm(x, g) @ v.T) @ v\n".repeat(50);
+    let schedule = graph(INPUTS, &format!("{layers} return x")).schedule(Fusion::On);
+    assert_eq!(schedule.regions().len(), 150);
+    assert!(schedule.regions().windows(4).all(|regions| regions[0].formula() == regions[3].formula()));
+}
