@@ -15,34 +15,53 @@ impl Word {
         Self(value as u64 | ((value ^ twin) as u64) << 32)
     }
 
+    #[inline]
     pub fn known(value: u32) -> Self {
         Self(value.into())
     }
 
+    #[inline]
     pub fn value(self) -> u32 {
         self.0 as u32
     }
 
+    #[inline]
     pub fn twin(self) -> u32 {
         self.value() ^ self.unknown_bits()
     }
 
+    #[inline]
     pub fn unknown_bits(self) -> u32 {
         (self.0 >> 32) as u32
     }
 
     /// Takes the bits of `mask` from `new`.
+    #[inline]
     pub fn merge(self, new: Self, mask: u32) -> Self {
         let mask = u64::from(mask) * 0x1_0000_0001;
         Self(self.0 & !mask | new.0 & mask)
     }
 
+    #[inline]
+    pub fn map(self, function: impl Fn(u32) -> u32) -> Self {
+        Self::new(function(self.value()), function(self.twin()))
+    }
+
+    #[inline]
     pub fn rotate_left(self, bits: u32) -> Self {
-        Self::new(self.value().rotate_left(bits), self.twin().rotate_left(bits))
+        self.map(|x| x.rotate_left(bits))
+    }
+
+    /// Extends the lowest `bytes` bytes to the whole word.
+    #[inline]
+    pub fn extend(self, bytes: u32, signed: bool) -> Self {
+        let unused = 32 - 8 * bytes;
+        self.map(|x| if signed { ((x << unused) as i32 >> unused) as u32 } else { x << unused >> unused })
     }
 }
 
 /// The mask of a word's lowest `bytes` bytes, for 1 to 4.
+#[inline]
 pub(crate) fn low_bytes(bytes: u32) -> u32 {
     u32::MAX >> (32 - 8 * bytes)
 }

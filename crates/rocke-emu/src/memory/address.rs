@@ -1,0 +1,128 @@
+//! Works out where each lane of a vector memory instruction points.
+
+use super::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::decode::Machine;
+use crate::fault::{Step, unsupported};
+use crate::registers::{Registers, Row, Uniform, join, ones};
+
+/// The buffer descriptor through which CDNA 2 reaches scratch: swizzled, and with the lane's index added.
+pub(crate) const SCRATCH_DESCRIPTOR: [u32; 4] = [0, 1 << 31, u32::MAX, ADD_LANE];
+const ADD_LANE: u32 = 1 << 23;
+
+#[derive(Clone, Copy)]
+pub(super) enum Address {
+    Lds(u16),
+    /// A 64-bit address, or a 32-bit offset from a scalar base. A generic one may lie in any space.
+    Flat {
+        vector: u16,
+        base: Option<u8>,
+        generic: bool,
+    },
+    Scratch {
+        vector: Option<u16>,
+        base: Uniform,
+    },
+    Buffer {
+        vector: Option<u16>,
+        descriptor: u8,
+        soffset: Uniform,
+    },
+}
+
+pub(super) struct Targets {
+    pub addresses: [u64; 64],
+    /// How many of each lane's bytes pass a buffer's range check. The rest read as zero and are not written.
+    pub bytes: [u8; 64],
+    /// The lanes that point into each space.
+    pub global: u64,
+    pub lds: u64,
+    pub scratch: u64,
+}
+
+impl Address {
+    pub fn resolve(self, machine: &Machine, registers: &Registers, offset: i64, bytes: u32) -> Step<Targets> {
+        let exec = registers.exec();
+        let mut targets =
+            Targets { addresses: [0; 64], bytes: [bytes as u8; 64], global: 0, lds: 0, scratch: 0 };
+        let row = |vector: Option<u16>| vector.map_or(&[0; 64], |vector| registers.row(vector));
+        // Offsets within LDS, scratch or a buffer wrap at 32 bits.
+        let offsets = |row: &Row, base: u64| {
+            row.map(|lane| u64::from(lane.wrapping_add(base.wrapping_add_signed(offset) as u32)))
+        };
+        match self {
+            Self::Lds(vector) => (targets.addresses, targets.lds) = (offsets(registers.row(vector), 0), exec),
+            Self::Scratch { vector, base } => {
+                (targets.addresses, targets.scratch) = (offsets(row(vector), base.read(registers)), exec);
+            }
+            Self::Flat { vector, base, generic } => {
+                let (low, high) = (registers.row(vector), row(base.is_none().then_some(vector + 1)));
+                let base = base.map_or(0, |base| registers.pair(base)).wrapping_add_signed(offset);
+                targets.addresses =
+                    std::array::from_fn(|lane| base.wrapping_add(join(low[lane], high[lane])));
+                for lane in ones(if generic { exec } else { 0 }) {
+                    match targets.addresses[lane] & !0xffff_ffff {
+                        LDS_APERTURE => targets.lds |= 1 << lane,
+                        SCRATCH_APERTURE => targets.scratch |= 1 << lane,
+                        _ => continue,
+                    }
+                    targets.addresses[lane] &= 0xffff_ffff;
+                }
+                targets.global = exec & !targets.lds & !targets.scratch;
+            }
+            Self::Buffer { vector, descriptor, soffset } => {
+                let words = [0, 1, 2, 3].map(|at| registers.get(descriptor.wrapping_add(at)));
+                let soffset = u64::from(soffset.read(registers) as u32);
+                let base = (join(words[0], words[1]) & 0xffff_ffff_ffff) + soffset;
+                if words[1..] == SCRATCH_DESCRIPTOR[1..] {
+                    // The wave's part of the address counts the bytes of all its lanes.
+                    (targets.addresses, targets.scratch) = (offsets(row(vector), base / 64), exec);
+                    return Ok(targets);
+                }
+                let limit = buffer_limit(machine, words)?;
+                targets.addresses = offsets(row(vector), 0);
+                for lane in ones(exec) {
+                    let offset = targets.addresses[lane];
+                    targets.addresses[lane] = base + offset;
+                    if offset + soffset + u64::from(bytes) > limit {
+                        targets.bytes[lane] = bytes_in_range(offset, soffset, bytes, limit, lane)?;
+                    }
+                    targets.global |= u64::from(targets.bytes[lane] > 0) << lane;
+                }
+            }
+        }
+        Ok(targets)
+    }
+}
+
+/// The offset at which a raw buffer ends.
+fn buffer_limit(machine: &Machine, words: [u32; 4]) -> Step<u64> {
+    let records = u64::from(words[2]);
+    // On CDNA 3 and 4, bit 30 makes the stride steer the cache and leaves the addressing raw.
+    let steers_cache = machine.is_cdna() && words[1] >> 30 == 1;
+    if words[1] >> 16 != 0 && !steers_cache || words[3] & ADD_LANE != 0 {
+        return unsupported("strided or swizzled buffers");
+    }
+    let format = if machine.is_cdna() { words[3] >> 15 & 0xf } else { words[3] >> 12 & 0x3f };
+    let check = if machine.is_cdna() { 3 } else { words[3] >> 28 & 3 };
+    Ok(match check {
+        // No format means an unbound resource. Check 0 compares the offset with the stride, which is zero.
+        _ if format == 0 || check == 0 || records == 0 => 0,
+        3 => records,
+        _ => u64::MAX,
+    })
+}
+
+/// Each dword is checked by itself.
+fn bytes_in_range(offset: u64, soffset: u64, bytes: u32, limit: u64, lane: usize) -> Step<u8> {
+    let piece = u64::from(bytes.min(4));
+    let fitting = |offset: u64| (limit.saturating_sub(offset) / piece * piece).min(bytes.into());
+    if fitting(offset) == fitting(offset + soffset) {
+        Ok(fitting(offset) as u8)
+    } else {
+        // LLVM's documentation leaves the scalar offset out of the check, and some ISA guides count it.
+        unsupported(
+            "a buffer access that only its scalar offset takes out of range, which GPUs need not catch",
+        )
+        .map_err(|finding| finding.in_lane(lane))
+    }
+}

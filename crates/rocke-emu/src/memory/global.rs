@@ -1,0 +1,105 @@
+//! Device memory, as one launch sees it.
+
+use std::sync::Arc;
+
+use super::Port;
+use super::device::{Allocation, Memory, MemoryError};
+use super::word::Word;
+use crate::checks::global_races::{GlobalAccess, Shadow};
+use crate::fault::{FaultKind, Step};
+
+/// The allocations that were live when the launch began, and its own read-only ones.
+pub(crate) struct Global<'a> {
+    pub memory: &'a Memory,
+    /// By address, and never empty.
+    mappings: Vec<Mapping>,
+}
+
+struct Mapping {
+    allocation: Arc<Allocation>,
+    writable_from: u64,
+    shadow: Option<Shadow>,
+}
+
+impl<'a> Global<'a> {
+    /// `own` lies below the heap, in order. Each comes with the address from which it may be written.
+    pub fn new(memory: &'a Memory, own: [(Arc<Allocation>, u64); 2], watch_races: bool) -> Self {
+        let heap = memory.allocations().into_iter().map(|allocation| (allocation, 0));
+        let mappings = own.into_iter().chain(heap).map(|(allocation, writable_from)| {
+            let shadow = (watch_races && writable_from < u64::MAX).then(|| Shadow::new(allocation.size));
+            Mapping { allocation, writable_from, shadow }
+        });
+        Self { memory, mappings: mappings.collect() }
+    }
+
+    /// `access` is absent when races are not watched.
+    pub fn port<'p>(&'p self, access: Option<GlobalAccess<'p>>) -> GlobalPort<'p> {
+        GlobalPort { global: self, mapping: &self.mappings[0], access }
+    }
+
+    fn below(&self, address: u64) -> &Mapping {
+        let after = self.mappings.partition_point(|mapping| mapping.allocation.base <= address);
+        &self.mappings[after.saturating_sub(1)]
+    }
+
+    /// How many bytes its allocation has from `address` on.
+    pub fn room(&self, address: u64) -> u64 {
+        let allocation = &self.below(address).allocation;
+        if allocation.holds(address, 0) { allocation.base + allocation.size - address } else { 0 }
+    }
+}
+
+pub(crate) struct GlobalPort<'a> {
+    global: &'a Global<'a>,
+    /// Where the last lane pointed, and the next most likely does.
+    mapping: &'a Mapping,
+    access: Option<GlobalAccess<'a>>,
+}
+
+impl GlobalPort<'_> {
+    #[inline(never)]
+    fn find(&mut self, address: u64, bytes: u64) -> Step {
+        self.mapping = self.global.below(address);
+        let Allocation { base, size, .. } = *self.mapping.allocation;
+        if self.mapping.allocation.holds(address, bytes) {
+            return Ok(());
+        }
+        let error = match self.global.memory.explain(address, bytes) {
+            MemoryError::Unmapped { .. } if address.wrapping_sub(base) < size + 4096 => {
+                MemoryError::OutOfBounds { address, bytes, base, size }
+            }
+            error => error,
+        };
+        Err(FaultKind::Memory(error).into())
+    }
+}
+
+impl Port for GlobalPort<'_> {
+    #[inline(always)]
+    fn admit(&mut self, _: usize, address: u64, bytes: u32) -> Step {
+        let bytes = bytes.into();
+        if self.mapping.allocation.holds(address, bytes) { Ok(()) } else { self.find(address, bytes) }
+    }
+
+    #[inline(always)]
+    fn load_word(&mut self, address: u64, mask: u32) -> Step<Word> {
+        let Mapping { allocation, shadow, .. } = self.mapping;
+        if let (Some(access), Some(shadow)) = (&self.access, shadow) {
+            access.read(shadow.cell(allocation.index(address)), address, mask)?;
+        }
+        Ok(allocation.load(address))
+    }
+
+    #[inline(always)]
+    fn store_word(&mut self, address: u64, word: Word, mask: u32) -> Step<bool> {
+        let Mapping { allocation, shadow, writable_from } = self.mapping;
+        if address < *writable_from {
+            return Err(FaultKind::Memory(MemoryError::ReadOnly { address }).into());
+        }
+        let changed = allocation.store(address, word, mask);
+        if let (Some(access), Some(shadow)) = (&self.access, shadow) {
+            access.write(shadow.cell(allocation.index(address)), address, mask, changed)?;
+        }
+        Ok(changed)
+    }
+}

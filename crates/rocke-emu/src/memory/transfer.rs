@@ -1,0 +1,344 @@
+//! Runs a vector memory instruction. Its data move at once; the checks know when they would have arrived.
+
+use rocke_arch::Isa;
+
+use super::Port;
+use super::access::{Access, Action, Half};
+pub(crate) use super::address::SCRATCH_DESCRIPTOR;
+use super::address::{Address, Targets};
+use super::atomic::Atomic;
+use super::word::Word;
+use crate::checks::global_races::Reach;
+use crate::checks::lds_races::LdsAccess;
+use crate::checks::unwritten::Origin;
+use crate::checks::waits::Counter;
+use crate::fault::{Space, Step, unsupported};
+use crate::profile;
+use crate::registers::{M0, Registers, join, ones};
+use crate::wave::Wave;
+use crate::workgroup::Shared;
+
+/// The words that each lane moves: up to four, or for an atomic two for each operand.
+pub(crate) type Payload = [[Word; 64]; 4];
+
+/// What is done at each lane's address.
+#[derive(Clone, Copy)]
+enum Verb {
+    Load,
+    Store,
+    Atomic(Atomic),
+}
+
+impl Access {
+    pub fn execute(&self, wave: &mut Wave, shared: &mut Shared) -> Step {
+        let first = self.targets(wave, shared, self.offsets.0)?;
+        // Both addresses are read before a load can overwrite their register.
+        let second = self.offsets.1.map(|offset| self.targets(wave, shared, offset)).transpose()?;
+        let mut origin = None;
+        for (part, targets) in [Some(&first), second.as_ref()].into_iter().flatten().enumerate() {
+            origin = origin.or(self.transfer(wave, shared, targets, part)?);
+        }
+
+        let in_lds =
+            matches!(self.address, Address::Lds(_)) || first.lds != 0 && first.global | first.scratch == 0;
+        let is_store = matches!(self.action, Action::Store { .. } | Action::Atomic { result: None, .. });
+        let dispatch = shared.dispatch;
+        match (in_lds, is_store) {
+            (true, _) => wave.put_in_flight(dispatch, Counter::Lds, origin),
+            (false, false) => wave.put_in_flight(dispatch, Counter::Load, origin),
+            (false, true) if dispatch.options.checks => wave.waits.issue_store(dispatch.program, wave.pc),
+            (false, true) => {}
+        }
+        Ok(())
+    }
+
+    fn targets(&self, wave: &Wave, shared: &Shared, offset: i64) -> Step<Targets> {
+        let program = shared.dispatch.program;
+        let resolve = |registers| self.address.resolve(&program.machine, registers, offset, self.bytes);
+        let Some(twin) = &wave.twin else { return resolve(&wave.registers) };
+        let (targets, twins) = (resolve(&wave.registers)?, resolve(&twin.registers)?);
+        let differs = |&lane: &usize| {
+            let (bytes, twin_bytes) = (targets.bytes[lane], twins.bytes[lane]);
+            bytes != twin_bytes || bytes > 0 && targets.addresses[lane] != twins.addresses[lane]
+        };
+        let writes = matches!(self.action, Action::Store { .. } | Action::Atomic { .. });
+        if let Some(lane) = ones(wave.registers.exec() & twin.registers.exec()).find(differs) {
+            Err(twin.blame("address", &program[wave.pc]).in_lane(lane))
+        } else if let Some(lane) = ones(targets.global ^ twins.global).next().filter(|_| writes) {
+            Err(twin.blame("store's lane mask", &program[wave.pc]).in_lane(lane))
+        } else {
+            Ok(targets)
+        }
+    }
+
+    /// Moves the data of one of the instruction's addresses, and says where it read unwritten memory.
+    fn transfer(
+        &self,
+        wave: &mut Wave,
+        shared: &mut Shared,
+        targets: &Targets,
+        part: usize,
+    ) -> Step<Option<Origin>> {
+        let words = self.bytes.div_ceil(4) as usize;
+        let verb = match self.action {
+            Action::Store { data, high_half } => {
+                pack(wave, data[part], &mut shared.payload[..words]);
+                if high_half {
+                    shared.payload[0] = shared.payload[0].map(|word| word.rotate_left(16));
+                }
+                Verb::Store
+            }
+            Action::Atomic { atomic, data, second, .. } => {
+                pack(wave, data, &mut shared.payload[..words]);
+                pack(wave, second, &mut shared.payload[2..2 + words]);
+                Verb::Atomic(atomic)
+            }
+            _ => {
+                shared.payload[..words].fill([Word::ZERO; 64]);
+                Verb::Load
+            }
+        };
+        self.visit_spaces(wave, shared, targets, verb)?;
+
+        let (result, half) = match self.action {
+            Action::Store { .. } | Action::Atomic { result: None, .. } => return Ok(None),
+            Action::LoadToLds => return self.deposit(wave, shared).map(|()| None),
+            Action::Load { result, half, .. } => (result + (part * words) as u16, half),
+            Action::LoadTransposed { result } | Action::Atomic { result: Some(result), .. } => (result, None),
+        };
+        let dispatch = shared.dispatch;
+        let payload = &mut shared.payload[..words];
+        let origin = dispatch.options.checks.then(|| first_unwritten(wave, payload, targets)).flatten();
+        if origin.is_some() {
+            wave.fork();
+        }
+        match self.action {
+            Action::LoadTransposed { .. } => transpose(payload, &wave.registers)?,
+            Action::Load { signed: true, .. } => {
+                payload[0] = payload[0].map(|word| word.extend(self.bytes, true))
+            }
+            _ => {}
+        }
+        let mut keep = 0;
+        if let Some(half) = half {
+            let shift = if half == Half::High { 16 } else { 0 };
+            payload[0] = payload[0].map(|word| word.map(|x| (x & 0xffff) << shift));
+            keep = if dispatch.program.machine.half_loads_clear { 0 } else { !(0xffff << shift) };
+        }
+        let exec = wave.registers.exec();
+        for (index, row) in (result..).zip(&*payload) {
+            wave.registers.write(index, &std::array::from_fn(|lane| row[lane].value()), exec, keep);
+            if let Some(twin) = &mut wave.twin {
+                twin.registers.write(index, &row.map(Word::twin), exec & twin.registers.exec(), keep);
+            }
+        }
+        Ok(origin)
+    }
+
+    fn visit_spaces(&self, wave: &mut Wave, shared: &mut Shared, targets: &Targets, verb: Verb) -> Step {
+        let dispatch = shared.dispatch;
+        let (reads, writes) = (!matches!(verb, Verb::Store), !matches!(verb, Verb::Load));
+        let is_atomic = reads && writes;
+        if targets.lds != 0 {
+            let mut access = LdsAccess::new(wave, Counter::Lds);
+            if let Verb::Atomic(atomic) = verb {
+                access.make_atomic(atomic.is_compare_swap());
+            }
+            let mut port = shared.lds.port(access);
+            shared.changes += visit(&mut port, targets, targets.lds, verb, &mut shared.payload)?.changed;
+            if dispatch.options.profile {
+                let shape = profile::LdsShape { bytes: self.bytes, writes, is_atomic };
+                profile::count_lds(
+                    &mut shared.counters,
+                    &dispatch.program.machine,
+                    shape,
+                    targets.lds,
+                    &targets.addresses,
+                );
+            }
+        }
+        if targets.scratch != 0 {
+            shared.changes +=
+                visit(&mut wave.scratch, targets, targets.scratch, verb, &mut shared.payload)?.changed;
+        }
+        if targets.global == 0 {
+            return Ok(());
+        }
+
+        let reach = match (is_atomic, self.coherent) {
+            (true, _) => Reach::Atomic,
+            (_, true) => Reach::Coherent,
+            _ => Reach::Plain,
+        };
+        let _indivisible = (reach != Reach::Plain).then(|| dispatch.global.memory.lock_atomics());
+        let access = shared.agent.as_mut().map(|agent| {
+            if writes {
+                agent.storing(wave.pc, reach, wave.waits.stores_are_done())
+            } else {
+                agent.access(wave.pc, reach)
+            }
+        });
+        let visited =
+            visit(&mut dispatch.global.port(access), targets, targets.global, verb, &mut shared.payload)?;
+        shared.changes += visited.changed;
+        if let Some(lane) = visited.stored_unknown.filter(|_| dispatch.options.checks) {
+            let instruction = &dispatch.program[wave.pc];
+            // An atomic can take in the unwritten bytes itself.
+            let own = Origin { load: wave.pc, space: Space::Global, address: targets.addresses[lane] };
+            let origin = wave.twin.as_ref().and_then(|twin| twin.origin(instruction)).unwrap_or(own);
+            return Err(origin.blame("stored value").in_lane(lane));
+        }
+        if reads && reach != Reach::Plain {
+            shared.observe();
+        }
+        if dispatch.options.profile {
+            let counters = &mut shared.counters;
+            let traffic = if writes { &mut counters.global_stores } else { &mut counters.global_loads };
+            let ranges =
+                ones(targets.global).map(|lane| (targets.addresses[lane], targets.bytes[lane].into()));
+            profile::count_global(traffic, ranges);
+        }
+        Ok(())
+    }
+
+    /// Writes a direct-to-LDS load's data: lane after lane from M0 plus the offset, a dword or four apart.
+    fn deposit(&self, wave: &Wave, shared: &mut Shared) -> Step {
+        let machine = &shared.dispatch.program.machine;
+        let base = wave.registers.get(M0) & if machine.isa() == Isa::Cdna4 { 0x3_ffff } else { 0xffff };
+        let base = base.wrapping_add(self.offsets.0 as u32);
+        let (bytes, lds) = (self.bytes.max(4), wave.registers.exec());
+        let addresses =
+            std::array::from_fn(|lane| base.wrapping_add(lane as u32 * bytes.next_power_of_two()).into());
+        let targets = Targets { addresses, bytes: [bytes as u8; 64], global: 0, lds, scratch: 0 };
+        let mut port = shared.lds.port(LdsAccess::new(wave, Counter::Load));
+        shared.changes += visit(&mut port, &targets, lds, Verb::Store, &mut shared.payload)?.changed;
+        if shared.dispatch.options.profile {
+            let shape = profile::LdsShape { bytes, writes: true, is_atomic: false };
+            profile::count_lds(&mut shared.counters, machine, shape, lds, &addresses);
+        }
+        Ok(())
+    }
+}
+
+/// Copies registers from `first` on into the payload.
+fn pack(wave: &Wave, first: u16, rows: &mut [[Word; 64]]) {
+    let twin = wave.twin.as_ref().map_or(&wave.registers, |twin| &twin.registers);
+    for (index, row) in (first..).zip(rows) {
+        for ((word, &value), &twin) in row.iter_mut().zip(wave.registers.row(index)).zip(twin.row(index)) {
+            *word = Word::new(value, twin);
+        }
+    }
+}
+
+fn first_unwritten(wave: &Wave, payload: &[[Word; 64]], targets: &Targets) -> Option<Origin> {
+    if payload.as_flattened().iter().fold(0, |any, word| any | word.unknown_bits()) == 0 {
+        return None;
+    }
+    ones(wave.registers.exec()).find_map(|lane| {
+        let (at, word) =
+            payload.iter().map(|row| row[lane]).enumerate().find(|(_, word)| word.unknown_bits() != 0)?;
+        let address =
+            targets.addresses[lane] + 4 * at as u64 + u64::from(word.unknown_bits().trailing_zeros() / 8);
+        let space = match (targets.lds >> lane & 1, targets.scratch >> lane & 1) {
+            (1, _) => Space::Lds,
+            (_, 1) => Space::Scratch,
+            _ => Space::Global,
+        };
+        Some(Origin { load: wave.pc, space, address })
+    })
+}
+
+/// Each 16 lanes have read four rows of sixteen halves, four lanes to a row. Each lane gets one column.
+fn transpose(payload: &mut [[Word; 64]], registers: &Registers) -> Step {
+    if registers.exec() != registers.all_lanes() {
+        return unsupported("a transposed LDS read with inactive lanes");
+    }
+    let read = [payload[0], payload[1]];
+    let element = |lane: usize, row: usize| {
+        let (from, half) = ((lane & !15) + 4 * row + lane % 16 / 4, lane % 4);
+        read[half / 2][from].rotate_left(16 * ((half ^ row) as u32 & 1))
+    };
+    for (at, words) in payload.iter_mut().enumerate() {
+        *words = std::array::from_fn(|lane| element(lane, 2 * at + 1).merge(element(lane, 2 * at), 0xffff));
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Visited {
+    /// Words that a store changed.
+    changed: u64,
+    /// The first lane that stored something which depends on unwritten memory.
+    stored_unknown: Option<usize>,
+}
+
+fn visit(
+    port: &mut impl Port,
+    targets: &Targets,
+    lanes: u64,
+    verb: Verb,
+    payload: &mut Payload,
+) -> Step<Visited> {
+    let mut visited = Visited::default();
+    for lane in ones(lanes) {
+        let (address, bytes) = (targets.addresses[lane], u32::from(targets.bytes[lane]));
+        let (changed, unknown) =
+            visit_lane(port, lane, address, bytes, verb, payload).map_err(|finding| finding.in_lane(lane))?;
+        visited.changed += u64::from(changed);
+        if unknown != 0 {
+            visited.stored_unknown.get_or_insert(lane);
+        }
+    }
+    Ok(visited)
+}
+
+/// Returns whether memory changed, and the bits stored that depend on unwritten memory.
+#[inline(always)]
+fn visit_lane(
+    port: &mut impl Port,
+    lane: usize,
+    address: u64,
+    bytes: u32,
+    verb: Verb,
+    payload: &mut Payload,
+) -> Step<(bool, u32)> {
+    port.admit(lane, address, bytes)?;
+    let (piece, words) = (bytes.min(4), bytes.div_ceil(4) as usize);
+    let pieces = (0..words.min(4)).map(|at| (at, address + 4 * at as u64));
+    let (mut changed, mut unknown) = (false, 0);
+    match verb {
+        Verb::Load => {
+            for (at, address) in pieces {
+                payload[at][lane] = port.load(address, piece)?;
+            }
+        }
+        Verb::Store => {
+            for (at, address) in pieces {
+                changed |= port.store(address, piece, payload[at][lane])?;
+                unknown |= payload[at][lane].unknown_bits();
+            }
+            unknown &= super::word::low_bytes(piece);
+        }
+        Verb::Atomic(atomic) => {
+            if !address.is_multiple_of(atomic.bytes.into()) || bytes != atomic.bytes {
+                return unsupported("an atomic that is misaligned or partly out of range");
+            }
+            let mut old = [Word::ZERO; 2];
+            for (at, address) in pieces.clone() {
+                old[at] = port.load(address, 4)?;
+            }
+            let [new, twin] = [Word::value, Word::twin].map(|side| {
+                let whole = |low: Word, high: Word| join(side(low), if words == 2 { side(high) } else { 0 });
+                let operand = |at: usize| whole(payload[at][lane], payload[at + 1][lane]);
+                atomic.apply(whole(old[0], old[1]), operand(0), operand(2))
+            });
+            for (at, address) in pieces {
+                let word = Word::new((new >> (32 * at)) as u32, (twin >> (32 * at)) as u32);
+                changed |= port.store(address, 4, word)?;
+                unknown |= word.unknown_bits();
+                payload[at][lane] = old[at];
+            }
+        }
+    }
+    Ok((changed, unknown))
+}

@@ -1,0 +1,269 @@
+//! A wave's registers, and sets of them.
+
+use std::ops::Range;
+
+/// One vector register. A wave of 32 uses the lower half.
+pub(crate) type Row = [u32; 64];
+
+pub(crate) const VCC: u8 = 106;
+pub(crate) const TTMP: u8 = 108;
+pub(crate) const M0: u8 = 124;
+pub(crate) const EXEC: u8 = 126;
+/// The scalar condition code, kept as a register that holds 0 or 1.
+pub(crate) const SCC: u8 = 128;
+/// Where writes to `null` go.
+pub(crate) const SINK: u8 = 130;
+
+/// What registers hold at first. Hardware leaves them as the last wave did, so zero would hide bugs.
+const GARBAGE: u32 = 0xdead_beef;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Registers {
+    pub scalar: [u32; 256],
+    /// The accumulation registers follow the others, as they do in hardware.
+    pub vector: Box<[Row]>,
+    pub mode: Mode,
+    /// The operands that `s_set_gpr_idx_on` made relative to M0: bits 0 to 2 for sources, 3 for the result.
+    pub indexed: u8,
+    pub lanes: usize,
+}
+
+impl Registers {
+    pub fn new(vectors: usize, lanes: usize, mode: Mode) -> Self {
+        let mut scalar = [GARBAGE; 256];
+        scalar[usize::from(SCC)] = 0;
+        Self { scalar, vector: vec![[GARBAGE; 64]; vectors].into(), mode, indexed: 0, lanes }
+    }
+
+    #[inline]
+    pub fn get(&self, index: u8) -> u32 {
+        self.scalar[usize::from(index)]
+    }
+
+    #[inline]
+    pub fn set(&mut self, index: u8, value: u32) {
+        self.scalar[usize::from(index)] = value;
+    }
+
+    #[inline]
+    pub fn pair(&self, index: u8) -> u64 {
+        join(self.get(index), self.get(index.wrapping_add(1)))
+    }
+
+    #[inline]
+    pub fn set_pair(&mut self, index: u8, value: u64) {
+        self.set(index, value as u32);
+        self.set(index.wrapping_add(1), (value >> 32) as u32);
+    }
+
+    #[inline]
+    pub fn all_lanes(&self) -> u64 {
+        u64::MAX >> (64 - self.lanes)
+    }
+
+    /// A lane mask: one register in a wave of 32, and two in a wave of 64.
+    #[inline]
+    pub fn mask(&self, index: u8) -> u64 {
+        self.pair(index) & self.all_lanes()
+    }
+
+    #[inline]
+    pub fn set_mask(&mut self, index: u8, mask: u64) {
+        if self.lanes == 64 { self.set_pair(index, mask) } else { self.set(index, mask as u32) }
+    }
+
+    #[inline]
+    pub fn exec(&self) -> u64 {
+        self.mask(EXEC)
+    }
+
+    #[inline]
+    pub fn row(&self, index: u16) -> &Row {
+        &self.vector[usize::from(index)]
+    }
+
+    /// Writes the `active` lanes of a vector register, leaving its `keep` bits as they are.
+    #[inline]
+    pub fn write(&mut self, index: u16, new: &Row, active: u64, keep: u32) {
+        let whole = active == self.all_lanes() && keep == 0;
+        let row = &mut self.vector[usize::from(index)];
+        if whole {
+            *row = *new;
+        } else {
+            for ((old, new), active) in row.iter_mut().zip(new).zip(&spread(active)) {
+                *old = (*old & keep | new) & active | *old & !active;
+            }
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn join(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+/// Each lane's bit in its half of a mask. Looking it up vectorises where shifting by the lane does not.
+const LANE_BITS: [u32; 32] = {
+    let (mut bits, mut lane) = ([0; 32], 0);
+    while lane < 32 {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
+
+/// All ones in the lanes of `mask`, and zero in the rest.
+#[inline]
+pub(crate) fn spread(mask: u64) -> Row {
+    let mut row = [0; 64];
+    for (half, bits) in row.as_chunks_mut::<32>().0.iter_mut().zip([mask as u32, (mask >> 32) as u32]) {
+        for (lane, bit) in half.iter_mut().zip(LANE_BITS) {
+            *lane = if bits & bit == 0 { 0 } else { u32::MAX };
+        }
+    }
+    row
+}
+
+/// The inverse of [`spread`].
+#[inline]
+pub(crate) fn gather(row: &Row) -> u64 {
+    let half = |lanes: &[u32]| lanes.iter().zip(LANE_BITS).fold(0, |mask, (lane, bit)| mask | lane & bit);
+    join(half(&row[..32]), half(&row[32..]))
+}
+
+/// The positions of the ones in `mask`, lowest first.
+#[inline]
+pub(crate) fn ones(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (mask != 0).then(|| mask.trailing_zeros() as usize % 64)?;
+        mask &= mask - 1;
+        Some(position)
+    })
+}
+
+/// The hardware's MODE register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mode(pub u32);
+
+impl Mode {
+    pub const ROUNDING: u32 = 0xf;
+    pub const DENORMALS: u32 = 0xf0;
+    pub const DX10_CLAMP: u32 = 1 << 8;
+    pub const IEEE: u32 = 1 << 9;
+    pub const FP16_OVERFLOW: u32 = 1 << 23;
+
+    /// Whether floats behave as the host's do.
+    #[inline]
+    pub fn is_plain(self) -> bool {
+        self.0 & (Self::ROUNDING | Self::DENORMALS | Self::FP16_OVERFLOW) == Self::DENORMALS
+    }
+
+    /// Whether subnormal inputs, and results, become zero. f16 and f64 share a setting.
+    pub fn flushes(self, bits: u32) -> (bool, bool) {
+        let allowed = self.0 >> if bits == 32 { 4 } else { 6 };
+        (allowed & 1 == 0, allowed & 2 == 0)
+    }
+}
+
+/// A scalar operand.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Uniform {
+    Register(u8),
+    Constant(u64),
+}
+
+impl Uniform {
+    /// The value. For a 32-bit operand, the upper half means nothing.
+    #[inline]
+    pub fn read(self, registers: &Registers) -> u64 {
+        match self {
+            Self::Register(index) => registers.pair(index),
+            Self::Constant(value) => value,
+        }
+    }
+}
+
+/// A register of either file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Register(pub usize);
+
+impl Register {
+    const FIRST_VECTOR: usize = 192;
+    pub const COUNT: usize = Self::FIRST_VECTOR + 512;
+
+    pub fn vector_index(self) -> Option<usize> {
+        self.0.checked_sub(Self::FIRST_VECTOR)
+    }
+
+    /// Whether it holds the same in both files.
+    pub fn agrees(self, a: &Registers, b: &Registers) -> bool {
+        match self.vector_index() {
+            Some(index) => a.vector[index][..a.lanes] == b.vector[index][..a.lanes],
+            None => a.scalar[self.0] == b.scalar[self.0],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RegisterSet([u64; Register::COUNT / 64]);
+
+impl RegisterSet {
+    pub fn scalars(first: u8, count: usize) -> Self {
+        Self::range(first.into()..usize::from(first) + count)
+    }
+
+    pub fn vectors(first: u16, count: usize) -> Self {
+        let first = Register::FIRST_VECTOR + usize::from(first);
+        Self::range(first..first + count)
+    }
+
+    fn range(range: Range<usize>) -> Self {
+        let mut set = Self::default();
+        range.for_each(|register| set.put(Register(register), true));
+        set
+    }
+
+    pub fn put(&mut self, Register(index): Register, present: bool) {
+        let word = &mut self.0[index / 64];
+        *word = *word & !(1 << (index % 64)) | u64::from(present) << (index % 64);
+    }
+
+    pub fn contains(&self, Register(index): Register) -> bool {
+        self.0[index / 64] >> (index % 64) & 1 == 1
+    }
+
+    pub fn only_vectors(mut self) -> Self {
+        self.0[..Register::FIRST_VECTOR / 64].fill(0);
+        self
+    }
+
+    pub fn only_scalars(mut self) -> Self {
+        self.0[Register::FIRST_VECTOR / 64..].fill(0);
+        self
+    }
+
+    #[inline]
+    pub fn meets(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).fold(0, |any, (a, b)| any | a & b) != 0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.meets(self)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Register> {
+        self.0.iter().enumerate().flat_map(|(at, &word)| ones(word).map(move |bit| Register(at * 64 + bit)))
+    }
+
+    /// The lowest register in both sets.
+    pub fn first_shared(&self, other: &Self) -> Option<Register> {
+        Self(std::array::from_fn(|at| self.0[at] & other.0[at])).iter().next()
+    }
+}
+
+impl std::ops::BitOrAssign<&RegisterSet> for RegisterSet {
+    #[inline]
+    fn bitor_assign(&mut self, other: &Self) {
+        self.0.iter_mut().zip(&other.0).for_each(|(a, b)| *a |= b);
+    }
+}

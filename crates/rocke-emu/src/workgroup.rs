@@ -1,0 +1,185 @@
+//! One workgroup: its waves take turns, and meet at its barrier.
+
+use crate::alu::Workspace;
+use crate::checks::global_races::Agent;
+use crate::decode::Kind;
+use crate::dispatch::Dispatch;
+use crate::fault::{Fault, FaultKind, Finding, Step};
+use crate::memory::local::Lds;
+use crate::memory::transfer::Payload;
+use crate::memory::word::Word;
+use crate::wave::{State, Wave};
+use crate::{Counters, Instructions};
+
+/// The coherent reads after which a workgroup steps aside, in case it is waiting for another.
+const POLLS: u64 = 4096;
+
+pub(crate) struct Workgroup<'a> {
+    pub index: u64,
+    waves: Vec<Wave>,
+    shared: Shared<'a>,
+}
+
+/// What a workgroup's waves have in common.
+pub(crate) struct Shared<'a> {
+    pub dispatch: &'a Dispatch<'a>,
+    pub lds: Lds,
+    /// Present when races between workgroups are watched.
+    pub agent: Option<Agent<'a>>,
+    pub workspace: Workspace,
+    pub payload: Payload,
+    pub counters: Counters,
+    pub executed: [u64; Kind::COUNT],
+    /// Goes up whenever a store changes memory.
+    pub changes: u64,
+    polls: u64,
+    barrier: Barrier,
+}
+
+/// Barriers match by the number of arrivals, wherever in the code each wave is.
+struct Barrier {
+    live: u32,
+    arrived: u32,
+    completed: u32,
+}
+
+/// Why a workgroup stopped running.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pause {
+    Ended,
+    /// It may be waiting for another workgroup.
+    Polling,
+    /// It changed nothing, and never will unless another workgroup does.
+    Stuck,
+}
+
+impl<'a> Workgroup<'a> {
+    pub fn new(dispatch: &'a Dispatch<'a>, index: u64) -> Box<Self> {
+        let waves = dispatch.waves(index);
+        let shared = Shared {
+            dispatch,
+            lds: Lds::new(
+                &dispatch.program.machine,
+                dispatch.lds_bytes,
+                waves.len(),
+                dispatch.options.checks,
+            ),
+            agent: dispatch.signals.as_ref().and_then(|signals| signals.agent(index)),
+            workspace: Workspace::new(),
+            payload: [[Word::ZERO; 64]; 4],
+            counters: Counters { waves: waves.len() as u64, ..Counters::default() },
+            executed: [0; Kind::COUNT],
+            changes: 0,
+            polls: 0,
+            barrier: Barrier { live: waves.len() as u32, arrived: 0, completed: 0 },
+        };
+        Box::new(Self { index, waves, shared })
+    }
+
+    pub fn run(&mut self) -> Result<Pause, Box<Fault>> {
+        let (changes_at_start, polls_at_start) = (self.shared.changes, self.shared.polls);
+        while self.shared.barrier.live > 0 {
+            let changes = self.shared.changes;
+            let (mut progressed, mut spun) = (false, false);
+            for at in 0..self.waves.len() {
+                let wave = &mut self.waves[at];
+                if wave.state == State::AtBarrier && wave.barriers_passed < self.shared.barrier.completed {
+                    (wave.state, wave.pc) = (State::Ready, wave.pc + 1);
+                    wave.barriers_passed += 1;
+                }
+                if matches!(wave.state, State::Ready | State::Spinning) {
+                    wave.run(&mut self.shared).map_err(|finding| self.fault(at, *finding))?;
+                    let spins = self.waves[at].state == State::Spinning;
+                    (progressed, spun) = (progressed | !spins, spun | spins);
+                }
+            }
+            if !progressed && !spun {
+                return Err(self.deadlock("every wave waits at a barrier that too few have signalled"));
+            } else if !progressed && self.shared.changes == changes {
+                return Ok(if changes == changes_at_start { Pause::Stuck } else { Pause::Polling });
+            } else if self.shared.polls - polls_at_start >= POLLS && self.shared.barrier.live > 0 {
+                return Ok(Pause::Polling);
+            }
+        }
+        Ok(Pause::Ended)
+    }
+
+    /// Blames a wave that spins, or else one that waits.
+    pub fn deadlock(&self, why: &'static str) -> Box<Fault> {
+        let find = |state: State| self.waves.iter().position(|wave| wave.state == state);
+        let at = find(State::Spinning).or(find(State::AtBarrier)).unwrap_or(0);
+        self.fault(at, Finding { kind: FaultKind::Deadlock(why), lane: None, earlier: None })
+    }
+
+    fn fault(&self, at: usize, Finding { kind, lane, earlier }: Finding) -> Box<Fault> {
+        let (wave, dispatch) = (&self.waves[at], self.shared.dispatch);
+        Box::new(Fault {
+            kind,
+            kernel: dispatch.kernel.name().into(),
+            workgroup: dispatch.grid.position(self.index),
+            wave: wave.index,
+            lane: lane.map_or(wave.registers.exec().trailing_zeros() % 64, |lane| lane as u32),
+            at: dispatch.kernel.site(wave.pc),
+            earlier: earlier.map(|earlier| dispatch.kernel.site(earlier)),
+        })
+    }
+
+    pub fn counters(&self) -> Counters {
+        let count = |kind: Kind| self.shared.executed[kind as usize];
+        let instructions = Instructions {
+            vector: count(Kind::Vector),
+            matrix: count(Kind::Matrix),
+            scalar: count(Kind::Scalar),
+            scalar_memory: count(Kind::ScalarMemory),
+            vector_memory: count(Kind::VectorMemory),
+            scratch: count(Kind::Scratch),
+            lds: count(Kind::Lds),
+            branch: count(Kind::Branch),
+            barrier: count(Kind::Barrier),
+            wait: count(Kind::Wait),
+        };
+        Counters { instructions, ..self.shared.counters }
+    }
+}
+
+impl Shared<'_> {
+    #[inline]
+    pub fn check_budget(&self) -> Step {
+        let budget = self.dispatch.options.budget;
+        if self.executed.iter().sum::<u64>() > budget {
+            Err(FaultKind::BudgetSpent { budget }.into())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Notes a read that is coherent across the device.
+    pub fn observe(&mut self) {
+        self.polls += 1;
+        self.agent.iter_mut().for_each(Agent::observe);
+    }
+
+    pub fn arrive(&mut self, wave: &mut Wave) {
+        wave.barriers_reached += 1;
+        self.barrier.arrived += 1;
+        self.lds.watch.iter_mut().for_each(|watch| watch.arrive(wave.index, &wave.waits));
+        self.complete_barrier_if_full();
+    }
+
+    /// An ended wave drops out of the barrier.
+    pub fn leave(&mut self, wave: &Wave) {
+        self.barrier.live -= 1;
+        if wave.barriers_reached > self.barrier.completed {
+            self.barrier.arrived = self.barrier.arrived.saturating_sub(1);
+        }
+        self.lds.watch.iter_mut().for_each(|watch| watch.end(wave.index));
+        self.complete_barrier_if_full();
+    }
+
+    fn complete_barrier_if_full(&mut self) {
+        if self.barrier.arrived >= self.barrier.live {
+            self.barrier = Barrier { arrived: 0, completed: self.barrier.completed + 1, ..self.barrier };
+            self.lds.watch.iter_mut().for_each(|watch| watch.complete_barrier());
+        }
+    }
+}
