@@ -242,6 +242,35 @@ impl Formula {
     pub fn outputs(&self) -> &[Node] {
         &self.outputs
     }
+
+    /// For each node, whether computing `roots` takes it, when the `known` ones need no computing.
+    pub(crate) fn needed_for(&self, roots: &[Node], known: impl Fn(Node) -> bool) -> Vec<bool> {
+        let mut needed = vec![false; self.terms.len()];
+        roots.iter().for_each(|root| needed[root.index()] = true);
+        for (node, term) in self.terms().rev() {
+            needed[node.index()] &= !known(node);
+            if needed[node.index()] {
+                term.operands().for_each(|operand| needed[operand.index()] = true);
+            }
+        }
+        needed
+    }
+
+    /// A copy of what the outputs need, in which `replace` adds each term, its operands already copied.
+    pub(crate) fn rewritten(&self, mut replace: impl FnMut(&mut Formula, Term) -> Node) -> Formula {
+        let needed = self.needed_for(&self.outputs, |_| false);
+        let (mut copy, mut nodes) = (Formula::default(), vec![Node(0); needed.len()]);
+        for (node, term) in self.terms().filter(|(node, _)| needed[node.index()]) {
+            nodes[node.index()] = replace(&mut copy, term.map_operands(|operand| nodes[operand.index()]));
+        }
+        copy.outputs = self.outputs.iter().map(|output| nodes[output.index()]).collect();
+        copy
+    }
+
+    /// Without the terms that no output needs.
+    pub(crate) fn pruned(&self) -> Formula {
+        self.rewritten(Formula::push)
+    }
 }
 
 // An `IndexSet` compares as a set, but here the order gives the nodes their meaning.

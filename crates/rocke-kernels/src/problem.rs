@@ -2,7 +2,8 @@
 
 use rocke_arch::{Arch, Scalar};
 
-use crate::{Formula, Spec};
+use crate::geometry::Geometry;
+use crate::{Formula, Spec, gemm, pointwise, rows};
 
 /// A [`Formula`] to evaluate at every point of a shape.
 #[derive(Clone, Debug, PartialEq)]
@@ -150,12 +151,31 @@ pub struct ProblemError(pub(crate) String);
 impl Problem {
     /// Chooses the kernels that suit these sizes, strides and alignments. It builds none of them.
     pub fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        Err(ProblemError(format!("no kernel for {}", machine.arch)))
+        self.dispatch_as(machine, false)
     }
 
     /// Like [`dispatch`](Self::dispatch), with the kernels that assume least: they are the same for every problem of
     /// this kind, rank, formula and element types.
     pub fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch(machine)
+        self.dispatch_as(machine, true)
+    }
+
+    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
+        let (geometry, formula) = (Geometry::of(self, general)?, self.formula.pruned());
+        let kept_axes = self.shape.len() - if let Kind::Rows { axes } = self.kind { axes } else { 0 };
+        if self.shape[..kept_axes].contains(&0) || self.outputs.is_empty() {
+            return Ok(Dispatch::default());
+        }
+        match self.kind {
+            Kind::Pointwise => Ok(pointwise::dispatch(geometry, formula, machine)),
+            Kind::Rows { axes } => rows::dispatch(geometry, formula, axes, machine),
+            Kind::Gemm { tile, .. } => gemm::dispatch(geometry, formula, tile, machine),
+        }
+    }
+}
+
+impl From<Launch> for Dispatch {
+    fn from(launch: Launch) -> Dispatch {
+        Dispatch { launches: vec![launch], scratch_bytes: 0 }
     }
 }

@@ -1,0 +1,54 @@
+//! The formula, applied to the accumulators on their way out.
+
+use std::collections::BTreeMap;
+
+use rocke_ir::Val;
+
+use super::kernel::Work;
+use crate::Term;
+use crate::access::{narrow, widen};
+use crate::evaluate::Evaluation;
+use crate::spec::Stride;
+use crate::tile::TileProduct;
+
+pub(super) fn store<'k>(work: &Work<'_, 'k>, product: &TileProduct, accumulators: &[Val<'k>]) {
+    let (params, class) = (work.params, work.params.class);
+    let (axes, origin) = ([work.design.axes.m, work.design.axes.n()], product.origin(work.thread));
+    let windows: Vec<_> =
+        (0..class.operands.len()).map(|tensor| work.window(tensor, axes, origin, 1)).collect();
+    let runs = product.runs(accumulators);
+
+    // A bias is the same for every row, and is loaded once.
+    let mut loaded = BTreeMap::new();
+    let mut input = |tensor: usize, offset: [u32; 2], len: u32| {
+        let moves = axes.map(|axis| u32::from(class.operands[tensor].strides[axis] != Stride::Zero));
+        let offset = [offset[0] * moves[0], offset[1] * moves[1]];
+        let load = || params.k.concat(&windows[tensor].load(offset, len.pow(moves[1])));
+        *loaded.entry((tensor, offset)).or_insert_with(load)
+    };
+
+    // A store may alias anything, so no load moves above one. Loads go out in batches, to wait only once for each.
+    const LOADS_IN_FLIGHT: usize = 8;
+    let inputs = class.inputs - 2;
+    for batch in runs.chunks((LOADS_IN_FLIGHT / inputs.max(1)).max(1)) {
+        let fetch = |&(offset, sums): &(_, Val<'k>)| {
+            (0..inputs).map(|tensor| input(tensor, offset, sums.ty().count())).collect()
+        };
+        let fetched: Vec<Vec<_>> = batch.iter().map(fetch).collect();
+        for (&(offset, sums), stored) in batch.iter().zip(fetched) {
+            let mut values = Evaluation::new(params);
+            class
+                .formula
+                .terms()
+                .filter(|&(_, term)| term == Term::Product)
+                .for_each(|(node, _)| values.set(node, sums));
+            let results = values.compute(class.formula.outputs(), |tensor| {
+                widen(stored[tensor], class.operands[tensor].dtype)
+            });
+            for (output, value) in class.outputs().zip(results) {
+                windows[output]
+                    .store(offset, narrow(value, class.operands[output].dtype).splat(sums.ty().count()));
+            }
+        }
+    }
+}

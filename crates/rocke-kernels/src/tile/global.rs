@@ -1,0 +1,69 @@
+//! Tiles of a tensor in device memory, which may hang over its edges.
+
+use rocke_arch::Scalar;
+use rocke_ir::{Type, Val};
+
+use super::Coords;
+
+/// An offset that is past the end of every tile's buffer.
+const NOWHERE: u32 = 1 << 31;
+
+/// One thread's window on a tile. Elements past the tensor's edge read as zero and are not written, with no branch.
+#[derive(Clone, Copy)]
+pub struct GlobalTile<'k> {
+    /// The address of the tile's first element, which must be the same across the wave.
+    pub corner: Val<'k>,
+    /// The element type in memory.
+    pub elem: Scalar,
+    /// Bytes from one row to the next, and from one column to the next. The tile must span less than 2 GiB.
+    pub strides: [Val<'k>; 2],
+    /// Where the thread's first element is in the tile.
+    pub origin: [Val<'k>; 2],
+    /// How many of the tile's rows and columns the tensor has, where it may not have all.
+    pub limits: [Option<Val<'k>>; 2],
+    /// Whether the tensor has any of the tile, where it may not. It must be the same across the wave.
+    pub exists: Option<Val<'k>>,
+    /// The axis along which a thread moves neighbours.
+    pub axis: usize,
+    /// How many of them are contiguous, aligned, and on the same side of the edge.
+    pub width: u32,
+}
+
+impl<'k> GlobalTile<'k> {
+    /// The longest distance in bytes that a tile may span.
+    pub const MAX_SPAN: u64 = NOWHERE as u64 - 16;
+
+    /// Loads `len` neighbours from `offset` past the thread's origin, as vectors of at most the tile's width.
+    pub fn load(&self, offset: Coords, len: u32) -> Vec<Val<'k>> {
+        let ty = Type::Data(self.elem, self.width.min(len));
+        self.pieces(offset, len).map(|(_, bytes)| self.buffer().buffer_load(bytes, ty, ty.bytes())).collect()
+    }
+
+    /// Stores a vector of neighbours at `offset` past the thread's origin.
+    pub fn store(&self, offset: Coords, values: Val<'k>) {
+        for (start, bytes) in self.pieces(offset, values.ty().count()) {
+            let piece = values.slice(start, self.width.min(values.ty().count()));
+            self.buffer().buffer_store(bytes, piece, piece.ty().bytes());
+        }
+    }
+
+    fn buffer(&self) -> Val<'k> {
+        let bytes = self.origin[0].like(Self::MAX_SPAN);
+        self.corner.buffer(self.exists.map_or(bytes, |exists| exists.select(bytes, 0)))
+    }
+
+    /// Where each piece starts, among the neighbours and in the buffer.
+    fn pieces(&self, offset: Coords, len: u32) -> impl Iterator<Item = (u32, Val<'k>)> {
+        (0..len).step_by(self.width as usize).map(move |start| {
+            let mut offset = offset;
+            offset[self.axis] += start;
+            let first = self.origin[0] * self.strides[0] + self.origin[1] * self.strides[1];
+            let bytes = first + self.strides[0] * offset[0] + self.strides[1] * offset[1];
+            let keep_inside = |bytes: Val<'k>, axis: usize| match self.limits[axis] {
+                Some(limit) => (self.origin[axis] + offset[axis]).lt(limit).select(bytes, NOWHERE),
+                None => bytes,
+            };
+            (start, (0..2).fold(bytes, keep_inside))
+        })
+    }
+}

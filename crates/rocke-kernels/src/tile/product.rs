@@ -1,0 +1,176 @@
+//! A workgroup's matrix product, as a grid of atoms in each wave.
+
+use std::collections::BTreeMap;
+
+use rocke_arch::{Atom, Layout};
+use rocke_ir::{Builder, Type, Val};
+
+use super::distribution::{map_constant, walk};
+use super::{Coords, Distribution, SharedAccess, SharedTile};
+
+/// How a workgroup multiplies an `M x K` tile by the transpose of an `N x K` tile, both in LDS.
+///
+/// A dot product does not care in which order it meets K, nor an atom which rows it is fed. Both freedoms are
+/// used: each lane reads sixteen contiguous bytes of an operand at a time, and ends up with runs of neighbouring
+/// columns of the result. For the latter, the N side is the atom's A.
+pub struct TileProduct {
+    atom: &'static Atom,
+    /// The M side, then the N side.
+    sides: [Side; 2],
+    /// Where along K each atom's step starts.
+    steps: Vec<u32>,
+    /// Elements in one read.
+    read_width: u32,
+    /// The result, with its registers in the order of the accumulators' slots.
+    result: Distribution,
+    run: u32,
+}
+
+struct Side {
+    threads: Vec<Coords>,
+    slots: Vec<Coords>,
+    /// The first row of each atom in a wave.
+    repeats: Vec<u32>,
+}
+
+/// A layout's steps for each bit of the lane, and of the slot.
+fn steps_of(layout: Layout, wave_size: u32) -> [Vec<Coords>; 2] {
+    let steps = |count: u32, at: &dyn Fn(u32) -> (u32, u32)| {
+        (0..count.ilog2()).map(|bit| at(1 << bit).into()).collect()
+    };
+    [
+        steps(wave_size, &|lane| layout.position(lane, 0)),
+        steps(layout.slots(), &|slot| layout.position(0, slot)),
+    ]
+}
+
+fn along(steps: &[Coords], axis: usize) -> impl Iterator<Item = u32> {
+    steps.iter().map(move |step| step[axis]).filter(|&distance| distance != 0)
+}
+
+fn powers(from: u32, to: u32) -> impl Iterator<Item = u32> {
+    (from.ilog2()..to.ilog2()).map(|bit| 1 << bit)
+}
+
+/// Renumbers the bits of an index so that those `in_lane` come first, up to `run`, and then those `across_lanes`.
+fn gather_bits(in_lane: &[u32], across_lanes: &[u32], run: u32, size: u32) -> impl Fn(u32) -> u32 + use<> {
+    let (near, far) = in_lane.split_at(in_lane.len().min(run.ilog2() as usize));
+    let order = [near, across_lanes, far].concat();
+    let image = |bit: u32| order.iter().position(|&known| known == bit).map_or(bit, |place| 1 << place);
+    let images: Vec<_> = powers(1, size).map(image).collect();
+    move |index| map_constant(index, images.iter().copied())
+}
+
+impl TileProduct {
+    /// The least K for which each lane of `atom` can read sixteen bytes at a time.
+    pub fn min_depth(atom: &Atom, wave_size: u32) -> u32 {
+        let [lanes, _] = steps_of(atom.a_layout, wave_size);
+        atom.k.max((16 / atom.a.bytes()) << along(&lanes, 1).count())
+    }
+
+    /// Divides `[m, n, k]` among a grid of `waves`. All are powers of two, and each wave gets whole atoms and
+    /// a K of at least [`min_depth`](Self::min_depth).
+    pub fn new(atom: &'static Atom, wave_size: u32, [m, n, k]: [u32; 3], waves: Coords) -> TileProduct {
+        let (wave_m, wave_n, read_width) = (m / waves[0], n / waves[1], 16 / atom.a.bytes());
+        let wave_steps = Distribution::steps(1, wave_n, n).chain(Distribution::steps(0, wave_m, m));
+
+        let [lanes, slots] = steps_of(atom.a_layout, wave_size);
+        let in_lane: Vec<_> = along(&slots, 1).chain(powers(atom.k, k)).collect();
+        let contiguous = read_width.max(1 << along(&slots, 1).count());
+        let depth = gather_bits(&in_lane, &along(&lanes, 1).collect::<Vec<_>>(), contiguous, k);
+
+        let [acc_lanes, acc_slots] = steps_of(atom.acc_layout, wave_size);
+        let in_lane: Vec<_> = along(&acc_slots, 0).chain(powers(atom.m, wave_n)).collect();
+        let run = 8.min(1 << in_lane.len());
+        let column = gather_bits(&in_lane, &along(&acc_lanes, 0).collect::<Vec<_>>(), run, n);
+
+        let side = |axis: usize, layout: Layout, atom_rows: u32, wave_rows: u32, row: &dyn Fn(u32) -> u32| {
+            let [mut threads, slots] = steps_of(layout, wave_size)
+                .map(|steps| steps.into_iter().map(|[at, k]| [row(at), depth(k)]).collect::<Vec<_>>());
+            threads.extend(wave_steps.clone().map(|step| [step[axis], 0]));
+            Side { threads, slots, repeats: (0..wave_rows).step_by(atom_rows as usize).map(row).collect() }
+        };
+        let sides = [
+            side(0, atom.b_layout.transposed(), atom.n, wave_m, &|row| row),
+            side(1, atom.a_layout, atom.m, wave_n, &column),
+        ];
+
+        let place = |&[n, m]: &Coords| [m, column(n)];
+        let repeats =
+            powers(atom.m, wave_n).map(|n| [0, column(n)]).chain(Distribution::steps(0, atom.n, wave_m));
+        let result = Distribution {
+            threads: acc_lanes.iter().map(place).chain(wave_steps).collect(),
+            registers: acc_slots.iter().map(place).chain(repeats).collect(),
+        };
+        let steps = (0..k).step_by(atom.k as usize).map(depth).collect();
+        TileProduct { atom, sides, steps, read_width, result, run }
+    }
+
+    /// How the M side (0) or the N side (1) is read, for choosing its tile's swizzle.
+    pub fn reads(&self, side: usize) -> SharedAccess<'_> {
+        SharedAccess { threads: &self.sides[side].threads, width: self.read_width, is_write: false }
+    }
+
+    /// A thread's accumulators, all zero.
+    pub fn zeros<'k>(&self, k: &'k Builder) -> Vec<Val<'k>> {
+        let count = self.sides[0].repeats.len() * self.sides[1].repeats.len();
+        vec![k.constant(Type::Data(self.atom.acc, self.atom.acc_layout.slots()), 0); count]
+    }
+
+    /// Reads both tiles, and gives every atom that their product takes, in order along K: the accumulator that it
+    /// adds to, and its two operands.
+    pub fn read<'k>(&self, tiles: &[SharedTile<'k>; 2], thread: Val<'k>) -> Vec<(usize, [Val<'k>; 2])> {
+        let mut loaded = BTreeMap::new();
+        let mut fragment = |index: usize, row: u32, depth: u32| {
+            let Side { threads, slots, .. } = &self.sides[index];
+            let neighbours =
+                slots.iter().zip(Distribution::steps(1, 1, self.read_width)).take_while(|(a, b)| *a == b);
+            let len = 1 << neighbours.count();
+            let piece = |slot| {
+                let [down, across] = walk(slots, slot);
+                let (row, column) = (row + down, depth + across);
+                let start = [row, column - column % self.read_width];
+                let load = || {
+                    tiles[index]
+                        .pointer(threads, thread, start)
+                        .load(Type::Data(self.atom.a, self.read_width))
+                };
+                loaded.entry((index, start)).or_insert_with(load).slice(column % self.read_width, len)
+            };
+            thread
+                .builder()
+                .concat(&(0..1 << slots.len()).step_by(len as usize).map(piece).collect::<Vec<_>>())
+        };
+
+        let mut atoms = Vec::new();
+        for &depth in &self.steps {
+            let [rows, columns] = [0, 1].map(|side| {
+                self.sides[side].repeats.iter().map(|&row| fragment(side, row, depth)).collect::<Vec<_>>()
+            });
+            atoms.extend(rows.iter().flat_map(|&m| columns.iter().map(move |&n| [n, m])).enumerate());
+        }
+        atoms
+    }
+
+    /// Runs some of the atoms that [`read`](Self::read) gave.
+    pub fn accumulate<'k>(&self, accumulators: &mut [Val<'k>], atoms: &[(usize, [Val<'k>; 2])]) {
+        for &(index, [a, b]) in atoms {
+            accumulators[index] = a.builder().matrix(self.atom, a, b, accumulators[index]);
+        }
+    }
+
+    /// Where a thread's first element of the result is.
+    pub fn origin<'k>(&self, thread: Val<'k>) -> [Val<'k>; 2] {
+        self.result.origin(thread)
+    }
+
+    /// A thread's share of the result, as vectors of neighbouring columns, each with its offset from the origin.
+    pub fn runs<'k>(&self, accumulators: &[Val<'k>]) -> Vec<(Coords, Val<'k>)> {
+        let slots = self.atom.acc_layout.slots();
+        let elements = accumulators.iter().flat_map(|&vector| (0..slots).map(move |slot| vector.at(slot)));
+        let (offsets, elements): (Vec<_>, Vec<_>) =
+            self.result.offsets().zip(elements).collect::<BTreeMap<_, _>>().into_iter().unzip();
+        let runs = elements.chunks(self.run as usize).map(|run| run[0].builder().concat(run));
+        offsets.into_iter().step_by(self.run as usize).zip(runs).collect()
+    }
+}

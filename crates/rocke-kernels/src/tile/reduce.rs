@@ -1,0 +1,99 @@
+//! Reductions within a thread, a wave and a workgroup. The order is fixed, so results are the same on every run.
+
+use rocke_arch::{Arch, Caps, Scalar};
+use rocke_ir::{Type, Val, Visibility};
+
+use crate::ReduceOp;
+
+impl ReduceOp {
+    /// The result for no values.
+    pub fn identity(self) -> f32 {
+        match self {
+            ReduceOp::Sum => 0.0,
+            ReduceOp::Prod => 1.0,
+            ReduceOp::Max => f32::NEG_INFINITY,
+            ReduceOp::Min => f32::INFINITY,
+        }
+    }
+
+    /// The result for two.
+    #[track_caller]
+    pub fn combine<'k>(self, a: Val<'k>, b: Val<'k>) -> Val<'k> {
+        match self {
+            ReduceOp::Sum => a + b,
+            ReduceOp::Prod => a * b,
+            ReduceOp::Max => a.max(b),
+            ReduceOp::Min => a.min(b),
+        }
+    }
+}
+
+/// Combines the elements of an f32 vector whose length is a power of two.
+pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
+    let len = vector.ty().count();
+    if matches!(op, ReduceOp::Max | ReduceOp::Min) && !arch.has(Caps::NAN_MIN_MAX) && len > 2 {
+        // Passing over NaN and looking for it apart, two elements at a time, takes a third of the instructions.
+        let pick = |best, index| {
+            if op == ReduceOp::Max { vector.at(index).max_num(best) } else { vector.at(index).min_num(best) }
+        };
+        let pairs = (0..len / 2).map(|pair| vector.at(2 * pair).unordered(vector.at(2 * pair + 1)));
+        let (best, any_nan) =
+            ((1..len).fold(vector.at(0), pick), pairs.reduce(|a, b| a | b).expect("there are pairs"));
+        return any_nan.select(best.like(f32::NAN), best);
+    }
+    let halves = (0..len.ilog2()).rev().map(|bit| 1 << bit);
+    halves.fold(vector, |vector, half| op.combine(vector.slice(0, half), vector.slice(half, half)))
+}
+
+/// The threads of a one-dimensional workgroup that combine their values, beside other such teams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Team {
+    /// Threads in a team: a power of two.
+    pub size: u32,
+    /// Teams in the workgroup: a power of two.
+    pub count: u32,
+    /// Whether neighbouring threads are in different teams, instead of the same.
+    pub interleaved: bool,
+}
+
+impl Team {
+    /// Which team `thread` is in, and which member of it.
+    pub fn place<'k>(self, thread: Val<'k>) -> (Val<'k>, Val<'k>) {
+        match self {
+            Team { count: 1, .. } => (thread.like(0), thread),
+            Team { interleaved: true, count, .. } => (thread.urem(count), thread.udiv(count)),
+            Team { size, .. } => (thread.udiv(size), thread.urem(size)),
+        }
+    }
+
+    /// Combines each f32 over the team, and gives every member the same bits. The whole workgroup must take part,
+    /// and a loop must hold a barrier between one round's call and the next.
+    pub fn reduce<'k>(self, arch: Arch, thread: Val<'k>, values: &[(ReduceOp, Val<'k>)]) -> Vec<Val<'k>> {
+        let lanes = if self.interleaved { 1 } else { self.size.min(arch.wave_size()) };
+        // Once groups of four agree, mirroring reaches the other half as well as a plain flip, and costs less.
+        let masks = &[1, 2, 7, 15, 16, 32][..lanes.ilog2() as usize];
+        let in_wave = |&(op, value): &(ReduceOp, Val<'k>)| {
+            masks.iter().fold(value, |value, &mask| op.combine(value, value.shuffle_xor(mask)))
+        };
+        let partials: Vec<_> = values.iter().map(in_wave).collect();
+        let parts = self.size / lanes;
+        if parts == 1 {
+            return partials;
+        }
+
+        let (k, (team, member)) = (thread.builder(), self.place(thread));
+        let rows: Vec<_> = values
+            .iter()
+            .map(|_| k.lds(Scalar::F32, self.count * parts).element(Scalar::F32, team * parts))
+            .collect();
+        k.when(member.urem(lanes).eq(0), || {
+            rows.iter()
+                .zip(partials)
+                .for_each(|(row, partial)| row.element(Scalar::F32, member.udiv(lanes)).store(partial));
+        });
+        k.barrier(Visibility::Lds);
+        let total =
+            |(row, &(op, _)): (Val<'k>, _)| reduce_vector(arch, op, row.load(Type::Data(Scalar::F32, parts)));
+        rows.into_iter().zip(values).map(total).collect()
+    }
+}

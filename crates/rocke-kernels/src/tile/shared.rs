@@ -1,0 +1,104 @@
+//! Tiles in LDS, swizzled so that the accesses to them have no bank conflicts.
+
+use rocke_arch::{Arch, Scalar};
+use rocke_ir::{Builder, Val};
+
+use super::Coords;
+use super::distribution::{map_bits, map_constant};
+
+/// The widest access. The swizzle moves whole pieces of this size.
+const PIECE_BYTES: u32 = 16;
+/// Addresses below this differ in their bank on every target, so they need not steer the swizzle.
+const FIRST_SWIZZLED_BIT: usize = 7;
+
+/// One way in which a workgroup reads or writes a [`SharedTile`].
+#[derive(Clone, Copy, Debug)]
+pub struct SharedAccess<'a> {
+    /// The step for each bit of the thread's number.
+    pub threads: &'a [Coords],
+    /// How many neighbours in a row each thread moves at once.
+    pub width: u32,
+    /// Whether they are written.
+    pub is_write: bool,
+}
+
+/// A row-major tile in LDS, whose sides are powers of two.
+pub struct SharedTile<'k> {
+    base: Val<'k>,
+    layout: Layout,
+}
+
+struct Layout {
+    elem_bytes: u32,
+    columns: u32,
+    /// Where each bit of the plain address goes: to itself, and perhaps to lower bits that pick the bank.
+    images: Vec<u32>,
+}
+
+impl<'k> SharedTile<'k> {
+    /// Allocates a tile, with the swizzle that suits `accesses` on `arch`.
+    pub fn new(
+        k: &'k Builder,
+        arch: Arch,
+        elem: Scalar,
+        shape: Coords,
+        accesses: &[SharedAccess<'_>],
+    ) -> Self {
+        SharedTile {
+            base: k.lds(elem, shape[0] * shape[1]),
+            layout: Layout::new(arch, elem, shape, accesses),
+        }
+    }
+
+    /// The address of the element that is `offset` from the first of `thread`.
+    pub fn pointer(&self, threads: &[Coords], thread: Val<'k>, offset: Coords) -> Val<'k> {
+        let images = threads.iter().map(|&step| self.layout.address(step));
+        let (varying, fixed) =
+            (images.clone().fold(0, |all, image| all | image), self.layout.address(offset));
+        // Bits that no thread sets can be added, which the instruction does for free.
+        self.base.offset(map_bits(thread, images) ^ (fixed & varying)).offset(fixed & !varying)
+    }
+}
+
+impl Layout {
+    /// Improves one bit's image at a time until nothing conflicts, which keeps the swizzle sparse and so cheap.
+    fn new(arch: Arch, elem: Scalar, [rows, columns]: Coords, accesses: &[SharedAccess<'_>]) -> Layout {
+        let bits = (rows * columns * elem.bytes()).ilog2() as usize;
+        let mut layout =
+            Layout { elem_bytes: elem.bytes(), columns, images: (0..bits).map(|bit| 1 << bit).collect() };
+        let mut least = layout.conflicts(arch, accesses);
+        while least > 0 {
+            let before = least;
+            for bit in FIRST_SWIZZLED_BIT..bits {
+                let mut best = layout.images[bit];
+                for flips in (0..(4 * arch.lds_banks()).min(1 << bit)).step_by(PIECE_BYTES as usize) {
+                    layout.images[bit] = 1 << bit | flips;
+                    let conflicts = if least > 0 { layout.conflicts(arch, accesses) } else { break };
+                    if conflicts < least {
+                        (least, best) = (conflicts, layout.images[bit]);
+                    }
+                }
+                layout.images[bit] = best;
+            }
+            if least == before {
+                break;
+            }
+        }
+        layout
+    }
+
+    fn address(&self, [row, column]: Coords) -> u32 {
+        map_constant((row * self.columns + column) * self.elem_bytes, self.images.iter().copied())
+    }
+
+    /// The lanes that clash with lane 0. The layout is linear, so every other lane fares the same.
+    fn conflicts(&self, arch: Arch, accesses: &[SharedAccess<'_>]) -> usize {
+        let of_access = |access: &SharedAccess<'_>| {
+            let banking = arch.lds_banking(access.width * self.elem_bytes, access.is_write);
+            let images: Vec<_> = access.threads.iter().map(|&step| self.address(step)).collect();
+            let words = banking.phase(0).map(|lane| map_constant(lane, images.iter().copied()) / 4);
+            words.filter(|&word| word != 0 && word % banking.banks == 0).count()
+        };
+        accesses.iter().map(of_access).sum()
+    }
+}
