@@ -164,7 +164,7 @@ impl<'k> Work<'_, 'k> {
     /// Runs along K, and gives the accumulators.
     ///
     /// Three steps are under way at once: one in LDS, one arriving in registers, and one being asked for. Once a
-    /// step has been read out of LDS, the second half of its matrix work hides the refill, so each load has a
+    /// step has been read out of LDS, the late part of its matrix work hides the refill, so each load has a
     /// whole step's time to arrive, and one LDS buffer is enough.
     fn multiply(&self, product: &TileProduct) -> Vec<Val<'k>> {
         let (k, Gemm { tile, axes, .. }) = (self.params.k, self.design);
@@ -193,7 +193,12 @@ impl<'k> Work<'_, 'k> {
         let length = self.params.size(axes.k());
         let [first, second] = [0, tile.k].map(|depth| sources(length.like(depth)));
         let arrived: Vec<_> = blocks.iter().map(|block| load(&first, block)).collect();
-        let arriving: Vec<_> = blocks.iter().flat_map(|block| load(&second, block)).collect();
+        // Loads finish in order. Unless these go out in the loop's own order, its first wait must drain them all.
+        let mut arriving = Vec::new();
+        for block in &blocks {
+            self.pin_schedule();
+            arriving.extend(load(&second, block));
+        }
         blocks.iter().zip(&arrived).for_each(|(block, loaded)| write(block, loaded));
 
         let zeros = product.zeros(k);
@@ -202,7 +207,9 @@ impl<'k> Work<'_, 'k> {
                 (carried[..zeros.len()].to_vec(), carried[zeros.len()], &carried[zeros.len() + 1..]);
             k.barrier(Visibility::Lds);
             let atoms = product.read(&shared, self.thread);
-            let (early, late) = atoms.split_at(atoms.len() / 2);
+            // The late atoms' operands wait in registers, of which large accumulators leave few.
+            let is_crowded = tile.m * tile.n / self.design.threads(self.arch) > 64;
+            let (early, late) = atoms.split_at(atoms.len() - atoms.len() / if is_crowded { 4 } else { 2 });
             product.accumulate(&mut sums, early);
             let ahead = sources(depth + 2 * tile.k);
             self.pin_schedule();

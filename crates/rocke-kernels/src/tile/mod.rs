@@ -12,5 +12,5 @@ mod shared;
 pub use distribution::{Coords, Distribution};
 pub use global::GlobalTile;
 pub use product::TileProduct;
-pub use reduce::{Team, reduce_vector};
+pub use reduce::{Team, reduce_lanes, reduce_vector};
 pub use shared::{SharedAccess, SharedTile};

@@ -45,6 +45,23 @@ pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
     halves.fold(vector, |vector, half| op.combine(vector.slice(0, half), vector.slice(half, half)))
 }
 
+/// Combines an f32 over each aligned group of `lanes` lanes, and gives all of them the same bits.
+pub fn reduce_lanes<'k>(arch: Arch, op: ReduceOp, value: Val<'k>, lanes: u32) -> Val<'k> {
+    // Once groups of four agree, mirroring reaches the other half as well as a plain flip, and costs less.
+    let masks = [1, 2, 7, 15, 16, 32].into_iter().take(lanes.ilog2() as usize);
+    let across = |value: Val<'k>| masks.fold(value, |value, mask| op.combine(value, value.shuffle_xor(mask)));
+    let nan_key = match op {
+        ReduceOp::Max | ReduceOp::Min if arch.has(Caps::NAN_MIN_MAX) || lanes <= 2 => return across(value),
+        ReduceOp::Sum | ReduceOp::Prod => return across(value),
+        ReduceOp::Max => i32::MAX,
+        ReduceOp::Min => i32::MIN,
+    };
+    // As integers in the floats' order, with NaN at the winning end, each step is one instruction instead of five.
+    let flip = |bits: Val<'k>| bits ^ (bits.ashr(31) >> 1);
+    let key = flip(value.bitcast(Scalar::I32));
+    flip(across(value.unordered(value).select(key.like(nan_key), key))).bitcast(Scalar::F32)
+}
+
 /// The threads of a one-dimensional workgroup that combine their values, beside other such teams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Team {
@@ -70,12 +87,8 @@ impl Team {
     /// and a loop must hold a barrier between one round's call and the next.
     pub fn reduce<'k>(self, arch: Arch, thread: Val<'k>, values: &[(ReduceOp, Val<'k>)]) -> Vec<Val<'k>> {
         let lanes = if self.interleaved { 1 } else { self.size.min(arch.wave_size()) };
-        // Once groups of four agree, mirroring reaches the other half as well as a plain flip, and costs less.
-        let masks = &[1, 2, 7, 15, 16, 32][..lanes.ilog2() as usize];
-        let in_wave = |&(op, value): &(ReduceOp, Val<'k>)| {
-            masks.iter().fold(value, |value, &mask| op.combine(value, value.shuffle_xor(mask)))
-        };
-        let partials: Vec<_> = values.iter().map(in_wave).collect();
+        let partials: Vec<_> =
+            values.iter().map(|&(op, value)| reduce_lanes(arch, op, value, lanes)).collect();
         let parts = self.size / lanes;
         if parts == 1 {
             return partials;
