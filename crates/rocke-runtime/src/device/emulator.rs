@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rocke_arch::{Occupancy, Target, Vendor};
-use rocke_emu::{Counters, Launch, LaunchError, Memory, Options};
+use rocke_emu::{Counters, Kernel, Launch, LaunchError, Memory, Options};
 use rocke_object::CodeObject;
 
 use super::backend::{Address, Backend, Command, Handle, NULL_STREAM, Resource, Shape};
@@ -26,26 +26,8 @@ pub struct Emulator {
     functions: Mutex<HashMap<Handle, Arc<Decoded>>>,
 }
 
-// Stands in until `rocke_emu::Kernel` lands: then delete this block and import that.
-struct Kernel;
-
-impl Kernel {
-    fn decode(_: &CodeObject, _: &str, _: &dyn rocke_emu::Disassembler) -> Result<Self, &'static str> {
-        Err("the emulator's kernel has not landed")
-    }
-
-    fn launch(&self, _: &Memory, _: &Launch<'_>, _: &Options) -> Result<Counters, LaunchError> {
-        unreachable!()
-    }
-
-    fn occupancy(&self, _: u32, _: u32) -> Occupancy {
-        unreachable!()
-    }
-}
-
 struct Decoded {
     module: Handle,
-    name: String,
     kernel: Kernel,
 }
 
@@ -123,7 +105,7 @@ impl Emulator {
         if options.profile {
             let occupancy = decoded.kernel.occupancy(block.iter().product(), dynamic_lds);
             lock(&self.profiles).push(Profile {
-                kernel: decoded.name.clone(),
+                kernel: decoded.kernel.name().into(),
                 grid,
                 block,
                 counters,
@@ -153,7 +135,7 @@ impl Backend for Emulator {
     }
 
     fn function(&self, module: Handle, name: &str, _dynamic_lds: u32) -> Result<Handle> {
-        let known = |decoded: &Decoded| decoded.module == module && decoded.name == name;
+        let known = |decoded: &Decoded| decoded.module == module && decoded.kernel.name() == name;
         if let Some((&function, _)) = lock(&self.functions).iter().find(|(_, decoded)| known(decoded)) {
             return Ok(function);
         }
@@ -161,7 +143,7 @@ impl Backend for Emulator {
         let kernel = Kernel::decode(&object, name, &*TOOLS)
             .map_err(|error| DeviceError::Decode { kernel: name.into(), reason: error.to_string() })?;
         let function = fresh_handle();
-        lock(&self.functions).insert(function, Arc::new(Decoded { module, name: name.into(), kernel }));
+        lock(&self.functions).insert(function, Arc::new(Decoded { module, kernel }));
         Ok(function)
     }
 
