@@ -199,13 +199,16 @@ impl<'a> Layout<'a> {
         let mut address = offset;
         let mut group = Group::ReadOnly;
         for section in &mut self.sections {
-            if std::mem::replace(&mut group, section.group()) != group {
+            let starts_segment = std::mem::replace(&mut group, section.group()) != group;
+            if starts_segment {
                 // A new segment gets pages of its own in memory, but shares one with the last in the file.
                 address = address.next_multiple_of(PAGE) + address % PAGE;
             }
             if section.is_loaded() {
                 section.address = address.next_multiple_of(section.align);
-                section.offset = offset + section.address.wrapping_sub(offset) % PAGE;
+                let is_mapped = starts_segment || section.kind != elf::SHT_NOBITS;
+                section.offset =
+                    offset + if is_mapped { section.address.wrapping_sub(offset) % PAGE } else { 0 };
             } else {
                 section.offset = offset.next_multiple_of(section.align);
             }
@@ -214,9 +217,7 @@ impl<'a> Layout<'a> {
             } else if section.is_loaded() {
                 address = section.address + section.size;
             }
-            if section.kind != elf::SHT_NOBITS {
-                offset = section.offset + section.size;
-            }
+            offset = section.offset + section.data.len() as u64;
         }
         Ok(())
     }
