@@ -4,6 +4,7 @@
 //! status is 0, 1 for a failure and 2 for bad usage.
 
 mod arches;
+mod doctor;
 mod emulation;
 mod inspect;
 mod kernels;
@@ -23,6 +24,8 @@ enum Command {
     Launch(launch::Args),
     /// Show a code object's registers, LDS, spills, occupancy and instructions
     Inspect(inspect::Args),
+    /// Report which compilers, libraries and devices were found, and why
+    Doctor(doctor::Args),
     /// List the known architectures
     Arches(arches::Args),
     /// List the kernel families and their settings
@@ -34,6 +37,7 @@ impl Command {
         match self {
             Self::Launch(args) => launch::run(args, out),
             Self::Inspect(args) => inspect::run(args, out),
+            Self::Doctor(args) => doctor::run(args, out),
             Self::Arches(args) => arches::run(args, out),
             Self::Kernels(args) => kernels::run(args, out),
         }

@@ -32,6 +32,7 @@ mod discovery;
 mod environment;
 mod loader;
 mod store;
+mod topology;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -47,6 +48,7 @@ pub use device::{
 pub use device::{Emulator, Profile};
 pub use discovery::{Attempt, Candidate, Discovery, Library, NotFound, Release, Search, Source};
 pub use environment::{Environment, SettingError};
+pub use topology::Topology;
 
 /// Our locks guard no invariant that a panic can break, so one caller's panic does not fail the others.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -8,3 +8,4 @@ mod hosts;
 mod isolation;
 mod real_compilers;
 mod support;
+mod topology;

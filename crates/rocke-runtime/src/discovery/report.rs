@@ -114,6 +114,12 @@ pub struct Search<T> {
 }
 
 impl<T> Search<T> {
+    /// The same search, with something else made of what loaded.
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Search<U> {
+        let found = self.found.map(|(candidate, loaded)| (candidate, change(loaded)));
+        Search { library: self.library, found, tried: self.tried }
+    }
+
     /// The copy that loaded, or an error that lists each place tried.
     pub fn into_result(self) -> Result<(Candidate, T), NotFound> {
         self.found.ok_or(NotFound { library: self.library, tried: self.tried })
