@@ -78,6 +78,10 @@ bitflags::bitflags! {
         const XNACK = 1 << 11;
         /// The target id takes `sramecc+` or `sramecc-`.
         const SRAMECC = 1 << 12;
+        /// Copies from global memory to any place in LDS, which run while the thread goes on: `cp.async`.
+        const ASYNC_COPY = 1 << 13;
+        /// One instruction reads a 16-bit atom's operand from LDS, transposed or not: `ldmatrix`.
+        const MATRIX_LOAD = 1 << 14;
     }
 }
 

@@ -156,7 +156,11 @@ const SM_90: Facts = Facts {
         lds_granule: 128,
         workgroups: 32,
     },
-    caps: Caps::FP8_OCP.union(Caps::BF16_CONVERT).union(Caps::NAN_MIN_MAX),
+    caps: Caps::FP8_OCP
+        .union(Caps::BF16_CONVERT)
+        .union(Caps::NAN_MIN_MAX)
+        .union(Caps::ASYNC_COPY)
+        .union(Caps::MATRIX_LOAD),
     atoms: atom::HOPPER,
 };
 

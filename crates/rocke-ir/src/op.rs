@@ -80,6 +80,8 @@ rules! {
     Buffer "(ptr, i32) -> buffer",
     BufferLoad "(buffer, i32) -> T, for 1, 2, 4, 8 or 16 bytes of elements other than bool",
     BufferStore "(buffer, i32, T), for 1, 2, 4, 8 or 16 bytes of elements other than bool",
+    AsyncCopy "(lds_ptr, buffer, i32)",
+    MatrixLoad "(lds_ptr) -> T, for eight 16-bit elements",
     Lane "(T) -> T, for 32 bits of data",
     Shuffle "(T, i32) -> T, for 32 bits of data",
     Ballot "(bool) -> i64, for one bool",
@@ -287,6 +289,12 @@ ops! {
     BufferLoad "buffer_load" BufferLoad Pinned [Align, HINT];
     /// Writes at an unsigned byte offset, or does nothing past the end. An access may not straddle the end.
     BufferStore "buffer_store" BufferStore Visible [Align, HINT];
+    /// Starts copying 16 bytes to LDS from a buffer, or zeros from past its end. Both places are aligned to 16.
+    AsyncCopy "async_copy" AsyncCopy Visible if ASYNC_COPY;
+    /// Makes a group of the copies that this thread has started since its last group.
+    AsyncCommit "async_commit" Nullary Visible if ASYNC_COPY;
+    /// Waits until only so many of this thread's latest groups are unfinished. Other threads need a barrier too.
+    AsyncWait "async_wait" Nullary Visible [Number("pending", 63)] if ASYNC_COPY;
 
     /// Waits for the whole workgroup.
     Barrier "barrier" Nullary Visible [word::<Visibility>()];
@@ -300,6 +308,9 @@ ops! {
     Ballot "ballot" Ballot Pinned;
     /// `A * B + C` across the wave, with one of the target's atoms. Every lane must be active.
     Matrix "matrix" Matrix Pinned [Symbol];
+    /// Reads four 8 x 8 blocks, each transposed if asked. Lane `8 * b + r` points at row `r` of block `b`, aligned
+    /// to 16. Lane `4 * r + c` gets columns `2 * c` and `2 * c + 1` of row `r` of each. Every lane must be active.
+    MatrixLoad "matrix_load" MatrixLoad Pinned [Number("transposed", 1)] if MATRIX_LOAD;
 
     /// Lets the compiler move only the given kinds of instruction past this point.
     ScheduleBarrier "schedule_barrier" Nullary Visible [KINDS] if SCHEDULING;

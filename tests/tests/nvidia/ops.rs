@@ -50,7 +50,8 @@ fn candidates(op: &OpInfo) -> Vec<Form> {
             shapes.push(([&place[..], &[ty]].concat(), None));
             shapes.extend((0..3).map(|values| ([place.clone(), vec![ty; values]].concat(), Some(ty))));
         }
-        shapes.push((Vec::new(), None));
+        shapes.extend([(Vec::new(), None), (vec![lds, Type::Buffer, int], None)]);
+        shapes.push((vec![lds], Some(ty.with_count(8))));
         for (args, result) in shapes {
             // The first immediate takes every word, and the others follow it as far as they go.
             let rounds =

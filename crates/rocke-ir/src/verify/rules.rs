@@ -119,6 +119,8 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
         (Rule::Buffer, [Ptr(Space::Global), Type::I32], [Buffer]) => true,
         (Rule::BufferLoad, [Buffer, Type::I32], &[ty])
         | (Rule::BufferStore, &[Buffer, Type::I32, ty], []) => storable(ty) && ty.bytes() <= 16,
+        (Rule::AsyncCopy, [Ptr(Space::Lds), Buffer, Type::I32], []) => true,
+        (Rule::MatrixLoad, [Ptr(Space::Lds)], &[Data(elem, 8)]) => elem.bytes() == 2,
         (Rule::Lane, &[a], &[out]) | (Rule::Shuffle, &[a, Type::I32], &[out]) => word(a) && a == out,
         (Rule::Ballot, [Type::BOOL], [Type::I64]) => true,
         (Rule::Matrix, &[_, _, c], &[out]) => c == out,

@@ -256,6 +256,7 @@ impl Lowerer<'_> {
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
                 unreachable!("expanded")
             }
+            AsyncCopy | AsyncCommit | AsyncWait | MatrixLoad => unreachable!("verified to be absent"),
             Store | BufferStore | Fence | Barrier | ScheduleBarrier | ScheduleGroup | SetPriority | If
             | For | Loop => {
                 unreachable!("lowered as a statement")

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use rocke_arch::Atom;
+use rocke_ir::Type;
 
 use super::values::Held;
 use super::writer::{Class, Reg, Writer, emit, list};
@@ -68,4 +69,10 @@ pub(super) fn matrix(out: &mut Writer, atom: &Atom, args: &[Held]) -> Held {
         );
     }
     Held::from_packed(args[2].ty, &d)
+}
+
+pub(super) fn matrix_load(out: &mut Writer, row: &Held, transposed: bool, ty: Type) -> Held {
+    let (regs, form) = (Held::registers(out, ty), if transposed { ".trans" } else { "" });
+    emit!(out, "ldmatrix.sync.aligned.m8n8.x4{form}.shared.b16 {{{}}}, [{}]", list(&regs), row.reg());
+    Held::from_packed(ty, &regs)
 }

@@ -89,6 +89,12 @@ fn split(inst: &Inst, ty: Type) -> (Type, u32) {
     (piece, ty.bytes() / piece.bytes())
 }
 
+pub(super) fn async_copy(out: &mut Writer, to: &Held, buffer: &Held, bytes: &Held) {
+    let is_outside = emit!(out, Class::Pred => "setp.ge.u32", "{}, {}", bytes.reg(), buffer.parts[1].reg);
+    let from = offset(out, buffer.reg(), bytes.reg());
+    emit!(out, "cp.async.cg.shared.global [{}], [{from}], 16, {is_outside}", to.reg());
+}
+
 pub(super) fn scope(scope: Scope) -> &'static str {
     match scope {
         Scope::Workgroup => "cta",

@@ -150,12 +150,15 @@ impl Lowerer<'_> {
                 let atom = self.arch.atom(self.kernel.symbol(inst.imms[0])).expect("verified to exist");
                 lanes::matrix(out, atom, args)
             }
+            MatrixLoad => lanes::matrix_load(out, &args[0], inst.imms[0] == 1, ty),
 
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
                 unreachable!("expanded")
             }
             ScheduleBarrier | ScheduleGroup | SetPriority => unreachable!("verified to be absent"),
-            Store | BufferStore | Fence | Barrier | If | For | Loop => unreachable!("lowered as a statement"),
+            Store | BufferStore | AsyncCopy | AsyncCommit | AsyncWait | Fence | Barrier | If | For | Loop => {
+                unreachable!("lowered as a statement")
+            }
         }
     }
 
@@ -166,6 +169,9 @@ impl Lowerer<'_> {
             Opcode::BufferStore => {
                 memory::Place::in_buffer(out, &args[0], &args[1]).store(out, inst, &args[2])
             }
+            Opcode::AsyncCopy => memory::async_copy(out, &args[0], &args[1], &args[2]),
+            Opcode::AsyncCommit => emit!(out, "cp.async.commit_group"),
+            Opcode::AsyncWait => emit!(out, "cp.async.wait_group {}", inst.imms[0]),
             Opcode::Fence => emit!(out, "fence.acq_rel.{}", memory::scope(inst.keyword(1))),
             Opcode::Barrier => emit!(out, "bar.sync 0"),
             Opcode::If => self.branch(inst, &args[0]),
