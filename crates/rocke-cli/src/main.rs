@@ -4,12 +4,17 @@
 //! status is 0, 1 for a failure and 2 for bad usage.
 
 mod arches;
+mod compile;
 mod doctor;
+mod emit;
 mod emulation;
+mod explain;
 mod inspect;
 mod kernels;
 mod launch;
 mod report;
+mod run;
+mod source;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -20,6 +25,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "rocke", version)]
 enum Command {
+    /// Compile a graph and run it
+    Run(run::Args),
+    /// Show how a graph is fused, and why each boundary is there
+    Explain(explain::Args),
+    /// Write code objects and a manifest, which run with no compiler
+    Compile(compile::Args),
+    /// Print one stage of compiling
+    Emit(emit::Args),
     /// Run any code object
     Launch(launch::Args),
     /// Show a code object's registers, LDS, spills, occupancy and instructions
@@ -35,6 +48,10 @@ enum Command {
 impl Command {
     fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
         match self {
+            Self::Run(args) => run::run(args, out),
+            Self::Explain(args) => explain::run(args, out),
+            Self::Compile(args) => compile::run(args, out),
+            Self::Emit(args) => emit::run(args, out),
             Self::Launch(args) => launch::run(args, out),
             Self::Inspect(args) => inspect::run(args, out),
             Self::Doctor(args) => doctor::run(args, out),

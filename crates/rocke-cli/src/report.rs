@@ -24,6 +24,17 @@ impl Write for Stdout {
     }
 }
 
+/// Says something on standard error that is no part of the report.
+pub fn note(message: &str) {
+    // A note that nobody reads is no reason to fail.
+    let _ = writeln!(io::stderr(), "note: {message}");
+}
+
+/// `1 launch`, `2 launches`.
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
 /// Writes a report for `--json`.
 pub fn json(out: &mut dyn Write, report: &serde_json::Value) -> anyhow::Result<()> {
     Ok(writeln!(out, "{report:#}")?)

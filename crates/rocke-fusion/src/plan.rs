@@ -65,14 +65,14 @@ pub enum PlanError {
 impl Schedule {
     /// Chooses the kernels that suit these sizes best, and lays out the workspace. It builds no kernel.
     pub fn plan(&self, sizes: &Sizes, machine: Machine) -> Result<Plan, PlanError> {
-        self.plan_with(sizes, |_, problem| problem.dispatch(machine))
+        self.plan_with(sizes, |problem| problem.dispatch(machine))
     }
 
     /// Like [`plan`](Self::plan), with the caller's choice of launches for each region.
     pub fn plan_with(
         &self,
         sizes: &Sizes,
-        mut dispatch: impl FnMut(&Region, &Problem) -> Result<Dispatch, ProblemError>,
+        mut dispatch: impl FnMut(&Problem) -> Result<Dispatch, ProblemError>,
     ) -> Result<Plan, PlanError> {
         self.graph.check_sizes(sizes)?;
         let mut last_use = vec![0; self.buffers.len()];
@@ -84,7 +84,7 @@ impl Schedule {
         let mut blocks = vec![None; self.buffers.len()];
         for (index, region) in self.regions.iter().enumerate() {
             let problem = self.problem(region, &|size| size.count(sizes), sizes);
-            let Dispatch { launches, scratch_bytes } = dispatch(region, &problem).map_err(failed(region))?;
+            let Dispatch { launches, scratch_bytes } = dispatch(&problem).map_err(failed(region))?;
             for &Access { buffer, .. } in &region.outputs {
                 if self.buffers[buffer].place == Place::Workspace {
                     blocks[buffer].get_or_insert_with(|| arena.allocate(self.buffer_bytes(buffer, sizes)));

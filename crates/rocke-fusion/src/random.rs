@@ -32,6 +32,8 @@ impl Graph {
         mut given: impl FnMut(&str) -> Option<HostTensor>,
     ) -> Result<Vec<HostTensor>, BindError> {
         self.check_sizes(sizes)?;
+        let bytes = self.inputs().map(|(_, ty)| ty.bytes(sizes)).fold(0, u64::saturating_add);
+        BindError::unless_room_for("the inputs", bytes)?;
         let draws = self.draws(sizes);
         let random = |name: &str, id: NodeId| {
             let mix = |seed, byte| fastrand::Rng::with_seed(seed).u64(..) ^ u64::from(byte);

@@ -14,7 +14,7 @@ use rocke_kernels::BinaryOp;
 pub use check::{Check, Expected, Miss};
 
 use crate::graph::{Node, NodeId, Op};
-use crate::{BindError, Graph, HostTensor, Sizes};
+use crate::{BindError, Graph, HostTensor, Size, Sizes};
 use array::Array;
 use estimate::Estimate;
 
@@ -23,6 +23,10 @@ impl Graph {
     pub fn reference(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<Expected>, BindError> {
         let sizes = self.sizes_of(sizes.clone(), inputs)?;
         let mut uses = self.use_counts();
+        // At its peak an operation holds its operands, its result and a few working copies.
+        let used = self.iter().filter(|(id, _)| uses[id.index()] > 0);
+        let largest = used.map(|(_, node)| Size::product(&node.ty.shape).count(&sizes)).max().unwrap_or(0);
+        BindError::unless_room_for("the reference", largest * 4 * size_of::<Estimate>() as u64)?;
         let mut arrays = vec![Array::default(); self.nodes.len()];
         for (id, tensor) in self.inputs.values().zip(inputs) {
             let shape = tensor.shape().iter().map(|&size| size as usize).collect();

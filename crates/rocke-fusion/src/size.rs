@@ -187,6 +187,10 @@ impl Size {
         }
     }
 
+    fn is_one_factor(&self) -> bool {
+        matches!(&self.terms()[..], [term] if term.factors.len() + usize::from(term.coefficient != 1) <= 1)
+    }
+
     fn factors(&self) -> impl Iterator<Item = &Factor> {
         let terms = match &self.0 {
             Repr::Known(_) => &[][..],
@@ -307,7 +311,7 @@ impl fmt::Display for Size {
 
 impl fmt::Display for Factor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let grouped = |size: &Size| match size.known().is_some() || size.name().is_some() {
+        let grouped = |size: &Size| match size.is_one_factor() {
             true => size.to_string(),
             false => format!("({size})"),
         };

@@ -1,14 +1,42 @@
-//! A GPU kernel engine for AMD GPUs.
+//! A GPU kernel engine for AMD GPUs: compiles kernels and tensor graphs, and runs them.
+//!
+//! ```
+//! use rocke::{Device, Engine, Graph, HostTensor, Scalar};
+//!
+//! let graph = Graph::parse("graph g(x: f32[M, 2]) { return relu(x) / sum(abs(x), dim=-1, keepdim=true) }")?;
+//! let program = Engine::new().program(&graph, &Device::open(Some("emu:gfx942"))?)?;
+//!
+//! let x = HostTensor::from_values(Scalar::F32, &[2, 2], [1.0, 3.0, -6.0, 2.0])?;
+//! let outputs = program.run(&[x])?;
+//! assert_eq!(outputs[0].values().collect::<Vec<_>>(), [0.25, 0.75, 0.0, 0.25]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! An [`Engine`] turns kernels into code, each once. A [`Program`] is a graph on a device, and takes any sizes. The
+//! layers below are re-exported as modules, and each is also a crate of its own.
+//!
+//! No architecture and no device is assumed: both are named by the caller or read from a GPU.
 
+#![forbid(unsafe_code)]
+
+mod engine;
+mod error;
 pub mod files;
+mod kernel;
+mod program;
+mod source;
 
-pub use rocke_arch as arch;
-pub use rocke_arch::Scalar;
-pub use rocke_emu as emu;
-pub use rocke_fusion as fusion;
-pub use rocke_fusion::HostTensor;
-pub use rocke_ir as ir;
-pub use rocke_kernels as kernels;
-pub use rocke_lower as lower;
-pub use rocke_object as object;
-pub use rocke_runtime as runtime;
+pub use engine::Engine;
+pub use error::Error;
+pub use kernel::LoadedKernel;
+pub use program::Program;
+pub use rocke_arch::{Scalar, Target};
+pub use rocke_fusion::{Fusion, Graph, GraphBuilder, HostTensor, Sizes, shape};
+pub use rocke_runtime::Device;
+pub use source::{KernelSource, Stage};
+pub use {
+    rocke_arch as arch, rocke_emu as emu, rocke_fusion as fusion, rocke_ir as ir, rocke_kernels as kernels,
+    rocke_lower as lower, rocke_object as object, rocke_runtime as runtime,
+};
+
+type Result<T, E = Error> = std::result::Result<T, E>;

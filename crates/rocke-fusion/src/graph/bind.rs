@@ -37,6 +37,14 @@ pub enum BindError {
         /// The type of the tensor.
         given: String,
     },
+    /// Sizes for which the host has no room.
+    #[error("{what} would take {} MiB of host memory, which is not available", bytes >> 20)]
+    TooLarge {
+        /// What the memory is for.
+        what: &'static str,
+        /// How much is needed.
+        bytes: u64,
+    },
     /// Sizes for which some operation has no meaning.
     #[error("{problem}{}", with(sizes))]
     Impossible {
@@ -63,6 +71,14 @@ fn mentioned(shape: &[Size], sizes: &Sizes) -> Sizes {
 }
 
 impl BindError {
+    /// Asks the allocator for `bytes` and gives them back, as a failed allocation would end the process.
+    pub fn unless_room_for(what: &'static str, bytes: u64) -> Result<(), Self> {
+        let mut probe = Vec::<u8>::new();
+        let granted = probe.try_reserve_exact(usize::try_from(bytes).unwrap_or(usize::MAX));
+        std::hint::black_box(probe);
+        granted.map_err(|_| Self::TooLarge { what, bytes })
+    }
+
     fn unknown<'a>(what: &'static str, name: &str, known: impl Iterator<Item = &'a String>) -> Self {
         Self::Unknown { what, name: name.to_owned(), known: known.cloned().collect() }
     }
@@ -104,7 +120,7 @@ impl Graph {
         for (size, &value) in axes().filter(|(size, _)| size.name().is_some()).chain(axes()) {
             sizes.extend(size.solve(value, &sizes));
         }
-        self.check_names(&sizes, true)?;
+        self.check_names(&sizes)?;
         for &(name, declared, tensor) in &inputs {
             if declared.concrete_shape(&sizes) != tensor.shape() {
                 return mismatch(name, declared, tensor, &sizes);
@@ -125,17 +141,28 @@ impl Graph {
         self.infer_sizes(sizes, self.inputs.keys().map(String::as_str).zip(inputs))
     }
 
-    pub(crate) fn check_names(&self, sizes: &Sizes, complete: bool) -> Result<(), BindError> {
+    /// Completes `given` with one large value for all the other sizes, for a report or a build ahead of time.
+    pub fn typical_sizes(&self, given: &Sizes) -> Result<Sizes, BindError> {
+        let complete = |value| {
+            let mut sizes: Sizes = self.size_names.iter().map(|name| (name.clone(), value)).collect();
+            sizes.extend(given.clone());
+            self.check_sizes(&sizes).map(|()| sizes)
+        };
+        let found = [4096, 3840, 256, 16, 2].into_iter().find_map(|value| complete(value).ok());
+        found.map_or_else(|| self.check_sizes(given).map(|()| given.clone()), Ok)
+    }
+
+    fn check_names(&self, sizes: &Sizes) -> Result<(), BindError> {
         if let Some(name) = sizes.keys().find(|name| !self.size_names.contains(*name)) {
             return Err(BindError::unknown("size", name, self.size_names.iter()));
         }
-        let unbound = self.size_names.iter().find(|name| complete && !sizes.contains_key(*name));
+        let unbound = self.size_names.iter().find(|name| !sizes.contains_key(*name));
         unbound.map_or(Ok(()), |name| Err(BindError::Unbound(name.clone())))
     }
 
     /// Checks that every size has a value, and that every operation has a meaning for those values.
     pub(crate) fn check_sizes(&self, sizes: &Sizes) -> Result<(), BindError> {
-        self.check_names(sizes, true)?;
+        self.check_names(sizes)?;
         let impossible =
             |problem, shape: &[Size]| BindError::Impossible { problem, sizes: mentioned(shape, sizes) };
         for node in &self.nodes {

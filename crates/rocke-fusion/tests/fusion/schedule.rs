@@ -50,7 +50,7 @@ fn each_boundary_has_its_reason() {
         ("return softmax(x @ w, -1)", Boundary::ReducesProduct),
         ("return sum(softmax(x, 1), 0)", Boundary::OtherRows),
         ("h = w @ w\n return h + h.T", Boundary::Rearranged),
-        ("return cat([x, r]) + 1", Boundary::Rearranged),
+        ("return cat([x, r]) + 1", Boundary::Concatenated),
         (&long, Boundary::Full),
         ("return x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7, x + 8, x + 9", Boundary::TooManyOutputs),
     ] {
@@ -76,5 +76,7 @@ fn like_layers_have_equal_formulas() {
     let layers = "x = x + gelu(rms_norm(x, g) @ v.T) @ v\n".repeat(50);
     let schedule = graph(INPUTS, &format!("{layers} return x")).schedule(Fusion::On);
     assert_eq!(schedule.regions().len(), 150);
-    assert!(schedule.regions().windows(4).all(|regions| regions[0].formula() == regions[3].formula()));
+    for regions in schedule.regions().windows(4) {
+        assert_eq!(regions[0].formula().to_string(), regions[3].formula().to_string());
+    }
 }

@@ -49,6 +49,17 @@ impl<'a, T: Element> From<&'a Buffer<T>> for Arg<'a> {
     }
 }
 
+impl<T: Element> Buffer<T> {
+    /// An argument that points at element `index`, or at the end. Unlike a slice, it only borrows.
+    #[inline]
+    pub fn at(&self, index: usize) -> Option<Arg<'_>> {
+        (index <= self.len()).then(|| {
+            let address = self.address() + (index * size_of::<T>()) as u64;
+            Arg(Value::Pointer { address, element: T::SCALAR, memory: Some(&self.memory) })
+        })
+    }
+}
+
 impl From<bool> for Arg<'_> {
     fn from(value: bool) -> Self {
         Self::scalar(Scalar::Bool, value.into())

@@ -1,0 +1,156 @@
+//! `rocke explain`.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use rocke::fusion::{Plan, Region, Schedule, Step};
+use rocke::kernels::{Machine, Problem};
+use rocke::{Fusion, Sizes, Target};
+use serde_json::{Value, json};
+
+use crate::report;
+use crate::source::{self, GraphArgs, SizedGraph};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The .graph file
+    graph: PathBuf,
+    /// The architecture, such as gfx942 [default: that of the first GPU]
+    #[arg(long)]
+    arch: Option<String>,
+    #[command(flatten)]
+    binding: GraphArgs,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Draw the plan in Graphviz's language
+    #[arg(long, conflicts_with = "json")]
+    dot: bool,
+}
+
+struct Explanation {
+    graph: SizedGraph,
+    target: Target,
+    plan: Plan,
+    unfused: Schedule,
+}
+
+pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
+    let (target, graph) = (source::target(args.arch.as_deref())?, args.binding.sized(&args.graph)?);
+    graph.note_assumed(|value| format!("these are the general kernels, with grids and bytes for {value}"));
+    let dispatch = if graph.assumed.is_empty() { Problem::dispatch } else { Problem::dispatch_general };
+    let plan =
+        graph.schedule.plan_with(&graph.sizes, |problem| dispatch(problem, Machine::from(target.arch())))?;
+    let explanation =
+        Explanation { unfused: graph.schedule.graph().schedule(Fusion::Off), graph, target, plan };
+    match (args.json, args.dot) {
+        (true, _) => report::json(out, &explanation.json()),
+        (_, true) => Ok(explanation.draw(out)?),
+        _ => Ok(explanation.write(out)?),
+    }
+}
+
+fn total_bytes(schedule: &Schedule, sizes: &Sizes) -> u64 {
+    schedule.regions().iter().map(|region| schedule.bytes_moved(region, sizes)).fold(0, u64::saturating_add)
+}
+
+fn work(region: &Region) -> String {
+    if region.ops.is_empty() { "copy".into() } else { region.ops.join(", ") }
+}
+
+impl Explanation {
+    fn region(&self, step: &Step) -> &Region {
+        &self.graph.schedule.regions()[step.region]
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let SizedGraph { schedule, sizes, .. } = &self.graph;
+        let bound: String = sizes.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
+        let launches = report::counted(self.plan.steps.len(), "launch", "launches");
+        writeln!(out, "{} on {}{bound}: {launches}", schedule.graph().name(), self.target)?;
+
+        for (number, steps) in (1..).zip(self.plan.steps.chunk_by(|a, b| a.region == b.region)) {
+            let region = self.region(&steps[0]);
+            let shape: Vec<_> = region.shape().iter().map(ToString::to_string).collect();
+            writeln!(out, "\n{number}. {} over [{}]: {}", region.kind(), shape.join(", "), work(region))?;
+            writeln!(out, "   reads    {}", region.reads.join(", "))?;
+            writeln!(out, "   writes   {}", region.writes.join(", "))?;
+            writeln!(out, "   moves    {}", report::bytes(schedule.bytes_moved(region, sizes)))?;
+            for Step { spec, grid, .. } in steps {
+                writeln!(
+                    out,
+                    "   launch   {}, grid {grid:?}, block {:?}",
+                    spec.name(),
+                    spec.signature().block
+                )?;
+            }
+            if number > 1 {
+                writeln!(out, "   because  {}", region.reason())?;
+            }
+        }
+        let [fused, unfused] = [schedule, &self.unfused].map(|it| report::bytes(total_bytes(it, sizes)));
+        writeln!(out, "\nworkspace    {}", report::bytes(self.plan.workspace_bytes))?;
+        let regions = report::counted(self.unfused.regions().len(), "kernel", "kernels");
+        writeln!(out, "bytes moved  {fused}, against {unfused} in {regions} unfused")
+    }
+
+    fn json(&self) -> Value {
+        let SizedGraph { schedule, sizes, assumed } = &self.graph;
+        let kernel = |step: &Step| {
+            let region = self.region(step);
+            json!({
+                "name": step.spec.name(),
+                "specification": step.spec.to_string(),
+                "grid": step.grid,
+                "block": step.spec.signature().block,
+                "region": step.region,
+                "kind": region.kind(),
+                "ops": region.ops,
+                "reads": region.reads,
+                "writes": region.writes,
+                "reason": region.reason(),
+                "region_bytes_moved": schedule.bytes_moved(region, sizes),
+            })
+        };
+        json!({
+            "graph": schedule.graph().name(),
+            "arch": self.target.to_string(),
+            "sizes": sizes,
+            "assumed_sizes": assumed,
+            "kernels": self.plan.steps.iter().map(kernel).collect::<Vec<_>>(),
+            "workspace_bytes": self.plan.workspace_bytes,
+            "bytes_moved": total_bytes(schedule, sizes),
+            "unfused": { "regions": self.unfused.regions().len(), "bytes_moved": total_bytes(&self.unfused, sizes) },
+        })
+    }
+
+    /// Every name is an identifier, so none needs escaping.
+    fn draw(&self, out: &mut dyn Write) -> io::Result<()> {
+        let schedule = &self.graph.schedule;
+        writeln!(out, "digraph \"{}\" {{", schedule.graph().name())?;
+        // The nodes that write each tensor. Its parts can come from several.
+        let mut writers: HashMap<&str, Vec<String>> = HashMap::new();
+        for (name, ty) in schedule.graph().inputs() {
+            writeln!(out, "    in_{name} [label=\"{name}\\n{ty}\"];")?;
+            writers.insert(name, vec![format!("in_{name}")]);
+        }
+        for (index, region) in schedule.regions().iter().enumerate() {
+            writeln!(out, "    region_{index} [shape=box, label=\"{}\\n{}\"];", region.kind(), work(region))?;
+            for name in &region.reads {
+                for writer in &writers[name.as_str()] {
+                    writeln!(out, "    {writer} -> region_{index} [label=\"{name}\"];")?;
+                }
+            }
+            region
+                .writes
+                .iter()
+                .for_each(|name| writers.entry(name).or_default().push(format!("region_{index}")));
+        }
+        for (name, ty) in schedule.graph().outputs() {
+            writeln!(out, "    out_{name} [label=\"{name}\\n{ty}\", peripheries=2];")?;
+            writers[name].iter().try_for_each(|writer| writeln!(out, "    {writer} -> out_{name};"))?;
+        }
+        writeln!(out, "}}")
+    }
+}

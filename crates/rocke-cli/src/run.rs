@@ -1,0 +1,196 @@
+//! `rocke run`.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{anyhow, bail, ensure};
+use rocke::arch::validate_arch;
+use rocke::files::{TensorFiles, read_tensor, read_tensors};
+use rocke::fusion::{BindError, Check};
+use rocke::runtime::Bundle;
+use rocke::{Device, Engine, Graph, HostTensor, Scalar, Sizes};
+use serde_json::{Value, json};
+
+use crate::source::{self, GraphArgs};
+use crate::{emulation, report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The .graph file
+    graph: PathBuf,
+    /// hip:N, cuda:N or emu:ARCH [default: the first real GPU]
+    #[arg(long)]
+    device: Option<String>,
+    /// Build for this architecture, which the device must run [default: the device's]
+    #[arg(long)]
+    arch: Option<String>,
+    #[command(flatten)]
+    binding: GraphArgs,
+    #[command(flatten)]
+    inputs: InputArgs,
+    /// Where an output goes; without a name, every output
+    #[arg(long = "output", value_name = "[NAME=]FILE", value_parser = parse_tensor_file)]
+    outputs: Vec<TensorFile>,
+    /// Compare the outputs with an f64 reference, and write them only if they pass
+    #[arg(long)]
+    check: bool,
+    /// Take all code from this folder, which `rocke compile` wrote
+    #[arg(long, value_name = "DIR")]
+    bundle: Option<PathBuf>,
+    /// Neither read nor write the disk cache
+    #[arg(long)]
+    no_cache: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    emulation: emulation::Args,
+}
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// An input's .npy or .safetensors file; without a name, a .safetensors file that holds several
+    #[arg(long = "input", value_name = "[NAME=]FILE", value_parser = parse_tensor_file)]
+    files: Vec<TensorFile>,
+    /// Round each input file to the type that the graph declares
+    #[arg(long)]
+    cast: bool,
+    /// Fill the inputs that are not given with random values
+    #[arg(long)]
+    random: bool,
+    /// The seed of those values
+    #[arg(long, default_value_t = 0, requires = "random")]
+    seed: u64,
+}
+
+#[derive(Clone)]
+struct TensorFile {
+    name: Option<String>,
+    path: PathBuf,
+}
+
+fn parse_tensor_file(text: &str) -> Result<TensorFile, String> {
+    let named = text.split_once('=').filter(|(name, _)| !name.contains('/'));
+    let (name, path) = named.map_or((None, text), |(name, path)| (Some(name.trim().to_owned()), path));
+    if path.is_empty() {
+        Err("write a file's name, as in x=x.npy".into())
+    } else {
+        Ok(TensorFile { name, path: path.into() })
+    }
+}
+
+pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
+    args.arch.as_deref().map(|arch| validate_arch(Some(arch))).transpose()?;
+    let schedule = args.binding.schedule(&args.graph)?;
+    let device = Device::open(args.device.as_deref())?;
+    args.emulation.apply(&device)?;
+    let bundle = args.bundle.map(Bundle::open).transpose()?;
+    let engine = bundle.map_or_else(|| source::engine(args.no_cache, None), Engine::from_bundle);
+    let program = engine.program_with(schedule, &device, args.arch.as_deref())?;
+    let graph = program.schedule().graph();
+
+    let mut files = TensorFiles::default();
+    for TensorFile { name, path } in &args.outputs {
+        name.as_deref().map(|name| graph.output(name)).transpose()?;
+        let mut chosen =
+            graph.outputs().filter(|(output, _)| name.as_deref().is_none_or(|name| name == *output));
+        chosen.try_for_each(|(output, _)| files.reserve(path, output))?;
+    }
+    let (sizes, inputs) = args.inputs.read(graph, args.binding.sizes()?)?;
+    let launches = program.prepare(&sizes)?.steps.len();
+    let expected = if args.check { graph.reference(&sizes, &inputs)? } else { Vec::new() };
+    let outputs = program.run_with(&sizes, &inputs)?;
+    let checks: Vec<_> = expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got)).collect();
+    let profiles = device.emulator().map(|emulator| emulator.take_profiles()).unwrap_or_default();
+
+    let failures: Vec<_> = checks.iter().filter(|check| !check.passed()).map(Check::to_string).collect();
+    if failures.is_empty() {
+        files.write(|name| &outputs[graph.output(name).expect("only outputs were reserved").0])?;
+    }
+    let named = graph.outputs().map(|(name, _)| name).zip(&outputs);
+    if args.json {
+        let output = |(index, (name, tensor)): (usize, (&str, &HostTensor))| {
+            let check = checks.get(index).map(check_json);
+            json!({ "name": name, "dtype": tensor.dtype().name(), "shape": tensor.shape(), "check": check })
+        };
+        let report = json!({
+            "graph": graph.name(),
+            "device": device.name().to_string(),
+            "sizes": sizes,
+            "launches": launches,
+            "outputs": named.enumerate().map(output).collect::<Vec<_>>(),
+            "profiles": profiles.iter().map(emulation::profile_json).collect::<Vec<_>>(),
+        });
+        report::json(out, &report)?;
+    } else {
+        for profile in &profiles {
+            emulation::write_profile(out, profile)?;
+            writeln!(out)?;
+        }
+        let launches = report::counted(launches, "launch", "launches");
+        writeln!(out, "{} on {}: {launches}", graph.name(), device.name())?;
+        named.into_iter().try_for_each(|(name, tensor)| writeln!(out, "{name} = {tensor:?}"))?;
+        checks.iter().filter(|check| check.passed()).try_for_each(|check| writeln!(out, "check {check}"))?;
+    }
+    ensure!(failures.is_empty(), "the results differ from the reference\n{}", failures.join("\n"));
+    Ok(())
+}
+
+fn check_json(check: &Check) -> Value {
+    let worst = check.worst.as_ref().map(|miss| {
+        json!({ "index": miss.index, "got": miss.got, "expected": miss.expected, "tolerance": miss.tolerance })
+    });
+    json!({
+        "passed": check.passed(),
+        "conclusive": check.is_conclusive(),
+        "wrong": check.wrong,
+        "unwritten": check.unwritten,
+        "unjudged": check.unjudged,
+        "mean_magnitude": check.mean_value,
+        "mean_tolerance": check.mean_tolerance,
+        "worst": worst,
+    })
+}
+
+impl InputArgs {
+    /// Every input in order, and the sizes that they and `sizes` bind.
+    pub fn read(&self, graph: &Graph, sizes: Sizes) -> anyhow::Result<(Sizes, Vec<HostTensor>)> {
+        let mut given = BTreeMap::new();
+        for TensorFile { name, path } in &self.files {
+            let tensors = match name {
+                Some(name) => {
+                    vec![(name.clone(), graph.input(name).map(|_| read_tensor(path, Some(name)))??)]
+                }
+                None => read_tensors(path, |name| graph.input(name).is_ok())?,
+            };
+            ensure!(!tensors.is_empty(), "`{}` holds no tensor that is named like an input", path.display());
+            for (name, tensor) in tensors {
+                let tensor = self.converted(tensor, graph.input(&name)?.1.dtype);
+                if given.insert(name.clone(), tensor).is_some() {
+                    bail!("the input `{name}` is given twice");
+                }
+            }
+        }
+        if let Some((name, _)) = graph.inputs().find(|(name, _)| !self.random && !given.contains_key(*name)) {
+            bail!(BindError::Missing(name.into()));
+        }
+        let inferred = graph.infer_sizes(sizes, given.iter().map(|(name, tensor)| (name.as_str(), tensor)));
+        let sizes = inferred.map_err(|error| match &error {
+            BindError::Mismatch { name, declared, .. } if given[name].dtype() != declared.dtype => {
+                anyhow!("{error}\nhelp: `--cast` rounds the inputs to their declared types")
+            }
+            _ => error.into(),
+        })?;
+        let inputs = graph.random_inputs(&sizes, self.seed, |name| given.remove(name))?;
+        Ok((sizes, inputs))
+    }
+
+    /// NumPy has no bf16, so f32 values that are all exact in bf16 stand for it.
+    fn converted(&self, tensor: HostTensor, declared: Scalar) -> HostTensor {
+        let is_exact = |value: f64| value.is_nan() || declared.round(value) == value;
+        let stands_in =
+            || (tensor.dtype(), declared) == (Scalar::F32, Scalar::Bf16) && tensor.values().all(is_exact);
+        if tensor.dtype() != declared && (self.cast || stands_in()) { tensor.cast(declared) } else { tensor }
+    }
+}

@@ -1,0 +1,100 @@
+//! A kernel on a device, and the way back from a fault in it to its source.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ::object::{Object, ObjectSection};
+use gimli::{AttributeValue, DebugLine, DebugLineOffset, EndianSlice, LittleEndian};
+use rocke_emu::{Fault, Site};
+use rocke_runtime::{Arg, Artifact, Device, DeviceError, Function, Stream};
+
+use crate::{Engine, Error, KernelSource, Result};
+
+/// A kernel that is ready to launch. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct LoadedKernel {
+    function: Function,
+    origin: Arc<(Engine, KernelSource, Artifact)>,
+}
+
+impl Engine {
+    /// Compiles a kernel for a device, and loads it there.
+    pub fn load(&self, kernel: impl Into<KernelSource>, device: &Device) -> Result<LoadedKernel> {
+        let source = kernel.into();
+        let artifact = self.compile(source.clone(), self.target_for(device.target()))?;
+        LoadedKernel::new(self, source, artifact, device)
+    }
+}
+
+impl LoadedKernel {
+    pub(crate) fn new(
+        engine: &Engine,
+        source: KernelSource,
+        artifact: Artifact,
+        device: &Device,
+    ) -> Result<Self> {
+        let function = device.load(&artifact)?.function(&source.signature())?;
+        Ok(Self { function, origin: Arc::new((engine.clone(), source, artifact)) })
+    }
+
+    /// The runtime's handle to it.
+    pub fn function(&self) -> &Function {
+        &self.function
+    }
+
+    /// Like [`Stream::launch`], except that an emulator's finding names the line of source that caused it.
+    #[inline]
+    pub fn launch(&self, stream: &Stream, grid: [u32; 3], args: &[Arg<'_>]) -> Result<()> {
+        stream.launch(&self.function, grid, args).map_err(|error| match error {
+            DeviceError::Fault(fault) => self.locate(fault),
+            error => error.into(),
+        })
+    }
+
+    #[cold]
+    fn locate(&self, fault: Box<Fault>) -> Error {
+        let table = self.line_table();
+        let place = |site: &Site| source_of(table.as_deref()?, site.offset.try_into().ok()?);
+        Error::Fault { at: place(&fault.at), earlier: fault.earlier.as_ref().and_then(place), fault }
+    }
+
+    /// Source locations stay out of the code that runs, so this builds it again with them. It gives up if that
+    /// cannot be done or changes the code, as a wrong line is worse than none.
+    fn line_table(&self) -> Option<Vec<u8>> {
+        let (engine, source, artifact) = &*self.origin;
+        let (compiler, target) = (engine.compiler(), artifact.target());
+        let kernel = source.verified(target.arch(), engine.passes).ok()?;
+        let ir = rocke_lower::llvm_ir_with_lines(&kernel, &compiler.flavor(target).ok()?);
+        let relocatable = compiler.relocatable(&ir, target).ok()?;
+
+        let code = |object: &rocke_object::CodeObject| Some(object.code(object.kernels().first()?).to_vec());
+        let rebuilt = rocke_object::CodeObject::parse(rocke_object::link(&relocatable).ok()?).ok()?;
+        if code(&rebuilt)? != code(artifact.object()?)? {
+            return None;
+        }
+        let file = ::object::File::parse(&*relocatable).ok()?;
+        Some(file.section_by_name(".debug_line")?.data().ok()?.to_vec())
+    }
+}
+
+/// `file:line:column` for the code at `offset`. In an unlinked object, addresses count from the kernel's start.
+fn source_of(debug_line: &[u8], offset: u64) -> Option<String> {
+    let program = DebugLine::new(debug_line, LittleEndian).program(DebugLineOffset(0), 8, None, None).ok()?;
+    let (mut rows, mut found) = (program.rows(), None);
+    while let Some((_, &row)) = rows.next_row().ok()?.filter(|(_, row)| row.address() <= offset) {
+        // What the compiler adds itself, such as a wait, has no line and belongs with what came before.
+        found = row.line().map(|line| (row, line)).or(found);
+    }
+    let ((row, line), header) = (found?, rows.header());
+    let file = row.file(header)?;
+    let path =
+        Path::new(file.directory(header).and_then(text).unwrap_or_default()).join(text(file.path_name())?);
+    Some(match row.column() {
+        gimli::ColumnType::Column(column) => format!("{}:{line}:{column}", path.display()),
+        gimli::ColumnType::LeftEdge => format!("{}:{line}", path.display()),
+    })
+}
+
+fn text<'a>(value: AttributeValue<EndianSlice<'a, LittleEndian>>) -> Option<&'a str> {
+    if let AttributeValue::String(text) = value { str::from_utf8(text.slice()).ok() } else { None }
+}
