@@ -11,7 +11,9 @@ fn topology(versions: &[u32], variables: &[(&str, &str)]) -> Topology {
         machine.write(&format!("sys/class/kfd/kfd/topology/nodes/{}/properties", node + 8), properties);
     }
     machine.write("sys/class/kfd/kfd/topology/nodes/0/unreadable", "");
-    Topology::read(&variables.iter().fold(machine.environment(), |all, (name, value)| all.with_var(name, value)))
+    Topology::read(
+        &variables.iter().fold(machine.environment(), |all, (name, value)| all.with_var(name, value)),
+    )
 }
 
 #[test]
