@@ -1,3 +1,27 @@
 //! Project chores: `cargo xtask --help`.
 
-fn main() {}
+mod gate;
+mod layers;
+mod peers;
+
+use clap::Parser;
+use xshell::Shell;
+
+/// Project chores.
+#[derive(Parser)]
+enum Task {
+    /// Checks that each crate depends only on the layers below it.
+    Layers,
+    Gate(gate::Gate),
+    Peers(peers::Peers),
+}
+
+fn main() -> anyhow::Result<()> {
+    let shell = Shell::new()?;
+    shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    match Task::parse() {
+        Task::Layers => layers::run(&shell),
+        Task::Gate(gate) => gate.run(&shell),
+        Task::Peers(peers) => peers.run(&shell),
+    }
+}

@@ -1,0 +1,77 @@
+//! The dependency stack.
+
+use anyhow::ensure;
+use serde_json::Value;
+use xshell::{Shell, cmd};
+
+/// Each published crate, and the crates of ours that it may use, in tests too. `rocke-` is left off.
+const LAYERS: &[(&str, &[&str])] = &[
+    ("arch", &[]),
+    ("ir", &["arch"]),
+    ("lower", &["ir", "arch"]),
+    ("kernels", &["ir", "arch"]),
+    ("fusion", &["kernels", "ir", "arch"]),
+    ("object", &["arch"]),
+    ("sys", &[]),
+    ("emu", &["object", "arch"]),
+    ("runtime", &["emu", "object", "sys", "arch"]),
+    ("rocke", &["arch", "ir", "lower", "kernels", "fusion", "object", "sys", "emu", "runtime"]),
+    ("cli", &["rocke"]),
+    ("capi", &["rocke"]),
+    ("py", &["rocke"]),
+];
+
+pub fn run(shell: &Shell) -> anyhow::Result<()> {
+    let metadata = cmd!(shell, "cargo metadata --format-version 1 --no-deps").read()?;
+    let faults = faults(&serde_json::from_str(&metadata)?);
+    ensure!(faults.is_empty(), "the layers are broken:\n  {}", faults.join("\n  "));
+    println!("layers: every dependency runs down the stack");
+    Ok(())
+}
+
+fn faults(metadata: &Value) -> Vec<String> {
+    fn items<'a>(parent: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+        parent[key].as_array().into_iter().flatten()
+    }
+    fn name(item: &Value) -> &str {
+        item["name"].as_str().unwrap_or_default()
+    }
+    let short = |item| name(item).trim_start_matches("rocke-");
+    let is_ours =
+        |dependency: &&Value| items(metadata, "packages").any(|package| name(package) == name(dependency));
+
+    let mut faults = Vec::new();
+    for package in items(metadata, "packages") {
+        match LAYERS.iter().find(|(layer, _)| *layer == short(package)) {
+            Some((_, allowed)) => {
+                let upward = items(package, "dependencies")
+                    .filter(is_ours)
+                    .filter(|used| !allowed.contains(&short(used)));
+                faults.extend(upward.map(|used| format!("{} may not use {}", name(package), name(used))));
+            }
+            // Tests, benchmarks and chores stand above the stack.
+            None if package["publish"].is_array() => {}
+            None => faults.push(format!("{} has no layer: add it to {}", name(package), file!())),
+        }
+    }
+    faults
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn upward_dependencies_and_unplaced_crates_are_faults() {
+        let metadata = json!({"packages": [
+            {"name": "rocke-arch", "dependencies": [{"name": "rocke-ir"}, {"name": "bitflags"}]},
+            {"name": "rocke-ir", "dependencies": [{"name": "rocke-arch"}]},
+            {"name": "rocke-new", "publish": null},
+            {"name": "xtask", "publish": [], "dependencies": [{"name": "rocke-ir"}]},
+        ]});
+        let faults = super::faults(&metadata);
+        assert_eq!(faults.len(), 2, "{faults:?}");
+        assert_eq!(faults[0], "rocke-arch may not use rocke-ir");
+        assert!(faults[1].starts_with("rocke-new has no layer"));
+    }
+}

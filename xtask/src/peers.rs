@@ -1,0 +1,35 @@
+//! Sets up the peers, and runs the comparison with them.
+
+use std::path::PathBuf;
+
+use xshell::{Shell, cmd};
+
+/// Prints compile times and emulator counters for our kernels beside Triton's, from one run.
+#[derive(clap::Args)]
+pub struct Peers {
+    /// A Python that has Triton. Without one, Triton is installed under `target/`.
+    #[arg(long)]
+    python: Option<PathBuf>,
+    /// The architectures to compare on.
+    #[arg(long, num_args = 1.., default_values = ["gfx942", "gfx950", "gfx1201"])]
+    arch: Vec<String>,
+}
+
+impl Peers {
+    pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
+        let python = match self.python {
+            Some(python) => python,
+            None => {
+                cmd!(shell, "python3 -m venv target/peers").run()?;
+                cmd!(shell, "target/peers/bin/pip install --quiet triton~=3.9.0").run()?;
+                shell.current_dir().join("target/peers/bin/python")
+            }
+        };
+        let arches = self.arch;
+        Ok(cmd!(
+            shell,
+            "cargo run --release --quiet --package rocke-benches --bin peers -- {python} {arches...}"
+        )
+        .run()?)
+    }
+}
