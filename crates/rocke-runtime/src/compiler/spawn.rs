@@ -18,6 +18,10 @@ use tempfile::{TempDir, TempPath};
 use super::options::Settings;
 use crate::{Candidate, Environment, Library, Source, loader};
 
+/// Left alone, `malloc` hands LLVM's tables back after each compile, and faulting them in again costs a quarter of
+/// a small kernel's time.
+const KEEP_FREED_MEMORY: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000";
+
 /// All that it takes to start a worker for one compiler.
 #[derive(Debug)]
 pub struct Recipe {
@@ -43,6 +47,7 @@ impl Recipe {
         vars.remove(&OsString::from("LD_PRELOAD"));
         // We cache the result ourselves, and comgr's cache can raise SIGBUS on a network file system.
         vars.insert("AMD_COMGR_CACHE".into(), "0".into());
+        vars.entry("GLIBC_TUNABLES".into()).or_insert(KEEP_FREED_MEMORY.into());
         if let (Source::RocmSdk, Some(lib)) = (candidate.source, candidate.path.parent()) {
             let own = [lib.to_owned(), lib.join("llvm/lib"), lib.join("rocm_sysdeps/lib")];
             let path = env::join_paths(own.into_iter().chain(environment.dirs("LD_LIBRARY_PATH")));
