@@ -1,0 +1,107 @@
+//! Launching: what is refused, what waves start with, and the order of workgroups.
+
+use rocke_emu::{FaultKind, Launch, LaunchError, Memory, Options, Order};
+
+use crate::harness::{ALL, Test, counting, download, upload};
+
+#[test]
+fn a_launch_that_does_not_fit_is_refused() {
+    let kernel = Test::asm("gfx942", "").kernel;
+    let good = Launch { grid: [1, 1, 1], block: [64, 1, 1], dynamic_lds: 0, arguments: &[0; 16] };
+    let launch = |launch: Launch| kernel.launch(&Memory::new(), &launch, &Options::default());
+    assert!(launch(good).is_ok());
+    for (bad, cause) in [
+        (Launch { grid: [1, 0, 1], ..good }, "no zero"),
+        (Launch { block: [1024, 2, 1], ..good }, "1024 threads"),
+        (Launch { grid: [1 << 26, 1, 1], ..good }, "32 bits"),
+        (Launch { dynamic_lds: 65537, ..good }, "65537 bytes of LDS"),
+        (Launch { arguments: &[0; 8], ..good }, "16 bytes of arguments"),
+    ] {
+        assert!(
+            matches!(launch(bad), Err(LaunchError::Invalid { reason, .. }) if reason.contains(cause)),
+            "{cause}"
+        );
+    }
+}
+
+#[test]
+fn what_is_not_modelled_is_named() {
+    for (body, named) in [
+        ("v_cubeid_f32 v2, v2, v2, v2", "`v_cubeid_f32`"),
+        ("v_mfma_f32_16x16x4_f32 v[4:7], v2, v3, 0 blgp:1", "`blgp`"),
+        ("v_add_f32_e64 v2, v2, v2 mul:2", "`mul`"),
+        ("v_mad_u32_u24 v2, v2, v2, v2 clamp", "`clamp`"),
+        ("s_getreg_b32 s8, hwreg(HW_REG_HW_ID)", "HW_REG_HW_ID"),
+        ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 3; v_add_f32 v2, v2, v2", "rounding"),
+        ("v_mov_b32 v70, 0", "does not allocate"),
+        (".long 0xffffffff", "cannot disassemble"),
+    ] {
+        let fault = Test::asm("gfx942", body).fault(&[]);
+        assert!(matches!(&fault.kind, FaultKind::Unsupported(what) if what.contains(named)), "{fault}");
+    }
+    let skipped = Test::asm("gfx942", "s_branch over; v_cubeid_f32 v2, v2, v2, v2; over:");
+    skipped.run(&[]);
+    assert_eq!(skipped.kernel.unsupported().count(), 1);
+}
+
+#[test]
+fn traps_and_wild_jumps_are_faults() {
+    assert_eq!(Test::asm("gfx942", "s_trap 2").fault(&[]).kind, FaultKind::Trap);
+    assert_eq!(Test::asm("gfx942", "s_setpc_b64 s[4:5]").fault(&[]).kind, FaultKind::WildJump);
+    assert_eq!(Test::asm("gfx942", "s_branch 1000").fault(&[]).kind, FaultKind::WildJump);
+}
+
+#[test]
+fn each_thread_of_a_three_dimensional_grid_runs_once() {
+    let ids = [
+        "workitem.id.x",
+        "workitem.id.y",
+        "workitem.id.z",
+        "workgroup.id.x",
+        "workgroup.id.y",
+        "workgroup.id.z",
+    ];
+    let (block, grid) = ([5, 3, 7], [2, 3, 2]);
+    let (mut ir, mut stride) = (String::from("%index0 = add i32 0, 0\n"), 1);
+    for (at, (id, size)) in ids.iter().zip(block.iter().chain(&grid)).enumerate() {
+        ir += &format!("%id{at} = call i32 @llvm.amdgcn.{id}()\n%step{at} = mul i32 %id{at}, {stride}\n");
+        ir += &format!("%index{} = add i32 %index{at}, %step{at}\n", at + 1);
+        stride *= size;
+    }
+    let ir = format!(
+        "define amdgpu_kernel void @test(ptr addrspace(1) %counts) {{
+            {ir}
+            %at = getelementptr i8, ptr addrspace(1) %counts, i32 %index6
+            %old = load i8, ptr addrspace(1) %at
+            %new = add i8 %old, 1
+            store i8 %new, ptr addrspace(1) %at
+            ret void
+        }}"
+    );
+    for name in ALL {
+        let kernel = Test::ir(name, &ir).kernel;
+        for order in [Order::Parallel, Order::OneAtATime, Order::Shuffled(1), Order::Shuffled(2)] {
+            let memory = Memory::new();
+            let counts = upload(&memory, &vec![0; stride as usize]);
+            let launch = Launch { grid, block, dynamic_lds: 0, arguments: &counts.to_le_bytes() };
+            kernel.launch(&memory, &launch, &Options { order, ..Options::default() }).unwrap();
+            assert_eq!(
+                download(&memory, counts, stride as usize),
+                vec![1; stride as usize],
+                "{name}, {order:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_seed_gives_one_order() {
+    let ticket = "s_mov_b64 exec, 1; v_mov_b32 v2, 1; global_atomic_add v2, v1, v2, s[4:5] sc0
+        v_lshlrev_b32_e64 v3, 2, s2; s_waitcnt vmcnt(0); global_store_dword v3, v2, s[6:7]";
+    let tickets = |order| {
+        Test::asm("gfx942", ticket).groups(16).options(Options { order, ..Options::default() }).run(&[0])
+    };
+    assert_eq!(tickets(Order::OneAtATime)[..16], counting(16));
+    assert_eq!(tickets(Order::Shuffled(7)), tickets(Order::Shuffled(7)));
+    assert_ne!(tickets(Order::Shuffled(7)), tickets(Order::OneAtATime));
+}
