@@ -6,7 +6,7 @@ use std::{env, fs};
 
 fn main() {
     let mut hasher = DefaultHasher::new();
-    for layer in ["ARCH", "IR", "KERNELS", "LOWER"] {
+    for layer in ["ARCH", "IR", "KERNELS", "LOWER", "OBJECT"] {
         let root =
             env::var(format!("DEP_ROCKE_{layer}_ROOT")).expect("each layer's build script names its root");
         println!("cargo::rerun-if-changed={root}/src");

@@ -1,10 +1,10 @@
-//! Our declarations, against the real HIP library and the real HIP and CUDA headers.
+//! Our declarations, against the real HIP library and the real HIP, comgr and CUDA headers.
 
 use std::fmt::Write;
 use std::process::Command;
 
 use rocke_runtime::{DeviceError, Driver};
-use rocke_sys::{cuda, hip};
+use rocke_sys::{comgr, cuda, hip};
 
 /// A path from the environment, or `None` once the test has said that it is skipped.
 fn needs(variable: &str, what: &str) -> Option<String> {
@@ -38,10 +38,10 @@ fn child_with_the_real_hip() {
 /// Each prototype in a `symbols!` table: its name, and the size of each parameter.
 fn prototypes(source: &str) -> Vec<(&str, Vec<usize>)> {
     let size = |parameter: &str| match parameter.split_once(':').unwrap().1.trim() {
-        "u8" => 1,
+        "u8" | "bool" => 1,
         "u16" => 2,
         "u32" | "c_int" | "c_uint" | "Status" => 4,
-        "u64" | "usize" | "Handle" | "Address" => 8,
+        "u64" | "usize" | "Handle" | "Address" | "Data" | "DataSet" | "ActionInfo" => 8,
         pointer if pointer.starts_with('*') => 8,
         other => panic!("the size of `{other}` is not known"),
     };
@@ -122,6 +122,41 @@ fn hips_header_agrees_with_our_constants_layouts_and_prototypes() {
     let prelude = "#define __HIP_PLATFORM_AMD__\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n\
                    #include <hip/hip_runtime_api.h>\n#include <hip/hip_deprecated.h>";
     check_header(&include, prelude, &values, &prototypes(HIP_SOURCE));
+}
+
+#[test]
+fn comgrs_header_agrees_with_our_constants_and_prototypes() {
+    let Some(root) = needs("ROCKE_TEST_ROCM", "a ROCm installation") else { return };
+    let header = std::fs::read_to_string(format!("{root}/include/amd_comgr/amd_comgr.h")).unwrap();
+    let [major, minor] = ["MAJOR", "MINOR"].map(|part| {
+        let (_, rest) = header.split_once(&format!("#define AMD_COMGR_INTERFACE_VERSION_{part}")).unwrap();
+        rest.split_whitespace().next().unwrap().parse().unwrap()
+    });
+    let numbering = comgr::Numbering::of(major, minor).unwrap();
+    let values = values! {
+        AMD_COMGR_STATUS_SUCCESS = comgr::STATUS_SUCCESS,
+        AMD_COMGR_DATA_KIND_SOURCE = comgr::DATA_KIND_SOURCE,
+        AMD_COMGR_DATA_KIND_LOG = comgr::DATA_KIND_LOG,
+        AMD_COMGR_DATA_KIND_BC = comgr::DATA_KIND_BC,
+        AMD_COMGR_DATA_KIND_RELOCATABLE = comgr::DATA_KIND_RELOCATABLE,
+        AMD_COMGR_DATA_KIND_EXECUTABLE = comgr::DATA_KIND_EXECUTABLE,
+        AMD_COMGR_LANGUAGE_OPENCL_1_2 = comgr::LANGUAGE_OPENCL_1_2,
+        AMD_COMGR_LANGUAGE_LLVM_IR = numbering.language_llvm_ir,
+        AMD_COMGR_ACTION_COMPILE_SOURCE_TO_BC = comgr::ACTION_COMPILE_SOURCE_TO_BC,
+        AMD_COMGR_ACTION_CODEGEN_BC_TO_RELOCATABLE = numbering.action_codegen_bc_to_relocatable,
+        AMD_COMGR_ACTION_CODEGEN_BC_TO_ASSEMBLY = numbering.action_codegen_bc_to_assembly,
+        AMD_COMGR_ACTION_LINK_RELOCATABLE_TO_EXECUTABLE = numbering.action_link_relocatable_to_executable,
+        AMD_COMGR_ACTION_ASSEMBLE_SOURCE_TO_RELOCATABLE = numbering.action_assemble_source_to_relocatable,
+    };
+    // The disassembler takes callbacks, which `prototypes` cannot read. The compiler tests call it for real.
+    let source =
+        include_str!("../../../crates/rocke-sys/src/comgr.rs").split("DisassemblerApi").next().unwrap();
+    check_header(
+        &format!("{root}/include"),
+        "#include <amd_comgr/amd_comgr.h>",
+        &values,
+        &prototypes(source),
+    );
 }
 
 #[test]
