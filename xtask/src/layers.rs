@@ -37,11 +37,15 @@ fn faults(metadata: &Value) -> Vec<String> {
         item["name"].as_str().unwrap_or_default()
     }
     let short = |item| name(item).trim_start_matches("rocke-");
-    let is_ours =
-        |dependency: &&Value| items(metadata, "packages").any(|package| name(package) == name(dependency));
+    // Tests, benchmarks, chores and their support stand outside the stack, and are never published.
+    let is_layered = |package: &Value| !package["publish"].is_array();
+    let is_ours = |dependency: &&Value| {
+        let package = items(metadata, "packages").find(|package| name(package) == name(dependency));
+        package.is_some_and(|package| is_layered(package) || dependency["kind"] != "dev")
+    };
 
     let mut faults = Vec::new();
-    for package in items(metadata, "packages") {
+    for package in items(metadata, "packages").filter(|package| is_layered(package)) {
         match LAYERS.iter().find(|(layer, _)| *layer == short(package)) {
             Some((_, allowed)) => {
                 let upward = items(package, "dependencies")
@@ -49,8 +53,6 @@ fn faults(metadata: &Value) -> Vec<String> {
                     .filter(|used| !allowed.contains(&short(used)));
                 faults.extend(upward.map(|used| format!("{} may not use {}", name(package), name(used))));
             }
-            // Tests, benchmarks and chores stand above the stack.
-            None if package["publish"].is_array() => {}
             None => faults.push(format!("{} has no layer: add it to {}", name(package), file!())),
         }
     }

@@ -4,6 +4,8 @@ mod gate;
 mod layers;
 mod peers;
 
+use std::process::ExitCode;
+
 use clap::Parser;
 use xshell::Shell;
 
@@ -16,7 +18,11 @@ enum Task {
     Peers(peers::Peers),
 }
 
-fn main() -> anyhow::Result<()> {
+fn main() -> ExitCode {
+    run().inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> anyhow::Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     match Task::parse() {
