@@ -130,11 +130,21 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         }
         let launches = report::counted(launches, "launch", "launches");
         writeln!(out, "{} on {}: {launches}", graph.name(), device.name())?;
-        named.into_iter().try_for_each(|(name, tensor)| writeln!(out, "{name} = {tensor:?}"))?;
+        named
+            .into_iter()
+            .try_for_each(|(name, tensor)| writeln!(out, "{name}: {tensor} = {}", preview(tensor)))?;
         checks.iter().filter(|check| check.passed()).try_for_each(|check| writeln!(out, "check {check}"))?;
     }
     ensure!(failures.is_empty(), "the results differ from the reference\n{}", failures.join("\n"));
     Ok(())
+}
+
+/// The first few elements.
+fn preview(tensor: &HostTensor) -> String {
+    const SHOWN: usize = 6;
+    let shown = tensor.values().take(SHOWN).map(|value| format!("{:?}", value as f32));
+    let more = (tensor.values().len() > SHOWN).then(|| "...".to_owned());
+    format!("[{}]", shown.chain(more).collect::<Vec<_>>().join(", "))
 }
 
 fn check_json(check: &Check) -> Value {

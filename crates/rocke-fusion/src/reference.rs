@@ -81,7 +81,7 @@ fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes) -> Array {
             }
             result
         }
-        Op::Matmul => matmul::matmul(args[0], args[1], shape),
+        Op::Matmul => matmul::matmul(args[0], args[1], shape, dtype),
         Op::Reshape => Array { shape, items: args[0].items.clone() },
         Op::Expand => Array::zip(shape, [args[0]], |[x]| x),
         Op::Permute(order) => args[0].permute(order),

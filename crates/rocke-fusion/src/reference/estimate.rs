@@ -10,6 +10,7 @@ use rocke_kernels::{BinaryOp, UnaryOp};
 pub(super) const MARGIN: f64 = 3.0;
 /// The greatest relative error of one rounding to f32.
 pub(super) const F32_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
+pub(super) const F16_LEAST_NORMAL: f64 = 1.0 / 16384.0;
 /// Fast hardware functions flush subnormal f32s, whose product with an operand stays below this.
 const UNDERFLOW: f64 = 1e-35;
 
@@ -70,7 +71,7 @@ impl Estimate {
     /// Allows for one rounding to `dtype`.
     pub fn rounded(self, dtype: Scalar) -> Self {
         let (rounding, least_normal) = match dtype {
-            Scalar::F16 => (1.0 / 2048.0, 1.0 / 16384.0),
+            Scalar::F16 => (1.0 / 2048.0, F16_LEAST_NORMAL),
             Scalar::Bf16 => (1.0 / 256.0, 0.0),
             Scalar::F32 => (F32_ROUNDING, 0.0),
             _ => return self,

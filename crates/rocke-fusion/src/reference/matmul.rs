@@ -1,18 +1,20 @@
 //! Matrix products.
 
 use rayon::prelude::*;
+use rocke_arch::Scalar;
 
 use super::array::{Array, positions, strides};
-use super::estimate::Estimate;
+use super::estimate::{Estimate, F16_LEAST_NORMAL};
 use super::rows::accumulation_error;
 
-pub(super) fn matmul(a: &Array, b: &Array, shape: Vec<usize>) -> Array {
+pub(super) fn matmul(a: &Array, b: &Array, shape: Vec<usize>, dtype: Scalar) -> Array {
     let (batch, &[m, n]) = shape.split_last_chunk().expect("a product has rows and columns");
     let k = a.shape[a.shape.len() - 1];
     let matrices =
         |array: &Array| positions(batch, strides(&array.shape[..array.shape.len() - 2], batch.len()));
     let product = |(i, j): (usize, usize)| {
-        Matrices { a: &a.items[i * m * k..][..m * k], b: &b.items[j * k * n..][..k * n], m, k, n }.product()
+        Matrices { a: &a.items[i * m * k..][..m * k], b: &b.items[j * k * n..][..k * n], m, k, n }
+            .product(dtype)
     };
     Array { items: matrices(a).zip(matrices(b)).flat_map(product).collect(), shape }
 }
@@ -32,21 +34,36 @@ fn finite(x: &Estimate) -> f64 {
     if x.value.is_finite() { x.value } else { 0.0 }
 }
 
+fn magnitude(x: &Estimate) -> f64 {
+    finite(x).abs()
+}
+
+/// What is lost if a subnormal f16 is read as zero, as the matrix cores of gfx90a do.
+fn flushable(x: &Estimate) -> f64 {
+    let may_be_subnormal = x.value.abs() - x.radius < F16_LEAST_NORMAL;
+    if may_be_subnormal { F16_LEAST_NORMAL.min(x.value.abs() + x.radius) } else { 0.0 }
+}
+
 impl Matrices<'_> {
     /// Adding up the operands' tolerances as a worst case would grow with K until nothing could fail. Instead
     /// this takes the greatest effect of three kinds of error: independent ones, ones that all have the same
     /// sign, and ones that all shrink or all grow their values.
-    fn product(&self) -> Vec<Estimate> {
-        let independent: [Aspect; 2] = [|x| x.radius * x.radius, |x| (finite(x).abs() + x.radius).powi(2)];
+    fn product(&self, dtype: Scalar) -> Vec<Estimate> {
+        let independent: [Aspect; 2] = [|x| x.radius * x.radius, |x| (magnitude(x) + x.radius).powi(2)];
         let same_sign: [Aspect; 2] = [|x| x.radius, finite];
         let same_scale: [Aspect; 2] = [|x| x.radius.copysign(x.value), finite];
 
         let mut radii = vec![0.0; self.m * self.n];
         for (matrix, swap) in [(self.a, false), (self.b, true)] {
+            let dots = |[error, weight]: [Aspect; 2]| match swap {
+                false => self.dots(error, weight),
+                true => self.dots(weight, error),
+            };
+            if dtype == Scalar::F16 && matrix.iter().any(|x| flushable(x) > 0.0) {
+                radii.iter_mut().zip(dots([flushable, magnitude])).for_each(|(radius, lost)| *radius += lost);
+            }
             if matrix.iter().any(|x| x.radius > 0.0) {
-                let [noise, shift, scale] = [independent, same_sign, same_scale].map(|[error, weight]| {
-                    if swap { self.dots(weight, error) } else { self.dots(error, weight) }
-                });
+                let [noise, shift, scale] = [independent, same_sign, same_scale].map(dots);
                 for (at, radius) in radii.iter_mut().enumerate() {
                     let greatest = noise[at].sqrt().max(shift[at].abs()).max(scale[at].abs());
                     *radius += if noise[at].is_nan() { f64::INFINITY } else { greatest };
@@ -54,7 +71,7 @@ impl Matrices<'_> {
             }
         }
         let values = self.dots(|x| x.value, |x| x.value);
-        let magnitudes = self.dots(|x| finite(x).abs(), |x| finite(x).abs());
+        let magnitudes = self.dots(magnitude, magnitude);
         let estimate = |((value, magnitude), radius): ((f64, f64), f64)| {
             Estimate { value, radius }
                 .widened(accumulation_error(self.k, self.k as f64, magnitude, value))

@@ -3,8 +3,9 @@
 //! Every value is [`Lazy`]: a pointwise expression over strided loads. Five rules decide where it is computed.
 //!
 //! - A view changes the strides of the loads. Only a reshape that strides cannot express makes a copy.
-//! - A pointwise operation joins the last region that it depends on, if it needs that region's values only at
-//!   the points where they are computed. Otherwise it stays lazy, and whoever reads it computes it.
+//! - A pointwise operation stays lazy, and whoever reads it computes it, unless its result takes fewer bytes
+//!   than it loads. Then it joins the last region that it depends on, if it needs that region's values only at
+//!   the points where they are computed.
 //! - A reduction joins that region too, if their rows are the same. So does a value that has to be in memory.
 //!   Failing that, both try the last region of the same shape, and then start their own.
 //! - A matrix product starts a region.
@@ -96,12 +97,11 @@ impl Fuser {
         let value =
             Lazy { dtype, shape: shape.to_vec(), root: self.terms.push(term(operands), self.current) };
         let terms = self.terms.reachable([value.root], |_| false);
-        let (producer, is_large) =
-            (self.last_producer(&terms), !LAZY_LIMITS.allow(self.terms.count_onto(Count::default(), &terms)));
-        if is_large {
+        if !LAZY_LIMITS.allow(self.terms.count_onto(Count::default(), &terms)) {
             return self.store(&value);
         }
-        let Some((draft, _)) = producer else { return value };
+        let shrinks = self.bytes_per_point(&terms, shape) > dtype.bytes();
+        let Some((draft, _)) = self.last_producer(&terms).filter(|_| shrinks) else { return value };
         let target = self.new_tensor(dtype, shape);
         match self.join(draft, &Work { value: &value, reduce: None, target: &target }) {
             Ok(()) => self.load(target, shape),
@@ -185,11 +185,14 @@ impl Fuser {
         if uses < 2 {
             return false;
         }
-        let is_dense = |access: &&Access| real_axes(&x.shape).all(|axis| !access.repeats_along(axis));
-        let terms = self.terms.reachable([x.root], |_| false);
-        let loads = self.terms.loads(&terms).filter(is_dense);
-        let read: u32 = loads.map(|access| self.tensors[access.buffer].dtype.bytes()).sum();
-        !x.shape.is_empty() && (uses - 1) * read > (uses + 1) * x.dtype.bytes() && terms.len() > 1
+        let read = self.bytes_per_point(&self.terms.reachable([x.root], |_| false), &x.shape);
+        !x.shape.is_empty() && u64::from(uses - 1) * u64::from(read) > u64::from((uses + 1) * x.dtype.bytes())
+    }
+
+    /// What these terms load at each point. A broadcast load is shared by many points, and counts as nothing.
+    fn bytes_per_point(&self, terms: &[Node], shape: &[Size]) -> u32 {
+        let is_dense = |access: &&Access| real_axes(shape).all(|axis| !access.repeats_along(axis));
+        self.terms.loads(terms).filter(is_dense).map(|access| self.tensors[access.buffer].dtype.bytes()).sum()
     }
 
     fn as_stored(&self, x: &Lazy) -> Option<&Access> {

@@ -29,7 +29,7 @@ fn regions_form_by_rule() {
         ("return (x - mean(x, 1, true)) / std(x, 1, keepdim=true), amin(r, 1)", "mean sub var sqrt div amin"),
         ("return softmax(t.view(B, M, 4, 16), -1).flatten(2) * g", "softmax mul"),
         ("return relu((x @ w).T + 1)", "matmul add relu"),
-        ("return silu(x @ v.T) * (r @ v.T)", "matmul silu | matmul mul"),
+        ("return silu(x @ v.T) * (r @ v.T)", "matmul | silu matmul mul"),
         (
             "return (t @ w).transpose(0, 1).reshape(M, -1) @ t.transpose(0, 1).reshape(M, -1).T",
             "matmul reshape | reshape | matmul",
@@ -69,6 +69,12 @@ fn a_shared_value_is_stored_only_where_that_moves_fewer_bytes() {
         assert_eq!(schedule.regions().len(), 2);
         assert_eq!(schedule.regions()[1].reads.join(" "), reads);
     }
+}
+
+#[test]
+fn a_region_does_not_store_what_its_reader_can_compute_for_free() {
+    let body = "h = x + r @ w\n f = h.float()\n return f * rsqrt(mean(f * f, -1, keepdim=true))";
+    assert_eq!(graph(INPUTS, body).schedule(Fusion::On).regions()[0].writes, ["h"]);
 }
 
 #[test]
