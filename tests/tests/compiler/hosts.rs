@@ -69,7 +69,8 @@ fn a_host_with_a_c_programs_signals_survives_a_worker_that_dies_under_a_write() 
         Environment::current().with_var("ROCKE_COMPILER", "llvm").with_var("ROCKE_COMPILE_MIB", "64"),
     );
     let error = compiler.compile(&" ".repeat(80 << 20), target("gfx942")).unwrap_err();
-    assert!(matches!(&error, CompileError::Died { log, .. } if log.contains("memory")), "{error}");
+    assert!(matches!(&error, CompileError::Died { .. }), "{error}");
+    assert!(error.to_string().contains("ROCKE_COMPILE_MIB"), "{error}");
     compile_store(&compiler, "gfx942").unwrap();
 }
 

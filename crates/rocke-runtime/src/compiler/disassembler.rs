@@ -15,8 +15,10 @@ impl Disassembler for Compiler {
         features: &str,
         code: &[u8],
     ) -> Result<Vec<Disassembled>, Box<dyn Error + Send + Sync>> {
-        // LLVM comes first whichever compiles, because comgr cannot be given features.
-        let backend = self.first_that_knows(processor, &[Library::Llvm, Library::Comgr])?;
+        // LLVM comes first here, because comgr cannot be given features.
+        let mut compilers = self.settings()?.compilers.to_vec();
+        compilers.sort_by_key(|&kind| kind != Library::Llvm);
+        let backend = self.first_that_knows(processor, &compilers)?;
         let mut target = processor.to_owned();
         if backend.kind() == Library::Llvm {
             let features = features.split(',').filter_map(|feature| feature.split_at_checked(1));

@@ -40,7 +40,7 @@ pub enum CompileError {
         log: String,
     },
     /// The compiler aborted, crashed, exited or ran out of memory.
-    #[error("the compiler {} died ({status}){}", library.display(), indented(log))]
+    #[error("the compiler {} died ({status}){}{}", library.display(), indented(log), memory_help(log))]
     Died {
         /// The library.
         library: PathBuf,
@@ -95,4 +95,9 @@ pub enum Unsuitable {
 
 fn indented(log: &str) -> String {
     log.trim().lines().map(|line| format!("\n  {line}")).collect()
+}
+
+fn memory_help(log: &str) -> &'static str {
+    let ran_out = ["out of memory", "bad_alloc", "memory allocation"].iter().any(|words| log.contains(words));
+    if ran_out { "\nhelp: if it only needs more memory, set ROCKE_COMPILE_MIB" } else { "" }
 }
