@@ -28,7 +28,8 @@ impl Case {
         let waves = format!("waves={}", 256 / target.arch().wave_size());
         let tile = ["tile=128x128x64", &waves].into_iter().filter(|_| self.family == "gemm");
         let family = Family::named(self.family).expect("the family exists");
-        family.problem(self.settings.split(' ').chain(tile)).expect("the settings are valid")
+        let operator = family.problem(self.settings.split(' ').chain(tile)).expect("the settings are valid");
+        operator.as_problem().expect("a formula describes it").clone()
     }
 
     /// The kernel that solves it.

@@ -7,7 +7,7 @@ use rocke::arch::{Arch, Flavor, validate_arch};
 use rocke::files::read_text;
 use rocke::fusion::Schedule;
 use rocke::ir::Kernel;
-use rocke::kernels::{Family, Problem, families};
+use rocke::kernels::{Family, Operator, families};
 use rocke::runtime::{Cache, CompileOptions, Compiler, Environment, get_device_arch};
 use rocke::{Engine, Fusion, Graph, KernelSource, Sizes, Target};
 
@@ -38,7 +38,7 @@ pub struct SourceArgs {
 pub enum Source {
     Graph(Box<SizedGraph>),
     Kernel(Kernel),
-    Family(Problem),
+    Family(Box<dyn Operator>),
 }
 
 /// A scheduled graph, with stand-ins for the sizes that were not given.
@@ -140,8 +140,8 @@ impl Source {
                 .map(|step| step.spec)
                 .collect(),
             Self::Family(problem) => {
-                let dispatch = if general { Problem::dispatch_general } else { Problem::dispatch };
-                dispatch(problem, arch.into())?.launches.into_iter().map(|launch| launch.spec).collect()
+                let dispatch = if general { Operator::dispatch_general } else { Operator::dispatch };
+                dispatch(&**problem, arch.into())?.launches.into_iter().map(|launch| launch.spec).collect()
             }
         };
         let mut seen = std::collections::HashSet::new();

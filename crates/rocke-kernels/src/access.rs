@@ -5,8 +5,8 @@ use std::ops::Range;
 use rocke_arch::Scalar;
 use rocke_ir::{CacheHint, Type, Val};
 
+use crate::class::Stride;
 use crate::params::Params;
-use crate::spec::Stride;
 
 /// Points with consecutive numbers, of which the first is a multiple of `width`.
 #[derive(Clone, Copy)]

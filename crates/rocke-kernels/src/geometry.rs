@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rocke_arch::Scalar;
 
-use crate::spec::{Class, Operand, Stride};
+use crate::class::{Class, Operand, Stride};
 use crate::{Arg, Formula, Kind, Problem, ProblemError, Term, View};
 
 /// Past this many points or twice as many bytes, indices are 64 bits wide.

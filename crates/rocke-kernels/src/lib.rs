@@ -22,11 +22,13 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod class;
 mod evaluate;
 mod family;
 mod formula;
 mod gemm;
 mod geometry;
+mod operator;
 mod params;
 mod pointwise;
 mod problem;
@@ -36,5 +38,6 @@ pub mod tile;
 
 pub use family::{Family, Setting, families};
 pub use formula::{BinaryOp, Formula, Node, ReduceOp, Term, UnaryOp};
+pub use operator::Operator;
 pub use problem::{Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, View};
 pub use spec::Spec;

@@ -6,8 +6,9 @@ use rocke_arch::{Access, Param, ParamKind, Scalar};
 use rocke_ir::{Axis, Builder, Val};
 
 use crate::Arg;
+use crate::class::{Class, Stride};
 use crate::geometry::Geometry;
-use crate::spec::{Class, Stride};
+use crate::spec::Arguments;
 
 /// The most workgroups along X. HIP counts an axis's threads in 32 bits, so more than this go on along Y.
 pub(crate) const GRID_ROW: u64 = 1 << 21;
@@ -117,13 +118,9 @@ impl<'a> ParamList<'a> {
         self.slots.iter().map(argument).collect()
     }
 
-    pub fn declare(self, k: &'a Builder) -> Params<'a> {
-        let values = self.signature().into_iter().map(|param| k.param(&param.name, param.kind));
-        Params {
-            k,
-            class: self.class,
-            values: self.slots.into_iter().map(|(slot, _)| slot).zip(values).collect(),
-        }
+    pub fn bind(self, arguments: &Arguments<'a>) -> Params<'a> {
+        let values = self.slots.into_iter().map(|(slot, _)| slot).zip(arguments.all()).collect();
+        Params { k: arguments.k, class: self.class, values }
     }
 }
 

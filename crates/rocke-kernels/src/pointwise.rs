@@ -4,10 +4,11 @@ use rocke_arch::Arch;
 use rocke_ir::Axis;
 
 use crate::access::{Chunk, Tensors, widen};
+use crate::class::{Class, Design, Variant};
 use crate::evaluate::Evaluation;
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
-use crate::spec::{Class, Design, Spec, Variant};
+use crate::spec::Spec;
 use crate::{Dispatch, Formula, Machine};
 
 const THREADS: u32 = 256;

@@ -9,10 +9,11 @@ use rocke_arch::Arch;
 use rocke_ir::{Axis, Type, Val};
 
 use crate::access::{Chunk, Tensors, widen};
+use crate::class::{Class, Design, Stride, Variant};
 use crate::evaluate::Evaluation;
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
-use crate::spec::{Class, Design, Spec, Stride, Variant};
+use crate::spec::Spec;
 use crate::tile::{Team, reduce_vector};
 use crate::{Dispatch, Formula, Machine, Node, ProblemError, ReduceOp, Term};
 

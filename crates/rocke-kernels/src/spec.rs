@@ -1,144 +1,138 @@
-//! The class of problems that one kernel serves.
+//! A kernel that is known by its description, and built only when no cache has its code.
 
 use std::fmt;
-use std::ops::Range;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rocke_arch::{Arch, Scalar, Signature};
-use rocke_ir::{Builder, Kernel};
+use rocke_arch::{Arch, Param, ParamKind, Scalar, Signature};
+use rocke_ir::{Builder, Kernel, Val};
 
-use crate::gemm::Gemm;
-use crate::geometry::Geometry;
-use crate::params::{self, ParamList, Params};
-use crate::pointwise::Pointwise;
-use crate::rows::Rows;
-use crate::{Formula, Launch};
+use crate::{Arg, Launch, ProblemError};
+
+/// How to build one of the library's kernels. Its `Debug` text must say everything that decides the code.
+pub(crate) trait Recipe: fmt::Debug + Send + Sync + 'static {
+    /// The one list of its parameters.
+    fn signature(&self, arch: Arch) -> Signature;
+    fn build(&self, arch: Arch, arguments: &Arguments<'_>);
+}
+
+/// A kernel's parameters, inside the kernel.
+pub(crate) struct Arguments<'k> {
+    pub k: &'k Builder,
+    values: Vec<(String, Val<'k>)>,
+}
+
+impl<'k> Arguments<'k> {
+    /// In the order of the signature.
+    pub fn all(&self) -> impl Iterator<Item = Val<'k>> {
+        self.values.iter().map(|&(_, value)| value)
+    }
+
+    /// The parameter called `name`, if this kernel has one.
+    #[allow(dead_code)]
+    pub fn find(&self, name: &str) -> Option<Val<'k>> {
+        self.values.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
+    }
+
+    #[allow(dead_code)]
+    pub fn get(&self, name: &str) -> Val<'k> {
+        self.find(name).unwrap_or_else(|| panic!("the recipe declares no parameter `{name}`"))
+    }
+}
+
+impl Launch {
+    /// A launch of `recipe` with its arguments given by name. Those that it has no parameter for are passed over,
+    /// and an integer takes the width of its parameter.
+    #[allow(dead_code)]
+    pub(crate) fn named(
+        arch: Arch,
+        recipe: impl Recipe,
+        grid: [u32; 3],
+        args: &[(&str, Arg)],
+    ) -> Result<Launch, ProblemError> {
+        let argument = |param: &Param| {
+            let name = &param.name;
+            let &(_, arg) = args
+                .iter()
+                .find(|(known, _)| known == name)
+                .unwrap_or_else(|| panic!("no argument `{name}`"));
+            match (param.kind, arg) {
+                (ParamKind::Scalar { ty: Scalar::I32, .. }, Arg::I64(value)) => (value
+                    .try_into()
+                    .map(Arg::I32))
+                .map_err(|_| ProblemError(format!("`{name}` is {value}, and the limit is {}", i32::MAX))),
+                (ParamKind::Scalar { ty: Scalar::I64, .. }, Arg::I32(value)) => Ok(Arg::I64(value.into())),
+                _ => Ok(arg),
+            }
+        };
+        let args = recipe.signature(arch).params.iter().map(argument).collect::<Result<_, _>>()?;
+        Ok(Launch { spec: Spec::new(arch, recipe), grid, args })
+    }
+}
 
 /// Everything that decides a library kernel's code. Its `Display` text tells it from every other.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Spec(Arc<(Arch, Class, Variant)>);
-
-/// What every family's kernel assumes about its tensors.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Class {
-    pub formula: Formula,
-    /// The inputs, then the outputs.
-    pub operands: Vec<Operand>,
-    pub inputs: usize,
-    pub scalars: usize,
-    /// Whether indices need 64 bits.
-    pub wide: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Operand {
-    pub dtype: Scalar,
-    /// Divides the address of every vector that the kernel moves.
-    pub align: u32,
-    pub strides: Vec<Stride>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Stride {
-    Zero,
-    One,
-    /// The tensor is contiguous from this axis on.
-    Packed,
-    /// An argument.
-    Any,
-}
-
-impl Operand {
-    pub fn is_fixed(&self, axes: Range<usize>) -> bool {
-        self.strides[axes].iter().all(|&stride| stride == Stride::Zero)
-    }
-}
-
-impl Class {
-    pub fn index_type(&self) -> Scalar {
-        if self.wide { Scalar::I64 } else { Scalar::I32 }
-    }
-
-    pub fn outputs(&self) -> Range<usize> {
-        self.inputs..self.operands.len()
-    }
-}
-
-/// One family's kernel, with its own choices made.
-pub(crate) trait Design: fmt::Debug {
-    fn name(&self, class: &Class) -> String;
-    fn threads(&self, arch: Arch) -> u32;
-    /// Adds the parameters that it needs besides the tensors, their strides and the scalars.
-    fn sizes(&self, params: &mut ParamList<'_>);
-    fn build(&self, arch: Arch, params: &Params<'_>);
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Variant {
-    Pointwise(Pointwise),
-    Rows(Rows),
-    Gemm(Gemm),
+#[derive(Clone)]
+pub struct Spec {
+    arch: Arch,
+    text: Arc<str>,
+    recipe: Arc<dyn Recipe>,
 }
 
 impl Spec {
-    /// A launch of this kernel over so many workgroups.
-    pub(crate) fn launch(
-        arch: Arch,
-        class: Class,
-        variant: Variant,
-        geometry: &Geometry,
-        workgroups: u64,
-    ) -> Launch {
-        let spec = Spec(Arc::new((arch, class, variant)));
-        let args = spec.params().arguments(geometry);
-        Launch { spec, grid: params::grid(workgroups), args }
+    pub(crate) fn new(arch: Arch, recipe: impl Recipe) -> Spec {
+        Spec { arch, text: format!("{arch} {recipe:?}").into(), recipe: Arc::new(recipe) }
     }
 
     /// The architecture that it is built for.
     pub fn arch(&self) -> Arch {
-        self.0.0
+        self.arch
     }
 
     /// The kernel's symbol, such as `gemm_f16_128x128x64`. Different specs can share one.
     pub fn name(&self) -> String {
-        self.design().name(&self.0.1)
+        self.signature().name
     }
 
     /// The signature of the kernel, without building it.
     pub fn signature(&self) -> Signature {
-        let (params, block) = (self.params().signature(), [self.design().threads(self.arch()), 1, 1]);
-        Signature { name: self.name(), params, block, dynamic_lds_bytes: 0 }
+        self.recipe.signature(self.arch)
     }
 
     /// The kernel.
     pub fn build(&self) -> Kernel {
-        let builder = Builder::new(&self.name(), [self.design().threads(self.arch()), 1, 1]);
-        self.design().build(self.arch(), &self.params().declare(&builder));
-        builder.finish()
+        let Signature { name, params, block, .. } = self.signature();
+        let k = Builder::new(&name, block);
+        let declare = |param: Param| {
+            let value = k.param(&param.name, param.kind);
+            (param.name, value)
+        };
+        self.recipe.build(self.arch, &Arguments { k: &k, values: params.into_iter().map(declare).collect() });
+        k.finish()
     }
+}
 
-    fn design(&self) -> &dyn Design {
-        match &self.0.2 {
-            Variant::Pointwise(design) => design,
-            Variant::Rows(design) => design,
-            Variant::Gemm(design) => design,
-        }
+impl PartialEq for Spec {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
     }
+}
 
-    fn params(&self) -> ParamList<'_> {
-        let mut params = ParamList::new(&self.0.1);
-        self.design().sizes(&mut params);
-        params
+impl Eq for Spec {}
+
+impl Hash for Spec {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
     }
 }
 
 impl fmt::Display for Spec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let class @ Class { formula, operands, inputs, scalars, wide: _ } = &self.0.1;
-        write!(f, "{} {:?} index={} scalars={scalars}", self.arch(), self.design(), class.index_type())?;
-        for (index, Operand { dtype, align, strides }) in operands.iter().enumerate() {
-            write!(f, " {}={dtype}@{align}{strides:?}", if index < *inputs { "in" } else { "out" })?;
-        }
-        write!(f, " {formula}")
+        f.write_str(&self.text)
+    }
+}
+
+impl fmt::Debug for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
     }
 }

@@ -7,8 +7,8 @@ use rocke_ir::Val;
 use super::kernel::Work;
 use crate::Term;
 use crate::access::{narrow, widen};
+use crate::class::Stride;
 use crate::evaluate::Evaluation;
-use crate::spec::Stride;
 use crate::tile::TileProduct;
 
 pub(super) fn store<'k>(work: &Work<'_, 'k>, product: &TileProduct, accumulators: &[Val<'k>]) {

@@ -6,8 +6,8 @@ use rocke_ir::{Axis, Opcode, Val, Visibility};
 use super::staging::Staging;
 use super::{BAND, Gemm, epilogue};
 use crate::access::storage_type;
+use crate::class::{Class, Design, Stride};
 use crate::params::{ParamList, Params};
-use crate::spec::{Class, Design, Stride};
 use crate::tile::{Coords, GlobalTile, SharedTile, TileProduct};
 
 impl Design for Gemm {

@@ -6,8 +6,9 @@ mod staging;
 
 use rocke_arch::{Arch, Atom, Scalar};
 
+use crate::class::{Stride, Variant};
 use crate::geometry::{Geometry, alignment};
-use crate::spec::{Spec, Stride, Variant};
+use crate::spec::Spec;
 use crate::tile::{Coords, GlobalTile, TileProduct};
 use crate::{BinaryOp, Dispatch, Formula, GemmTile, Machine, ProblemError, ReduceOp, Term, rows};
 

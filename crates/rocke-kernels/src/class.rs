@@ -1,0 +1,135 @@
+//! The class of problems that one formula's kernel serves.
+
+use std::fmt;
+use std::ops::Range;
+
+use rocke_arch::{Arch, Scalar, Signature};
+
+use crate::gemm::Gemm;
+use crate::geometry::Geometry;
+use crate::params::{self, ParamList, Params};
+use crate::pointwise::Pointwise;
+use crate::rows::Rows;
+use crate::spec::{Arguments, Recipe};
+use crate::{Formula, Launch, Spec};
+
+/// What every family's kernel assumes about its tensors.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Class {
+    pub formula: Formula,
+    /// The inputs, then the outputs.
+    pub operands: Vec<Operand>,
+    pub inputs: usize,
+    pub scalars: usize,
+    /// Whether indices need 64 bits.
+    pub wide: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Operand {
+    pub dtype: Scalar,
+    /// Divides the address of every vector that the kernel moves.
+    pub align: u32,
+    pub strides: Vec<Stride>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Stride {
+    Zero,
+    One,
+    /// The tensor is contiguous from this axis on.
+    Packed,
+    /// An argument.
+    Any,
+}
+
+impl Operand {
+    pub fn is_fixed(&self, axes: Range<usize>) -> bool {
+        self.strides[axes].iter().all(|&stride| stride == Stride::Zero)
+    }
+}
+
+impl Class {
+    pub fn index_type(&self) -> Scalar {
+        if self.wide { Scalar::I64 } else { Scalar::I32 }
+    }
+
+    pub fn outputs(&self) -> Range<usize> {
+        self.inputs..self.operands.len()
+    }
+}
+
+/// One family's kernel, with its own choices made.
+pub(crate) trait Design: fmt::Debug {
+    fn name(&self, class: &Class) -> String;
+    fn threads(&self, arch: Arch) -> u32;
+    /// Adds the parameters that it needs besides the tensors, their strides and the scalars.
+    fn sizes(&self, params: &mut ParamList<'_>);
+    fn build(&self, arch: Arch, params: &Params<'_>);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Variant {
+    Pointwise(Pointwise),
+    Rows(Rows),
+    Gemm(Gemm),
+}
+
+/// A kernel that evaluates a formula.
+pub(crate) struct FormulaKernel {
+    class: Class,
+    variant: Variant,
+}
+
+impl Spec {
+    /// A launch of a formula's kernel over so many workgroups.
+    pub(crate) fn launch(
+        arch: Arch,
+        class: Class,
+        variant: Variant,
+        geometry: &Geometry,
+        workgroups: u64,
+    ) -> Launch {
+        let kernel = FormulaKernel { class, variant };
+        let args = kernel.params().arguments(geometry);
+        Launch { spec: Spec::new(arch, kernel), grid: params::grid(workgroups), args }
+    }
+}
+
+impl Recipe for FormulaKernel {
+    fn signature(&self, arch: Arch) -> Signature {
+        let (params, block) = (self.params().signature(), [self.design().threads(arch), 1, 1]);
+        Signature { name: self.design().name(&self.class), params, block, dynamic_lds_bytes: 0 }
+    }
+
+    fn build(&self, arch: Arch, arguments: &Arguments<'_>) {
+        self.design().build(arch, &self.params().bind(arguments));
+    }
+}
+
+impl FormulaKernel {
+    fn design(&self) -> &dyn Design {
+        match &self.variant {
+            Variant::Pointwise(design) => design,
+            Variant::Rows(design) => design,
+            Variant::Gemm(design) => design,
+        }
+    }
+
+    fn params(&self) -> ParamList<'_> {
+        let mut params = ParamList::new(&self.class);
+        self.design().sizes(&mut params);
+        params
+    }
+}
+
+impl fmt::Debug for FormulaKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let class @ Class { formula, operands, inputs, scalars, wide: _ } = &self.class;
+        write!(f, "{:?} index={} scalars={scalars}", self.design(), class.index_type())?;
+        for (index, Operand { dtype, align, strides }) in operands.iter().enumerate() {
+            write!(f, " {}={dtype}@{align}{strides:?}", if index < *inputs { "in" } else { "out" })?;
+        }
+        write!(f, " {formula}")
+    }
+}

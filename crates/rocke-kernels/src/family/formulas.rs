@@ -1,0 +1,223 @@
+//! The families that are a [`Formula`] over a matrix.
+
+use rocke_arch::Scalar;
+
+use super::{Family, Setting, Settings, setting};
+use crate::{
+    BinaryOp, Formula, GemmTile, Kind, Node, Operator, Problem, ProblemError, ReduceOp, Term, UnaryOp, View,
+};
+
+const DTYPE: Setting = setting("dtype", "f16", "the element type");
+const ROWS: Setting = setting("rows", "4096", "how many rows");
+const COLS: Setting = setting("cols", "4096", "the length of a row");
+const EPS: Setting = setting("eps", "1e-5", "added to the variance");
+
+pub(crate) const GEMM: Family = Family::new(
+    "gemm",
+    "activation(A @ B + bias), on the matrix cores",
+    &[
+        DTYPE,
+        setting("m", "4096", "rows of A"),
+        setting("n", "4096", "columns of B"),
+        setting("k", "4096", "columns of A and rows of B"),
+        setting("batch", "1", "how many products"),
+        setting("layout", "nt", "for A and then B, `n` as it is or `t` stored transposed"),
+        setting("bias", "false", "whether to add a value for each column"),
+        setting("activation", "none", "a function of one value, such as gelu_tanh"),
+        setting("tile", "auto", "MxNxK of one workgroup, such as 128x128x64"),
+        setting("waves", "4", "waves in a workgroup, when `tile` is given"),
+    ],
+    &[
+        "tile=128x128x64 bias=true activation=gelu_tanh",
+        "dtype=bf16 layout=nn m=100 n=512 k=2048",
+        "layout=tn m=257 n=131 k=67 batch=3",
+        "dtype=f32 m=256 n=256 k=256",
+    ],
+    gemm,
+);
+
+pub(crate) const POINTWISE: Family = Family::new(
+    "pointwise",
+    "op(activation(x), y); by default, silu(x) * y",
+    &[
+        DTYPE,
+        ROWS,
+        COLS,
+        setting("activation", "silu", "a function of one value, or none"),
+        setting("op", "mul", "a function of two values"),
+        setting("broadcast", "false", "whether y is one row"),
+    ],
+    &["", "dtype=bf16 activation=gelu op=add broadcast=true", "dtype=f32 activation=sin rows=3 cols=1001"],
+    pointwise,
+);
+
+pub(crate) const REDUCE: Family = Family::new(
+    "reduce",
+    "one value for each row",
+    &[DTYPE, ROWS, COLS, setting("op", "sum", "sum, prod, amax or amin")],
+    &["", "dtype=f32 op=amax cols=33"],
+    reduce,
+);
+
+pub(crate) const SOFTMAX: Family = Family::new(
+    "softmax",
+    "the softmax of each row",
+    &[DTYPE, ROWS, COLS],
+    &["", "dtype=bf16 cols=50257"],
+    softmax,
+);
+
+pub(crate) const RMS_NORM: Family = Family::new(
+    "rms_norm",
+    "each row over its root mean square, times a weight",
+    &[DTYPE, ROWS, COLS, EPS],
+    &["dtype=bf16", "cols=512"],
+    rms_norm,
+);
+
+pub(crate) const LAYER_NORM: Family = Family::new(
+    "layer_norm",
+    "each row standardised, times a weight, plus a bias",
+    &[DTYPE, ROWS, COLS, EPS],
+    &["cols=768", "dtype=f32 cols=1000000"],
+    layer_norm,
+);
+
+fn gemm(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+    let dtype = settings.get("dtype")?;
+    let [batch, m, n, k] =
+        [settings.get("batch")?, settings.get("m")?, settings.get("n")?, settings.get("k")?];
+    let layout = settings.choice("layout", &["nn", "nt", "tn", "tt"], |name| name)?;
+    let matrix = |rows, cols, transposed| {
+        let mut view =
+            View::contiguous(dtype, &if transposed { [batch, cols, rows] } else { [batch, rows, cols] });
+        if transposed {
+            view.strides.swap(1, 2);
+        }
+        view
+    };
+    let tile = match settings.text("tile") {
+        "auto" => None,
+        text => match text.split(['x', 'X']).map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
+            Ok(&[m, n, k]) => Some(GemmTile { m, n, k, waves: settings.get("waves")? }),
+            _ => return Err(settings.invalid("tile", "write `auto`, or three sizes like 128x128x64")),
+        },
+    };
+
+    let (mut formula, mut inputs) = (Formula::default(), Vec::new());
+    let mut value = formula.push(Term::Product);
+    if settings.get("bias")? {
+        inputs.push(View { strides: vec![0, 0, 1], ..View::contiguous(dtype, &[]) });
+        let bias = formula.push(Term::Input(0));
+        value = formula.binary(BinaryOp::Add, value, bias);
+    }
+    value = settings.activation(&mut formula, value)?;
+    formula.output(value);
+
+    let (a, b) = (matrix(m, k, layout.starts_with('t')), matrix(k, n, layout.ends_with('t')));
+    let (kind, outputs) = (Kind::Gemm { k, a, b, tile }, vec![matrix(m, n, false)]);
+    Ok(Box::new(Problem { kind, shape: vec![batch, m, n], inputs, outputs, scalars: Vec::new(), formula }))
+}
+
+/// A problem over a matrix `x`, which is its first input.
+struct RowProblem {
+    problem: Problem,
+    dtype: Scalar,
+    x: Node,
+}
+
+impl RowProblem {
+    fn new(settings: &Settings<'_>, kind: Kind) -> Result<RowProblem, ProblemError> {
+        let (dtype, shape) = (settings.get("dtype")?, vec![settings.get("rows")?, settings.get("cols")?]);
+        let mut formula = Formula::default();
+        let (x, inputs) = (formula.push(Term::Input(0)), vec![View::contiguous(dtype, &shape)]);
+        let problem = Problem { kind, shape, inputs, outputs: Vec::new(), scalars: Vec::new(), formula };
+        Ok(RowProblem { problem, dtype, x })
+    }
+
+    fn view(&self, strides: [u64; 2]) -> View {
+        View { strides: strides.to_vec(), ..View::contiguous(self.dtype, &[]) }
+    }
+
+    fn full(&self) -> [u64; 2] {
+        [self.problem.shape[1], 1]
+    }
+
+    fn input(&mut self, strides: [u64; 2]) -> Node {
+        self.problem.inputs.push(self.view(strides));
+        self.problem.formula.push(Term::Input(self.problem.inputs.len() - 1))
+    }
+
+    fn scalar(&mut self, value: f32) -> Node {
+        self.problem.scalars.push(value);
+        self.problem.formula.push(Term::Scalar(self.problem.scalars.len() - 1))
+    }
+
+    fn binary(&mut self, op: BinaryOp, a: Node, b: Node) -> Node {
+        self.problem.formula.binary(op, a, b)
+    }
+
+    fn mean(&mut self, x: Node) -> Node {
+        let sum = self.problem.formula.reduce(ReduceOp::Sum, x);
+        let scale = self.scalar(1.0 / self.problem.shape[1] as f32);
+        self.binary(BinaryOp::Mul, sum, scale)
+    }
+
+    /// `x / sqrt(mean(x * x) + eps) * weight`.
+    fn normalise(&mut self, x: Node, eps: f32) -> Node {
+        let square = self.binary(BinaryOp::Mul, x, x);
+        let (mean, eps) = (self.mean(square), self.scalar(eps));
+        let variance = self.binary(BinaryOp::Add, mean, eps);
+        let scale = self.problem.formula.unary(UnaryOp::Rsqrt, variance);
+        let (scaled, weight) = (self.binary(BinaryOp::Mul, x, scale), self.input([0, 1]));
+        self.binary(BinaryOp::Mul, scaled, weight)
+    }
+
+    fn finish(mut self, value: Node, strides: [u64; 2]) -> Result<Box<dyn Operator>, ProblemError> {
+        self.problem.outputs.push(self.view(strides));
+        self.problem.formula.output(value);
+        Ok(Box::new(self.problem))
+    }
+}
+
+fn pointwise(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+    let mut rows = RowProblem::new(settings, Kind::Pointwise)?;
+    let full = rows.full();
+    let y = rows.input(if settings.get("broadcast")? { [0, 1] } else { full });
+    let activated = settings.activation(&mut rows.problem.formula, rows.x)?;
+    let value = rows.binary(settings.choice("op", BinaryOp::ALL, BinaryOp::name)?, activated, y);
+    rows.finish(value, full)
+}
+
+fn reduce(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+    let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
+    let value = rows.problem.formula.reduce(settings.choice("op", ReduceOp::ALL, ReduceOp::name)?, rows.x);
+    rows.finish(value, [1, 0])
+}
+
+fn softmax(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+    let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
+    let (full, formula) = (rows.full(), &mut rows.problem.formula);
+    let max = formula.reduce(ReduceOp::Max, rows.x);
+    let shifted = formula.binary(BinaryOp::Sub, rows.x, max);
+    let exp = formula.unary(UnaryOp::Exp, shifted);
+    let sum = formula.reduce(ReduceOp::Sum, exp);
+    let scale = formula.unary(UnaryOp::Reciprocal, sum);
+    let value = formula.binary(BinaryOp::Mul, exp, scale);
+    rows.finish(value, full)
+}
+
+fn rms_norm(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+    let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
+    let (value, full) = (rows.normalise(rows.x, settings.get("eps")?), rows.full());
+    rows.finish(value, full)
+}
+
+fn layer_norm(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+    let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
+    let mean = rows.mean(rows.x);
+    let centred = rows.binary(BinaryOp::Sub, rows.x, mean);
+    let (scaled, bias) = (rows.normalise(centred, settings.get("eps")?), rows.input([0, 1]));
+    let (value, full) = (rows.binary(BinaryOp::Add, scaled, bias), rows.full());
+    rows.finish(value, full)
+}

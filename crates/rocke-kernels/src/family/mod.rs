@@ -1,0 +1,131 @@
+//! The named kernel families: problems that are described by a few settings.
+
+mod formulas;
+
+use std::str::FromStr;
+
+use crate::{Formula, Node, Operator, ProblemError, UnaryOp};
+
+/// A kind of problem that has a name, such as `gemm`.
+#[derive(Debug)]
+pub struct Family {
+    /// What the command line calls it.
+    pub name: &'static str,
+    /// What it computes.
+    pub about: &'static str,
+    /// What can be set.
+    pub settings: &'static [Setting],
+    gate_cases: &'static [&'static str],
+    problem: Describe,
+}
+
+type Describe = fn(&Settings<'_>) -> Result<Box<dyn Operator>, ProblemError>;
+
+/// One knob of a [`Family`].
+#[derive(Debug)]
+pub struct Setting {
+    /// The key in `key=value`.
+    pub name: &'static str,
+    /// The value when none is given.
+    pub default: &'static str,
+    /// What it means.
+    pub about: &'static str,
+}
+
+static FAMILIES: &[Family] = &[
+    formulas::GEMM,
+    formulas::POINTWISE,
+    formulas::REDUCE,
+    formulas::SOFTMAX,
+    formulas::RMS_NORM,
+    formulas::LAYER_NORM,
+];
+
+/// Every family.
+pub fn families() -> &'static [Family] {
+    FAMILIES
+}
+
+impl Family {
+    /// Fails to compile for a family without gate cases.
+    pub(crate) const fn new(
+        name: &'static str,
+        about: &'static str,
+        settings: &'static [Setting],
+        gate_cases: &'static [&'static str],
+        problem: Describe,
+    ) -> Family {
+        assert!(!gate_cases.is_empty(), "a family needs gate cases");
+        Family { name, about, settings, gate_cases, problem }
+    }
+
+    /// The family called `name`.
+    pub fn named(name: &str) -> Option<&'static Family> {
+        FAMILIES.iter().find(|family| family.name == name)
+    }
+
+    /// The problem that `key=value` settings describe. Its tensors are row-major, unless a setting says otherwise.
+    pub fn problem<'a>(
+        &self,
+        settings: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Box<dyn Operator>, ProblemError> {
+        let mut values: Vec<_> =
+            self.settings.iter().map(|setting| (setting.name, setting.default)).collect();
+        for setting in settings {
+            let (key, value) = setting.split_once('=').ok_or_else(|| {
+                ProblemError(format!("the setting `{setting}` has no value; write `key=value`"))
+            })?;
+            let Some(slot) = values.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(key.trim())) else {
+                let names: Vec<_> = self.settings.iter().map(|setting| setting.name).collect();
+                let message = format!("`{}` has no setting `{key}`; it has {}", self.name, names.join(", "));
+                return Err(ProblemError(message));
+            };
+            slot.1 = value.trim();
+        }
+        (self.problem)(&Settings(values))
+    }
+
+    /// The configurations whose emitted bytes are gated, each as space-separated settings. There is at least one.
+    pub fn gate_cases(&self) -> &'static [&'static str] {
+        self.gate_cases
+    }
+}
+
+pub(crate) struct Settings<'a>(Vec<(&'static str, &'a str)>);
+
+impl Settings<'_> {
+    pub fn text(&self, key: &str) -> &str {
+        self.0.iter().find(|(name, _)| *name == key).expect("a family reads only its own settings").1
+    }
+
+    pub fn invalid(&self, key: &str, fix: impl std::fmt::Display) -> ProblemError {
+        ProblemError(format!("`{key}={}` is not valid: {fix}", self.text(key)))
+    }
+
+    pub fn get<T: FromStr<Err: std::fmt::Display>>(&self, key: &str) -> Result<T, ProblemError> {
+        self.text(key).parse().map_err(|error| self.invalid(key, error))
+    }
+
+    pub fn choice<T: Copy>(
+        &self,
+        key: &str,
+        choices: &[T],
+        name: fn(T) -> &'static str,
+    ) -> Result<T, ProblemError> {
+        choices.iter().copied().find(|&choice| name(choice) == self.text(key)).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|&choice| name(choice)).collect();
+            self.invalid(key, format!("choose from {}", names.join(", ")))
+        })
+    }
+
+    pub fn activation(&self, formula: &mut Formula, x: Node) -> Result<Node, ProblemError> {
+        Ok(match self.text("activation") {
+            "none" => x,
+            _ => formula.unary(self.choice("activation", UnaryOp::ALL, UnaryOp::name)?, x),
+        })
+    }
+}
+
+pub(crate) const fn setting(name: &'static str, default: &'static str, about: &'static str) -> Setting {
+    Setting { name, default, about }
+}
