@@ -12,7 +12,7 @@ use super::{Buffer, Device, Element, Owned};
 pub struct Arg<'a>(Value<'a>);
 
 #[derive(Clone, Copy, Debug)]
-enum Value<'a> {
+pub(super) enum Value<'a> {
     Pointer { address: u64, element: Option<Scalar>, memory: Option<&'a Arc<Owned>> },
     Number { ty: Scalar, bits: u64 },
     Bytes(&'a [u8]),
@@ -92,56 +92,79 @@ impl Expects {
     }
 }
 
+/// How an argument fails to fit its slot. It is put into words only afterwards, which keeps the checks lean.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(super) enum Misfit<'a> {
+    #[error("must be {0}, but is {1}")]
+    Kind(Expects, Value<'a>),
+    #[error("must be aligned to {align} bytes, but is at {address:#x}")]
+    Alignment { align: u32, address: u64 },
+    #[error("must be a multiple of {multiple_of}, but is {number}")]
+    Multiple { multiple_of: u32, number: i64 },
+    #[error("must be from {least} to {most}, but is {number}")]
+    Bounds { least: i64, most: i64, number: i64 },
+    #[error("lives on another device, `{}`", .0.name())]
+    Elsewhere(&'a Device),
+}
+
 impl Slot {
-    /// Writes `arg` into the argument block, or says why it does not fit.
+    /// Writes `arg` into the argument block, if it fits.
     #[inline]
-    pub fn pack(&self, arg: &Arg<'_>, device: &Device, block: &mut [u8]) -> Result<(), String> {
-        self.check(arg.0)?;
-        if let Some(home) = arg.memory().map(|memory| &memory.device).filter(|&home| home != device) {
-            return Err(format!("lives on another device, `{}`", home.name()));
-        }
-        let place = &mut block[self.offset..][..self.expects.size()];
-        match (arg.0, place.len()) {
-            (Value::Bytes(bytes), _) => place.copy_from_slice(bytes),
-            // The common sizes are spelt out so that they compile to one store.
-            (Value::Pointer { address: bits, .. } | Value::Number { bits, .. }, size) => match size {
-                8 => place.copy_from_slice(&bits.to_le_bytes()),
-                4 => place.copy_from_slice(&(bits as u32).to_le_bytes()),
-                _ => place.copy_from_slice(&bits.to_le_bytes()[..size]),
+    pub fn pack<'a>(&self, arg: &Arg<'a>, device: &Device, block: &mut [u8]) -> Result<(), Misfit<'a>> {
+        let mut put = |bytes: &[u8]| block[self.offset..][..bytes.len()].copy_from_slice(bytes);
+        match arg.0 {
+            Value::Pointer { address, element, memory } => {
+                match self.expects {
+                    Expects::Param(ParamKind::Pointer { elem, align, .. })
+                        if element.is_none_or(|it| it == elem) =>
+                    {
+                        if address & u64::from(align.saturating_sub(1)) != 0 {
+                            return Err(Misfit::Alignment { align, address });
+                        }
+                    }
+                    Expects::Pointer => {}
+                    expects => return Err(Misfit::Kind(expects, arg.0)),
+                }
+                if let Some(memory) = memory.filter(|memory| memory.device != *device) {
+                    return Err(Misfit::Elsewhere(&memory.device));
+                }
+                put(&address.to_le_bytes());
+            }
+            Value::Number { ty, bits } => {
+                match self.expects {
+                    Expects::Param(ParamKind::Scalar { ty: wanted, multiple_of, bounds }) if ty == wanted => {
+                        check_number(ty.sign_extend(bits), multiple_of, bounds)?;
+                    }
+                    Expects::Bytes(size) if size == ty.bytes() as usize => {}
+                    expects => return Err(Misfit::Kind(expects, arg.0)),
+                }
+                // With its size spelt out, each copy is one store.
+                match ty.bytes() {
+                    8 => put(&bits.to_le_bytes()),
+                    4 => put(&(bits as u32).to_le_bytes()),
+                    2 => put(&(bits as u16).to_le_bytes()),
+                    _ => put(&[bits as u8]),
+                }
+            }
+            Value::Bytes(bytes) => match self.expects {
+                Expects::Bytes(size) if size == bytes.len() => put(bytes),
+                expects => return Err(Misfit::Kind(expects, arg.0)),
             },
         }
         Ok(())
     }
+}
 
-    #[inline]
-    fn check(&self, value: Value<'_>) -> Result<(), String> {
-        match (self.expects, value) {
-            (
-                Expects::Param(ParamKind::Pointer { elem, align, .. }),
-                Value::Pointer { address, element, .. },
-            ) if element.is_none_or(|element| element == elem) => {
-                if address & u64::from(align.saturating_sub(1)) != 0 {
-                    return Err(format!("must be aligned to {align} bytes, but is at {address:#x}"));
-                }
-            }
-            (
-                Expects::Param(ParamKind::Scalar { ty, multiple_of, bounds }),
-                Value::Number { ty: given, bits },
-            ) if given == ty => {
-                let number = ty.sign_extend(bits);
-                if multiple_of > 1 && number % i64::from(multiple_of) != 0 {
-                    return Err(format!("must be a multiple of {multiple_of}, but is {number}"));
-                }
-                if let Some((least, most)) = bounds.filter(|&(least, most)| number < least || number > most) {
-                    return Err(format!("must be from {least} to {most}, but is {number}"));
-                }
-            }
-            (Expects::Pointer, Value::Pointer { .. }) => {}
-            (Expects::Bytes(size), Value::Number { ty, .. }) if ty.bytes() as usize == size => {}
-            (Expects::Bytes(size), Value::Bytes(bytes)) if bytes.len() == size => {}
-            (expects, value) => return Err(format!("must be {expects}, but is {value}")),
-        }
-        Ok(())
+#[inline]
+fn check_number(number: i64, multiple_of: u32, bounds: Option<(i64, i64)>) -> Result<(), Misfit<'static>> {
+    // The multiple is nearly always a power of two, and then a mask settles it without a division.
+    let step = i64::from(multiple_of.max(1));
+    if (number | step) & (step - 1) != 0 && number % step != 0 {
+        return Err(Misfit::Multiple { multiple_of, number });
+    }
+    match bounds {
+        Some((least, most)) if number < least || number > most => Err(Misfit::Bounds { least, most, number }),
+        _ => Ok(()),
     }
 }
 

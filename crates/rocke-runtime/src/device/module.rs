@@ -213,12 +213,13 @@ impl Function {
             return Err(refuse(name, reason));
         }
         packed.resize(*argument_bytes, 0);
+        let block = packed.as_mut_slice();
         for (index, (slot, arg)) in slots.iter().zip(args).enumerate() {
-            slot.pack(arg, &code.device, packed).map_err(|problem| DeviceError::Argument {
+            slot.pack(arg, &code.device, block).map_err(|misfit| DeviceError::Argument {
                 kernel: name.clone(),
                 position: index + 1,
                 name: slot.name.clone(),
-                problem,
+                problem: misfit.to_string(),
             })?;
         }
         Ok(Shape { grid, ..*shape })
