@@ -60,7 +60,7 @@ impl Case {
 }
 
 fn our_share(c: &mut Criterion) {
-    let hip = FakeHip::install(&Config { ignores_launches: true, ..Config::with(&["gfx942"]) });
+    let hip = FakeHip::unlisted(&Config { ignores_launches: true, ..Config::with(&["gfx942"]) });
     let device = hip.driver().open(0).unwrap();
     let (case, stream) = (Case::new(&device), device.stream().unwrap());
     let pipeline = device.record(|stream| stream.launch(&case.function, [8, 1, 1], &case.args())).unwrap();

@@ -22,6 +22,11 @@ impl FakeHip {
         Self::install_as("lib/libamdhip64.so.6", config)
     }
 
+    /// Installs a copy under a name that discovery never takes for HIP, so that a real one can be used beside it.
+    pub fn unlisted(config: &Config) -> Self {
+        Self::install_as("libfake_hip.so", config)
+    }
+
     /// Installs a copy at a path relative to [`root`](Self::root).
     pub fn install_as(relative: &str, config: &Config) -> Self {
         let mut image = fs::read(built()).unwrap();

@@ -23,8 +23,8 @@ pub static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
         "emu" => amd.clone().map(|arch| format!("emu:{arch}")).collect(),
         name => vec![name.to_owned()],
     };
-    let names = SETTING.as_deref().unwrap_or("emu").split(',').flat_map(expand);
-    names.map(|name| Device::open(Some(&name)).unwrap_or_else(|error| panic!("{error}"))).collect()
+    let names = SETTING.as_deref().unwrap_or("emu,fake-hip:gfx942").split(',').flat_map(expand);
+    names.map(|name| rocke_tests::open(&name)).collect()
 });
 
 /// The devices whose turn it is to run the case called `name`.
