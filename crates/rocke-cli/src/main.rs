@@ -14,6 +14,7 @@ mod kernels;
 mod launch;
 mod report;
 mod run;
+mod selftest;
 mod source;
 
 use std::io::{self, Write};
@@ -39,6 +40,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Report which compilers, libraries and devices were found, and why
     Doctor(doctor::Args),
+    /// Check every matrix atom and kernel family on a device, and write a report to paste
+    Selftest(selftest::Args),
     /// List the known architectures
     Arches(arches::Args),
     /// List the kernel families and their settings
@@ -55,6 +58,7 @@ impl Command {
             Self::Launch(args) => launch::run(args, out),
             Self::Inspect(args) => inspect::run(args, out),
             Self::Doctor(args) => doctor::run(args, out),
+            Self::Selftest(args) => selftest::run(args, out),
             Self::Arches(args) => arches::run(args, out),
             Self::Kernels(args) => kernels::run(args, out),
         }

@@ -24,6 +24,7 @@ mod error;
 pub mod files;
 mod kernel;
 mod program;
+pub mod selftest;
 mod source;
 
 pub use engine::Engine;

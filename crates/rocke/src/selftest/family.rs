@@ -1,0 +1,72 @@
+//! Each kernel family, through a graph that it serves, against the f64 reference.
+
+use rocke_arch::Scalar::{self, Bf16, F16, F32};
+
+use super::Failure;
+use crate::{Device, Engine, Graph, Sizes};
+
+#[derive(Debug)]
+pub(super) struct Case {
+    family: &'static str,
+    dtype: Scalar,
+    /// The graph's inputs, with `$` for the element type.
+    inputs: &'static str,
+    result: &'static str,
+    /// Values for `M`, `N` and `K`. Each set reaches another of the family's kernels.
+    sizes: &'static [[u64; 3]],
+}
+
+const fn gemm(dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
+    Case { family: "gemm", dtype, inputs, result, sizes: &[[256, 256, 192], [131, 67, 259]] }
+}
+
+/// Rows that are aligned, odd, short, and so few and long that workgroups share them.
+const fn rows(family: &'static str, dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
+    Case { family, dtype, inputs, result, sizes: &[[8, 4096, 0], [5, 1001, 0], [300, 7, 0], [2, 100_003, 0]] }
+}
+
+pub(super) const CASES: &[Case] = &[
+    rows("pointwise", F16, "x: $[M, N], y: $[N]", "silu(x) * y"),
+    rows("pointwise", F32, "x: $[M, N]", "sin(x) + erf(x) * tanh(x) - log(abs(x) + 1) / exp(x)"),
+    rows("reduce", F32, "x: $[M, N]", "sum(x, dim=-1) + amax(x, dim=-1)"),
+    rows("softmax", Bf16, "x: $[M, N]", "softmax(x, dim=-1)"),
+    rows("rms_norm", Bf16, "x: $[M, N], w: $[N]", "rms_norm(x, w, eps=1e-6)"),
+    rows("layer_norm", F16, "x: $[M, N], w: $[N], b: $[N]", "layer_norm(x, w, b, eps=1e-5)"),
+    gemm(F16, "a: $[M, K], b: $[N, K], bias: $[N]", "gelu(a @ b.T + bias, approximate=\"tanh\")"),
+    gemm(Bf16, "a: $[M, K], b: $[K, N]", "a @ b"),
+    gemm(F32, "a: $[K, M], b: $[K, N]", "a.T @ b"),
+];
+
+impl Case {
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.family, self.dtype)
+    }
+
+    pub fn run(&self, engine: &Engine, device: &Device) -> Result<(), Failure> {
+        let inputs = self.inputs.replace('$', self.dtype.name());
+        let graph = Graph::parse(&format!("graph {}({inputs}) {{ return {} }}", self.family, self.result))?;
+        let program = engine.program(&graph, device)?;
+        for values in self.sizes {
+            let named = ["M", "N", "K"].map(String::from).into_iter().zip(*values);
+            let sizes: Sizes = named.filter(|(name, _)| inputs.contains(name)).collect();
+            let inputs = graph.random_inputs(&sizes, 0, |_| None)?;
+            let outputs =
+                program.run_with(&sizes, &inputs).map_err(|error| format!("with {sizes:?}: {error}"))?;
+            let check = graph.reference(&sizes, &inputs)?[0].check(&outputs[0]);
+            if !check.passed() {
+                return Err(format!("with {sizes:?}: {check}").into());
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_family_has_a_case() {
+        for family in rocke_kernels::families() {
+            assert!(super::CASES.iter().any(|case| case.family == family.name), "{}", family.name);
+        }
+    }
+}
