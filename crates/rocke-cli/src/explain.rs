@@ -64,6 +64,18 @@ impl Explanation {
         &self.graph.schedule.regions()[step.region]
     }
 
+    /// The input's name, the output's, and whether they may share a buffer.
+    fn updates(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        let graph = self.graph.schedule.graph();
+        self.graph.schedule.updates().iter().filter_map(|update| {
+            Some((
+                graph.inputs().nth(update.input)?.0,
+                graph.outputs().nth(update.output)?.0,
+                update.may_share,
+            ))
+        })
+    }
+
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let SizedGraph { schedule, sizes, .. } = &self.graph;
         let bound: String = sizes.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
@@ -89,6 +101,10 @@ impl Explanation {
                 writeln!(out, "   because  {}", region.reason())?;
             }
         }
+        for (input, output, may_share) in self.updates() {
+            let unless = if may_share { ", unless one buffer is given for both" } else { "" };
+            writeln!(out, "\nThe output `{output}` starts as a copy of the input `{input}`{unless}.")?;
+        }
         let [fused, unfused] = [schedule, &self.unfused].map(|it| report::bytes(total_bytes(it, sizes)));
         writeln!(out, "\nworkspace    {}", report::bytes(self.plan.workspace_bytes))?;
         let regions = report::counted(self.unfused.regions().len(), "kernel", "kernels");
@@ -97,6 +113,8 @@ impl Explanation {
 
     fn json(&self) -> Value {
         let SizedGraph { schedule, sizes, assumed } = &self.graph;
+        let update =
+            |(input, output, may_share)| json!({ "input": input, "output": output, "may_share": may_share });
         let kernel = |step: &Step| {
             let region = self.region(step);
             json!({
@@ -119,6 +137,7 @@ impl Explanation {
             "sizes": sizes,
             "assumed_sizes": assumed,
             "kernels": self.plan.steps.iter().map(kernel).collect::<Vec<_>>(),
+            "updates": self.updates().map(update).collect::<Vec<_>>(),
             "workspace_bytes": self.plan.workspace_bytes,
             "bytes_moved": total_bytes(schedule, sizes),
             "unfused": { "regions": self.unfused.regions().len(), "bytes_moved": total_bytes(&self.unfused, sizes) },
@@ -134,6 +153,9 @@ impl Explanation {
         for (name, ty) in schedule.graph().inputs() {
             writeln!(out, "    in_{name} [label=\"{name}\\n{ty}\"];")?;
             writers.insert(name, vec![format!("in_{name}")]);
+        }
+        for (input, output, _) in self.updates() {
+            writers.insert(output, vec![format!("in_{input}")]);
         }
         for (index, region) in schedule.regions().iter().enumerate() {
             writeln!(out, "    region_{index} [shape=box, label=\"{}\\n{}\"];", region.kind(), work(region))?;

@@ -20,7 +20,9 @@ mod source;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anyhow::anyhow;
 use clap::Parser;
+use tracing_subscriber::filter::LevelFilter;
 
 /// A GPU kernel engine for AMD GPUs.
 #[derive(Parser)]
@@ -65,9 +67,26 @@ impl Command {
     }
 }
 
+/// Sends the libraries' events to standard error, as far as `ROCKE_LOG` asks for them.
+fn start_logging() -> anyhow::Result<()> {
+    let level = std::env::var("ROCKE_LOG").unwrap_or_default();
+    if !level.trim().is_empty() {
+        let level: LevelFilter = level.trim().parse().map_err(|_| {
+            anyhow!("ROCKE_LOG is `{level}`, but must be off, error, warn, info, debug or trace")
+        })?;
+        tracing_subscriber::fmt()
+            .with_max_level(level)
+            .with_writer(io::stderr)
+            .log_internal_errors(false)
+            .init();
+    }
+    Ok(())
+}
+
 fn main() -> ExitCode {
     let mut out = report::Stdout;
-    match Command::parse().run(&mut out).and_then(|()| Ok(out.flush()?)) {
+    let command = Command::parse();
+    match start_logging().and_then(|()| command.run(&mut out)).and_then(|()| Ok(out.flush()?)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // With standard error gone as well, the status is all that is left to say.

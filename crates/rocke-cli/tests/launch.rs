@@ -1,22 +1,19 @@
 //! `rocke launch` and `rocke inspect`, on our own code objects and on those that Triton built.
 
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+mod desk;
 
+use std::path::Path;
+
+use desk::Desk;
 use rocke::Scalar::{Bf16, F16, F32};
-use rocke::files::{TensorFiles, read_tensor};
 use rocke::runtime::{Compiler, Environment};
 use rocke::{HostTensor, Scalar};
 use rocke_fake_hip::{Config, FakeHip};
 use serde_json::Value;
-use tempfile::TempDir;
-
-/// A directory to run commands in.
-struct Desk(TempDir);
 
 impl Desk {
     /// It starts with `k.hsaco`, whose one kernel stores `x[i] * factor` to `out[i]`.
-    fn new() -> Self {
+    fn with_scale() -> Self {
         let ir = r#"
             target triple = "amdgcn-amd-amdhsa"
             define amdgpu_kernel void @scale(ptr addrspace(1) %x, ptr addrspace(1) %out, float %factor) {
@@ -28,50 +25,15 @@ impl Desk {
                 store float %scaled, ptr addrspace(1) %to
                 ret void
             }"#;
-        let desk = Self(TempDir::new().unwrap());
+        let desk = Self::new();
         desk.compile("k.hsaco", ir);
         desk.save("x.npy", &HostTensor::from_fn(F32, &[4], |i| i as f64));
         desk
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
     fn compile(&self, name: &str, ir: &str) {
         let artifact = Compiler::new(Environment::current()).compile(ir, "gfx942".parse().unwrap()).unwrap();
         std::fs::write(self.path(name), artifact.code().bytes()).unwrap();
-    }
-
-    fn save(&self, name: &str, tensor: &HostTensor) {
-        let mut files = TensorFiles::default();
-        files.reserve(&self.path(name), "t").unwrap();
-        files.write(|_| tensor).unwrap();
-    }
-
-    fn values(&self, name: &str) -> Vec<f64> {
-        read_tensor(&self.path(name), None).unwrap().values().collect()
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_rocke"));
-        command.args(line.split_whitespace()).current_dir(&self.0);
-        command
-    }
-
-    #[track_caller]
-    fn succeeds(&self, line: &str) -> String {
-        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
-        assert!(status.success(), "rocke {line}\n{}", String::from_utf8_lossy(&stderr));
-        String::from_utf8(stdout).unwrap()
-    }
-
-    #[track_caller]
-    fn fails(&self, line: &str, code: i32, expected: &str) {
-        let output = self.command(line).output().unwrap();
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(code) && said.contains(expected), "rocke {line}\n{said}");
-        assert!(!self.path("y.npy").exists(), "rocke {line} wrote its output");
     }
 }
 
@@ -79,7 +41,7 @@ const SCALE: &str = "launch k.hsaco --device emu:gfx942 --grid 1 --block 4";
 
 #[test]
 fn a_launch_writes_its_output_and_its_profile() {
-    let desk = Desk::new();
+    let desk = Desk::with_scale();
     desk.save("a:b.npy", &HostTensor::from_fn(Scalar::F64, &[2, 2], |i| i as f64));
     let report = desk.succeeds(&format!("{SCALE} in:a:b.npy:f32 out:y.npy:f32:5 f32:-0.5 --profile --json"));
     assert_eq!(desk.values("y.npy"), [0.0, -0.5, -1.0, -1.5, 0.0]);
@@ -89,7 +51,7 @@ fn a_launch_writes_its_output_and_its_profile() {
 
 #[test]
 fn a_launch_goes_to_the_first_gpu_through_hip() {
-    let (desk, hip) = (Desk::new(), FakeHip::install(&Config::with(&["gfx942:sramecc+:xnack-"])));
+    let (desk, hip) = (Desk::with_scale(), FakeHip::install(&Config::with(&["gfx942:sramecc+:xnack-"])));
     let mut launch = desk.command("launch k.hsaco --grid 1,1,1 --block 4,1,1 in:x.npy out:y.npy:f32:4 f32:2");
     assert!(launch.env("ROCKE_HIP_LIB", hip.path()).status().unwrap().success());
     assert_eq!(desk.values("y.npy"), [0.0, 2.0, 4.0, 6.0]);
@@ -98,7 +60,7 @@ fn a_launch_goes_to_the_first_gpu_through_hip() {
 
 #[test]
 fn mistakes_are_named_and_nothing_is_written() {
-    let desk = Desk::new();
+    let desk = Desk::with_scale();
     for (rest, code, expected) in [
         ("in:x.npy out:y.npy:f32:4", 1, "takes 3 arguments"),
         ("in:x.npy out:y.npy:f32:4 f64:2", 1, "must be a value of 4 bytes"),
@@ -122,7 +84,7 @@ fn mistakes_are_named_and_nothing_is_written() {
 
 #[test]
 fn one_of_several_kernels_is_chosen_and_an_endless_one_is_stopped() {
-    let desk = Desk::new();
+    let desk = Desk::with_scale();
     let ir = r#"
         target triple = "amdgcn-amd-amdhsa"
         define amdgpu_kernel void @idle() { ret void }
@@ -136,7 +98,7 @@ fn one_of_several_kernels_is_chosen_and_an_endless_one_is_stopped() {
 
 #[test]
 fn truncated_and_foreign_files_get_a_clear_error() {
-    let desk = Desk::new();
+    let desk = Desk::with_scale();
     std::fs::write(desk.path("cut.hsaco"), &std::fs::read(desk.path("k.hsaco")).unwrap()[..1000]).unwrap();
     std::fs::write(desk.path("empty.hsaco"), "").unwrap();
     std::os::unix::fs::symlink("/bin/sh", desk.path("host.hsaco")).unwrap();
@@ -154,7 +116,7 @@ fn truncated_and_foreign_files_get_a_clear_error() {
 
 #[test]
 fn inspect_reports_resources_occupancy_and_instructions() {
-    let desk = Desk::new();
+    let desk = Desk::with_scale();
     let report: Value =
         serde_json::from_str(&desk.succeeds("inspect k.hsaco --json --block 256 --lds 40000")).unwrap();
     let kernel = &report["kernels"][0];
@@ -254,7 +216,7 @@ fn tritons_objects_give_right_numbers(arch: &str) {
     if !objects.exists() {
         return eprintln!("skipped: there are no Triton code objects at {}", objects.display());
     }
-    let desk = Desk::new();
+    let desk = Desk::with_scale();
     for name in ["silu_mul", "softmax", "rmsnorm", "gemm128", "gemm256", "attention"] {
         let Peer { grid, inputs, output, scalars, lds, expected } = Peer::named(name);
         std::fs::copy(objects.join(format!("{name}.hsaco")), desk.path(name)).unwrap();

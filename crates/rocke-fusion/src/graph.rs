@@ -139,7 +139,7 @@ impl Graph {
         self.outputs.iter().map(|(name, &id)| (name.as_str(), self.ty(id)))
     }
 
-    /// The named sizes, in the order in which the inputs mention them.
+    /// The named sizes, in the order in which they were first mentioned.
     pub fn size_names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.size_names.iter().map(String::as_str)
     }
@@ -197,21 +197,25 @@ impl Graph {
         check_identifier(name)?;
         let mut names = Vec::new();
         shape.iter().for_each(|size| size.for_each_name(&mut |name| names.push(name.to_owned())));
-        names.iter().try_for_each(|name| check_identifier(name))?;
-        self.size_names.extend(names.iter().cloned());
+        names.iter().try_for_each(|name| self.add_size(name))?;
         if self.inputs.contains_key(name) {
             return Err(format!("there are two inputs called `{name}`"));
         }
-        let is_both =
-            |it: &&str| self.size_names.contains(*it) && (*it == name || self.inputs.contains_key(*it));
-        if let Some(both) = names.iter().map(String::as_str).chain([name]).find(is_both) {
-            return Err(format!("`{both}` names both an input and a size; rename one"));
+        if self.size_names.contains(name) {
+            return Err(names_both(name));
         }
         self.require_valid_sizes(&shape)?;
         let id = self.push(Op::Input, &[], dtype, shape)?;
         self.inputs.insert(name.to_owned(), id);
         self.set_name(id, name);
         Ok(id)
+    }
+
+    /// Declares a size that need not be in any input's shape, such as a position in a cache.
+    pub(crate) fn add_size(&mut self, name: &str) -> Typed<()> {
+        check_identifier(name)?;
+        self.size_names.insert(name.to_owned());
+        if self.inputs.contains_key(name) { Err(names_both(name)) } else { Ok(()) }
     }
 
     pub(crate) fn add_output(&mut self, name: &str, id: NodeId) -> Typed<()> {
@@ -277,7 +281,7 @@ impl Graph {
         let mut unknown = None;
         size.for_each_name(&mut |name| {
             if !self.size_names.contains(name) {
-                unknown = Some(format!("the size `{name}` is in no input's shape"));
+                unknown = Some(format!("the size `{name}` is not declared, and is in no input's shape"));
             }
         });
         unknown.map_or(Ok(()), Err)
@@ -333,6 +337,10 @@ fn check_elements(sizes: impl Iterator<Item = i64>, what: impl FnOnce() -> Strin
         return Err(format!("{} is over the limit of 2^{} elements", what(), MAX_ELEMENTS.ilog2()));
     }
     Ok(())
+}
+
+fn names_both(name: &str) -> String {
+    format!("`{name}` names both an input and a size; rename one")
 }
 
 fn check_identifier(name: &str) -> Typed<()> {

@@ -40,6 +40,6 @@ pub use host::{HostTensor, WrongLength};
 pub use plan::{Plan, PlanError, Step, StepArg, TENSOR_ALIGN};
 pub use reference::{Check, Expected, Miss};
 pub use rocke_arch::Scalar;
-pub use schedule::{Boundary, Fusion, Place, Region, Schedule};
+pub use schedule::{Boundary, Fusion, Place, Region, Schedule, Update};
 pub use size::{Size, Sizes};
 pub use text::{MAX_NESTING, ParseError};

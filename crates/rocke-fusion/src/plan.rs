@@ -11,7 +11,7 @@ use memory::Arena;
 /// What the addresses of a graph's inputs and outputs are multiples of, for the kernels of [`Schedule::plan`].
 pub const TENSOR_ALIGN: u32 = 16;
 
-/// The launches that run a graph at some sizes on some machine.
+/// The launches that run a graph at some sizes on some machine, once its [`Schedule::updates`] are copied.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     /// They run in this order.

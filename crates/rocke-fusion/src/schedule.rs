@@ -22,6 +22,21 @@ pub struct Schedule {
     pub(crate) graph: Graph,
     pub(crate) buffers: Vec<Buffer>,
     pub(crate) regions: Vec<Region>,
+    pub(crate) updates: Vec<Update>,
+}
+
+/// An output that is an input with some part replaced, such as a KV cache.
+///
+/// The regions write only that part, so the output must hold the input's contents before they run. A caller who
+/// gives one buffer for both has the update done in place, with no copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Update {
+    /// The input's position.
+    pub input: usize,
+    /// The output's position.
+    pub output: usize,
+    /// Whether they may be one buffer, which needs the old contents to have no other use.
+    pub may_share: bool,
 }
 
 /// Whether a [`Schedule`] puts several operations in one region.
@@ -80,8 +95,7 @@ pub enum Boundary {
 impl Graph {
     /// Divides the graph into regions, in time that is linear in its size.
     pub fn schedule(&self, fusion: Fusion) -> Schedule {
-        let (buffers, regions) = decompose::run(self, fusion).finish(self);
-        Schedule { graph: self.clone(), buffers, regions }
+        decompose::run(self, fusion).finish(self)
     }
 }
 
@@ -94,5 +108,10 @@ impl Schedule {
     /// The regions, in the order in which they run.
     pub fn regions(&self) -> &[Region] {
         &self.regions
+    }
+
+    /// The outputs that start as a copy of an input.
+    pub fn updates(&self) -> &[Update] {
+        &self.updates
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use rocke_arch::Target;
 use rocke_fusion::{
     BindError, Fusion, Graph, HostTensor, Place, Plan, Schedule, Sizes, StepArg, TENSOR_ALIGN, TensorType,
+    Update,
 };
 use rocke_kernels::{Dispatch, Machine, Problem, ProblemError, Spec};
 use rocke_runtime::{Arg, Buffer, Device, Stream};
@@ -106,8 +107,9 @@ impl Program {
 
     /// Queues a run on row-major tensors in device memory, given in the graph's order.
     ///
-    /// An output may not overlap an input or another output. After the first run at these sizes this allocates
-    /// nothing, and inside [`Device::record`] it becomes a pipeline that replays as one device graph.
+    /// An output may not overlap an input or another output, except that an [`Update`] can be done in place. After
+    /// the first run at these sizes this allocates nothing, and inside [`Device::record`] it becomes a pipeline that
+    /// replays as one device graph.
     pub fn launch(
         &self,
         stream: &Stream,
@@ -122,6 +124,13 @@ impl Program {
         self.check_buffers(&prepared, &buffers, inputs.len())
             .map_err(|problem| Error::Buffers { graph: self.schedule.graph().name().into(), problem })?;
 
+        for &Update { input, output, .. } in self.schedule.updates() {
+            let (from, to, bytes) =
+                (buffers[input], buffers[inputs.len() + output], prepared.bytes[input] as usize);
+            if from.address() != to.address() {
+                stream.copy(&to.slice(..bytes)?, &from.slice(..bytes)?)?;
+            }
+        }
         let Plan { steps, workspace_bytes } = &prepared.plan;
         let workspace =
             (*workspace_bytes > 0).then(|| stream.workspace(*workspace_bytes as usize)).transpose()?;
@@ -174,7 +183,11 @@ impl Program {
             let overlaps = |&other: &usize| {
                 span(output).start.max(span(other).start) < span(output).end.min(span(other).end)
             };
-            if let Some(other) = (0..output).find(overlaps) {
+            let is_in_place = |input: usize| {
+                let update = Update { input, output: output - inputs, may_share: true };
+                span(input) == span(output) && self.schedule.updates().contains(&update)
+            };
+            if let Some(other) = (0..output).filter(overlaps).find(|&other| !is_in_place(other)) {
                 return Err(format!("the output `{}` overlaps `{}`", name(output), name(other)));
             }
         }

@@ -118,3 +118,24 @@ fn a_tensor_past_4_gib_is_addressed_to_its_end() {
         }
     }
 }
+
+#[test]
+fn a_cache_is_updated_in_place_or_into_a_copy() {
+    let inputs = "cache: f16[2, L, 16], x: f16[2, T, 16], w: f16[16, 16], P: size";
+    let body = "cache = slice_scatter(cache, x @ w, 1, P, P + T)\n return cache, y=x @ cache[:, :P + T].mT";
+    for device in devices_for("cache") {
+        let program = program(&parse(inputs, body), device);
+        for [p, t] in [[0, 5], [5, 1], [11, 1], [3, 0]] {
+            let case = Case::random(parse(inputs, body), &[("L", 12), ("P", p), ("T", t)]);
+            case.passes_on(std::slice::from_ref(device));
+            let copied = program.run_with(&case.sizes, &case.inputs).unwrap();
+
+            let buffers: Vec<_> = case.inputs.iter().map(|tensor| upload_at(device, tensor, 0)).collect();
+            let outputs = [buffers[0].clone(), device.alloc(copied[1].bytes().len()).unwrap()];
+            program.launch(&device.default_stream(), &case.sizes, &buffers, &outputs).unwrap();
+            assert!(
+                outputs.iter().zip(&copied).all(|(buffer, copy)| buffer.to_vec().unwrap() == copy.bytes())
+            );
+        }
+    }
+}

@@ -86,7 +86,7 @@ impl Generator {
         let (dim, keepdim) = (self.rng.usize(..shape.len().max(1)), self.rng.bool());
         let last = shape.last().cloned().unwrap_or(Size::from(1));
         let operator = self.pick(&["+", "-", "*"]);
-        match self.rng.u8(..20) {
+        match self.rng.u8(..21) {
             0 | 1 => {
                 use UnaryOp::*;
                 format!("{}({x})", self.pick(&[Neg, Abs, Sin, Tanh, Sigmoid, Silu, Relu, Gelu, Erf]).name())
@@ -131,6 +131,9 @@ impl Generator {
                 format!("{x}[{}{}]", ":, ".repeat(dim), self.pick(&["1:", ":-1", "::2", "0", "-1:", "1:4"]))
             }
             18 => format!("cat([{x}, {other}], {dim})"),
+            19 => {
+                format!("slice_scatter({other}, amax({x}), {dim}, {})", self.pick(&["1, 2", "-2", "none, 3"]))
+            }
             _ => format!("{x}[None].expand(2{})", ", -1".repeat(shape.len())),
         }
     }

@@ -88,6 +88,13 @@ impl GraphBuilder {
         self.tensor(|graph| graph.add_input(name, dtype, shape.into()))
     }
 
+    /// Declares a named size that is in no input's shape, such as a position in a cache.
+    #[track_caller]
+    pub fn size(&self, name: &str) -> Size {
+        self.attempt(|graph| graph.add_size(name));
+        name.into()
+    }
+
     /// Joins tensors along an axis that they have.
     #[track_caller]
     pub fn cat<'g>(&'g self, parts: &[Tensor<'g>], dim: i64) -> Tensor<'g> {
@@ -246,6 +253,9 @@ impl<'g> Tensor<'g> {
         /// Python's `start:stop:step` along `dim`.
         fn slice(dim: i64, start: Option<Size>, stop: Option<Size>, step: i64) =
             graph.slice(x, dim, [start, stop], step);
+        /// A copy with `start:end` along `dim` replaced by `value`. See [`Update`](crate::Update) for doing it in place.
+        fn slice_scatter[value](dim: i64, start: Option<Size>, end: Option<Size>) =
+            graph.slice_scatter(x, value, dim, [start, end]);
         /// One position along `dim`, without that axis.
         fn index(dim: i64, index: impl Into<Size>) = graph.index(x, dim, index.into());
     }

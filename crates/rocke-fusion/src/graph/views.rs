@@ -196,6 +196,28 @@ impl Graph {
         self.push(Op::Cat { dim }, parts, joined.dtype, joined.shape)
     }
 
+    /// `x` with `start:stop` along one axis replaced by `value`, which is broadcast and cast to fit.
+    pub(crate) fn slice_scatter(
+        &mut self,
+        x: NodeId,
+        value: NodeId,
+        dim: i64,
+        bounds: [Option<Size>; 2],
+    ) -> Typed {
+        let replaced = self.slice(x, dim, bounds, 1)?;
+        let Op::Slice(slice) = &self.node(replaced).op else { unreachable!("it was just added") };
+        let (ty, first) = (self.ty(replaced).clone(), slice.first.clone());
+        let end = &first + &ty.shape[slice.dim];
+        let value = if self.ty(value).dtype == ty.dtype { value } else { self.cast(value, ty.dtype)? };
+        let value = self.expand(value, ty.shape)?;
+        let (before, after) =
+            (self.slice(x, dim, [None, Some(first)], 1)?, self.slice(x, dim, [Some(end), None], 1)?);
+        let joined = self.cat(&[before, value, after], dim)?;
+        // The sizes of the parts add up to that of `x`, though not always in a form that shows it.
+        let shape = self.shape(x).to_vec();
+        if self.shape(joined) == shape { Ok(joined) } else { self.expand(joined, shape) }
+    }
+
     pub(crate) fn stack(&mut self, parts: &[NodeId], dim: i64) -> Typed {
         let parts = parts.iter().map(|&part| self.unsqueeze(part, dim)).collect::<Typed<Vec<_>>>()?;
         self.cat(&parts, dim)

@@ -30,7 +30,7 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
             _ => {
                 let operand = |index: usize| values[index].as_ref().expect("what a used node reads is used");
                 let args: Vec<_> = node.args.iter().map(|arg| operand(arg.index())).collect();
-                fuser.operation(graph, node, &args)
+                fuser.operation(graph, node, &args, outputs.peek().is_some_and(|&(output, _)| output == id))
             }
         };
         while let Some((_, index)) = outputs.next_if(|&(output, _)| output == id) {
@@ -62,7 +62,7 @@ fn matrix_operands(graph: &Graph, uses: &[u32]) -> Vec<bool> {
 const INNER: Scalar = Scalar::F32;
 
 impl Fuser {
-    fn operation(&mut self, graph: &Graph, node: &Node, args: &[&Lazy]) -> Lazy {
+    fn operation(&mut self, graph: &Graph, node: &Node, args: &[&Lazy], is_output: bool) -> Lazy {
         let (dtype, shape) = (node.ty.dtype, &node.ty.shape[..]);
         match (&node.op, args) {
             (Op::Constant(value), []) => self.constant(*value),
@@ -107,7 +107,7 @@ impl Fuser {
             (Op::Slice(slice), [x]) => {
                 self.view(x, &Reindex::Slice { dim: slice.dim, first: &slice.first, step: slice.step }, shape)
             }
-            (Op::Cat { dim }, parts) => self.cat(parts, *dim, &node.ty),
+            (Op::Cat { dim }, parts) => self.cat(parts, *dim, &node.ty, is_output),
             (op, _) => unreachable!("`{}` has the wrong number of operands", op.name()),
         }
     }

@@ -148,17 +148,33 @@ impl Fuser {
     }
 
     /// Has each part written straight into its place, where possible by the region that computes it.
-    pub fn cat(&mut self, parts: &[&Lazy], dim: usize, ty: &TensorType) -> Lazy {
+    ///
+    /// If the result `is_output`, and some parts are an input's elements in their own places, it is an [`Update`](crate::Update).
+    pub fn cat(&mut self, parts: &[&Lazy], dim: usize, ty: &TensorType, is_output: bool) -> Lazy {
         let whole = self.new_tensor(ty.dtype, &ty.shape);
         let mut first = Size::ZERO;
         for value in parts {
             let slice = Reindex::Slice { dim, first: &first, step: 1 };
             let target = whole.reindexed(&slice, &ty.shape, &value.shape).expect("any access can be sliced");
-            self.place(&Work { value, reduce: None, target: &target });
+            match self.input_already_at(value, &target).filter(|_| is_output) {
+                Some(input) => self.tensors[whole.buffer].starts_as = Some(input),
+                None => self.place(&Work { value, reduce: None, target: &target }),
+            }
             first = &first + &value.shape[dim];
         }
         self.tensors[whole.buffer].computed = None;
         self.load(whole, &ty.shape)
+    }
+
+    /// The input whose copy in the tensor of `target` would put `value` there.
+    fn input_already_at(&self, value: &Lazy, target: &Access) -> Option<usize> {
+        let load = self.terms.as_load(value.root)?;
+        let (from, to) = (&self.tensors[load.buffer], &self.tensors[target.buffer]);
+        let Place::Input(input) = from.place else { return None };
+        let alike = (from.dtype, &from.elements, &load.strides, &load.offset)
+            == (to.dtype, &to.elements, &target.strides, &target.offset);
+        (alike && to.starts_as.is_none_or(|other| other == input) && to.elements != Size::ZERO)
+            .then_some(input)
     }
 
     /// Stores `x` to one of the graph's outputs, from where later operations read it.
@@ -245,6 +261,7 @@ impl Fuser {
             place: Place::Workspace,
             writer: None,
             computed: None,
+            starts_as: None,
         });
         Access::row_major(self.tensors.len() - 1, shape)
     }

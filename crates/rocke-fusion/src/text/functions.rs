@@ -113,6 +113,11 @@ const FUNCTIONS: &[Function] = &[
         let end = call.get_or("end_dim", -1, Value::integer)?;
         call.add(|graph, x| graph.flatten(x, start, end))
     }),
+    (&["slice_scatter"], &["input", "src", "dim", "start", "end"], |call| {
+        let bounds = [call.optional("start", Value::size)?, call.optional("end", Value::size)?];
+        let dim = call.get_or("dim", 0, Value::integer)?;
+        call.with("src", |graph, x, value| graph.slice_scatter(x, value, dim, bounds))
+    }),
     (&["cat", "concat"], &["tensors", "dim"], |call| call.join(Graph::cat)),
     (&["stack"], &["tensors", "dim"], |call| call.join(Graph::stack)),
     (&["chunk"], &["input", "chunks", "dim"], |call| {

@@ -102,6 +102,9 @@ impl<'t> Parser<'t> {
         let name_span = self.span.clone();
         let name = self.new_name()?;
         self.expect(":")?;
+        if self.eat("size") {
+            return self.graph.add_size(name).at(&name_span);
+        }
         self.skip_modules();
         let dtype_span = self.span.clone();
         let dtype = self.name("an element type")?.parse::<Scalar>().map_err(|error| error.to_string());
@@ -120,6 +123,10 @@ impl<'t> Parser<'t> {
             names.push(self.new_name()?);
         }
         let targets = self.since(start);
+        if self.text() == "[" {
+            return Err("write `x = slice_scatter(x, value, dim, start, end)` to replace part of a tensor")
+                .at(&self.span);
+        }
         self.expect("=")?;
         let value = self.expression()?;
         let values = if names.len() == 1 { std::slice::from_ref(&value) } else { value.items() };

@@ -11,12 +11,14 @@ use crate::size::{bracketed, joined};
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names = self.spellings();
-        writeln!(
-            f,
-            "graph {}({}) {{",
-            self.name,
-            joined(self.inputs().map(|(name, ty)| format!("{name}: {ty}")))
-        )?;
+        let mut unmentioned = self.size_names.clone();
+        for size in self.inputs().flat_map(|(_, ty)| &ty.shape) {
+            size.for_each_name(&mut |name| _ = unmentioned.swap_remove(name));
+        }
+        unmentioned.sort();
+        let inputs = self.inputs().map(|(name, ty)| format!("{name}: {ty}"));
+        let sizes = unmentioned.iter().map(|name| format!("{name}: size"));
+        writeln!(f, "graph {}({}) {{", self.name, joined(inputs.chain(sizes)))?;
         for (node, name) in self.nodes.iter().zip(&names) {
             let args: Vec<_> = node.args.iter().map(|arg| names[arg.index()].as_str()).collect();
             if let Some(expression) = expression(node, &args) {

@@ -54,9 +54,9 @@ fn the_reference_gives_known_values() {
 #[test]
 fn a_dropped_k_tile_fails() {
     for dtype in FLOATS {
-        let gemm = graph(&format!("a: {dtype}[8, 8192], b: {dtype}[16, 8192]"), "return a @ b.T");
+        let gemm = graph(&format!("a: {dtype}[4, 8192], b: {dtype}[8, 8192]"), "return a @ b.T");
         let sum = graph(&format!("a: {dtype}[8, 8192]"), "return sum(a, -1)");
-        let ffn = Graph::parse(&FFN.replace("f16", dtype.name()).replace("[M", "[8")).unwrap();
+        let ffn = Graph::parse(&FFN.replace("f16", dtype.name()).replace("[M", "[2")).unwrap();
         for (graph, damaged) in [(&gemm, 1), (&sum, 0), (&ffn, 2), (&ffn, 4)] {
             let inputs = random(graph, &Sizes::new());
             let right = check(graph, &inputs, expected(graph, &inputs).values());

@@ -1,6 +1,6 @@
 //! Which operations share a region.
 
-use rocke_fusion::{Boundary, Fusion, Graph};
+use rocke_fusion::{Boundary, Fusion, Graph, Update};
 
 use crate::{FFN, graph};
 
@@ -84,5 +84,18 @@ fn like_layers_have_equal_formulas() {
     assert_eq!(schedule.regions().len(), 150);
     for regions in schedule.regions().windows(4) {
         assert_eq!(regions[0].formula().to_string(), regions[3].formula().to_string());
+    }
+}
+
+#[test]
+fn a_cache_is_shared_only_if_its_old_contents_have_no_other_use() {
+    for (others, may_share) in
+        [("new * 2", true), ("cache * 2", false), ("slice_scatter(cache, 1, 0, P)", false)]
+    {
+        let body = format!("new = slice_scatter(cache, k @ w, 0, P, P + 1)\n return new, {others}");
+        let schedule =
+            graph("k: f16[1, 8], w: f16[8, 8], cache: f16[L, 8], P: size", &body).schedule(Fusion::On);
+        assert_eq!(schedule.updates()[0], Update { input: 2, output: 0, may_share });
+        assert_eq!(schedule.regions()[0].writes, ["new"], "the product's epilogue writes into the cache");
     }
 }

@@ -6,7 +6,8 @@ use rocke_fusion::{Graph, GraphBuilder, HostTensor, MAX_NESTING, Scalar, Sizes, 
 
 use crate::{FFN, graph};
 
-const INPUTS: &str = "x: f16[M, 12], y: bf16[12], z: f32[B, M, 12], s: f32[], m: bool[M, 1], q: i8[M, 12]";
+const INPUTS: &str =
+    "x: f16[M, 12], y: bf16[12], z: f32[B, M, 12], s: f32[], m: bool[M, 1], q: i8[M, 12], P: size";
 
 #[test]
 fn types_follow_pytorch_and_survive_printing() {
@@ -35,6 +36,8 @@ fn types_follow_pytorch_and_survive_printing() {
         ("z[0, -1]", "f32[12]"),
         ("x[1:] - x[:-1] + x[:1]", "f16[max(M - 1, 0), 12]"),
         ("x[-4:, 100:]", "f16[min(4, M), 0]"),
+        ("slice_scatter(x, 0, 0, P, P + 1)", "f16[M, 12]"),
+        ("slice_scatter(x, y, start=-2)", "f16[M, 12]"),
         ("y.expand(B, -1)", "bf16[B, 12]"),
         ("cat([x, z[0], q])", "f32[3*M, 12]"),
         ("stack(x.chunk(3, dim=1), dim=-1)", "f16[M, 4, 3]"),

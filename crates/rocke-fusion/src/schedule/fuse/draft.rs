@@ -29,6 +29,8 @@ pub(super) struct Tensor {
     pub writer: Option<usize>,
     /// Which of that region's stores computes it, if one computes all of it.
     pub computed: Option<usize>,
+    /// The input that it is a copy of, apart from what regions write to it.
+    pub starts_as: Option<usize>,
 }
 
 pub(super) struct Draft {

@@ -1,17 +1,18 @@
 //! Turning drafts into regions, which store only what a later region or the caller reads.
 
 use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
 
 use super::Fuser;
 use super::draft::{Draft, Tensor};
 use crate::Graph;
-use crate::schedule::{Access, Boundary, Buffer, Place, Region};
+use crate::schedule::{Access, Boundary, Buffer, Place, Region, Schedule, Update};
 
 /// The most tensors that one kernel stores. A draft with more is computed again for the rest.
 const MAX_OUTPUTS: usize = 8;
 
 impl Fuser {
-    pub(in crate::schedule) fn finish(self, graph: &Graph) -> (Vec<Buffer>, Vec<Region>) {
+    pub(in crate::schedule) fn finish(self, graph: &Graph) -> Schedule {
         let buffer = |tensor: &Tensor| Buffer {
             label: match tensor.place {
                 Place::Output(index) => graph.outputs.get_index(index).expect("it is an output").0.clone(),
@@ -52,7 +53,21 @@ impl Fuser {
             }
         }
         regions.reverse();
-        (buffers, regions)
+        let updates = self.updates(&regions);
+        Schedule { graph: graph.clone(), buffers, regions, updates }
+    }
+
+    fn updates(&self, regions: &[Region]) -> Vec<Update> {
+        let loaded = regions.iter().flat_map(Region::loads).map(|access| self.tensors[access.buffer].place);
+        let copied = self.tensors.iter().filter_map(|tensor| tensor.starts_as).map(Place::Input);
+        let mut readers = FxHashMap::<Place, usize>::default();
+        loaded.chain(copied).for_each(|place| *readers.entry(place).or_default() += 1);
+        let update = |tensor: &Tensor| {
+            let input = tensor.starts_as?;
+            let Place::Output(output) = tensor.place else { unreachable!("only an output starts as a copy") };
+            Some(Update { input, output, may_share: readers[&Place::Input(input)] == 1 })
+        };
+        self.tensors.iter().filter_map(update).collect()
     }
 }
 
