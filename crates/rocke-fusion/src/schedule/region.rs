@@ -8,7 +8,7 @@ use crate::{Size, Sizes};
 /// Operations that are computed together, at every point of one shape.
 #[derive(Clone, Debug)]
 pub struct Region {
-    /// The names of its operations, in order. One whose result is cheaper to recompute than to store can be in
+    /// The names of its operations, in order, apart from views. One whose result is cheaper to recompute than to store can be in
     /// several regions.
     pub ops: Vec<&'static str>,
     /// The names of the tensors that it loads.

@@ -32,11 +32,11 @@ fn regions_form_by_rule() {
         ("return silu(x @ v.T) * (r @ v.T)", "matmul | silu matmul mul"),
         (
             "return (t @ w).transpose(0, 1).reshape(M, -1) @ t.transpose(0, 1).reshape(M, -1).T",
-            "matmul reshape | reshape | matmul",
+            "matmul |  | matmul",
         ),
         ("return cat([x @ w, relu(r @ w)], 1)", "matmul cat | matmul relu cat"),
         ("return cat([-x[:, 32:], x[:, :32]], 1)", "neg cat"),
-        ("return x[1:, :32] @ (w * 2).T[::2]", "mul slice | matmul"),
+        ("return x[1:, :32] @ (w * 2).T[::2]", "mul | matmul"),
     ] {
         assert_eq!(regions(&graph(INPUTS, body), Fusion::On), expected, "{body}");
     }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Fuser;
 use super::draft::{Draft, Tensor};
 use crate::Graph;
+use crate::graph::Op;
 use crate::schedule::{Access, Boundary, Buffer, Place, Region, Schedule, Update};
 
 /// The most tensors that one kernel stores. A draft with more is computed again for the rest.
@@ -81,6 +82,6 @@ impl Draft {
         let mut operations = self.operations.clone();
         operations.sort_unstable();
         operations.dedup();
-        operations.into_iter().map(|id| graph.node(id).op.name()).collect()
+        operations.into_iter().map(|id| &graph.node(id).op).filter(|op| !op.is_view()).map(Op::name).collect()
     }
 }
