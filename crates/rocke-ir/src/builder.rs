@@ -16,8 +16,21 @@ pub struct Builder {
     state: RefCell<State>,
     /// Whether pure instructions are folded, merged and hoisted as they arrive. That takes well-typed input.
     simplify: bool,
-    /// A pass keeps the author's line here, in place of its own.
+    /// A pass or a helper keeps the author's line here, in place of its own.
     loc: Cell<Option<SourceLoc>>,
+}
+
+/// While it lives, instructions carry the line that it was made for: see [`Builder::blame_caller`].
+#[must_use = "it lasts only until it is dropped"]
+pub struct Blame<'k> {
+    builder: &'k Builder,
+    outer: Option<SourceLoc>,
+}
+
+impl Drop for Blame<'_> {
+    fn drop(&mut self) {
+        self.builder.loc.set(self.outer);
+    }
 }
 
 struct State {
@@ -74,6 +87,31 @@ impl Builder {
     /// Makes the compiler leave registers for this many waves on each SIMD.
     pub fn set_min_waves_per_simd(&self, waves: u32) {
         self.state.borrow_mut().kernel.min_waves_per_simd = Some(waves);
+    }
+
+    /// Unless a rule `holds`, makes the verifier report `message` at the caller's line. Gives `holds`.
+    ///
+    /// This is how a helper refuses its arguments. It then returns any value of the right shape.
+    #[track_caller]
+    pub fn require(&self, holds: bool, message: impl FnOnce() -> String) -> bool {
+        if !holds {
+            self.effect(Opcode::Mistake, &[self.intern(&message())], &[]);
+        }
+        holds
+    }
+
+    /// Gives the caller's line to everything that is built until the result is dropped. A `#[track_caller]` helper
+    /// starts with this, so that its closures and callees point at the kernel's author too.
+    #[track_caller]
+    pub fn blame_caller(&self) -> Blame<'_> {
+        let outer = self.loc.get();
+        self.loc.set(outer.or(Some(SourceLoc::caller())));
+        Blame { builder: self, outer }
+    }
+
+    /// The shape of the workgroup.
+    pub fn block_shape(&self) -> [u32; 3] {
+        self.kernel().signature.block
     }
 
     /// Adds any instruction that has one result. The named methods all come down to this.
@@ -164,8 +202,7 @@ impl Builder {
     /// `a * b + c` across the wave, with the operands in the atom's layouts.
     #[track_caller]
     pub fn matrix<'k>(&'k self, atom: &Atom, a: Val<'k>, b: Val<'k>, c: Val<'k>) -> Val<'k> {
-        let name = self.state.borrow_mut().kernel.intern(atom.name);
-        self.op(Opcode::Matrix, &[name], &[a, b, c], c.ty())
+        self.op(Opcode::Matrix, &[self.intern(atom.name)], &[a, b, c], c.ty())
     }
 
     /// Runs `then` in the threads where `condition` holds.
@@ -225,6 +262,10 @@ impl Builder {
 
     pub(crate) fn kernel(&self) -> Ref<'_, Kernel> {
         Ref::map(self.state.borrow(), |state| &state.kernel)
+    }
+
+    pub(crate) fn intern(&self, text: &str) -> u64 {
+        self.state.borrow_mut().kernel.intern(text)
     }
 
     pub(crate) fn set_loc(&self, loc: SourceLoc) {

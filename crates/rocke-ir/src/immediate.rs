@@ -13,6 +13,8 @@ pub enum ImmKind {
     Word(&'static [&'static str]),
     /// A name, kept in the kernel's symbol table.
     Symbol,
+    /// Any text, kept in the same table.
+    Text,
 }
 
 /// An enum that serves as an immediate.
@@ -129,6 +131,17 @@ keywords! {
         /// The host and other GPUs too.
         System "system",
     }
+    /// A count of a wave's unfinished memory operations. Where the hardware merges two, a wait covers both.
+    Counter {
+        /// Loads from device memory. CDNA counts stores here too.
+        Load "load",
+        /// Stores to device memory.
+        Store "store",
+        /// Accesses to LDS. Before RDNA 4, scalar loads count here too.
+        Lds "lds",
+        /// Scalar loads, which finish in any order.
+        Scalar "scalar",
+    }
     /// The writes that a barrier makes visible to the workgroup.
     Visibility {
         /// Those to LDS and to global memory.
@@ -146,6 +159,7 @@ impl std::fmt::Display for ImmKind {
             ImmKind::Align => f.write_str("an alignment that is a power of two up to 4096"),
             ImmKind::Word(words) => write!(f, "one of {}", words.join("/")),
             ImmKind::Symbol => f.write_str("a name"),
+            ImmKind::Text => f.write_str("text in double quotes"),
         }
     }
 }

@@ -28,7 +28,9 @@
 
 #![forbid(unsafe_code)]
 
+mod assembly;
 mod builder;
+mod hardware;
 mod immediate;
 mod kernel;
 mod math;
@@ -39,9 +41,11 @@ mod types;
 mod val;
 mod verify;
 
-pub use builder::Builder;
+pub use assembly::{AsmPiece, AsmTemplate};
+pub use builder::{Blame, Builder};
+pub use hardware::Kinds;
 pub use immediate::{
-    AtomicOp, Axis, CacheHint, FloatCond, ImmKind, IntCond, Keyword, Ordering, Scope, Visibility,
+    AtomicOp, Axis, CacheHint, Counter, FloatCond, ImmKind, IntCond, Keyword, Ordering, Scope, Visibility,
 };
 pub use kernel::{Inst, Kernel, Region, SourceLoc, Value};
 pub use op::{Effect, OpInfo, Opcode, Rule};

@@ -2,8 +2,10 @@
 
 use rocke_arch::Caps;
 
-use crate::immediate::ImmKind::{self, Align, Literal, Number, Symbol};
-use crate::immediate::{AtomicOp, Axis, CacheHint, FloatCond, IntCond, Keyword, Ordering, Scope, Visibility};
+use crate::immediate::ImmKind::{self, Align, Literal, Number, Symbol, Text};
+use crate::immediate::{
+    AtomicOp, Axis, CacheHint, Counter, FloatCond, IntCond, Keyword, Ordering, Scope, Visibility,
+};
 
 /// An op's row in the table.
 #[derive(Debug)]
@@ -20,7 +22,7 @@ pub struct OpInfo {
     pub effect: Effect,
     /// Its immediates.
     pub imms: &'static [ImmKind],
-    /// What it needs of the target.
+    /// It needs the target to have one of these, if there are any.
     pub caps: Caps,
 }
 
@@ -82,10 +84,12 @@ rules! {
     BufferStore "(buffer, i32, T), for 1, 2, 4, 8 or 16 bytes of elements other than bool",
     AsyncCopy "(lds_ptr, buffer, i32)",
     MatrixLoad "(lds_ptr) -> T, for eight 16-bit elements",
+    TransposedLoad "(lds_ptr) -> T, for four 16-bit elements",
     Lane "(T) -> T, for 32 bits of data",
     Shuffle "(T, i32) -> T, for 32 bits of data",
     Ballot "(bool) -> i64, for one bool",
     Matrix "(A, B, C) -> C, in the atom's types",
+    Asm "(T..) -> nothing or one U, each a pointer or of 2, 4, 8, 16, 32 or 64 bytes, and a T perhaps a buffer",
     Nullary "()",
     If "(bool) -> T.., with two regions that each yield T..",
     For "(I, I, I, T..) -> T.., for one i32 or i64 I, with a region that takes (I, T..) and yields T..",
@@ -117,7 +121,7 @@ const SCOPE: ImmKind = word::<Scope>();
 const KINDS: ImmKind = Number("kinds", 0x7ff);
 
 macro_rules! ops {
-    ($($(#[doc = $doc:literal])+ $op:ident $name:literal $rule:ident $effect:ident $([$($imm:expr),*])? $(if $cap:ident)?;)*) => {
+    ($($(#[doc = $doc:literal])+ $op:ident $name:literal $rule:ident $effect:ident $([$($imm:expr),*])? $(if $($cap:ident)|+)?;)*) => {
         /// What an instruction does.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Opcode { $($(#[doc = $doc])+ $op),* }
@@ -125,7 +129,7 @@ macro_rules! ops {
         const OPS: &[OpInfo] = &[$(OpInfo {
             opcode: Opcode::$op, name: $name, doc: concat!($($doc),+).trim_ascii(),
             rule: Rule::$rule, effect: Effect::$effect,
-            imms: &[$($($imm),*)?], caps: Caps::empty()$(.union(Caps::$cap))?,
+            imms: &[$($($imm),*)?], caps: Caps::empty()$($(.union(Caps::$cap))+)?,
         }),*];
     };
 }
@@ -291,10 +295,14 @@ ops! {
     BufferStore "buffer_store" BufferStore Visible [Align, HINT];
     /// Starts copying 16 bytes to LDS from a buffer, or zeros from past its end. Both places are aligned to 16.
     AsyncCopy "async_copy" AsyncCopy Visible if ASYNC_COPY;
+    /// Starts copying 4 bytes a lane, or on some targets 16, to LDS from a buffer, or zeros from past its end. The
+    /// pointer is the same across the wave, and lane `l` writes `l * bytes` past it. Both places are aligned to the
+    /// size. A barrier must stand between earlier accesses to that LDS and the copy.
+    DirectCopy "direct_copy" AsyncCopy Visible [Number("bytes", 16)] if DIRECT_TO_LDS;
     /// Makes a group of the copies that this thread has started since its last group.
-    AsyncCommit "async_commit" Nullary Visible if ASYNC_COPY;
+    AsyncCommit "async_commit" Nullary Visible if ASYNC_COPY | DIRECT_TO_LDS;
     /// Waits until only so many of this thread's latest groups are unfinished. Other threads need a barrier too.
-    AsyncWait "async_wait" Nullary Visible [Number("pending", 63)] if ASYNC_COPY;
+    AsyncWait "async_wait" Nullary Visible [Number("pending", 63)] if ASYNC_COPY | DIRECT_TO_LDS;
 
     /// Waits for the whole workgroup.
     Barrier "barrier" Nullary Visible [word::<Visibility>()];
@@ -311,6 +319,9 @@ ops! {
     /// Reads four 8 x 8 blocks, each transposed if asked. Lane `8 * b + r` points at row `r` of block `b`, aligned
     /// to 16. Lane `4 * r + c` gets columns `2 * c` and `2 * c + 1` of row `r` of each. Every lane must be active.
     MatrixLoad "matrix_load" MatrixLoad Pinned [Number("transposed", 1)] if MATRIX_LOAD;
+    /// Each 16 lanes read a 4 x 16 block. Lane `4 * r + q` of them points at columns `4 * q` to `4 * q + 3` of row
+    /// `r`, aligned to 8, and lane `c` gets column `c`. Every lane must be active.
+    TransposedLoad "transposed_load" TransposedLoad Pinned if TRANSPOSED_LDS_READ;
 
     /// Lets the compiler move only the given kinds of instruction past this point.
     ScheduleBarrier "schedule_barrier" Nullary Visible [KINDS] if SCHEDULING;
@@ -318,6 +329,15 @@ ops! {
     ScheduleGroup "schedule_group" Nullary Visible [KINDS, Number("count", 1024)] if SCHEDULING;
     /// Sets this wave's priority among those of its SIMD.
     SetPriority "set_priority" Nullary Visible [Number("priority", 3)] if SCHEDULING;
+    /// Waits until at most so many of the operations on a counter are unfinished. The compiler adds the waits that
+    /// its own instructions need, so this is for assembly and for steering.
+    WaitCount "wait_count" Nullary Visible [word::<Counter>(), Number("pending", 63)] if SCHEDULING;
+    /// AMD assembly. `{0}` is the result, if there is one, and the operands follow. Each is in vector registers,
+    /// but for a buffer, and for 32 bits named as `{1:s}`: those are the first active lane's, in a scalar register.
+    /// `{{` and `}}` are braces. It may change memory, `vcc` and `scc`, and must hold its own waits and wait states.
+    Asm "asm" Asm Visible [Text];
+    /// A mistake that a helper found in how it was called. The verifier reports the text.
+    Mistake "mistake" Nullary Visible [Text];
 
     /// Runs one of two regions.
     If "if" If Nested;

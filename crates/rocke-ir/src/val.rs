@@ -380,17 +380,25 @@ impl<'k> Val<'k> {
     /// Reads this buffer at a multiple of `align` bytes, or gives zeros past its end.
     #[track_caller]
     pub fn buffer_load(self, offset: Val<'k>, ty: Type, align: u32) -> Val<'k> {
-        self.builder.op(Opcode::BufferLoad, &[align.into(), CacheHint::Cached as u64], &[self, offset], ty)
+        self.buffer_load_with(offset, ty, align, CacheHint::Cached)
+    }
+
+    /// [`buffer_load`](Self::buffer_load), with a hint for the caches.
+    #[track_caller]
+    pub fn buffer_load_with(self, offset: Val<'k>, ty: Type, align: u32, hint: CacheHint) -> Val<'k> {
+        self.builder.op(Opcode::BufferLoad, &[align.into(), hint as u64], &[self, offset], ty)
     }
 
     /// Writes this buffer at a multiple of `align` bytes, or does nothing past its end.
     #[track_caller]
     pub fn buffer_store(self, offset: Val<'k>, value: Val<'k>, align: u32) {
-        self.builder.effect(
-            Opcode::BufferStore,
-            &[align.into(), CacheHint::Cached as u64],
-            &[self, offset, value],
-        );
+        self.buffer_store_with(offset, value, align, CacheHint::Cached);
+    }
+
+    /// [`buffer_store`](Self::buffer_store), with a hint for the caches.
+    #[track_caller]
+    pub fn buffer_store_with(self, offset: Val<'k>, value: Val<'k>, align: u32, hint: CacheHint) {
+        self.builder.effect(Opcode::BufferStore, &[align.into(), hint as u64], &[self, offset, value]);
     }
 }
 

@@ -41,6 +41,8 @@ enum Token {
     Word,
     #[regex(r"[(){}\[\],:=]")]
     Punctuation,
+    #[token("\"", |lexer| literal::text_len(lexer.remainder()).map(|len| lexer.bump(len)))]
+    Text,
     Unknown,
     End,
 }
@@ -253,6 +255,7 @@ impl<'a> Parser<'a> {
                     self.word(kind, |word| words.iter().position(|&known| known == word))? as u64
                 }
                 ImmKind::Symbol => self.word(kind, Some).map(|name| self.kernel.intern(name))?,
+                ImmKind::Text => self.text().map(|text| self.kernel.intern(&text))?,
             });
         }
         if imms.is_empty() { Ok(imms) } else { self.expect("]").map(|()| imms) }
@@ -341,6 +344,14 @@ impl<'a> Parser<'a> {
         } else {
             Err(self.unexpected("a value such as `%x`"))
         }
+    }
+
+    fn text(&mut self) -> Result<String> {
+        let text = (self.token == Token::Text).then(|| literal::parse_text(self.lexer.slice())).flatten();
+        let expected = r#"text in double quotes, on one line, whose only escapes are \" \\ \n \r and \t"#;
+        let text = text.ok_or_else(|| self.unexpected(expected))?;
+        self.advance();
+        Ok(text)
     }
 
     fn word<T>(&mut self, expected: impl Display, read: impl FnOnce(&'a str) -> Option<T>) -> Result<T> {

@@ -102,6 +102,7 @@ impl<'a> Printer<'a> {
                     f.write_str(words[imm as usize])
                 }
                 (Some(ImmKind::Symbol), _) => f.write_str(self.kernel.symbol(imm)),
+                (Some(ImmKind::Text), _) => literal::write_text(f, self.kernel.symbol(imm)),
                 _ => write!(f, "{imm}"),
             });
         fmt::from_fn(move |f| {

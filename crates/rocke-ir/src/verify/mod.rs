@@ -78,7 +78,7 @@ pub fn verify(kernel: Kernel, arch: Arch) -> Result<Verified, VerifyError> {
     let diagnostics = verifier.found.into_iter().map(|(inst, message)| Diagnostic {
         message,
         loc: inst.map_or(kernel.loc, |inst| inst.loc),
-        inst: inst.map(|inst| printer.head(inst).to_string()),
+        inst: inst.filter(|inst| inst.op != Opcode::Mistake).map(|inst| printer.head(inst).to_string()),
     });
     Err(VerifyError { kernel: kernel.signature.name.clone(), arch, diagnostics: diagnostics.collect() })
 }
@@ -196,7 +196,8 @@ impl<'a> Verifier<'a> {
     fn inst(&mut self, inst: &'a Inst) {
         let (info, arch) = (inst.op.info(), self.arch);
         self.uses(&inst.args, Some(inst));
-        self.require(arch.has(info.caps), Some(inst), || format!("{arch} has no `{}`", info.name));
+        let is_offered = info.caps.is_empty() || arch.caps().intersects(info.caps);
+        self.require(is_offered, Some(inst), || format!("{arch} has no `{}`", info.name));
         if self.immediates(inst)
             && let Err(message) = rules::check(self.kernel, arch, inst)
         {
@@ -222,7 +223,7 @@ impl<'a> Verifier<'a> {
                 ImmKind::Number(_, most) => imm <= most,
                 ImmKind::Align => imm.is_power_of_two() && imm <= 4096,
                 ImmKind::Word(words) => imm < words.len() as u64,
-                ImmKind::Symbol => imm < self.kernel.symbols.len() as u64,
+                ImmKind::Symbol | ImmKind::Text => imm < self.kernel.symbols.len() as u64,
             };
             self.require(holds, Some(inst), || format!("`{name}` has {imm} where it takes {kind}"));
         }

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use rocke_arch::{Arch, Scalar};
+use rocke_arch::{Arch, Caps, Scalar, Vendor};
 use smallvec::SmallVec;
 
-use crate::{AtomicOp, Inst, Kernel, Opcode, Ordering, Rule, Space, Type, Value};
+use crate::{AsmTemplate, AtomicOp, Inst, Kernel, Opcode, Ordering, Rule, Space, Type, Value};
 
 type Types = SmallVec<[Type; 4]>;
 
@@ -32,6 +32,12 @@ pub(super) fn check(kernel: &Kernel, arch: Arch, inst: &Inst) -> Result<(), Stri
     }
     match inst.op {
         Opcode::Matrix => matrix(arch, kernel.symbol(inst.imms[0]), &args),
+        Opcode::Mistake => Err(kernel.symbol(inst.imms[0]).to_owned()),
+        Opcode::Asm if arch.vendor() != Vendor::Amd => {
+            Err(format!("`asm` is AMD assembly, which {arch} does not run"))
+        }
+        Opcode::Asm => AsmTemplate::of(kernel, inst).map(drop),
+        Opcode::DirectCopy if arch.has(Caps::DIRECT_TO_LDS) => direct_copy(arch, inst.imms[0]),
         Opcode::ShuffleXor if inst.imms[0] >= arch.wave_size().into() => Err(format!(
             "the mask {} reaches past a wave of {arch}, which has {} lanes",
             inst.imms[0],
@@ -44,6 +50,14 @@ pub(super) fn check(kernel: &Kernel, arch: Arch, inst: &Inst) -> Result<(), Stri
             Err("this loop would never end: its step must be positive".to_owned())
         }
         _ => Ok(()),
+    }
+}
+
+fn direct_copy(arch: Arch, bytes: u64) -> Result<(), String> {
+    match (bytes, arch.has(Caps::WIDE_DIRECT_TO_LDS)) {
+        (4, _) | (16, true) => Ok(()),
+        (_, true) => Err(format!("{arch} copies 4 or 16 bytes a lane to LDS, not {bytes}")),
+        (_, false) => Err(format!("{arch} copies 4 bytes a lane to LDS, not {bytes}")),
     }
 }
 
@@ -121,6 +135,11 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
         | (Rule::BufferStore, &[Buffer, Type::I32, ty], []) => storable(ty) && ty.bytes() <= 16,
         (Rule::AsyncCopy, [Ptr(Space::Lds), Buffer, Type::I32], []) => true,
         (Rule::MatrixLoad, [Ptr(Space::Lds)], &[Data(elem, 8)]) => elem.bytes() == 2,
+        (Rule::TransposedLoad, [Ptr(Space::Lds)], &[Data(elem, 4)]) => elem.bytes() == 2,
+        (Rule::Asm, _, [] | [Data(..) | Ptr(_)]) => args
+            .iter()
+            .chain(results)
+            .all(|&ty| !boolean(ty) && ty.bytes().is_power_of_two() && (2..=64).contains(&ty.bytes())),
         (Rule::Lane, &[a], &[out]) | (Rule::Shuffle, &[a, Type::I32], &[out]) => word(a) && a == out,
         (Rule::Ballot, [Type::BOOL], [Type::I64]) => true,
         (Rule::Matrix, &[_, _, c], &[out]) => c == out,

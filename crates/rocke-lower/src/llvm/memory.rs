@@ -3,11 +3,11 @@
 use std::fmt::{self, Display};
 
 use rocke_arch::{Arch, Flavor, Isa};
-use rocke_ir::{AtomicOp, Axis, CacheHint, Inst, Ordering, Scope, Visibility};
+use rocke_ir::{AtomicOp, Axis, CacheHint, Counter, Inst, Ordering, Scope, Visibility};
 
 use super::syntax::{Elem, Operand, Ty, i32_const};
 use super::writer::Writer;
-use super::{LDS_ONLY_NODE, STREAMING_NODE};
+use super::{LDS_ONLY_NODE, STREAMING_NODE, copies, waits};
 
 /// The hidden arguments of code object 5 and later start with the three workgroup counts.
 pub(super) fn grid_size(out: &mut Writer, axis: Axis) -> Operand {
@@ -29,11 +29,21 @@ fn access_suffix(inst: &Inst) -> impl Display {
 }
 
 pub(super) fn load(out: &mut Writer, inst: &Inst, pointer: Operand, ty: Ty) -> Operand {
-    out.value(ty, format_args!("load {ty}, {pointer:#}, {}", access_suffix(inst)))
+    let scopes = copies::independence(out, pointer);
+    out.value(ty, format_args!("load {ty}, {pointer:#}, {}{scopes}", access_suffix(inst)))
+}
+
+pub(super) fn transposed_load(out: &mut Writer, pointer: Operand, ty: Ty) -> Operand {
+    const NAME: &str = "amdgcn.ds.read.tr16.b64.v4i16";
+    let (halves, scopes) = (ty.with(Elem::Int(16)), copies::independence(out, pointer));
+    out.declare(format_args!("{halves}"), NAME, &[pointer]);
+    let read = out.value(halves, format_args!("call {halves} @llvm.{NAME}({pointer:#}){scopes}"));
+    out.cast("bitcast", read, ty)
 }
 
 pub(super) fn store(out: &mut Writer, inst: &Inst, pointer: Operand, value: Operand) {
-    out.line(format_args!("store {value:#}, {pointer:#}, {}", access_suffix(inst)));
+    let scopes = copies::independence(out, pointer);
+    out.line(format_args!("store {value:#}, {pointer:#}, {}{scopes}", access_suffix(inst)));
 }
 
 fn synchronisation(ordering: Ordering, scope: Scope) -> String {
@@ -71,7 +81,13 @@ pub(super) fn fence(out: &mut Writer, ordering: Ordering, scope: Scope) {
 }
 
 /// `s_barrier` orders no memory by itself: without the fences, LLVM moves LDS accesses across it.
-pub(super) fn barrier(out: &mut Writer, visibility: Visibility) {
+pub(super) fn barrier(out: &mut Writer, arch: Arch, visibility: Visibility) {
+    if visibility == Visibility::Lds && out.has_direct_copies {
+        // From LLVM 22 a workgroup's fence also waits for every direct copy, so its one wait is spelt out.
+        waits::wait(out, arch, Counter::Lds, 0);
+        out.call_void("amdgcn.s.barrier", &[]);
+        return waits::keep_order(out);
+    }
     let only =
         if visibility == Visibility::Lds { format!(", !mmra !{LDS_ONLY_NODE}") } else { String::new() };
     out.line(format_args!("fence {}{only}", synchronisation(Ordering::Release, Scope::Workgroup)));

@@ -1,19 +1,23 @@
 //! The module around a kernel, and the choice of lowering for each op.
 
 mod arithmetic;
+mod assembly;
 mod control;
 mod convert;
+mod copies;
 mod lanes;
 mod lines;
 mod memory;
 mod syntax;
+mod waits;
 mod writer;
 
 use std::fmt::Write;
 
 use rocke_arch::{Access, Arch, Flavor, ParamKind};
-use rocke_ir::{Axis, Inst, Kernel, Keyword, Opcode, Region, Rule, Value, Verified};
+use rocke_ir::{Axis, Counter, Inst, Kernel, Keyword, Opcode, Region, Rule, Value, Verified};
 
+use self::copies::Copies;
 use self::lines::Lines;
 use self::syntax::{Operand, Ty, i32_const};
 use self::writer::Writer;
@@ -34,12 +38,17 @@ const BLOCK_NODE: u32 = 1;
 const STREAMING_NODE: u32 = 2;
 /// Fences that order only LDS. LLVM 22 renamed the tag, and each version passes over the other's.
 const LDS_ONLY_NODE: u32 = 3;
-const FIRST_FREE_NODE: u32 = 6;
+/// The alias scopes of kernels with direct copies take five.
+const FIRST_SCOPE_NODE: u32 = 6;
+const FIRST_FREE_NODE: u32 = FIRST_SCOPE_NODE + 5;
 
 fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
     let verified = verified.expanded();
     let (kernel, arch) = (verified.kernel(), verified.arch());
-    let mut lowerer = Lowerer { kernel, arch, flavor, out: Writer::default(), values: Vec::new(), lines };
+    let copies = Copies::of(kernel);
+    let mut lowerer =
+        Lowerer { kernel, arch, flavor, out: Writer::default(), values: Vec::new(), lines, copies };
+    lowerer.out.has_direct_copies = lowerer.copies.exist();
 
     let signature = kernel.signature();
     let mut params = Vec::new();
@@ -57,7 +66,7 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
     lowerer.region(kernel.body());
     lowerer.out.line(format_args!("ret void"));
 
-    let Lowerer { out: Writer { body, globals, declarations, .. }, lines, .. } = lowerer;
+    let Lowerer { out: Writer { body, globals, declarations, has_direct_copies, .. }, lines, .. } = lowerer;
     let [x, y, z] = signature.block;
     let mut module = format!(
         "target datalayout = \"{layout}\"\ntarget triple = \"amdgcn-amd-amdhsa\"\n\n{globals}\
@@ -80,6 +89,9 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
         line_flags = lines.as_ref().map(Lines::module_flags).unwrap_or_default(),
         version = arch.code_object_version(),
     );
+    if has_direct_copies {
+        copies::write_scopes(&mut module);
+    }
     if let Some(lines) = lines {
         lines.write_nodes(&mut module, &signature.name);
     }
@@ -144,6 +156,7 @@ struct Lowerer<'a> {
     out: Writer,
     values: Vec<Option<Operand>>,
     lines: Option<Lines>,
+    copies: Copies,
 }
 
 impl Lowerer<'_> {
@@ -240,6 +253,9 @@ impl Lowerer<'_> {
             Buffer => memory::buffer(out, self.arch, self.flavor, args[0], args[1]),
             BufferLoad => memory::buffer_load(out, self.arch, inst, args, ty.into()),
 
+            TransposedLoad => memory::transposed_load(out, args[0], ty.into()),
+            Asm => return assembly::call(out, self.arch, self.kernel, inst, args),
+
             Shuffle => lanes::as_word(out, args[0], |out, word| lanes::shuffle(out, word, args[1])),
             ShuffleXor => lanes::as_word(out, args[0], |out, word| {
                 lanes::shuffle_xor(out, self.arch, word, inst.imms[0])
@@ -256,9 +272,9 @@ impl Lowerer<'_> {
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
                 unreachable!("expanded")
             }
-            AsyncCopy | AsyncCommit | AsyncWait | MatrixLoad => unreachable!("verified to be absent"),
-            Store | BufferStore | Fence | Barrier | ScheduleBarrier | ScheduleGroup | SetPriority | If
-            | For | Loop => {
+            AsyncCopy | MatrixLoad | Mistake => unreachable!("verified to be absent"),
+            Store | BufferStore | DirectCopy | AsyncCommit | AsyncWait | WaitCount | Fence | Barrier
+            | ScheduleBarrier | ScheduleGroup | SetPriority | If | For | Loop => {
                 unreachable!("lowered as a statement")
             }
         })
@@ -270,7 +286,12 @@ impl Lowerer<'_> {
             Opcode::Store => memory::store(out, inst, args[0], args[1]),
             Opcode::BufferStore => memory::buffer_store(out, self.arch, inst, args),
             Opcode::Fence => memory::fence(out, inst.keyword(0), inst.keyword(1)),
-            Opcode::Barrier => memory::barrier(out, inst.keyword(0)),
+            Opcode::Barrier => memory::barrier(out, self.arch, inst.keyword(0)),
+            Opcode::DirectCopy => copies::copy(out, inst, args),
+            Opcode::AsyncCommit => waits::keep_order(out),
+            Opcode::AsyncWait => waits::wait(out, self.arch, Counter::Load, self.copies.issued_after(inst)),
+            Opcode::WaitCount => waits::wait(out, self.arch, inst.keyword(0), inst.imms[1]),
+            Opcode::Asm => drop(assembly::call(out, self.arch, self.kernel, inst, args)),
             Opcode::ScheduleBarrier => out.call_void("amdgcn.sched.barrier", &[imm(0)]),
             Opcode::ScheduleGroup => {
                 out.call_void("amdgcn.sched.group.barrier", &[imm(0), imm(1), i32_const(0)])

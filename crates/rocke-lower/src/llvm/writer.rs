@@ -16,6 +16,8 @@ pub(super) struct Writer {
     pub location: Option<u32>,
     /// The basic block that is being written.
     pub block: u32,
+    /// Whether accesses to LDS must be marked as independent of direct copies.
+    pub has_direct_copies: bool,
     blocks: u32,
     registers: u32,
     allocations: u32,
@@ -93,7 +95,7 @@ impl Writer {
         self.call(args[0].ty, &format!("{name}.{}", args[0].ty.mangled()), args)
     }
 
-    fn declare(&mut self, result: Arguments<'_>, name: &str, args: &[Operand]) {
+    pub fn declare(&mut self, result: Arguments<'_>, name: &str, args: &[Operand]) {
         if !self.declarations.contains_key(name) {
             let declaration =
                 format!("declare {result} @llvm.{name}({})\n", list(args.iter().map(|arg| arg.ty)));

@@ -155,7 +155,8 @@ impl Lowerer<'_> {
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
                 unreachable!("expanded")
             }
-            ScheduleBarrier | ScheduleGroup | SetPriority => unreachable!("verified to be absent"),
+            DirectCopy | TransposedLoad | ScheduleBarrier | ScheduleGroup | SetPriority | WaitCount | Asm
+            | Mistake => unreachable!("verified to be absent"),
             Store | BufferStore | AsyncCopy | AsyncCommit | AsyncWait | Fence | Barrier | If | For | Loop => {
                 unreachable!("lowered as a statement")
             }
