@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use crate::table::{ARCHES, Facts};
-use crate::{Atom, Occupancy, Resources};
+use crate::{Atom, Occupancy, Resources, Scalar};
 
 /// Every architecture that rocKE compiles for.
 pub fn known_arches() -> &'static [Arch] {
@@ -154,6 +154,11 @@ impl Arch {
     /// Whether every one of `caps` is present.
     pub fn has(self, caps: Caps) -> bool {
         self.0.caps.contains(caps)
+    }
+
+    /// Whether instructions convert between f32 and this fp8 format.
+    pub fn converts(self, fp8: Scalar) -> bool {
+        self.has(if matches!(fp8, Scalar::F8E4M3 | Scalar::F8E5M2) { Caps::FP8_OCP } else { Caps::FP8_FNUZ })
     }
 
     /// The matrix instructions.

@@ -90,6 +90,11 @@ impl Scalar {
         !self.is_int() && !matches!(self, Scalar::Bool)
     }
 
+    /// Whether this is one of the four 8-bit floats.
+    pub const fn is_fp8(self) -> bool {
+        self.is_float() && self.bytes() == 1
+    }
+
     /// Clears the bits above this type's width.
     pub const fn truncate(self, bits: u64) -> u64 {
         bits & (u64::MAX >> (64 - self.bits()))

@@ -68,7 +68,7 @@ rules! {
     MathUnary "(T) -> T, for f16, bf16 or f32",
     MathBinary "(T, T) -> T, for f16, bf16 or f32",
     Select "(bool, T, T) -> T, with one bool or one for each element",
-    Convert "(T) -> U, of equal length, and neither of them fp8",
+    Convert "(T) -> U, of equal length",
     Bitcast "(T) -> U, of equal size, and neither of them bool",
     Splat "(scalar) -> a vector of it",
     Concat "(pieces of one element type) -> a vector of them all",

@@ -74,8 +74,10 @@ pub struct View {
 
 impl View {
     /// The element types that kernels load and store: those whose every value is exact in f32.
-    pub const DTYPES: &[Scalar] =
-        &[Scalar::F32, Scalar::F16, Scalar::Bf16, Scalar::Bool, Scalar::I8, Scalar::I16];
+    pub const DTYPES: &[Scalar] = {
+        use Scalar::*;
+        &[F32, F16, Bf16, Bool, I8, I16, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz]
+    };
 
     /// A row-major tensor at the start of an allocation.
     pub fn contiguous(dtype: Scalar, shape: &[u64]) -> View {

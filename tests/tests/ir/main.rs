@@ -1,5 +1,6 @@
 //! The IR's ops and passes, compiled and run on each test device, against references computed on the host.
 
+mod fp8;
 mod hardware;
 mod math;
 mod memory;

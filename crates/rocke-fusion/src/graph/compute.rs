@@ -7,9 +7,9 @@ use super::{Graph, NodeId, Norm, Op, Reduction, Typed};
 use crate::Size;
 use crate::size::bracketed;
 
-/// The type of a result that is not in general a whole number.
+/// The type of a result that is not in general a whole number. fp8 is for storage: only `cast` makes it.
 fn as_float(dtype: Scalar) -> Scalar {
-    if dtype.is_float() { dtype } else { Scalar::F32 }
+    if dtype.is_float() && !dtype.is_fp8() { dtype } else { Scalar::F32 }
 }
 
 impl Graph {
@@ -40,7 +40,7 @@ impl Graph {
             Maximum | Minimum => (common, self.rounded([a, b], common)?),
             Div => (as_float(common), [a, b]),
             Mul if common == Scalar::Bool => (common, [a, b]),
-            Add | Sub | Mul | Pow if common.is_float() => (common, [a, b]),
+            Add | Sub | Mul | Pow if common.is_float() => (as_float(common), [a, b]),
             _ => {
                 return Err(format!("`{}` has no {common} form; cast an operand to a float type", op.name()));
             }
@@ -140,9 +140,12 @@ impl Graph {
     pub(crate) fn matmul(&mut self, a: NodeId, b: NodeId) -> Typed {
         let (left, right) = (self.ty(a).clone(), self.ty(b).clone());
         let refuse = |why: &str| format!("cannot multiply {left} by {right}: {why}");
-        if left.dtype != right.dtype || !left.dtype.is_float() {
-            return Err(refuse("both must have the same float type; use `cast`"));
-        }
+        let is_quantised = |dtype: Scalar| dtype == Scalar::I8 || dtype.is_fp8();
+        let dtype = match [left.dtype, right.dtype] {
+            [a, b] if is_quantised(a) && is_quantised(b) => Scalar::F32,
+            [a, b] | [b, a] if a.is_float() && !is_quantised(a) && (a == b || is_quantised(b)) => a,
+            _ => return Err(refuse("both must have the same float type, or one be i8 or fp8; use `cast`")),
+        };
         let (Some(k), [.., right_k, _] | [right_k]) = (left.shape.last(), &right.shape[..]) else {
             return Err(refuse("both need an axis"));
         };
@@ -159,7 +162,7 @@ impl Graph {
         shape.extend(
             [(a, 1), (b, 0)].map(|(id, back)| self.shape(id)[self.shape(id).len() - 1 - back].clone()),
         );
-        let mut product = self.push(Op::Matmul, &[a, b], left.dtype, shape)?;
+        let mut product = self.push(Op::Matmul, &[a, b], dtype, shape)?;
         for (is_vector, dim) in [(a_is_vector, -2), (b_is_vector, -1)] {
             if is_vector {
                 product = self.squeeze(product, dim)?;
@@ -226,5 +229,5 @@ impl Graph {
 
 /// PyTorch's `promote_types`.
 pub(super) fn widen(a: Scalar, b: Scalar) -> Scalar {
-    if a != b && a.is_float() && b.is_float() { Scalar::F32 } else { a.max(b) }
+    if a != b && a.is_float() && b.is_float() && a.bytes() == b.bytes() { Scalar::F32 } else { a.max(b) }
 }

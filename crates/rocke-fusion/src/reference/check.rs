@@ -117,7 +117,8 @@ impl Expected {
     }
 
     fn share_of_tolerance(&self, item: Estimate, got: f64) -> f64 {
-        let overflowed = item.may_overflow(self.dtype) && got == f64::INFINITY.copysign(item.value);
+        let overflowed = item.may_overflow(self.dtype)
+            && distance(got, self.dtype.round(f64::INFINITY.copysign(item.value))) == 0.0;
         match distance(got, item.value) {
             error if error == 0.0 || overflowed || item.is_undetermined() => 0.0,
             error => error / item.radius,

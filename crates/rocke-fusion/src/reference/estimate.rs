@@ -74,6 +74,7 @@ impl Estimate {
             Scalar::F16 => (1.0 / 2048.0, F16_LEAST_NORMAL),
             Scalar::Bf16 => (1.0 / 256.0, 0.0),
             Scalar::F32 => (F32_ROUNDING, 0.0),
+            fp8 if fp8.is_fp8() => (fp8.epsilon() / 2.0, fp8.decode(1) / fp8.epsilon()),
             _ => return self,
         };
         if self.radius == 0.0 && dtype.round(self.value) == self.value {
@@ -84,7 +85,7 @@ impl Estimate {
 
     pub fn may_overflow(self, dtype: Scalar) -> bool {
         let greatest = self.value.abs() + self.radius;
-        greatest > 65504.0 && self.value.is_finite() && dtype.round(greatest).is_infinite()
+        greatest > 240.0 && self.value.is_finite() && !dtype.round(greatest).is_finite()
     }
 
     /// As an operand. One that is too large for its type is finite in a fused kernel and infinite otherwise.

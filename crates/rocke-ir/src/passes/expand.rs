@@ -1,12 +1,13 @@
 //! Rewrites what a target cannot do directly in terms of what it can, once for every back end.
 //!
 //! What remains: no op that [`Opcode::is_composite`]; no arithmetic on bf16, and on f16 only `fadd`, `fsub`, `fmul`
-//! and `fma`; no conversion of a `bool`, and a 16-bit float's only to and from f32; and `fmin` and `fmax` only on
-//! f32, where the target has them.
+//! and `fma`; no conversion of a `bool`, and a narrower float's only to and from f32, fp8's only in the target's
+//! own formats; and `fmin` and `fmax` only on f32, where the target has them.
 
-use rocke_arch::Scalar::{Bf16, Bool, F16, F32, F64, I32};
+use rocke_arch::Scalar::{Bool, F16, F32, F64, I32};
 use rocke_arch::{Arch, Caps, Scalar};
 
+use super::fp8;
 use crate::{Builder, Inst, Kernel, Opcode, Rule, Type, Val, math};
 
 impl Opcode {
@@ -25,24 +26,28 @@ enum Rewrite {
     FromBool,
     ToBool,
     ConvertThroughF32,
+    FromFp8,
+    ToFp8,
 }
 
 fn rewrite(arch: Arch, op: Opcode, from: Scalar, to: Scalar) -> Option<Rewrite> {
     let rule = op.info().rule;
-    let is_half = |elem| matches!(elem, F16 | Bf16);
+    let is_narrow = |elem: Scalar| elem.is_float() && elem.bytes() < 4;
     let is_native = from == F16 && matches!(op, Opcode::Fadd | Opcode::Fsub | Opcode::Fmul | Opcode::Fma);
     Some(match rule {
-        _ if rule.is_float_arithmetic() && is_half(from) && !is_native => Rewrite::ThroughF32,
+        _ if rule.is_float_arithmetic() && is_narrow(from) && !is_native => Rewrite::ThroughF32,
         _ if op.is_composite() => Rewrite::Math,
         _ if matches!(op, Opcode::Fmin | Opcode::Fmax) && !(arch.has(Caps::NAN_MIN_MAX) && from == F32) => {
             Rewrite::NanBySelect
         }
         Rule::Convert if from == to => return None,
         Rule::Convert if from == Bool => Rewrite::FromBool,
-        Rule::Convert if to == Bool && !is_half(from) => Rewrite::ToBool,
-        Rule::Convert if (is_half(from) || is_half(to)) && from != F32 && to != F32 => {
+        Rule::Convert if to == Bool && !is_narrow(from) => Rewrite::ToBool,
+        Rule::Convert if (is_narrow(from) || is_narrow(to)) && from != F32 && to != F32 => {
             Rewrite::ConvertThroughF32
         }
+        Rule::Convert if from.is_fp8() && !arch.converts(from) => Rewrite::FromFp8,
+        Rule::Convert if to.is_fp8() && !arch.converts(to) => Rewrite::ToFp8,
         _ => return None,
     })
 }
@@ -80,6 +85,8 @@ pub(super) fn op<'k>(
         }
         Rewrite::FromBool => x.select(k.constant(ty, 1), 0),
         Rewrite::ToBool => x.ne(0),
+        Rewrite::FromFp8 => fp8::decode(x),
+        Rewrite::ToFp8 => fp8::encode(x, ty.elem()),
         Rewrite::ConvertThroughF32 => {
             let convert = |x: Val<'k>, elem| self::op(k, arch, op, &[], &[x], ty.with_elem(elem));
             let single = match x.ty().elem() {

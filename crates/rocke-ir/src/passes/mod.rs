@@ -3,6 +3,7 @@
 mod evaluate;
 mod expand;
 pub(crate) mod fold;
+mod fp8;
 mod liveness;
 
 use std::borrow::Cow;

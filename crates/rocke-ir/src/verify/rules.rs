@@ -89,7 +89,7 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
     let float = |ty: Type| ty.holds(|elem| elem.is_float() && elem.bytes() > 1);
     let math = |ty: Type| float(ty) && ty.elem() != Scalar::F64;
     let boolean = |ty: Type| ty.holds(|elem| elem == Scalar::Bool);
-    let number = |ty: Type| int(ty) || float(ty) || boolean(ty);
+    let number = |ty: Type| ty.holds(|_| true);
     let bytes = |ty: Type| ty.holds(|elem| elem != Scalar::Bool);
     let storable = |ty: Type| bytes(ty) && ty.count().is_power_of_two();
     let word = |ty: Type| bytes(ty) && ty.bytes() == 4;

@@ -2,7 +2,7 @@
 
 use rocke_arch::{Arch, Caps, Scalar};
 
-use super::syntax::{Elem, Operand, Ty};
+use super::syntax::{Elem, Operand, Ty, i32_const};
 use super::writer::Writer;
 
 pub(super) fn convert(
@@ -19,6 +19,8 @@ pub(super) fn convert(
         _ if from == to => value,
         (Scalar::Bf16, _) => from_bf16(out, value),
         (_, Scalar::Bf16) => to_bf16(out, arch, value),
+        _ if from.is_fp8() => from_fp8(out, value, from),
+        _ if to.is_fp8() => to_fp8(out, value, to),
         _ => match (from.is_float(), to.is_float()) {
             (true, true) => out.cast(if widens { "fpext" } else { "fptrunc" }, value, ty),
             (false, false) => out.cast(if widens { extend } else { "trunc" }, value, ty),
@@ -75,4 +77,42 @@ fn to_bf16(out: &mut Writer, arch: Arch, value: Operand) -> Operand {
     let pairs: Vec<_> = (0..ty.len / 2).map(pack).collect();
     let packed = out.concat(&pairs);
     out.cast("bitcast", packed, ty)
+}
+
+/// The same instructions read OCP or FNUZ, whichever the target has.
+fn fp8_name(format: Scalar) -> &'static str {
+    if matches!(format, Scalar::F8E4M3 | Scalar::F8E4M3Fnuz) { "fp8" } else { "bf8" }
+}
+
+fn from_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
+    let (name, len, float) = (fp8_name(format), value.ty.len, Ty::one(Elem::Float));
+    let mut pieces = Vec::new();
+    for start in (0..len).step_by(4) {
+        let bytes = out.slice(value, start, (len - start).min(4));
+        let packed = out.cast("bitcast", bytes, bytes.ty.as_words());
+        let word = out.cast("zext", packed, Ty::I32);
+        for byte in (0..bytes.ty.len).step_by(2) {
+            pieces.push(if byte + 1 == bytes.ty.len {
+                out.call(float, &format!("amdgcn.cvt.f32.{name}"), &[word, i32_const(byte.into())])
+            } else {
+                let half = Operand::constant(Ty::I1, (byte / 2).into());
+                out.call(Ty { len: 2, ..float }, &format!("amdgcn.cvt.pk.f32.{name}"), &[word, half])
+            });
+        }
+    }
+    out.concat(&pieces)
+}
+
+/// With the FP16_OVFL mode off, as kernels start, these do not saturate.
+fn to_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
+    let (name, len) = (format!("amdgcn.cvt.pk.{}.f32", fp8_name(format)), value.ty.len);
+    let mut words = vec![i32_const(0); len.div_ceil(4) as usize];
+    for pair in 0..len.div_ceil(2) {
+        let [low, high] = [0, 1].map(|half| out.slice(value, (2 * pair + half).min(len - 1), 1));
+        let word = &mut words[pair as usize / 2];
+        *word = out.call(Ty::I32, &name, &[low, high, *word, Operand::constant(Ty::I1, (pair % 2).into())]);
+    }
+    let packed = out.concat(&words);
+    let bytes = out.cast("bitcast", packed, Ty { elem: Elem::Int(8), len: 4 * packed.ty.len });
+    out.slice(bytes, 0, len)
 }
