@@ -1,5 +1,7 @@
 //! The fixed costs around a compile: cache hits, the first compile of a process, and the worker's isolation.
 
+#![allow(missing_docs, reason = "criterion generates a public function")]
+
 use std::hint::black_box;
 use std::path::Path;
 use std::ptr;

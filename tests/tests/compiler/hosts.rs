@@ -1,5 +1,8 @@
 //! What only another process can show. Each test runs itself again as a host in some unusual state.
 
+use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
@@ -72,6 +75,21 @@ fn a_host_with_a_c_programs_signals_survives_a_worker_that_dies_under_a_write() 
     assert!(matches!(&error, CompileError::Died { .. }), "{error}");
     assert!(error.to_string().contains("ROCKE_COMPILE_MIB"), "{error}");
     compile_store(&compiler, "gfx942").unwrap();
+}
+
+#[test]
+fn a_worker_does_not_hold_its_hosts_files_open() {
+    if !is_host() {
+        return succeeds(&mut host(&Machine::with_fake_comgr(), &[]));
+    }
+    let (mut reader, writer) = UnixStream::pair().unwrap();
+    reader.set_nonblocking(true).unwrap();
+    // SAFETY: the descriptor is open. This makes it inheritable, as C's are by default.
+    unsafe { libc::fcntl(writer.as_raw_fd(), libc::F_SETFD, 0) };
+    let compiler = host_compiler();
+    compile_store(&compiler, "gfx942").unwrap();
+    drop(writer);
+    assert_eq!(reader.read(&mut [0]).unwrap(), 0);
 }
 
 #[test]

@@ -140,7 +140,7 @@ impl Discovery {
     fn loader_cache(&self, library: Library) -> Vec<PathBuf> {
         let cache = fs::read(self.environment.path("/etc/ld.so.cache")).unwrap_or_default();
         let listed = loader::cached_libraries(&cache).filter(|path| library.is_named(path));
-        library.copies(listed.map(|path| self.environment.path(path)))
+        library.copies(listed.map(|path| self.environment.path(path)).filter(|path| path.exists()))
     }
 
     pub(super) fn build_toolchain(&self, library: Library) -> Vec<Place> {

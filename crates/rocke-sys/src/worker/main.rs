@@ -40,9 +40,10 @@ fn main() -> io::Result<()> {
         return Err(io::Error::other("this program is started by the rocke-runtime library"));
     };
     let scratch = scratch.first().map(PathBuf::from);
+    let memory_limit = memory_limit.to_string_lossy().parse().map_err(io::Error::other)?;
+    // SAFETY: nothing has been opened yet.
+    unsafe { os::confine(memory_limit) };
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-
-    os::confine(memory_limit.to_string_lossy().parse().map_err(io::Error::other)?);
     os::exit_with_host(scratch.clone())?;
 
     let backend = os::Library::open(library).and_then(|library| -> Result<Box<dyn Backend>, String> {

@@ -1,6 +1,6 @@
 //! The few things that the worker needs from the C library.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_short, c_ulong, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_long, c_short, c_uint, c_ulong, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use std::{fs, io, thread};
 const RTLD_LAZY: c_int = 1;
 const RLIMIT_DATA: c_int = 2;
 const RLIMIT_CORE: c_int = 4;
+const SYS_CLOSE_RANGE: c_long = 436;
 const POLLRDHUP: c_short = 0x2000;
 
 #[repr(C)]
@@ -26,6 +27,7 @@ unsafe extern "C" {
     safe fn dlerror() -> *const c_char;
     safe fn setrlimit(resource: c_int, soft_and_hard: &[c_ulong; 2]) -> c_int;
     fn poll(fds: *mut PollFd, count: c_ulong, timeout_ms: c_int) -> c_int;
+    fn syscall(number: c_long, ...) -> c_long;
     safe fn _exit(status: c_int) -> !;
 }
 
@@ -50,7 +52,14 @@ impl Library {
 }
 
 /// Bounds what a broken compiler can cost the machine. A limit that is already lower stays.
-pub fn confine(memory_bytes: c_ulong) {
+///
+/// # Safety
+///
+/// Nothing may own a descriptor above standard error.
+pub unsafe fn confine(memory_bytes: c_ulong) {
+    // A pipe that a C host leaked to us would otherwise never reach its end for the program that reads it.
+    // SAFETY: the caller's promise.
+    unsafe { syscall(SYS_CLOSE_RANGE, 3, c_uint::MAX, 0) };
     setrlimit(RLIMIT_DATA, &[memory_bytes; 2]);
     setrlimit(RLIMIT_CORE, &[0; 2]);
     // Where memory runs out below our limit, the kernel should pick this process and not its host.
