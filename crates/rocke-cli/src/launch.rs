@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::bail;
 use rocke::files::{TensorFiles, read_tensor};
 use rocke::object::CodeObject;
-use rocke::runtime::{Arg, Buffer, Device};
+use rocke::runtime::{Arg, Buffer, Device, DeviceError};
 use rocke::{HostTensor, Scalar};
 use serde_json::json;
 
@@ -125,7 +125,12 @@ impl Argument {
                 device.upload(convert.map(|dtype| stored.cast(dtype)).unwrap_or(stored).bytes())?
             }
             Self::Out { dtype, count, .. } => {
-                let buffer = device.alloc(count.saturating_mul(dtype.bytes().into()) as usize)?;
+                let bytes = count.saturating_mul(dtype.bytes().into()) as usize;
+                // The result must fit the host too. Better to learn that before the work than after.
+                Vec::<u8>::new()
+                    .try_reserve_exact(bytes)
+                    .map_err(|_| DeviceError::HostOutOfMemory { bytes })?;
+                let buffer = device.alloc(bytes)?;
                 device.default_stream().fill(&buffer, 0)?;
                 buffer
             }

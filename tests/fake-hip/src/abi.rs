@@ -23,7 +23,7 @@ const NOT_FOUND: c_int = 500;
 const NOT_READY: c_int = 600;
 
 /// Runs the body of the export `name`, and turns its outcome into a status.
-fn enter(name: &str, body: impl FnOnce(&mut State) -> Result) -> c_int {
+pub fn enter(name: &str, body: impl FnOnce(&mut State) -> Result) -> c_int {
     let mut state = STATE.lock().unwrap();
     *state.report.calls.entry(name.into()).or_default() += 1;
     match if CONFIG.devices.is_empty() { Err(Status(NO_DEVICE)) } else { body(&mut state) } {
@@ -48,6 +48,8 @@ macro_rules! exports {
         }
     )*};
 }
+
+pub(crate) use exports;
 
 #[unsafe(no_mangle)]
 extern "C" fn fakeHipReport() -> *mut c_char {

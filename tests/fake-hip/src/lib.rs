@@ -14,8 +14,11 @@
 //! - What some release of HIP answers with a crash, an abort or silently skipped work is a *breach*. The library
 //!   names it and aborts the process.
 //! - Its constants and struct offsets are its own, not those of `rocke-sys`, so that one checks the other.
+//!
+//! It also answers the few calls in which the CUDA driver differs from HIP.
 
 mod abi;
+mod cuda;
 mod install;
 mod queue;
 mod state;

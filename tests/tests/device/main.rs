@@ -1,6 +1,7 @@
 //! Code objects, devices and the launcher: on the emulator, and through the HIP code path on the test library.
 
 mod abi;
+mod cuda;
 mod discovery;
 mod fake_hip;
 mod hip;

@@ -169,7 +169,8 @@ impl<T: Element> Buffer<T> {
 
     /// [`read`](Self::read), into a new vector.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut values = bytemuck::zeroed_vec(self.len);
+        let mut values = bytemuck::try_zeroed_vec(self.len)
+            .map_err(|()| DeviceError::HostOutOfMemory { bytes: self.bytes() })?;
         self.read(&mut values)?;
         Ok(values)
     }

@@ -77,6 +77,9 @@ pub enum DeviceError {
     /// The device has no room for an allocation.
     #[error("`{device}` is out of memory: {bytes} bytes were asked for")]
     OutOfMemory { device: DeviceName, bytes: u128 },
+    /// The host has no room for a copy of a buffer.
+    #[error("the host is out of memory: {bytes} bytes were asked for")]
+    HostOutOfMemory { bytes: usize },
     /// A recording stream was asked for something that involves the host.
     #[error(
         "a pipeline cannot record {0}\nhelp: do that before or after; it records launches, copies and fills"

@@ -1,0 +1,108 @@
+//! Enough of the CUDA driver's ABI to check the calls in which it differs from HIP. It runs no PTX.
+
+#![allow(non_snake_case)]
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::abi::{enter, exports};
+use crate::state::Refusal::Status;
+use crate::state::{CONFIG, Handle, Result, require};
+
+const INVALID_VALUE: c_int = 1;
+const INVALID_PTX: c_int = 218;
+const NOT_SUPPORTED: c_int = 801;
+
+/// The primary context of device 0. Those of the others follow it.
+const FIRST_CONTEXT: Handle = 0x1000;
+
+/// The dynamic shared memory that a launch may ask for.
+static SHARED_LIMIT: AtomicU32 = AtomicU32::new(48 << 10);
+
+thread_local! {
+    static CONTEXT: Cell<Handle> = const { Cell::new(0) };
+}
+
+/// Modules and functions are known by the context that they were loaded in.
+fn check_context(handle: Handle) -> Result {
+    require(handle != 0 && handle == CONTEXT.get(), "the handle's context is not current")
+}
+
+macro_rules! unsupported {
+    ($($name:ident)*) => { exports! { $(fn $name(_) { Err(Status(NOT_SUPPORTED))? })* } };
+}
+
+unsupported! {
+    cuMemAlloc_v2 cuMemFree_v2 cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuMemsetD8Async
+    cuMemsetD16Async cuMemsetD32Async cuStreamCreate cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
+    cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery cuEventSynchronize cuEventElapsedTime
+    cuStreamBeginCapture_v2 cuStreamEndCapture cuGraphInstantiateWithFlags cuGraphDestroy cuGraphLaunch
+    cuGraphExecDestroy cuGetErrorName
+}
+
+exports! {
+    fn cuInit(_, flags: c_uint) {
+        require(flags == 0, "the flags must be zero")?;
+    }
+    fn cuDriverGetVersion(_, version: &mut c_int) {
+        *version = 12_080;
+    }
+    fn cuDeviceGetCount(_, count: &mut c_int) {
+        *count = CONFIG.devices.len() as c_int;
+    }
+    fn cuDeviceGet(_, device: &mut c_int, ordinal: c_int) {
+        *device = ordinal;
+    }
+    fn cuDeviceGetName(_, name: &mut [u8; 5], _capacity: c_int, _device: c_int) {
+        *name = *b"H100\0";
+    }
+    fn cuDeviceGetAttribute(_, value: &mut c_int, attribute: c_int, _device: c_int) {
+        let known = [(16, 132), (75, 9), (76, 0)].into_iter().find(|known| known.0 == attribute);
+        *value = known.ok_or(Status(INVALID_VALUE))?.1;
+    }
+    fn cuDevicePrimaryCtxRetain(_, context: &mut Handle, device: c_int) {
+        *context = FIRST_CONTEXT + device as Handle;
+    }
+    fn cuCtxGetCurrent(_, context: &mut Handle) {
+        *context = CONTEXT.get();
+    }
+    fn cuCtxSetCurrent(_, context: Handle) {
+        CONTEXT.set(context);
+    }
+    fn cuCtxSynchronize(_) {
+        check_context(CONTEXT.get())?;
+    }
+
+    fn cuModuleLoadDataEx(_, module: &mut Handle, ptx: *const c_char, count: c_uint, options: &[c_int; 2], values: &[usize; 2]) {
+        require(count == 2 && *options == [5, 6], "the options are not an error log and its size")?;
+        // SAFETY: the text is a C string, and the options say that these are a buffer and its size.
+        let (ptx, log) = unsafe { (CStr::from_ptr(ptx), std::slice::from_raw_parts_mut(values[0] as _, values[1])) };
+        if !ptx.to_bytes().starts_with(b".version") {
+            let message = b"line 1; fatal: missing .version directive\0";
+            log[..message.len()].copy_from_slice(message);
+            return Err(Status(INVALID_PTX));
+        }
+        *module = CONTEXT.get();
+    }
+    fn cuModuleUnload(_, module: Handle) {
+        check_context(module)?;
+    }
+    fn cuModuleGetFunction(_, function: &mut Handle, module: Handle, _name: *const c_char) {
+        check_context(module)?;
+        *function = module;
+    }
+    fn cuFuncSetAttribute(_, function: Handle, attribute: c_int, value: u32) {
+        check_context(function)?;
+        require(attribute == 8, "the attribute is not the dynamic shared memory limit")?;
+        SHARED_LIMIT.store(value, Ordering::Relaxed);
+    }
+    fn cuLaunchKernel(
+        _, function: Handle, _grid_x: c_uint, _grid_y: c_uint, _grid_z: c_uint, _x: c_uint, _y: c_uint, _z: c_uint,
+        shared: c_uint, _stream: Handle, params: usize, extra: &[usize; 5]
+    ) {
+        check_context(function)?;
+        require(params == 0 && matches!(extra, [1, _, 2, _, 0]), "`extra` is not [1, buffer, 2, &size, null]")?;
+        require(shared <= SHARED_LIMIT.load(Ordering::Relaxed), "the function may not have that much shared memory")?;
+    }
+}
