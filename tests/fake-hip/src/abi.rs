@@ -61,8 +61,8 @@ extern "C" fn fakeHipReport() -> *mut c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipInit(flags: c_uint) -> c_int {
-    while CONFIG.hangs {
-        std::thread::park();
+    if CONFIG.hangs {
+        std::thread::sleep(std::time::Duration::MAX);
     }
     enter("hipInit", |_| require(flags == 0, "the flags must be zero"))
 }

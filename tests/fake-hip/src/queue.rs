@@ -117,8 +117,8 @@ impl Op {
                     &Options::default(),
                 )?;
             }
-            // SAFETY: the caller must keep its memory until the copy is done.
             Self::Upload { to, from, bytes } => {
+                // SAFETY: the caller must keep its memory until the copy is done.
                 memory.write(to, unsafe { std::slice::from_raw_parts(from as _, bytes) })?
             }
             Self::Download { to, from, bytes } => {
