@@ -22,12 +22,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! That is the form for kernels whose element types are chosen at run time. [`typed`] is the one for the others.
+//!
 //! Building never fails: mistakes are kept, with their author's line, for [`verify`] to report together. Passes
 //! and lowering take only the [`Verified`] kernel that it returns. Passes keep every result bit for bit, apart from
 //! the payload of a NaN. This crate does no I/O, and equal input gives equal output.
 
 #![forbid(unsafe_code)]
 
+mod address;
 mod assembly;
 mod builder;
 mod hardware;
@@ -35,8 +38,10 @@ mod immediate;
 mod kernel;
 mod math;
 mod op;
+mod operators;
 mod passes;
 mod text;
+pub mod typed;
 mod types;
 mod val;
 mod verify;
@@ -49,7 +54,8 @@ pub use immediate::{
 };
 pub use kernel::{Inst, Kernel, Region, SourceLoc, Value};
 pub use op::{Effect, OpInfo, Opcode, Rule};
+pub use operators::Operand;
 pub use text::{FORMAT_VERSION, ParseError};
 pub use types::{Space, Type};
-pub use val::{Operand, Val};
+pub use val::Val;
 pub use verify::{Diagnostic, Verified, VerifyError, verify};

@@ -19,6 +19,14 @@
 
 #![forbid(unsafe_code)]
 
+/// What a kernel's author needs in scope.
+pub mod prelude {
+    pub use rocke_ir::typed::{Aligned, Definition, MultipleOf, Thread, bf16, f16};
+    pub use rocke_ir::{Axis, Val, Visibility};
+
+    pub use crate::{Device, Engine, kernel};
+}
+
 mod engine;
 mod error;
 pub mod files;
@@ -26,6 +34,7 @@ mod kernel;
 mod program;
 pub mod selftest;
 mod source;
+mod typed;
 
 pub use engine::Engine;
 pub use error::Error;
@@ -33,8 +42,10 @@ pub use kernel::LoadedKernel;
 pub use program::Program;
 pub use rocke_arch::{Scalar, Target};
 pub use rocke_fusion::{Fusion, Graph, GraphBuilder, HostTensor, Sizes, shape};
+pub use rocke_ir::kernel;
 pub use rocke_runtime::Device;
 pub use source::{KernelSource, Stage};
+pub use typed::{Argument, TypedKernel};
 pub use {
     rocke_arch as arch, rocke_emu as emu, rocke_fusion as fusion, rocke_ir as ir, rocke_kernels as kernels,
     rocke_lower as lower, rocke_object as object, rocke_runtime as runtime,

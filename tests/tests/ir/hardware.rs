@@ -82,8 +82,8 @@ fn the_next_step_stays_in_flight_and_the_barrier_follows_its_wait() {
     let wait = before.rsplit_once("vmcnt(").unwrap().1;
     assert!(!wait.contains(" lds") && !wait.contains(".LBB"), "{assembly}");
     assert!(wait.starts_with("2)"), "{assembly}");
-    // Before LLVM 21, each read of LDS waits for every copy.
-    if engine.compiler().flavor(target).unwrap().data_layout.contains("p8:128:128:128:48") {
+    // Before LLVM 22, each read of LDS waits for every copy.
+    if engine.compiler().flavor(target).unwrap().buffer_size_bits == 64 {
         assert!(!after.split_once("s_cbranch").unwrap().0.contains("vmcnt"), "{assembly}");
     }
 }

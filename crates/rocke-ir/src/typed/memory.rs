@@ -1,0 +1,177 @@
+//! Pointers and slices that know their element type, and whether they may be written.
+
+use std::marker::PhantomData;
+
+use rocke_arch::Scalar;
+
+use super::{Carry, Dynamic, Known};
+use crate::address::natural_align;
+use crate::{AtomicOp, Builder, CacheHint, Operand, Ordering, Scope, Type, Val};
+
+/// Marks memory that a kernel only reads.
+#[derive(Clone, Copy, Debug)]
+pub enum ReadOnly {}
+
+/// Marks memory that a kernel may write.
+#[derive(Clone, Copy, Debug)]
+pub enum Writable {}
+
+/// A position among elements: an `i32`, which is read as unsigned, or an `i64`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an index",
+    note = "an index is an `i32` or an `i64`"
+)]
+pub trait Index<'k>: Operand<'k> {
+    /// The position as a value.
+    #[track_caller]
+    fn value(self, builder: &'k Builder) -> Val<'k> {
+        self.into_val(builder, Type::I32)
+    }
+}
+
+impl Index<'_> for u32 {}
+impl<'k> Index<'k> for Val<'k, i32> {}
+impl<'k> Index<'k> for Val<'k, i64> {}
+impl<'k> Index<'k> for Val<'k, Dynamic> {}
+
+/// The address of `T`s, in device memory or in LDS. Nothing checks its indices, except on the emulator.
+#[derive(Clone, Copy)]
+pub struct Ptr<'k, T, A = ReadOnly> {
+    address: Val<'k>,
+    hint: CacheHint,
+    marks: PhantomData<(T, A)>,
+}
+
+impl<'k, T: Known, A: Copy> Ptr<'k, T, A> {
+    /// Takes a plain pointer for one to `T`s.
+    pub fn new(address: Val<'k>) -> Self {
+        Ptr { address, hint: CacheHint::Cached, marks: PhantomData }
+    }
+
+    /// The plain pointer.
+    pub fn dynamic(self) -> Val<'k> {
+        self.address
+    }
+
+    /// The same address, for data that is touched once and so is not worth caching.
+    pub fn streaming(self) -> Self {
+        Ptr { hint: CacheHint::Streaming, ..self }
+    }
+
+    /// The address of the element at `index`.
+    #[track_caller]
+    pub fn at(self, index: impl Index<'k>) -> Self {
+        Ptr { address: self.address.element(T::ELEM, index.value(self.address.builder())), ..self }
+    }
+
+    /// Reads the element at `index`.
+    #[track_caller]
+    pub fn load(self, index: impl Index<'k>) -> Val<'k, T> {
+        self.load_vector(index, 1)
+    }
+
+    /// Reads `len` elements from `index`, which are aligned to their size or to 16 bytes.
+    #[track_caller]
+    pub fn load_vector(self, index: impl Index<'k>, len: u32) -> Val<'k, T> {
+        let ty = Type::Data(T::ELEM, len);
+        self.at(index).address.load_with(ty, natural_align(ty), self.hint).assume()
+    }
+}
+
+impl<'k, T: Known> Ptr<'k, T, Writable> {
+    /// Writes an element at `index`, or a vector that is aligned to its size or to 16 bytes.
+    #[track_caller]
+    pub fn store(self, index: impl Index<'k>, value: impl Operand<'k, T>) {
+        let value = element(self.address, value);
+        self.at(index).address.store_with(value, natural_align(value.ty()), self.hint);
+    }
+
+    /// Updates the element here in one step, and gives what it was.
+    #[track_caller]
+    pub fn atomic(
+        self,
+        op: AtomicOp,
+        value: impl Operand<'k, T>,
+        ordering: Ordering,
+        scope: Scope,
+    ) -> Val<'k, T> {
+        self.address.atomic(op, element(self.address, value), ordering, scope).assume()
+    }
+
+    /// Stores `new` if the element here is `expected`, and gives what it was.
+    #[track_caller]
+    pub fn compare_swap(
+        self,
+        expected: impl Operand<'k, T>,
+        new: impl Operand<'k, T>,
+        ordering: Ordering,
+        scope: Scope,
+    ) -> Val<'k, T> {
+        let (expected, new) = (element(self.address, expected), element(self.address, new));
+        self.address.compare_swap(expected, new, ordering, scope).assume()
+    }
+}
+
+impl<'k, T: Known, A: Copy> Carry<'k> for Ptr<'k, T, A> {
+    fn visit(&mut self, visit: &mut dyn FnMut(&mut Val<'k>)) {
+        visit(&mut self.address);
+    }
+}
+
+#[track_caller]
+fn element<'k, T: Known>(beside: Val<'k>, value: impl Operand<'k, T>) -> Val<'k> {
+    value.into_val(beside.builder(), T::ELEM.into()).dynamic()
+}
+
+/// `T`s in device memory, with their number. Outside it loads give zero and stores do nothing, with no branch.
+#[derive(Clone, Copy)]
+pub struct Slice<'k, T, A = ReadOnly> {
+    pub(super) start: Ptr<'k, T, A>,
+    pub(super) len: Val<'k, i32>,
+}
+
+impl<'k, T: Known, A: Copy> Slice<'k, T, A> {
+    /// The most elements in a slice: they are counted in an `i32`, and their bytes in 32 bits. Pointers reach further.
+    pub const MAX_LEN: u32 = (u32::MAX - 15) / if T::ELEM.bytes() > 1 { T::ELEM.bytes() } else { 2 };
+
+    /// How many elements there are.
+    pub fn len(self) -> Val<'k, i32> {
+        self.len
+    }
+
+    /// The address of the first.
+    pub fn as_ptr(self) -> Ptr<'k, T, A> {
+        self.start
+    }
+
+    /// The same elements, which are touched once and so are not worth caching.
+    pub fn streaming(self) -> Self {
+        Slice { start: self.start.streaming(), ..self }
+    }
+
+    /// Reads the element at `index`, or gives zero if there is none.
+    #[track_caller]
+    pub fn load(self, index: impl Index<'k>) -> Val<'k, T> {
+        let (buffer, offset) = self.place(index);
+        buffer.buffer_load_with(offset, T::ELEM.into(), T::ELEM.bytes(), self.start.hint).assume()
+    }
+
+    /// An index is first held to the length, so that its bytes cannot wrap round into the slice.
+    #[track_caller]
+    fn place(self, index: impl Index<'k>) -> (Val<'k>, Val<'k>) {
+        let index = index.value(self.len.builder());
+        let index = index.umin(self.len.to(index.ty().elem())).to(Scalar::I32);
+        (self.start.address.buffer(self.len * T::ELEM.bytes()), index * T::ELEM.bytes())
+    }
+}
+
+impl<'k, T: Known> Slice<'k, T, Writable> {
+    /// Writes the element at `index`, if there is one.
+    #[track_caller]
+    pub fn store(self, index: impl Index<'k>, value: impl Operand<'k, T>) {
+        let ((buffer, offset), value) = (self.place(index), element(self.start.address, value));
+        let message = || format!("a slice takes one element at a time, not {}: use `as_ptr()`", value.ty());
+        value.builder().require(value.ty().count() == 1, message);
+        buffer.buffer_store_with(offset, value, T::ELEM.bytes(), self.start.hint);
+    }
+}

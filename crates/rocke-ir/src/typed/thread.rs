@@ -1,0 +1,121 @@
+//! The builder, with types on what it takes and gives.
+
+use std::ops::Deref;
+
+use super::{Carry, Elem, Int, Known, Ptr, Truth, Writable};
+use crate::{Axis, Builder, Operand, Val};
+
+/// The thread whose code is being written: the `k` of [`kernel!`](crate::kernel!).
+///
+/// It is a [`Builder`] too, whose barriers, waits and hints need no types.
+pub struct Thread(pub(super) Builder);
+
+impl Deref for Thread {
+    type Target = Builder;
+
+    fn deref(&self) -> &Builder {
+        &self.0
+    }
+}
+
+impl Thread {
+    /// Its position in its workgroup.
+    #[track_caller]
+    pub fn thread_id(&self, axis: Axis) -> Val<'_, i32> {
+        self.0.thread_id(axis).assume()
+    }
+
+    /// Its workgroup's position in the grid.
+    #[track_caller]
+    pub fn block_id(&self, axis: Axis) -> Val<'_, i32> {
+        self.0.block_id(axis).assume()
+    }
+
+    /// Its position among all the threads of the grid.
+    #[track_caller]
+    pub fn global_id(&self, axis: Axis) -> Val<'_, i32> {
+        self.block_id(axis) * self.block_shape()[axis as usize] + self.thread_id(axis)
+    }
+
+    /// The grid's size, in workgroups.
+    #[track_caller]
+    pub fn grid_size(&self, axis: Axis) -> Val<'_, i32> {
+        self.0.grid_size(axis).assume()
+    }
+
+    /// Its position in its wave.
+    #[track_caller]
+    pub fn lane_id(&self) -> Val<'_, i32> {
+        self.0.lane_id().assume()
+    }
+
+    /// A number as a `T`.
+    #[track_caller]
+    pub fn constant<'k, T: Known>(&'k self, number: impl Operand<'k, T>) -> Val<'k, T> {
+        number.into_val(self, T::ELEM.into())
+    }
+
+    /// Allocates LDS for `count` elements, aligned for the widest access.
+    #[track_caller]
+    pub fn lds<T: Known>(&self, count: u32) -> Ptr<'_, T, Writable> {
+        Ptr::new(self.0.lds(T::ELEM, count))
+    }
+
+    /// Joins scalars and vectors into one vector.
+    #[track_caller]
+    pub fn concat<'k, T: Elem>(&'k self, pieces: &[Val<'k, T>]) -> Val<'k, T> {
+        self.0.concat(&pieces.to_vec().flatten()).assume()
+    }
+
+    /// Runs `then` in the threads where `condition` holds.
+    #[track_caller]
+    pub fn when<'k>(&'k self, condition: Val<'k, impl Truth>, then: impl FnOnce()) {
+        self.0.when(condition.dynamic(), then);
+    }
+
+    /// Runs one of two closures in each thread, and gives that one's values.
+    #[track_caller]
+    pub fn branch<'k, C: Carry<'k>>(
+        &'k self,
+        condition: Val<'k, impl Truth>,
+        then: impl FnOnce() -> C,
+        otherwise: impl FnOnce() -> C,
+    ) -> C {
+        let mut nesting = None;
+        let values =
+            self.0.branch(condition.dynamic(), || nesting.insert(then()).flatten(), || otherwise().flatten());
+        nesting.expect("both closures run on the host").refill(&values)
+    }
+
+    /// Runs `body` with a counter from `start`, while below `end`, by `step`. Each round gives the next one's
+    /// `carried` values, and the last one's are the result.
+    #[track_caller]
+    pub fn for_range<'k, I: Int, C: Carry<'k>>(
+        &'k self,
+        start: impl Operand<'k, I>,
+        end: Val<'k, I>,
+        step: impl Operand<'k, I>,
+        carried: C,
+        body: impl FnOnce(Val<'k, I>, C) -> C,
+    ) -> C {
+        let (start, step) = (end.like(start).dynamic(), end.like(step).dynamic());
+        let round =
+            |index: Val<'k>, values: &[_]| body(index.assume(), carried.clone().refill(values)).flatten();
+        let last = self.0.for_range(start, end.dynamic(), step, &carried.flatten(), round);
+        carried.refill(&last)
+    }
+
+    /// Runs `body` at least once. It gives whether to go on, and the next `carried` values or else the result.
+    #[track_caller]
+    pub fn repeat<'k, B: Truth, C: Carry<'k>>(
+        &'k self,
+        carried: C,
+        body: impl FnOnce(C) -> (Val<'k, B>, C),
+    ) -> C {
+        let last = self.0.repeat(&carried.flatten(), |values| {
+            let (again, next) = body(carried.clone().refill(values));
+            (again.dynamic(), next.flatten())
+        });
+        carried.refill(&last)
+    }
+}
