@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::Criterion;
 use rocke::runtime::{Buffer, Cache, Compiler, Environment};
 use rocke::{Engine, Fusion, Graph, Sizes, Target};
 use rocke_fake_hip::{Config, FakeHip};
@@ -56,5 +56,9 @@ fn calling(c: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, planning, calling);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    planning(&mut criterion);
+    calling(&mut criterion);
+    criterion.final_summary();
+}

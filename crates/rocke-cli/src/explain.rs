@@ -1,6 +1,6 @@
 //! `rocke explain`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -154,8 +154,11 @@ impl Explanation {
             writeln!(out, "    in_{name} [label=\"{name}\\n{ty}\"];")?;
             writers.insert(name, vec![format!("in_{name}")]);
         }
+        // An output may have an input's name, and takes it over when it is first written.
+        let mut written = HashSet::new();
         for (input, output, _) in self.updates() {
             writers.insert(output, vec![format!("in_{input}")]);
+            written.insert(output);
         }
         for (index, region) in schedule.regions().iter().enumerate() {
             writeln!(out, "    region_{index} [shape=box, label=\"{}\\n{}\"];", region.kind(), work(region))?;
@@ -164,10 +167,12 @@ impl Explanation {
                     writeln!(out, "    {writer} -> region_{index} [label=\"{name}\"];")?;
                 }
             }
-            region
-                .writes
-                .iter()
-                .for_each(|name| writers.entry(name).or_default().push(format!("region_{index}")));
+            for name in &region.writes {
+                if written.insert(name) {
+                    writers.remove(name.as_str());
+                }
+                writers.entry(name).or_default().push(format!("region_{index}"));
+            }
         }
         for (name, ty) in schedule.graph().outputs() {
             writeln!(out, "    out_{name} [label=\"{name}\\n{ty}\", peripheries=2];")?;

@@ -104,7 +104,10 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let checks: Vec<_> = expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got)).collect();
     let profiles = device.emulator().map(|emulator| emulator.take_profiles()).unwrap_or_default();
 
-    let failures: Vec<_> = checks.iter().filter(|check| !check.passed()).map(Check::to_string).collect();
+    let needs_steps = checks.iter().all(Check::passed) && !checks.iter().all(Check::is_conclusive);
+    let steps = if needs_steps { program.check_by_steps(&sizes, &inputs, &outputs)? } else { Vec::new() };
+    let failures: Vec<_> =
+        checks.iter().chain(&steps).filter(|check| !check.passed()).map(Check::to_string).collect();
     if failures.is_empty() {
         files.write(|name| &outputs[graph.output(name).expect("only outputs were reserved").0])?;
     }
@@ -120,6 +123,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             "sizes": sizes,
             "launches": launches,
             "outputs": named.enumerate().map(output).collect::<Vec<_>>(),
+            "steps": steps.iter().map(check_json).collect::<Vec<_>>(),
             "profiles": profiles.iter().map(emulation::profile_json).collect::<Vec<_>>(),
         });
         report::json(out, &report)?;
@@ -134,6 +138,10 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             .into_iter()
             .try_for_each(|(name, tensor)| writeln!(out, "{name}: {tensor} = {}", preview(tensor)))?;
         checks.iter().filter(|check| check.passed()).try_for_each(|check| writeln!(out, "check {check}"))?;
+        if needs_steps {
+            writeln!(out, "check of each stored tensor against those that it was computed from:")?;
+            steps.iter().filter(|check| check.passed()).try_for_each(|check| writeln!(out, "  {check}"))?;
+        }
     }
     ensure!(failures.is_empty(), "the results differ from the reference\n{}", failures.join("\n"));
     Ok(())
@@ -152,6 +160,7 @@ fn check_json(check: &Check) -> Value {
         json!({ "index": miss.index, "got": miss.got, "expected": miss.expected, "tolerance": miss.tolerance })
     });
     json!({
+        "name": check.name,
         "passed": check.passed(),
         "conclusive": check.is_conclusive(),
         "wrong": check.wrong,

@@ -1,5 +1,6 @@
 //! The arguments that say what to compile, and for what.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -37,7 +38,7 @@ pub struct SourceArgs {
 
 pub enum Source {
     Graph(Box<SizedGraph>),
-    Kernel(Kernel),
+    Kernel(KernelSource),
     Family(Box<dyn Operator>),
 }
 
@@ -80,12 +81,16 @@ impl GraphArgs {
 }
 
 impl SizedGraph {
-    /// Says which sizes were not given, and what follows from that, given the value that stood in for them.
-    pub fn note_assumed(&self, consequence: impl FnOnce(u64) -> String) {
+    /// Says which sizes were not given, and what follows from that, given the stand-ins for them.
+    pub fn note_assumed(&self, consequence: impl FnOnce(&str) -> String) {
         if let Some(first) = self.assumed.first() {
-            let (names, consequence) = (self.assumed.join(", "), consequence(self.sizes[first]));
+            let values: Vec<_> =
+                self.assumed.iter().map(|name| format!("{name} = {}", self.sizes[name])).collect();
             report::note(&format!(
-                "no value was given for {names}, so {consequence}\nhelp: `--dim {first}=SIZE` picks the fastest kernels for a size"
+                "no value was given for {}, so {}
+help: `--dim {first}=SIZE` picks the fastest kernels for a size",
+                self.assumed.join(", "),
+                consequence(&values.join(", "))
             ));
         }
     }
@@ -105,7 +110,8 @@ impl SourceArgs {
             (Some(family), _) => Source::Family(family.problem(self.settings.iter().map(String::as_str))?),
             (None, Some("graph")) => return Ok(Source::Graph(self.graph.sized(path)?.into())),
             (None, Some("rir")) => {
-                Source::Kernel(read_text(path)?.parse().with_context(|| path.display().to_string())?)
+                let kernel: Kernel = read_text(path)?.parse().with_context(|| path.display().to_string())?;
+                Source::Kernel(kernel.into())
             }
             _ => return Err(unknown_source(path)),
         };
@@ -130,7 +136,7 @@ impl Source {
     /// Its distinct kernels: the `general` ones, which take any sizes, or the fastest for its own.
     pub fn kernels(&self, arch: Arch, general: bool) -> anyhow::Result<Vec<KernelSource>> {
         let mut specs: Vec<_> = match self {
-            Self::Kernel(kernel) => return Ok(vec![kernel.clone().into()]),
+            Self::Kernel(kernel) => return Ok(vec![kernel.clone()]),
             Self::Graph(graph) if general => graph.schedule.general_kernels(arch.into())?,
             Self::Graph(graph) => graph
                 .schedule
@@ -144,7 +150,7 @@ impl Source {
                 dispatch(&**problem, arch.into())?.launches.into_iter().map(|launch| launch.spec).collect()
             }
         };
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         specs.retain(|spec| seen.insert(spec.clone()));
         Ok(specs.into_iter().map(KernelSource::from).collect())
     }

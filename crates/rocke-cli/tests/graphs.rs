@@ -127,6 +127,20 @@ fn explain_needs_no_gpu_and_no_sizes() {
 }
 
 #[test]
+fn a_size_that_is_in_no_shape_is_given_or_stood_in_for() {
+    let desk = Desk::new();
+    fs::write(desk.path("append.graph"), include_str!("../../../docs/examples/append.graph")).unwrap();
+    assert_eq!(desk.json("explain append.graph --arch gfx942")["updates"][0]["may_share"], true);
+    let run = "run append.graph --device emu:gfx950 --random --check --dim L=8,T=2";
+    desk.succeeds(&format!("{run},P=6"));
+    desk.fails(
+        &format!("{run},P=7"),
+        1,
+        "P:P + T is outside axis 0 of f16[L, 64] (with L = 8, P = 7, T = 2)",
+    );
+}
+
+#[test]
 fn a_bundle_runs_other_sizes_with_no_compiler() {
     let desk = Desk::with_graphs();
     let report = desk.json("compile scale.graph --arch gfx942,gfx11-generic --dim M=64 -o out --no-cache");

@@ -10,6 +10,7 @@ mod rows;
 
 use rocke_arch::Scalar;
 use rocke_kernels::BinaryOp;
+use rustc_hash::FxHashMap;
 
 pub use check::{Check, Expected, Miss};
 
@@ -21,6 +22,19 @@ use estimate::Estimate;
 impl Graph {
     /// What each output should be, given every input in order. `sizes` holds those that the inputs do not settle.
     pub fn reference(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<Expected>, BindError> {
+        self.reference_by_steps(sizes, inputs, &[])
+    }
+
+    /// Like [`reference`](Self::reference), but what depends on one of `outputs` is computed from that tensor.
+    ///
+    /// With the outputs of [`Schedule::with_intermediates`](crate::Schedule::with_intermediates), this judges each
+    /// kernel by what it was given, so tolerances do not grow with the depth of the graph.
+    pub fn reference_by_steps(
+        &self,
+        sizes: &Sizes,
+        inputs: &[HostTensor],
+        outputs: &[HostTensor],
+    ) -> Result<Vec<Expected>, BindError> {
         let sizes = self.sizes_of(sizes.clone(), inputs)?;
         let mut uses = self.use_counts();
         // At its peak an operation holds its operands, its result and a few working copies.
@@ -32,6 +46,8 @@ impl Graph {
             let shape = tensor.shape().iter().map(|&size| size as usize).collect();
             arrays[id.index()] = Array { shape, items: tensor.values().map(Estimate::exact).collect() };
         }
+        let stored: FxHashMap<_, _> = self.outputs.values().copied().zip(outputs).collect();
+        let mut replaced = FxHashMap::default();
         for (id, node) in self.iter() {
             if uses[id.index()] == 0 || node.op == Op::Input {
                 continue;
@@ -40,6 +56,13 @@ impl Graph {
             let operands: Vec<_> = node.args.iter().map(operand).collect();
             let result = evaluate(node, &operands.iter().map(|array| &**array).collect::<Vec<_>>(), &sizes);
             arrays[id.index()] = result;
+            if let Some(tensor) =
+                stored.get(&id).filter(|it| it.values().len() == arrays[id.index()].items.len())
+            {
+                replaced.insert(id, arrays[id.index()].clone());
+                let items = arrays[id.index()].items.iter_mut().zip(tensor.values());
+                items.for_each(|(item, value)| *item = item.stored_as(value, node.ty.dtype));
+            }
             for arg in &node.args {
                 uses[arg.index()] -= 1;
                 if uses[arg.index()] == 0 {
@@ -48,7 +71,7 @@ impl Graph {
             }
         }
         let expected = |(name, &id): (&String, &NodeId)| {
-            Expected::new(name, self.ty(id).dtype, arrays[id.index()].clone())
+            Expected::new(name, self.ty(id).dtype, replaced.get(&id).unwrap_or(&arrays[id.index()]).clone())
         };
         Ok(self.outputs.iter().map(expected).collect())
     }

@@ -14,6 +14,7 @@ pub(crate) use access::Access;
 pub use region::Region;
 pub(crate) use region::{Anchor, RuntimeScalar};
 
+use crate::graph::NodeId;
 use crate::{Graph, Size};
 
 /// A graph as a sequence of regions. It holds for every architecture and all values of the named sizes.
@@ -51,10 +52,11 @@ pub enum Fusion {
 /// A row-major tensor in device memory.
 #[derive(Clone, Debug)]
 pub(crate) struct Buffer {
-    pub label: String,
     pub dtype: Scalar,
     pub elements: Size,
     pub place: Place,
+    /// The node whose value it is, under its name in reports, if it is an intermediate that is stored.
+    pub value: Option<(String, NodeId)>,
 }
 
 /// Whose memory a tensor is in.
@@ -108,6 +110,17 @@ impl Schedule {
     /// The regions, in the order in which they run.
     pub fn regions(&self) -> &[Region] {
         &self.regions
+    }
+
+    /// The same regions, and so the same kernels, with each value that passes between them as a further output.
+    pub fn with_intermediates(&self) -> Self {
+        let mut schedule = self.clone();
+        for buffer in &mut schedule.buffers {
+            if let Some((name, node)) = buffer.value.take() {
+                buffer.place = Place::Output(schedule.graph.outputs.insert_full(name, node).0);
+            }
+        }
+        schedule
     }
 
     /// The outputs that start as a copy of an input.

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use rocke_arch::Target;
 use rocke_fusion::{
-    BindError, Fusion, Graph, HostTensor, Place, Plan, Schedule, Sizes, StepArg, TENSOR_ALIGN, TensorType,
-    Update,
+    BindError, Check, Fusion, Graph, HostTensor, Place, Plan, Schedule, Sizes, StepArg, TENSOR_ALIGN,
+    TensorType, Update,
 };
 use rocke_kernels::{Dispatch, Machine, Problem, ProblemError, Spec};
 use rocke_runtime::{Arg, Buffer, Device, Stream};
@@ -103,6 +103,27 @@ impl Program {
             Ok(tensor.expect("the buffer was made for this shape"))
         };
         graph.outputs().zip(&outputs).map(download).collect()
+    }
+
+    /// Checks the `outputs` of a run kernel by kernel, for a graph so deep that its own tolerances say little.
+    ///
+    /// It runs again, keeping what passes between the kernels, and judges each tensor by those that it was computed
+    /// from. The checks of the outputs come first.
+    pub fn check_by_steps(
+        &self,
+        sizes: &Sizes,
+        inputs: &[HostTensor],
+        outputs: &[HostTensor],
+    ) -> Result<Vec<Check>> {
+        let kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner).clone().into();
+        let (engine, device, schedule) =
+            (self.engine.clone(), self.device.clone(), self.schedule.with_intermediates());
+        let program =
+            Self { engine, device, target: self.target, schedule, kernels, plans: Default::default() };
+        let mut tensors = program.run_with(sizes, inputs)?;
+        tensors.iter_mut().zip(outputs).for_each(|(again, first)| again.clone_from(first));
+        let expected = program.schedule.graph().reference_by_steps(sizes, inputs, &tensors)?;
+        Ok(expected.iter().zip(&tensors).map(|(expected, got)| expected.check(got)).collect())
     }
 
     /// Queues a run on row-major tensors in device memory, given in the graph's order.

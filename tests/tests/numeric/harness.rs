@@ -85,10 +85,19 @@ impl Case {
             let fail = |what: &dyn std::fmt::Display| -> ! {
                 panic!("{what}\n{graph}with {sizes:?} and fusion {fusion:?}, on {}", device.name())
             };
-            let program = engine.program_with(graph.schedule(fusion), device, None);
-            let outputs =
-                program.and_then(|it| it.run_with(sizes, inputs)).unwrap_or_else(|error| fail(&error));
-            checks.extend(expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got)));
+            let mut run = || {
+                let program = engine.program_with(graph.schedule(fusion), device, None)?;
+                let outputs = program.run_with(sizes, inputs)?;
+                let whole: Vec<_> = expected.iter().zip(&outputs).map(|(it, got)| it.check(got)).collect();
+                let needs_steps = whole.iter().all(Check::passed) && !whole.iter().all(Check::is_conclusive);
+                checks.extend(if needs_steps {
+                    program.check_by_steps(sizes, inputs, &outputs)?
+                } else {
+                    whole
+                });
+                Ok(())
+            };
+            run().unwrap_or_else(|error: rocke::Error| fail(&error));
             if let Some(check) = checks.iter().find(|check| !check.passed()) {
                 fail(check);
             }

@@ -113,5 +113,7 @@ fn a_decoder_layer() {
         x = x + linear((p @ v).transpose(0, 1).flatten(1), o)
         gate, value = linear(rms_norm(x, g), up).chunk(2, -1)
         return x + linear(silu(gate) * value, down)";
-    Case::random(parse(&inputs.replace("f16", "f32"), body), &[("T", 13)]).passes();
+    for dtype in ["f32", "bf16"] {
+        Case::random(parse(&inputs.replace("f16", dtype), body), &[("T", 13)]).passes();
+    }
 }

@@ -139,3 +139,19 @@ fn a_cache_is_updated_in_place_or_into_a_copy() {
         }
     }
 }
+
+#[test]
+fn a_deep_graph_is_judged_step_by_step() {
+    let Case { graph, sizes, inputs } = Case::random(layers(12), &[("M", 3)]);
+    for device in devices_for("steps") {
+        let program = program(&graph, device);
+        let outputs = program.run(&inputs).unwrap();
+        let slightly_off = outputs[0].values().map(|value| value * 1.02);
+        let wrong = [HostTensor::from_values(outputs[0].dtype(), &[3, 32], slightly_off).unwrap()];
+        assert!(!graph.reference(&sizes, &inputs).unwrap()[0].check(&wrong[0]).is_conclusive());
+
+        let checks = program.check_by_steps(&sizes, &inputs, &outputs).unwrap();
+        assert!(checks.len() == 36 && checks.iter().all(|check| check.passed() && check.is_conclusive()));
+        assert!(!program.check_by_steps(&sizes, &inputs, &wrong).unwrap()[0].passed());
+    }
+}

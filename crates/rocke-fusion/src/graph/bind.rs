@@ -141,14 +141,19 @@ impl Graph {
         self.infer_sizes(sizes, self.inputs.keys().map(String::as_str).zip(inputs))
     }
 
-    /// Completes `given` with one large value for all the other sizes, for a report or a build ahead of time.
+    /// Completes `given` with stand-ins for the other sizes, for a report or a build ahead of time.
+    ///
+    /// They are all large where the graph allows that. Otherwise one is, as a cache's length exceeds a position in it.
     pub fn typical_sizes(&self, given: &Sizes) -> Result<Sizes, BindError> {
-        let complete = |value| {
-            let mut sizes: Sizes = self.size_names.iter().map(|name| (name.clone(), value)).collect();
-            sizes.extend(given.clone());
-            self.check_sizes(&sizes).map(|()| sizes)
+        const LARGE: u64 = 4096;
+        let complete = |(value, large): (u64, Option<&String>)| {
+            let stand_in = |name: &String| (name.clone(), if Some(name) == large { LARGE } else { value });
+            let sizes = self.size_names.iter().map(stand_in).chain(given.clone()).collect();
+            self.check_sizes(&sizes).ok().map(|()| sizes)
         };
-        let found = [4096, 3840, 256, 16, 2].into_iter().find_map(|value| complete(value).ok());
+        let uniform = [LARGE, 3840, 256, 16, 1].map(|value| (value, None));
+        let one_large = self.size_names.iter().take(16).map(|name| (16, Some(name)));
+        let found = uniform.into_iter().chain(one_large).find_map(complete);
         found.map_or_else(|| self.check_sizes(given).map(|()| given.clone()), Ok)
     }
 

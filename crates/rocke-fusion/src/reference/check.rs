@@ -1,6 +1,7 @@
 //! Comparing a result with the reference.
 
 use std::fmt;
+use std::ops::Add;
 
 use rocke_arch::Scalar;
 
@@ -86,8 +87,8 @@ impl Expected {
             wrong: 0,
             unwritten: 0,
             unjudged: 0,
-            mean_value: measurable().map(|item| item.value.abs()).sum::<f64>() / count,
-            mean_tolerance: measurable().map(|item| item.radius).sum::<f64>() / count,
+            mean_value: measurable().map(|item| item.value.abs()).fold(0.0, f64::add) / count,
+            mean_tolerance: measurable().map(|item| item.radius).fold(0.0, f64::add) / count,
             worst: None,
         };
         if got.dtype() != self.dtype
@@ -160,7 +161,9 @@ impl fmt::Display for Check {
                 write!(f, ", {count} {what}")?;
             }
         }
-        write!(f, "; mean magnitude {mean_value:.2e}, mean tolerance {mean_tolerance:.1e}")?;
+        if unjudged < elements {
+            write!(f, "; mean magnitude {mean_value:.2e}, mean tolerance {mean_tolerance:.1e}")?;
+        }
         let Some(Miss { index, got, expected, tolerance }) = worst else { return Ok(()) };
         let (index, got, expected) = (bracketed(index), *got as f32, *expected as f32);
         write!(f, "; worst at {index}: {got:?} for {expected:?}, where {tolerance:.1e} is allowed")

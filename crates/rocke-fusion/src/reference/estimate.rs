@@ -83,6 +83,15 @@ impl Estimate {
         self.widened(MARGIN * rounding * (self.value.abs() + self.radius).max(least_normal) + UNDERFLOW)
     }
 
+    /// What is known once a device has stored `value` for it. A fused reader has it from before its rounding.
+    pub fn stored_as(self, value: f64, dtype: Scalar) -> Self {
+        match self.radius == 0.0 || value.is_infinite() {
+            true => self,
+            false if dtype.is_float() => Self { value, radius: UNDERFLOW }.rounded(dtype),
+            false => Self::exact(value),
+        }
+    }
+
     pub fn may_overflow(self, dtype: Scalar) -> bool {
         let greatest = self.value.abs() + self.radius;
         greatest > 240.0 && self.value.is_finite() && !dtype.round(greatest).is_finite()

@@ -40,6 +40,7 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
         if in_memory[id.index()] || stands_alone || fuser.is_cheaper_stored(&value, uses[id.index()]) {
             value = fuser.in_memory(&value);
         }
+        fuser.end(&value);
         values.push(Some(value));
     }
     fuser

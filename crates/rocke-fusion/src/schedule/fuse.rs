@@ -179,13 +179,7 @@ impl Fuser {
 
     /// Stores `x` to one of the graph's outputs, from where later operations read it.
     pub fn output(&mut self, x: &Lazy, index: usize) -> Lazy {
-        let is_whole = |access: &&Access| {
-            let tensor = &self.tensors[access.buffer];
-            (tensor.place, &tensor.elements) == (Place::Workspace, &Size::product(&x.shape))
-                && **access == Access::row_major(access.buffer, &x.shape)
-                && !x.shape.contains(&Size::ZERO)
-        };
-        let value = if self.as_stored(x).filter(is_whole).is_some() { x.clone() } else { self.store(x) };
+        let value = if self.whole_intermediate(x).is_some() { x.clone() } else { self.store(x) };
         let buffer = self.as_stored(&value).expect("it was stored").buffer;
         self.tensors[buffer].place = Place::Output(index);
         value
@@ -209,6 +203,23 @@ impl Fuser {
     fn bytes_per_point(&self, terms: &[Node], shape: &[Size]) -> u32 {
         let is_dense = |access: &&Access| real_axes(shape).all(|axis| !access.repeats_along(axis));
         self.terms.loads(terms).filter(is_dense).map(|access| self.tensors[access.buffer].dtype.bytes()).sum()
+    }
+
+    /// Notes that `x` is the value of the current operation.
+    pub fn end(&mut self, x: &Lazy) {
+        if let Some(tensor) = self.whole_intermediate(x) {
+            self.tensors[tensor].holds = self.tensors[tensor].holds.or(self.current);
+        }
+    }
+
+    /// The workspace tensor that is `x`, element for element.
+    fn whole_intermediate(&self, x: &Lazy) -> Option<usize> {
+        let access =
+            self.as_stored(x).filter(|access| self.tensors[access.buffer].place == Place::Workspace)?;
+        let is_whole = *access == Access::row_major(access.buffer, &x.shape)
+            && self.tensors[access.buffer].elements == Size::product(&x.shape)
+            && !x.shape.contains(&Size::ZERO);
+        is_whole.then_some(access.buffer)
     }
 
     fn as_stored(&self, x: &Lazy) -> Option<&Access> {
@@ -262,6 +273,7 @@ impl Fuser {
             writer: None,
             computed: None,
             starts_as: None,
+            holds: None,
         });
         Access::row_major(self.tensors.len() - 1, shape)
     }

@@ -23,7 +23,10 @@ pub(super) const LAZY_LIMITS: Count =
 pub(super) struct Tensor {
     pub dtype: Scalar,
     pub elements: Size,
+    /// The operation that it was made for.
     pub origin: NodeId,
+    /// The first operation whose result it is. What is stored in the middle of one has none.
+    pub holds: Option<NodeId>,
     pub place: Place,
     /// The last region that writes it.
     pub writer: Option<usize>,

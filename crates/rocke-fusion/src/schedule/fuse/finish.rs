@@ -1,12 +1,13 @@
 //! Turning drafts into regions, which store only what a later region or the caller reads.
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Fuser;
 use super::draft::{Draft, Tensor};
+use super::terms::Extract;
 use crate::Graph;
-use crate::graph::Op;
+use crate::graph::Node;
 use crate::schedule::{Access, Boundary, Buffer, Place, Region, Schedule, Update};
 
 /// The most tensors that one kernel stores. A draft with more is computed again for the rest.
@@ -14,48 +15,71 @@ const MAX_OUTPUTS: usize = 8;
 
 impl Fuser {
     pub(in crate::schedule) fn finish(self, graph: &Graph) -> Schedule {
-        let buffer = |tensor: &Tensor| Buffer {
-            label: match tensor.place {
-                Place::Output(index) => graph.outputs.get_index(index).expect("it is an output").0.clone(),
-                _ => graph.label(tensor.origin),
-            },
-            dtype: tensor.dtype,
-            elements: tensor.elements.clone(),
-            place: tensor.place,
-        };
-        let buffers: Vec<_> = self.tensors.iter().map(buffer).collect();
-        let mut is_read: Vec<_> = buffers.iter().map(|buffer| buffer.place != Place::Workspace).collect();
-
-        let mut regions = Vec::new();
+        let mut is_needed: Vec<_> = self.tensors.iter().map(|it| it.place != Place::Workspace).collect();
+        let mut parts = Vec::new();
         for draft in self.drafts.iter().rev() {
-            let stores: Vec<_> = draft.stores.iter().filter(|(_, target)| is_read[target.buffer]).collect();
+            let stores: Vec<_> = draft.stores.iter().filter(|(_, target)| is_needed[target.buffer]).collect();
             for (part, stores) in stores.chunks(MAX_OUTPUTS).enumerate().rev() {
                 let (roots, outputs): (Vec<_>, Vec<_>) = stores.iter().copied().cloned().unzip();
                 let extract = self.terms.extract(&roots);
-                let region = Region {
-                    ops: draft.op_names(graph),
-                    reads: labels(&buffers, draft.anchor.matrices().chain(&extract.inputs)),
-                    writes: labels(&buffers, outputs.iter()),
-                    boundary: match (part, draft.boundary) {
-                        (0, None) => Boundary::Independent,
-                        (0, Some((boundary, _))) => boundary,
-                        _ => Boundary::TooManyOutputs,
-                    },
-                    waits_for: draft.boundary.map(|(_, tensor)| buffers[tensor].label.clone()),
-                    anchor: draft.anchor.clone(),
-                    shape: draft.shape.clone(),
-                    formula: extract.formula,
-                    inputs: extract.inputs,
-                    outputs,
-                    scalars: extract.scalars,
-                };
-                region.loads().for_each(|access| is_read[access.buffer] = true);
-                regions.push(region);
+                draft
+                    .anchor
+                    .matrices()
+                    .chain(&extract.inputs)
+                    .for_each(|access| is_needed[access.buffer] = true);
+                parts.push((draft, part, extract, outputs));
             }
         }
-        regions.reverse();
-        let updates = self.updates(&regions);
-        Schedule { graph: graph.clone(), buffers, regions, updates }
+
+        let labels = self.labels(graph, &is_needed);
+        let region = |(draft, part, extract, outputs): (&Draft, usize, Extract, Vec<Access>)| Region {
+            ops: draft.op_names(graph),
+            reads: distinct(&labels, draft.anchor.matrices().chain(&extract.inputs)),
+            writes: distinct(&labels, outputs.iter()),
+            boundary: match (part, draft.boundary) {
+                (0, None) => Boundary::Independent,
+                (0, Some((boundary, _))) => boundary,
+                _ => Boundary::TooManyOutputs,
+            },
+            waits_for: draft.boundary.map(|(_, tensor)| {
+                labels[tensor].clone().unwrap_or_else(|| graph.label(self.tensors[tensor].origin))
+            }),
+            anchor: draft.anchor.clone(),
+            shape: draft.shape.clone(),
+            formula: extract.formula,
+            inputs: extract.inputs,
+            outputs,
+            scalars: extract.scalars,
+        };
+        let regions: Vec<_> = parts.into_iter().rev().map(region).collect();
+        let buffer = |(tensor, label): (&Tensor, Option<String>)| Buffer {
+            dtype: tensor.dtype,
+            elements: tensor.elements.clone(),
+            place: tensor.place,
+            value: label.zip(tensor.holds).filter(|_| tensor.place == Place::Workspace),
+        };
+        let buffers = self.tensors.iter().zip(labels).map(buffer).collect();
+        Schedule { graph: graph.clone(), buffers, updates: self.updates(&regions), regions }
+    }
+
+    /// A name for each tensor that is needed. An intermediate whose variable has held others gets a number too.
+    fn labels(&self, graph: &Graph, is_needed: &[bool]) -> Vec<Option<String>> {
+        let mut taken: FxHashSet<_> = graph.inputs.keys().chain(graph.outputs.keys()).cloned().collect();
+        let mut label = |index: usize, tensor: &Tensor| match tensor.place {
+            Place::Output(output) => graph.outputs.get_index(output).expect("it is an output").0.clone(),
+            Place::Input(_) => graph.label(tensor.origin),
+            Place::Workspace => {
+                let plain = graph.label(tensor.holds.unwrap_or(tensor.origin));
+                let numbered = (index..).map(|number| format!("{plain}_{number}"));
+                let mut candidates = [plain.clone()].into_iter().chain(numbered);
+                candidates.find(|name| taken.insert(name.clone())).expect("there is no end of names")
+            }
+        };
+        self.tensors
+            .iter()
+            .enumerate()
+            .map(|(index, it)| is_needed[index].then(|| label(index, it)))
+            .collect()
     }
 
     fn updates(&self, regions: &[Region]) -> Vec<Update> {
@@ -72,9 +96,9 @@ impl Fuser {
     }
 }
 
-fn labels<'a>(buffers: &[Buffer], accesses: impl Iterator<Item = &'a Access>) -> Vec<String> {
-    let distinct: IndexSet<_> = accesses.map(|access| access.buffer).collect();
-    distinct.into_iter().map(|buffer| buffers[buffer].label.clone()).collect()
+fn distinct<'a>(labels: &[Option<String>], accesses: impl Iterator<Item = &'a Access>) -> Vec<String> {
+    let tensors: IndexSet<_> = accesses.map(|access| access.buffer).collect();
+    tensors.into_iter().filter_map(|tensor| labels[tensor].clone()).collect()
 }
 
 impl Draft {
@@ -82,6 +106,8 @@ impl Draft {
         let mut operations = self.operations.clone();
         operations.sort_unstable();
         operations.dedup();
-        operations.into_iter().map(|id| &graph.node(id).op).filter(|op| !op.is_view()).map(Op::name).collect()
+        let is_work =
+            |node: &&Node| !node.op.is_view() && node.args.iter().any(|&arg| !graph.node(arg).is_number);
+        operations.into_iter().map(|id| graph.node(id)).filter(is_work).map(|node| node.op.name()).collect()
     }
 }
