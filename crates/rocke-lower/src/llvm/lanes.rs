@@ -48,7 +48,10 @@ pub(super) fn shuffle_xor(out: &mut Writer, arch: Arch, word: Operand, mask: u64
         4..16 if is_rdna => ROW_XMASK + mask,
         16..32 if is_rdna => {
             let [low, high] = [0..8, 8..16].map(|lanes| i32_const(selectors(4, lanes)));
-            return out.call(Ty::I32, "amdgcn.permlanex16", &[poison, word, low, high, FALSE, TRUE]);
+            let moved = out.call(Ty::I32, "amdgcn.permlanex16", &[poison, word, low, high, FALSE, TRUE]);
+            // LLVM 20 and older sink this instruction into a divergent branch that uses its result, where the
+            // lanes that it reads are off. A convergent use, which emits nothing, holds it here.
+            return out.value(Ty::I32, format_args!("call i32 asm \"\", \"=v,0\"({moved:#}) convergent"));
         }
         4..32 => return out.call(Ty::I32, "amdgcn.ds.swizzle", &[word, i32_const(mask << 10 | 0x1f)]),
         _ => {
