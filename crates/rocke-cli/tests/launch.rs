@@ -88,7 +88,15 @@ fn one_of_several_kernels_is_chosen_and_an_endless_one_is_stopped() {
     let ir = r#"
         target triple = "amdgcn-amd-amdhsa"
         define amdgpu_kernel void @idle() { ret void }
-        define amdgpu_kernel void @spin() { br label %again  again: br label %again }"#;
+        define amdgpu_kernel void @spin() {
+        start:
+            br label %again
+        again:
+            %turn = phi i32 [0, %start], [%next, %again]
+            %next = add i32 %turn, 1
+            call void asm sideeffect "", "s"(i32 %next)
+            br label %again
+        }"#;
     desk.compile("two.hsaco", ir);
     let launch = "launch two.hsaco --device emu:gfx942 --grid 3 --block 1";
     desk.fails(launch, 1, "several kernels: idle, spin");

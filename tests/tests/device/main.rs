@@ -20,15 +20,19 @@ static COMPILER: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Environment
 
 const MI300: &str = "gfx942:sramecc+:xnack-";
 
+/// `ir` with the code object version that `target` needs.
+fn versioned(ir: &str, target: Target) -> String {
+    let version = 100 * target.arch().code_object_version();
+    format!(
+        "{ir}\n!llvm.module.flags = !{{!0}}\n!0 = !{{i32 1, !\"amdhsa_code_object_version\", i32 {version}}}"
+    )
+}
+
 /// The kernels of `kernels.ll`.
 fn kernels(target: &str) -> CodeObject {
-    let target: Target = target.parse().unwrap();
-    let version = 100 * target.arch().code_object_version();
-    let flags = format!(
-        "!llvm.module.flags = !{{!0}}\n!0 = !{{i32 1, !\"amdhsa_code_object_version\", i32 {version}}}"
-    );
+    let target = target.parse().unwrap();
     COMPILER
-        .compile(&[include_str!("kernels.ll"), &flags].concat(), target)
+        .compile(&versioned(include_str!("kernels.ll"), target), target)
         .unwrap()
         .object()
         .unwrap()

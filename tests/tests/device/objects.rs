@@ -11,7 +11,7 @@ use proptest::test_runner::RngSeed;
 use rocke_arch::{Vendor, known_arches};
 use rocke_object::{CodeObject, Error, link};
 
-use crate::{COMPILER, assert_refused, kernels};
+use crate::{COMPILER, assert_refused, kernels, versioned};
 
 /// A kernel that calls a function and uses constant, initialised and zeroed data.
 const WITH_DATA: &str = r#"
@@ -36,7 +36,8 @@ define amdgpu_kernel void @lookup(ptr addrspace(1) %out, i32 %i) {
 }"#;
 
 fn relocatable(ir: &str, target: &str) -> Vec<u8> {
-    COMPILER.relocatable(ir, target.parse().unwrap()).unwrap()
+    let target = target.parse().unwrap();
+    COMPILER.relocatable(&versioned(ir, target), target).unwrap()
 }
 
 fn link_with_rust_lld(relocatable: &[u8]) -> Vec<u8> {
