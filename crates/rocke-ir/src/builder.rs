@@ -39,6 +39,8 @@ struct State {
     frames: Vec<Frame>,
     /// The frame that each value belongs to.
     depth: SecondaryMap<Value, usize>,
+    /// For parameters and loop counters, how many of the lowest bits are known to be zero.
+    low_zeros: SecondaryMap<Value, u32>,
 }
 
 #[derive(Default)]
@@ -65,7 +67,8 @@ impl Builder {
     }
 
     fn over(kernel: Kernel, simplify: bool) -> Builder {
-        let state = State { kernel, frames: vec![Frame::default()], depth: SecondaryMap::new() };
+        let (depth, low_zeros) = Default::default();
+        let state = State { kernel, frames: vec![Frame::default()], depth, low_zeros };
         Builder { state: RefCell::new(state), simplify, loc: Cell::new(None) }
     }
 
@@ -81,6 +84,8 @@ impl Builder {
         state.kernel.signature.params.push(Param { name: name.to_owned(), kind });
         let value = state.kernel.new_param(kind.into());
         state.frames[0].region.params.push(value);
+        let (ParamKind::Pointer { align: factor, .. } | ParamKind::Scalar { multiple_of: factor, .. }) = kind;
+        state.low_zeros[value] = factor.trailing_zeros();
         Val::new(self, value, kind.into())
     }
 
@@ -112,6 +117,11 @@ impl Builder {
     /// The shape of the workgroup.
     pub fn block_shape(&self) -> [u32; 3] {
         self.kernel().signature.block
+    }
+
+    /// Whether what is built now may run more than once.
+    pub fn is_in_loop(&self) -> bool {
+        self.state.borrow().frames.iter().any(|frame| frame.repeats)
     }
 
     /// Adds any instruction that has one result. The named methods all come down to this.
@@ -241,7 +251,11 @@ impl Builder {
     ) -> Vec<Val<'k>> {
         let args = [&[start.into_val(self, end.ty()), end, step.into_val(self, end.ty())], carried].concat();
         let types: Vec<_> = [end].iter().chain(carried).map(|val| val.ty()).collect();
-        let region = self.region(&types, true, |params| body(params[0], &params[1..]));
+        let factor = args[0].known_factor().min(args[2].known_factor());
+        let region = self.region(&types, true, |params| {
+            self.state.borrow_mut().low_zeros[params[0].id()] = factor.ilog2();
+            body(params[0], &params[1..])
+        });
         self.push(Opcode::For, &[], &args, vec![region], &types[1..])
     }
 
@@ -262,6 +276,10 @@ impl Builder {
 
     pub(crate) fn kernel(&self) -> Ref<'_, Kernel> {
         Ref::map(self.state.borrow(), |state| &state.kernel)
+    }
+
+    pub(crate) fn promised_zeros(&self, param: Value) -> u32 {
+        self.state.borrow().low_zeros[param]
     }
 
     pub(crate) fn intern(&self, text: &str) -> u64 {

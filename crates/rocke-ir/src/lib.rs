@@ -33,6 +33,7 @@
 mod address;
 mod assembly;
 mod builder;
+mod factor;
 mod hardware;
 mod immediate;
 mod kernel;

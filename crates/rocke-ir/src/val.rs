@@ -61,10 +61,6 @@ impl<'k> Val<'k> {
         Val { builder, id, ty, elem: PhantomData }
     }
 
-    pub(crate) fn id(self) -> Value {
-        self.id
-    }
-
     /// The same value, for Rust to check from here on. The verifier reports it if its elements are not `T`s.
     #[track_caller]
     pub fn typed<T: Elem>(self) -> Val<'k, T> {
@@ -97,6 +93,10 @@ impl<'k, T: Elem> Val<'k, T> {
     /// The same value, for the verifier to check from here on.
     pub fn dynamic(self) -> Val<'k> {
         self.assume()
+    }
+
+    pub(crate) fn id(self) -> Value {
+        self.id
     }
 
     pub(crate) fn assume<U>(self) -> Val<'k, U> {

@@ -21,8 +21,11 @@
 
 /// What a kernel's author needs in scope.
 pub mod prelude {
+    pub use rocke_arch::Arch;
     pub use rocke_ir::typed::{Aligned, Definition, MultipleOf, Thread, bf16, f16};
     pub use rocke_ir::{Axis, Val, Visibility};
+    pub use rocke_kernels::ReduceOp;
+    pub use rocke_kernels::tile::{RegisterTile, TensorView, reduce_workgroup, scan_workgroup};
 
     pub use crate::{Device, Engine, kernel};
 }

@@ -1,6 +1,8 @@
 //! Kernels as their authors write them: typed values and launches, the tile helpers and the tutorial.
 
+mod tiles;
 mod typed;
+mod views;
 
 use std::sync::LazyLock;
 

@@ -58,6 +58,11 @@ impl<'k, T: Known, A: Copy> Ptr<'k, T, A> {
         Ptr { hint: CacheHint::Streaming, ..self }
     }
 
+    /// What its accesses tell the caches.
+    pub fn hint(self) -> CacheHint {
+        self.hint
+    }
+
     /// The address of the element at `index`.
     #[track_caller]
     pub fn at(self, index: impl Index<'k>) -> Self {

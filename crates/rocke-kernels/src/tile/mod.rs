@@ -7,10 +7,31 @@ mod distribution;
 mod global;
 mod product;
 mod reduce;
+mod registers;
+mod scan;
 mod shared;
+mod view;
 
 pub use distribution::{Coords, Distribution};
 pub use global::GlobalTile;
 pub use product::TileProduct;
-pub use reduce::{Team, reduce_lanes, reduce_vector};
+pub use reduce::{Team, reduce_lanes, reduce_vector, reduce_workgroup};
+pub use registers::RegisterTile;
+pub use scan::{Scan, scan_workgroup};
 pub use shared::{SharedAccess, SharedTile};
+pub use view::TensorView;
+
+/// The threads of the workgroup, which these helpers number along X alone.
+#[track_caller]
+fn threads_of(k: &rocke_ir::Builder) -> u32 {
+    let block = k.block_shape();
+    k.require(block[1..] == [1, 1], || format!("this takes a workgroup with one axis, not {block:?}"));
+    block[0].max(1)
+}
+
+/// In a loop, keeps LDS from being written while slower waves still read what the last round left there.
+fn await_last_round(k: &rocke_ir::Builder) {
+    if k.is_in_loop() {
+        k.barrier(rocke_ir::Visibility::Lds);
+    }
+}

@@ -1,8 +1,9 @@
 //! Reductions within a thread, a wave and a workgroup. The order is fixed, so results are the same on every run.
 
 use rocke_arch::{Arch, Caps, Scalar};
-use rocke_ir::{Type, Val, Visibility};
+use rocke_ir::{Axis, Type, Val, Visibility};
 
+use super::{await_last_round, threads_of};
 use crate::ReduceOp;
 
 impl ReduceOp {
@@ -29,8 +30,12 @@ impl ReduceOp {
 }
 
 /// Combines the elements of an f32 vector whose length is a power of two.
+#[track_caller]
 pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
-    let len = vector.ty().count();
+    let (_blame, len) = (vector.builder().blame_caller(), vector.ty().count());
+    if !vector.builder().require(len.is_power_of_two(), || format!("{len} elements are not a power of two")) {
+        return vector.at(0);
+    }
     if matches!(op, ReduceOp::Max | ReduceOp::Min) && !arch.has(Caps::NAN_MIN_MAX) && len > 2 {
         // Passing over NaN and looking for it apart, two elements at a time, takes a third of the instructions.
         let pick = |best, index| {
@@ -46,7 +51,15 @@ pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
 }
 
 /// Combines an f32 over each aligned group of `lanes` lanes, and gives all of them the same bits.
+#[track_caller]
 pub fn reduce_lanes<'k>(arch: Arch, op: ReduceOp, value: Val<'k>, lanes: u32) -> Val<'k> {
+    let (_blame, most) = (value.builder().blame_caller(), arch.wave_size());
+    let message =
+        || format!("this takes f32 in a power of two of lanes up to {most}, not {} in {lanes}", value.ty());
+    if !value.builder().require(lanes.is_power_of_two() && lanes <= most && value.ty() == Type::F32, message)
+    {
+        return value;
+    }
     // Once groups of four agree, mirroring reaches the other half as well as a plain flip, and costs less.
     let masks = [1, 2, 7, 15, 16, 32].into_iter().take(lanes.ilog2() as usize);
     let across = |value: Val<'k>| masks.fold(value, |value, mask| op.combine(value, value.shuffle_xor(mask)));
@@ -60,6 +73,17 @@ pub fn reduce_lanes<'k>(arch: Arch, op: ReduceOp, value: Val<'k>, lanes: u32) ->
     let flip = |bits: Val<'k>| bits ^ (bits.ashr(31) >> 1);
     let key = flip(value.bitcast(Scalar::I32));
     flip(across(value.unordered(value).select(key.like(nan_key), key))).bitcast(Scalar::F32)
+}
+
+/// Combines a scalar or a vector from each thread, and gives them all the same bits.
+///
+/// The whole workgroup must take part. It has one axis, and a power of two of threads.
+#[track_caller]
+pub fn reduce_workgroup<'k>(arch: Arch, op: ReduceOp, value: Val<'k, f32>) -> Val<'k, f32> {
+    let k = value.builder();
+    let (_blame, team) = (k.blame_caller(), Team { size: threads_of(k), count: 1, interleaved: false });
+    await_last_round(k);
+    team.reduce(arch, k.thread_id(Axis::X), &[(op, reduce_vector(arch, op, value.dynamic()))])[0].typed()
 }
 
 /// The threads of a one-dimensional workgroup that combine their values, beside other such teams.
@@ -85,7 +109,16 @@ impl Team {
 
     /// Combines each f32 over the team, and gives every member the same bits. The whole workgroup must take part,
     /// and a loop must hold a barrier between one round's call and the next.
+    #[track_caller]
     pub fn reduce<'k>(self, arch: Arch, thread: Val<'k>, values: &[(ReduceOp, Val<'k>)]) -> Vec<Val<'k>> {
+        let (k, Team { size, count, .. }) = (thread.builder(), self);
+        let (_blame, threads) = (k.blame_caller(), threads_of(k));
+        let message = || {
+            format!("{count} teams of {size} must be the workgroup's {threads} threads, and a power of two")
+        };
+        if !k.require(threads.is_power_of_two() && size.checked_mul(count) == Some(threads), message) {
+            return values.iter().map(|&(_, value)| value).collect();
+        }
         let lanes = if self.interleaved { 1 } else { self.size.min(arch.wave_size()) };
         let partials: Vec<_> =
             values.iter().map(|&(op, value)| reduce_lanes(arch, op, value, lanes)).collect();
@@ -94,7 +127,7 @@ impl Team {
             return partials;
         }
 
-        let (k, (team, member)) = (thread.builder(), self.place(thread));
+        let (team, member) = self.place(thread);
         let rows: Vec<_> = values
             .iter()
             .map(|_| k.lds(Scalar::F32, self.count * parts).element(Scalar::F32, team * parts))

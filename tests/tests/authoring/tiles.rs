@@ -1,0 +1,114 @@
+//! Register tiles, reductions and scans.
+
+use rocke::Error;
+use rocke::arch::validate_arch;
+use rocke::kernels::tile::{Team, reduce_lanes};
+use rocke::prelude::*;
+
+use crate::{complaint, devices, load};
+
+#[test]
+fn a_register_tile_hangs_over_the_edges_of_its_matrix() -> Result<(), Error> {
+    let (rows, columns) = (11, 1000);
+    let input: Vec<_> = (0..rows * columns).map(|index| f16::from_f32((index % 37) as f32)).collect();
+    let bias: Vec<_> = (0..columns).map(|column| column as f32).collect();
+    let expected = input.chunks(columns).enumerate().flat_map(|(index, row)| {
+        let sum: f32 = row.iter().map(|value| value.to_f32()).sum();
+        row.iter()
+            .enumerate()
+            .map(move |(column, value)| sum + value.to_f32() * column as f32 + (index ^ column) as f32)
+    });
+    for device in devices() {
+        let arch = device.arch();
+        let kernel = kernel!("tile", 256, |k,
+                                           x: Aligned<&[f16]>,
+                                           bias: &[f32],
+                                           m: i32,
+                                           n: MultipleOf<8>,
+                                           out: &mut [f32]| {
+            k.for_range(0, m, 4, (), |row, ()| {
+                let corner = [row, k.constant(0)];
+                let x =
+                    RegisterTile::load(&TensorView::new(x, &[m, n]), corner, [4, 1024]).map(Val::cast::<f32>);
+                let bias = x.load_alike(&TensorView::strided(bias, &[m, n], &[0, 1]), corner);
+                let tile = x
+                    .zip(&bias, |x, bias| x * bias)
+                    .zip(&x.reduce_rows(arch, ReduceOp::Sum), |x, sum| x + sum);
+                let tile = tile.map_at(corner, |[row, columns], x| x + (row ^ columns).cast::<f32>());
+                tile.store(&TensorView::new(out, &[m, n]), corner);
+            });
+        });
+        let (x, bias, mut out) = (device.upload(&input)?, device.upload(&bias)?, device.alloc(input.len())?);
+        let args = (&x, &bias, rows as i32, columns as i32, &mut out);
+        load(&kernel, &device).launch(&device.default_stream(), [1, 1, 1], args)?;
+        assert!(out.to_vec()?.into_iter().eq(expected.clone()), "{}", device.name());
+    }
+    Ok(())
+}
+
+/// A pair of 16-bit numbers is the function `a * x + b`. Composing those is associative, and does not commute.
+#[test]
+fn a_scan_keeps_the_order_of_the_threads() -> Result<(), Error> {
+    macro_rules! compose {
+        ($f:expr, $g:expr, $times:expr) => {
+            $times($f >> 16, $g >> 16) << 16
+                | ($times($f & 0xffff, $g >> 16) & 0xffff) + ($g & 0xffff) & 0xffff
+        };
+    }
+    const IDENTITY: u32 = 1 << 16;
+    for (device, threads) in
+        devices().into_iter().flat_map(|device| [20, 192].map(|threads| (device.clone(), threads)))
+    {
+        let kernel = kernel!("scan", threads, |k, x: &[i32], out: &mut [i32]| {
+            k.for_range(0, x.len(), threads, (), |start, ()| {
+                let at = start + k.thread_id(Axis::X);
+                let scan = scan_workgroup(device.arch(), x.load(at), IDENTITY, |f, g| {
+                    compose!(f, g, std::ops::Mul::mul)
+                });
+                (0..)
+                    .zip([scan.before, scan.through, scan.total])
+                    .for_each(|(index, value)| out.store(at * 3 + index, value));
+            });
+        });
+        let input: Vec<u32> =
+            (0..2 * threads).map(|index| index.wrapping_mul(0x9e37_79b9) | IDENTITY).collect();
+        let fold = |values: &[u32]| values.iter().fold(IDENTITY, |f, &g| compose!(f, g, u32::wrapping_mul));
+        let expected = input.chunks(threads as usize).flat_map(|round| {
+            (0..round.len())
+                .flat_map(move |thread| [thread, thread + 1, round.len()].map(|end| fold(&round[..end])))
+        });
+        let (x, mut out) = (device.upload(&input)?.cast()?, device.alloc(3 * input.len())?);
+        load(&kernel, &device).launch(&device.default_stream(), [1, 1, 1], (&x, &mut out))?;
+        assert!(out.cast::<u32>()?.to_vec()?.into_iter().eq(expected), "{threads} on {}", device.name());
+    }
+    Ok(())
+}
+
+#[test]
+fn misuse_is_reported_at_its_line() {
+    let arch = validate_arch(Some("gfx942")).unwrap().arch();
+    macro_rules! refused {
+        ($message:literal, $block:expr, |$x:ident, $tile:ident| $body:expr) => {
+            let kernel = kernel!("misuse", $block, |k, x: &[f32]| {
+                let ($x, $tile) = (x.load(0), |shape| {
+                    RegisterTile::load(&TensorView::new(x, &[9, 9]), [k.lane_id(); 2], shape)
+                });
+                let _: &dyn Fn([u32; 2]) -> _ = &$tile;
+                _ = $body;
+            });
+            let found = complaint(&kernel, line!());
+            assert!(found.contains($message), "{found}");
+        };
+    }
+    let three = Team { size: 64, count: 3, interleaved: false };
+    refused!("must be powers of two", 64, |_x, tile| tile([24, 64]).reduce_rows(arch, ReduceOp::Max));
+    refused!("1 to 512 elements", 64, |_x, tile| tile([4, 4]));
+    refused!("dealt to the threads differently", 64, |_x, tile| tile([8, 8]).zip(&tile([4, 16]), |a, _| a));
+    refused!("has 4 elements, not 2", 64, |_x, tile| tile([8, 32]).map(|run| run.slice(0, 2)));
+    refused!("and a power of two", 192, |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x));
+    refused!("3 elements are not", 64, |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x.splat(3)));
+    refused!("one axis", [8, 8], |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x));
+    refused!("not whole waves", 100, |x, _t| scan_workgroup(arch, x, 0, |a, b| a + b));
+    refused!("not f32 in 0", 64, |x, _t| reduce_lanes(arch, ReduceOp::Sum, x.into(), 0));
+    refused!("3 teams of 64", 64, |x, _t| three.reduce(arch, x.into(), &[]));
+}
