@@ -6,10 +6,10 @@ use rocke_arch::Isa;
 
 use crate::checks::global_races::Signals;
 use crate::decode::Program;
+use crate::memory::address::SCRATCH_DESCRIPTOR;
 use crate::memory::device::Allocation;
 use crate::memory::global::Global;
 use crate::memory::local::Scratch;
-use crate::memory::transfer::SCRATCH_DESCRIPTOR;
 use crate::memory::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::registers::{EXEC, Registers, TTMP};
 use crate::wave::Wave;
@@ -21,6 +21,8 @@ const QUEUE: u64 = PACKET + 256;
 const ARGUMENTS: u64 = PACKET + 4096;
 /// The scratch that a lane gets on top of the fixed part, if its stack can grow.
 const DYNAMIC_STACK: u32 = 16 << 10;
+/// No generation can give a lane more.
+const MOST_SCRATCH: u32 = 2 << 20;
 
 /// The size of a grid or a block.
 #[derive(Clone, Copy)]
@@ -113,12 +115,7 @@ impl<'a> Dispatch<'a> {
                 let position = self.block.position(thread).into_iter().take(descriptor.workitem_ids as usize);
                 *packed = position.rev().fold(0, |packed, coordinate| packed << 10 | coordinate);
             }
-            Wave::new(
-                index,
-                self.kernel.start,
-                registers,
-                Scratch::new(descriptor.scratch_bytes.saturating_add(stack)),
-            )
+            Wave::new(index, self.kernel.start, registers, Scratch::new(descriptor.scratch_bytes + stack))
         };
         (0..count).map(wave).collect()
     }
@@ -143,6 +140,8 @@ fn validate(kernel: &Kernel, launch: &Launch) -> Result<(), String> {
         format!("grid {grid:?} has more than 65536 workgroups along y or z")
     } else if lds > arch.lds_bytes().into() {
         format!("it needs {lds} bytes of LDS, but {arch} has {}", arch.lds_bytes())
+    } else if kernel.source.descriptor.scratch_bytes > MOST_SCRATCH {
+        format!("it needs more than {MOST_SCRATCH} bytes of scratch for each thread")
     } else if !(explicit as usize..=padded_argument_bytes(kernel)).contains(&arguments.len()) {
         format!("it takes {explicit} bytes of arguments, but got {}", arguments.len())
     } else {

@@ -83,15 +83,17 @@ impl Registers {
     }
 
     /// Writes the `active` lanes of a vector register, leaving its `keep` bits as they are.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, index: u16, new: &Row, active: u64, keep: u32) {
         let whole = active == self.all_lanes() && keep == 0;
         let row = &mut self.vector[usize::from(index)];
         if whole {
             *row = *new;
         } else {
-            for ((old, new), active) in row.iter_mut().zip(new).zip(&spread(active)) {
-                *old = (*old & keep | new) & active | *old & !active;
+            let mut written = [0; 64];
+            spread(active, &mut written);
+            for lane in 0..64 {
+                row[lane] = row[lane] & (keep | !written[lane]) | new[lane] & written[lane];
             }
         }
     }
@@ -113,22 +115,23 @@ const LANE_BITS: [u32; 32] = {
 };
 
 /// All ones in the lanes of `mask`, and zero in the rest.
-#[inline]
-pub(crate) fn spread(mask: u64) -> Row {
-    let mut row = [0; 64];
-    for (half, bits) in row.as_chunks_mut::<32>().0.iter_mut().zip([mask as u32, (mask >> 32) as u32]) {
-        for (lane, bit) in half.iter_mut().zip(LANE_BITS) {
-            *lane = if bits & bit == 0 { 0 } else { u32::MAX };
-        }
+#[inline(always)]
+pub(crate) fn spread(mask: u64, row: &mut Row) {
+    for lane in 0..32 {
+        row[lane] = if mask as u32 & LANE_BITS[lane] == 0 { 0 } else { u32::MAX };
+        row[32 + lane] = if (mask >> 32) as u32 & LANE_BITS[lane] == 0 { 0 } else { u32::MAX };
     }
-    row
 }
 
 /// The inverse of [`spread`].
-#[inline]
+#[inline(always)]
 pub(crate) fn gather(row: &Row) -> u64 {
-    let half = |lanes: &[u32]| lanes.iter().zip(LANE_BITS).fold(0, |mask, (lane, bit)| mask | lane & bit);
-    join(half(&row[..32]), half(&row[32..]))
+    let (mut low, mut high) = (0, 0);
+    for lane in 0..32 {
+        low |= row[lane] & LANE_BITS[lane];
+        high |= row[32 + lane] & LANE_BITS[lane];
+    }
+    join(low, high)
 }
 
 /// The positions of the ones in `mask`, lowest first.

@@ -6,7 +6,7 @@ use crate::decode::Kind;
 use crate::dispatch::Dispatch;
 use crate::fault::{Fault, FaultKind, Finding, Step};
 use crate::memory::local::Lds;
-use crate::memory::transfer::Payload;
+use crate::memory::visit::Payload;
 use crate::memory::word::Word;
 use crate::wave::{State, Wave};
 use crate::{Counters, Instructions};
@@ -30,8 +30,8 @@ pub(crate) struct Shared<'a> {
     pub payload: Payload,
     pub counters: Counters,
     pub executed: [u64; Kind::COUNT],
-    /// Goes up whenever a store changes memory.
-    pub changes: u64,
+    /// A store has changed memory since the waves last began a round of turns.
+    pub changed: bool,
     polls: u64,
     barrier: Barrier,
 }
@@ -69,7 +69,7 @@ impl<'a> Workgroup<'a> {
             payload: [[Word::ZERO; 64]; 4],
             counters: Counters { waves: waves.len() as u64, ..Counters::default() },
             executed: [0; Kind::COUNT],
-            changes: 0,
+            changed: false,
             polls: 0,
             barrier: Barrier { live: waves.len() as u32, arrived: 0, completed: 0 },
         };
@@ -77,9 +77,10 @@ impl<'a> Workgroup<'a> {
     }
 
     pub fn run(&mut self) -> Result<Pause, Box<Fault>> {
-        let (changes_at_start, polls_at_start) = (self.shared.changes, self.shared.polls);
+        let mut ever_changed = false;
+        self.shared.polls = 0;
         while self.shared.barrier.live > 0 {
-            let changes = self.shared.changes;
+            ever_changed |= std::mem::take(&mut self.shared.changed);
             let (mut progressed, mut spun) = (false, false);
             for at in 0..self.waves.len() {
                 let wave = &mut self.waves[at];
@@ -95,9 +96,9 @@ impl<'a> Workgroup<'a> {
             }
             if !progressed && !spun {
                 return Err(self.deadlock("every wave waits at a barrier that too few have signalled"));
-            } else if !progressed && self.shared.changes == changes {
-                return Ok(if changes == changes_at_start { Pause::Stuck } else { Pause::Polling });
-            } else if self.shared.polls - polls_at_start >= POLLS && self.shared.barrier.live > 0 {
+            } else if !progressed && !self.shared.changed {
+                return Ok(if ever_changed { Pause::Polling } else { Pause::Stuck });
+            } else if self.shared.polls >= POLLS && self.shared.barrier.live > 0 {
                 return Ok(Pause::Polling);
             }
         }

@@ -38,6 +38,52 @@ pub fn download(memory: &Memory, address: u64, len: usize) -> Vec<u8> {
     bytes
 }
 
+/// Wraps the body of a [`Test::asm`] in a kernel.
+pub fn assemble(name: &str, directives: &str, body: &str) -> Vec<u8> {
+    let arch = arch(name);
+    let (vcc, exec, mask) =
+        if arch.wave_size() == 64 { ("vcc", "exec", "b64") } else { ("vcc_lo", "exec_lo", "b32") };
+    let body = body.replace(';', "\n").replace("VCC", vcc).replace("EXEC", exec).replace("MASK", mask);
+    let generation =
+        if arch.isa().is_cdna() { ".amdhsa_accum_offset 64" } else { ".amdhsa_wavefront_size32 1" };
+    let denormals = if directives.contains("denorm_mode_32") { "" } else { ".amdhsa_float_denorm_mode_32 3" };
+    let wave_size = arch.wave_size();
+    let text = format!(
+        ".text
+        .globl test
+        .p2align 8
+        .type test,@function
+        test:
+        s_load_dwordx4 s[4:7], s[0:1], 0
+        v_lshlrev_b32 v1, 2, v0
+        s_waitcnt lgkmcnt(0)
+        s_nop 1
+        {body}
+        s_endpgm
+        .size test, .-test
+        .rodata
+        .p2align 6
+        .amdhsa_kernel test
+        .amdhsa_user_sgpr_kernarg_segment_ptr 1
+        .amdhsa_private_segment_fixed_size 64
+        .amdhsa_next_free_vgpr 96
+        .amdhsa_next_free_sgpr 32
+        {generation}
+        {denormals}
+        {directives}
+        .end_amdhsa_kernel
+        .amdgpu_metadata
+        {{ amdhsa.version: [1, 2], amdhsa.kernels: [{{ .name: test, .symbol: test.kd,
+          .args: [{{ .offset: 0, .size: 16, .value_kind: by_value }}],
+          .kernarg_segment_size: 16, .kernarg_segment_align: 8, .group_segment_fixed_size: 0,
+          .private_segment_fixed_size: 64, .wavefront_size: {wave_size}, .sgpr_count: 32, .vgpr_count: 96,
+          .max_flat_workgroup_size: 1024 }}] }}
+        .end_amdgpu_metadata\n"
+    );
+    let artifact = LLVM.assemble(&text, target(name)).unwrap_or_else(|error| panic!("{name}: {error}"));
+    artifact.code().bytes().to_vec()
+}
+
 /// The dwords of the output buffer.
 pub const OUTPUT_WORDS: usize = 2048;
 
@@ -51,7 +97,7 @@ pub struct Test {
 }
 
 impl Test {
-    fn new(kernel: Kernel) -> Self {
+    pub fn new(kernel: Kernel) -> Self {
         Self { threads: kernel.arch().wave_size(), kernel, groups: 1, lds: 4096, options: Options::default() }
     }
 
@@ -71,49 +117,7 @@ impl Test {
 
     /// The same, with more directives for the kernel descriptor.
     pub fn asm_with(name: &str, directives: &str, body: &str) -> Self {
-        let arch = arch(name);
-        let (vcc, exec, mask) =
-            if arch.wave_size() == 64 { ("vcc", "exec", "b64") } else { ("vcc_lo", "exec_lo", "b32") };
-        let body = body.replace(';', "\n").replace("VCC", vcc).replace("EXEC", exec).replace("MASK", mask);
-        let generation =
-            if arch.isa().is_cdna() { ".amdhsa_accum_offset 64" } else { ".amdhsa_wavefront_size32 1" };
-        let denormals =
-            if directives.contains("denorm_mode_32") { "" } else { ".amdhsa_float_denorm_mode_32 3" };
-        let wave_size = arch.wave_size();
-        let text = format!(
-            ".text
-            .globl test
-            .p2align 8
-            .type test,@function
-            test:
-            s_load_dwordx4 s[4:7], s[0:1], 0
-            v_lshlrev_b32 v1, 2, v0
-            s_waitcnt lgkmcnt(0)
-            s_nop 1
-            {body}
-            s_endpgm
-            .size test, .-test
-            .rodata
-            .p2align 6
-            .amdhsa_kernel test
-            .amdhsa_user_sgpr_kernarg_segment_ptr 1
-            .amdhsa_private_segment_fixed_size 64
-            .amdhsa_next_free_vgpr 96
-            .amdhsa_next_free_sgpr 32
-            {generation}
-            {denormals}
-            {directives}
-            .end_amdhsa_kernel
-            .amdgpu_metadata
-            {{ amdhsa.version: [1, 2], amdhsa.kernels: [{{ .name: test, .symbol: test.kd,
-              .args: [{{ .offset: 0, .size: 16, .value_kind: by_value }}],
-              .kernarg_segment_size: 16, .kernarg_segment_align: 8, .group_segment_fixed_size: 0,
-              .private_segment_fixed_size: 64, .wavefront_size: {wave_size}, .sgpr_count: 32, .vgpr_count: 96,
-              .max_flat_workgroup_size: 1024 }}] }}
-            .end_amdgpu_metadata\n"
-        );
-        let artifact = LLVM.assemble(&text, target(name)).unwrap_or_else(|error| panic!("{name}: {error}"));
-        Self::new(decode(artifact.code().bytes(), "test"))
+        Self::new(decode(&assemble(name, directives, body), "test"))
     }
 
     pub fn waves(self, waves: u32) -> Self {

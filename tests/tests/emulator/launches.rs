@@ -1,8 +1,9 @@
 //! Launching: what is refused, what waves start with, and the order of workgroups.
 
-use rocke_emu::{FaultKind, Launch, LaunchError, Memory, Options, Order};
+use rocke_emu::{FaultKind, Kernel, Launch, LaunchError, Memory, Options, Order};
+use rocke_object::CodeObject;
 
-use crate::harness::{ALL, Test, counting, download, upload};
+use crate::harness::{ALL, LLVM, Test, assemble, counting, download, upload};
 
 #[test]
 fn a_launch_that_does_not_fit_is_refused() {
@@ -104,4 +105,35 @@ fn a_seed_gives_one_order() {
     assert_eq!(tickets(Order::OneAtATime)[..16], counting(16));
     assert_eq!(tickets(Order::Shuffled(7)), tickets(Order::Shuffled(7)));
     assert_ne!(tickets(Order::Shuffled(7)), tickets(Order::OneAtATime));
+}
+
+/// Each slot of the kernel holds random words and then ends. The second argument says which slot to jump to.
+#[test]
+fn no_instruction_panics() {
+    const SLOTS: u64 = 40;
+    // The top bits of the encodings that few random words would hit.
+    const ENCODINGS: [u32; 16] =
+        [0x7e, 0xbe, 0xbf, 0xc0, 0xcc, 0xd1, 0xd2, 0xd3, 0xd5, 0xd6, 0xd7, 0xd8, 0xdc, 0xe0, 0xee, 0xf4];
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut ended = 0;
+    for name in ALL.repeat(30) {
+        let mut body = String::from(
+            "s_getpc_b64 s[8:9]; s_add_u32 s6, s6, 12; s_add_u32 s8, s8, s6; s_setpc_b64 s[8:9]\n",
+        );
+        for _ in 0..SLOTS {
+            // Sparse bits name low registers and leave reserved fields clear.
+            let [low, second, third] = [(); 3].map(|()| random.u32(..) & random.u32(..) & random.u32(..));
+            let top = if random.bool() { random.choice(ENCODINGS).unwrap() } else { random.u32(..256) };
+            let first = top << 24 | random.u32(..128) << 16 | low & 0xffff;
+            body += &format!(".long {first}, {second}, {}; s_endpgm; s_endpgm; s_endpgm\n", third & 0xff);
+        }
+        // Some words crash LLVM's disassembler, which costs only its worker.
+        let object = CodeObject::parse(assemble(name, "", &body)).unwrap();
+        let Ok(kernel) = Kernel::decode(&object, "test", &*LLVM) else { continue };
+        let test = Test::new(kernel).options(Options { budget: 1000, profile: true, ..Options::default() });
+        let memory = Memory::new();
+        let input = upload(&memory, &[1; 4096]);
+        ended += (0..SLOTS).filter(|slot| test.launch(&memory, input, 24 * slot).is_ok()).count();
+    }
+    assert!(ended > 150, "only {ended} random instructions ran");
 }

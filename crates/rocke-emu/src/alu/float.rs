@@ -92,7 +92,7 @@ impl Float for f16 {
 
     #[inline]
     fn wide(self) -> f64 {
-        self.to_f32().into()
+        widen(self).into()
     }
 
     /// Goes through an f32 rounded to odd, which keeps the second rounding from seeing a false tie.
@@ -105,6 +105,18 @@ impl Float for f16 {
     fn fma(self, b: Self, c: Self) -> Self {
         Self::narrow(self.wide() * b.wide() + c.wide())
     }
+}
+
+/// The same as `f16::to_f32`, without the run-time dispatch that keeps a loop from vectorising.
+#[inline(always)]
+pub(crate) fn widen(x: f16) -> f32 {
+    let (sign, magnitude) = (u32::from(x.to_bits() & 0x8000), u32::from(x.to_bits() & 0x7fff));
+    let subnormal = (magnitude as i32 as f32 / 16_777_216.0).to_bits();
+    let quiet = u32::from(magnitude > 0x7c00) << 22;
+    let rebias = if magnitude >= 0x7c00 { 255 - 31 } else { 127 - 15 };
+    f32::from_bits(
+        sign << 16 | if magnitude < 0x400 { subnormal } else { ((magnitude << 13) + (rebias << 23)) | quiet },
+    )
 }
 
 pub(crate) fn f16_toward_zero(value: f32) -> f16 {
@@ -224,4 +236,41 @@ pub(crate) fn div_fixup<T: Float>(quotient: T, denominator: T, numerator: T) -> 
     let exact = T::narrow(n / d);
     let is_special = !exact.wide().is_finite() || exact.wide() == 0.0;
     if is_special { exact } else { T::narrow(quotient.wide().copysign(n / d)) }
+}
+
+/// The first 1201 bits of 2/pi.
+#[rustfmt::skip]
+const TWO_OVER_PI: [u64; 19] = [
+    0xa2f9_836e_4e44_1529, 0xfc27_57d1_f534_ddc0, 0xdb62_9599_3c43_9041, 0xfe51_63ab_debb_c561,
+    0xb724_6e3a_424d_d2e0, 0x0649_2eea_09d1_921c, 0xfe1d_eb1c_b129_a73e, 0xe882_35f5_2ebb_4484,
+    0xe99c_7026_b45f_7e41, 0x3991_d639_8353_39f4, 0x9c84_5f8b_bdf9_283b, 0x1ff8_97ff_de05_980f,
+    0xef2f_118b_5a0a_6d1f, 0x6d36_7ecf_27cb_09b7, 0x4f46_3f66_9e5f_ea2d, 0x7527_bac7_ebe5_f17b,
+    0x3d07_39f7_8a52_92ea, 0x6bfb_5fb1_1f8d_5d08, 0x5603_3046_fc7b_0000,
+];
+
+/// The 53 bits of 2/pi that reducing `x` needs at this step.
+pub(crate) fn trig_preop(x: f64, step: u32) -> f64 {
+    let skipped = (step & 31) as i32 * 53 + (x.exponent() - 1077).max(0);
+    let word = |ahead: usize| u128::from(*TWO_OVER_PI.get(skipped as usize / 64 + ahead).unwrap_or(&0));
+    let bits = (word(0) << 64 | word(1)) << (skipped % 64) >> (128 - 53);
+    (bits as f64).ldexp(if x.exponent() >= 1968 { 128 } else { 0 } - 53 - skipped)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn widening_agrees_with_the_half_crate() {
+        for x in (0..=u16::MAX).map(f16::from_bits) {
+            assert_eq!(widen(x).to_bits(), x.to_f32().to_bits());
+        }
+    }
+
+    #[test]
+    fn trig_preop_walks_along_two_over_pi() {
+        let [first, second] = [0, 1].map(|step| trig_preop(1.0, step));
+        assert_eq!(first + second, std::f64::consts::FRAC_2_PI);
+        assert!(second > 0.0 && second < f64::EPSILON / 2.0);
+    }
 }

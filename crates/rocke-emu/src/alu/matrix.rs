@@ -5,18 +5,22 @@ use std::sync::{Arc, LazyLock, Mutex};
 use half::f16;
 use rocke_arch::{Atom, Isa, Layout, Scalar};
 
-use super::value::{Lane, Ty};
+use super::float::widen;
+use super::simd::{Simd, Vectorised};
+use super::value::Ty;
 use crate::decode::syntax::Value;
 use crate::decode::{Decoded, Decoder, UNKNOWN};
 use crate::fault::{Step, unsupported};
 use crate::memory::device::lock;
 use crate::registers::{RegisterSet, Registers, Row, Uniform};
 
-/// In every AMD layout, this many neighbouring lanes of an accumulator hold neighbouring columns of one row.
+/// In every AMD layout of B and D, this many neighbouring lanes hold neighbouring columns of one row.
 const RUN: usize = 16;
-/// The most elements in A or B, and the most registers in D.
-const MAX_ELEMENTS: usize = 1024;
-const MAX_RESULT_WORDS: usize = 16;
+/// The most elements that a lane holds of any operand.
+const MAX_SLOTS: usize = 16;
+
+/// An operand with one f32 or i32 in each slot of each lane.
+pub(super) type Wide = [Row; MAX_SLOTS];
 
 pub(crate) struct Matrix {
     pub atom: &'static Atom,
@@ -45,12 +49,14 @@ enum Addend {
 
 /// An atom's layouts, worked out once.
 struct Plan {
-    /// For A and B: each element's index in the row-major matrix, slot by slot and then lane by lane.
-    places: [Vec<u16>; 2],
-    /// For each run of each result register: its row and first column.
+    /// Where in a [`Wide`] each element of A is, row by row.
+    a: Vec<u16>,
+    /// Which run of a [`Wide`] each run of B is, from the top of one strip of columns down.
+    b: Vec<u16>,
+    /// For each run of each result register: its row, and its strip of columns.
     runs: Vec<(usize, usize)>,
-    /// How many lanes hold distinct elements of A and B. On RDNA 3 the upper half repeats the lower.
-    distinct_lanes: usize,
+    /// On RDNA 3, the upper half of the wave repeats the lower half's A and B.
+    has_copies: bool,
 }
 
 impl Plan {
@@ -60,19 +66,21 @@ impl Plan {
         if let Some((_, plan)) = plans.iter().find(|(known, _)| std::ptr::eq(*known, atom)) {
             return plan.clone();
         }
-        let positions = |layout: Layout, lanes: u32, step: usize| {
-            (0..layout.slots())
-                .flat_map(move |slot| (0..lanes).step_by(step).map(move |lane| layout.position(lane, slot)))
+        let elements = |layout: Layout, step: usize| {
+            let places = (0..layout.slots())
+                .flat_map(move |slot| (0..lanes).step_by(step).map(move |lane| (lane, slot)));
+            places.map(move |(lane, slot)| {
+                let (row, column) = layout.position(lane, slot);
+                (row as usize, column as usize / step, ((slot * 64 + lane) as usize / step) as u16)
+            })
         };
-        let distinct_lanes = atom.m * atom.k / atom.a_layout.slots();
-        let places = [(atom.a_layout, atom.k), (atom.b_layout, atom.n)].map(|(layout, columns)| {
-            positions(layout, distinct_lanes, 1)
-                .map(|(row, column)| (row * columns + column) as u16)
-                .collect()
-        });
-        let runs =
-            positions(atom.acc_layout, lanes, RUN).map(|(row, column)| (row as usize, column as usize));
-        let plan = Arc::new(Self { places, runs: runs.collect(), distinct_lanes: distinct_lanes as usize });
+        let (m, n, k) = (atom.m as usize, atom.n as usize, atom.k as usize);
+        let (mut a, mut b) = (vec![0; m * k], vec![0; n / RUN * k]);
+        elements(atom.a_layout, 1).for_each(|(row, column, place)| a[row * k + column] = place);
+        elements(atom.b_layout, RUN).for_each(|(row, strip, place)| b[strip * k + row] = place);
+        let runs = elements(atom.acc_layout, RUN).map(|(row, strip, _)| (row, strip)).collect();
+        let plan =
+            Arc::new(Self { has_copies: a.len() < (lanes * atom.a_layout.slots()) as usize, a, b, runs });
         plans.push((atom, plan.clone()));
         plan
     }
@@ -133,113 +141,133 @@ impl Matrix {
     }
 
     /// Matrix instructions ignore EXEC.
-    pub fn execute(&self, registers: &mut Registers, simd: pulp::Arch) -> Step {
-        let distinct = self.plan.distinct_lanes;
-        let repeats = |row: &Row| row[distinct..registers.lanes] == row[..registers.lanes - distinct];
-        if distinct < registers.lanes
-            && !self.factors.iter().all(|factor| factor.rows(registers).iter().all(repeats))
-        {
+    pub(super) fn execute(&self, registers: &mut Registers, widened: &mut [Wide; 2], simd: Simd) -> Step {
+        let repeats = |factor: &Factor| factor.rows(registers).iter().all(|row| row[..16] == row[16..32]);
+        if self.plan.has_copies && !self.factors.iter().all(repeats) {
             return unsupported("a WMMA whose factors differ between lanes 0 to 15 and lanes 16 to 31");
         }
-        let mut matrices = [[0; MAX_ELEMENTS]; 2];
-        for ((factor, places), matrix) in self.factors.iter().zip(&self.plan.places).zip(&mut matrices) {
-            factor.unpack(registers, places, distinct, self.flushes, matrix);
-        }
-        let words = self.atom.acc_layout.slots() as usize;
-        let mut sums = [[0; 64]; MAX_RESULT_WORDS];
-        let sums = &mut sums[..words];
-        match self.addend {
-            Addend::Vector(first) => sums.copy_from_slice(&registers.vector[first.into()..][..words]),
-            Addend::Uniform(uniform) => sums.fill([uniform.read(registers) as u32; 64]),
-        }
-        let lanes = registers.lanes;
-        simd.dispatch(
-            #[inline(always)]
-            || match (self.atom.acc, self.clamp) {
-                (Scalar::F32, _) => self.accumulate(&matrices, sums, lanes, f32::mul_add),
-                (_, false) => {
-                    self.accumulate(&matrices, sums, lanes, |a: i32, b, c| c.wrapping_add(a.wrapping_mul(b)))
-                }
-                (_, true) => {
-                    let mut products = [[0; 64]; MAX_RESULT_WORDS];
-                    self.accumulate(&matrices, &mut products[..words], lanes, |a: i32, b, c| c + a * b);
-                    for (sum, product) in sums.as_flattened_mut().iter_mut().zip(products.as_flattened()) {
-                        *sum = (*sum as i32).saturating_add(*product as i32) as u32;
-                    }
-                }
-            },
-        );
-        registers.vector[self.result.into()..][..words].copy_from_slice(sums);
+        simd.run(Multiplication { matrix: self, registers, widened });
         Ok(())
     }
+}
 
-    /// Adds A times B to `sums`, in order of k.
+struct Multiplication<'a> {
+    matrix: &'a Matrix,
+    registers: &'a mut Registers,
+    widened: &'a mut [Wide; 2],
+}
+
+impl Vectorised for Multiplication<'_> {
+    type Output = ();
+
     #[inline(always)]
-    fn accumulate<T: Lane>(
-        &self,
-        [a, b]: &[[u32; MAX_ELEMENTS]; 2],
-        sums: &mut [Row],
-        lanes: usize,
-        multiply_add: impl Fn(T, T, T) -> T,
-    ) {
-        let (k, runs_in_row) = (self.atom.k as usize, self.atom.n as usize / RUN);
-        let number = |bits: u32| T::from_words(bits, 0);
-        let b = b.as_chunks::<RUN>().0;
-        for (sums, runs) in sums.iter_mut().zip(self.plan.runs.chunks_exact(lanes / RUN)) {
-            for (sums, &(row, column)) in sums.as_chunks_mut::<RUN>().0.iter_mut().zip(runs) {
-                let mut run = *sums;
-                for (&a, b) in a[row * k..][..k].iter().zip(b[column / RUN..].iter().step_by(runs_in_row)) {
-                    for (sum, &b) in run.iter_mut().zip(b) {
-                        *sum = multiply_add(number(a), number(b), number(*sum)).bits() as u32;
-                    }
+    fn run<S: pulp::Simd>(self, simd: S) {
+        let Self {
+            matrix: Matrix { atom, plan, factors, addend, result, clamp, flushes },
+            registers,
+            widened,
+        } = self;
+        for (factor, wide) in factors.iter().zip(&mut *widened) {
+            factor.widen(registers, *flushes, wide);
+        }
+        let (result, words) = (usize::from(*result), atom.acc_layout.slots() as usize);
+        match *addend {
+            Addend::Vector(first) if usize::from(first) == result => {}
+            Addend::Vector(first) => {
+                registers.vector.copy_within(first.into()..usize::from(first) + words, result)
+            }
+            Addend::Uniform(uniform) => {
+                let value = uniform.read(registers) as u32;
+                registers.vector[result..][..words].fill([value; 64]);
+            }
+        }
+        let (a, b, k) =
+            (widened[0].as_flattened(), widened[1].as_flattened().as_chunks::<RUN>().0, atom.k as usize);
+        for (sums, runs) in
+            registers.vector[result..].iter_mut().zip(plan.runs.chunks_exact(registers.lanes / RUN))
+        {
+            for (sums, &(row, strip)) in sums.as_chunks_mut::<RUN>().0.iter_mut().zip(runs) {
+                let places = plan.a[row * k..][..k].iter().zip(&plan.b[strip * k..][..k]);
+                let terms =
+                    places.map(|(&i, &j)| (a[usize::from(i) % a.len()], &b[usize::from(j) % b.len()]));
+                if atom.acc == Scalar::F32 {
+                    add_floats(simd, sums, terms);
+                } else {
+                    add_integers(sums, terms, *clamp);
                 }
-                *sums = run;
             }
         }
     }
 }
 
-/// The f32 bits of every f16, and of every value of each fp8 type.
-static WIDE_F16: LazyLock<Vec<u32>> =
-    LazyLock::new(|| (0..=u16::MAX).map(|bits| f16::from_bits(bits).to_f32().to_bits()).collect());
-static WIDE_FP8: LazyLock<[[u32; 256]; Scalar::ALL.len()]> = LazyLock::new(|| {
+/// One fused multiply-add after another, in order of k.
+#[inline(always)]
+fn add_floats<'a, S: pulp::Simd>(
+    simd: S,
+    sums: &mut [u32; RUN],
+    terms: impl Iterator<Item = (u32, &'a [u32; RUN])>,
+) {
+    let mut run: [f32; RUN] = bytemuck::cast(*sums);
+    for (a, b) in terms {
+        let (a, b) = (simd.splat_f32s(f32::from_bits(a)), S::as_simd_f32s(bytemuck::cast_slice(b)).0);
+        for (sum, &b) in S::as_mut_simd_f32s(&mut run).0.iter_mut().zip(b) {
+            *sum = simd.mul_add_f32s(a, b, *sum);
+        }
+    }
+    *sums = bytemuck::cast(run);
+}
+
+#[inline(always)]
+fn add_integers<'a>(sums: &mut [u32; RUN], terms: impl Iterator<Item = (u32, &'a [u32; RUN])>, clamp: bool) {
+    let mut products = [0u32; RUN];
+    for (a, b) in terms {
+        for (product, &b) in products.iter_mut().zip(b) {
+            *product = product.wrapping_add(a.wrapping_mul(b));
+        }
+    }
+    for (sum, product) in sums.iter_mut().zip(products) {
+        *sum = if clamp {
+            (*sum as i32).saturating_add(product as i32) as u32
+        } else {
+            sum.wrapping_add(product)
+        };
+    }
+}
+
+/// The f32 bits of every value of each one-byte type.
+static WIDE_BYTES: LazyLock<[[u32; 256]; Scalar::ALL.len()]> = LazyLock::new(|| {
     Scalar::ALL.map(|element| std::array::from_fn(|bits| (element.decode(bits as u64) as f32).to_bits()))
 });
 
 impl Factor {
+    #[inline]
     fn rows<'a>(&self, registers: &'a Registers) -> &'a [Row] {
         &registers.vector[self.first.into()..][..self.words]
     }
 
-    /// Widens the elements to f32 or i32, and lays them out as a row-major matrix.
-    fn unpack(
-        &self,
-        registers: &Registers,
-        places: &[u16],
-        lanes: usize,
-        flushes: bool,
-        matrix: &mut [u32; MAX_ELEMENTS],
-    ) {
+    #[inline(always)]
+    fn widen(&self, registers: &Registers, flushes: bool, wide: &mut Wide) {
+        #[inline(always)]
+        fn each(from: &[u32], shift: u32, to: &mut Row, widen: impl Fn(u32) -> u32) {
+            for (to, from) in to.iter_mut().zip(from) {
+                *to = widen(from >> shift);
+            }
+        }
+
         let bits = self.element.bits();
-        let slots =
-            self.rows(registers).iter().flat_map(|row| (0..32 / bits).map(move |at| (row, at * bits)));
-        for ((row, shift), places) in slots.zip(places.chunks_exact(lanes)) {
-            let elements = row.iter().map(|word| word.wrapping_shr(shift)).zip(places);
-            let mut put = |place: &u16, wide: u32| matrix[usize::from(*place) % MAX_ELEMENTS] = wide;
-            let normal =
-                |x: u32, exponent: u32| if flushes && x & exponent == 0 { x & 0x8000 } else { x & 0xffff };
-            match self.element {
-                Scalar::F32 => elements.for_each(|(x, place)| put(place, x)),
-                Scalar::Bf16 => elements.for_each(|(x, place)| put(place, normal(x, 0x7f80) << 16)),
-                Scalar::F16 => {
-                    let wide = &WIDE_F16[..1 << 16];
-                    elements.for_each(|(x, place)| put(place, wide[normal(x, 0x7c00) as usize]));
-                }
-                Scalar::I8 if self.signed => elements.for_each(|(x, place)| put(place, x as i8 as u32)),
-                Scalar::I8 => elements.for_each(|(x, place)| put(place, x & 0xff)),
-                fp8 => {
-                    let wide = &WIDE_FP8[fp8 as usize];
-                    elements.for_each(|(x, place)| put(place, wide[x as usize & 0xff]));
+        let half = |x: u32, exponent: u32| if flushes & (x & exponent == 0) { x & 0x8000 } else { x };
+        for (row, slots) in self.rows(registers).iter().zip(wide.chunks_exact_mut(32 / bits as usize)) {
+            let from = &row[..registers.lanes];
+            for (to, shift) in slots.iter_mut().zip((0..).map(|slot| slot * bits)) {
+                match self.element {
+                    Scalar::F32 => *to = *row,
+                    Scalar::Bf16 => each(from, shift, to, |x| half(x, 0x7f80) << 16),
+                    Scalar::F16 => {
+                        each(from, shift, to, |x| widen(f16::from_bits(half(x, 0x7c00) as u16)).to_bits())
+                    }
+                    Scalar::I8 if self.signed => each(from, shift, to, |x| x as i8 as u32),
+                    Scalar::I8 => each(from, shift, to, |x| x & 0xff),
+                    fp8 => each(from, shift, to, |x| WIDE_BYTES[fp8 as usize][x as usize & 0xff]),
                 }
             }
         }

@@ -6,6 +6,7 @@ pub(crate) mod float;
 mod forms;
 pub(crate) mod matrix;
 mod scalar;
+mod simd;
 mod table;
 pub(crate) mod value;
 mod vector;
@@ -55,10 +56,10 @@ impl Alu {
     pub fn execute(&self, registers: &mut Registers, workspace: &mut Workspace) -> Step {
         match self {
             Self::Scalar(op) => op.execute(registers),
-            Self::Vector(op) => vector::execute(std::slice::from_ref(op), registers, workspace)?,
-            Self::Pair(ops) => vector::execute(&**ops, registers, workspace)?,
+            Self::Vector(op) => vector::execute(std::array::from_ref(op), registers, workspace)?,
+            Self::Pair(ops) => vector::execute(ops, registers, workspace)?,
             Self::CrossLane(op) => op.execute(registers),
-            Self::Matrix(op) => op.execute(registers, workspace.simd)?,
+            Self::Matrix(op) => op.execute(registers, &mut workspace.widened, workspace.simd)?,
         }
         Ok(())
     }

@@ -205,7 +205,7 @@ fn conversion(decoder: &Decoder, name: &str) -> Option<Operation> {
     let halves = |low: u16, high: u16| u32::from(high) << 16 | u32::from(low);
     let to_i16 = |x: i32| x.clamp(i16::MIN.into(), i16::MAX.into()) as u16;
     Some(match name {
-        "f32_f16" => op(f16::to_f32),
+        "f32_f16" => op(float::widen),
         "hi_f32_f16" => op(|a: [f16; 2]| a[1].to_f32()),
         "f32_bf16" => op(bf16::to_f32),
         "f32_f64" => op(|a: f64| a as f32),
@@ -331,6 +331,7 @@ fn other(name: &str) -> Option<Operation> {
             let (a, b) = zero_wins(a, b);
             a.mul_add(b, c)
         }),
+        "trig_preop_f64" => op(float::trig_preop),
         "fma_mix_f32" => op(f32::mul_add),
         "fma_mixlo_f16" | "fma_mixhi_f16" => op(|a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c))),
         _ => return None,

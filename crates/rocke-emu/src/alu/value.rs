@@ -1,7 +1,10 @@
 //! Turns a closure over one lane's values into a loop over the wave, and reads its operand types off it.
 
+use std::marker::PhantomData;
+
 use half::{bf16, f16};
 
+use super::simd::{Simd, Vectorised};
 use crate::registers::{Row, join};
 
 /// How an operand's bits are read.
@@ -26,6 +29,7 @@ pub(crate) enum Ty {
 }
 
 impl Ty {
+    #[inline(always)]
     pub fn bits(self) -> u32 {
         match self {
             Self::U16 | Self::I16 | Self::F16 | Self::Bf16 => 16,
@@ -34,8 +38,9 @@ impl Ty {
         }
     }
 
+    #[inline(always)]
     pub fn words(self) -> usize {
-        self.bits().div_ceil(32) as usize
+        1 + usize::from(self.bits() == 64)
     }
 
     /// Whether the rounding and denormal modes, `clamp` and the output scale apply to it.
@@ -148,13 +153,30 @@ pub(crate) struct Inputs<'a> {
     /// The low and high register of each source.
     pub sources: [[&'a Row; 2]; 4],
     pub lanes: usize,
-    pub simd: pulp::Arch,
+    pub simd: Simd,
 }
 
 #[derive(Clone, Copy)]
+#[repr(C, align(64))]
 pub(crate) struct Outputs {
     pub value: [Row; 2],
     pub flag: Row,
+}
+
+impl Outputs {
+    #[inline(always)]
+    fn put<R: Outcome>(&mut self, lane: usize, outcome: R) {
+        let (value, flag) = outcome.split();
+        if let Some(ty) = R::VALUE {
+            self.value[0][lane] = value as u32;
+            if ty.words() == 2 {
+                self.value[1][lane] = (value >> 32) as u32;
+            }
+        }
+        if R::FLAG {
+            self.flag[lane] = flag.bits() as u32;
+        }
+    }
 }
 
 type Loop = dyn Fn(&Inputs, &mut Outputs) + Send + Sync;
@@ -184,6 +206,13 @@ pub(crate) trait LaneFunction<Arguments> {
     fn into_operation(self) -> Operation;
 }
 
+struct LaneLoop<'a, F, Arguments> {
+    function: F,
+    inputs: &'a Inputs<'a>,
+    outputs: &'a mut Outputs,
+    arguments: PhantomData<Arguments>,
+}
+
 macro_rules! lane_function {
     ($($argument:ident $at:tt),*) => {
         impl<F, R: Outcome, $($argument: Lane),*> LaneFunction<($($argument,)*)> for F
@@ -191,30 +220,28 @@ macro_rules! lane_function {
             F: Fn($($argument),*) -> R + Copy + Send + Sync + 'static,
         {
             fn into_operation(self) -> Operation {
-                let run = move |inputs: &Inputs, outputs: &mut Outputs| {
-                    inputs.simd.dispatch(
-                        #[inline(always)]
-                        move || {
-                            let (function, sources) = (self, inputs.sources);
-                            for lane in 0..inputs.lanes.min(64) {
-                                let (value, flag) = function(
-                                    $($argument::from_words(sources[$at][0][lane], sources[$at][1][lane])),*
-                                ).split();
-                                if let Some(ty) = R::VALUE {
-                                    outputs.value[0][lane] = value as u32;
-                                    if matches!(ty, Ty::U64 | Ty::I64 | Ty::F64) {
-                                        outputs.value[1][lane] = (value >> 32) as u32;
-                                    }
-                                }
-                                if R::FLAG {
-                                    outputs.flag[lane] = flag.bits() as u32;
-                                }
-                            }
-                        },
-                    )
-                };
+                let run = Box::new(move |inputs: &Inputs, outputs: &mut Outputs| {
+                    let arguments = PhantomData::<($($argument,)*)>;
+                    inputs.simd.run(LaneLoop { function: self, inputs, outputs, arguments });
+                });
                 let inputs = vec![$($argument::TY),*];
-                Operation { run: Box::new(run), inputs, value: R::VALUE, flag: R::FLAG, flushes_inputs: true }
+                Operation { run, inputs, value: R::VALUE, flag: R::FLAG, flushes_inputs: true }
+            }
+        }
+
+        impl<F, R: Outcome, $($argument: Lane),*> Vectorised for LaneLoop<'_, F, ($($argument,)*)>
+        where
+            F: Fn($($argument),*) -> R,
+        {
+            type Output = ();
+
+            #[inline(always)]
+            fn run<S: pulp::Simd>(self, _: S) {
+                let rows = self.inputs.sources;
+                for lane in 0..self.inputs.lanes.min(64) {
+                    let outcome = (self.function)($($argument::from_words(rows[$at][0][lane], rows[$at][1][lane])),*);
+                    self.outputs.put(lane, outcome);
+                }
             }
         }
     };

@@ -3,7 +3,9 @@
 use half::f16;
 
 use super::dpp::Dpp;
-use super::float::Float;
+use super::float::{Float, widen};
+use super::matrix::Wide;
+use super::simd::{Simd, Vectorised};
 use super::value::{Inputs, Operation, Outputs, Ty};
 use crate::fault::{Step, unsupported};
 use crate::registers::{EXEC, M0, Mode, Registers, Row, Uniform, gather, spread};
@@ -64,16 +66,23 @@ pub(super) enum Destination {
 }
 
 /// The rows that vector operations work in.
+#[repr(C, align(64))]
 pub(crate) struct Workspace {
     staged: [[Row; 2]; 4],
     outputs: [Outputs; 2],
-    pub simd: pulp::Arch,
+    pub(super) widened: [Wide; 2],
+    pub(super) simd: Simd,
 }
 
 impl Workspace {
     pub fn new() -> Self {
         let outputs = Outputs { value: [[0; 64]; 2], flag: [0; 64] };
-        Self { staged: [[[0; 64]; 2]; 4], outputs: [outputs; 2], simd: pulp::Arch::new() }
+        Self {
+            staged: [[[0; 64]; 2]; 4],
+            outputs: [outputs; 2],
+            widened: [[[0; 64]; _]; 2],
+            simd: Simd::detect(),
+        }
     }
 }
 
@@ -89,6 +98,7 @@ impl Field {
     }
 
     /// Moves each lane's field to the bottom, and extends it.
+    #[inline(always)]
     fn extract(self, row: &mut Row) {
         let (up, down) = (32 - self.bits - self.shift, 32 - self.bits);
         let keep = if self.signed { u32::MAX } else { u32::MAX >> down };
@@ -98,64 +108,92 @@ impl Field {
 
 /// Runs one operation, or two that read before either writes.
 #[inline]
-pub(super) fn execute(ops: &[VectorOp], registers: &mut Registers, workspace: &mut Workspace) -> Step {
-    let Workspace { staged, outputs, simd } = workspace;
-    let mut written = [0; 2];
-    for ((op, outputs), written) in ops.iter().zip(&mut *outputs).zip(&mut written) {
-        *written = op.compute(registers, staged, outputs, *simd)?;
+pub(super) fn execute<const N: usize>(
+    ops: &[VectorOp; N],
+    registers: &mut Registers,
+    workspace: &mut Workspace,
+) -> Step {
+    workspace.simd.run(Execution { ops, registers, workspace })
+}
+
+struct Execution<'a, const N: usize> {
+    ops: &'a [VectorOp; N],
+    registers: &'a mut Registers,
+    workspace: &'a mut Workspace,
+}
+
+impl<const N: usize> Vectorised for Execution<'_, N> {
+    type Output = Step;
+
+    #[inline(always)]
+    fn run<S: pulp::Simd>(self, _: S) -> Step {
+        let Workspace { staged, outputs, simd, .. } = self.workspace;
+        let mut written = [0; N];
+        for at in 0..N {
+            written[at] = self.ops[at].compute(self.registers, staged, &mut outputs[at], *simd)?;
+        }
+        for at in 0..N {
+            self.ops[at].commit(self.registers, &mut outputs[at], written[at]);
+        }
+        Ok(())
     }
-    for ((op, outputs), written) in ops.iter().zip(outputs).zip(written) {
-        op.commit(registers, outputs, written);
-    }
-    Ok(())
 }
 
 impl VectorOp {
     /// Fills `outputs`, and returns the lanes to be written.
-    #[inline]
+    #[inline(always)]
     fn compute(
         &self,
         registers: &Registers,
         staged: &mut [[Row; 2]; 4],
         outputs: &mut Outputs,
-        simd: pulp::Arch,
+        simd: Simd,
     ) -> Step<u64> {
-        let plain_mode = registers.mode.is_plain();
-        if !plain_mode {
-            self.check_mode(registers.mode)?;
+        let mode = registers.mode;
+        if !mode.is_plain() {
+            self.check_mode(mode)?;
         }
+        let is_usual = mode.is_plain() && self.indexed | registers.indexed == 0 && self.dpp.is_none();
         let mut active = registers.exec();
-        let mut sources = [[registers.row(0); 2]; 4];
+        let mut sources = [[&[0; 64]; 2]; 4];
         for (at, (source, rows)) in self.sources.iter().zip(staged).enumerate() {
-            let offset = self.offset(registers, at);
-            let dpp = self.dpp.as_deref().filter(|_| at == 0);
-            let flush = !plain_mode
-                && self.operation.flushes_inputs
-                && source.ty.is_float()
-                && registers.mode.flushes(source.ty.bits()).0;
+            let high = source.ty.words() - 1;
             sources[at] = match source.place {
-                Place::Vector(first) if source.is_plain() && offset == 0 && dpp.is_none() && !flush => {
-                    [registers.row(first), registers.row(first + u16::from(source.ty.bits() == 64))]
+                Place::Vector(first) if is_usual && source.is_plain() => {
+                    [registers.row(first), registers.row(first + high as u16)]
+                }
+                _ if is_usual => {
+                    source.fetch(registers, 0, rows);
+                    source.modify(rows);
+                    [&rows[0], &rows[1]]
                 }
                 _ => {
-                    source.fetch(registers, offset, rows);
-                    if let Some(dpp) = dpp {
-                        active = dpp.shuffle(&mut rows[..source.ty.words()], active);
-                    }
-                    source.modify(rows);
-                    if flush {
-                        adjust(source.ty, rows, Adjustment::Flush);
-                    }
+                    active = self.stage_unusual(at, registers, rows, active);
                     [&rows[0], &rows[1]]
                 }
             };
         }
         let lanes = if matches!(self.result, Destination::Scalar(_)) { 1 } else { registers.lanes };
         (self.operation.run)(&Inputs { sources, lanes, simd }, outputs);
-        if !plain_mode || self.clamp || self.scale.is_some() {
-            self.finish(registers.mode, &mut outputs.value);
+        if !mode.is_plain() || self.clamp || self.scale.is_some() {
+            self.finish(mode, &mut outputs.value);
         }
         Ok(active)
+    }
+
+    /// Stages a source under DPP, relative addressing or flushing, and returns the lanes still to be written.
+    fn stage_unusual(&self, at: usize, registers: &Registers, rows: &mut [Row; 2], mut active: u64) -> u64 {
+        let source = &self.sources[at];
+        source.fetch(registers, self.offset(registers, at), rows);
+        if let (Some(dpp), 0) = (&self.dpp, at) {
+            active = dpp.shuffle(&mut rows[..source.ty.words()], active);
+        }
+        source.modify(rows);
+        if self.operation.flushes_inputs && source.ty.is_float() && registers.mode.flushes(source.ty.bits()).0
+        {
+            adjust(source.ty, rows, Adjustment::Flush);
+        }
+        active
     }
 
     fn check_mode(&self, mode: Mode) -> Step {
@@ -171,7 +209,7 @@ impl VectorOp {
     }
 
     /// How many registers past the one that it names the operand at position `at` lies.
-    #[inline]
+    #[inline(always)]
     fn offset(&self, registers: &Registers, at: usize) -> usize {
         if self.indexed >> at & 1 == 1 {
             registers.get(M0) as usize
@@ -195,7 +233,7 @@ impl VectorOp {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn commit(&self, registers: &mut Registers, outputs: &mut Outputs, active: u64) {
         match self.result {
             Destination::None => {}
@@ -228,12 +266,12 @@ impl VectorOp {
 }
 
 impl Source {
-    #[inline]
+    #[inline(always)]
     fn is_plain(&self) -> bool {
         self.field.bits == 32 && self.clear | self.flip == 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn fetch(&self, registers: &Registers, offset: usize, rows: &mut [Row; 2]) {
         let rows = &mut rows[..self.ty.words()];
         match self.place {
@@ -243,23 +281,26 @@ impl Source {
                     *row = *registers.vector.get(index).unwrap_or(registers.row(0));
                 }
             }
-            Place::Uniform(mask) if self.ty == Ty::Mask => rows[0] = spread(mask.read(registers)),
+            Place::Uniform(mask) if self.ty == Ty::Mask => spread(mask.read(registers), &mut rows[0]),
             Place::Uniform(uniform) => {
                 let value = uniform.read(registers);
-                rows.iter_mut().zip([value, value >> 32]).for_each(|(row, word)| row.fill(word as u32));
+                rows[0].fill(value as u32);
+                if let Some(high) = rows.get_mut(1) {
+                    high.fill((value >> 32) as u32);
+                }
             }
             Place::LaneId => rows[0] = std::array::from_fn(|lane| lane as u32),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn modify(&self, rows: &mut [Row; 2]) {
         let top = &mut rows[self.ty.words() - 1];
         if self.field.bits < 32 {
             self.field.extract(top);
         }
         if self.widen {
-            top.iter_mut().for_each(|x| *x = f16::from_bits(*x as u16).to_f32().to_bits());
+            top.iter_mut().for_each(|x| *x = widen(f16::from_bits(*x as u16)).to_bits());
         }
         if self.clear | self.flip != 0 {
             top.iter_mut().for_each(|x| *x = *x & !self.clear ^ self.flip);

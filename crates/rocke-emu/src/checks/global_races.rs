@@ -14,7 +14,6 @@ use rocke_arch::{Arch, Isa};
 use crate::dispatch::Grid;
 use crate::fault::{FaultKind, Step};
 use crate::memory::device::lock;
-use crate::memory::sparse::Sparse;
 
 /// How far an access's effect is sure to carry.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,23 +24,11 @@ pub(crate) enum Reach {
     Atomic,
 }
 
-pub(crate) struct Shadow(Sparse<Cell>);
-
+/// What is remembered of one word.
 #[derive(Default)]
-pub(crate) struct Cell {
+pub(crate) struct Shadow {
     writer: AtomicU64,
     reader: AtomicU64,
-}
-
-impl Shadow {
-    pub fn new(bytes: u64) -> Self {
-        Self(Sparse::new(bytes.div_ceil(4) as usize))
-    }
-
-    #[inline(always)]
-    pub fn cell(&self, index: usize) -> &Cell {
-        self.0.touch(index, Cell::default)
-    }
 }
 
 /// An access in 64 bits. From the bottom: the word's bytes (4), whether it was coherent (1), the epoch (17), the
@@ -216,8 +203,8 @@ impl GlobalAccess<'_> {
     }
 
     #[inline(always)]
-    pub fn read(&self, cell: &Cell, address: u64, mask: u32) -> Step {
-        let (bytes, writer) = (Record::bytes_of(mask), Record(cell.writer.load(Relaxed)));
+    pub fn read(&self, shadow: &Shadow, address: u64, mask: u32) -> Step {
+        let (bytes, writer) = (Record::bytes_of(mask), Record(shadow.writer.load(Relaxed)));
         if self.is_foreign(writer, bytes) {
             match self.reach {
                 Reach::Plain => self.require(writer, !writer.coherent(), self.acquired, address)?,
@@ -225,18 +212,18 @@ impl GlobalAccess<'_> {
             }
         }
         // The first reader stays, so that threads do not fight over data that all workgroups read.
-        let reader = Record(cell.reader.load(Relaxed));
+        let reader = Record(shadow.reader.load(Relaxed));
         if self.reach == Reach::Plain && (reader.0 == 0 || reader.workgroup() == self.this.workgroup()) {
-            cell.reader.store(self.after(reader, bytes), Relaxed);
+            shadow.reader.store(self.after(reader, bytes), Relaxed);
         }
         Ok(())
     }
 
     /// A write that changes nothing can spoil no earlier access.
     #[inline(always)]
-    pub fn write(&self, cell: &Cell, address: u64, mask: u32, changed: bool) -> Step {
+    pub fn write(&self, shadow: &Shadow, address: u64, mask: u32, changed: bool) -> Step {
         let bytes = Record::bytes_of(mask);
-        let [writer, reader] = [&cell.writer, &cell.reader].map(|record| Record(record.load(Relaxed)));
+        let [writer, reader] = [&shadow.writer, &shadow.reader].map(|record| Record(record.load(Relaxed)));
         if changed && self.is_foreign(writer, bytes) {
             match self.reach {
                 Reach::Plain => self.require(writer, self.needs_release(writer), self.observed, address)?,
@@ -246,7 +233,7 @@ impl GlobalAccess<'_> {
         if changed && self.reach == Reach::Plain && self.is_foreign(reader, bytes) {
             self.require(reader, false, self.observed, address)?;
         }
-        cell.writer.store(if self.reach == Reach::Atomic { 0 } else { self.after(writer, bytes) }, Relaxed);
+        shadow.writer.store(if self.reach == Reach::Atomic { 0 } else { self.after(writer, bytes) }, Relaxed);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::sparse::Sparse;
+use super::sparse::{Cursor, Sparse};
 use super::word::{Word, low_bytes};
 
 /// Where allocations lie. A buffer descriptor holds 48 bits of address.
@@ -89,8 +89,9 @@ impl Memory {
     /// Copies device memory at `address` into `bytes`.
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), MemoryError> {
         let allocation = self.find(address, bytes.len() as u64)?;
+        let mut words = allocation.words();
         for (at, piece) in pieces(address, bytes.len()) {
-            let value = allocation.load(at).value() >> (at % 4 * 8);
+            let value = words.load(at).value() >> (at % 4 * 8);
             bytes[piece.clone()].copy_from_slice(&value.to_le_bytes()[..piece.len()]);
         }
         Ok(())
@@ -164,12 +165,12 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Allocation {
     pub base: u64,
     pub size: u64,
-    words: Sparse<AtomicU64>,
+    cells: Sparse<Cell>,
 }
 
 impl Allocation {
     pub fn new(base: u64, size: u64) -> Self {
-        Self { base, size, words: Sparse::new(size.div_ceil(4) as usize) }
+        Self { base, size, cells: Sparse::new(size.div_ceil(4) as usize) }
     }
 
     fn guard_end(&self) -> u64 {
@@ -182,37 +183,58 @@ impl Allocation {
         offset <= self.size && bytes <= self.size - offset
     }
 
-    /// The index of the word that holds `address`.
     #[inline]
+    pub fn words(&self) -> Words<'_> {
+        Words { base: self.base, cells: self.cells.cursor() }
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) {
+        let mut words = self.words();
+        for (at, piece) in pieces(address, bytes.len()) {
+            let (shift, mask) = (at % 4 * 8, low_bytes(piece.len() as u32));
+            let value = bytes[piece].iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
+            words.store(at, Word::known(value << shift), mask << shift);
+        }
+    }
+}
+
+struct Cell(AtomicU64);
+
+impl Default for Cell {
+    fn default() -> Self {
+        Self(AtomicU64::new(Word::UNWRITTEN.0))
+    }
+}
+
+/// An allocation's words, by an address that it holds.
+pub(crate) struct Words<'a> {
+    base: u64,
+    cells: Cursor<'a, Cell>,
+}
+
+impl Words<'_> {
+    #[inline(always)]
     pub fn index(&self, address: u64) -> usize {
         ((address - self.base) / 4) as usize
     }
 
-    #[inline]
-    pub fn load(&self, address: u64) -> Word {
-        self.words.get(self.index(address)).map_or(Word::UNWRITTEN, |word| Word(word.load(Relaxed)))
+    #[inline(always)]
+    pub fn load(&mut self, address: u64) -> Word {
+        self.cells.get(self.index(address)).map_or(Word::UNWRITTEN, |cell| Word(cell.0.load(Relaxed)))
     }
 
     /// Stores the bits of `mask`, and returns whether that changed the word.
-    #[inline]
-    pub fn store(&self, address: u64, new: Word, mask: u32) -> bool {
-        let word = self.words.touch(self.index(address), || AtomicU64::new(Word::UNWRITTEN.0));
+    #[inline(always)]
+    pub fn store(&mut self, address: u64, new: Word, mask: u32) -> bool {
+        let Cell(cell) = self.cells.touch(self.index(address));
         let old = if mask == u32::MAX {
-            let old = word.load(Relaxed);
-            word.store(new.0, Relaxed);
+            let old = cell.load(Relaxed);
+            cell.store(new.0, Relaxed);
             old
         } else {
-            word.update(Relaxed, Relaxed, |old| Word(old).merge(new, mask).0)
+            cell.update(Relaxed, Relaxed, |old| Word(old).merge(new, mask).0)
         };
         Word(old).merge(new, mask).0 != old
-    }
-
-    pub fn write(&self, address: u64, bytes: &[u8]) {
-        for (at, piece) in pieces(address, bytes.len()) {
-            let (shift, mask) = (at % 4 * 8, low_bytes(piece.len() as u32));
-            let value = bytes[piece].iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
-            self.store(at, Word::known(value << shift), mask << shift);
-        }
     }
 }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::Port;
-use super::device::{Allocation, Memory, MemoryError};
+use super::device::{Allocation, Memory, MemoryError, Words};
+use super::sparse::{Cursor, Sparse};
 use super::word::Word;
 use crate::checks::global_races::{GlobalAccess, Shadow};
 use crate::fault::{FaultKind, Step};
@@ -18,7 +19,13 @@ pub(crate) struct Global<'a> {
 struct Mapping {
     allocation: Arc<Allocation>,
     writable_from: u64,
-    shadow: Option<Shadow>,
+    shadow: Option<Sparse<Shadow>>,
+}
+
+impl Mapping {
+    fn cursors(&self) -> (Words<'_>, Option<Cursor<'_, Shadow>>) {
+        (self.allocation.words(), self.shadow.as_ref().map(Sparse::cursor))
+    }
 }
 
 impl<'a> Global<'a> {
@@ -26,7 +33,8 @@ impl<'a> Global<'a> {
     pub fn new(memory: &'a Memory, own: [(Arc<Allocation>, u64); 2], watch_races: bool) -> Self {
         let heap = memory.allocations().into_iter().map(|allocation| (allocation, 0));
         let mappings = own.into_iter().chain(heap).map(|(allocation, writable_from)| {
-            let shadow = (watch_races && writable_from < u64::MAX).then(|| Shadow::new(allocation.size));
+            let shadow = (watch_races && writable_from < u64::MAX)
+                .then(|| Sparse::new(allocation.size.div_ceil(4) as usize));
             Mapping { allocation, writable_from, shadow }
         });
         Self { memory, mappings: mappings.collect() }
@@ -34,7 +42,9 @@ impl<'a> Global<'a> {
 
     /// `access` is absent when races are not watched.
     pub fn port<'p>(&'p self, access: Option<GlobalAccess<'p>>) -> GlobalPort<'p> {
-        GlobalPort { global: self, mapping: &self.mappings[0], access }
+        let mapping = &self.mappings[0];
+        let (words, shadow) = mapping.cursors();
+        GlobalPort { global: self, mapping, words, shadow, access }
     }
 
     fn below(&self, address: u64) -> &Mapping {
@@ -53,6 +63,8 @@ pub(crate) struct GlobalPort<'a> {
     global: &'a Global<'a>,
     /// Where the last lane pointed, and the next most likely does.
     mapping: &'a Mapping,
+    words: Words<'a>,
+    shadow: Option<Cursor<'a, Shadow>>,
     access: Option<GlobalAccess<'a>>,
 }
 
@@ -60,6 +72,7 @@ impl GlobalPort<'_> {
     #[inline(never)]
     fn find(&mut self, address: u64, bytes: u64) -> Step {
         self.mapping = self.global.below(address);
+        (self.words, self.shadow) = self.mapping.cursors();
         let Allocation { base, size, .. } = *self.mapping.allocation;
         if self.mapping.allocation.holds(address, bytes) {
             return Ok(());
@@ -83,22 +96,20 @@ impl Port for GlobalPort<'_> {
 
     #[inline(always)]
     fn load_word(&mut self, address: u64, mask: u32) -> Step<Word> {
-        let Mapping { allocation, shadow, .. } = self.mapping;
-        if let (Some(access), Some(shadow)) = (&self.access, shadow) {
-            access.read(shadow.cell(allocation.index(address)), address, mask)?;
+        if let (Some(access), Some(shadow)) = (&self.access, &mut self.shadow) {
+            access.read(shadow.touch(self.words.index(address)), address, mask)?;
         }
-        Ok(allocation.load(address))
+        Ok(self.words.load(address))
     }
 
     #[inline(always)]
     fn store_word(&mut self, address: u64, word: Word, mask: u32) -> Step<bool> {
-        let Mapping { allocation, shadow, writable_from } = self.mapping;
-        if address < *writable_from {
+        if address < self.mapping.writable_from {
             return Err(FaultKind::Memory(MemoryError::ReadOnly { address }).into());
         }
-        let changed = allocation.store(address, word, mask);
-        if let (Some(access), Some(shadow)) = (&self.access, shadow) {
-            access.write(shadow.cell(allocation.index(address)), address, mask, changed)?;
+        let changed = self.words.store(address, word, mask);
+        if let (Some(access), Some(shadow)) = (&self.access, &mut self.shadow) {
+            access.write(shadow.touch(self.words.index(address)), address, mask, changed)?;
         }
         Ok(changed)
     }

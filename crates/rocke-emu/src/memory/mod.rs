@@ -1,14 +1,15 @@
 //! Device memory, LDS and scratch, and the instructions that reach them.
 
 pub(crate) mod access;
-mod address;
+pub(crate) mod address;
 mod atomic;
 pub(crate) mod device;
 pub(crate) mod global;
 pub(crate) mod local;
 pub(crate) mod scalar_load;
-pub(crate) mod sparse;
-pub(crate) mod transfer;
+mod sparse;
+mod transfer;
+pub(crate) mod visit;
 pub(crate) mod word;
 
 use crate::fault::Step;

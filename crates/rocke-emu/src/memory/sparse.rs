@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+/// The elements in a page, and the pages in a directory.
 const PAGE: usize = 1024;
 const DIRECTORY: usize = 1024;
 
@@ -16,28 +17,51 @@ fn empty<T>(len: usize) -> Box<[OnceLock<T>]> {
     (0..len).map(|_| OnceLock::new()).collect()
 }
 
-impl<T> Sparse<T> {
+impl<T: Default> Sparse<T> {
     pub fn new(len: usize) -> Self {
         let pages = len.div_ceil(PAGE);
         Self { directories: empty(pages.div_ceil(DIRECTORY)), pages }
     }
 
-    /// The element at `index`, if its page was ever touched.
     #[inline]
-    pub fn get(&self, index: usize) -> Option<&T> {
-        let page = index / PAGE;
-        Some(&self.directories[page / DIRECTORY].get()?[page % DIRECTORY].get()?[index % PAGE])
+    pub fn cursor(&self) -> Cursor<'_, T> {
+        Cursor { array: self, number: usize::MAX, page: None }
     }
 
-    /// The element at `index`. A new page is filled with `fresh`.
     #[inline]
-    pub fn touch(&self, index: usize, fresh: fn() -> T) -> &T {
-        self.get(index).unwrap_or_else(|| &self.add_page(index / PAGE, fresh)[index % PAGE])
+    fn page(&self, number: usize) -> Option<&[T; PAGE]> {
+        Some(self.directories[number / DIRECTORY].get()?[number % DIRECTORY].get()?)
     }
 
     #[cold]
-    fn add_page(&self, page: usize, fresh: fn() -> T) -> &[T; PAGE] {
-        let directory = self.directories[page / DIRECTORY].get_or_init(|| empty(self.pages.min(DIRECTORY)));
-        directory[page % DIRECTORY].get_or_init(|| Box::new(std::array::from_fn(|_| fresh())))
+    fn add_page(&self, number: usize) -> &[T; PAGE] {
+        let directory = self.directories[number / DIRECTORY].get_or_init(|| empty(self.pages.min(DIRECTORY)));
+        directory[number % DIRECTORY].get_or_init(|| Box::new(std::array::from_fn(|_| T::default())))
+    }
+}
+
+/// Indexes a [`Sparse`], and remembers the last page.
+pub(crate) struct Cursor<'a, T> {
+    array: &'a Sparse<T>,
+    number: usize,
+    page: Option<&'a [T; PAGE]>,
+}
+
+impl<'a, T: Default> Cursor<'a, T> {
+    /// The element at `index`, if its page was ever touched.
+    #[inline(always)]
+    pub fn get(&mut self, index: usize) -> Option<&'a T> {
+        if self.number != index / PAGE {
+            (self.number, self.page) = (index / PAGE, self.array.page(index / PAGE));
+        }
+        self.page.map(|page| &page[index % PAGE])
+    }
+
+    #[inline(always)]
+    pub fn touch(&mut self, index: usize) -> &'a T {
+        match self.get(index) {
+            Some(element) => element,
+            None => &self.page.insert(self.array.add_page(index / PAGE))[index % PAGE],
+        }
     }
 }

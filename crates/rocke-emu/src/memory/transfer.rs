@@ -2,11 +2,9 @@
 
 use rocke_arch::Isa;
 
-use super::Port;
 use super::access::{Access, Action, Half};
-pub(crate) use super::address::SCRATCH_DESCRIPTOR;
 use super::address::{Address, Targets};
-use super::atomic::Atomic;
+use super::visit::{Verb, visit};
 use super::word::Word;
 use crate::checks::global_races::Reach;
 use crate::checks::lds_races::LdsAccess;
@@ -14,20 +12,9 @@ use crate::checks::unwritten::Origin;
 use crate::checks::waits::Counter;
 use crate::fault::{Space, Step, unsupported};
 use crate::profile;
-use crate::registers::{M0, Registers, join, ones};
+use crate::registers::{M0, Registers, ones};
 use crate::wave::Wave;
 use crate::workgroup::Shared;
-
-/// The words that each lane moves: up to four, or for an atomic two for each operand.
-pub(crate) type Payload = [[Word; 64]; 4];
-
-/// What is done at each lane's address.
-#[derive(Clone, Copy)]
-enum Verb {
-    Load,
-    Store,
-    Atomic(Atomic),
-}
 
 impl Access {
     pub fn execute(&self, wave: &mut Wave, shared: &mut Shared) -> Step {
@@ -145,7 +132,7 @@ impl Access {
                 access.make_atomic(atomic.is_compare_swap());
             }
             let mut port = shared.lds.port(access);
-            shared.changes += visit(&mut port, targets, targets.lds, verb, &mut shared.payload)?.changed;
+            shared.changed |= visit(&mut port, targets, targets.lds, verb, &mut shared.payload)?.changed != 0;
             if dispatch.options.profile {
                 let shape = profile::LdsShape { bytes: self.bytes, writes, is_atomic };
                 profile::count_lds(
@@ -158,8 +145,8 @@ impl Access {
             }
         }
         if targets.scratch != 0 {
-            shared.changes +=
-                visit(&mut wave.scratch, targets, targets.scratch, verb, &mut shared.payload)?.changed;
+            shared.changed |=
+                visit(&mut wave.scratch, targets, targets.scratch, verb, &mut shared.payload)?.changed != 0;
         }
         if targets.global == 0 {
             return Ok(());
@@ -180,8 +167,8 @@ impl Access {
         });
         let visited =
             visit(&mut dispatch.global.port(access), targets, targets.global, verb, &mut shared.payload)?;
-        shared.changes += visited.changed;
-        if let Some(lane) = visited.stored_unknown.filter(|_| dispatch.options.checks) {
+        shared.changed |= visited.changed != 0;
+        if let Some(lane) = ones(visited.stored_unknown).next().filter(|_| dispatch.options.checks) {
             let instruction = &dispatch.program[wave.pc];
             // An atomic can take in the unwritten bytes itself.
             let own = Origin { load: wave.pc, space: Space::Global, address: targets.addresses[lane] };
@@ -211,7 +198,7 @@ impl Access {
             std::array::from_fn(|lane| base.wrapping_add(lane as u32 * bytes.next_power_of_two()).into());
         let targets = Targets { addresses, bytes: [bytes as u8; 64], global: 0, lds, scratch: 0 };
         let mut port = shared.lds.port(LdsAccess::new(wave, Counter::Load));
-        shared.changes += visit(&mut port, &targets, lds, Verb::Store, &mut shared.payload)?.changed;
+        shared.changed |= visit(&mut port, &targets, lds, Verb::Store, &mut shared.payload)?.changed != 0;
         if shared.dispatch.options.profile {
             let shape = profile::LdsShape { bytes, writes: true, is_atomic: false };
             profile::count_lds(&mut shared.counters, machine, shape, lds, &addresses);
@@ -262,83 +249,4 @@ fn transpose(payload: &mut [[Word; 64]], registers: &Registers) -> Step {
         *words = std::array::from_fn(|lane| element(lane, 2 * at + 1).merge(element(lane, 2 * at), 0xffff));
     }
     Ok(())
-}
-
-#[derive(Default)]
-struct Visited {
-    /// Words that a store changed.
-    changed: u64,
-    /// The first lane that stored something which depends on unwritten memory.
-    stored_unknown: Option<usize>,
-}
-
-fn visit(
-    port: &mut impl Port,
-    targets: &Targets,
-    lanes: u64,
-    verb: Verb,
-    payload: &mut Payload,
-) -> Step<Visited> {
-    let mut visited = Visited::default();
-    for lane in ones(lanes) {
-        let (address, bytes) = (targets.addresses[lane], u32::from(targets.bytes[lane]));
-        let (changed, unknown) =
-            visit_lane(port, lane, address, bytes, verb, payload).map_err(|finding| finding.in_lane(lane))?;
-        visited.changed += u64::from(changed);
-        if unknown != 0 {
-            visited.stored_unknown.get_or_insert(lane);
-        }
-    }
-    Ok(visited)
-}
-
-/// Returns whether memory changed, and the bits stored that depend on unwritten memory.
-#[inline(always)]
-fn visit_lane(
-    port: &mut impl Port,
-    lane: usize,
-    address: u64,
-    bytes: u32,
-    verb: Verb,
-    payload: &mut Payload,
-) -> Step<(bool, u32)> {
-    port.admit(lane, address, bytes)?;
-    let (piece, words) = (bytes.min(4), bytes.div_ceil(4) as usize);
-    let pieces = (0..words.min(4)).map(|at| (at, address + 4 * at as u64));
-    let (mut changed, mut unknown) = (false, 0);
-    match verb {
-        Verb::Load => {
-            for (at, address) in pieces {
-                payload[at][lane] = port.load(address, piece)?;
-            }
-        }
-        Verb::Store => {
-            for (at, address) in pieces {
-                changed |= port.store(address, piece, payload[at][lane])?;
-                unknown |= payload[at][lane].unknown_bits();
-            }
-            unknown &= super::word::low_bytes(piece);
-        }
-        Verb::Atomic(atomic) => {
-            if !address.is_multiple_of(atomic.bytes.into()) || bytes != atomic.bytes {
-                return unsupported("an atomic that is misaligned or partly out of range");
-            }
-            let mut old = [Word::ZERO; 2];
-            for (at, address) in pieces.clone() {
-                old[at] = port.load(address, 4)?;
-            }
-            let [new, twin] = [Word::value, Word::twin].map(|side| {
-                let whole = |low: Word, high: Word| join(side(low), if words == 2 { side(high) } else { 0 });
-                let operand = |at: usize| whole(payload[at][lane], payload[at + 1][lane]);
-                atomic.apply(whole(old[0], old[1]), operand(0), operand(2))
-            });
-            for (at, address) in pieces {
-                let word = Word::new((new >> (32 * at)) as u32, (twin >> (32 * at)) as u32);
-                changed |= port.store(address, 4, word)?;
-                unknown |= word.unknown_bits();
-                payload[at][lane] = old[at];
-            }
-        }
-    }
-    Ok((changed, unknown))
 }
