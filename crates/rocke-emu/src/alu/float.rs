@@ -232,10 +232,11 @@ pub(crate) fn div_fmas<T: Float>(a: T, b: T, c: T, scaled: bool) -> T {
 
 /// Gives a quotient its sign, and settles the cases that the iteration cannot.
 pub(crate) fn div_fixup<T: Float>(quotient: T, denominator: T, numerator: T) -> T {
-    let (n, d) = (numerator.wide(), denominator.wide());
-    let exact = T::narrow(n / d);
-    let is_special = !exact.wide().is_finite() || exact.wide() == 0.0;
-    if is_special { exact } else { T::narrow(quotient.wide().copysign(n / d)) }
+    let (q, d, n) = (quotient.wide(), denominator.wide(), numerator.wide());
+    let is_special = |x: f64| x == 0.0 || !x.is_finite();
+    // f16 is divided in f32, where it cannot leave the range.
+    let out_of_range = T::TY.bits() > 16 && is_special(T::narrow(n / d).wide());
+    T::narrow(if is_special(n) || is_special(d) || out_of_range { n / d } else { q.copysign(n / d) })
 }
 
 /// The first 1201 bits of 2/pi.

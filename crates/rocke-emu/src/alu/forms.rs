@@ -41,7 +41,7 @@ fn canonical(name: &str) -> (String, bool) {
         _ => (stem, false),
     };
     // The legacy 16-bit instructions differ only in clearing the upper half.
-    let rest = rest.strip_prefix("_legacy").filter(|rest| rest.ends_with("16")).unwrap_or(rest);
+    let rest = if rest.ends_with("16") { rest.replace("_legacy", "") } else { rest.into() };
     (format!("{stem}{rest}"), accumulates)
 }
 

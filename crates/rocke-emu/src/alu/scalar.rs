@@ -141,6 +141,9 @@ fn table(stem: &str, signed: bool) -> Option<(Function, Condition)> {
         "brev" => (|x| (x.raw().reverse_bits() >> (64 - x.bits)).into(), Unchanged),
         "bcnt0_i32" => (|x| (x.bits - x.raw().count_ones()).into(), NonZero),
         "bcnt1_i32" => (|x| x.raw().count_ones().into(), NonZero),
+        "ff0_i32" => {
+            (|x| if x.raw().count_ones() == x.bits { -1 } else { x.a.trailing_ones().into() }, Unchanged)
+        }
         "ff1_i32" | "ctz_i32" => (|x| if x.a == 0 { -1 } else { x.a.trailing_zeros().into() }, Unchanged),
         "flbit" | "cls" | "flbit_i32" | "cls_i32" | "clz_i32" => {
             (|x| x.leading_zeros((x.a ^ x.a >> 127) as u64), Unchanged)

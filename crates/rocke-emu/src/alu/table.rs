@@ -230,6 +230,8 @@ fn conversion(decoder: &Decoder, name: &str) -> Option<Operation> {
         "pk_f16_f32" => op(|a: f32, b: f32| [a, b].map(f16::from_f32)),
         "pk_bf16_f32" => op(|a: f32, b: f32| [a, b].map(bf16::from_f32)),
         "pkrtz_f16_f32" | "pk_rtz_f16_f32" => op(|a: f32, b: f32| [a, b].map(float::f16_toward_zero)),
+        "pk_i16_f32" => op(move |a: f32, b: f32| halves(a as i16 as u16, b as i16 as u16)),
+        "pk_u16_f32" => op(move |a: f32, b: f32| halves(a as u16, b as u16)),
         "pk_i16_i32" => op(move |a, b| halves(to_i16(a), to_i16(b))),
         "pk_u16_u32" => op(move |a: u32, b: u32| halves(a.min(0xffff) as u16, b.min(0xffff) as u16)),
         "f32_fp8" | "f32_bf8" => op(from_fp8),
