@@ -1,6 +1,6 @@
 //! The emulator's speed: wave instructions a second on a vector loop, and FLOPs a second on our GEMM.
 
-use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{BenchmarkId, Criterion, Throughput};
 use rocke::emu::{Kernel, Launch, Memory, Options, Order};
 use rocke::object::CodeObject;
 use rocke::runtime::{Compiler, Environment};
@@ -86,9 +86,9 @@ fn gemm(criterion: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default().sample_size(10);
-    targets = vector_loop, gemm
+fn main() {
+    let mut criterion = Criterion::default().sample_size(10).configure_from_args();
+    vector_loop(&mut criterion);
+    gemm(&mut criterion);
+    criterion.final_summary();
 }
-criterion_main!(benches);
