@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use rocke::fusion::{Plan, Region, Schedule, Step};
-use rocke::kernels::{Machine, Problem};
+use rocke::kernels::{Machine, Operator};
 use rocke::{Fusion, Sizes, Target};
 use serde_json::{Value, json};
 
@@ -39,9 +39,12 @@ struct Explanation {
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let (target, graph) = (source::target(args.arch.as_deref())?, args.binding.sized(&args.graph)?);
     graph.note_assumed(|value| format!("these are the general kernels, with grids and bytes for {value}"));
-    let dispatch = if graph.assumed.is_empty() { Problem::dispatch } else { Problem::dispatch_general };
-    let plan =
-        graph.schedule.plan_with(&graph.sizes, |problem| dispatch(problem, Machine::from(target.arch())))?;
+    let machine = Machine::from(target.arch());
+    let dispatch = |work: &dyn Operator| match graph.assumed.is_empty() {
+        true => work.dispatch(machine),
+        false => work.dispatch_general(machine),
+    };
+    let plan = graph.schedule.plan_with(&graph.sizes, dispatch)?;
     let explanation =
         Explanation { unfused: graph.schedule.graph().schedule(Fusion::Off), graph, target, plan };
     match (args.json, args.dot) {

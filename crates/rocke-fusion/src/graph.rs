@@ -2,6 +2,7 @@
 
 mod bind;
 mod builder;
+mod call;
 mod compute;
 mod views;
 
@@ -13,6 +14,8 @@ use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp, View};
 
 pub use bind::BindError;
 pub use builder::{GraphBuilder, GraphError, Operand, Tensor};
+pub(crate) use call::Call;
+pub use call::Require;
 
 use crate::Size;
 use crate::size::{bracketed, joined};
@@ -48,8 +51,9 @@ pub struct TensorType {
     pub shape: Vec<Size>,
 }
 
+/// A tensor of the graph that is being read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct NodeId(u32);
+pub struct NodeId(u32);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
@@ -81,6 +85,8 @@ pub(crate) enum Op {
     Permute(Vec<usize>),
     Slice(Box<Slice>),
     Cat { dim: usize },
+    Call(Call),
+    Result(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -231,8 +237,20 @@ impl Graph {
         if self.nodes.len() >= MAX_NODES {
             return Err(format!("the graph is over the limit of {MAX_NODES} operations"));
         }
-        if !View::DTYPES.contains(&dtype) {
-            return Err(format!("graphs do not support {dtype}; their types are {}", joined(View::DTYPES)));
+        if !View::DTYPES.contains(&dtype) && !is_index(dtype) {
+            let dtypes = joined(View::DTYPES);
+            return Err(format!("graphs do not support {dtype}; their types are {dtypes}, i32 and i64"));
+        }
+        let dtypes = || args.iter().map(|&arg| self.ty(arg).dtype).chain([dtype]);
+        let only_moves = match op {
+            Op::Cat { .. } => dtypes().all(|it| it == dtype),
+            _ => op.is_view() || matches!(op, Op::Input | Op::Call(_) | Op::Result(_)),
+        };
+        if let Some(index) = dtypes().find(|&it| is_index(it) && !only_moves) {
+            return Err(format!(
+                "`{}` has no {index} form: such tensors are indices, to view, join and pass to operations that take them",
+                op.name()
+            ));
         }
         check_shape(&shape)?;
         let is_number = match op {
@@ -296,7 +314,7 @@ impl Graph {
     }
 
     /// The axis that PyTorch's `dim` names among `rank` axes.
-    fn axis(dim: i64, rank: usize) -> Typed<usize> {
+    pub(crate) fn axis(dim: i64, rank: usize) -> Typed<usize> {
         let rank = rank as i64;
         match dim {
             _ if (-rank..rank).contains(&dim) => Ok(dim.rem_euclid(rank) as usize),
@@ -317,6 +335,11 @@ impl Graph {
         }
         Ok(axes)
     }
+}
+
+/// Whether it is a type that formulas cannot hold.
+pub(crate) fn is_index(dtype: Scalar) -> bool {
+    matches!(dtype, Scalar::I32 | Scalar::I64)
 }
 
 /// Refuses a shape before its sizes are multiplied out.
@@ -379,6 +402,8 @@ impl Op {
             Op::Permute(_) => "permute",
             Op::Slice(_) => "slice",
             Op::Cat { .. } => "cat",
+            Op::Call(call) => call.operation.name(),
+            Op::Result(name) => name,
         }
     }
 

@@ -25,6 +25,8 @@
 
 mod graph;
 mod host;
+pub mod operation;
+mod ops;
 mod plan;
 mod random;
 mod reference;

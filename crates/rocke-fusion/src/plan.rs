@@ -1,12 +1,14 @@
 //! A schedule with its sizes bound: the launches, and where their tensors are.
 
 mod memory;
+mod work;
 
-use rocke_kernels::{Arg, Dispatch, Kind, Machine, Problem, ProblemError, Spec, View};
+use rocke_kernels::{Arg, Dispatch, Machine, Operator, ProblemError, Spec};
 
 use crate::schedule::{Access, Anchor};
 use crate::{BindError, Place, Region, Schedule, Size, Sizes};
 use memory::Arena;
+use work::Binder;
 
 /// What the addresses of a graph's inputs and outputs are multiples of, for the kernels of [`Schedule::plan`].
 pub const TENSOR_ALIGN: u32 = 16;
@@ -72,20 +74,20 @@ impl Schedule {
     pub fn plan_with(
         &self,
         sizes: &Sizes,
-        mut dispatch: impl FnMut(&Problem) -> Result<Dispatch, ProblemError>,
+        mut dispatch: impl FnMut(&dyn Operator) -> Result<Dispatch, ProblemError>,
     ) -> Result<Plan, PlanError> {
         self.graph.check_sizes(sizes)?;
         let mut last_use = vec![0; self.buffers.len()];
         for (index, region) in self.regions.iter().enumerate() {
-            region.loads().for_each(|access| last_use[access.buffer] = index);
+            region.loads().chain(region.stores()).for_each(|access| last_use[access.buffer] = index);
         }
 
         let (mut arena, mut steps) = (Arena::default(), Vec::new());
         let mut blocks = vec![None; self.buffers.len()];
         for (index, region) in self.regions.iter().enumerate() {
-            let problem = self.problem(region, &|size| size.count(sizes), sizes);
-            let Dispatch { launches, scratch_bytes } = dispatch(&problem).map_err(failed(region))?;
-            for &Access { buffer, .. } in &region.outputs {
+            let dispatched = self.binder(sizes).operator(region).and_then(|operator| dispatch(&*operator));
+            let Dispatch { launches, scratch_bytes } = dispatched.map_err(failed(region))?;
+            for &Access { buffer, .. } in region.stores() {
                 if self.buffers[buffer].place == Place::Workspace {
                     blocks[buffer].get_or_insert_with(|| arena.allocate(self.buffer_bytes(buffer, sizes)));
                 }
@@ -99,23 +101,33 @@ impl Schedule {
                 let base = blocks[access.buffer].as_ref().map_or(0, |block: &memory::Block| block.start);
                 StepArg::Address(buffer.place, base + elements * u64::from(buffer.dtype.bytes()))
             };
-            let matrices: Vec<_> = region.anchor.matrices().collect();
-            let resolve = |arg| match arg {
-                Arg::Input(input) => address(&region.inputs[input]),
-                Arg::Output(output) => address(&region.outputs[output]),
-                Arg::A => address(matrices[0]),
-                Arg::B => address(matrices[1]),
-                Arg::Scratch(offset) => StepArg::Address(Place::Workspace, scratch.start + offset),
-                Arg::I32(value) => StepArg::I32(value),
-                Arg::I64(value) => StepArg::I64(value),
-                Arg::F32(value) => StepArg::F32(value),
+            let [loads, stores, matrices]: [Vec<_>; 3] =
+                [region.loads().collect(), region.stores().collect(), region.anchor.matrices().collect()];
+            let resolve = |arg| {
+                let tensor = match arg {
+                    Arg::Input(input) => loads.get(input),
+                    Arg::Output(output) => stores.get(output),
+                    Arg::A => matrices.first(),
+                    Arg::B => matrices.get(1),
+                    Arg::Scratch(offset) => {
+                        return Ok(StepArg::Address(Place::Workspace, scratch.start + offset));
+                    }
+                    Arg::I32(value) => return Ok(StepArg::I32(value)),
+                    Arg::I64(value) => return Ok(StepArg::I64(value)),
+                    Arg::F32(value) => return Ok(StepArg::F32(value)),
+                };
+                tensor
+                    .map(|access| address(access))
+                    .ok_or_else(|| format!("there is no tensor for {arg:?}").into())
             };
-            steps.extend(launches.into_iter().map(|launch| {
-                let args = launch.args.into_iter().map(resolve).collect();
-                Step { region: index, spec: launch.spec, grid: launch.grid, args }
-            }));
+            for launch in launches {
+                let args =
+                    launch.args.into_iter().map(resolve).collect::<Result<_, _>>().map_err(failed(region))?;
+                steps.push(Step { region: index, spec: launch.spec, grid: launch.grid, args });
+            }
 
-            let done = region.loads().filter(|access| last_use[access.buffer] == index);
+            let done =
+                region.loads().chain(region.stores()).filter(|access| last_use[access.buffer] == index);
             done.filter_map(|access| blocks[access.buffer].take())
                 .chain([scratch])
                 .for_each(|it| arena.free(it));
@@ -126,10 +138,11 @@ impl Schedule {
     /// The kernels that run the graph at any sizes and any alignment, though not at their fastest.
     pub fn general_kernels(&self, machine: Machine) -> Result<Vec<Spec>, PlanError> {
         // They are the same for all sizes, so any will do that leave something to compute.
-        let stand_in = |size: &Size| size.known().map_or(2, |known| known as u64);
+        let sizes = self.graph.typical_sizes(&Sizes::new()).unwrap_or_default();
+        let binder = Binder { is_general: true, ..self.binder(&sizes) };
         let mut specs = Vec::new();
         for region in &self.regions {
-            let dispatch = self.problem(region, &stand_in, &Sizes::new()).dispatch_general(machine);
+            let dispatch = binder.operator(region).and_then(|operator| operator.dispatch_general(machine));
             specs.extend(dispatch.map_err(failed(region))?.launches.into_iter().map(|launch| launch.spec));
         }
         Ok(specs)
@@ -148,43 +161,28 @@ impl Schedule {
             moved.push(bytes(a, &[batch, &[m.clone(), k.clone()]].concat()));
             moved.push(bytes(b, &[batch, &[k.clone(), n.clone()]].concat()));
         }
+        let placed = region.anchor.operands().iter().chain(region.anchor.results());
+        moved.extend(placed.map(|it| bytes(&it.access, &it.shape)));
         moved.into_iter().fold(0, u64::saturating_add)
     }
 
     /// The multiplications and additions of a region's matrix product.
     pub fn matrix_flops(&self, region: &Region, sizes: &Sizes) -> u64 {
-        let Anchor::Gemm { k, .. } = &region.anchor else { return 0 };
-        region.shape.iter().chain([k]).map(|size| size.count(sizes)).fold(2, u64::saturating_mul)
+        match &region.anchor {
+            Anchor::Gemm { k, .. } => {
+                region.shape.iter().chain([k]).map(|size| size.count(sizes)).fold(2, u64::saturating_mul)
+            }
+            Anchor::Call(call) => call.operation.matrix_flops(&self.binder(sizes).binding(region, call)),
+            _ => 0,
+        }
     }
 
     fn buffer_bytes(&self, buffer: usize, sizes: &Sizes) -> u64 {
         self.buffers[buffer].elements.count(sizes) * u64::from(self.buffers[buffer].dtype.bytes())
     }
 
-    fn problem(&self, region: &Region, eval: &dyn Fn(&Size) -> u64, sizes: &Sizes) -> Problem {
-        let view = |access: &Access| {
-            let dtype = self.buffers[access.buffer].dtype;
-            let offset = eval(&access.offset).wrapping_mul(dtype.bytes().into()) | u64::from(TENSOR_ALIGN);
-            // A stride is zero by accident where an inner size is, and must not pass for a broadcast then.
-            let stride = |stride: &Size| eval(stride).max((*stride != Size::ZERO).into());
-            View {
-                dtype,
-                strides: access.strides.iter().map(stride).collect(),
-                align: 1 << offset.trailing_zeros(),
-            }
-        };
-        Problem {
-            kind: match &region.anchor {
-                Anchor::Pointwise => Kind::Pointwise,
-                Anchor::Rows { axes } => Kind::Rows { axes: *axes },
-                Anchor::Gemm { k, a, b } => Kind::Gemm { k: eval(k), a: view(a), b: view(b), tile: None },
-            },
-            shape: region.shape.iter().map(eval).collect(),
-            inputs: region.inputs.iter().map(view).collect(),
-            outputs: region.outputs.iter().map(view).collect(),
-            scalars: region.scalars.iter().map(|scalar| scalar.eval(sizes)).collect(),
-            formula: region.formula.clone(),
-        }
+    fn binder<'a>(&'a self, sizes: &'a Sizes) -> Binder<'a> {
+        Binder { schedule: self, sizes, is_general: false }
     }
 }
 

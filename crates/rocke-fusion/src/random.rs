@@ -1,21 +1,63 @@
 //! Seeded inputs, scaled so that a check on them means something.
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 
 use crate::graph::{NodeId, Op, Reduction};
 use crate::{BindError, Graph, HostTensor, Scalar, Sizes};
 
-/// How an input's elements are drawn.
-#[derive(Clone, Copy)]
-enum Draw {
+/// How a random input's elements are drawn.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Draw {
+    /// From a normal distribution.
     Normal {
+        /// Its mean.
         mean: f64,
+        /// Its standard deviation.
         deviation: f64,
     },
     /// Between 0.5 and 1.5.
     Positive,
+    /// Whole numbers in a range, or its start if it is empty.
+    Integers(Range<i64>),
+    /// Whole numbers below this one, none twice while they last.
+    Distinct(u64),
+    /// Whole numbers that do not fall, from zero to this one: where segments start, and where the last ends.
+    Offsets(u64),
+    /// Like [`Offsets`](Self::Offsets), without the leading zero.
+    Ends(u64),
+}
+
+impl Draw {
+    /// For weights that meet in sums of `terms`, which are then standard normal.
+    pub fn weights(terms: u64) -> Self {
+        Self::Normal { mean: 0.0, deviation: 1.0 / (terms.max(1) as f64).sqrt() }
+    }
+
+    fn tensor(&self, dtype: Scalar, shape: &[u64], rng: &mut fastrand::Rng) -> HostTensor {
+        let count = shape.iter().product::<u64>() as usize;
+        let mut listed = Vec::new();
+        if let Self::Offsets(last) | Self::Ends(last) = *self {
+            listed.extend((0..count).map(|at| match at {
+                0 if matches!(self, Self::Offsets(_)) => 0,
+                _ if at + 1 == count => last,
+                _ => rng.u64(..=last),
+            }));
+            listed.sort_unstable();
+        } else if let Self::Distinct(bound) = *self {
+            let share = (bound / count.max(1) as u64).max(1);
+            listed.extend((0..count as u64).map(|at| (at * share + rng.u64(..share)) % bound.max(1)));
+            rng.shuffle(&mut listed);
+        }
+        HostTensor::from_fn(dtype, shape, |at| match self {
+            Self::Normal { mean, deviation } => mean + deviation * normal(rng),
+            Self::Positive => 0.5 + rng.f64(),
+            Self::Integers(range) => rng.i64(range.start..range.end.max(range.start + 1)) as f64,
+            Self::Distinct(_) | Self::Offsets(_) | Self::Ends(_) => listed[at] as f64,
+        })
+    }
 }
 
 impl Graph {
@@ -38,15 +80,15 @@ impl Graph {
         let random = |name: &str, id: NodeId| {
             let mix = |seed, byte| fastrand::Rng::with_seed(seed).u64(..) ^ u64::from(byte);
             let (mut rng, ty) = (fastrand::Rng::with_seed(name.bytes().fold(seed, mix)), self.ty(id));
-            HostTensor::from_fn(ty.dtype, &ty.concrete_shape(sizes), |_| {
-                match (ty.dtype, draws[id.index()]) {
-                    (Scalar::Bool, _) => rng.bool().into(),
-                    (Scalar::I8 | Scalar::I16, _) => rng.i8(..).into(),
-                    (_, Some(Draw::Positive)) => 0.5 + rng.f64(),
-                    (_, Some(Draw::Normal { mean, deviation })) => mean + deviation * normal(&mut rng),
-                    (_, None) => normal(&mut rng),
+            let draw = match (ty.dtype, draws[id.index()].clone()) {
+                (Scalar::Bool, _) => Draw::Integers(0..2),
+                (Scalar::I8 | Scalar::I16, None | Some(Draw::Positive | Draw::Normal { .. })) => {
+                    Draw::Integers(-128..128)
                 }
-            })
+                (Scalar::I32 | Scalar::I64, None) => Draw::Integers(0..8),
+                (_, draw) => draw.unwrap_or(Draw::weights(1)),
+            };
+            draw.tensor(ty.dtype, &ty.concrete_shape(sizes), &mut rng)
         };
         Ok(self.inputs.iter().map(|(name, &id)| given(name).unwrap_or_else(|| random(name, id))).collect())
     }
@@ -81,6 +123,15 @@ impl Graph {
                 Op::Matmul => {
                     let weight = operand(usize::from(self.node(operand(1)).op == Op::Input));
                     (weight, narrowed(0.0, &[self.shape(node.args[0]).len() - 1]))
+                }
+                Op::Call(call) => {
+                    let shapes: Vec<_> =
+                        node.args.iter().map(|&arg| self.ty(arg).concrete_shape(sizes)).collect();
+                    for index in 0..shapes.len() {
+                        let draw = &mut draws[operand(index).index()];
+                        *draw = draw.take().or_else(|| call.operation.draw(index, &shapes));
+                    }
+                    continue;
                 }
                 _ => continue,
             };

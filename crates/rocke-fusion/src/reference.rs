@@ -12,12 +12,13 @@ use rocke_arch::Scalar;
 use rocke_kernels::BinaryOp;
 use rustc_hash::FxHashMap;
 
+pub use array::Array;
 pub use check::{Check, Expected, Miss};
+pub use estimate::Estimate;
 
-use crate::graph::{Node, NodeId, Op};
+use crate::graph::{Call, Node, NodeId, Op};
+use crate::operation::Given;
 use crate::{BindError, Graph, HostTensor, Size, Sizes};
-use array::Array;
-use estimate::Estimate;
 
 impl Graph {
     /// What each output should be, given every input in order. `sizes` holds those that the inputs do not settle.
@@ -54,8 +55,15 @@ impl Graph {
             }
             let operand = |arg: &NodeId| arrays[arg.index()].usable_as(self.ty(*arg).dtype);
             let operands: Vec<_> = node.args.iter().map(operand).collect();
-            let result = evaluate(node, &operands.iter().map(|array| &**array).collect::<Vec<_>>(), &sizes);
-            arrays[id.index()] = result;
+            let operands: Vec<_> = operands.iter().map(|array| &**array).collect();
+            match &node.op {
+                Op::Call(call) => {
+                    let results = self.evaluate_call(id, call, &operands, &sizes)?;
+                    call.results(id).zip(results).for_each(|(result, array)| arrays[result.index()] = array);
+                }
+                Op::Result(_) => arrays[id.index()].round_to(node.ty.dtype),
+                _ => arrays[id.index()] = evaluate(node, &operands, &sizes),
+            }
             if let Some(tensor) =
                 stored.get(&id).filter(|it| it.values().len() == arrays[id.index()].items.len())
             {
@@ -75,15 +83,46 @@ impl Graph {
         };
         Ok(self.outputs.iter().map(expected).collect())
     }
+
+    fn evaluate_call(
+        &self,
+        id: NodeId,
+        call: &Call,
+        operands: &[&Array],
+        sizes: &Sizes,
+    ) -> Result<Vec<Array>, BindError> {
+        let dtypes = self.node(id).args.iter().map(|&arg| self.ty(arg).dtype).collect();
+        let shapes = call.results(id).map(|result| extents(self.shape(result), sizes)).collect();
+        let given = Given { operands, dtypes, shapes, sizes };
+        let results = call.operation.reference(&given).and_then(|results| {
+            let is_whole = |array: &Array| array.items.len() == array.shape.iter().product();
+            let fit =
+                results.iter().all(is_whole) && results.iter().map(|array| &array.shape).eq(&given.shapes);
+            if fit {
+                Ok(results)
+            } else {
+                Err("its reference does not have the shapes that it inferred".into())
+            }
+        });
+        let name = call.operation.name();
+        results.map_err(|why| BindError::Impossible {
+            problem: format!("in `{name}`, {why}"),
+            sizes: Sizes::new(),
+        })
+    }
+}
+
+fn extents(shape: &[Size], sizes: &Sizes) -> Vec<usize> {
+    shape.iter().map(|size| size.count(sizes) as usize).collect()
 }
 
 fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes) -> Array {
-    let shape: Vec<_> = node.ty.shape.iter().map(|size| size.count(sizes) as usize).collect();
+    let shape = extents(&node.ty.shape, sizes);
     let dtype = node.ty.dtype;
     // As in PyTorch, a number takes part as the nearest f32.
     let number = |value| Array { shape: Vec::new(), items: vec![Estimate::exact(Scalar::F32.round(value))] };
     let mut result = match &node.op {
-        Op::Input => unreachable!("inputs are given"),
+        Op::Input | Op::Call(_) | Op::Result(_) => unreachable!("it is no primitive"),
         Op::Constant(value) => number(*value),
         Op::SizeValue(size) => number(size.eval(sizes) as f64),
         Op::Unary(op) => Array::zip(shape, [args[0]], |[x]| x.unary(*op)),
@@ -104,7 +143,7 @@ fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes) -> Array {
             }
             result
         }
-        Op::Matmul => matmul::matmul(args[0], args[1], shape, dtype),
+        Op::Matmul => args[0].matmul(args[1], shape, dtype),
         Op::Reshape => Array { shape, items: args[0].items.clone() },
         Op::Expand => Array::zip(shape, [args[0]], |[x]| x),
         Op::Permute(order) => args[0].permute(order),
@@ -115,7 +154,7 @@ fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes) -> Array {
     };
     // Any result may be stored, and so rounded. What is only moved has been rounded already.
     if !node.op.is_view() && !matches!(node.op, Op::Cat { .. }) {
-        result.items.iter_mut().for_each(|item| *item = item.rounded(dtype));
+        result.round_to(dtype);
     }
     result
 }

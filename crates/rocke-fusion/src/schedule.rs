@@ -12,7 +12,7 @@ use rocke_arch::Scalar;
 
 pub(crate) use access::Access;
 pub use region::Region;
-pub(crate) use region::{Anchor, RuntimeScalar};
+pub(crate) use region::{Anchor, Invocation, Placed, RuntimeScalar};
 
 use crate::graph::NodeId;
 use crate::{Graph, Size};
@@ -78,6 +78,10 @@ pub enum Boundary {
     Independent,
     /// It is a matrix product of that value.
     MatrixOperand,
+    /// It is an [`Operation`](crate::operation::Operation) on that value, or a copy of indices.
+    Operand,
+    /// That value comes from a kernel that takes no further work.
+    Closed,
     /// It reduces the result of a matrix product.
     ReducesProduct,
     /// It reduces along other axes.

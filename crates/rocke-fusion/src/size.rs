@@ -58,7 +58,7 @@ impl Size {
     }
 
     /// The value under `sizes`, in which a missing name counts as zero.
-    pub(crate) fn eval(&self, sizes: &Sizes) -> i64 {
+    pub fn eval(&self, sizes: &Sizes) -> i64 {
         let factor = |factor: &Factor| match factor {
             Factor::Name(name) => sizes.get(&**name).map_or(0, |&n| i64::try_from(n).unwrap_or(i64::MAX)),
             Factor::Quotient(a, b) => a.eval(sizes).checked_div(b.eval(sizes)).unwrap_or(0),
@@ -95,12 +95,13 @@ impl Size {
         Some((name, solution.max(0) as u64))
     }
 
-    pub(crate) fn product<'a>(sizes: impl IntoIterator<Item = &'a Self>) -> Self {
+    /// The product of all these.
+    pub fn product<'a>(sizes: impl IntoIterator<Item = &'a Self>) -> Self {
         sizes.into_iter().fold(Self::ONE, |product, size| &product * size)
     }
 
     /// `self / divisor`, rounded down. Neither may be negative, and dividing by zero gives zero.
-    pub(crate) fn quotient(&self, divisor: &Self) -> Self {
+    pub fn quotient(&self, divisor: &Self) -> Self {
         if let (Some(a), Some(b)) = (self.known(), divisor.known()) {
             return Self::from(a.checked_div(b).unwrap_or(0));
         }

@@ -4,6 +4,7 @@ mod functions;
 mod lexer;
 mod parser;
 mod printer;
+mod registry;
 mod value;
 
 use std::fmt;
@@ -13,14 +14,20 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 pub(crate) use lexer::is_identifier;
 pub use parser::MAX_NESTING;
+pub use registry::{Arguments, FromArgument, Registry};
 
 use crate::Graph;
 
 impl Graph {
     /// Reads the text of a `.graph` file.
     pub fn parse(text: &str) -> Result<Graph, ParseError> {
+        Self::parse_with(text, &Registry::new())
+    }
+
+    /// Like [`parse`](Self::parse), with the caller's operations.
+    pub fn parse_with(text: &str, registry: &Registry) -> Result<Graph, ParseError> {
         let text = text.trim_start_matches('\u{feff}');
-        parser::parse(text).map_err(|mistake| ParseError::new(text, mistake))
+        parser::parse(text, registry).map_err(|mistake| ParseError::new(text, mistake))
     }
 }
 
@@ -40,7 +47,8 @@ pub struct ParseError {
 }
 
 /// A message about some bytes of the text.
-struct Mistake {
+#[derive(Debug)]
+pub struct Mistake {
     message: String,
     span: Range<usize>,
 }

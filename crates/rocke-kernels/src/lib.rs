@@ -38,6 +38,6 @@ pub mod tile;
 
 pub use family::{Family, Setting, families};
 pub use formula::{BinaryOp, Formula, Node, ReduceOp, Term, UnaryOp};
-pub use operator::Operator;
+pub use operator::{Authored, Operator};
 pub use problem::{Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, View};
 pub use spec::Spec;

@@ -1,8 +1,11 @@
 //! What every kind of problem has in common.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::{Dispatch, Machine, Problem, ProblemError};
+use rocke_ir::Kernel;
+
+use crate::{Arg, Dispatch, Launch, Machine, Problem, ProblemError, Spec};
 
 /// Work with its sizes and layouts known, for which there are kernels.
 ///
@@ -31,5 +34,30 @@ impl Operator for Problem {
 
     fn as_problem(&self) -> Option<&Problem> {
         Some(self)
+    }
+}
+
+/// One launch of a caller's own kernel.
+#[derive(Clone, Debug)]
+pub struct Authored {
+    /// The kernel.
+    pub kernel: Arc<Kernel>,
+    /// Workgroups along each axis. With none, nothing is launched.
+    pub grid: [u32; 3],
+    /// One for each of its parameters.
+    pub args: Vec<Arg>,
+}
+
+impl Operator for Authored {
+    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+        if self.grid.contains(&0) {
+            return Ok(Dispatch::default());
+        }
+        let spec = Spec::authored(machine.arch, self.kernel.clone())?;
+        Ok(Launch { spec, grid: self.grid, args: self.args.clone() }.into())
+    }
+
+    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+        self.dispatch(machine)
     }
 }

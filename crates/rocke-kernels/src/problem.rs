@@ -150,6 +150,12 @@ pub enum Arg {
 #[error("{0}")]
 pub struct ProblemError(pub(crate) String);
 
+impl From<String> for ProblemError {
+    fn from(reason: String) -> Self {
+        Self(reason)
+    }
+}
+
 impl Problem {
     /// Chooses the kernels that suit these sizes, strides and alignments. It builds none of them.
     pub fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {

@@ -70,17 +70,34 @@ impl Launch {
     }
 }
 
-/// Everything that decides a library kernel's code. Its `Display` text tells it from every other.
+/// Everything that decides a kernel's code. Its `Display` text tells it from every other.
 #[derive(Clone)]
 pub struct Spec {
     arch: Arch,
     text: Arc<str>,
-    recipe: Arc<dyn Recipe>,
+    source: Source,
+}
+
+#[derive(Clone)]
+enum Source {
+    Recipe(Arc<dyn Recipe>),
+    Authored(Arc<Kernel>),
 }
 
 impl Spec {
     pub(crate) fn new(arch: Arch, recipe: impl Recipe) -> Spec {
-        Spec { arch, text: format!("{arch} {recipe:?}").into(), recipe: Arc::new(recipe) }
+        Spec { arch, text: format!("{arch} {recipe:?}").into(), source: Source::Recipe(Arc::new(recipe)) }
+    }
+
+    /// A caller's own kernel, which must be valid on `arch`. It is known by its IR.
+    pub fn authored(arch: Arch, kernel: Arc<Kernel>) -> Result<Spec, ProblemError> {
+        // Only a valid kernel's text says all there is to say about it.
+        let verified = rocke_ir::verify(Kernel::clone(&kernel), arch).map_err(|error| error.to_string())?;
+        Ok(Spec {
+            arch,
+            text: format!("{arch} {}", verified.kernel()).into(),
+            source: Source::Authored(kernel),
+        })
     }
 
     /// The architecture that it is built for.
@@ -95,18 +112,25 @@ impl Spec {
 
     /// The signature of the kernel, without building it.
     pub fn signature(&self) -> Signature {
-        self.recipe.signature(self.arch)
+        match &self.source {
+            Source::Recipe(recipe) => recipe.signature(self.arch),
+            Source::Authored(kernel) => kernel.signature().clone(),
+        }
     }
 
     /// The kernel.
     pub fn build(&self) -> Kernel {
+        let recipe = match &self.source {
+            Source::Recipe(recipe) => recipe,
+            Source::Authored(kernel) => return Kernel::clone(kernel),
+        };
         let Signature { name, params, block, .. } = self.signature();
         let k = Builder::new(&name, block);
         let declare = |param: Param| {
             let value = k.param(&param.name, param.kind);
             (param.name, value)
         };
-        self.recipe.build(self.arch, &Arguments { k: &k, values: params.into_iter().map(declare).collect() });
+        recipe.build(self.arch, &Arguments { k: &k, values: params.into_iter().map(declare).collect() });
         k.finish()
     }
 }

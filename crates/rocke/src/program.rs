@@ -8,7 +8,7 @@ use rocke_fusion::{
     BindError, Check, Fusion, Graph, HostTensor, Place, Plan, Schedule, Sizes, StepArg, TENSOR_ALIGN,
     TensorType, Update,
 };
-use rocke_kernels::{Dispatch, Machine, Problem, ProblemError, Spec};
+use rocke_kernels::{Dispatch, Machine, Operator, ProblemError, Spec};
 use rocke_runtime::{Arg, Buffer, Device, Stream};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -234,7 +234,7 @@ impl Program {
     }
 
     /// The best launches whose code can be had. A bundle was built for the architecture's typical device.
-    fn dispatch(&self, problem: &Problem, aligned: bool) -> Result<Dispatch, ProblemError> {
+    fn dispatch(&self, problem: &dyn Operator, aligned: bool) -> Result<Dispatch, ProblemError> {
         let typical = Machine::from(self.target.arch());
         let own = Machine { compute_units: self.device.compute_units(), ..typical };
         for machine in [own, typical].into_iter().filter(|_| aligned) {

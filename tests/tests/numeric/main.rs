@@ -7,6 +7,7 @@
 
 mod harness;
 mod kernels;
+mod operations;
 mod ops;
 mod programs;
 mod random;

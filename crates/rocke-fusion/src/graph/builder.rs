@@ -3,12 +3,14 @@
 use std::cell::RefCell;
 use std::ops;
 use std::panic::Location;
+use std::sync::Arc;
 
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 
 use super::{Graph, NodeId, Reduction, TensorType, Typed};
 use crate::Size;
+use crate::operation::Operation;
 
 /// Builds a [`Graph`] from operations on [`Tensor`]s.
 ///
@@ -107,6 +109,22 @@ impl GraphBuilder {
     pub fn stack<'g>(&'g self, parts: &[Tensor<'g>], dim: i64) -> Tensor<'g> {
         let parts = self.ids(parts);
         self.tensor(|graph| graph.stack(&parts, dim))
+    }
+
+    /// The results of an operation that brings its own kernels. It must have `N` of them.
+    #[track_caller]
+    pub fn apply<'g, const N: usize>(
+        &'g self,
+        operation: impl Operation,
+        operands: &[Tensor<'g>],
+    ) -> [Tensor<'g>; N] {
+        let (name, operands) = (operation.name(), self.ids(operands));
+        let results = self.attempt(|graph| {
+            let results = graph.apply(Arc::new(operation), &operands)?;
+            <[_; N]>::try_from(results)
+                .map_err(|results| format!("`{name}` has {} results, not {N}", results.len()))
+        });
+        results.unwrap_or([NodeId(0); N]).map(|id| Tensor { builder: self, id })
     }
 
     /// The graph with these named outputs, or the first mistake that was made.

@@ -6,10 +6,12 @@ use rocke_arch::Scalar;
 
 use super::estimate::Estimate;
 
-/// Row-major.
+/// A tensor of the reference.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Array {
+pub struct Array {
+    /// The size of each axis.
     pub shape: Vec<usize>,
+    /// In row-major order.
     pub items: Vec<Estimate>,
 }
 
@@ -38,6 +40,28 @@ pub(super) fn strides(shape: &[usize], rank: usize) -> Vec<usize> {
 }
 
 impl Array {
+    /// The array with `item(index)` at each index of `shape`.
+    pub fn from_fn(shape: Vec<usize>, mut item: impl FnMut(&[usize]) -> Estimate) -> Self {
+        let mut index = vec![0; shape.len()];
+        let at = |mut position: usize| {
+            for (coordinate, size) in index.iter_mut().zip(&shape).rev() {
+                (*coordinate, position) = (position % size, position / size);
+            }
+            item(&index)
+        };
+        Self { items: (0..shape.iter().product()).map(at).collect(), shape }
+    }
+
+    /// The element at `index`.
+    pub fn at(&self, index: &[usize]) -> Estimate {
+        self.items[index.iter().zip(&self.shape).fold(0, |position, (at, size)| position * size + at)]
+    }
+
+    /// Allows for one rounding of each element to `dtype`.
+    pub fn round_to(&mut self, dtype: Scalar) {
+        self.items.iter_mut().for_each(|item| *item = item.rounded(dtype));
+    }
+
     /// Applies `f` to the elements of `arrays`, broadcast to `shape`.
     pub fn zip<const N: usize>(
         shape: Vec<usize>,
@@ -52,19 +76,21 @@ impl Array {
     }
 
     /// See [`Estimate::usable_as`].
-    pub fn usable_as(&self, dtype: Scalar) -> Cow<'_, Self> {
+    pub(super) fn usable_as(&self, dtype: Scalar) -> Cow<'_, Self> {
         match self.items.iter().any(|item| item.may_overflow(dtype)) {
             true => Cow::Owned(Self::zip(self.shape.clone(), [self], |[item]| item.usable_as(dtype))),
             false => Cow::Borrowed(self),
         }
     }
 
+    /// Puts the axes in this order.
     pub fn permute(&self, order: &[usize]) -> Self {
         let own = strides(&self.shape, order.len());
         let [shape, strides] = [&self.shape, &own].map(|list| order.iter().map(|&axis| list[axis]).collect());
         self.gather(shape, strides, 0)
     }
 
+    /// The elements from `first` along `dim`, `step` apart, that fill `shape`.
     pub fn slice(&self, dim: usize, first: usize, step: usize, shape: Vec<usize>) -> Self {
         let mut strides = strides(&self.shape, shape.len());
         let start = first.saturating_mul(strides[dim]);
@@ -79,6 +105,7 @@ impl Array {
         }
     }
 
+    /// Joins `parts` along `dim`, into `shape`.
     pub fn cat(parts: &[&Self], dim: usize, shape: Vec<usize>) -> Self {
         let mut items = Vec::new();
         for outer in 0..shape[..dim].iter().product() {

@@ -16,7 +16,8 @@ const UNDERFLOW: f64 = 1e-35;
 
 /// An exact result, and how far from it a right computation in finite precision can land.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Estimate {
+pub struct Estimate {
+    /// The exact result.
     pub value: f64,
     /// Infinite where anything is possible, NaN included.
     pub radius: f64,
@@ -32,14 +33,17 @@ pub(super) fn distance(a: f64, b: f64) -> f64 {
 }
 
 impl Estimate {
+    /// A value with no tolerance.
     pub fn exact(value: f64) -> Self {
         Self { value, radius: 0.0 }
     }
 
+    /// Whether any result would be right.
     pub fn is_undetermined(self) -> bool {
         self.radius == f64::INFINITY
     }
 
+    /// Gives up on judging it, under a condition.
     pub fn undetermined_if(self, condition: bool) -> Self {
         if condition { Self { radius: f64::INFINITY, ..self } } else { self }
     }
@@ -84,7 +88,7 @@ impl Estimate {
     }
 
     /// What is known once a device has stored `value` for it. A fused reader has it from before its rounding.
-    pub fn stored_as(self, value: f64, dtype: Scalar) -> Self {
+    pub(super) fn stored_as(self, value: f64, dtype: Scalar) -> Self {
         match self.radius == 0.0 || value.is_infinite() {
             true => self,
             false if dtype.is_float() => Self { value, radius: UNDERFLOW }.rounded(dtype),
@@ -92,13 +96,13 @@ impl Estimate {
         }
     }
 
-    pub fn may_overflow(self, dtype: Scalar) -> bool {
+    pub(super) fn may_overflow(self, dtype: Scalar) -> bool {
         let greatest = self.value.abs() + self.radius;
         greatest > 240.0 && self.value.is_finite() && !dtype.round(greatest).is_finite()
     }
 
     /// As an operand. One that is too large for its type is finite in a fused kernel and infinite otherwise.
-    pub fn usable_as(self, dtype: Scalar) -> Self {
+    pub(super) fn usable_as(self, dtype: Scalar) -> Self {
         self.undetermined_if(self.may_overflow(dtype))
     }
 
@@ -107,6 +111,7 @@ impl Estimate {
         self.binary(op, other).rounded(Scalar::F32).usable_as(Scalar::F32)
     }
 
+    /// After a conversion.
     pub fn cast(self, dtype: Scalar) -> Self {
         if dtype == Scalar::Bool {
             return self.binary(BinaryOp::Ne, Self::exact(0.0));
@@ -118,6 +123,7 @@ impl Estimate {
         }
     }
 
+    /// The first where this is not zero, else the second.
     pub fn select(self, if_true: Self, if_false: Self) -> Self {
         let (chosen, other) = if self.value != 0.0 { (if_true, if_false) } else { (if_false, if_true) };
         if self.radius == 0.0 {
@@ -127,6 +133,7 @@ impl Estimate {
         Self { radius: jump.radius + chosen.radius.max(other.radius), ..chosen }
     }
 
+    /// A function of it, before any rounding.
     pub fn unary(self, op: UnaryOp) -> Self {
         use UnaryOp::*;
         let (x, value) = (self.value, apply_unary(op, self.value));
@@ -153,6 +160,7 @@ impl Estimate {
             .undetermined_if(is_subnormal && matches!(op, Reciprocal | Rsqrt))
     }
 
+    /// A function of two, before any rounding.
     pub fn binary(self, op: BinaryOp, other: Self) -> Self {
         use BinaryOp::*;
         let value = apply_binary(op, self.value, other.value);

@@ -7,16 +7,19 @@ use super::array::{Array, positions, strides};
 use super::estimate::{Estimate, F16_LEAST_NORMAL};
 use super::rows::accumulation_error;
 
-pub(super) fn matmul(a: &Array, b: &Array, shape: Vec<usize>, dtype: Scalar) -> Array {
-    let (batch, &[m, n]) = shape.split_last_chunk().expect("a product has rows and columns");
-    let k = a.shape[a.shape.len() - 1];
-    let matrices =
-        |array: &Array| positions(batch, strides(&array.shape[..array.shape.len() - 2], batch.len()));
-    let product = |(i, j): (usize, usize)| {
-        Matrices { a: &a.items[i * m * k..][..m * k], b: &b.items[j * k * n..][..k * n], m, k, n }
-            .product(dtype)
-    };
-    Array { items: matrices(a).zip(matrices(b)).flat_map(product).collect(), shape }
+impl Array {
+    /// The matrix product with `other`, which has `shape`. Leading axes broadcast. The factors are of type `dtype`.
+    pub fn matmul(&self, other: &Self, shape: Vec<usize>, dtype: Scalar) -> Self {
+        let (batch, &[m, n]) = shape.split_last_chunk().expect("a product has rows and columns");
+        let k = self.shape[self.shape.len() - 1];
+        let matrices =
+            |array: &Self| positions(batch, strides(&array.shape[..array.shape.len() - 2], batch.len()));
+        let product = |(i, j): (usize, usize)| {
+            let (a, b) = (&self.items[i * m * k..][..m * k], &other.items[j * k * n..][..k * n]);
+            Matrices { a, b, m, k, n }.product(dtype)
+        };
+        Self { items: matrices(self).zip(matrices(other)).flat_map(product).collect(), shape }
+    }
 }
 
 struct Matrices<'a> {

@@ -18,6 +18,23 @@ pub(super) fn accumulation_error(count: usize, chain: f64, magnitude: f64, sum: 
     F32_ROUNDING * (MARGIN * (1.0 + libm::log2(count.max(1) as f64)) * magnitude + chain / 2.0 * sum.abs())
 }
 
+impl Estimate {
+    /// A row's elements, combined in f32 and in any order.
+    pub fn reduce(op: ReduceOp, row: &[Self]) -> Self {
+        reduce(Reduction::Fold(op), row)
+    }
+
+    /// The softmax of a row.
+    pub fn softmax(row: &[Self]) -> Vec<Self> {
+        softmax(row, false)
+    }
+
+    /// `log(sum(exp(row)))`.
+    pub fn log_sum_exp(row: &[Self]) -> Self {
+        reduce(Reduction::LogSumExp, row)
+    }
+}
+
 fn sum(terms: impl Iterator<Item = Estimate>) -> Estimate {
     let (mut total, mut magnitude, mut count) = (Estimate::exact(0.0), 0.0, 0);
     for term in terms {

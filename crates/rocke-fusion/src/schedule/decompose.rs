@@ -5,9 +5,10 @@ use rocke_kernels::BinaryOp::{Add, Eq, Mul, Pow, Sub};
 use rocke_kernels::{BinaryOp, ReduceOp, Term, UnaryOp};
 
 use super::access::Reindex;
-use super::fuse::{Fuser, Lazy};
+use super::fuse::{Destinations, Fuser, Lazy};
 use super::{Fusion, Place, RuntimeScalar};
 use crate::graph::{Node, Op, Reduction};
+use crate::operation::Layout;
 use crate::{Graph, Size};
 
 pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
@@ -16,22 +17,32 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
     let mut outputs: Vec<_> = graph.outputs.values().copied().zip(0..).collect();
     outputs.sort_unstable();
     let mut outputs = outputs.into_iter().peekable();
+    let mut is_output = vec![false; uses.len()];
+    graph.outputs.values().for_each(|id| is_output[id.index()] = true);
 
-    let (mut fuser, mut inputs) = (Fuser::default(), 0..);
+    let destinations =
+        if fusion == Fusion::On { Destinations::of(graph, &uses) } else { Destinations::default() };
+    let (mut fuser, mut inputs, mut results) = (Fuser::new(destinations), 0.., Vec::new().into_iter());
     let mut values: Vec<Option<Lazy>> = Vec::with_capacity(graph.nodes.len());
     for (id, node) in graph.iter() {
         fuser.begin(id, fusion);
-        let mut value = match node.op {
-            Op::Input => fuser.input(Place::Input(inputs.next().unwrap_or_default()), &node.ty),
-            _ if uses[id.index()] == 0 => {
-                values.push(None);
-                continue;
+        let result = results.next();
+        let operand = |index: usize| values[index].as_ref().expect("what a used node reads is used");
+        let args = || node.args.iter().map(|arg| operand(arg.index())).collect::<Vec<_>>();
+        let value = match &node.op {
+            Op::Input => Some(fuser.input(Place::Input(inputs.next().unwrap_or_default()), &node.ty)),
+            _ if uses[id.index()] == 0 => None,
+            Op::Call(call) => {
+                results =
+                    fuser.call(graph, id, call, &args(), |result| is_output[result.index()]).into_iter();
+                None
             }
-            _ => {
-                let operand = |index: usize| values[index].as_ref().expect("what a used node reads is used");
-                let args: Vec<_> = node.args.iter().map(|arg| operand(arg.index())).collect();
-                fuser.operation(graph, node, &args, outputs.peek().is_some_and(|&(output, _)| output == id))
-            }
+            Op::Result(_) => result,
+            _ => Some(fuser.operation(graph, node, &args(), is_output[id.index()])),
+        };
+        let Some(mut value) = value else {
+            values.push(None);
+            continue;
         };
         while let Some((_, index)) = outputs.next_if(|&(output, _)| output == id) {
             value = fuser.output(&value, index);
@@ -46,7 +57,7 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
     fuser
 }
 
-/// The nodes that a matrix product reads. It takes any strides, so what must be stored is the value under the
+/// The nodes that a kernel reads with strides of their own. What must be stored is the value under the
 /// views, in its own order and before any broadcast.
 fn matrix_operands(graph: &Graph, uses: &[u32]) -> Vec<bool> {
     let mut marked = vec![false; graph.nodes.len()];
@@ -54,6 +65,10 @@ fn matrix_operands(graph: &Graph, uses: &[u32]) -> Vec<bool> {
         let passes_on = marked[id.index()] && matches!(node.op, Op::Reshape | Op::Expand | Op::Permute(_));
         if passes_on || node.op == Op::Matmul {
             node.args.iter().for_each(|arg| marked[arg.index()] = true);
+        } else if let Op::Call(call) = &node.op {
+            for (index, arg) in node.args.iter().enumerate() {
+                marked[arg.index()] |= call.operation.operand_layout(index) != Layout::RowMajor;
+            }
         }
     }
     marked
@@ -108,7 +123,7 @@ impl Fuser {
             (Op::Slice(slice), [x]) => {
                 self.view(x, &Reindex::Slice { dim: slice.dim, first: &slice.first, step: slice.step }, shape)
             }
-            (Op::Cat { dim }, parts) => self.cat(parts, *dim, &node.ty, is_output),
+            (Op::Cat { dim }, parts) => self.cat(graph, parts, *dim, is_output),
             (op, _) => unreachable!("`{}` has the wrong number of operands", op.name()),
         }
     }

@@ -14,6 +14,8 @@
 //! A value only ever joins a region that comes no earlier than all of its operands, so the regions are in a
 //! valid order by construction. Each step costs at most the bounded size of one expression.
 
+mod call;
+mod destination;
 mod draft;
 mod finish;
 mod terms;
@@ -24,8 +26,9 @@ use rustc_hash::FxHashMap;
 
 use super::access::{Access, Reindex, real_axes};
 use super::{Anchor, Boundary, Fusion, Place, RuntimeScalar};
-use crate::graph::NodeId;
-use crate::{Size, TensorType};
+use crate::graph::{NodeId, is_index};
+use crate::{Graph, Size, TensorType};
+pub(super) use destination::Destinations;
 use draft::{Draft, LAZY_LIMITS, Tensor, Work};
 use terms::{Count, Terms};
 
@@ -48,9 +51,14 @@ pub(super) struct Fuser {
     first_open: usize,
     /// The operation that is being placed.
     current: Option<NodeId>,
+    destinations: Destinations,
 }
 
 impl Fuser {
+    pub fn new(destinations: Destinations) -> Self {
+        Self { destinations, ..Self::default() }
+    }
+
     /// Starts on an operation of the graph.
     pub fn begin(&mut self, operation: NodeId, fusion: Fusion) {
         self.current = Some(operation);
@@ -138,8 +146,18 @@ impl Fuser {
         });
         let producer = self.last_producer(&operands).map(|(_, tensor)| (Boundary::MatrixOperand, tensor));
         let [a, b] = operands.map(|root| self.terms.as_load(root).expect("operands are in memory").clone());
-        let draft = self.start(Anchor::Gemm { k, a, b }, shape, producer);
+        self.product(Anchor::Gemm { k, a, b }, dtype, shape, producer)
+    }
 
+    /// Starts a region whose pointwise work is an epilogue, and gives the value that this starts from.
+    fn product(
+        &mut self,
+        anchor: Anchor,
+        dtype: Scalar,
+        shape: &[Size],
+        boundary: Option<(Boundary, usize)>,
+    ) -> Lazy {
+        let draft = self.start(anchor, shape, boundary);
         let product = Lazy { dtype, shape: shape.to_vec(), root: self.terms.push(Term::Product, None) };
         let target = self.new_tensor(dtype, shape);
         self.join(draft, &Work { value: &product, reduce: None, target: &target })
@@ -150,20 +168,18 @@ impl Fuser {
     /// Has each part written straight into its place, where possible by the region that computes it.
     ///
     /// If the result `is_output`, and some parts are an input's elements in their own places, it is an [`Update`](crate::Update).
-    pub fn cat(&mut self, parts: &[&Lazy], dim: usize, ty: &TensorType, is_output: bool) -> Lazy {
-        let whole = self.new_tensor(ty.dtype, &ty.shape);
-        let mut first = Size::ZERO;
-        for value in parts {
-            let slice = Reindex::Slice { dim, first: &first, step: 1 };
-            let target = whole.reindexed(&slice, &ty.shape, &value.shape).expect("any access can be sliced");
-            match self.input_already_at(value, &target).filter(|_| is_output) {
+    pub fn cat(&mut self, graph: &Graph, parts: &[&Lazy], dim: usize, is_output: bool) -> Lazy {
+        let id = self.current.expect("an operation has begun");
+        let (whole, targets) = self.take_join(graph, id, dim);
+        for (value, target) in parts.iter().zip(&targets) {
+            match self.input_already_at(value, target).filter(|_| is_output) {
                 Some(input) => self.tensors[whole.buffer].starts_as = Some(input),
-                None => self.place(&Work { value, reduce: None, target: &target }),
+                None if self.as_stored(value).is_some_and(|access| access.buffer == whole.buffer) => {}
+                None => self.place(&Work { value, reduce: None, target }),
             }
-            first = &first + &value.shape[dim];
         }
         self.tensors[whole.buffer].computed = None;
-        self.load(whole, &ty.shape)
+        self.load(whole, graph.shape(id))
     }
 
     /// The input whose copy in the tensor of `target` would put `value` there.
@@ -234,6 +250,11 @@ impl Fuser {
 
     fn place(&mut self, work: &Work<'_>) {
         let producer = self.last_producer(&self.terms.reachable([work.value.root], |_| false));
+        if is_index(work.value.dtype) {
+            let boundary = producer.map(|(_, tensor)| (Boundary::Operand, tensor));
+            let draft = self.start(Anchor::Copy, &work.value.shape, boundary);
+            return self.join(draft, work).expect("the region is empty");
+        }
         let mut boundary = None;
         if let Some((draft, tensor)) = producer {
             let Err(misfit) = self.join(draft, work) else { return };

@@ -1,8 +1,11 @@
 //! A finished region.
 
+use std::sync::Arc;
+
 use rocke_kernels::Formula;
 
 use super::{Access, Boundary};
+use crate::operation::Operation;
 use crate::{Size, Sizes};
 
 /// Operations that are computed together, at every point of one shape.
@@ -40,6 +43,25 @@ pub(crate) enum Anchor {
         a: Access,
         b: Access,
     },
+    /// One copy of indices.
+    Copy,
+    Call(Invocation),
+}
+
+/// An operation with its tensors in memory.
+#[derive(Clone, Debug)]
+pub(crate) struct Invocation {
+    pub operation: Arc<dyn Operation>,
+    pub operands: Vec<Placed>,
+    /// None if it takes an epilogue, which the region then is.
+    pub results: Vec<Placed>,
+}
+
+/// An access with a shape of its own.
+#[derive(Clone, Debug)]
+pub(crate) struct Placed {
+    pub access: Access,
+    pub shape: Vec<Size>,
 }
 
 /// A number that depends on sizes, and so is a kernel's argument.
@@ -54,10 +76,11 @@ pub(crate) enum RuntimeScalar {
 }
 
 impl Region {
-    /// The kind of kernel that computes it: `pointwise`, `rows` or `gemm`.
+    /// The kind of kernel that computes it: `pointwise`, `rows`, `gemm`, or an operation's name.
     pub fn kind(&self) -> &'static str {
-        match self.anchor {
-            Anchor::Pointwise => "pointwise",
+        match &self.anchor {
+            Anchor::Call(call) => call.operation.name(),
+            Anchor::Pointwise | Anchor::Copy => "pointwise",
             Anchor::Rows { .. } => "rows",
             Anchor::Gemm { .. } => "gemm",
         }
@@ -71,6 +94,8 @@ impl Region {
             Boundary::MatrixOperand => {
                 format!("each tile of a matrix product reads whole rows or columns of `{value}`")
             }
+            Boundary::Operand => format!("it has kernels of its own, which read `{value}` from memory"),
+            Boundary::Closed => format!("the kernel that computes `{value}` takes no further work"),
             Boundary::ReducesProduct => {
                 format!("it reduces `{value}`, whose rows are spread over a matrix product's tiles")
             }
@@ -97,14 +122,34 @@ impl Region {
         &self.formula
     }
 
+    /// In the order of `Arg::Input`, and then a matrix product's two factors.
     pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
-        self.anchor.matrices().chain(&self.inputs)
+        let operands = self.anchor.operands().iter().map(|operand| &operand.access);
+        operands.chain(&self.inputs).chain(self.anchor.matrices())
+    }
+
+    /// In the order of `Arg::Output`.
+    pub(crate) fn stores(&self) -> impl Iterator<Item = &Access> {
+        self.anchor.results().iter().map(|result| &result.access).chain(&self.outputs)
     }
 }
 
 impl Anchor {
     pub(crate) fn matrices(&self) -> impl Iterator<Item = &Access> {
         if let Self::Gemm { a, b, .. } = self { Some([a, b]) } else { None }.into_iter().flatten()
+    }
+
+    pub(crate) fn operands(&self) -> &[Placed] {
+        if let Self::Call(call) = self { &call.operands } else { &[] }
+    }
+
+    pub(crate) fn results(&self) -> &[Placed] {
+        if let Self::Call(call) = self { &call.results } else { &[] }
+    }
+
+    /// What it loads itself.
+    pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
+        self.matrices().chain(self.operands().iter().map(|operand| &operand.access))
     }
 }
 

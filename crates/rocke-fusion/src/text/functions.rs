@@ -6,7 +6,7 @@ use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 
 use super::value::{Infix, Value};
-use super::{At, Parsed, suggestion};
+use super::{At, Parsed, Registry, suggestion};
 use crate::graph::{NodeId, Reduction, Typed};
 use crate::{Graph, Size};
 
@@ -141,12 +141,15 @@ fn names() -> impl Iterator<Item = &'static str> {
 
 pub(super) fn call<'a>(
     graph: &'a mut Graph,
+    registry: &Registry,
     name: &'a str,
     span: Range<usize>,
     arguments: Vec<Argument<'a>>,
 ) -> Parsed<Value> {
     let mut call = Call { graph, name, span, arguments };
-    if let Some((_, params, body)) = FUNCTIONS.iter().find(|function| function.0.contains(&name)) {
+    if let Some(value) = registry.call(&mut call)? {
+        Ok(value)
+    } else if let Some((_, params, body)) = FUNCTIONS.iter().find(|function| function.0.contains(&name)) {
         body(call.bind(params)?)
     } else if let Some(&op) = UnaryOp::ALL.iter().find(|op| op.name() == name) {
         call.bind(&["input"])?.add(|graph, x| graph.unary(op, x))
@@ -155,31 +158,32 @@ pub(super) fn call<'a>(
     } else if let Some(&op) = ReduceOp::ALL.iter().find(|op| op.name() == name) {
         call.bind(REDUCTION)?.reduce(Reduction::Fold(op))
     } else {
-        Err(format!("there is no function `{name}`{}", suggestion(name, names()))).at(&call.span)
+        Err(format!("there is no function `{name}`{}", suggestion(name, names().chain(registry.names()))))
+            .at(&call.span)
     }
 }
 
-fn sizes(value: &Value) -> Typed<Vec<Size>> {
+pub(super) fn sizes(value: &Value) -> Typed<Vec<Size>> {
     value.items().iter().map(Value::size).collect()
 }
 
-fn integers(value: &Value) -> Typed<Vec<i64>> {
+pub(super) fn integers(value: &Value) -> Typed<Vec<i64>> {
     value.items().iter().map(Value::integer).collect()
 }
 
-struct Call<'a> {
-    graph: &'a mut Graph,
-    name: &'a str,
-    span: Range<usize>,
+pub(super) struct Call<'a> {
+    pub graph: &'a mut Graph,
+    pub name: &'a str,
+    pub span: Range<usize>,
     arguments: Vec<Argument<'a>>,
 }
 
 impl Call<'_> {
     /// Gives every argument its parameter's name.
-    fn bind(&mut self, params: &[&'static str]) -> Parsed<&mut Self> {
+    pub fn bind(&mut self, params: &[&'static str]) -> Parsed<&mut Self> {
         let positional = self.arguments.iter().take_while(|argument| argument.keyword.is_none()).count();
-        let last = params.len() - 1;
-        if params[last].starts_with('*') && positional > params.len() {
+        if params.last().is_some_and(|last| last.starts_with('*')) && positional > params.len() {
+            let last = params.len() - 1;
             let rest: Vec<_> = self.arguments.drain(last..positional).collect();
             let span = rest[0].span.start..rest[rest.len() - 1].span.end;
             let value = Value::list(rest.into_iter().map(|argument| argument.value).collect()).at(&span)?;
@@ -214,7 +218,7 @@ impl Call<'_> {
         Ok(self)
     }
 
-    fn argument(&self, param: &str) -> Option<&Argument<'_>> {
+    pub fn argument(&self, param: &str) -> Option<&Argument<'_>> {
         self.arguments.iter().find(|it| it.keyword == Some(param) && !matches!(it.value, Value::None))
     }
 
@@ -222,7 +226,7 @@ impl Call<'_> {
         self.argument(param).map(|argument| convert(&argument.value).at(&argument.span)).transpose()
     }
 
-    fn get<T>(&self, param: &str, convert: impl FnOnce(&Value) -> Typed<T>) -> Parsed<T> {
+    pub fn get<T>(&self, param: &str, convert: impl FnOnce(&Value) -> Typed<T>) -> Parsed<T> {
         self.optional(param, convert)?
             .ok_or_else(|| format!("`{}` needs `{param}`", self.name))
             .at(&self.span)
@@ -232,7 +236,7 @@ impl Call<'_> {
         Ok(self.optional(param, convert)?.unwrap_or(default))
     }
 
-    fn tensor(&mut self, param: &str) -> Parsed<NodeId> {
+    pub fn tensor(&mut self, param: &str) -> Parsed<NodeId> {
         let value = self.get(param, |value| Ok(value.clone()))?;
         let span = self.argument(param).map_or(&self.span, |argument| &argument.span).clone();
         value.tensor(self.graph).at(&span)

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::functions::{self, Argument};
 use super::lexer::{Token, is_identifier};
 use super::value::{Infix, Value};
-use super::{At, Mistake, Parsed, suggestion};
+use super::{At, Mistake, Parsed, Registry, suggestion};
 use crate::graph::{NodeId, Typed};
 use crate::{Graph, Size};
 
@@ -41,9 +41,10 @@ const INFIX: [(&str, u8, Infix); 15] = [
 const COMPARISON: u8 = 1;
 const POWER: u8 = 6;
 
-pub(super) fn parse(text: &str) -> Parsed<Graph> {
+pub(super) fn parse(text: &str, registry: &Registry) -> Parsed<Graph> {
     let mut parser = Parser {
         lexer: Token::lexer(text),
+        registry,
         token: Token::End,
         span: 0..0,
         previous_end: 0,
@@ -59,6 +60,7 @@ pub(super) fn parse(text: &str) -> Parsed<Graph> {
 
 struct Parser<'t> {
     lexer: logos::Lexer<'t, Token>,
+    registry: &'t Registry,
     token: Token,
     span: Range<usize>,
     previous_end: usize,
@@ -283,7 +285,7 @@ impl<'t> Parser<'t> {
     fn call(&mut self, name: &str, span: Range<usize>, receiver: Option<Argument<'t>>) -> Parsed<Value> {
         self.expect("(")?;
         let arguments = receiver.into_iter().chain(self.separated(")", Self::argument)?).collect();
-        functions::call(&mut self.graph, name, span, arguments)
+        functions::call(&mut self.graph, self.registry, name, span, arguments)
     }
 
     fn argument(&mut self) -> Parsed<Argument<'t>> {

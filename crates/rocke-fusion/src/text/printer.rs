@@ -19,9 +19,17 @@ impl fmt::Display for Graph {
         let inputs = self.inputs().map(|(name, ty)| format!("{name}: {ty}"));
         let sizes = unmentioned.iter().map(|name| format!("{name}: size"));
         writeln!(f, "graph {}({}) {{", self.name, joined(inputs.chain(sizes)))?;
-        for (node, name) in self.nodes.iter().zip(&names) {
+        for ((id, node), name) in self.iter().zip(&names) {
             let args: Vec<_> = node.args.iter().map(|arg| names[arg.index()].as_str()).collect();
-            if let Some(expression) = expression(node, &args) {
+            if let Op::Call(call) = &node.op {
+                let results = joined(call.results(id).map(|result| &names[result.index()]));
+                writeln!(
+                    f,
+                    "    {results} = {}({})",
+                    call.operation.name(),
+                    call.operation.arguments(&args)
+                )?;
+            } else if let Some(expression) = expression(node, &args) {
                 writeln!(f, "    {name} = {expression}")?;
             }
         }
@@ -57,7 +65,7 @@ fn number(value: f64) -> String {
 
 fn expression(node: &Node, args: &[&str]) -> Option<String> {
     let rest = match &node.op {
-        Op::Input | Op::Constant(_) | Op::SizeValue(_) => return None,
+        Op::Input | Op::Constant(_) | Op::SizeValue(_) | Op::Call(_) | Op::Result(_) => return None,
         Op::Slice(slice) => {
             let [start, stop] =
                 slice.bounds.clone().map(|bound| bound.map(|it| it.to_string()).unwrap_or_default());

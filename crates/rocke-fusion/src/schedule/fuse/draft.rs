@@ -112,7 +112,11 @@ impl Fuser {
         if index < self.first_open {
             return Err(Boundary::Unfused);
         }
-        let is_gemm = matches!(self.drafts[index].anchor, Anchor::Gemm { .. });
+        let Draft { anchor, stores, .. } = &self.drafts[index];
+        if !anchor.results().is_empty() || (matches!(anchor, Anchor::Copy) && !stores.is_empty()) {
+            return Err(Boundary::Closed);
+        }
+        let is_gemm = matches!(anchor, Anchor::Gemm { .. } | Anchor::Call(_));
         if is_gemm && work.reduce.is_some() {
             return Err(Boundary::ReducesProduct);
         }

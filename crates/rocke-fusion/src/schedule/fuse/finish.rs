@@ -19,14 +19,15 @@ impl Fuser {
         let mut parts = Vec::new();
         for draft in self.drafts.iter().rev() {
             let stores: Vec<_> = draft.stores.iter().filter(|(_, target)| is_needed[target.buffer]).collect();
-            for (part, stores) in stores.chunks(MAX_OUTPUTS).enumerate().rev() {
+            let results = draft.anchor.results();
+            let is_called = results.iter().any(|result| is_needed[result.access.buffer]);
+            let groups: Vec<_> = stores.chunks(MAX_OUTPUTS).chain(is_called.then_some(&[][..])).collect();
+            for (part, stores) in groups.into_iter().enumerate().rev() {
                 let (roots, outputs): (Vec<_>, Vec<_>) = stores.iter().copied().cloned().unzip();
                 let extract = self.terms.extract(&roots);
-                draft
-                    .anchor
-                    .matrices()
-                    .chain(&extract.inputs)
-                    .for_each(|access| is_needed[access.buffer] = true);
+                let touched =
+                    draft.anchor.loads().chain(&extract.inputs).chain(results.iter().map(|it| &it.access));
+                touched.for_each(|access| is_needed[access.buffer] = true);
                 parts.push((draft, part, extract, outputs));
             }
         }
@@ -34,8 +35,8 @@ impl Fuser {
         let labels = self.labels(graph, &is_needed);
         let region = |(draft, part, extract, outputs): (&Draft, usize, Extract, Vec<Access>)| Region {
             ops: draft.op_names(graph),
-            reads: distinct(&labels, draft.anchor.matrices().chain(&extract.inputs)),
-            writes: distinct(&labels, outputs.iter()),
+            reads: distinct(&labels, draft.anchor.loads().chain(&extract.inputs)),
+            writes: distinct(&labels, draft.anchor.results().iter().map(|it| &it.access).chain(&outputs)),
             boundary: match (part, draft.boundary) {
                 (0, None) => Boundary::Independent,
                 (0, Some((boundary, _))) => boundary,

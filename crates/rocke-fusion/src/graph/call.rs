@@ -1,0 +1,108 @@
+//! Adding an [`Operation`] to a graph.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rocke_arch::Scalar;
+
+use super::{Graph, NodeId, Op, TensorType, Typed};
+use crate::Size;
+use crate::operation::Operation;
+use crate::size::joined;
+
+/// One use of an operation. Its node has no value: a node for each result follows it.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub operation: Arc<dyn Operation>,
+    pub results: usize,
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.operation, &other.operation)
+    }
+}
+
+impl Call {
+    /// The results of the call at `id`.
+    pub fn results(&self, id: NodeId) -> impl Iterator<Item = NodeId> + use<> {
+        (1..=self.results as u32).map(move |step| NodeId(id.0 + step))
+    }
+}
+
+/// Conditions on an operation's operands. Those that the form of the sizes does not settle are checked when sizes are
+/// bound.
+#[derive(Debug)]
+pub struct Require<'a> {
+    graph: &'a mut Graph,
+    operation: &'static str,
+}
+
+impl Require<'_> {
+    /// The sizes of the operand called `name`, which must have that many axes and one of `dtypes`.
+    pub fn tensor<const RANK: usize>(
+        &self,
+        name: &str,
+        ty: &TensorType,
+        dtypes: &[Scalar],
+    ) -> Typed<[Size; RANK]> {
+        let refuse = |wanted| format!("`{}` needs `{name}` to have {wanted}, but it is {ty}", self.operation);
+        if !dtypes.contains(&ty.dtype) {
+            return Err(refuse(format!("one of the types {}", joined(dtypes))));
+        }
+        ty.shape.clone().try_into().map_err(|_| refuse(format!("rank {RANK}")))
+    }
+
+    /// `a == b`. `what` names the two in the plural, as in "the head sizes of `q` and `k`".
+    pub fn equal(&mut self, a: &Size, b: &Size, what: impl fmt::Display) -> Typed<()> {
+        let operation = self.operation;
+        self.graph
+            .require_equal(a, b, |_| format!("in `{operation}`, {what} must agree, but are {a} and {b}"))
+    }
+
+    /// `size <= most`. `what` names the first.
+    pub fn at_most(&mut self, size: &Size, most: &Size, what: impl fmt::Display) -> Typed<()> {
+        let operation = self.operation;
+        [size, most].into_iter().try_for_each(|size| self.graph.require_declared(size))?;
+        let otherwise = || format!("in `{operation}`, {what} must be at most {most}, but is {size}");
+        self.graph.require_not_negative(most - size, otherwise)
+    }
+
+    /// `divisor` divides `size`. `what` names the latter.
+    pub fn multiple(&mut self, size: &Size, divisor: &Size, what: impl fmt::Display) -> Typed<()> {
+        let (operation, whole) = (self.operation, &size.quotient(divisor) * divisor);
+        let otherwise =
+            |_: &Graph| format!("in `{operation}`, {what} must be a multiple of {divisor}, but is {size}");
+        self.graph.require_equal(size, &whole, otherwise)
+    }
+
+    /// The axis that PyTorch's `dim` names among `rank` axes.
+    pub fn axis(&self, dim: i64, rank: usize) -> Typed<usize> {
+        Graph::axis(dim, rank)
+    }
+}
+
+impl Graph {
+    pub(crate) fn apply(&mut self, operation: Arc<dyn Operation>, operands: &[NodeId]) -> Typed<Vec<NodeId>> {
+        let (name, types) =
+            (operation.name(), operands.iter().map(|&id| self.ty(id).clone()).collect::<Vec<_>>());
+        let results = operation.infer(&types, &mut Require { graph: self, operation: name })?;
+        let updated: Vec<_> = (0..results.len()).map(|result| operation.updates(result)).collect();
+        if results.is_empty() || (operation.takes_epilogue() && updated != [None]) {
+            return Err(format!(
+                "`{name}` must have a result, and only one new result if it takes an epilogue"
+            ));
+        }
+        for (result, (ty, &operand)) in results.iter().zip(&updated).enumerate() {
+            self.require_valid_sizes(&ty.shape)?;
+            if operand.is_some_and(|it| types.get(it) != Some(ty) || updated[..result].contains(&operand)) {
+                return Err(format!(
+                    "result {result} of `{name}` must update an operand of its own, of type {ty}"
+                ));
+            }
+        }
+        let call = Op::Call(Call { operation, results: results.len() });
+        let call = self.push(call, operands, Scalar::F32, Vec::new())?;
+        results.into_iter().map(|ty| self.push(Op::Result(name), &[call], ty.dtype, ty.shape)).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! A region with its sizes bound, as work for the kernel library.
+
+use rocke_arch::Scalar;
+use rocke_kernels::{Kind, Operator, Problem, ProblemError, View};
+
+use super::TENSOR_ALIGN;
+use crate::operation::{Binding, Epilogue, Layout, Strided};
+use crate::schedule::{Access, Anchor, Invocation, Placed};
+use crate::{Region, Schedule, Size, Sizes};
+
+/// Gives sizes their values.
+#[derive(Clone, Copy)]
+pub(super) struct Binder<'a> {
+    pub schedule: &'a Schedule,
+    pub sizes: &'a Sizes,
+    /// Whether to take every unknown size as 2, for kernels that are the same for all sizes.
+    pub is_general: bool,
+}
+
+impl<'a> Binder<'a> {
+    pub fn operator(self, region: &Region) -> Result<Box<dyn Operator>, ProblemError> {
+        let kind = match &region.anchor {
+            Anchor::Call(call) => return Ok(call.operation.lower(&self.binding(region, call))?),
+            Anchor::Copy => return Ok(Box::new(in_halves(self.problem(region, Kind::Pointwise)))),
+            Anchor::Pointwise => Kind::Pointwise,
+            Anchor::Rows { axes } => Kind::Rows { axes: *axes },
+            Anchor::Gemm { k, a, b } => {
+                Kind::Gemm { k: self.eval(k), a: self.view(a), b: self.view(b), tile: None }
+            }
+        };
+        Ok(Box::new(self.problem(region, kind)))
+    }
+
+    pub fn binding(self, region: &Region, call: &Invocation) -> Binding<'a> {
+        let (this, operation) = (Self { is_general: false, ..self }, &call.operation);
+        let strided = |Placed { access, shape }: &Placed, layout| {
+            let (shape, mut view) = (Size::eval_all(shape, self.sizes), this.view(access));
+            match layout {
+                Layout::RowMajor => view.strides = View::contiguous(view.dtype, &shape).strides,
+                Layout::UnitLast => view.strides.iter_mut().rev().take(1).for_each(|stride| *stride = 1),
+                Layout::Strided => {}
+            }
+            Strided { shape, view }
+        };
+        let Problem { shape, inputs, outputs, scalars, formula, .. } = this.problem(region, Kind::Pointwise);
+        let results = (0..).zip(&call.results).map(|(index, it)| strided(it, operation.result_layout(index)));
+        Binding {
+            inputs: (0..)
+                .zip(&call.operands)
+                .map(|(index, it)| strided(it, operation.operand_layout(index)))
+                .collect(),
+            outputs: results
+                .chain(outputs.into_iter().map(|view| Strided { shape: shape.clone(), view }))
+                .collect(),
+            epilogue: operation.takes_epilogue().then_some(Epilogue { formula, inputs, scalars }),
+            sizes: self.sizes,
+        }
+    }
+
+    fn problem(self, region: &Region, kind: Kind) -> Problem {
+        Problem {
+            kind,
+            shape: region.shape.iter().map(|size| self.eval(size)).collect(),
+            inputs: region.inputs.iter().map(|access| self.view(access)).collect(),
+            outputs: region.outputs.iter().map(|access| self.view(access)).collect(),
+            scalars: region.scalars.iter().map(|scalar| scalar.eval(self.sizes)).collect(),
+            formula: region.formula.clone(),
+        }
+    }
+
+    fn view(self, access: &Access) -> View {
+        let dtype = self.schedule.buffers[access.buffer].dtype;
+        let offset = self.eval(&access.offset).wrapping_mul(dtype.bytes().into()) | u64::from(TENSOR_ALIGN);
+        // A stride is zero by accident where an inner size is, and must not pass for a broadcast then.
+        let stride = |stride: &Size| self.eval(stride).max((*stride != Size::ZERO).into());
+        View {
+            dtype,
+            strides: access.strides.iter().map(stride).collect(),
+            align: 1 << offset.trailing_zeros(),
+        }
+    }
+
+    fn eval(self, size: &Size) -> u64 {
+        if self.is_general && size.known().is_none() { 2 } else { size.count(self.sizes) }
+    }
+}
+
+/// Formulas work in f32, which holds 16 bits of an integer exactly. So a copy of wider ones moves such pieces.
+fn in_halves(mut copy: Problem) -> Problem {
+    let pieces = u64::from(copy.outputs[0].dtype.bytes() / Scalar::I16.bytes());
+    copy.shape.push(pieces);
+    for view in copy.inputs.iter_mut().chain(&mut copy.outputs) {
+        view.strides = view.strides.iter().map(|stride| stride * pieces).chain([1]).collect();
+        view.dtype = Scalar::I16;
+    }
+    copy
+}

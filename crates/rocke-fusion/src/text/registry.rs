@@ -1,0 +1,138 @@
+//! The functions that `.graph` files can call beside the primitives.
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rocke_arch::Scalar;
+
+use super::functions::{Call, integers, sizes};
+use super::value::Value;
+use super::{At, Mistake, Parsed};
+use crate::graph::{NodeId, Typed};
+use crate::operation::Operation;
+use crate::{Graph, Size, TensorType};
+
+type Body = dyn Fn(&mut Arguments<'_, '_>) -> Parsed<Vec<NodeId>> + Send + Sync;
+
+/// Names [`Operation`]s for [`Graph::parse_with`].
+#[derive(Clone)]
+pub struct Registry(IndexMap<&'static str, (&'static [&'static str], Arc<Body>)>);
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
+}
+
+impl Registry {
+    /// The library's operations.
+    pub fn new() -> Self {
+        let mut registry = Self(IndexMap::new());
+        crate::ops::LIBRARY.iter().for_each(|register| register(&mut registry));
+        registry
+    }
+
+    /// Adds a function, in place of any other of that name. `body` reads its arguments and gives its results.
+    pub fn register(
+        &mut self,
+        name: &'static str,
+        params: &'static [&'static str],
+        body: impl Fn(&mut Arguments<'_, '_>) -> Result<Vec<NodeId>, Mistake> + Send + Sync + 'static,
+    ) {
+        self.0.insert(name, (params, Arc::new(body)));
+    }
+
+    /// The names of its functions.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.keys().copied()
+    }
+
+    /// Makes the call, if the function is one of these.
+    pub(super) fn call(&self, call: &mut Call<'_>) -> Parsed<Option<Value>> {
+        let Some((params, body)) = self.0.get(call.name) else { return Ok(None) };
+        Ok(Some(match body(&mut Arguments(call.bind(params)?))?[..] {
+            [only] => Value::Tensor(only),
+            ref several => Value::List(several.iter().copied().map(Value::Tensor).collect()),
+        }))
+    }
+}
+
+/// One call of a registered function.
+pub struct Arguments<'c, 'a>(&'c mut Call<'a>);
+
+/// What an argument can be read as: a tensor's [`NodeId`], a number, a flag, a text, a type, a size or a list.
+pub trait FromArgument: Sized {
+    /// Reads the argument for `param`, which must be there.
+    fn read(arguments: &mut Arguments<'_, '_>, param: &str) -> Result<Self, Mistake>;
+}
+
+impl FromArgument for NodeId {
+    fn read(arguments: &mut Arguments<'_, '_>, param: &str) -> Parsed<Self> {
+        arguments.0.tensor(param)
+    }
+}
+
+macro_rules! from_argument {
+    ($($ty:ty: $convert:expr,)*) => {$(
+        impl FromArgument for $ty {
+            fn read(arguments: &mut Arguments<'_, '_>, param: &str) -> Parsed<Self> {
+                arguments.0.get(param, $convert)
+            }
+        }
+    )*};
+}
+
+from_argument! {
+    i64: Value::integer,
+    f64: Value::number,
+    bool: Value::flag,
+    Scalar: Value::dtype,
+    Size: Value::size,
+    Vec<i64>: integers,
+    Vec<Size>: sizes,
+    String: |value| if let Value::Text(text) = value { Ok(text.clone()) } else { value.expected("a text") },
+}
+
+impl Arguments<'_, '_> {
+    /// An argument that must be given.
+    pub fn get<T: FromArgument>(&mut self, param: &str) -> Result<T, Mistake> {
+        T::read(self, param)
+    }
+
+    /// An argument that may be left out, or be `none`.
+    pub fn optional<T: FromArgument>(&mut self, param: &str) -> Result<Option<T>, Mistake> {
+        self.0.argument(param).is_some().then(|| self.get(param)).transpose()
+    }
+
+    /// An argument with a default.
+    pub fn get_or<T: FromArgument>(&mut self, param: &str, default: T) -> Result<T, Mistake> {
+        Ok(self.optional(param)?.unwrap_or(default))
+    }
+
+    /// The type of a tensor.
+    pub fn ty(&self, tensor: NodeId) -> &TensorType {
+        self.0.graph.ty(tensor)
+    }
+
+    /// Adds an operation to the graph, and gives its results.
+    pub fn apply(&mut self, operation: impl Operation, operands: &[NodeId]) -> Result<Vec<NodeId>, Mistake> {
+        self.build(|graph| graph.apply(Arc::new(operation), operands))
+    }
+
+    /// Fails, with the call underlined.
+    pub fn refuse<T>(&self, message: impl Into<String>) -> Result<T, Mistake> {
+        Err(message).at(&self.0.span)
+    }
+
+    /// Adds any nodes to the graph.
+    pub(crate) fn build<T>(&mut self, add: impl FnOnce(&mut Graph) -> Typed<T>) -> Parsed<T> {
+        add(self.0.graph).at(&self.0.span)
+    }
+}

@@ -1,0 +1,144 @@
+//! A downstream crate's operations, with kernels of its own.
+
+use rocke::fusion::operation::*;
+use rocke::fusion::{Size, TensorType, Update};
+use rocke::kernels::{Arg, Authored, Operator};
+use rocke::prelude::*;
+use rocke::{Fusion, Graph, HostTensor, Scalar};
+
+use crate::harness::{Case, ENGINE, devices_for, sizes};
+
+/// Exchanges `table[places]` for `gain * values`. Its results are the table, what was there, and `places + 1`.
+#[derive(Debug)]
+struct Exchange {
+    gain: f64,
+}
+
+impl Operation for Exchange {
+    fn name(&self) -> &'static str {
+        "exchange"
+    }
+
+    fn arguments(&self, operands: &[&str]) -> String {
+        format!("{}, gain={:?}", operands.join(", "), self.gain)
+    }
+
+    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
+        let [table, places, values] = operands else { return Err("it takes three tensors".into()) };
+        let [_]: [Size; 1] = require.tensor("table", table, &[Scalar::F32])?;
+        let [count] = require.tensor("places", places, &[Scalar::I32])?;
+        let [given] = require.tensor("values", values, &[Scalar::F32])?;
+        require.equal(&count, &given, "the numbers of places and of values")?;
+        Ok(vec![table.clone(), values.clone(), places.clone()])
+    }
+
+    fn updates(&self, result: usize) -> Option<usize> {
+        (result == 0).then_some(0)
+    }
+
+    fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
+        (operand == 1).then(|| Draw::Distinct(shapes[0][0]))
+    }
+
+    fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
+        let (gain, count) = (self.gain as f32, bound.inputs[1].shape[0] as u32);
+        let exchange = kernel!("exchange", 64, |k,
+                                                places: *const i32,
+                                                values: *const f32,
+                                                table: *mut f32,
+                                                old: *mut f32,
+                                                next: *mut i32,
+                                                count: i32| {
+            let i = k.global_id(Axis::X);
+            k.when(i.lt(count), || {
+                let place = places.load(i);
+                old.store(i, table.load(place));
+                table.store(place, values.load(i) * k.constant::<f32>(gain));
+                next.store(i, place + 1);
+            });
+        });
+        let tensors = [1, 2].map(Arg::Input).into_iter().chain([0, 1, 2].map(Arg::Output));
+        let args = tensors.chain([Arg::I32(count as i32)]).collect();
+        Ok(Box::new(Authored { kernel: exchange.kernel().clone(), grid: [count.div_ceil(64), 1, 1], args }))
+    }
+
+    fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
+        let [mut table, mut next, mut old] = [0, 1, 2].map(|operand| given.operands[operand].clone());
+        for (place, value) in next.items.iter_mut().zip(&mut old.items) {
+            let slot = table.items.get_mut(place.value as usize).ok_or("a place is outside the table")?;
+            *value = std::mem::replace(
+                slot,
+                value.binary(rocke::kernels::BinaryOp::Mul, Estimate::exact(self.gain)),
+            );
+            place.value += 1.0;
+        }
+        Ok(vec![table, old, next])
+    }
+}
+
+fn try_parse(text: &str) -> Result<Graph, rocke::fusion::ParseError> {
+    let mut registry = Registry::new();
+    registry.register("exchange", &["table", "places", "values", "gain"], |call| {
+        let operands = [call.get("table")?, call.get("places")?, call.get("values")?];
+        let gain = call.get_or("gain", 1.0)?;
+        call.apply(Exchange { gain }, &operands)
+    });
+    Graph::parse_with(text, &registry)
+}
+
+fn parse(body: &str) -> Graph {
+    let text = format!("graph g(t: f32[L], at: i32[N], x: f32[N]) {{ {body} }}");
+    let graph = try_parse(&text).unwrap_or_else(|error| panic!("{error}"));
+    assert_eq!(try_parse(&graph.to_string()).unwrap().to_string(), graph.to_string());
+    graph
+}
+
+#[test]
+fn own_kernels_run_among_fused_ones() {
+    for (body, regions) in [
+        ("t, old, next = exchange(t, at, exp(x), gain=2) return t, y=old * x, next", 3),
+        ("u, old, next = exchange(-t, at, x) return sum(u)", 3),
+        ("u, old, next = exchange(t, at, x) v, old, next = exchange(u, at, old) return v, w=u + t", 5),
+        ("t, old, next = exchange(t, at, x) return cat([old, x * x]), cat([next, next[::2]])", 5),
+    ] {
+        assert_eq!(parse(body).schedule(Fusion::On).regions().len(), regions, "{body}");
+        for count in [0, 70] {
+            let case = Case::random(parse(body), &[("L", 200), ("N", count)]);
+            [Fusion::On, Fusion::Off].map(|fusion| case.run(&ENGINE, fusion, devices_for(body)));
+        }
+    }
+}
+
+#[test]
+fn state_is_updated_in_place_and_kernels_are_known_by_their_ir() {
+    let graph = parse(
+        "t, a, _ = exchange(t, at, x) return t, b=exchange(a, at, x, gain=2)[1], c=exchange(a, at, a)[1]",
+    );
+    let program = ENGINE.program(&graph, &devices_for("own")[0]).unwrap();
+    assert_eq!(program.schedule().updates(), [Update { input: 0, output: 0, may_share: true }]);
+    let plan = program.prepare(&sizes(&[("L", 8), ("N", 8)])).unwrap();
+    let own = plan.steps.iter().map(|step| &step.spec).filter(|spec| spec.name() == "exchange");
+    let [first, doubled, last] = own.collect::<Vec<_>>()[..] else { panic!("{plan:?}") };
+    assert!(first == last && first != doubled);
+}
+
+#[test]
+fn indices_are_copied_bit_for_bit() {
+    let graph = try_parse("graph g(i: i64[2, 3]) { return i.T }").unwrap();
+    let values = |order: [i64; 6]| order.map(|it| (it * 0x0123_4567_89ab_cdef - 7).to_le_bytes()).concat();
+    let input = HostTensor::from_bytes(Scalar::I64, &[2, 3], values([0, 1, 2, 3, 4, 5])).unwrap();
+    let outputs = ENGINE.program(&graph, &devices_for("indices")[0]).unwrap().run(&[input]).unwrap();
+    assert_eq!(outputs[0].bytes(), values([0, 3, 1, 4, 2, 5]));
+}
+
+#[test]
+fn mistakes_name_the_operation() {
+    for (call, message) in [
+        ("exchange(x, x, x)", "`exchange` needs `places` to have one of the types i32, but it is f32[4]"),
+        ("exchange(x, at, x[1:])", "the numbers of places and of values must agree, but are 4 and 3"),
+        ("exchang(x)", "did you mean `exchange`?"),
+    ] {
+        let error = try_parse(&format!("graph g(at: i32[4], x: f32[4]) {{ return {call} }}")).unwrap_err();
+        assert!(error.message.contains(message), "{error}");
+    }
+}
