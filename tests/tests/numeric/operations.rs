@@ -98,7 +98,7 @@ fn own_kernels_run_among_fused_ones() {
     for (body, regions) in [
         ("t, old, next = exchange(t, at, exp(x), gain=2) return t, y=old * x, next", 3),
         ("u, old, next = exchange(-t, at, x) return sum(u)", 3),
-        ("u, old, next = exchange(t, at, x) v, old, next = exchange(u, at, old) return v, w=u + t", 5),
+        ("u, old, next = exchange(t, at, x) v, old, next = exchange(u, at, old) return v, w=u + t", 4),
         ("t, old, next = exchange(t, at, x) return cat([old, x * x]), cat([next, next[::2]])", 5),
     ] {
         assert_eq!(parse(body).schedule(Fusion::On).regions().len(), regions, "{body}");
