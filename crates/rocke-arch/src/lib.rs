@@ -19,6 +19,7 @@
 
 mod arch;
 mod atom;
+mod bad_index;
 mod banking;
 mod flavor;
 mod occupancy;
@@ -29,6 +30,7 @@ mod target;
 
 pub use arch::{Arch, Caps, Isa, Vendor, known_arches};
 pub use atom::{Atom, Evidence, Layout};
+pub use bad_index::{BadIndex, IndexKind};
 pub use banking::Banking;
 pub use flavor::{Flavor, UnknownFlavor};
 pub use occupancy::{Limiter, Occupancy, Resources};

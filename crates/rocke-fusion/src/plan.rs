@@ -40,6 +40,8 @@ pub struct Step {
 pub enum StepArg {
     /// The address this many bytes into some memory.
     Address(Place, u64),
+    /// The device's word for reporting a bad index.
+    BadIndexWord,
     /// A 32-bit integer.
     I32(i32),
     /// A 64-bit integer.
@@ -114,6 +116,7 @@ impl Schedule {
                     }
                     Arg::I32(value) => return Ok(StepArg::I32(value)),
                     Arg::I64(value) => return Ok(StepArg::I64(value)),
+                    Arg::BadIndexWord => return Ok(StepArg::BadIndexWord),
                     Arg::F32(value) => return Ok(StepArg::F32(value)),
                 };
                 tensor

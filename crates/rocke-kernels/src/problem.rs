@@ -137,6 +137,8 @@ pub enum Arg {
     B,
     /// The scratch memory, from this many bytes in.
     Scratch(u64),
+    /// The device's word for [reporting a bad index](crate::report_bad_index).
+    BadIndexWord,
     /// A 32-bit integer.
     I32(i32),
     /// A 64-bit integer.

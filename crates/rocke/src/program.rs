@@ -40,6 +40,8 @@ struct Prepared {
     kernels: Vec<LoadedKernel>,
     /// The size of each input, then of each output.
     bytes: Vec<u64>,
+    /// Present if a kernel takes it.
+    bad_index_word: Option<Buffer<i64>>,
 }
 
 impl Engine {
@@ -170,6 +172,7 @@ impl Program {
             args.clear();
             args.extend(step.args.iter().map(|arg| match *arg {
                 StepArg::Address(place, offset) => address(place, offset),
+                StepArg::BadIndexWord => prepared.bad_index_word.as_ref().map_or(Arg::NULL, Arg::from),
                 StepArg::I32(value) => value.into(),
                 StepArg::I64(value) => value.into(),
                 StepArg::F32(value) => value.into(),
@@ -223,7 +226,9 @@ impl Program {
         let plan = self.schedule.plan_with(sizes, |problem| self.dispatch(problem, aligned))?;
         let graph = self.schedule.graph();
         let bytes = graph.inputs().chain(graph.outputs()).map(|(_, ty)| ty.bytes(sizes)).collect();
-        let prepared = Arc::new(Prepared { kernels: self.load(&plan)?, plan, bytes });
+        let reports = plan.steps.iter().any(|step| step.args.contains(&StepArg::BadIndexWord));
+        let bad_index_word = reports.then(|| self.device.bad_index_word()).transpose()?;
+        let prepared = Arc::new(Prepared { kernels: self.load(&plan)?, plan, bytes, bad_index_word });
 
         let mut plans = plans.write().unwrap_or_else(PoisonError::into_inner);
         if plans.len() == MAX_PLANS {

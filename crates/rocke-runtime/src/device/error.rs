@@ -9,6 +9,9 @@ use super::DeviceName;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum DeviceError {
+    /// A kernel met an index in its inputs that it could not follow.
+    #[error("{0}, in the input of a kernel that ran since the last wait; its results are not valid")]
+    BadIndex(rocke_arch::BadIndex),
     /// The text names no device.
     #[error(
         "unknown device `{}`\nhelp: a device is `hip:N`, `cuda:N` or `emu:ARCH`, such as `hip:0` or `emu:gfx942`",

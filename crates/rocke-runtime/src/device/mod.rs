@@ -13,6 +13,7 @@ mod error;
 mod module;
 mod name;
 mod pipeline;
+mod report;
 mod stream;
 
 use std::fmt;

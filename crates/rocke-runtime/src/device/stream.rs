@@ -136,15 +136,17 @@ impl Stream {
     pub fn download<T: Element>(&self, to: &mut [T], from: &Buffer<T>) -> Result<()> {
         let stream = self.handle("a download")?;
         self.check_transfer(from, from.len(), to.len())?;
-        if from.is_empty() {
-            return Ok(());
+        if !from.is_empty() {
+            self.device().backend().download(stream, bytemuck::cast_slice_mut(to), from.address())?;
         }
-        self.device().backend().download(stream, bytemuck::cast_slice_mut(to), from.address())
+        self.device().check_indices(stream)
     }
 
     /// Waits for everything queued so far.
     pub fn synchronize(&self) -> Result<()> {
-        self.device().backend().synchronize(self.handle("a wait")?)
+        let stream = self.handle("a wait")?;
+        self.device().backend().synchronize(stream)?;
+        self.device().check_indices(stream)
     }
 
     /// Queues an event, which happens when everything before it is done.
