@@ -2,6 +2,7 @@
 
 mod gate;
 mod layers;
+mod pack;
 mod peers;
 
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ enum Task {
     /// Checks that each crate depends only on the layers below it.
     Layers,
     Gate(gate::Gate),
+    Pack(pack::Pack),
     Peers(peers::Peers),
 }
 
@@ -28,6 +30,7 @@ fn run() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Layers => layers::run(&shell),
         Task::Gate(gate) => gate.run(&shell),
+        Task::Pack(pack) => pack.run(&shell),
         Task::Peers(peers) => peers.run(&shell),
     }
 }

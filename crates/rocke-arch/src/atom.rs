@@ -113,11 +113,13 @@ layouts! {
     RDNA4_A8: [r(1), r(2), r(4), r(8), c(8)] [c(1), c(2), c(4)];
     RDNA4_D: [c(1), c(2), c(4), c(8), r(8)] [r(1), r(2), r(4)];
     MMA_16: [c(2), c(4), r(1), r(2), r(4)] [c(1), r(8), c(8)];
+    MMA_B16: [c(2), c(4), r(1), r(2), r(4)] [c(1), c(8), r(8)];
+    MMA_B32: [c(4), c(8), r(1), r(2), r(4)] [c(1), c(2), c(16), r(8)];
     MMA_32: [c(4), c(8), r(1), r(2), r(4)] [c(1), c(2), r(8), c(16)];
 }
 
-/// Atoms are square, and hold B as they hold A, transposed.
-macro_rules! atoms {
+/// AMD's atoms are square, and hold B as they hold A, transposed.
+macro_rules! amd_atoms {
     ($($name:literal $mnemonic:literal $intrinsic:literal
        $m:literal x $k:literal $input:ident $acc:ident $a:ident $d:ident $cycles:literal $evidence:ident;)*) => {
         &[$(Atom {
@@ -129,7 +131,7 @@ macro_rules! atoms {
     };
 }
 
-pub(crate) const CDNA2: &[Atom] = atoms! {
+pub(crate) const CDNA2: &[Atom] = amd_atoms! {
     "mfma_16x16x4_f32" "v_mfma_f32_16x16x4f32" "mfma.f32.16x16x4f32" 16 x 4 F32 F32 A16X4 D16 32 VendorTable;
     "mfma_32x32x2_f32" "v_mfma_f32_32x32x2f32" "mfma.f32.32x32x2f32" 32 x 2 F32 F32 A32X2 D32 64 VendorTable;
     "mfma_16x16x16_f16" "v_mfma_f32_16x16x16f16" "mfma.f32.16x16x16f16" 16 x 16 F16 F32 A16X16 D16 32 VendorTable;
@@ -142,7 +144,7 @@ pub(crate) const CDNA2: &[Atom] = atoms! {
 
 /// CDNA 4 keeps CDNA 3's atoms, and reads their fp8 as OCP instead of FNUZ.
 macro_rules! cdna3_atoms {
-    ($fp8:ident $bf8:ident $($more:tt)*) => { atoms! {
+    ($fp8:ident $bf8:ident $($more:tt)*) => { amd_atoms! {
         "mfma_16x16x4_f32" "v_mfma_f32_16x16x4_f32" "mfma.f32.16x16x4f32" 16 x 4 F32 F32 A16X4 D16 32 VendorTable;
         "mfma_32x32x2_f32" "v_mfma_f32_32x32x2_f32" "mfma.f32.32x32x2f32" 32 x 2 F32 F32 A32X2 D32 64 VendorTable;
         "mfma_16x16x16_f16" "v_mfma_f32_16x16x16_f16" "mfma.f32.16x16x16f16" 16 x 16 F16 F32 A16X16 D16 16 VendorTable;
@@ -171,13 +173,13 @@ pub(crate) const CDNA4: &[Atom] = cdna3_atoms! {
     "mfma_32x32x32_i8" "v_mfma_i32_32x32x32_i8" "mfma.i32.32x32x32.i8" 32 x 32 I8 I32 A32X32 D32 32 IsaGuide;
 };
 
-pub(crate) const RDNA3: &[Atom] = atoms! {
+pub(crate) const RDNA3: &[Atom] = amd_atoms! {
     "wmma_16x16x16_f16" "v_wmma_f32_16x16x16_f16" "wmma.f32.16x16x16.f16" 16 x 16 F16 F32 RDNA3_A RDNA3_D 32 VendorTable;
     "wmma_16x16x16_bf16" "v_wmma_f32_16x16x16_bf16" "wmma.f32.16x16x16.bf16" 16 x 16 Bf16 F32 RDNA3_A RDNA3_D 32 VendorTable;
     "wmma_16x16x16_i8" "v_wmma_i32_16x16x16_iu8" "wmma.i32.16x16x16.iu8" 16 x 16 I8 I32 RDNA3_A RDNA3_D 32 VendorTable;
 };
 
-pub(crate) const RDNA4: &[Atom] = atoms! {
+pub(crate) const RDNA4: &[Atom] = amd_atoms! {
     "wmma_16x16x16_f16" "v_wmma_f32_16x16x16_f16" "wmma.f32.16x16x16.f16" 16 x 16 F16 F32 RDNA4_A16 RDNA4_D 16 VendorTable;
     "wmma_16x16x16_bf16" "v_wmma_f32_16x16x16_bf16" "wmma.f32.16x16x16.bf16" 16 x 16 Bf16 F32 RDNA4_A16 RDNA4_D 16 VendorTable;
     "wmma_16x16x16_i8" "v_wmma_i32_16x16x16_iu8" "wmma.i32.16x16x16.iu8" 16 x 16 I8 I32 RDNA4_A8 RDNA4_D 8 VendorTable;
@@ -185,9 +187,31 @@ pub(crate) const RDNA4: &[Atom] = atoms! {
     "wmma_16x16x16_bf8" "v_wmma_f32_16x16x16_bf8_bf8" "wmma.f32.16x16x16.bf8.bf8" 16 x 16 F8E5M2 F32 RDNA4_A8 RDNA4_D 8 VendorTable;
 };
 
-/// `mma.sync` makes 16 x 8 results. Each atom is two of them side by side, which gives B the layout of A.
-pub(crate) const HOPPER: &[Atom] = atoms! {
-    "mma_16x16x16_f16" "HMMA.16816.F32" "m16n8k16.row.col.f32.f16.f16.f32" 16 x 16 F16 F32 MMA_16 MMA_16 8 IsaGuide;
-    "mma_16x16x16_bf16" "HMMA.16816.F32.BF16" "m16n8k16.row.col.f32.bf16.bf16.f32" 16 x 16 Bf16 F32 MMA_16 MMA_16 8 IsaGuide;
-    "mma_16x16x32_i8" "IMMA.16832.S8.S8" "m16n8k32.row.col.s32.s8.s8.s32" 16 x 32 I8 I32 MMA_32 MMA_16 8 IsaGuide;
-};
+/// `mma.sync` makes 16 x 8 results. Each atom is two of them side by side, so that one `ldmatrix` fills its B.
+const fn mma(name: &'static str, mnemonic: &'static str, intrinsic: &'static str, input: Scalar) -> Atom {
+    let (k, acc, a_layout, b) =
+        if input.is_int() { (32, I32, MMA_32, MMA_B32) } else { (16, F32, MMA_16, MMA_B16) };
+    let (b_layout, acc_layout, evidence) = (b.transposed(), MMA_16, Evidence::IsaGuide);
+    Atom {
+        name,
+        mnemonic,
+        intrinsic,
+        m: 16,
+        n: 16,
+        k,
+        a: input,
+        b: input,
+        acc,
+        a_layout,
+        b_layout,
+        acc_layout,
+        cycles: 8,
+        evidence,
+    }
+}
+
+pub(crate) const HOPPER: &[Atom] = &[
+    mma("mma_16x16x16_f16", "HMMA.16816.F32", "m16n8k16.row.col.f32.f16.f16.f32", F16),
+    mma("mma_16x16x16_bf16", "HMMA.16816.F32.BF16", "m16n8k16.row.col.f32.bf16.bf16.f32", Bf16),
+    mma("mma_16x16x32_i8", "IMMA.16832.S8.S8", "m16n8k32.row.col.s32.s8.s8.s32", I8),
+];

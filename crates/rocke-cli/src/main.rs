@@ -4,6 +4,7 @@
 //! status is 0, 1 for a failure and 2 for bad usage.
 
 mod arches;
+mod bench;
 mod compile;
 mod doctor;
 mod emit;
@@ -30,6 +31,8 @@ use tracing_subscriber::filter::LevelFilter;
 enum Command {
     /// Compile a graph and run it
     Run(run::Args),
+    /// Check a graph, and time it on a GPU
+    Bench(bench::Args),
     /// Show how a graph is fused, and why each boundary is there
     Explain(explain::Args),
     /// Write code objects and a manifest, which run with no compiler
@@ -54,6 +57,7 @@ impl Command {
     fn run(self, out: &mut dyn Write) -> anyhow::Result<()> {
         match self {
             Self::Run(args) => run::run(args, out),
+            Self::Bench(args) => bench::run(args, out),
             Self::Explain(args) => explain::run(args, out),
             Self::Compile(args) => compile::run(args, out),
             Self::Emit(args) => emit::run(args, out),

@@ -58,7 +58,7 @@ pub struct InputArgs {
     cast: bool,
     /// Fill the inputs that are not given with random values
     #[arg(long)]
-    random: bool,
+    pub random: bool,
     /// The seed of those values
     #[arg(long, default_value_t = 0, requires = "random")]
     seed: u64,

@@ -31,6 +31,18 @@ pub(crate) struct Operand {
     /// Divides the address of every vector that the kernel moves.
     pub align: u32,
     pub strides: Vec<Stride>,
+    pub skew: Skew,
+}
+
+/// How a tensor's vectors lie, in a kernel that starts each row's vectors at a place of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Skew {
+    /// The kernel does not, or the tensor has no aligned vectors.
+    None,
+    /// They are aligned, whatever the strides are.
+    InStep,
+    /// Each is cut out of the aligned ones around it.
+    Shifted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -127,8 +139,11 @@ impl fmt::Debug for FormulaKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let class @ Class { formula, operands, inputs, scalars, wide: _ } = &self.class;
         write!(f, "{:?} index={} scalars={scalars}", self.design(), class.index_type())?;
-        for (index, Operand { dtype, align, strides }) in operands.iter().enumerate() {
+        for (index, Operand { dtype, align, strides, skew }) in operands.iter().enumerate() {
             write!(f, " {}={dtype}@{align}{strides:?}", if index < *inputs { "in" } else { "out" })?;
+            if *skew != Skew::None {
+                write!(f, "{skew:?}")?;
+            }
         }
         write!(f, " {formula}")
     }

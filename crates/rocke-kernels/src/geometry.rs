@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rocke_arch::Scalar;
 
-use crate::class::{Class, Operand, Stride};
-use crate::{Arg, Formula, Kind, Problem, ProblemError, Term, View};
+use crate::class::{Class, Operand, Skew, Stride};
+use crate::{Arg, Formula, Kind, Problem, ProblemError, Term, Tuning, View};
 
 /// Past this many points or twice as many bytes, indices are 64 bits wide.
 const NARROW_LIMIT: u64 = 1 << 30;
@@ -31,6 +31,7 @@ pub(crate) struct Geometry {
     pub scalars: Vec<f32>,
     /// Whether the choice of kernel may not depend on sizes, strides or alignment.
     pub general: bool,
+    pub tuning: Tuning,
 }
 
 fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), ProblemError> {
@@ -38,7 +39,7 @@ fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), ProblemE
 }
 
 impl Geometry {
-    pub fn of(problem: &Problem, general: bool) -> Result<Geometry, ProblemError> {
+    pub fn of(problem: &Problem, general: bool, tuning: Tuning) -> Result<Geometry, ProblemError> {
         check_formula(problem)?;
         let (mut sizes, rank) = (problem.shape.clone(), problem.shape.len());
         let tensors = |views: &[View], arg: fn(usize) -> Arg| -> Vec<_> {
@@ -77,7 +78,8 @@ impl Geometry {
                 view.strides.insert(missing_axis, 0);
             }
         }
-        let geometry = Geometry { sizes, tensors, inputs: count, scalars: problem.scalars.clone(), general };
+        let geometry =
+            Geometry { sizes, tensors, inputs: count, scalars: problem.scalars.clone(), general, tuning };
         require(geometry.reach(0..rank) <= SIZE_LIMIT, || {
             format!("the shape {:?} with its strides reaches past the limit of 2^44 elements", problem.shape)
         })?;
@@ -145,7 +147,12 @@ impl Geometry {
                 _ => Stride::Any,
             };
             let View { dtype, strides, .. } = &tensor.view;
-            Operand { dtype: *dtype, align: dtype.bytes(), strides: strides.iter().map(stride).collect() }
+            Operand {
+                dtype: *dtype,
+                align: dtype.bytes(),
+                strides: strides.iter().map(stride).collect(),
+                skew: Skew::None,
+            }
         };
         let wide = self.general || self.reach(indexed) > NARROW_LIMIT || workgroups > crate::params::GRID_ROW;
         Class {
@@ -175,11 +182,45 @@ impl Geometry {
                 operand.strides[axes.start..last].fill(Stride::Packed);
             }
             let others = (0..last).filter(|&axis| operand.strides[axis] != Stride::Packed);
-            let wanted = (width * view.dtype.bytes()).min(16);
+            let wanted = view.vector_bytes(width);
             if alignment(view, others) >= wanted {
                 operand.align = wanted;
             }
         }
+    }
+
+    /// Notes in `class` how each tensor's vectors lie, when those along the last axis are aligned for `leader`.
+    pub fn classify_skew(&self, class: &mut Class, leader: usize, width: u32) {
+        for (tensor, operand) in class.operands.iter_mut().enumerate() {
+            let view = &self.tensors[tensor].view;
+            (operand.skew, operand.align) = match view.has_aligned_start(width) {
+                true if view.is_in_step(&self.tensors[leader].view, width) => {
+                    (Skew::InStep, view.vector_bytes(width))
+                }
+                true if tensor < self.inputs => (Skew::Shifted, view.vector_bytes(width)),
+                _ => (Skew::None, view.dtype.bytes()),
+            };
+        }
+    }
+}
+
+impl View {
+    /// The size of one access to a vector of `width` elements.
+    pub(crate) fn vector_bytes(&self, width: u32) -> u32 {
+        (width * self.dtype.bytes()).min(16)
+    }
+
+    /// Whether each of its rows starts as far into a vector as `other`'s does.
+    pub(crate) fn is_in_step(&self, other: &View, width: u32) -> bool {
+        self.strides
+            .iter()
+            .zip(&other.strides)
+            .all(|(own, other)| own.abs_diff(*other).is_multiple_of(width.into()))
+    }
+
+    /// Whether it has vectors along its last axis, of which the very first is aligned.
+    pub(crate) fn has_aligned_start(&self, width: u32) -> bool {
+        self.strides.last() == Some(&1) && self.align >= self.vector_bytes(width)
     }
 }
 

@@ -40,6 +40,6 @@ pub mod tile;
 pub use family::{Family, Setting, families};
 pub use formula::{BinaryOp, Formula, Node, ReduceOp, Term, UnaryOp};
 pub use operator::{Authored, Operator};
-pub use problem::{Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, View};
+pub use problem::{Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, Tuning, View};
 pub use report::{BAD_INDEX_WORD, report_bad_index};
 pub use spec::Spec;

@@ -6,7 +6,7 @@ use rocke_arch::{Access, Param, ParamKind, Scalar};
 use rocke_ir::{Axis, Builder, Val};
 
 use crate::Arg;
-use crate::class::{Class, Stride};
+use crate::class::{Class, Skew, Stride};
 use crate::geometry::Geometry;
 use crate::spec::Arguments;
 
@@ -21,6 +21,7 @@ pub(crate) fn grid(workgroups: u64) -> [u32; 3] {
 #[derive(Clone, Debug, PartialEq)]
 enum Slot {
     Tensor(usize),
+    Scratch,
     Stride {
         tensor: usize,
         axis: usize,
@@ -48,7 +49,8 @@ impl<'a> ParamList<'a> {
             );
         }
         for (tensor, operand) in class.operands.iter().enumerate() {
-            let multiple_of = operand.align / operand.dtype.bytes();
+            let multiple_of =
+                if operand.skew == Skew::None { operand.align / operand.dtype.bytes() } else { 1 };
             for axis in (0..operand.strides.len()).filter(|&axis| operand.strides[axis] == Stride::Any) {
                 list.add(Slot::Stride { tensor, axis }, list.index(multiple_of, None));
             }
@@ -60,6 +62,11 @@ impl<'a> ParamList<'a> {
     /// The number of points along `axes`, with what the kernel assumes about it.
     pub fn extent(&mut self, axes: Range<usize>, multiple_of: u32, bounds: Option<(i64, i64)>) {
         self.add(Slot::Extent(axes), self.index(multiple_of, bounds));
+    }
+
+    /// The dispatch's scratch memory, as f32.
+    pub fn scratch(&mut self) {
+        self.add(Slot::Scratch, ParamKind::pointer(Scalar::F32, Access::ReadWrite));
     }
 
     /// What [`Params::divide`] needs for each of `axes`.
@@ -93,6 +100,7 @@ impl<'a> ParamList<'a> {
         };
         let name = |slot: &Slot| match slot {
             Slot::Tensor(tensor) => tensor_name(*tensor),
+            Slot::Scratch => "scratch".to_owned(),
             Slot::Stride { tensor, axis } => format!("{}_stride{axis}", tensor_name(*tensor)),
             Slot::Scalar(index) => format!("scalar{index}"),
             Slot::Extent(axes) if axes.len() == 1 => format!("size{}", axes.start),
@@ -109,6 +117,7 @@ impl<'a> ParamList<'a> {
         let divisor = |axis: usize| reciprocal(geometry.sizes[axis], self.class.index_type().bits());
         let argument = |(slot, _): &(Slot, ParamKind)| match slot {
             Slot::Tensor(tensor) => geometry.tensors[*tensor].arg,
+            Slot::Scratch => Arg::Scratch(0),
             Slot::Stride { tensor, axis } => index(geometry.tensors[*tensor].view.strides[*axis]),
             Slot::Scalar(index) => Arg::F32(geometry.scalars[*index]),
             Slot::Extent(axes) => index(geometry.extent(axes.clone())),
@@ -146,6 +155,10 @@ impl<'k> Params<'k> {
 
     pub fn tensor(&self, tensor: usize) -> Val<'k> {
         self.get(Slot::Tensor(tensor))
+    }
+
+    pub fn scratch(&self) -> Val<'k> {
+        self.get(Slot::Scratch)
     }
 
     pub fn scalar(&self, index: usize) -> Val<'k> {

@@ -58,7 +58,13 @@ impl Design for Pointwise {
     fn build(&self, _: Arch, params: &Params<'_>) {
         let (k, class) = (params.k, params.class);
         let origins = (0..class.operands.len()).map(|tensor| params.tensor(tensor)).collect();
-        let tensors = Tensors { params, origins, axes: 0..self.rank, chunks_wrap: self.chunks_wrap };
+        let tensors = Tensors {
+            params,
+            origins,
+            phases: Vec::new(),
+            axes: 0..self.rank,
+            chunks_wrap: self.chunks_wrap,
+        };
         let compute = |chunk| {
             let inputs: Vec<_> = (0..class.inputs).map(|input| tensors.load(input, chunk)).collect();
             let input = |index: usize| widen(inputs[index], class.operands[index].dtype);
@@ -69,11 +75,9 @@ impl Design for Pointwise {
         let points = params.extent(0..self.rank);
         let thread = params.workgroup() * THREADS + params.index(k.thread_id(Axis::X));
         let first = thread * self.width;
-        k.when((first + self.width).le(points), || compute(Chunk { first, width: self.width }));
+        k.when((first + self.width).le(points), || compute(Chunk::new(first, self.width)));
         if self.has_tail {
-            k.when(thread.lt(points.urem(self.width)), || {
-                compute(Chunk { first: points - 1 - thread, width: 1 })
-            });
+            k.when(thread.lt(points.urem(self.width)), || compute(Chunk::new(points - 1 - thread, 1)));
         }
     }
 }

@@ -104,6 +104,26 @@ impl From<Arch> for Machine {
     }
 }
 
+/// Wishes that override the choices of [`Problem::dispatch`], for sweeps and tests. Each is moved to the nearest
+/// value that works, or passed over by a kernel that has no such choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tuning {
+    /// The threads that share a row.
+    pub threads: Option<u32>,
+    /// The vectors that a thread asks device memory for at once.
+    pub unroll: Option<u32>,
+    /// The LDS to keep a row in, instead of registers.
+    pub lds_bytes: Option<u32>,
+    /// Whether to start each row's vectors at an aligned address even on a target that does not need that.
+    pub align_rows: bool,
+    /// The workgroups among which each row is split.
+    pub parts: Option<u32>,
+    /// The tile of a GEMM that names none. One that does not suit is an error.
+    pub tile: Option<GemmTile>,
+    /// The steps along K that a GEMM holds in LDS, on a target with asynchronous copies.
+    pub stages: Option<u32>,
+}
+
 /// The launches that solve a [`Problem`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dispatch {
@@ -161,17 +181,22 @@ impl From<String> for ProblemError {
 impl Problem {
     /// Chooses the kernels that suit these sizes, strides and alignments. It builds none of them.
     pub fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, false)
+        self.dispatch_tuned(machine, Tuning::default())
+    }
+
+    /// Like [`dispatch`](Self::dispatch), with some of the choices made by the caller.
+    pub fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
+        self.dispatch_as(machine, false, tuning)
     }
 
     /// Like [`dispatch`](Self::dispatch), with the kernels that assume least: they are the same for every problem of
     /// this kind, rank, formula and element types.
     pub fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, true)
+        self.dispatch_as(machine, true, Tuning::default())
     }
 
-    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
-        let (geometry, formula) = (Geometry::of(self, general)?, self.formula.pruned());
+    fn dispatch_as(&self, machine: Machine, general: bool, tuning: Tuning) -> Result<Dispatch, ProblemError> {
+        let (geometry, formula) = (Geometry::of(self, general, tuning)?, self.formula.pruned());
         let kept_axes = self.shape.len() - if let Kind::Rows { axes } = self.kind { axes } else { 0 };
         if self.shape[..kept_axes].contains(&0) || self.outputs.is_empty() {
             return Ok(Dispatch::default());
@@ -179,7 +204,9 @@ impl Problem {
         match self.kind {
             Kind::Pointwise => Ok(pointwise::dispatch(geometry, formula, machine)),
             Kind::Rows { axes } => rows::dispatch(geometry, formula, axes, machine),
-            Kind::Gemm { tile, .. } => gemm::dispatch(geometry, formula, tile, machine),
+            Kind::Gemm { tile, .. } => {
+                gemm::dispatch(geometry, formula, tile.or(tuning.tile).filter(|_| !general), machine)
+            }
         }
     }
 }

@@ -30,6 +30,7 @@ pub mod prelude {
     pub use crate::{Device, Engine, kernel};
 }
 
+pub mod bench;
 mod engine;
 mod error;
 pub mod files;

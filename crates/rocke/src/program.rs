@@ -8,7 +8,7 @@ use rocke_fusion::{
     BindError, Check, Fusion, Graph, HostTensor, Place, Plan, Schedule, Sizes, StepArg, TENSOR_ALIGN,
     TensorType, Update,
 };
-use rocke_kernels::{Dispatch, Machine, Operator, ProblemError, Spec};
+use rocke_kernels::{Dispatch, Machine, Operator, ProblemError, Spec, Tuning};
 use rocke_runtime::{Arg, Buffer, Device, Stream};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -28,6 +28,7 @@ pub struct Program {
     device: Device,
     target: Target,
     schedule: Schedule,
+    tuning: Tuning,
     kernels: Mutex<FxHashMap<Spec, LoadedKernel>>,
     /// Those for tensors at any address, then those for aligned ones.
     plans: [RwLock<FxHashMap<Sizes, Arc<Prepared>>>; 2],
@@ -54,11 +55,18 @@ impl Engine {
     /// be able to run code for it.
     pub fn program_with(&self, schedule: Schedule, device: &Device, arch: Option<&str>) -> Result<Program> {
         let (target, (kernels, plans)) = (self.target_for(device.build_target(arch)?), Default::default());
-        Ok(Program { engine: self.clone(), device: device.clone(), target, schedule, kernels, plans })
+        let tuning = Tuning::default();
+        Ok(Program { engine: self.clone(), device: device.clone(), target, schedule, tuning, kernels, plans })
     }
 }
 
 impl Program {
+    /// The same program, with some of its kernels' choices made by the caller.
+    #[must_use]
+    pub fn with_tuning(self, tuning: Tuning) -> Self {
+        Self { tuning, plans: Default::default(), ..self }
+    }
+
     /// Its graph, divided into regions.
     pub fn schedule(&self) -> &Schedule {
         &self.schedule
@@ -120,8 +128,15 @@ impl Program {
         let kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner).clone().into();
         let (engine, device, schedule) =
             (self.engine.clone(), self.device.clone(), self.schedule.with_intermediates());
-        let program =
-            Self { engine, device, target: self.target, schedule, kernels, plans: Default::default() };
+        let program = Self {
+            engine,
+            device,
+            target: self.target,
+            schedule,
+            tuning: self.tuning,
+            kernels,
+            plans: Default::default(),
+        };
         let mut tensors = program.run_with(sizes, inputs)?;
         tensors.iter_mut().zip(outputs).for_each(|(again, first)| again.clone_from(first));
         let expected = program.schedule.graph().reference_by_steps(sizes, inputs, &tensors)?;
@@ -243,7 +258,8 @@ impl Program {
         let typical = Machine::from(self.target.arch());
         let own = Machine { compute_units: self.device.compute_units(), ..typical };
         for machine in [own, typical].into_iter().filter(|_| aligned) {
-            let dispatch = problem.dispatch(machine)?;
+            let tuned = problem.as_problem().map(|problem| problem.dispatch_tuned(machine, self.tuning));
+            let dispatch = tuned.unwrap_or_else(|| problem.dispatch(machine))?;
             if dispatch
                 .launches
                 .iter()

@@ -8,7 +8,7 @@ use super::{BAND, Gemm, epilogue};
 use crate::access::storage_type;
 use crate::class::{Class, Design, Stride};
 use crate::params::{ParamList, Params};
-use crate::tile::{Coords, GlobalTile, SharedTile, TileProduct};
+use crate::tile::{Coords, GlobalTile, Reading, SharedTile, TileProduct};
 
 impl Design for Gemm {
     fn name(&self, class: &Class) -> String {
@@ -39,8 +39,21 @@ impl Design for Gemm {
 
     fn build(&self, arch: Arch, params: &Params<'_>) {
         let atom = arch.atom(self.atom).expect("dispatch chose it from this architecture");
-        let product =
-            TileProduct::new(atom, arch.wave_size(), [self.tile.m, self.tile.n, self.tile.k], self.waves);
+        let reading = match arch.has(Caps::MATRIX_LOAD) {
+            true => {
+                let is_transposed =
+                    |side| self.stages.is_some() && self.contiguous_axis(params.class, side) == 0;
+                Reading::Matrices { transposed: [0, 1].map(is_transposed) }
+            }
+            false => Reading::Vectors,
+        };
+        let product = TileProduct::new(
+            atom,
+            arch.wave_size(),
+            [self.tile.m, self.tile.n, self.tile.k],
+            self.waves,
+            reading,
+        );
         if self.tile.m * self.tile.n / self.threads(arch) <= arch.max_vgprs() / 4 {
             // A second wave covers the first one's barriers.
             params.k.set_min_waves_per_simd(2);
@@ -52,12 +65,22 @@ impl Design for Gemm {
             let tile = if self.axes.m > 0 { tile } else { params.workgroup() };
             let thread = params.k.thread_id(Axis::X);
             let work = Work { design: self, arch, params, thread, batch, corner: self.corner(params, tile) };
-            epilogue::store(&work, &product, &work.multiply(&product));
+            let sums = match self.stages {
+                Some(stages) => work.multiply_in_stages(&product, reading, stages),
+                None => work.multiply(&product),
+            };
+            epilogue::store(&work, &product, &sums);
         });
     }
 }
 
 impl Gemm {
+    /// Whether the M side (0) or the N side (1) is read along its rows (0) or along K (1).
+    fn contiguous_axis(&self, class: &Class, side: usize) -> usize {
+        let strides = &class.operands[class.inputs - 2 + side].strides;
+        usize::from(strides[self.axes.k()] == Stride::One || strides[self.axes.m + side] != Stride::One)
+    }
+
     /// The first row and column of the tile with this number. Tiles are numbered down each band, then across it.
     fn corner<'k>(&self, params: &Params<'k>, tile: Val<'k>) -> [Val<'k>; 2] {
         let (band, within) = params.divide(tile, self.axes.band());
@@ -80,10 +103,10 @@ pub(super) struct Work<'a, 'k> {
 }
 
 /// A or B on its way to the matrix cores.
-struct Feed<'k> {
+pub(super) struct Feed<'k> {
     tensor: usize,
-    staging: Staging,
-    source: GlobalTile<'k>,
+    pub staging: Staging,
+    pub source: GlobalTile<'k>,
 }
 
 impl<'k> Work<'_, 'k> {
@@ -123,24 +146,20 @@ impl<'k> Work<'_, 'k> {
         if self.params.class.wide { left.min(i32::MAX).to(Scalar::I32) } else { left }
     }
 
-    fn feed(&self, side: usize) -> Feed<'k> {
+    pub fn feed(&self, side: usize) -> Feed<'k> {
         let (class, Gemm { axes, tile, .. }) = (self.params.class, self.design);
         let (tensor, rows) = (class.inputs - 2 + side, axes.m + side);
         let operand = &class.operands[tensor];
-        let axis =
-            usize::from(operand.strides[axes.k()] == Stride::One || operand.strides[rows] != Stride::One);
-        let staging = Staging::new(
-            operand.dtype,
-            [[tile.m, tile.n][side], tile.k],
-            axis,
-            self.design.threads(self.arch),
-        );
+        let axis = self.design.contiguous_axis(class, side);
+        let staging = if self.design.stages.is_some() { Staging::verbatim } else { Staging::new };
+        let staging =
+            staging(operand.dtype, [[tile.m, tile.n][side], tile.k], axis, self.design.threads(self.arch));
         let source = self.window(tensor, [rows, axes.k()], staging.blocks.origin(self.thread), axis);
         Feed { tensor, staging, source }
     }
 
     /// The operand's tile from `depth` along K. Past the end it is zeros, which cost no memory traffic.
-    fn source_at(&self, feed: &Feed<'k>, depth: Val<'k>) -> GlobalTile<'k> {
+    pub fn source_at(&self, feed: &Feed<'k>, depth: Val<'k>) -> GlobalTile<'k> {
         let (params, k) = (self.params, self.design.axes.k());
         let corner = params.advance(feed.tensor, feed.source.corner, depth * params.stride(feed.tensor, k));
         if self.design.ragged_k {

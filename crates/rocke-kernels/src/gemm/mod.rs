@@ -2,9 +2,10 @@
 
 mod epilogue;
 mod kernel;
+mod stages;
 mod staging;
 
-use rocke_arch::{Arch, Atom, Scalar};
+use rocke_arch::{Arch, Atom, Caps, Scalar};
 
 use crate::class::{Stride, Variant};
 use crate::geometry::{Geometry, alignment};
@@ -26,6 +27,8 @@ pub(crate) struct Gemm {
     ragged_k: bool,
     /// What M, N and K are known to be multiples of.
     multiples: [u32; 3],
+    /// The steps along K that LDS holds, if operands are copied there asynchronously instead of through registers.
+    stages: Option<u32>,
 }
 
 /// The positions of the sizes: the batch axes, then M, N and K, and then what the tile order divides by.
@@ -77,7 +80,12 @@ pub(crate) fn dispatch(
 
     let (widths, multiples) = access_widths(&geometry, axes);
     let is_narrow = [a, b].iter().any(|&operand| widths[operand] * dtype.bytes() < 8);
-    let tile = tile.unwrap_or_else(|| choose_tile(&geometry, axes, dtype, is_narrow, machine));
+    let can_copy =
+        arch.has(Caps::ASYNC_COPY | Caps::MATRIX_LOAD) && widths[a].min(widths[b]) * dtype.bytes() == 16;
+    let tile = tile.unwrap_or_else(|| match can_copy {
+        true => choose_copied_tile(&geometry, axes, machine),
+        false => choose_tile(&geometry, axes, dtype, is_narrow, machine),
+    });
     let [m, n, k] = [axes.m, axes.n(), axes.k()].map(|axis| geometry.sizes[axis]);
     let spans_too_much = geometry.tensors.iter().any(|tensor| {
         let steps = [tile.m, tile.n, tile.k].into_iter().zip(&tensor.view.strides[axes.m..]);
@@ -110,7 +118,8 @@ pub(crate) fn dispatch(
         operand.strides[missing] = Stride::Zero;
     }
     let ragged_k = geometry.general || !k.is_multiple_of(tile.k.into());
-    let design = Gemm { axes, tile, waves, atom: atom.name, ragged_k, multiples };
+    let stages = stages(arch, tile, dtype, geometry.tuning.stages).filter(|_| can_copy);
+    let design = Gemm { axes, tile, waves, atom: atom.name, ragged_k, multiples, stages };
     geometry.sizes.extend([down * across, u64::from(BAND) * across, (down - 1) % u64::from(BAND) + 1]);
     Ok(Spec::launch(arch, class, Variant::Gemm(design), &geometry, workgroups).into())
 }
@@ -180,6 +189,30 @@ fn choose_tile(
     }
 }
 
+/// Likewise where no operand passes through registers, which lets a wave have a larger share.
+fn choose_copied_tile(geometry: &Geometry, axes: Axes, machine: Machine) -> GemmTile {
+    let (m, n, batch) = (geometry.sizes[axes.m], geometry.sizes[axes.n()], geometry.extent(0..axes.m));
+    let tile = |[m, n, k, waves]: [u32; 4]| GemmTile { m, n, k, waves };
+    let suits = |tile: &GemmTile| {
+        let (rows, columns) = (u64::from(tile.m), u64::from(tile.n));
+        let nearly_fills =
+            8 * batch * m.div_ceil(rows) * n.div_ceil(columns) >= 7 * u64::from(machine.compute_units);
+        // The largest tile is alone on its compute unit, so only a long K hides its start and its end.
+        nearly_fills
+            && 2 * m > rows
+            && 2 * n > columns
+            && (tile.waves == 4 || geometry.sizes[axes.k()] >= 2048)
+    };
+    let largest_first = [[128, 256, 64, 8], [128, 128, 64, 4], [64, 128, 64, 4], [64, 64, 64, 4]].map(tile);
+    largest_first.into_iter().find(suits).unwrap_or(tile([32, 32, 128, 4]))
+}
+
+/// How many steps to keep in LDS: at least three, and up to six while that leaves room for a second workgroup.
+fn stages(arch: Arch, tile: GemmTile, dtype: Scalar, wish: Option<u32>) -> Option<u32> {
+    let most = arch.lds_bytes() / ((tile.m + tile.n) * tile.k * dtype.bytes());
+    Some(wish.unwrap_or((most / 2).clamp(3, 6)).min(most.min(8))).filter(|&stages| stages >= 2)
+}
+
 fn atoms(arch: Arch, dtype: Scalar) -> impl Iterator<Item = &'static Atom> {
     arch.atoms().iter().filter(move |atom| atom.a == dtype && atom.b == dtype && atom.acc == Scalar::F32)
 }
@@ -204,7 +237,7 @@ fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, &'stati
     if m.min(n) * k * dtype.bytes() < 16 * threads {
         return Err("each thread must have sixteen bytes of A and of B to load; use fewer waves".to_owned());
     }
-    if m * n / threads > arch.max_vgprs() / 2 {
+    if m * n / threads > arch.max_vgprs().div_ceil(2) {
         return Err("its accumulators would fill the registers; use more waves".to_owned());
     }
     let split = |[down, across]: Coords, _| {

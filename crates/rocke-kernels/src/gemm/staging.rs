@@ -5,7 +5,7 @@ use rocke_ir::Val;
 
 use crate::tile::{Coords, Distribution, GlobalTile, SharedAccess, SharedTile};
 
-/// How a workgroup copies a `rows x K` tile. In LDS, K is always the contiguous axis.
+/// How a workgroup copies a `rows x K` tile. In LDS, K is the contiguous axis, unless the copy is verbatim.
 pub(super) struct Staging {
     elem: Scalar,
     /// Each of a thread's registers here is one block.
@@ -31,6 +31,17 @@ impl Staging {
             near.chain(far).collect()
         };
         Staging { elem, blocks: Distribution::deal(steps, threads), axis, block }
+    }
+
+    /// For a tile that is copied as it is, and so has the same contiguous axis in LDS as in device memory.
+    pub fn verbatim(elem: Scalar, shape: Coords, axis: usize, threads: u32) -> Staging {
+        let run = 16 / elem.bytes();
+        let steps = Distribution::steps(axis, run, shape[axis]).chain(Distribution::steps(
+            1 - axis,
+            1,
+            shape[1 - axis],
+        ));
+        Staging { elem, blocks: Distribution::deal(steps, threads), axis, block: [1, run] }
     }
 
     pub fn writes(&self) -> SharedAccess<'_> {

@@ -1,7 +1,7 @@
 //! Tiles of a tensor in device memory, which may hang over its edges.
 
 use rocke_arch::Scalar;
-use rocke_ir::{Type, Val};
+use rocke_ir::{Opcode, Type, Val};
 
 use super::Coords;
 
@@ -44,6 +44,13 @@ impl<'k> GlobalTile<'k> {
         for (start, bytes) in self.pieces(offset, values.ty().count()) {
             let piece = values.slice(start, self.width.min(values.ty().count()));
             self.buffer().buffer_store(bytes, piece, piece.ty().bytes());
+        }
+    }
+
+    /// Starts copying sixteen bytes, which the tile's width must cover, from `offset` past the thread's origin to LDS.
+    pub fn copy(&self, offset: Coords, to: Val<'k>) {
+        for (_, bytes) in self.pieces(offset, self.width) {
+            to.builder().effect(Opcode::AsyncCopy, &[], &[to, self.buffer(), bytes]);
         }
     }
 

@@ -14,7 +14,7 @@ mod view;
 
 pub use distribution::{Coords, Distribution};
 pub use global::GlobalTile;
-pub use product::TileProduct;
+pub use product::{Reading, TileProduct};
 pub use reduce::{Team, reduce_lanes, reduce_vector, reduce_workgroup};
 pub use registers::RegisterTile;
 pub use scan::{Scan, scan_workgroup};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rocke_arch::{Atom, Layout};
-use rocke_ir::{Builder, Type, Val};
+use rocke_ir::{Builder, Opcode, Type, Val};
 
 use super::distribution::{map_constant, walk};
 use super::{Coords, Distribution, SharedAccess, SharedTile};
@@ -12,7 +12,7 @@ use super::{Coords, Distribution, SharedAccess, SharedTile};
 ///
 /// A dot product does not care in which order it meets K, nor an atom which rows it is fed. Both freedoms are
 /// used: each lane reads sixteen contiguous bytes of an operand at a time, and ends up with runs of neighbouring
-/// columns of the result. For the latter, the N side is the atom's A.
+/// columns of the result. For the latter, the N side is the atom's A, unless the tiles are read by matrix loads.
 pub struct TileProduct {
     atom: &'static Atom,
     /// The M side, then the N side.
@@ -24,9 +24,23 @@ pub struct TileProduct {
     /// The result, with its registers in the order of the accumulators' slots.
     result: Distribution,
     run: u32,
+    reading: Reading,
+}
+
+/// How a [`TileProduct`] gets its operands out of LDS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// With plain loads.
+    Vectors,
+    /// With `matrix_load`.
+    Matrices {
+        /// For the M side and the N side, whether its tile has K along the rows instead.
+        transposed: [bool; 2],
+    },
 }
 
 struct Side {
+    /// Where each thread reads, in the tile as it is stored.
     threads: Vec<Coords>,
     slots: Vec<Coords>,
     /// The first row of each atom in a wave.
@@ -61,6 +75,18 @@ fn gather_bits(in_lane: &[u32], across_lanes: &[u32], run: u32, size: u32) -> im
     move |index| map_constant(index, images.iter().copied())
 }
 
+impl Reading {
+    /// Whether the M side's (0) or the N side's (1) tile has K along its rows.
+    pub fn is_transposed(self, side: usize) -> bool {
+        matches!(self, Reading::Matrices { transposed } if transposed[side])
+    }
+
+    /// A side's `[row, depth]` as a row and a column of its tile.
+    pub fn stored(self, side: usize, [row, depth]: Coords) -> Coords {
+        if self.is_transposed(side) { [depth, row] } else { [row, depth] }
+    }
+}
+
 impl TileProduct {
     /// The least K for which each lane of `atom` can read sixteen bytes at a time.
     pub fn min_depth(atom: &Atom, wave_size: u32) -> u32 {
@@ -70,30 +96,48 @@ impl TileProduct {
 
     /// Divides `[m, n, k]` among a grid of `waves`. All are powers of two, and each wave gets whole atoms and
     /// a K of at least [`min_depth`](Self::min_depth).
-    pub fn new(atom: &'static Atom, wave_size: u32, [m, n, k]: [u32; 3], waves: Coords) -> TileProduct {
+    pub fn new(
+        atom: &'static Atom,
+        wave_size: u32,
+        [m, n, k]: [u32; 3],
+        waves: Coords,
+        reading: Reading,
+    ) -> TileProduct {
         let (wave_m, wave_n, read_width) = (m / waves[0], n / waves[1], 16 / atom.a.bytes());
         let wave_steps = Distribution::steps(1, wave_n, n).chain(Distribution::steps(0, wave_m, m));
 
-        let [lanes, slots] = steps_of(atom.a_layout, wave_size);
+        let (a, b) = (atom.a_layout, atom.b_layout.transposed());
+        let (m_layout, n_layout, acc_layout) = match reading {
+            Reading::Vectors => (b, a, atom.acc_layout),
+            Reading::Matrices { .. } => (a, b, atom.acc_layout.transposed()),
+        };
+
+        let [lanes, slots] = steps_of(a, wave_size);
         let in_lane: Vec<_> = along(&slots, 1).chain(powers(atom.k, k)).collect();
-        let contiguous = read_width.max(1 << along(&slots, 1).count());
+        // A matrix load deals out pairs of neighbours: along K, and when it transposes, along the rows.
+        let contiguous =
+            if reading == Reading::Vectors { read_width.max(1 << along(&slots, 1).count()) } else { 2 };
         let depth = gather_bits(&in_lane, &along(&lanes, 1).collect::<Vec<_>>(), contiguous, k);
 
-        let [acc_lanes, acc_slots] = steps_of(atom.acc_layout, wave_size);
+        let [acc_lanes, acc_slots] = steps_of(acc_layout, wave_size);
         let in_lane: Vec<_> = along(&acc_slots, 0).chain(powers(atom.m, wave_n)).collect();
-        let run = 8.min(1 << in_lane.len());
+        let run = if reading.is_transposed(1) { 2 } else { 8.min(1 << in_lane.len()) };
         let column = gather_bits(&in_lane, &along(&acc_lanes, 0).collect::<Vec<_>>(), run, n);
 
         let side = |axis: usize, layout: Layout, atom_rows: u32, wave_rows: u32, row: &dyn Fn(u32) -> u32| {
             let [mut threads, slots] = steps_of(layout, wave_size)
                 .map(|steps| steps.into_iter().map(|[at, k]| [row(at), depth(k)]).collect::<Vec<_>>());
+            if reading != Reading::Vectors {
+                // Eight lanes point at the lines of each block, and the blocks follow the operand's registers.
+                let line = |step| if reading.is_transposed(axis) { [0, step] } else { [row(step), 0] };
+                threads = [1, 2, 4].map(line).into_iter().chain(slots[1..].iter().copied()).collect();
+            }
             threads.extend(wave_steps.clone().map(|step| [step[axis], 0]));
+            let threads = threads.into_iter().map(|step| reading.stored(axis, step)).collect();
             Side { threads, slots, repeats: (0..wave_rows).step_by(atom_rows as usize).map(row).collect() }
         };
-        let sides = [
-            side(0, atom.b_layout.transposed(), atom.n, wave_m, &|row| row),
-            side(1, atom.a_layout, atom.m, wave_n, &column),
-        ];
+        let sides =
+            [side(0, m_layout, atom.n, wave_m, &|row| row), side(1, n_layout, atom.m, wave_n, &column)];
 
         let place = |&[n, m]: &Coords| [m, column(n)];
         let repeats =
@@ -103,7 +147,7 @@ impl TileProduct {
             registers: acc_slots.iter().map(place).chain(repeats).collect(),
         };
         let steps = (0..k).step_by(atom.k as usize).map(depth).collect();
-        TileProduct { atom, sides, steps, read_width, result, run }
+        TileProduct { atom, sides, steps, read_width, result, run, reading }
     }
 
     /// How the M side (0) or the N side (1) is read, for choosing its tile's swizzle.
@@ -120,9 +164,24 @@ impl TileProduct {
     /// Reads both tiles, and gives every atom that their product takes, in order along K: the accumulator that it
     /// adds to, and its two operands.
     pub fn read<'k>(&self, tiles: &[SharedTile<'k>; 2], thread: Val<'k>) -> Vec<(usize, [Val<'k>; 2])> {
+        self.fragments(tiles, thread).flat_map(|fragments| self.atoms(&fragments)).collect()
+    }
+
+    /// The operands of each atom-deep step along K, those of the M side first. Each step is read when it is asked for.
+    pub fn fragments<'k>(
+        &self,
+        tiles: &[SharedTile<'k>; 2],
+        thread: Val<'k>,
+    ) -> impl Iterator<Item = Vec<Val<'k>>> {
         let mut loaded = BTreeMap::new();
-        let mut fragment = |index: usize, row: u32, depth: u32| {
+        let mut fragment = move |index: usize, row: u32, depth: u32| {
             let Side { threads, slots, .. } = &self.sides[index];
+            if self.reading != Reading::Vectors {
+                let line = tiles[index].pointer(threads, thread, self.reading.stored(index, [row, depth]));
+                let (transposed, ty) =
+                    (self.reading.is_transposed(index), Type::Data(self.atom.a, self.read_width));
+                return thread.builder().op(Opcode::MatrixLoad, &[transposed.into()], &[line], ty);
+            }
             let neighbours =
                 slots.iter().zip(Distribution::steps(1, 1, self.read_width)).take_while(|(a, b)| *a == b);
             let len = 1 << neighbours.count();
@@ -142,14 +201,23 @@ impl TileProduct {
                 .concat(&(0..1 << slots.len()).step_by(len as usize).map(piece).collect::<Vec<_>>())
         };
 
-        let mut atoms = Vec::new();
-        for &depth in &self.steps {
-            let [rows, columns] = [0, 1].map(|side| {
-                self.sides[side].repeats.iter().map(|&row| fragment(side, row, depth)).collect::<Vec<_>>()
-            });
-            atoms.extend(rows.iter().flat_map(|&m| columns.iter().map(move |&n| [n, m])).enumerate());
-        }
-        atoms
+        self.steps.iter().map(move |&depth| {
+            let rows = (0..2).flat_map(|side| self.sides[side].repeats.iter().map(move |&row| (side, row)));
+            rows.map(|(side, row)| fragment(side, row, depth)).collect()
+        })
+    }
+
+    /// The atoms of one step's [`fragments`](Self::fragments).
+    pub fn atoms<'k>(&self, fragments: &[Val<'k>]) -> Vec<(usize, [Val<'k>; 2])> {
+        let (rows, columns) = fragments.split_at(self.sides[0].repeats.len());
+        let operands = |m, n| if self.reading == Reading::Vectors { [n, m] } else { [m, n] };
+        rows.iter().flat_map(|&m| columns.iter().map(move |&n| operands(m, n))).enumerate().collect()
+    }
+
+    /// Fragments that add nothing.
+    pub fn zero_fragments<'k>(&self, k: &'k Builder) -> Vec<Val<'k>> {
+        let count = self.sides[0].repeats.len() + self.sides[1].repeats.len();
+        vec![k.constant(Type::Data(self.atom.a, self.atom.a_layout.slots()), 0); count]
     }
 
     /// Runs some of the atoms that [`read`](Self::read) gave.

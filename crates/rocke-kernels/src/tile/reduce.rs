@@ -138,8 +138,12 @@ impl Team {
                 .for_each(|(row, partial)| row.element(Scalar::F32, member.udiv(lanes)).store(partial));
         });
         k.barrier(Visibility::Lds);
-        let total =
-            |(row, &(op, _)): (Val<'k>, _)| reduce_vector(arch, op, row.load(Type::Data(Scalar::F32, parts)));
+        let total = |(row, &(op, _)): (Val<'k>, _)| match parts > 16 && parts <= lanes {
+            true => {
+                reduce_lanes(arch, op, row.element(Scalar::F32, member.urem(parts)).load(Scalar::F32), parts)
+            }
+            false => reduce_vector(arch, op, row.load(Type::Data(Scalar::F32, parts))),
+        };
         rows.into_iter().zip(values).map(total).collect()
     }
 }

@@ -23,11 +23,13 @@ pub struct SharedAccess<'a> {
 }
 
 /// A row-major tile in LDS, whose sides are powers of two.
+#[derive(Clone)]
 pub struct SharedTile<'k> {
     base: Val<'k>,
     layout: Layout,
 }
 
+#[derive(Clone)]
 struct Layout {
     elem_bytes: u32,
     columns: u32,
@@ -44,10 +46,27 @@ impl<'k> SharedTile<'k> {
         shape: Coords,
         accesses: &[SharedAccess<'_>],
     ) -> Self {
+        Self::with_stages(k, arch, elem, shape, accesses, 1)
+    }
+
+    /// Allocates several such tiles in a row, and gives the first.
+    pub fn with_stages(
+        k: &'k Builder,
+        arch: Arch,
+        elem: Scalar,
+        shape: Coords,
+        accesses: &[SharedAccess<'_>],
+        stages: u32,
+    ) -> Self {
         SharedTile {
-            base: k.lds(elem, shape[0] * shape[1]),
+            base: k.lds(elem, stages * shape[0] * shape[1]),
             layout: Layout::new(arch, elem, shape, accesses),
         }
+    }
+
+    /// The tile that is so many after this one.
+    pub fn stage(&self, index: Val<'k>) -> Self {
+        SharedTile { base: self.base.offset(index << self.layout.images.len() as u32), ..self.clone() }
     }
 
     /// The address of the element that is `offset` from the first of `thread`.

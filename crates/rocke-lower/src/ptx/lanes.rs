@@ -53,18 +53,18 @@ pub(super) fn first_lane(out: &mut Writer, active: Active, value: &Held) -> Held
     shuffle(out, active, "idx", value, first)
 }
 
-/// One `mma.sync` for the left eight columns and one for the right. B's registers alternate between the two.
+/// One `mma.sync` for the left eight columns and one for the right.
 pub(super) fn matrix(out: &mut Writer, atom: &Atom, args: &[Held]) -> Held {
     let [a, b, c] = [0, 1, 2].map(|index| args[index].packed(out));
     let d = Held::registers(out, args[2].ty);
-    for (side, (d, c)) in d.chunks(4).zip(c.chunks(4)).enumerate() {
-        let (shape, b) = (atom.intrinsic, [b[side], b[side + 2]]);
+    for ((d, b), c) in d.chunks(4).zip(b.chunks(2)).zip(c.chunks(4)) {
+        let shape = atom.intrinsic;
         emit!(
             out,
             "mma.sync.aligned.{shape} {{{}}}, {{{}}}, {{{}}}, {{{}}}",
             list(d),
             list(&a),
-            list(&b),
+            list(b),
             list(c)
         );
     }
