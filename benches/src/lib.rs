@@ -20,16 +20,28 @@ pub const CASES: &[Case] = &[
     Case { name: "softmax", family: "softmax", settings: "rows=1024 cols=4096" },
     Case { name: "rmsnorm", family: "rms_norm", settings: "rows=1024 cols=4096 dtype=bf16" },
     Case { name: "gemm128", family: "gemm", settings: GEMM },
+    Case { name: "gemm256", family: "gemm", settings: GEMM },
 ];
 
 impl Case {
     /// The problem, with Triton's tile.
     pub fn problem(&self, target: Target) -> Problem {
-        let waves = format!("waves={}", 256 / target.arch().wave_size());
-        let tile = ["tile=128x128x64", &waves].into_iter().filter(|_| self.family == "gemm");
+        let (tile, threads) =
+            if self.name == "gemm256" { ("tile=256x256x64", 512) } else { ("tile=128x128x64", 256) };
+        let waves = format!("waves={}", threads / target.arch().wave_size());
+        let tile = [tile, &waves].into_iter().filter(|_| self.family == "gemm");
         let family = Family::named(self.family).expect("the family exists");
         let operator = family.problem(self.settings.split(' ').chain(tile)).expect("the settings are valid");
         operator.as_problem().expect("a formula describes it").clone()
+    }
+
+    /// The options of Triton's best build that does not spill, as JSON.
+    pub fn triton_options(&self, arch: &str) -> &'static str {
+        match (self.name, arch) {
+            ("gemm256", "gfx950") => r#"{"matrix_instr_nonkdim": 16}"#,
+            ("gemm256", "gfx1201") => r#"{"num_warps": 16}"#,
+            _ => "{}",
+        }
     }
 
     /// The kernel that solves it.

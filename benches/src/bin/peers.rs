@@ -64,6 +64,7 @@ fn run_triton(python: &str, arch: &str, case: &Case, dump: &Path) -> anyhow::Res
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/triton_peer.py");
     let mut command = Command::new(python);
     command.args([script, "--arch", arch, "--kernel", case.name, "--dump"]).arg(dump);
+    command.args(["--options", case.triton_options(arch)]);
     let output = command.env("TRITON_DISABLE_LINE_INFO", "1").stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{script} failed");
     Ok(serde_json::from_slice(&output.stdout)?)

@@ -26,7 +26,7 @@
 mod graph;
 mod host;
 pub mod operation;
-mod ops;
+pub mod ops;
 mod plan;
 mod random;
 mod reference;

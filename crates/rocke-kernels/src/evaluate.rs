@@ -6,12 +6,13 @@ use rocke_arch::Scalar;
 use rocke_ir::Val;
 
 use crate::params::Params;
-use crate::{BinaryOp, Node, Term, UnaryOp};
+use crate::{BinaryOp, Formula, Node, Term, UnaryOp};
 
 /// The terms that have been computed for some points. A value that is the same for all of them is a scalar.
 #[derive(Clone)]
 pub(crate) struct Evaluation<'a, 'k> {
     params: &'a Params<'k>,
+    formula: &'a Formula,
     values: Vec<Option<Val<'k>>>,
     /// Products that only one sum reads, and that so become part of an FMA.
     fused: Vec<bool>,
@@ -21,7 +22,13 @@ pub(crate) struct Evaluation<'a, 'k> {
 
 impl<'a, 'k> Evaluation<'a, 'k> {
     pub fn new(params: &'a Params<'k>) -> Self {
-        let (class, formula) = (params.class, &params.class.formula);
+        let class = params.class;
+        let precise = class.operands[class.outputs()].iter().any(|output| output.dtype == Scalar::F32);
+        Evaluation::of(params, &class.formula, precise)
+    }
+
+    /// For another formula than the kernel's main one.
+    pub fn of(params: &'a Params<'k>, formula: &'a Formula, precise: bool) -> Self {
         let mut readers = vec![0; formula.terms().len()];
         let reads =
             formula.terms().flat_map(|(_, term)| term.operands()).chain(formula.outputs().iter().copied());
@@ -31,9 +38,10 @@ impl<'a, 'k> Evaluation<'a, 'k> {
         };
         Evaluation {
             params,
+            formula,
             values: vec![None; readers.len()],
             fused: formula.terms().map(is_lone_product).collect(),
-            precise: class.operands[class.outputs()].iter().any(|output| output.dtype == Scalar::F32),
+            precise,
         }
     }
 
@@ -44,7 +52,7 @@ impl<'a, 'k> Evaluation<'a, 'k> {
 
     /// Computes `roots`, and whatever they need that is not yet known. `input` gives an input's points as f32.
     pub fn compute(&mut self, roots: &[Node], mut input: impl FnMut(usize) -> Val<'k>) -> Vec<Val<'k>> {
-        let formula = &self.params.class.formula;
+        let formula = self.formula;
         let needed = formula.needed_for(roots, |node| self.values[node.index()].is_some());
         for (node, term) in formula.terms().filter(|(node, _)| needed[node.index()]) {
             let value = match term {
@@ -72,7 +80,7 @@ impl<'a, 'k> Evaluation<'a, 'k> {
     }
 
     fn factors(&self, node: Node) -> Option<(Val<'k>, Val<'k>)> {
-        match self.params.class.formula.term(node) {
+        match self.formula.term(node) {
             Term::Binary(_, a, b) if self.fused[node.index()] => Some((self.get(a), self.get(b))),
             _ => None,
         }
@@ -128,7 +136,7 @@ impl<'a, 'k> Evaluation<'a, 'k> {
             // One division serves all the points.
             BinaryOp::Div if !self.precise && b.ty().count() < a.ty().count() => a * (b.like(1.0) / b),
             BinaryOp::Div => a / b,
-            BinaryOp::Pow => match self.params.class.formula.term(right) {
+            BinaryOp::Pow => match self.formula.term(right) {
                 Term::Constant(bits) => constant_power(a, f32::from_bits(bits)),
                 _ => a.pow(b),
             },

@@ -34,7 +34,7 @@ pub(crate) struct Geometry {
     pub tuning: Tuning,
 }
 
-fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), ProblemError> {
+pub(crate) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), ProblemError> {
     if holds { Ok(()) } else { Err(ProblemError(message())) }
 }
 
@@ -49,35 +49,24 @@ impl Geometry {
                 .map(|(index, view)| Tensor { arg: arg(index), view: view.clone() })
                 .collect()
         };
-        let mut inputs = tensors(&problem.inputs, Arg::Input);
+        let mut tensors =
+            [tensors(&problem.inputs, Arg::Input), tensors(&problem.outputs, Arg::Output)].concat();
+        tensors.iter().try_for_each(|tensor| check_view(tensor, rank))?;
         match &problem.kind {
             Kind::Pointwise => {}
             Kind::Rows { axes } => {
                 require(*axes <= rank, || format!("a row has {axes} axes, but the shape has {rank}"))?
             }
-            Kind::Gemm { a, b, .. } => {
-                require(rank >= 2, || format!("a GEMM's shape ends in M and N, but this one is {sizes:?}"))?;
-                inputs
-                    .extend([(Arg::A, a), (Arg::B, b)].map(|(arg, view)| Tensor { arg, view: view.clone() }));
+            Kind::Gemm { k, a, b, options, .. } => {
+                sizes.push(*k);
+                tensors.iter_mut().for_each(|tensor| tensor.view.strides.push(0));
+                tensors.splice(
+                    problem.inputs.len()..problem.inputs.len(),
+                    options.tensors(problem, *k, [a, b])?,
+                );
             }
         }
-        let (count, mut tensors) = (inputs.len(), [inputs, tensors(&problem.outputs, Arg::Output)].concat());
-        tensors.iter().try_for_each(|tensor| check_view(tensor, rank))?;
-
-        if let Kind::Gemm { k, .. } = problem.kind {
-            sizes.push(k);
-            for Tensor { arg, view } in &mut tensors {
-                let missing_axis = match arg {
-                    Arg::A => rank - 1,
-                    Arg::B => {
-                        view.strides.swap(rank - 2, rank - 1);
-                        rank - 2
-                    }
-                    _ => rank,
-                };
-                view.strides.insert(missing_axis, 0);
-            }
-        }
+        let count = tensors.len() - problem.outputs.len();
         let geometry =
             Geometry { sizes, tensors, inputs: count, scalars: problem.scalars.clone(), general, tuning };
         require(geometry.reach(0..rank) <= SIZE_LIMIT, || {
@@ -230,12 +219,17 @@ pub(crate) fn alignment(view: &View, axes: impl Iterator<Item = usize>) -> u32 {
     1 << steps.fold(u64::from(view.align) | 16, |all, step| all | step).trailing_zeros()
 }
 
-fn check_view(Tensor { arg, view }: &Tensor, rank: usize) -> Result<(), ProblemError> {
-    let View { dtype, strides, align } = view;
+fn check_view(tensor: &Tensor, rank: usize) -> Result<(), ProblemError> {
+    let dtype = &tensor.view.dtype;
     require(View::DTYPES.contains(dtype), || {
         let names: Vec<_> = View::DTYPES.iter().copied().map(Scalar::name).collect();
         format!("the library's kernels do not take {dtype}; they take {}", names.join(", "))
     })?;
+    check_layout(tensor, rank)
+}
+
+pub(crate) fn check_layout(Tensor { arg, view }: &Tensor, rank: usize) -> Result<(), ProblemError> {
+    let View { dtype, strides, align } = view;
     require(strides.len() == rank, || {
         format!("{arg:?} has {} strides, but the shape has {rank} axes", strides.len())
     })?;
@@ -249,6 +243,15 @@ fn check_formula(
 ) -> Result<(), ProblemError> {
     let (stored, views) = (formula.outputs().len(), outputs.len());
     require(stored == views, || format!("the formula has {stored} outputs, but the problem has {views}"))?;
+    check_terms(formula, kind, inputs.len(), scalars.len())
+}
+
+pub(crate) fn check_terms(
+    formula: &Formula,
+    kind: &Kind,
+    inputs: usize,
+    scalars: usize,
+) -> Result<(), ProblemError> {
     let count = formula.terms().len();
     require(formula.outputs().iter().all(|node| node.index() < count), || {
         "an output is from another formula".into()
@@ -256,8 +259,8 @@ fn check_formula(
     formula.terms().try_for_each(|(node, term)| {
         let (holds, fault) = match term {
             _ if term.operands().any(|operand| operand >= node) => (false, "reads a term of another formula"),
-            Term::Input(index) => (index < inputs.len(), "reads an input that the problem lacks"),
-            Term::Scalar(index) => (index < scalars.len(), "reads a scalar that the problem lacks"),
+            Term::Input(index) => (index < inputs, "reads an input that the problem lacks"),
+            Term::Scalar(index) => (index < scalars, "reads a scalar that the problem lacks"),
             Term::Product => {
                 (matches!(kind, Kind::Gemm { .. }), "is a matrix product, which only a GEMM has")
             }

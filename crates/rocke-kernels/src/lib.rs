@@ -39,6 +39,7 @@ pub mod tile;
 
 pub use family::{Family, Setting, families};
 pub use formula::{BinaryOp, Formula, Node, ReduceOp, Term, UnaryOp};
+pub use gemm::{Coding, Format, GemmOptions, Prologue, Weights};
 pub use operator::{Authored, Operator};
 pub use problem::{Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, Tuning, View};
 pub use report::{BAD_INDEX_WORD, report_bad_index};

@@ -22,6 +22,7 @@ pub(crate) fn grid(workgroups: u64) -> [u32; 3] {
 enum Slot {
     Tensor(usize),
     Scratch,
+    BadIndexWord,
     Stride {
         tensor: usize,
         axis: usize,
@@ -69,6 +70,11 @@ impl<'a> ParamList<'a> {
         self.add(Slot::Scratch, ParamKind::pointer(Scalar::F32, Access::ReadWrite));
     }
 
+    /// Where to report a bad index.
+    pub fn bad_index_word(&mut self) {
+        self.add(Slot::BadIndexWord, crate::BAD_INDEX_WORD);
+    }
+
     /// What [`Params::divide`] needs for each of `axes`.
     pub fn divisors(&mut self, axes: Range<usize>) {
         for axis in axes {
@@ -100,6 +106,7 @@ impl<'a> ParamList<'a> {
         };
         let name = |slot: &Slot| match slot {
             Slot::Tensor(tensor) => tensor_name(*tensor),
+            Slot::BadIndexWord => "bad_index".to_owned(),
             Slot::Scratch => "scratch".to_owned(),
             Slot::Stride { tensor, axis } => format!("{}_stride{axis}", tensor_name(*tensor)),
             Slot::Scalar(index) => format!("scalar{index}"),
@@ -117,6 +124,7 @@ impl<'a> ParamList<'a> {
         let divisor = |axis: usize| reciprocal(geometry.sizes[axis], self.class.index_type().bits());
         let argument = |(slot, _): &(Slot, ParamKind)| match slot {
             Slot::Tensor(tensor) => geometry.tensors[*tensor].arg,
+            Slot::BadIndexWord => Arg::BadIndexWord,
             Slot::Scratch => Arg::Scratch(0),
             Slot::Stride { tensor, axis } => index(geometry.tensors[*tensor].view.strides[*axis]),
             Slot::Scalar(index) => Arg::F32(geometry.scalars[*index]),
@@ -159,6 +167,10 @@ impl<'k> Params<'k> {
 
     pub fn scratch(&self) -> Val<'k> {
         self.get(Slot::Scratch)
+    }
+
+    pub fn bad_index_word(&self) -> Val<'k> {
+        self.get(Slot::BadIndexWord)
     }
 
     pub fn scalar(&self, index: usize) -> Val<'k> {

@@ -3,7 +3,7 @@
 use rocke_arch::{Arch, Scalar};
 
 use crate::geometry::Geometry;
-use crate::{Formula, Spec, gemm, pointwise, rows};
+use crate::{Formula, GemmOptions, Spec, gemm, pointwise, rows};
 
 /// A [`Formula`] to evaluate at every point of a shape.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +45,8 @@ pub enum Kind {
         b: View,
         /// The tiling, where the caller does not leave the choice to [`Problem::dispatch`].
         tile: Option<GemmTile>,
+        /// Prologues, groups and shuffled weights.
+        options: GemmOptions,
     },
 }
 
@@ -116,7 +118,7 @@ pub struct Tuning {
     pub lds_bytes: Option<u32>,
     /// Whether to start each row's vectors at an aligned address even on a target that does not need that.
     pub align_rows: bool,
-    /// The workgroups among which each row is split.
+    /// The workgroups among which each row is split, or each tile of a GEMM along K.
     pub parts: Option<u32>,
     /// The tile of a GEMM that names none. One that does not suit is an error.
     pub tile: Option<GemmTile>,
@@ -204,8 +206,8 @@ impl Problem {
         match self.kind {
             Kind::Pointwise => Ok(pointwise::dispatch(geometry, formula, machine)),
             Kind::Rows { axes } => rows::dispatch(geometry, formula, axes, machine),
-            Kind::Gemm { tile, .. } => {
-                gemm::dispatch(geometry, formula, tile.or(tuning.tile).filter(|_| !general), machine)
+            Kind::Gemm { tile, ref options, .. } => {
+                gemm::dispatch(geometry, formula, tile.filter(|_| !general), options, machine)
             }
         }
     }

@@ -24,9 +24,13 @@ impl<'a> Binder<'a> {
             Anchor::Copy => return Ok(Box::new(in_halves(self.problem(region, Kind::Pointwise)))),
             Anchor::Pointwise => Kind::Pointwise,
             Anchor::Rows { axes } => Kind::Rows { axes: *axes },
-            Anchor::Gemm { k, a, b } => {
-                Kind::Gemm { k: self.eval(k), a: self.view(a), b: self.view(b), tile: None }
-            }
+            Anchor::Gemm { k, a, b } => Kind::Gemm {
+                k: self.eval(k),
+                a: self.view(a),
+                b: self.view(b),
+                tile: None,
+                options: Default::default(),
+            },
         };
         Ok(Box::new(self.problem(region, kind)))
     }

@@ -3,38 +3,12 @@
 use rocke_arch::Scalar;
 
 use super::{Family, Setting, Settings, setting};
-use crate::{
-    BinaryOp, Formula, GemmTile, Kind, Node, Operator, Problem, ProblemError, ReduceOp, Term, UnaryOp, View,
-};
+use crate::{BinaryOp, Formula, Kind, Node, Operator, Problem, ProblemError, ReduceOp, Term, UnaryOp, View};
 
 const DTYPE: Setting = setting("dtype", "f16", "the element type");
 const ROWS: Setting = setting("rows", "4096", "how many rows");
 const COLS: Setting = setting("cols", "4096", "the length of a row");
 const EPS: Setting = setting("eps", "1e-5", "added to the variance");
-
-pub(crate) const GEMM: Family = Family::new(
-    "gemm",
-    "activation(A @ B + bias), on the matrix cores",
-    &[
-        DTYPE,
-        setting("m", "4096", "rows of A"),
-        setting("n", "4096", "columns of B"),
-        setting("k", "4096", "columns of A and rows of B"),
-        setting("batch", "1", "how many products"),
-        setting("layout", "nt", "for A and then B, `n` as it is or `t` stored transposed"),
-        setting("bias", "false", "whether to add a value for each column"),
-        setting("activation", "none", "a function of one value, such as gelu_tanh"),
-        setting("tile", "auto", "MxNxK of one workgroup, such as 128x128x64"),
-        setting("waves", "4", "waves in a workgroup, when `tile` is given"),
-    ],
-    &[
-        "tile=128x128x64 bias=true activation=gelu_tanh",
-        "dtype=bf16 layout=nn m=100 n=512 k=2048",
-        "layout=tn m=257 n=131 k=67 batch=3",
-        "dtype=f32 m=256 n=256 k=256",
-    ],
-    gemm,
-);
 
 pub(crate) const POINTWISE: Family = Family::new(
     "pointwise",
@@ -82,42 +56,6 @@ pub(crate) const LAYER_NORM: Family = Family::new(
     &["cols=768", "dtype=f32 cols=1000000"],
     layer_norm,
 );
-
-fn gemm(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
-    let dtype = settings.get("dtype")?;
-    let [batch, m, n, k] =
-        [settings.get("batch")?, settings.get("m")?, settings.get("n")?, settings.get("k")?];
-    let layout = settings.choice("layout", &["nn", "nt", "tn", "tt"], |name| name)?;
-    let matrix = |rows, cols, transposed| {
-        let mut view =
-            View::contiguous(dtype, &if transposed { [batch, cols, rows] } else { [batch, rows, cols] });
-        if transposed {
-            view.strides.swap(1, 2);
-        }
-        view
-    };
-    let tile = match settings.text("tile") {
-        "auto" => None,
-        text => match text.split(['x', 'X']).map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
-            Ok(&[m, n, k]) => Some(GemmTile { m, n, k, waves: settings.get("waves")? }),
-            _ => return Err(settings.invalid("tile", "write `auto`, or three sizes like 128x128x64")),
-        },
-    };
-
-    let (mut formula, mut inputs) = (Formula::default(), Vec::new());
-    let mut value = formula.push(Term::Product);
-    if settings.get("bias")? {
-        inputs.push(View { strides: vec![0, 0, 1], ..View::contiguous(dtype, &[]) });
-        let bias = formula.push(Term::Input(0));
-        value = formula.binary(BinaryOp::Add, value, bias);
-    }
-    value = settings.activation(&mut formula, value)?;
-    formula.output(value);
-
-    let (a, b) = (matrix(m, k, layout.starts_with('t')), matrix(k, n, layout.ends_with('t')));
-    let (kind, outputs) = (Kind::Gemm { k, a, b, tile }, vec![matrix(m, n, false)]);
-    Ok(Box::new(Problem { kind, shape: vec![batch, m, n], inputs, outputs, scalars: Vec::new(), formula }))
-}
 
 /// A problem over a matrix `x`, which is its first input.
 struct RowProblem {

@@ -33,7 +33,7 @@ pub struct Setting {
 }
 
 static FAMILIES: &[Family] = &[
-    formulas::GEMM,
+    crate::gemm::GEMM,
     formulas::POINTWISE,
     formulas::REDUCE,
     formulas::SOFTMAX,

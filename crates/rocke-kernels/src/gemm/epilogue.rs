@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rocke_arch::Scalar;
 use rocke_ir::Val;
 
 use super::kernel::Work;
@@ -9,14 +10,17 @@ use crate::Term;
 use crate::access::{narrow, widen};
 use crate::class::Stride;
 use crate::evaluate::Evaluation;
-use crate::tile::TileProduct;
+use crate::tile::{GlobalTile, Sums};
 
-pub(super) fn store<'k>(work: &Work<'_, 'k>, product: &TileProduct, accumulators: &[Val<'k>]) {
+pub(super) fn store<'k>(work: &Work<'_, 'k>, sums: &Sums<'k>) {
     let (params, class) = (work.params, work.params.class);
-    let (axes, origin) = ([work.design.axes.m, work.design.axes.n()], product.origin(work.thread));
-    let windows: Vec<_> =
-        (0..class.operands.len()).map(|tensor| work.window(tensor, axes, origin, 1)).collect();
-    let runs = product.runs(accumulators);
+    let (axes, origin) = ([work.design.axes.m, work.design.axes.n()], sums.origin());
+    let window = |tensor| GlobalTile { origin, ..work.window(tensor, axes, 0) };
+    let windows: Vec<_> = (0..class.operands.len()).map(window).collect();
+    let halved = work.design.factors.iter().filter(|factor| factor.is_halved_as(work.design.tiling.dtype()));
+    let unit = 1 << halved.count();
+    let runs: Vec<_> =
+        sums.runs().into_iter().map(|(offset, run)| (offset, run.to(Scalar::F32) * unit)).collect();
 
     // A bias is the same for every row, and is loaded once.
     let mut loaded = BTreeMap::new();
@@ -29,7 +33,8 @@ pub(super) fn store<'k>(work: &Work<'_, 'k>, product: &TileProduct, accumulators
 
     // A store may alias anything, so no load moves above one. Loads go out in batches, to wait only once for each.
     const LOADS_IN_FLIGHT: usize = 8;
-    let inputs = class.inputs - 2;
+    let of_factors: usize = work.design.factors.iter().map(|factor| factor.parts.len()).sum();
+    let inputs = class.inputs - of_factors - work.design.group_ends.iter().len();
     for batch in runs.chunks((LOADS_IN_FLIGHT / inputs.max(1)).max(1)) {
         let fetch = |&(offset, sums): &(_, Val<'k>)| {
             (0..inputs).map(|tensor| input(tensor, offset, sums.ty().count())).collect()

@@ -1,40 +1,76 @@
-//! GEMM on the matrix cores, with any pointwise epilogue: the choice of tile, atom and access widths.
+//! GEMM on the matrix cores, with pointwise prologues and epilogue: the choice of tile, access widths and launches.
 
 mod epilogue;
+mod factor;
+mod family;
 mod kernel;
-mod stages;
-mod staging;
+mod options;
+mod source;
+mod split;
+mod weights;
 
-use rocke_arch::{Arch, Atom, Caps, Scalar};
+use rocke_arch::Caps;
 
-use crate::class::{Stride, Variant};
+use self::factor::{Factor, as_reduction, common_type};
+pub(crate) use self::family::GEMM;
+pub use self::options::{Coding, Format, GemmOptions, Prologue};
+use self::split::Split;
+pub use self::weights::Weights;
+use crate::class::{Class, Stride, Variant};
 use crate::geometry::{Geometry, alignment};
 use crate::spec::Spec;
-use crate::tile::{Coords, GlobalTile, TileProduct};
-use crate::{BinaryOp, Dispatch, Formula, GemmTile, Machine, ProblemError, ReduceOp, Term, rows};
+use crate::tile::{GlobalTile, GroupTile, Loads, Tiling};
+use crate::{Dispatch, Formula, GemmTile, Machine, ProblemError, rows};
 
 /// This many rows of tiles run side by side, so that their workgroups find each other's A and B in the L2 cache.
 const BAND: u32 = 8;
+/// Up to this many rows, a product takes as long as reading B does.
+const SKINNY: u64 = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Gemm {
     axes: Axes,
-    tile: GemmTile,
-    /// The waves along M and along N.
-    waves: Coords,
-    atom: &'static str,
-    /// Whether K may not be a whole number of steps.
+    tiling: Tiling,
+    /// The M side, then the N side.
+    factors: [Factor; 2],
+    /// The tensor that says where each group ends.
+    group_ends: Option<usize>,
+    /// Whether K may be anything but a positive whole number of steps.
     ragged_k: bool,
     /// What M, N and K are known to be multiples of.
     multiples: [u32; 3],
-    /// The steps along K that LDS holds, if operands are copied there asynchronously instead of through registers.
-    stages: Option<u32>,
+    role: Role,
 }
 
-/// The positions of the sizes: the batch axes, then M, N and K, and then what the tile order divides by.
+/// What a workgroup does. See [`split`] for the last two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Role {
+    Whole,
+    Stretch,
+    Combine,
+}
+
+/// The positions of the sizes: the batch axes, then M, N and K, and then each [`Count`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Axes {
     m: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Count {
+    /// The tiles of one product.
+    Tiles,
+    /// The tiles of a full band.
+    Band,
+    /// The rows of tiles in the last band.
+    LastBand,
+    Bands,
+    /// The steps of one tile along K.
+    Steps,
+    /// This and the rest are the fields of a [`Split`].
+    Share,
+    Whole,
+    Shared,
 }
 
 impl Axes {
@@ -46,88 +82,153 @@ impl Axes {
         self.m + 2
     }
 
-    /// The tiles of one product.
-    fn tiles(self) -> usize {
-        self.m + 3
-    }
-
-    /// The tiles of a full band.
-    fn band(self) -> usize {
-        self.m + 4
-    }
-
-    /// The rows of tiles in the last band.
-    fn last_band(self) -> usize {
-        self.m + 5
+    fn of(self, count: Count) -> usize {
+        self.m + 3 + count as usize
     }
 }
 
 pub(crate) fn dispatch(
     mut geometry: Geometry,
     formula: Formula,
-    tile: Option<GemmTile>,
+    mut named_tile: Option<GemmTile>,
+    options: &GemmOptions,
     machine: Machine,
 ) -> Result<Dispatch, ProblemError> {
-    let axes = fold_batch(&mut geometry);
-    let (arch, [a, b]) = (machine.arch, [2, 1].map(|back| geometry.inputs - back));
-    let dtype = geometry.tensors[a].view.dtype;
-    let has_atom = dtype == geometry.tensors[b].view.dtype && atoms(arch, dtype).next().is_some();
-    if !has_atom && tile.is_some() {
-        return Err(ProblemError(format!(
-            "{arch} has no matrix instruction for these {dtype} operands; leave the tile out"
-        )));
+    let (arch, mut factors) = (machine.arch, options.factors(&geometry));
+    let axes = if options.is_grouped { Axes { m: 1 } } else { fold_batch(&mut geometry, &factors) };
+    if !options.is_grouped && is_better_transposed(&geometry, axes) {
+        geometry.sizes.swap(axes.m, axes.n());
+        geometry.tensors.iter_mut().for_each(|tensor| tensor.view.strides.swap(axes.m, axes.n()));
+        factors.reverse();
+        named_tile = named_tile.map(|tile| GemmTile { m: tile.n, n: tile.m, ..tile });
     }
-
-    let (widths, multiples) = access_widths(&geometry, axes);
-    let is_narrow = [a, b].iter().any(|&operand| widths[operand] * dtype.bytes() < 8);
-    let can_copy =
-        arch.has(Caps::ASYNC_COPY | Caps::MATRIX_LOAD) && widths[a].min(widths[b]) * dtype.bytes() == 16;
-    let tile = tile.unwrap_or_else(|| match can_copy {
-        true => choose_copied_tile(&geometry, axes, machine),
-        false => choose_tile(&geometry, axes, dtype, is_narrow, machine),
-    });
     let [m, n, k] = [axes.m, axes.n(), axes.k()].map(|axis| geometry.sizes[axis]);
-    let spans_too_much = geometry.tensors.iter().any(|tensor| {
-        let steps = [tile.m, tile.n, tile.k].into_iter().zip(&tensor.view.strides[axes.m..]);
-        let elements =
-            steps.map(|(size, &stride)| stride.saturating_mul(size.into())).fold(8, u64::saturating_add);
-        elements > GlobalTile::MAX_SPAN / u64::from(tensor.view.dtype.bytes())
-    });
-    if !has_atom || spans_too_much {
-        return rows::dispatch(geometry, as_reduction(&formula, a, b), 1, machine);
-    }
-    let (waves, atom) = arrange(arch, dtype, tile).map_err(|reason| {
-        let GemmTile { m, n, k, waves } = tile;
-        ProblemError(format!(
-            "the tile {m}x{n}x{k} with {waves} waves does not suit {dtype} on {arch}: {reason}"
-        ))
-    })?;
+    let (batch, wished_tile) = (geometry.extent(0..axes.m), named_tile.or(geometry.tuning.tile));
 
-    let (down, across) = (m.div_ceil(tile.m.into()), n.div_ceil(tile.n.into()));
-    let workgroups = geometry.extent(0..axes.m) * down * across;
-    let mut class = geometry.class(formula, 0..axes.m, workgroups);
-    for (tensor, operand) in class.operands.iter_mut().enumerate() {
-        operand.align *= widths[tensor];
-        let missing = if tensor == a {
-            axes.n()
-        } else if tensor == b {
-            axes.m
+    let is_strided = !options.is_grouped && factors.iter().all(Factor::is_strided);
+    let by_rows = |geometry, why: &str| match is_strided {
+        true => rows::dispatch(geometry, as_reduction(&formula, &factors), 1, machine),
+        false => Err(ProblemError(format!("a grouped, shuffled or block-quantised GEMM needs {why}"))),
+    };
+    let Some(dtype) = common_type(arch, &factors, if geometry.general { u64::MAX } else { k }) else {
+        let [a, b] = [0, 1].map(|side| factors[side].dtype);
+        let why = format!("a matrix instruction, and {arch} has none for {a} by {b}; use f16 or bf16");
+        return if wished_tile.is_none() {
+            by_rows(geometry, &why)
         } else {
-            axes.k()
+            Err(ProblemError(format!("a tile needs {why}")))
         };
-        operand.strides[missing] = Stride::Zero;
+    };
+    let streams_b = geometry.tensors[factors[1].matrix()].view.strides[axes.k()] == 1;
+    if m == 1 && streams_b && is_strided && wished_tile.is_none() && !geometry.general {
+        // One row shares nothing among threads: a sum along each row of B reads it in one pass, with no LDS.
+        return by_rows(geometry, "");
     }
-    let ragged_k = geometry.general || !k.is_multiple_of(tile.k.into());
-    let stages = stages(arch, tile, dtype, geometry.tuning.stages).filter(|_| can_copy);
-    let design = Gemm { axes, tile, waves, atom: atom.name, ragged_k, multiples, stages };
-    geometry.sizes.extend([down * across, u64::from(BAND) * across, (down - 1) % u64::from(BAND) + 1]);
-    Ok(Spec::launch(arch, class, Variant::Gemm(design), &geometry, workgroups).into())
+
+    let (widths, multiples) = access_widths(&geometry, axes, &factors, options.is_grouped);
+    let loads = |factor: &Factor| match widths[factor.matrix()] * dtype.bytes() {
+        16 if factor.is_stored_as(dtype) => Loads::Whole,
+        ..8 if geometry.general || factor.parts[0].1.format().packing().is_none() => Loads::Narrow,
+        _ => Loads::Wide,
+    };
+    let sizes = [batch, if options.is_grouped { m.div_ceil(batch) } else { m }, n, k];
+    let tile = wished_tile
+        .unwrap_or_else(|| Tiling::choose(machine, dtype, sizes, loads(&factors[0]).min(loads(&factors[1]))));
+    let tiling = Tiling::new(arch, dtype, tile)?.with_stages(geometry.tuning.stages);
+    if spans_too_much(&geometry, axes, tile) {
+        return by_rows(geometry, "each tile of each tensor to span less than 2 GiB");
+    }
+
+    // The rows after the last group go nowhere along K.
+    let may_end_early = options.is_grouped && factors.iter().any(|factor| factor.formula.is_some());
+    let ragged_k = geometry.general || may_end_early || k == 0 || !k.is_multiple_of(tile.k.into());
+    let group_ends = options.is_grouped.then(|| geometry.inputs - 3);
+    let design = Gemm { axes, tiling, factors, group_ends, ragged_k, multiples, role: Role::Whole };
+    let may_split =
+        !geometry.general && !options.is_grouped && (named_tile.is_none() || geometry.tuning.parts.is_some());
+    Ok(design.launches(geometry, formula, &widths, may_split, machine))
+}
+
+impl Gemm {
+    fn launches(
+        self,
+        mut geometry: Geometry,
+        formula: Formula,
+        widths: &[u32],
+        may_split: bool,
+        machine: Machine,
+    ) -> Dispatch {
+        let (tile, batch) = (self.tiling.tile(), geometry.extent(0..self.axes.m));
+        let [m, n, k] = [0, 1, 2].map(|axis| geometry.sizes[self.axes.m + axis]);
+        let (batch, down) = match self.group_ends {
+            Some(_) => (1, GroupTile::count(batch, m, tile.m)),
+            None => (batch, m.div_ceil(tile.m.into())),
+        };
+        let (across, steps, band) = (n.div_ceil(tile.n.into()), k.div_ceil(tile.k.into()), u64::from(BAND));
+        let tiles = batch * down * across;
+        let slots = self.slots(m, tiles, machine);
+        let split =
+            Split::choose(&self.tiling, tiles, steps, slots, geometry.tuning.parts).filter(|_| may_split);
+        let Split { whole, shared, share } = split.unwrap_or(Split { whole: tiles, shared: 0, share: 1 });
+
+        let class = self.class(&geometry, formula, widths, tiles);
+        let order = [down * across, band * across, (down - 1) % band + 1, down.div_ceil(band)];
+        geometry.sizes.extend(order.into_iter().chain([steps, share, whole, shared]));
+        let stretches = split.map_or(0, |split| split.workgroups(steps));
+        let launch = |(role, workgroups)| {
+            let design = Variant::Gemm(Gemm { role, ..self.clone() });
+            Spec::launch(machine.arch, class.clone(), design, &geometry, workgroups)
+        };
+        let roles = [(Role::Whole, whole), (Role::Stretch, stretches), (Role::Combine, shared)];
+        Dispatch {
+            launches: roles.into_iter().filter(|&(_, workgroups)| workgroups > 0).map(launch).collect(),
+            scratch_bytes: split.map_or(0, |split| split.scratch_bytes(&self.tiling, steps)),
+        }
+    }
+
+    /// How many workgroups keep the machine busy.
+    fn slots(&self, m: u64, tiles: u64, machine: Machine) -> u64 {
+        let units = u64::from(machine.compute_units.max(1));
+        if m > SKINNY {
+            return units;
+        }
+        // What counts here is the bytes on their way from memory. Once there are enough, any number of tiles will do.
+        let each = match self.factors[1].is_stored_as(self.tiling.dtype()) {
+            true if machine.arch.caps().intersects(Caps::ASYNC_COPY | Caps::WIDE_DIRECT_TO_LDS) => 1,
+            true => 2,
+            false => 4,
+        };
+        (each * units).max(tiles)
+    }
+
+    fn class(&self, geometry: &Geometry, formula: Formula, widths: &[u32], workgroups: u64) -> Class {
+        let mut class = geometry.class(formula, 0..self.axes.m, workgroups);
+        for (tensor, operand) in class.operands.iter_mut().enumerate() {
+            operand.align *= widths[tensor];
+            let missing =
+                side_of(&self.factors, tensor).map_or(self.axes.k(), |(side, _)| self.axes.n() - side);
+            operand.strides[missing] = Stride::Zero;
+        }
+        class
+    }
+}
+
+/// The side that reads `tensor`, and how.
+fn side_of(factors: &[Factor; 2], tensor: usize) -> Option<(usize, Coding)> {
+    let find =
+        |side: usize| factors[side].parts.iter().find(|part| part.0 == tensor).map(|part| (side, part.1));
+    find(0).or_else(|| find(1))
 }
 
 /// Merges the batch into M where B is shared and the rest line up, as for `x[batch, tokens, K] @ weights`.
-fn fold_batch(geometry: &mut Geometry) -> Axes {
-    let mut m = geometry.collapse(0..geometry.sizes.len() - 2).end - 1;
-    if geometry.tensors[geometry.inputs - 1].view.strides[m] != 0 {
+fn fold_batch(geometry: &mut Geometry, [a, b]: &[Factor; 2]) -> Axes {
+    let batch_axes = geometry.sizes.len() - 3;
+    if a.parts.iter().any(|&(tensor, coding)| coding.shifts(geometry.tensors[tensor].view.dtype)[0] > 0) {
+        // Blocks of rows count from the first row of each matrix.
+        return Axes { m: geometry.collapse(0..batch_axes).end };
+    }
+    let mut m = geometry.collapse(0..batch_axes + 1).end - 1;
+    if b.parts.iter().any(|&(tensor, _)| geometry.tensors[tensor].view.strides[m] != 0) {
         // M was 1 and is gone, and this is a batch axis.
         m += 1;
         geometry.insert_unit_axis(m);
@@ -135,133 +236,57 @@ fn fold_batch(geometry: &mut Geometry) -> Axes {
     Axes { m }
 }
 
+/// The kernel stores runs along N, and has its thinnest tiles along M. Otherwise it computes `B^T A^T`.
+fn is_better_transposed(geometry: &Geometry, axes: Axes) -> bool {
+    let (strides, [m, n]) = (&geometry.tensors[geometry.inputs].view.strides, [axes.m, axes.n()]);
+    match geometry.sizes[m].min(geometry.sizes[n]) {
+        _ if geometry.general => false,
+        ..=SKINNY => geometry.sizes[n] < geometry.sizes[m],
+        _ => strides[m] == 1 && strides[n] != 1,
+    }
+}
+
 /// How many elements each tensor moves at once, and what that takes M, N and K to be multiples of.
-fn access_widths(geometry: &Geometry, axes: Axes) -> (Vec<u32>, [u32; 3]) {
+fn access_widths(
+    geometry: &Geometry,
+    axes: Axes,
+    factors: &[Factor; 2],
+    is_grouped: bool,
+) -> (Vec<u32>, [u32; 3]) {
     let mut multiples = [1; 3];
     let mut width = |tensor: usize| {
         let view = &geometry.tensors[tensor].view;
-        let candidates = match geometry.inputs.checked_sub(tensor) {
-            Some(2) => &[axes.k(), axes.m][..],
-            Some(1) => &[axes.k(), axes.n()],
-            _ => &[axes.n()],
+        let (candidates, most) = match side_of(factors, tensor) {
+            Some((side, coding)) => {
+                let [rows, depth] = coding.shifts(view.dtype);
+                // A group may start at any row.
+                let along_rows = (side == 1 || !is_grouped).then_some((axes.m + side, rows));
+                ([Some((axes.k(), depth)), along_rows], 4)
+            }
+            None => ([Some((axes.n(), 0)), None], 3),
         };
-        let Some(&axis) = candidates.iter().find(|&&axis| view.strides[axis] == 1 && !geometry.general)
+        let Some(&(axis, shift)) =
+            candidates.iter().flatten().find(|&&(axis, _)| view.strides[axis] == 1 && !geometry.general)
         else {
             return 1;
         };
-        let aligned =
-            alignment(view, (0..view.strides.len()).filter(|&other| other != axis)) / view.dtype.bytes();
-        let width = aligned.min(1 << geometry.sizes[axis].trailing_zeros().min(3));
-        multiples[axis - axes.m] = width.max(multiples[axis - axes.m]);
+        let others = (0..view.strides.len()).filter(|&other| other != axis);
+        let whole = geometry.sizes[axis].trailing_zeros().min(16).saturating_sub(shift);
+        let width = (alignment(view, others) / view.dtype.bytes()).min(1 << whole.min(most));
+        if width > 1 {
+            multiples[axis - axes.m] = multiples[axis - axes.m].max(width << shift);
+        }
         width
     };
     ((0..geometry.tensors.len()).map(&mut width).collect(), multiples)
 }
 
-/// The largest tile that still gives every compute unit a workgroup.
-fn choose_tile(
-    geometry: &Geometry,
-    axes: Axes,
-    dtype: Scalar,
-    is_narrow: bool,
-    machine: Machine,
-) -> GemmTile {
-    let (m, n, batch) = (geometry.sizes[axes.m], geometry.sizes[axes.n()], geometry.extent(0..axes.m));
-    let tile = |m, n, row_bytes: u32, threads: u32| GemmTile {
-        m,
-        n,
-        k: row_bytes / dtype.bytes().max(2),
-        waves: threads / machine.arch.wave_size(),
-    };
-    // Where lanes hold copies of the operands, half the depth fills as many registers.
-    let has_copies = atoms(machine.arch, dtype)
-        .any(|atom| atom.a_layout.slots() * machine.arch.wave_size() > atom.m * atom.k);
-    let row_bytes = if has_copies { 64 } else { 128 };
-    if is_narrow {
-        // Each piece of a narrow load takes a register and an address of its own.
-        tile(64, 64, 64, 256)
-    } else if m.min(n) > 64 && batch * m.div_ceil(128) * n.div_ceil(128) >= machine.compute_units.into() {
-        tile(128, 128, row_bytes, 256)
-    } else if m > 32 {
-        tile(64, 64, 128, 256)
-    } else {
-        tile(32, 64, 128, 256)
-    }
-}
-
-/// Likewise where no operand passes through registers, which lets a wave have a larger share.
-fn choose_copied_tile(geometry: &Geometry, axes: Axes, machine: Machine) -> GemmTile {
-    let (m, n, batch) = (geometry.sizes[axes.m], geometry.sizes[axes.n()], geometry.extent(0..axes.m));
-    let tile = |[m, n, k, waves]: [u32; 4]| GemmTile { m, n, k, waves };
-    let suits = |tile: &GemmTile| {
-        let (rows, columns) = (u64::from(tile.m), u64::from(tile.n));
-        let nearly_fills =
-            8 * batch * m.div_ceil(rows) * n.div_ceil(columns) >= 7 * u64::from(machine.compute_units);
-        // The largest tile is alone on its compute unit, so only a long K hides its start and its end.
-        nearly_fills
-            && 2 * m > rows
-            && 2 * n > columns
-            && (tile.waves == 4 || geometry.sizes[axes.k()] >= 2048)
-    };
-    let largest_first = [[128, 256, 64, 8], [128, 128, 64, 4], [64, 128, 64, 4], [64, 64, 64, 4]].map(tile);
-    largest_first.into_iter().find(suits).unwrap_or(tile([32, 32, 128, 4]))
-}
-
-/// How many steps to keep in LDS: at least three, and up to six while that leaves room for a second workgroup.
-fn stages(arch: Arch, tile: GemmTile, dtype: Scalar, wish: Option<u32>) -> Option<u32> {
-    let most = arch.lds_bytes() / ((tile.m + tile.n) * tile.k * dtype.bytes());
-    Some(wish.unwrap_or((most / 2).clamp(3, 6)).min(most.min(8))).filter(|&stages| stages >= 2)
-}
-
-fn atoms(arch: Arch, dtype: Scalar) -> impl Iterator<Item = &'static Atom> {
-    arch.atoms().iter().filter(move |atom| atom.a == dtype && atom.b == dtype && atom.acc == Scalar::F32)
-}
-
-/// The squarest grid of waves over `tile`, and the largest atom that fits each.
-fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, &'static Atom), String> {
-    let GemmTile { m, n, k, waves } = tile;
-    let most_waves = arch.max_block_threads() / arch.wave_size();
-    if !([m, n, k, waves].into_iter().all(u32::is_power_of_two)
-        && m.max(n).max(k) <= 512
-        && waves <= most_waves)
-    {
-        return Err(format!("use powers of two, up to 512 for the sides and {most_waves} for the waves"));
-    }
-    let (threads, lds_bytes) = (waves * arch.wave_size(), (m + n) * k * dtype.bytes());
-    if lds_bytes > arch.lds_bytes() {
-        return Err(format!(
-            "it needs {lds_bytes} bytes of LDS, and there are {}; use a smaller one",
-            arch.lds_bytes()
-        ));
-    }
-    if m.min(n) * k * dtype.bytes() < 16 * threads {
-        return Err("each thread must have sixteen bytes of A and of B to load; use fewer waves".to_owned());
-    }
-    if m * n / threads > arch.max_vgprs().div_ceil(2) {
-        return Err("its accumulators would fill the registers; use more waves".to_owned());
-    }
-    let split = |[down, across]: Coords, _| {
-        if m / down >= n / across { [down * 2, across] } else { [down, across * 2] }
-    };
-    let grid = (0..waves.ilog2()).fold([1, 1], split);
-    let fits = |atom: &&Atom| {
-        atom.n <= m / grid[0] && atom.m <= n / grid[1] && TileProduct::min_depth(atom, arch.wave_size()) <= k
-    };
-    let atom = atoms(arch, dtype).filter(fits).max_by_key(|atom| (atom.m, atom.k));
-    Ok((
-        grid,
-        atom.ok_or("no matrix instruction fits a wave's share of it; use a larger one, or fewer waves")?,
-    ))
-}
-
-/// The same problem as a sum over rows of length K, which needs no matrix instruction and takes any strides.
-fn as_reduction(formula: &Formula, a: usize, b: usize) -> Formula {
-    formula.rewritten(|formula, term| {
-        if term != Term::Product {
-            return formula.push(term);
-        }
-        let [a, b] = [a, b].map(|input| formula.push(Term::Input(input)));
-        let product = formula.binary(BinaryOp::Mul, a, b);
-        formula.reduce(ReduceOp::Sum, product)
+/// Whether some tensor's part of a tile is too long for 32-bit offsets.
+fn spans_too_much(geometry: &Geometry, axes: Axes, tile: GemmTile) -> bool {
+    geometry.tensors.iter().any(|tensor| {
+        let steps = [tile.m, tile.n, tile.k].into_iter().zip(&tensor.view.strides[axes.m..]);
+        let elements =
+            steps.map(|(size, &stride)| stride.saturating_mul(size.into())).fold(16, u64::saturating_add);
+        elements > GlobalTile::MAX_SPAN / u64::from(tensor.view.dtype.bytes())
     })
 }

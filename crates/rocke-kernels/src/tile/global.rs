@@ -1,7 +1,7 @@
 //! Tiles of a tensor in device memory, which may hang over its edges.
 
 use rocke_arch::Scalar;
-use rocke_ir::{Opcode, Type, Val};
+use rocke_ir::{Type, Val};
 
 use super::Coords;
 
@@ -36,41 +36,42 @@ impl<'k> GlobalTile<'k> {
     /// Loads `len` neighbours from `offset` past the thread's origin, as vectors of at most the tile's width.
     pub fn load(&self, offset: Coords, len: u32) -> Vec<Val<'k>> {
         let ty = Type::Data(self.elem, self.width.min(len));
-        self.pieces(offset, len).map(|(_, bytes)| self.buffer().buffer_load(bytes, ty, ty.bytes())).collect()
+        self.pieces(offset, len)
+            .map(|(_, [buffer, bytes])| buffer.buffer_load(bytes, ty, ty.bytes()))
+            .collect()
     }
 
     /// Stores a vector of neighbours at `offset` past the thread's origin.
     pub fn store(&self, offset: Coords, values: Val<'k>) {
-        for (start, bytes) in self.pieces(offset, values.ty().count()) {
+        for (start, [buffer, bytes]) in self.pieces(offset, values.ty().count()) {
             let piece = values.slice(start, self.width.min(values.ty().count()));
-            self.buffer().buffer_store(bytes, piece, piece.ty().bytes());
+            buffer.buffer_store(bytes, piece, piece.ty().bytes());
         }
     }
 
-    /// Starts copying sixteen bytes, which the tile's width must cover, from `offset` past the thread's origin to LDS.
-    pub fn copy(&self, offset: Coords, to: Val<'k>) {
-        for (_, bytes) in self.pieces(offset, self.width) {
-            to.builder().effect(Opcode::AsyncCopy, &[], &[to, self.buffer(), bytes]);
-        }
+    /// The buffer, and the offset in it, of the element that is `offset` past the thread's origin.
+    pub fn address(&self, offset: Coords) -> [Val<'k>; 2] {
+        let first = self.origin[0] * self.strides[0] + self.origin[1] * self.strides[1];
+        self.guard(offset, first + self.strides[0] * offset[0] + self.strides[1] * offset[1])
     }
 
-    fn buffer(&self) -> Val<'k> {
-        let bytes = self.origin[0].like(Self::MAX_SPAN);
-        self.corner.buffer(self.exists.map_or(bytes, |exists| exists.select(bytes, 0)))
+    /// Like [`address`](Self::address), for an element that is `bytes` from the corner whatever the strides say.
+    pub fn guard(&self, offset: Coords, bytes: Val<'k>) -> [Val<'k>; 2] {
+        let keep_inside = |bytes: Val<'k>, axis: usize| match self.limits[axis] {
+            Some(limit) => (self.origin[axis] + offset[axis]).lt(limit).select(bytes, NOWHERE),
+            None => bytes,
+        };
+        let size = bytes.like(Self::MAX_SPAN);
+        let buffer = self.corner.buffer(self.exists.map_or(size, |exists| exists.select(size, 0)));
+        [buffer, (0..2).fold(bytes, keep_inside)]
     }
 
-    /// Where each piece starts, among the neighbours and in the buffer.
-    fn pieces(&self, offset: Coords, len: u32) -> impl Iterator<Item = (u32, Val<'k>)> {
+    /// Where each piece starts among the neighbours, and its address.
+    fn pieces(&self, offset: Coords, len: u32) -> impl Iterator<Item = (u32, [Val<'k>; 2])> {
         (0..len).step_by(self.width as usize).map(move |start| {
             let mut offset = offset;
             offset[self.axis] += start;
-            let first = self.origin[0] * self.strides[0] + self.origin[1] * self.strides[1];
-            let bytes = first + self.strides[0] * offset[0] + self.strides[1] * offset[1];
-            let keep_inside = |bytes: Val<'k>, axis: usize| match self.limits[axis] {
-                Some(limit) => (self.origin[axis] + offset[axis]).lt(limit).select(bytes, NOWHERE),
-                None => bytes,
-            };
-            (start, (0..2).fold(bytes, keep_inside))
+            (start, self.address(offset))
         })
     }
 }

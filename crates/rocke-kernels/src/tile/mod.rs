@@ -8,8 +8,14 @@ mod global;
 mod product;
 mod reduce;
 mod registers;
+mod ring;
 mod scan;
+mod schedule;
 mod shared;
+mod source;
+mod staged;
+mod staging;
+mod tiling;
 mod view;
 
 pub use distribution::{Coords, Distribution};
@@ -18,7 +24,12 @@ pub use product::{Reading, TileProduct};
 pub use reduce::{Team, reduce_lanes, reduce_vector, reduce_workgroup};
 pub use registers::RegisterTile;
 pub use scan::{Scan, scan_workgroup};
+pub use schedule::{GroupTile, by_chiplet};
 pub use shared::{SharedAccess, SharedTile};
+pub use source::{Place, Source, Stored};
+pub(crate) use source::{clipped, pieces, rows_of};
+pub(crate) use staging::Staging;
+pub use tiling::{Loads, Sums, Tiling};
 pub use view::TensorView;
 
 /// The threads of the workgroup, which these helpers number along X alone.

@@ -32,6 +32,11 @@ pub struct TileProduct {
 pub enum Reading {
     /// With plain loads.
     Vectors,
+    /// With plain loads, or with `transposed_load`.
+    Columns {
+        /// For the M side and the N side, whether its tile has K along the rows, and so takes the latter.
+        transposed: [bool; 2],
+    },
     /// With `matrix_load`.
     Matrices {
         /// For the M side and the N side, whether its tile has K along the rows instead.
@@ -78,7 +83,11 @@ fn gather_bits(in_lane: &[u32], across_lanes: &[u32], run: u32, size: u32) -> im
 impl Reading {
     /// Whether the M side's (0) or the N side's (1) tile has K along its rows.
     pub fn is_transposed(self, side: usize) -> bool {
-        matches!(self, Reading::Matrices { transposed } if transposed[side])
+        matches!(self, Reading::Matrices { transposed } | Reading::Columns { transposed } if transposed[side])
+    }
+
+    fn is_by_matrices(self) -> bool {
+        matches!(self, Reading::Matrices { .. })
     }
 
     /// A side's `[row, depth]` as a row and a column of its tile.
@@ -108,7 +117,7 @@ impl TileProduct {
 
         let (a, b) = (atom.a_layout, atom.b_layout.transposed());
         let (m_layout, n_layout, acc_layout) = match reading {
-            Reading::Vectors => (b, a, atom.acc_layout),
+            Reading::Vectors | Reading::Columns { .. } => (b, a, atom.acc_layout),
             Reading::Matrices { .. } => (a, b, atom.acc_layout.transposed()),
         };
 
@@ -116,21 +125,25 @@ impl TileProduct {
         let in_lane: Vec<_> = along(&slots, 1).chain(powers(atom.k, k)).collect();
         // A matrix load deals out pairs of neighbours: along K, and when it transposes, along the rows.
         let contiguous =
-            if reading == Reading::Vectors { read_width.max(1 << along(&slots, 1).count()) } else { 2 };
+            if !reading.is_by_matrices() { read_width.max(1 << along(&slots, 1).count()) } else { 2 };
         let depth = gather_bits(&in_lane, &along(&lanes, 1).collect::<Vec<_>>(), contiguous, k);
 
         let [acc_lanes, acc_slots] = steps_of(acc_layout, wave_size);
         let in_lane: Vec<_> = along(&acc_slots, 0).chain(powers(atom.m, wave_n)).collect();
-        let run = if reading.is_transposed(1) { 2 } else { 8.min(1 << in_lane.len()) };
+        let run =
+            if reading.is_by_matrices() && reading.is_transposed(1) { 2 } else { 8.min(1 << in_lane.len()) };
         let column = gather_bits(&in_lane, &along(&acc_lanes, 0).collect::<Vec<_>>(), run, n);
 
         let side = |axis: usize, layout: Layout, atom_rows: u32, wave_rows: u32, row: &dyn Fn(u32) -> u32| {
             let [mut threads, slots] = steps_of(layout, wave_size)
                 .map(|steps| steps.into_iter().map(|[at, k]| [row(at), depth(k)]).collect::<Vec<_>>());
-            if reading != Reading::Vectors {
+            if reading.is_by_matrices() {
                 // Eight lanes point at the lines of each block, and the blocks follow the operand's registers.
                 let line = |step| if reading.is_transposed(axis) { [0, step] } else { [row(step), 0] };
                 threads = [1, 2, 4].map(line).into_iter().chain(slots[1..].iter().copied()).collect();
+            } else if reading.is_transposed(axis) {
+                // A lane points at four rows for one K, and gets four K of the row that its own number names.
+                threads.splice(..4, [threads[2], threads[3], slots[0], slots[1]]);
             }
             threads.extend(wave_steps.clone().map(|step| [step[axis], 0]));
             let threads = threads.into_iter().map(|step| reading.stored(axis, step)).collect();
@@ -152,7 +165,12 @@ impl TileProduct {
 
     /// How the M side (0) or the N side (1) is read, for choosing its tile's swizzle.
     pub fn reads(&self, side: usize) -> SharedAccess<'_> {
-        SharedAccess { threads: &self.sides[side].threads, width: self.read_width, is_write: false }
+        let is_narrow = self.reading.is_transposed(side) && !self.reading.is_by_matrices();
+        SharedAccess {
+            threads: &self.sides[side].threads,
+            width: if is_narrow { 4 } else { self.read_width },
+            is_write: false,
+        }
     }
 
     /// A thread's accumulators, all zero.
@@ -176,11 +194,20 @@ impl TileProduct {
         let mut loaded = BTreeMap::new();
         let mut fragment = move |index: usize, row: u32, depth: u32| {
             let Side { threads, slots, .. } = &self.sides[index];
-            if self.reading != Reading::Vectors {
+            if self.reading.is_by_matrices() {
                 let line = tiles[index].pointer(threads, thread, self.reading.stored(index, [row, depth]));
                 let (transposed, ty) =
                     (self.reading.is_transposed(index), Type::Data(self.atom.a, self.read_width));
                 return thread.builder().op(Opcode::MatrixLoad, &[transposed.into()], &[line], ty);
+            }
+            if self.reading.is_transposed(index) {
+                let four = |slot| {
+                    let line = tiles[index].pointer(threads, thread, [depth + walk(slots, slot)[1], row]);
+                    line.transposed_load(self.atom.a)
+                };
+                return thread
+                    .builder()
+                    .concat(&(0..1 << slots.len()).step_by(4).map(four).collect::<Vec<_>>());
             }
             let neighbours =
                 slots.iter().zip(Distribution::steps(1, 1, self.read_width)).take_while(|(a, b)| *a == b);
@@ -210,7 +237,7 @@ impl TileProduct {
     /// The atoms of one step's [`fragments`](Self::fragments).
     pub fn atoms<'k>(&self, fragments: &[Val<'k>]) -> Vec<(usize, [Val<'k>; 2])> {
         let (rows, columns) = fragments.split_at(self.sides[0].repeats.len());
-        let operands = |m, n| if self.reading == Reading::Vectors { [n, m] } else { [m, n] };
+        let operands = |m, n| if self.reading.is_by_matrices() { [m, n] } else { [n, m] };
         rows.iter().flat_map(|&m| columns.iter().map(move |&n| operands(m, n))).enumerate().collect()
     }
 

@@ -69,6 +69,22 @@ impl<'k> SharedTile<'k> {
         SharedTile { base: self.base.offset(index << self.layout.images.len() as u32), ..self.clone() }
     }
 
+    /// The address of the piece of sixteen bytes with this number, whatever the swizzle has put there.
+    pub fn piece(&self, number: Val<'k>) -> Val<'k> {
+        self.base.offset(number * PIECE_BYTES)
+    }
+
+    /// Where in the tile the piece `thread + round * threads` starts: the thread's part, and the part common to all.
+    pub fn piece_at(&self, thread: Val<'k>, threads: u32, round: u32) -> ([Val<'k>; 2], Coords) {
+        let steps: Vec<_> = (0..threads.ilog2()).map(|bit| self.layout.element(PIECE_BYTES << bit)).collect();
+        let fixed = self.layout.element(round * threads * PIECE_BYTES);
+        let varying = [0, 1].map(|axis| steps.iter().fold(0, |all, step| all | step[axis]));
+        let origin = |axis: usize| {
+            map_bits(thread, steps.iter().map(|step| step[axis])) ^ (fixed[axis] & varying[axis])
+        };
+        ([0, 1].map(origin), [0, 1].map(|axis| fixed[axis] & !varying[axis]))
+    }
+
     /// The address of the element that is `offset` from the first of `thread`.
     pub fn pointer(&self, threads: &[Coords], thread: Val<'k>, offset: Coords) -> Val<'k> {
         let images = threads.iter().map(|&step| self.layout.address(step));
@@ -108,6 +124,14 @@ impl Layout {
 
     fn address(&self, [row, column]: Coords) -> u32 {
         map_constant((row * self.columns + column) * self.elem_bytes, self.images.iter().copied())
+    }
+
+    /// The inverse of [`address`](Self::address). A bit's image has no higher bit, so they come off from the top.
+    fn element(&self, address: u32) -> Coords {
+        let undo =
+            |address: u32, bit: usize| address ^ ((self.images[bit] ^ 1 << bit) * (address >> bit & 1));
+        let index = (0..self.images.len()).rev().fold(address, undo) / self.elem_bytes;
+        [index / self.columns, index % self.columns]
     }
 
     /// The lanes that clash with lane 0. The layout is linear, so every other lane fares the same.

@@ -1,0 +1,120 @@
+//! Sharing the steps along K among workgroups, when there are too few tiles to go round.
+//!
+//! The steps of the last few tiles are laid end to end, and each workgroup takes an equal stretch of them: stream-K,
+//! which is split-K where stretches end with their tiles. It leaves its sums for each tile in scratch memory, and a
+//! second launch adds them in order. So no workgroup waits for another, and the result is the same on every run.
+
+use rocke_arch::Scalar;
+use rocke_ir::{Axis, Type, Val, Visibility};
+
+use super::{Count, Gemm, epilogue};
+use crate::params::Params;
+use crate::tile::Tiling;
+
+/// A second launch, and the trip through memory, cost about as much as going this many bytes along K.
+const OVERHEAD_BYTES: u64 = 4096;
+/// More parts than this would take longer to add than they save.
+const MOST_PARTS: u64 = 32;
+
+/// How the tiles are shared.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Split {
+    /// The first tiles have a workgroup each.
+    pub whole: u64,
+    /// The tiles after those.
+    pub shared: u64,
+    /// The steps that a workgroup takes of the shared tiles.
+    pub share: u64,
+}
+
+impl Split {
+    /// Shares the tiles of the last round on `slots`, if that pays. A `wish` of parts applies to every tile.
+    pub fn choose(tiling: &Tiling, tiles: u64, steps: u64, slots: u64, wish: Option<u32>) -> Option<Split> {
+        let (whole, shared) =
+            if wish.is_some() { (0, tiles) } else { (tiles - tiles % slots, tiles % slots) };
+        let share = match wish {
+            Some(parts) => steps.div_ceil(parts.max(1).into()),
+            None => (shared * steps).div_ceil(slots).max(steps.div_ceil(MOST_PARTS)).max(4),
+        };
+        let step_bytes = u64::from(tiling.tile().k * tiling.dtype().bytes());
+        // It must also save a quarter of the other rounds' time, since a compute unit with little to do runs faster.
+        let pays =
+            (steps.saturating_sub(share)) >= (OVERHEAD_BYTES / step_bytes).max(whole / slots * steps / 4);
+        let fits = shared.checked_mul(steps).is_some_and(|total| (1..1 << 21).contains(&total));
+        (fits && share < steps && (wish.is_some() || pays)).then_some(Split { whole, shared, share })
+    }
+
+    pub fn workgroups(&self, steps: u64) -> u64 {
+        (self.shared * steps).div_ceil(self.share)
+    }
+
+    /// A workgroup's sums for a tile go to the place whose number is the sum of their two numbers.
+    pub fn scratch_bytes(&self, tiling: &Tiling, steps: u64) -> u64 {
+        (self.workgroups(steps) + self.shared - 1) * u64::from(place_bytes(tiling))
+    }
+}
+
+fn place_bytes(tiling: &Tiling) -> u32 {
+    tiling.tile().m * tiling.tile().n * 4
+}
+
+impl Gemm {
+    /// The kernel that multiplies a stretch of steps.
+    pub(super) fn multiply_stretch(&self, params: &Params<'_>) {
+        let (k, step, count) = (params.k, self.tiling.tile().k, |count| params.size(self.axes.of(count)));
+        let (workgroup, share) = (params.workgroup(), count(Count::Share));
+        let end = ((workgroup + 1) * share).min(count(Count::Shared) * count(Count::Steps));
+        k.repeat(&[workgroup * share], |carried| {
+            let (tile, first) = params.divide(carried[0], self.axes.of(Count::Steps));
+            let taken = (count(Count::Steps) - first).min(end - carried[0]);
+            let work = self.work(params, count(Count::Whole) + tile);
+            let sums = work.multiply(first * step..((first + taken) * step).min(params.size(self.axes.k())));
+            let place = self.places(params, workgroup + tile, end.like(1));
+            for (offset, piece) in self.pieces(&sums.accumulators) {
+                place.buffer_store(offset, piece, 16);
+            }
+            k.barrier(Visibility::Lds);
+            ((carried[0] + taken).lt(end), vec![carried[0] + taken])
+        });
+    }
+
+    /// The kernel that adds a tile's parts and runs the epilogue.
+    pub(super) fn combine<'k>(&self, params: &Params<'k>) {
+        let (k, tile, count) = (params.k, params.workgroup(), |count| params.size(self.axes.of(count)));
+        let owner = |step| params.divide(step, self.axes.of(Count::Share)).0;
+        let first = owner(tile * count(Count::Steps));
+        let parts = owner((tile + 1) * count(Count::Steps) - 1) + 1 - first;
+        let work = self.work(params, count(Count::Whole) + tile);
+        let mut sums = self.tiling.zeros(k, [&*work.source(0), &*work.source(1)]);
+
+        // A small tile has registers for several parts at once. Past the last one they read as zeros.
+        let at_once = (64 / self.tiling.sums_per_thread()).clamp(1, 8);
+        sums.accumulators = k.for_range(0, parts, at_once, &sums.accumulators, |part, totals| {
+            let places = self.places(params, first + tile + part, (parts - part).min(at_once));
+            let add = |(offset, total): (Val<'k>, _)| {
+                let load = |ahead| {
+                    places.buffer_load(offset + ahead * place_bytes(&self.tiling), Val::ty(total), 16)
+                };
+                (0..at_once).map(load).fold(total, |total, part| total + part)
+            };
+            let pieces: Vec<_> = self.pieces(totals).into_iter().map(add).collect();
+            pieces.chunks(pieces.len() / totals.len()).map(|pieces| k.concat(pieces)).collect()
+        });
+        epilogue::store(&work, &sums);
+    }
+
+    /// So many places in scratch memory, as a buffer.
+    fn places<'k>(&self, params: &Params<'k>, first: Val<'k>, count: Val<'k>) -> Val<'k> {
+        let bytes = place_bytes(&self.tiling);
+        params.scratch().offset(first.to(Scalar::I64) * bytes).buffer(count.to(Scalar::I32) * bytes)
+    }
+
+    /// A thread's sums in fours, each with its offset in a place, where threads lie side by side.
+    fn pieces<'k>(&self, accumulators: &[Val<'k>]) -> Vec<(Val<'k>, Val<'k>)> {
+        let first = accumulators[0].builder().thread_id(Axis::X) * Type::F32.with_count(4).bytes();
+        let fours = accumulators
+            .iter()
+            .flat_map(|sums| (0..sums.ty().count()).step_by(4).map(|at| sums.slice(at, 4)));
+        (0..).map(|index| first + index * 16 * self.tiling.threads()).zip(fours).collect()
+    }
+}

@@ -1,0 +1,148 @@
+//! Quantised weights, as checkpoints store them.
+
+use rocke_arch::Scalar;
+
+use super::options::{Coding, Format, Prologue};
+use crate::{BinaryOp, Formula, ProblemError, Term, View};
+
+/// A way to store the right matrix of a GEMM, which has K rows and N columns, in a few row-major tensors.
+///
+/// A `group` is so many neighbours along K, which share a scale. It is a power of two, or all of K.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Weights {
+    /// `qweight: i32[K * bits / 32, N]`, `scales[K / group, N]` and `qzeros: i32[K / group, N * bits / 32]`, which
+    /// holds one less than each zero point. K is in its own order, without `desc_act`.
+    Gptq {
+        /// 4 or 8.
+        bits: u32,
+        /// The size of a group.
+        group: u64,
+    },
+    /// `qweight: i32[K, N / 8]`, `scales[K / group, N]` and `qzeros: i32[K / group, N / 8]`.
+    Awq {
+        /// The size of a group.
+        group: u64,
+    },
+    /// `weight[N, K]` of fp8 or i8, and `scales: f32[N / columns, K / group]`.
+    Blocks {
+        /// The type of the weights.
+        dtype: Scalar,
+        /// The columns that share a scale: a power of two.
+        columns: u64,
+        /// The size of a group.
+        group: u64,
+    },
+    /// `weight[N, K]` of this fp8 type, and exponents as `scales: i8[N, K / 32]`.
+    MxFp8(Scalar),
+    /// `weight: i8[N, K / 2]` with two E2M1 values in each, and exponents as `scales: i8[N, K / 32]`.
+    MxFp4,
+}
+
+/// One of the tensors of some [`Weights`].
+struct Part {
+    dtype: Scalar,
+    shape: [u64; 2],
+    coding: Coding,
+}
+
+impl Weights {
+    /// The format called `gptq4`, `gptq8`, `awq`, `blocks`, `mxfp8` or `mxfp4`. The blocks are square, and they and
+    /// `mxfp8` hold `stored`. An MX group is always 32.
+    pub fn named(name: &str, stored: Scalar, group: u64) -> Result<Weights, ProblemError> {
+        let known = [
+            ("gptq4", Weights::Gptq { bits: 4, group }),
+            ("gptq8", Weights::Gptq { bits: 8, group }),
+            ("awq", Weights::Awq { group }),
+            ("blocks", Weights::Blocks { dtype: stored, columns: group, group }),
+            ("mxfp8", Weights::MxFp8(stored)),
+            ("mxfp4", Weights::MxFp4),
+        ];
+        let found = known.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|&(_, weights)| weights).ok_or_else(|| {
+            let names = known.map(|(name, _)| name).join(", ");
+            ProblemError(format!("there are no weights called `{name}`; the formats are {names}"))
+        })
+    }
+
+    /// The type and the shape of each tensor, for a `k x n` matrix that is multiplied in `dtype`. Quotients round up.
+    pub fn tensors(self, dtype: Scalar, [k, n]: [u64; 2]) -> Result<Vec<(Scalar, [u64; 2])>, ProblemError> {
+        Ok(self.parts(dtype, [k, n])?.into_iter().map(|part| (part.dtype, part.shape)).collect())
+    }
+
+    /// The view of B and its prologue, for a problem with these batch axes. If the weights are not `shared` by the
+    /// batch, each tensor has those axes in front.
+    pub fn matrix(
+        self,
+        dtype: Scalar,
+        [k, n]: [u64; 2],
+        batch: &[u64],
+        shared: bool,
+    ) -> Result<(View, Prologue), ProblemError> {
+        let view = |part: Part| {
+            let mut view = View::contiguous(part.dtype, &[batch, &part.shape].concat());
+            if !self.has_k_first() {
+                view.strides.swap(batch.len(), batch.len() + 1);
+            }
+            if shared {
+                view.strides[..batch.len()].fill(0);
+            }
+            (view, part.coding)
+        };
+        let mut inputs: Vec<_> = self.parts(dtype, [k, n])?.into_iter().map(view).collect();
+        let (matrix, coding) = inputs.remove(0);
+
+        let mut formula = Formula::default();
+        let [mut value, scale] = [0, 1].map(|input| formula.push(Term::Input(input)));
+        if inputs.len() == 2 {
+            let mut zero = formula.push(Term::Input(2));
+            if matches!(self, Weights::Gptq { .. }) {
+                let one = formula.constant(1.0);
+                zero = formula.binary(BinaryOp::Add, zero, one);
+            }
+            value = formula.binary(BinaryOp::Sub, value, zero);
+        }
+        value = formula.binary(BinaryOp::Mul, value, scale);
+        formula.output(value);
+        Ok((matrix, Prologue { formula, dtype, coding, inputs }))
+    }
+
+    fn has_k_first(self) -> bool {
+        matches!(self, Weights::Gptq { .. } | Weights::Awq { .. })
+    }
+
+    fn parts(self, dtype: Scalar, [k, n]: [u64; 2]) -> Result<Vec<Part>, ProblemError> {
+        use Scalar::{F32, I8, I32};
+
+        let part = |dtype: Scalar, [columns, group]: [u64; 2], format| {
+            let side =
+                |size: u64, whole: u64| u32::try_from(if size >= whole.max(2) { 1 << 30 } else { size });
+            let shape = [side(columns, n), side(group, k)].map(|side| side.unwrap_or(0));
+            let coding = Coding::Blocks { shape, format };
+            if let Some(fault) = coding.fault(dtype) {
+                return Err(ProblemError(format!("the weights {self:?} are not valid: {fault}")));
+            }
+            let [n, k] = [0, 1].map(|axis| [n, k][axis].div_ceil(1 << coding.shifts(dtype)[axis]));
+            Ok(Part { dtype, shape: if self.has_k_first() { [k, n] } else { [n, k] }, coding })
+        };
+        let parts = match self {
+            Weights::Gptq { bits, group } => vec![
+                part(I32, [1, 1], Format::Unsigned { bits, axis: 1 }),
+                part(dtype, [1, group], Format::Number),
+                part(I32, [1, group], Format::Unsigned { bits, axis: 0 }),
+            ],
+            Weights::Awq { group } => vec![
+                part(I32, [1, 1], Format::Interleaved),
+                part(dtype, [1, group], Format::Number),
+                part(I32, [1, group], Format::Interleaved),
+            ],
+            Weights::Blocks { dtype, columns, group } => {
+                vec![part(dtype, [1, 1], Format::Number), part(F32, [columns, group], Format::Number)]
+            }
+            Weights::MxFp8(fp8) => {
+                vec![part(fp8, [1, 1], Format::Number), part(I8, [1, 32], Format::Exponent)]
+            }
+            Weights::MxFp4 => vec![part(I8, [1, 1], Format::Fp4), part(I8, [1, 32], Format::Exponent)],
+        };
+        parts.into_iter().collect()
+    }
+}

@@ -1,0 +1,37 @@
+//! What dispatch chooses and what it refuses, with no device.
+
+use rocke::arch::validate_arch;
+use rocke::kernels::{Dispatch, Family, ProblemError};
+
+fn dispatch(arch: &str, settings: &str) -> Result<Dispatch, ProblemError> {
+    let arch = validate_arch(Some(arch)).unwrap().arch();
+    Family::named("gemm").unwrap().problem(settings.split(' '))?.dispatch(arch.into())
+}
+
+fn kernels(arch: &str, settings: &str) -> Vec<String> {
+    dispatch(arch, settings).unwrap().launches.iter().map(|launch| launch.spec.name()).collect()
+}
+
+#[test]
+fn k_is_split_only_where_compute_units_would_idle() {
+    assert_eq!(kernels("gfx942", "m=8192 n=8192").len(), 1);
+    assert_eq!(kernels("gfx942", "m=64 n=64 k=1024").len(), 1);
+    assert_eq!(
+        kernels("gfx942", "m=64 n=64 k=65536"),
+        ["gemm_stretch_f16_64x64x64", "gemm_combine_f16_64x64x64"]
+    );
+    assert_eq!(kernels("sm_90", "m=8 n=14336").len(), 1);
+    assert!(kernels("sm_90", "m=1")[0].starts_with("rows"));
+}
+
+#[test]
+fn a_tile_that_does_not_suit_comes_with_one_that_does() {
+    for (tile, reason, nearest) in [
+        ("112x64x64", "powers of two", "128x64x64 with 4 waves"),
+        ("256x256x128", "bytes of LDS", "256x256x64 with 4 waves"),
+        ("16x16x64", "sixteen bytes", "16x16x64 with 1 waves"),
+    ] {
+        let error = dispatch("gfx942", &format!("tile={tile}")).unwrap_err().to_string();
+        assert!(error.contains(reason) && error.ends_with(nearest), "{error}");
+    }
+}

@@ -1,0 +1,8 @@
+//! The GEMM family, against sums on the host. Operands are small dyadic numbers, so results must be exact.
+
+mod dispatch;
+mod graphs;
+mod harness;
+mod quantised;
+mod schedules;
+mod shapes;

@@ -1,0 +1,114 @@
+//! Element types, layouts and sizes.
+
+use rocke::Scalar::{self, *};
+use rocke::kernels::GemmTile;
+
+use crate::harness::{DEVICES, Product, Tensor, devices_for, dot, small};
+
+#[test]
+fn every_layout_with_and_without_tails() {
+    let layouts = ["ntn", "nnn", "tnn", "ttn", "ntt", "nnt", "tnt", "ttt"];
+    let shapes = [([1, 72, 80, 192], 8), ([2, 67, 35, 73], 1)];
+    let cases = layouts.iter().flat_map(|layouts| shapes.map(|shape| (layouts, shape)));
+    for (case, (layouts, (sizes, pad))) in cases.enumerate() {
+        let dtype = [F16, Bf16, F16][case % 3];
+        devices_for(case)
+            .iter()
+            .for_each(|device| _ = Product::new([dtype; 2], sizes, layouts, pad).is_right(device));
+    }
+}
+
+#[test]
+fn every_pair_of_types() {
+    let pairs = [
+        [I8, I8],
+        [F8E4M3, F8E4M3],
+        [F8E5M2, F8E5M2],
+        [F8E4M3Fnuz, F8E4M3Fnuz],
+        [F8E5M2Fnuz, F8E5M2Fnuz],
+        [F8E4M3, F8E5M2],
+        [F8E4M3Fnuz, F8E4M3],
+        [Bf16, I8],
+        [F16, F8E4M3],
+        [F32, F32],
+        [F16, Bf16],
+    ];
+    let shapes = [([1, 40, 48, 272], "ntn"), ([1, 48, 32, 144], "tnn"), ([1, 19, 21, 35], "nnn")];
+    for (case, pair) in pairs.into_iter().enumerate() {
+        for (turn, (sizes, layouts)) in shapes.into_iter().enumerate() {
+            devices_for(case + 2 * turn)
+                .iter()
+                .for_each(|device| _ = Product::new(pair, sizes, layouts, 0).is_right(device));
+        }
+    }
+}
+
+/// Each row of A has one code, and picks one row of B, which has the codes along its columns.
+#[test]
+fn every_ocp_code_counts_on_the_matrix_cores() {
+    let code = |index: u64| F8E4M3.decode(index);
+    let sizes = [1, 256, 256, 16];
+    let (a, b) = (|at: [u64; 3]| if at[2] == 3 { code(at[1]) } else { 0.0 }, |at: [u64; 3]| code(at[2]));
+    let inputs = vec![Tensor::dense(F8E4M3, [1, 256, 16], a), Tensor::new(F8E4M3, [1, 16, 256], b't', 0, b)];
+    let product = Product { inputs, ..Product::new([F8E4M3; 2], sizes, "ntn", 0) };
+    for device in DEVICES.iter() {
+        let names = product.gives(device, |[_, row, column]| code(row) * code(column));
+        let has_atom = device.arch().atoms().iter().any(|atom| atom.a.is_fp8());
+        assert_eq!(names[0].contains("f8e4m3"), has_atom, "{names:?} on {}", device.name());
+    }
+}
+
+#[test]
+fn skinny_products() {
+    let cases: [(Scalar, _, _); 8] = [
+        (Bf16, [1, 1, 200, 576], "ntn"),
+        (F16, [1, 1, 136, 320], "nnn"),
+        (F16, [3, 1, 33, 77], "ntn"),
+        (Bf16, [1, 2, 96, 640], "ntn"),
+        (F16, [1, 16, 100, 264], "ntn"),
+        (F8E4M3, [1, 7, 64, 528], "ntn"),
+        (F16, [1, 90, 5, 256], "ntn"),
+        (I8, [1, 130, 1, 256], "nnn"),
+    ];
+    for (case, (dtype, sizes, layouts)) in cases.into_iter().enumerate() {
+        devices_for(case)
+            .iter()
+            .for_each(|device| _ = Product::new([dtype; 2], sizes, layouts, 0).is_right(device));
+    }
+}
+
+#[test]
+fn empty_sums_and_the_general_kernel() {
+    for device in devices_for(0) {
+        Product::new([F16; 2], [1, 20, 24, 0], "ntn", 8).is_right(device);
+        for sizes in [[2, 67, 35, 73], [1, 1, 3, 1]] {
+            Product { general: true, ..Product::new([Bf16; 2], sizes, "tnt", 1) }.is_right(device);
+        }
+    }
+}
+
+#[test]
+fn large_tiles() {
+    for (case, (side, threads, layouts)) in
+        [(256, 512, "ntn"), (128, 256, "tnn"), (128, 256, "nnn")].into_iter().enumerate()
+    {
+        for device in devices_for(case + 1) {
+            let tile = Some(GemmTile { m: side, n: side, k: 64, waves: threads / device.arch().wave_size() });
+            Product { tile, ..Product::new([F16; 2], [1, 136, 144, 192], layouts, 0) }.is_right(device);
+        }
+    }
+}
+
+#[test]
+fn shuffled_weights() {
+    for (case, (dtypes, m)) in [([F16; 2], 40), ([F8E4M3; 2], 3), ([Bf16, I8], 20)].into_iter().enumerate() {
+        let (sizes @ [_, _, n, k], run) = ([1, m, 80, 272], u64::from(16 / dtypes[1].bytes()));
+        let mut product = Product::new(dtypes, sizes, "ntn", 0);
+        let shuffled = |[block, piece, index]: [u64; 3]| {
+            small(2)([0, piece * run + index % run, block * 16 + index / run])
+        };
+        product.inputs[1].bytes = Tensor::dense(dtypes[1], [n / 16, k / run, 16 * run], shuffled).bytes;
+        product.options.is_shuffled = true;
+        devices_for(case).iter().for_each(|device| _ = product.gives(device, dot(sizes, small(1), small(2))));
+    }
+}
