@@ -1,10 +1,25 @@
 //! The library's [`Operation`](crate::operation::Operation)s. Each has a file, which registers its functions.
 
+mod composite;
+mod gather;
 mod matmul;
+mod ordered;
 
+pub use gather::Gather;
 pub use matmul::{GroupedMatmul, QuantizedMatmul};
+pub use ordered::{Cumsum, Rank};
 
+use crate::TensorType;
 use crate::operation::Registry;
 
 /// What adds each file's functions.
-pub(crate) const LIBRARY: &[fn(&mut Registry)] = &[matmul::register];
+pub(crate) const LIBRARY: &[fn(&mut Registry)] =
+    &[composite::register, gather::register, matmul::register, ordered::register];
+
+/// The operands of an operation that takes just so many.
+fn exactly<'a, const N: usize>(
+    name: &str,
+    operands: &'a [TensorType],
+) -> Result<&'a [TensorType; N], String> {
+    operands.try_into().map_err(|_| format!("`{name}` takes {N} operands, not {}", operands.len()))
+}

@@ -80,11 +80,11 @@ pub(crate) trait Design: fmt::Debug {
     fn build(&self, arch: Arch, params: &Params<'_>);
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Variant {
     Pointwise(Pointwise),
     Rows(Rows),
     Gemm(Gemm),
+    Other(Box<dyn Design + Send + Sync>),
 }
 
 /// A kernel that evaluates a formula.
@@ -125,6 +125,7 @@ impl FormulaKernel {
             Variant::Pointwise(design) => design,
             Variant::Rows(design) => design,
             Variant::Gemm(design) => design,
+            Variant::Other(design) => &**design,
         }
     }
 

@@ -38,17 +38,14 @@ pub(crate) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(
     if holds { Ok(()) } else { Err(ProblemError(message())) }
 }
 
+fn tensors(views: &[View], arg: fn(usize) -> Arg) -> Vec<Tensor> {
+    views.iter().enumerate().map(|(index, view)| Tensor { arg: arg(index), view: view.clone() }).collect()
+}
+
 impl Geometry {
     pub fn of(problem: &Problem, general: bool, tuning: Tuning) -> Result<Geometry, ProblemError> {
         check_formula(problem)?;
         let (mut sizes, rank) = (problem.shape.clone(), problem.shape.len());
-        let tensors = |views: &[View], arg: fn(usize) -> Arg| -> Vec<_> {
-            views
-                .iter()
-                .enumerate()
-                .map(|(index, view)| Tensor { arg: arg(index), view: view.clone() })
-                .collect()
-        };
         let mut tensors =
             [tensors(&problem.inputs, Arg::Input), tensors(&problem.outputs, Arg::Output)].concat();
         tensors.iter().try_for_each(|tensor| check_view(tensor, rank))?;
@@ -69,10 +66,31 @@ impl Geometry {
         let count = tensors.len() - problem.outputs.len();
         let geometry =
             Geometry { sizes, tensors, inputs: count, scalars: problem.scalars.clone(), general, tuning };
-        require(geometry.reach(0..rank) <= SIZE_LIMIT, || {
-            format!("the shape {:?} with its strides reaches past the limit of 2^44 elements", problem.shape)
+        geometry.within_limit(0..rank)
+    }
+
+    /// For an operator that is no formula, and checks its own element types. Points are numbered from `first_axis` on.
+    pub fn of_views(
+        sizes: Vec<u64>,
+        inputs: &[View],
+        outputs: &[View],
+        first_axis: usize,
+        general: bool,
+    ) -> Result<Geometry, ProblemError> {
+        let tensors = [tensors(inputs, Arg::Input), tensors(outputs, Arg::Output)].concat();
+        tensors.iter().try_for_each(|tensor| check_layout(tensor, sizes.len()))?;
+        let (inputs, axes, (scalars, tuning)) = (inputs.len(), first_axis..sizes.len(), Default::default());
+        Geometry { sizes, tensors, inputs, scalars, general, tuning }.within_limit(axes)
+    }
+
+    fn within_limit(self, axes: Range<usize>) -> Result<Geometry, ProblemError> {
+        require(self.reach(axes.clone()) <= SIZE_LIMIT, || {
+            format!(
+                "the shape {:?} with its strides reaches past the limit of 2^44 elements",
+                &self.sizes[axes]
+            )
         })?;
-        Ok(geometry)
+        Ok(self)
     }
 
     /// How many points there are along `axes`.

@@ -34,8 +34,10 @@ mod pointwise;
 mod problem;
 mod report;
 mod rows;
+mod small;
 mod spec;
 pub mod tile;
+mod transpose;
 
 pub use family::{Family, Setting, families};
 pub use formula::{BinaryOp, Formula, Node, ReduceOp, Term, UnaryOp};
@@ -43,4 +45,5 @@ pub use gemm::{Coding, Format, GemmOptions, Prologue, Weights};
 pub use operator::{Authored, Operator};
 pub use problem::{Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, Tuning, View};
 pub use report::{BAD_INDEX_WORD, report_bad_index};
+pub use small::{Cumsum, Gather, TopK};
 pub use spec::Spec;

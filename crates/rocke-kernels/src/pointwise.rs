@@ -9,7 +9,7 @@ use crate::evaluate::Evaluation;
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
 use crate::spec::Spec;
-use crate::{Dispatch, Formula, Machine};
+use crate::{Dispatch, Formula, Machine, transpose};
 
 const THREADS: u32 = 256;
 
@@ -25,6 +25,9 @@ pub(crate) struct Pointwise {
 
 pub(crate) fn dispatch(mut geometry: Geometry, formula: Formula, machine: Machine) -> Dispatch {
     let axes = geometry.collapse(0..geometry.sizes.len());
+    if let Some(axis) = transpose::crossing_axis(&geometry) {
+        return transpose::dispatch(geometry, formula, axis, machine);
+    }
     let (rank, width, points) = (axes.end, geometry.vector_width(), geometry.extent(axes.clone()));
     let is_ragged = |size: u64| !size.is_multiple_of(width.into());
     let design = Pointwise {

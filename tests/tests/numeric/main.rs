@@ -13,4 +13,5 @@ mod ops;
 mod programs;
 mod random;
 mod shapes;
+mod small;
 mod special;

@@ -2,12 +2,9 @@
 
 use rocke_arch::Scalar;
 
-use super::{Family, Setting, Settings, setting};
+use super::{COLS, DTYPE, Family, ROWS, Setting, Settings, setting};
 use crate::{BinaryOp, Formula, Kind, Node, Operator, Problem, ProblemError, ReduceOp, Term, UnaryOp, View};
 
-const DTYPE: Setting = setting("dtype", "f16", "the element type");
-const ROWS: Setting = setting("rows", "4096", "how many rows");
-const COLS: Setting = setting("cols", "4096", "the length of a row");
 const EPS: Setting = setting("eps", "1e-5", "added to the variance");
 
 pub(crate) const POINTWISE: Family = Family::new(
@@ -56,6 +53,22 @@ pub(crate) const LAYER_NORM: Family = Family::new(
     &["cols=768", "dtype=f32 cols=1000000"],
     layer_norm,
 );
+
+pub(crate) const TRANSPOSE: Family = Family::new(
+    "transpose",
+    "a matrix with its axes exchanged",
+    &[DTYPE, ROWS, COLS],
+    &["", "dtype=f32 rows=67 cols=130"],
+    transpose,
+);
+
+fn transpose(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+    let mut rows = RowProblem::new(settings, Kind::Pointwise)?;
+    rows.problem.shape.reverse();
+    rows.problem.inputs[0].strides.reverse();
+    let (x, full) = (rows.x, rows.full());
+    rows.finish(x, full)
+}
 
 /// A problem over a matrix `x`, which is its first input.
 struct RowProblem {

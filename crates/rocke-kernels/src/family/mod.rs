@@ -32,6 +32,10 @@ pub struct Setting {
     pub about: &'static str,
 }
 
+pub(crate) const DTYPE: Setting = setting("dtype", "f16", "the element type");
+pub(crate) const ROWS: Setting = setting("rows", "4096", "how many rows");
+pub(crate) const COLS: Setting = setting("cols", "4096", "the length of a row");
+
 static FAMILIES: &[Family] = &[
     crate::gemm::GEMM,
     formulas::POINTWISE,
@@ -39,6 +43,10 @@ static FAMILIES: &[Family] = &[
     formulas::SOFTMAX,
     formulas::RMS_NORM,
     formulas::LAYER_NORM,
+    formulas::TRANSPOSE,
+    crate::small::family::GATHER,
+    crate::small::family::CUMSUM,
+    crate::small::family::TOP_K,
 ];
 
 /// Every family.

@@ -21,7 +21,7 @@ mod view;
 pub use distribution::{Coords, Distribution};
 pub use global::GlobalTile;
 pub use product::{Reading, TileProduct};
-pub use reduce::{Team, reduce_lanes, reduce_vector, reduce_workgroup};
+pub use reduce::{Team, ordered_bits, reduce_lanes, reduce_vector, reduce_workgroup};
 pub use registers::RegisterTile;
 pub use scan::{Scan, scan_workgroup};
 pub use schedule::{GroupTile, by_chiplet};

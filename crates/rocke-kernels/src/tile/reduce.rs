@@ -29,14 +29,27 @@ impl ReduceOp {
     }
 }
 
-/// Combines the elements of an f32 vector whose length is a power of two.
+/// Whether each step would take several instructions, to keep NaN.
+fn is_slow_extreme(arch: Arch, op: ReduceOp, value: Val<'_>) -> bool {
+    matches!(op, ReduceOp::Max | ReduceOp::Min)
+        && value.ty().elem() == Scalar::F32
+        && !arch.has(Caps::NAN_MIN_MAX)
+}
+
+/// Turns the bits of f32s into integers that have the same order, and those back.
+#[track_caller]
+pub fn ordered_bits(bits: Val<'_>) -> Val<'_> {
+    bits ^ (bits.ashr(31) >> 1)
+}
+
+/// Combines the elements of an f32 or i32 vector whose length is a power of two.
 #[track_caller]
 pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
     let (_blame, len) = (vector.builder().blame_caller(), vector.ty().count());
     if !vector.builder().require(len.is_power_of_two(), || format!("{len} elements are not a power of two")) {
         return vector.at(0);
     }
-    if matches!(op, ReduceOp::Max | ReduceOp::Min) && !arch.has(Caps::NAN_MIN_MAX) && len > 2 {
+    if is_slow_extreme(arch, op, vector) && len > 2 {
         // Passing over NaN and looking for it apart, two elements at a time, takes a third of the instructions.
         let pick = |best, index| {
             if op == ReduceOp::Max { vector.at(index).max_num(best) } else { vector.at(index).min_num(best) }
@@ -50,29 +63,32 @@ pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
     halves.fold(vector, |vector, half| op.combine(vector.slice(0, half), vector.slice(half, half)))
 }
 
-/// Combines an f32 over each aligned group of `lanes` lanes, and gives all of them the same bits.
+/// Combines an f32 or an i32 over each aligned group of `lanes` lanes, and gives all of them the same bits.
 #[track_caller]
 pub fn reduce_lanes<'k>(arch: Arch, op: ReduceOp, value: Val<'k>, lanes: u32) -> Val<'k> {
     let (_blame, most) = (value.builder().blame_caller(), arch.wave_size());
-    let message =
-        || format!("this takes f32 in a power of two of lanes up to {most}, not {} in {lanes}", value.ty());
-    if !value.builder().require(lanes.is_power_of_two() && lanes <= most && value.ty() == Type::F32, message)
-    {
+    let message = || {
+        format!(
+            "this takes f32 or i32 in a power of two of lanes up to {most}, not {} in {lanes}",
+            value.ty()
+        )
+    };
+    if !value.builder().require(
+        lanes.is_power_of_two() && lanes <= most && matches!(value.ty(), Type::F32 | Type::I32),
+        message,
+    ) {
         return value;
     }
     // Once groups of four agree, mirroring reaches the other half as well as a plain flip, and costs less.
     let masks = [1, 2, 7, 15, 16, 32].into_iter().take(lanes.ilog2() as usize);
     let across = |value: Val<'k>| masks.fold(value, |value, mask| op.combine(value, value.shuffle_xor(mask)));
-    let nan_key = match op {
-        ReduceOp::Max | ReduceOp::Min if arch.has(Caps::NAN_MIN_MAX) || lanes <= 2 => return across(value),
-        ReduceOp::Sum | ReduceOp::Prod => return across(value),
-        ReduceOp::Max => i32::MAX,
-        ReduceOp::Min => i32::MIN,
-    };
+    if !is_slow_extreme(arch, op, value) || lanes <= 2 {
+        return across(value);
+    }
     // As integers in the floats' order, with NaN at the winning end, each step is one instruction instead of five.
-    let flip = |bits: Val<'k>| bits ^ (bits.ashr(31) >> 1);
-    let key = flip(value.bitcast(Scalar::I32));
-    flip(across(value.unordered(value).select(key.like(nan_key), key))).bitcast(Scalar::F32)
+    let nan_key = if op == ReduceOp::Max { i32::MAX } else { i32::MIN };
+    let key = ordered_bits(value.bitcast(Scalar::I32));
+    ordered_bits(across(value.unordered(value).select(key.like(nan_key), key))).bitcast(Scalar::F32)
 }
 
 /// Combines a scalar or a vector from each thread, and gives them all the same bits.
@@ -107,7 +123,7 @@ impl Team {
         }
     }
 
-    /// Combines each f32 over the team, and gives every member the same bits. The whole workgroup must take part,
+    /// Combines each f32 or i32 over the team, and gives every member the same bits. The whole workgroup must take part,
     /// and a loop must hold a barrier between one round's call and the next.
     #[track_caller]
     pub fn reduce<'k>(self, arch: Arch, thread: Val<'k>, values: &[(ReduceOp, Val<'k>)]) -> Vec<Val<'k>> {
@@ -138,11 +154,11 @@ impl Team {
                 .for_each(|(row, partial)| row.element(Scalar::F32, member.udiv(lanes)).store(partial));
         });
         k.barrier(Visibility::Lds);
-        let total = |(row, &(op, _)): (Val<'k>, _)| match parts > 16 && parts <= lanes {
+        let total = |(row, &(op, value)): (Val<'k>, &(_, Val<'k>))| match parts > 16 && parts <= lanes {
             true => {
-                reduce_lanes(arch, op, row.element(Scalar::F32, member.urem(parts)).load(Scalar::F32), parts)
+                reduce_lanes(arch, op, row.element(Scalar::F32, member.urem(parts)).load(value.ty()), parts)
             }
-            false => reduce_vector(arch, op, row.load(Type::Data(Scalar::F32, parts))),
+            false => reduce_vector(arch, op, row.load(value.ty().with_count(parts))),
         };
         rows.into_iter().zip(values).map(total).collect()
     }
