@@ -103,14 +103,13 @@ impl Schedule {
                 let base = blocks[access.buffer].as_ref().map_or(0, |block: &memory::Block| block.start);
                 StepArg::Address(buffer.place, base + elements * u64::from(buffer.dtype.bytes()))
             };
-            let [loads, stores, matrices]: [Vec<_>; 3] =
-                [region.loads().collect(), region.stores().collect(), region.anchor.matrices().collect()];
+            let [loads, stores]: [Vec<_>; 2] = [region.loads().collect(), region.stores().collect()];
             let resolve = |arg| {
                 let tensor = match arg {
                     Arg::Input(input) => loads.get(input),
                     Arg::Output(output) => stores.get(output),
-                    Arg::A => matrices.first(),
-                    Arg::B => matrices.get(1),
+                    Arg::A => loads.iter().nth_back(1),
+                    Arg::B => loads.last(),
                     Arg::Scratch(offset) => {
                         return Ok(StepArg::Address(Place::Workspace, scratch.start + offset));
                     }
@@ -147,6 +146,10 @@ impl Schedule {
         for region in &self.regions {
             let dispatch = binder.operator(region).and_then(|operator| operator.dispatch_general(machine));
             specs.extend(dispatch.map_err(failed(region))?.launches.into_iter().map(|launch| launch.spec));
+            for part in region.parts().filter(|_| !region.siblings.is_empty()) {
+                let alone = binder.problem(part).dispatch_general(machine).map_err(failed(region))?;
+                specs.extend(alone.launches.into_iter().map(|launch| launch.spec));
+            }
         }
         Ok(specs)
     }
@@ -158,26 +161,34 @@ impl Schedule {
             let width = self.buffers[access.buffer].dtype.bytes().into();
             distinct.map(|(size, _)| size.count(sizes)).fold(width, u64::saturating_mul)
         };
-        let mut moved: Vec<_> =
-            region.inputs.iter().chain(&region.outputs).map(|it| bytes(it, &region.shape)).collect();
-        if let (Anchor::Gemm { k, a, b }, [batch @ .., m, n]) = (&region.anchor, &region.shape[..]) {
-            moved.push(bytes(a, &[batch, &[m.clone(), k.clone()]].concat()));
-            moved.push(bytes(b, &[batch, &[k.clone(), n.clone()]].concat()));
+        let mut moved = Vec::new();
+        for (index, Region { anchor, shape, inputs, outputs, .. }) in region.parts().enumerate() {
+            moved.extend(inputs.iter().chain(outputs).map(|it| bytes(it, shape)));
+            moved.extend(
+                anchor.operands().iter().chain(anchor.results()).map(|it| bytes(&it.access, &it.shape)),
+            );
+            if let (Anchor::Gemm(product), [batch @ .., m, n]) = (anchor, &shape[..]) {
+                let ([a, b], k) = (&product.factors, &product.k);
+                let [left, right] = [[m, k], [k, n]].map(|sides| [batch, &sides.map(Size::clone)].concat());
+                // Siblings share their left factor.
+                moved.extend(a.loads.iter().filter(|_| index == 0).map(|it| bytes(it, &left)));
+                moved.extend(b.loads.iter().chain(&product.twin).map(|it| bytes(it, &right)));
+            }
         }
-        let placed = region.anchor.operands().iter().chain(region.anchor.results());
-        moved.extend(placed.map(|it| bytes(&it.access, &it.shape)));
         moved.into_iter().fold(0, u64::saturating_add)
     }
 
-    /// The multiplications and additions of a region's matrix product.
+    /// The multiplications and additions of a region's matrix products.
     pub fn matrix_flops(&self, region: &Region, sizes: &Sizes) -> u64 {
-        match &region.anchor {
-            Anchor::Gemm { k, .. } => {
-                region.shape.iter().chain([k]).map(|size| size.count(sizes)).fold(2, u64::saturating_mul)
+        let flops = |part: &Region| match &part.anchor {
+            Anchor::Gemm(product) => {
+                let counts = part.shape.iter().chain([&product.k]).map(|size| size.count(sizes));
+                counts.fold(if product.twin.is_some() { 4 } else { 2 }, u64::saturating_mul)
             }
-            Anchor::Call(call) => call.operation.matrix_flops(&self.binder(sizes).binding(region, call)),
+            Anchor::Call(call) => call.operation.matrix_flops(&self.binder(sizes).binding(part, call)),
             _ => 0,
-        }
+        };
+        region.parts().map(flops).fold(0, u64::saturating_add)
     }
 
     fn buffer_bytes(&self, buffer: usize, sizes: &Sizes) -> u64 {

@@ -1,18 +1,21 @@
 //! Dividing a graph into regions, each of which one kernel family computes.
 //!
-//! [`decompose`] rewrites each operation in a few primitives, and [`fuse`] places those. All of it is done on
-//! symbolic sizes, so one schedule serves every binding.
+//! As [`walk`] meets each operation, [`decompose`] rewrites it in a few primitives, and [`fuse`] places those. Then
+//! [`siblings`] puts independent regions side by side. All of it is done on symbolic sizes, so one schedule serves every binding.
 
 mod access;
 mod decompose;
 mod fuse;
+mod pieces;
 mod region;
+mod siblings;
+mod walk;
 
 use rocke_arch::Scalar;
 
 pub(crate) use access::Access;
 pub use region::Region;
-pub(crate) use region::{Anchor, Invocation, Placed, RuntimeScalar};
+pub(crate) use region::{Anchor, Factor, Invocation, Placed, Product, RuntimeScalar};
 
 use crate::graph::NodeId;
 use crate::{Graph, Size};
@@ -41,9 +44,10 @@ pub struct Update {
 }
 
 /// Whether a [`Schedule`] puts several operations in one region.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fusion {
     /// Wherever the rules allow.
+    #[default]
     On,
     /// Never: each operation stores its result, as in eager PyTorch. Views still cost nothing.
     Off,
@@ -101,7 +105,7 @@ pub enum Boundary {
 impl Graph {
     /// Divides the graph into regions, in time that is linear in its size.
     pub fn schedule(&self, fusion: Fusion) -> Schedule {
-        decompose::run(self, fusion).finish(self)
+        walk::run(self, fusion).finish(self)
     }
 }
 

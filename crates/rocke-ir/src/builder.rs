@@ -41,6 +41,8 @@ struct State {
     depth: SecondaryMap<Value, usize>,
     /// For parameters and loop counters, how many of the lowest bits are known to be zero.
     low_zeros: SecondaryMap<Value, u32>,
+    /// While parts share LDS: that memory, and how many of its bytes are taken.
+    overlay: Option<(Value, u32)>,
 }
 
 #[derive(Default)]
@@ -68,7 +70,7 @@ impl Builder {
 
     fn over(kernel: Kernel, simplify: bool) -> Builder {
         let (depth, low_zeros) = Default::default();
-        let state = State { kernel, frames: vec![Frame::default()], depth, low_zeros };
+        let state = State { kernel, frames: vec![Frame::default()], depth, low_zeros, overlay: None };
         Builder { state: RefCell::new(state), simplify, loc: Cell::new(None) }
     }
 
@@ -182,7 +184,38 @@ impl Builder {
     /// Allocates LDS for `count` elements, aligned for the widest access.
     #[track_caller]
     pub fn lds(&self, elem: Scalar, count: u32) -> Val<'_> {
-        self.op(Opcode::Lds, &[u64::from(count) * u64::from(elem.bytes()), 16], &[], Type::Ptr(Space::Lds))
+        let (bytes, ty) = (u64::from(count) * u64::from(elem.bytes()), Type::Ptr(Space::Lds));
+        let Some((memory, taken)) = self.state.borrow().overlay else {
+            return self.op(Opcode::Lds, &[bytes, 16], &[], ty);
+        };
+        let end = u32::try_from(u64::from(taken) + bytes.next_multiple_of(16)).unwrap_or(u32::MAX);
+        self.state.borrow_mut().overlay = Some((memory, end));
+        Val::new(self, memory, ty).offset(taken)
+    }
+
+    /// Builds each of `parts`, and lets what they get from [`lds`](Self::lds) overlap. So a workgroup must run only
+    /// one of them, or have a barrier between them.
+    #[track_caller]
+    pub fn overlay_lds<P, T>(
+        &self,
+        parts: impl IntoIterator<Item = P>,
+        mut build: impl FnMut(P) -> T,
+    ) -> Vec<T> {
+        let outer = self.state.borrow().overlay;
+        let (memory, start) = outer.unwrap_or_else(|| (self.lds(Scalar::I8, 0).id(), 0));
+        let mut end = start;
+        let part = |part| {
+            self.state.borrow_mut().overlay = Some((memory, start));
+            let built = build(part);
+            end = end.max(self.state.borrow().overlay.map_or(0, |(_, taken)| taken));
+            built
+        };
+        let built = parts.into_iter().map(part).collect();
+        let State { kernel, overlay, .. } = &mut *self.state.borrow_mut();
+        *overlay = outer.map(|_| (memory, end));
+        let allocation = kernel.values[memory].def.expect("an instruction allocates it");
+        kernel.insts[allocation].imms[0] = end.into();
+        built
     }
 
     /// Waits for the whole workgroup.

@@ -11,7 +11,7 @@ use crate::params::{self, ParamList, Params};
 use crate::pointwise::Pointwise;
 use crate::rows::Rows;
 use crate::spec::{Arguments, Recipe};
-use crate::{Formula, Launch, Spec};
+use crate::{Formula, GemmTile, Launch, Spec};
 
 /// What every family's kernel assumes about its tensors.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -116,6 +116,10 @@ impl Recipe for FormulaKernel {
 
     fn build(&self, arch: Arch, arguments: &Arguments<'_>) {
         self.design().build(arch, &self.params().bind(arguments));
+    }
+
+    fn tile(&self) -> Option<GemmTile> {
+        if let Variant::Gemm(design) = &self.variant { Some(design.tile()) } else { None }
     }
 }
 

@@ -63,7 +63,9 @@ impl<'a, 'k> Evaluation<'a, 'k> {
                 Term::Binary(op, a, b) => self.binary(op, a, b),
                 Term::Select(condition, a, b) => self.get(condition).ne(0.0).select(self.get(a), self.get(b)),
                 Term::Round(dtype, a) => self.get(a).to(dtype).to(Scalar::F32),
-                Term::Product | Term::Reduce(..) => unreachable!("{node} is set before anything reads it"),
+                Term::Product | Term::TwinProduct | Term::Reduce(..) => {
+                    unreachable!("{node} is set before anything reads it")
+                }
             };
             self.set(node, value);
         }

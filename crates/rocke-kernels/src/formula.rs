@@ -48,6 +48,8 @@ pub enum Term {
     Constant(u32),
     /// This element of a GEMM's matrix product.
     Product,
+    /// This element of the product with a GEMM's [twin](crate::GemmOptions::twin).
+    TwinProduct,
     /// A function of one value.
     Unary(UnaryOp, Node),
     /// A function of two.
@@ -176,7 +178,9 @@ impl Term {
     /// The terms that it reads.
     pub fn operands(self) -> impl Iterator<Item = Node> {
         let nodes = match self {
-            Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product => [None; 3],
+            Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product | Term::TwinProduct => {
+                [None; 3]
+            }
             Term::Unary(_, a) | Term::Round(_, a) | Term::Reduce(_, a) => [Some(a), None, None],
             Term::Binary(_, a, b) => [Some(a), Some(b), None],
             Term::Select(a, b, c) => [Some(a), Some(b), Some(c)],
@@ -187,7 +191,7 @@ impl Term {
     /// The same term over other operands.
     pub fn map_operands(self, new: impl Fn(Node) -> Node) -> Term {
         match self {
-            Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product => self,
+            Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product | Term::TwinProduct => self,
             Term::Unary(op, a) => Term::Unary(op, new(a)),
             Term::Round(ty, a) => Term::Round(ty, new(a)),
             Term::Reduce(op, a) => Term::Reduce(op, new(a)),
@@ -301,6 +305,7 @@ impl fmt::Display for Formula {
                 Term::Scalar(index) => write!(f, "scalar{index} "),
                 Term::Constant(bits) => write!(f, "{:?} ", f32::from_bits(bits)),
                 Term::Product => write!(f, "product "),
+                Term::TwinProduct => write!(f, "twin_product "),
                 Term::Unary(op, a) => write!(f, "{}({a}) ", op.name()),
                 Term::Binary(op, a, b) => write!(f, "{}({a},{b}) ", op.name()),
                 Term::Select(a, b, c) => write!(f, "where({a},{b},{c}) "),

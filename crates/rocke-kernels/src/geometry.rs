@@ -282,6 +282,10 @@ pub(crate) fn check_terms(
             Term::Product => {
                 (matches!(kind, Kind::Gemm { .. }), "is a matrix product, which only a GEMM has")
             }
+            Term::TwinProduct => {
+                let has_twin = matches!(kind, Kind::Gemm { options, .. } if options.twin.is_some());
+                (has_twin, "is the product with a twin, which the problem lacks")
+            }
             Term::Reduce(..) => (matches!(kind, Kind::Rows { .. }), "is a reduction, which only rows have"),
             Term::Round(dtype, _) => {
                 (View::DTYPES.contains(&dtype), "rounds to a type that the kernels do not take")

@@ -137,7 +137,7 @@ impl<'a> ParamList<'a> {
 
     pub fn bind(self, arguments: &Arguments<'a>) -> Params<'a> {
         let values = self.slots.into_iter().map(|(slot, _)| slot).zip(arguments.all()).collect();
-        Params { k: arguments.k, class: self.class, values }
+        Params { k: arguments.k, class: self.class, values, first_workgroup: arguments.first_workgroup }
     }
 }
 
@@ -154,6 +154,7 @@ pub(crate) struct Params<'k> {
     pub k: &'k Builder,
     pub class: &'k Class,
     values: Vec<(Slot, Val<'k>)>,
+    first_workgroup: Option<Val<'k>>,
 }
 
 impl<'k> Params<'k> {
@@ -192,7 +193,8 @@ impl<'k> Params<'k> {
 
     /// This workgroup's number. In a wide kernel it may be past the last one that was asked for.
     pub fn workgroup(&self) -> Val<'k> {
-        let x = self.index(self.k.block_id(Axis::X));
+        let x = self.k.block_id(Axis::X);
+        let x = self.index(self.first_workgroup.map_or(x, |first| x - first));
         if self.class.wide { self.index(self.k.block_id(Axis::Y)) * GRID_ROW + x } else { x }
     }
 

@@ -7,19 +7,25 @@ use std::sync::Arc;
 use rocke_arch::{Arch, Param, ParamKind, Scalar, Signature};
 use rocke_ir::{Builder, Kernel, Val};
 
-use crate::{Arg, Launch, ProblemError};
+use crate::{Arg, GemmTile, Launch, ProblemError};
 
 /// How to build one of the library's kernels. Its `Debug` text must say everything that decides the code.
 pub(crate) trait Recipe: fmt::Debug + Send + Sync + 'static {
     /// The one list of its parameters.
     fn signature(&self, arch: Arch) -> Signature;
     fn build(&self, arch: Arch, arguments: &Arguments<'_>);
+    /// Its tile, if it is a GEMM.
+    fn tile(&self) -> Option<GemmTile> {
+        None
+    }
 }
 
 /// A kernel's parameters, inside the kernel.
 pub(crate) struct Arguments<'k> {
     pub k: &'k Builder,
-    values: Vec<(String, Val<'k>)>,
+    pub values: Vec<(String, Val<'k>)>,
+    /// Where it shares a launch with others, the first of its own workgroups along X.
+    pub first_workgroup: Option<Val<'k>>,
 }
 
 impl<'k> Arguments<'k> {
@@ -100,6 +106,10 @@ impl Spec {
         })
     }
 
+    pub(crate) fn recipe(&self) -> Option<&dyn Recipe> {
+        if let Source::Recipe(recipe) = &self.source { Some(&**recipe) } else { None }
+    }
+
     /// The architecture that it is built for.
     pub fn arch(&self) -> Arch {
         self.arch
@@ -130,7 +140,10 @@ impl Spec {
             let value = k.param(&param.name, param.kind);
             (param.name, value)
         };
-        recipe.build(self.arch, &Arguments { k: &k, values: params.into_iter().map(declare).collect() });
+        recipe.build(
+            self.arch,
+            &Arguments { k: &k, values: params.into_iter().map(declare).collect(), first_workgroup: None },
+        );
         k.finish()
     }
 }

@@ -6,6 +6,7 @@
 //! `ROCKE_TEST_GRAPHS` is the number of random graphs.
 
 mod choices;
+mod fusion;
 mod harness;
 mod kernels;
 mod operations;

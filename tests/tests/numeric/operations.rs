@@ -99,12 +99,14 @@ fn own_kernels_run_among_fused_ones() {
         ("t, old, next = exchange(t, at, exp(x), gain=2) return t, y=old * x, next", 3),
         ("u, old, next = exchange(-t, at, x) return sum(u)", 3),
         ("u, old, next = exchange(t, at, x) v, old, next = exchange(u, at, old) return v, w=u + t", 4),
-        ("t, old, next = exchange(t, at, x) return cat([old, x * x]), cat([next, next[::2]])", 5),
+        ("t, old, next = exchange(t, at, x) return cat([old, x * x]), cat([next, next[::2]])", 4),
     ] {
         assert_eq!(parse(body).schedule(Fusion::On).regions().len(), regions, "{body}");
         for count in [0, 70] {
             let case = Case::random(parse(body), &[("L", 200), ("N", count)]);
-            [Fusion::On, Fusion::Off].map(|fusion| case.run(&ENGINE, fusion, devices_for(body)));
+            for fusion in [Fusion::On, Fusion::Off] {
+                case.run(&ENGINE, fusion, devices_for(body));
+            }
         }
     }
 }

@@ -1,11 +1,11 @@
 //! A region with its sizes bound, as work for the kernel library.
 
 use rocke_arch::Scalar;
-use rocke_kernels::{Kind, Operator, Problem, ProblemError, View};
+use rocke_kernels::{Coding, GemmOptions, Kind, Operator, Problem, ProblemError, Prologue, SideBySide, View};
 
 use super::TENSOR_ALIGN;
 use crate::operation::{Binding, Epilogue, Layout, Strided};
-use crate::schedule::{Access, Anchor, Invocation, Placed};
+use crate::schedule::{Access, Anchor, Factor, Invocation, Placed, Product};
 use crate::{Region, Schedule, Size, Sizes};
 
 /// Gives sizes their values.
@@ -19,20 +19,12 @@ pub(super) struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub fn operator(self, region: &Region) -> Result<Box<dyn Operator>, ProblemError> {
-        let kind = match &region.anchor {
-            Anchor::Call(call) => return Ok(call.operation.lower(&self.binding(region, call))?),
-            Anchor::Copy => return Ok(Box::new(in_halves(self.problem(region, Kind::Pointwise)))),
-            Anchor::Pointwise => Kind::Pointwise,
-            Anchor::Rows { axes } => Kind::Rows { axes: *axes },
-            Anchor::Gemm { k, a, b } => Kind::Gemm {
-                k: self.eval(k),
-                a: self.view(a),
-                b: self.view(b),
-                tile: None,
-                options: Default::default(),
-            },
-        };
-        Ok(Box::new(self.problem(region, kind)))
+        Ok(match &region.anchor {
+            Anchor::Call(call) => call.operation.lower(&self.binding(region, call))?,
+            Anchor::Copy => Box::new(in_halves(self.problem(region))),
+            _ if region.siblings.is_empty() => Box::new(self.problem(region)),
+            _ => Box::new(SideBySide(region.parts().map(|part| self.problem(part)).collect())),
+        })
     }
 
     pub fn binding(self, region: &Region, call: &Invocation) -> Binding<'a> {
@@ -46,7 +38,7 @@ impl<'a> Binder<'a> {
             }
             Strided { shape, view }
         };
-        let Problem { shape, inputs, outputs, scalars, formula, .. } = this.problem(region, Kind::Pointwise);
+        let Problem { shape, inputs, outputs, scalars, formula, .. } = this.problem(region);
         let results = (0..).zip(&call.results).map(|(index, it)| strided(it, operation.result_layout(index)));
         Binding {
             inputs: (0..)
@@ -61,14 +53,36 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn problem(self, region: &Region, kind: Kind) -> Problem {
+    /// The pointwise work of a region, without its siblings, and any reduction or matrix product.
+    pub fn problem(self, region: &Region) -> Problem {
         Problem {
-            kind,
+            kind: match &region.anchor {
+                Anchor::Pointwise | Anchor::Copy | Anchor::Call(_) => Kind::Pointwise,
+                Anchor::Rows { axes } => Kind::Rows { axes: *axes },
+                Anchor::Gemm(product) => self.gemm(product),
+            },
             shape: region.shape.iter().map(|size| self.eval(size)).collect(),
             inputs: region.inputs.iter().map(|access| self.view(access)).collect(),
             outputs: region.outputs.iter().map(|access| self.view(access)).collect(),
             scalars: region.scalars.iter().map(|scalar| scalar.eval(self.sizes)).collect(),
             formula: region.formula.clone(),
+        }
+    }
+
+    fn gemm(self, Product { k, factors, twin }: &Product) -> Kind {
+        let prologue = |factor: &Factor| {
+            let (formula, dtype) = factor.prologue.clone()?;
+            let inputs = factor.loads[1..].iter().map(|access| (self.view(access), Coding::Plain)).collect();
+            Some(Prologue { formula, dtype, coding: Coding::Plain, inputs })
+        };
+        let (prologues, twin) = (factors.each_ref().map(prologue), twin.as_ref().map(|twin| self.view(twin)));
+        let [a, b] = factors.each_ref().map(|factor| self.view(&factor.loads[0]));
+        Kind::Gemm {
+            k: self.eval(k),
+            a,
+            b,
+            tile: None,
+            options: GemmOptions { prologues, twin, ..GemmOptions::default() },
         }
     }
 

@@ -50,6 +50,11 @@ impl Access {
         self.strides[axis] == Size::ZERO
     }
 
+    /// Whether each point of `shape` has an element of its own.
+    pub(super) fn is_dense(&self, shape: &[Size]) -> bool {
+        real_axes(shape).all(|axis| !self.repeats_along(axis))
+    }
+
     /// This access over `old`, as one over `new`. Only a reshape can fail, and never that of a row-major access.
     pub(super) fn reindexed(&self, how: &Reindex<'_>, old: &[Size], new: &[Size]) -> Option<Self> {
         let mut offset = self.offset.clone();

@@ -4,81 +4,17 @@ use rocke_arch::Scalar;
 use rocke_kernels::BinaryOp::{Add, Eq, Mul, Pow, Sub};
 use rocke_kernels::{BinaryOp, ReduceOp, Term, UnaryOp};
 
+use super::RuntimeScalar;
 use super::access::Reindex;
-use super::fuse::{Destinations, Fuser, Lazy};
-use super::{Fusion, Place, RuntimeScalar};
+use super::fuse::{Fuser, Lazy};
 use crate::graph::{Node, Op, Reduction};
-use crate::operation::Layout;
 use crate::{Graph, Size};
-
-pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
-    let uses = graph.use_counts();
-    let in_memory = matrix_operands(graph, &uses);
-    let mut outputs: Vec<_> = graph.outputs.values().copied().zip(0..).collect();
-    outputs.sort_unstable();
-    let mut outputs = outputs.into_iter().peekable();
-    let mut is_output = vec![false; uses.len()];
-    graph.outputs.values().for_each(|id| is_output[id.index()] = true);
-
-    let destinations =
-        if fusion == Fusion::On { Destinations::of(graph, &uses) } else { Destinations::default() };
-    let (mut fuser, mut inputs, mut results) = (Fuser::new(destinations), 0.., Vec::new().into_iter());
-    let mut values: Vec<Option<Lazy>> = Vec::with_capacity(graph.nodes.len());
-    for (id, node) in graph.iter() {
-        fuser.begin(id, fusion);
-        let result = results.next();
-        let operand = |index: usize| values[index].as_ref().expect("what a used node reads is used");
-        let args = || node.args.iter().map(|arg| operand(arg.index())).collect::<Vec<_>>();
-        let value = match &node.op {
-            Op::Input => Some(fuser.input(Place::Input(inputs.next().unwrap_or_default()), &node.ty)),
-            _ if uses[id.index()] == 0 => None,
-            Op::Call(call) => {
-                results =
-                    fuser.call(graph, id, call, &args(), |result| is_output[result.index()]).into_iter();
-                None
-            }
-            Op::Result(_) => result,
-            _ => Some(fuser.operation(graph, node, &args(), is_output[id.index()])),
-        };
-        let Some(mut value) = value else {
-            values.push(None);
-            continue;
-        };
-        while let Some((_, index)) = outputs.next_if(|&(output, _)| output == id) {
-            value = fuser.output(&value, index);
-        }
-        let stands_alone = fusion == Fusion::Off && !node.ty.shape.is_empty();
-        if in_memory[id.index()] || stands_alone || fuser.is_cheaper_stored(&value, uses[id.index()]) {
-            value = fuser.in_memory(&value);
-        }
-        fuser.end(&value);
-        values.push(Some(value));
-    }
-    fuser
-}
-
-/// The nodes that a kernel reads with strides of their own. What must be stored is the value under the
-/// views, in its own order and before any broadcast.
-fn matrix_operands(graph: &Graph, uses: &[u32]) -> Vec<bool> {
-    let mut marked = vec![false; graph.nodes.len()];
-    for (id, node) in graph.iter().rev().filter(|(id, _)| uses[id.index()] > 0) {
-        let passes_on = marked[id.index()] && matches!(node.op, Op::Reshape | Op::Expand | Op::Permute(_));
-        if passes_on || node.op == Op::Matmul {
-            node.args.iter().for_each(|arg| marked[arg.index()] = true);
-        } else if let Op::Call(call) = &node.op {
-            for (index, arg) in node.args.iter().enumerate() {
-                marked[arg.index()] |= call.operation.operand_layout(index) != Layout::RowMajor;
-            }
-        }
-    }
-    marked
-}
 
 /// Steps inside an operation are f32, in case a region ends among them. Only the last has the node's type.
 const INNER: Scalar = Scalar::F32;
 
 impl Fuser {
-    fn operation(&mut self, graph: &Graph, node: &Node, args: &[&Lazy], is_output: bool) -> Lazy {
+    pub fn operation(&mut self, graph: &Graph, node: &Node, args: &[&Lazy]) -> Lazy {
         let (dtype, shape) = (node.ty.dtype, &node.ty.shape[..]);
         match (&node.op, args) {
             (Op::Constant(value), []) => self.constant(*value),
@@ -116,14 +52,13 @@ impl Fuser {
                     self.binary(op, &value, operand, if step == rest.len() { dtype } else { INNER })
                 })
             }
-            (Op::Matmul, [a, b]) => self.matmul(a, b, shape),
+            (Op::Matmul, [a, b]) => self.matmul(a, b, dtype, shape),
             (Op::Reshape, [x]) => self.view(x, &Reindex::Reshape { shape, repeats: 0 }, shape),
             (Op::Expand, [x]) => self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape),
             (Op::Permute(order), [x]) => self.view(x, &Reindex::permute(order), shape),
             (Op::Slice(slice), [x]) => {
                 self.view(x, &Reindex::Slice { dim: slice.dim, first: &slice.first, step: slice.step }, shape)
             }
-            (Op::Cat { dim }, parts) => self.cat(graph, parts, *dim, is_output),
             (op, _) => unreachable!("`{}` has the wrong number of operands", op.name()),
         }
     }

@@ -8,7 +8,8 @@
 //!   the points where they are computed.
 //! - A reduction joins that region too, if their rows are the same. So does a value that has to be in memory.
 //!   Failing that, both try the last region of the same shape, and then start their own.
-//! - A matrix product starts a region.
+//! - A matrix product starts a region, and so does an operation with kernels of its own. A product computes a short
+//!   formula of one matrix as it loads that.
 //! - A lazy value is stored when that moves fewer bytes than recomputing it, or when it grows too large.
 //!
 //! A value only ever joins a region that comes no earlier than all of its operands, so the regions are in a
@@ -18,6 +19,7 @@ mod call;
 mod destination;
 mod draft;
 mod finish;
+mod product;
 mod terms;
 
 use rocke_arch::Scalar;
@@ -28,7 +30,7 @@ use super::access::{Access, Reindex, real_axes};
 use super::{Anchor, Boundary, Fusion, Place, RuntimeScalar};
 use crate::graph::{NodeId, is_index};
 use crate::{Graph, Size, TensorType};
-pub(super) use destination::Destinations;
+use destination::Destinations;
 use draft::{Draft, LAZY_LIMITS, Tensor, Work};
 use terms::{Count, Terms};
 
@@ -42,6 +44,7 @@ pub(super) struct Lazy {
 
 #[derive(Default)]
 pub(super) struct Fuser {
+    fusion: Fusion,
     terms: Terms,
     tensors: Vec<Tensor>,
     drafts: Vec<Draft>,
@@ -55,14 +58,16 @@ pub(super) struct Fuser {
 }
 
 impl Fuser {
-    pub fn new(destinations: Destinations) -> Self {
-        Self { destinations, ..Self::default() }
+    pub fn new(graph: &Graph, uses: &[u32], fusion: Fusion) -> Self {
+        let destinations =
+            if fusion == Fusion::On { Destinations::of(graph, uses) } else { Destinations::default() };
+        Self { fusion, destinations, ..Self::default() }
     }
 
     /// Starts on an operation of the graph.
-    pub fn begin(&mut self, operation: NodeId, fusion: Fusion) {
+    pub fn begin(&mut self, operation: NodeId) {
         self.current = Some(operation);
-        if fusion == Fusion::Off {
+        if self.fusion == Fusion::Off {
             self.first_open = self.drafts.len();
         }
     }
@@ -138,39 +143,12 @@ impl Fuser {
         self.load(result, &kept)
     }
 
-    pub fn matmul(&mut self, a: &Lazy, b: &Lazy, shape: &[Size]) -> Lazy {
-        let (dtype, k, batch) = (a.dtype, a.shape[a.shape.len() - 1].clone(), &shape[..shape.len() - 2]);
-        let operands = [a, b].map(|x| {
-            let batched = [batch, &x.shape[x.shape.len() - 2..]].concat();
-            self.view(x, &Reindex::broadcast(&x.shape, shape.len()), &batched).root
-        });
-        let producer = self.last_producer(&operands).map(|(_, tensor)| (Boundary::MatrixOperand, tensor));
-        let [a, b] = operands.map(|root| self.terms.as_load(root).expect("operands are in memory").clone());
-        self.product(Anchor::Gemm { k, a, b }, dtype, shape, producer)
-    }
-
-    /// Starts a region whose pointwise work is an epilogue, and gives the value that this starts from.
-    fn product(
-        &mut self,
-        anchor: Anchor,
-        dtype: Scalar,
-        shape: &[Size],
-        boundary: Option<(Boundary, usize)>,
-    ) -> Lazy {
-        let draft = self.start(anchor, shape, boundary);
-        let product = Lazy { dtype, shape: shape.to_vec(), root: self.terms.push(Term::Product, None) };
-        let target = self.new_tensor(dtype, shape);
-        self.join(draft, &Work { value: &product, reduce: None, target: &target })
-            .expect("the region is empty");
-        self.load(target, shape)
-    }
-
     /// Has each part written straight into its place, where possible by the region that computes it.
     ///
     /// If the result `is_output`, and some parts are an input's elements in their own places, it is an [`Update`](crate::Update).
-    pub fn cat(&mut self, graph: &Graph, parts: &[&Lazy], dim: usize, is_output: bool) -> Lazy {
+    pub fn cat(&mut self, graph: &Graph, parts: &[Lazy], dim: usize, is_output: bool) -> Lazy {
         let id = self.current.expect("an operation has begun");
-        let (whole, targets) = self.take_join(graph, id, dim);
+        let (whole, targets) = self.take_join(graph, id, dim, parts.iter().map(|part| &part.shape[..]));
         for (value, target) in parts.iter().zip(&targets) {
             match self.input_already_at(value, target).filter(|_| is_output) {
                 Some(input) => self.tensors[whole.buffer].starts_as = Some(input),
@@ -217,8 +195,8 @@ impl Fuser {
 
     /// What these terms load at each point. A broadcast load is shared by many points, and counts as nothing.
     fn bytes_per_point(&self, terms: &[Node], shape: &[Size]) -> u32 {
-        let is_dense = |access: &&Access| real_axes(shape).all(|axis| !access.repeats_along(axis));
-        self.terms.loads(terms).filter(is_dense).map(|access| self.tensors[access.buffer].dtype.bytes()).sum()
+        let dense = self.terms.loads(terms).filter(|access| access.is_dense(shape));
+        dense.map(|access| self.tensors[access.buffer].dtype.bytes()).sum()
     }
 
     /// Notes that `x` is the value of the current operation.

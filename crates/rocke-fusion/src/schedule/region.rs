@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rocke_arch::Scalar;
 use rocke_kernels::Formula;
 
 use super::{Access, Boundary};
@@ -28,6 +29,8 @@ pub struct Region {
     pub(crate) inputs: Vec<Access>,
     pub(crate) outputs: Vec<Access>,
     pub(crate) scalars: Vec<RuntimeScalar>,
+    /// Independent regions that share its launch. Its own lists of names cover them.
+    pub(crate) siblings: Vec<Region>,
 }
 
 /// What a region does beside its pointwise work.
@@ -38,14 +41,47 @@ pub(crate) enum Anchor {
     Rows {
         axes: usize,
     },
-    Gemm {
-        k: Size,
-        a: Access,
-        b: Access,
-    },
+    Gemm(Box<Product>),
     /// One copy of indices.
     Copy,
     Call(Invocation),
+}
+
+/// A matrix product.
+#[derive(Clone, Debug)]
+pub(crate) struct Product {
+    pub k: Size,
+    pub factors: [Factor; 2],
+    /// A second right factor.
+    pub twin: Option<Access>,
+}
+
+/// One side of a [`Product`].
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Factor {
+    /// The matrix, and then what else its prologue reads.
+    pub loads: Vec<Access>,
+    /// How its elements are computed, and their type.
+    pub prologue: Option<(Formula, Scalar)>,
+}
+
+impl Product {
+    pub fn shares_left(&self, other: &Self) -> bool {
+        self.k == other.k && self.factors[0] == other.factors[0]
+    }
+
+    /// In the order of the GEMM's options, and then the two matrices.
+    pub fn loads(&self) -> impl Iterator<Item = &Access> {
+        let others = self.factors.iter().flat_map(|factor| &factor.loads[1..]);
+        self.twin.iter().chain(others).chain(self.factors.iter().map(|factor| &factor.loads[0]))
+    }
+}
+
+impl Factor {
+    /// The matrix, if that is all there is to it.
+    pub fn plain(&self) -> Option<&Access> {
+        self.prologue.is_none().then(|| &self.loads[0])
+    }
 }
 
 /// An operation with its tensors in memory.
@@ -82,7 +118,7 @@ impl Region {
             Anchor::Call(call) => call.operation.name(),
             Anchor::Pointwise | Anchor::Copy => "pointwise",
             Anchor::Rows { .. } => "rows",
-            Anchor::Gemm { .. } => "gemm",
+            Anchor::Gemm(_) => "gemm",
         }
     }
 
@@ -112,7 +148,7 @@ impl Region {
         }
     }
 
-    /// The points at which it is computed.
+    /// The points at which it is computed. Of regions side by side, this and the formula are the first one's.
     pub fn shape(&self) -> &[Size] {
         &self.shape
     }
@@ -122,21 +158,29 @@ impl Region {
         &self.formula
     }
 
-    /// In the order of `Arg::Input`, and then a matrix product's two factors.
+    /// Itself and its siblings.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.siblings)
+    }
+
+    /// In the order of `Arg::Input`. A matrix product's A and B come last.
     pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
-        let operands = self.anchor.operands().iter().map(|operand| &operand.access);
-        operands.chain(&self.inputs).chain(self.anchor.matrices())
+        self.parts().flat_map(|part| {
+            let operands = part.anchor.operands().iter().map(|operand| &operand.access);
+            operands.chain(&part.inputs).chain(part.anchor.matrices())
+        })
     }
 
     /// In the order of `Arg::Output`.
     pub(crate) fn stores(&self) -> impl Iterator<Item = &Access> {
-        self.anchor.results().iter().map(|result| &result.access).chain(&self.outputs)
+        self.parts()
+            .flat_map(|part| part.anchor.results().iter().map(|result| &result.access).chain(&part.outputs))
     }
 }
 
 impl Anchor {
-    pub(crate) fn matrices(&self) -> impl Iterator<Item = &Access> {
-        if let Self::Gemm { a, b, .. } = self { Some([a, b]) } else { None }.into_iter().flatten()
+    fn matrices(&self) -> impl Iterator<Item = &Access> {
+        if let Self::Gemm(product) = self { Some(product.loads()) } else { None }.into_iter().flatten()
     }
 
     pub(crate) fn operands(&self) -> &[Placed] {

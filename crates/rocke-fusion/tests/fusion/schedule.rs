@@ -36,7 +36,14 @@ fn regions_form_by_rule() {
         ),
         ("return cat([x @ w, relu(r @ w)], 1)", "matmul cat | matmul relu cat"),
         ("return cat([-x[:, 32:], x[:, :32]], 1)", "neg cat"),
-        ("return x[1:, :32] @ (w * 2).T[::2]", "mul | matmul"),
+        ("return x[1:, :32] @ (w * 2).T[::2]", "mul matmul"),
+        ("return relu(x * g) @ w", "mul relu matmul"),
+        ("return (x * r) @ w", "mul | matmul"),
+        ("return x @ w, relu(x @ v.T), r @ w", "matmul matmul relu | matmul"),
+        ("a = x @ w\n b = softmax(a, -1)\n return b, x @ v.T", "matmul matmul | softmax"),
+        ("return silu(x @ v[:64].T) * (x @ v[64:].T) @ w", "matmul silu matmul mul | matmul"),
+        ("return x * r + cat([-x[:, 32:], x[:, :32]], 1) * g", "mul neg mul add"),
+        ("return cat([cat([x + 1, x + 2], 1).T, (r @ v.T).T], 1)", "add add cat | matmul cat"),
     ] {
         assert_eq!(regions(&graph(INPUTS, body), Fusion::On), expected, "{body}");
     }
@@ -44,15 +51,16 @@ fn regions_form_by_rule() {
 
 #[test]
 fn each_boundary_has_its_reason() {
+    let many = format!("return {}", (1..34).map(|it| format!("x + {it}, ")).collect::<String>());
     let long = format!("{} return x", "x = sin(x) * r\n".repeat(150));
     for (body, expected) in [
-        ("return relu(x) @ w", Boundary::MatrixOperand),
+        ("return (x + r) @ w", Boundary::MatrixOperand),
         ("return softmax(x @ w, -1)", Boundary::ReducesProduct),
         ("return sum(softmax(x, 1), 0)", Boundary::OtherRows),
         ("h = w @ w\n return h + h.T", Boundary::Rearranged),
-        ("return cat([x, r]) + 1", Boundary::Concatenated),
+        ("return sum(cat([x, r]), 0)", Boundary::Concatenated),
         (&long, Boundary::Full),
-        ("return x + 1, x + 2, x + 3, x + 4, x + 5, x + 6, x + 7, x + 8, x + 9", Boundary::TooManyOutputs),
+        (&many, Boundary::TooManyOutputs),
     ] {
         let schedule = graph(INPUTS, body).schedule(Fusion::On);
         let boundaries: Vec<_> = schedule.regions().iter().map(|region| region.boundary).collect();

@@ -16,6 +16,8 @@ pub(super) struct Factor {
     /// The type of its values.
     pub dtype: Scalar,
     pub is_shuffled: bool,
+    /// The tensor that takes the place of the matrix in a second product.
+    pub twin: Option<usize>,
 }
 
 impl GemmOptions {
@@ -48,6 +50,16 @@ impl GemmOptions {
 
         let mut tensors = Vec::new();
         let next = |tensors: &[Tensor]| Arg::Input(problem.inputs.len() + tensors.len());
+        // Twins move through the same code, so each is taken to be no better aligned than the other.
+        let b =
+            &View { align: self.twin.as_ref().map_or(b.align, |twin| twin.align.min(b.align)), ..b.clone() };
+        if let Some(twin) = &self.twin {
+            let is_plain = self.prologues[1].is_none() && !self.is_grouped && !self.is_shuffled;
+            require(is_plain && (twin.dtype, &twin.strides) == (b.dtype, &b.strides), || {
+                "a twin needs a plain B, and has its type and strides".to_owned()
+            })?;
+            tensors.push(laid(1, next(&tensors), b, Coding::Plain)?);
+        }
         for (side, prologue) in self.prologues.iter().enumerate() {
             let Some(prologue) = prologue else { continue };
             prologue.check(problem)?;
@@ -88,6 +100,7 @@ impl GemmOptions {
     pub(super) fn factors(&self, geometry: &Geometry) -> [Factor; 2] {
         let added: usize = self.prologues.iter().flatten().map(|prologue| prologue.inputs.len()).sum();
         let mut numbers = geometry.inputs - 2 - usize::from(self.is_grouped) - added..;
+        let twin = self.twin.as_ref().map(|_| numbers.start - 1);
         [0, 1].map(|side| {
             let (matrix, prologue) = (geometry.inputs - 2 + side, self.prologues[side].as_ref());
             let codings = prologue.iter().flat_map(|prologue| &prologue.inputs).map(|&(_, coding)| coding);
@@ -97,6 +110,7 @@ impl GemmOptions {
                 formula: prologue.map(|prologue| prologue.formula.pruned()),
                 dtype: prologue.map_or(geometry.tensors[matrix].view.dtype, |prologue| prologue.dtype),
                 is_shuffled: side == 1 && self.is_shuffled,
+                twin: twin.filter(|_| side == 1),
             }
         })
     }
@@ -114,6 +128,12 @@ impl Prologue {
 impl Factor {
     pub fn matrix(&self) -> usize {
         self.parts[0].0
+    }
+
+    /// Itself, as a factor of the second product.
+    pub fn second(&self) -> Factor {
+        let parts = self.twin.map_or_else(|| self.parts.clone(), |twin| vec![(twin, Coding::Plain)]);
+        Factor { parts, ..self.clone() }
     }
 
     /// Whether a stride for each axis finds every value.
@@ -165,10 +185,11 @@ pub(super) fn common_type(arch: Arch, factors: &[Factor; 2], k: u64) -> Option<S
 /// The same problem as a sum over rows of length K, which needs no matrix instruction and takes any strides.
 pub(super) fn as_reduction(formula: &Formula, factors: &[Factor; 2]) -> Formula {
     formula.rewritten(|formula, term| {
-        if term != Term::Product {
-            return formula.push(term);
-        }
-        let [a, b] = [0, 1].map(|side| factors[side].splice(formula));
+        let [a, b] = match term {
+            Term::Product => factors.each_ref().map(|factor| factor.splice(formula)),
+            Term::TwinProduct => factors.each_ref().map(|factor| factor.second().splice(formula)),
+            _ => return formula.push(term),
+        };
         let product = formula.binary(BinaryOp::Mul, a, b);
         formula.reduce(ReduceOp::Sum, product)
     })

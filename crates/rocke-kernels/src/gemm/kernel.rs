@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use rocke_arch::{Arch, IndexKind, Scalar};
-use rocke_ir::Val;
+use rocke_ir::{Val, Visibility};
 
+use super::factor::Factor;
 use super::{BAND, Count, Gemm, Role, epilogue};
 use crate::access::storage_type;
 use crate::class::{Class, Design};
@@ -60,7 +61,7 @@ impl Design for Gemm {
                 let (workgroup, count) = (params.workgroup(), params.size(self.axes.of(Count::Whole)));
                 params.if_asked_for(workgroup.lt(count), || {
                     let work = self.work(params, by_chiplet(arch, workgroup, count));
-                    let finish = || epilogue::store(&work, &work.multiply(work.depth.like(0)..work.depth));
+                    let finish = || epilogue::store(&work, &work.products());
                     let Some(ends) = self.group_ends else { return finish() };
                     params.k.when(work.corner[0].lt(work.ends[0]), finish);
                     // There are more workgroups than groups.
@@ -131,6 +132,22 @@ impl Gemm {
 impl<'k> Work<'_, 'k> {
     pub fn multiply(&self, depths: Range<Val<'k>>) -> Sums<'k> {
         self.design.tiling.multiply([&*self.source(0), &*self.source(1)], depths)
+    }
+
+    /// The whole product, and then that with the twin, if there is one.
+    fn products(&self) -> Vec<Sums<'k>> {
+        let (k, factors, depths) = (self.params.k, &self.design.factors, self.depth.like(0)..self.depth);
+        if factors.iter().all(|factor| factor.twin.is_none()) {
+            return vec![self.multiply(depths)];
+        }
+        k.overlay_lds([factors.clone(), factors.each_ref().map(Factor::second)], |[a, b]| {
+            let sums = self
+                .design
+                .tiling
+                .multiply([&*self.source_of(0, &a), &*self.source_of(1, &b)], depths.clone());
+            k.barrier(Visibility::Lds);
+            sums
+        })
     }
 
     /// `tensor`'s part of the tile, along two of M, N and K. Each element serves `1 << shift` points of the first.

@@ -134,6 +134,9 @@ pub(crate) fn dispatch(
     let sizes = [batch, if options.is_grouped { m.div_ceil(batch) } else { m }, n, k];
     let tile = wished_tile
         .unwrap_or_else(|| Tiling::choose(machine, dtype, sizes, loads(&factors[0]).min(loads(&factors[1]))));
+    // Twins keep two sets of sums.
+    let is_crowded = options.twin.is_some() && tile.m * tile.n > 64 * tile.waves * arch.wave_size();
+    let tile = if is_crowded && named_tile.is_none() { GemmTile { n: tile.n / 2, ..tile } } else { tile };
     let tiling = Tiling::new(arch, dtype, tile)?.with_stages(geometry.tuning.stages);
     if spans_too_much(&geometry, axes, tile) {
         return by_rows(geometry, "each tile of each tensor to span less than 2 GiB");
@@ -146,10 +149,14 @@ pub(crate) fn dispatch(
     let design = Gemm { axes, tiling, factors, group_ends, ragged_k, multiples, role: Role::Whole };
     let may_split =
         !geometry.general && !options.is_grouped && (named_tile.is_none() || geometry.tuning.parts.is_some());
-    Ok(design.launches(geometry, formula, &widths, may_split, machine))
+    Ok(design.launches(geometry, formula, &widths, may_split && options.twin.is_none(), machine))
 }
 
 impl Gemm {
+    pub fn tile(&self) -> GemmTile {
+        self.tiling.tile()
+    }
+
     fn launches(
         self,
         mut geometry: Geometry,
@@ -215,8 +222,10 @@ impl Gemm {
 
 /// The side that reads `tensor`, and how.
 fn side_of(factors: &[Factor; 2], tensor: usize) -> Option<(usize, Coding)> {
-    let find =
-        |side: usize| factors[side].parts.iter().find(|part| part.0 == tensor).map(|part| (side, part.1));
+    let find = |side: usize| {
+        let twin = factors[side].twin.map(|twin| (twin, Coding::Plain));
+        factors[side].parts.iter().chain(&twin).find(|part| part.0 == tensor).map(|part| (side, part.1))
+    };
     find(0).or_else(|| find(1))
 }
 

@@ -6,8 +6,8 @@ use crate::{Formula, View};
 
 /// The less common parts of a [`Kind::Gemm`](crate::Kind::Gemm).
 ///
-/// The tensors that they add are numbered as [`Arg::Input`](crate::Arg::Input) after the problem's own inputs: those
-/// of A's prologue, those of B's, and then the ends of the groups.
+/// The tensors that they add are numbered as [`Arg::Input`](crate::Arg::Input) after the problem's own inputs: the twin,
+/// those of A's prologue, those of B's, and then the ends of the groups.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GemmOptions {
     /// How the elements of A and of B are computed, where they are not multiplied as they are stored.
@@ -21,6 +21,9 @@ pub struct GemmOptions {
     /// Whether B is stored as `[N / 16, K / run, 16, run]`, where `run` elements fill sixteen bytes. Its view is
     /// still that of a row-major `[N, K]`.
     pub is_shuffled: bool,
+    /// A second B, with the type and strides of the first, whose product with A is `Term::TwinProduct`. So the gate
+    /// and up projections of a SwiGLU meet in registers. Neither B may have a prologue, be grouped or be shuffled.
+    pub twin: Option<View>,
 }
 
 /// Computes each element of A or B on its way to the matrix cores.

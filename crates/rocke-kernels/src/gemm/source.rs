@@ -35,7 +35,11 @@ struct Computed<'a, 'k> {
 impl<'k> Work<'_, 'k> {
     /// The M side (0) or the N side (1) of this workgroup's tile.
     pub fn source(&self, side: usize) -> Box<dyn Source<'k> + '_> {
-        let (factor, axes) = (&self.design.factors[side], [self.design.axes.m + side, self.design.axes.k()]);
+        self.source_of(side, &self.design.factors[side])
+    }
+
+    pub fn source_of<'a>(&'a self, side: usize, factor: &'a Factor) -> Box<dyn Source<'k> + 'a> {
+        let axes = [self.design.axes.m + side, self.design.axes.k()];
         let part = |&(tensor, coding): &(usize, Coding)| {
             let operand = &self.params.class.operands[tensor];
             let (strides, shifts) = (axes.map(|axis| operand.strides[axis]), coding.shifts(operand.dtype));

@@ -100,7 +100,7 @@ impl Gemm {
             let pieces: Vec<_> = self.pieces(totals).into_iter().map(add).collect();
             pieces.chunks(pieces.len() / totals.len()).map(|pieces| k.concat(pieces)).collect()
         });
-        epilogue::store(&work, &sums);
+        epilogue::store(&work, &[sums]);
     }
 
     /// So many places in scratch memory, as a buffer.

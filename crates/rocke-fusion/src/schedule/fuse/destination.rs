@@ -11,11 +11,14 @@ use crate::{Graph, Size};
 const REACH: usize = 12;
 
 #[derive(Default)]
-pub(in crate::schedule) struct Destinations {
+pub(super) struct Destinations {
     readers: Vec<Reader>,
-    /// The memory of each concatenation that has been asked about, and of its parts.
-    joins: FxHashMap<NodeId, (Access, Vec<Access>)>,
+    /// The concatenations that have been asked about.
+    joins: FxHashMap<NodeId, Join>,
 }
+
+/// The memory of a concatenation, and of each of its parts.
+type Join = (Access, Vec<Access>);
 
 #[derive(Clone, Copy)]
 enum Reader {
@@ -44,10 +47,24 @@ impl Fuser {
         self.destination_within(graph, id, REACH)
     }
 
-    /// Where the concatenation `id` is, and each of its parts.
-    pub(super) fn take_join(&mut self, graph: &Graph, id: NodeId, dim: usize) -> (Access, Vec<Access>) {
-        self.place_join(graph, id, dim, REACH);
-        self.destinations.joins.remove(&id).expect("it was just placed")
+    /// The one operation that reads the value of `id`, once.
+    pub fn only_reader(&self, id: NodeId) -> Option<NodeId> {
+        if let Reader::Only(reader, _) = self.destinations.readers.get(id.index())? {
+            Some(*reader)
+        } else {
+            None
+        }
+    }
+
+    /// Where the value of `id` is, and each of the `parts` that it is joined from.
+    pub(super) fn take_join<'a>(
+        &mut self,
+        graph: &Graph,
+        id: NodeId,
+        dim: usize,
+        parts: impl Iterator<Item = &'a [Size]>,
+    ) -> Join {
+        self.destinations.joins.remove(&id).unwrap_or_else(|| self.new_join(graph, id, dim, parts, REACH))
     }
 
     fn destination_within(&mut self, graph: &Graph, id: NodeId, reach: usize) -> Option<Access> {
@@ -75,28 +92,36 @@ impl Fuser {
                 Some(further.unwrap_or_else(|| self.new_tensor(ty.dtype, shape)))
             }
             Op::Cat { dim } if read_as.dtype == ty.dtype => {
-                self.place_join(graph, reader, *dim, reach);
+                if !self.destinations.joins.contains_key(&reader) {
+                    let parts = graph.node(reader).args.iter().map(|&part| graph.shape(part));
+                    let join = self.new_join(graph, reader, *dim, parts, reach);
+                    self.destinations.joins.insert(reader, join);
+                }
                 Some(self.destinations.joins[&reader].1[position].clone())
             }
             _ => None,
         }
     }
 
-    fn place_join(&mut self, graph: &Graph, id: NodeId, dim: usize, reach: usize) {
-        if self.destinations.joins.contains_key(&id) {
-            return;
-        }
+    fn new_join<'a>(
+        &mut self,
+        graph: &Graph,
+        id: NodeId,
+        dim: usize,
+        parts: impl Iterator<Item = &'a [Size]>,
+        reach: usize,
+    ) -> Join {
         let ty = graph.ty(id);
         let whole =
             self.destination_within(graph, id, reach).unwrap_or_else(|| self.new_tensor(ty.dtype, &ty.shape));
         let mut first = Size::ZERO;
-        let place = |&part: &NodeId| {
-            let (slice, shape) = (Reindex::Slice { dim, first: &first, step: 1 }, graph.shape(part));
+        let place = |shape: &[Size]| {
+            let slice = Reindex::Slice { dim, first: &first, step: 1 };
             let target = whole.reindexed(&slice, &ty.shape, shape).expect("any access can be sliced");
             first = &first + &shape[dim];
             target
         };
-        let parts = graph.node(id).args.iter().map(place).collect();
-        self.destinations.joins.insert(id, (whole, parts));
+        let parts = parts.map(place).collect();
+        (whole, parts)
     }
 }

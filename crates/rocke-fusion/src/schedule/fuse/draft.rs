@@ -14,7 +14,7 @@ use crate::schedule::{Anchor, Boundary, Place};
 /// What fits a kernel's registers and argument block, and compiles quickly.
 const REGION_LIMITS: Count = Count { terms: 256, loads: 18, reductions: 8 };
 /// An epilogue is repeated for each accumulator, and has only the registers that they leave.
-const EPILOGUE_LIMITS: Count = Count { terms: 40, loads: 6, reductions: 0 };
+pub(super) const EPILOGUE_LIMITS: Count = Count { terms: 40, loads: 6, reductions: 0 };
 /// Three lazy operands, an operation on them and its reduction always fit an empty region.
 pub(super) const LAZY_LIMITS: Count =
     Count { terms: (REGION_LIMITS.terms - 2) / 3, loads: REGION_LIMITS.loads / 3, reductions: 0 };
@@ -60,6 +60,12 @@ impl Draft {
     pub fn new(anchor: Anchor, shape: &[Size], boundary: Option<(Boundary, usize)>) -> Self {
         let (stores, operations, terms, count) = Default::default();
         Self { anchor, shape: shape.to_vec(), stores, operations, boundary, terms, count }
+    }
+
+    /// The value of one of its stores, if that is to the elements of `access`.
+    pub fn stored_at(&self, access: &Access, store: usize) -> Option<Node> {
+        let (value, place) = &self.stores[store];
+        (place == access).then_some(*value)
     }
 
     /// The axes that are not part of a row.
@@ -116,7 +122,7 @@ impl Fuser {
         if !anchor.results().is_empty() || (matches!(anchor, Anchor::Copy) && !stores.is_empty()) {
             return Err(Boundary::Closed);
         }
-        let is_gemm = matches!(anchor, Anchor::Gemm { .. } | Anchor::Call(_));
+        let is_gemm = matches!(anchor, Anchor::Gemm(_) | Anchor::Call(_));
         if is_gemm && work.reduce.is_some() {
             return Err(Boundary::ReducesProduct);
         }
@@ -173,7 +179,7 @@ impl Fuser {
             let root = terms.map_loads(work.value.root, |terms: &mut Terms, access| {
                 let moved = access.reindexed(how, shape, &draft.shape)?;
                 match is_own(&access) {
-                    true => store_of(access).filter(|(_, place)| *place == moved).map(|&(node, _)| node),
+                    true => draft.stored_at(&moved, tensors[access.buffer].computed?),
                     false => Some(terms.load(moved)),
                 }
             })?;

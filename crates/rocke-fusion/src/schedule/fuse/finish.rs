@@ -8,27 +8,32 @@ use super::draft::{Draft, Tensor};
 use super::terms::Extract;
 use crate::Graph;
 use crate::graph::Node;
-use crate::schedule::{Access, Boundary, Buffer, Place, Region, Schedule, Update};
+use crate::schedule::{Access, Boundary, Buffer, Fusion, Place, Region, Schedule, Update, siblings};
 
 /// The most tensors that one kernel stores. A draft with more is computed again for the rest.
 const MAX_OUTPUTS: usize = 8;
 
 impl Fuser {
-    pub(in crate::schedule) fn finish(self, graph: &Graph) -> Schedule {
+    pub(in crate::schedule) fn finish(mut self, graph: &Graph) -> Schedule {
         let mut is_needed: Vec<_> = self.tensors.iter().map(|it| it.place != Place::Workspace).collect();
         let mut parts = Vec::new();
-        for draft in self.drafts.iter().rev() {
-            let stores: Vec<_> = draft.stores.iter().filter(|(_, target)| is_needed[target.buffer]).collect();
+        for index in (0..self.drafts.len()).rev() {
+            let needed = self.drafts[index].stores.iter().filter(|(_, target)| is_needed[target.buffer]);
+            let mut stores: Vec<_> = needed.cloned().collect();
+            if (1..=MAX_OUTPUTS).contains(&stores.len()) && self.fusion == Fusion::On {
+                self.absorb_twin(index, &mut stores, &is_needed);
+            }
+            let draft = &self.drafts[index];
             let results = draft.anchor.results();
             let is_called = results.iter().any(|result| is_needed[result.access.buffer]);
             let groups: Vec<_> = stores.chunks(MAX_OUTPUTS).chain(is_called.then_some(&[][..])).collect();
             for (part, stores) in groups.into_iter().enumerate().rev() {
-                let (roots, outputs): (Vec<_>, Vec<_>) = stores.iter().copied().cloned().unzip();
+                let (roots, outputs): (Vec<_>, Vec<_>) = stores.iter().cloned().unzip();
                 let extract = self.terms.extract(&roots);
                 let touched =
                     draft.anchor.loads().chain(&extract.inputs).chain(results.iter().map(|it| &it.access));
                 touched.for_each(|access| is_needed[access.buffer] = true);
-                parts.push((draft, part, extract, outputs));
+                parts.push((index, part, extract, outputs));
             }
         }
 
@@ -51,8 +56,16 @@ impl Fuser {
             inputs: extract.inputs,
             outputs,
             scalars: extract.scalars,
+            siblings: Vec::new(),
         };
-        let regions: Vec<_> = parts.into_iter().rev().map(region).collect();
+        let parts = parts
+            .into_iter()
+            .rev()
+            .map(|(index, part, extract, outputs)| (&self.drafts[index], part, extract, outputs));
+        let mut regions: Vec<_> = parts.map(region).collect();
+        if self.fusion == Fusion::On {
+            regions = siblings::gather(regions, self.tensors.len());
+        }
         let buffer = |(tensor, label): (&Tensor, Option<String>)| Buffer {
             dtype: tensor.dtype,
             elements: tensor.elements.clone(),

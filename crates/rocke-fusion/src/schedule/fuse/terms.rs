@@ -79,6 +79,10 @@ impl Terms {
         nodes.iter().filter_map(|&node| self.as_load(node))
     }
 
+    pub fn has_scalars(&self, nodes: &[Node]) -> bool {
+        nodes.iter().any(|&node| matches!(self.formula.term(node), Term::Scalar(_)))
+    }
+
     /// Adds these terms to a count.
     pub fn count_onto(&self, count: Count, nodes: &[Node]) -> Count {
         let is_reduction = |node: &&Node| matches!(self.formula.term(**node), Term::Reduce(..));
@@ -112,15 +116,32 @@ impl Terms {
         root: Node,
         replace: impl Fn(&mut Self, &Access) -> Option<Node>,
     ) -> Option<Node> {
+        self.map_terms(root, |terms, term| match term {
+            Term::Input(index) => replace(terms, &terms.accesses[index].clone()).map(Some),
+            _ => Some(None),
+        })
+    }
+
+    /// The same epilogue, of a twin's product.
+    pub fn with_twin(&mut self, root: Node) -> Node {
+        let replace = |terms: &mut Self, term| {
+            Some((term == Term::Product).then(|| terms.push(Term::TwinProduct, None)))
+        };
+        self.map_terms(root, replace).expect("nothing is refused")
+    }
+
+    /// `replace` gives a term's replacement, or leaves it be, or refuses.
+    fn map_terms(
+        &mut self,
+        root: Node,
+        replace: impl Fn(&mut Self, Term) -> Option<Option<Node>>,
+    ) -> Option<Node> {
         let (old, mut new) = (self.reachable([root], |_| false), Vec::new());
         for &node in &old {
-            let replacement = match self.as_load(node).cloned() {
-                Some(access) => replace(self, &access)?,
-                None => {
-                    let term = self.formula.term(node).map_operands(|operand| renamed(&old, &new, operand));
-                    self.push(term, self.origin(node))
-                }
-            };
+            let term = self.formula.term(node);
+            let replacement = replace(self, term)?.unwrap_or_else(|| {
+                self.push(term.map_operands(|operand| renamed(&old, &new, operand)), self.origin(node))
+            });
             new.push(replacement);
         }
         new.pop()
@@ -129,7 +150,15 @@ impl Terms {
     /// The formula whose outputs are `roots`. Its terms are numbered by its structure alone, so that like
     /// regions get equal formulas, and share a kernel.
     pub fn extract(&self, roots: &[Node]) -> Extract {
+        self.extract_after(None, roots)
+    }
+
+    /// Like [`extract`](Self::extract), with the load `first` as the first input.
+    pub fn extract_after(&self, first: Option<Node>, roots: &[Node]) -> Extract {
         let (mut extract, mut copies) = (Extract::default(), Default::default());
+        if let Some(load) = first {
+            self.copy(load, &mut extract, &mut copies);
+        }
         for &root in roots {
             let output = self.copy(root, &mut extract, &mut copies);
             extract.formula.output(output);

@@ -1,0 +1,57 @@
+//! The rules that put several matrix products, or work around them, in one launch.
+
+use rocke::Fusion;
+
+use crate::harness::{Case, ENGINE, devices_for, parse};
+
+/// Checks the results at each number of rows, and that no more launches give them.
+fn runs_in(launches: usize, inputs: &str, body: &str, rows: &[u64]) {
+    for &rows in rows {
+        let (case, devices) =
+            (Case::random(parse(inputs, body), &[("M", rows)]), devices_for(&format!("{body}{rows}")));
+        case.run(&ENGINE, Fusion::On, devices);
+        let plan = ENGINE.program(&case.graph, &devices[0]).unwrap().prepare(&case.sizes).unwrap();
+        assert!(plan.steps.len() <= launches, "{body} with {rows} rows: {plan:#?}");
+    }
+}
+
+#[test]
+fn products_of_one_input_share_a_launch() {
+    let inputs = "x: f16[M, 64], q: f16[136, 64], k: f16[40, 64], v: f16[40, 64], b: f16[40]";
+    runs_in(1, inputs, "return x @ q.T, x @ k.T, x @ v.T", &[0, 1, 9, 70]);
+    runs_in(1, inputs, "return x @ k.T + b, (x @ q.T).T, gelu(x @ v.T)", &[1, 70]);
+}
+
+#[test]
+fn siblings_that_split_their_sums_keep_their_scratch_memory_apart() {
+    runs_in(2, "x: bf16[M, 4096], q: bf16[64, 4096], k: bf16[32, 4096]", "return x @ q.T, x @ k.T", &[4]);
+}
+
+#[test]
+fn twin_products_meet_in_registers() {
+    let inputs = "x: bf16[M, 72], gate: bf16[48, 72], up: bf16[48, 72], b: bf16[48], w: bf16[72, 14]";
+    runs_in(1, inputs, "return silu(x @ gate.T + b) * (x @ up.T)", &[1, 9, 70]);
+    runs_in(1, inputs, "return (x * 2) @ w[:, :7] - (x * 2) @ w[:, 7:]", &[70]);
+}
+
+#[test]
+fn prologues_compute_the_factors() {
+    let inputs = "x: f32[M, 72], g: f32[72], w: i8[40, 72], scale: f16[40, 1]";
+    runs_in(1, inputs, "return cast(exp(x * g / 4), f16) @ (w * scale).T", &[1, 70]);
+    runs_in(1, "w: i8[M, 64], x: f16[64, 24]", "return w @ x", &[33]);
+}
+
+#[test]
+fn unlike_pointwise_work_and_rows_run_side_by_side() {
+    let inputs = "a: f32[M, 40], b: f16[7, M], c: f16[3, 40]";
+    runs_in(1, inputs, "return exp(a), b + 1, -c", &[0, 33]);
+    runs_in(1, inputs, "return softmax(a, -1), rms_norm(c)", &[33]);
+}
+
+#[test]
+fn a_rotary_embedding_is_one_kernel_that_writes_into_the_cache() {
+    let inputs = "k: f16[M, 2, 16], cos: f32[M, 1, 16], sin: f32[M, 1, 16], cache: f16[2, 40, 16]";
+    let body = "k = cast(k * cos + cat([-k[..., 8:], k[..., :8]], -1) * sin, f16)
+                return slice_scatter(cache, k.transpose(0, 1), 1, 3, 3 + M)";
+    runs_in(1, inputs, body, &[1, 11]);
+}
