@@ -27,6 +27,14 @@ pub struct Blame<'k> {
     outer: Option<SourceLoc>,
 }
 
+impl Blame<'_> {
+    /// Runs a closure of the author's, whose instructions keep their own lines.
+    pub fn lifted<R>(&self, run: impl FnOnce() -> R) -> R {
+        let _restore = Blame { builder: self.builder, outer: self.builder.loc.replace(self.outer) };
+        run()
+    }
+}
+
 impl Drop for Blame<'_> {
     fn drop(&mut self) {
         self.builder.loc.set(self.outer);

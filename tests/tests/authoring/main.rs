@@ -1,6 +1,8 @@
 //! Kernels as their authors write them: typed values and launches, the tile helpers and the tutorial.
 
+mod pipelines;
 mod tiles;
+mod tutorial;
 mod typed;
 mod views;
 

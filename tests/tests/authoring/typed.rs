@@ -46,6 +46,19 @@ fn a_slice_has_nothing_outside_it() -> Result<(), Error> {
 }
 
 #[test]
+fn a_pointer_reaches_past_four_gibibytes() -> Result<(), Error> {
+    let kernel =
+        kernel!("far", 4, |k, x: *mut i32, start: i64| x.at(start).slice(2).store(k.thread_id(Axis::X), 5));
+    let device = Device::open(Some("emu:gfx942"))?;
+    let mut x = device.alloc((1 << 30) + 4)?;
+    let end = x.slice(1 << 30..)?;
+    end.write(&[0; 4])?;
+    load(&kernel, &device).launch_over(&device.default_stream(), 4, (&mut x, (1 << 30) + 1))?;
+    assert_eq!(end.to_vec()?, [0, 5, 5, 0]);
+    Ok(())
+}
+
+#[test]
 fn control_flow_carries_tuples_arrays_and_pointers() -> Result<(), Error> {
     let kernel = kernel!("carry", 1, |k, x: *const f32, n: i32, out: *mut f32| {
         let (zero, one) = (k.constant::<f32>(0), k.constant::<i64>(1));

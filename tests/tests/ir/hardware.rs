@@ -212,7 +212,8 @@ fn what_a_target_cannot_do_is_refused() {
         let pointer = k.param("p", rocke_arch::ParamKind::pointer(I32, rocke_arch::Access::Read));
         k.lds(I32, 256).direct_copy(pointer.buffer(4), k.lane_id(), bytes);
     };
-    let cases: [(&dyn Fn(&Builder), _, _); 9] = [
+    type Build<'a> = &'a dyn Fn(&Builder);
+    let cases: [(Build<'_>, _, _); 9] = [
         (&|k| copy(k, 16), "gfx942", "copies 4 bytes a lane to LDS, not 16"),
         (&|k| copy(k, 4), "gfx1201", "has no `direct_copy`"),
         (&|k| k.wait_count(Counter::Lds, 0), "sm_90", "has no `wait_count`"),

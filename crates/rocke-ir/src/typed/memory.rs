@@ -69,6 +69,13 @@ impl<'k, T: Known, A: Copy> Ptr<'k, T, A> {
         Ptr { address: self.address.element(T::ELEM, index.value(self.address.builder())), ..self }
     }
 
+    /// The `len` elements from here in device memory, of which there may be at most [`Slice::MAX_LEN`]. This is how
+    /// a workgroup takes its part of a larger tensor. It is fast only when both are the same across the wave.
+    #[track_caller]
+    pub fn slice(self, len: impl Operand<'k, i32>) -> Slice<'k, T, A> {
+        Slice { start: self, len: len.into_val(self.address.builder(), Type::I32).max(0) }
+    }
+
     /// Reads the element at `index`.
     #[track_caller]
     pub fn load(self, index: impl Index<'k>) -> Val<'k, T> {

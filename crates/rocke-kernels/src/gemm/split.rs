@@ -5,7 +5,7 @@
 //! second launch adds them in order. So no workgroup waits for another, and the result is the same on every run.
 
 use rocke_arch::Scalar;
-use rocke_ir::{Axis, Type, Val, Visibility};
+use rocke_ir::{Axis, Type, Val};
 
 use super::{Count, Gemm, epilogue};
 use crate::params::Params;
@@ -73,7 +73,6 @@ impl Gemm {
             for (offset, piece) in self.pieces(&sums.accumulators) {
                 place.buffer_store(offset, piece, 16);
             }
-            k.barrier(Visibility::Lds);
             ((carried[0] + taken).lt(end), vec![carried[0] + taken])
         });
     }

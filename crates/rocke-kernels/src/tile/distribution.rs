@@ -19,7 +19,7 @@ pub struct Distribution {
 
 impl Distribution {
     /// Gives the first of `steps` to the bits of `threads` threads, and the rest to their registers.
-    pub fn deal(steps: impl IntoIterator<Item = Coords>, threads: u32) -> Distribution {
+    pub(crate) fn deal(steps: impl IntoIterator<Item = Coords>, threads: u32) -> Distribution {
         let mut steps = steps.into_iter();
         Distribution {
             threads: steps.by_ref().take(threads.ilog2() as usize).collect(),
@@ -28,7 +28,7 @@ impl Distribution {
     }
 
     /// The steps that cover `from..to` along `axis`, where both are powers of two.
-    pub fn steps(axis: usize, from: u32, to: u32) -> impl Iterator<Item = Coords> + Clone {
+    pub(crate) fn steps(axis: usize, from: u32, to: u32) -> impl Iterator<Item = Coords> + Clone {
         (from.ilog2()..to.ilog2()).map(move |bit| if axis == 0 { [1 << bit, 0] } else { [0, 1 << bit] })
     }
 

@@ -34,7 +34,9 @@ impl<'k> GlobalTile<'k> {
     pub const MAX_SPAN: u64 = NOWHERE as u64 - 16;
 
     /// Loads `len` neighbours from `offset` past the thread's origin, as vectors of at most the tile's width.
+    #[track_caller]
     pub fn load(&self, offset: Coords, len: u32) -> Vec<Val<'k>> {
+        let _blame = self.corner.builder().blame_caller();
         let ty = Type::Data(self.elem, self.width.min(len));
         self.pieces(offset, len)
             .map(|(_, [buffer, bytes])| buffer.buffer_load(bytes, ty, ty.bytes()))
@@ -42,7 +44,9 @@ impl<'k> GlobalTile<'k> {
     }
 
     /// Stores a vector of neighbours at `offset` past the thread's origin.
+    #[track_caller]
     pub fn store(&self, offset: Coords, values: Val<'k>) {
+        let _blame = self.corner.builder().blame_caller();
         for (start, [buffer, bytes]) in self.pieces(offset, values.ty().count()) {
             let piece = values.slice(start, self.width.min(values.ty().count()));
             buffer.buffer_store(bytes, piece, piece.ty().bytes());
@@ -68,7 +72,10 @@ impl<'k> GlobalTile<'k> {
 
     /// Where each piece starts among the neighbours, and its address.
     fn pieces(&self, offset: Coords, len: u32) -> impl Iterator<Item = (u32, [Val<'k>; 2])> {
-        (0..len).step_by(self.width as usize).map(move |start| {
+        let is_valid = self.width.is_power_of_two() && self.axis < 2;
+        let message = || format!("a tile cannot move {} neighbours along axis {}", self.width, self.axis);
+        let len = if self.corner.builder().require(is_valid, message) { len } else { 0 };
+        (0..len).step_by(self.width.max(1) as usize).map(move |start| {
             let mut offset = offset;
             offset[self.axis] += start;
             (start, self.address(offset))

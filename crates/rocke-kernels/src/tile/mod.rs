@@ -5,6 +5,7 @@
 
 mod distribution;
 mod global;
+mod pipeline;
 mod product;
 mod reduce;
 mod registers;
@@ -20,6 +21,7 @@ mod view;
 
 pub use distribution::{Coords, Distribution};
 pub use global::GlobalTile;
+pub use pipeline::{Loader, Pipeline, Round};
 pub use product::{Reading, TileProduct};
 pub use reduce::{Team, ordered_bits, reduce_lanes, reduce_vector, reduce_workgroup};
 pub use registers::RegisterTile;

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use rocke_arch::{Atom, Layout};
+use rocke_ir::typed::Elem;
 use rocke_ir::{Builder, Opcode, Type, Val};
 
 use super::distribution::{map_constant, walk};
-use super::{Coords, Distribution, SharedAccess, SharedTile};
+use super::{Coords, Distribution, RegisterTile, SharedAccess, SharedTile};
 
 /// How a workgroup multiplies an `M x K` tile by the transpose of an `N x K` tile, both in LDS.
 ///
@@ -105,7 +106,7 @@ impl TileProduct {
 
     /// Divides `[m, n, k]` among a grid of `waves`. All are powers of two, and each wave gets whole atoms and
     /// a K of at least [`min_depth`](Self::min_depth).
-    pub fn new(
+    pub(crate) fn new(
         atom: &'static Atom,
         wave_size: u32,
         [m, n, k]: [u32; 3],
@@ -252,6 +253,12 @@ impl TileProduct {
         for &(index, [a, b]) in atoms {
             accumulators[index] = a.builder().matrix(self.atom, a, b, accumulators[index]);
         }
+    }
+
+    /// The result that these accumulators hold, for an epilogue to compute on and store.
+    #[track_caller]
+    pub fn result<'k, T: Elem>(&self, accumulators: &[Val<'k>]) -> RegisterTile<'k, T> {
+        RegisterTile::from_runs(&self.result.threads, self.runs(accumulators))
     }
 
     /// Where a thread's first element of the result is.

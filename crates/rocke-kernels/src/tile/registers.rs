@@ -2,9 +2,11 @@
 
 use rocke_arch::Arch;
 use rocke_ir::typed::{Carry, Elem, Known, Writable};
-use rocke_ir::{Axis, Builder, Val};
+use rocke_ir::{Axis, Builder, Type, Val};
 
-use super::{Coords, Distribution, Team, TensorView, await_last_round, reduce_vector, threads_of};
+use super::{
+    Coords, Distribution, SharedTile, Team, TensorView, await_last_round, reduce_vector, threads_of,
+};
 use crate::ReduceOp;
 
 /// A tile in the registers of a one-dimensional workgroup. Each thread has some runs of neighbouring columns, and
@@ -27,8 +29,24 @@ impl<'k, T: Known> RegisterTile<'k, T> {
     /// reading neighbouring runs. Its sides are powers of two, and it has at least an element for each thread.
     #[track_caller]
     pub fn load<A: Copy>(matrix: &TensorView<'k, T, A>, corner: At<'k>, shape: Coords) -> Self {
+        Self::deal(matrix.builder(), shape, |tile, offset| {
+            matrix.load_vector(&tile.place(corner, offset), tile.run)
+        })
+    }
+
+    /// Reads the whole of a tile in LDS, into the places that [`load`](Self::load) would use.
+    #[track_caller]
+    pub fn read(shared: &SharedTile<'k>) -> Self {
+        let k = shared.base.builder();
+        Self::deal(k, shared.shape, |tile, offset| {
+            let pointer = shared.pointer(&tile.threads, k.thread_id(Axis::X), offset);
+            pointer.load(Type::Data(shared.elem, tile.run)).typed()
+        })
+    }
+
+    #[track_caller]
+    fn deal(k: &'k Builder, shape: Coords, fetch: impl Fn(&Self, Coords) -> Val<'k, T>) -> Self {
         const MOST_IN_A_THREAD: u64 = 512;
-        let k = matrix.builder();
         let (_blame, threads) = (k.blame_caller(), threads_of(k));
         let share = u64::from(shape[0]) * u64::from(shape[1]) / u64::from(threads);
         let fits = [shape[0], shape[1], threads].into_iter().all(u32::is_power_of_two)
@@ -45,12 +63,11 @@ impl<'k, T: Known> RegisterTile<'k, T> {
         let run = (16 / T::ELEM.bytes()).min(shape[1]).min(share as u32);
         let steps = Distribution::steps(1, run, shape[1]).chain(Distribution::steps(0, 1, shape[0]));
         let dealt = Distribution::deal(steps, threads);
-        let mut tile = RegisterTile { k, threads: dealt.threads.clone(), run, runs: Vec::new() };
-        tile.runs = dealt
-            .offsets()
-            .map(|offset| (offset, matrix.load_vector(&tile.place(corner, offset), run)))
-            .collect();
-        tile
+        let empty = RegisterTile { k, threads: dealt.threads.clone(), run, runs: Vec::new() };
+        RegisterTile {
+            runs: dealt.offsets().map(|offset| (offset, fetch(&empty, offset))).collect(),
+            ..empty
+        }
     }
 
     /// Writes the tile with its first element at `corner` of a matrix.
@@ -64,6 +81,17 @@ impl<'k, T: Known> RegisterTile<'k, T> {
 }
 
 impl<'k, T: Elem> RegisterTile<'k, T> {
+    #[track_caller]
+    pub(super) fn from_runs(threads: &[Coords], runs: Vec<(Coords, Val<'k>)>) -> Self {
+        let (k, run) = (runs[0].1.builder(), runs[0].1.ty().count());
+        let (_blame, wanted, found) = (k.blame_caller(), 1 << threads.len(), threads_of(k));
+        k.require(wanted == found, || {
+            format!("this tile is dealt to {wanted} threads, but there are {found}")
+        });
+        let runs = runs.into_iter().map(|(offset, run)| (offset, run.typed())).collect();
+        RegisterTile { k, threads: threads.to_vec(), run, runs }
+    }
+
     /// Reads another matrix's tile into the same places of the same threads, ready to [`zip`](Self::zip) with this.
     #[track_caller]
     pub fn load_alike<U: Known, A: Copy>(

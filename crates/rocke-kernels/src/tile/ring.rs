@@ -3,16 +3,20 @@
 use std::ops::Range;
 
 use rocke_arch::Caps;
-use rocke_ir::{Axis, Builder, Type, Val, Visibility};
+use rocke_ir::{Axis, Val};
 
+use super::pipeline::Way;
 use super::staged::pin_schedule;
 use super::staging::as_words;
-use super::{Coords, Distribution, Place, SharedAccess, SharedTile, Source, Stored, TileProduct, Tiling};
+use super::{
+    Coords, Distribution, Loader, Pipeline, Place, SharedAccess, SharedTile, Source, Stored, TileProduct,
+    Tiling,
+};
 
 /// One operand's stages in LDS, which have the same contiguous axis as it has in device memory.
-struct Ring<'a, 'k> {
+pub(super) struct Ring<'a, 'k> {
     source: &'a Stored<'a, 'k>,
-    first: SharedTile<'k>,
+    pub first: SharedTile<'k>,
     /// The steps between threads, unless the hardware decides where each one writes.
     writers: Option<Vec<Coords>>,
     /// This thread's pieces of sixteen bytes.
@@ -21,8 +25,8 @@ struct Ring<'a, 'k> {
 }
 
 impl Tiling {
-    /// LDS is a ring of steps: one is being read, and the others are on their way. A step's last atoms are put off
-    /// until after the next barrier, where they hide the wait for the next step's first operands.
+    /// A step's last atoms are put off until after the next barrier, where they hide the wait for the next step's
+    /// first operands.
     pub(super) fn multiply_in_ring<'k>(
         &self,
         product: &TileProduct,
@@ -30,54 +34,32 @@ impl Tiling {
         stages: u32,
         depths: Range<Val<'k>>,
     ) -> Vec<Val<'k>> {
-        let (k, step) = (depths.end.builder(), self.tile().k);
-        let rings = [0, 1].map(|side| Ring::new(k, self, side, sources[side], product, stages, &depths));
-        let number = |value: u32| k.constant(Type::I32, value);
-        for stage in 0..stages - 1 {
-            rings.iter().for_each(|ring| ring.copy(number(stage), depths.start + stage * step));
-            k.async_commit();
-        }
+        let (k, arch) = (depths.end.builder(), self.arch());
+        let pipeline =
+            Pipeline { arch, columns: depths, step: self.tile().k, stages, is_unrolled: stages == 2 };
+        let ring = |side: usize| {
+            Ring::new(&pipeline, sources[side], self.operand_shape(side), &[product.reads(side)])
+        };
+        let loaders = [0, 1].map(|side| Loader { pipeline: &pipeline, way: Way::Copied(ring(side)) });
 
-        // Two stages take turns in one round of the loop, which makes every address in LDS a constant.
-        let turns = if stages == 2 { 2 } else { 1 };
-        let words = |fragments: &[Val<'k>]| fragments.iter().copied().map(as_words).collect::<Vec<_>>();
-        let typed =
-            |words: &[Val<'k>]| words.iter().map(|words| words.bitcast(self.dtype())).collect::<Vec<_>>();
-        let (zeros, counters) = (product.zeros(k), [depths.start, number(0), number(stages - 1)]);
-        let last =
-            k.repeat(&[&counters[..], &zeros, &words(&product.zero_fragments(k))].concat(), |carried| {
-                let (mut start, mut ready, mut spent) = (carried[0], carried[1], carried[2]);
-                let (mut sums, mut waiting) =
-                    (carried[3..][..zeros.len()].to_vec(), typed(&carried[3 + zeros.len()..]));
-                for turn in 0..turns {
-                    if turns == stages {
-                        (ready, spent) = (number(turn), number(1 - turn));
-                    }
-                    k.async_wait(stages - 2);
-                    k.barrier(Visibility::Lds);
-
-                    let tiles = [0, 1].map(|side| rings[side].first.stage(ready));
+        let words = |fragments: Vec<Val<'k>>| fragments.into_iter().map(as_words).collect::<Vec<_>>();
+        let atoms = |words: &[Val<'k>]| {
+            product.atoms(&words.iter().map(|words| words.bitcast(self.dtype())).collect::<Vec<_>>())
+        };
+        let nothing = (product.zeros(k), words(product.zero_fragments(k)));
+        let (mut sums, waiting) =
+            pipeline.run(loaders.each_ref(), nothing, |round, (mut sums, mut waiting)| {
+                for fragments in product.fragments(&round.tiles.clone(), k.thread_id(Axis::X)) {
+                    pin_schedule(k, arch);
                     // Each of the first two sets of atoms hides one side's copies.
-                    let mut copies = rings.iter().map(|ring| ring.copy(spent, start + (stages - 1) * step));
-                    for fragments in product.fragments(&tiles, k.thread_id(Axis::X)) {
-                        pin_schedule(k, self.arch());
-                        copies.next();
-                        product.accumulate(&mut sums, &product.atoms(&waiting));
-                        pin_schedule(k, self.arch());
-                        waiting = fragments;
-                    }
-                    copies.for_each(drop);
-                    k.async_commit();
-                    (start, ready, spent) =
-                        (start + step, ready.eq(stages - 1).select(number(0), ready + 1), ready);
+                    round.prefetch_one();
+                    product.accumulate(&mut sums, &atoms(&waiting));
+                    pin_schedule(k, arch);
+                    waiting = words(fragments);
                 }
-                (start.lt(depths.end), [vec![start, ready, spent], sums, words(&waiting)].concat())
+                (sums, waiting)
             });
-        let (sums, waiting) = last[3..].split_at(zeros.len());
-        let mut sums = sums.to_vec();
-        product.accumulate(&mut sums, &product.atoms(&typed(waiting)));
-        // The copies from past the end of K still write their zeros, to LDS that the workgroup is about to give up.
-        k.async_wait(0);
+        product.accumulate(&mut sums, &atoms(&waiting));
         sums
     }
 }
@@ -88,23 +70,22 @@ fn oriented<T>(axis: usize, [row, depth]: [T; 2]) -> [T; 2] {
 }
 
 impl<'a, 'k> Ring<'a, 'k> {
-    fn new(
-        k: &'k Builder,
-        tiling: &Tiling,
-        side: usize,
+    pub fn new(
+        pipeline: &Pipeline<'k>,
         source: &'a Stored<'a, 'k>,
-        product: &TileProduct,
-        stages: u32,
-        &Range { start, end }: &Range<Val<'k>>,
+        shape: Coords,
+        reads: &[SharedAccess<'_>],
     ) -> Self {
-        let (axis, thread, threads) = (source.axis(), k.thread_id(Axis::X), tiling.threads());
-        let (shape, run) = (oriented(axis, tiling.operand_shape(side)), 16 / tiling.dtype().bytes());
+        let (k, &Pipeline { arch, stages, columns: Range { start, end }, .. }) =
+            (pipeline.builder(), pipeline);
+        let (axis, thread, threads) = (source.axis(), k.thread_id(Axis::X), k.block_shape()[0]);
+        let (shape, run) = (oriented(axis, shape), 16 / source.elem().bytes());
         let steps = Distribution::steps(1, run, shape[1]).chain(Distribution::steps(0, 1, shape[0]));
         let dealt = Distribution::deal(steps, threads);
-        let writers = tiling.arch().has(Caps::ASYNC_COPY).then(|| dealt.threads.clone());
+        let writers = arch.has(Caps::ASYNC_COPY).then(|| dealt.threads.clone());
         let writes = writers.as_ref().map(|threads| SharedAccess { threads, width: run, is_write: true });
-        let accesses: Vec<_> = writes.into_iter().chain([product.reads(side)]).collect();
-        let first = SharedTile::with_stages(k, tiling.arch(), tiling.dtype(), shape, &accesses, stages);
+        let accesses: Vec<_> = writes.into_iter().chain(reads.iter().copied()).collect();
+        let first = SharedTile::with_stages(k, arch, source.elem(), shape, &accesses, stages);
 
         let piece = |(index, offset): (u32, Coords)| {
             // Where lanes must write side by side, each fetches whatever the swizzle has put in its place.
@@ -119,7 +100,7 @@ impl<'a, 'k> Ring<'a, 'k> {
         Ring { source, first, writers, pieces, threads }
     }
 
-    fn copy(&self, stage: Val<'k>, start: Val<'k>) {
+    pub fn copy(&self, stage: Val<'k>, start: Val<'k>) {
         let (tile, thread) = (self.first.stage(stage), stage.builder().thread_id(Axis::X));
         for (index, at) in (0..).zip(&self.pieces) {
             let [buffer, bytes] = self.source.locate(&Place { start, ..*at });

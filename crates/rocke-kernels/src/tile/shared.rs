@@ -25,7 +25,9 @@ pub struct SharedAccess<'a> {
 /// A row-major tile in LDS, whose sides are powers of two.
 #[derive(Clone)]
 pub struct SharedTile<'k> {
-    base: Val<'k>,
+    pub(super) base: Val<'k>,
+    pub(super) elem: Scalar,
+    pub(super) shape: Coords,
     layout: Layout,
 }
 
@@ -39,6 +41,7 @@ struct Layout {
 
 impl<'k> SharedTile<'k> {
     /// Allocates a tile, with the swizzle that suits `accesses` on `arch`.
+    #[track_caller]
     pub fn new(
         k: &'k Builder,
         arch: Arch,
@@ -50,6 +53,7 @@ impl<'k> SharedTile<'k> {
     }
 
     /// Allocates several such tiles in a row, and gives the first.
+    #[track_caller]
     pub fn with_stages(
         k: &'k Builder,
         arch: Arch,
@@ -58,8 +62,16 @@ impl<'k> SharedTile<'k> {
         accesses: &[SharedAccess<'_>],
         stages: u32,
     ) -> Self {
+        let bytes = shape.iter().fold(elem.bytes(), |bytes, &side| bytes.saturating_mul(side));
+        let fits = shape.into_iter().all(u32::is_power_of_two) && bytes <= arch.lds_bytes();
+        k.require(fits, || {
+            format!("the sides of a tile of {shape:?} must be powers of two, and it must fit in LDS")
+        });
+        let (shape, accesses) = if fits { (shape, accesses) } else { ([1, 1], &[][..]) };
         SharedTile {
-            base: k.lds(elem, stages * shape[0] * shape[1]),
+            base: k.lds(elem, stages.saturating_mul(shape[0] * shape[1])),
+            elem,
+            shape,
             layout: Layout::new(arch, elem, shape, accesses),
         }
     }

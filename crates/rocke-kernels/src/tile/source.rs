@@ -115,6 +115,10 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
 }
 
 impl<'k> Stored<'_, 'k> {
+    pub(super) fn elem(&self) -> Scalar {
+        self.elem
+    }
+
     pub(super) fn has_whole_vectors(&self) -> bool {
         self.width * self.elem.bytes() == 16
     }

@@ -2,17 +2,21 @@
 
 use std::ops::Range;
 
-use rocke_arch::{Arch, Caps};
+use rocke_arch::{Arch, Caps, Scalar};
 use rocke_ir::{Axis, Builder, Kinds, Val, Visibility};
 
 use super::staging::as_words;
-use super::{Place, SharedAccess, SharedTile, Source, Staging, TileProduct, Tiling};
+use super::{
+    Coords, Pipeline, Place, SharedAccess, SharedTile, Source, Staging, TileProduct, Tiling, await_last_round,
+};
 
 /// One operand on its way to LDS, where K is its contiguous axis.
-struct Feed<'a, 'k> {
+pub(super) struct Feed<'a, 'k> {
     source: &'a dyn Source<'k>,
     staging: Staging,
-    tile: SharedTile<'k>,
+    pub tile: SharedTile<'k>,
+    /// This thread's blocks.
+    pub places: Vec<Place<'k>>,
 }
 
 impl Tiling {
@@ -26,20 +30,22 @@ impl Tiling {
         Range { start, end }: Range<Val<'k>>,
     ) -> Vec<Val<'k>> {
         let (k, step) = (end.builder(), self.tile().k);
-        let thread = k.thread_id(Axis::X);
-        let sides = [0, 1].map(|side| Feed::new(k, self, side, sources[side], product.reads(side)));
-        let mut blocks = Vec::new();
-        for side in &sides {
-            let origin = side.staging.blocks.origin(thread);
-            for offset in side.staging.blocks.offsets() {
-                let entry = side.source.look_up(origin[0] + offset[0]);
-                blocks.push((side, Place { origin, offset, entry, start, end }));
-            }
-        }
-        let load = |&(side, at): &(&Feed<'_, 'k>, Place<'k>), start| {
-            side.source.load(&Place { start, ..at }, side.staging.block)
-        };
+        let pipeline =
+            Pipeline { arch: self.arch(), columns: start..end, step, stages: 1, is_unrolled: false };
+        let sides = [0, 1].map(|side| {
+            Feed::new(
+                &pipeline,
+                sources[side],
+                self.dtype(),
+                self.operand_shape(side),
+                &[product.reads(side)],
+            )
+        });
+        let blocks: Vec<_> =
+            sides.iter().flat_map(|side| side.places.iter().map(move |at| (side, at))).collect();
+        let load = |&(side, at): &(&Feed<'_, 'k>, &Place<'k>), start| side.load(at, start);
 
+        await_last_round(k);
         let arrived: Vec<_> = blocks.iter().map(|block| load(block, start)).collect();
         // Loads finish in order. Unless these go out in the loop's own order, its first wait must drain them all.
         let mut arriving = Vec::new();
@@ -47,7 +53,10 @@ impl Tiling {
             pin_schedule(k, self.arch());
             arriving.extend(load(block, start + step).into_iter().map(as_words));
         }
-        blocks.iter().zip(&arrived).for_each(|((side, at), loaded)| side.write(at, loaded));
+        blocks
+            .iter()
+            .zip(&arrived)
+            .for_each(|((side, at), loaded)| side.write(&side.tile, at, start, loaded));
 
         let (zeros, tiles) = (product.zeros(k), [0, 1].map(|side| sides[side].tile.clone()));
         let mut last = k.repeat(&[&zeros[..], &[start], &arriving].concat(), |carried| {
@@ -62,7 +71,7 @@ impl Tiling {
             for (index, block @ (side, at)) in blocks.iter().enumerate() {
                 let typed = arrived[index].iter().zip(&mut waiting);
                 let loaded: Vec<_> = typed.map(|(like, words)| words.bitcast(like.ty().elem())).collect();
-                side.write(&Place { start: next[0], ..*at }, &loaded);
+                side.write(&side.tile, at, next[0], &loaded);
                 next.extend(load(block, start + 2 * step).into_iter().map(as_words));
                 let share = index * late.len() / blocks.len()..(index + 1) * late.len() / blocks.len();
                 product.accumulate(&mut sums, &late[share]);
@@ -98,22 +107,38 @@ pub(super) fn pin_schedule(k: &Builder, arch: Arch) {
 }
 
 impl<'a, 'k> Feed<'a, 'k> {
-    fn new(
-        k: &'k Builder,
-        tiling: &Tiling,
-        side: usize,
+    pub fn new(
+        pipeline: &Pipeline<'k>,
         source: &'a dyn Source<'k>,
-        reads: SharedAccess<'_>,
+        elem: Scalar,
+        shape: Coords,
+        reads: &[SharedAccess<'_>],
     ) -> Self {
-        let (shape, elem, threads) = (tiling.operand_shape(side), tiling.dtype(), tiling.threads());
+        let (k, &Pipeline { arch, stages, columns: Range { start, end }, .. }) =
+            (pipeline.builder(), pipeline);
+        let threads = k.block_shape()[0];
         let block = source.block(16 / elem.bytes(), shape[0] * shape[1] / threads);
         let staging = Staging::in_blocks(elem, shape, block, source.axis(), threads);
-        let tile = SharedTile::new(k, tiling.arch(), elem, shape, &[reads, staging.writes()]);
-        Feed { source, staging, tile }
+        let tile =
+            SharedTile::with_stages(k, arch, elem, shape, &[reads, &[staging.writes()]].concat(), stages);
+        let origin = staging.blocks.origin(k.thread_id(Axis::X));
+        let place = |offset: Coords| Place {
+            origin,
+            offset,
+            entry: source.look_up(origin[0] + offset[0]),
+            start,
+            end,
+        };
+        Feed { source, places: staging.blocks.offsets().map(place).collect(), staging, tile }
     }
 
-    fn write(&self, at: &Place<'k>, loaded: &[Val<'k>]) {
-        let rows = self.source.rows(at, self.staging.block, loaded);
-        self.staging.write_rows(&self.tile, at.end.builder().thread_id(Axis::X), at.offset, &rows);
+    /// Starts the loads of one block of the step from `start`.
+    pub fn load(&self, at: &Place<'k>, start: Val<'k>) -> Vec<Val<'k>> {
+        self.source.load(&Place { start, ..*at }, self.staging.block)
+    }
+
+    pub fn write(&self, tile: &SharedTile<'k>, at: &Place<'k>, start: Val<'k>, loaded: &[Val<'k>]) {
+        let rows = self.source.rows(&Place { start, ..*at }, self.staging.block, loaded);
+        self.staging.write_rows(tile, start.builder().thread_id(Axis::X), at.offset, &rows);
     }
 }

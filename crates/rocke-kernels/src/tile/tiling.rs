@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use rocke_arch::{Arch, Atom, Caps, Scalar};
+use rocke_ir::typed::{Elem, Int};
 use rocke_ir::{Axis, Builder, Val};
 
-use super::{Coords, Reading, Source, Stored, TileProduct};
+use super::{Coords, Reading, RegisterTile, Source, Stored, TileProduct};
 use crate::{GemmTile, Machine, ProblemError};
 
 /// A [`GemmTile`] that suits an element type and an architecture, and the main loop that multiplies it.
@@ -77,6 +78,12 @@ impl<'k> Sums<'k> {
     /// The sums as vectors of neighbouring columns, each with its offset from the origin.
     pub fn runs(&self) -> Vec<(Coords, Val<'k>)> {
         self.product.runs(&self.accumulators)
+    }
+
+    /// The sums, for an epilogue to compute on and store.
+    #[track_caller]
+    pub fn tile<T: Elem>(&self) -> RegisterTile<'k, T> {
+        self.product.result(&self.accumulators)
     }
 }
 
@@ -178,11 +185,24 @@ impl Tiling {
     /// Multiplies the M side by the transpose of the N side, over `depths` of K.
     ///
     /// The whole workgroup must take part, with the same `depths`: i32 or i64, starting at a multiple of the tile's K.
-    /// Before the same call runs again, there must be a barrier.
-    pub fn multiply<'k>(&self, sources: [&dyn Source<'k>; 2], depths: Range<Val<'k>>) -> Sums<'k> {
+    #[track_caller]
+    pub fn multiply<'k, I: Int>(&self, sources: [&dyn Source<'k>; 2], depths: Range<Val<'k, I>>) -> Sums<'k> {
+        let depths = depths.start.dynamic()..depths.end.dynamic();
+        let (k, dtype, threads) = (depths.end.builder(), self.dtype(), self.threads());
+        let (_blame, block) = (k.blame_caller(), k.block_shape());
+        let stored = sources.iter().filter_map(|source| source.as_stored());
+        let other = stored.map(Stored::elem).find(|&elem| elem != dtype);
+        let message =
+            || format!("this tiling multiplies {dtype}, but an operand is {}", other.unwrap_or(dtype));
+        if !k.require(block == [threads, 1, 1], || {
+            format!("this tiling takes {threads} threads, not {block:?}")
+        }) || !k.require(other.is_none(), message)
+        {
+            return self.zeros(k, sources);
+        }
         if self.sums_per_thread() <= self.arch.max_vgprs() / 4 {
             // A second wave covers the first one's barriers.
-            depths.end.builder().set_min_waves_per_simd(2);
+            k.set_min_waves_per_simd(2);
         }
         let product = self.product(sources);
         let accumulators = match self.copied(sources) {
@@ -196,6 +216,11 @@ impl Tiling {
     pub fn zeros<'k>(&self, k: &'k Builder, sources: [&dyn Source<'k>; 2]) -> Sums<'k> {
         let product = self.product(sources);
         Sums { accumulators: product.zeros(k), product }
+    }
+
+    /// The product of one step, for a main loop of the caller's own. Its tiles in LDS are `M x K` and `N x K`.
+    pub fn tile_product(&self) -> TileProduct {
+        self.product_of([false; 2])
     }
 
     pub(crate) fn sums_per_thread(&self) -> u32 {
@@ -218,7 +243,10 @@ impl Tiling {
     }
 
     fn product<'k>(&self, sources: [&dyn Source<'k>; 2]) -> TileProduct {
-        let transposed = sources.map(|source| source.axis() == 0 && self.copied(sources).is_some());
+        self.product_of(sources.map(|source| source.axis() == 0 && self.copied(sources).is_some()))
+    }
+
+    fn product_of(&self, transposed: [bool; 2]) -> TileProduct {
         let reading = match transposed {
             _ if self.arch.has(Caps::MATRIX_LOAD) && self.dtype().bytes() == 2 => {
                 Reading::Matrices { transposed }

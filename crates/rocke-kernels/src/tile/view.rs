@@ -6,6 +6,8 @@ use std::rc::Rc;
 use rocke_ir::typed::{Known, ReadOnly, Slice, Writable};
 use rocke_ir::{Builder, Operand, Type, Val};
 
+use super::{Place, Stored};
+
 type Int<'k> = Val<'k, i32>;
 type Holds<'k> = Val<'k, bool>;
 
@@ -217,6 +219,26 @@ impl<'k, T: Known, A: Copy> TensorView<'k, T, A> {
         let pieces: Vec<_> = self.pieces(at, len).map(load).collect();
         if pieces.is_empty() { self.builder().constant(T::ELEM, 0) } else { self.builder().concat(&pieces) }
             .typed()
+    }
+
+    /// The rows of a matrix from `first` on, as an operand for a [`Tiling`](super::Tiling) or a
+    /// [`Pipeline`](super::Pipeline).
+    #[track_caller]
+    pub fn rows_from(&self, first: Int<'k>) -> Stored<'k, 'k>
+    where
+        A: 'k,
+    {
+        let (k, rank) = (self.builder(), self.axes.len());
+        k.require(rank == 2, || format!("an operand has two axes, not {rank}"));
+        let widths = [self.width(0).min(first.known_factor()), self.width(1)];
+        let (axis, view) = (usize::from(widths[1] >= widths[0]), self.clone());
+        Stored::new(T::ELEM, axis, widths[axis], move |at: &Place<'k>| {
+            let message =
+                || format!("the loop's end must be known to be a multiple of {}, as the rows are", widths[1]);
+            k.require(axis == 0 || at.end.known_factor() >= widths[1], message);
+            let column = at.depth().lt(at.end).select(at.depth(), -1);
+            view.address(&[first + at.row().typed(), column.typed()])
+        })
     }
 
     /// The buffer, and the offset in it of an element, which is past its end if there is none.
