@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use rocke::bench::{Stopwatch, Workload};
 use rocke::fusion::Expected;
 use rocke::kernels::{GemmTile, Tuning};
-use rocke::runtime::Buffer;
 use rocke::{Device, Engine, Graph, HostTensor, Program, Scalar, Sizes};
+use rocke_benches::repeated;
 use serde_json::json;
 
 /// In each, a row of the results depends only on the same row of the inputs that have `M` rows.
@@ -158,19 +158,6 @@ impl Case {
         }
         Ok(())
     }
-}
-
-/// So many bytes of `pattern`, over and over.
-fn repeated(device: &Device, pattern: &HostTensor, bytes: u64) -> Result<Buffer> {
-    let buffer = device.alloc(bytes as usize)?;
-    let mut done = pattern.bytes().len().min(buffer.len());
-    buffer.slice(..done)?.write(&pattern.bytes()[..done])?;
-    while done < buffer.len() {
-        let more = done.min(buffer.len() - done);
-        device.default_stream().copy(&buffer.slice(done..done + more)?, &buffer.slice(..more)?)?;
-        done += more;
-    }
-    Ok(buffer)
 }
 
 /// The host's mean time to queue one run.

@@ -12,7 +12,7 @@ use rocke::kernels::{self, Kind, Problem, View};
 use rocke::lower::llvm_ir;
 use rocke::object::CodeObject;
 use rocke::runtime::{Arg, Artifact, Buffer, Compiler, Environment, Function, Profile};
-use rocke::{Device, Target};
+use rocke::{Device, Scalar, Target};
 use rocke_benches::{CASES, Case, build};
 use serde_json::Value;
 
@@ -92,23 +92,15 @@ fn profile_both(
     theirs: &CodeObject,
     lds_bytes: u32,
 ) -> anyhow::Result<[Profile; 2]> {
-    let problem = case.problem(device.target());
+    let operator = case.operator(device.target());
+    let task = operator.as_problem().map_or_else(Task::attention, Task::of);
     let mut rng = fastrand::Rng::with_seed(1);
-    let mut tensor = |view: &View, shape: &[u64]| {
-        let len = view.strides.iter().zip(shape).map(|(stride, size)| stride * (size - 1)).sum::<u64>() + 1;
-        let values = (0..len).flat_map(|_| (view.dtype.encode(rng.f64() - 0.5) as u16).to_le_bytes());
-        device.upload(&values.collect::<Vec<u8>>())
+    let mut tensor = |len: u64| {
+        let value = |_| (task.dtype.encode(task.spread * (rng.f64() - 0.5)) as u16).to_le_bytes();
+        device.upload(&(0..len).flat_map(value).collect::<Vec<u8>>())
     };
-    let mut inputs = Vec::new();
-    if let (Kind::Gemm { k, a, b, .. }, &[batch, m, n]) = (&problem.kind, &problem.shape[..]) {
-        inputs.extend([tensor(a, &[batch, m, *k])?, tensor(b, &[batch, *k, n])?]);
-    }
-    let matrices = inputs.len();
-    for view in &problem.inputs {
-        inputs.push(tensor(view, &problem.shape)?);
-    }
-    let outputs =
-        [tensor(&problem.outputs[0], &problem.shape)?, tensor(&problem.outputs[0], &problem.shape)?];
+    let inputs = task.inputs.iter().map(|&len| tensor(len)).collect::<Result<Vec<_>, _>>()?;
+    let (outputs, matrices) = ([tensor(task.output)?, tensor(task.output)?], task.matrices);
 
     let emulator = device.emulator().expect("the device was opened as one");
     emulator.set_options(Options { profile: true, ..emulator.options() });
@@ -117,7 +109,7 @@ fn profile_both(
         emulator.take_profiles().pop().context("the launch left no profile")
     };
 
-    let launch = problem.dispatch(device.arch().into())?.launches.remove(0);
+    let launch = operator.dispatch(device.arch().into())?.launches.remove(0);
     let args = launch.args.iter().map(|&arg| match arg {
         kernels::Arg::A => (&inputs[0]).into(),
         kernels::Arg::B => (&inputs[1]).into(),
@@ -130,7 +122,7 @@ fn profile_both(
     });
     let first = profile(device.load(ours)?.function(&launch.spec.signature())?, launch.grid, args.collect())?;
 
-    let (kernel, (workgroups, numbers)) = (&theirs.kernels()[0], triton_launch(&problem));
+    let (kernel, (workgroups, numbers)) = (&theirs.kernels()[0], task.triton);
     let function = device.load(theirs)?.foreign_function(
         &kernel.name,
         [kernel.metadata.max_workgroup_size, 1, 1],
@@ -140,17 +132,62 @@ fn profile_both(
     let second = profile(function, [workgroups as u32, 1, 1], args.collect())?;
 
     let decode = |buffer: &Buffer| {
-        let value =
-            |pair: &[u8]| problem.outputs[0].dtype.decode(u16::from_le_bytes([pair[0], pair[1]]).into());
+        let value = |pair: &[u8]| task.dtype.decode(u16::from_le_bytes([pair[0], pair[1]]).into());
         buffer.to_vec().map(|bytes| bytes.chunks(2).map(value).collect::<Vec<_>>())
     };
-    let agree = |(a, b): (f64, f64)| (a - b).abs() <= 1e-2 * b.abs() + 1e-5;
+    let agree = |(a, b): (f64, f64)| (a - b).abs() <= 1e-2 * b.abs() + task.slack;
     ensure!(
         decode(&outputs[0])?.into_iter().zip(decode(&outputs[1])?).all(agree),
         "the two {} kernels disagree",
         case.name
     );
     Ok([first, second])
+}
+
+/// What both kernels are given.
+struct Task {
+    dtype: Scalar,
+    /// The elements in each input, of which the first `matrices` are a GEMM's A and B.
+    inputs: Vec<u64>,
+    matrices: usize,
+    output: u64,
+    /// The width of the inputs' range.
+    spread: f64,
+    /// How far apart small results may be.
+    slack: f64,
+    triton: (u64, Vec<Arg<'static>>),
+}
+
+impl Task {
+    fn of(problem: &Problem) -> Task {
+        let len = |view: &View, shape: &[u64]| {
+            view.strides.iter().zip(shape).map(|(stride, size)| stride * (size - 1)).sum::<u64>() + 1
+        };
+        let mut inputs = Vec::new();
+        if let (Kind::Gemm { k, a, b, .. }, &[batch, m, n]) = (&problem.kind, &problem.shape[..]) {
+            inputs.extend([len(a, &[batch, m, *k]), len(b, &[batch, *k, n])]);
+        }
+        let (matrices, out) = (inputs.len(), &problem.outputs[0]);
+        inputs.extend(problem.inputs.iter().map(|view| len(view, &problem.shape)));
+        let (output, triton) = (len(out, &problem.shape), triton_launch(problem));
+        Task { dtype: out.dtype, inputs, matrices, output, spread: 1.0, slack: 1e-5, triton }
+    }
+
+    /// Our work depends on the scores, which with these inputs have a standard deviation of 3.
+    fn attention() -> Task {
+        let (rows, features) = (2048, 128);
+        let (len, scale) = (rows * features, (features as f32).sqrt().recip());
+        let triton = (rows / 128, vec![(len as i32).into(), (features as i32).into(), scale.into()]);
+        Task {
+            dtype: Scalar::Bf16,
+            inputs: vec![len; 3],
+            matrices: 0,
+            output: len,
+            spread: 6.0,
+            slack: 2e-2,
+            triton,
+        }
+    }
 }
 
 /// The workgroups of Triton's kernel, and its arguments after the tensors.

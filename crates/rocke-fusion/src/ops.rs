@@ -1,10 +1,12 @@
 //! The library's [`Operation`](crate::operation::Operation)s. Each has a file, which registers its functions.
 
+mod attention;
 mod composite;
 mod gather;
 mod matmul;
 mod ordered;
 
+pub use attention::AttentionOptions;
 pub use gather::Gather;
 pub use matmul::{GroupedMatmul, QuantizedMatmul};
 pub use ordered::{Cumsum, Rank};
@@ -14,7 +16,7 @@ use crate::operation::Registry;
 
 /// What adds each file's functions.
 pub(crate) const LIBRARY: &[fn(&mut Registry)] =
-    &[composite::register, gather::register, matmul::register, ordered::register];
+    &[attention::register, composite::register, gather::register, matmul::register, ordered::register];
 
 /// The operands of an operation that takes just so many.
 fn exactly<'a, const N: usize>(

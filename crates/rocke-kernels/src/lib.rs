@@ -22,6 +22,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+pub mod attention;
 mod class;
 mod evaluate;
 mod family;

@@ -33,7 +33,7 @@ pub struct GraphBuilder(RefCell<Result<Graph, GraphError>>);
 /// A value in a [`GraphBuilder`]. Its methods have PyTorch's names and meaning.
 #[derive(Clone, Copy, Debug)]
 pub struct Tensor<'g> {
-    builder: &'g GraphBuilder,
+    pub(crate) builder: &'g GraphBuilder,
     /// Means nothing once the builder has failed.
     id: NodeId,
 }

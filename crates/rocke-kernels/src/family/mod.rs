@@ -47,6 +47,9 @@ static FAMILIES: &[Family] = &[
     crate::small::family::GATHER,
     crate::small::family::CUMSUM,
     crate::small::family::TOP_K,
+    crate::attention::family::ATTENTION,
+    crate::attention::family::ATTENTION_BACKWARD,
+    crate::attention::family::APPEND_KV,
 ];
 
 /// Every family.

@@ -3,6 +3,7 @@
 //! Every layout here is linear in the bits of an index, as the hardware's own are. So a thread's share of an
 //! address is computed once, with a few shifts, and the rest is a constant in the instruction.
 
+mod chain;
 mod distribution;
 mod global;
 mod pipeline;
@@ -19,6 +20,7 @@ mod staging;
 mod tiling;
 mod view;
 
+pub use chain::{Held, RowProduct, Runs};
 pub use distribution::{Coords, Distribution};
 pub use global::GlobalTile;
 pub use pipeline::{Loader, Pipeline, Round};
@@ -30,7 +32,8 @@ pub use schedule::{GroupTile, by_chiplet};
 pub use shared::{SharedAccess, SharedTile};
 pub use source::{Place, Source, Stored};
 pub(crate) use source::{clipped, pieces, rows_of};
-pub(crate) use staging::Staging;
+pub(crate) use staged::pin_schedule;
+pub(crate) use staging::{Staging, as_words};
 pub use tiling::{Loads, Sums, Tiling};
 pub use view::TensorView;
 

@@ -15,16 +15,16 @@ use super::{Coords, Distribution, RegisterTile, SharedAccess, SharedTile};
 /// used: each lane reads sixteen contiguous bytes of an operand at a time, and ends up with runs of neighbouring
 /// columns of the result. For the latter, the N side is the atom's A, unless the tiles are read by matrix loads.
 pub struct TileProduct {
-    atom: &'static Atom,
+    pub(super) atom: &'static Atom,
     /// The M side, then the N side.
-    sides: [Side; 2],
+    pub(super) sides: [Side; 2],
     /// Where along K each atom's step starts.
-    steps: Vec<u32>,
+    pub(super) steps: Vec<u32>,
     /// Elements in one read.
     read_width: u32,
     /// The result, with its registers in the order of the accumulators' slots.
-    result: Distribution,
-    run: u32,
+    pub(super) result: Distribution,
+    pub(super) run: u32,
     reading: Reading,
 }
 
@@ -45,16 +45,16 @@ pub enum Reading {
     },
 }
 
-struct Side {
+pub(super) struct Side {
     /// Where each thread reads, in the tile as it is stored.
     threads: Vec<Coords>,
-    slots: Vec<Coords>,
+    pub slots: Vec<Coords>,
     /// The first row of each atom in a wave.
-    repeats: Vec<u32>,
+    pub repeats: Vec<u32>,
 }
 
 /// A layout's steps for each bit of the lane, and of the slot.
-fn steps_of(layout: Layout, wave_size: u32) -> [Vec<Coords>; 2] {
+pub(super) fn steps_of(layout: Layout, wave_size: u32) -> [Vec<Coords>; 2] {
     let steps = |count: u32, at: &dyn Fn(u32) -> (u32, u32)| {
         (0..count.ilog2()).map(|bit| at(1 << bit).into()).collect()
     };
@@ -109,9 +109,22 @@ impl TileProduct {
     pub(crate) fn new(
         atom: &'static Atom,
         wave_size: u32,
+        shape: [u32; 3],
+        waves: Coords,
+        reading: Reading,
+    ) -> TileProduct {
+        let run = if reading.is_by_matrices() && reading.is_transposed(1) { 2 } else { 8 };
+        Self::with_run(atom, wave_size, shape, waves, reading, run)
+    }
+
+    /// With no more than `run` neighbouring columns of the result in a thread.
+    pub(super) fn with_run(
+        atom: &'static Atom,
+        wave_size: u32,
         [m, n, k]: [u32; 3],
         waves: Coords,
         reading: Reading,
+        run: u32,
     ) -> TileProduct {
         let (wave_m, wave_n, read_width) = (m / waves[0], n / waves[1], 16 / atom.a.bytes());
         let wave_steps = Distribution::steps(1, wave_n, n).chain(Distribution::steps(0, wave_m, m));
@@ -131,8 +144,7 @@ impl TileProduct {
 
         let [acc_lanes, acc_slots] = steps_of(acc_layout, wave_size);
         let in_lane: Vec<_> = along(&acc_slots, 0).chain(powers(atom.m, wave_n)).collect();
-        let run =
-            if reading.is_by_matrices() && reading.is_transposed(1) { 2 } else { 8.min(1 << in_lane.len()) };
+        let run = run.min(1 << in_lane.len());
         let column = gather_bits(&in_lane, &along(&acc_lanes, 0).collect::<Vec<_>>(), run, n);
 
         let side = |axis: usize, layout: Layout, atom_rows: u32, wave_rows: u32, row: &dyn Fn(u32) -> u32| {
@@ -192,18 +204,27 @@ impl TileProduct {
         tiles: &[SharedTile<'k>; 2],
         thread: Val<'k>,
     ) -> impl Iterator<Item = Vec<Val<'k>>> {
-        let mut loaded = BTreeMap::new();
-        let mut fragment = move |index: usize, row: u32, depth: u32| {
-            let Side { threads, slots, .. } = &self.sides[index];
+        let [rows, columns] = [0, 1].map(|side| self.side_fragments(side, &tiles[side], thread));
+        rows.zip(columns).map(|(rows, columns)| [rows, columns].concat())
+    }
+
+    pub(super) fn side_fragments<'k>(
+        &self,
+        index: usize,
+        tile: &SharedTile<'k>,
+        thread: Val<'k>,
+    ) -> impl Iterator<Item = Vec<Val<'k>>> {
+        let (Side { threads, slots, repeats }, mut loaded) = (&self.sides[index], BTreeMap::new());
+        let mut fragment = move |row: u32, depth: u32| {
             if self.reading.is_by_matrices() {
-                let line = tiles[index].pointer(threads, thread, self.reading.stored(index, [row, depth]));
+                let line = tile.pointer(threads, thread, self.reading.stored(index, [row, depth]));
                 let (transposed, ty) =
                     (self.reading.is_transposed(index), Type::Data(self.atom.a, self.read_width));
                 return thread.builder().op(Opcode::MatrixLoad, &[transposed.into()], &[line], ty);
             }
             if self.reading.is_transposed(index) {
                 let four = |slot| {
-                    let line = tiles[index].pointer(threads, thread, [depth + walk(slots, slot)[1], row]);
+                    let line = tile.pointer(threads, thread, [depth + walk(slots, slot)[1], row]);
                     line.transposed_load(self.atom.a)
                 };
                 return thread
@@ -217,22 +238,16 @@ impl TileProduct {
                 let [down, across] = walk(slots, slot);
                 let (row, column) = (row + down, depth + across);
                 let start = [row, column - column % self.read_width];
-                let load = || {
-                    tiles[index]
-                        .pointer(threads, thread, start)
-                        .load(Type::Data(self.atom.a, self.read_width))
-                };
-                loaded.entry((index, start)).or_insert_with(load).slice(column % self.read_width, len)
+                let load =
+                    || tile.pointer(threads, thread, start).load(Type::Data(self.atom.a, self.read_width));
+                loaded.entry(start).or_insert_with(load).slice(column % self.read_width, len)
             };
             thread
                 .builder()
                 .concat(&(0..1 << slots.len()).step_by(len as usize).map(piece).collect::<Vec<_>>())
         };
 
-        self.steps.iter().map(move |&depth| {
-            let rows = (0..2).flat_map(|side| self.sides[side].repeats.iter().map(move |&row| (side, row)));
-            rows.map(|(side, row)| fragment(side, row, depth)).collect()
-        })
+        self.steps.iter().map(move |&depth| repeats.iter().map(|&row| fragment(row, depth)).collect())
     }
 
     /// The atoms of one step's [`fragments`](Self::fragments).
@@ -266,12 +281,20 @@ impl TileProduct {
         self.result.origin(thread)
     }
 
+    /// Where each element of each accumulator is, from the origin.
+    pub(super) fn places(&self) -> Vec<Vec<Coords>> {
+        let slots: Vec<_> = self.result.offsets().take(self.atom.acc_layout.slots() as usize).collect();
+        let atom = |m: u32, n: u32| slots.iter().map(|[down, across]| [m + down, n + across]).collect();
+        let [rows, columns] = &self.sides;
+        rows.repeats.iter().flat_map(|&m| columns.repeats.iter().map(move |&n| atom(m, n))).collect()
+    }
+
     /// A thread's share of the result, as vectors of neighbouring columns, each with its offset from the origin.
     pub fn runs<'k>(&self, accumulators: &[Val<'k>]) -> Vec<(Coords, Val<'k>)> {
         let slots = self.atom.acc_layout.slots();
         let elements = accumulators.iter().flat_map(|&vector| (0..slots).map(move |slot| vector.at(slot)));
         let (offsets, elements): (Vec<_>, Vec<_>) =
-            self.result.offsets().zip(elements).collect::<BTreeMap<_, _>>().into_iter().unzip();
+            self.places().into_iter().flatten().zip(elements).collect::<BTreeMap<_, _>>().into_iter().unzip();
         let runs = elements.chunks(self.run as usize).map(|run| run[0].builder().concat(run));
         offsets.into_iter().step_by(self.run as usize).zip(runs).collect()
     }

@@ -123,7 +123,7 @@ impl<'k> Stored<'_, 'k> {
         self.width * self.elem.bytes() == 16
     }
 
-    pub(super) fn locate(&self, at: &Place<'k>) -> [Val<'k>; 2] {
+    pub(crate) fn locate(&self, at: &Place<'k>) -> [Val<'k>; 2] {
         (self.locate)(at)
     }
 }

@@ -100,7 +100,7 @@ impl Tiling {
 }
 
 /// Keeps the compiler from moving anything across this point.
-pub(super) fn pin_schedule(k: &Builder, arch: Arch) {
+pub(crate) fn pin_schedule(k: &Builder, arch: Arch) {
     if arch.has(Caps::SCHEDULING) {
         k.schedule_barrier(Kinds::empty());
     }

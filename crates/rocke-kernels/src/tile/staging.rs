@@ -51,6 +51,6 @@ impl Staging {
 }
 
 /// The compiler leaves words alone on their way round a loop, so nothing waits for a load before it is needed.
-pub(super) fn as_words(loaded: Val<'_>) -> Val<'_> {
+pub(crate) fn as_words(loaded: Val<'_>) -> Val<'_> {
     if loaded.ty().bytes() < 4 { loaded } else { loaded.bitcast(Scalar::I32) }
 }

@@ -1,0 +1,166 @@
+//! Products whose left operand never leaves its wave, so that one's result can be the next one's operand.
+
+use std::collections::BTreeMap;
+
+use rocke_arch::{Arch, Atom, Caps};
+use rocke_ir::{Val, Visibility};
+
+use super::distribution::walk;
+use super::product::steps_of;
+use super::{Coords, Reading, SharedAccess, SharedTile, TileProduct};
+
+/// A thread's share of a tile: vectors of neighbouring columns, each with its offset from the thread's origin.
+pub type Runs<'k> = Vec<(Coords, Val<'k>)>;
+
+/// A [`TileProduct`] in which each wave has whole rows of the result, and of the M side.
+///
+/// Among products of one atom, M and number of waves, a thread has the same rows and the same first column. So
+/// the runs that one gives are what the next takes, as in `softmax(Q K^T) V`, with no trip through LDS.
+pub struct RowProduct {
+    product: TileProduct,
+    arch: Arch,
+    /// Where each element of each accumulator is, from the thread's origin.
+    places: Vec<Vec<Coords>>,
+}
+
+/// The M side of a [`RowProduct`].
+pub struct Held<'k>(Home<'k>);
+
+enum Home<'k> {
+    /// The operands of each step along K.
+    Registers(Vec<Vec<Val<'k>>>),
+    Shared(SharedTile<'k>),
+}
+
+impl RowProduct {
+    /// A side that is no power of two must be a multiple of this. Its tile in LDS is padded to a power of two.
+    pub const GRAIN: u32 = 32;
+
+    /// Whether the N side may have K along its rows in LDS.
+    pub fn can_transpose(arch: Arch) -> bool {
+        arch.caps().intersects(Caps::MATRIX_LOAD | Caps::TRANSPOSED_LDS_READ)
+    }
+
+    /// Divides the rows of `[m, n, k]` among `waves`. With `transposed`, the N side has K along its rows in LDS.
+    pub fn new(arch: Arch, atom: &'static Atom, shape: [u32; 3], waves: u32, transposed: bool) -> RowProduct {
+        let (reading, run) = match [false, transposed] {
+            transposed if arch.has(Caps::MATRIX_LOAD) => (Reading::Matrices { transposed }, 2),
+            [_, false] => (Reading::Vectors, 8),
+            transposed => (Reading::Columns { transposed }, 8),
+        };
+        let padded = shape.map(u32::next_power_of_two);
+        let mut product = TileProduct::with_run(atom, arch.wave_size(), padded, [waves, 1], reading, run);
+        product.sides[1].repeats.retain(|&column| column < shape[1]);
+        product.steps.retain(|&depth| depth < shape[2]);
+        RowProduct { places: product.places(), product, arch }
+    }
+
+    /// The product itself, for its accumulators, its origin, its runs and how it reads the N side.
+    pub fn tile(&self) -> &TileProduct {
+        &self.product
+    }
+
+    /// The rows that a thread has, from its origin and in order.
+    pub fn rows(&self) -> Vec<u32> {
+        let mut rows: Vec<_> = self.offsets().into_iter().map(|[row, _]| row).collect();
+        rows.dedup();
+        rows
+    }
+
+    /// Where each of a thread's runs starts, in order.
+    pub fn offsets(&self) -> Vec<Coords> {
+        let mut places = self.places.concat();
+        places.sort_unstable();
+        places.into_iter().step_by(self.run() as usize).collect()
+    }
+
+    /// The length of a run.
+    pub fn run(&self) -> u32 {
+        self.product.run
+    }
+
+    /// Combines 32 bits over the lanes that share a row of the result.
+    pub fn across_row<'k>(&self, value: Val<'k>, combine: impl Fn(Val<'k>, Val<'k>) -> Val<'k>) -> Val<'k> {
+        let bits = (0..).zip(&self.product.result.threads).filter(|(_, step)| step[1] != 0);
+        bits.fold(value, |value, (bit, _)| combine(value, value.shuffle_xor(1 << bit)))
+    }
+
+    /// The accumulators, with each of the thread's [`rows`](Self::rows) multiplied by its factor.
+    pub fn scale_rows<'k>(&self, accumulators: &[Val<'k>], factors: &[Val<'k>]) -> Vec<Val<'k>> {
+        let factors: BTreeMap<_, _> = self.rows().into_iter().zip(factors).collect();
+        let scale = |(&sums, places): (&Val<'k>, &Vec<Coords>)| {
+            sums * sums.builder().concat(&places.iter().map(|[row, _]| *factors[row]).collect::<Vec<_>>())
+        };
+        accumulators.iter().zip(&self.places).map(scale).collect()
+    }
+
+    /// Makes the M side, in registers, of runs that are laid out as a result is and have the atom's input type.
+    pub fn hold<'k>(&self, runs: &[(Coords, Val<'k>)], thread: Val<'k>) -> Held<'k> {
+        let (k, TileProduct { sides: [side, _], steps, .. }) = (thread.builder(), &self.product);
+        let (runs, run) = (self.with_copies(runs, thread), self.run());
+        let fragment = |row: u32, depth: u32| {
+            let len = run.min(1 << side.slots.len());
+            let piece = |slot| {
+                let [down, across] = walk(&side.slots, slot);
+                let column = depth + across;
+                runs[&[row + down, column - column % run]].slice(column % run, len)
+            };
+            k.concat(&(0..1 << side.slots.len()).step_by(len as usize).map(piece).collect::<Vec<_>>())
+        };
+        let step = |&depth: &u32| side.repeats.iter().map(|&row| fragment(row, depth)).collect();
+        Held(Home::Registers(steps.iter().map(step).collect()))
+    }
+
+    /// Like [`hold`](Self::hold), in LDS of its own, which leaves the registers to a large result. It holds a barrier.
+    pub fn park<'k>(&self, runs: &[(Coords, Val<'k>)], thread: Val<'k>) -> Held<'k> {
+        let (k, product) = (thread.builder(), &self.product);
+        let threads = &product.result.threads;
+        let reach = |axis: usize| {
+            let last = runs.iter().map(|(offset, _)| offset[axis]).max().unwrap_or(0);
+            (last + threads.iter().map(|step| step[axis]).sum::<u32>() + 1).next_power_of_two()
+        };
+        let writes = SharedAccess { threads, width: self.run(), is_write: true };
+        let tile =
+            SharedTile::new(k, self.arch, product.atom.a, [reach(0), reach(1)], &[product.reads(0), writes]);
+        runs.iter().for_each(|&(offset, run)| tile.pointer(threads, thread, offset).store(run));
+        k.barrier(Visibility::Lds);
+        Held(Home::Shared(tile))
+    }
+
+    /// `accumulators + left * transpose(right)`.
+    pub fn multiply<'k>(
+        &self,
+        mut accumulators: Vec<Val<'k>>,
+        left: &Held<'k>,
+        right: &SharedTile<'k>,
+        thread: Val<'k>,
+    ) -> Vec<Val<'k>> {
+        let product = &self.product;
+        let left: Box<dyn Iterator<Item = Vec<Val<'k>>>> = match &left.0 {
+            Home::Registers(steps) => Box::new(steps.iter().cloned()),
+            Home::Shared(tile) => Box::new(product.side_fragments(0, tile, thread)),
+        };
+        for (left, right) in left.zip(product.side_fragments(1, right, thread)) {
+            product.accumulate(&mut accumulators, &product.atoms(&[left, right].concat()));
+        }
+        accumulators
+    }
+
+    /// Where two lanes share a row of the result but each needs all of an operand's, they swap what they have.
+    fn with_copies<'k>(&self, runs: &[(Coords, Val<'k>)], thread: Val<'k>) -> BTreeMap<Coords, Val<'k>> {
+        let [lanes, _] = steps_of(self.product.atom.a_layout, self.arch.wave_size());
+        let Some(bit) = lanes.iter().position(|&step| step == [0, 0]) else {
+            return runs.iter().copied().collect();
+        };
+        let (is_upper, apart) = ((thread & (1 << bit)).ne(0), self.product.result.threads[bit][1]);
+        let swap = |&([row, column], run): &(Coords, Val<'k>)| {
+            let own = run.bitcast(rocke_arch::Scalar::I32);
+            let words: Vec<_> =
+                (0..own.ty().count()).map(|word| own.at(word).shuffle_xor(1 << bit)).collect();
+            let other = thread.builder().concat(&words);
+            let pick = |upper, lower| is_upper.select(upper, lower).bitcast(run.ty().elem());
+            [([row, column], pick(other, own)), ([row, column + apart], pick(own, other))]
+        };
+        runs.iter().flat_map(swap).collect()
+    }
+}

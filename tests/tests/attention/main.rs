@@ -1,0 +1,9 @@
+//! Attention, its gradients and its cache, against an f64 reference.
+
+mod backward;
+mod cache;
+mod case;
+mod forward;
+mod graphs;
+mod harness;
+mod reference;
