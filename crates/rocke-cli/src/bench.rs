@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::report;
 use crate::run::InputArgs;
-use crate::source::GraphArgs;
+use crate::source::{GraphArgs, TuningArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +24,8 @@ pub struct Args {
     binding: GraphArgs,
     #[command(flatten)]
     inputs: InputArgs,
+    #[command(flatten)]
+    tuning: TuningArgs,
     /// Time it without first comparing with the f64 reference, which is slow for large matrix products
     #[arg(long)]
     no_check: bool,
@@ -34,7 +36,7 @@ pub struct Args {
 
 pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let schedule = args.binding.schedule(&args.graph)?;
-    let (engine, device) = (Engine::new(), Device::open(args.device.as_deref())?);
+    let (engine, device) = (args.tuning.apply(Engine::new())?, Device::open(args.device.as_deref())?);
     let stopwatch = Stopwatch::new(&device)?;
     let program = engine.program_with(schedule, &device, None)?;
     let graph = program.schedule().graph();

@@ -17,6 +17,7 @@ mod report;
 mod run;
 mod selftest;
 mod source;
+mod tune;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -33,6 +34,8 @@ enum Command {
     Run(run::Args),
     /// Check a graph, and time it on a GPU
     Bench(bench::Args),
+    /// Find the fastest configurations on a GPU, and keep them in a file
+    Tune(tune::Args),
     /// Show how a graph is fused, and why each boundary is there
     Explain(explain::Args),
     /// Write code objects and a manifest, which run with no compiler
@@ -58,6 +61,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args, out),
             Self::Bench(args) => bench::run(args, out),
+            Self::Tune(args) => tune::run(args, out),
             Self::Explain(args) => explain::run(args, out),
             Self::Compile(args) => compile::run(args, out),
             Self::Emit(args) => emit::run(args, out),

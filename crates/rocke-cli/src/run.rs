@@ -38,6 +38,8 @@ pub struct Args {
     /// Take all code from this folder, which `rocke compile` wrote
     #[arg(long, value_name = "DIR")]
     bundle: Option<PathBuf>,
+    #[command(flatten)]
+    tuning: source::TuningArgs,
     /// Neither read nor write the disk cache
     #[arg(long)]
     no_cache: bool,
@@ -87,7 +89,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     args.emulation.apply(&device)?;
     let bundle = args.bundle.map(Bundle::open).transpose()?;
     let engine = bundle.map_or_else(|| source::engine(args.no_cache, None), Engine::from_bundle);
-    let program = engine.program_with(schedule, &device, args.arch.as_deref())?;
+    let program = args.tuning.apply(engine)?.program_with(schedule, &device, args.arch.as_deref())?;
     let graph = program.schedule().graph();
 
     let mut files = TensorFiles::default();

@@ -166,3 +166,19 @@ pub fn engine(no_cache: bool, flavor: Option<Flavor>) -> Engine {
         Compiler::with_options(Environment::current(), CompileOptions { flavor, ..Default::default() });
     Engine::with_cache(if no_cache { Cache::in_memory(compiler) } else { Cache::new(compiler) })
 }
+
+#[derive(clap::Args)]
+pub struct TuningArgs {
+    /// Use the winners in this file from `rocke tune`
+    #[arg(long, value_name = "FILE")]
+    tuning: Option<PathBuf>,
+}
+
+impl TuningArgs {
+    pub fn apply(&self, engine: Engine) -> anyhow::Result<Engine> {
+        Ok(match &self.tuning {
+            Some(path) => engine.with_tunings(rocke::tune::Tunings::read(path)?),
+            None => engine,
+        })
+    }
+}

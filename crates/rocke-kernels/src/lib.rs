@@ -23,6 +23,7 @@
 
 mod access;
 pub mod attention;
+mod candidates;
 mod class;
 mod evaluate;
 mod family;
@@ -41,6 +42,7 @@ mod spec;
 pub mod tile;
 mod transpose;
 
+pub use candidates::Footprint;
 pub use family::{Family, Setting, families};
 pub use formula::{BinaryOp, Formula, Node, ReduceOp, Term, UnaryOp};
 pub use gemm::{Coding, Format, GemmOptions, Prologue, Weights};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rocke_arch::{Target, Vendor};
 use rocke_runtime::{Artifact, Bundle, Cache, Compiler, Environment};
 
+use crate::tune::Tunings;
 use crate::{Error, KernelSource, Result, Stage};
 
 /// Compiles kernels, each once, and loads them and graphs onto devices.
@@ -15,6 +16,7 @@ use crate::{Error, KernelSource, Result, Stage};
 pub struct Engine {
     cache: Arc<Cache>,
     bundle: Option<Arc<Bundle>>,
+    pub(crate) tunings: Option<Arc<Tunings>>,
     pub(crate) passes: bool,
 }
 
@@ -32,12 +34,18 @@ impl Engine {
 
     /// An engine with the caller's choice of cache, and so of compiler.
     pub fn with_cache(cache: Cache) -> Self {
-        Self { cache: cache.into(), bundle: None, passes: true }
+        Self { cache: cache.into(), bundle: None, tunings: None, passes: true }
     }
 
     /// An engine that takes all its code from a bundle, and never loads a compiler.
     pub fn from_bundle(bundle: Bundle) -> Self {
         Self { bundle: Some(bundle.into()), ..Self::new() }
+    }
+
+    /// Makes programs use the winners of `rocke tune`, for the devices and problems that have one.
+    #[must_use]
+    pub fn with_tunings(self, tunings: Tunings) -> Self {
+        Self { tunings: Some(tunings.into()), ..self }
     }
 
     /// Skips our optimisation passes. Results must not change, which makes this a test of the passes.
@@ -58,19 +66,24 @@ impl Engine {
 
     /// The code of many kernels, compiled on every core.
     pub fn compile_all(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<Artifact>> {
+        self.compile_each(kernels)?.into_iter().collect()
+    }
+
+    /// Like [`compile_all`](Self::compile_all), with an outcome for each kernel.
+    pub(crate) fn compile_each(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<Result<Artifact>>> {
         let keys = self.keys(kernels)?;
         let Some(bundle) = &self.bundle else {
             let lower = |index: usize, flavor: &_| {
                 let (kernel, target) = &kernels[index];
                 kernel.lowered(target.arch(), self.passes, flavor)
             };
-            return self.cache.get_all(&keys, lower).into_iter().collect();
+            return Ok(self.cache.get_all(&keys, lower));
         };
         let find = |((key, target), (kernel, _)): (&(String, Target), &(KernelSource, _))| {
             let missing = || Error::NotInBundle { kernel: kernel.signature().name, target: *target };
             bundle.get(key, *target)?.ok_or_else(missing)
         };
-        keys.iter().zip(kernels).map(find).collect()
+        Ok(keys.iter().zip(kernels).map(find).collect())
     }
 
     /// Compiles kernels and adds them to the bundle in `dir`. If any fails to compile, nothing is written.

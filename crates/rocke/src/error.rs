@@ -19,6 +19,9 @@ pub enum Error {
     /// Part of the graph has no kernel.
     #[error(transparent)]
     Plan(PlanError),
+    /// A problem has no kernel.
+    #[error(transparent)]
+    Problem(#[from] rocke_kernels::ProblemError),
     /// A kernel is not valid for its target.
     #[error(transparent)]
     Verify(#[from] VerifyError),

@@ -48,6 +48,27 @@ impl Format {
     }
 }
 
+/// Reads a JSON file, and turns it into what it stands for.
+pub(crate) fn read_json<Stored: serde::de::DeserializeOwned, T>(
+    path: &Path,
+    open: impl FnOnce(Stored) -> Result<T, String>,
+) -> Result<T, FileError> {
+    let stored = serde_json::from_str(&read_text(path)?).map_err(io::Error::from);
+    stored.and_then(|stored| open(stored).map_err(io::Error::other)).map_err(failed("read", path))
+}
+
+/// Writes a JSON file whole, or not at all.
+pub(crate) fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<(), FileError> {
+    let write = || {
+        let target = resolve(path)?;
+        let mut staged = staging_file(&target)?;
+        staged.write_all(&serde_json::to_vec_pretty(value)?)?;
+        staged.as_file().sync_all()?;
+        Ok(staged.persist(target).map(drop)?)
+    };
+    write().map_err(failed("write", path))
+}
+
 /// Reads a graph or kernel file.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let read = || {

@@ -39,6 +39,7 @@ mod launches;
 mod program;
 pub mod selftest;
 mod source;
+pub mod tune;
 mod typed;
 
 pub use engine::Engine;

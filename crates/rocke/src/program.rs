@@ -8,11 +8,12 @@ use rocke_fusion::{
     BindError, Check, Fusion, Graph, HostTensor, Place, Plan, Schedule, Sizes, StepArg, TENSOR_ALIGN,
     TensorType, Update,
 };
-use rocke_kernels::{Dispatch, Machine, Operator, ProblemError, Spec, Tuning};
+use rocke_kernels::{Dispatch, Launch, Machine, Operator, Problem, ProblemError, Spec, Tuning};
 use rocke_runtime::{Arg, Buffer, Device, Stream};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use crate::tune::Key;
 use crate::{Engine, Error, KernelSource, LoadedKernel, Result};
 
 /// Past this many sets of sizes, the plans are forgotten. Their kernels stay loaded.
@@ -257,6 +258,11 @@ impl Program {
     fn dispatch(&self, problem: &dyn Operator, aligned: bool) -> Result<Dispatch, ProblemError> {
         let typical = Machine::from(self.target.arch());
         let own = Machine { compute_units: self.device.compute_units(), ..typical };
+        if let Some(tuned) =
+            problem.as_problem().filter(|_| aligned).and_then(|problem| self.tuned(problem, own))
+        {
+            return Ok(tuned);
+        }
         for machine in [own, typical].into_iter().filter(|_| aligned) {
             let tuned = problem.as_problem().map(|problem| problem.dispatch_tuned(machine, self.tuning));
             let dispatch = tuned.unwrap_or_else(|| problem.dispatch(machine))?;
@@ -269,6 +275,14 @@ impl Program {
             }
         }
         problem.dispatch_general(own)
+    }
+
+    /// The launches of a winner from the engine's tunings, if it has one that still suits.
+    fn tuned(&self, problem: &Problem, machine: Machine) -> Option<Dispatch> {
+        let best =
+            self.engine.tunings.as_ref()?.best(&Key::new(&self.engine, &self.device, problem).ok()?)?;
+        let is_offered = |launch: &Launch| self.engine.offers(&launch.spec.clone().into(), self.target);
+        problem.dispatch_tuned(machine, best).ok().filter(|dispatch| dispatch.launches.iter().all(is_offered))
     }
 
     /// The kernel of each step. Those that are new compile in parallel.

@@ -1,0 +1,160 @@
+//! The configurations that are worth trying for a problem, and their text form.
+
+use std::fmt;
+use std::str::FromStr;
+
+use rocke_arch::{Caps, Scalar};
+
+use crate::geometry::Geometry;
+use crate::{Arg, Dispatch, GemmTile, Kind, Machine, Problem, ProblemError, Tuning};
+
+/// One of a problem's tensors, as a tuner must allocate it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Footprint {
+    /// What launches call it.
+    pub arg: Arg,
+    /// Its element type.
+    pub dtype: Scalar,
+    /// No kernel goes past this many elements.
+    pub elements: u64,
+}
+
+impl Problem {
+    /// The configurations that fit the machine and differ in their launches. The default comes first.
+    pub fn candidates(&self, machine: Machine) -> Vec<(Tuning, Dispatch)> {
+        let wishes = match self.kind {
+            Kind::Pointwise => Vec::new(),
+            Kind::Rows { .. } => row_wishes(),
+            Kind::Gemm { .. } => self.gemm_wishes(machine),
+        };
+        let mut found: Vec<(Tuning, Dispatch)> = Vec::new();
+        for tuning in [Tuning::default()].into_iter().chain(wishes) {
+            let dispatch = self.dispatch_tuned(machine, tuning).ok();
+            let new = dispatch.filter(|dispatch| found.iter().all(|(_, known)| known != dispatch));
+            found.extend(new.map(|dispatch| (tuning, dispatch)));
+        }
+        found
+    }
+
+    /// The memory that its launches touch.
+    pub fn footprints(&self) -> Result<Vec<Footprint>, ProblemError> {
+        let Geometry { sizes, tensors, .. } = Geometry::of(self, false, Tuning::default())?;
+        let footprints = tensors.into_iter().map(|tensor| {
+            let steps =
+                tensor.view.strides.iter().zip(&sizes).map(|(stride, size)| stride * size.saturating_sub(1));
+            Footprint { arg: tensor.arg, dtype: tensor.view.dtype, elements: steps.sum::<u64>() + 1 }
+        });
+        Ok(footprints.collect())
+    }
+
+    fn gemm_wishes(&self, Machine { arch, compute_units }: Machine) -> Vec<Tuning> {
+        let [ref batch @ .., rows, columns] = self.shape[..] else { return Vec::new() };
+        let rows = batch.iter().fold(rows, |rows, &size| rows.saturating_mul(size));
+        let sides = |size: u64| {
+            [16, 32, 64, 128, 256].into_iter().filter(move |&side| side == 16 || u64::from(side) < 2 * size)
+        };
+        let stages = if arch.has(Caps::ASYNC_COPY) { &[Some(3), Some(4)][..] } else { &[None] };
+        let mut wishes = Vec::new();
+        for (m, n) in sides(rows).flat_map(|m| sides(columns).map(move |n| (m, n))) {
+            // Too few tiles need K split to fill the machine, and a great many are too small.
+            let waves_of_tiles =
+                rows.div_ceil(m.into()).saturating_mul(columns.div_ceil(n.into())) / u64::from(compute_units);
+            let parts = if waves_of_tiles == 0 { &[1, 2, 4, 8][..] } else { &[1] };
+            if waves_of_tiles > 8 && m * n < 128 * 64 && m.min(n) < rows.min(columns).min(64) as u32 {
+                continue;
+            }
+            for (k, waves) in [32, 64, 128].into_iter().flat_map(|k| [4, 8].map(|waves| (k, waves))) {
+                let tile = Some(GemmTile { m, n, k, waves });
+                let variants =
+                    stages.iter().flat_map(|&stages| parts.iter().map(move |&parts| (stages, Some(parts))));
+                wishes.extend(variants.map(|(stages, parts)| Tuning {
+                    tile,
+                    stages,
+                    parts,
+                    ..Tuning::default()
+                }));
+            }
+        }
+        wishes
+    }
+}
+
+fn row_wishes() -> Vec<Tuning> {
+    let mut wishes = Vec::new();
+    for threads in [32, 64, 128, 256, 512, 1024].map(Some) {
+        let base = Tuning { threads, ..Tuning::default() };
+        wishes.extend([None, Some(1), Some(2), Some(4)].map(|unroll| Tuning { unroll, ..base }));
+        wishes.extend([0, u32::MAX].map(|bytes| Tuning { lds_bytes: Some(bytes), ..base }));
+        wishes.extend([1, 4, 16].map(|parts| Tuning { parts: Some(parts), ..base }));
+    }
+    wishes
+}
+
+impl Tuning {
+    fn numbers(&mut self) -> [(&'static str, &mut Option<u32>); 5] {
+        let Tuning { threads, unroll, lds_bytes, parts, stages, tile: _, align_rows: _ } = self;
+        [
+            ("threads", threads),
+            ("unroll", unroll),
+            ("lds_bytes", lds_bytes),
+            ("parts", parts),
+            ("stages", stages),
+        ]
+    }
+}
+
+/// As tuning files hold it: `default`, or wishes such as `tile=128x128x64x4 stages=3`, the last side being the waves.
+impl fmt::Display for Tuning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut wishes =
+            Vec::from_iter(self.tile.map(|GemmTile { m, n, k, waves }| format!("tile={m}x{n}x{k}x{waves}")));
+        wishes.extend(
+            self.clone()
+                .numbers()
+                .into_iter()
+                .filter_map(|(name, value)| Some(format!("{name}={}", (*value)?))),
+        );
+        wishes.extend(self.align_rows.then(|| "align_rows".to_owned()));
+        f.pad(&if wishes.is_empty() { "default".to_owned() } else { wishes.join(" ") })
+    }
+}
+
+impl FromStr for Tuning {
+    type Err = ProblemError;
+
+    fn from_str(text: &str) -> Result<Tuning, ProblemError> {
+        let mut tuning = Tuning::default();
+        for wish in text.split_whitespace() {
+            let (name, value) = wish.split_once('=').unwrap_or((wish, ""));
+            let values: Vec<u32> =
+                value.split('x').map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
+            match (name, &values[..]) {
+                ("default", []) => {}
+                ("align_rows", []) => tuning.align_rows = true,
+                ("tile", &[m, n, k, waves]) => tuning.tile = Some(GemmTile { m, n, k, waves }),
+                _ => match (tuning.numbers().into_iter().find(|(known, _)| *known == name), &values[..]) {
+                    (Some((_, slot)), &[number]) => *slot = Some(number),
+                    _ => return Err(ProblemError(format!("`{wish}` is not a setting of a kernel"))),
+                },
+            }
+        }
+        Ok(tuning)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Family, Tuning};
+
+    #[test]
+    fn candidates_differ_and_read_back_from_their_text() {
+        for (family, arch) in [("gemm", "gfx942"), ("gemm", "sm_90"), ("softmax", "gfx1201")] {
+            let operator = Family::named(family).unwrap().problem([]).unwrap();
+            let machine = rocke_arch::validate_arch(Some(arch)).unwrap().arch().into();
+            let candidates = operator.as_problem().unwrap().candidates(machine);
+            assert!(candidates.len() > 5 && candidates[0].0 == Tuning::default(), "{family} {arch}");
+            candidates.iter().for_each(|(tuning, _)| assert_eq!(tuning.to_string().parse(), Ok(*tuning)));
+        }
+        assert!("tile=1x2".parse::<Tuning>().is_err());
+    }
+}
