@@ -20,7 +20,7 @@ pub use call::Require;
 use crate::Size;
 use crate::size::{bracketed, joined};
 
-/// The most operations in a graph.
+/// The most operations in a graph. A concatenation counts once for each part.
 pub const MAX_NODES: usize = 1_000_000;
 /// The most axes of a tensor.
 pub const MAX_RANK: usize = 8;
@@ -40,6 +40,8 @@ pub struct Graph {
     pub(crate) outputs: IndexMap<String, NodeId>,
     pub(crate) size_names: IndexSet<String>,
     conditions: Vec<Condition>,
+    /// How much of [`MAX_NODES`] is used.
+    weight: usize,
 }
 
 /// An element type and a shape.
@@ -158,6 +160,7 @@ impl Graph {
             outputs: IndexMap::new(),
             size_names: IndexSet::new(),
             conditions: Vec::new(),
+            weight: 0,
         }
     }
 
@@ -234,7 +237,8 @@ impl Graph {
     }
 
     fn push(&mut self, op: Op, args: &[NodeId], dtype: Scalar, shape: Vec<Size>) -> Typed {
-        if self.nodes.len() >= MAX_NODES {
+        self.weight += if let Op::Cat { .. } = op { args.len() } else { 1 };
+        if self.weight > MAX_NODES {
             return Err(format!("the graph is over the limit of {MAX_NODES} operations"));
         }
         if !View::DTYPES.contains(&dtype) && !is_index(dtype) {

@@ -1,5 +1,6 @@
 //! Symbolic sizes.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Add, Mul, Sub};
@@ -112,7 +113,7 @@ impl Size {
         if self == divisor {
             return Some(Self::ONE);
         }
-        let [by] = &divisor.terms()[..] else { return None };
+        let [by] = &*divisor.terms() else { return None };
         let divide = |mut term: Term| {
             for factor in &by.factors {
                 term.factors.remove(term.factors.iter().position(|own| own == factor)?);
@@ -120,7 +121,7 @@ impl Size {
             let exact = term.coefficient.checked_rem(by.coefficient)? == 0;
             exact.then(|| Term { coefficient: term.coefficient / by.coefficient, ..term })
         };
-        self.terms().into_iter().map(divide).collect::<Option<_>>().map(Self::from_terms)
+        self.terms().iter().cloned().map(divide).collect::<Option<_>>().map(Self::from_terms)
     }
 
     /// The smaller of two sizes, neither of which may be negative.
@@ -200,10 +201,10 @@ impl Size {
         terms.iter().flat_map(|term| &term.factors)
     }
 
-    fn terms(&self) -> Vec<Term> {
+    fn terms(&self) -> Cow<'_, [Term]> {
         match &self.0 {
-            Repr::Known(value) => vec![Term { factors: Vec::new(), coefficient: *value }],
-            Repr::Sum(terms) => terms.to_vec(),
+            Repr::Known(value) => Cow::Owned(vec![Term { factors: Vec::new(), coefficient: *value }]),
+            Repr::Sum(terms) => Cow::Borrowed(terms),
         }
     }
 
@@ -256,7 +257,7 @@ impl Add for &Size {
         match (self.known(), other.known()) {
             (Some(a), Some(b)) => Size::from(a.saturating_add(b)),
             (_, Some(0)) => self.clone(),
-            _ => Size::from_terms([self.terms(), other.terms()].concat()),
+            _ => Size::from_terms([&*self.terms(), &*other.terms()].concat()),
         }
     }
 }
@@ -292,7 +293,7 @@ impl Mul for &Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut terms = self.terms();
+        let mut terms = self.terms().into_owned();
         terms.sort_by_key(|term| term.factors.is_empty());
         for (index, Term { factors, coefficient }) in terms.iter().enumerate() {
             f.write_str(match (index, *coefficient < 0) {

@@ -81,7 +81,8 @@ impl Graph {
     pub(crate) fn reduce(&mut self, kind: Reduction, x: NodeId, dims: &[i64], keepdim: bool) -> Typed {
         let ty = self.ty(x);
         let rank = ty.shape.len();
-        let mut dims = if dims.is_empty() { (0..rank).collect() } else { Self::axes(dims, rank)? };
+        let all = dims.is_empty() || (rank == 0 && matches!(dims, [0 | -1]));
+        let mut dims = if all { (0..rank).collect() } else { Self::axes(dims, rank)? };
         dims.sort_unstable();
         let kept = |(axis, size): (usize, &Size)| match dims.contains(&axis) {
             true => keepdim.then_some(Size::ONE),

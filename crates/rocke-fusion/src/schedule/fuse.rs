@@ -103,7 +103,7 @@ impl Fuser {
         operands: [&Lazy; N],
         term: impl FnOnce([Node; N]) -> Term,
     ) -> Lazy {
-        let operands = operands.map(|x| match x.shape == shape {
+        let operands = operands.map(|x| match x.shape == shape || self.terms.is_number(x.root) {
             true => x.root,
             false => self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape).root,
         });
@@ -201,8 +201,9 @@ impl Fuser {
 
     /// Notes that `x` is the value of the current operation.
     pub fn end(&mut self, x: &Lazy) {
-        if let Some(tensor) = self.whole_intermediate(x) {
-            self.tensors[tensor].holds = self.tensors[tensor].holds.or(self.current);
+        let is_new = self.as_stored(x).is_some_and(|access| self.tensors[access.buffer].holds.is_none());
+        if is_new && let Some(tensor) = self.whole_intermediate(x) {
+            self.tensors[tensor].holds = self.current;
         }
     }
 

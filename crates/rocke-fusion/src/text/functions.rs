@@ -60,6 +60,7 @@ const FUNCTIONS: &[Function] = &[
         call.add(|graph, x| graph.clamp(x, min, max))
     }),
     (&["cast", "to"], &["input", "dtype"], |call| call.cast(call.get("dtype", Value::dtype)?)),
+    (&["bool"], &["input"], |call| call.cast(Scalar::Bool)),
     (&["half"], &["input"], |call| call.cast(Scalar::F16)),
     (&["bfloat16"], &["input"], |call| call.cast(Scalar::Bf16)),
     (&["float"], &["input"], |call| match call.argument("input").map(|argument| &argument.value) {

@@ -52,7 +52,7 @@ fn regions_form_by_rule() {
 #[test]
 fn each_boundary_has_its_reason() {
     let many = format!("return {}", (1..34).map(|it| format!("x + {it}, ")).collect::<String>());
-    let long = format!("{} return x", "x = sin(x) * r\n".repeat(150));
+    let long = format!("{} return x", "x = sin(x) * r\n".repeat(20));
     for (body, expected) in [
         ("return (x + r) @ w", Boundary::MatrixOperand),
         ("return softmax(x @ w, -1)", Boundary::ReducesProduct),

@@ -21,6 +21,7 @@ fn types_follow_pytorch_and_survive_printing() {
         ("x.masked_fill(m, float('-inf')).clamp(max=1)", "f16[M, 12]"),
         ("-2 ** 2 * x / sqrt(M)", "f16[M, 12]"),
         ("sum(z, dim=(0, -1), keepdim=True)", "f32[1, M, 1]"),
+        ("s.sum(-1).bool()", "bool[]"),
         ("amax(q)", "i8[]"),
         ("std(z, 1, correction=0)", "f32[B, 12]"),
         ("F.layer_norm(x, (12,), none, y)", "f16[M, 12]"),

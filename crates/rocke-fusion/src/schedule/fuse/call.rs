@@ -54,7 +54,7 @@ impl Fuser {
             invocation.results.push(Placed { access, shape: ty.shape.clone() });
         }
         let draft = self.start(Anchor::Call(invocation), &first.shape, boundary);
-        self.drafts[draft].operations.push(id);
+        self.drafts[draft].operations.insert(id);
         values
     }
 

@@ -1,10 +1,12 @@
 //! Regions while they grow, and the test of whether a value can join one.
 
+use std::collections::BTreeSet;
+
 use rocke_arch::Scalar;
 use rocke_kernels::{Node, ReduceOp, Term};
 use rustc_hash::FxHashSet;
 
-use super::terms::{Count, Terms};
+use super::terms::{Count, MAX_COST, Terms};
 use super::{Fuser, Lazy};
 use crate::Size;
 use crate::graph::NodeId;
@@ -12,12 +14,12 @@ use crate::schedule::access::{Access, Reindex, real_axes};
 use crate::schedule::{Anchor, Boundary, Place};
 
 /// What fits a kernel's registers and argument block, and compiles quickly.
-const REGION_LIMITS: Count = Count { terms: 256, loads: 18, reductions: 8 };
+const REGION_LIMITS: Count = Count { cost: 256, loads: 18, reductions: 8 };
 /// An epilogue is repeated for each accumulator, and has only the registers that they leave.
-pub(super) const EPILOGUE_LIMITS: Count = Count { terms: 40, loads: 6, reductions: 0 };
+pub(super) const EPILOGUE_LIMITS: Count = Count { cost: 48, loads: 6, reductions: 0 };
 /// Three lazy operands, an operation on them and its reduction always fit an empty region.
 pub(super) const LAZY_LIMITS: Count =
-    Count { terms: (REGION_LIMITS.terms - 2) / 3, loads: REGION_LIMITS.loads / 3, reductions: 0 };
+    Count { cost: (REGION_LIMITS.cost - MAX_COST - 1) / 3, loads: REGION_LIMITS.loads / 3, reductions: 0 };
 
 /// A value that has, or could be given, a buffer.
 pub(super) struct Tensor {
@@ -41,7 +43,7 @@ pub(super) struct Draft {
     pub shape: Vec<Size>,
     /// What it could store, and where.
     pub stores: Vec<(Node, Access)>,
-    pub operations: Vec<NodeId>,
+    pub operations: BTreeSet<NodeId>,
     /// Why it could not be part of the region that writes this tensor.
     pub boundary: Option<(Boundary, usize)>,
     terms: FxHashSet<Node>,

@@ -117,11 +117,8 @@ fn distinct<'a>(labels: &[Option<String>], accesses: impl Iterator<Item = &'a Ac
 
 impl Draft {
     fn op_names(&self, graph: &Graph) -> Vec<&'static str> {
-        let mut operations = self.operations.clone();
-        operations.sort_unstable();
-        operations.dedup();
         let is_work =
             |node: &&Node| !node.op.is_view() && node.args.iter().any(|&arg| !graph.node(arg).is_number);
-        operations.into_iter().map(|id| graph.node(id)).filter(is_work).map(|node| node.op.name()).collect()
+        self.operations.iter().map(|&id| graph.node(id)).filter(is_work).map(|node| node.op.name()).collect()
     }
 }

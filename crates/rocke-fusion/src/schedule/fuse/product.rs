@@ -11,7 +11,7 @@ use crate::schedule::access::{Access, Reindex};
 use crate::schedule::{Anchor, Boundary, Factor, Product};
 
 /// A prologue runs again for each tile that reads an element, in the loop that feeds the matrix cores.
-const PROLOGUE_LIMITS: Count = Count { terms: 10, loads: 3, reductions: 0 };
+const PROLOGUE_LIMITS: Count = Count { cost: 10, loads: 3, reductions: 0 };
 
 impl Fuser {
     pub fn matmul(&mut self, a: &Lazy, b: &Lazy, dtype: Scalar, shape: &[Size]) -> Lazy {

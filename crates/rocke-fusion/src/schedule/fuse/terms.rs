@@ -1,8 +1,10 @@
 //! The arena of every expression in a schedule.
 
+use std::collections::BinaryHeap;
+
 use indexmap::IndexSet;
-use rocke_kernels::{Formula, Node, Term};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rocke_kernels::{BinaryOp, Formula, Node, Term, UnaryOp};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::graph::NodeId;
 use crate::schedule::{Access, RuntimeScalar};
@@ -20,7 +22,8 @@ pub(super) struct Terms {
 /// The size of an expression, or a bound on it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Count {
-    pub terms: usize,
+    /// The sum of the terms' [`cost`].
+    pub cost: usize,
     pub loads: usize,
     pub reductions: usize,
 }
@@ -35,7 +38,20 @@ pub(super) struct Extract {
 
 impl Count {
     pub fn allow(self, count: Self) -> bool {
-        count.terms <= self.terms && count.loads <= self.loads && count.reductions <= self.reductions
+        count.cost <= self.cost && count.loads <= self.loads && count.reductions <= self.reductions
+    }
+}
+
+pub(super) const MAX_COST: usize = 16;
+
+/// Roughly how much code a term takes. Compile time grows faster than a kernel's code does.
+fn cost(term: Term) -> usize {
+    use UnaryOp::{Cos, Erf, Expm1, Gelu, Log1p, Sin, Tanh};
+    match term {
+        Term::Unary(Sin | Cos, _) => MAX_COST,
+        Term::Binary(BinaryOp::Pow, ..) => 8,
+        Term::Unary(Erf | Gelu | Tanh | Expm1 | Log1p, _) => 4,
+        _ => 1,
     }
 }
 
@@ -71,6 +87,10 @@ impl Terms {
         self.origins[node.index()]
     }
 
+    pub fn is_number(&self, node: Node) -> bool {
+        matches!(self.formula.term(node), Term::Constant(_) | Term::Scalar(_))
+    }
+
     pub fn as_load(&self, node: Node) -> Option<&Access> {
         if let Term::Input(index) = self.formula.term(node) { Some(&self.accesses[index]) } else { None }
     }
@@ -87,7 +107,7 @@ impl Terms {
     pub fn count_onto(&self, count: Count, nodes: &[Node]) -> Count {
         let is_reduction = |node: &&Node| matches!(self.formula.term(**node), Term::Reduce(..));
         Count {
-            terms: count.terms + nodes.len(),
+            cost: count.cost + nodes.iter().map(|&node| cost(self.formula.term(node))).sum::<usize>(),
             loads: count.loads + self.loads(nodes).count(),
             reductions: count.reductions + nodes.iter().filter(is_reduction).count(),
         }
@@ -99,14 +119,15 @@ impl Terms {
         roots: impl IntoIterator<Item = Node>,
         known: impl Fn(Node) -> bool,
     ) -> Vec<Node> {
-        let (mut pending, mut seen): (Vec<_>, _) = (roots.into_iter().collect(), FxHashSet::default());
+        // Operands come before their users, so taking the latest first brings the repeats of a node together.
+        let (mut pending, mut nodes): (BinaryHeap<_>, _) = (roots.into_iter().collect(), Vec::new());
         while let Some(node) = pending.pop() {
-            if !known(node) && seen.insert(node) {
+            if nodes.last() != Some(&node) && !known(node) {
+                nodes.push(node);
                 pending.extend(self.formula.term(node).operands());
             }
         }
-        let mut nodes: Vec<_> = seen.into_iter().collect();
-        nodes.sort_unstable();
+        nodes.reverse();
         nodes
     }
 
