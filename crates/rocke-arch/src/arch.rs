@@ -166,9 +166,17 @@ impl Arch {
         self.0.atoms
     }
 
+    /// The matrix instructions for the MX formats, in which 32 neighbours along K share an 8-bit exponent.
+    ///
+    /// Their `k` counts bytes, and an `I8` holds two E2M1 values. Each takes two more operands, whose low bytes are the
+    /// exponents for A and for B: a lane gives the one for its own line, and for its half of K.
+    pub fn scaled_atoms(self) -> &'static [Atom] {
+        if self.isa() == Isa::Cdna4 { crate::atom::CDNA4_SCALED } else { &[] }
+    }
+
     /// The matrix instruction that kernels call `name`.
     pub fn atom(self, name: &str) -> Option<&'static Atom> {
-        self.atoms().iter().find(|atom| atom.name == name)
+        self.atoms().iter().chain(self.scaled_atoms()).find(|atom| atom.name == name)
     }
 
     /// How many waves of a kernel are resident at once.

@@ -41,8 +41,19 @@ pub struct Atom {
 pub enum Evidence {
     /// Checked, element by element, against the tables of AMD's Matrix Instruction Calculator.
     VendorTable,
-    /// Taken from the ISA guide.
+    /// Taken from the ISA guide. A product that Triton built with it gives right results under them.
+    ForeignCode,
+    /// Taken from the ISA guide, for a target whose tests run on the hardware.
     IsaGuide,
+}
+
+impl Atom {
+    /// For one of [`Arch::scaled_atoms`](crate::Arch::scaled_atoms), the instruction's code for its operands' format.
+    pub fn scaled_format(&self) -> Option<u32> {
+        let mut formats =
+            [(F8E4M3, 0), (F8E5M2, 1), (I8, 4)].into_iter().filter(|_| self.name.contains("_scale_"));
+        formats.find_map(|(element, code)| (element == self.a).then_some(code))
+    }
 }
 
 /// Which element of a matrix each lane holds in each slot of its operand vector.
@@ -106,6 +117,7 @@ layouts! {
     A32X8: [r(1), r(2), r(4), r(8), r(16), c(4)] [c(1), c(2)];
     A32X16: [r(1), r(2), r(4), r(8), r(16), c(8)] [c(1), c(2), c(4)];
     A32X32: [r(1), r(2), r(4), r(8), r(16), c(16)] [c(1), c(2), c(4), c(8)];
+    A32X64: [r(1), r(2), r(4), r(8), r(16), c(16)] [c(1), c(2), c(4), c(8), c(32)];
     D32: [c(1), c(2), c(4), c(8), c(16), r(4)] [r(1), r(2), r(8), r(16)];
     RDNA3_A: [r(1), r(2), r(4), r(8), COPY] [c(1), c(2), c(4), c(8)];
     RDNA3_D: [c(1), c(2), c(4), c(8), r(1)] [r(2), r(4), r(8)];
@@ -165,12 +177,18 @@ pub(crate) const CDNA3: &[Atom] = cdna3_atoms!(F8E4M3Fnuz F8E5M2Fnuz);
 
 pub(crate) const CDNA4: &[Atom] = cdna3_atoms! {
     F8E4M3 F8E5M2
-    "mfma_16x16x32_f16" "v_mfma_f32_16x16x32_f16" "mfma.f32.16x16x32.f16" 16 x 32 F16 F32 A16X32 D16 16 IsaGuide;
-    "mfma_32x32x16_f16" "v_mfma_f32_32x32x16_f16" "mfma.f32.32x32x16.f16" 32 x 16 F16 F32 A32X16 D32 32 IsaGuide;
-    "mfma_16x16x32_bf16" "v_mfma_f32_16x16x32_bf16" "mfma.f32.16x16x32.bf16" 16 x 32 Bf16 F32 A16X32 D16 16 IsaGuide;
-    "mfma_32x32x16_bf16" "v_mfma_f32_32x32x16_bf16" "mfma.f32.32x32x16.bf16" 32 x 16 Bf16 F32 A32X16 D32 32 IsaGuide;
-    "mfma_16x16x64_i8" "v_mfma_i32_16x16x64_i8" "mfma.i32.16x16x64.i8" 16 x 64 I8 I32 A16X64 D16 16 IsaGuide;
-    "mfma_32x32x32_i8" "v_mfma_i32_32x32x32_i8" "mfma.i32.32x32x32.i8" 32 x 32 I8 I32 A32X32 D32 32 IsaGuide;
+    "mfma_16x16x32_f16" "v_mfma_f32_16x16x32_f16" "mfma.f32.16x16x32.f16" 16 x 32 F16 F32 A16X32 D16 16 ForeignCode;
+    "mfma_32x32x16_f16" "v_mfma_f32_32x32x16_f16" "mfma.f32.32x32x16.f16" 32 x 16 F16 F32 A32X16 D32 32 ForeignCode;
+    "mfma_16x16x32_bf16" "v_mfma_f32_16x16x32_bf16" "mfma.f32.16x16x32.bf16" 16 x 32 Bf16 F32 A16X32 D16 16 ForeignCode;
+    "mfma_32x32x16_bf16" "v_mfma_f32_32x32x16_bf16" "mfma.f32.32x32x16.bf16" 32 x 16 Bf16 F32 A32X16 D32 32 ForeignCode;
+    "mfma_16x16x64_i8" "v_mfma_i32_16x16x64_i8" "mfma.i32.16x16x64.i8" 16 x 64 I8 I32 A16X64 D16 16 ForeignCode;
+    "mfma_32x32x32_i8" "v_mfma_i32_32x32x32_i8" "mfma.i32.32x32x32.i8" 32 x 32 I8 I32 A32X32 D32 32 ForeignCode;
+};
+
+pub(crate) const CDNA4_SCALED: &[Atom] = amd_atoms! {
+    "mfma_scale_32x32x64_fp8" "v_mfma_scale_f32_32x32x64_f8f6f4" "mfma.scale.f32.32x32x64.f8f6f4" 32 x 64 F8E4M3 F32 A32X64 D32 64 ForeignCode;
+    "mfma_scale_32x32x64_bf8" "v_mfma_scale_f32_32x32x64_f8f6f4" "mfma.scale.f32.32x32x64.f8f6f4" 32 x 64 F8E5M2 F32 A32X64 D32 64 ForeignCode;
+    "mfma_scale_32x32x64_fp4" "v_mfma_scale_f32_32x32x64_f8f6f4" "mfma.scale.f32.32x32x64.f8f6f4" 32 x 32 I8 F32 A32X32 D32 32 ForeignCode;
 };
 
 pub(crate) const RDNA3: &[Atom] = amd_atoms! {

@@ -256,6 +256,18 @@ impl Builder {
         self.op(Opcode::Matrix, &[self.intern(atom.name)], &[a, b, c], c.ty())
     }
 
+    /// Like [`matrix`](Self::matrix) for a scaled atom, with the exponents of `a` and of `b`.
+    #[track_caller]
+    pub fn scaled_matrix<'k>(
+        &'k self,
+        atom: &Atom,
+        [a, b]: [Val<'k>; 2],
+        c: Val<'k>,
+        scales: [Val<'k>; 2],
+    ) -> Val<'k> {
+        self.op(Opcode::Matrix, &[self.intern(atom.name)], &[a, b, c, scales[0], scales[1]], c.ty())
+    }
+
     /// Runs `then` in the threads where `condition` holds.
     #[track_caller]
     pub fn when<'k>(&'k self, condition: Val<'k>, then: impl FnOnce()) {

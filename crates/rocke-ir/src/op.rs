@@ -88,7 +88,7 @@ rules! {
     Lane "(T) -> T, for 32 bits of data",
     Shuffle "(T, i32) -> T, for 32 bits of data",
     Ballot "(bool) -> i64, for one bool",
-    Matrix "(A, B, C) -> C, in the atom's types",
+    Matrix "(A, B, C) -> C, in the atom's types, and for a scaled atom with two i32 after C",
     Asm "(T..) -> nothing or one U, each a pointer or of 2, 4, 8, 16, 32 or 64 bytes, and a T perhaps a buffer",
     Nullary "()",
     If "(bool) -> T.., with two regions that each yield T..",

@@ -28,7 +28,8 @@ impl Engine {
 
 impl Launches {
     /// Queues them. Each buffer starts at its view's first element and covers the view; a GEMM's A and B come after
-    /// its other `inputs`. Runs share the scratch memory, so they may not overlap.
+    /// its other `inputs`. Runs share the scratch memory, so they may not overlap. Keep
+    /// this value until the next wait, for that to report a bad index.
     pub fn run(&mut self, stream: &Stream, inputs: &[&Buffer], outputs: &[&Buffer]) -> Result<()> {
         let has_matrices = self.dispatch.launches.iter().any(|launch| launch.args.contains(&Planned::A));
         let (inputs, matrices) = inputs.split_at(inputs.len().saturating_sub(2 * usize::from(has_matrices)));

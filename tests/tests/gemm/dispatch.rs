@@ -35,3 +35,19 @@ fn a_tile_that_does_not_suit_comes_with_one_that_does() {
         assert!(error.contains(reason) && error.ends_with(nearest), "{error}");
     }
 }
+
+#[test]
+fn candidates_start_with_the_default_and_are_few() {
+    for (arch, settings) in [
+        ("gfx942", "m=4096"),
+        ("sm_90", "m=1"),
+        ("gfx950", "m=300 n=200 dtype=i8"),
+        ("gfx1100", "m=16 weights=awq"),
+    ] {
+        let operator = Family::named("gemm").unwrap().problem(settings.split(' ')).unwrap();
+        let machine = validate_arch(Some(arch)).unwrap().arch().into();
+        let candidates = operator.as_problem().unwrap().gemm_candidates(machine).unwrap();
+        assert_eq!(candidates[0], Default::default());
+        assert!((5..120).contains(&candidates.len()), "{} for {settings}", candidates.len());
+    }
+}

@@ -52,3 +52,10 @@ fn weights_of_the_wrong_shape_are_named() {
         "{error}"
     );
 }
+
+#[test]
+fn the_manuals_graph_has_a_region_for_each_product() {
+    let text = include_str!("../../../docs/gemm.md").split("```").nth(1).unwrap();
+    let graph = Graph::parse(text).unwrap_or_else(|error| panic!("{error}"));
+    assert_eq!(graph.schedule(Fusion::On).regions().len(), 4);
+}

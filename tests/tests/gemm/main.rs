@@ -1,6 +1,7 @@
 //! The GEMM family, against sums on the host. Operands are small dyadic numbers, so results must be exact.
 
 mod dispatch;
+mod evidence;
 mod graphs;
 mod harness;
 mod quantised;

@@ -1,9 +1,10 @@
 //! Prologues, and weights that are packed here as their checkpoints' own tools pack them.
 
-use rocke::Scalar::{self, *};
+use rocke::Device;
+use rocke::Scalar::*;
 use rocke::kernels::{BinaryOp, Coding, Format, Formula, Prologue, Term, Tuning, Weights};
 
-use crate::harness::{Product, Tensor, devices_for, dot, pick, small};
+use crate::harness::{DEVICES, Product, Tensor, devices_for, dot, pick, small};
 
 /// A half, one or two.
 fn scale(at: [u64; 3]) -> f64 {
@@ -12,7 +13,7 @@ fn scale(at: [u64; 3]) -> f64 {
 
 /// The product of [`Product::new`]'s A and some weights, whose tensors `elements` gives by number and position.
 fn weighted(
-    dtype: Scalar,
+    dtype: rocke::Scalar,
     sizes: [u64; 4],
     weights: Weights,
     elements: impl Fn(usize, u64, u64) -> f64,
@@ -99,26 +100,66 @@ fn block_scales_on_both_sides() {
     devices_for(1).iter().for_each(|device| _ = product.gives(device, dot(sizes, a, b)));
 }
 
+pub fn fp4(code: u64) -> f64 {
+    [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code as usize % 8] * if code < 8 { 1.0 } else { -1.0 }
+}
+
+/// An element of the values (0) or of the exponents (1) of one side. One block of each has the scale NaN.
+fn mx_element(weights: Weights, side: u64, tensor: usize, line: u64, place: u64) -> f64 {
+    let code = |depth| pick(side, [0, line, depth], 16);
+    match (tensor, weights) {
+        (0, Weights::MxFp4) => packed(4, [code(2 * place), code(2 * place + 1)].into_iter()),
+        (0, _) => fp4(code(place)),
+        _ if (line, place) == (7, 2) => 255.0,
+        _ => (126 + pick(side + 2, [0, line, place], 3)) as f64,
+    }
+}
+
+fn mx_value(side: u64, line: u64, depth: u64) -> f64 {
+    let element = |tensor, place| mx_element(Weights::MxFp8(F8E4M3), side, tensor, line, place);
+    element(0, depth)
+        * if element(1, depth / 32) == 255.0 { f64::NAN } else { (element(1, depth / 32) - 127.0).exp2() }
+}
+
 #[test]
-fn mx_formats() {
-    const FP4: [f64; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
-    let (sizes, code) = ([1, 33, 48, 160], |k, n| pick(6, [0, k, n], 16));
-    let fp4 = |k, n| FP4[code(k, n) as usize % 8] * if code(k, n) < 8 { 1.0 } else { -1.0 };
-    // One block has the scale NaN.
-    let exponent = |block, n| if (block, n) == (2, 7) { 255 } else { 125 + pick(7, [0, block, n], 5) };
-    let weight = |[_, k, n]: [u64; 3]| match exponent(k / 32, n) {
-        255 => f64::NAN,
-        exponent => fp4(k, n) * 2f64.powi(exponent as i32 - 127),
-    };
+fn mx_weights() {
+    let sizes = [1, 33, 48, 160];
     for (case, weights) in [Weights::MxFp4, Weights::MxFp8(F8E4M3)].into_iter().enumerate() {
-        let product = weighted(Bf16, sizes, weights, |tensor, n, k| match (tensor, weights) {
-            (0, Weights::MxFp4) => packed(4, [code(2 * k, n), code(2 * k + 1, n)].into_iter()),
-            (0, _) => fp4(k, n),
-            _ => exponent(k, n) as f64,
+        let product =
+            weighted(Bf16, sizes, weights, |tensor, n, place| mx_element(weights, 1, tensor, n, place));
+        let expected = dot(sizes, small(1), |[_, k, n]| mx_value(1, n, k));
+        devices_for(case + 3).iter().for_each(|device| _ = product.gives(device, &expected));
+    }
+}
+
+#[test]
+fn mx_on_both_sides_takes_the_scaled_atoms_where_there_are_some() {
+    let cases = [
+        (Weights::MxFp4, [1, 70, 72, 768], Some(1), None),
+        (Weights::MxFp8(F8E4M3), [1, 3, 96, 640], None, Some(2)),
+        (Weights::MxFp8(F8E5M2), [1, 40, 33, 256], None, None),
+    ];
+    for (case, (weights, sizes @ [_, m, _, k], compute_units, parts)) in cases.into_iter().enumerate() {
+        let mut product =
+            weighted(Bf16, sizes, weights, |tensor, n, place| mx_element(weights, 1, tensor, n, place));
+        let [values, exponents] = [0, 1].map(|tensor| {
+            let (dtype, [rows, columns]) = weights.tensors(Bf16, [k, m]).unwrap()[tensor];
+            Tensor::dense(dtype, [1, rows, columns], |[_, row, place]| {
+                mx_element(weights, 0, tensor, row, place)
+            })
         });
-        devices_for(case + 2)
-            .iter()
-            .for_each(|device| _ = product.gives(device, dot(sizes, small(1), weight)));
+        let (view, prologue) = weights.input(Bf16, [m, k], &[1], true).unwrap();
+        (product.inputs[1], product.options.prologues[0]) = (Tensor { view, ..values }, Some(prologue));
+        product.inputs.insert(0, exponents);
+        let product = Product { compute_units, tuning: Tuning { parts, ..Tuning::default() }, ..product };
+
+        let expected = dot(sizes, |[_, m, k]| mx_value(0, m, k), |[_, k, n]| mx_value(1, n, k));
+        let has_atoms = |device: &&Device| !device.arch().scaled_atoms().is_empty();
+        for device in
+            DEVICES.iter().filter(has_atoms).chain(devices_for(case + 3).iter().filter(|it| !has_atoms(it)))
+        {
+            assert_eq!(product.gives(device, &expected)[0].contains("mx"), has_atoms(&device));
+        }
     }
 }
 

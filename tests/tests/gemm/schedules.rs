@@ -1,7 +1,7 @@
 //! Split-K, stream-K and groups.
 
 use rocke::Scalar::{self, *};
-use rocke::kernels::{BinaryOp, Formula, Term, Tuning};
+use rocke::kernels::{BinaryOp, Formula, GemmTile, Term, Tuning};
 
 use crate::harness::{Product, Tensor, devices_for, dot, small};
 
@@ -43,8 +43,10 @@ fn parts_add_up_whether_or_not_they_end_with_their_tiles() {
 #[test]
 fn only_the_last_round_of_tiles_is_shared() {
     let sizes = [1, 20, 290, 3200];
-    let product = Product { compute_units: Some(4), ..with_bias(Product::new([F16; 2], sizes, "ntn", 0)) };
     for device in devices_for(1) {
+        let tile = Some(GemmTile { m: 32, n: 64, k: 64, waves: 256 / device.arch().wave_size() });
+        let (tuning, plain) = (Tuning { tile, ..Tuning::default() }, Product::new([F16; 2], sizes, "ntn", 0));
+        let product = Product { compute_units: Some(4), tuning, ..with_bias(plain) };
         assert_eq!(product.gives(device, biased(sizes)).len(), 3);
     }
 }

@@ -6,6 +6,7 @@ use half::f16;
 use rocke_arch::{Atom, Isa, Layout, Scalar};
 
 use super::float::widen;
+use super::scaled::{self, Scale};
 use super::simd::{Simd, Vectorised};
 use super::value::Ty;
 use crate::decode::syntax::Value;
@@ -27,6 +28,7 @@ pub(crate) struct Matrix {
     plan: Arc<Plan>,
     factors: [Factor; 2],
     addend: Addend,
+    scales: Option<[Scale; 2]>,
     result: u16,
     /// An integer result saturates.
     clamp: bool,
@@ -90,9 +92,19 @@ impl Matrix {
     pub fn decode(decoder: &mut Decoder) -> Decoded<Self> {
         let (arch, mnemonic) = (decoder.machine.arch, decoder.line.mnemonic);
         let find = |mnemonic: &str| arch.atoms().iter().find(|atom| atom.mnemonic == mnemonic).ok_or(UNKNOWN);
-        // A mixed fp8 instruction takes each factor as the unmixed one of that type does.
-        let atom = find(&mnemonic.replace("fp8_bf8", "fp8_fp8").replace("bf8_fp8", "bf8_bf8"))?;
-        let of_b = find(&mnemonic.replace("fp8_bf8", "bf8_bf8").replace("bf8_fp8", "fp8_fp8"))?;
+        let is_scaled = mnemonic.starts_with("v_mfma_scale");
+        let [atom, of_b] = if is_scaled {
+            scaled::atoms(decoder)?
+        } else {
+            // A mixed fp8 instruction takes each factor as the unmixed one of that type does.
+            [
+                find(&mnemonic.replace("fp8_bf8", "fp8_fp8").replace("bf8_fp8", "bf8_bf8"))?,
+                find(&mnemonic.replace("fp8_bf8", "bf8_bf8").replace("bf8_fp8", "fp8_fp8"))?,
+            ]
+        };
+        if atom.k != of_b.k {
+            return Err("fp4 with fp8".into());
+        }
         if decoder.machine.lanes != arch.wave_size() as usize {
             return Err("this wave size".into());
         }
@@ -117,6 +129,7 @@ impl Matrix {
             plan: Plan::of(atom, arch.wave_size()),
             factors,
             addend,
+            scales: is_scaled.then(|| scaled::scales(decoder)).transpose()?,
             result,
             clamp: atom.acc.is_int() && decoder.line.flag("clamp"),
             flushes: arch.isa() == Isa::Cdna2 && atom.a.bytes() == 2,
@@ -124,7 +137,8 @@ impl Matrix {
     }
 
     pub fn flops(&self) -> u64 {
-        (2 * self.atom.m * self.atom.n * self.atom.k).into()
+        let in_element = if self.scales.is_some() && self.atom.a.is_int() { 2 } else { 1 };
+        (2 * self.atom.m * self.atom.n * self.atom.k * in_element).into()
     }
 
     pub fn factor_registers(&self) -> RegisterSet {
@@ -146,8 +160,34 @@ impl Matrix {
         if self.plan.has_copies && !self.factors.iter().all(repeats) {
             return unsupported("a WMMA whose factors differ between lanes 0 to 15 and lanes 16 to 31");
         }
-        simd.run(Multiplication { matrix: self, registers, widened });
+        let Some(scales) = self.scales else {
+            simd.run(Multiplication { matrix: self, registers, widened });
+            return Ok(());
+        };
+        let lines = [0, 1].map(|side| {
+            let factor = &self.factors[side];
+            scales[side].apply(registers, factor.rows(registers), factor.element, self.atom.a_layout)
+        });
+        let (result, layout) = (self.start(registers), self.atom.acc_layout);
+        scaled::accumulate(&mut registers.vector[result..][..layout.slots() as usize], layout, &lines);
         Ok(())
+    }
+
+    /// Puts C in the result's registers, and gives the first of them.
+    #[inline(always)]
+    fn start(&self, registers: &mut Registers) -> usize {
+        let (result, words) = (usize::from(self.result), self.atom.acc_layout.slots() as usize);
+        match self.addend {
+            Addend::Vector(first) if usize::from(first) == result => {}
+            Addend::Vector(first) => {
+                registers.vector.copy_within(first.into()..usize::from(first) + words, result)
+            }
+            Addend::Uniform(uniform) => {
+                let value = uniform.read(registers) as u32;
+                registers.vector[result..][..words].fill([value; 64]);
+            }
+        }
+        result
     }
 }
 
@@ -162,25 +202,11 @@ impl Vectorised for Multiplication<'_> {
 
     #[inline(always)]
     fn run<S: pulp::Simd>(self, simd: S) {
-        let Self {
-            matrix: Matrix { atom, plan, factors, addend, result, clamp, flushes },
-            registers,
-            widened,
-        } = self;
+        let Self { matrix: Matrix { atom, plan, factors, clamp, flushes, .. }, registers, widened } = self;
         for (factor, wide) in factors.iter().zip(&mut *widened) {
             factor.widen(registers, *flushes, wide);
         }
-        let (result, words) = (usize::from(*result), atom.acc_layout.slots() as usize);
-        match *addend {
-            Addend::Vector(first) if usize::from(first) == result => {}
-            Addend::Vector(first) => {
-                registers.vector.copy_within(first.into()..usize::from(first) + words, result)
-            }
-            Addend::Uniform(uniform) => {
-                let value = uniform.read(registers) as u32;
-                registers.vector[result..][..words].fill([value; 64]);
-            }
-        }
+        let result = self.matrix.start(registers);
         let (a, b, k) =
             (widened[0].as_flattened(), widened[1].as_flattened().as_chunks::<RUN>().0, atom.k as usize);
         for (sums, runs) in

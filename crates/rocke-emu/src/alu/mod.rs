@@ -6,6 +6,7 @@ pub(crate) mod float;
 mod forms;
 pub(crate) mod matrix;
 mod scalar;
+mod scaled;
 mod simd;
 mod table;
 pub(crate) mod value;

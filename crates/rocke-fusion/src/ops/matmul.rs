@@ -2,7 +2,7 @@
 
 use rocke_arch::Scalar;
 use rocke_kernels::{
-    Arg, Dispatch, GemmOptions, Kind, Machine, Operator, Problem, ProblemError, View, Weights,
+    Arg, Dispatch, GemmOptions, Kind, Machine, Operator, Problem, ProblemError, Prologue, View, Weights,
 };
 
 use crate::operation::{
@@ -143,25 +143,19 @@ impl Operation for QuantizedMatmul {
         let [k, n] = self.sizes(input, x.shape[rank - 1], &tensors[1].shape, &tensors[2].shape);
         let dtype = if input.is_some() { Scalar::Bf16 } else { x.view.dtype };
         // The types and alignments are the operands' own.
-        let matrix = |weights: Weights, columns, operands: &[usize]| {
-            let (mut view, mut prologue) = weights.matrix(dtype, [k, columns], &x.shape[..rank - 2], true)?;
+        let of_operands = |(mut view, mut prologue): (View, Prologue), operands: &[usize]| {
             let views = [&mut view].into_iter().chain(prologue.inputs.iter_mut().map(|(view, _)| view));
             for (view, &operand) in views.zip(operands) {
                 (view.dtype, view.align) = (tensors[operand].view.dtype, tensors[operand].view.align);
-                if operands[0] == 0 {
-                    view.strides.reverse();
-                }
             }
-            Ok::<_, ProblemError>((view, Some(prologue)))
+            (view, Some(prologue))
         };
-        let sides = [
-            input.map_or(Ok((x.view.clone(), None)), |input| matrix(input, x.shape[0], &[0, 3])),
-            matrix(self.0, n, &[1, 2, 3]),
-        ];
-        let [(a, left), (b, right)] = match sides {
-            [Ok(a), Ok(b)] => [a, b],
-            [Err(error), _] | [_, Err(error)] => return Err(error.to_string()),
-        };
+        let scaled = input.map(|input| input.input(dtype, [x.shape[0], k], &[], true)).transpose();
+        let weights = self.0.matrix(dtype, [k, n], &x.shape[..rank - 2], true);
+        let (a, left) = scaled
+            .map_err(|error| error.to_string())?
+            .map_or((x.view.clone(), None), |a| of_operands(a, &[0, 3]));
+        let (b, right) = of_operands(weights.map_err(|error| error.to_string())?, &[1, 2, 3]);
         let options = GemmOptions { prologues: [left, right], ..GemmOptions::default() };
         let added = if input.is_some() { vec![3, 2] } else { (2..tensors.len()).collect() };
         Ok(Box::new(Product::new(bound, Kind::Gemm { k, a, b, tile: None, options }, added)))

@@ -75,7 +75,8 @@ fn matrix(arch: Arch, name: &str, args: &[Type]) -> Result<(), String> {
         format!("{arch} has no atom `{name}`; it has {}", names.join(", "))
     })?;
     let operands = [(atom.a, atom.a_layout), (atom.b, atom.b_layout), (atom.acc, atom.acc_layout)];
-    let expected = operands.map(|(elem, layout)| Type::Data(elem, layout.slots()));
+    let mut expected = operands.map(|(elem, layout)| Type::Data(elem, layout.slots())).to_vec();
+    expected.extend(atom.scaled_format().map_or(&[][..], |_| &[Type::I32; 2]));
     if args == expected {
         return Ok(());
     }
@@ -142,7 +143,7 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
             .all(|&ty| !boolean(ty) && ty.bytes().is_power_of_two() && (2..=64).contains(&ty.bytes())),
         (Rule::Lane, &[a], &[out]) | (Rule::Shuffle, &[a, Type::I32], &[out]) => word(a) && a == out,
         (Rule::Ballot, [Type::BOOL], [Type::I64]) => true,
-        (Rule::Matrix, &[_, _, c], &[out]) => c == out,
+        (Rule::Matrix, &[_, _, c, ..], &[out]) => c == out,
         _ => false,
     }
 }

@@ -2,8 +2,9 @@
 
 use rocke_arch::{Arch, Scalar};
 
-use super::options::{Coding, GemmOptions, Prologue};
-use crate::geometry::{Geometry, Tensor, check_layout, check_terms, require};
+use super::options::{Coding, Format, GemmOptions, Prologue};
+use super::weights::scaled_formula;
+use crate::geometry::{Geometry, Tensor, alignment, check_layout, check_terms, require};
 use crate::tile::Tiling;
 use crate::{Arg, BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, View};
 
@@ -149,6 +150,37 @@ impl Factor {
     /// Whether its OCP bytes are fed to FNUZ atoms, which read them as half their value.
     pub fn is_halved_as(&self, dtype: Scalar) -> bool {
         (self.dtype, dtype) == (Scalar::F8E4M3, Scalar::F8E4M3Fnuz)
+    }
+
+    /// The same bytes as a scaled atom takes them, if they are MX and each step of 128 has aligned vectors.
+    pub fn as_mx(&self, geometry: &Geometry, k_axis: usize) -> Option<Factor> {
+        let &[(matrix, values), (exponents, Coding::Blocks { shape: [1, 32], format: Format::Exponent })] =
+            &self.parts[..]
+        else {
+            return None;
+        };
+        let dtype = geometry.tensors[matrix].view.dtype;
+        let block = match (values.format(), values.shifts(dtype)) {
+            (Format::Number, [0, 0]) if dtype.is_fp8() => 32,
+            (Format::Fp4, [0, 1]) => 16,
+            _ => return None,
+        };
+        let has_vectors = |tensor: usize, bytes: u32| {
+            let view = &geometry.tensors[tensor].view;
+            view.strides[k_axis] == 1 && alignment(view, 0..k_axis) >= bytes
+        };
+        let k = geometry.sizes[k_axis];
+        let is_whole = k > 0
+            && k.is_multiple_of((128 * 32 / block).into())
+            && has_vectors(matrix, 16)
+            && has_vectors(exponents, 128 / block);
+        let is_plain =
+            self.formula == Some(scaled_formula(None)) && matches!(self.dtype, Scalar::Bf16 | Scalar::F32);
+        let parts = vec![
+            (matrix, Coding::Plain),
+            (exponents, Coding::Blocks { shape: [1, block], format: Format::Exponent }),
+        ];
+        (is_whole && is_plain).then(|| Factor { parts, formula: None, dtype, ..self.clone() })
     }
 
     /// Adds its value to `target`, whose inputs are the geometry's.

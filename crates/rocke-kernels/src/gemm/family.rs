@@ -25,6 +25,7 @@ pub(crate) const GEMM: Family = Family::new(
         setting("layout", "nt", "for A, B and perhaps the result, `n` as it is or `t` stored transposed"),
         setting("shuffled", "false", "whether B is stored in pieces of 16 columns by 16 bytes"),
         setting("weights", "none", "how B is quantised: gptq4, gptq8, awq, blocks, mxfp8 or mxfp4"),
+        setting("scaled_input", "false", "whether A is quantised like B, for blocks and the MX formats"),
         setting("group", "128", "the rows of a quantised B that share a scale"),
         setting("bias", "false", "whether to add a value for each column"),
         setting("activation", "none", "a function of one value, such as gelu_tanh"),
@@ -43,7 +44,8 @@ pub(crate) const GEMM: Family = Family::new(
         "grouped=true batch=8 m=1000",
         "weights=gptq4 k=2048",
         "weights=awq m=4 k=2048",
-        "dtype=bf16 weights=mxfp4 m=64 k=2048",
+        "dtype=bf16 weights=mxfp4 scaled_input=true k=2048",
+        "dtype=bf16 weights=blocks scaled_input=true m=512 k=2048",
     ],
     problem,
 );
@@ -77,13 +79,17 @@ fn problem(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
         }
         view
     };
-    let (a, outputs) = (matrix(0, dtype, [m, k]), vec![matrix(2, out_dtype, [m, n])]);
+    let (mut a, outputs) = (matrix(0, dtype, [m, k]), vec![matrix(2, out_dtype, [m, n])]);
     let b = match settings.text("weights") {
         "none" => matrix(1, or("b_dtype", dtype)?, [k, n]),
         name => {
             let weights = Weights::named(name, or("b_dtype", Scalar::F8E4M3)?, settings.get("group")?)?;
             let (b, prologue) = weights.matrix(dtype, [k, n], &[batch], false)?;
             options.prologues[1] = Some(prologue);
+            if settings.get("scaled_input")? {
+                let (view, prologue) = weights.input(dtype, [m, k], &[batch], options.is_grouped)?;
+                (a, options.prologues[0]) = (view, Some(prologue));
+            }
             b
         }
     };

@@ -22,7 +22,8 @@ impl Design for Gemm {
             Role::Stretch => "_stretch",
             Role::Combine => "_combine",
         };
-        format!("gemm{role}_{dtype}_{}x{}x{}", tile.m, tile.n, tile.k)
+        let mx = if self.tiling.atom().scaled_format().is_some() { "mx_" } else { "" };
+        format!("gemm{role}_{mx}{dtype}_{}x{}x{}", tile.m, tile.n, tile.k)
     }
 
     fn threads(&self, _: Arch) -> u32 {

@@ -1,5 +1,6 @@
 //! GEMM on the matrix cores, with pointwise prologues and epilogue: the choice of tile, access widths and launches.
 
+mod candidates;
 mod epilogue;
 mod factor;
 mod family;
@@ -90,18 +91,16 @@ impl Axes {
 pub(crate) fn dispatch(
     mut geometry: Geometry,
     formula: Formula,
-    mut named_tile: Option<GemmTile>,
+    named_tile: Option<GemmTile>,
     options: &GemmOptions,
     machine: Machine,
 ) -> Result<Dispatch, ProblemError> {
     let (arch, mut factors) = (machine.arch, options.factors(&geometry));
-    let axes = if options.is_grouped { Axes { m: 1 } } else { fold_batch(&mut geometry, &factors) };
-    if !options.is_grouped && is_better_transposed(&geometry, axes) {
-        geometry.sizes.swap(axes.m, axes.n());
-        geometry.tensors.iter_mut().for_each(|tensor| tensor.view.strides.swap(axes.m, axes.n()));
-        factors.reverse();
-        named_tile = named_tile.map(|tile| GemmTile { m: tile.n, n: tile.m, ..tile });
-    }
+    let (axes, is_transposed) = orient(&mut geometry, &mut factors, options);
+    let named_tile =
+        named_tile.map(|tile| if is_transposed { GemmTile { m: tile.n, n: tile.m, ..tile } } else { tile });
+    let may_scale = named_tile.or(geometry.tuning.tile).is_none() && !geometry.general;
+    let scaled = if may_scale { use_scaled_atoms(&mut geometry, axes, &mut factors, machine) } else { None };
     let [m, n, k] = [axes.m, axes.n(), axes.k()].map(|axis| geometry.sizes[axis]);
     let (batch, wished_tile) = (geometry.extent(0..axes.m), named_tile.or(geometry.tuning.tile));
 
@@ -110,7 +109,9 @@ pub(crate) fn dispatch(
         true => rows::dispatch(geometry, as_reduction(&formula, &factors), 1, machine),
         false => Err(ProblemError(format!("a grouped, shuffled or block-quantised GEMM needs {why}"))),
     };
-    let Some(dtype) = common_type(arch, &factors, if geometry.general { u64::MAX } else { k }) else {
+    let longest = if geometry.general { u64::MAX } else { k };
+    let Some(dtype) = scaled.map(|tiling| tiling.dtype()).or_else(|| common_type(arch, &factors, longest))
+    else {
         let [a, b] = [0, 1].map(|side| factors[side].dtype);
         let why = format!("a matrix instruction, and {arch} has none for {a} by {b}; use f16 or bf16");
         return if wished_tile.is_none() {
@@ -137,7 +138,10 @@ pub(crate) fn dispatch(
     // Twins keep two sets of sums.
     let is_crowded = options.twin.is_some() && tile.m * tile.n > 64 * tile.waves * arch.wave_size();
     let tile = if is_crowded && named_tile.is_none() { GemmTile { n: tile.n / 2, ..tile } } else { tile };
-    let tiling = Tiling::new(arch, dtype, tile)?.with_stages(geometry.tuning.stages);
+    let tiling = scaled
+        .map_or_else(|| Tiling::new(arch, dtype, tile), Ok)?
+        .with_stages(geometry.tuning.stages.filter(|_| scaled.is_none()));
+    let tile = tiling.tile();
     if spans_too_much(&geometry, axes, tile) {
         return by_rows(geometry, "each tile of each tensor to span less than 2 GiB");
     }
@@ -227,6 +231,37 @@ fn side_of(factors: &[Factor; 2], tensor: usize) -> Option<(usize, Coding)> {
         factors[side].parts.iter().chain(&twin).find(|part| part.0 == tensor).map(|part| (side, part.1))
     };
     find(0).or_else(|| find(1))
+}
+
+/// Settles which axes are the batch, M and N, and says whether the last two have changed places.
+fn orient(geometry: &mut Geometry, factors: &mut [Factor; 2], options: &GemmOptions) -> (Axes, bool) {
+    if options.is_grouped {
+        return (Axes { m: 1 }, false);
+    }
+    let axes = fold_batch(geometry, factors);
+    let is_transposed = is_better_transposed(geometry, axes);
+    if is_transposed {
+        geometry.sizes.swap(axes.m, axes.n());
+        geometry.tensors.iter_mut().for_each(|tensor| tensor.view.strides.swap(axes.m, axes.n()));
+        factors.reverse();
+    }
+    (axes, is_transposed)
+}
+
+/// Where both sides are in one MX format that the matrix cores take, drops their prologues and counts K in bytes.
+fn use_scaled_atoms(
+    geometry: &mut Geometry,
+    axes: Axes,
+    factors: &mut [Factor; 2],
+    machine: Machine,
+) -> Option<Tiling> {
+    let [a, b] = [factors[0].as_mx(geometry, axes.k())?, factors[1].as_mx(geometry, axes.k())?];
+    let [m, n, k] = [axes.m, axes.n(), axes.k()].map(|axis| geometry.sizes[axis]);
+    let tiling = Tiling::scaled(machine, a.dtype, [geometry.extent(0..axes.m), m, n, k])
+        .filter(|_| a.dtype == b.dtype)?;
+    geometry.sizes[axes.k()] = if a.dtype.is_fp8() { k } else { k / 2 };
+    *factors = [a, b];
+    Some(tiling)
 }
 
 /// Merges the batch into M where B is shared and the rest line up, as for `x[batch, tokens, K] @ weights`.

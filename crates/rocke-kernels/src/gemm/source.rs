@@ -58,16 +58,17 @@ impl<'k> Work<'_, 'k> {
         };
         let parts: Vec<_> = factor.parts.iter().map(part).collect();
         if factor.is_stored_as(self.design.tiling.dtype()) {
-            let part @ Part { matrix, .. } = parts[0];
-            return Box::new(Stored::new(matrix.elem, matrix.axis, matrix.width, move |at| {
-                part.locate(at, [0, 0])
-            }));
+            return Box::new(parts[0].stored().with_scales(parts.get(1).copied().map(Part::stored)));
         }
         Box::new(Computed { work: self, factor, parts })
     }
 }
 
 impl<'k> Part<'k> {
+    fn stored(self) -> Stored<'k, 'k> {
+        Stored::new(self.matrix.elem, self.matrix.axis, self.matrix.width, move |at| self.locate(at, [0, 0]))
+    }
+
     /// The buffer and the offset of the element that is `further` elements from the one for `at`.
     fn locate(&self, at: &Place<'k>, further: Coords) -> [Val<'k>; 2] {
         let offset = [0, 1].map(|axis| (at.offset[axis] >> self.shifts[axis]) + further[axis]);

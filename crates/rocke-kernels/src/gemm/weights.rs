@@ -91,19 +91,34 @@ impl Weights {
         let mut inputs: Vec<_> = self.parts(dtype, [k, n])?.into_iter().map(view).collect();
         let (matrix, coding) = inputs.remove(0);
 
-        let mut formula = Formula::default();
-        let [mut value, scale] = [0, 1].map(|input| formula.push(Term::Input(input)));
-        if inputs.len() == 2 {
-            let mut zero = formula.push(Term::Input(2));
-            if matches!(self, Weights::Gptq { .. }) {
-                let one = formula.constant(1.0);
-                zero = formula.binary(BinaryOp::Add, zero, one);
-            }
-            value = formula.binary(BinaryOp::Sub, value, zero);
-        }
-        value = formula.binary(BinaryOp::Mul, value, scale);
-        formula.output(value);
+        let formula = scaled_formula(match self {
+            Weights::Gptq { .. } => Some(1.0),
+            Weights::Awq { .. } => Some(0.0),
+            _ => None,
+        });
         Ok((matrix, Prologue { formula, dtype, coding, inputs }))
+    }
+
+    /// Like [`matrix`](Self::matrix), for an `m x k` A whose rows are stored as the columns of these weights are,
+    /// each with scales of its own.
+    pub fn input(
+        self,
+        dtype: Scalar,
+        [m, k]: [u64; 2],
+        batch: &[u64],
+        shared: bool,
+    ) -> Result<(View, Prologue), ProblemError> {
+        let by_rows = match self {
+            _ if self.has_k_first() => {
+                return Err(ProblemError("GPTQ and AWQ quantise only the weights".into()));
+            }
+            Weights::Blocks { dtype, group, .. } => Weights::Blocks { dtype, columns: 1, group },
+            mx => mx,
+        };
+        let (mut matrix, mut prologue) = by_rows.matrix(dtype, [k, m], batch, shared)?;
+        let views = prologue.inputs.iter_mut().map(|(view, _)| view).chain([&mut matrix]);
+        views.for_each(|view| view.strides.swap(batch.len(), batch.len() + 1));
+        Ok((matrix, prologue))
     }
 
     fn has_k_first(self) -> bool {
@@ -145,4 +160,21 @@ impl Weights {
         };
         parts.into_iter().collect()
     }
+}
+
+/// The first input times the second. With a `bias`, the third input plus that is first taken off.
+pub(super) fn scaled_formula(bias: Option<f32>) -> Formula {
+    let mut formula = Formula::default();
+    let [mut value, scale] = [0, 1].map(|input| formula.push(Term::Input(input)));
+    if let Some(bias) = bias {
+        let mut zero = formula.push(Term::Input(2));
+        if bias != 0.0 {
+            let bias = formula.constant(bias);
+            zero = formula.binary(BinaryOp::Add, zero, bias);
+        }
+        value = formula.binary(BinaryOp::Sub, value, zero);
+    }
+    value = formula.binary(BinaryOp::Mul, value, scale);
+    formula.output(value);
+    formula
 }

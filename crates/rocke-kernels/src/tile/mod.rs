@@ -11,6 +11,7 @@ mod product;
 mod reduce;
 mod registers;
 mod ring;
+mod scales;
 mod scan;
 mod schedule;
 mod shared;

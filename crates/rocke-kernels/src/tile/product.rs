@@ -6,7 +6,7 @@ use rocke_arch::{Atom, Layout};
 use rocke_ir::typed::Elem;
 use rocke_ir::{Builder, Opcode, Type, Val};
 
-use super::distribution::{map_constant, walk};
+use super::distribution::{map_bits, map_constant, walk};
 use super::{Coords, Distribution, RegisterTile, SharedAccess, SharedTile};
 
 /// How a workgroup multiplies an `M x K` tile by the transpose of an `N x K` tile, both in LDS.
@@ -138,8 +138,7 @@ impl TileProduct {
         let [lanes, slots] = steps_of(a, wave_size);
         let in_lane: Vec<_> = along(&slots, 1).chain(powers(atom.k, k)).collect();
         // A matrix load deals out pairs of neighbours: along K, and when it transposes, along the rows.
-        let contiguous =
-            if !reading.is_by_matrices() { read_width.max(1 << along(&slots, 1).count()) } else { 2 };
+        let contiguous = if reading.is_by_matrices() { 2 } else { read_width };
         let depth = gather_bits(&in_lane, &along(&lanes, 1).collect::<Vec<_>>(), contiguous, k);
 
         let [acc_lanes, acc_slots] = steps_of(acc_layout, wave_size);
@@ -274,6 +273,28 @@ impl TileProduct {
     #[track_caller]
     pub fn result<'k, T: Elem>(&self, accumulators: &[Val<'k>]) -> RegisterTile<'k, T> {
         RegisterTile::from_runs(&self.result.threads, self.runs(accumulators))
+    }
+
+    /// Runs the atoms of one step's fragments. A scaled atom takes an exponent for each fragment, and any other none.
+    pub(super) fn accumulate_step<'k>(
+        &self,
+        accumulators: &mut [Val<'k>],
+        fragments: &[Val<'k>],
+        scales: &[Val<'k>],
+    ) {
+        if scales.is_empty() {
+            return self.accumulate(accumulators, &self.atoms(fragments));
+        }
+        for ((index, operands), (_, scales)) in self.atoms(fragments).into_iter().zip(self.atoms(scales)) {
+            accumulators[index] =
+                scales[0].builder().scaled_matrix(self.atom, operands, accumulators[index], scales);
+        }
+    }
+
+    /// The row of a side's tile that this thread reads for each of its fragments, when it reads vectors.
+    pub(super) fn rows<'k>(&self, side: usize, thread: Val<'k>) -> Vec<Val<'k>> {
+        let first = map_bits(thread, self.sides[side].threads.iter().map(|step| step[0]));
+        self.sides[side].repeats.iter().map(|&row| first + row).collect()
     }
 
     /// Where a thread's first element of the result is.

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use rocke_arch::Caps;
-use rocke_ir::{Axis, Val};
+use rocke_ir::{Axis, Type, Val};
 
 use super::pipeline::Way;
+use super::scales::Scales;
 use super::staged::pin_schedule;
 use super::staging::as_words;
 use super::{
@@ -21,6 +22,8 @@ pub(super) struct Ring<'a, 'k> {
     writers: Option<Vec<Coords>>,
     /// This thread's pieces of sixteen bytes.
     pieces: Vec<Place<'k>>,
+    /// The number of the wave's first thread.
+    wave: Val<'k>,
     threads: u32,
 }
 
@@ -43,23 +46,32 @@ impl Tiling {
         let loaders = [0, 1].map(|side| Loader { pipeline: &pipeline, way: Way::Copied(ring(side)) });
 
         let words = |fragments: Vec<Val<'k>>| fragments.into_iter().map(as_words).collect::<Vec<_>>();
-        let atoms = |words: &[Val<'k>]| {
-            product.atoms(&words.iter().map(|words| words.bitcast(self.dtype())).collect::<Vec<_>>())
+        let multiply = |sums: &mut [Val<'k>], [words, scales]: &[Vec<Val<'k>>; 2]| {
+            let fragments: Vec<_> = words.iter().map(|words| words.bitcast(self.dtype())).collect();
+            product.accumulate_step(sums, &fragments, scales);
         };
-        let nothing = (product.zeros(k), words(product.zero_fragments(k)));
-        let (mut sums, waiting) =
-            pipeline.run(loaders.each_ref(), nothing, |round, (mut sums, mut waiting)| {
-                for fragments in product.fragments(&round.tiles.clone(), k.thread_id(Axis::X)) {
+        let scales = Scales::new(self, product, sources, pipeline.columns.end);
+        let loaded = scales.load(pipeline.columns.start);
+        let nothing = [words(product.zero_fragments(k)), vec![k.constant(Type::I32, 0); loaded.len()]];
+        let (mut sums, waiting, _) = pipeline.run(
+            loaders.each_ref(),
+            (product.zeros(k), nothing, loaded),
+            |round, (mut sums, mut waiting, loaded)| {
+                let ahead = scales.load(round.start + pipeline.step);
+                for (index, fragments) in
+                    (0..).zip(product.fragments(&round.tiles.clone(), k.thread_id(Axis::X)))
+                {
                     pin_schedule(k, arch);
                     // Each of the first two sets of atoms hides one side's copies.
                     round.prefetch_one();
-                    product.accumulate(&mut sums, &atoms(&waiting));
+                    multiply(&mut sums, &waiting);
                     pin_schedule(k, arch);
-                    waiting = words(fragments);
+                    waiting = [words(fragments), Scales::for_step(&loaded, index)];
                 }
-                (sums, waiting)
-            });
-        product.accumulate(&mut sums, &atoms(&waiting));
+                (sums, waiting, ahead)
+            },
+        );
+        multiply(&mut sums, &waiting);
         sums
     }
 }
@@ -97,7 +109,7 @@ impl<'a, 'k> Ring<'a, 'k> {
             Place { origin, offset, entry: source.look_up(origin[0] + offset[0]), start, end }
         };
         let pieces = (0..).zip(dealt.offsets()).map(piece).collect();
-        Ring { source, first, writers, pieces, threads }
+        Ring { source, first, writers, pieces, wave: thread.first_lane(), threads }
     }
 
     pub fn copy(&self, stage: Val<'k>, start: Val<'k>) {
@@ -109,7 +121,7 @@ impl<'a, 'k> Ring<'a, 'k> {
                     let offset = oriented(self.source.axis(), at.offset);
                     tile.pointer(writers, thread, offset).async_copy(buffer, bytes);
                 }
-                None => tile.piece(thread.first_lane() + index * self.threads).direct_copy(buffer, bytes, 16),
+                None => tile.piece(self.wave + index * self.threads).direct_copy(buffer, bytes, 16),
             }
         }
     }

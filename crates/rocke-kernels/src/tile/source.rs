@@ -85,6 +85,7 @@ pub struct Stored<'a, 'k> {
     width: u32,
     look_up: Box<dyn Fn(Val<'k>) -> Val<'k> + 'a>,
     locate: Locate<'a, 'k>,
+    scales: Option<Box<Stored<'a, 'k>>>,
 }
 
 impl<'a, 'k: 'a> Stored<'a, 'k> {
@@ -97,7 +98,7 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         width: u32,
         locate: impl Fn(&Place<'k>) -> [Val<'k>; 2] + 'a,
     ) -> Self {
-        Stored { elem, axis, width, look_up: Box::new(|row| row), locate: Box::new(locate) }
+        Stored { elem, axis, width, look_up: Box::new(|row| row), locate: Box::new(locate), scales: None }
     }
 
     /// The rows of `matrix`, whose columns are the whole of K. Unless it `is_ragged`, K is a positive whole number of
@@ -106,6 +107,11 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         Stored::new(matrix.elem, matrix.axis, matrix.width, move |at| {
             matrix.step(at, [0, 0], is_ragged).address(at.offset)
         })
+    }
+
+    /// Adds the exponents for a scaled atom, which are loaded a row of a step at a time.
+    pub(crate) fn with_scales(self, scales: Option<Self>) -> Self {
+        Stored { scales: scales.map(Box::new), ..self }
     }
 
     /// Sets [`Source::look_up`], which for a gather along K loads the row's index.
@@ -117,6 +123,10 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
 impl<'k> Stored<'_, 'k> {
     pub(super) fn elem(&self) -> Scalar {
         self.elem
+    }
+
+    pub(super) fn scales(&self) -> Option<&Self> {
+        self.scales.as_deref()
     }
 
     pub(super) fn has_whole_vectors(&self) -> bool {

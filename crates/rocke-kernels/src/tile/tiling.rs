@@ -105,6 +105,13 @@ impl Tiling {
         Ok(Tiling { arch, tile, waves, atom: atom.name, stages: None }.with_stages(None))
     }
 
+    /// For MX operands whose rows of exponents each step loads whole. `dtype` is that of a scaled atom, if there is one.
+    pub(crate) fn scaled(machine: Machine, dtype: Scalar, [batch, m, n, k]: [u64; 4]) -> Option<Tiling> {
+        let atom = machine.arch.scaled_atoms().iter().find(|atom| atom.a == dtype)?;
+        let tile = Tiling::choose(machine, dtype, [batch, m.max(64), n, k], Loads::Whole);
+        Some(Tiling { atom: atom.name, ..Tiling::new(machine.arch, dtype, tile).ok()? })
+    }
+
     /// The largest tile that still gives every compute unit a share of `batch` products of these sizes.
     pub fn choose(machine: Machine, dtype: Scalar, [batch, m, n, k]: [u64; 4], loads: Loads) -> GemmTile {
         let (arch, wave_size) = (machine.arch, machine.arch.wave_size());

@@ -79,6 +79,11 @@ pub(super) fn matrix(out: &mut Writer, arch: Arch, atom: &Atom, args: &[Operand]
         _ => given.as_words(),
     };
     let [a, b] = [args[0], args[1]].map(|operand| out.cast("bitcast", operand, ty));
+    if let Some(format) = atom.scaled_format() {
+        let (format, low_byte) = (i32_const(format.into()), i32_const(0));
+        let name = format!("amdgcn.{}.{words}.{words}", atom.intrinsic, words = ty.mangled());
+        return out.call(c.ty, &name, &[a, b, c, format, format, low_byte, args[3], low_byte, args[4]]);
+    }
     if is_mfma {
         let no_broadcast = i32_const(0);
         return out.call(
