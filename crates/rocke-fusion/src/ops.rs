@@ -7,6 +7,7 @@ mod matmul;
 mod ordered;
 
 pub use attention::AttentionOptions;
+pub(crate) use attention::written_attention;
 pub use gather::Gather;
 pub use matmul::{GroupedMatmul, QuantizedMatmul};
 pub use ordered::{Cumsum, Rank};

@@ -4,6 +4,7 @@
 //! [`siblings`] puts independent regions side by side. All of it is done on symbolic sizes, so one schedule serves every binding.
 
 mod access;
+mod attention;
 mod decompose;
 mod fuse;
 mod pieces;

@@ -1,8 +1,11 @@
 //! The rules that put several matrix products, or work around them, in one launch.
 
-use rocke::Fusion;
+use std::collections::HashSet;
 
-use crate::harness::{Case, ENGINE, devices_for, parse};
+use rocke::arch::known_arches;
+use rocke::{Fusion, Graph};
+
+use crate::harness::{Case, ENGINE, devices_for, parse, sizes};
 
 /// Checks the results at each number of rows, and that no more launches give them.
 fn runs_in(launches: usize, inputs: &str, body: &str, rows: &[u64]) {
@@ -54,4 +57,68 @@ fn a_rotary_embedding_is_one_kernel_that_writes_into_the_cache() {
     let body = "k = cast(k * cos + cat([-k[..., 8:], k[..., :8]], -1) * sin, f16)
                 return slice_scatter(cache, k.transpose(0, 1), 1, 3, 3 + M)";
     runs_in(1, inputs, body, &[1, 11]);
+}
+
+#[test]
+fn attention_is_recognised_where_it_is_written_out() {
+    let inputs =
+        "q: f16[2, M, 32], k: f16[2, 21, 32], v: f16[1, 21, 32], bias: f32[M, 21], hidden: bool[M, 1]";
+    for (launches, body) in [
+        (1, "softmax(q @ k.mT / sqrt(32), -1) @ v"),
+        (1, "(softmax(bias + 0.2 * (q @ k.mT).float(), -1).half() @ v).transpose(0, 1).reshape(M, 64)"),
+        (1, "softmax(where(hidden, q[0] @ k[0].T * 0.2, -inf), -1) @ v[0]"),
+        (2, "softmax(masked_fill(q @ k.mT * 0.2, hidden, -inf), -1) @ v"),
+    ] {
+        let schedule = parse(inputs, &format!("return {body}")).schedule(Fusion::On);
+        assert_eq!(schedule.regions().last().unwrap().kind(), "attention", "{body}");
+        runs_in(launches, inputs, &format!("return {body}"), &[19]);
+    }
+    for body in ["p = softmax(q @ k.mT, -1) return p, p @ v", "return softmax((q @ k.mT + bias) * 2, -1).half() @ v"]
+    {
+        assert!(parse(inputs, body).schedule(Fusion::On).regions().iter().all(|it| it.kind() != "attention"));
+    }
+}
+
+const DECODER: &str = include_str!("../../../docs/examples/decoder.graph");
+
+#[test]
+fn a_decoder_layer_is_eight_launches_and_layers_share_their_kernels() {
+    let (start, end) = (DECODER.find("    h = ").unwrap(), DECODER.find("    return").unwrap());
+    let layer = DECODER[start..end].replace("keys = ", "own_keys = ").replace("keys[None", "own_keys[None");
+    let graph = Graph::parse(DECODER).unwrap();
+    let deeper =
+        Graph::parse(&format!("{}{}return x }}", &DECODER[..start], (layer + "x = y\n").repeat(5))).unwrap();
+    for arch in known_arches() {
+        for tokens in [1, 7, 4000] {
+            let sizes = sizes(&[("T", tokens), ("P", 96), ("L", 4096)]);
+            let [one, five] =
+                [&graph, &deeper].map(|it| it.schedule(Fusion::On).plan(&sizes, (*arch).into()).unwrap());
+            let names: Vec<_> = one.steps.iter().map(|step| step.spec.name()).collect();
+            let is_extra = |name: &&String| name.contains("combine") || name.contains("stretch");
+            assert!(one.steps.last().unwrap().region < 8, "{names:?}");
+            assert!(names.iter().filter(|name| !is_extra(name)).count() <= 8, "{arch}, {tokens}: {names:?}");
+            let distinct: HashSet<_> = five.steps.iter().map(|step| &step.spec).collect();
+            assert!(distinct.len() <= five.steps.len().div_ceil(5) + 1, "{arch}, {tokens}: {distinct:#?}");
+        }
+    }
+}
+
+#[test]
+fn a_decoder_layer_gives_the_references_results() {
+    let smaller = [
+        ("1536", "48"),
+        ("576", "96"),
+        ("192", "32"),
+        (" 9, 64", " 6, 16"),
+        (" 3, 64", " 2, 16"),
+        ("1, 64", "1, 16"),
+        ("32:", "8:"),
+        (":32", ":8"),
+    ];
+    let graph =
+        Graph::parse(&smaller.iter().fold(DECODER.to_owned(), |text, (from, to)| text.replace(from, to)))
+            .unwrap();
+    for tokens in [1, 5] {
+        Case::random(graph.clone(), &[("T", tokens), ("P", 3), ("L", 9)]).passes();
+    }
 }

@@ -86,7 +86,7 @@ impl Generator {
         let (dim, keepdim) = (self.rng.usize(..shape.len().max(1)), self.rng.bool());
         let last = shape.last().cloned().unwrap_or(Size::from(1));
         let operator = self.pick(&["+", "-", "*"]);
-        match self.rng.u8(..21) {
+        match self.rng.u8(..25) {
             0 | 1 => {
                 use UnaryOp::*;
                 format!("{}({x})", self.pick(&[Neg, Abs, Sin, Tanh, Sigmoid, Silu, Relu, Gelu, Erf]).name())
@@ -133,6 +133,16 @@ impl Generator {
             18 => format!("cat([{x}, {other}], {dim})"),
             19 => {
                 format!("slice_scatter({other}, amax({x}), {dim}, {})", self.pick(&["1, 2", "-2", "none, 3"]))
+            }
+            20 => {
+                let [gate, up] = [(); 2].map(|()| self.input(&format!("{dtype}[8, {last}]")));
+                format!("silu(linear({x}, {gate})) {operator} linear({x}, {up})")
+            }
+            21 => format!("cat([-{x}[..., 1:], {x}[..., :1]], -1) {operator} {other}"),
+            22 => format!("softmax({x} @ {other}.mT * 0.25, -1) @ {other}"),
+            23 => {
+                let [a, b] = ["5", "N"].map(|columns| self.input(&format!("{dtype}[{last}, {columns}]")));
+                format!("cat([{x} @ {a}, {x} @ tanh({b})], -1)")
             }
             _ => format!("{x}[None].expand(2{})", ", -1".repeat(shape.len())),
         }

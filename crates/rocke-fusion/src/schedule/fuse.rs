@@ -30,6 +30,7 @@ use super::access::{Access, Reindex, real_axes};
 use super::{Anchor, Boundary, Fusion, Place, RuntimeScalar};
 use crate::graph::{NodeId, is_index};
 use crate::{Graph, Size, TensorType};
+pub(super) use call::Slot;
 use destination::Destinations;
 use draft::{Draft, LAZY_LIMITS, Tensor, Work};
 use terms::{Count, Terms};

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::fuse::{Fuser, Lazy};
+use super::attention::Written;
+use super::fuse::{Fuser, Lazy, Slot};
 use super::pieces::Pieces;
 use super::{Fusion, Place};
 use crate::Graph;
@@ -17,6 +18,8 @@ struct Walk<'g> {
     values: Vec<Option<Lazy>>,
     /// The pieces that some nodes will find in place of an operand.
     pieces: FxHashMap<NodeId, Pieces>,
+    /// The products that end an attention.
+    attentions: FxHashMap<NodeId, Written>,
 }
 
 /// Who reads a value with strides of their own. The later asks more.
@@ -28,15 +31,21 @@ enum Strided {
 }
 
 pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
-    let uses = graph.use_counts();
-    let strided = strided_readers(graph, &uses);
+    let (mut uses, mut attentions) = (graph.use_counts(), FxHashMap::default());
+    for (id, _) in graph.iter().rev().filter(|_| fusion == Fusion::On) {
+        if let Some(written) = Written::ending_at(graph, &uses, id).filter(|_| uses[id.index()] > 0) {
+            written.steps.iter().for_each(|step| uses[step.index()] = 0);
+            attentions.insert(id, written);
+        }
+    }
+    let strided = strided_readers(graph, &uses, &attentions);
     let mut outputs: Vec<_> = graph.outputs.values().copied().zip(0..).collect();
     outputs.sort_unstable();
     let mut is_output = vec![false; uses.len()];
     outputs.iter().for_each(|(id, _)| is_output[id.index()] = true);
 
     let (fuser, values) = (Fuser::new(graph, &uses, fusion), vec![None; uses.len()]);
-    let mut walk = Walk { graph, fuser, is_output, values, pieces: FxHashMap::default() };
+    let mut walk = Walk { graph, fuser, is_output, values, pieces: FxHashMap::default(), attentions };
     let (mut outputs, mut inputs) = (outputs.into_iter().peekable(), 0..);
     for (id, node) in graph.iter() {
         walk.fuser.begin(id);
@@ -66,17 +75,28 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
 
 impl Walk<'_> {
     fn value(&mut self, id: NodeId, node: &Node) -> Option<Lazy> {
-        let Self { graph, fuser, is_output, values, pieces } = self;
+        let Self { graph, fuser, is_output, values, pieces, attentions } = self;
         let found = || node.args.iter().map(|arg| values[arg.index()].as_ref());
         let args = || found().map(|arg| arg.expect("what a used node reads is used")).collect::<Vec<_>>();
         let own = match &node.op {
             Op::Result(_) => return values[id.index()].take(),
             Op::Call(call) => {
-                let results = fuser.call(graph, id, call, &args(), |result| is_output[result.index()]);
+                let slot = |result: NodeId| Slot {
+                    ty: graph.ty(result).clone(),
+                    wanted: fuser.destination(graph, result),
+                    is_output: is_output[result.index()],
+                };
+                let slots = call.results(id).map(slot).collect();
+                let results = fuser.call(call.operation.clone(), &[], &args(), slots);
                 call.results(id)
                     .zip(results)
                     .for_each(|(result, value)| values[result.index()] = Some(value));
                 return None;
+            }
+            _ if let Some(written) = attentions.get(&id) => {
+                return Some(written.place(graph, fuser, id, |operand| {
+                    values[operand.index()].clone().expect("it is used")
+                }));
             }
             Op::Cat { dim } => {
                 let part = |part: &Lazy| part.clone().with_type(node.ty.dtype);
@@ -98,8 +118,12 @@ impl Walk<'_> {
 }
 
 /// For such readers, what must be stored is the value under the views, in its own order and before any broadcast.
-fn strided_readers(graph: &Graph, uses: &[u32]) -> Vec<Strided> {
+fn strided_readers(graph: &Graph, uses: &[u32], attentions: &FxHashMap<NodeId, Written>) -> Vec<Strided> {
     let mut readers = vec![Strided::Nobody; graph.nodes.len()];
+    attentions
+        .values()
+        .flat_map(|written| written.operands)
+        .for_each(|id| readers[id.index()] = Strided::Call);
     for (id, node) in graph.iter().rev().filter(|(id, _)| uses[id.index()] > 0) {
         for (index, arg) in node.args.iter().enumerate() {
             let reader = match &node.op {

@@ -48,7 +48,8 @@ impl Combine {
             team.reduce(inputs.arch, thread, &each.map(|sum| (ReduceOp::Sum, sum)).collect::<Vec<_>>());
 
         let sink = inputs.optional("sinks").map(|sinks| sinks.from(&[head]).load());
-        let (factor, log_sum_exp) = Mass { level, total: sums[0] }.finish(sink);
+        let (factor, log_sum_exp) =
+            Mass { level, total: sums[0] }.finish(sink, inputs.arguments.find("blind"));
         let out = inputs.tensor("out").from(&[batch, head, start + query]);
         let first_member = Some(run.like(1));
         out.tile([member, run * RUN], [first_member, limit])

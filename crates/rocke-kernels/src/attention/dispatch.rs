@@ -48,6 +48,9 @@ impl<'a> Plan<'a> {
         let design = self.design(QUERIES, pack, self.shape(pack), [1, 1, 2])?;
         let splits = self.splits(&design);
         let results = |call: &mut Call| {
+            if problem.blind_rows_are_nan {
+                call.real("blind", f32::NAN);
+            }
             self.add(call, "out", &problem.out, QUERIES, Arg::Output(0));
             problem.log_sum_exp.iter().for_each(|view| self.add(call, "lse", view, QUERIES, Arg::Output(1)));
         };

@@ -74,7 +74,7 @@ fn finish<'k>(work: &Work<'_, 'k>, running: &Running<'k>) {
     let mut factors = Vec::new();
     for (row, mass) in work.rows().into_iter().zip(running.rows(work)) {
         let sink = inputs.optional("sinks").map(|sinks| sinks.from(&[work.head_of(row)]).load());
-        let (factor, log_sum_exp) = mass.finish(sink);
+        let (factor, log_sum_exp) = mass.finish(sink, inputs.arguments.find("blind"));
         factors.push(factor * inputs.number("value_scale"));
         if inputs.optional("lse").is_some() {
             work.store_row(target("lse", 1), row, log_sum_exp);

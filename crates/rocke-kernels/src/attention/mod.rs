@@ -62,6 +62,8 @@ pub struct Attention {
     pub scale: f32,
     /// Multiplies the values.
     pub value_scale: f32,
+    /// Whether a row with no visible key is NaN, as a softmax that is written out makes it, and not zero.
+    pub blind_rows_are_nan: bool,
     /// Which keys each query sees.
     pub window: Window,
     /// A function of the score and its place.
@@ -165,6 +167,7 @@ impl Attention {
             log_sum_exp: None,
             scale: (head_size.max(1) as f64).sqrt().recip() as f32,
             value_scale: 1.0,
+            blind_rows_are_nan: false,
             window: Window::default(),
             change: None,
             soft_cap: None,

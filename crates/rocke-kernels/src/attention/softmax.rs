@@ -141,8 +141,8 @@ pub(super) struct Mass<'k> {
 }
 
 impl<'k> Mass<'k> {
-    /// What to multiply the weighted sums by, and the logarithm of the whole.
-    pub fn finish(self, sink: Option<Val<'k>>) -> (Val<'k>, Val<'k>) {
+    /// What to multiply the weighted sums by, and the logarithm of the whole. With no mass that is `blind`, or zero.
+    pub fn finish(self, sink: Option<Val<'k>>, blind: Option<Val<'k>>) -> (Val<'k>, Val<'k>) {
         let Mass { mut level, mut total } = self;
         let mut kept = total.like(1);
         if let Some(sink) = sink {
@@ -150,6 +150,6 @@ impl<'k> Mass<'k> {
             kept = (self.level - level).exp();
             total = total.fma(kept, (sink - level).exp());
         }
-        (total.eq(0).select(total, kept * total.fast_recip()), level + total.log())
+        (total.eq(0).select(blind.unwrap_or(total), kept * total.fast_recip()), level + total.log())
     }
 }

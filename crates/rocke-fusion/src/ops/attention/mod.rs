@@ -35,11 +35,16 @@ impl<'g> Tensor<'g> {
     #[track_caller]
     pub fn attention(self, k: Self, v: Self, mask: Option<Self>, options: AttentionOptions) -> Self {
         let operands: Vec<_> = [self, k, v].into_iter().chain(mask).collect();
-        let names = ["q", "k", "v", "mask"][..operands.len()].to_vec();
-        let operation = AttentionOp { options, names, block_size: None, max_queries: None, pass: Pass::Out };
+        let operation = AttentionOp::plain(options, mask.is_some());
         let [out] = self.builder.apply(operation, &operands);
         out
     }
+}
+
+/// What stands for two products with a softmax between them.
+pub(crate) fn written_attention(scale: f64, has_mask: bool) -> impl Operation {
+    let options = AttentionOptions { scale: Some(scale), ..AttentionOptions::default() };
+    AttentionOp { is_written_out: true, ..AttentionOp::plain(options, has_mask) }
 }
 
 #[derive(Debug)]
@@ -51,6 +56,8 @@ struct AttentionOp {
     /// A bound on a packed sequence's queries, which saves idle workgroups.
     max_queries: Option<Size>,
     pass: Pass,
+    /// Whether it keeps a plain softmax's NaN for a row that is wholly hidden.
+    is_written_out: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +68,11 @@ enum Pass {
 }
 
 impl AttentionOp {
+    fn plain(options: AttentionOptions, has_mask: bool) -> Self {
+        let names = ["q", "k", "v"].into_iter().chain(has_mask.then_some("mask")).collect();
+        Self { options, names, block_size: None, max_queries: None, pass: Pass::Out, is_written_out: false }
+    }
+
     fn operand<'a, T>(&self, operands: &'a [T], name: &str) -> Option<&'a T> {
         self.names.iter().position(|&known| known == name).map(|index| &operands[index])
     }
@@ -129,6 +141,7 @@ impl AttentionOp {
             mask: operand("mask").map(|mask| mask.view.clone()),
             blocks: blocks.map(|(blocks, side)| BlockMask { size: [side; 2], view: blocks.view.clone() }),
             sinks: self.has("sinks"),
+            blind_rows_are_nan: self.is_written_out && keys > 0,
             packed_queries,
             storage,
             ..Attention::new(

@@ -65,7 +65,10 @@ fn attention(call: &mut Arguments<'_, '_>, pass: Pass) -> Result<Vec<NodeId>, Mi
         operands.push(call.get(name)?);
     }
     let max_queries = call.optional("max_queries")?;
-    call.apply(AttentionOp { options, names, block_size, max_queries, pass }, &operands)
+    call.apply(
+        AttentionOp { options, names, block_size, max_queries, pass, is_written_out: false },
+        &operands,
+    )
 }
 
 impl AttentionOp {

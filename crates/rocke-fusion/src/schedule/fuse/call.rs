@@ -1,28 +1,36 @@
 //! Placing an operation that brings its own kernels.
 
+use std::sync::Arc;
+
 use super::{Fuser, Lazy};
-use crate::graph::{Call, NodeId};
-use crate::operation::Layout;
+use crate::graph::NodeId;
+use crate::operation::{Layout, Operation};
 use crate::schedule::access::Access;
 use crate::schedule::{Anchor, Boundary, Invocation, Placed};
-use crate::{Graph, Size};
+use crate::{Size, TensorType};
+
+/// What is asked of one of an operation's results.
+pub(in crate::schedule) struct Slot {
+    pub ty: TensorType,
+    /// Where writing it would save a copy.
+    pub wanted: Option<Access>,
+    pub is_output: bool,
+}
 
 impl Fuser {
-    /// Starts a region for the call at `id`, and gives its results.
+    /// Starts a region for an operation that stands for the current node and `others`, and gives its results.
     pub fn call(
         &mut self,
-        graph: &Graph,
-        id: NodeId,
-        call: &Call,
+        operation: Arc<dyn Operation>,
+        others: &[NodeId],
         args: &[&Lazy],
-        is_output: impl Fn(NodeId) -> bool,
+        results: Vec<Slot>,
     ) -> Vec<Lazy> {
-        let (operation, results) = (call.operation.clone(), call.results(id).collect::<Vec<_>>());
         let mut operands = Vec::new();
         for (index, arg) in args.iter().enumerate() {
             let update = (0..results.len()).find(|&result| operation.updates(result) == Some(index));
             operands.push(match self.as_stored(arg) {
-                _ if let Some(result) = update => self.state(arg, is_output(results[result])),
+                _ if let Some(result) = update => self.state(arg, results[result].is_output),
                 Some(access) if access.has(operation.operand_layout(index), &arg.shape) => (*arg).clone(),
                 _ => self.store(arg),
             });
@@ -33,28 +41,27 @@ impl Fuser {
             access: self.as_stored(x).expect("it was stored").clone(),
             shape: x.shape.clone(),
         };
-        let mut invocation =
-            Invocation { operation, operands: operands.iter().map(placed).collect(), results: Vec::new() };
+        let operands = operands.iter().map(placed).collect();
+        let mut invocation = Invocation { operation: operation.clone(), operands, results: Vec::new() };
 
-        let first = graph.ty(results[0]);
-        if call.operation.takes_epilogue() {
+        let first = results[0].ty.clone();
+        if operation.takes_epilogue() {
             return vec![self.product(Anchor::Call(invocation), first.dtype, &first.shape, boundary)];
         }
         let mut values = Vec::new();
-        for (index, &result) in results.iter().enumerate() {
-            let (ty, layout) = (graph.ty(result), call.operation.result_layout(index));
-            let access = match call.operation.updates(index) {
+        for (index, Slot { ty, wanted, .. }) in results.into_iter().enumerate() {
+            let access = match operation.updates(index) {
                 Some(operand) => invocation.operands[operand].access.clone(),
-                None => (self.destination(graph, result).filter(|access| access.has(layout, &ty.shape)))
+                None => (wanted.filter(|access| access.has(operation.result_layout(index), &ty.shape)))
                     .unwrap_or_else(|| self.new_tensor(ty.dtype, &ty.shape)),
             };
             let tensor = &mut self.tensors[access.buffer];
             (tensor.writer, tensor.computed) = (Some(self.drafts.len()), None);
             values.push(self.load(access.clone(), &ty.shape));
-            invocation.results.push(Placed { access, shape: ty.shape.clone() });
+            invocation.results.push(Placed { access, shape: ty.shape });
         }
         let draft = self.start(Anchor::Call(invocation), &first.shape, boundary);
-        self.drafts[draft].operations.insert(id);
+        self.drafts[draft].operations.extend(others.iter().chain(&self.current));
         values
     }
 

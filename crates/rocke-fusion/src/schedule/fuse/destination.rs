@@ -43,7 +43,7 @@ impl Destinations {
 
 impl Fuser {
     /// Where the value of `id` should be written, if that saves a copy.
-    pub(super) fn destination(&mut self, graph: &Graph, id: NodeId) -> Option<Access> {
+    pub fn destination(&mut self, graph: &Graph, id: NodeId) -> Option<Access> {
         self.destination_within(graph, id, REACH)
     }
 
