@@ -2,13 +2,15 @@
 
 mod gate;
 mod layers;
+mod model;
 mod pack;
 mod peers;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use xshell::Shell;
+use xshell::{Shell, cmd};
 
 /// Project chores.
 #[derive(Parser)]
@@ -16,6 +18,7 @@ enum Task {
     /// Checks that each crate depends only on the layers below it.
     Layers,
     Gate(gate::Gate),
+    Model(model::Model),
     Pack(pack::Pack),
     Peers(peers::Peers),
 }
@@ -30,7 +33,18 @@ fn run() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Layers => layers::run(&shell),
         Task::Gate(gate) => gate.run(&shell),
+        Task::Model(model) => model.run(&shell),
         Task::Pack(pack) => pack.run(&shell),
         Task::Peers(peers) => peers.run(&shell),
     }
+}
+
+/// The Python that was given, or else that of an environment in `target/` with these packages.
+fn python(shell: &Shell, given: Option<PathBuf>, name: &str, packages: &[&str]) -> anyhow::Result<PathBuf> {
+    if let Some(python) = given {
+        return Ok(python);
+    }
+    cmd!(shell, "python3 -m venv target/{name}").run()?;
+    cmd!(shell, "target/{name}/bin/pip install --quiet {packages...}").run()?;
+    Ok(shell.current_dir().join(format!("target/{name}/bin/python")))
 }

@@ -17,14 +17,7 @@ pub struct Peers {
 
 impl Peers {
     pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
-        let python = match self.python {
-            Some(python) => python,
-            None => {
-                cmd!(shell, "python3 -m venv target/peers").run()?;
-                cmd!(shell, "target/peers/bin/pip install --quiet triton~=3.9.0").run()?;
-                shell.current_dir().join("target/peers/bin/python")
-            }
-        };
+        let python = crate::python(shell, self.python, "peers", &["triton~=3.9.0"])?;
         let arches = self.arch;
         Ok(cmd!(
             shell,

@@ -10,8 +10,8 @@ use xshell::{Shell, cmd};
 const BUILDS: [(&str, &[&str]); 3] = [
     ("--package rocke-tests --test ir --test numeric --test attention", &["ir", "numeric", "attention"]),
     (
-        "--package rocke-benches --bench gpu --bench gpu_attention --bench launch",
-        &["gpu", "gpu_attention", "launch", "rocke_fake_hip"],
+        "--package rocke-benches --bench gpu --bench gpu_attention --bench gpu_model --bench launch",
+        &["gpu", "gpu_attention", "gpu_model", "launch", "rocke_fake_hip"],
     ),
     ("--package rocke-cli --bin rocke", &["rocke"]),
 ];
@@ -46,8 +46,13 @@ impl Pack {
             let copy = folder.join(if file.ends_with(".so") { format!("lib{name}.so") } else { name.into() });
             cmd!(shell, "strip -o {copy} {file}").quiet().run()?;
         }
-        for file in ["xtask/src/pack/run", "benches/peers/torch_peer.py", "benches/peers/torch_attention.py"]
-        {
+        for file in [
+            "xtask/src/pack/run",
+            "benches/peers/model_peer.py",
+            "benches/peers/smollm2.json",
+            "benches/peers/torch_peer.py",
+            "benches/peers/torch_attention.py",
+        ] {
             shell.copy_file(file, &folder)?;
         }
         println!("Copy {} to the GPU host, and there use its `run`.", folder.display());
