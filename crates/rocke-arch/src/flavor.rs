@@ -42,6 +42,11 @@ impl Flavor {
     pub const PRESETS: [(&str, Flavor); 3] =
         [("llvm20", Flavor::LLVM20), ("llvm22", Flavor::LLVM22), ("llvm23", Flavor::LLVM23)];
 
+    /// Whether the compiler is older than LLVM 22, which widened buffer sizes.
+    pub fn predates_llvm22(&self) -> bool {
+        self.buffer_size_bits == 32
+    }
+
     /// The name of the preset with the same facts, if there is one.
     pub fn preset_name(&self) -> Option<&'static str> {
         Flavor::PRESETS.into_iter().find(|(_, preset)| preset == self).map(|(name, _)| name)

@@ -83,7 +83,7 @@ fn the_next_step_stays_in_flight_and_the_barrier_follows_its_wait() {
     assert!(!wait.contains(" lds") && !wait.contains(".LBB"), "{assembly}");
     assert!(wait.starts_with("2)"), "{assembly}");
     // Before LLVM 22, each read of LDS waits for every copy.
-    if engine.compiler().flavor(target).unwrap().buffer_size_bits == 64 {
+    if !engine.compiler().flavor(target).unwrap().predates_llvm22() {
         assert!(!after.split_once("s_cbranch").unwrap().0.contains("vmcnt"), "{assembly}");
     }
 }

@@ -25,6 +25,13 @@ pub(super) fn convert(
             (true, true) => out.cast(if widens { "fpext" } else { "fptrunc" }, value, ty),
             (false, false) => out.cast(if widens { extend } else { "trunc" }, value, ty),
             (false, true) => out.cast(&format!("{sign}itofp"), value, ty),
+            // LLVM 23 saturates to `i16` with a lower bound of +32768, so we clamp it ourselves.
+            (true, false) if signed && to.bits() == 16 => {
+                let wide = convert(out, arch, value, from, Scalar::I32, signed);
+                let floored = out.overloaded("smax", &[wide, wide.like(i32::from(i16::MIN) as u32 as u64)]);
+                let clamped = out.overloaded("smin", &[floored, wide.like(i16::MAX as u64)]);
+                out.cast("trunc", clamped, ty)
+            }
             (true, false) => {
                 out.call(ty, &format!("fpto{sign}i.sat.{}.{}", ty.mangled(), value.ty.mangled()), &[value])
             }

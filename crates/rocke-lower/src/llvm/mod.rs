@@ -85,7 +85,7 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
         params = params.join(", "),
         scope = lines.as_ref().map(Lines::function_attachment).unwrap_or_default(),
         declarations = declarations.into_values().collect::<String>(),
-        attributes = attributes(kernel),
+        attributes = attributes(kernel, arch, flavor),
         line_flags = lines.as_ref().map(Lines::module_flags).unwrap_or_default(),
         version = arch.code_object_version(),
     );
@@ -99,7 +99,7 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
 }
 
 /// Every input that is not ruled out here costs registers and set-up code.
-fn attributes(kernel: &Kernel) -> String {
+fn attributes(kernel: &Kernel, arch: Arch, flavor: &Flavor) -> String {
     let used: Vec<_> = (kernel.walk())
         .filter(|inst| matches!(inst.op.info().rule, Rule::Index | Rule::Matrix))
         .map(|inst| (inst.op, inst.imms.first().copied()))
@@ -112,6 +112,10 @@ fn attributes(kernel: &Kernel) -> String {
     );
     if let Some(waves) = kernel.min_waves_per_simd() {
         write!(text, " \"amdgpu-waves-per-eu\"=\"{waves}\"").unwrap();
+    }
+    // LLVM 21 began to use the halves of RDNA's registers, but packs the wrong ones and omits waits for them.
+    if !arch.isa().is_cdna() && flavor.predates_llvm22() {
+        text.push_str(" \"target-features\"=\"-real-true16\"");
     }
     // From two waves up, ordinary registers can hold the whole budget, and accumulators in them need no copying.
     if !uses(Opcode::Matrix) || kernel.min_waves_per_simd() >= Some(2) {
