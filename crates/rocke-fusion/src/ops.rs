@@ -2,22 +2,33 @@
 
 mod attention;
 mod composite;
+mod conv;
 mod gather;
 mod matmul;
+mod moe;
 mod ordered;
 
 pub use attention::AttentionOptions;
 pub(crate) use attention::written_attention;
+pub use conv::{Conv2d, Pool2d, Pooling, Wanted};
 pub use gather::Gather;
 pub use matmul::{GroupedMatmul, QuantizedMatmul};
+pub use moe::{ExpertSort, Experts};
 pub use ordered::{Cumsum, Rank};
 
 use crate::TensorType;
 use crate::operation::Registry;
 
 /// What adds each file's functions.
-pub(crate) const LIBRARY: &[fn(&mut Registry)] =
-    &[attention::register, composite::register, gather::register, matmul::register, ordered::register];
+pub(crate) const LIBRARY: &[fn(&mut Registry)] = &[
+    attention::register,
+    composite::register,
+    conv::register,
+    gather::register,
+    moe::register,
+    matmul::register,
+    ordered::register,
+];
 
 /// The operands of an operation that takes just so many.
 fn exactly<'a, const N: usize>(

@@ -56,6 +56,11 @@ pub(crate) enum Stride {
 }
 
 impl Operand {
+    /// The elements in one of its vectors.
+    pub fn width(&self) -> u32 {
+        self.align / self.dtype.bytes()
+    }
+
     pub fn is_fixed(&self, axes: Range<usize>) -> bool {
         self.strides[axes].iter().all(|&stride| stride == Stride::Zero)
     }

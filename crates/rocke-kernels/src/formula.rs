@@ -202,6 +202,11 @@ impl Term {
 }
 
 impl Formula {
+    /// The formula that stores one term.
+    pub(crate) fn of(term: Term) -> Formula {
+        Formula { terms: IndexSet::from([term]), outputs: vec![Node(0)] }
+    }
+
     /// Adds a term, whose operands must come from this formula.
     pub fn push(&mut self, term: Term) -> Node {
         Node(self.terms.insert_full(term).0 as u32)

@@ -6,9 +6,11 @@
 //! `ROCKE_TEST_GRAPHS` is the number of random graphs.
 
 mod choices;
+mod conv;
 mod fusion;
 mod harness;
 mod kernels;
+mod moe;
 mod operations;
 mod ops;
 mod programs;

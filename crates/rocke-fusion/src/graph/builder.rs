@@ -11,6 +11,7 @@ use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 use super::{Graph, NodeId, Reduction, TensorType, Typed};
 use crate::Size;
 use crate::operation::Operation;
+use crate::ops::Experts;
 
 /// Builds a [`Graph`] from operations on [`Tensor`]s.
 ///
@@ -203,6 +204,23 @@ macro_rules! pointwise {
 }
 
 impl<'g> Tensor<'g> {
+    /// From a router's logits, the weights and the indices of each token's `k` likeliest experts. If they are
+    /// renormalised, the weights of a token add up to one.
+    #[track_caller]
+    pub fn moe_route(self, k: i64, renormalize: bool) -> [Self; 2] {
+        let routing = self.builder.attempt(|graph| graph.moe_route(self.id, k.into(), renormalize));
+        routing.unwrap_or([NodeId(0); 2]).map(|id| Tensor { id, ..self })
+    }
+
+    /// For each row, the weighted sum of what its experts make of it. `routing` is the weights and the indices.
+    #[track_caller]
+    pub fn moe(self, routing: [Self; 2], experts: Experts<Self>) -> Self {
+        let (id, activation) = (|tensor| self.builder.id(tensor), experts.activation);
+        let (routing, matrices, scales) =
+            (routing.map(id), experts.matrices.map(id), experts.scales.map(|it| it.map(id)));
+        self.builder.tensor(|graph| graph.moe(self.id, routing, Experts { matrices, scales, activation }))
+    }
+
     pointwise! {
         unary: abs Abs, reciprocal Reciprocal, sqrt Sqrt, rsqrt Rsqrt, exp Exp, exp2 Exp2, expm1 Expm1, log Log,
             log2 Log2, log1p Log1p, sin Sin, cos Cos, tanh Tanh, erf Erf, sigmoid Sigmoid, silu Silu, relu Relu,

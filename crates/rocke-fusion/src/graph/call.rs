@@ -38,7 +38,24 @@ pub struct Require<'a> {
     operation: &'static str,
 }
 
-impl Require<'_> {
+impl<'a> Require<'a> {
+    pub(crate) fn new(graph: &'a mut Graph, operation: &'static str) -> Self {
+        Require { graph, operation }
+    }
+
+    /// The operand called `name` has one of `dtypes`, and just these sizes.
+    pub fn shaped<const RANK: usize>(
+        &mut self,
+        name: &str,
+        ty: &TensorType,
+        dtypes: &[Scalar],
+        shape: [&Size; RANK],
+    ) -> Typed<()> {
+        let found: [Size; RANK] = self.tensor(name, ty, dtypes)?;
+        let what = format!("the sizes of `{name}` and [{}]", joined(shape));
+        found.iter().zip(shape).try_for_each(|(found, wanted)| self.equal(found, wanted, &what))
+    }
+
     /// The sizes of the operand called `name`, which must have that many axes and one of `dtypes`.
     pub fn tensor<const RANK: usize>(
         &self,
@@ -86,7 +103,7 @@ impl Graph {
     pub(crate) fn apply(&mut self, operation: Arc<dyn Operation>, operands: &[NodeId]) -> Typed<Vec<NodeId>> {
         let (name, types) =
             (operation.name(), operands.iter().map(|&id| self.ty(id).clone()).collect::<Vec<_>>());
-        let results = operation.infer(&types, &mut Require { graph: self, operation: name })?;
+        let results = operation.infer(&types, &mut Require::new(self, name))?;
         let updated: Vec<_> = (0..results.len()).map(|result| operation.updates(result)).collect();
         if results.is_empty() || (operation.takes_epilogue() && updated != [None]) {
             return Err(format!(

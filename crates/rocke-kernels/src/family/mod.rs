@@ -38,6 +38,9 @@ pub(crate) const COLS: Setting = setting("cols", "4096", "the length of a row");
 
 static FAMILIES: &[Family] = &[
     crate::gemm::GEMM,
+    crate::conv::family::CONV,
+    crate::conv::family::POOL,
+    crate::moe::MOE_SORT,
     formulas::POINTWISE,
     formulas::REDUCE,
     formulas::SOFTMAX,

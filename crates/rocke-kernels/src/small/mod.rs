@@ -16,7 +16,7 @@ use crate::geometry::Geometry;
 use crate::params::Params;
 use crate::{ProblemError, View};
 
-fn require_dtype(what: &str, view: &View, dtypes: &[Scalar]) -> Result<(), ProblemError> {
+pub(crate) fn require_dtype(what: &str, view: &View, dtypes: &[Scalar]) -> Result<(), ProblemError> {
     if dtypes.contains(&view.dtype) {
         return Ok(());
     }

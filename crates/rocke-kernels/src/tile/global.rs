@@ -5,9 +5,6 @@ use rocke_ir::{Type, Val};
 
 use super::Coords;
 
-/// An offset that is past the end of every tile's buffer.
-const NOWHERE: u32 = 1 << 31;
-
 /// One thread's window on a tile. Elements past the tensor's edge read as zero and are not written, with no branch.
 #[derive(Clone, Copy)]
 pub struct GlobalTile<'k> {
@@ -30,8 +27,10 @@ pub struct GlobalTile<'k> {
 }
 
 impl<'k> GlobalTile<'k> {
+    /// An offset that is past the end of every tile's buffer.
+    pub const NOWHERE: u32 = 1 << 31;
     /// The longest distance in bytes that a tile may span.
-    pub const MAX_SPAN: u64 = NOWHERE as u64 - 16;
+    pub const MAX_SPAN: u64 = Self::NOWHERE as u64 - 16;
 
     /// Loads `len` neighbours from `offset` past the thread's origin, as vectors of at most the tile's width.
     #[track_caller]
@@ -62,7 +61,7 @@ impl<'k> GlobalTile<'k> {
     /// Like [`address`](Self::address), for an element that is `bytes` from the corner whatever the strides say.
     pub fn guard(&self, offset: Coords, bytes: Val<'k>) -> [Val<'k>; 2] {
         let keep_inside = |bytes: Val<'k>, axis: usize| match self.limits[axis] {
-            Some(limit) => (self.origin[axis] + offset[axis]).lt(limit).select(bytes, NOWHERE),
+            Some(limit) => (self.origin[axis] + offset[axis]).lt(limit).select(bytes, Self::NOWHERE),
             None => bytes,
         };
         let size = bytes.like(Self::MAX_SPAN);

@@ -56,7 +56,7 @@ pub trait Source<'k> {
 
     /// The best shape for a block of at most `most` elements, where `run` of them fill sixteen bytes of LDS.
     fn block(&self, run: u32, most: u32) -> Coords {
-        if self.axis() == 1 { [1, run] } else { [run, run.min(most / run)] }
+        block_of([run, 1][self.axis()], run, most)
     }
 
     /// Runs before the loop, for loads that depend only on a row of the tile.
@@ -76,6 +76,10 @@ pub trait Source<'k> {
     }
 }
 
+fn block_of(rows: u32, run: u32, most: u32) -> Coords {
+    [rows, run.min(most / rows)]
+}
+
 type Locate<'a, 'k> = Box<dyn Fn(&Place<'k>) -> [Val<'k>; 2] + 'a>;
 
 /// A [`Source`] that is given by the addresses of its elements: a matrix, a gather, or the patches of an image.
@@ -83,6 +87,7 @@ pub struct Stored<'a, 'k> {
     elem: Scalar,
     axis: usize,
     width: u32,
+    has_costly_rows: bool,
     look_up: Box<dyn Fn(Val<'k>) -> Val<'k> + 'a>,
     locate: Locate<'a, 'k>,
     scales: Option<Box<Stored<'a, 'k>>>,
@@ -98,7 +103,8 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         width: u32,
         locate: impl Fn(&Place<'k>) -> [Val<'k>; 2] + 'a,
     ) -> Self {
-        Stored { elem, axis, width, look_up: Box::new(|row| row), locate: Box::new(locate), scales: None }
+        let (look_up, locate) = (Box::new(|row| row), Box::new(locate));
+        Stored { elem, axis, width, has_costly_rows: false, look_up, locate, scales: None }
     }
 
     /// The rows of `matrix`, whose columns are the whole of K. Unless it `is_ragged`, K is a positive whole number of
@@ -112,6 +118,11 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
     /// Adds the exponents for a scaled atom, which are loaded a row of a step at a time.
     pub(crate) fn with_scales(self, scales: Option<Self>) -> Self {
         Stored { scales: scales.map(Box::new), ..self }
+    }
+
+    /// Gives a thread as few rows as its vectors allow, for a source in which each row's place takes registers.
+    pub fn with_costly_rows(self) -> Self {
+        Stored { has_costly_rows: true, ..self }
     }
 
     /// Sets [`Source::look_up`], which for a gather along K loads the row's index.
@@ -141,6 +152,10 @@ impl<'k> Stored<'_, 'k> {
 impl<'k> Source<'k> for Stored<'_, 'k> {
     fn axis(&self) -> usize {
         self.axis
+    }
+
+    fn block(&self, run: u32, most: u32) -> Coords {
+        block_of([if self.has_costly_rows { self.width } else { run }, 1][self.axis], run, most)
     }
 
     fn look_up(&self, row: Val<'k>) -> Val<'k> {

@@ -25,6 +25,11 @@ const fn rows(family: &'static str, dtype: Scalar, inputs: &'static str, result:
     Case { family, dtype, inputs, result, sizes: &[[8, 4096, 0], [5, 1001, 0], [300, 7, 0], [2, 100_003, 0]] }
 }
 
+/// Channels that fill vectors, and too few for that.
+const fn images(family: &'static str, dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
+    Case { family, dtype, inputs, result, sizes: &[[9, 14, 64], [11, 7, 3]] }
+}
+
 pub(super) const CASES: &[Case] = &[
     rows("pointwise", F16, "x: $[M, N], y: $[N]", "silu(x) * y"),
     rows("pointwise", F32, "x: $[M, N]", "sin(x) + erf(x) * tanh(x) - log(abs(x) + 1) / exp(x)"),
@@ -36,6 +41,21 @@ pub(super) const CASES: &[Case] = &[
     rows("gather", Bf16, "x: $[M, N], at: i32[19]", "index_select(x, 0, at)"),
     rows("cumsum", F32, "x: $[M, N]", "cumsum(x, dim=-1)"),
     rows("top_k", F16, "x: $[M, N]", "argmax(x, dim=-1)"),
+    images("conv", F16, "x: $[2, K, M, N], w: $[40, K, 3, 3], b: $[40]", "relu(conv2d(x, w, b, padding=1))"),
+    images(
+        "conv",
+        Bf16,
+        "x: $[2, M, N, 16], w: $[16, 1, 3, 3]",
+        "conv2d(permute(x, [0, 3, 1, 2]), w, groups=16)",
+    ),
+    images("pool", F32, "x: $[2, K, M, N]", "max_pool2d(x, 3, stride=2, padding=1)"),
+    Case {
+        family: "moe_sort",
+        dtype: Bf16,
+        inputs: "x: $[M, 64], w: f32[M, 2], ids: i32[M, 2], a: $[4, 32, 64], b: $[4, 32, 64], c: $[4, 64, 32]",
+        result: "moe(x, w, ids, a, b, c)",
+        sizes: &[[1, 0, 0], [300, 0, 0]],
+    },
     gemm(F16, "a: $[M, K], b: $[N, K], bias: $[N]", "gelu(a @ b.T + bias, approximate=\"tanh\")"),
     gemm(Bf16, "a: $[M, K], b: $[K, N]", "a @ b"),
     gemm(F32, "a: $[K, M], b: $[K, N]", "a.T @ b"),

@@ -1,0 +1,146 @@
+//! Sorting the choices of a mixture of experts, so that a grouped GEMM can take them.
+
+use rocke_arch::{Access, Arch, IndexKind, Param, ParamKind, Scalar, Signature};
+use rocke_ir::Axis;
+
+use crate::family::{Family, setting};
+use crate::geometry::require;
+use crate::spec::{Arguments, Recipe};
+use crate::tile::scan_workgroup;
+use crate::{Arg, BAD_INDEX_WORD, Dispatch, Launch, Machine, Operator, ProblemError, report_bad_index};
+
+const THREADS: u32 = 512;
+
+/// Gives a row to each choice that a token has made: those of one expert together, in the order of the tokens.
+///
+/// The input is the experts that were chosen, as a row-major `[tokens, choices]`. The outputs are i32:
+///
+/// 1. for each expert, the row before which it ends;
+/// 2. for each row, its token;
+/// 3. for each row, its expert;
+/// 4. for each choice, its row.
+///
+/// A choice of an expert that does not exist is reported at the next wait. Its row lies after the last expert's, and
+/// names the expert 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ExpertSort {
+    /// How many tokens there are.
+    pub tokens: u64,
+    /// How many experts each has chosen.
+    pub choices: u64,
+    /// How many experts there are: from one to [`MAX_EXPERTS`](Self::MAX_EXPERTS).
+    pub experts: u64,
+    /// The input's type: i32 or i64.
+    pub dtype: Scalar,
+}
+
+impl ExpertSort {
+    /// Each expert has a workgroup, which reads all the choices.
+    pub const MAX_EXPERTS: u64 = 4096;
+}
+
+pub(crate) const MOE_SORT: Family = Family::new(
+    "moe_sort",
+    "the rows of a mixture of experts, in the order of the experts",
+    &[
+        setting("dtype", "i64", "the type of an expert's index"),
+        setting("tokens", "4096", "how many tokens"),
+        setting("choices", "2", "the experts that each one chooses"),
+        setting("experts", "8", "how many experts"),
+    ],
+    &["", "dtype=i32"],
+    |settings| {
+        let (tokens, choices) = (settings.get("tokens")?, settings.get("choices")?);
+        Ok(Box::new(ExpertSort {
+            tokens,
+            choices,
+            experts: settings.get("experts")?,
+            dtype: settings.get("dtype")?,
+        }))
+    },
+);
+
+impl Operator for ExpertSort {
+    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+        let (&Self { tokens, choices, experts, dtype }, most) = (self, Self::MAX_EXPERTS);
+        let rows = tokens.saturating_mul(choices);
+        require(matches!(dtype, Scalar::I32 | Scalar::I64), || {
+            format!("an index is i32 or i64, not {dtype}")
+        })?;
+        require((1..=most).contains(&experts) && rows <= 1 << 30, || {
+            format!("there may be 1 to {most} experts and 2^30 choices in all, not {experts} and {rows}")
+        })?;
+        let args = [
+            ("chosen", Arg::Input(0)),
+            ("ends", Arg::Output(0)),
+            ("row_tokens", Arg::Output(1)),
+            ("row_experts", Arg::Output(2)),
+            ("places", Arg::Output(3)),
+            ("rows", Arg::I32(rows as i32)),
+            ("choices", Arg::I32(choices.min(rows) as i32)),
+            ("experts", Arg::I32(experts as i32)),
+            ("bad_index", Arg::BadIndexWord),
+        ];
+        Launch::named(machine.arch, Sort(dtype), [experts as u32 + 1, 1, 1], &args).map(Dispatch::from)
+    }
+
+    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+        self.dispatch(machine)
+    }
+}
+
+#[derive(Debug)]
+struct Sort(Scalar);
+
+impl Recipe for Sort {
+    fn signature(&self, _: Arch) -> Signature {
+        let outputs = ["ends", "row_tokens", "row_experts", "places"];
+        let params = [("chosen", ParamKind::pointer(self.0, Access::Read))]
+            .into_iter()
+            .chain(outputs.map(|name| (name, ParamKind::pointer(Scalar::I32, Access::Write))))
+            .chain(["rows", "choices", "experts"].map(|name| (name, ParamKind::scalar(Scalar::I32))))
+            .chain([("bad_index", BAD_INDEX_WORD)]);
+        let params = params.map(|(name, kind)| Param { name: name.to_owned(), kind }).collect();
+        Signature {
+            name: format!("moe_sort_{}", self.0),
+            params,
+            block: [THREADS, 1, 1],
+            dynamic_lds_bytes: 0,
+        }
+    }
+
+    /// A workgroup places one expert's choices, and the last one the bad choices. Each thread counts through a stretch
+    /// of them, and so learns where its own go. No workgroup waits for another, and nothing depends on timing.
+    fn build(&self, arch: Arch, arguments: &Arguments<'_>) {
+        let (k, [rows, choices, experts]) =
+            (arguments.k, ["rows", "choices", "experts"].map(|it| arguments.get(it)));
+        let (own, thread, share) =
+            (k.block_id(Axis::X), k.thread_id(Axis::X), (rows + (THREADS - 1)).udiv(THREADS));
+        let (start, end) = (thread * share, ((thread + 1) * share).min(rows));
+        let chosen = |choice| arguments.get("chosen").element(self.0, choice).load(self.0);
+        let bucket = |choice| chosen(choice).umin(experts.to(self.0)).to(Scalar::I32);
+        let store = |name, index, value| arguments.get(name).element(Scalar::I32, index).store(value);
+
+        let counts = k.for_range(start, end, 1, &[own.like(0); 2], |choice, counts| {
+            let bucket = bucket(choice);
+            vec![
+                bucket.lt(own).select(counts[0] + 1, counts[0]),
+                bucket.eq(own).select(counts[1] + 1, counts[1]),
+            ]
+        });
+        let [earlier, mine] = [0, 1].map(|index| scan_workgroup(arch, counts[index], 0, |a, b| a + b));
+        let is_expert = own.lt(experts);
+        k.when(is_expert & thread.eq(0), || store("ends", own, earlier.total + mine.total));
+
+        k.for_range(start, end, 1, &[earlier.total + mine.before], |choice, carried| {
+            let (row, is_mine) = (carried[0], bucket(choice).eq(own));
+            k.when(is_mine, || {
+                store("row_tokens", row, choice.udiv(choices));
+                store("row_experts", row, is_expert.select(own, 0));
+                store("places", choice, row);
+                report_bad_index(arguments.get("bad_index"), !is_expert, IndexKind::Expert, chosen(choice));
+            });
+            vec![is_mine.select(row + 1, row)]
+        });
+    }
+}
