@@ -6,7 +6,7 @@ use rocke::kernels::{Operator, View};
 
 use crate::case::{Case, permuted, points};
 use crate::forward::{causal, packed};
-use crate::harness::{Tensor, devices, in_turn, run};
+use crate::harness::{ENGINE, Tensor, devices, in_turn, run};
 
 const PAGES: u64 = 40;
 
@@ -73,6 +73,32 @@ fn paged_prefill_and_fp8() {
     for (turn, dtype) in [(1, F8E4M3), (4, F8E4M3), (2, F8E5M2Fnuz)] {
         let problem = Attention { value_scale: 0.5, ..causal([F16, Bf16][turn % 2], [2, 4, 1, 2, 100, 64]) };
         paged(problem, dtype, 32, &[100, 31]).passes(&in_turn(turn));
+    }
+}
+
+#[test]
+fn pages_past_four_gibibytes() {
+    const GAP: u64 = 1 << 27;
+    let case = paged(causal(F16, [1, 1, 1, 2, 640, 32]), F16, 16, &[640]);
+    let k = View { strides: vec![GAP / 2, 32, 32, 1], ..case.problem.k.clone() };
+    let spread = Attention { v: k.clone(), k, log_sum_exp: None, ..case.problem.clone() };
+    for device in in_turn(1) {
+        let mut inputs: Vec<_> =
+            case.inputs().iter().map(|tensor| device.upload(&tensor.bytes).unwrap()).collect();
+        // The values lie between the keys.
+        let cache = device.alloc::<u8>((PAGES * GAP) as usize).unwrap();
+        for (index, name) in [(1, "k"), (2, "v")] {
+            inputs[index] = cache.slice(index * 4096..).unwrap();
+            for (page, bytes) in case.tensors[name].bytes.chunks(1024).enumerate() {
+                let start = page * GAP as usize;
+                inputs[index].slice(start..start + 1024).unwrap().write(bytes).unwrap();
+            }
+        }
+        let expected = case.passes_with(&device, &case.dispatch(&device)).remove(0).bytes;
+        let out = device.alloc::<u8>(expected.len()).unwrap();
+        let mut launches = ENGINE.launches(spread.dispatch(device.arch().into()).unwrap(), &device).unwrap();
+        launches.run(&device.default_stream(), &inputs.iter().collect::<Vec<_>>(), &[&out]).unwrap();
+        assert_eq!(out.to_vec().unwrap(), expected);
     }
 }
 

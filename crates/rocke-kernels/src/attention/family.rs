@@ -43,6 +43,7 @@ pub(crate) const ATTENTION: Family = Family::new(
         "head_size=256 kv_heads=16 causal=true soft_cap=50",
         "head_size=64 mask=bool alibi=true block=128",
         "dtype=bf16 kv_heads=8 queries=1 keys=32768 page_size=16",
+        "kv_heads=8 queries=1 keys=256 page_size=64 kv_dtype=f8e4m3",
     ],
     |settings| Ok(Box::new(attention(settings)?)),
 );

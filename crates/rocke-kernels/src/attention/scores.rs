@@ -6,7 +6,7 @@ use rocke_ir::Val;
 use super::feed::Step;
 use super::rules::Site;
 use super::work::{KEYS, QUERIES, Row, Work};
-use crate::tile::{Coords, Runs};
+use crate::tile::Runs;
 
 /// The scores of a step.
 pub(super) struct Scores<'k> {
@@ -44,7 +44,7 @@ impl<'k> Work<'_, 'k> {
                 (*run, derivatives[index]) = self.adjust(*run, row, step, *across, slope);
             }
         }
-        self.hide_edges(&mut runs, &rows, step);
+        self.hide_edges(&mut runs, step);
         Scores { runs, derivatives }
     }
 
@@ -95,28 +95,34 @@ impl<'k> Work<'_, 'k> {
     }
 
     /// Hides what is outside the window or past the end. Most steps have nothing of the kind, and skip this.
-    fn hide_edges(&self, runs: &mut Runs<'k>, rows: &[Row<'k>], step: Step<'k>) {
+    fn hide_edges(&self, runs: &mut Runs<'k>, step: Step<'k>) {
         let (design, [first, last]) = (self.design, self.positions());
         let mut is_edge = (step.start + design.tiling.step).gt(self.sight(first)[1].min(step.end));
         if design.is_windowed {
             is_edge = is_edge | step.start.lt(self.sight(last)[0]);
         }
-        let in_row = runs.len() / rows.len();
-        let hide = |(index, &([_, across], run)): (usize, &(Coords, Val<'k>))| {
-            let [start, end] = self.sight(rows[index / in_row].position);
+        let keep = || runs.iter().map(|&(_, run)| run).collect();
+        let hidden = self.inputs.k.branch(is_edge, || self.afresh().hide(runs, step), keep);
+        runs.iter_mut().zip(hidden).for_each(|((_, run), hidden)| *run = hidden);
+    }
+
+    fn hide(&self, runs: &Runs<'k>, step: Step<'k>) -> Vec<Val<'k>> {
+        let (rows, mut hidden) = (self.rows(), Vec::new());
+        for (row, runs) in rows.iter().zip(runs.chunks(runs.len() / rows.len())) {
+            let [start, end] = self.sight(row.position);
             // The bounds move to the thread's first column, which leaves each column a constant.
             let [start, end] = [start, end.min(step.end)].map(|bound| bound - self.column() - step.start);
-            let columns = self.counting(across);
-            let is_seen =
-                if design.is_windowed { columns.lt(end) & columns.ge(start) } else { columns.lt(end) };
-            is_seen.select(run, f32::NEG_INFINITY)
-        };
-        let hidden = self.inputs.k.branch(
-            is_edge,
-            || runs.iter().enumerate().map(hide).collect(),
-            || runs.iter().map(|&(_, run)| run).collect(),
-        );
-        runs.iter_mut().zip(hidden).for_each(|((_, run), hidden)| *run = hidden);
+            for &([_, across], run) in runs {
+                let columns = self.counting(across);
+                let is_seen = if self.design.is_windowed {
+                    columns.lt(end) & columns.ge(start)
+                } else {
+                    columns.lt(end)
+                };
+                hidden.push(is_seen.select(run, f32::NEG_INFINITY));
+            }
+        }
+        hidden
     }
 
     /// A run's worth of integers, from `first` up.

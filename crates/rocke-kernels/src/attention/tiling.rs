@@ -63,11 +63,11 @@ impl Tiling {
         let result = wave_rows * head_size.next_multiple_of(RowProduct::GRAIN) / lanes;
         let in_registers = results * result + operands * copies * result / 2;
         let parked = in_registers > if copies > 1 { CROWD } else { LASTING_REGISTERS };
-        let is_crowded = if parked { results * result } else { in_registers } > CROWD;
+        let lasting = if parked && (copies == 1 || is_large) { results * result } else { in_registers };
         let least_step = TileProduct::min_depth(atom, lanes).max(atom.m);
         let mut step = match () {
             // Loads that wait in registers need room too.
-            _ if is_crowded && !demand.is_copied => least_step,
+            _ if lasting > CROWD && !demand.is_copied => least_step,
             _ if is_large => 64,
             _ => 32,
         };

@@ -143,7 +143,7 @@ impl<'k> Work<'_, 'k> {
         Work { heads, ..self }
     }
 
-    /// The same, with what depends on the thread computed anew, so that it takes no registers during the main loop.
+    /// The same, with what depends on the thread computed anew, so that it takes no registers until now.
     pub fn afresh(self) -> Self {
         Work { thread: self.thread.first_lane() + self.inputs.k.lane_id(), ..self }
     }
