@@ -7,14 +7,16 @@ mod gather;
 mod matmul;
 mod moe;
 mod ordered;
+mod quantized;
 
 pub use attention::AttentionOptions;
 pub(crate) use attention::written_attention;
 pub use conv::{Conv2d, Pool2d, Pooling, Wanted};
 pub use gather::Gather;
-pub use matmul::{GroupedMatmul, QuantizedMatmul};
+pub use matmul::{GroupedMatmul, ShuffledMatmul};
 pub use moe::{ExpertSort, Experts};
 pub use ordered::{Cumsum, Rank};
+pub use quantized::QuantizedMatmul;
 
 use crate::TensorType;
 use crate::operation::Registry;
@@ -27,6 +29,7 @@ pub(crate) const LIBRARY: &[fn(&mut Registry)] = &[
     gather::register,
     moe::register,
     matmul::register,
+    quantized::register,
     ordered::register,
 ];
 

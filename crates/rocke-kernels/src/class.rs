@@ -85,6 +85,7 @@ pub(crate) trait Design: fmt::Debug {
     fn build(&self, arch: Arch, params: &Params<'_>);
 }
 
+#[allow(clippy::large_enum_variant, reason = "each is moved once, into its spec")]
 pub(crate) enum Variant {
     Pointwise(Pointwise),
     Rows(Rows),

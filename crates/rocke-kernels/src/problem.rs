@@ -24,6 +24,7 @@ pub struct Problem {
 
 /// The kinds of [`Problem`].
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "problems are few, and are written as literals")]
 pub enum Kind {
     /// Each point stands alone.
     Pointwise,

@@ -19,6 +19,7 @@ const GRAPHS: &[&str] = &[
     "(x: bf16[M, 64], w: bf16[5, 48, 64], ends: i32[5], b: bf16[48]) {
         return silu(grouped_mm(x, transpose(w, 1, 2), ends) + b)",
     "(x: f8e4m3[M, 144], xs: f32[M, 1], w: f8e4m3[40, 144], s: f32[40]) { return cast(x @ w.T * xs * s, bf16)",
+    "(x: f16[M, 72], w: f16[3, 9, 16, 8], b: f16[48]) { return shuffled_matmul(x, w) + b",
     "(x: i8[M, 128], w: i8[128, 48], s: f32[]) { return x @ w * s",
     "(x: f16[M, 64], w: i8[40, 64], s: f16[40]) { return x @ w.T * s",
     "(x: bf16[M, 64], w: bf16[40, 64]) { return cast(clamp(x @ w.T, -200, 200), f8e4m3fnuz)",

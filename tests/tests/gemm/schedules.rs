@@ -52,7 +52,7 @@ fn only_the_last_round_of_tiles_is_shared() {
 }
 
 fn grouped(dtypes: [Scalar; 2], layouts: &str, m: u64, ends: &[i32]) -> Product {
-    let (groups, n, k) = (ends.len() as u64, 72, 128);
+    let (groups, n, k) = (ends.len() as u64, if ends.len() > 8 { 8 } else { 72 }, 128);
     let mut product = with_bias(Product::new(dtypes, [groups, m, n, k], layouts, 0));
     product.inputs[1].view.strides[0] = 0;
     product.inputs.insert(1, Tensor::dense(I32, [1, 1, groups], |at| ends[at[2] as usize].into()));
@@ -63,11 +63,13 @@ fn grouped(dtypes: [Scalar; 2], layouts: &str, m: u64, ends: &[i32]) -> Product 
 
 #[test]
 fn groups_may_be_empty_uneven_or_stop_short() {
-    let cases: [(_, _, _, &[i32]); 4] = [
+    let many: Vec<_> = (0..70).map(|group| group * group / 170).collect();
+    let cases: [(_, _, _, &[i32]); 5] = [
         ([F16; 2], "ntn", 200, &[0, 3, 3, 150, 200, 200]),
         ([Bf16; 2], "tnn", 136, &[65, 129]),
         ([F16, I8], "nnn", 24, &[1, 2, 4, 4, 9, 20, 21]),
         ([F8E4M3; 2], "ntn", 70, &[64]),
+        ([F16; 2], "ntn", 30, &many),
     ];
     for (case, (dtypes, layouts, m, ends)) in cases.into_iter().enumerate() {
         let product = grouped(dtypes, layouts, m, ends);

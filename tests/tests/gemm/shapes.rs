@@ -100,6 +100,18 @@ fn large_tiles() {
 }
 
 #[test]
+fn plain_fp8_on_the_scaled_atoms() {
+    let cases = [(F8E4M3, [1, 70, 72, 272], "ntn"), (F8E5M2, [1, 48, 80, 144], "tnn")];
+    for device in DEVICES.iter().filter(|device| !device.arch().scaled_atoms().is_empty()) {
+        for (dtype, sizes, layouts) in cases {
+            let product = Product::new([dtype; 2], sizes, layouts, 0);
+            assert!(product.dispatch(device).launches[0].spec.to_string().contains("mfma_scale"));
+            product.is_right(device);
+        }
+    }
+}
+
+#[test]
 fn shuffled_weights() {
     for (case, (dtypes, m)) in [([F16; 2], 40), ([F8E4M3; 2], 3), ([Bf16, I8], 20)].into_iter().enumerate() {
         let (sizes @ [_, _, n, k], run) = ([1, m, 80, 272], u64::from(16 / dtypes[1].bytes()));

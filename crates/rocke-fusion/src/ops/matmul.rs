@@ -1,243 +1,23 @@
-//! The matrix products that `@` cannot say: with packed weights, and over groups of rows.
+//! The matrix products that `@` cannot say: over groups of rows, and with shuffled weights.
 
 use rocke_arch::Scalar;
-use rocke_kernels::{
-    Arg, Dispatch, GemmOptions, Kind, Machine, Operator, Problem, ProblemError, Prologue, View, Weights,
-};
+use rocke_kernels::{Arg, Dispatch, GemmOptions, Kind, Machine, Operator, Problem, ProblemError, View};
 
+use super::exactly;
 use crate::operation::{
-    Array, Binding, Draw, Epilogue, Estimate, Given, Layout, NodeId, Operation, Registry, Require,
+    Array, Binding, Draw, Epilogue, Estimate, Given, Layout, Operation, Registry, Require,
 };
 use crate::{Size, TensorType};
 
 pub(super) fn register(registry: &mut Registry) {
-    const PARAMS: &[&str] = &["input", "weight", "scales", "zeros", "input_scales", "format", "group"];
-    registry.register("quantized_matmul", PARAMS, |call| {
-        let mut operands = vec![call.get("input")?, call.get("weight")?, call.get("scales")?];
-        let (format, group): (String, i64) = (call.get("format")?, call.get_or("group", 128)?);
-        // GPTQ's configurations write -1 for all of K.
-        let group = if group == -1 { u64::MAX } else { group.max(0) as u64 };
-        let weights = Weights::named(&format, call.ty(operands[1]).dtype, group);
-        let operation = QuantizedMatmul(weights.or_else(|error| call.refuse(error.to_string()))?);
-        let (fourth, other) =
-            if operation.has_zeros() { ("zeros", "input_scales") } else { ("input_scales", "zeros") };
-        if call.optional::<NodeId>(other)?.is_some() {
-            return call.refuse(format!("the format {format} has no `{other}`"));
-        }
-        operands.extend(call.optional::<NodeId>(fourth)?);
-        call.apply(operation, &operands)
+    registry.register("shuffled_matmul", &["input", "weight"], |call| {
+        let operands = [call.get("input")?, call.get("weight")?];
+        call.apply(ShuffledMatmul, &operands)
     });
     registry.register("grouped_mm", &["mat_a", "mat_b", "offs"], |call| {
         let operands = [call.get("mat_a")?, call.get("mat_b")?, call.get("offs")?];
         call.apply(GroupedMatmul, &operands)
     });
-}
-
-/// `input[.., K]` times quantised weights. The operands are the input and then the tensors of the [`Weights`].
-///
-/// Where the weights have no zero points, a fourth operand may hold scales for the input. That is then a matrix
-/// stored like the weights, with each row scaled alone, and the result is bf16.
-#[derive(Clone, Copy, Debug)]
-pub struct QuantizedMatmul(pub Weights);
-
-impl QuantizedMatmul {
-    fn has_zeros(self) -> bool {
-        matches!(self.0, Weights::Gptq { .. } | Weights::Awq { .. })
-    }
-
-    /// How the input is quantised, if it is.
-    fn input(self, operands: usize, stored: Scalar) -> Option<Weights> {
-        match self.0 {
-            _ if operands < 4 || self.has_zeros() => None,
-            Weights::Blocks { group, .. } => Some(Weights::Blocks { dtype: stored, columns: 1, group }),
-            _ if stored.is_fp8() => Some(Weights::MxFp8(stored)),
-            _ => Some(Weights::MxFp4),
-        }
-    }
-
-    /// K and N, from the length of the input's rows and the shapes of the weights and their scales.
-    fn sizes(self, input: Option<Weights>, length: u64, weight: &[u64], scales: &[u64]) -> [u64; 2] {
-        let k = if input == Some(Weights::MxFp4) { 2 * length } else { length };
-        [k, if self.has_zeros() { scales[1] } else { weight[0] }]
-    }
-}
-
-impl Operation for QuantizedMatmul {
-    fn name(&self) -> &'static str {
-        "quantized_matmul"
-    }
-
-    fn arguments(&self, operands: &[&str]) -> String {
-        let (format, group) = match self.0 {
-            Weights::Gptq { bits, group } => (format!("gptq{bits}"), group),
-            Weights::Awq { group } => ("awq".to_owned(), group),
-            Weights::Blocks { group, .. } => ("blocks".to_owned(), group),
-            Weights::MxFp8(_) => ("mxfp8".to_owned(), 32),
-            Weights::MxFp4 => ("mxfp4".to_owned(), 32),
-        };
-        let key = if self.has_zeros() { "zeros" } else { "input_scales" };
-        let fourth: String = operands[3..].iter().map(|name| format!(", {key}={name}")).collect();
-        format!("{}{fourth}, format=\"{format}\", group={}", operands[..3].join(", "), group as i64)
-    }
-
-    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
-        if !(3 + usize::from(self.has_zeros())..=4).contains(&operands.len()) {
-            return Err(
-                "`quantized_matmul` takes an input, weights, their scales, and for GPTQ and AWQ `zeros`"
-                    .into(),
-            );
-        }
-        let (x, input) = (&operands[0], self.input(operands.len(), operands[0].dtype));
-        let fixed = |ty: &TensorType| -> Option<[u64; 2]> {
-            let known = ty.shape.iter().map(|size| Some(size.known()? as u64));
-            known.collect::<Option<Vec<_>>>()?.try_into().ok()
-        };
-        let length = x.shape.last().and_then(Size::known).filter(|_| x.shape.len() >= 2);
-        let (Some(length), Some(weight), Some(scales)) = (length, fixed(&operands[1]), fixed(&operands[2]))
-        else {
-            return Err(
-                "`quantized_matmul` takes matrices, in which only the input's rows may be a named size"
-                    .into(),
-            );
-        };
-        let dtype = if input.is_some() { Scalar::Bf16 } else { x.dtype };
-        if !matches!(dtype, Scalar::F16 | Scalar::Bf16) {
-            return Err(format!(
-                "`quantized_matmul` takes an input of f16 or bf16, or one with scales, not {x}"
-            ));
-        }
-
-        let [k, n] = self.sizes(input, length as u64, &weight, &scales);
-        let mut check =
-            |name: &str, ty: &TensorType, (dtype, shape): (Scalar, [u64; 2]), rows: Option<&Size>| {
-                let any_float = dtype.is_float() && !dtype.is_fp8() && name.ends_with("scales");
-                let dtypes = if any_float { &[Scalar::F16, Scalar::Bf16, Scalar::F32][..] } else { &[dtype] };
-                let (found, [first, second]) =
-                    (require.tensor::<2>(name, ty, dtypes)?, shape.map(|size| Size::from(size as i64)));
-                let what = format!("the sizes of `{name}` and those for K = {k} and N = {n}");
-                require.equal(&found[0], rows.unwrap_or(&first), &what)?;
-                require.equal(&found[1], &second, &what)
-            };
-        let tensors = |weights: Weights| weights.tensors(dtype, [k, n]).map_err(|error| error.to_string());
-        for ((name, ty), wanted) in
-            ["weight", "scales", "zeros"].into_iter().zip(&operands[1..]).zip(tensors(self.0)?)
-        {
-            check(name, ty, wanted, None)?;
-        }
-        if let Some(input) = input {
-            for ((name, ty), wanted) in
-                [("input", x), ("input_scales", &operands[3])].into_iter().zip(tensors(input)?)
-            {
-                check(name, ty, wanted, Some(&x.shape[0]))?;
-            }
-        }
-        Ok(vec![TensorType {
-            dtype,
-            shape: [&x.shape[..x.shape.len() - 1], &[Size::from(n as i64)]].concat(),
-        }])
-    }
-
-    fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
-        let (tensors, x) = (&bound.inputs, &bound.inputs[0]);
-        let (input, rank) = (self.input(tensors.len(), x.view.dtype), x.shape.len());
-        let [k, n] = self.sizes(input, x.shape[rank - 1], &tensors[1].shape, &tensors[2].shape);
-        let dtype = if input.is_some() { Scalar::Bf16 } else { x.view.dtype };
-        // The types and alignments are the operands' own.
-        let of_operands = |(mut view, mut prologue): (View, Prologue), operands: &[usize]| {
-            let views = [&mut view].into_iter().chain(prologue.inputs.iter_mut().map(|(view, _)| view));
-            for (view, &operand) in views.zip(operands) {
-                (view.dtype, view.align) = (tensors[operand].view.dtype, tensors[operand].view.align);
-            }
-            (view, Some(prologue))
-        };
-        let scaled = input.map(|input| input.input(dtype, [x.shape[0], k], &[], true)).transpose();
-        let weights = self.0.matrix(dtype, [k, n], &x.shape[..rank - 2], true);
-        let (a, left) = scaled
-            .map_err(|error| error.to_string())?
-            .map_or((x.view.clone(), None), |a| of_operands(a, &[0, 3]));
-        let (b, right) = of_operands(weights.map_err(|error| error.to_string())?, &[1, 2, 3]);
-        let options = GemmOptions { prologues: [left, right], ..GemmOptions::default() };
-        let added = if input.is_some() { vec![3, 2] } else { (2..tensors.len()).collect() };
-        Ok(Box::new(Product::new(bound, Kind::Gemm { k, a, b, tile: None, options }, added)))
-    }
-
-    fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
-        let (operands, shape) = (given.operands, given.shapes[0].clone());
-        let (input, length) =
-            (self.input(operands.len(), given.dtypes[0]), operands[0].shape[shape.len() - 1]);
-        let (k, n) =
-            (if input == Some(Weights::MxFp4) { 2 * length } else { length }, shape[shape.len() - 1]);
-        let dtype = if input.is_some() { Scalar::Bf16 } else { given.dtypes[0] };
-        let b =
-            Array::from_fn(vec![k, n], |at| dequantised(self.0, &operands[1..], at[0], at[1]).rounded(dtype));
-        let scaled = input.map(|input| {
-            let value =
-                |at: &[usize]| dequantised(input, &[operands[0], operands[3]], at[1], at[0]).rounded(dtype);
-            Array::from_fn(vec![shape[0], k], value)
-        });
-        Ok(vec![scaled.as_ref().unwrap_or(operands[0]).matmul(&b, shape, dtype)])
-    }
-
-    fn takes_epilogue(&self) -> bool {
-        true
-    }
-
-    fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        let (terms, is_mx) = (*shapes[0].last()?, matches!(self.0, Weights::MxFp4 | Weights::MxFp8(_)));
-        match (operand, self.0) {
-            (1 | 3, _) if self.has_zeros() => Some(Draw::Integers(i32::MIN.into()..i32::MAX.into())),
-            (2 | 3, _) if is_mx => Some(Draw::Integers(123..127)),
-            (2, Weights::Gptq { bits: 8, .. }) => Some(Draw::weights(terms << 12)),
-            (2, _) => Some(Draw::weights(terms)),
-            _ => None,
-        }
-    }
-
-    fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
-        let (x, [weight, scales]) = (&bound.inputs[0], [1, 2].map(|operand| &bound.inputs[operand].shape));
-        let [k, n] = self.sizes(
-            self.input(bound.inputs.len(), x.view.dtype),
-            x.shape[x.shape.len() - 1],
-            weight,
-            scales,
-        );
-        2 * x.shape[..x.shape.len() - 1].iter().product::<u64>() * k * n
-    }
-}
-
-/// One weight, by the definition of its format.
-fn dequantised(weights: Weights, tensors: &[&Array], k: usize, n: usize) -> Estimate {
-    use rocke_kernels::BinaryOp::Mul;
-
-    let field = |tensor: usize, at: [usize; 2], bits: usize, place: usize| {
-        f64::from(tensors[tensor].at(&at).value as i32 as u32 >> (bits * place) & ((1 << bits) - 1))
-    };
-    let exponent = || match field(1, [n, k / 32], 8, 0) {
-        255.0 => Estimate::exact(f64::NAN),
-        biased => Estimate::exact((biased - 127.0).exp2()),
-    };
-    let (value, scale) = match weights {
-        Weights::Gptq { bits, group } => {
-            let (bits, count, group) = (bits as usize, 32 / bits as usize, k / group as usize);
-            let zero = field(2, [group, n / count], bits, n % count) + 1.0;
-            (Estimate::exact(field(0, [k / count, n], bits, k % count) - zero), tensors[1].at(&[group, n]))
-        }
-        Weights::Awq { group } => {
-            let (place, group) = ([0, 4, 1, 5, 2, 6, 3, 7][n % 8], k / group as usize);
-            let level = field(0, [k, n / 8], 4, place) - field(2, [group, n / 8], 4, place);
-            (Estimate::exact(level), tensors[1].at(&[group, n]))
-        }
-        Weights::Blocks { columns, group, .. } => {
-            (tensors[0].at(&[n, k]), tensors[1].at(&[n / columns as usize, k / group as usize]))
-        }
-        Weights::MxFp8(_) => (tensors[0].at(&[n, k]), exponent()),
-        Weights::MxFp4 => {
-            let code = field(0, [n, k / 2], 4, k % 2) as usize;
-            let magnitude = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code % 8];
-            (Estimate::exact(if code < 8 { magnitude } else { -magnitude }), exponent())
-        }
-    };
-    value.binary(Mul, scale)
 }
 
 /// `mat_a[M, K]` times `mat_b[groups, K, N]`, where `offs: i32[groups]` holds the row before which each group ends. The
@@ -251,21 +31,14 @@ impl Operation for GroupedMatmul {
     }
 
     fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
-        let [a, b, ends] = operands else {
-            return Err("`grouped_mm` takes `mat_a`, `mat_b` and `offs`".into());
-        };
-        let bytes = View::DTYPES.iter().copied().filter(|&dtype| dtype == Scalar::I8 || dtype.is_fp8());
-        let with_bytes = |wide: &[Scalar]| wide.iter().copied().chain(bytes.clone()).collect::<Vec<_>>();
-        let [m, k] = require.tensor("mat_a", a, &with_bytes(&[Scalar::F16, Scalar::Bf16]))?;
-        let [groups, depth, n] = require.tensor("mat_b", b, &with_bytes(&[a.dtype]))?;
+        let [a, b, ends] = exactly(self.name(), operands)?;
+        let [m, k] = require.tensor("mat_a", a, &or_bytes(&[Scalar::F16, Scalar::Bf16]))?;
+        let [groups, depth, n] = require.tensor("mat_b", b, &or_bytes(&[a.dtype]))?;
         let [count] = require.tensor("offs", ends, &[Scalar::I32])?;
         require.equal(&k, &depth, "the inner sizes")?;
         require.equal(&groups, &count, "the groups of `mat_b` and `offs`")?;
         require.at_most(&1.into(), &groups, "one")?;
-        Ok(vec![TensorType {
-            dtype: if a.dtype.bytes() == 1 { Scalar::F32 } else { a.dtype },
-            shape: vec![m, n],
-        }])
+        Ok(vec![result(a, m, n)])
     }
 
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
@@ -317,16 +90,77 @@ impl Operation for GroupedMatmul {
     }
 }
 
+/// `input[M, K]` times the transpose of weights that are stored as `[N / 16, K / run, 16, run]`, in runs of 16 bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct ShuffledMatmul;
+
+impl Operation for ShuffledMatmul {
+    fn name(&self) -> &'static str {
+        "shuffled_matmul"
+    }
+
+    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
+        let [a, b] = exactly(self.name(), operands)?;
+        let [m, k] = require.tensor("input", a, &or_bytes(&[Scalar::F16, Scalar::Bf16]))?;
+        let [blocks, runs, rows, run] = require.tensor("weight", b, &or_bytes(&[a.dtype]))?;
+        require.equal(&rows, &16.into(), "the third size of `weight` and the rows of a block")?;
+        require.equal(
+            &run,
+            &i64::from(16 / b.dtype.bytes()).into(),
+            "the last size of `weight` and the elements in 16 bytes",
+        )?;
+        require.equal(&k, &(&runs * &run), "the inner sizes")?;
+        Ok(vec![result(a, m, &blocks * &rows)])
+    }
+
+    fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
+        let (a, k) = (bound.inputs[0].view.clone(), bound.inputs[0].shape[1]);
+        let b = View { strides: vec![1, k], ..bound.inputs[1].view.clone() };
+        let options = GemmOptions { is_shuffled: true, ..GemmOptions::default() };
+        Ok(Box::new(Product::new(bound, Kind::Gemm { k, a, b, tile: None, options }, Vec::new())))
+    }
+
+    fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
+        let (a, shape) = (given.operands[0], given.shapes[0].clone());
+        let b = Array { shape: vec![a.shape[1], shape[1]], ..given.operands[1].permute(&[1, 3, 0, 2]) };
+        Ok(vec![a.matmul(&b, shape, given.dtypes[0])])
+    }
+
+    fn takes_epilogue(&self) -> bool {
+        true
+    }
+
+    fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
+        (operand == 1).then(|| Draw::weights(shapes[0][1]))
+    }
+
+    fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
+        2 * bound.inputs[0].shape[0] * bound.inputs[1].shape.iter().product::<u64>()
+    }
+}
+
+/// These types, and the 8-bit numbers.
+fn or_bytes(wide: &[Scalar]) -> Vec<Scalar> {
+    let bytes = View::DTYPES
+        .iter()
+        .filter(|&&dtype| (dtype == Scalar::I8 || dtype.is_fp8()) && !wide.contains(&dtype));
+    wide.iter().chain(bytes).copied().collect()
+}
+
+fn result(left: &TensorType, m: Size, n: Size) -> TensorType {
+    TensorType { dtype: if left.dtype.bytes() == 1 { Scalar::F32 } else { left.dtype }, shape: vec![m, n] }
+}
+
 /// A GEMM whose tensors are numbered as an operation's are: A, B, the other operands, and the epilogue's inputs.
 #[derive(Debug)]
-struct Product {
+pub(super) struct Product {
     problem: Problem,
     /// The operands that are the inputs which the GEMM's options add.
     added: Vec<usize>,
 }
 
 impl Product {
-    fn new(bound: &Binding<'_>, kind: Kind, added: Vec<usize>) -> Product {
+    pub fn new(bound: &Binding<'_>, kind: Kind, added: Vec<usize>) -> Product {
         let Epilogue { formula, inputs, scalars } = bound.epilogue.clone().expect("it takes one");
         let outputs = bound.outputs.iter().map(|output| output.view.clone()).collect();
         let shape = bound.outputs[0].shape.clone();

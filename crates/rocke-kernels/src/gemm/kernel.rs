@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rocke_arch::{Arch, IndexKind, Scalar};
+use rocke_arch::{Arch, Scalar};
 use rocke_ir::{Val, Visibility};
 
 use super::factor::Factor;
@@ -10,7 +10,6 @@ use super::{BAND, Count, Gemm, Role, epilogue};
 use crate::access::storage_type;
 use crate::class::{Class, Design};
 use crate::params::{ParamList, Params};
-use crate::report_bad_index;
 use crate::tile::{GlobalTile, GroupTile, Sums, by_chiplet, clipped};
 
 impl Design for Gemm {
@@ -22,7 +21,7 @@ impl Design for Gemm {
             Role::Stretch => "_stretch",
             Role::Combine => "_combine",
         };
-        let mx = if self.tiling.atom().scaled_format().is_some() { "mx_" } else { "" };
+        let mx = if self.factors[0].has_exponents() { "mx_" } else { "" };
         format!("gemm{role}_{mx}{dtype}_{}x{}x{}", tile.m, tile.n, tile.k)
     }
 
@@ -63,23 +62,14 @@ impl Design for Gemm {
                 params.if_asked_for(workgroup.lt(count), || {
                     let work = self.work(params, by_chiplet(arch, workgroup, count));
                     let finish = || epilogue::store(&work, &work.products());
-                    let Some(ends) = self.group_ends else { return finish() };
-                    params.k.when(work.corner[0].lt(work.ends[0]), finish);
-                    // There are more workgroups than groups.
-                    params.k.when(workgroup.lt(params.size(0)), || {
-                        check_end(params, ends, workgroup, params.size(self.axes.m))
-                    });
+                    match self.group_ends {
+                        Some(_) => params.k.when(work.corner[0].lt(work.ends[0]), finish),
+                        None => finish(),
+                    }
                 });
             }
         }
     }
-}
-
-/// Reports the end of `group` if it lies before that of the group before, or outside the rows.
-fn check_end<'k>(params: &Params<'k>, ends: usize, group: Val<'k>, rows: Val<'k>) {
-    let end = |group| params.tensor(ends).element(Scalar::I32, group).load(Scalar::I32).to(rows.ty().elem());
-    let (own, before) = (end(group), end((group - 1).max(0)));
-    report_bad_index(params.bad_index_word(), own.lt(before.max(0)) | own.gt(rows), IndexKind::Offset, own);
 }
 
 /// A workgroup's tile.
@@ -119,7 +109,13 @@ impl Gemm {
             depth,
         };
         let Some(ends) = self.group_ends else { return work };
-        let GroupTile { group, rows } = GroupTile::find(params.tensor(ends), params.size(0), m, tile.m, down);
+        let GroupTile { group, rows } = GroupTile::find(
+            self.tiling.arch(),
+            [params.tensor(ends), params.bad_index_word()],
+            [params.size(0), m],
+            tile.m,
+            down,
+        );
         Work {
             batch: group.min(params.size(0) - 1),
             corner: [rows.start, work.corner[1]],

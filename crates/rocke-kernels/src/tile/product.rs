@@ -9,6 +9,9 @@ use rocke_ir::{Builder, Opcode, Type, Val};
 use super::distribution::{map_bits, map_constant, walk};
 use super::{Coords, Distribution, RegisterTile, SharedAccess, SharedTile};
 
+/// The MX exponent that scales by one.
+const EXPONENT_BIAS: u32 = 127;
+
 /// How a workgroup multiplies an `M x K` tile by the transpose of an `N x K` tile, both in LDS.
 ///
 /// A dot product does not care in which order it meets K, nor an atom which rows it is fed. Both freedoms are
@@ -265,7 +268,11 @@ impl TileProduct {
     /// Runs some of the atoms that [`read`](Self::read) gave.
     pub fn accumulate<'k>(&self, accumulators: &mut [Val<'k>], atoms: &[(usize, [Val<'k>; 2])]) {
         for &(index, [a, b]) in atoms {
-            accumulators[index] = a.builder().matrix(self.atom, a, b, accumulators[index]);
+            let (k, sum) = (a.builder(), accumulators[index]);
+            accumulators[index] = match self.atom.scaled_format() {
+                Some(_) => k.scaled_matrix(self.atom, [a, b], sum, [k.constant(Type::I32, EXPONENT_BIAS); 2]),
+                None => k.matrix(self.atom, a, b, sum),
+            };
         }
     }
 
@@ -275,7 +282,7 @@ impl TileProduct {
         RegisterTile::from_runs(&self.result.threads, self.runs(accumulators))
     }
 
-    /// Runs the atoms of one step's fragments. A scaled atom takes an exponent for each fragment, and any other none.
+    /// Runs the atoms of one step's fragments. There may be an exponent for each, if the atom is a scaled one.
     pub(super) fn accumulate_step<'k>(
         &self,
         accumulators: &mut [Val<'k>],

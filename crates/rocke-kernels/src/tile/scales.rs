@@ -5,8 +5,8 @@ use rocke_ir::{Axis, Val};
 
 use super::{Place, Source, Stored, TileProduct, Tiling};
 
-/// For each fragment, those of the M side first: where its exponents are, and this lane's row. With any other atom
-/// there are none.
+/// For each fragment, those of the M side first: where its exponents are, and this lane's row. Operands that are not
+/// MX have none.
 pub(super) struct Scales<'a, 'k> {
     rows: Vec<(&'a Stored<'a, 'k>, Place<'k>)>,
     /// The exponents of one row in one step. Each atom takes two.

@@ -279,7 +279,9 @@ impl std::fmt::Display for GemmTile {
 }
 
 fn atoms(arch: Arch, dtype: Scalar) -> impl Iterator<Item = &'static Atom> {
-    arch.atoms().iter().filter(move |atom| atom.a == dtype && atom.b == dtype)
+    // With exponents of zero a scaled atom takes plain fp8, at twice the rate of the others.
+    let scaled = arch.scaled_atoms().iter().filter(|atom| atom.a.is_fp8());
+    arch.atoms().iter().chain(scaled).filter(move |atom| atom.a == dtype && atom.b == dtype)
 }
 
 /// The squarest grid of waves over `tile`, and the largest atom that fits each.
