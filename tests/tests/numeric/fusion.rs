@@ -73,7 +73,8 @@ fn attention_is_recognised_where_it_is_written_out() {
         assert_eq!(schedule.regions().last().unwrap().kind(), "attention", "{body}");
         runs_in(launches, inputs, &format!("return {body}"), &[19]);
     }
-    for body in ["p = softmax(q @ k.mT, -1) return p, p @ v", "return softmax((q @ k.mT + bias) * 2, -1).half() @ v"]
+    for body in
+        ["p = softmax(q @ k.mT, -1) return p, p @ v", "return softmax((q @ k.mT + bias) * 2, -1).half() @ v"]
     {
         assert!(parse(inputs, body).schedule(Fusion::On).regions().iter().all(|it| it.kind() != "attention"));
     }

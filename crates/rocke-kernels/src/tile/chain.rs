@@ -7,7 +7,7 @@ use rocke_ir::{Val, Visibility};
 
 use super::distribution::walk;
 use super::product::steps_of;
-use super::{Coords, Reading, SharedAccess, SharedTile, TileProduct};
+use super::{Coords, Reading, SharedAccess, SharedTile, TileProduct, pin_schedule};
 
 /// A thread's share of a tile: vectors of neighbouring columns, each with its offset from the thread's origin.
 pub type Runs<'k> = Vec<(Coords, Val<'k>)>;
@@ -142,14 +142,23 @@ impl RowProduct {
         };
         for (left, right) in left.zip(product.side_fragments(1, right, thread)) {
             product.accumulate(&mut accumulators, &product.atoms(&[left, right].concat()));
+            if self.copy_bit().is_some() {
+                // Operands are twice as large here, and reading further ahead would spill.
+                pin_schedule(thread.builder(), self.arch);
+            }
         }
         accumulators
     }
 
+    /// The bit in which the numbers of lanes differ that hold the same operands, if any do.
+    fn copy_bit(&self) -> Option<usize> {
+        let [lanes, _] = steps_of(self.product.atom.a_layout, self.arch.wave_size());
+        lanes.iter().position(|&step| step == [0, 0])
+    }
+
     /// Where two lanes share a row of the result but each needs all of an operand's, they swap what they have.
     fn with_copies<'k>(&self, runs: &[(Coords, Val<'k>)], thread: Val<'k>) -> BTreeMap<Coords, Val<'k>> {
-        let [lanes, _] = steps_of(self.product.atom.a_layout, self.arch.wave_size());
-        let Some(bit) = lanes.iter().position(|&step| step == [0, 0]) else {
+        let Some(bit) = self.copy_bit() else {
             return runs.iter().copied().collect();
         };
         let (is_upper, apart) = ((thread & (1 << bit)).ne(0), self.product.result.threads[bit][1]);
