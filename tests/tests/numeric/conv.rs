@@ -1,6 +1,7 @@
 //! Convolution, its gradients and pooling.
 
-use rocke::{Fusion, Graph, HostTensor, Scalar};
+use rocke::runtime::Bundle;
+use rocke::{Device, Engine, Fusion, Graph, HostTensor, Scalar};
 
 use crate::harness::{Case, DEVICES, ENGINE, devices_for, parse};
 
@@ -69,20 +70,43 @@ fn weight_gradients() {
     });
 }
 
+/// All three passes and a pooling, over named sizes.
+fn training_step() -> Graph {
+    let body = "y = conv2d(x, w, stride=2, padding=1)
+        dx = conv2d_input([N, C, H, 5], w, y, stride=2, padding=1)
+        return y, dx, conv2d_weight(x, [8, C, 3, 3], y, stride=2, padding=1), max_pool2d(x, 2, padding=1)";
+    parse("x: f16[N, C, H, 5], w: f16[8, C, 3, 3]", body)
+}
+
+fn run_at_any_sizes(engine: &Engine, device: &Device) {
+    for [n, c, h] in [[2, 8, 6], [0, 8, 6], [2, 0, 6], [1, 8, 1]] {
+        let case = Case::random(training_step(), &[("N", n), ("C", c), ("H", h)]);
+        case.run(engine, Fusion::On, std::slice::from_ref(device));
+    }
+}
+
 #[test]
 fn sizes_may_be_named_or_zero() {
-    let body = "y = conv2d(x, w, stride=2, padding=1)\nreturn y, conv2d_weight(x, [8, C, 3, 3], y, stride=2, padding=1)";
-    let graph = parse("x: f16[N, C, H, 5], w: f16[8, C, 3, 3]", body);
-    for [n, c, h] in [[2, 8, 6], [0, 8, 6], [2, 0, 6], [1, 8, 1]] {
-        Case::random(graph.clone(), &[("N", n), ("C", c), ("H", h)]).run(
-            &ENGINE,
-            Fusion::On,
-            devices_for(body),
-        );
+    devices_for("empty convolutions").iter().for_each(|device| run_at_any_sizes(&ENGINE, device));
+}
+
+#[test]
+fn general_kernels_serve_every_size() {
+    for device in devices_for("general convolutions") {
+        let specs = training_step().schedule(Fusion::On).general_kernels(device.arch().into()).unwrap();
+        let kernels: Vec<_> = specs.into_iter().map(|spec| (spec.into(), device.arch().into())).collect();
+        let folder = tempfile::tempdir().unwrap();
+        ENGINE.write_bundle(&kernels, folder.path()).unwrap();
+        run_at_any_sizes(&Engine::from_bundle(Bundle::open(folder.path()).unwrap()), device);
     }
-    for spec in graph.schedule(Fusion::On).general_kernels(DEVICES[0].arch().into()).unwrap() {
-        rocke::ir::verify(spec.build(), spec.arch()).unwrap();
-    }
+}
+
+#[test]
+#[ignore = "it takes enough work to fill a GPU with large tiles"]
+fn large_tiles() {
+    let inputs = "x: f16[9, 61, 64, 64], w: f16[120, 1, 2, 64], b: f16[120]";
+    let y = "conv2d(permute(x, [0, 3, 1, 2]), permute(w, [0, 3, 1, 2]), b, padding=[0, 1])";
+    Case::random(parse(inputs, &format!("return permute({y}, [0, 2, 3, 1])")), &[]).passes();
 }
 
 #[test]
