@@ -2,10 +2,11 @@
 
 use rocke_arch::{Arch, Scalar};
 
+use super::Axes;
 use super::options::{Coding, Format, GemmOptions, Prologue};
 use super::weights::scaled_formula;
 use crate::geometry::{Geometry, Tensor, alignment, check_layout, check_terms, require};
-use crate::tile::Tiling;
+use crate::tile::{Loads, Tiling};
 use crate::{Arg, BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, View};
 
 /// One side of the product.
@@ -145,6 +146,21 @@ impl Factor {
     /// Whether the matrix cores can take it as it is stored.
     pub fn is_stored_as(&self, dtype: Scalar) -> bool {
         self.formula.is_none() && self.dtype == dtype
+    }
+
+    pub fn runs_along_k(&self, geometry: &Geometry, axes: Axes) -> bool {
+        geometry.tensors[self.matrix()].view.strides[axes.k()] == 1
+    }
+
+    /// How it can be loaded for atoms of `dtype`, when its matrix has vectors of `width`.
+    pub fn loads(&self, geometry: &Geometry, axes: Axes, width: u32, dtype: Scalar) -> Loads {
+        // Only 16-bit elements can be transposed as they are read from LDS.
+        let can_be_read = dtype.bytes() == 2 || self.runs_along_k(geometry, axes);
+        match width * dtype.bytes() {
+            16 if self.is_stored_as(dtype) && can_be_read => Loads::Whole,
+            ..8 if geometry.general || self.parts[0].1.format().packing().is_none() => Loads::Narrow,
+            _ => Loads::Wide,
+        }
     }
 
     /// Whether its second part goes to a scaled atom.

@@ -20,7 +20,7 @@ pub use self::weights::Weights;
 use crate::class::{Class, Stride, Variant};
 use crate::geometry::{Geometry, alignment};
 use crate::spec::Spec;
-use crate::tile::{GlobalTile, GroupTile, Loads, Tiling};
+use crate::tile::{GlobalTile, GroupTile, Tiling};
 use crate::{Dispatch, Formula, GemmTile, Machine, ProblemError, rows};
 
 /// This many rows of tiles run side by side, so that their workgroups find each other's A and B in the L2 cache.
@@ -120,21 +120,21 @@ pub(crate) fn dispatch(
             Err(ProblemError(format!("a tile needs {why}")))
         };
     };
-    let streams_b = geometry.tensors[factors[1].matrix()].view.strides[axes.k()] == 1;
-    if m == 1 && streams_b && is_strided && wished_tile.is_none() && !geometry.general {
+    if m == 1
+        && factors[1].runs_along_k(&geometry, axes)
+        && is_strided
+        && wished_tile.is_none()
+        && !geometry.general
+    {
         // One row shares nothing among threads: a sum along each row of B reads it in one pass, with no LDS.
         return by_rows(geometry, "");
     }
 
     let (widths, multiples) = access_widths(&geometry, axes, &factors, options.is_grouped);
-    let loads = |factor: &Factor| match widths[factor.matrix()] * dtype.bytes() {
-        16 if factor.is_stored_as(dtype) => Loads::Whole,
-        ..8 if geometry.general || factor.parts[0].1.format().packing().is_none() => Loads::Narrow,
-        _ => Loads::Wide,
-    };
+    let [left, right] =
+        factors.each_ref().map(|factor| factor.loads(&geometry, axes, widths[factor.matrix()], dtype));
     let sizes = [batch, if options.is_grouped { m.div_ceil(batch) } else { m }, n, k];
-    let tile = wished_tile
-        .unwrap_or_else(|| Tiling::choose(machine, dtype, sizes, loads(&factors[0]).min(loads(&factors[1]))));
+    let tile = wished_tile.unwrap_or_else(|| Tiling::choose(machine, dtype, sizes, left.min(right)));
     // Twins keep two sets of sums.
     let is_crowded = options.twin.is_some() && tile.m * tile.n > 64 * tile.waves * arch.wave_size();
     let tile = if is_crowded && named_tile.is_none() { GemmTile { n: tile.n / 2, ..tile } } else { tile };
