@@ -14,6 +14,13 @@ fn blocks(nodes: usize) -> String {
     format!("graph blocks({inputs}) {{ {} return x }}", block.repeat(nodes / 8))
 }
 
+/// Llama-style decoder layers, of about seventy nodes each.
+fn decoders(nodes: usize) -> String {
+    let text = include_str!("../../docs/examples/decoder.graph");
+    let (start, end) = (text.find("    h = ").unwrap(), text.find("    return").unwrap());
+    format!("{}{}return x }}", &text[..start], format!("{}x = y\n", &text[start..end]).repeat(nodes / 70))
+}
+
 fn sizes() -> Sizes {
     Sizes::from([("M".into(), 100)])
 }
@@ -28,6 +35,11 @@ fn planning(c: &mut Criterion) {
         group
             .bench_function(format!("parse/{nodes}"), |b| b.iter(|| Graph::parse(black_box(&text)).unwrap()));
         group.bench_function(format!("schedule_and_plan/{nodes}"), |b| {
+            b.iter(|| graph.schedule(Fusion::On).plan(&sizes, machine).unwrap())
+        });
+        let graph = Graph::parse(&decoders(nodes)).unwrap();
+        let sizes = Sizes::from([("T".into(), 100), ("P".into(), 5), ("L".into(), 500)]);
+        group.bench_function(format!("schedule_and_plan_decoders/{nodes}"), |b| {
             b.iter(|| graph.schedule(Fusion::On).plan(&sizes, machine).unwrap())
         });
     }

@@ -69,3 +69,12 @@ fn matrix_products_with_any_number_of_stages() {
         }
     }
 }
+
+#[test]
+fn twin_products_take_turns_in_the_same_lds() {
+    let tile = Some(GemmTile { m: 128, n: 128, k: 32, waves: 8 });
+    let graph =
+        parse("x: bf16[136, 232], g: bf16[136, 232], u: bf16[136, 232]", "return silu(x @ g.T) * (x @ u.T)");
+    let launches = passes_with(&Case::random(graph, &[]), &[Tuning { tile, ..Tuning::default() }]);
+    assert!(launches.iter().all(|&launches| launches == 1));
+}

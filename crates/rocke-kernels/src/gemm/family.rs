@@ -29,6 +29,7 @@ pub(crate) const GEMM: Family = Family::new(
         setting("group", "128", "the rows of a quantised B that share a scale"),
         setting("bias", "false", "whether to add a value for each column"),
         setting("activation", "none", "a function of one value, such as gelu_tanh"),
+        setting("gated", "false", "whether to multiply the result by A's product with a second B"),
         setting("tile", "auto", "MxNxK of one workgroup, such as 128x128x64"),
         setting("waves", "4", "waves in a workgroup, when `tile` is given"),
     ],
@@ -41,6 +42,7 @@ pub(crate) const GEMM: Family = Family::new(
         "dtype=f8e4m3 out_dtype=bf16 shuffled=true",
         "dtype=bf16 m=8 n=1024 k=8192",
         "dtype=bf16 m=1",
+        "dtype=bf16 activation=silu gated=true",
         "grouped=true batch=8 m=1000",
         "weights=gptq4 k=2048",
         "weights=awq m=4 k=2048",
@@ -109,6 +111,11 @@ fn problem(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
         value = formula.binary(BinaryOp::Add, value, bias);
     }
     value = settings.activation(&mut formula, value)?;
+    if settings.get("gated")? {
+        options.twin = Some(b.clone());
+        let twin = formula.push(Term::TwinProduct);
+        value = formula.binary(BinaryOp::Mul, value, twin);
+    }
     formula.output(value);
     let kind = Kind::Gemm { k, a, b, tile, options };
     Ok(Box::new(Problem { kind, shape: vec![batch, m, n], inputs, outputs, scalars: Vec::new(), formula }))
