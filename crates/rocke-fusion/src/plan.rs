@@ -3,6 +3,8 @@
 mod memory;
 mod work;
 
+use std::collections::VecDeque;
+
 use rocke_kernels::{Arg, Dispatch, Machine, Operator, ProblemError, Spec};
 
 use crate::schedule::{Access, Anchor};
@@ -12,6 +14,9 @@ use work::Binder;
 
 /// What the addresses of a graph's inputs and outputs are multiples of, for the kernels of [`Schedule::plan`].
 pub const TENSOR_ALIGN: u32 = 16;
+
+/// Among how many recent regions to look for one whose launches will do again, as in like layers.
+const RECENT: usize = 32;
 
 /// The launches that run a graph at some sizes on some machine, once its [`Schedule::updates`] are copied.
 #[derive(Clone, Debug, PartialEq)]
@@ -72,7 +77,8 @@ impl Schedule {
         self.plan_with(sizes, |problem| problem.dispatch(machine))
     }
 
-    /// Like [`plan`](Self::plan), with the caller's choice of launches for each region.
+    /// Like [`plan`](Self::plan), with the caller's choice of launches for each region. It may not be asked again
+    /// about the same work.
     pub fn plan_with(
         &self,
         sizes: &Sizes,
@@ -85,16 +91,27 @@ impl Schedule {
         }
 
         let (mut arena, mut steps) = (Arena::default(), Vec::new());
+        let mut recent = VecDeque::<(&Region, Dispatch)>::new();
         let mut blocks = vec![None; self.buffers.len()];
         for (index, region) in self.regions.iter().enumerate() {
-            let dispatched = self.binder(sizes).operator(region).and_then(|operator| dispatch(&*operator));
-            let Dispatch { launches, scratch_bytes } = dispatched.map_err(failed(region))?;
+            let known = recent.iter().position(|(earlier, _)| self.is_same_work(earlier, region));
+            let place = match known {
+                Some(place) => place,
+                None => {
+                    let dispatched =
+                        self.binder(sizes).operator(region).and_then(|operator| dispatch(&*operator));
+                    recent.truncate(RECENT - 1);
+                    recent.push_front((region, dispatched.map_err(failed(region))?));
+                    0
+                }
+            };
+            let Dispatch { launches, scratch_bytes } = &recent[place].1;
             for &Access { buffer, .. } in region.stores() {
                 if self.buffers[buffer].place == Place::Workspace {
                     blocks[buffer].get_or_insert_with(|| arena.allocate(self.buffer_bytes(buffer, sizes)));
                 }
             }
-            let scratch = arena.allocate(scratch_bytes);
+            let scratch = arena.allocate(*scratch_bytes);
 
             let address = |access: &Access| {
                 let buffer = &self.buffers[access.buffer];
@@ -123,9 +140,14 @@ impl Schedule {
                     .ok_or_else(|| format!("there is no tensor for {arg:?}").into())
             };
             for launch in launches {
-                let args =
-                    launch.args.into_iter().map(resolve).collect::<Result<_, _>>().map_err(failed(region))?;
-                steps.push(Step { region: index, spec: launch.spec, grid: launch.grid, args });
+                let args = launch
+                    .args
+                    .iter()
+                    .copied()
+                    .map(resolve)
+                    .collect::<Result<_, _>>()
+                    .map_err(failed(region))?;
+                steps.push(Step { region: index, spec: launch.spec.clone(), grid: launch.grid, args });
             }
 
             let done =
@@ -189,6 +211,21 @@ impl Schedule {
             _ => 0,
         };
         region.parts().map(flops).fold(0, u64::saturating_add)
+    }
+
+    /// Whether two regions are the same formulas over tensors of the same types and layouts.
+    fn is_same_work(&self, a: &Region, b: &Region) -> bool {
+        let is_alike = |(a, b): (&Region, &Region)| {
+            a.anchor.is_like(&b.anchor)
+                && (&a.shape, &a.scalars, &a.formula) == (&b.shape, &b.scalars, &b.formula)
+        };
+        let lies_alike = |(a, b): (&Access, &Access)| {
+            (self.buffers[a.buffer].dtype, &a.strides, &a.offset)
+                == (self.buffers[b.buffer].dtype, &b.strides, &b.offset)
+        };
+        a.siblings.len() == b.siblings.len()
+            && a.parts().zip(b.parts()).all(is_alike)
+            && a.loads().chain(a.stores()).zip(b.loads().chain(b.stores())).all(lies_alike)
     }
 
     fn buffer_bytes(&self, buffer: usize, sizes: &Sizes) -> u64 {

@@ -179,6 +179,20 @@ impl Region {
 }
 
 impl Anchor {
+    /// Whether they differ only in their tensors. Operations cannot be compared, and so are never alike.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Pointwise, Self::Pointwise) | (Self::Copy, Self::Copy) => true,
+            (Self::Rows { axes }, Self::Rows { axes: others }) => axes == others,
+            (Self::Gemm(a), Self::Gemm(b)) => {
+                let mut factors = a.factors.iter().zip(&b.factors);
+                (&a.k, a.twin.is_some()) == (&b.k, b.twin.is_some())
+                    && factors.all(|(a, b)| a.prologue == b.prologue)
+            }
+            _ => false,
+        }
+    }
+
     fn matrices(&self) -> impl Iterator<Item = &Access> {
         if let Self::Gemm(product) = self { Some(product.loads()) } else { None }.into_iter().flatten()
     }
