@@ -235,17 +235,17 @@ impl Backward {
 /// The log-sum-exp and the delta of each of a thread's queries. The deltas are also stored.
 fn row_statistics<'k>(work: &Work<'_, 'k>, grad_out: &Runs<'k>) -> Vec<[Val<'k>; 2]> {
     let (rows, out) = (work.rows(), work.load(work.sequence("out", QUERIES)));
-    let products: Vec<_> =
-        out.iter().zip(grad_out).map(|(a, b)| a.1.to(Scalar::F32) * b.1.to(Scalar::F32)).collect();
-    let of_row = |(&row, products): (_, &[Val<'k>])| {
-        let sum = products.iter().copied().reduce(|a, b| a + b).expect("a row has runs");
+    let pairs: Vec<_> = out.iter().zip(grad_out).map(|(a, b)| [a.1, b.1]).collect();
+    let of_row = |(&row, pairs): (_, &[[Val<'k>; 2]])| {
+        let add = |sum, [a, b]: &[Val<'k>; 2]| a.to(Scalar::F32).fma(b.to(Scalar::F32), sum);
+        let sum = pairs.iter().fold(work.inputs.k.constant(Scalar::F32, 0), add);
         let delta = work.mix.across_row(reduce_vector(work.inputs.arch, ReduceOp::Sum, sum), |a, b| a + b);
         work.store_row(work.sequence("delta", QUERIES), row, delta);
         let mut window = work.window(work.sequence("lse", QUERIES), row, None);
         window.origin[1] = work.batch.like(0);
         [window.load([0, 0], 1)[0], delta]
     };
-    rows.iter().zip(products.chunks(products.len() / rows.len())).map(of_row).collect()
+    rows.iter().zip(pairs.chunks(pairs.len() / rows.len())).map(of_row).collect()
 }
 
 /// The same for the queries that are the columns of these runs.
