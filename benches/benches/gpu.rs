@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 use rocke::bench::{Stopwatch, Workload};
 use rocke::fusion::Expected;
-use rocke::kernels::{GemmTile, Tuning};
 use rocke::{Device, Engine, Graph, HostTensor, Program, Scalar, Sizes};
 use rocke_benches::repeated;
 use serde_json::json;
@@ -53,27 +52,6 @@ fn sizes(shape: &[u64]) -> Sizes {
     ["M", "N", "K"].map(String::from).into_iter().zip(shape.iter().copied()).collect()
 }
 
-fn numbers<T: std::str::FromStr>(text: &str) -> Result<Vec<T>> {
-    text.split('x')
-        .map(|number| number.parse().ok().with_context(|| format!("`{text}` is not numbers")))
-        .collect()
-}
-
-fn with_choice(mut tuning: Tuning, key: &str, value: &str) -> Result<Tuning> {
-    match (key, &numbers(value)?[..]) {
-        ("threads", &[count]) => tuning.threads = Some(count),
-        ("unroll", &[count]) => tuning.unroll = Some(count),
-        ("lds_bytes", &[count]) => tuning.lds_bytes = Some(count),
-        ("parts", &[count]) => tuning.parts = Some(count),
-        ("stages", &[count]) => tuning.stages = Some(count),
-        ("tile", &[m, n, k, waves]) => tuning.tile = Some(GemmTile { m, n, k, waves }),
-        _ => {
-            bail!("`{key}={value}` is none of threads, unroll, lds_bytes, parts, stages and tile=MxNxKxWAVES")
-        }
-    }
-    Ok(tuning)
-}
-
 impl Case {
     fn new(text: &str, engine: &Engine, device: &Device) -> Result<Case> {
         let [name, shape, choices @ ..] = &text.split(':').collect::<Vec<_>>()[..] else {
@@ -81,23 +59,20 @@ impl Case {
         };
         let source = WORKLOADS.iter().find(|source| source.starts_with(&format!("{name}(")));
         let graph = Graph::parse(&format!("graph {}", source.context("there is no such workload")?))?;
-        let shape = numbers(shape)?;
+        let shape: Vec<u64> = shape.split('x').map(str::parse).collect::<Result<_, _>>()?;
 
-        let mut tunings = vec![(String::new(), Tuning::default())];
+        let mut labels = vec![String::new()];
         for choice in choices {
             let (key, values) = choice.split_once('=').context("write a choice as in threads=256/512")?;
-            let pairs = tunings.iter().flat_map(|known| values.split('/').map(move |value| (known, value)));
-            let extend = |((label, tuning), value): (&(String, Tuning), &str)| {
-                Ok((format!("{label}:{key}={value}"), with_choice(*tuning, key, value)?))
-            };
-            tunings = pairs.map(extend).collect::<Result<_>>()?;
+            let extend = |label| values.split('/').map(move |value| format!("{label} {key}={value}"));
+            labels = labels.into_iter().flat_map(extend).collect();
         }
-        let compile = |(label, tuning)| {
-            let program = engine.program(&graph, device)?.with_tuning(tuning);
+        let compile = |label: String| {
+            let program = engine.program(&graph, device)?.with_tuning(label.parse()?);
             program.prepare(&sizes(&shape))?;
             Ok((label, program))
         };
-        let variants = tunings.into_par_iter().map(compile).collect::<Result<_>>()?;
+        let variants = labels.into_par_iter().map(compile).collect::<Result<_>>()?;
 
         // Rows that are 64 apart are aligned alike, and so are summed in the same order.
         let rows = if shape.len() == 3 { 13 } else { 64 };

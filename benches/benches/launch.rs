@@ -62,6 +62,9 @@ impl Case {
 fn our_share(c: &mut Criterion) {
     let hip = FakeHip::unlisted(&Config { ignores_launches: true, ..Config::with(&["gfx942"]) });
     let device = hip.driver().open(0).unwrap();
+    if Compiler::new(Environment::current()).flavor(device.target()).is_err() {
+        return eprintln!("launch/our_share: skipped, as this machine has no compiler for AMD code");
+    }
     let (case, stream) = (Case::new(&device), device.stream().unwrap());
     let pipeline = device.record(|stream| stream.launch(&case.function, [8, 1, 1], &case.args())).unwrap();
     let mut group = c.benchmark_group("launch/our_share");

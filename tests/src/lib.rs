@@ -2,7 +2,7 @@
 
 use rocke_arch::{Vendor, known_arches};
 use rocke_fake_hip::{Config, FakeHip};
-use rocke_runtime::Device;
+use rocke_runtime::{Compiler, Device, Environment};
 
 /// Opens a device by its name, or for `fake-hip:ARCH` one that goes through the HIP code path to the test library.
 pub fn open(name: &str) -> Device {
@@ -20,4 +20,14 @@ pub fn devices() -> Vec<Device> {
         known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd).map(|arch| format!("emu:{arch}"));
     let names = std::env::var("ROCKE_TEST_DEVICE").unwrap_or_else(|_| emulated.collect::<Vec<_>>().join(","));
     names.split(',').map(open).collect()
+}
+
+/// Whether a test of AMD code is to be skipped, which this then says: on a GPU host that has no compiler for it.
+pub fn lacks_amd_compiler() -> bool {
+    let compiles = || Compiler::new(Environment::current()).flavor("gfx942".parse().unwrap()).is_ok();
+    let lacks = std::env::var_os("ROCKE_TEST_DEVICE").is_some() && !compiles();
+    if lacks {
+        eprintln!("skipped: this host has no compiler for AMD code");
+    }
+    lacks
 }

@@ -82,6 +82,8 @@ bitflags::bitflags! {
         const ASYNC_COPY = 1 << 13;
         /// One instruction reads a 16-bit atom's operand from LDS, transposed or not: `ldmatrix`.
         const MATRIX_LOAD = 1 << 14;
+        /// Up to eight workgroups run at the same time as a cluster, and can write each other's LDS.
+        const CLUSTERS = 1 << 15;
     }
 }
 

@@ -160,7 +160,8 @@ const SM_90: Facts = Facts {
         .union(Caps::BF16_CONVERT)
         .union(Caps::NAN_MIN_MAX)
         .union(Caps::ASYNC_COPY)
-        .union(Caps::MATRIX_LOAD),
+        .union(Caps::MATRIX_LOAD)
+        .union(Caps::CLUSTERS),
     atoms: atom::HOPPER,
 };
 

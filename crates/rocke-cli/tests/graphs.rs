@@ -207,3 +207,10 @@ fn a_reader_that_leaves_does_not_stop_the_work() {
     let output = command.stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty() && desk.path("y.npy").exists());
 }
+
+#[test]
+fn the_emulator_is_never_timed() {
+    let desk = Desk::new();
+    fs::write(desk.path("g.graph"), "graph g(x: f32[4]) { return -x }").unwrap();
+    desk.fails("bench g.graph --device emu:gfx942", 1, "keeps no GPU time");
+}

@@ -171,6 +171,11 @@ impl Kernel {
         })
     }
 
+    /// How many workgroups form a cluster, if it has a `cluster_barrier` to say so.
+    pub fn cluster_size(&self) -> Option<u64> {
+        self.walk().find(|inst| inst.op == Opcode::ClusterBarrier)?.imms.first().copied()
+    }
+
     pub(crate) fn intern(&mut self, name: &str) -> u64 {
         self.symbols.insert_full(name.to_owned()).0 as u64
     }

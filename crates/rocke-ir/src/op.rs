@@ -83,6 +83,7 @@ rules! {
     BufferLoad "(buffer, i32) -> T, for 1, 2, 4, 8 or 16 bytes of elements other than bool",
     BufferStore "(buffer, i32, T), for 1, 2, 4, 8 or 16 bytes of elements other than bool",
     AsyncCopy "(lds_ptr, buffer, i32)",
+    ClusterStore "(lds_ptr, i32, T), for 32 bits of data",
     MatrixLoad "(lds_ptr) -> T, for eight 16-bit elements",
     TransposedLoad "(lds_ptr) -> T, for four 16-bit elements",
     Lane "(T) -> T, for 32 bits of data",
@@ -306,6 +307,11 @@ ops! {
 
     /// Waits for the whole workgroup.
     Barrier "barrier" Nullary Visible [word::<Visibility>()];
+    /// Waits for the whole cluster, and unless it is relaxed, makes its writes visible. It makes each so many
+    /// workgroups along X a cluster, which must then divide the grid. Every thread must reach it.
+    ClusterBarrier "cluster_barrier" Nullary Visible [Number("workgroups", 8), ORDERING] if CLUSTERS;
+    /// Writes to the LDS of the workgroup with this number in the cluster, between two cluster barriers.
+    ClusterStore "cluster_store" ClusterStore Visible if CLUSTERS;
     /// The value in the given lane, which must be active.
     Shuffle "shuffle" Shuffle Pinned;
     /// The value in the lane whose number differs from this one's in the mask's bits, which must be active.

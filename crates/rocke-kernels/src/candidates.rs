@@ -85,18 +85,20 @@ fn row_wishes() -> Vec<Tuning> {
         let base = Tuning { threads, ..Tuning::default() };
         wishes.extend([None, Some(1), Some(2), Some(4)].map(|unroll| Tuning { unroll, ..base }));
         wishes.extend([0, u32::MAX].map(|bytes| Tuning { lds_bytes: Some(bytes), ..base }));
+        wishes.extend([1, 2, 4, 8].map(|cluster| Tuning { cluster: Some(cluster), ..base }));
         wishes.extend([1, 4, 16].map(|parts| Tuning { parts: Some(parts), ..base }));
     }
     wishes
 }
 
 impl Tuning {
-    fn numbers(&mut self) -> [(&'static str, &mut Option<u32>); 5] {
-        let Tuning { threads, unroll, lds_bytes, parts, stages, tile: _, align_rows: _ } = self;
+    fn numbers(&mut self) -> [(&'static str, &mut Option<u32>); 6] {
+        let Tuning { threads, unroll, lds_bytes, cluster, parts, stages, tile: _, align_rows: _ } = self;
         [
             ("threads", threads),
             ("unroll", unroll),
             ("lds_bytes", lds_bytes),
+            ("cluster", cluster),
             ("parts", parts),
             ("stages", stages),
         ]

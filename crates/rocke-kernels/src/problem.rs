@@ -119,6 +119,8 @@ pub struct Tuning {
     pub lds_bytes: Option<u32>,
     /// Whether to start each row's vectors at an aligned address even on a target that does not need that.
     pub align_rows: bool,
+    /// The workgroups that keep a row between them, on a target with clusters.
+    pub cluster: Option<u32>,
     /// The workgroups among which each row is split, or each tile of a GEMM along K.
     pub parts: Option<u32>,
     /// The tile of a GEMM that names none. One that does not suit is an error.

@@ -13,6 +13,9 @@ use crate::quantised::fp4;
 
 #[test]
 fn tritons_products_agree_with_our_layouts() {
+    if rocke_tests::lacks_amd_compiler() {
+        return;
+    }
     let Some(python) = std::env::var_os("ROCKE_TEST_TRITON") else {
         return eprintln!("skipped: ROCKE_TEST_TRITON names no Python that has Triton");
     };

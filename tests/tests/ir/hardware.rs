@@ -76,6 +76,9 @@ fn direct_copies_arrive_before_their_barrier() {
 
 #[test]
 fn the_next_step_stays_in_flight_and_the_barrier_follows_its_wait() {
+    if rocke_tests::lacks_amd_compiler() {
+        return;
+    }
     let (engine, target) = (Engine::new(), validate_arch(Some("gfx942")).unwrap());
     let assembly = engine.emit(&ring(4, 1).into(), target, Stage::Asm).unwrap();
     let (before, after) = assembly.split_once("s_barrier").unwrap();
@@ -90,6 +93,9 @@ fn the_next_step_stays_in_flight_and_the_barrier_follows_its_wait() {
 
 #[test]
 fn a_wait_counts_the_path_with_the_fewest_copies() {
+    if rocke_tests::lacks_amd_compiler() {
+        return;
+    }
     let kernel = kernel(64, |k, input, _| {
         let (lds, thread) = (k.lds(I32, 64), k.thread_id(Axis::X));
         let group = |copies| {
@@ -116,6 +122,9 @@ fn a_wait_counts_the_path_with_the_fewest_copies() {
 
 #[test]
 fn a_wait_that_is_too_lax_is_found_at_its_line() {
+    if rocke_tests::lacks_amd_compiler() {
+        return;
+    }
     let error = launch(&emulator("gfx942"), ring(4, 2)).unwrap_err().to_string();
     assert!(error.contains("vmcnt") && error.contains(file!()), "{error}");
 }
@@ -154,6 +163,9 @@ fn hints_change_no_result() {
 
 #[test]
 fn each_counter_has_its_own_field() {
+    if rocke_tests::lacks_amd_compiler() {
+        return;
+    }
     let waits = [
         ("gfx942", ["vmcnt(17)", "vmcnt(18)", "lgkmcnt(3)", "lgkmcnt(4)"]),
         ("gfx1100", ["vmcnt(17)", "vscnt null, 18", "lgkmcnt(3)", "lgkmcnt(4)"]),
@@ -195,6 +207,9 @@ fn assembly_runs_and_its_text_stays_text() {
 
 #[test]
 fn a_hazard_in_assembly_is_found_at_its_line() {
+    if rocke_tests::lacks_amd_compiler() {
+        return;
+    }
     let line = line!() + 3;
     let kernel = kernel(64, |k, _, output| {
         let text = "v_mov_b32 {0}, {1}\nv_mov_b32_dpp {0}, {0} row_mirror row_mask:0xf bank_mask:0xf";
@@ -207,6 +222,9 @@ fn a_hazard_in_assembly_is_found_at_its_line() {
 
 #[test]
 fn what_a_target_cannot_do_is_refused() {
+    if rocke_tests::lacks_amd_compiler() {
+        return;
+    }
     let asm = |text: &'static str| move |k: &Builder| k.asm_effect(text, &[k.lane_id(), k.lane_id().to(I16)]);
     let copy = |k: &Builder, bytes| {
         let pointer = k.param("p", rocke_arch::ParamKind::pointer(I32, rocke_arch::Access::Read));

@@ -26,7 +26,16 @@ fn passes_with(case: &Case, tunings: &[Tuning]) -> Vec<usize> {
 fn odd_rows_in_registers_in_lds_streamed_and_split() {
     let base = Tuning { align_rows: true, threads: Some(128), ..Tuning::default() };
     let in_lds = |bytes| Tuning { lds_bytes: Some(bytes), ..base };
-    let tunings = [base, in_lds(32768), in_lds(4096), in_lds(0), Tuning { parts: Some(3), ..base }];
+    let in_cluster = |bytes| Tuning { cluster: Some(4), ..in_lds(bytes) };
+    let tunings = [
+        base,
+        in_cluster(8192),
+        in_cluster(1024),
+        in_lds(32768),
+        in_lds(4096),
+        in_lds(0),
+        Tuning { parts: Some(3), ..base },
+    ];
     for (inputs, body, length) in [
         ("x: bf16[M, N], w: bf16[N], b: f32[N]", "return layer_norm(x, w, b)", 2053),
         ("x: f32[M, N], y: f16[M, N]", "h = x + y\nreturn h, softmax(h, -1), amax(h, -1)", 1031),

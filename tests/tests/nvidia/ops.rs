@@ -1,5 +1,6 @@
 //! Every op, in every type that the verifier lets through.
 
+use rocke::kernels::Family;
 use rocke_arch::{Access, Arch, ParamKind, Scalar};
 use rocke_ir::{Axis, Builder, ImmKind, OpInfo, Opcode, Rule, Space, Type, Val, Verified, verify};
 use rocke_lower::ptx;
@@ -83,7 +84,14 @@ fn every_op_assembles_in_every_type() {
     let is_indirect = |rule| {
         matches!(
             rule,
-            Rule::Lds | Rule::Offset | Rule::Buffer | Rule::Matrix | Rule::If | Rule::For | Rule::Loop
+            Rule::Lds
+                | Rule::Offset
+                | Rule::Buffer
+                | Rule::Matrix
+                | Rule::ClusterStore
+                | Rule::If
+                | Rule::For
+                | Rule::Loop
         )
     };
     let direct = |op: &&OpInfo| hopper().has(op.caps) && !op.opcode.is_composite() && !is_indirect(op.rule);
@@ -135,5 +143,26 @@ fn lanes_are_tracked_only_where_a_wave_can_split() {
         let text = ptx(&kernel.unwrap());
         assert_eq!(text.matches("vote.sync.ballot").count(), ballots, "{text}");
         assemble(&text);
+    }
+}
+
+#[test]
+fn library_kernels_assemble_without_spills() {
+    for (family, settings) in [
+        ("gemm", "dtype=bf16"),
+        ("gemm", "layout=tn m=257 n=131 k=67"),
+        ("layer_norm", "dtype=bf16 cols=50257"),
+        // This one takes a cluster.
+        ("softmax", "cols=128256"),
+        ("softmax", "rows=2 cols=1000001"),
+    ] {
+        let problem = Family::named(family).unwrap().problem(settings.split(' ')).unwrap();
+        for launch in problem.dispatch(hopper().into()).unwrap().launches {
+            let report = assemble(&ptx(&verify(launch.spec.build(), hopper()).unwrap().optimize()));
+            assert!(
+                report.as_ref().is_none_or(|report| report.contains(" 0 bytes spill stores")),
+                "{report:?}"
+            );
+        }
     }
 }

@@ -8,7 +8,10 @@ use xshell::{Shell, cmd};
 
 /// What to ask Cargo for, and the names of the targets to keep from each build.
 const BUILDS: [(&str, &[&str]); 3] = [
-    ("--package rocke-tests --test ir --test numeric --test attention", &["ir", "numeric", "attention"]),
+    (
+        "--package rocke-tests --test ir --test numeric --test gemm --test attention --test authoring",
+        &["ir", "numeric", "gemm", "attention", "authoring"],
+    ),
     (
         "--package rocke-benches --bench gpu --bench gpu_attention --bench gpu_model --bench launch",
         &["gpu", "gpu_attention", "gpu_model", "launch", "rocke_fake_hip"],

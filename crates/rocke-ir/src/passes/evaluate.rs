@@ -90,7 +90,7 @@ pub(super) fn evaluate(op: Opcode, imms: &[u64], args: &[u64], from: Scalar, to:
         | Sin | Cos | Pow | Const | ThreadId | BlockId | GridSize | LaneId | Select | Bitcast | Concat
         | Lds | Offset | Load | Store | Atomic | CompareSwap | Fence | Buffer | BufferLoad | BufferStore
         | Barrier | Shuffle | ShuffleXor | FirstLane | Ballot | Matrix | ScheduleBarrier | ScheduleGroup
-        | AsyncCopy | DirectCopy | AsyncCommit | AsyncWait | MatrixLoad | TransposedLoad | WaitCount
-        | Asm | Mistake | SetPriority | If | For | Loop => return None,
+        | AsyncCopy | DirectCopy | AsyncCommit | AsyncWait | ClusterBarrier | ClusterStore | MatrixLoad
+        | TransposedLoad | WaitCount | Asm | Mistake | SetPriority | If | For | Loop => return None,
     })
 }

@@ -43,6 +43,13 @@ pub(super) fn check(kernel: &Kernel, arch: Arch, inst: &Inst) -> Result<(), Stri
             inst.imms[0],
             arch.wave_size()
         )),
+        Opcode::ClusterBarrier if inst.imms[0] == 0 || kernel.cluster_size() != Some(inst.imms[0]) => {
+            Err("a kernel has one size of cluster, from 1 up: give every `cluster_barrier` the same"
+                .to_owned())
+        }
+        Opcode::ClusterStore if kernel.cluster_size().is_none() => {
+            Err("this kernel has no cluster: put a `cluster_barrier` before and after the store".to_owned())
+        }
         Opcode::Fence if inst.keyword::<Ordering>(0) == Ordering::Relaxed => {
             Err("a relaxed fence orders nothing: use acquire, release or acq_rel".to_owned())
         }
@@ -135,6 +142,7 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
         (Rule::BufferLoad, [Buffer, Type::I32], &[ty])
         | (Rule::BufferStore, &[Buffer, Type::I32, ty], []) => storable(ty) && ty.bytes() <= 16,
         (Rule::AsyncCopy, [Ptr(Space::Lds), Buffer, Type::I32], []) => true,
+        (Rule::ClusterStore, &[Ptr(Space::Lds), Type::I32, ty], []) => word(ty),
         (Rule::MatrixLoad, [Ptr(Space::Lds)], &[Data(elem, 8)]) => elem.bytes() == 2,
         (Rule::TransposedLoad, [Ptr(Space::Lds)], &[Data(elem, 4)]) => elem.bytes() == 2,
         (Rule::Asm, _, [] | [Data(..) | Ptr(_)]) => args

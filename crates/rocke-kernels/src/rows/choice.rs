@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rocke_arch::{Arch, Caps};
 
-use super::{Edges, Kept, Residence, Rows, stages};
+use super::{Edges, Kept, LINE_VECTORS, Residence, Rows, stages};
 use crate::geometry::{Geometry, Tensor, alignment};
 use crate::tile::Team;
 use crate::{Formula, Machine, Node, Term};
@@ -102,7 +102,7 @@ impl Choice<'_> {
         };
         let rows = |team: Team, residence| {
             // With threads to spare for a longer head, each wave's accesses start on a cache line too.
-            let points = if team.size >= 16 * width { 8 * width } else { width };
+            let points = if team.size >= 2 * LINE_VECTORS * width { LINE_VECTORS * width } else { width };
             let unaligned = if has_tail { Edges::Tail } else { Edges::None };
             let edges = leader.map_or(unaligned, |leader| Edges::HeadAndTail { leader, points });
             Rows { axes: self.axes.clone(), team, width, edges, residence, split_stage: None }
@@ -118,7 +118,7 @@ impl Choice<'_> {
             some if some <= 8 * wave => some / 2,
             many => many / 4,
         });
-        let kept = self.in_lds(width, leader).filter(|_| wide.count == 1);
+        let kept = self.in_cluster(width, leader).filter(|_| wide.count == 1);
         // Copies hold no registers while they wait, so more rows overlap in LDS than in large teams' registers.
         let prefers_lds = wide.size >= THREADS && kept.as_ref().is_some_and(|(kept, _)| kept.is_copied);
         let design = match (self.in_registers(wide, vectors, leader.is_some()).filter(|_| !prefers_lds), kept)
@@ -150,7 +150,10 @@ impl Choice<'_> {
         let workgroups = self.geometry.extent(0..self.axes.start).div_ceil(team.count.into());
         let (units, rounds) =
             (u64::from(self.machine.compute_units), self.length / u64::from(team.size * width));
-        let is_worth_it = if team.interleaved { workgroups < 4 * units } else { 2 * workgroups <= units };
+        let in_one_launch =
+            if self.arch().has(Caps::CLUSTERS) && !self.read_again().is_empty() { 8 } else { 1 };
+        let is_worth_it =
+            if team.interleaved { workgroups < 4 * units } else { 2 * in_one_launch * workgroups <= units };
         let parts = if is_worth_it && rounds >= 64 { (8 * units / workgroups).min(rounds / 4) } else { 1 };
         self.geometry.tuning.parts.map_or(parts, u64::from).clamp(1, 4096)
     }
@@ -166,16 +169,34 @@ impl Choice<'_> {
         (fits && tuning.lds_bytes.is_none()).then_some(Residence::Registers { vectors: each as u32, unsure })
     }
 
+    /// A cluster's barriers are dear, so it is for a row that one LDS cannot hold, or for too few rows to fill the GPU.
+    fn in_cluster(&self, width: u32, leader: Option<usize>) -> Option<(Kept, u32)> {
+        if !self.arch().has(Caps::CLUSTERS) {
+            return self.in_lds(width, leader, 1);
+        }
+        let (rows, units) = (self.geometry.extent(0..self.axes.start), self.machine.compute_units);
+        let suits = |&cluster: &u32| {
+            let is_short = self.length / u64::from(cluster * width) <= 8 * u64::from(THREADS);
+            is_short || 2 * rows * u64::from(cluster) > units.into()
+        };
+        let fits_one = self.in_lds(width, leader, 1).is_some_and(|(kept, _)| !kept.overflows);
+        let smaller = [1, 2, 4].into_iter().find(suits).filter(|_| fits_one);
+        let cluster = self.geometry.tuning.cluster.or(smaller).unwrap_or(8);
+        self.in_lds(width, leader, cluster.clamp(1, 8).next_power_of_two())
+    }
+
     /// Takes the smallest of a few shares of the LDS that holds the row, and gives how many workgroups then overlap.
-    fn in_lds(&self, width: u32, leader: Option<usize>) -> Option<(Kept, u32)> {
+    fn in_lds(&self, width: u32, leader: Option<usize>, cluster: u32) -> Option<(Kept, u32)> {
         let (inputs, view) = (self.read_again(), |tensor: usize| &self.geometry.tensors[tensor].view);
         let point_bytes: u32 = inputs.iter().map(|&input| view(input).dtype.bytes()).sum();
         let share = |workgroups: u32| self.arch().lds_bytes() / workgroups - SPARE_LDS_BYTES;
-        let wanted = self.geometry.tuning.lds_bytes.map_or(self.length * u64::from(point_bytes), u64::from);
+        let granule = LINE_VECTORS * width;
+        let length = self.length.div_ceil((cluster * granule).into()) * u64::from(granule);
+        let wanted = self.geometry.tuning.lds_bytes.map_or(length * u64::from(point_bytes), u64::from);
         let workgroups =
             [8, 6, 4, 3, 2].into_iter().find(|&count| wanted <= share(count).into()).unwrap_or(1);
         let bytes = self.geometry.tuning.lds_bytes.unwrap_or(u32::MAX).min(share(workgroups));
-        let points = bytes.checked_div(point_bytes)? / width * width;
+        let points = bytes.checked_div(point_bytes)? / granule * granule;
 
         let can_be_copied = |&input: &usize| {
             let rows_are_aligned = match leader {
@@ -186,10 +207,10 @@ impl Choice<'_> {
         };
         let is_copied =
             self.arch().has(Caps::ASYNC_COPY) && self.axes.len() == 1 && inputs.iter().all(can_be_copied);
-        let kept = Kept { inputs, points, overflows: self.length > points.into(), is_copied };
+        let kept = Kept { inputs, points, overflows: length > points.into(), is_copied, cluster };
         // A part of a row must pay for the workgroups that its LDS displaces, and for the registers that fill it.
         let shares = if is_copied || self.geometry.tuning.lds_bytes.is_some() { 4 } else { 1 };
-        (self.length <= shares * u64::from(points)).then_some((kept, workgroups))
+        (length <= shares * u64::from(points)).then_some((kept, workgroups))
     }
 
     /// The inputs that more than one pass over the row reads, less those that all rows share, which stay cached.

@@ -1,7 +1,7 @@
 //! The row kernel: its parameters, and its stages in order.
 
 use rocke_arch::{Arch, Scalar};
-use rocke_ir::{Type, Val};
+use rocke_ir::{Opcode, Ordering, Type, Val};
 
 use super::row::{Points, Row};
 use super::{Edges, Kept, Reduction, Residence, Rows, outputs, stages};
@@ -28,8 +28,8 @@ impl Design for Rows {
                 let full = i64::from(vectors) * sweep;
                 Some((if unsure == 0 { full } else { full - sweep + width }, full + width - 1))
             }
-            Residence::Streamed { kept: Some(Kept { points, overflows: false, .. }), .. } => {
-                Some((0, points.into()))
+            Residence::Streamed { kept: Some(Kept { points, cluster, overflows: false, .. }), .. } => {
+                Some((0, (points * cluster).into()))
             }
             Residence::Streamed { .. } => None,
         };
@@ -51,13 +51,12 @@ impl Design for Rows {
         let is_split = self.split_stage.is_some_and(|stage| stage < stages.len() || !along.is_empty());
         let (group, part) = match is_split {
             true => params.divide(params.workgroup(), self.axes.end),
-            false => (params.workgroup(), params.workgroup().like(0)),
+            false => (params.workgroup().udiv(self.cluster()), params.workgroup().urem(self.cluster())),
         };
 
         let first_row = group * self.team.count;
         params.if_asked_for(first_row.lt(params.extent(0..self.axes.start)), || {
-            let (mut row, mut earlier) =
-                (Row::new(self, arch, params, first_row, is_split.then_some(part)), 0);
+            let (mut row, mut earlier) = (Row::new(self, arch, params, first_row, part, is_split), 0);
             for (index, stage) in stages.iter().enumerate() {
                 let is_done = self.split_stage.is_some_and(|own| index < own);
                 let partials = if is_done { row.gather(stage, earlier) } else { row.accumulate(stage) };
@@ -66,6 +65,7 @@ impl Design for Rows {
                 if self.split_stage == Some(index) {
                     return row.leave(earlier, part, &totals);
                 }
+                let totals = row.across_cluster(stage, part, totals);
                 stage.iter().zip(totals).for_each(|(&(node, ..), total)| row.learn(node, total));
                 earlier += stage.len() as u32;
             }
@@ -110,6 +110,27 @@ impl<'a, 'k> Row<'a, 'k> {
             scalars.reduce(|a, b| op.combine(a, b)).unwrap_or_else(|| k.constant(Type::F32, op.identity()))
         };
         stage.iter().enumerate().map(in_thread).collect()
+    }
+
+    /// Each workgroup hands its totals to all in the cluster, which then combine them in the same order.
+    fn across_cluster(&self, stage: &[Reduction], part: Val<'k>, totals: Vec<Val<'k>>) -> Vec<Val<'k>> {
+        let (k, cluster) = (self.thread.builder(), self.design.cluster());
+        if cluster == 1 {
+            return totals;
+        }
+        let inboxes: Vec<_> = stage.iter().map(|_| k.lds(Scalar::F32, cluster)).collect();
+        k.when(self.thread.lt(cluster), || {
+            for (inbox, total) in inboxes.iter().zip(totals) {
+                k.effect(Opcode::ClusterStore, &[], &[inbox.element(Scalar::F32, part), self.thread, total]);
+            }
+        });
+        k.effect(Opcode::ClusterBarrier, &[cluster.into(), Ordering::AcqRel as u64], &[]);
+        let all = |inbox: Val<'k>| inbox.load(Type::F32.with_count(cluster));
+        stage
+            .iter()
+            .zip(inboxes)
+            .map(|(&(_, op, _), inbox)| reduce_vector(self.arch, op, all(inbox)))
+            .collect()
     }
 
     fn identities(&self, stage: &[Reduction], width: u32) -> Vec<Val<'k>> {

@@ -1,7 +1,7 @@
 //! Formulas with reductions over rows: sums and maxima, softmax and the norms.
 //!
 //! A team of threads shares each row. Reductions that do not depend on each other form a stage, and share one
-//! exchange. A row stays in registers if it fits, and else in LDS as far as that goes; the rest is read again for
+//! exchange. A row stays in registers if it fits, and else in LDS, that of a cluster if need be; the rest is read again for
 //! each stage. A few long rows are split among several teams each, with one launch for each stage.
 
 mod choice;
@@ -16,6 +16,9 @@ use crate::geometry::Geometry;
 use crate::spec::Spec;
 use crate::tile::Team;
 use crate::{Dispatch, Formula, Machine, Node, ProblemError, ReduceOp, Term};
+
+/// So many vectors fill a cache line.
+const LINE_VECTORS: u32 = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Rows {
@@ -58,9 +61,15 @@ struct Kept {
     overflows: bool,
     /// Whether asynchronous copies bring it there, all on their way at once, instead of loads and stores.
     is_copied: bool,
+    /// The workgroups that each keep an equal segment of the body, to which the other fields then apply.
+    cluster: u32,
 }
 
 impl Rows {
+    fn cluster(&self) -> u32 {
+        self.kept().map_or(1, |kept| kept.cluster)
+    }
+
     fn kept(&self) -> Option<&Kept> {
         if let Residence::Streamed { kept, .. } = &self.residence { kept.as_ref() } else { None }
     }
@@ -82,7 +91,7 @@ pub(crate) fn dispatch(
     let (rows, length) = (geometry.extent(0..first), geometry.extent(axes.clone()));
 
     let (design, parts) = choice::choose(&geometry, &formula, axes.clone(), machine);
-    let workgroups = rows.div_ceil(design.team.count.into());
+    let workgroups = rows.div_ceil(design.team.count.into()) * u64::from(design.cluster());
     let mut class = geometry.class(formula, 0..axes.end, workgroups * parts);
     geometry.classify_vectors(&mut class, axes.clone(), design.width);
     if let Edges::HeadAndTail { leader, .. } = design.edges {

@@ -1,10 +1,10 @@
 //! One thread's points of one row, and where it finds them: in registers, in LDS or in device memory.
 
 use rocke_arch::Arch;
-use rocke_ir::{Axis, Opcode, Type, Val};
+use rocke_ir::{Axis, Opcode, Ordering, Type, Val};
 
 use super::shelf::Shelf;
-use super::{Edges, Residence, Rows};
+use super::{Edges, LINE_VECTORS, Residence, Rows};
 use crate::Node;
 use crate::access::{Chunk, Tensors, widen};
 use crate::class::Skew;
@@ -76,7 +76,8 @@ impl<'a, 'k> Row<'a, 'k> {
         arch: Arch,
         params: &'a Params<'k>,
         first_row: Val<'k>,
-        part: Option<Val<'k>>,
+        part: Val<'k>,
+        is_split: bool,
     ) -> Self {
         let (&Rows { ref axes, team, .. }, thread) = (design, params.k.thread_id(Axis::X));
         let (place, member) = team.place(thread);
@@ -103,21 +104,25 @@ impl<'a, 'k> Row<'a, 'k> {
             tensors,
             thread,
             member,
-            rank: part.map_or(member, |part| part * team.size + member),
+            rank: part * team.size + member,
             number,
             exists,
             held: Vec::new(),
             shelf: design.kept().map(|kept| Shelf::new(kept, params)),
             head,
             body,
-            parts: part.map(|_| params.size(axes.end)),
+            parts: is_split.then(|| params.size(axes.end)),
             known: Evaluation::new(params),
         };
-        row.load_ahead();
+        row.hold();
+        if design.cluster() > 1 {
+            row.narrow_to_segment(part);
+        }
+        row.keep();
         row
     }
 
-    fn load_ahead(&mut self) {
+    fn hold(&mut self) {
         let (&Rows { ref axes, team, width, edges, .. }, params) = (self.design, self.tensors.params);
         if let Residence::Registers { vectors, unsure } = self.design.residence {
             for step in 0..vectors {
@@ -137,11 +142,32 @@ impl<'a, 'k> Row<'a, 'k> {
                 ..self.fetch(Chunk::new(point.min(length - 1), 1), None)
             });
         }
-        let Some(shelf) = &self.shelf else { return };
+    }
+
+    /// From here on, the body is only this workgroup's share of it.
+    fn narrow_to_segment(&mut self, part: Val<'k>) {
+        let (Rows { axes, width, .. }, cluster) = (self.design, self.design.cluster());
+        let granule = LINE_VECTORS * width;
+        let segment = (self.tensors.params.extent(axes.clone()) + (cluster * granule - 1))
+            .udiv(cluster * granule)
+            * granule;
+        (self.head, self.body) = (self.head + part * segment, (self.body - part * segment).min(segment));
+    }
+
+    fn keep(&self) {
+        let (Some(shelf), params) = (&self.shelf, self.tensors.params) else { return };
         self.sweep(0, shelf.end(self.body), &[], |chunks, _| {
             shelf.fill(&self.tensors, self.head, chunks);
             Vec::new()
         });
+        if shelf.kept.cluster > 1 {
+            // Only once the others have started is their LDS there to write to.
+            params.k.effect(
+                Opcode::ClusterBarrier,
+                &[shelf.kept.cluster.into(), Ordering::Relaxed as u64],
+                &[],
+            );
+        }
         if shelf.kept.is_copied {
             params.k.effect(Opcode::AsyncCommit, &[], &[]);
             params.k.effect(Opcode::AsyncWait, &[0], &[]);
@@ -199,7 +225,8 @@ impl<'a, 'k> Row<'a, 'k> {
             Some(_) => Chunk::new(place + stride * step, width),
             None => Chunk { base: place, ahead: step * round, width },
         };
-        let mut state = [&[self.rank * width + from], carried].concat();
+        let first = if self.parts.is_some() { self.rank } else { self.member };
+        let mut state = [&[first * width + from], carried].concat();
         if let Residence::Streamed { unroll: unroll @ 2.., .. } = self.design.residence {
             state = k.for_range(
                 state[0],

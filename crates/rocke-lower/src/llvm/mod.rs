@@ -276,7 +276,9 @@ impl Lowerer<'_> {
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
                 unreachable!("expanded")
             }
-            AsyncCopy | MatrixLoad | Mistake => unreachable!("verified to be absent"),
+            AsyncCopy | MatrixLoad | ClusterBarrier | ClusterStore | Mistake => {
+                unreachable!("verified to be absent")
+            }
             Store | BufferStore | DirectCopy | AsyncCommit | AsyncWait | WaitCount | Fence | Barrier
             | ScheduleBarrier | ScheduleGroup | SetPriority | If | For | Loop => {
                 unreachable!("lowered as a statement")

@@ -95,6 +95,13 @@ pub(super) fn async_copy(out: &mut Writer, to: &Held, buffer: &Held, bytes: &Hel
     emit!(out, "cp.async.cg.shared.global [{}], [{from}], 16, {is_outside}", to.reg());
 }
 
+pub(super) fn cluster_store(out: &mut Writer, pointer: &Held, workgroup: &Held, value: &Held) {
+    let address =
+        emit!(out, Class::B32 => "mapa.shared::cluster.u32", "{}, {}", pointer.reg(), workgroup.reg());
+    let word = value.packed(out)[0];
+    emit!(out, "st.shared::cluster.u32 [{address}], {word}");
+}
+
 pub(super) fn scope(scope: Scope) -> &'static str {
     match scope {
         Scope::Workgroup => "cta",

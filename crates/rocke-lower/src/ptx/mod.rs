@@ -11,7 +11,7 @@ mod values;
 mod writer;
 
 use rocke_arch::{Arch, ParamKind, Vendor};
-use rocke_ir::{Axis, Effect, Inst, Kernel, Opcode, Region, Value, Verified};
+use rocke_ir::{Axis, Effect, Inst, Kernel, Opcode, Ordering, Region, Value, Verified};
 
 use self::lanes::Active;
 use self::values::Held;
@@ -49,11 +49,13 @@ pub fn ptx(kernel: &Verified) -> String {
     });
     format!(
         ".version 8.0\n.target {arch}\n.address_size 64\n\n{shared}\
-         .visible .entry {name}({params}\n)\n.reqntid {block}\n{occupancy}{{\n{body}  ret;\n}}\n",
+         .visible .entry {name}({params}\n)\n.reqntid {block}\n{occupancy}{cluster}{{\n{body}  ret;\n}}\n",
         name = signature.name,
         params = params.join(","),
         block = list(&signature.block),
         occupancy = occupancy.unwrap_or_default(),
+        cluster =
+            kernel.cluster_size().map(|size| format!(".reqnctapercluster {size}\n")).unwrap_or_default(),
         shared = lowerer.out.shared_array(),
         body = lowerer.out.finish(),
     )
@@ -157,7 +159,8 @@ impl Lowerer<'_> {
             }
             DirectCopy | TransposedLoad | ScheduleBarrier | ScheduleGroup | SetPriority | WaitCount | Asm
             | Mistake => unreachable!("verified to be absent"),
-            Store | BufferStore | AsyncCopy | AsyncCommit | AsyncWait | Fence | Barrier | If | For | Loop => {
+            Store | BufferStore | ClusterStore | ClusterBarrier | AsyncCopy | AsyncCommit | AsyncWait
+            | Fence | Barrier | If | For | Loop => {
                 unreachable!("lowered as a statement")
             }
         }
@@ -175,6 +178,13 @@ impl Lowerer<'_> {
             Opcode::AsyncWait => emit!(out, "cp.async.wait_group {}", inst.imms[0]),
             Opcode::Fence => emit!(out, "fence.acq_rel.{}", memory::scope(inst.keyword(1))),
             Opcode::Barrier => emit!(out, "bar.sync 0"),
+            Opcode::ClusterBarrier => {
+                let order =
+                    if inst.keyword::<Ordering>(1) == Ordering::Relaxed { "relaxed" } else { "release" };
+                emit!(out, "barrier.cluster.arrive.{order}");
+                emit!(out, "barrier.cluster.wait");
+            }
+            Opcode::ClusterStore => memory::cluster_store(out, &args[0], &args[1], &args[2]),
             Opcode::If => self.branch(inst, &args[0]),
             Opcode::For => self.counted_loop(inst, args),
             Opcode::Loop => self.open_loop(inst, args),
