@@ -24,7 +24,10 @@ fn main() -> anyhow::Result<()> {
     unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
     let name = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
     let device = match Device::open(name.as_deref()) {
-        Err(error) if name.is_none() => return Ok(eprintln!("skipped: {error}")),
+        Err(error) if name.is_none() => {
+            eprintln!("skipped: {error}");
+            return Ok(());
+        }
         device => device?,
     };
     let config = serde_json::from_str(include_str!("../peers/smollm2.json"))?;

@@ -8,6 +8,9 @@ use rocke::{Fusion, Graph, HostTensor, Scalar};
 
 use crate::harness::{Case, ENGINE, devices_for, sizes};
 
+#[path = "../../../crates/rocke/examples/llama/rotary.rs"]
+mod rotary;
+
 /// Exchanges `table[places]` for `gain * values`. Its results are the table, what was there, and `places + 1`.
 #[derive(Debug)]
 struct Exchange {
@@ -142,5 +145,20 @@ fn mistakes_name_the_operation() {
     ] {
         let error = try_parse(&format!("graph g(at: i32[4], x: f32[4]) {{ return {call} }}")).unwrap_err();
         assert!(error.message.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn the_model_examples_kernel_rotates_and_caches() {
+    let mut registry = Registry::new();
+    rotary::register(&mut registry);
+    let text = "graph g(q: bf16[3, 4, 16], new: bf16[2, 3, 2, 16], keys: bf16[2, 9, 16], values: bf16[2, 9, 16], length: i32[1]) {
+        return rotate_and_cache(q, new[0], new[1], keys, values, length, theta=100)
+    }";
+    // The last two put a token outside the caches.
+    for length in [7, 2, 10] {
+        let mut case = Case::random(Graph::parse_with(text, &registry).unwrap(), &[]);
+        case.inputs[4] = HostTensor::from_values(Scalar::I32, &[1], [length]).unwrap();
+        case.passes();
     }
 }
