@@ -1,12 +1,10 @@
 //! The fixed costs around a compile: cache hits, the first compile of a process, and the worker's isolation.
 
-#![allow(missing_docs, reason = "criterion generates a public function")]
-
 use std::hint::black_box;
 use std::path::Path;
 use std::ptr;
 
-use criterion::{BatchSize, Criterion, criterion_group, criterion_main};
+use criterion::{BatchSize, Criterion};
 use rocke::arch::Target;
 use rocke::runtime::{Cache, CompileError, Compiler, Environment};
 use rocke_sys::llvm;
@@ -116,5 +114,10 @@ fn in_process_compiler(library: &Path) -> impl Fn() -> usize + use<> {
     }
 }
 
-criterion_group!(benches, cache_hits, first_compile, isolation);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    cache_hits(&mut criterion);
+    first_compile(&mut criterion);
+    isolation(&mut criterion);
+    criterion.final_summary();
+}

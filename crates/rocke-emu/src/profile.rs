@@ -1,7 +1,5 @@
 //! Counts global transactions and LDS bank cycles.
 
-use rocke_arch::Isa;
-
 use crate::decode::Machine;
 use crate::registers::ones;
 use crate::{Counters, Traffic};
@@ -42,22 +40,12 @@ pub(crate) fn count_lds(
     lanes: u64,
     addresses: &[u64; 64],
 ) {
-    // CDNA 4's second set of 32 banks serves only reads.
-    let banks = if shape.writes { 32 } else { machine.arch.lds_banks() as usize };
-    let words = shape.bytes.div_ceil(4).next_power_of_two() as usize;
-    let phase_of = |lane: usize| {
-        let (half, quad) = (lane / 32, lane / 4 % 8);
-        // 16-byte reads interleave their quads: lanes 0-3 go with 20-23, and with 64 banks 12-15 and 24-27 too.
-        match machine.isa() {
-            _ if shape.writes || shape.bytes != 16 => lane / (banks / words),
-            Isa::Cdna4 => 2 * half + quad.count_ones() as usize % 2,
-            Isa::Rdna4 => lane / 8,
-            _ => 4 * half + if quad < 4 { quad } else { (quad - 4) ^ 1 },
-        }
-    };
+    let banking = machine.arch.lds_banking(shape.bytes, shape.writes);
+    let (banks, phase_of) = (banking.banks as usize, |lane: usize| banking.phase(lane as u32).min());
     let touched = |lane: usize| addresses[lane] / 4..(addresses[lane] + u64::from(shape.bytes)).div_ceil(4);
     let mut requests: Vec<_> = ones(lanes)
-        .flat_map(|lane| touched(lane).map(move |word| (phase_of(lane), word as usize % banks, word)))
+        .map(|lane| (phase_of(lane), touched(lane)))
+        .flat_map(|(phase, words)| words.map(move |word| (phase, word as usize % banks, word)))
         .collect();
     requests.sort_unstable();
     if !shape.is_atomic {

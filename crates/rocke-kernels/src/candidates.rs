@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use rocke_arch::{Caps, Scalar};
+use rocke_arch::Scalar;
 
 use crate::geometry::Geometry;
 use crate::{Arg, Dispatch, GemmTile, Kind, Machine, Problem, ProblemError, Tuning};
@@ -25,7 +25,7 @@ impl Problem {
         let wishes = match self.kind {
             Kind::Pointwise => Vec::new(),
             Kind::Rows { .. } => row_wishes(),
-            Kind::Gemm { .. } => self.gemm_wishes(machine),
+            Kind::Gemm { .. } => crate::gemm::candidates::wishes(self, machine).unwrap_or_default(),
         };
         let mut found: Vec<(Tuning, Dispatch)> = Vec::new();
         for tuning in [Tuning::default()].into_iter().chain(wishes) {
@@ -45,37 +45,6 @@ impl Problem {
             Footprint { arg: tensor.arg, dtype: tensor.view.dtype, elements: steps.sum::<u64>() + 1 }
         });
         Ok(footprints.collect())
-    }
-
-    fn gemm_wishes(&self, Machine { arch, compute_units }: Machine) -> Vec<Tuning> {
-        let [ref batch @ .., rows, columns] = self.shape[..] else { return Vec::new() };
-        let rows = batch.iter().fold(rows, |rows, &size| rows.saturating_mul(size));
-        let sides = |size: u64| {
-            [16, 32, 64, 128, 256].into_iter().filter(move |&side| side == 16 || u64::from(side) < 2 * size)
-        };
-        let stages = if arch.has(Caps::ASYNC_COPY) { &[Some(3), Some(4)][..] } else { &[None] };
-        let mut wishes = Vec::new();
-        for (m, n) in sides(rows).flat_map(|m| sides(columns).map(move |n| (m, n))) {
-            // Too few tiles need K split to fill the machine, and a great many are too small.
-            let waves_of_tiles =
-                rows.div_ceil(m.into()).saturating_mul(columns.div_ceil(n.into())) / u64::from(compute_units);
-            let parts = if waves_of_tiles == 0 { &[1, 2, 4, 8][..] } else { &[1] };
-            if waves_of_tiles > 8 && m * n < 128 * 64 && m.min(n) < rows.min(columns).min(64) as u32 {
-                continue;
-            }
-            for (k, waves) in [32, 64, 128].into_iter().flat_map(|k| [4, 8].map(|waves| (k, waves))) {
-                let tile = Some(GemmTile { m, n, k, waves });
-                let variants =
-                    stages.iter().flat_map(|&stages| parts.iter().map(move |&parts| (stages, Some(parts))));
-                wishes.extend(variants.map(|(stages, parts)| Tuning {
-                    tile,
-                    stages,
-                    parts,
-                    ..Tuning::default()
-                }));
-            }
-        }
-        wishes
     }
 }
 

@@ -5,11 +5,8 @@ use std::ops::Range;
 
 use rocke_arch::{Arch, Scalar, Signature};
 
-use crate::gemm::Gemm;
 use crate::geometry::Geometry;
 use crate::params::{self, ParamList, Params};
-use crate::pointwise::Pointwise;
-use crate::rows::Rows;
 use crate::spec::{Arguments, Recipe};
 use crate::{Formula, GemmTile, Launch, Spec};
 
@@ -77,26 +74,22 @@ impl Class {
 }
 
 /// One family's kernel, with its own choices made.
-pub(crate) trait Design: fmt::Debug {
+pub(crate) trait Design: fmt::Debug + Send + Sync + 'static {
     fn name(&self, class: &Class) -> String;
     fn threads(&self, arch: Arch) -> u32;
     /// Adds the parameters that it needs besides the tensors, their strides and the scalars.
     fn sizes(&self, params: &mut ParamList<'_>);
     fn build(&self, arch: Arch, params: &Params<'_>);
-}
 
-#[allow(clippy::large_enum_variant, reason = "each is moved once, into its spec")]
-pub(crate) enum Variant {
-    Pointwise(Pointwise),
-    Rows(Rows),
-    Gemm(Gemm),
-    Other(Box<dyn Design + Send + Sync>),
+    fn tile(&self) -> Option<GemmTile> {
+        None
+    }
 }
 
 /// A kernel that evaluates a formula.
 pub(crate) struct FormulaKernel {
     class: Class,
-    variant: Variant,
+    design: Box<dyn Design>,
 }
 
 impl Spec {
@@ -104,11 +97,11 @@ impl Spec {
     pub(crate) fn launch(
         arch: Arch,
         class: Class,
-        variant: Variant,
+        design: impl Design,
         geometry: &Geometry,
         workgroups: u64,
     ) -> Launch {
-        let kernel = FormulaKernel { class, variant };
+        let kernel = FormulaKernel { class, design: Box::new(design) };
         let args = kernel.params().arguments(geometry);
         Launch { spec: Spec::new(arch, kernel), grid: params::grid(workgroups), args }
     }
@@ -116,32 +109,23 @@ impl Spec {
 
 impl Recipe for FormulaKernel {
     fn signature(&self, arch: Arch) -> Signature {
-        let (params, block) = (self.params().signature(), [self.design().threads(arch), 1, 1]);
-        Signature { name: self.design().name(&self.class), params, block, dynamic_lds_bytes: 0 }
+        let (params, block) = (self.params().signature(), [self.design.threads(arch), 1, 1]);
+        Signature { name: self.design.name(&self.class), params, block, dynamic_lds_bytes: 0 }
     }
 
     fn build(&self, arch: Arch, arguments: &Arguments<'_>) {
-        self.design().build(arch, &self.params().bind(arguments));
+        self.design.build(arch, &self.params().bind(arguments));
     }
 
     fn tile(&self) -> Option<GemmTile> {
-        if let Variant::Gemm(design) = &self.variant { Some(design.tile()) } else { None }
+        self.design.tile()
     }
 }
 
 impl FormulaKernel {
-    fn design(&self) -> &dyn Design {
-        match &self.variant {
-            Variant::Pointwise(design) => design,
-            Variant::Rows(design) => design,
-            Variant::Gemm(design) => design,
-            Variant::Other(design) => &**design,
-        }
-    }
-
     fn params(&self) -> ParamList<'_> {
         let mut params = ParamList::new(&self.class);
-        self.design().sizes(&mut params);
+        self.design.sizes(&mut params);
         params
     }
 }
@@ -149,7 +133,7 @@ impl FormulaKernel {
 impl fmt::Debug for FormulaKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let class @ Class { formula, operands, inputs, scalars, wide: _ } = &self.class;
-        write!(f, "{:?} index={} scalars={scalars}", self.design(), class.index_type())?;
+        write!(f, "{:?} index={} scalars={scalars}", self.design, class.index_type())?;
         for (index, Operand { dtype, align, strides, skew }) in operands.iter().enumerate() {
             write!(f, " {}={dtype}@{align}{strides:?}", if index < *inputs { "in" } else { "out" })?;
             if *skew != Skew::None {

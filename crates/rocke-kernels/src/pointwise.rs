@@ -4,7 +4,7 @@ use rocke_arch::Arch;
 use rocke_ir::Axis;
 
 use crate::access::{Chunk, Tensors, widen};
-use crate::class::{Class, Design, Variant};
+use crate::class::{Class, Design};
 use crate::evaluate::Evaluation;
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
@@ -40,7 +40,7 @@ pub(crate) fn dispatch(mut geometry: Geometry, formula: Formula, machine: Machin
     let workgroups = points.div_ceil((THREADS * width).into());
     let mut class = geometry.class(formula, axes.clone(), workgroups);
     geometry.classify_vectors(&mut class, axes, width);
-    Spec::launch(machine.arch, class, Variant::Pointwise(design), &geometry, workgroups).into()
+    Spec::launch(machine.arch, class, design, &geometry, workgroups).into()
 }
 
 impl Design for Pointwise {

@@ -35,12 +35,10 @@ impl<'k> Arguments<'k> {
     }
 
     /// The parameter called `name`, if this kernel has one.
-    #[allow(dead_code)]
     pub fn find(&self, name: &str) -> Option<Val<'k>> {
         self.values.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
     }
 
-    #[allow(dead_code)]
     pub fn get(&self, name: &str) -> Val<'k> {
         self.find(name).unwrap_or_else(|| panic!("the recipe declares no parameter `{name}`"))
     }
@@ -49,7 +47,6 @@ impl<'k> Arguments<'k> {
 impl Launch {
     /// A launch of `recipe` with its arguments given by name. Those that it has no parameter for are passed over,
     /// and an integer takes the width of its parameter.
-    #[allow(dead_code)]
     pub(crate) fn named(
         arch: Arch,
         recipe: impl Recipe,

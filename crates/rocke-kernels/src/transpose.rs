@@ -7,7 +7,7 @@ use rocke_arch::Arch;
 use rocke_ir::{Axis, Val};
 
 use crate::access::{Chunk, Tensors, widen};
-use crate::class::{Class, Design, Stride, Variant};
+use crate::class::{Class, Design, Stride};
 use crate::evaluate::Evaluation;
 use crate::geometry::{Geometry, alignment};
 use crate::params::{ParamList, Params};
@@ -57,14 +57,7 @@ pub(crate) fn dispatch(
         }
     }
     geometry.sizes.extend(tiles);
-    Spec::launch(
-        machine.arch,
-        class,
-        Variant::Other(Box::new(Transpose { down, width })),
-        &geometry,
-        workgroups,
-    )
-    .into()
+    Spec::launch(machine.arch, class, Transpose { down, width }, &geometry, workgroups).into()
 }
 
 impl Design for Transpose {

@@ -46,8 +46,8 @@ fn candidates_start_with_the_default_and_are_few() {
     ] {
         let operator = Family::named("gemm").unwrap().problem(settings.split(' ')).unwrap();
         let machine = validate_arch(Some(arch)).unwrap().arch().into();
-        let candidates = operator.as_problem().unwrap().gemm_candidates(machine).unwrap();
-        assert_eq!(candidates[0], Default::default());
+        let candidates = operator.as_problem().unwrap().candidates(machine);
+        assert_eq!(candidates[0].0, Default::default());
         assert!((5..120).contains(&candidates.len()), "{} for {settings}", candidates.len());
     }
 }

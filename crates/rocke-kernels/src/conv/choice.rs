@@ -7,7 +7,7 @@ use super::{
     BATCH, GROUP, IN_CHANNEL, OUT_CHANNEL, PADDING, PART, POINTS, Pass, RANK, Role, SHARE, STRIDE, TAP,
     TILES, WORKGROUPS,
 };
-use crate::class::{Stride, Variant};
+use crate::class::Stride;
 use crate::geometry::{Geometry, Tensor, alignment};
 use crate::tile::{Loads, Tiling};
 use crate::{Arg, Dispatch, Formula, Kind, Machine, Problem, ProblemError, ReduceOp, Spec, Term, View};
@@ -237,7 +237,7 @@ impl Choice {
             let lacking = (GROUP + 1..PART).filter(|axis| !own.contains(axis));
             lacking.for_each(|axis| operand.strides[axis] = Stride::Zero);
         }
-        let (design, workgroups) = (Variant::Other(Box::new(kernel)), self.geometry.sizes[WORKGROUPS]);
+        let (design, workgroups) = (kernel, self.geometry.sizes[WORKGROUPS]);
         self.dispatch.launches.push(Spec::launch(
             self.machine.arch,
             class,

@@ -5,24 +5,8 @@ use super::orient;
 use crate::geometry::Geometry;
 use crate::{GemmTile, Kind, Machine, Problem, ProblemError, Tuning};
 
-impl Problem {
-    /// Choices for [`dispatch_tuned`](Self::dispatch_tuned) that each give a GEMM other launches, the default first.
-    /// Another kind of problem has only that.
-    pub fn gemm_candidates(&self, machine: Machine) -> Result<Vec<Tuning>, ProblemError> {
-        let mut found = vec![(Tuning::default(), self.dispatch(machine)?)];
-        for tuning in wishes(self, machine)? {
-            if let Ok(dispatch) = self.dispatch_tuned(machine, tuning)
-                && found.iter().all(|(_, known)| *known != dispatch)
-            {
-                found.push((tuning, dispatch));
-            }
-        }
-        Ok(found.into_iter().map(|(tuning, _)| tuning).collect())
-    }
-}
-
 /// Tiles that are not mostly empty, each with more and fewer stages, and in parts where it leaves compute units idle.
-fn wishes(problem: &Problem, machine: Machine) -> Result<Vec<Tuning>, ProblemError> {
+pub(crate) fn wishes(problem: &Problem, machine: Machine) -> Result<Vec<Tuning>, ProblemError> {
     let Kind::Gemm { k, options, .. } = &problem.kind else { return Ok(Vec::new()) };
     let mut geometry = Geometry::of(problem, false, Tuning::default())?;
     let mut factors = options.factors(&geometry);

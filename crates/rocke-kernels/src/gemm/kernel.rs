@@ -13,6 +13,10 @@ use crate::params::{ParamList, Params};
 use crate::tile::{GlobalTile, GroupTile, Sums, by_chiplet, clipped};
 
 impl Design for Gemm {
+    fn tile(&self) -> Option<crate::GemmTile> {
+        Some(self.tiling.tile())
+    }
+
     fn name(&self, _: &Class) -> String {
         let (tile, dtype) = (self.tiling.tile(), self.tiling.dtype());
         let role = match self.role {

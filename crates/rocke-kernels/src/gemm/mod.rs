@@ -1,6 +1,6 @@
 //! GEMM on the matrix cores, with pointwise prologues and epilogue: the choice of tile, access widths and launches.
 
-mod candidates;
+pub(crate) mod candidates;
 mod epilogue;
 mod factor;
 mod family;
@@ -17,7 +17,7 @@ pub(crate) use self::family::GEMM;
 pub use self::options::{Coding, Format, GemmOptions, Prologue};
 use self::split::Split;
 pub use self::weights::Weights;
-use crate::class::{Class, Stride, Variant};
+use crate::class::{Class, Stride};
 use crate::geometry::{Geometry, alignment};
 use crate::spec::Spec;
 use crate::tile::{GlobalTile, GroupTile, Tiling};
@@ -157,10 +157,6 @@ pub(crate) fn dispatch(
 }
 
 impl Gemm {
-    pub fn tile(&self) -> GemmTile {
-        self.tiling.tile()
-    }
-
     fn launches(
         self,
         mut geometry: Geometry,
@@ -187,7 +183,7 @@ impl Gemm {
         geometry.sizes.extend(order.into_iter().chain([steps, share, whole, shared]));
         let stretches = split.map_or(0, |split| split.workgroups(steps));
         let launch = |(role, workgroups)| {
-            let design = Variant::Gemm(Gemm { role, ..self.clone() });
+            let design = Gemm { role, ..self.clone() };
             Spec::launch(machine.arch, class.clone(), design, &geometry, workgroups)
         };
         let roles = [(Role::Whole, whole), (Role::Stretch, stretches), (Role::Combine, shared)];

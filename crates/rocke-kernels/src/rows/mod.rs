@@ -11,7 +11,7 @@ mod shelf;
 
 use std::ops::Range;
 
-use crate::class::{Class, Stride, Variant};
+use crate::class::{Class, Stride};
 use crate::geometry::Geometry;
 use crate::spec::Spec;
 use crate::tile::Team;
@@ -114,14 +114,14 @@ pub(crate) fn dispatch(
         )));
     }
     if parts == 1 {
-        return Ok(Spec::launch(machine.arch, class, Variant::Rows(design), &geometry, workgroups).into());
+        return Ok(Spec::launch(machine.arch, class, design, &geometry, workgroups).into());
     }
 
     // Each part leaves an f32 for each reduction, and the later launches combine those anew.
     let stages = stages(&class.formula);
     geometry.sizes.push(parts);
     let launch = |stage| {
-        let design = Variant::Rows(Rows { split_stage: Some(stage), ..design.clone() });
+        let design = Rows { split_stage: Some(stage), ..design.clone() };
         let parts = if stage == stages.len() && along.is_empty() { 1 } else { parts };
         Spec::launch(machine.arch, class.clone(), design, &geometry, workgroups * parts)
     };

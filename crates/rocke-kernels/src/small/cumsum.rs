@@ -5,7 +5,7 @@ use rocke_ir::{Axis, Val};
 
 use super::{collapse_rows, require_dtype, row_of, whole_vectors};
 use crate::access::{Chunk, widen};
-use crate::class::{Class, Design, Variant};
+use crate::class::{Class, Design};
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
 use crate::tile::scan_workgroup;
@@ -45,7 +45,7 @@ impl Cumsum {
         let workgroups = if sharers.is_some() { rows } else { rows.div_ceil(SOLITARY_THREADS.into()) };
         let mut class = geometry.class(Formula::default(), 0..axis + 1, workgroups);
         geometry.classify_vectors(&mut class, axis..axis + 1, width);
-        let design = Variant::Other(Box::new(Kernel { axis, width, sharers }));
+        let design = Kernel { axis, width, sharers };
         Ok(Spec::launch(machine.arch, class, design, &geometry, workgroups).into())
     }
 }

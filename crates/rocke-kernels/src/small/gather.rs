@@ -5,7 +5,7 @@ use rocke_ir::{Axis, Type};
 
 use super::{require_dtype, whole_vectors};
 use crate::access::{Chunk, Tensors, storage_type};
-use crate::class::{Class, Design, Variant};
+use crate::class::{Class, Design};
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
 use crate::{Dispatch, Formula, Machine, Operator, ProblemError, Spec, View, report_bad_index};
@@ -51,7 +51,7 @@ impl Gather {
         }
         let mut class = geometry.class(Formula::default(), axes.clone(), workgroups);
         geometry.classify_vectors(&mut class, axes, design.width);
-        Ok(Spec::launch(machine.arch, class, Variant::Other(Box::new(design)), &geometry, workgroups).into())
+        Ok(Spec::launch(machine.arch, class, design, &geometry, workgroups).into())
     }
 }
 

@@ -5,7 +5,7 @@ use rocke_ir::{Axis, Val};
 
 use super::{collapse_rows, require_dtype, row_of, whole_vectors};
 use crate::access::{Chunk, Tensors, widen};
-use crate::class::{Class, Design, Variant};
+use crate::class::{Class, Design};
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
 use crate::tile::{Team, ordered_bits};
@@ -80,7 +80,7 @@ impl TopK {
         let mut class = geometry.class(Formula::default(), 0..axis + 1, workgroups);
         geometry.classify_vectors(&mut class, axis..axis + 1, width);
         let design = Kernel { axis, width, team, largest: self.largest, nan_wins: self.nan_wins };
-        Ok(Spec::launch(machine.arch, class, Variant::Other(Box::new(design)), &geometry, workgroups).into())
+        Ok(Spec::launch(machine.arch, class, design, &geometry, workgroups).into())
     }
 }
 

@@ -93,11 +93,7 @@ impl Device {
 
 impl<T: Element> Buffer<T> {
     fn new(memory: Owned, address: u64, len: usize) -> Self {
-        Self::shared(memory.into(), address, len)
-    }
-
-    pub(super) fn shared(memory: Arc<Owned>, address: u64, len: usize) -> Self {
-        Self { memory, address, len, element: PhantomData }
+        Self { memory: Arc::new(memory), address, len, element: PhantomData }
     }
 
     /// The device that it lives on.
