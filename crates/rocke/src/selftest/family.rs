@@ -11,6 +11,7 @@ pub(super) struct Case {
     dtype: Scalar,
     /// The graph's inputs, with `$` for the element type.
     inputs: &'static str,
+    /// What it returns, after any assignments on lines of their own.
     result: &'static str,
     /// Values for `M`, `N` and `K`. Each set reaches another of the family's kernels.
     sizes: &'static [[u64; 3]],
@@ -28,6 +29,11 @@ const fn rows(family: &'static str, dtype: Scalar, inputs: &'static str, result:
 /// Channels that fill vectors, and too few for that.
 const fn images(family: &'static str, dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
     Case { family, dtype, inputs, result, sizes: &[[9, 14, 64], [11, 7, 3]] }
+}
+
+/// Queries and keys that fill several tiles, and one query whose keys are split.
+const fn sequences(family: &'static str, inputs: &'static str, result: &'static str) -> Case {
+    Case { family, dtype: Bf16, inputs, result, sizes: &[[130, 150, 0], [1, 600, 0]] }
 }
 
 pub(super) const CASES: &[Case] = &[
@@ -58,6 +64,23 @@ pub(super) const CASES: &[Case] = &[
     },
     gemm(F16, "a: $[M, K], b: $[N, K], bias: $[N]", "gelu(a @ b.T + bias, approximate=\"tanh\")"),
     gemm(Bf16, "a: $[M, K], b: $[K, N]", "a @ b"),
+    sequences(
+        "attention",
+        "q: $[1, 2, M, 64], k: $[1, 1, N, 64], v: $[1, 1, N, 64]",
+        "attention(q, k, v, causal=true)",
+    ),
+    sequences(
+        "attention_backward",
+        "q: $[1, 1, M, 64], k: $[1, 1, N, 64], v: $[1, 1, N, 64], g: $[1, 1, M, 64]",
+        "o, l = attention(q, k, v, return_lse=true)\ndq, dk, dv = attention_backward(q, k, v, o, l, g)\ndq, dk, dv",
+    ),
+    Case {
+        family: "append_kv",
+        dtype: F16,
+        inputs: "keys: $[4, 2, 16, 64], values: $[4, 2, 16, 64], k: $[M, 2, 64], v: $[M, 2, 64], slots: i32[M]",
+        result: "keys, values = append_kv(keys, values, k, v, slots)\nkeys, values",
+        sizes: &[[19, 0, 0]],
+    },
     gemm(F32, "a: $[K, M], b: $[K, N]", "a.T @ b"),
 ];
 
@@ -68,7 +91,9 @@ impl Case {
 
     pub fn run(&self, engine: &Engine, device: &Device) -> Result<(), Failure> {
         let inputs = self.inputs.replace('$', self.dtype.name());
-        let graph = Graph::parse(&format!("graph {}({inputs}) {{ return {} }}", self.family, self.result))?;
+        let (steps, result) = self.result.rsplit_once('\n').unwrap_or(("", self.result));
+        let graph =
+            Graph::parse(&format!("graph {}({inputs}) {{\n{steps}\nreturn {result} }}", self.family))?;
         let program = engine.program(&graph, device)?;
         for values in self.sizes {
             let named = ["M", "N", "K"].map(String::from).into_iter().zip(*values);
@@ -76,8 +101,9 @@ impl Case {
             let inputs = graph.random_inputs(&sizes, 0, |_| None)?;
             let outputs =
                 program.run_with(&sizes, &inputs).map_err(|error| format!("with {sizes:?}: {error}"))?;
-            let check = graph.reference(&sizes, &inputs)?[0].check(&outputs[0]);
-            if !check.passed() {
+            let expected = graph.reference(&sizes, &inputs)?;
+            let mut checks = expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got));
+            if let Some(check) = checks.find(|check| !check.passed()) {
                 return Err(format!("with {sizes:?}: {check}").into());
             }
         }
