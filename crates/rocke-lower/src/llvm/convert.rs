@@ -60,8 +60,16 @@ fn from_bf16(out: &mut Writer, value: Operand) -> Operand {
 fn to_bf16(out: &mut Writer, arch: Arch, value: Operand) -> Operand {
     let ty = value.ty.with(Elem::Int(16));
     if arch.has(Caps::BF16_CONVERT) {
-        let narrow = out.cast("fptrunc", value, value.ty.with(Elem::Bfloat));
-        return out.cast("bitcast", narrow, ty);
+        // LLVM finds the instruction for two only when it is handed pairs.
+        let len = if ty.len.is_multiple_of(2) { 2 } else { 1 };
+        let convert = |start| {
+            let wide = out.slice(value, start, len);
+            let narrow = out.cast("fptrunc", wide, wide.ty.with(Elem::Bfloat));
+            out.cast("bitcast", narrow, narrow.ty.as_words())
+        };
+        let pieces: Vec<_> = (0..ty.len).step_by(len as usize).map(convert).collect();
+        let packed = out.concat(&pieces);
+        return out.cast("bitcast", packed, ty);
     }
     // Adding just under a half, and one more when what is kept is odd, rounds ties to even.
     let bits = out.cast("bitcast", value, value.ty.with(Elem::Int(32)));
