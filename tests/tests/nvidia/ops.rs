@@ -95,7 +95,8 @@ fn every_op_assembles_in_every_type() {
         )
     };
     let direct = |op: &&OpInfo| hopper().has(op.caps) && !op.opcode.is_composite() && !is_indirect(op.rule);
-    for op in Opcode::table().iter().filter(direct) {
+    // The verifier refuses AMD's assembly here, and a recorded mistake everywhere.
+    for op in Opcode::table().iter().filter(direct).filter(|op| !matches!(op.name, "asm" | "mistake")) {
         let mut forms = candidates(op);
         forms.retain(|form| kernel("trial", |memory| apply(memory, op.opcode, form)).is_some());
         assert!(!forms.is_empty(), "no form of `{}` was found", op.name);
