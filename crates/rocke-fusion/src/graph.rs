@@ -4,6 +4,7 @@ mod bind;
 mod builder;
 mod call;
 mod compute;
+mod strided;
 mod views;
 
 use std::fmt;
@@ -16,6 +17,7 @@ pub use bind::BindError;
 pub use builder::{GraphBuilder, GraphError, Operand, Tensor};
 pub(crate) use call::Call;
 pub use call::Require;
+pub use strided::StrideNames;
 
 use crate::Size;
 use crate::size::{bracketed, joined};
@@ -86,6 +88,7 @@ pub(crate) enum Op {
     Expand,
     Permute(Vec<usize>),
     Slice(Box<Slice>),
+    Strided(Vec<Size>),
     Cat { dim: usize },
     Call(Call),
     Result(&'static str),
@@ -405,6 +408,7 @@ impl Op {
             Op::Expand => "expand",
             Op::Permute(_) => "permute",
             Op::Slice(_) => "slice",
+            Op::Strided(_) => "as_strided",
             Op::Cat { .. } => "cat",
             Op::Call(call) => call.operation.name(),
             Op::Result(name) => name,
@@ -413,7 +417,7 @@ impl Op {
 
     /// Whether it only renames its operand's elements.
     pub(crate) fn is_view(&self) -> bool {
-        matches!(self, Op::Reshape | Op::Expand | Op::Permute(_) | Op::Slice(_))
+        matches!(self, Op::Reshape | Op::Expand | Op::Permute(_) | Op::Slice(_) | Op::Strided(_))
     }
 }
 

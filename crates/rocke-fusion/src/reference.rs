@@ -150,6 +150,9 @@ fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes) -> Array {
         Op::Slice(slice) => {
             args[0].slice(slice.dim, slice.first.count(sizes) as usize, slice.step as usize, shape)
         }
+        Op::Strided(strides) => {
+            args[0].gather(shape, strides.iter().map(|stride| stride.count(sizes) as usize).collect(), 0)
+        }
         Op::Cat { dim } => Array::cat(args, *dim, shape),
     };
     // Any result may be stored, and so rounded. What is only moved has been rounded already.

@@ -87,6 +87,7 @@ fn views_become_strides() {
         "x[1:] - x[:-1] + x[-1]",
         "x[:, 100:], sum(x[:, 100:], 1)",
         "exp(s).expand(3, M)",
+        "as_strided(exp(y).flatten(), [M, 4, 3], [3, 0, 2 * M]).flatten(1)",
         "stack([x[:, 0], y.T, x[:, -1] * 2], 1)",
         "softmax(x.transpose(0, 2), 1).reshape(-1, 4)",
         "x.reshape(M, 2, 3, 2, 2, 2, 2).permute(6, 4, 2, 0, 5, 3, 1) + 1",

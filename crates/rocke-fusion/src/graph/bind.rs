@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Graph, TensorType, check_elements};
 use crate::size::{bracketed, joined};
-use crate::{HostTensor, Size, Sizes};
+use crate::{HostTensor, Scalar, Size, Sizes};
 
 /// Why sizes or tensors do not suit a graph.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -100,29 +100,44 @@ impl Graph {
     /// Completes `sizes` from the shapes of some of the inputs, and checks those against their declarations.
     pub fn infer_sizes<'a>(
         &self,
-        mut sizes: Sizes,
+        sizes: Sizes,
         inputs: impl IntoIterator<Item = (&'a str, &'a HostTensor)>,
     ) -> Result<Sizes, BindError> {
-        let inputs = inputs.into_iter().map(|(name, tensor)| Ok((name, self.input(name)?.1, tensor)));
+        self.sizes_for_shapes(sizes, inputs.into_iter().map(|(name, it)| (name, it.dtype(), it.shape())))
+    }
+
+    /// Like [`infer_sizes`](Self::infer_sizes), given only the type and shape of each tensor.
+    pub fn sizes_for_shapes<'a>(
+        &self,
+        mut sizes: Sizes,
+        inputs: impl IntoIterator<Item = (&'a str, Scalar, &'a [u64])>,
+    ) -> Result<Sizes, BindError> {
+        let inputs =
+            inputs.into_iter().map(|(name, dtype, shape)| Ok((name, self.input(name)?.1, (dtype, shape))));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let mismatch = |name: &str, declared: &TensorType, tensor: &HostTensor, sizes: &Sizes| {
-            let (name, sizes) = (name.to_owned(), mentioned(&declared.shape, sizes));
-            Err(BindError::Mismatch { name, declared: declared.clone(), sizes, given: tensor.to_string() })
-        };
+        let mismatch =
+            |name: &str, declared: &TensorType, (dtype, shape): (Scalar, &[u64]), sizes: &Sizes| {
+                let (name, sizes) = (name.to_owned(), mentioned(&declared.shape, sizes));
+                Err(BindError::Mismatch {
+                    name,
+                    declared: declared.clone(),
+                    sizes,
+                    given: format!("{dtype}{}", bracketed(shape)),
+                })
+            };
         for &(name, declared, tensor) in &inputs {
-            if (tensor.dtype(), tensor.shape().len()) != (declared.dtype, declared.shape.len()) {
+            if (tensor.0, tensor.1.len()) != (declared.dtype, declared.shape.len()) {
                 return mismatch(name, declared, tensor, &Sizes::new());
             }
         }
-        let axes =
-            || inputs.iter().flat_map(|(_, declared, tensor)| declared.shape.iter().zip(tensor.shape()));
+        let axes = || inputs.iter().flat_map(|(_, declared, tensor)| declared.shape.iter().zip(tensor.1));
         // Plain names go first, as `M + N` can only be solved once one of them is known.
         for (size, &value) in axes().filter(|(size, _)| size.name().is_some()).chain(axes()) {
             sizes.extend(size.solve(value, &sizes));
         }
         self.check_names(&sizes)?;
         for &(name, declared, tensor) in &inputs {
-            if declared.concrete_shape(&sizes) != tensor.shape() {
+            if declared.concrete_shape(&sizes) != tensor.1 {
                 return mismatch(name, declared, tensor, &sizes);
             }
         }

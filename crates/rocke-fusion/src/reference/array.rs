@@ -98,7 +98,7 @@ impl Array {
         self.gather(shape, strides, start)
     }
 
-    fn gather(&self, shape: Vec<usize>, strides: Vec<usize>, start: usize) -> Self {
+    pub(super) fn gather(&self, shape: Vec<usize>, strides: Vec<usize>, start: usize) -> Self {
         Self {
             items: positions(&shape, strides).map(|position| self.items[start + position]).collect(),
             shape,

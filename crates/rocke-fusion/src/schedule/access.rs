@@ -26,6 +26,8 @@ pub(super) enum Reindex<'a> {
         first: &'a Size,
         step: i64,
     },
+    /// Each new axis takes steps of this length along the only old one.
+    Steps(&'a [Size]),
 }
 
 /// The axes that are not known to have size one.
@@ -71,6 +73,7 @@ impl Access {
                 strides[*dim] = &strides[*dim] * &Size::from(*step);
                 strides
             }
+            Reindex::Steps(steps) => steps.iter().map(|step| step * &self.strides[0]).collect(),
         };
         strides
             .iter_mut()

@@ -59,6 +59,7 @@ impl Fuser {
             (Op::Slice(slice), [x]) => {
                 self.view(x, &Reindex::Slice { dim: slice.dim, first: &slice.first, step: slice.step }, shape)
             }
+            (Op::Strided(steps), [x]) => self.view(x, &Reindex::Steps(steps), shape),
             (op, _) => unreachable!("`{}` has the wrong number of operands", op.name()),
         }
     }

@@ -97,6 +97,10 @@ const FUNCTIONS: &[Function] = &[
         let shape = call.get("size", sizes)?;
         call.add(|graph, x| graph.expand(x, shape))
     }),
+    (&["as_strided"], &["input", "size", "stride"], |call| {
+        let (shape, strides) = (call.get("size", sizes)?, call.get("stride", sizes)?);
+        call.add(|graph, x| graph.strided(x, shape, strides))
+    }),
     (&["permute"], &["input", "*dims"], |call| {
         let dims = call.get("dims", integers)?;
         call.add(|graph, x| graph.permute(x, &dims))

@@ -92,6 +92,7 @@ fn expression(node: &Node, args: &[&str]) -> Option<String> {
         Op::Reduce { dims, keepdim, .. } => format!(", dim={}, keepdim={keepdim}", bracketed(dims)),
         Op::Softmax { dim, .. } => format!(", dim={dim}"),
         Op::Reshape | Op::Expand => format!(", {}", bracketed(&node.ty.shape)),
+        Op::Strided(strides) => format!(", {}, {}", bracketed(&node.ty.shape), bracketed(strides)),
         Op::Permute(order) => format!(", {}", bracketed(order)),
     };
     Some(format!("{}({}{rest})", node.op.name(), joined(args)))

@@ -1,0 +1,73 @@
+//! Tensors that are not row-major.
+
+use super::{Graph, Node, NodeId, Op, TensorType, Typed};
+use crate::Size;
+use crate::size::bracketed;
+
+/// The sizes that say where the elements of an input lie, once [`Graph::with_strided_inputs`] has freed them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StrideNames {
+    /// How many elements there are from its first to its last.
+    pub span: String,
+    /// The step along each axis, in elements.
+    pub strides: Vec<String>,
+}
+
+impl Graph {
+    /// The elements of the vector `x` that lie `strides` apart along each axis of `shape`.
+    pub(crate) fn strided(&mut self, x: NodeId, shape: Vec<Size>, strides: Vec<Size>) -> Typed {
+        let ty = self.ty(x).clone();
+        let asked = format!("{} with strides {}", bracketed(&shape), bracketed(&strides));
+        let ([length], true) = (&ty.shape[..], shape.len() == strides.len()) else {
+            return Err(format!(
+                "cannot view {ty} as {asked}: it takes one axis, and a stride for each size"
+            ));
+        };
+        self.require_valid_sizes(&shape)?;
+        let mut slack = length - &Size::ONE;
+        for (size, stride) in shape.iter().zip(&strides) {
+            self.require_valid_sizes(std::slice::from_ref(stride))?;
+            super::check_shape(&[size.clone(), stride.clone()])?;
+            slack = &slack - &(&(size - &Size::ONE) * stride);
+        }
+        self.require_not_negative(slack, || format!("{asked} reaches past the end of {ty}"))?;
+        self.push(Op::Strided(strides), &[x], ty.dtype, shape)
+    }
+
+    /// The same computation, reading the inputs that `is_strided` picks by position in place, with any strides.
+    ///
+    /// Each becomes a vector that spans its elements. The caller binds the new sizes, and answers for their values.
+    pub fn with_strided_inputs(&self, is_strided: impl Fn(usize) -> bool) -> (Self, Vec<StrideNames>) {
+        let mut graph = Self { nodes: Vec::with_capacity(self.nodes.len()), ..self.clone() };
+        let (mut moved, mut names, mut inputs) = (Vec::<NodeId>::new(), Vec::new(), 0..);
+        for node in &self.nodes {
+            let mut node =
+                Node { args: node.args.iter().map(|arg| moved[arg.index()]).collect(), ..node.clone() };
+            let here = NodeId(graph.nodes.len() as u32);
+            if let Some(index) = (node.op == Op::Input).then(|| inputs.next()).flatten() {
+                graph.inputs[index] = here;
+                if is_strided(index) {
+                    let span = graph.fresh_size(format!("span{index}"));
+                    let stride = |axis| graph.fresh_size(format!("stride{index}_{axis}"));
+                    let strides: Vec<_> = (0..node.ty.shape.len()).map(stride).collect();
+                    let ty = TensorType { dtype: node.ty.dtype, shape: vec![span.as_str().into()] };
+                    graph.nodes.push(Node { ty, ..node.clone() });
+                    node.op = Op::Strided(strides.iter().map(|name| name.as_str().into()).collect());
+                    node.args = [here].into_iter().collect();
+                    names.push(StrideNames { span, strides });
+                }
+            }
+            moved.push(NodeId(graph.nodes.len() as u32));
+            graph.nodes.push(node);
+        }
+        graph.outputs.values_mut().for_each(|id| *id = moved[id.index()]);
+        (graph, names)
+    }
+
+    fn fresh_size(&mut self, mut name: String) -> String {
+        while self.inputs.contains_key(&name) || !self.size_names.insert(name.clone()) {
+            name.push('_');
+        }
+        name
+    }
+}
