@@ -18,6 +18,29 @@ pub fn mapped_libraries() -> Vec<PathBuf> {
     paths
 }
 
+/// How many libraries have been loaded so far. It never falls, and is cheap enough to ask at every launch.
+pub fn load_count() -> u64 {
+    unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a live record, and `count` is the integer below.
+        unsafe { *count.cast::<u64>() = (*info).dlpi_adds };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: the callback runs only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
+
+/// The loaded library that holds `address`, as [`mapped_libraries`] names it.
+pub fn library_at(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: all zeros is a valid record, which `dladdr` fills for any address or leaves alone.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address, &mut info);
+        path_at(info.dli_fname)
+    }
+}
+
 /// Where the loader seeks a bare soname for this program: its run path, the library path, then the system's.
 pub fn search_path() -> Vec<PathBuf> {
     // `Dl_serinfo` from <dlfcn.h>. A `Dl_serpath` for each directory follows it, then their names.

@@ -31,6 +31,30 @@ fn child_with_a_hip_of_its_own() {
     assert!(copies.all(|line| line.ends_with(host.to_str().unwrap())), "{maps}");
 }
 
+#[test]
+fn streams_are_refused_once_the_host_maps_a_second_hip() {
+    let ours = FakeHip::install(&Config::with(&["gfx942"]));
+    let hosts = FakeHip::install_as("torch/lib/libamdhip64.so", &Config::with(&["gfx942"]));
+    in_child("discovery::child_that_maps_a_hip_late", |child| {
+        child.env("ROCKE_HIP_LIB", ours.path()).env("LATE_HIP", hosts.path())
+    });
+}
+
+#[test]
+#[ignore = "runs as a child of another test"]
+fn child_that_maps_a_hip_late() {
+    let Ok(late) = std::env::var("LATE_HIP") else { return };
+    let device = Device::open(None).unwrap();
+    // SAFETY: every device has the null stream.
+    let borrow = || unsafe { device.borrow_stream(std::ptr::null_mut()) };
+    borrow().unwrap();
+    // SAFETY: the test library has no initialisers of its own.
+    let _library = unsafe { libloading::Library::new(&late) }.unwrap();
+    assert_refused(borrow(), &format!("rocKE uses {}", std::env::var("ROCKE_HIP_LIB").unwrap()));
+    assert_refused(borrow(), &format!("the other is {late}"));
+    device.stream().unwrap().synchronize().unwrap();
+}
+
 /// Nothing here has /dev/kfd or a KFD topology, as under WSL: HIP's word is all that counts.
 #[test]
 fn the_first_gpu_is_the_one_that_hip_reports() {

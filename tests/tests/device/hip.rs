@@ -167,7 +167,7 @@ pub fn launch_on_borrowed(library: &libloading::Library, device: &rocke_runtime:
             library.get::<extern "C" fn(&mut *mut c_void, u32) -> c_int>(b"hipStreamCreateWithFlags");
         let malloc = library.get::<extern "C" fn(&mut u64, usize) -> c_int>(b"hipMalloc");
         assert_eq!((create.unwrap()(&mut raw_stream, 1), malloc.unwrap()(&mut address, 8)), (0, 0));
-        (device.borrow_stream(raw_stream), device.borrow_buffer(address, 2))
+        (device.borrow_stream(raw_stream).unwrap(), device.borrow_buffer(address, 2))
     };
     let mut values = [1.0, 2.0];
     stream.upload(&y, &values).unwrap();

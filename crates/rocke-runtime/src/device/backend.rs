@@ -20,6 +20,11 @@ pub(super) trait Backend: Any + Send + Sync {
     /// Gives a resource back, once no queued work can use it.
     fn release(&self, resource: &Resource);
 
+    /// Fails if the streams and memory of other libraries may belong to another copy of the driver.
+    fn check_sole_driver(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn create_stream(&self) -> Result<Handle>;
     fn submit(&self, stream: Handle, command: &Command<'_>) -> Result<()>;
     /// Returns once the copy is done, as does `download`: the host's slice is only borrowed.

@@ -1,5 +1,7 @@
 //! What can go wrong on the way to a device, and on it.
 
+use std::path::PathBuf;
+
 use rocke_arch::{ArchError, Target, known_arches};
 
 use super::DeviceName;
@@ -31,6 +33,15 @@ pub enum DeviceError {
     /// A driver's library is missing, or does not start.
     #[error("{driver} is not usable: {reason}")]
     Unavailable { driver: &'static str, reason: String },
+    /// Another library's stream was offered in a process that has two copies of HIP.
+    #[error(
+        "this process has two copies of HIP, and neither knows the other's streams and memory\n\
+         note: rocKE uses {}\n\
+         note: the other is {}\n\
+         help: load the other before rocKE first opens a device, as by importing torch first, or name it in ROCKE_HIP_LIB",
+        ours.display(), other.display()
+    )]
+    SecondHip { ours: PathBuf, other: PathBuf },
     /// The driver has fewer devices than the name needs.
     #[error("there is no device `{name}`: the driver reports {count}, numbered from 0")]
     NoSuchDevice { name: DeviceName, count: usize },

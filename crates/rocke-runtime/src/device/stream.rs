@@ -51,13 +51,15 @@ impl Device {
     /// Queues work on someone else's `hipStream_t` or `CUstream`, such as PyTorch's. It is never destroyed by us.
     ///
     /// Such a stream may not be ordered with the null stream, so read its results with [`Stream::download`].
+    /// It is refused if the process has two copies of HIP, as it may then be the other one's.
     ///
     /// # Safety
     ///
     /// `raw` must be a stream of this device, from the driver that opened it, and outlive the result. If its owner
     /// captures it into a graph, the functions and buffers launched meanwhile must outlive that graph.
-    pub unsafe fn borrow_stream(&self, raw: *mut c_void) -> Stream {
-        Stream::new(self.own(Resource::Borrowed), Sink::Device(raw.expose_provenance()))
+    pub unsafe fn borrow_stream(&self, raw: *mut c_void) -> Result<Stream> {
+        self.backend().check_sole_driver()?;
+        Ok(Stream::new(self.own(Resource::Borrowed), Sink::Device(raw.expose_provenance())))
     }
 }
 

@@ -37,7 +37,7 @@ impl Library {
     }
 
     /// Wheels may put a hash after the stem. `libamd_comgr_stub` and `libLLVM-C` are other libraries.
-    fn is_named(self, path: &Path) -> bool {
+    pub(crate) fn is_named(self, path: &Path) -> bool {
         let Some((suffix, _)) =
             file_name(path).strip_prefix(self.stem()).and_then(|rest| rest.split_once(".so"))
         else {

@@ -192,6 +192,10 @@ impl Backend for Gpu {
         }
     }
 
+    fn check_sole_driver(&self) -> Result<()> {
+        self.driver.0.sole_copy.get().map_or(Ok(()), super::SoleCopy::check)
+    }
+
     fn create_stream(&self) -> Result<Handle> {
         let _current = self.enter()?;
         self.new_stream(hip::STREAM_DEFAULT)

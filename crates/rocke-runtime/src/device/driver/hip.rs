@@ -2,13 +2,16 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rocke_object::CodeObject;
 use rocke_sys::MissingSymbol;
 use rocke_sys::hip::{Api, Calls, GetProperties, Handle, PROPERTIES, PropertiesLayout, Status};
 
 use super::{DeviceError, DeviceInfo, DeviceName, Driver, Lookup, Result, Vendor, c_text};
+use crate::{Library, loader};
 
 pub(super) const NAME: &str = "HIP";
 
@@ -85,6 +88,33 @@ impl Hip {
         let status = unsafe { (self.api.hipModuleLoadData)(&mut module, object.bytes().as_ptr().cast()) };
         driver.check("hipModuleLoadData", status)?;
         Ok(module)
+    }
+}
+
+/// Watches for a second HIP in the process, which would know nothing of our copy's streams and memory.
+pub(super) struct SoleCopy {
+    path: PathBuf,
+    /// The loader's count when it last had no other.
+    checked_at: AtomicU64,
+}
+
+impl SoleCopy {
+    pub fn new(calls: &Calls) -> Self {
+        let path = loader::library_at(calls.hipInit as *const c_void).unwrap_or_default();
+        Self { path, checked_at: AtomicU64::new(0) }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let count = loader::load_count();
+        if self.checked_at.load(Ordering::Relaxed) == count {
+            return Ok(());
+        }
+        let is_other = |path: &PathBuf| Library::Hip.is_named(path) && *path != self.path;
+        if let Some(other) = loader::mapped_libraries().into_iter().find(is_other) {
+            return Err(DeviceError::SecondHip { ours: self.path.clone(), other });
+        }
+        self.checked_at.store(count, Ordering::Relaxed);
+        Ok(())
     }
 }
 

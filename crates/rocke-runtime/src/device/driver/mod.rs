@@ -25,7 +25,7 @@ use rocke_sys::hip::{Calls, NO_DEVICE, SUCCESS, Status};
 
 use self::cuda::Cuda;
 use self::gpu::Gpu;
-use self::hip::Hip;
+use self::hip::{Hip, SoleCopy};
 use super::{Device, DeviceError, DeviceName, Opened, Result, TOOLS};
 use crate::{Discovery, Library, Search, lock};
 
@@ -62,6 +62,8 @@ struct Loaded {
     calls: Calls,
     vendor: Vendor,
     devices: OnceLock<Result<Vec<DeviceInfo>>>,
+    /// Set for the HIP that discovery chose. Whoever loads one by its path knows whose streams it takes.
+    sole_copy: OnceLock<SoleCopy>,
 }
 
 /// The few things that the two drivers do differently.
@@ -95,7 +97,9 @@ impl Driver {
             return Ok(driver.clone());
         }
         let search = Self::search_hip(TOOLS.discovery()).into_result();
-        Ok(chosen.insert(search.map_err(|error| unavailable(hip::NAME, error))?.1).clone())
+        let (_, driver) = search.map_err(|error| unavailable(hip::NAME, error))?;
+        driver.0.sole_copy.get_or_init(|| SoleCopy::new(&driver.0.calls));
+        Ok(chosen.insert(driver).clone())
     }
 
     /// Loads the first usable HIP that `discovery` offers, and reports what was passed over.
@@ -132,7 +136,7 @@ impl Driver {
     }
 
     fn new(calls: Calls, vendor: Vendor) -> Self {
-        Self(Arc::new(Loaded { calls, vendor, devices: OnceLock::new() }))
+        Self(Arc::new(Loaded { calls, vendor, devices: OnceLock::new(), sole_copy: OnceLock::new() }))
     }
 
     /// The driver's major and minor version.
