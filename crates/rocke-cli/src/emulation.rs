@@ -1,14 +1,8 @@
-//! The emulator's flags, and its counters as a report.
-
-use std::io::{self, Write};
+//! The emulator's flags.
 
 use anyhow::bail;
-use rocke::arch::Occupancy;
-use rocke::emu::{Options, Order, Traffic};
-use rocke::runtime::{Device, Profile};
-use serde_json::{Value, json};
-
-use crate::report;
+use rocke::emu::{Options, Order};
+use rocke::runtime::Device;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[group(skip)]
@@ -53,44 +47,4 @@ impl Args {
         });
         Ok(())
     }
-}
-
-pub fn write_profile(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    let Profile { kernel, grid, block, counters, occupancy, .. } = profile;
-    writeln!(out, "{}: grid {grid:?}, block {block:?}", kernel.escape_debug())?;
-    writeln!(out, "{counters}\noccupancy          {}", occupancy_text(occupancy))
-}
-
-pub fn profile_json(profile: &Profile) -> Value {
-    let Profile { kernel, grid, block, counters, occupancy, .. } = profile;
-    let traffic = |Traffic { bytes, transactions, least_transactions }| json!({ "bytes": bytes, "transactions": transactions, "least_transactions": least_transactions });
-    json!({
-        "kernel": kernel,
-        "grid": grid,
-        "block": block,
-        "waves": counters.waves,
-        "instructions": counters.instructions.total(),
-        "instruction_mix": report::counts(counters.instructions.by_kind()),
-        "matrix_flops": counters.matrix_flops,
-        "global_loads": traffic(counters.global_loads),
-        "global_stores": traffic(counters.global_stores),
-        "lds_cycles": counters.lds_cycles,
-        "lds_conflict_cycles": counters.lds_conflict_cycles,
-        "occupancy": occupancy_json(occupancy),
-    })
-}
-
-pub fn occupancy_text(occupancy: &Occupancy) -> String {
-    let Occupancy { waves_per_simd, max_waves_per_simd, limiter, .. } = occupancy;
-    format!("{waves_per_simd} of {max_waves_per_simd} waves per SIMD, limited by {limiter}")
-}
-
-pub fn occupancy_json(occupancy: &Occupancy) -> Value {
-    let Occupancy { waves_per_simd, max_waves_per_simd, workgroups, limiter } = occupancy;
-    json!({
-        "waves_per_simd": waves_per_simd,
-        "max_waves_per_simd": max_waves_per_simd,
-        "workgroups": workgroups,
-        "limited_by": limiter.to_string(),
-    })
 }

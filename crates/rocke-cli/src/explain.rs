@@ -1,16 +1,12 @@
 //! `rocke explain`.
 
-use std::collections::{HashMap, HashSet};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
-use rocke::fusion::{Plan, Region, Schedule, Step};
-use rocke::kernels::{Machine, Operator};
-use rocke::{Fusion, Sizes, Target};
-use serde_json::{Value, json};
+use rocke::report::Explanation;
 
 use crate::report;
-use crate::source::{self, GraphArgs, SizedGraph};
+use crate::source::{self, GraphArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,158 +25,12 @@ pub struct Args {
     dot: bool,
 }
 
-struct Explanation {
-    graph: SizedGraph,
-    target: Target,
-    plan: Plan,
-    unfused: Schedule,
-}
-
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let (target, graph) = (source::target(args.arch.as_deref())?, args.binding.sized(&args.graph)?);
     graph.note_assumed(|value| format!("these are the general kernels, with grids and bytes for {value}"));
-    let machine = Machine::from(target.arch());
-    let dispatch = |work: &dyn Operator| match graph.assumed.is_empty() {
-        true => work.dispatch(machine),
-        false => work.dispatch_general(machine),
-    };
-    let plan = graph.schedule.plan_with(&graph.sizes, dispatch)?;
-    let explanation =
-        Explanation { unfused: graph.schedule.graph().schedule(Fusion::Off), graph, target, plan };
-    match (args.json, args.dot) {
-        (true, _) => report::json(out, &explanation.json()),
-        (_, true) => Ok(explanation.draw(out)?),
-        _ => Ok(explanation.write(out)?),
-    }
-}
-
-fn total_bytes(schedule: &Schedule, sizes: &Sizes) -> u64 {
-    schedule.regions().iter().map(|region| schedule.bytes_moved(region, sizes)).fold(0, u64::saturating_add)
-}
-
-fn work(region: &Region) -> String {
-    if region.ops.is_empty() { "copy".into() } else { region.ops.join(", ") }
-}
-
-impl Explanation {
-    fn region(&self, step: &Step) -> &Region {
-        &self.graph.schedule.regions()[step.region]
-    }
-
-    /// The input's name, the output's, and whether they may share a buffer.
-    fn updates(&self) -> impl Iterator<Item = (&str, &str, bool)> {
-        let graph = self.graph.schedule.graph();
-        self.graph.schedule.updates().iter().filter_map(|update| {
-            Some((
-                graph.inputs().nth(update.input)?.0,
-                graph.outputs().nth(update.output)?.0,
-                update.may_share,
-            ))
-        })
-    }
-
-    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let SizedGraph { schedule, sizes, .. } = &self.graph;
-        let bound: String = sizes.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
-        let launches = report::counted(self.plan.steps.len(), "launch", "launches");
-        writeln!(out, "{} on {}{bound}: {launches}", schedule.graph().name(), self.target)?;
-
-        for (number, steps) in (1..).zip(self.plan.steps.chunk_by(|a, b| a.region == b.region)) {
-            let region = self.region(&steps[0]);
-            let shape: Vec<_> = region.shape().iter().map(ToString::to_string).collect();
-            writeln!(out, "\n{number}. {} over [{}]: {}", region.kind(), shape.join(", "), work(region))?;
-            writeln!(out, "   reads    {}", region.reads.join(", "))?;
-            writeln!(out, "   writes   {}", region.writes.join(", "))?;
-            writeln!(out, "   moves    {}", report::bytes(schedule.bytes_moved(region, sizes)))?;
-            for Step { spec, grid, .. } in steps {
-                writeln!(
-                    out,
-                    "   launch   {}, grid {grid:?}, block {:?}",
-                    spec.name(),
-                    spec.signature().block
-                )?;
-            }
-            if number > 1 {
-                writeln!(out, "   because  {}", region.reason())?;
-            }
-        }
-        for (input, output, may_share) in self.updates() {
-            let unless = if may_share { ", unless one buffer is given for both" } else { "" };
-            writeln!(out, "\nThe output `{output}` starts as a copy of the input `{input}`{unless}.")?;
-        }
-        let [fused, unfused] = [schedule, &self.unfused].map(|it| report::bytes(total_bytes(it, sizes)));
-        writeln!(out, "\nworkspace    {}", report::bytes(self.plan.workspace_bytes))?;
-        let regions = report::counted(self.unfused.regions().len(), "kernel", "kernels");
-        writeln!(out, "bytes moved  {fused}, against {unfused} in {regions} unfused")
-    }
-
-    fn json(&self) -> Value {
-        let SizedGraph { schedule, sizes, assumed } = &self.graph;
-        let update =
-            |(input, output, may_share)| json!({ "input": input, "output": output, "may_share": may_share });
-        let kernel = |step: &Step| {
-            let region = self.region(step);
-            json!({
-                "name": step.spec.name(),
-                "specification": step.spec.to_string(),
-                "grid": step.grid,
-                "block": step.spec.signature().block,
-                "region": step.region,
-                "kind": region.kind(),
-                "ops": region.ops,
-                "reads": region.reads,
-                "writes": region.writes,
-                "reason": region.reason(),
-                "region_bytes_moved": schedule.bytes_moved(region, sizes),
-            })
-        };
-        json!({
-            "graph": schedule.graph().name(),
-            "arch": self.target.to_string(),
-            "sizes": sizes,
-            "assumed_sizes": assumed,
-            "kernels": self.plan.steps.iter().map(kernel).collect::<Vec<_>>(),
-            "updates": self.updates().map(update).collect::<Vec<_>>(),
-            "workspace_bytes": self.plan.workspace_bytes,
-            "bytes_moved": total_bytes(schedule, sizes),
-            "unfused": { "regions": self.unfused.regions().len(), "bytes_moved": total_bytes(&self.unfused, sizes) },
-        })
-    }
-
-    /// Every name is an identifier, so none needs escaping.
-    fn draw(&self, out: &mut dyn Write) -> io::Result<()> {
-        let schedule = &self.graph.schedule;
-        writeln!(out, "digraph \"{}\" {{", schedule.graph().name())?;
-        // The nodes that write each tensor. Its parts can come from several.
-        let mut writers: HashMap<&str, Vec<String>> = HashMap::new();
-        for (name, ty) in schedule.graph().inputs() {
-            writeln!(out, "    in_{name} [label=\"{name}\\n{ty}\"];")?;
-            writers.insert(name, vec![format!("in_{name}")]);
-        }
-        // An output may have an input's name, and takes it over when it is first written.
-        let mut written = HashSet::new();
-        for (input, output, _) in self.updates() {
-            writers.insert(output, vec![format!("in_{input}")]);
-            written.insert(output);
-        }
-        for (index, region) in schedule.regions().iter().enumerate() {
-            writeln!(out, "    region_{index} [shape=box, label=\"{}\\n{}\"];", region.kind(), work(region))?;
-            for name in &region.reads {
-                for writer in &writers[name.as_str()] {
-                    writeln!(out, "    {writer} -> region_{index} [label=\"{name}\"];")?;
-                }
-            }
-            for name in &region.writes {
-                if written.insert(name) {
-                    writers.remove(name.as_str());
-                }
-                writers.entry(name).or_default().push(format!("region_{index}"));
-            }
-        }
-        for (name, ty) in schedule.graph().outputs() {
-            writeln!(out, "    out_{name} [label=\"{name}\\n{ty}\", peripheries=2];")?;
-            writers[name].iter().try_for_each(|writer| writeln!(out, "    {writer} -> out_{name};"))?;
-        }
-        writeln!(out, "}}")
+    let explanation = Explanation::new(&graph.schedule, &args.binding.sizes()?, target)?;
+    match args.dot {
+        true => Ok(write!(out, "{}", explanation.dot())?),
+        false => report::print(out, &explanation, args.json),
     }
 }

@@ -2,8 +2,7 @@
 
 use std::io::Write;
 
-use rocke::kernels::{Family, Setting, families};
-use serde_json::json;
+use rocke::report::Families;
 
 use crate::report;
 
@@ -15,19 +14,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    if args.json {
-        let setting = |it: &Setting| json!({ "name": it.name, "default": it.default, "about": it.about });
-        let family = |it: &Family| {
-            let settings: Vec<_> = it.settings.iter().map(setting).collect();
-            json!({ "name": it.name, "about": it.about, "settings": settings })
-        };
-        return report::json(out, &json!({ "families": families().iter().map(family).collect::<Vec<_>>() }));
+    report::print(out, &Families, args.json)?;
+    if !args.json {
+        writeln!(out, "Give a family's name to `compile` or `emit`, with `--set key=value`.")?;
     }
-    for family in families() {
-        writeln!(out, "{}: {}", family.name, family.about)?;
-        let row = |it: &Setting| [format!("    {}={}", it.name, it.default), it.about.to_owned()];
-        report::table(out, family.settings.iter().map(row))?;
-        writeln!(out)?;
-    }
-    Ok(writeln!(out, "Give a family's name to `compile` or `emit`, with `--set key=value`.")?)
+    Ok(())
 }

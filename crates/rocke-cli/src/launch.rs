@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::bail;
-use rocke::files::{TensorFiles, read_tensor};
+use rocke::files::{TensorFiles, read_object, read_tensor};
 use rocke::object::CodeObject;
+use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::{Arg, Buffer, Device, DeviceError};
 use rocke::{HostTensor, Scalar};
 use serde_json::json;
 
-use crate::inspect::{Dim3, read_object};
+use crate::inspect::Dim3;
 use crate::{emulation, report};
 
 #[derive(clap::Args)]
@@ -92,11 +93,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             "device": device.name().to_string(),
             "grid": args.grid.0,
             "block": args.block.0,
-            "profile": profile.as_ref().map(emulation::profile_json),
+            "profile": profile.as_ref().map(|profile| LaunchProfile(profile).json()),
         });
         return report::json(out, &report);
     }
-    profile.map_or(Ok(()), |profile| Ok(emulation::write_profile(out, &profile)?))
+    profile.map_or(Ok(()), |profile| Ok(write!(out, "{}", LaunchProfile(&profile))?))
 }
 
 fn only_kernel(object: &CodeObject) -> anyhow::Result<&str> {

@@ -2,6 +2,9 @@
 
 use std::io::{self, ErrorKind, Write};
 
+pub use rocke::report::counted;
+use rocke::report::{Report, Table};
+
 /// Standard output, which discards what follows once its reader has left. A command that is piped into `head`
 /// therefore still finishes its work, and its status still tells how that went.
 pub struct Stdout;
@@ -30,14 +33,14 @@ pub fn note(message: &str) {
     let _ = writeln!(io::stderr(), "note: {message}");
 }
 
-/// `1 launch`, `2 launches`.
-pub fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
 /// Writes a report for `--json`.
 pub fn json(out: &mut dyn Write, report: &serde_json::Value) -> anyhow::Result<()> {
     Ok(writeln!(out, "{report:#}")?)
+}
+
+/// Writes a report as text, or for `--json`.
+pub fn print(out: &mut dyn Write, report: &dyn Report, as_json: bool) -> anyhow::Result<()> {
+    if as_json { json(out, &report.json()) } else { Ok(write!(out, "{report}")?) }
 }
 
 /// Writes rows with their columns lined up.
@@ -45,24 +48,5 @@ pub fn table<const N: usize>(
     out: &mut dyn Write,
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
-    let rows: Vec<_> = rows.into_iter().collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    for row in rows {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        writeln!(out, "{}", cells.join("  ").trim_end())?;
-    }
-    Ok(())
-}
-
-/// A number of bytes as people read it, such as `1.5 MiB`.
-pub fn bytes(count: u64) -> String {
-    let power = count.max(1).ilog(1024).min(4);
-    let scaled = format!("{:.1}", count as f64 / 1024f64.powi(power as i32));
-    format!("{} {}", scaled.trim_end_matches(".0"), ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
-}
-
-/// Named counts as a JSON object, with keys in snake case.
-pub fn counts<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> serde_json::Value {
-    counts.into_iter().map(|(name, count)| (name.to_lowercase().replace(' ', "_"), count)).collect()
+    write!(out, "{}", Table(rows.into_iter().collect()))
 }

@@ -8,6 +8,7 @@ use anyhow::{anyhow, bail, ensure};
 use rocke::arch::validate_arch;
 use rocke::files::{TensorFiles, read_tensor, read_tensors};
 use rocke::fusion::{BindError, Check};
+use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::Bundle;
 use rocke::{Device, Engine, Graph, HostTensor, Scalar, Sizes};
 use serde_json::{Value, json};
@@ -126,12 +127,12 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             "launches": launches,
             "outputs": named.enumerate().map(output).collect::<Vec<_>>(),
             "steps": steps.iter().map(check_json).collect::<Vec<_>>(),
-            "profiles": profiles.iter().map(emulation::profile_json).collect::<Vec<_>>(),
+            "profiles": profiles.iter().map(|profile| LaunchProfile(profile).json()).collect::<Vec<_>>(),
         });
         report::json(out, &report)?;
     } else {
         for profile in &profiles {
-            emulation::write_profile(out, profile)?;
+            write!(out, "{}", LaunchProfile(profile))?;
             writeln!(out)?;
         }
         let launches = report::counted(launches, "launch", "launches");

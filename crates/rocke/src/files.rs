@@ -82,6 +82,25 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
     read().map_err(failed("read", path))
 }
 
+/// Reads and validates a code object, of at most 1 GiB.
+pub fn read_object(path: &Path) -> Result<rocke_object::CodeObject, FileError> {
+    const MAX_BYTES: u64 = 1 << 30;
+    let read = || {
+        let mut file = fs::File::open(path)?;
+        // Some other kind of file is known by its start, however large it is.
+        let mut bytes = Vec::new();
+        (&mut file).take(64).read_to_end(&mut bytes)?;
+        if bytes.starts_with(b"\x7fELF") {
+            if file.metadata()?.len() > MAX_BYTES {
+                return Err(io::Error::other("a code object may have at most 1 GiB"));
+            }
+            file.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        }
+        rocke_object::CodeObject::parse(bytes).map_err(io::Error::other)
+    };
+    read().map_err(failed("read", path))
+}
+
 /// Reads one tensor. From a `.safetensors` file that holds several, it is the one called `name`.
 pub fn read_tensor(path: &Path, name: Option<&str>) -> Result<HostTensor, FileError> {
     let read = || match Format::of(path)? {

@@ -37,6 +37,7 @@ pub mod files;
 mod kernel;
 mod launches;
 mod program;
+pub mod report;
 pub mod selftest;
 mod source;
 pub mod tune;
