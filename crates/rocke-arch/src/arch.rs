@@ -186,16 +186,6 @@ impl Arch {
         self.0.unit.occupancy(self.wave_size(), resources)
     }
 
-    /// `EF_AMDGPU_MACH`, the low byte of a code object's `e_flags`.
-    pub fn elf_mach(self) -> Option<u8> {
-        self.0.elf_mach
-    }
-
-    /// The architecture that a code object with this `EF_AMDGPU_MACH` was built for.
-    pub fn from_elf_mach(mach: u8) -> Option<Arch> {
-        ARCHES.iter().copied().find(|arch| arch.elf_mach() == Some(mach))
-    }
-
     /// Whether this stands for a family of processors, like `gfx11-generic`.
     pub fn is_generic(self) -> bool {
         self.0.generic.is_some_and(|generic| generic == self.name())

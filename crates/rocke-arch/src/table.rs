@@ -8,7 +8,6 @@ pub(crate) struct Facts {
     pub name: &'static str,
     pub products: &'static [&'static str],
     pub isa: Isa,
-    pub elf_mach: Option<u8>,
     /// The generic target whose code this processor runs.
     pub generic: Option<&'static str>,
     pub wave_size: u32,
@@ -27,14 +26,14 @@ pub(crate) static ARCHES: &[Arch] = &[
     Arch(&GFX942),
     Arch(&GFX950),
     Arch(&GFX1100),
-    Arch(&Facts { products: &["RX 7800 XT", "RX 7700 XT"], ..GFX1100.sibling("gfx1101", 0x46, 60) }),
-    Arch(&Facts { products: &["RX 7600"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1102", 0x47, 32) }),
-    Arch(&Facts { products: &["Radeon 890M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1150", 0x43, 16) }),
-    Arch(&Facts { products: &["Radeon 8060S"], ..GFX1100.sibling("gfx1151", 0x4a, 40) }),
-    Arch(&Facts { products: &["RX 9060 XT"], ..GFX1201.sibling("gfx1200", 0x48, 32) }),
+    Arch(&Facts { products: &["RX 7800 XT", "RX 7700 XT"], ..GFX1100.sibling("gfx1101", 60) }),
+    Arch(&Facts { products: &["RX 7600"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1102", 32) }),
+    Arch(&Facts { products: &["Radeon 890M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1150", 16) }),
+    Arch(&Facts { products: &["Radeon 8060S"], ..GFX1100.sibling("gfx1151", 40) }),
+    Arch(&Facts { products: &["RX 9060 XT"], ..GFX1201.sibling("gfx1200", 32) }),
     Arch(&GFX1201),
-    Arch(&Facts { unit: SMALL_WGP, ..GFX1100.sibling("gfx11-generic", 0x54, 60) }),
-    Arch(&GFX1201.sibling("gfx12-generic", 0x59, 64)),
+    Arch(&Facts { unit: SMALL_WGP, ..GFX1100.sibling("gfx11-generic", 60) }),
+    Arch(&GFX1201.sibling("gfx12-generic", 64)),
     Arch(&SM_90),
 ];
 
@@ -71,7 +70,6 @@ const GFX90A: Facts = Facts {
     name: "gfx90a",
     products: &["MI210", "MI250", "MI250X"],
     isa: Isa::Cdna2,
-    elf_mach: Some(0x3f),
     generic: None,
     wave_size: 64,
     lds_bytes: 64 * KIB,
@@ -90,7 +88,7 @@ const GFX942: Facts = Facts {
     chiplets: 8,
     caps: CDNA.union(Caps::FP8_FNUZ),
     atoms: atom::CDNA3,
-    ..GFX90A.sibling("gfx942", 0x4c, 304)
+    ..GFX90A.sibling("gfx942", 304)
 };
 
 const GFX950: Facts = Facts {
@@ -106,14 +104,13 @@ const GFX950: Facts = Facts {
         .union(Caps::BF16_CONVERT)
         .union(Caps::NAN_MIN_MAX),
     atoms: atom::CDNA4,
-    ..GFX942.sibling("gfx950", 0x4f, 256)
+    ..GFX942.sibling("gfx950", 256)
 };
 
 const GFX1100: Facts = Facts {
     name: "gfx1100",
     products: &["RX 7900 XTX", "RX 7900 XT", "W7900"],
     isa: Isa::Rdna3,
-    elf_mach: Some(0x41),
     generic: Some("gfx11-generic"),
     wave_size: 32,
     lds_bytes: 64 * KIB,
@@ -132,14 +129,13 @@ const GFX1201: Facts = Facts {
     generic: Some("gfx12-generic"),
     caps: AMD.union(Caps::FP8_OCP).union(Caps::NAN_MIN_MAX),
     atoms: atom::RDNA4,
-    ..GFX1100.sibling("gfx1201", 0x4e, 64)
+    ..GFX1100.sibling("gfx1201", 64)
 };
 
 const SM_90: Facts = Facts {
     name: "sm_90",
     products: &["H100", "H200"],
     isa: Isa::Hopper,
-    elf_mach: None,
     generic: None,
     wave_size: 32,
     lds_bytes: 227 * KIB,
@@ -166,7 +162,7 @@ const SM_90: Facts = Facts {
 };
 
 impl Facts {
-    const fn sibling(self, name: &'static str, elf_mach: u8, typical_compute_units: u32) -> Facts {
-        Facts { name, products: &[], elf_mach: Some(elf_mach), typical_compute_units, ..self }
+    const fn sibling(self, name: &'static str, typical_compute_units: u32) -> Facts {
+        Facts { name, products: &[], typical_compute_units, ..self }
     }
 }

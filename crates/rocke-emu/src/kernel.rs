@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use rocke_arch::{Arch, Isa, Occupancy, Resources, known_arches};
+use rocke_arch::{Arch, Isa, Occupancy, Resources, Vendor, known_arches};
 use rocke_object::{CodeObject, Descriptor};
 
 use crate::control::Control;
@@ -45,7 +45,7 @@ pub enum DecodeError {
 }
 
 fn emulated() -> impl Iterator<Item = Arch> {
-    known_arches().iter().copied().filter(|arch| arch.elf_mach().is_some())
+    known_arches().iter().copied().filter(|arch| arch.vendor() == Vendor::Amd)
 }
 
 fn emulated_arches() -> String {

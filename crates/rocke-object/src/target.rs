@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::Error;
 
-/// `EF_AMDGPU_MACH` values, from LLVM's AMDGPU guide.
+/// `EF_AMDGPU_MACH` values, from LLVM's AMDGPU guide. It goes beyond the architectures that rocKE builds for, so that
+/// any code object can be inspected, and refused by name.
 #[rustfmt::skip]
 const PROCESSORS: &[(u32, &str)] = &[
     (0x2a, "gfx803"), (0x2c, "gfx900"), (0x2d, "gfx902"), (0x2e, "gfx904"), (0x2f, "gfx906"),
