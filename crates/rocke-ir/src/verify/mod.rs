@@ -67,7 +67,9 @@ impl fmt::Display for VerifyError {
 
 /// Checks scopes, types, immediates, capabilities and resources, and reports every problem.
 pub fn verify(kernel: Kernel, arch: Arch) -> Result<Verified, VerifyError> {
-    let mut verifier = Verifier { kernel: &kernel, arch, visible: SecondaryMap::new(), found: Vec::new() };
+    let cluster_size = kernel.cluster_size();
+    let mut verifier =
+        Verifier { kernel: &kernel, arch, cluster_size, visible: SecondaryMap::new(), found: Vec::new() };
     verifier.signature();
     verifier.region(&kernel.body, None);
     verifier.lds();
@@ -89,6 +91,7 @@ const MAX_ARGUMENT_BYTES: u32 = 4096;
 struct Verifier<'a> {
     kernel: &'a Kernel,
     arch: Arch,
+    cluster_size: Option<u64>,
     visible: SecondaryMap<Value, bool>,
     found: Vec<(Option<&'a Inst>, String)>,
 }
@@ -199,7 +202,7 @@ impl<'a> Verifier<'a> {
         let is_offered = info.caps.is_empty() || arch.caps().intersects(info.caps);
         self.require(is_offered, Some(inst), || format!("{arch} has no `{}`", info.name));
         if self.immediates(inst)
-            && let Err(message) = rules::check(self.kernel, arch, inst)
+            && let Err(message) = rules::check(self.kernel, arch, self.cluster_size, inst)
         {
             self.found.push((Some(inst), message));
         }

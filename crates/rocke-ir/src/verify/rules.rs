@@ -10,7 +10,12 @@ use crate::{AsmTemplate, AtomicOp, Inst, Kernel, Opcode, Ordering, Rule, Space, 
 type Types = SmallVec<[Type; 4]>;
 
 /// Checks an instruction whose immediates are valid.
-pub(super) fn check(kernel: &Kernel, arch: Arch, inst: &Inst) -> Result<(), String> {
+pub(super) fn check(
+    kernel: &Kernel,
+    arch: Arch,
+    cluster_size: Option<u64>,
+    inst: &Inst,
+) -> Result<(), String> {
     let types = |values: &[Value]| values.iter().map(|&value| kernel.ty(value)).collect::<Types>();
     let (args, results) = (types(&inst.args), types(&inst.results));
     let regions: Vec<_> =
@@ -43,11 +48,11 @@ pub(super) fn check(kernel: &Kernel, arch: Arch, inst: &Inst) -> Result<(), Stri
             inst.imms[0],
             arch.wave_size()
         )),
-        Opcode::ClusterBarrier if inst.imms[0] == 0 || kernel.cluster_size() != Some(inst.imms[0]) => {
+        Opcode::ClusterBarrier if inst.imms[0] == 0 || cluster_size != Some(inst.imms[0]) => {
             Err("a kernel has one size of cluster, from 1 up: give every `cluster_barrier` the same"
                 .to_owned())
         }
-        Opcode::ClusterStore if kernel.cluster_size().is_none() => {
+        Opcode::ClusterStore if cluster_size.is_none() => {
             Err("this kernel has no cluster: put a `cluster_barrier` before and after the store".to_owned())
         }
         Opcode::Fence if inst.keyword::<Ordering>(0) == Ordering::Relaxed => {
