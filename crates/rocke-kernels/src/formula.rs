@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use indexmap::IndexSet;
 use rocke_arch::Scalar;
+use rustc_hash::FxBuildHasher;
 
 /// A straight-line computation in f32: a pointwise chain, a row normalisation or a GEMM's epilogue.
 ///
@@ -22,7 +23,7 @@ use rocke_arch::Scalar;
 /// ```
 #[derive(Clone, Debug, Default, Eq)]
 pub struct Formula {
-    terms: IndexSet<Term>,
+    terms: IndexSet<Term, FxBuildHasher>,
     outputs: Vec<Node>,
 }
 
@@ -204,7 +205,7 @@ impl Term {
 impl Formula {
     /// The formula that stores one term.
     pub(crate) fn of(term: Term) -> Formula {
-        Formula { terms: IndexSet::from([term]), outputs: vec![Node(0)] }
+        Formula { terms: IndexSet::from_iter([term]), outputs: vec![Node(0)] }
     }
 
     /// Adds a term, whose operands must come from this formula.
