@@ -23,6 +23,7 @@
 
 mod access;
 pub mod attention;
+mod call;
 mod candidates;
 mod class;
 mod conv;

@@ -1,13 +1,13 @@
 //! Sorting the choices of a mixture of experts, so that a grouped GEMM can take them.
 
-use rocke_arch::{Access, Arch, IndexKind, Param, ParamKind, Scalar, Signature};
+use rocke_arch::{Access, Arch, IndexKind, ParamKind, Scalar};
 use rocke_ir::Axis;
 
+use crate::call::{Body, Call, Inputs};
 use crate::family::{Family, setting};
 use crate::geometry::require;
-use crate::spec::{Arguments, Recipe};
 use crate::tile::scan_workgroup;
-use crate::{Arg, BAD_INDEX_WORD, Dispatch, Launch, Machine, Operator, ProblemError, report_bad_index};
+use crate::{Arg, Dispatch, Machine, Operator, ProblemError};
 
 const THREADS: u32 = 512;
 
@@ -70,18 +70,16 @@ impl Operator for ExpertSort {
         require((1..=most).contains(&experts) && rows <= 1 << 30, || {
             format!("there may be 1 to {most} experts and 2^30 choices in all, not {experts} and {rows}")
         })?;
-        let args = [
-            ("chosen", Arg::Input(0)),
-            ("ends", Arg::Output(0)),
-            ("row_tokens", Arg::Output(1)),
-            ("row_experts", Arg::Output(2)),
-            ("places", Arg::Output(3)),
-            ("rows", Arg::I32(rows as i32)),
-            ("choices", Arg::I32(choices.min(rows) as i32)),
-            ("experts", Arg::I32(experts as i32)),
-            ("bad_index", Arg::BadIndexWord),
-        ];
-        Launch::named(machine.arch, Sort(dtype), [experts as u32 + 1, 1, 1], &args).map(Dispatch::from)
+        let mut call = Call::default();
+        call.add("chosen", ParamKind::pointer(dtype, Access::Read), Arg::Input(0));
+        for (output, name) in ["ends", "row_tokens", "row_experts", "places"].into_iter().enumerate() {
+            call.add(name, ParamKind::pointer(Scalar::I32, Access::Write), Arg::Output(output));
+        }
+        for (name, count) in [("rows", rows), ("choices", choices.min(rows)), ("experts", experts)] {
+            call.add(name, ParamKind::scalar(Scalar::I32), Arg::I32(count as i32));
+        }
+        call.reports();
+        Ok(call.launch(machine.arch, Sort(dtype), experts + 1).into())
     }
 
     fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
@@ -92,34 +90,26 @@ impl Operator for ExpertSort {
 #[derive(Debug)]
 struct Sort(Scalar);
 
-impl Recipe for Sort {
-    fn signature(&self, _: Arch) -> Signature {
-        let outputs = ["ends", "row_tokens", "row_experts", "places"];
-        let params = [("chosen", ParamKind::pointer(self.0, Access::Read))]
-            .into_iter()
-            .chain(outputs.map(|name| (name, ParamKind::pointer(Scalar::I32, Access::Write))))
-            .chain(["rows", "choices", "experts"].map(|name| (name, ParamKind::scalar(Scalar::I32))))
-            .chain([("bad_index", BAD_INDEX_WORD)]);
-        let params = params.map(|(name, kind)| Param { name: name.to_owned(), kind }).collect();
-        Signature {
-            name: format!("moe_sort_{}", self.0),
-            params,
-            block: [THREADS, 1, 1],
-            dynamic_lds_bytes: 0,
-        }
+impl Body for Sort {
+    fn name(&self) -> String {
+        format!("moe_sort_{}", self.0)
+    }
+
+    fn threads(&self, _: Arch) -> u32 {
+        THREADS
     }
 
     /// A workgroup places one expert's choices, and the last one the bad choices. Each thread counts through a stretch
     /// of them, and so learns where its own go. No workgroup waits for another, and nothing depends on timing.
-    fn build(&self, arch: Arch, arguments: &Arguments<'_>) {
+    fn build(&self, inputs: Inputs<'_, '_>) {
         let (k, [rows, choices, experts]) =
-            (arguments.k, ["rows", "choices", "experts"].map(|it| arguments.get(it)));
+            (inputs.k, ["rows", "choices", "experts"].map(|it| inputs.get(it)));
         let (own, thread, share) =
             (k.block_id(Axis::X), k.thread_id(Axis::X), (rows + (THREADS - 1)).udiv(THREADS));
         let (start, end) = (thread * share, ((thread + 1) * share).min(rows));
-        let chosen = |choice| arguments.get("chosen").element(self.0, choice).load(self.0);
+        let chosen = |choice| inputs.get("chosen").element(self.0, choice).load(self.0);
         let bucket = |choice| chosen(choice).umin(experts.to(self.0)).to(Scalar::I32);
-        let store = |name, index, value| arguments.get(name).element(Scalar::I32, index).store(value);
+        let store = |name, index, value| inputs.get(name).element(Scalar::I32, index).store(value);
 
         let counts = k.for_range(start, end, 1, &[own.like(0); 2], |choice, counts| {
             let bucket = bucket(choice);
@@ -128,7 +118,7 @@ impl Recipe for Sort {
                 bucket.eq(own).select(counts[1] + 1, counts[1]),
             ]
         });
-        let [earlier, mine] = [0, 1].map(|index| scan_workgroup(arch, counts[index], 0, |a, b| a + b));
+        let [earlier, mine] = [0, 1].map(|index| scan_workgroup(inputs.arch, counts[index], 0, |a, b| a + b));
         let is_expert = own.lt(experts);
         k.when(is_expert & thread.eq(0), || store("ends", own, earlier.total + mine.total));
 
@@ -138,7 +128,7 @@ impl Recipe for Sort {
                 store("row_tokens", row, choice.udiv(choices));
                 store("row_experts", row, is_expert.select(own, 0));
                 store("places", choice, row);
-                report_bad_index(arguments.get("bad_index"), !is_expert, IndexKind::Expert, chosen(choice));
+                inputs.report(!is_expert, IndexKind::Expert, chosen(choice));
             });
             vec![is_mine.select(row + 1, row)]
         });

@@ -4,10 +4,10 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use rocke_arch::{Arch, Param, ParamKind, Scalar, Signature};
+use rocke_arch::{Arch, Param, Signature};
 use rocke_ir::{Builder, Kernel, Val};
 
-use crate::{Arg, GemmTile, Launch, ProblemError};
+use crate::{GemmTile, ProblemError};
 
 /// How to build one of the library's kernels. Its `Debug` text must say everything that decides the code.
 pub(crate) trait Recipe: fmt::Debug + Send + Sync + 'static {
@@ -41,35 +41,6 @@ impl<'k> Arguments<'k> {
 
     pub fn get(&self, name: &str) -> Val<'k> {
         self.find(name).unwrap_or_else(|| panic!("the recipe declares no parameter `{name}`"))
-    }
-}
-
-impl Launch {
-    /// A launch of `recipe` with its arguments given by name. Those that it has no parameter for are passed over,
-    /// and an integer takes the width of its parameter.
-    pub(crate) fn named(
-        arch: Arch,
-        recipe: impl Recipe,
-        grid: [u32; 3],
-        args: &[(&str, Arg)],
-    ) -> Result<Launch, ProblemError> {
-        let argument = |param: &Param| {
-            let name = &param.name;
-            let &(_, arg) = args
-                .iter()
-                .find(|(known, _)| known == name)
-                .unwrap_or_else(|| panic!("no argument `{name}`"));
-            match (param.kind, arg) {
-                (ParamKind::Scalar { ty: Scalar::I32, .. }, Arg::I64(value)) => (value
-                    .try_into()
-                    .map(Arg::I32))
-                .map_err(|_| ProblemError(format!("`{name}` is {value}, and the limit is {}", i32::MAX))),
-                (ParamKind::Scalar { ty: Scalar::I64, .. }, Arg::I32(value)) => Ok(Arg::I64(value.into())),
-                _ => Ok(arg),
-            }
-        };
-        let args = recipe.signature(arch).params.iter().map(argument).collect::<Result<_, _>>()?;
-        Ok(Launch { spec: Spec::new(arch, recipe), grid, args })
     }
 }
 

@@ -3,8 +3,8 @@
 use rocke_arch::{Arch, IndexKind, Scalar};
 use rocke_ir::{Axis, CacheHint, Type};
 
-use super::call::{Body, Call, Inputs};
 use super::check::{FLOATS, FP8, MOST_POSITIONS, check_page_size, check_view, lay_out};
+use crate::call::{Body, Call, Inputs};
 use crate::geometry::require;
 use crate::{Arg, Dispatch, Machine, Operator, ProblemError, View};
 
@@ -113,14 +113,14 @@ impl Body for Append {
     }
 
     fn build(&self, inputs: Inputs<'_, '_>) {
-        let (k, ([], token), runs) = (inputs.k, inputs.place([]), inputs.number("runs"));
-        k.when(token.lt(inputs.number("tokens")), || {
+        let (k, ([], token), runs) = (inputs.k, inputs.place([]), inputs.get("runs"));
+        k.when(token.lt(inputs.get("tokens")), || {
             let slot = inputs.tensor("slots").from(&[token]).load();
-            let is_inside = slot.ult(inputs.number("capacity"));
+            let is_inside = slot.ult(inputs.get("capacity"));
             inputs.report(!is_inside & slot.ne(-1), IndexKind::Page, slot);
             k.for_range(
                 k.thread_id(Axis::X),
-                is_inside.select(inputs.number("heads") * runs, 0),
+                is_inside.select(inputs.get("heads") * runs, 0),
                 THREADS,
                 &[],
                 |at, _| {
@@ -133,8 +133,7 @@ impl Body for Append {
                             .base;
                         let ty = Type::Data(new.dtype, new.width);
                         let values = from.load_with(ty, ty.bytes(), CacheHint::Streaming).to(Scalar::F32);
-                        let (values, most) =
-                            (values * inputs.number(scale), AppendKv::saturation(cache.dtype));
+                        let (values, most) = (values * inputs.get(scale), AppendKv::saturation(cache.dtype));
                         to.store(
                             if most.is_finite() { values.max(-most).min(most) } else { values }
                                 .to(cache.dtype),

@@ -5,13 +5,13 @@ use std::f64::consts::LOG2_E;
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::{Val, Visibility};
 
-use super::call::{Body, Inputs};
 use super::check::{FLOATS, check_view};
 use super::dispatch::Plan;
 use super::feed::{Feed, Role, Step};
 use super::tiling::{Shape, Tiling};
 use super::work::{Design, KEYS, QUERIES, Work};
 use super::{Attention, KvStorage};
+use crate::call::{Body, Inputs};
 use crate::geometry::require;
 use crate::tile::{Coords, Held, Runs, pin_schedule, reduce_vector};
 use crate::{Arg, Dispatch, Machine, Operator, ProblemError, ReduceOp, View};
@@ -160,14 +160,14 @@ impl Backward {
         let start = zeros.repeat(self.gradients.len());
         let sums = match statistics {
             Some(statistics) => self.sweep(&work, &held, Some(&statistics), &start),
-            None => inputs.k.for_range(0, inputs.number("group"), 1, &start, |member, sums| {
+            None => inputs.k.for_range(0, inputs.get("group"), 1, &start, |member, sums| {
                 let heads = [work.heads[QUERIES] + member, work.heads[KEYS]];
                 self.sweep(&work.with_heads(heads), &held, None, sums)
             }),
         };
         let work = work.afresh();
         for (&gradient, sums) in self.gradients.iter().zip(sums.chunks(zeros.len())) {
-            let factor = inputs.number(if gradient == Gradient::Values { "value_scale" } else { "scale" });
+            let factor = inputs.get(if gradient == Gradient::Values { "value_scale" } else { "scale" });
             work.store(work.sequence(gradient.name(), own), sums, &vec![factor; work.rows().len()]);
         }
     }
@@ -210,7 +210,7 @@ impl Backward {
                 let weight = ((score * work.unit() - lse.max(f32::MIN)) * LOG2_E).fast_exp2();
                 weights.push((offset, weight.to(self.design.dtype)));
                 if let Some(pulls) = &pulls {
-                    let pull = pulls[index].1.fma(work.inputs.number("value_scale"), -delta);
+                    let pull = pulls[index].1.fma(work.inputs.get("value_scale"), -delta);
                     let grad = score
                         .eq(f32::NEG_INFINITY)
                         .select(score.like(0), weight * pull * scores.derivatives[index]);

@@ -3,10 +3,10 @@
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::{Axis, Type, Val};
 
-use super::call::{Body, Inputs};
 use super::softmax::Mass;
 use super::work::{QUERIES, Span};
 use crate::ReduceOp;
+use crate::call::{Body, Inputs};
 use crate::tile::Team;
 
 /// Features in a thread.
@@ -25,7 +25,7 @@ impl Combine {
 
     fn join<'k>(&self, inputs: Inputs<'_, 'k>, [batch, head, query]: [Val<'k>; 3], start: Val<'k>) {
         let (k, team, thread) = (inputs.k, self.team(), inputs.k.thread_id(Axis::X));
-        let ((run, member), splits) = (team.place(thread), inputs.number("splits"));
+        let ((run, member), splits) = (team.place(thread), inputs.get("splits"));
         let padded = self.head_size.next_multiple_of(8);
         let at = |name: &str, last: Val<'k>| inputs.tensor(name).from(&[batch, head, query, last]);
 
@@ -70,8 +70,8 @@ impl Body for Combine {
     }
 
     fn build(&self, inputs: Inputs<'_, '_>) {
-        let ([query, head], batch) = inputs.place(["queries", "heads"].map(|name| inputs.number(name)));
-        inputs.k.when(batch.lt(inputs.number("batch")), || {
+        let ([query, head], batch) = inputs.place(["queries", "heads"].map(|name| inputs.get(name)));
+        inputs.k.when(batch.lt(inputs.get("batch")), || {
             let Span { start, len } = Span::of(inputs, QUERIES, batch);
             inputs.k.when(query.lt(len), || self.join(inputs, [batch, head, query], start));
         });

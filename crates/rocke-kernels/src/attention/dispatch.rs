@@ -2,13 +2,13 @@
 
 use rocke_arch::Scalar;
 
-use super::call::Call;
 use super::check::{MOST_POSITIONS, lay_out, span};
 use super::combine::Combine;
 use super::forward::Forward;
 use super::tiling::{Demand, Shape, Tiling, is_copied};
 use super::work::{Design, KEYS, QUERIES};
 use super::{Attention, AttentionSizes, KvStorage};
+use crate::call::Call;
 use crate::geometry::require;
 use crate::tile::GlobalTile;
 use crate::{Arg, Dispatch, Machine, Operator, ProblemError, View};

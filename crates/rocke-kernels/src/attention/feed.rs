@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use rocke_arch::{Caps, IndexKind, Scalar};
 use rocke_ir::{Type, Val, Visibility};
 
-use super::call::{Inputs, Tensor};
+use super::tensor::Tensor;
 use super::tiling::is_copied;
 use super::work::Work;
+use crate::call::Inputs;
 use crate::tile::{
     Coords, Place, RowProduct, SharedTile, Source, Staging, Stored, as_words, pin_schedule, rows_of,
 };
@@ -40,7 +41,7 @@ impl<'k> Work<'_, 'k> {
     /// Reports the step's pages that the cache lacks. A [`Feed`] reads them as zeros.
     pub fn report_pages(&self, step: Step<'k>) {
         if let Some(pages) = step.pages {
-            self.inputs.report(!pages.ult(self.inputs.number("pages")), IndexKind::Page, pages);
+            self.inputs.report(!pages.ult(self.inputs.get("pages")), IndexKind::Page, pages);
         }
     }
 }
@@ -179,7 +180,7 @@ impl<'a, 'k> Feed<'a, 'k> {
                 // The tile starts where the step would, if its earlier pages lay before this one.
                 let slot = (step.start.urem(size) - ahead * size).to(Scalar::I64);
                 let page = self.sequence.from(&[number]);
-                let exists = number.ult(self.work.inputs.number("pages"));
+                let exists = number.ult(self.work.inputs.get("pages"));
                 (Tensor { base: page.base.offset(slot * page.steps[2]), ..page }, exists.select(left, 0))
             }
         };

@@ -3,10 +3,10 @@
 use rocke_arch::Arch;
 use rocke_ir::Val;
 
-use super::call::{Body, Inputs};
 use super::feed::{Feed, Role, Step};
 use super::softmax::Running;
 use super::work::{Design, QUERIES, Work};
+use crate::call::{Body, Inputs};
 
 #[derive(Debug)]
 pub(super) struct Forward(pub Design);
@@ -75,7 +75,7 @@ fn finish<'k>(work: &Work<'_, 'k>, running: &Running<'k>) {
     for (row, mass) in work.rows().into_iter().zip(running.rows(work)) {
         let sink = inputs.optional("sinks").map(|sinks| sinks.from(&[work.head_of(row)]).load());
         let (factor, log_sum_exp) = mass.finish(sink, inputs.arguments.find("blind"));
-        factors.push(factor * inputs.number("value_scale"));
+        factors.push(factor * inputs.get("value_scale"));
         if inputs.optional("lse").is_some() {
             work.store_row(target("lse", 1), row, log_sum_exp);
         }

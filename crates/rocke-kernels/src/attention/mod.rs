@@ -5,7 +5,6 @@
 
 mod append;
 mod backward;
-mod call;
 mod check;
 mod combine;
 mod dispatch;
@@ -15,6 +14,7 @@ mod forward;
 mod rules;
 mod scores;
 mod softmax;
+mod tensor;
 mod tiling;
 mod work;
 

@@ -19,7 +19,7 @@ pub(super) struct Scores<'k> {
 impl<'k> Work<'_, 'k> {
     /// What [`Scores::runs`] are still to be multiplied by.
     pub fn unit(&self) -> Val<'k> {
-        let scale = self.inputs.number("scale");
+        let scale = self.inputs.get("scale");
         if self.design.is_plain { scale } else { scale.like(1) }
     }
 
@@ -65,7 +65,7 @@ impl<'k> Work<'_, 'k> {
                 .map(|it| it.splat(len));
         let site = Site { batch, head, query: positions[QUERIES], key: positions[KEYS], queries, keys };
 
-        let mut score = products * self.inputs.number("scale");
+        let mut score = products * self.inputs.get("scale");
         let mut derivative = score.like(1);
         if let Some(change) = &design.change {
             derivative = change.derivative.as_ref().map_or(derivative, |rule| rule.apply(score, site));

@@ -3,9 +3,10 @@
 use rocke_arch::{Arch, IndexKind, Scalar};
 use rocke_ir::{Axis, Val};
 
-use super::call::{Inputs, Tensor};
 use super::rules::{KeyFilter, ScoreChange};
+use super::tensor::Tensor;
 use super::tiling::Tiling;
+use crate::call::Inputs;
 use crate::tile::{GlobalTile, Held, RowProduct, Runs};
 
 /// The two sequences, as positions in pairs.
@@ -61,15 +62,15 @@ impl Design {
         // A second wave covers the first one's barriers.
         k.set_min_waves_per_simd(2);
 
-        let tiles = inputs.number("tiles");
+        let tiles = inputs.get("tiles");
         let splits = inputs.arguments.find("splits").unwrap_or(tiles.like(1));
-        let ([tile, head, split], batch) = inputs.place([tiles, inputs.number("heads"), splits]);
+        let ([tile, head, split], batch) = inputs.place([tiles, inputs.get("heads"), splits]);
         // Under a causal mask the last queries have the most work, as the first keys have, and so start first.
         let first = if self.own == QUERIES { tiles - 1 - tile } else { tile } * rows;
-        let (head, group) = (head * self.pack, inputs.number("group"));
+        let (head, group) = (head * self.pack, inputs.get("group"));
         let heads = if self.own == QUERIES { [head, head.udiv(group)] } else { [head * group, head] };
 
-        k.when(batch.lt(inputs.number("batch")), || {
+        k.when(batch.lt(inputs.get("batch")), || {
             let spans = [QUERIES, KEYS].map(|side| Span::of(inputs, side, batch));
             k.when(first.lt(spans[self.own].len * self.pack), || {
                 let (thread, dot, mix) = (k.thread_id(Axis::X), &dot, &mix);
@@ -90,12 +91,12 @@ impl<'k> Span<'k> {
     /// Empty, and reported, if the tables put it outside its tensors.
     pub fn of(inputs: Inputs<'_, 'k>, side: usize, batch: Val<'k>) -> Span<'k> {
         let [noun, plural] = [["query", "queries"], ["key", "keys"]][side];
-        let (most, zero) = (inputs.number(plural), batch.like(0));
+        let (most, zero) = (inputs.get(plural), batch.like(0));
         let read = |table: Tensor<'k>, index: Val<'k>| table.from(&[index]).load().first_lane();
         let (start, len, is_inside, culprit) =
             if let Some(offsets) = inputs.optional(&format!("{noun}_offsets")) {
                 let (start, end) = (read(offsets, batch), read(offsets, batch + 1));
-                let total = inputs.number(&format!("total_{plural}"));
+                let total = inputs.get(&format!("total_{plural}"));
                 (start, end - start, !end.ult(start) & !total.ult(end), total.ult(start).select(start, end))
             } else if let Some(lengths) = inputs.optional(&format!("{noun}_lengths")) {
                 let len = read(lengths, batch);
@@ -240,7 +241,7 @@ impl<'k> Work<'_, 'k> {
     /// The start and the end of what the row at `position` sees. Either may be outside the other sequence.
     pub fn sight(&self, position: Val<'k>) -> [Val<'k>; 2] {
         let [before, after] =
-            [self.design.own, self.other()].map(|at| self.inputs.number(["before", "after"][at]));
+            [self.design.own, self.other()].map(|at| self.inputs.get(["before", "after"][at]));
         let diagonal = self.diagonal(position);
         [diagonal - before, diagonal + after + 1]
     }
