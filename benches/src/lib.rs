@@ -1,7 +1,7 @@
 //! Support shared by the benchmarks.
 
 use rocke::ir::{Verified, verify};
-use rocke::kernels::{Family, Operator, Spec};
+use rocke::kernels::{Family, FamilyProblem, Spec};
 use rocke::runtime::Buffer;
 use rocke::{Device, HostTensor, Target};
 
@@ -29,7 +29,7 @@ pub const CASES: &[Case] = &[
 
 impl Case {
     /// The problem, with Triton's tile.
-    pub fn operator(&self, target: Target) -> Box<dyn Operator> {
+    pub fn operator(&self, target: Target) -> FamilyProblem {
         let (tile, threads) =
             if self.name == "gemm256" { ("tile=256x256x64", 512) } else { ("tile=128x128x64", 256) };
         let waves = format!("waves={}", threads / target.arch().wave_size());

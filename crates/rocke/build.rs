@@ -17,8 +17,8 @@ fn main() {
         }
     }
     // This file chooses the passes that run.
-    println!("cargo::rerun-if-changed=src/source.rs");
-    hash_file("src/source.rs".as_ref(), &mut hasher);
+    println!("cargo::rerun-if-changed=src/kernel_source.rs");
+    hash_file("src/kernel_source.rs".as_ref(), &mut hasher);
     println!("cargo::rustc-env=ROCKE_BUILD_ID={:016x}", hasher.finish());
 }
 

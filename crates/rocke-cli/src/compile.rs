@@ -36,17 +36,13 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let source = args.source.read()?;
     if let Source::Graph(graph) = &source {
         let others = if args.no_general { "" } else { ", and the general ones for any other size" };
-        graph.note_assumed(|value| format!("the bundle has the fastest kernels for {value}{others}"));
+        source::note_assumed(graph, |value| {
+            format!("the bundle has the fastest kernels for {value}{others}")
+        });
     }
 
-    let mut kernels = Vec::new();
-    for target in targets {
-        for general in [false].into_iter().chain((!args.no_general).then_some(true)) {
-            kernels
-                .extend(source.kernels(target.arch(), general)?.into_iter().map(|kernel| (kernel, target)));
-        }
-    }
-    let bundle = source::engine(args.no_cache, None).write_bundle(&kernels, &args.output)?;
+    let bundle =
+        source::engine(args.no_cache, None).bundle(&source, &targets, !args.no_general, &args.output)?;
     if args.json {
         return report::json(out, &json!({ "kernels": bundle.entries() }));
     }

@@ -40,7 +40,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let (target, source) = (source::target(args.arch.as_deref())?, args.source.read()?);
     let mut general = args.general;
     if let Source::Graph(graph) = &source {
-        graph.note_assumed(|_| "these are the general kernels, which take any sizes".into());
+        source::note_assumed(graph, |_| "these are the general kernels, which take any sizes".into());
         general |= !graph.assumed.is_empty();
     }
     let all = source.kernels(target.arch(), general)?;

@@ -27,7 +27,9 @@ pub struct Args {
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let (target, graph) = (source::target(args.arch.as_deref())?, args.binding.sized(&args.graph)?);
-    graph.note_assumed(|value| format!("these are the general kernels, with grids and bytes for {value}"));
+    source::note_assumed(&graph, |value| {
+        format!("these are the general kernels, with grids and bytes for {value}")
+    });
     let explanation = Explanation::new(&graph.schedule, &args.binding.sizes()?, target)?;
     match args.dot {
         true => Ok(write!(out, "{}", explanation.dot())?),

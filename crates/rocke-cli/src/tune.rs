@@ -53,7 +53,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         return serve(&engine, &device, problems.get(index).context("there is no such problem")?, out);
     }
     if let Source::Graph(graph) = &source {
-        graph.note_assumed(|values| format!("only {values} is tuned"));
+        crate::source::note_assumed(graph, |values| format!("only {values} is tuned"));
     }
     ensure!(
         !problems.is_empty(),

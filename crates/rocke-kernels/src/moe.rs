@@ -4,7 +4,7 @@ use rocke_arch::{Access, Arch, IndexKind, ParamKind, Scalar};
 use rocke_ir::Axis;
 
 use crate::call::{Body, Call, Inputs};
-use crate::family::{Family, setting};
+use crate::family::{Family, FamilyProblem, Operand, setting};
 use crate::geometry::require;
 use crate::tile::scan_workgroup;
 use crate::{Arg, Dispatch, Machine, Operator, ProblemError};
@@ -51,12 +51,17 @@ pub(crate) const MOE_SORT: Family = Family::new(
     &["", "dtype=i32"],
     |settings| {
         let (tokens, choices) = (settings.get("tokens")?, settings.get("choices")?);
-        Ok(Box::new(ExpertSort {
-            tokens,
-            choices,
-            experts: settings.get("experts")?,
-            dtype: settings.get("dtype")?,
-        }))
+        let (experts, dtype, rows) =
+            (settings.get("experts")?, settings.get("dtype")?, u64::saturating_mul(tokens, choices));
+        let result = |name, shape: &[u64]| Operand::new(name, Scalar::I32, shape).written();
+        let operands = [
+            Operand::new("chosen", dtype, [tokens, choices]).below(experts),
+            result("ends", &[experts]),
+            result("row_tokens", &[rows]),
+            result("row_experts", &[rows]),
+            result("places", &[tokens, choices]),
+        ];
+        Ok(FamilyProblem::new(ExpertSort { tokens, choices, experts, dtype }, operands))
     },
 );
 

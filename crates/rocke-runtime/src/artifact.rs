@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rocke_arch::{Target, Vendor};
+use rocke_arch::{PTX_DYNAMIC_LDS_NOTE, Target, Vendor};
 use rocke_object::CodeObject;
 
 /// What a driver loads.
@@ -21,6 +21,14 @@ impl Code {
             Self::Object(object) => object.bytes(),
             Self::Ptx(text) => text.as_bytes(),
         }
+    }
+
+    /// The shared memory that PTX of ours leaves to the launch. A code object declares all its own.
+    pub fn noted_lds_bytes(&self) -> u32 {
+        let Self::Ptx(text) = self else { return 0 };
+        text.lines()
+            .find_map(|line| line.strip_prefix(PTX_DYNAMIC_LDS_NOTE)?.trim().parse().ok())
+            .unwrap_or(0)
     }
 
     /// Reads and validates the contents of a file of code for `target`.

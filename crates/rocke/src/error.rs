@@ -1,18 +1,44 @@
 //! What can go wrong between a graph and its results.
 
+use std::path::PathBuf;
+
 use rocke_arch::{Arch, Target};
 use rocke_emu::Fault;
-use rocke_fusion::{BindError, PlanError};
+use rocke_fusion::{BindError, ParseError, PlanError};
 use rocke_ir::VerifyError;
 use rocke_runtime::{BundleError, CompileError, DeviceError};
 
 use crate::Stage;
+use crate::files::FileError;
 
 /// Why a kernel or a graph could not be compiled or run.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
+    /// A file cannot be read.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// A graph's text has a mistake.
+    #[error(transparent)]
+    Parse(#[from] ParseError),
+    /// A kernel's text has a mistake.
+    #[error("{0}")]
+    Text(String),
+    /// No family has this name.
+    #[error("there is no family `{}`\nnote: the families are {}", .0.escape_debug(), family_names())]
+    UnknownFamily(String),
+    /// A path names nothing that can be compiled.
+    #[error(
+        "`{}` is not a .graph file, a .rir file or a family\nnote: the families are {}",
+        .0.display(), family_names()
+    )]
+    UnknownSource(PathBuf),
+    /// A kernel was given where a graph or a family's problem is needed.
+    #[error(
+        "`{0}` is a lone kernel, which does not say what grid or tensors it takes\nhelp: use a graph or a family"
+    )]
+    LoneKernel(String),
     /// The sizes or the tensors do not suit the graph.
     #[error(transparent)]
     Bind(#[from] BindError),
@@ -53,9 +79,13 @@ pub enum Error {
         "code for {arch} has no `{stage}` stage\nhelp: AMD's stages are ir, llvm and asm; NVIDIA's are ir and ptx"
     )]
     NoSuchStage { stage: Stage, arch: Arch },
-    /// The buffers given to a [`Program`](crate::Program) do not fit it.
+    /// The buffers given to an [`Executable`](crate::Executable) do not fit it.
     #[error("cannot run `{graph}`: {problem}")]
     Buffers { graph: String, problem: String },
+}
+
+fn family_names() -> String {
+    rocke_kernels::families().iter().map(|family| family.name).collect::<Vec<_>>().join(", ")
 }
 
 impl From<PlanError> for Error {

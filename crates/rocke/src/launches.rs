@@ -1,59 +1,61 @@
 //! A library operator's launches, on a device.
 
-use rocke_kernels::{Arg as Planned, Dispatch};
-use rocke_runtime::{Arg, Buffer, Device, Stream};
+use rocke_fusion::{Place, StepArg};
+use rocke_kernels::{Arg, Dispatch};
+use rocke_runtime::{Buffer, Device, Stream};
+use smallvec::SmallVec;
 
-use crate::{Engine, Error, LoadedKernel, Result};
+use crate::loader::{LoadedPlan, Loader};
+use crate::work::plan_of;
+use crate::{Engine, Error, Result};
 
-/// A [`Dispatch`] with its kernels loaded and its scratch memory allocated.
+/// A [`Dispatch`] with its kernels loaded.
+///
+/// It serves operators over any strides, and so cannot check the size of a buffer. For row-major tensors, an
+/// [`Executable`](crate::Executable) does.
 #[derive(Debug)]
 pub struct Launches {
-    dispatch: Dispatch,
-    kernels: Vec<LoadedKernel>,
-    scratch: Buffer,
-    bad_index_word: Option<Buffer<i64>>,
+    loaded: LoadedPlan,
+    /// How many inputs and outputs its launches name.
+    counts: [usize; 2],
+    /// How many of those inputs are a GEMM's A and B, which the plan numbers first.
+    matrices: usize,
 }
 
 impl Engine {
     /// Compiles and loads the kernels of an operator's dispatch.
     pub fn launches(&self, dispatch: Dispatch, device: &Device) -> Result<Launches> {
-        let kernels = dispatch.launches.iter().map(|launch| self.load(launch.spec.clone(), device));
-        let (kernels, scratch) =
-            (kernels.collect::<Result<_>>()?, device.alloc(dispatch.scratch_bytes as usize)?);
-        let reports = dispatch.launches.iter().any(|launch| launch.args.contains(&Planned::BadIndexWord));
-        let bad_index_word = reports.then(|| device.bad_index_word()).transpose()?;
-        Ok(Launches { dispatch, kernels, scratch, bad_index_word })
+        let has_matrices = dispatch.launches.iter().any(|launch| launch.args.contains(&Arg::A));
+        let matrices = if has_matrices { 2 } else { 0 };
+        let plan = plan_of(dispatch, |arg| arg.input_number(has_matrices));
+        let mut counts = [0; 2];
+        for arg in plan.steps.iter().flat_map(|step| &step.args) {
+            match *arg {
+                StepArg::Address(Place::Input(index), _) => counts[0] = counts[0].max(index + 1),
+                StepArg::Address(Place::Output(index), _) => counts[1] = counts[1].max(index + 1),
+                _ => {}
+            }
+        }
+        Ok(Launches { loaded: Loader::new(self, device, None)?.load(plan)?, counts, matrices })
     }
 }
 
 impl Launches {
-    /// Queues them. Each buffer starts at its view's first element and covers the view; a GEMM's A and B come after
-    /// its other `inputs`. Runs share the scratch memory, so they may not overlap. Keep
-    /// this value until the next wait, for that to report a bad index.
-    pub fn run(&mut self, stream: &Stream, inputs: &[&Buffer], outputs: &[&Buffer]) -> Result<()> {
-        let has_matrices = self.dispatch.launches.iter().any(|launch| launch.args.contains(&Planned::A));
-        let (inputs, matrices) = inputs.split_at(inputs.len().saturating_sub(2 * usize::from(has_matrices)));
-        for (launch, kernel) in self.dispatch.launches.iter().zip(&self.kernels) {
-            let argument = |&planned: &Planned| {
-                let arg: Option<Arg<'_>> = match planned {
-                    Planned::Input(index) => inputs.get(index).and_then(|buffer| buffer.at(0)),
-                    Planned::Output(index) => outputs.get(index).and_then(|buffer| buffer.at(0)),
-                    Planned::A => matrices.first().and_then(|buffer| buffer.at(0)),
-                    Planned::B => matrices.get(1).and_then(|buffer| buffer.at(0)),
-                    Planned::Scratch(bytes) => self.scratch.at(bytes as usize),
-                    Planned::BadIndexWord => self.bad_index_word.as_ref().map(Arg::from),
-                    Planned::I32(value) => Some(value.into()),
-                    Planned::I64(value) => Some(value.into()),
-                    Planned::F32(value) => Some(value.into()),
-                };
-                arg.ok_or_else(|| Error::Buffers {
-                    graph: launch.spec.name(),
-                    problem: format!("there is no buffer for {planned:?}"),
-                })
-            };
-            let args = launch.args.iter().map(argument).collect::<Result<Vec<_>>>()?;
-            kernel.launch(stream, launch.grid, &args)?;
+    /// Queues them. Each buffer starts at its view's first element and covers the view. A GEMM's A and B come after
+    /// its other `inputs`.
+    pub fn run(&self, stream: &Stream, inputs: &[&Buffer], outputs: &[&Buffer]) -> Result<()> {
+        let ([wanted_inputs, wanted_outputs], given) = (self.counts, [inputs.len(), outputs.len()]);
+        if given[0] < wanted_inputs || given[1] < wanted_outputs {
+            return Err(Error::Buffers {
+                graph: self.loaded.plan.steps[0].spec.name(),
+                problem: format!(
+                    "it has {wanted_inputs} inputs and {wanted_outputs} outputs, not {} and {}",
+                    given[0], given[1]
+                ),
+            });
         }
-        Ok(())
+        let mut inputs = SmallVec::<[&Buffer; 16]>::from_slice(inputs);
+        inputs.rotate_right(self.matrices);
+        self.loaded.launch(stream, &inputs, outputs)
     }
 }

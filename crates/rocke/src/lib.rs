@@ -12,8 +12,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! An [`Engine`] turns kernels into code, each once. A [`Program`] is a graph on a device, and takes any sizes. The
-//! layers below are re-exported as modules, and each is also a crate of its own.
+//! An [`Engine`] turns kernels into code, each once. A [`Program`] is a graph on a device, and takes any sizes. An
+//! [`Executable`] is one at fixed sizes, or a problem of a kernel family. The layers below are re-exported as modules, and each is also a crate of its own.
 //!
 //! No architecture and no device is assumed: both are named by the caller or read from a GPU.
 
@@ -31,28 +31,37 @@ pub mod prelude {
 }
 
 pub mod bench;
+mod describe;
 mod engine;
 mod error;
+mod executable;
 pub mod files;
 mod kernel;
+mod kernel_source;
 mod launches;
+mod loader;
 mod program;
 pub mod report;
 pub mod selftest;
 mod source;
 pub mod tune;
 mod typed;
+mod work;
 
+pub use describe::{ArgumentDescription, DescribeOptions, Description, LaunchDescription};
 pub use engine::Engine;
 pub use error::Error;
+pub use executable::Executable;
 pub use kernel::LoadedKernel;
+pub use kernel_source::{KernelSource, Stage};
 pub use launches::Launches;
 pub use program::Program;
 pub use rocke_arch::{Scalar, Target};
 pub use rocke_fusion::{Fusion, Graph, GraphBuilder, HostTensor, Sizes, shape};
 pub use rocke_ir::kernel;
+pub use rocke_kernels::Operand;
 pub use rocke_runtime::Device;
-pub use source::{KernelSource, Stage};
+pub use source::{SizedGraph, Source, read_graph};
 pub use typed::{Argument, TypedKernel};
 pub use {
     rocke_arch as arch, rocke_emu as emu, rocke_fusion as fusion, rocke_ir as ir, rocke_kernels as kernels,

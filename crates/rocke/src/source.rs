@@ -1,101 +1,132 @@
-//! A kernel before it is compiled, and its way to text.
+//! What a user asks to have compiled: a graph at some sizes, a family's problem, or one kernel.
 
-use std::fmt;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rocke_arch::{Arch, Flavor, Signature, Vendor};
-use rocke_ir::{Kernel, Verified, verify};
-use rocke_kernels::Spec;
+use rocke_arch::{Arch, Target};
+use rocke_fusion::{Fusion, Graph, Schedule, Sizes};
+use rocke_ir::Kernel;
+use rocke_kernels::{Family, FamilyProblem, Operator};
+use rocke_runtime::Bundle;
 
-use crate::Result;
+use crate::files::read_text;
+use crate::{Engine, Error, KernelSource, Result};
 
-/// Something to compile. Make it with `into()`.
+/// Something to compile. Clones are cheap.
+///
+/// ```
+/// use rocke::{Engine, Source};
+///
+/// let source = Source::family("softmax", ["rows=8", "cols=1000"])?;
+/// let folder = tempfile::tempdir()?;
+/// let bundle = Engine::new().bundle(&source, &["gfx942".parse()?], true, folder.path())?;
+/// assert!(bundle.entries().iter().all(|entry| entry.file.ends_with(".hsaco")));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
-pub enum KernelSource {
-    /// One of the library's kernels. It is built only if no cache has its code.
-    Library(Spec),
-    /// An author's own kernel, which is known by its IR.
-    Authored(Arc<Kernel>),
+pub enum Source {
+    /// A graph.
+    Graph(SizedGraph),
+    /// One kernel, which says nothing of its grid or its tensors.
+    Kernel(KernelSource),
+    /// A problem of one of the library's families.
+    Family(FamilyProblem),
 }
 
-/// A form that a kernel takes on its way to a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    /// Our IR after our passes, as in a `.rir` file.
-    Ir,
-    /// AMDGPU LLVM IR.
-    Llvm,
-    /// AMD assembly.
-    Asm,
-    /// NVIDIA's PTX.
-    Ptx,
+/// A scheduled graph, with stand-ins for the sizes that were not given.
+#[derive(Clone, Debug)]
+pub struct SizedGraph {
+    /// The graph, divided into regions.
+    pub schedule: Arc<Schedule>,
+    /// Its named sizes.
+    pub sizes: Sizes,
+    /// The names of those that are stand-ins. They do for a report or a bundle, but not for a run.
+    pub assumed: Vec<String>,
 }
 
-impl From<Spec> for KernelSource {
-    fn from(spec: Spec) -> Self {
-        Self::Library(spec)
+impl SizedGraph {
+    /// Completes the `given` sizes with typical ones.
+    pub fn new(schedule: impl Into<Arc<Schedule>>, given: &Sizes) -> Result<Self> {
+        let schedule = schedule.into();
+        let sizes = schedule.graph().typical_sizes(given)?;
+        let assumed = sizes.keys().filter(|name| !given.contains_key(*name)).cloned().collect();
+        Ok(Self { schedule, sizes, assumed })
     }
 }
 
-impl From<Kernel> for KernelSource {
-    fn from(kernel: Kernel) -> Self {
-        Self::Authored(kernel.into())
+impl Source {
+    /// A graph, fused, at these sizes. Typical ones stand in for the others.
+    pub fn graph(graph: &Graph, sizes: &Sizes) -> Result<Self> {
+        SizedGraph::new(graph.schedule(Fusion::On), sizes).map(Self::Graph)
     }
-}
 
-impl KernelSource {
-    /// Its name and parameters.
-    pub fn signature(&self) -> Signature {
-        match self {
-            Self::Library(spec) => spec.signature(),
-            Self::Authored(kernel) => kernel.signature().clone(),
+    /// The problem that a family's `key=value` settings describe.
+    pub fn family<'a>(name: &str, settings: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let family = Family::named(name).ok_or_else(|| Error::UnknownFamily(name.into()))?;
+        Ok(Self::Family(family.problem(settings)?))
+    }
+
+    /// The kernel in the text of a `.rir` file.
+    pub fn kernel(text: &str) -> Result<Self> {
+        let kernel: Kernel = text.parse().map_err(|error| Error::Text(format!("{error}")))?;
+        Ok(Self::Kernel(kernel.into()))
+    }
+
+    /// Reads a `.graph` file, or a `.rir` file, which has no use for `sizes` and `fusion`.
+    pub fn read(path: impl AsRef<Path>, sizes: &Sizes, fusion: Fusion) -> Result<Self> {
+        let path = path.as_ref();
+        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
+            Some("graph") => SizedGraph::new(read_graph(path)?.schedule(fusion), sizes).map(Self::Graph),
+            Some("rir") => Self::kernel(&read_text(path)?)
+                .map_err(|error| Error::Text(format!("{}: {error}", path.display()))),
+            _ => Err(Error::UnknownSource(path.into())),
         }
     }
 
-    /// Text that tells its code from that of any other kernel, or any other build of ours.
-    pub(crate) fn key(&self, arch: Arch, passes: bool) -> Result<String> {
-        let kernel = match self {
-            Self::Library(spec) => spec.to_string(),
-            // Only a valid kernel's text says all there is to say about it.
-            Self::Authored(_) => {
-                let text = self.verified(arch, false)?.kernel().to_string();
-                format!("ir={}", blake3::hash(text.as_bytes()))
+    /// Its distinct kernels: the `general` ones, which take any sizes and alignment, or the fastest for its own.
+    pub fn kernels(&self, arch: Arch, general: bool) -> Result<Vec<KernelSource>> {
+        let mut specs: Vec<_> = match self {
+            Self::Kernel(kernel) => return Ok(vec![kernel.clone()]),
+            Self::Graph(graph) if general => graph.schedule.general_kernels(arch.into())?,
+            Self::Graph(SizedGraph { schedule, sizes, .. }) => {
+                schedule.plan(sizes, arch.into())?.steps.into_iter().map(|step| step.spec).collect()
+            }
+            Self::Family(problem) => {
+                let dispatch = if general { Operator::dispatch_general } else { Operator::dispatch };
+                dispatch(&**problem, arch.into())?.launches.into_iter().map(|launch| launch.spec).collect()
             }
         };
-        Ok(format!("{kernel} build={}{}", env!("ROCKE_BUILD_ID"), if passes { "" } else { " passes=off" }))
-    }
-
-    pub(crate) fn verified(&self, arch: Arch, passes: bool) -> Result<Verified> {
-        let kernel = match self {
-            Self::Library(spec) => spec.build(),
-            Self::Authored(kernel) => Kernel::clone(kernel),
-        };
-        let verified = verify(kernel, arch)?;
-        Ok(if passes { verified.optimize() } else { verified })
-    }
-
-    /// What the architecture's compiler takes.
-    pub(crate) fn lowered(&self, arch: Arch, passes: bool, flavor: &Flavor) -> Result<String> {
-        let kernel = self.verified(arch, passes)?;
-        Ok(match arch.vendor() {
-            Vendor::Amd => rocke_lower::llvm_ir(&kernel, flavor),
-            Vendor::Nvidia => rocke_lower::ptx(&kernel),
-        })
+        let mut seen = HashSet::new();
+        specs.retain(|spec| seen.insert(spec.clone()));
+        Ok(specs.into_iter().map(KernelSource::from).collect())
     }
 }
 
-impl Stage {
-    /// Every stage.
-    pub const ALL: [Self; 4] = [Self::Ir, Self::Llvm, Self::Asm, Self::Ptx];
-
-    /// What the command line calls it.
-    pub fn name(self) -> &'static str {
-        ["ir", "llvm", "asm", "ptx"][self as usize]
-    }
+/// Reads a `.graph` file. A mistake in it is shown with the file's name.
+pub fn read_graph(path: impl AsRef<Path>) -> Result<Graph> {
+    let path = path.as_ref();
+    Ok(Graph::parse(&read_text(path)?).map_err(|error| error.in_file(path.display()))?)
 }
 
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+impl Engine {
+    /// Compiles a source's fastest kernels for each target, and adds them to the bundle in `dir`.
+    ///
+    /// With `general`, it adds those that serve every other size and alignment too. If any fails to compile, nothing
+    /// is written.
+    pub fn bundle(
+        &self,
+        source: &Source,
+        targets: &[Target],
+        general: bool,
+        dir: impl Into<PathBuf>,
+    ) -> Result<Bundle> {
+        let mut kernels = Vec::new();
+        for &target in targets {
+            for general in [false].into_iter().chain(general.then_some(true)) {
+                kernels.extend(source.kernels(target.arch(), general)?.into_iter().map(|it| (it, target)));
+            }
+        }
+        self.write_bundle(&kernels, dir)
     }
 }

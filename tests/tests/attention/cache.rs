@@ -96,7 +96,7 @@ fn pages_past_four_gibibytes() {
         }
         let expected = case.passes_with(&device, &case.dispatch(&device)).remove(0).bytes;
         let out = device.alloc::<u8>(expected.len()).unwrap();
-        let mut launches = ENGINE.launches(spread.dispatch(device.arch().into()).unwrap(), &device).unwrap();
+        let launches = ENGINE.launches(spread.dispatch(device.arch().into()).unwrap(), &device).unwrap();
         launches.run(&device.default_stream(), &inputs.iter().collect::<Vec<_>>(), &[&out]).unwrap();
         assert_eq!(out.to_vec().unwrap(), expected);
     }

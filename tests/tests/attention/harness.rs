@@ -79,7 +79,7 @@ pub fn run(
     let given: Vec<Buffer> = inputs.iter().copied().map(upload).collect();
     let (made, stream): (Vec<Buffer>, _) = (outputs.iter().map(upload).collect(), device.default_stream());
     let [inputs, results] = [&given, &made].map(|buffers| buffers.iter().collect::<Vec<_>>());
-    let mut launches = ENGINE.launches(dispatch.clone(), device)?;
+    let launches = ENGINE.launches(dispatch.clone(), device)?;
     launches.run(&stream, &inputs, &results)?;
     let outcome = stream.synchronize();
     outputs.iter_mut().zip(made).for_each(|(tensor, buffer)| tensor.bytes = buffer.to_vec().unwrap());

@@ -167,7 +167,7 @@ impl Product {
         let names = dispatch.launches.iter().map(|launch| launch.spec.name()).collect();
         let inputs: Vec<_> = self.inputs.iter().map(|input| device.upload(&input.bytes).unwrap()).collect();
         let (inputs, output): (Vec<_>, _) = (inputs.iter().collect(), device.upload(&self.output.bytes)?);
-        let mut launches = ENGINE.launches(dispatch, device)?;
+        let launches = ENGINE.launches(dispatch, device)?;
         launches.run(&stream, &inputs, &[&output])?;
         stream.synchronize()?;
         Ok((Tensor { bytes: output.to_vec()?, ..self.output.clone() }, names))

@@ -7,6 +7,7 @@
 
 mod choices;
 mod conv;
+mod families;
 mod fusion;
 mod harness;
 mod kernels;

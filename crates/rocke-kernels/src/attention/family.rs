@@ -5,7 +5,7 @@ use rocke_arch::Scalar;
 use super::check::FP8;
 use super::{AppendKv, Attention, AttentionBackward, AttentionSizes, BlockMask, KvStorage, Window};
 use crate::family::{Settings, setting};
-use crate::{Family, Operator, ProblemError, Setting, View};
+use crate::{Family, FamilyProblem, Operand, ProblemError, Setting, View};
 
 const DTYPE: Setting = setting("dtype", "f16", "f16 or bf16");
 const HEAD_SIZE: Setting = setting("head_size", "128", "features in a head");
@@ -45,7 +45,11 @@ pub(crate) const ATTENTION: Family = Family::new(
         "dtype=bf16 kv_heads=8 queries=1 keys=32768 page_size=16",
         "kv_heads=8 queries=1 keys=256 page_size=64 kv_dtype=f8e4m3",
     ],
-    |settings| Ok(Box::new(attention(settings)?)),
+    |settings| {
+        let problem = attention(settings)?;
+        let operands = inputs(&problem).into_iter().chain(results(&problem).map(Operand::written));
+        Ok(FamilyProblem::new(problem, operands))
+    },
 );
 
 pub(crate) const ATTENTION_BACKWARD: Family = Family::new(
@@ -56,7 +60,12 @@ pub(crate) const ATTENTION_BACKWARD: Family = Family::new(
     |settings| {
         let forward = attention(settings)?;
         let log_sum_exp = Some(View::contiguous(Scalar::F32, &forward.shapes()[0][..3]));
-        Ok(Box::new(AttentionBackward::new(Attention { log_sum_exp, ..forward })))
+        let forward = Attention { log_sum_exp, ..forward };
+        let mut operands: Vec<_> = inputs(&forward).into_iter().chain(results(&forward)).collect();
+        let like = |name: &str, index: usize| Operand { name: name.into(), ..operands[index].clone() };
+        let grads = [like("grad_q", 0), like("grad_k", 1), like("grad_v", 2)].map(Operand::written);
+        operands.push(like("grad_out", 0));
+        Ok(FamilyProblem::new(AttentionBackward::new(forward), operands.into_iter().chain(grads)))
     },
 );
 
@@ -132,13 +141,51 @@ fn attention(settings: &Settings<'_>) -> Result<Attention, ProblemError> {
     Ok(Attention { out: q.clone(), q, v: k.clone(), k, log_sum_exp, ..problem })
 }
 
-fn append(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+fn inputs(problem: &Attention) -> Vec<Operand> {
+    let AttentionSizes { batch, heads, queries, keys, .. } = problem.sizes;
+    let ([query_shape, key_shape], offsets) = (problem.shapes(), [batch.saturating_add(1)]);
+    let parts = |whole: u64, part: u32| whole.div_ceil(part.max(1).into());
+    let operand = |(name, view): (&str, View)| {
+        let shaped = |shape: &[u64]| Operand::new(name, view.dtype, shape);
+        match (name, &problem.blocks) {
+            ("q", _) => shaped(&query_shape),
+            ("k" | "v", _) => shaped(&key_shape),
+            ("mask", _) => shaped(&[batch, heads, queries, keys]),
+            ("block_mask", Some(BlockMask { size, .. })) => {
+                shaped(&[batch, heads, parts(queries, size[0]), parts(keys, size[1])])
+            }
+            ("slopes" | "sinks", _) => shaped(&[heads]),
+            ("query_offsets", _) => shaped(&offsets).ramp(0, queries),
+            ("key_offsets", _) => shaped(&offsets).ramp(0, keys),
+            ("key_lengths", _) => shaped(&[batch]).ramp(keys, 0),
+            ("page_table", _) => shaped(&[batch, view.strides[0]]).ramp(0, 1),
+            _ => unreachable!("attention has no input `{name}`"),
+        }
+    };
+    problem.input_views().into_iter().map(operand).collect()
+}
+
+fn results(problem: &Attention) -> impl Iterator<Item = Operand> + use<> {
+    let [shape, _] = problem.shapes();
+    let lse = problem.log_sum_exp.as_ref().map(|view| Operand::new("lse", view.dtype, &shape[..3]));
+    [Operand::new("out", problem.out.dtype, shape)].into_iter().chain(lse)
+}
+
+fn append(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let [tokens, heads, head_size, pages] =
         ["tokens", "heads", "head_size", "pages"].map(|key| settings.get::<u64>(key));
     let (tokens, heads, head_size, pages) = (tokens?, heads?, head_size?, pages?);
     let ([dtype, kv_dtype], page_size) = (dtypes(settings)?, settings.get::<u32>("page_size")?);
-    let new = View::contiguous(dtype, &[tokens, heads, head_size]);
-    let cache = View::contiguous(kv_dtype, &[pages, heads, page_size.into(), head_size]);
+    let (new_shape, cache_shape) = ([tokens, heads, head_size], [pages, heads, page_size.into(), head_size]);
+    let operands = [
+        Operand::new("k", dtype, new_shape),
+        Operand::new("v", dtype, new_shape),
+        Operand::new("slots", Scalar::I32, [tokens]).ramp(0, 1),
+        Operand::new("k_cache", kv_dtype, cache_shape).updated(),
+        Operand::new("v_cache", kv_dtype, cache_shape).updated(),
+    ];
+    let (new, cache) = (View::contiguous(dtype, &new_shape), View::contiguous(kv_dtype, &cache_shape));
     let (new, caches) = ([new.clone(), new], [cache.clone(), cache]);
-    Ok(Box::new(AppendKv { tokens, heads, head_size, pages, page_size, new, caches, scales: [1.0; 2] }))
+    let append = AppendKv { tokens, heads, head_size, pages, page_size, new, caches, scales: [1.0; 2] };
+    Ok(FamilyProblem::new(append, operands))
 }

@@ -1,8 +1,8 @@
 //! The settings that describe a convolution or a pooling.
 
 use super::{Convolution, Pass, Role, Sliding};
-use crate::family::{DTYPE, Family, Setting, Settings, setting};
-use crate::{BinaryOp, Formula, Operator, ProblemError, Term, View};
+use crate::family::{DTYPE, Family, FamilyProblem, Operand, Setting, Settings, setting};
+use crate::{BinaryOp, Formula, ProblemError, Term, View};
 
 const LAYOUT: Setting = setting("layout", "nhwc", "nhwc or nchw, for every tensor");
 const BATCH: Setting = setting("batch", "32", "how many images");
@@ -86,7 +86,7 @@ fn problem(
     [filters, groups]: [u64; 2],
     formula: Formula,
     inputs: Vec<View>,
-) -> Result<Box<dyn Operator>, ProblemError> {
+) -> Result<FamilyProblem, ProblemError> {
     let pair = |key| settings.get::<u64>(key).map(|value| [value; 2]);
     let (dtype, channels, side, window) =
         (settings.get("dtype")?, settings.get("channels")?, pair("side")?, pair("window")?);
@@ -103,15 +103,29 @@ fn problem(
         outputs: Vec::new(),
     };
     let turns = usize::from(settings.choice("layout", &["nhwc", "nchw"], |name| name)? == "nhwc");
-    let view = |&role: &Role| {
+    let tensor = |&role: &Role| {
         let mut shape = conv.shape(role)?;
         shape[1..].rotate_left(turns);
         let mut view = View::contiguous(dtype, &shape);
         view.strides[1..].rotate_right(turns);
-        Ok(view)
+        Ok((view, Operand::new(name(pass, role), dtype, shape)))
     };
-    let (operands, result) = pass.roles();
-    (conv.operands, conv.outputs) =
-        (operands.iter().map(view).collect::<Result<_, ProblemError>>()?, vec![view(&result)?]);
-    Ok(Box::new(conv))
+    let (roles, result) = pass.roles();
+    let (views, mut operands): (_, Vec<_>) = roles.iter().map(tensor).collect::<Result<_, ProblemError>>()?;
+    let ((view, out), channels) = (tensor(&result)?, conv.shape(result)?[1]);
+    operands.extend(conv.inputs.iter().map(|_| Operand::new("bias", dtype, [channels])));
+    operands.push(out.written());
+    (conv.operands, conv.outputs) = (views, vec![view]);
+    Ok(FamilyProblem::new(conv, operands))
+}
+
+fn name(pass: Pass, role: Role) -> &'static str {
+    match (pass, role) {
+        (Pass::DataGradient, Role::Image) => "grad_x",
+        (Pass::WeightGradient, Role::Filter) => "grad_w",
+        (Pass::DataGradient | Pass::WeightGradient, Role::Features) => "grad_out",
+        (_, Role::Image) => "x",
+        (_, Role::Filter) => "w",
+        (_, Role::Features) => "out",
+    }
 }

@@ -2,8 +2,8 @@
 
 use rocke_arch::Scalar;
 
-use super::{COLS, DTYPE, Family, ROWS, Setting, Settings, setting};
-use crate::{BinaryOp, Formula, Kind, Node, Operator, Problem, ProblemError, ReduceOp, Term, UnaryOp, View};
+use super::{COLS, DTYPE, Family, FamilyProblem, Operand, ROWS, Setting, Settings, setting};
+use crate::{BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, UnaryOp, View};
 
 const EPS: Setting = setting("eps", "1e-5", "added to the variance");
 
@@ -62,19 +62,28 @@ pub(crate) const TRANSPOSE: Family = Family::new(
     transpose,
 );
 
-fn transpose(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+fn transpose(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Pointwise)?;
     rows.problem.shape.reverse();
     rows.problem.inputs[0].strides.reverse();
-    let (x, full) = (rows.x, rows.full());
-    rows.finish(x, full)
+    let x = rows.x;
+    rows.finish(x, Extent::Matrix)
 }
 
 /// A problem over a matrix `x`, which is its first input.
 struct RowProblem {
     problem: Problem,
+    operands: Vec<Operand>,
     dtype: Scalar,
     x: Node,
+}
+
+/// The axes of the matrix that a tensor has.
+#[derive(Clone, Copy)]
+enum Extent {
+    Matrix,
+    Row,
+    Column,
 }
 
 impl RowProblem {
@@ -82,20 +91,25 @@ impl RowProblem {
         let (dtype, shape) = (settings.get("dtype")?, vec![settings.get("rows")?, settings.get("cols")?]);
         let mut formula = Formula::default();
         let (x, inputs) = (formula.push(Term::Input(0)), vec![View::contiguous(dtype, &shape)]);
+        let operands = vec![Operand::new("x", dtype, shape.clone())];
         let problem = Problem { kind, shape, inputs, outputs: Vec::new(), scalars: Vec::new(), formula };
-        Ok(RowProblem { problem, dtype, x })
+        Ok(RowProblem { problem, operands, dtype, x })
     }
 
-    fn view(&self, strides: [u64; 2]) -> View {
-        View { strides: strides.to_vec(), ..View::contiguous(self.dtype, &[]) }
+    fn tensor(&self, name: &str, extent: Extent) -> (View, Operand) {
+        let shape = &self.problem.shape[..];
+        let (strides, stored) = match extent {
+            Extent::Matrix => (vec![shape[1], 1], shape),
+            Extent::Row => (vec![0, 1], &shape[1..]),
+            Extent::Column => (vec![1, 0], &shape[..1]),
+        };
+        (View { strides, ..View::contiguous(self.dtype, &[]) }, Operand::new(name, self.dtype, stored))
     }
 
-    fn full(&self) -> [u64; 2] {
-        [self.problem.shape[1], 1]
-    }
-
-    fn input(&mut self, strides: [u64; 2]) -> Node {
-        self.problem.inputs.push(self.view(strides));
+    fn input(&mut self, name: &str, extent: Extent) -> Node {
+        let (view, operand) = self.tensor(name, extent);
+        self.problem.inputs.push(view);
+        self.operands.push(operand);
         self.problem.formula.push(Term::Input(self.problem.inputs.len() - 1))
     }
 
@@ -120,55 +134,55 @@ impl RowProblem {
         let (mean, eps) = (self.mean(square), self.scalar(eps));
         let variance = self.binary(BinaryOp::Add, mean, eps);
         let scale = self.problem.formula.unary(UnaryOp::Rsqrt, variance);
-        let (scaled, weight) = (self.binary(BinaryOp::Mul, x, scale), self.input([0, 1]));
+        let (scaled, weight) = (self.binary(BinaryOp::Mul, x, scale), self.input("weight", Extent::Row));
         self.binary(BinaryOp::Mul, scaled, weight)
     }
 
-    fn finish(mut self, value: Node, strides: [u64; 2]) -> Result<Box<dyn Operator>, ProblemError> {
-        self.problem.outputs.push(self.view(strides));
+    fn finish(mut self, value: Node, extent: Extent) -> Result<FamilyProblem, ProblemError> {
+        let (view, operand) = self.tensor("out", extent);
+        self.problem.outputs.push(view);
         self.problem.formula.output(value);
-        Ok(Box::new(self.problem))
+        Ok(FamilyProblem::new(self.problem, self.operands.into_iter().chain([operand.written()])))
     }
 }
 
-fn pointwise(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+fn pointwise(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Pointwise)?;
-    let full = rows.full();
-    let y = rows.input(if settings.get("broadcast")? { [0, 1] } else { full });
+    let y = rows.input("y", if settings.get("broadcast")? { Extent::Row } else { Extent::Matrix });
     let activated = settings.activation(&mut rows.problem.formula, rows.x)?;
     let value = rows.binary(settings.choice("op", BinaryOp::ALL, BinaryOp::name)?, activated, y);
-    rows.finish(value, full)
+    rows.finish(value, Extent::Matrix)
 }
 
-fn reduce(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+fn reduce(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
     let value = rows.problem.formula.reduce(settings.choice("op", ReduceOp::ALL, ReduceOp::name)?, rows.x);
-    rows.finish(value, [1, 0])
+    rows.finish(value, Extent::Column)
 }
 
-fn softmax(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+fn softmax(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
-    let (full, formula) = (rows.full(), &mut rows.problem.formula);
+    let formula = &mut rows.problem.formula;
     let max = formula.reduce(ReduceOp::Max, rows.x);
     let shifted = formula.binary(BinaryOp::Sub, rows.x, max);
     let exp = formula.unary(UnaryOp::Exp, shifted);
     let sum = formula.reduce(ReduceOp::Sum, exp);
     let scale = formula.unary(UnaryOp::Reciprocal, sum);
     let value = formula.binary(BinaryOp::Mul, exp, scale);
-    rows.finish(value, full)
+    rows.finish(value, Extent::Matrix)
 }
 
-fn rms_norm(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+fn rms_norm(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
-    let (value, full) = (rows.normalise(rows.x, settings.get("eps")?), rows.full());
-    rows.finish(value, full)
+    let value = rows.normalise(rows.x, settings.get("eps")?);
+    rows.finish(value, Extent::Matrix)
 }
 
-fn layer_norm(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+fn layer_norm(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
     let mean = rows.mean(rows.x);
     let centred = rows.binary(BinaryOp::Sub, rows.x, mean);
-    let (scaled, bias) = (rows.normalise(centred, settings.get("eps")?), rows.input([0, 1]));
-    let (value, full) = (rows.binary(BinaryOp::Add, scaled, bias), rows.full());
-    rows.finish(value, full)
+    let (scaled, bias) = (rows.normalise(centred, settings.get("eps")?), rows.input("bias", Extent::Row));
+    let value = rows.binary(BinaryOp::Add, scaled, bias);
+    rows.finish(value, Extent::Matrix)
 }

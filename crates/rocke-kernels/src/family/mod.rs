@@ -1,10 +1,12 @@
 //! The named kernel families: problems that are described by a few settings.
 
 mod formulas;
+mod operands;
 
 use std::str::FromStr;
 
-use crate::{Formula, Node, Operator, ProblemError, UnaryOp};
+pub use self::operands::{Example, FamilyProblem, Operand};
+use crate::{Formula, Node, ProblemError, UnaryOp};
 
 /// A kind of problem that has a name, such as `gemm`.
 #[derive(Debug)]
@@ -19,7 +21,7 @@ pub struct Family {
     problem: Describe,
 }
 
-type Describe = fn(&Settings<'_>) -> Result<Box<dyn Operator>, ProblemError>;
+type Describe = fn(&Settings<'_>) -> Result<FamilyProblem, ProblemError>;
 
 /// One knob of a [`Family`].
 #[derive(Debug)]
@@ -78,11 +80,11 @@ impl Family {
         FAMILIES.iter().find(|family| family.name == name)
     }
 
-    /// The problem that `key=value` settings describe. Its tensors are row-major, unless a setting says otherwise.
+    /// The problem that `key=value` settings describe.
     pub fn problem<'a>(
         &self,
         settings: impl IntoIterator<Item = &'a str>,
-    ) -> Result<Box<dyn Operator>, ProblemError> {
+    ) -> Result<FamilyProblem, ProblemError> {
         let mut values: Vec<_> =
             self.settings.iter().map(|setting| (setting.name, setting.default)).collect();
         for setting in settings {
@@ -96,7 +98,9 @@ impl Family {
             };
             slot.1 = value.trim();
         }
-        (self.problem)(&Settings(values))
+        let mut problem = (self.problem)(&Settings(values))?;
+        problem.name = self.name;
+        Ok(problem)
     }
 
     /// The configurations whose emitted bytes are gated, each as space-separated settings. There is at least one.

@@ -2,9 +2,9 @@
 
 use rocke_arch::Scalar;
 
-use super::{GemmOptions, Weights};
-use crate::family::{Family, Settings, setting};
-use crate::{BinaryOp, Formula, GemmTile, Kind, Operator, Problem, ProblemError, Term, View};
+use super::{Coding, Format, GemmOptions, Prologue, Weights};
+use crate::family::{Family, FamilyProblem, Operand, Settings, setting};
+use crate::{BinaryOp, Formula, GemmTile, Kind, Problem, ProblemError, Term, View};
 
 pub(crate) const GEMM: Family = Family::new(
     "gemm",
@@ -52,7 +52,7 @@ pub(crate) const GEMM: Family = Family::new(
     problem,
 );
 
-fn problem(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
+fn problem(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let dtype: Scalar = settings.get("dtype")?;
     let or = |key, default| if settings.text(key) == "auto" { Ok(default) } else { settings.get(key) };
     let out_dtype = or("out_dtype", if dtype.bytes() == 1 { Scalar::F32 } else { dtype })?;
@@ -82,12 +82,14 @@ fn problem(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
         view
     };
     let (mut a, outputs) = (matrix(0, dtype, [m, k]), vec![matrix(2, out_dtype, [m, n])]);
+    let mut has_k_first = layout[1] == b'n';
     let b = match settings.text("weights") {
         "none" => matrix(1, or("b_dtype", dtype)?, [k, n]),
         name => {
             let weights = Weights::named(name, or("b_dtype", Scalar::F8E4M3)?, settings.get("group")?)?;
             let (b, prologue) = weights.matrix(dtype, [k, n], &[batch], false)?;
             options.prologues[1] = Some(prologue);
+            has_k_first = matches!(weights, Weights::Gptq { .. } | Weights::Awq { .. });
             if settings.get("scaled_input")? {
                 let (view, prologue) = weights.input(dtype, [m, k], &[batch], options.is_grouped)?;
                 (a, options.prologues[0]) = (view, Some(prologue));
@@ -117,6 +119,60 @@ fn problem(settings: &Settings<'_>) -> Result<Box<dyn Operator>, ProblemError> {
         value = formula.binary(BinaryOp::Mul, value, twin);
     }
     formula.output(value);
-    let kind = Kind::Gemm { k, a, b, tile, options };
-    Ok(Box::new(Problem { kind, shape: vec![batch, m, n], inputs, outputs, scalars: Vec::new(), formula }))
+
+    let is_flipped = [layout[0] == b't' && options.prologues[0].is_none(), has_k_first];
+    let storage = Storage { options: &options, batch };
+    let mut left = storage.factor(0, &a, [m, k], is_flipped[0]);
+    let mut right = storage.factor(1, &b, [n, k], is_flipped[1]);
+    let mut operands = vec![left.remove(0), right.remove(0)];
+    operands.extend(inputs.iter().map(|_| Operand::new("bias", out_dtype, [n])));
+    let twin = options.twin.as_ref().map(|_| Operand { name: "b_twin".into(), ..operands[1].clone() });
+    operands.extend(twin.into_iter().chain(left).chain(right));
+    if options.is_grouped {
+        let share = m / batch.max(1);
+        operands.push(Operand::new("group_ends", Scalar::I32, [batch]).ramp(share + m % batch.max(1), share));
+    }
+    let sides = if layout.get(2) == Some(&b't') { [n, m] } else { [m, n] };
+    operands.push(Operand::new("out", out_dtype, storage.shape(0, &sides)).written());
+
+    let (kind, shape) = (Kind::Gemm { k, a, b, tile, options }, vec![batch, m, n]);
+    Ok(FamilyProblem::new(Problem { kind, shape, inputs, outputs, scalars: Vec::new(), formula }, operands))
+}
+
+/// Says what shapes a GEMM's tensors are stored in. A's side is 0, and B's is 1.
+struct Storage<'a> {
+    options: &'a GemmOptions,
+    batch: u64,
+}
+
+impl Storage<'_> {
+    /// A lone product has no batch axis, and groups share their rows.
+    fn shape(&self, side: usize, matrix: &[u64]) -> Vec<u64> {
+        let has_batch = if self.options.is_grouped { side == 1 } else { self.batch != 1 };
+        has_batch.then_some(self.batch).into_iter().chain(matrix.iter().copied()).collect()
+    }
+
+    /// A matrix with so many points along M or N and along K, and then the tensors that decode it.
+    fn factor(&self, side: usize, matrix: &View, points: [u64; 2], has_k_first: bool) -> Vec<Operand> {
+        let prologue = self.options.prologues[side].as_ref();
+        let others = prologue.into_iter().flat_map(|Prologue { inputs, .. }| inputs);
+        let parts = [(matrix.dtype, prologue.map_or(Coding::Plain, |prologue| prologue.coding))]
+            .into_iter()
+            .chain(others.map(|(view, coding)| (view.dtype, *coding)));
+        let operand = |(suffix, (dtype, coding)): (&str, (Scalar, Coding))| {
+            let [across, along] = [0, 1].map(|axis| points[axis].div_ceil(1 << coding.shifts(dtype)[axis]));
+            let run = 16 / u64::from(dtype.bytes());
+            let stored = match has_k_first {
+                true => vec![along, across],
+                false if self.options.is_shuffled && side == 1 && suffix.is_empty() => {
+                    vec![across.div_ceil(16), along.div_ceil(run), 16, run]
+                }
+                false => vec![across, along],
+            };
+            let operand =
+                Operand::new(format!("{}{suffix}", ["a", "b"][side]), dtype, self.shape(side, &stored));
+            if coding.format() == Format::Exponent { operand.within(120..128) } else { operand }
+        };
+        ["", "_scales", "_zeros"].into_iter().zip(parts).map(operand).collect()
+    }
 }

@@ -4,7 +4,7 @@ use rocke_arch::Scalar;
 
 use super::{Cumsum, Gather, TopK};
 use crate::View;
-use crate::family::{COLS, DTYPE, Family, ROWS, setting};
+use crate::family::{COLS, DTYPE, Family, FamilyProblem, Operand, ROWS, setting};
 
 pub(crate) const GATHER: Family = Family::new(
     "gather",
@@ -16,7 +16,12 @@ pub(crate) const GATHER: Family = Family::new(
         let (choices, output) = (settings.get("choices")?, View::contiguous(dtype, &shape));
         let source = View { strides: vec![shape[1], 0, 1], ..output.clone() };
         let indices = View { strides: vec![1, 0], ..View::contiguous(Scalar::I32, &[]) };
-        Ok(Box::new(Gather { shape, choices, source, indices, output }))
+        let operands = [
+            Operand::new("table", dtype, [choices, shape[1]]),
+            Operand::new("indices", Scalar::I32, [shape[0]]).below(choices),
+            Operand::new("out", dtype, shape.clone()).written(),
+        ];
+        Ok(FamilyProblem::new(Gather { shape, choices, source, indices, output }, operands))
     },
 );
 
@@ -28,7 +33,8 @@ pub(crate) const CUMSUM: Family = Family::new(
     |settings| {
         let shape = vec![settings.get("rows")?, settings.get("cols")?];
         let input = View::contiguous(settings.get("dtype")?, &shape);
-        Ok(Box::new(Cumsum { shape, output: input.clone(), input }))
+        let [x, out] = ["x", "out"].map(|name| Operand::new(name, input.dtype, shape.clone()));
+        Ok(FamilyProblem::new(Cumsum { shape, output: input.clone(), input }, [x, out.written()]))
     },
 );
 
@@ -42,6 +48,12 @@ pub(crate) const TOP_K: Family = Family::new(
             (settings.get("dtype")?, vec![settings.get("rows")?, settings.get("cols")?], settings.get("k")?);
         let [indices, values] = [Scalar::I64, dtype].map(|dtype| View::contiguous(dtype, &[shape[0], k]));
         let input = View::contiguous(dtype, &shape);
-        Ok(Box::new(TopK { shape, k, largest: true, nan_wins: true, input, indices, values: Some(values) }))
+        let operands = [
+            Operand::new("x", dtype, shape.clone()),
+            Operand::new("values", dtype, [shape[0], k]).written(),
+            Operand::new("indices", Scalar::I64, [shape[0], k]).written(),
+        ];
+        let top = TopK { shape, k, largest: true, nan_wins: true, input, indices, values: Some(values) };
+        Ok(FamilyProblem::new(top, operands))
     },
 );

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rocke_arch::{PTX_DYNAMIC_LDS_NOTE, Signature, Vendor, validate_arch};
+use rocke_arch::{Signature, Vendor, validate_arch};
 use rocke_object::{CodeObject, Metadata};
 use smallvec::SmallVec;
 
@@ -88,12 +88,8 @@ impl Module {
         self.entry(name, slots.collect(), *block, dynamic_lds_bytes.saturating_add(self.noted_lds_bytes()))
     }
 
-    /// The shared memory that PTX of ours leaves to the launch.
     fn noted_lds_bytes(&self) -> u32 {
-        let Resource::Module(_, Code::Ptx(text)) = &self.code.resource else { return 0 };
-        text.lines()
-            .find_map(|line| line.strip_prefix(PTX_DYNAMIC_LDS_NOTE)?.trim().parse().ok())
-            .unwrap_or(0)
+        if let Resource::Module(_, code) = &self.code.resource { code.noted_lds_bytes() } else { 0 }
     }
 
     /// A kernel that comes with no signature. Its launches are checked against the code object's metadata, which

@@ -1,0 +1,148 @@
+//! Chooses launches for a device, loads their kernels there, and queues them.
+
+use std::sync::{Mutex, PoisonError};
+
+use rocke_arch::Target;
+use rocke_fusion::{Place, Plan, StepArg};
+use rocke_kernels::{Dispatch, Machine, Operator, Problem, ProblemError, Spec, Tuning};
+use rocke_runtime::{Arg, Buffer, Device, Stream};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use crate::tune::Key;
+use crate::{Engine, KernelSource, LoadedKernel, Result};
+
+/// Loads plans onto one device, and each of their kernels once.
+#[derive(Debug)]
+pub(crate) struct Loader {
+    engine: Engine,
+    pub device: Device,
+    target: Target,
+    kernels: Mutex<FxHashMap<Spec, LoadedKernel>>,
+}
+
+/// A plan whose kernels are on a device.
+#[derive(Debug)]
+pub(crate) struct LoadedPlan {
+    pub plan: Plan,
+    /// One for each step.
+    kernels: Vec<LoadedKernel>,
+    /// Present if a kernel takes it.
+    bad_index_word: Option<Buffer<i64>>,
+}
+
+impl Engine {
+    /// The fastest launches whose code can be had. A bundle was built for the architecture's typical device.
+    pub(crate) fn fastest(
+        &self,
+        operator: &dyn Operator,
+        target: Target,
+        compute_units: u32,
+        tuning: Tuning,
+    ) -> Result<Dispatch, ProblemError> {
+        let typical = Machine::from(target.arch());
+        let own = Machine { compute_units, ..typical };
+        for machine in [own, typical] {
+            let tuned = operator.as_problem().map(|problem| problem.dispatch_tuned(machine, tuning));
+            let dispatch = tuned.unwrap_or_else(|| operator.dispatch(machine))?;
+            if self.offers_all(&dispatch, target) {
+                return Ok(dispatch);
+            }
+        }
+        operator.dispatch_general(own)
+    }
+
+    fn offers_all(&self, dispatch: &Dispatch, target: Target) -> bool {
+        dispatch.launches.iter().all(|launch| self.offers(&launch.spec.clone().into(), target))
+    }
+}
+
+impl Loader {
+    /// It builds for `arch` if that is given, and otherwise for the device.
+    pub fn new(engine: &Engine, device: &Device, arch: Option<&str>) -> Result<Self> {
+        let target = engine.target_for(device.build_target(arch)?);
+        Ok(Self { engine: engine.clone(), device: device.clone(), target, kernels: Mutex::default() })
+    }
+
+    pub fn kernel_count(&self) -> usize {
+        self.kernels.lock().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
+    /// The launches for tensors that are all `aligned`, or that may be anywhere.
+    pub fn dispatch(
+        &self,
+        operator: &dyn Operator,
+        aligned: bool,
+        tuning: Tuning,
+    ) -> Result<Dispatch, ProblemError> {
+        let machine = Machine { arch: self.target.arch(), compute_units: self.device.compute_units() };
+        if !aligned {
+            return operator.dispatch_general(machine);
+        }
+        match operator.as_problem().and_then(|problem| self.tuned(problem, machine)) {
+            Some(tuned) => Ok(tuned),
+            None => self.engine.fastest(operator, self.target, machine.compute_units, tuning),
+        }
+    }
+
+    /// The launches of a winner from the engine's tunings, if it has one that still suits.
+    fn tuned(&self, problem: &Problem, machine: Machine) -> Option<Dispatch> {
+        let best =
+            self.engine.tunings.as_ref()?.best(&Key::new(&self.engine, &self.device, problem).ok()?)?;
+        problem.dispatch_tuned(machine, best).ok().filter(|tuned| self.engine.offers_all(tuned, self.target))
+    }
+
+    /// The kernels that are new compile in parallel.
+    pub fn load(&self, plan: Plan) -> Result<LoadedPlan> {
+        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = FxHashSet::default();
+        let specs = plan.steps.iter().map(|step| &step.spec);
+        let new: Vec<_> =
+            specs.clone().filter(|&spec| !kernels.contains_key(spec) && seen.insert(spec)).collect();
+        let sources: Vec<_> =
+            new.iter().map(|&spec| (KernelSource::from(spec.clone()), self.target)).collect();
+        for (spec, artifact) in new.into_iter().zip(self.engine.compile_all(&sources)?) {
+            kernels.insert(
+                spec.clone(),
+                LoadedKernel::new(&self.engine, spec.clone().into(), artifact, &self.device)?,
+            );
+        }
+        let kernels = specs.map(|spec| kernels[spec].clone()).collect();
+        let reports = plan.steps.iter().any(|step| step.args.contains(&StepArg::BadIndexWord));
+        let bad_index_word = reports.then(|| self.device.bad_index_word()).transpose()?;
+        Ok(LoadedPlan { plan, kernels, bad_index_word })
+    }
+}
+
+impl LoadedPlan {
+    /// Queues the steps. The caller has checked that the buffers cover the plan's tensors.
+    #[inline]
+    pub fn launch(&self, stream: &Stream, inputs: &[&Buffer], outputs: &[&Buffer]) -> Result<()> {
+        let Plan { steps, workspace_bytes } = &self.plan;
+        let workspace =
+            (*workspace_bytes > 0).then(|| stream.workspace(*workspace_bytes as usize)).transpose()?;
+        let address = |place, offset| {
+            let buffer = match place {
+                Place::Input(index) => Some(inputs[index]),
+                Place::Output(index) => Some(outputs[index]),
+                Place::Workspace => workspace.as_ref(),
+            };
+            buffer.map_or(Arg::NULL, |buffer| {
+                buffer.at(offset as usize).expect("a plan stays within its tensors")
+            })
+        };
+        let mut args = SmallVec::<[Arg<'_>; 64]>::new();
+        for (step, kernel) in steps.iter().zip(&self.kernels) {
+            args.clear();
+            args.extend(step.args.iter().map(|arg| match *arg {
+                StepArg::Address(place, offset) => address(place, offset),
+                StepArg::BadIndexWord => self.bad_index_word.as_ref().map_or(Arg::NULL, Arg::from),
+                StepArg::I32(value) => value.into(),
+                StepArg::I64(value) => value.into(),
+                StepArg::F32(value) => value.into(),
+            }));
+            kernel.launch(stream, step.grid, &args)?;
+        }
+        Ok(())
+    }
+}
