@@ -49,6 +49,8 @@ pub use device::{Emulator, Profile};
 pub use discovery::{Attempt, Candidate, Discovery, Library, NotFound, Release, Search, Source};
 pub use environment::{Environment, SettingError};
 pub use topology::Topology;
+// What this crate's own interface is made of, so that it can be used alone.
+pub use {half, rocke_arch as arch, rocke_object as object};
 
 /// Our locks guard no invariant that a panic can break, so one caller's panic does not fail the others.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
