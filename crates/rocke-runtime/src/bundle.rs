@@ -1,5 +1,6 @@
 //! Code that is compiled ahead of time, as a folder that loads with no compiler.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -16,6 +17,7 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug)]
 pub struct Bundle {
     dir: PathBuf,
+    /// Sorted by specification and target.
     entries: Vec<BundleEntry>,
 }
 
@@ -88,7 +90,8 @@ impl Bundle {
         if version != VERSION {
             return Err(BundleError::Version { path, found: version });
         }
-        let entries: Vec<BundleEntry> = serde_json::from_value(kernels).map_err(damaged(&path))?;
+        let mut entries: Vec<BundleEntry> = serde_json::from_value(kernels).map_err(damaged(&path))?;
+        entries.sort_by(|a, b| a.key().cmp(&b.key()));
         match entries.iter().find(|entry| Path::new(&entry.file).file_name() != Some(entry.file.as_ref())) {
             Some(entry) => Err(damaged(&path)(format!("`{}` is outside its folder", entry.file))),
             None => Ok(Self { dir, entries }),
@@ -125,7 +128,8 @@ impl Bundle {
         let json = serde_json::to_string_pretty(&Manifest { version: VERSION, kernels: &entries });
         let json = json.expect("a manifest holds only strings and numbers") + "\n";
         write_atomically(&manifest, json.as_bytes()).map_err(io_error("write", &manifest))?;
-        for replaced in before.iter().filter(|old| entries.iter().all(|entry| entry.file != old.file)) {
+        let kept: HashSet<_> = entries.iter().map(|entry| &entry.file).collect();
+        for replaced in before.iter().filter(|old| !kept.contains(&old.file)) {
             let _ = fs::remove_file(dir.join(&replaced.file));
         }
         Ok(Self { dir, entries })
@@ -140,7 +144,8 @@ impl Bundle {
     ///
     /// Code for the device's own architecture is preferred to code for a generic one.
     pub fn get(&self, specification: &str, device: Target) -> Result<Option<Artifact>, BundleError> {
-        let named = self.entries.iter().filter(|entry| entry.specification == specification);
+        let first = self.entries.partition_point(|entry| *entry.specification < *specification);
+        let named = self.entries[first..].iter().take_while(|entry| entry.specification == specification);
         let targeted = named.filter_map(|entry| Some((entry, entry.target.parse::<Target>().ok()?)));
         let runnable = targeted.filter(|&(_, target)| device.runs(target));
         let best = runnable.min_by_key(|&(_, target)| {
@@ -178,7 +183,7 @@ impl BundleEntry {
     }
 
     fn key(&self) -> (&str, &str) {
-        (&self.target, &self.specification)
+        (&self.specification, &self.target)
     }
 }
 
