@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::bail;
-use rocke::files::{TensorFiles, read_object, read_tensor};
+use rocke::files::{TensorFiles, read_object, read_tensor, read_tensor_as};
 use rocke::object::CodeObject;
 use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::{Arg, Buffer, Device, DeviceError};
@@ -122,8 +122,9 @@ impl Argument {
     fn buffer(&self, device: &Device) -> anyhow::Result<Buffer> {
         Ok(match self {
             Self::In { path, convert } => {
-                let stored = read_tensor(path, None)?;
-                device.upload(convert.map(|dtype| stored.cast(dtype)).unwrap_or(stored).bytes())?
+                let tensor =
+                    convert.map_or_else(|| read_tensor(path, None), |it| read_tensor_as(path, None, it));
+                device.upload(tensor?.bytes())?
             }
             Self::Out { dtype, count, .. } => {
                 let bytes = count.saturating_mul(dtype.bytes().into()) as usize;

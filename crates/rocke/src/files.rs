@@ -1,7 +1,7 @@
 //! Tensors in `.npy` and `.safetensors` files, and text in source files.
 //!
 //! NumPy has no bf16 or fp8, so those are written to `.npy` files as f32, which holds them exactly. Unsigned
-//! integers are read as the signed type with the same bits.
+//! integers are read as the signed type with the same bits, unless they are converted to another.
 
 mod npy;
 mod safetensors;
@@ -11,6 +11,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rocke_arch::Scalar;
 use rocke_fusion::HostTensor;
 use tempfile::NamedTempFile;
 
@@ -49,9 +50,9 @@ impl Format {
 }
 
 /// Reads a JSON file, and turns it into what it stands for.
-pub(crate) fn read_json<Stored: serde::de::DeserializeOwned, T>(
+pub(crate) fn read_json<Json: serde::de::DeserializeOwned, T>(
     path: &Path,
-    open: impl FnOnce(Stored) -> Result<T, String>,
+    open: impl FnOnce(Json) -> Result<T, String>,
 ) -> Result<T, FileError> {
     let stored = serde_json::from_str(&read_text(path)?).map_err(io::Error::from);
     stored.and_then(|stored| open(stored).map_err(io::Error::other)).map_err(failed("read", path))
@@ -103,11 +104,12 @@ pub fn read_object(path: &Path) -> Result<rocke_object::CodeObject, FileError> {
 
 /// Reads one tensor. From a `.safetensors` file that holds several, it is the one called `name`.
 pub fn read_tensor(path: &Path, name: Option<&str>) -> Result<HostTensor, FileError> {
-    let read = || match Format::of(path)? {
-        Format::Npy => npy::decode(fs::read(path)?),
-        Format::Safetensors => safetensors::decode_one(&fs::read(path)?, name),
-    };
-    read().map_err(failed("read", path))
+    Ok(read_one(path, name)?.tensor)
+}
+
+/// Like [`read_tensor`], with each number rounded to `dtype`.
+pub fn read_tensor_as(path: &Path, name: Option<&str>, dtype: Scalar) -> Result<HostTensor, FileError> {
+    Ok(read_one(path, name)?.into_type(dtype))
 }
 
 /// Reads every tensor of a `.safetensors` file whose name is `wanted`.
@@ -115,11 +117,53 @@ pub fn read_tensors(
     path: &Path,
     wanted: impl Fn(&str) -> bool,
 ) -> Result<Vec<(String, HostTensor)>, FileError> {
+    Ok(read_many(path, wanted)?.into_iter().map(|(name, stored)| (name, stored.tensor)).collect())
+}
+
+/// Reads every tensor of a `.safetensors` file whose name has a `dtype`, with each number rounded to that.
+pub fn read_tensors_as(
+    path: &Path,
+    dtype: impl Fn(&str) -> Option<Scalar>,
+) -> Result<Vec<(String, HostTensor)>, FileError> {
+    let convert =
+        |(name, stored): (String, Stored)| dtype(&name).map(|dtype| (name, stored.into_type(dtype)));
+    Ok(read_many(path, |name| dtype(name).is_some())?.into_iter().filter_map(convert).collect())
+}
+
+fn read_one(path: &Path, name: Option<&str>) -> Result<Stored, FileError> {
+    let read = || match Format::of(path)? {
+        Format::Npy => npy::decode(fs::read(path)?),
+        Format::Safetensors => safetensors::decode_one(&fs::read(path)?, name),
+    };
+    read().map_err(failed("read", path))
+}
+
+fn read_many(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Stored)>, FileError> {
     let read = || match Format::of(path)? {
         Format::Npy => Err(io::Error::other("a `.npy` file does not name its tensor; write NAME=FILE")),
         Format::Safetensors => safetensors::decode_wanted(&fs::read(path)?, wanted),
     };
     read().map_err(failed("read", path))
+}
+
+/// A tensor with the bits that its file has.
+#[derive(Debug)]
+struct Stored {
+    tensor: HostTensor,
+    is_unsigned: bool,
+}
+
+impl Stored {
+    /// Integers that keep their width keep their bits, as packed weights must.
+    fn into_type(self, dtype: Scalar) -> HostTensor {
+        let Self { tensor, is_unsigned } = self;
+        if tensor.dtype() == dtype {
+            return tensor;
+        }
+        let wrap = if is_unsigned { f64::from(tensor.dtype().bits()).exp2() } else { 0.0 };
+        let values = tensor.values().map(|value| if value < 0.0 { value + wrap } else { value });
+        HostTensor::from_values(dtype, tensor.shape(), values).expect("the shape is unchanged")
+    }
 }
 
 /// Tensor files that are written whole or not at all.
@@ -206,8 +250,6 @@ fn staging_file(target: &Path) -> io::Result<NamedTempFile> {
 
 #[cfg(test)]
 mod tests {
-    use rocke_arch::Scalar;
-
     use super::*;
 
     #[test]

@@ -6,6 +6,8 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBu
 use rocke_arch::Scalar;
 use rocke_fusion::HostTensor;
 
+use super::Stored;
+
 const TYPES: [(Scalar, &str); 8] = [
     (Scalar::Bool, "|b1"),
     (Scalar::I8, "|i1"),
@@ -17,7 +19,7 @@ const TYPES: [(Scalar, &str); 8] = [
     (Scalar::F64, "<f8"),
 ];
 
-pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<HostTensor> {
+pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<Stored> {
     let mut data = &bytes[..];
     let header = NpyHeader::from_reader(&mut data)
         .map_err(|error| io::Error::other(format!("it is not a valid `.npy` file ({error})")))?;
@@ -38,7 +40,9 @@ pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<HostTensor> {
         bytes.chunks_exact_mut(dtype.bytes() as usize).for_each(<[u8]>::reverse);
     }
     let stored = HostTensor::from_bytes(dtype, header.shape(), bytes).map_err(io::Error::other)?;
-    Ok(if header.order() == Order::Fortran { to_row_major(&stored, header.strides()) } else { stored })
+    let tensor =
+        if header.order() == Order::Fortran { to_row_major(&stored, header.strides()) } else { stored };
+    Ok(Stored { tensor, is_unsigned: ty.type_char() == TypeChar::Uint })
 }
 
 fn to_row_major(stored: &HostTensor, strides: &[u64]) -> HostTensor {
@@ -78,7 +82,15 @@ mod tests {
     fn fortran_order_and_big_endian_are_read() {
         let data: Vec<u8> = [1i16, 4, 2, 5, 3, 6].into_iter().flat_map(i16::to_be_bytes).collect();
         let tensor = decode(file("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3)}", &data));
-        assert_eq!(tensor.unwrap(), HostTensor::from_fn(Scalar::I16, &[2, 3], |i| i as f64 + 1.0));
+        assert_eq!(tensor.unwrap().tensor, HostTensor::from_fn(Scalar::I16, &[2, 3], |i| i as f64 + 1.0));
+    }
+
+    #[test]
+    fn unsigned_numbers_keep_their_value_unless_they_keep_their_width() {
+        let pixels = file("{'descr': '|u1', 'fortran_order': False, 'shape': (2,)}", &[7, 200]);
+        for (dtype, expected) in [(Scalar::F32, 200.0), (Scalar::I32, 200.0), (Scalar::I8, -56.0)] {
+            assert!(decode(pixels.clone()).unwrap().into_type(dtype).values().eq([7.0, expected]));
+        }
     }
 
     #[test]

@@ -7,6 +7,8 @@ use rocke_fusion::HostTensor;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
+use super::Stored;
+
 const TYPES: [(Scalar, Dtype); 15] = [
     (Scalar::Bool, Dtype::BOOL),
     (Scalar::I8, Dtype::I8),
@@ -25,7 +27,7 @@ const TYPES: [(Scalar, Dtype); 15] = [
     (Scalar::I64, Dtype::U64),
 ];
 
-pub(super) fn decode_one(bytes: &[u8], name: Option<&str>) -> io::Result<HostTensor> {
+pub(super) fn decode_one(bytes: &[u8], name: Option<&str>) -> io::Result<Stored> {
     const NAMES_SHOWN: usize = 12;
     let file = open(bytes)?;
     let mut names = file.names();
@@ -44,7 +46,7 @@ pub(super) fn decode_one(bytes: &[u8], name: Option<&str>) -> io::Result<HostTen
 pub(super) fn decode_wanted(
     bytes: &[u8],
     wanted: impl Fn(&str) -> bool,
-) -> io::Result<Vec<(String, HostTensor)>> {
+) -> io::Result<Vec<(String, Stored)>> {
     let file = open(bytes)?;
     let views = file.iter().filter(|(name, _)| wanted(name));
     views.map(|(name, view)| Ok((name.to_owned(), to_host(name, &view)?))).collect()
@@ -55,12 +57,16 @@ fn open(bytes: &[u8]) -> io::Result<SafeTensors<'_>> {
         .map_err(|error| io::Error::other(format!("it is not a valid `.safetensors` file ({error})")))
 }
 
-fn to_host(name: &str, view: &TensorView<'_>) -> io::Result<HostTensor> {
+fn to_host(name: &str, view: &TensorView<'_>) -> io::Result<Stored> {
     let Some(&(dtype, _)) = TYPES.iter().find(|(_, known)| *known == view.dtype()) else {
         return Err(io::Error::other(format!("`{name}` has type {}, which is not supported", view.dtype())));
     };
     let shape: Vec<u64> = view.shape().iter().map(|&size| size as u64).collect();
-    HostTensor::from_bytes(dtype, &shape, view.data().to_vec()).map_err(io::Error::other)
+    let tensor = HostTensor::from_bytes(dtype, &shape, view.data().to_vec()).map_err(io::Error::other)?;
+    Ok(Stored {
+        tensor,
+        is_unsigned: matches!(view.dtype(), Dtype::U8 | Dtype::U16 | Dtype::U32 | Dtype::U64),
+    })
 }
 
 pub(super) fn encode<'n, 't>(
