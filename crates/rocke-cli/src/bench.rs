@@ -46,7 +46,7 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     ensure!(launches > 0, "`{}` computes nothing at these sizes, so there is nothing to time", graph.name());
     if !args.no_check {
         for (expected, got) in
-            graph.reference(&sizes, &inputs)?.iter().zip(program.run_with(&sizes, &inputs)?)
+            graph.reference_on(device.arch(), &sizes, &inputs)?.iter().zip(program.run_with(&sizes, &inputs)?)
         {
             let check = expected.check(&got);
             ensure!(check.passed(), "the results differ from the reference, and were not timed\n{check}");

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail, ensure};
 use rocke::arch::validate_arch;
-use rocke::files::{TensorFiles, read_tensor, read_tensors};
+use rocke::files::{TensorFiles, read_tensor, read_tensor_as, read_tensors, read_tensors_as};
 use rocke::fusion::{BindError, Check};
 use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::Bundle;
@@ -102,7 +102,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     }
     let (sizes, inputs) = args.inputs.read(graph, args.binding.sizes()?)?;
     let launches = program.prepare(&sizes)?.steps.len();
-    let expected = if args.check { graph.reference(&sizes, &inputs)? } else { Vec::new() };
+    let expected = if args.check { graph.reference_on(device.arch(), &sizes, &inputs)? } else { Vec::new() };
     let outputs = program.run_with(&sizes, &inputs)?;
     let checks: Vec<_> = expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got)).collect();
     let profiles = device.emulator().map(|emulator| emulator.take_profiles()).unwrap_or_default();
@@ -111,7 +111,8 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let steps = if needs_steps { program.check_by_steps(&sizes, &inputs, &outputs)? } else { Vec::new() };
     let failures: Vec<_> =
         checks.iter().chain(&steps).filter(|check| !check.passed()).map(Check::to_string).collect();
-    if failures.is_empty() {
+    let is_conclusive = steps.iter().all(Check::is_conclusive);
+    if failures.is_empty() && is_conclusive {
         files.write(|name| &outputs[graph.output(name).expect("only outputs were reserved").0])?;
     }
     let named = graph.outputs().map(|(name, _)| name).zip(&outputs);
@@ -147,6 +148,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         }
     }
     ensure!(failures.is_empty(), "the results differ from the reference\n{}", failures.join("\n"));
+    ensure!(
+        is_conclusive,
+        "the check is inconclusive: rounding alone can swamp these results\n\
+         help: use wider types or other inputs, or leave out `--check`"
+    );
     Ok(())
 }
 
@@ -180,15 +186,20 @@ impl InputArgs {
     pub fn read(&self, graph: &Graph, sizes: Sizes) -> anyhow::Result<(Sizes, Vec<HostTensor>)> {
         let mut given = BTreeMap::new();
         for TensorFile { name, path } in &self.files {
+            let declared = |name: &str| graph.input(name).map(|(_, ty)| ty.dtype);
             let tensors = match name {
                 Some(name) => {
-                    vec![(name.clone(), graph.input(name).map(|_| read_tensor(path, Some(name)))??)]
+                    let (dtype, key) = (declared(name)?, Some(name.as_str()));
+                    let tensor =
+                        if self.cast { read_tensor_as(path, key, dtype) } else { read_tensor(path, key) };
+                    vec![(name.clone(), tensor?)]
                 }
-                None => read_tensors(path, |name| graph.input(name).is_ok())?,
+                None if self.cast => read_tensors_as(path, |name| declared(name).ok())?,
+                None => read_tensors(path, |name| declared(name).is_ok())?,
             };
             ensure!(!tensors.is_empty(), "`{}` holds no tensor that is named like an input", path.display());
             for (name, tensor) in tensors {
-                let tensor = self.converted(tensor, graph.input(&name)?.1.dtype);
+                let tensor = narrowed(tensor, declared(&name)?);
                 if given.insert(name.clone(), tensor).is_some() {
                     bail!("the input `{name}` is given twice");
                 }
@@ -207,12 +218,11 @@ impl InputArgs {
         let inputs = graph.random_inputs(&sizes, self.seed, |name| given.remove(name))?;
         Ok((sizes, inputs))
     }
+}
 
-    /// NumPy has no bf16, so f32 values that are all exact in bf16 stand for it.
-    fn converted(&self, tensor: HostTensor, declared: Scalar) -> HostTensor {
-        let is_exact = |value: f64| value.is_nan() || declared.round(value) == value;
-        let stands_in =
-            || (tensor.dtype(), declared) == (Scalar::F32, Scalar::Bf16) && tensor.values().all(is_exact);
-        if tensor.dtype() != declared && (self.cast || stands_in()) { tensor.cast(declared) } else { tensor }
-    }
+/// NumPy has no bf16 or fp8, so f32 values that are all exact in one of those stand for it.
+fn narrowed(tensor: HostTensor, declared: Scalar) -> HostTensor {
+    let is_exact = |value: f64| value.is_nan() || declared.round(value) == value;
+    let may_stand_in = tensor.dtype() == Scalar::F32 && (declared == Scalar::Bf16 || declared.is_fp8());
+    if may_stand_in && tensor.values().all(is_exact) { tensor.cast(declared) } else { tensor }
 }

@@ -96,6 +96,22 @@ fn mistakes_are_named_and_nothing_is_written() {
 }
 
 #[test]
+fn a_check_that_stays_inconclusive_is_no_pass() {
+    let desk = Desk::new();
+    fs::write(desk.path("swamped.graph"), "graph g(x: bf16[64]) { return (x + 1000) - 1000 }").unwrap();
+    desk.fails("run swamped.graph --device emu:gfx942 --random --check --output y.npy", 1, "inconclusive");
+}
+
+#[test]
+fn an_fp8_output_reads_back_as_an_input() {
+    let desk = Desk::new();
+    fs::write(desk.path("g.graph"), "graph g(x: f8e4m3[9]) { return cast(x * 2, f8e4m3) }").unwrap();
+    desk.succeeds("run g.graph --device emu:gfx942 --random --output x.npy");
+    desk.succeeds("run g.graph --device emu:gfx942 --input x=x.npy --output y.npy");
+    assert_eq!(desk.values("y.npy"), Vec::from_iter(desk.values("x.npy").iter().map(|x| x * 2.0)));
+}
+
+#[test]
 fn no_device_and_no_architecture_is_assumed() {
     let desk = Desk::with_graphs();
     for line in

@@ -170,4 +170,12 @@ pub struct Given<'a> {
     pub shapes: Vec<Vec<usize>>,
     /// The named sizes.
     pub sizes: &'a Sizes,
+    pub(crate) flushes_f16: bool,
+}
+
+impl Given<'_> {
+    /// Whether the matrix cores may read subnormal factors of this type as zero, as gfx90a's do in f16.
+    pub fn flushes(&self, dtype: Scalar) -> bool {
+        self.flushes_f16 && dtype == Scalar::F16
+    }
 }

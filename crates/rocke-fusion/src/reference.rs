@@ -8,7 +8,7 @@ mod estimate;
 mod matmul;
 mod rows;
 
-use rocke_arch::Scalar;
+use rocke_arch::{Arch, Isa, Scalar};
 use rocke_kernels::BinaryOp;
 use rustc_hash::FxHashMap;
 
@@ -22,16 +22,39 @@ use crate::{BindError, Graph, HostTensor, Size, Sizes};
 
 impl Graph {
     /// What each output should be, given every input in order. `sizes` holds those that the inputs do not settle.
+    ///
+    /// The tolerances hold for every architecture. Those of [`reference_on`](Self::reference_on) are tighter.
     pub fn reference(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<Expected>, BindError> {
-        self.reference_by_steps(sizes, inputs, &[])
+        self.evaluate(true, sizes, inputs, &[])
     }
 
-    /// Like [`reference`](Self::reference), but what depends on one of `outputs` is computed from that tensor.
+    /// Like [`reference`](Self::reference), allowing only for what `arch` does.
+    pub fn reference_on(
+        &self,
+        arch: Arch,
+        sizes: &Sizes,
+        inputs: &[HostTensor],
+    ) -> Result<Vec<Expected>, BindError> {
+        self.reference_by_steps(arch, sizes, inputs, &[])
+    }
+
+    /// Like [`reference_on`](Self::reference_on), but what depends on one of `outputs` is computed from that tensor.
     ///
     /// With the outputs of [`Schedule::with_intermediates`](crate::Schedule::with_intermediates), this judges each
     /// kernel by what it was given, so tolerances do not grow with the depth of the graph.
     pub fn reference_by_steps(
         &self,
+        arch: Arch,
+        sizes: &Sizes,
+        inputs: &[HostTensor],
+        outputs: &[HostTensor],
+    ) -> Result<Vec<Expected>, BindError> {
+        self.evaluate(arch.isa() == Isa::Cdna2, sizes, inputs, outputs)
+    }
+
+    fn evaluate(
+        &self,
+        flushes_f16: bool,
         sizes: &Sizes,
         inputs: &[HostTensor],
         outputs: &[HostTensor],
@@ -58,11 +81,11 @@ impl Graph {
             let operands: Vec<_> = operands.iter().map(|array| &**array).collect();
             match &node.op {
                 Op::Call(call) => {
-                    let results = self.evaluate_call(id, call, &operands, &sizes)?;
+                    let results = self.evaluate_call(id, call, &operands, &sizes, flushes_f16)?;
                     call.results(id).zip(results).for_each(|(result, array)| arrays[result.index()] = array);
                 }
                 Op::Result(_) => arrays[id.index()].round_to(node.ty.dtype),
-                _ => arrays[id.index()] = evaluate(node, &operands, &sizes),
+                _ => arrays[id.index()] = evaluate(node, &operands, &sizes, flushes_f16),
             }
             if let Some(tensor) =
                 stored.get(&id).filter(|it| it.values().len() == arrays[id.index()].items.len())
@@ -90,10 +113,11 @@ impl Graph {
         call: &Call,
         operands: &[&Array],
         sizes: &Sizes,
+        flushes_f16: bool,
     ) -> Result<Vec<Array>, BindError> {
         let dtypes = self.node(id).args.iter().map(|&arg| self.ty(arg).dtype).collect();
         let shapes = call.results(id).map(|result| extents(self.shape(result), sizes)).collect();
-        let given = Given { operands, dtypes, shapes, sizes };
+        let given = Given { operands, dtypes, shapes, sizes, flushes_f16 };
         let results = call.operation.reference(&given).and_then(|results| {
             let is_whole = |array: &Array| array.items.len() == array.shape.iter().product();
             let fit =
@@ -116,8 +140,12 @@ fn extents(shape: &[Size], sizes: &Sizes) -> Vec<usize> {
     shape.iter().map(|size| size.count(sizes) as usize).collect()
 }
 
-fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes) -> Array {
+fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes, flushes_f16: bool) -> Array {
     let shape = extents(&node.ty.shape, sizes);
+    // The other axes of an empty tensor may be far too long to walk along.
+    if shape.contains(&0) {
+        return Array { shape, items: Vec::new() };
+    }
     let dtype = node.ty.dtype;
     // As in PyTorch, a number takes part as the nearest f32.
     let number = |value| Array { shape: Vec::new(), items: vec![Estimate::exact(Scalar::F32.round(value))] };
@@ -143,7 +171,7 @@ fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes) -> Array {
             }
             result
         }
-        Op::Matmul => args[0].matmul(args[1], shape, dtype),
+        Op::Matmul => args[0].matmul(args[1], shape, flushes_f16 && dtype == Scalar::F16),
         Op::Reshape => Array { shape, items: args[0].items.clone() },
         Op::Expand => Array::zip(shape, [args[0]], |[x]| x),
         Op::Permute(order) => args[0].permute(order),

@@ -99,7 +99,8 @@ impl Program {
         let program = Self { loader, schedule, tuning: self.tuning, plans: Default::default() };
         let mut tensors = program.run_with(sizes, inputs)?;
         tensors.iter_mut().zip(outputs).for_each(|(again, first)| again.clone_from(first));
-        let expected = program.schedule.graph().reference_by_steps(sizes, inputs, &tensors)?;
+        let expected =
+            program.schedule.graph().reference_by_steps(self.target.arch(), sizes, inputs, &tensors)?;
         Ok(expected.iter().zip(&tensors).map(|(expected, got)| expected.check(got)).collect())
     }
 

@@ -1,8 +1,9 @@
 //! Choosing devices, and running a graph on them.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use rocke::arch::{Vendor, known_arches};
+use rocke::arch::{Isa, Vendor, known_arches};
 use rocke::fusion::Check;
 use rocke::runtime::{Cache, Compiler, Environment};
 use rocke::{Device, Engine, Fusion, Graph, HostTensor, Scalar, Sizes};
@@ -80,8 +81,12 @@ impl Case {
     /// Requires a pass.
     pub fn run(&self, engine: &Engine, fusion: Fusion, devices: &[Device]) -> Vec<Check> {
         let Self { graph, sizes, inputs } = self;
-        let (expected, mut checks) = (graph.reference(sizes, inputs).unwrap(), Vec::new());
+        let (mut references, mut checks) = (HashMap::new(), Vec::new());
         for device in devices {
+            // Only CDNA 2 has tolerances of its own.
+            let expected = references
+                .entry(device.arch().isa() == Isa::Cdna2)
+                .or_insert_with(|| graph.reference_on(device.arch(), sizes, inputs).unwrap());
             let fail = |what: &dyn std::fmt::Display| -> ! {
                 panic!("{what}\n{graph}with {sizes:?} and fusion {fusion:?}, on {}", device.name())
             };

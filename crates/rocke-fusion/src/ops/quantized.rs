@@ -168,7 +168,7 @@ impl Operation for QuantizedMatmul {
                 |at: &[usize]| dequantised(input, &[operands[0], operands[3]], at[1], at[0]).rounded(dtype);
             Array::from_fn(vec![shape[0], k], value)
         });
-        Ok(vec![scaled.as_ref().unwrap_or(operands[0]).matmul(&b, shape, dtype)])
+        Ok(vec![scaled.as_ref().unwrap_or(operands[0]).matmul(&b, shape, given.flushes(dtype))])
     }
 
     fn takes_epilogue(&self) -> bool {

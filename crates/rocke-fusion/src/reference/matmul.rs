@@ -1,22 +1,22 @@
 //! Matrix products.
 
 use rayon::prelude::*;
-use rocke_arch::Scalar;
 
 use super::array::{Array, positions, strides};
 use super::estimate::{Estimate, F16_LEAST_NORMAL};
 use super::rows::accumulation_error;
 
 impl Array {
-    /// The matrix product with `other`, which has `shape`. Leading axes broadcast. The factors are of type `dtype`.
-    pub fn matmul(&self, other: &Self, shape: Vec<usize>, dtype: Scalar) -> Self {
+    /// The matrix product with `other`, which has `shape`. Leading axes broadcast. If the device
+    /// [`flushes`](crate::operation::Given::flushes), it may read a factor that is subnormal in f16 as zero.
+    pub fn matmul(&self, other: &Self, shape: Vec<usize>, flushes: bool) -> Self {
         let (batch, &[m, n]) = shape.split_last_chunk().expect("a product has rows and columns");
         let k = self.shape[self.shape.len() - 1];
         let matrices =
             |array: &Self| positions(batch, strides(&array.shape[..array.shape.len() - 2], batch.len()));
         let product = |(i, j): (usize, usize)| {
             let (a, b) = (&self.items[i * m * k..][..m * k], &other.items[j * k * n..][..k * n]);
-            Matrices { a, b, m, k, n }.product(dtype)
+            Matrices { a, b, m, k, n }.product(flushes)
         };
         Self { items: matrices(self).zip(matrices(other)).flat_map(product).collect(), shape }
     }
@@ -51,7 +51,7 @@ impl Matrices<'_> {
     /// Adding up the operands' tolerances as a worst case would grow with K until nothing could fail. Instead
     /// this takes the greatest effect of three kinds of error: independent ones, ones that all have the same
     /// sign, and ones that all shrink or all grow their values.
-    fn product(&self, dtype: Scalar) -> Vec<Estimate> {
+    fn product(&self, flushes: bool) -> Vec<Estimate> {
         let independent: [Aspect; 2] = [|x| x.radius * x.radius, |x| (magnitude(x) + x.radius).powi(2)];
         let same_sign: [Aspect; 2] = [|x| x.radius, finite];
         let same_scale: [Aspect; 2] = [|x| x.radius.copysign(x.value), finite];
@@ -62,7 +62,7 @@ impl Matrices<'_> {
                 false => self.dots(error, weight),
                 true => self.dots(weight, error),
             };
-            if dtype == Scalar::F16 && matrix.iter().any(|x| flushable(x) > 0.0) {
+            if flushes && matrix.iter().any(|x| flushable(x) > 0.0) {
                 radii.iter_mut().zip(dots([flushable, magnitude])).for_each(|(radius, lost)| *radius += lost);
             }
             if matrix.iter().any(|x| x.radius > 0.0) {

@@ -154,3 +154,22 @@ fn random_inputs_depend_on_the_seed_and_the_name_alone() {
     assert_eq!(draw("b: f16[9]", 1)[0], both[1]);
     assert!(both[0] != both[1] && draw("b: f16[9]", 2)[0] != both[1]);
 }
+
+#[test]
+fn only_gfx90a_may_read_subnormal_factors_as_zero() {
+    let graph = graph("a: f16[1, 64], b: f16[64, 1]", "return a @ b");
+    let inputs =
+        [([1, 64], 3e-5), ([64, 1], 500.0)].map(|(shape, x)| HostTensor::from_fn(Scalar::F16, &shape, |_| x));
+    let zero = HostTensor::from_fn(Scalar::F16, &[1, 1], |_| 0.0);
+    for arch in rocke_arch::known_arches() {
+        let check = graph.reference_on(*arch, &Sizes::new(), &inputs).unwrap()[0].check(&zero);
+        assert_eq!(check.passed(), arch.name() == "gfx90a", "{arch}");
+    }
+    assert!(expected(&graph, &inputs).check(&zero).passed());
+}
+
+#[test]
+fn an_empty_tensor_is_not_walked_along_its_other_axes() {
+    let graph = graph("x: f32[1099511627776, 0]", "return cat([x, x], 1)");
+    assert_eq!(expected(&graph, &random(&graph, &Sizes::new())).values().len(), 0);
+}

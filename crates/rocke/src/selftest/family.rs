@@ -101,7 +101,7 @@ impl Case {
             let inputs = graph.random_inputs(&sizes, 0, |_| None)?;
             let outputs =
                 program.run_with(&sizes, &inputs).map_err(|error| format!("with {sizes:?}: {error}"))?;
-            let expected = graph.reference(&sizes, &inputs)?;
+            let expected = graph.reference_on(device.arch(), &sizes, &inputs)?;
             let mut checks = expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got));
             if let Some(check) = checks.find(|check| !check.passed()) {
                 return Err(format!("with {sizes:?}: {check}").into());
