@@ -1,10 +1,14 @@
 //! Symbolic sizes.
 
-use std::borrow::Cow;
+mod text;
+
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+pub(crate) use text::{bracketed, joined};
 
 /// The value of each named size.
 pub type Sizes = BTreeMap<String, u64>;
@@ -14,18 +18,22 @@ pub type Sizes = BTreeMap<String, u64>;
 /// It is kept as a polynomial in normal form, so sizes that compare equal are equal for every binding.
 /// Arithmetic saturates, and a graph refuses sizes long before that point.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Size(Repr);
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Repr {
-    Known(i64),
-    /// Sorted by factors, with no zero coefficient and at least one factor somewhere.
-    Sum(Arc<[Term]>),
+pub struct Size {
+    /// What `scale` multiplies, unless that is the whole value. Most arithmetic is with a plain number, and so changes
+    /// only the scale and allocates nothing.
+    unknown: Option<Arc<Polynomial>>,
+    /// Not zero beside an unknown.
+    scale: i64,
 }
+
+/// Sorted by factors, with at least one factor somewhere. The coefficients are not zero and have no common divisor, and
+/// the last is positive.
+type Polynomial = SmallVec<[Term; 1]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Term {
-    factors: Vec<Factor>,
+    /// Sorted.
+    factors: SmallVec<[Factor; 2]>,
     coefficient: i64,
 }
 
@@ -39,40 +47,35 @@ enum Factor {
 }
 
 impl Size {
-    pub(crate) const ZERO: Self = Self(Repr::Known(0));
-    pub(crate) const ONE: Self = Self(Repr::Known(1));
+    pub(crate) const ZERO: Self = Self { unknown: None, scale: 0 };
+    pub(crate) const ONE: Self = Self { unknown: None, scale: 1 };
 
     /// The value, if it depends on no name.
     pub fn known(&self) -> Option<i64> {
-        match self.0 {
-            Repr::Known(value) => Some(value),
-            Repr::Sum(_) => None,
-        }
+        self.unknown.is_none().then_some(self.scale)
     }
 
     /// The name, if this size is just a name.
     pub fn name(&self) -> Option<&str> {
-        let Repr::Sum(terms) = &self.0 else { return None };
-        let [Term { factors, coefficient: 1 }] = &terms[..] else { return None };
-        let [Factor::Name(name)] = &factors[..] else { return None };
+        let (1, [term]) = (self.scale, self.unscaled()) else { return None };
+        let [Factor::Name(name)] = &term.factors[..] else { return None };
         Some(name)
     }
 
     /// The value under `sizes`, in which a missing name counts as zero.
     pub fn eval(&self, sizes: &Sizes) -> i64 {
+        if self.unknown.is_none() {
+            return self.scale;
+        }
         let factor = |factor: &Factor| match factor {
             Factor::Name(name) => sizes.get(&**name).map_or(0, |&n| i64::try_from(n).unwrap_or(i64::MAX)),
             Factor::Quotient(a, b) => a.eval(sizes).checked_div(b.eval(sizes)).unwrap_or(0),
             Factor::Min(a, b) => a.eval(sizes).min(b.eval(sizes)),
             Factor::AtLeastZero(a) => a.eval(sizes).max(0),
         };
-        match &self.0 {
-            Repr::Known(value) => *value,
-            Repr::Sum(terms) => terms
-                .iter()
-                .map(|term| term.factors.iter().map(factor).fold(term.coefficient, i64::saturating_mul))
-                .fold(0, i64::saturating_add),
-        }
+        self.terms()
+            .map(|(coefficient, factors)| factors.iter().map(factor).fold(coefficient, i64::saturating_mul))
+            .fold(0, i64::saturating_add)
     }
 
     /// The value of a size, stride or offset. These are negative only where there is no element to count.
@@ -84,16 +87,17 @@ impl Size {
         list.iter().map(|size| size.count(sizes)).collect()
     }
 
-    /// Where this is `a*X + b` for one unbound name `X`, the binding that brings it nearest to `value`.
-    pub(crate) fn solve(&self, value: u64, sizes: &Sizes) -> Option<(String, u64)> {
+    /// Where this is `a*X + b` for one unbound name `X`, binds that so as to bring it nearest to `value`.
+    pub(crate) fn solve(&self, value: u64, sizes: &mut Sizes) {
         let mut unbound = Vec::new();
         self.for_each_name(&mut |name| unbound.extend((!sizes.contains_key(name)).then(|| name.to_owned())));
-        let [name] = <[String; 1]>::try_from(unbound).ok().filter(|_| self.is_polynomial())?;
-        let mut at_one = sizes.clone();
-        at_one.insert(name.clone(), 1);
+        let ([name], true) = (&unbound[..], self.is_polynomial()) else { return };
         let (b, value) = (self.eval(sizes), i64::try_from(value).unwrap_or(i64::MAX));
-        let solution = value.saturating_sub(b).checked_div(self.eval(&at_one).saturating_sub(b))?;
-        Some((name, solution.max(0) as u64))
+        sizes.insert(name.clone(), 1);
+        match value.saturating_sub(b).checked_div(self.eval(sizes).saturating_sub(b)) {
+            Some(solution) => sizes.insert(name.clone(), solution.max(0) as u64),
+            None => sizes.remove(name),
+        };
     }
 
     /// The product of all these.
@@ -110,18 +114,18 @@ impl Size {
     }
 
     fn exact_quotient(&self, divisor: &Self) -> Option<Self> {
-        if self == divisor {
-            return Some(Self::ONE);
+        if self.unknown == divisor.unknown && self.scale.checked_rem(divisor.scale) == Some(0) {
+            return Some(Self::from(self.scale / divisor.scale));
         }
-        let [by] = &*divisor.terms() else { return None };
-        let divide = |mut term: Term| {
-            for factor in &by.factors {
-                term.factors.remove(term.factors.iter().position(|own| own == factor)?);
+        let (by, common) = divisor.terms().next().filter(|_| divisor.term_count() == 1)?;
+        let divide = |(coefficient, factors): (i64, &[Factor])| {
+            let mut factors = SmallVec::from(factors);
+            for factor in common {
+                factors.remove(factors.iter().position(|own| own == factor)?);
             }
-            let exact = term.coefficient.checked_rem(by.coefficient)? == 0;
-            exact.then(|| Term { coefficient: term.coefficient / by.coefficient, ..term })
+            (coefficient.checked_rem(by)? == 0).then(|| Term { factors, coefficient: coefficient / by })
         };
-        self.terms().iter().cloned().map(divide).collect::<Option<_>>().map(Self::from_terms)
+        self.terms().map(divide).collect::<Option<_>>().map(Self::sum)
     }
 
     /// The smaller of two sizes, neither of which may be negative.
@@ -146,11 +150,11 @@ impl Size {
     }
 
     pub(crate) fn is_never_negative(&self) -> bool {
-        self.terms().iter().all(|term| term.coefficient >= 0)
+        self.terms().all(|(coefficient, _)| coefficient >= 0)
     }
 
     pub(crate) fn is_never_positive(&self) -> bool {
-        self.terms().iter().all(|term| term.coefficient <= 0)
+        self.terms().all(|(coefficient, _)| coefficient <= 0)
     }
 
     /// Whether it holds no quotient, minimum or maximum. Two such sizes that are written differently
@@ -160,10 +164,7 @@ impl Size {
     }
 
     pub(crate) fn term_count(&self) -> usize {
-        match &self.0 {
-            Repr::Known(_) => 1,
-            Repr::Sum(terms) => terms.len(),
-        }
+        self.unscaled().len().max(1)
     }
 
     /// How many names and operations it takes to write down.
@@ -189,26 +190,27 @@ impl Size {
         }
     }
 
-    fn is_one_factor(&self) -> bool {
-        matches!(&self.terms()[..], [term] if term.factors.len() + usize::from(term.coefficient != 1) <= 1)
-    }
-
     fn factors(&self) -> impl Iterator<Item = &Factor> {
-        let terms = match &self.0 {
-            Repr::Known(_) => &[][..],
-            Repr::Sum(terms) => terms,
-        };
-        terms.iter().flat_map(|term| &term.factors)
+        self.unscaled().iter().flat_map(|term| &term.factors)
     }
 
-    fn terms(&self) -> Cow<'_, [Term]> {
-        match &self.0 {
-            Repr::Known(value) => Cow::Owned(vec![Term { factors: Vec::new(), coefficient: *value }]),
-            Repr::Sum(terms) => Cow::Borrowed(terms),
-        }
+    fn unscaled(&self) -> &[Term] {
+        self.unknown.as_deref().map_or(&[], SmallVec::as_slice)
     }
 
-    fn from_terms(mut terms: Vec<Term>) -> Self {
+    /// The coefficient and the factors of each term. A plain number is one term.
+    fn terms(&self) -> impl Iterator<Item = (i64, &[Factor])> {
+        let scaled =
+            self.unscaled().iter().map(|it| (it.coefficient.saturating_mul(self.scale), &it.factors[..]));
+        scaled.chain(self.known().map(|value| (value, &[][..])))
+    }
+
+    fn with_scale(&self, scale: i64) -> Self {
+        if scale == 0 { Self::ZERO } else { Self { unknown: self.unknown.clone(), scale } }
+    }
+
+    /// The normal form of any terms.
+    fn sum(mut terms: Polynomial) -> Self {
         terms.sort();
         terms.dedup_by(|next, kept| {
             let alike = next.factors == kept.factors;
@@ -218,17 +220,24 @@ impl Size {
             alike
         });
         terms.retain(|term| term.coefficient != 0);
-        match &terms[..] {
-            [] => Self::ZERO,
-            [term] if term.factors.is_empty() => Self::from(term.coefficient),
-            _ => Self(Repr::Sum(terms.into())),
+        let Some(last) = terms.last() else { return Self::ZERO };
+        if last.factors.is_empty() {
+            return Self::from(last.coefficient);
         }
+        let common = terms.iter().map(|term| term.coefficient.saturating_abs()).fold(0, gcd);
+        let scale = common * last.coefficient.signum();
+        terms.iter_mut().for_each(|term| term.coefficient = term.coefficient.saturating_div(scale));
+        Self { unknown: Some(terms.into()), scale }
     }
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl From<i64> for Size {
     fn from(value: i64) -> Self {
-        Self(Repr::Known(value))
+        Self { unknown: None, scale: value }
     }
 }
 
@@ -246,7 +255,7 @@ impl From<&Size> for Size {
 
 impl From<Factor> for Size {
     fn from(factor: Factor) -> Self {
-        Self(Repr::Sum(Arc::new([Term { factors: vec![factor], coefficient: 1 }])))
+        Self::sum(smallvec![Term { factors: smallvec![factor], coefficient: 1 }])
     }
 }
 
@@ -255,9 +264,14 @@ impl Add for &Size {
 
     fn add(self, other: Self) -> Size {
         match (self.known(), other.known()) {
-            (Some(a), Some(b)) => Size::from(a.saturating_add(b)),
+            (Some(0), _) => other.clone(),
             (_, Some(0)) => self.clone(),
-            _ => Size::from_terms([&*self.terms(), &*other.terms()].concat()),
+            _ if self.unknown == other.unknown => self.with_scale(self.scale.saturating_add(other.scale)),
+            _ => {
+                let term =
+                    |(coefficient, factors): (i64, &[Factor])| Term { factors: factors.into(), coefficient };
+                Size::sum(self.terms().chain(other.terms()).map(term).collect())
+            }
         }
     }
 }
@@ -274,54 +288,18 @@ impl Mul for &Size {
     type Output = Size;
 
     fn mul(self, other: Self) -> Size {
-        match (self.known(), other.known()) {
-            (Some(a), Some(b)) => Size::from(a.saturating_mul(b)),
-            (Some(1), _) => other.clone(),
-            (_, Some(1)) => self.clone(),
+        let scale = self.scale.saturating_mul(other.scale);
+        match (&self.unknown, &other.unknown) {
+            (_, None) => self.with_scale(scale),
+            (None, _) => other.with_scale(scale),
             _ => {
-                let (left, right) = (self.terms(), other.terms());
-                let times = |a: &Term, b: &Term| {
-                    let mut factors = [&a.factors[..], &b.factors[..]].concat();
+                let times = |(a, left): (i64, &[Factor]), (b, right): (i64, &[Factor])| {
+                    let mut factors: SmallVec<_> = left.iter().chain(right).cloned().collect();
                     factors.sort();
-                    Term { factors, coefficient: a.coefficient.saturating_mul(b.coefficient) }
+                    Term { factors, coefficient: a.saturating_mul(b) }
                 };
-                Size::from_terms(left.iter().flat_map(|a| right.iter().map(move |b| times(a, b))).collect())
+                Size::sum(self.terms().flat_map(|a| other.terms().map(move |b| times(a, b))).collect())
             }
-        }
-    }
-}
-
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut terms = self.terms().into_owned();
-        terms.sort_by_key(|term| term.factors.is_empty());
-        for (index, Term { factors, coefficient }) in terms.iter().enumerate() {
-            f.write_str(match (index, *coefficient < 0) {
-                (0, false) => "",
-                (0, true) => "-",
-                (_, false) => " + ",
-                (_, true) => " - ",
-            })?;
-            let magnitude = coefficient.unsigned_abs();
-            let number = (magnitude != 1 || factors.is_empty()).then(|| magnitude.to_string());
-            let parts: Vec<_> = number.into_iter().chain(factors.iter().map(Factor::to_string)).collect();
-            f.write_str(&parts.join("*"))?;
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for Factor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let grouped = |size: &Size| match size.is_one_factor() {
-            true => size.to_string(),
-            false => format!("({size})"),
-        };
-        match self {
-            Self::Name(name) => f.write_str(name),
-            Self::Quotient(a, b) => write!(f, "({} // {})", grouped(a), grouped(b)),
-            Self::Min(a, b) => write!(f, "min({a}, {b})"),
-            Self::AtLeastZero(a) => write!(f, "max({a}, 0)"),
         }
     }
 }
@@ -330,16 +308,6 @@ impl fmt::Display for Factor {
 #[macro_export]
 macro_rules! shape {
     ($($size:expr),* $(,)?) => { [$($crate::Size::from($size)),*] };
-}
-
-/// Writes a list as `[a, b]`.
-pub(crate) fn bracketed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    format!("[{}]", joined(items))
-}
-
-/// Writes a list as `a, b`.
-pub(crate) fn joined<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]
@@ -352,6 +320,9 @@ mod tests {
         assert_eq!(&(&m + &one) * &(&m - &one), &(&m * &m) - &one);
         assert_eq!((&m * &n).quotient(&n), m);
         assert_eq!(&(&m + &n) - &n, m);
+        let minus_four = Size::from(-4);
+        assert_eq!(&(&m - &n) * &minus_four, &(&m * &minus_four) - &(&n * &minus_four));
+        assert_eq!((&(&m - &n) * &minus_four).to_string(), "-4*M + 4*N");
     }
 
     #[test]

@@ -133,7 +133,7 @@ impl Graph {
         let axes = || inputs.iter().flat_map(|(_, declared, tensor)| declared.shape.iter().zip(tensor.1));
         // Plain names go first, as `M + N` can only be solved once one of them is known.
         for (size, &value) in axes().filter(|(size, _)| size.name().is_some()).chain(axes()) {
-            sizes.extend(size.solve(value, &sizes));
+            size.solve(value, &mut sizes);
         }
         self.check_names(&sizes)?;
         for &(name, declared, tensor) in &inputs {
@@ -185,11 +185,11 @@ impl Graph {
         self.check_names(sizes)?;
         let impossible =
             |problem, shape: &[Size]| BindError::Impossible { problem, sizes: mentioned(shape, sizes) };
-        for node in &self.nodes {
+        for node in self.nodes.iter() {
             let values = node.ty.shape.iter().map(|size| size.eval(sizes));
             check_elements(values, || node.ty.to_string()).map_err(|why| impossible(why, &node.ty.shape))?;
         }
-        for condition in &self.conditions {
+        for condition in self.conditions.iter() {
             let slack = condition.slack.eval(sizes);
             if slack < 0 || (condition.exact && slack > 0) {
                 return Err(impossible(condition.otherwise.clone(), std::slice::from_ref(&condition.slack)));
