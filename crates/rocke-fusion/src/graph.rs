@@ -8,10 +8,12 @@ mod strided;
 mod views;
 
 use std::fmt;
+use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp, View};
+use smallvec::SmallVec;
 
 pub use bind::BindError;
 pub use builder::{GraphBuilder, GraphError, Operand, Tensor};
@@ -37,11 +39,12 @@ const MAX_SIZE_LENGTH: usize = 256;
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub(crate) name: String,
-    pub(crate) nodes: Vec<Node>,
+    /// Shared, as each schedule keeps its graph.
+    pub(crate) nodes: Arc<Vec<Node>>,
     pub(crate) inputs: IndexMap<String, NodeId>,
     pub(crate) outputs: IndexMap<String, NodeId>,
     pub(crate) size_names: IndexSet<String>,
-    conditions: Vec<Condition>,
+    conditions: Arc<Vec<Condition>>,
     /// How much of [`MAX_NODES`] is used.
     weight: usize,
 }
@@ -62,7 +65,7 @@ pub struct NodeId(u32);
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub op: Op,
-    pub args: Vec<NodeId>,
+    pub args: SmallVec<[NodeId; 4]>,
     pub ty: TensorType,
     /// The variable that first held it. Several nodes can have the same one.
     pub name: Option<String>,
@@ -158,11 +161,11 @@ impl Graph {
     pub(crate) fn new(name: &str) -> Self {
         Self {
             name: name.to_owned(),
-            nodes: Vec::new(),
+            nodes: Arc::default(),
             inputs: IndexMap::new(),
             outputs: IndexMap::new(),
             size_names: IndexSet::new(),
-            conditions: Vec::new(),
+            conditions: Arc::default(),
             weight: 0,
         }
     }
@@ -202,7 +205,7 @@ impl Graph {
     }
 
     pub(crate) fn set_name(&mut self, id: NodeId, name: &str) {
-        self.nodes[id.index()].name.get_or_insert_with(|| name.to_owned());
+        Arc::make_mut(&mut self.nodes)[id.index()].name.get_or_insert_with(|| name.to_owned());
     }
 
     pub(crate) fn add_input(&mut self, name: &str, dtype: Scalar, shape: Vec<Size>) -> Typed {
@@ -249,13 +252,15 @@ impl Graph {
             return Err(format!("graphs do not support {dtype}; their types are {dtypes}, i32 and i64"));
         }
         let dtypes = || args.iter().map(|&arg| self.ty(arg).dtype).chain([dtype]);
-        let only_moves = match op {
+        let takes_indices = match op {
             Op::Cat { .. } => dtypes().all(|it| it == dtype),
+            Op::Cast => !is_index(dtype),
+            Op::Binary(_) => dtype == Scalar::Bool,
             _ => op.is_view() || matches!(op, Op::Input | Op::Call(_) | Op::Result(_)),
         };
-        if let Some(index) = dtypes().find(|&it| is_index(it) && !only_moves) {
+        if let Some(index) = dtypes().find(|&it| is_index(it) && !takes_indices) {
             return Err(format!(
-                "`{}` has no {index} form: such tensors are indices, to view, join and pass to operations that take them",
+                "`{}` has no {index} form: such tensors are indices, which can be viewed, joined, compared and cast to a float",
                 op.name()
             ));
         }
@@ -265,9 +270,9 @@ impl Graph {
             Op::Unary(_) | Op::Binary(_) => args.iter().all(|&arg| self.node(arg).is_number),
             _ => false,
         };
-        self.nodes.push(Node {
+        Arc::make_mut(&mut self.nodes).push(Node {
             op,
-            args: args.to_vec(),
+            args: args.into(),
             ty: TensorType { dtype, shape },
             name: None,
             is_number,
@@ -282,7 +287,7 @@ impl Graph {
             if a.is_polynomial() && b.is_polynomial() {
                 return Err(otherwise);
             }
-            self.conditions.push(Condition { slack: a - b, exact: true, otherwise });
+            Arc::make_mut(&mut self.conditions).push(Condition { slack: a - b, exact: true, otherwise });
         }
         Ok(())
     }
@@ -297,7 +302,11 @@ impl Graph {
             if slack.is_never_positive() {
                 return Err(otherwise());
             }
-            self.conditions.push(Condition { slack, exact: false, otherwise: otherwise() });
+            Arc::make_mut(&mut self.conditions).push(Condition {
+                slack,
+                exact: false,
+                otherwise: otherwise(),
+            });
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod work;
 use std::collections::VecDeque;
 
 use rocke_kernels::{Arg, Dispatch, Machine, Operator, ProblemError, Spec};
+use smallvec::SmallVec;
 
 use crate::schedule::{Access, Anchor};
 use crate::{BindError, Place, Region, Schedule, Size, Sizes};
@@ -90,16 +91,16 @@ impl Schedule {
             region.loads().chain(region.stores()).for_each(|access| last_use[access.buffer] = index);
         }
 
-        let (mut arena, mut steps) = (Arena::default(), Vec::new());
+        let (mut arena, mut steps) = (Arena::default(), Vec::with_capacity(self.regions.len()));
         let mut recent = VecDeque::<(&Region, Dispatch)>::new();
         let mut blocks = vec![None; self.buffers.len()];
         for (index, region) in self.regions.iter().enumerate() {
-            let known = recent.iter().position(|(earlier, _)| self.is_same_work(earlier, region));
+            let known = recent.iter().position(|(earlier, _)| earlier.is_same_work(region));
             let place = match known {
                 Some(place) => place,
                 None => {
                     let dispatched =
-                        self.binder(sizes).operator(region).and_then(|operator| dispatch(&*operator));
+                        Binder::new(sizes).operator(region).and_then(|operator| dispatch(&*operator));
                     recent.truncate(RECENT - 1);
                     recent.push_front((region, dispatched.map_err(failed(region))?));
                     0
@@ -114,13 +115,14 @@ impl Schedule {
             let scratch = arena.allocate(*scratch_bytes);
 
             let address = |access: &Access| {
-                let buffer = &self.buffers[access.buffer];
+                let offset = access.offset.count(sizes).saturating_mul(access.dtype.bytes().into());
                 // An empty slice can start past the end.
-                let elements = access.offset.count(sizes).min(buffer.elements.count(sizes));
+                let offset = if offset > 0 { offset.min(self.buffer_bytes(access.buffer, sizes)) } else { 0 };
                 let base = blocks[access.buffer].as_ref().map_or(0, |block: &memory::Block| block.start);
-                StepArg::Address(buffer.place, base + elements * u64::from(buffer.dtype.bytes()))
+                StepArg::Address(self.buffers[access.buffer].place, base.saturating_add(offset))
             };
-            let [loads, stores]: [Vec<_>; 2] = [region.loads().collect(), region.stores().collect()];
+            let [loads, stores]: [SmallVec<[_; 16]>; 2] =
+                [region.loads().collect(), region.stores().collect()];
             let resolve = |arg| {
                 let tensor = match arg {
                     Arg::Input(input) => loads.get(input),
@@ -140,13 +142,10 @@ impl Schedule {
                     .ok_or_else(|| format!("there is no tensor for {arg:?}").into())
             };
             for launch in launches {
-                let args = launch
-                    .args
-                    .iter()
-                    .copied()
-                    .map(resolve)
-                    .collect::<Result<_, _>>()
-                    .map_err(failed(region))?;
+                let mut args = Vec::with_capacity(launch.args.len());
+                for &arg in &launch.args {
+                    args.push(resolve(arg).map_err(failed(region))?);
+                }
                 steps.push(Step { region: index, spec: launch.spec.clone(), grid: launch.grid, args });
             }
 
@@ -163,7 +162,7 @@ impl Schedule {
     pub fn general_kernels(&self, machine: Machine) -> Result<Vec<Spec>, PlanError> {
         // They are the same for all sizes, so any will do that leave something to compute.
         let sizes = self.graph.typical_sizes(&Sizes::new()).unwrap_or_default();
-        let binder = Binder { is_general: true, ..self.binder(&sizes) };
+        let binder = Binder { sizes: &sizes, is_general: true };
         let mut specs = Vec::new();
         for region in &self.regions {
             let dispatch = binder.operator(region).and_then(|operator| operator.dispatch_general(machine));
@@ -180,7 +179,7 @@ impl Schedule {
     pub fn bytes_moved(&self, region: &Region, sizes: &Sizes) -> u64 {
         let bytes = |access: &Access, shape: &[Size]| {
             let distinct = shape.iter().zip(&access.strides).filter(|(_, stride)| **stride != Size::ZERO);
-            let width = self.buffers[access.buffer].dtype.bytes().into();
+            let width = access.dtype.bytes().into();
             distinct.map(|(size, _)| size.count(sizes)).fold(width, u64::saturating_mul)
         };
         let mut moved = Vec::new();
@@ -207,33 +206,14 @@ impl Schedule {
                 let counts = part.shape.iter().chain([&product.k]).map(|size| size.count(sizes));
                 counts.fold(if product.twin.is_some() { 4 } else { 2 }, u64::saturating_mul)
             }
-            Anchor::Call(call) => call.operation.matrix_flops(&self.binder(sizes).binding(part, call)),
+            Anchor::Call(call) => call.operation.matrix_flops(&Binder::new(sizes).binding(part, call)),
             _ => 0,
         };
         region.parts().map(flops).fold(0, u64::saturating_add)
     }
 
-    /// Whether two regions are the same formulas over tensors of the same types and layouts.
-    fn is_same_work(&self, a: &Region, b: &Region) -> bool {
-        let is_alike = |(a, b): (&Region, &Region)| {
-            a.anchor.is_like(&b.anchor)
-                && (&a.shape, &a.scalars, &a.formula) == (&b.shape, &b.scalars, &b.formula)
-        };
-        let lies_alike = |(a, b): (&Access, &Access)| {
-            (self.buffers[a.buffer].dtype, &a.strides, &a.offset)
-                == (self.buffers[b.buffer].dtype, &b.strides, &b.offset)
-        };
-        a.siblings.len() == b.siblings.len()
-            && a.parts().zip(b.parts()).all(is_alike)
-            && a.loads().chain(a.stores()).zip(b.loads().chain(b.stores())).all(lies_alike)
-    }
-
     fn buffer_bytes(&self, buffer: usize, sizes: &Sizes) -> u64 {
         self.buffers[buffer].elements.count(sizes) * u64::from(self.buffers[buffer].dtype.bytes())
-    }
-
-    fn binder<'a>(&'a self, sizes: &'a Sizes) -> Binder<'a> {
-        Binder { schedule: self, sizes, is_general: false }
     }
 }
 

@@ -85,7 +85,8 @@ impl Graph {
                 (Scalar::I8 | Scalar::I16, None | Some(Draw::Positive | Draw::Normal { .. })) => {
                     Draw::Integers(-128..128)
                 }
-                (Scalar::I32 | Scalar::I64, None) => Draw::Integers(0..8),
+                (Scalar::I32 | Scalar::I64, None | Some(Draw::Normal { .. })) => Draw::Integers(0..8),
+                (Scalar::I32 | Scalar::I64, Some(Draw::Positive)) => Draw::Integers(1..8),
                 (_, draw) => draw.unwrap_or(Draw::weights(1)),
             };
             draw.tensor(ty.dtype, &ty.concrete_shape(sizes), &mut rng)

@@ -7,6 +7,7 @@ mod access;
 mod attention;
 mod decompose;
 mod fuse;
+mod indices;
 mod pieces;
 mod region;
 mod siblings;
@@ -14,7 +15,7 @@ mod walk;
 
 use rocke_arch::Scalar;
 
-pub(crate) use access::Access;
+pub(crate) use access::{Access, Shape};
 pub use region::Region;
 pub(crate) use region::{Anchor, Factor, Invocation, Placed, Product, RuntimeScalar};
 

@@ -137,10 +137,54 @@ fn indices_are_copied_bit_for_bit() {
 }
 
 #[test]
+fn indices_are_compared_exactly_and_cast_to_floats() {
+    let wide = [0, -1, 7, 32768, 65535, -65536, (1 << 24) + 1, 1 << 24, 0x7fff_8001, -(1 << 39) - 3];
+    let wide = [&wide[..], &[i64::MIN, i64::MAX, i64::MAX - 1]].concat();
+    let narrow: Vec<_> = wide.iter().map(|&it| it as i32).collect();
+    let tensor = |dtype, bytes: &[u8]| HostTensor::from_bytes(dtype, &[13], bytes.to_vec()).unwrap();
+    let inputs = [
+        tensor(Scalar::I64, bytemuck::cast_slice(&wide)),
+        tensor(Scalar::I32, bytemuck::cast_slice(&narrow)),
+    ];
+    let body =
+        "return a[:, None] < a, a[:, None] == b, b[:, None] >= b, a.float(), b.float(), a > 7, a.bool()";
+    let graph = try_parse(&format!("graph g(a: i64[N], b: i32[N]) {{ {body} }}")).unwrap();
+
+    let narrow: Vec<_> = narrow.into_iter().map(i64::from).collect();
+    let pairs = |a: &[i64], b: &[i64], holds: fn(&i64, &i64) -> bool| {
+        Vec::from_iter(a.iter().flat_map(|a| b.iter().map(move |b| f64::from(holds(a, b)))))
+    };
+    let floats = |values: &[i64]| Vec::from_iter(values.iter().map(|&it| f64::from(it as f32)));
+    let expected = [
+        pairs(&wide, &wide, i64::lt),
+        pairs(&wide, &narrow, i64::eq),
+        pairs(&narrow, &narrow, i64::ge),
+        floats(&wide),
+        floats(&narrow),
+        pairs(&wide, &[7], i64::gt),
+        pairs(&wide, &[0], i64::ne),
+    ];
+    for device in devices_for("compared indices") {
+        let outputs = ENGINE.program(&graph, device).unwrap().run(&inputs).unwrap();
+        assert_eq!(Vec::from_iter(outputs.iter().map(|it| Vec::from_iter(it.values()))), expected);
+    }
+}
+
+#[test]
+fn indices_meet_other_operations() {
+    let inputs = "x: f16[M, 24], at: i64[M], keep: i32[24], w: f16[24, 8]";
+    let body = "return mean(float(argmax(x, -1) == at)), masked_fill(x, keep == 0, -1) @ w, x < at[:, None],
+        at[1::2].half() * 0.5, cat([at, at]) < M";
+    Case::random(crate::harness::parse(inputs, body), &[("M", 7)]).passes();
+}
+
+#[test]
 fn mistakes_name_the_operation() {
     for (call, message) in [
         ("exchange(x, x, x)", "`exchange` needs `places` to have one of the types i32, but it is f32[4]"),
         ("exchange(x, at, x[1:])", "the numbers of places and of values must agree, but are 4 and 3"),
+        ("at + 1", "`add` has no i32 form"),
+        ("at == 16777217", "only with numbers below 2^24"),
         ("exchang(x)", "did you mean `exchange`?"),
     ] {
         let error = try_parse(&format!("graph g(at: i32[4], x: f32[4]) {{ return {call} }}")).unwrap_err();

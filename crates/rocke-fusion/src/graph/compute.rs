@@ -3,7 +3,7 @@
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 
-use super::{Graph, NodeId, Norm, Op, Reduction, Typed};
+use super::{Graph, NodeId, Norm, Op, Reduction, Typed, is_index};
 use crate::Size;
 use crate::size::bracketed;
 
@@ -11,6 +11,9 @@ use crate::size::bracketed;
 fn as_float(dtype: Scalar) -> Scalar {
     if dtype.is_float() && !dtype.is_fp8() { dtype } else { Scalar::F32 }
 }
+
+/// Formulas work in f32, which holds every whole number below this, and rounds no other to one of those.
+const EXACT_INTEGERS: i64 = 1 << 24;
 
 impl Graph {
     pub(crate) fn constant(&mut self, value: f64) -> Typed {
@@ -28,6 +31,9 @@ impl Graph {
     }
 
     pub(crate) fn cast(&mut self, x: NodeId, dtype: Scalar) -> Typed {
+        if is_index(dtype) && self.ty(x).dtype == dtype {
+            return Ok(x);
+        }
         self.push(Op::Cast, &[x], dtype, self.shape(x).to_vec())
     }
 
@@ -36,7 +42,7 @@ impl Graph {
         let common = self.promote(a, b);
         let shape = self.broadcast(&[a, b], 0)?;
         let (dtype, args) = match op {
-            Eq | Ne | Lt | Le | Gt | Ge => (Scalar::Bool, self.rounded([a, b], common)?),
+            Eq | Ne | Lt | Le | Gt | Ge => (Scalar::Bool, self.compared([a, b], common)?),
             Maximum | Minimum => (common, self.rounded([a, b], common)?),
             Div => (as_float(common), [a, b]),
             Mul if common == Scalar::Bool => (common, [a, b]),
@@ -190,6 +196,31 @@ impl Graph {
             std::cmp::Ordering::Equal => widen(self.ty(a).dtype, self.ty(b).dtype),
             std::cmp::Ordering::Greater => self.ty(a).dtype,
         }
+    }
+
+    /// The operands of a comparison. Indices meet indices as they are, and anything else as floats.
+    fn compared(&mut self, [a, b]: [NodeId; 2], common: Scalar) -> Typed<[NodeId; 2]> {
+        match [a, b].map(|id| is_index(self.ty(id).dtype)) {
+            [false, false] => self.rounded([a, b], common),
+            [true, true] => Ok([a, b]),
+            [true, false] => Ok([self.indices_beside(a, b)?, b]),
+            [false, true] => Ok([a, self.indices_beside(b, a)?]),
+        }
+    }
+
+    /// `indices` as floats, for a comparison with `other`. One with a number must stay exact.
+    fn indices_beside(&mut self, indices: NodeId, other: NodeId) -> Typed {
+        let magnitudes = match &self.node(other).op {
+            Op::Constant(value) if value.is_finite() => vec![Size::from(value.abs() as i64)],
+            Op::SizeValue(size) => vec![size.clone(), &Size::ZERO - size],
+            _ => Vec::new(),
+        };
+        for magnitude in magnitudes {
+            self.require_not_negative(&Size::from(EXACT_INTEGERS - 1) - &magnitude, || {
+                format!("indices are compared only with numbers below 2^24; pass {magnitude} as a tensor")
+            })?;
+        }
+        self.cast(indices, as_float(self.ty(other).dtype))
     }
 
     /// Rounds the operands that lost a promotion, for an operation that picks or compares rather than computes.

@@ -38,12 +38,12 @@ impl Graph {
     ///
     /// Each becomes a vector that spans its elements. The caller binds the new sizes, and answers for their values.
     pub fn with_strided_inputs(&self, is_strided: impl Fn(usize) -> bool) -> (Self, Vec<StrideNames>) {
-        let mut graph = Self { nodes: Vec::with_capacity(self.nodes.len()), ..self.clone() };
+        let (mut graph, mut nodes) = (self.clone(), Vec::with_capacity(self.nodes.len()));
         let (mut moved, mut names, mut inputs) = (Vec::<NodeId>::new(), Vec::new(), 0..);
-        for node in &self.nodes {
+        for node in self.nodes.iter() {
             let mut node =
                 Node { args: node.args.iter().map(|arg| moved[arg.index()]).collect(), ..node.clone() };
-            let here = NodeId(graph.nodes.len() as u32);
+            let here = NodeId(nodes.len() as u32);
             if let Some(index) = (node.op == Op::Input).then(|| inputs.next()).flatten() {
                 graph.inputs[index] = here;
                 if is_strided(index) {
@@ -51,17 +51,17 @@ impl Graph {
                     let stride = |axis| graph.fresh_size(format!("stride{index}_{axis}"));
                     let strides: Vec<_> = (0..node.ty.shape.len()).map(stride).collect();
                     let ty = TensorType { dtype: node.ty.dtype, shape: vec![span.as_str().into()] };
-                    graph.nodes.push(Node { ty, ..node.clone() });
+                    nodes.push(Node { ty, ..node.clone() });
                     node.op = Op::Strided(strides.iter().map(|name| name.as_str().into()).collect());
                     node.args = [here].into_iter().collect();
                     names.push(StrideNames { span, strides });
                 }
             }
-            moved.push(NodeId(graph.nodes.len() as u32));
-            graph.nodes.push(node);
+            moved.push(NodeId(nodes.len() as u32));
+            nodes.push(node);
         }
         graph.outputs.values_mut().for_each(|id| *id = moved[id.index()]);
-        (graph, names)
+        (Self { nodes: nodes.into(), ..graph }, names)
     }
 
     fn fresh_size(&mut self, mut name: String) -> String {

@@ -9,21 +9,21 @@ impl Graph {
     /// One size may be -1, which stands for whatever remains.
     pub(crate) fn reshape(&mut self, x: NodeId, mut shape: Vec<Size>) -> Typed {
         check_shape(&shape)?;
-        let (ty, asked) = (self.ty(x).clone(), bracketed(&shape));
-        let count = Size::product(&ty.shape);
+        let (count, asked) = (Size::product(self.shape(x)), shape.clone());
         if let Some(free) = shape.iter().position(|size| size.known() == Some(-1)) {
             shape[free] = Size::ONE;
             if shape.contains(&Size::from(-1)) {
-                return Err(format!("only one size of {asked} can be -1"));
+                return Err(format!("only one size of {} can be -1", bracketed(asked)));
             }
             shape[free] = count.quotient(&Size::product(&shape));
         }
         self.require_valid_sizes(&shape)?;
         let new_count = Size::product(&shape);
-        self.require_equal(&count, &new_count, |_| {
+        self.require_equal(&count, &new_count, |graph| {
+            let (ty, asked) = (graph.ty(x), bracketed(asked));
             format!("cannot reshape {ty} to {asked}: it has {count} elements, not {new_count}")
         })?;
-        self.push(Op::Reshape, &[x], ty.dtype, shape)
+        self.push(Op::Reshape, &[x], self.ty(x).dtype, shape)
     }
 
     pub(crate) fn unsqueeze(&mut self, x: NodeId, dim: i64) -> Typed {
@@ -59,8 +59,9 @@ impl Graph {
 
     /// A size of -1 keeps the axis as it is.
     pub(crate) fn expand(&mut self, x: NodeId, mut shape: Vec<Size>) -> Typed {
-        let (ty, asked) = (self.ty(x).clone(), bracketed(&shape));
-        let refuse = |_: &Self| format!("cannot expand {ty} to {asked}: only axes of size 1 can grow");
+        let (ty, asked) = (self.ty(x).clone(), shape.clone());
+        let refuse =
+            |_: &Self| format!("cannot expand {ty} to {}: only axes of size 1 can grow", bracketed(&asked));
         if shape.len() < ty.shape.len() {
             return Err(refuse(self));
         }
@@ -109,6 +110,9 @@ impl Graph {
         }
         bounds.iter().flatten().try_for_each(|bound| self.require_declared(bound))?;
         let size = ty.shape[dim].clone();
+        // PyTorch writes a missing stop as the greatest integer.
+        let [start, stop] = bounds;
+        let bounds = [start, stop.filter(|stop| stop.known() < Some(super::MAX_ELEMENTS as i64))];
         let from_end =
             bounds.each_ref().map(|bound| bound.as_ref().and_then(Size::known).is_some_and(|at| at < 0));
         let place = |which: usize, default: &Size| match &bounds[which] {

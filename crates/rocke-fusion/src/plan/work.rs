@@ -1,23 +1,28 @@
 //! A region with its sizes bound, as work for the kernel library.
 
 use rocke_arch::Scalar;
-use rocke_kernels::{Coding, GemmOptions, Kind, Operator, Problem, ProblemError, Prologue, SideBySide, View};
+use rocke_kernels::{
+    Coding, Formula, GemmOptions, Kind, Operator, Problem, ProblemError, Prologue, SideBySide, View,
+};
 
 use super::TENSOR_ALIGN;
 use crate::operation::{Binding, Epilogue, Layout, Strided};
 use crate::schedule::{Access, Anchor, Factor, Invocation, Placed, Product};
-use crate::{Region, Schedule, Size, Sizes};
+use crate::{Region, Size, Sizes};
 
 /// Gives sizes their values.
 #[derive(Clone, Copy)]
 pub(super) struct Binder<'a> {
-    pub schedule: &'a Schedule,
     pub sizes: &'a Sizes,
     /// Whether to take every unknown size as 2, for kernels that are the same for all sizes.
     pub is_general: bool,
 }
 
 impl<'a> Binder<'a> {
+    pub fn new(sizes: &'a Sizes) -> Self {
+        Self { sizes, is_general: false }
+    }
+
     pub fn operator(self, region: &Region) -> Result<Box<dyn Operator>, ProblemError> {
         Ok(match &region.anchor {
             Anchor::Call(call) => call.operation.lower(&self.binding(region, call))?,
@@ -65,7 +70,7 @@ impl<'a> Binder<'a> {
             inputs: region.inputs.iter().map(|access| self.view(access)).collect(),
             outputs: region.outputs.iter().map(|access| self.view(access)).collect(),
             scalars: region.scalars.iter().map(|scalar| scalar.eval(self.sizes)).collect(),
-            formula: region.formula.clone(),
+            formula: Formula::clone(&region.formula),
         }
     }
 
@@ -87,7 +92,7 @@ impl<'a> Binder<'a> {
     }
 
     fn view(self, access: &Access) -> View {
-        let dtype = self.schedule.buffers[access.buffer].dtype;
+        let dtype = access.dtype;
         let offset = self.eval(&access.offset).wrapping_mul(dtype.bytes().into()) | u64::from(TENSOR_ALIGN);
         // A stride is zero by accident where an inner size is, and must not pass for a broadcast then.
         let stride = |stride: &Size| self.eval(stride).max((*stride != Size::ZERO).into());

@@ -1,13 +1,23 @@
 //! Views as index arithmetic.
 
-use crate::Size;
+use rocke_arch::Scalar;
+use smallvec::{SmallVec, smallvec};
+
+use crate::{MAX_RANK, Size};
+
+/// A size or a stride for each axis. Scheduling makes several for each node, so the usual ranks take no allocation.
+pub(crate) type Shape = SmallVec<[Size; 4]>;
+/// Something small for each axis.
+pub(super) type Axes<T = usize> = SmallVec<[T; MAX_RANK]>;
 
 /// Which element of a buffer belongs to each point of some shape. The shape is its user's to know.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
     pub buffer: usize,
+    /// The buffer's own type, except where [indices](super::indices) are read in parts. The strides count these.
+    pub dtype: Scalar,
     /// Zero along every axis that is known to have size one, so that equal accesses compare equal.
-    pub strides: Vec<Size>,
+    pub strides: Shape,
     pub offset: Size,
 }
 
@@ -15,7 +25,7 @@ pub(crate) struct Access {
 #[derive(Debug)]
 pub(super) enum Reindex<'a> {
     /// Each new axis is an old one, or else repeats the elements.
-    Axes(Vec<Option<usize>>),
+    Axes(Axes<Option<usize>>),
     /// The same order in this shape, followed by `repeats` axes that repeat the elements.
     Reshape {
         shape: &'a [Size],
@@ -35,17 +45,33 @@ pub(super) fn real_axes(shape: &[Size]) -> impl DoubleEndedIterator<Item = usize
     (0..shape.len()).filter(|&axis| shape[axis] != Size::ONE)
 }
 
-impl Access {
-    pub(super) fn row_major(buffer: usize, shape: &[Size]) -> Self {
-        let (mut strides, mut stride) = (vec![Size::ZERO; shape.len()], Size::ONE);
-        for axis in real_axes(shape).rev() {
-            strides[axis] = stride.clone();
-            // A zero stride would read as a broadcast.
-            if shape[axis] != Size::ZERO {
-                stride = &stride * &shape[axis];
-            }
+pub(super) fn row_major(shape: &[Size]) -> Shape {
+    let (mut strides, mut stride): (Shape, _) = (smallvec![Size::ZERO; shape.len()], Size::ONE);
+    for axis in real_axes(shape).rev() {
+        strides[axis] = stride.clone();
+        // A zero stride would read as a broadcast.
+        if shape[axis] != Size::ZERO && axis > 0 {
+            stride = &stride * &shape[axis];
         }
-        Self { buffer, strides, offset: Size::ZERO }
+    }
+    strides
+}
+
+impl Access {
+    pub(super) fn whole(buffer: usize, dtype: Scalar, shape: &[Size]) -> Self {
+        Self { buffer, dtype, strides: row_major(shape), offset: Size::ZERO }
+    }
+
+    /// The same elements as their 16-bit parts, the lowest first.
+    pub(super) fn as_i16(&self) -> impl Iterator<Item = Self> {
+        let parts = i64::from(self.dtype.bytes() / Scalar::I16.bytes());
+        let scaled = move |size: &Size| size * &parts.into();
+        (0..parts).map(move |part| Self {
+            buffer: self.buffer,
+            dtype: Scalar::I16,
+            strides: self.strides.iter().map(scaled).collect(),
+            offset: &scaled(&self.offset) + &part.into(),
+        })
     }
 
     pub(super) fn repeats_along(&self, axis: usize) -> bool {
@@ -60,12 +86,14 @@ impl Access {
     /// This access over `old`, as one over `new`. Only a reshape can fail, and never that of a row-major access.
     pub(super) fn reindexed(&self, how: &Reindex<'_>, old: &[Size], new: &[Size]) -> Option<Self> {
         let mut offset = self.offset.clone();
-        let mut strides = match how {
+        let mut strides: Shape = match how {
             Reindex::Axes(axes) => {
                 axes.iter().map(|axis| axis.map_or(Size::ZERO, |axis| self.strides[axis].clone())).collect()
             }
             Reindex::Reshape { shape, repeats } => {
-                [self.reshaped(old, shape)?, vec![Size::ZERO; *repeats]].concat()
+                let mut strides = self.reshaped(old, shape)?;
+                strides.resize(shape.len() + repeats, Size::ZERO);
+                strides
             }
             Reindex::Slice { dim, first, step } => {
                 let mut strides = self.strides.clone();
@@ -80,16 +108,16 @@ impl Access {
             .zip(new)
             .filter(|(_, size)| **size == Size::ONE)
             .for_each(|(it, _)| *it = Size::ZERO);
-        Some(Self { buffer: self.buffer, strides, offset })
+        Some(Self { strides, offset, ..*self })
     }
 
     /// Splits `old` into runs of axes that step evenly through memory, and deals the new axes out among them.
-    fn reshaped(&self, old: &[Size], new: &[Size]) -> Option<Vec<Size>> {
+    fn reshaped(&self, old: &[Size], new: &[Size]) -> Option<Shape> {
         if old.contains(&Size::ZERO) {
-            return Some(Self::row_major(self.buffer, new).strides);
+            return Some(row_major(new));
         }
         // The length and the stride of each, innermost first.
-        let mut runs: Vec<(Size, &Size)> = Vec::new();
+        let mut runs = Axes::<(Size, &Size)>::new();
         for axis in real_axes(old).rev() {
             match runs.last_mut() {
                 Some((length, stride)) if &*length * *stride == self.strides[axis] => {
@@ -98,7 +126,7 @@ impl Access {
                 _ => runs.push((old[axis].clone(), &self.strides[axis])),
             }
         }
-        let mut strides = vec![Size::ZERO; new.len()];
+        let mut strides: Shape = smallvec![Size::ZERO; new.len()];
         let (mut run, mut dealt) = (0, Size::ONE);
         for axis in real_axes(new).rev() {
             let Some((length, stride)) = runs.get(run) else { break };
@@ -119,6 +147,11 @@ impl Reindex<'_> {
         Self::Axes((0..rank).map(|axis| (axis + old.len()).checked_sub(rank)).collect())
     }
 
+    /// Whether it changes nothing, where it keeps the shape.
+    pub(super) fn keeps_order(&self) -> bool {
+        matches!(self, Self::Axes(axes) if (0..).zip(axes).all(|(new, &old)| old == Some(new)))
+    }
+
     pub(super) fn permute(order: &[usize]) -> Self {
         Self::Axes(order.iter().copied().map(Some).collect())
     }
@@ -137,7 +170,7 @@ mod tests {
     #[test]
     fn reshapes_split_and_merge_only_even_runs() {
         let (stored, turned) = (shape!["M", 12], shape![12, "M"]);
-        let rows = Access::row_major(0, &stored);
+        let rows = Access::whole(0, Scalar::F32, &stored);
         let columns = rows.reindexed(&Reindex::permute(&[1, 0]), &stored, &turned).unwrap();
         let flat = [Size::product(&stored)];
         assert_eq!(reshape(&rows, &stored, &flat).unwrap(), "[1]");

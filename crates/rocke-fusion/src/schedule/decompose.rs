@@ -7,7 +7,7 @@ use rocke_kernels::{BinaryOp, ReduceOp, Term, UnaryOp};
 use super::RuntimeScalar;
 use super::access::Reindex;
 use super::fuse::{Fuser, Lazy};
-use crate::graph::{Node, Op, Reduction};
+use crate::graph::{Node, Op, Reduction, is_index};
 use crate::{Graph, Size};
 
 /// Steps inside an operation are f32, in case a region ends among them. Only the last has the node's type.
@@ -26,11 +26,20 @@ impl Fuser {
                 let rest = if exponent == 2.0 { x } else { &self.binary(Mul, x, x, INNER) };
                 self.binary(Mul, x, rest, dtype)
             }
+            (Op::Binary(op), [a, b]) if is_index(a.dtype) => {
+                let [a, b] = [a, b].map(|x| self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape));
+                let (difference, zero) = (self.index_difference(&a, &b), self.constant(0.0));
+                self.binary(*op, &difference, &zero, dtype)
+            }
             (Op::Binary(op), [a, b]) => {
                 self.pointwise(shape, dtype, [a, b], |[a, b]| Term::Binary(*op, a, b))
             }
             (Op::Where, [c, a, b]) => {
                 self.pointwise(shape, dtype, [c, a, b], |[c, a, b]| Term::Select(c, a, b))
+            }
+            (Op::Cast, [x]) if is_index(x.dtype) => {
+                let x = self.index_as_float(x);
+                self.operation(graph, node, &[&x])
             }
             (Op::Cast, [x]) if dtype == Scalar::F32 || x.dtype == Scalar::Bool => {
                 (*x).clone().with_type(dtype)
@@ -69,7 +78,7 @@ impl Fuser {
     }
 
     /// `b` is broadcast to the shape of `a`.
-    fn binary(&mut self, op: BinaryOp, a: &Lazy, b: &Lazy, dtype: Scalar) -> Lazy {
+    pub(super) fn binary(&mut self, op: BinaryOp, a: &Lazy, b: &Lazy, dtype: Scalar) -> Lazy {
         self.pointwise(&a.shape, dtype, [a, b], |[a, b]| Term::Binary(op, a, b))
     }
 

@@ -26,7 +26,7 @@ use rocke_arch::Scalar;
 use rocke_kernels::{Node, ReduceOp, Term};
 use rustc_hash::FxHashMap;
 
-use super::access::{Access, Reindex, real_axes};
+use super::access::{Access, Axes, Reindex, Shape, real_axes, row_major};
 use super::{Anchor, Boundary, Fusion, Place, RuntimeScalar};
 use crate::graph::{NodeId, is_index};
 use crate::{Graph, Size, TensorType};
@@ -39,7 +39,7 @@ use terms::{Count, Terms};
 #[derive(Clone, Debug)]
 pub(super) struct Lazy {
     pub dtype: Scalar,
-    pub shape: Vec<Size>,
+    pub shape: Shape,
     pub root: Node,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct Fuser {
     tensors: Vec<Tensor>,
     drafts: Vec<Draft>,
     /// The last region of each shape that is not a matrix product.
-    by_shape: FxHashMap<Vec<Size>, usize>,
+    by_shape: FxHashMap<Shape, usize>,
     /// The regions before this one take nothing more.
     first_open: usize,
     /// The operation that is being placed.
@@ -80,21 +80,24 @@ impl Fuser {
     }
 
     pub fn constant(&mut self, value: f64) -> Lazy {
-        Lazy { dtype: Scalar::F32, shape: Vec::new(), root: self.terms.constant(value as f32) }
+        Lazy { dtype: Scalar::F32, shape: Shape::new(), root: self.terms.constant(value as f32) }
     }
 
     pub fn scalar(&mut self, scalar: RuntimeScalar) -> Lazy {
-        Lazy { dtype: Scalar::F32, shape: Vec::new(), root: self.terms.scalar(scalar) }
+        Lazy { dtype: Scalar::F32, shape: Shape::new(), root: self.terms.scalar(scalar) }
     }
 
     pub fn view(&mut self, x: &Lazy, how: &Reindex<'_>, shape: &[Size]) -> Lazy {
+        if *x.shape == *shape && how.keeps_order() {
+            return x.clone();
+        }
         let reindex =
             |terms: &mut Terms, access: &Access| Some(terms.load(access.reindexed(how, &x.shape, shape)?));
         let root = self.terms.map_loads(x.root, reindex).unwrap_or_else(|| {
             let copy = self.store(x).root;
             self.terms.map_loads(copy, reindex).expect("a row-major tensor takes any shape")
         });
-        Lazy { dtype: x.dtype, shape: shape.to_vec(), root }
+        Lazy { dtype: x.dtype, shape: shape.into(), root }
     }
 
     pub fn pointwise<const N: usize>(
@@ -104,12 +107,11 @@ impl Fuser {
         operands: [&Lazy; N],
         term: impl FnOnce([Node; N]) -> Term,
     ) -> Lazy {
-        let operands = operands.map(|x| match x.shape == shape || self.terms.is_number(x.root) {
+        let operands = operands.map(|x| match *x.shape == *shape || self.terms.is_number(x.root) {
             true => x.root,
             false => self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape).root,
         });
-        let value =
-            Lazy { dtype, shape: shape.to_vec(), root: self.terms.push(term(operands), self.current) };
+        let value = Lazy { dtype, shape: shape.into(), root: self.terms.push(term(operands), self.current) };
         let terms = self.terms.reachable([value.root], |_| false);
         if !LAZY_LIMITS.allow(self.terms.count_onto(Count::default(), &terms)) {
             return self.store(&value);
@@ -128,7 +130,7 @@ impl Fuser {
 
     /// Keeps the reduced axes, with size one.
     pub fn reduce(&mut self, op: ReduceOp, x: &Lazy, dims: &[usize], dtype: Scalar) -> Lazy {
-        let (row, outer): (Vec<_>, Vec<_>) = real_axes(&x.shape).partition(|axis| dims.contains(axis));
+        let (row, outer): (Axes, Axes) = real_axes(&x.shape).partition(|axis| dims.contains(axis));
         if row.is_empty() {
             return x.clone().with_type(dtype);
         }
@@ -136,9 +138,9 @@ impl Fuser {
         row.iter().for_each(|&axis| kept[axis] = Size::ONE);
         let result = self.new_tensor(dtype, &kept);
 
-        let order = [outer, row].concat();
+        let order: Axes = outer.into_iter().chain(row).collect();
         let (rows_last, shape) = (Reindex::permute(&order), order.iter().map(|&axis| x.shape[axis].clone()));
-        let value = self.view(x, &rows_last, &shape.collect::<Vec<_>>());
+        let value = self.view(x, &rows_last, &shape.collect::<Shape>());
         let target = result.reindexed(&rows_last, &kept, &value.shape).expect("any access can be permuted");
         self.place(&Work { value: &value, reduce: Some(op), target: &target });
         self.load(result, &kept)
@@ -185,6 +187,12 @@ impl Fuser {
         if self.as_stored(x).is_some() { x.clone() } else { self.store(x) }
     }
 
+    /// The 16-bit parts of indices, which are always in memory. The lowest is first.
+    pub fn as_i16(&mut self, x: &Lazy) -> Vec<Lazy> {
+        let whole = self.as_stored(x).expect("no formula gives indices").clone();
+        whole.as_i16().map(|part| self.load(part, &x.shape)).collect()
+    }
+
     /// Whether storing `x` once and loading it for each use moves fewer bytes than computing it for each.
     pub fn is_cheaper_stored(&self, x: &Lazy, uses: u32) -> bool {
         if uses < 2 {
@@ -197,7 +205,7 @@ impl Fuser {
     /// What these terms load at each point. A broadcast load is shared by many points, and counts as nothing.
     fn bytes_per_point(&self, terms: &[Node], shape: &[Size]) -> u32 {
         let dense = self.terms.loads(terms).filter(|access| access.is_dense(shape));
-        dense.map(|access| self.tensors[access.buffer].dtype.bytes()).sum()
+        dense.map(|access| access.dtype.bytes()).sum()
     }
 
     /// Notes that `x` is the value of the current operation.
@@ -212,14 +220,15 @@ impl Fuser {
     fn whole_intermediate(&self, x: &Lazy) -> Option<usize> {
         let access =
             self.as_stored(x).filter(|access| self.tensors[access.buffer].place == Place::Workspace)?;
-        let is_whole = *access == Access::row_major(access.buffer, &x.shape)
+        let is_whole = access.offset == Size::ZERO
+            && access.strides == row_major(&x.shape)
             && self.tensors[access.buffer].elements == Size::product(&x.shape)
             && !x.shape.contains(&Size::ZERO);
         is_whole.then_some(access.buffer)
     }
 
     fn as_stored(&self, x: &Lazy) -> Option<&Access> {
-        self.terms.as_load(x.root).filter(|access| self.tensors[access.buffer].dtype == x.dtype)
+        self.terms.as_load(x.root).filter(|access| access.dtype == x.dtype)
     }
 
     fn store(&mut self, value: &Lazy) -> Lazy {
@@ -276,15 +285,11 @@ impl Fuser {
             starts_as: None,
             holds: None,
         });
-        Access::row_major(self.tensors.len() - 1, shape)
+        Access::whole(self.tensors.len() - 1, dtype, shape)
     }
 
     fn load(&mut self, access: Access, shape: &[Size]) -> Lazy {
-        Lazy {
-            dtype: self.tensors[access.buffer].dtype,
-            shape: shape.to_vec(),
-            root: self.terms.load(access),
-        }
+        Lazy { dtype: access.dtype, shape: shape.into(), root: self.terms.load(access) }
     }
 }
 

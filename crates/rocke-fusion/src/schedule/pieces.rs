@@ -37,7 +37,8 @@ impl Pieces {
             };
             let args: Vec<_> = args.iter().map(cut).collect();
             first = &first + &part.shape[dim];
-            let node = Node { ty: TensorType { dtype: node.ty.dtype, shape: part.shape }, ..node.clone() };
+            let node =
+                Node { ty: TensorType { dtype: node.ty.dtype, shape: part.shape.to_vec() }, ..node.clone() };
             fuser.operation(graph, &node, &args.iter().collect::<Vec<_>>())
         };
         Self { dim, parts: self.parts.into_iter().map(piece).collect() }

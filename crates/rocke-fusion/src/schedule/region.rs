@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rocke_arch::Scalar;
 use rocke_kernels::Formula;
 
-use super::{Access, Boundary};
+use super::{Access, Boundary, Shape};
 use crate::operation::Operation;
 use crate::{Size, Sizes};
 
@@ -24,8 +24,9 @@ pub struct Region {
     /// The name of the last computed value that it needed when it was started.
     pub waits_for: Option<String>,
     pub(crate) anchor: Anchor,
-    pub(crate) shape: Vec<Size>,
-    pub(crate) formula: Formula,
+    pub(crate) shape: Shape,
+    /// Like regions share it.
+    pub(crate) formula: Arc<Formula>,
     pub(crate) inputs: Vec<Access>,
     pub(crate) outputs: Vec<Access>,
     pub(crate) scalars: Vec<RuntimeScalar>,
@@ -97,7 +98,7 @@ pub(crate) struct Invocation {
 #[derive(Clone, Debug)]
 pub(crate) struct Placed {
     pub access: Access,
-    pub shape: Vec<Size>,
+    pub shape: Shape,
 }
 
 /// A number that depends on sizes, and so is a kernel's argument.
@@ -158,6 +159,19 @@ impl Region {
         &self.formula
     }
 
+    /// Whether two regions are the same formulas over tensors of the same types and layouts.
+    pub(crate) fn is_same_work(&self, other: &Self) -> bool {
+        let is_alike = |(a, b): (&Region, &Region)| {
+            a.anchor.is_like(&b.anchor)
+                && (&a.shape, &a.scalars, &a.formula) == (&b.shape, &b.scalars, &b.formula)
+        };
+        let lies_alike =
+            |(a, b): (&Access, &Access)| (a.dtype, &a.strides, &a.offset) == (b.dtype, &b.strides, &b.offset);
+        self.siblings.len() == other.siblings.len()
+            && self.parts().zip(other.parts()).all(is_alike)
+            && self.loads().chain(self.stores()).zip(other.loads().chain(other.stores())).all(lies_alike)
+    }
+
     /// Itself and its siblings.
     pub(crate) fn parts(&self) -> impl Iterator<Item = &Self> {
         std::iter::once(self).chain(&self.siblings)
@@ -180,7 +194,7 @@ impl Region {
 
 impl Anchor {
     /// Whether they differ only in their tensors. Operations cannot be compared, and so are never alike.
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
+    fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Pointwise, Self::Pointwise) | (Self::Copy, Self::Copy) => true,
             (Self::Rows { axes }, Self::Rows { axes: others }) => axes == others,

@@ -8,23 +8,27 @@ const MOST: usize = 4;
 const REACH: usize = 4;
 
 /// Moves each region up to an earlier sibling, if all that it reads is written before that one.
-pub(super) fn gather(regions: Vec<Region>, buffers: usize) -> Vec<Region> {
-    let mut gathered: Vec<Region> = Vec::with_capacity(regions.len());
+pub(super) fn gather(regions: &mut Vec<Region>, buffers: usize) {
     // The first launch that finds each buffer written.
     let mut ready = vec![0; buffers];
-    for region in regions {
+    // The launches so far are at the front. Behind them lie the husks of regions that have joined one.
+    let mut count = 0;
+    for next in 0..regions.len() {
+        let (earlier, [region, ..]) = regions.split_at_mut(next) else { unreachable!("it is in range") };
         let earliest = region.loads().map(|access| ready[access.buffer]).max().unwrap_or(0);
-        let mut candidates = earliest.max(gathered.len().saturating_sub(REACH))..gathered.len();
-        let sibling = candidates.rfind(|&index| gathered[index].has_room_for(&region));
+        let mut candidates = earliest.max(usize::saturating_sub(count, REACH))..count;
+        let sibling = candidates.rfind(|&index| earlier[index].has_room_for(region));
         for &Access { buffer, .. } in region.stores() {
-            ready[buffer] = ready[buffer].max(sibling.unwrap_or(gathered.len()) + 1);
+            ready[buffer] = ready[buffer].max(sibling.unwrap_or(count) + 1);
         }
-        match sibling {
-            Some(index) => gathered[index].adopt(region),
-            None => gathered.push(region),
+        if let Some(index) = sibling {
+            earlier[index].adopt(region);
+        } else {
+            regions.swap(count, next);
+            count += 1;
         }
     }
-    gathered
+    regions.truncate(count);
 }
 
 impl Region {
@@ -36,18 +40,19 @@ impl Region {
             (Anchor::Gemm(own), Anchor::Gemm(other)) => own.shares_left(other),
             _ => false,
         };
-        let tensors = self.loads().chain(self.stores()).chain(other.loads()).chain(other.stores()).count();
+        let tensors = || self.loads().chain(self.stores()).chain(other.loads()).chain(other.stores()).count();
         are_alike
             && self.parts().count() < MOST
-            && tensors * (self.shape.len().max(other.shape.len()) + 1) <= 192
+            && tensors() * (self.shape.len().max(other.shape.len()) + 1) <= 192
     }
 
-    fn adopt(&mut self, mut other: Self) {
+    fn adopt(&mut self, other: &mut Self) {
         self.ops.append(&mut other.ops);
         for (own, added) in [(&mut self.reads, &mut other.reads), (&mut self.writes, &mut other.writes)] {
             added.retain(|name| !own.contains(name));
             own.append(added);
         }
-        self.siblings.push(other);
+        self.siblings.reserve_exact(1);
+        self.siblings.push(other.clone());
     }
 }

@@ -1,6 +1,7 @@
 //! The one pass over the graph, which decides what is done with each node's value.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::attention::Written;
 use super::fuse::{Fuser, Lazy, Slot};
@@ -77,7 +78,8 @@ impl Walk<'_> {
     fn value(&mut self, id: NodeId, node: &Node) -> Option<Lazy> {
         let Self { graph, fuser, is_output, values, pieces, attentions } = self;
         let found = || node.args.iter().map(|arg| values[arg.index()].as_ref());
-        let args = || found().map(|arg| arg.expect("what a used node reads is used")).collect::<Vec<_>>();
+        let args =
+            || found().map(|arg| arg.expect("what a used node reads is used")).collect::<SmallVec<[_; 4]>>();
         let own = match &node.op {
             Op::Result(_) => return values[id.index()].take(),
             Op::Call(call) => {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
+use smallvec::SmallVec;
 
 use super::value::{Infix, Value};
 use super::{At, Parsed, Registry, suggestion};
@@ -26,8 +27,8 @@ const NORM_SHAPE: &str = "normalized_shape";
 const FUNCTIONS: &[Function] = &[
     (&["gelu"], &["input", "approximate"], |call| {
         let op = call.get_or("approximate", UnaryOp::Gelu, |value| match value {
-            Value::Text(text) if text == "none" => Ok(UnaryOp::Gelu),
-            Value::Text(text) if text == "tanh" => Ok(UnaryOp::GeluTanh),
+            Value::Text(text) if &**text == "none" => Ok(UnaryOp::Gelu),
+            Value::Text(text) if &**text == "tanh" => Ok(UnaryOp::GeluTanh),
             _ => value.expected(r#""none" or "tanh""#),
         })?;
         call.add(|graph, x| graph.unary(op, x))
@@ -194,14 +195,14 @@ impl Call<'_> {
             let value = Value::list(rest.into_iter().map(|argument| argument.value).collect()).at(&span)?;
             self.arguments.insert(last, Argument { keyword: None, value, span });
         }
-        let params: Vec<_> = params.iter().map(|param| param.trim_start_matches('*')).collect();
+        let params: SmallVec<[_; 8]> = params.iter().map(|param| param.trim_start_matches('*')).collect();
         // A norm's weight already tells its shape, so that parameter may be left out.
         let has_shape =
             self.arguments.get(1).is_some_and(|it| matches!(it.value, Value::List(_) | Value::Size(_)));
         let mut unnamed = params.iter().filter(|&&param| param != NORM_SHAPE || has_shape);
 
         let signature = || format!("{}({})", self.name, params.join(", "));
-        let mut bound = Vec::new();
+        let mut bound = SmallVec::<[_; 8]>::new();
         for (index, argument) in self.arguments.iter_mut().enumerate() {
             let param = match argument.keyword {
                 Some(keyword) => params

@@ -252,7 +252,7 @@ impl<'t> Parser<'t> {
             (Token::Integer | Token::Float, _) => {
                 digits().parse().map(Value::Float).map_err(|_| "this is not a number").at(&span)
             }
-            (Token::Text, _) => Ok(Value::Text(text[1..text.len() - 1].to_owned())),
+            (Token::Text, _) => Ok(Value::Text(text[1..text.len() - 1].into())),
             (Token::Name, _) if self.text() == "(" => self.call(text, span, None),
             (Token::Name, _) => self.lookup(text).at(&span),
             _ => {
@@ -273,7 +273,7 @@ impl<'t> Parser<'t> {
             "false" | "False" => Value::Bool(false),
             "none" | "None" => Value::None,
             "inf" => Value::Float(f64::INFINITY),
-            "nan" => Value::Float(f64::NAN),
+            "nan" | "NaN" => Value::Float(f64::NAN),
             "pi" => Value::Float(std::f64::consts::PI),
             _ => Value::Dtype(name.parse().map_err(|_| {
                 let known = self.variables.keys().copied().chain(self.graph.size_names());

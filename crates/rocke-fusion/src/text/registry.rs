@@ -97,7 +97,7 @@ from_argument! {
     Size: Value::size,
     Vec<i64>: integers,
     Vec<Size>: sizes,
-    String: |value| if let Value::Text(text) = value { Ok(text.clone()) } else { value.expected("a text") },
+    String: |value| if let Value::Text(text) = value { Ok(text.to_string()) } else { value.expected("a text") },
 }
 
 impl Arguments<'_, '_> {

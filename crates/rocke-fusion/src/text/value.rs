@@ -1,5 +1,7 @@
 //! What an expression evaluates to while a file is read, and the operators on it.
 
+use std::rc::Rc;
+
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, UnaryOp};
 
@@ -12,10 +14,10 @@ pub(super) enum Value {
     Size(Size),
     Float(f64),
     Bool(bool),
-    Text(String),
+    Text(Rc<str>),
     Dtype(Scalar),
     /// Holds no list, so that a short file cannot build a huge value.
-    List(std::rc::Rc<[Value]>),
+    List(Rc<[Value]>),
     None,
 }
 

@@ -37,6 +37,7 @@ fn types_follow_pytorch_and_survive_printing() {
         ("z[0, -1]", "f32[12]"),
         ("x[1:] - x[:-1] + x[:1]", "f16[max(M - 1, 0), 12]"),
         ("x[-4:, 100:]", "f16[min(4, M), 0]"),
+        ("x[0:9223372036854775807]", "f16[M, 12]"),
         ("slice_scatter(x, 0, 0, P, P + 1)", "f16[M, 12]"),
         ("slice_scatter(x, y, start=-2)", "f16[M, 12]"),
         ("y.expand(B, -1)", "bf16[B, 12]"),

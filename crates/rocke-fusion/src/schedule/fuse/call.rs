@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Fuser, Lazy};
 use crate::graph::NodeId;
 use crate::operation::{Layout, Operation};
-use crate::schedule::access::Access;
+use crate::schedule::access::{Access, row_major};
 use crate::schedule::{Anchor, Boundary, Invocation, Placed};
 use crate::{Size, TensorType};
 
@@ -58,7 +58,7 @@ impl Fuser {
             let tensor = &mut self.tensors[access.buffer];
             (tensor.writer, tensor.computed) = (Some(self.drafts.len()), None);
             values.push(self.load(access.clone(), &ty.shape));
-            invocation.results.push(Placed { access, shape: ty.shape });
+            invocation.results.push(Placed { access, shape: ty.shape.into() });
         }
         let draft = self.start(Anchor::Call(invocation), &first.shape, boundary);
         self.drafts[draft].operations.extend(others.iter().chain(&self.current));
@@ -77,7 +77,7 @@ impl Fuser {
 impl Access {
     fn has(&self, layout: Layout, shape: &[Size]) -> bool {
         match layout {
-            Layout::RowMajor => self.strides == Self::row_major(self.buffer, shape).strides,
+            Layout::RowMajor => self.strides == row_major(shape),
             Layout::UnitLast => {
                 [shape.last(), self.strides.last()].iter().any(|it| it.is_none_or(|it| *it == Size::ONE))
             }

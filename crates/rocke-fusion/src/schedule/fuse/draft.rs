@@ -1,20 +1,20 @@
 //! Regions while they grow, and the test of whether a value can join one.
 
-use std::collections::BTreeSet;
-
 use rocke_arch::Scalar;
 use rocke_kernels::{Node, ReduceOp, Term};
-use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 
 use super::terms::{Count, MAX_COST, Terms};
 use super::{Fuser, Lazy};
 use crate::Size;
 use crate::graph::NodeId;
-use crate::schedule::access::{Access, Reindex, real_axes};
+use crate::schedule::access::{Access, Axes, Reindex, Shape, real_axes};
 use crate::schedule::{Anchor, Boundary, Place};
 
 /// What fits a kernel's registers and argument block, and compiles quickly.
 const REGION_LIMITS: Count = Count { cost: 256, loads: 18, reductions: 8 };
+/// Storing one value again costs no term, so this bounds a region as well.
+const MAX_STORES: usize = 1024;
 /// An epilogue is repeated for each accumulator, and has only the registers that they leave.
 pub(super) const EPILOGUE_LIMITS: Count = Count { cost: 48, loads: 6, reductions: 0 };
 /// Three lazy operands, an operation on them and its reduction always fit an empty region.
@@ -40,13 +40,15 @@ pub(super) struct Tensor {
 
 pub(super) struct Draft {
     pub anchor: Anchor,
-    pub shape: Vec<Size>,
+    pub shape: Shape,
     /// What it could store, and where.
     pub stores: Vec<(Node, Access)>,
-    pub operations: BTreeSet<NodeId>,
+    /// In no order, and with repeats.
+    pub operations: Vec<NodeId>,
     /// Why it could not be part of the region that writes this tensor.
     pub boundary: Option<(Boundary, usize)>,
-    terms: FxHashSet<Node>,
+    /// Sorted.
+    terms: Vec<Node>,
     count: Count,
 }
 
@@ -61,7 +63,7 @@ pub(super) struct Work<'a> {
 impl Draft {
     pub fn new(anchor: Anchor, shape: &[Size], boundary: Option<(Boundary, usize)>) -> Self {
         let (stores, operations, terms, count) = Default::default();
-        Self { anchor, shape: shape.to_vec(), stores, operations, boundary, terms, count }
+        Self { anchor, shape: shape.into(), stores, operations, boundary, terms, count }
     }
 
     /// The value of one of its stores, if that is to the elements of `access`.
@@ -85,9 +87,9 @@ impl Draft {
         place: &Access,
         per_row: bool,
     ) -> Option<Reindex<'_>> {
-        let mut unmatched: Vec<_> = real_axes(shape).collect();
-        let mut axes = vec![None; self.shape.len()];
-        for own in real_axes(if per_row { self.outer() } else { &self.shape }) {
+        let mut unmatched: Axes = real_axes(shape).collect();
+        let mut axes: Axes<_> = smallvec![None; self.shape.len()];
+        for own in real_axes(if per_row { self.outer() } else { &self.shape[..] }) {
             let is_alike =
                 |&axis: &usize| shape[axis] == self.shape[own] && load.strides[axis] == place.strides[own];
             axes[own] = Some(unmatched.remove(unmatched.iter().position(is_alike)?));
@@ -97,15 +99,14 @@ impl Draft {
 
     /// The reshape that takes the points of `shape` to the region's points or, if `per_row`, its rows.
     fn match_order(&self, shape: &[Size], per_row: bool) -> Option<Reindex<'_>> {
-        let own = if per_row { self.outer() } else { &self.shape };
+        let own = if per_row { self.outer() } else { &self.shape[..] };
         let alike = !own.contains(&Size::ZERO) && Size::product(own) == Size::product(shape);
         alike.then_some(Reindex::Reshape { shape: own, repeats: self.shape.len() - own.len() })
     }
 
     /// The anchor that it needs in order to reduce the points that `target` sends to one element.
     fn reducing_to(&self, target: &Access) -> Result<Anchor, Boundary> {
-        let (row, outer): (Vec<_>, Vec<_>) =
-            real_axes(&self.shape).partition(|&axis| target.repeats_along(axis));
+        let (row, outer): (Axes, Axes) = real_axes(&self.shape).partition(|&axis| target.repeats_along(axis));
         let start = *row.first().filter(|&start| outer.last() < Some(start)).ok_or(Boundary::OtherRows)?;
         match self.anchor {
             Anchor::Rows { .. } if self.outer().len() != start => Err(Boundary::OtherRows),
@@ -135,14 +136,17 @@ impl Fuser {
         if let Some(op) = work.reduce {
             root = self.terms.push(Term::Reduce(op, root), None);
         }
-        let added = self.terms.reachable([root], |node| draft.terms.contains(&node));
+        let added = self.terms.reachable([root], |node| draft.terms.binary_search(&node).is_ok());
         let count = self.terms.count_onto(draft.count, &added);
-        if !(if is_gemm { EPILOGUE_LIMITS } else { REGION_LIMITS }).allow(count) {
+        if !(if is_gemm { EPILOGUE_LIMITS } else { REGION_LIMITS }).allow(count)
+            || draft.stores.len() == MAX_STORES
+        {
             return Err(Boundary::Full);
         }
 
         draft.count = count;
         draft.terms.extend(added);
+        draft.terms.sort_unstable();
         draft
             .operations
             .extend(source.iter().filter_map(|&node| self.terms.origin(node)).chain(self.current));
@@ -163,8 +167,8 @@ impl Fuser {
         let is_own = |access: &&Access| tensors[access.buffer].writer == Some(index);
         let store_of = |access: &Access| tensors[access.buffer].computed.map(|store| &draft.stores[store]);
 
-        let mut candidates = Vec::new();
-        if shape == draft.shape {
+        let mut candidates = SmallVec::<[_; 4]>::new();
+        if *shape == *draft.shape {
             candidates.push(Reindex::broadcast(shape, shape.len()));
         }
         let may_be_per_row = work.reduce.is_none() && matches!(draft.anchor, Anchor::Rows { .. });

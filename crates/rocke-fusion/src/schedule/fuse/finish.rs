@@ -1,7 +1,10 @@
 //! Turning drafts into regions, which store only what a later region or the caller reads.
 
-use indexmap::IndexSet;
+use std::sync::Arc;
+
+use rocke_kernels::Formula;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::Fuser;
 use super::draft::{Draft, Tensor};
@@ -16,77 +19,98 @@ const MAX_OUTPUTS: usize = 8;
 impl Fuser {
     pub(in crate::schedule) fn finish(mut self, graph: &Graph) -> Schedule {
         let mut is_needed: Vec<_> = self.tensors.iter().map(|it| it.place != Place::Workspace).collect();
-        let mut parts = Vec::new();
-        for index in (0..self.drafts.len()).rev() {
-            let needed = self.drafts[index].stores.iter().filter(|(_, target)| is_needed[target.buffer]);
-            let mut stores: Vec<_> = needed.cloned().collect();
-            if (1..=MAX_OUTPUTS).contains(&stores.len()) && self.fusion == Fusion::On {
-                self.absorb_twin(index, &mut stores, &is_needed);
+        let mut regions = Vec::with_capacity(self.drafts.len());
+        // The tensor that each region waits for.
+        let mut awaited = Vec::with_capacity(self.drafts.len());
+        let mut formulas = FxHashSet::default();
+        while let Some(mut draft) = self.drafts.pop() {
+            draft.stores.retain(|(_, target)| is_needed[target.buffer]);
+            if (1..=MAX_OUTPUTS).contains(&draft.stores.len()) && self.fusion == Fusion::On {
+                self.absorb_twin(&mut draft, &is_needed);
             }
-            let draft = &self.drafts[index];
-            let results = draft.anchor.results();
-            let is_called = results.iter().any(|result| is_needed[result.access.buffer]);
-            let groups: Vec<_> = stores.chunks(MAX_OUTPUTS).chain(is_called.then_some(&[][..])).collect();
-            for (part, stores) in groups.into_iter().enumerate().rev() {
-                let (roots, outputs): (Vec<_>, Vec<_>) = stores.iter().cloned().unzip();
-                let extract = self.terms.extract(&roots);
-                let touched =
-                    draft.anchor.loads().chain(&extract.inputs).chain(results.iter().map(|it| &it.access));
-                touched.for_each(|access| is_needed[access.buffer] = true);
-                parts.push((index, part, extract, outputs));
+            if draft.stores.is_empty() && !draft.anchor.results().iter().any(|it| is_needed[it.access.buffer])
+            {
+                continue;
             }
+            awaited.resize(
+                awaited.len() + draft.stores.len().div_ceil(MAX_OUTPUTS).max(1),
+                draft.boundary.map(|(_, tensor)| tensor),
+            );
+            let mut add = |region: Region| {
+                let results = region.anchor.results().iter().map(|it| &it.access);
+                region.loads().chain(results).for_each(|access| is_needed[access.buffer] = true);
+                regions.push(region);
+            };
+            let ops = draft.op_names(graph);
+            let Draft { anchor, shape, mut stores, boundary, .. } = draft;
+            let mut region = |stores: &[(rocke_kernels::Node, Access)], ops, anchor, boundary| {
+                let Extract { formula, inputs, scalars } = self.terms.extract(stores.iter().map(|it| it.0));
+                Region {
+                    ops,
+                    reads: Vec::new(),
+                    writes: Vec::new(),
+                    boundary,
+                    waits_for: None,
+                    anchor,
+                    shape: shape.clone(),
+                    formula: shared(&mut formulas, formula),
+                    inputs,
+                    outputs: stores.iter().map(|(_, target)| target.clone()).collect(),
+                    scalars,
+                    siblings: Vec::new(),
+                }
+            };
+            for stores in stores.chunks(MAX_OUTPUTS).skip(1).rev() {
+                add(region(stores, ops.clone(), anchor.clone(), Boundary::TooManyOutputs));
+            }
+            stores.truncate(MAX_OUTPUTS);
+            add(region(&stores, ops, anchor, boundary.map_or(Boundary::Independent, |(why, _)| why)));
         }
+        (self.drafts, self.terms) = Default::default();
 
         let labels = self.labels(graph, &is_needed);
-        let region = |(draft, part, extract, outputs): (&Draft, usize, Extract, Vec<Access>)| Region {
-            ops: draft.op_names(graph),
-            reads: distinct(&labels, draft.anchor.loads().chain(&extract.inputs)),
-            writes: distinct(&labels, draft.anchor.results().iter().map(|it| &it.access).chain(&outputs)),
-            boundary: match (part, draft.boundary) {
-                (0, None) => Boundary::Independent,
-                (0, Some((boundary, _))) => boundary,
-                _ => Boundary::TooManyOutputs,
-            },
-            waits_for: draft.boundary.map(|(_, tensor)| {
+        for (region, awaited) in regions.iter_mut().zip(awaited) {
+            region.reads = distinct(&labels, region.anchor.loads().chain(&region.inputs));
+            region.writes = distinct(&labels, region.stores());
+            region.waits_for = awaited.map(|tensor| {
                 labels[tensor].clone().unwrap_or_else(|| graph.label(self.tensors[tensor].origin))
-            }),
-            anchor: draft.anchor.clone(),
-            shape: draft.shape.clone(),
-            formula: extract.formula,
-            inputs: extract.inputs,
-            outputs,
-            scalars: extract.scalars,
-            siblings: Vec::new(),
-        };
-        let parts = parts
-            .into_iter()
-            .rev()
-            .map(|(index, part, extract, outputs)| (&self.drafts[index], part, extract, outputs));
-        let mut regions: Vec<_> = parts.map(region).collect();
-        if self.fusion == Fusion::On {
-            regions = siblings::gather(regions, self.tensors.len());
+            });
         }
-        let buffer = |(tensor, label): (&Tensor, Option<String>)| Buffer {
+        regions.reverse();
+        if self.fusion == Fusion::On {
+            siblings::gather(&mut regions, self.tensors.len());
+        }
+        let updates = self.updates(&regions);
+        let buffer = |(tensor, label): (Tensor, Option<String>)| Buffer {
             dtype: tensor.dtype,
-            elements: tensor.elements.clone(),
+            elements: tensor.elements,
             place: tensor.place,
             value: label.zip(tensor.holds).filter(|_| tensor.place == Place::Workspace),
         };
-        let buffers = self.tensors.iter().zip(labels).map(buffer).collect();
-        Schedule { graph: graph.clone(), buffers, updates: self.updates(&regions), regions }
+        let buffers = self.tensors.into_iter().zip(labels).map(buffer).collect();
+        Schedule { graph: graph.clone(), buffers, updates, regions }
     }
 
     /// A name for each tensor that is needed. An intermediate whose variable has held others gets a number too.
     fn labels(&self, graph: &Graph, is_needed: &[bool]) -> Vec<Option<String>> {
-        let mut taken: FxHashSet<_> = graph.inputs.keys().chain(graph.outputs.keys()).cloned().collect();
+        let mut taken = FxHashSet::default();
+        let mut take = |name: &String| {
+            !graph.inputs.contains_key(name)
+                && !graph.outputs.contains_key(name)
+                && taken.insert(name.clone())
+        };
         let mut label = |index: usize, tensor: &Tensor| match tensor.place {
             Place::Output(output) => graph.outputs.get_index(output).expect("it is an output").0.clone(),
             Place::Input(_) => graph.label(tensor.origin),
             Place::Workspace => {
                 let plain = graph.label(tensor.holds.unwrap_or(tensor.origin));
-                let numbered = (index..).map(|number| format!("{plain}_{number}"));
-                let mut candidates = [plain.clone()].into_iter().chain(numbered);
-                candidates.find(|name| taken.insert(name.clone())).expect("there is no end of names")
+                if take(&plain) {
+                    return plain;
+                }
+                (index..)
+                    .map(|number| format!("{plain}_{number}"))
+                    .find(&mut take)
+                    .expect("there is no end of names")
             }
         };
         self.tensors
@@ -110,13 +134,28 @@ impl Fuser {
     }
 }
 
+fn shared(formulas: &mut FxHashSet<Arc<Formula>>, formula: Formula) -> Arc<Formula> {
+    formulas.get(&formula).cloned().unwrap_or_else(|| {
+        let new = Arc::new(formula);
+        formulas.insert(new.clone());
+        new
+    })
+}
+
 fn distinct<'a>(labels: &[Option<String>], accesses: impl Iterator<Item = &'a Access>) -> Vec<String> {
-    let tensors: IndexSet<_> = accesses.map(|access| access.buffer).collect();
-    tensors.into_iter().filter_map(|tensor| labels[tensor].clone()).collect()
+    let mut tensors = SmallVec::<[_; 16]>::new();
+    for access in accesses {
+        if !tensors.contains(&access.buffer) {
+            tensors.push(access.buffer);
+        }
+    }
+    tensors.iter().map(|&tensor| labels[tensor].clone().expect("what a region touches is needed")).collect()
 }
 
 impl Draft {
-    fn op_names(&self, graph: &Graph) -> Vec<&'static str> {
+    fn op_names(&mut self, graph: &Graph) -> Vec<&'static str> {
+        self.operations.sort_unstable();
+        self.operations.dedup();
         let is_work =
             |node: &&Node| !node.op.is_view() && node.args.iter().any(|&arg| !graph.node(arg).is_number);
         self.operations.iter().map(|&id| graph.node(id)).filter(is_work).map(|node| node.op.name()).collect()

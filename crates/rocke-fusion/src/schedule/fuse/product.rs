@@ -1,13 +1,13 @@
 //! Matrix products: their prologues, and twins that meet in one epilogue.
 
 use rocke_arch::Scalar;
-use rocke_kernels::{Node, Term};
+use rocke_kernels::Term;
 
-use super::draft::EPILOGUE_LIMITS;
+use super::draft::{Draft, EPILOGUE_LIMITS};
 use super::terms::{Count, Terms};
 use super::{Fuser, Lazy, Work};
 use crate::Size;
-use crate::schedule::access::{Access, Reindex};
+use crate::schedule::access::{Access, Reindex, Shape};
 use crate::schedule::{Anchor, Boundary, Factor, Product};
 
 /// A prologue runs again for each tile that reads an element, in the loop that feeds the matrix cores.
@@ -17,7 +17,7 @@ impl Fuser {
     pub fn matmul(&mut self, a: &Lazy, b: &Lazy, dtype: Scalar, shape: &[Size]) -> Lazy {
         let (k, batch) = (a.shape[a.shape.len() - 1].clone(), &shape[..shape.len() - 2]);
         let operands = [a, b].map(|x| {
-            let batched = [batch, &x.shape[x.shape.len() - 2..]].concat();
+            let batched: Shape = batch.iter().chain(&x.shape[x.shape.len() - 2..]).cloned().collect();
             self.view(x, &Reindex::broadcast(&x.shape, shape.len()), &batched)
         });
         let terms = self.terms.reachable(operands.iter().map(|x| x.root), |_| false);
@@ -39,7 +39,7 @@ impl Fuser {
         boundary: Option<(Boundary, usize)>,
     ) -> Lazy {
         let draft = self.start(anchor, shape, boundary);
-        let product = Lazy { dtype, shape: shape.to_vec(), root: self.terms.push(Term::Product, None) };
+        let product = Lazy { dtype, shape: shape.into(), root: self.terms.push(Term::Product, None) };
         let target = self.new_tensor(dtype, shape);
         self.join(draft, &Work { value: &product, reduce: None, target: &target })
             .expect("the region is empty");
@@ -66,29 +66,23 @@ impl Fuser {
         let terms = self.terms.reachable([x.root], |_| false);
         let spread = |access: &Access| (0..x.shape.len()).filter(|&axis| !access.repeats_along(axis)).count();
         let matrix = terms.iter().filter_map(|&node| Some((spread(self.terms.as_load(node)?), node))).max();
-        let extract = self.terms.extract_after(matrix.map(|(_, node)| node), &[x.root]);
+        let extract = self.terms.extract_after(matrix.map(|(_, node)| node), [x.root]);
         Factor { loads: extract.inputs, prologue: Some((extract.formula, x.dtype)) }
     }
 
-    /// Moves the product of the region before `index` into that one, whose `stores` alone read it, as with the gate
-    /// and up projections of a SwiGLU. The two then meet in registers.
-    pub(super) fn absorb_twin(
-        &mut self,
-        index: usize,
-        stores: &mut [(Node, Access)],
-        is_needed: &[bool],
-    ) -> Option<()> {
+    /// Moves the product of the last region into `draft`, which follows it and alone reads it, as with the gate and up
+    /// projections of a SwiGLU. The two then meet in registers.
+    pub(super) fn absorb_twin(&mut self, draft: &mut Draft, is_needed: &[bool]) -> Option<()> {
         let Self { terms, tensors, drafts, .. } = self;
-        let [.., earlier, draft] = &mut drafts[..=index] else { return None };
+        let (earlier, stores) = (drafts.last()?, &mut draft.stores);
         let (Anchor::Gemm(twin), Anchor::Gemm(product)) = (&earlier.anchor, &mut draft.anchor) else {
             return None;
         };
-        let is_twins = |access: &&Access| tensors[access.buffer].writer == Some(index - 1);
+        let is_twins = |access: &&Access| tensors[access.buffer].writer == Some(drafts.len() - 1);
         let ([left, right], [_, other]) = (&product.factors, &twin.factors);
         let [right, other] = [right.plain()?, other.plain()?];
         let are_alike = product.shares_left(twin)
-            && (&earlier.shape, tensors[other.buffer].dtype) == (&draft.shape, tensors[right.buffer].dtype)
-            && other.strides == right.strides;
+            && (&earlier.shape, other.dtype, &other.strides) == (&draft.shape, right.dtype, &right.strides);
         let roots = || stores.iter().map(|&(root, _)| root);
         if !are_alike
             || earlier.stores.iter().any(|(_, target)| is_needed[target.buffer])

@@ -1,10 +1,9 @@
 //! The arena of every expression in a schedule.
 
-use std::collections::BinaryHeap;
-
 use indexmap::IndexSet;
 use rocke_kernels::{BinaryOp, Formula, Node, Term, UnaryOp};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use crate::graph::NodeId;
 use crate::schedule::{Access, RuntimeScalar};
@@ -18,6 +17,9 @@ pub(super) struct Terms {
     accesses: IndexSet<Access, FxBuildHasher>,
     scalars: IndexSet<RuntimeScalar, FxBuildHasher>,
 }
+
+/// Some terms, each after its operands.
+pub(super) type Nodes = SmallVec<[Node; 32]>;
 
 /// The size of an expression, or a bound on it.
 #[derive(Clone, Copy, Default)]
@@ -114,18 +116,17 @@ impl Terms {
     }
 
     /// The terms under `roots`, each after its operands, stopping at those that are `known`.
-    pub fn reachable(
-        &self,
-        roots: impl IntoIterator<Item = Node>,
-        known: impl Fn(Node) -> bool,
-    ) -> Vec<Node> {
-        // Operands come before their users, so taking the latest first brings the repeats of a node together.
-        let (mut pending, mut nodes): (BinaryHeap<_>, _) = (roots.into_iter().collect(), Vec::new());
+    pub fn reachable(&self, roots: impl IntoIterator<Item = Node>, known: impl Fn(Node) -> bool) -> Nodes {
+        // Operands come before their users, so taking the latest first meets each node once.
+        let (mut pending, mut nodes) = (Nodes::new(), Nodes::new());
+        let meet = |pending: &mut Nodes, node| match pending.binary_search(&node) {
+            Err(place) if !known(node) => pending.insert(place, node),
+            _ => {}
+        };
+        roots.into_iter().for_each(|root| meet(&mut pending, root));
         while let Some(node) = pending.pop() {
-            if nodes.last() != Some(&node) && !known(node) {
-                nodes.push(node);
-                pending.extend(self.formula.term(node).operands());
-            }
+            nodes.push(node);
+            self.formula.term(node).operands().for_each(|operand| meet(&mut pending, operand));
         }
         nodes.reverse();
         nodes
@@ -157,7 +158,7 @@ impl Terms {
         root: Node,
         replace: impl Fn(&mut Self, Term) -> Option<Option<Node>>,
     ) -> Option<Node> {
-        let (old, mut new) = (self.reachable([root], |_| false), Vec::new());
+        let (old, mut new) = (self.reachable([root], |_| false), Nodes::new());
         for &node in &old {
             let term = self.formula.term(node);
             let replacement = replace(self, term)?.unwrap_or_else(|| {
@@ -170,17 +171,18 @@ impl Terms {
 
     /// The formula whose outputs are `roots`. Its terms are numbered by its structure alone, so that like
     /// regions get equal formulas, and share a kernel.
-    pub fn extract(&self, roots: &[Node]) -> Extract {
+    pub fn extract(&self, roots: impl IntoIterator<Item = Node>) -> Extract {
         self.extract_after(None, roots)
     }
 
     /// Like [`extract`](Self::extract), with the load `first` as the first input.
-    pub fn extract_after(&self, first: Option<Node>, roots: &[Node]) -> Extract {
-        let (mut extract, mut copies) = (Extract::default(), Default::default());
+    pub fn extract_after(&self, first: Option<Node>, roots: impl IntoIterator<Item = Node>) -> Extract {
+        let (mut extract, mut copies) =
+            (Extract::default(), FxHashMap::with_capacity_and_hasher(24, FxBuildHasher));
         if let Some(load) = first {
             self.copy(load, &mut extract, &mut copies);
         }
-        for &root in roots {
+        for root in roots {
             let output = self.copy(root, &mut extract, &mut copies);
             extract.formula.output(output);
         }
