@@ -3,13 +3,17 @@
 //! Most run straight to their end. One that seems to wait for another is parked, and tried again in the next
 //! round. A round in which nothing starts, ends or changes is a deadlock.
 
-use std::sync::Mutex;
+use std::num::NonZero;
+use std::sync::{LazyLock, Mutex};
+use std::thread;
 
 use crate::dispatch::Dispatch;
 use crate::fault::Fault;
 use crate::memory::device::lock;
 use crate::workgroup::{Pause, Workgroup};
 use crate::{Counters, Order};
+
+static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 /// The most workgroups that are started and not ended, as a GPU too holds only so many.
 const RESIDENT: usize = 1024;
@@ -28,9 +32,7 @@ struct Board<'a> {
 pub(crate) fn run(dispatch: &Dispatch) -> Result<Counters, Box<Fault>> {
     let total = dispatch.grid.len();
     let (threads, most_resident, shuffle) = match dispatch.options.order {
-        Order::Parallel => {
-            (rayon::current_num_threads().min(total.min(1024) as usize), RESIDENT, Shuffle::NONE)
-        }
+        Order::Parallel => ((*CORES).min(total.min(1024) as usize), RESIDENT, Shuffle::NONE),
         Order::OneAtATime => (1, 1, Shuffle::NONE),
         Order::Shuffled(seed) => (1, RESIDENT, Shuffle::new(seed, total)),
     };
@@ -59,14 +61,11 @@ pub(crate) fn run(dispatch: &Dispatch) -> Result<Counters, Box<Fault>> {
         }
     };
     loop {
-        if threads > 1 {
-            rayon::in_place_scope(|scope| {
-                (1..threads).for_each(|_| scope.spawn(|_| work()));
-                work();
-            });
-        } else {
+        // A pool's threads would be gone in a host that has forked. If a thread cannot start, the others do its share.
+        thread::scope(|scope| {
+            (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
             work();
-        }
+        });
         let board = &mut *lock(&board);
         if let Some((_, fault)) = board.fault.take() {
             return Err(fault);

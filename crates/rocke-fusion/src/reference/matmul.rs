@@ -1,6 +1,7 @@
 //! Matrix products.
 
-use rayon::prelude::*;
+use std::sync::Mutex;
+use std::thread;
 
 use super::array::{Array, positions, strides};
 use super::estimate::{Estimate, F16_LEAST_NORMAL};
@@ -87,19 +88,29 @@ impl Matrices<'_> {
     fn dots(&self, of_a: Aspect, of_b: Aspect) -> Vec<f64> {
         // This many rows of the result stay in cache while B streams past.
         const ROWS: usize = 16;
+        const TERMS_FOR_A_THREAD: usize = 1 << 18;
         let (k, n) = (self.k, self.n);
         let mut result = vec![0.0; self.m * n];
         if k == 0 || result.is_empty() {
             return result;
         }
         let b: Vec<_> = self.b.iter().map(of_b).collect();
-        result.par_chunks_mut(ROWS * n).zip(self.a.par_chunks(ROWS * k)).for_each(|(sums, a)| {
+        let blocks = Mutex::new(result.chunks_mut(ROWS * n).zip(self.a.chunks(ROWS * k)));
+        let multiply = |(sums, a): (&mut [f64], &[_])| {
             for (step, b_row) in b.chunks_exact(n).enumerate() {
                 for (sum_row, a_row) in sums.chunks_exact_mut(n).zip(a.chunks_exact(k)) {
                     let weight = of_a(&a_row[step]);
                     sum_row.iter_mut().zip(b_row).for_each(|(sum, b)| *sum += weight * b);
                 }
             }
+        };
+        let work = || std::iter::from_fn(|| blocks.lock().ok()?.next()).for_each(multiply);
+        // A pool's threads would be gone in a host that has forked.
+        let worthwhile = (self.m * n * k / TERMS_FOR_A_THREAD).min(self.m.div_ceil(ROWS));
+        let threads = if worthwhile > 1 { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        thread::scope(|scope| {
+            (1..threads.min(worthwhile)).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
+            work();
         });
         result
     }
