@@ -10,7 +10,7 @@ use rocke::files::{TensorFiles, read_tensor, read_tensor_as, read_tensors, read_
 use rocke::fusion::{BindError, Check};
 use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::Bundle;
-use rocke::{Device, Engine, Graph, HostTensor, Scalar, Sizes};
+use rocke::{Device, Engine, Graph, HostTensor, Scalar, Sizes, Verdict};
 use serde_json::{Value, json};
 
 use crate::source::{self, GraphArgs};
@@ -104,15 +104,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let launches = program.prepare(&sizes)?.steps.len();
     let expected = if args.check { graph.reference_on(device.arch(), &sizes, &inputs)? } else { Vec::new() };
     let outputs = program.run_with(&sizes, &inputs)?;
-    let checks: Vec<_> = expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got)).collect();
     let profiles = device.emulator().map(|emulator| emulator.take_profiles()).unwrap_or_default();
 
-    let needs_steps = checks.iter().all(Check::passed) && !checks.iter().all(Check::is_conclusive);
-    let steps = if needs_steps { program.check_by_steps(&sizes, &inputs, &outputs)? } else { Vec::new() };
-    let failures: Vec<_> =
-        checks.iter().chain(&steps).filter(|check| !check.passed()).map(Check::to_string).collect();
-    let is_conclusive = steps.iter().all(Check::is_conclusive);
-    if failures.is_empty() && is_conclusive {
+    let verdict = program.check(&expected, &sizes, &inputs, &outputs)?;
+    let (Verdict { outputs: checks, steps }, outcome) = (&verdict, verdict.require());
+    if outcome.is_ok() {
         files.write(|name| &outputs[graph.output(name).expect("only outputs were reserved").0])?;
     }
     let named = graph.outputs().map(|(name, _)| name).zip(&outputs);
@@ -142,18 +138,12 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             .into_iter()
             .try_for_each(|(name, tensor)| writeln!(out, "{name}: {tensor} = {}", preview(tensor)))?;
         checks.iter().filter(|check| check.passed()).try_for_each(|check| writeln!(out, "check {check}"))?;
-        if needs_steps {
+        if !steps.is_empty() {
             writeln!(out, "check of each stored tensor against those that it was computed from:")?;
             steps.iter().filter(|check| check.passed()).try_for_each(|check| writeln!(out, "  {check}"))?;
         }
     }
-    ensure!(failures.is_empty(), "the results differ from the reference\n{}", failures.join("\n"));
-    ensure!(
-        is_conclusive,
-        "the check is inconclusive: rounding alone can swamp these results\n\
-         help: use wider types or other inputs, or leave out `--check`"
-    );
-    Ok(())
+    outcome.map_err(anyhow::Error::msg)
 }
 
 /// The first few elements.
@@ -199,7 +189,7 @@ impl InputArgs {
             };
             ensure!(!tensors.is_empty(), "`{}` holds no tensor that is named like an input", path.display());
             for (name, tensor) in tensors {
-                let tensor = narrowed(tensor, declared(&name)?);
+                let tensor = tensor.standing_for(declared(&name)?).unwrap_or(tensor);
                 if given.insert(name.clone(), tensor).is_some() {
                     bail!("the input `{name}` is given twice");
                 }
@@ -218,11 +208,4 @@ impl InputArgs {
         let inputs = graph.random_inputs(&sizes, self.seed, |name| given.remove(name))?;
         Ok((sizes, inputs))
     }
-}
-
-/// NumPy has no bf16 or fp8, so f32 values that are all exact in one of those stand for it.
-fn narrowed(tensor: HostTensor, declared: Scalar) -> HostTensor {
-    let is_exact = |value: f64| value.is_nan() || declared.round(value) == value;
-    let may_stand_in = tensor.dtype() == Scalar::F32 && (declared == Scalar::Bf16 || declared.is_fp8());
-    if may_stand_in && tensor.values().all(is_exact) { tensor.cast(declared) } else { tensor }
 }

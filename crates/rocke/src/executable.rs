@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::loader::{LoadedPlan, Loader};
 use crate::work::Work;
-use crate::{Engine, Result, Source};
+use crate::{Engine, Error, Result, Source};
 
 /// A family's problem, or a graph at some sizes, ready to run on one device. Any thread may run it.
 ///
@@ -105,19 +105,48 @@ impl Executable {
         inputs: &[impl Borrow<Buffer>],
         outputs: &[impl Borrow<Buffer>],
     ) -> Result<()> {
+        self.launch_with(stream, inputs, outputs, |bytes| Ok(stream.workspace(bytes)?))
+    }
+
+    /// Like [`launch`](Self::launch), with scratch memory from the caller's allocator.
+    ///
+    /// `workspace` is called at most once, for so many bytes at a multiple of 16. They are in use until the run ends.
+    pub fn launch_with<E: From<Error>>(
+        &self,
+        stream: &Stream,
+        inputs: &[impl Borrow<Buffer>],
+        outputs: &[impl Borrow<Buffer>],
+        workspace: impl FnOnce(usize) -> Result<Buffer, E>,
+    ) -> Result<(), E> {
         let buffers: SmallVec<[&Buffer; 32]> =
             inputs.iter().map(Borrow::borrow).chain(outputs.iter().map(Borrow::borrow)).collect();
         self.work.check(&buffers, inputs.len())?;
         let aligned = buffers.iter().all(|buffer| buffer.address().is_multiple_of(TENSOR_ALIGN.into()));
         let (loaded, (inputs, outputs)) = (self.loaded(aligned)?, buffers.split_at(inputs.len()));
+        let bytes = loaded.plan.workspace_bytes as usize;
+        let workspace = (bytes > 0).then(|| workspace(bytes)).transpose()?;
+        if let Some(given) = workspace.as_ref().filter(|it| it.bytes() < bytes) {
+            let problem = format!("the workspace takes {bytes} bytes, but its buffer has {}", given.bytes());
+            return Err(self.work.refuse(problem).into());
+        }
+        self.copy_updates(stream, inputs, outputs)?;
+        Ok(loaded.launch(stream, inputs, outputs, workspace.as_ref())?)
+    }
 
+    /// Whether its kernels follow indices from device memory, so that a wait after a launch can report a bad one.
+    pub fn follows_indices(&self) -> bool {
+        self.plans.iter().filter_map(OnceLock::get).any(|loaded| loaded.bad_index_word.is_some())
+    }
+
+    #[inline]
+    fn copy_updates(&self, stream: &Stream, inputs: &[&Buffer], outputs: &[&Buffer]) -> Result<()> {
         for &Update { input, output, .. } in self.updates() {
             let (from, to, bytes) = (inputs[input], outputs[output], self.inputs()[input].bytes() as usize);
             if from.address() != to.address() {
                 stream.copy(&to.slice(..bytes)?, &from.slice(..bytes)?)?;
             }
         }
-        loaded.launch(stream, inputs, outputs)
+        Ok(())
     }
 
     /// Copies tensors to the device, runs, and copies the outputs back.

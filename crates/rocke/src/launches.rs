@@ -56,6 +56,8 @@ impl Launches {
         }
         let mut inputs = SmallVec::<[&Buffer; 16]>::from_slice(inputs);
         inputs.rotate_right(self.matrices);
-        self.loaded.launch(stream, &inputs, outputs)
+        let bytes = self.loaded.plan.workspace_bytes as usize;
+        let workspace = (bytes > 0).then(|| stream.workspace(bytes)).transpose()?;
+        self.loaded.launch(stream, &inputs, outputs, workspace.as_ref())
     }
 }

@@ -28,7 +28,7 @@ pub(crate) struct LoadedPlan {
     /// One for each step.
     kernels: Vec<LoadedKernel>,
     /// Present if a kernel takes it.
-    bad_index_word: Option<Buffer<i64>>,
+    pub bad_index_word: Option<Buffer<i64>>,
 }
 
 impl Engine {
@@ -115,24 +115,27 @@ impl Loader {
 }
 
 impl LoadedPlan {
-    /// Queues the steps. The caller has checked that the buffers cover the plan's tensors.
+    /// Queues the steps. The caller has checked that the buffers cover the plan's tensors and its workspace.
     #[inline]
-    pub fn launch(&self, stream: &Stream, inputs: &[&Buffer], outputs: &[&Buffer]) -> Result<()> {
-        let Plan { steps, workspace_bytes } = &self.plan;
-        let workspace =
-            (*workspace_bytes > 0).then(|| stream.workspace(*workspace_bytes as usize)).transpose()?;
+    pub fn launch(
+        &self,
+        stream: &Stream,
+        inputs: &[&Buffer],
+        outputs: &[&Buffer],
+        workspace: Option<&Buffer>,
+    ) -> Result<()> {
         let address = |place, offset| {
             let buffer = match place {
                 Place::Input(index) => Some(inputs[index]),
                 Place::Output(index) => Some(outputs[index]),
-                Place::Workspace => workspace.as_ref(),
+                Place::Workspace => workspace,
             };
             buffer.map_or(Arg::NULL, |buffer| {
                 buffer.at(offset as usize).expect("a plan stays within its tensors")
             })
         };
         let mut args = SmallVec::<[Arg<'_>; 64]>::new();
-        for (step, kernel) in steps.iter().zip(&self.kernels) {
+        for (step, kernel) in self.plan.steps.iter().zip(&self.kernels) {
             args.clear();
             args.extend(step.args.iter().map(|arg| match *arg {
                 StepArg::Address(place, offset) => address(place, offset),

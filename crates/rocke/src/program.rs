@@ -1,19 +1,18 @@
 //! A graph on a device.
 
 use std::borrow::Borrow;
+use std::hash::Hash;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use rocke_fusion::{Check, Fusion, Graph, HostTensor, Plan, Schedule, Sizes};
+use rocke_fusion::{Check, Expected, Fusion, Graph, HostTensor, Plan, Schedule, Sizes, StrideNames};
 use rocke_kernels::Tuning;
 use rocke_runtime::{Buffer, Device, Stream};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::loader::Loader;
 use crate::work::Work;
-use crate::{Engine, Executable, Result};
-
-/// Past this many sets of sizes, the plans are forgotten. Their kernels stay loaded.
-const MAX_PLANS: usize = 1024;
+use crate::{Engine, Executable, Layout, Result};
 
 /// A graph that runs on one device, at any sizes.
 ///
@@ -24,7 +23,37 @@ pub struct Program {
     loader: Arc<Loader>,
     schedule: Arc<Schedule>,
     tuning: Tuning,
-    plans: RwLock<FxHashMap<Sizes, Arc<Executable>>>,
+    by_sizes: Memo<Sizes, Executable>,
+    /// Its key is the sizes that were given and the layout of each input, as numbers.
+    by_tensors: Memo<Vec<u64>, Executable>,
+    /// The same graph for each choice of inputs that are not row-major.
+    strided: Memo<Vec<bool>, (Program, Vec<StrideNames>)>,
+}
+
+/// How the outputs of a run compare with the reference.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    /// One for each output.
+    pub outputs: Vec<Check>,
+    /// If those passed but say little, one for each tensor that a kernel stores, judged by those that it was
+    /// computed from.
+    pub steps: Vec<Check>,
+}
+
+impl Verdict {
+    /// Succeeds if every check passed and that means something, and otherwise says why not.
+    pub fn require(&self) -> Result<(), String> {
+        let failures = self.outputs.iter().chain(&self.steps).filter(|check| !check.passed());
+        let failures: String = failures.map(|check| format!("\n{check}")).collect();
+        if !failures.is_empty() {
+            return Err(format!("the results differ from the reference{failures}"));
+        }
+        let advice = "help: use wider types or other inputs, or leave the check out";
+        match self.steps.iter().all(Check::is_conclusive) {
+            true => Ok(()),
+            false => Err(format!("the check is inconclusive: rounding alone can swamp these results\n{advice}")),
+        }
+    }
 }
 
 impl Engine {
@@ -41,16 +70,26 @@ impl Engine {
         device: &Device,
         arch: Option<&str>,
     ) -> Result<Program> {
-        let (loader, schedule) = (Loader::new(self, device, arch)?.into(), schedule.into());
-        Ok(Program { loader, schedule, tuning: Tuning::default(), plans: Default::default() })
+        Ok(Program::new(Loader::new(self, device, arch)?.into(), schedule.into(), Tuning::default()))
     }
 }
 
 impl Program {
+    fn new(loader: Arc<Loader>, schedule: Arc<Schedule>, tuning: Tuning) -> Self {
+        Self {
+            loader,
+            schedule,
+            tuning,
+            by_sizes: Memo::new(),
+            by_tensors: Memo::new(),
+            strided: Memo::new(),
+        }
+    }
+
     /// The same program, with some of its kernels' choices made by the caller.
     #[must_use]
     pub fn with_tuning(self, tuning: Tuning) -> Self {
-        Self { tuning, plans: Default::default(), ..self }
+        Self::new(self.loader, self.schedule, tuning)
     }
 
     /// Its graph, divided into regions.
@@ -85,18 +124,27 @@ impl Program {
         self.at(&self.schedule.graph().sizes_of(sizes.clone(), inputs)?)?.run(inputs)
     }
 
+    /// Compares the `outputs` of a run with what [`Graph::reference_on`] `expected`, and kernel by kernel if that is
+    /// inconclusive.
+    pub fn check(&self, expected: &[Expected], sizes: &Sizes, inputs: &[HostTensor], outputs: &[HostTensor]) -> Result<Verdict> {
+        let checks: Vec<_> =
+            expected.iter().zip(outputs).map(|(expected, got)| expected.check(got)).collect();
+        let needs_steps = checks.iter().all(Check::passed) && !checks.iter().all(Check::is_conclusive);
+        let steps = if needs_steps { self.check_by_steps(sizes, inputs, outputs)? } else { Vec::new() };
+        Ok(Verdict { outputs: checks, steps })
+    }
+
     /// Checks the `outputs` of a run kernel by kernel, for a graph so deep that its own tolerances say little.
     ///
     /// It runs again, keeping what passes between the kernels, and judges each tensor by those that it was computed
     /// from. The checks of the outputs come first.
-    pub fn check_by_steps(
+    fn check_by_steps(
         &self,
         sizes: &Sizes,
         inputs: &[HostTensor],
         outputs: &[HostTensor],
     ) -> Result<Vec<Check>> {
-        let (loader, schedule) = (self.loader.clone(), self.schedule.with_intermediates().into());
-        let program = Self { loader, schedule, tuning: self.tuning, plans: Default::default() };
+        let program = Self::new(self.loader.clone(), self.schedule.with_intermediates().into(), self.tuning);
         let mut tensors = program.run_with(sizes, inputs)?;
         tensors.iter_mut().zip(outputs).for_each(|(again, first)| again.clone_from(first));
         let expected =
@@ -117,17 +165,84 @@ impl Program {
 
     /// The graph at these sizes. It shares this program's kernels, and compiles what it lacks at its first use.
     pub fn at(&self, sizes: &Sizes) -> Result<Arc<Executable>> {
-        if let Some(known) = self.plans.read().unwrap_or_else(PoisonError::into_inner).get(sizes) {
+        self.by_sizes.get(sizes, || {
+            let work = Work::of_graph(&self.schedule, sizes)?;
+            Ok(Executable::new(self.loader.clone(), work, self.tuning).into())
+        })
+    }
+
+    /// The graph for these inputs, with the `sizes` that their shapes do not settle.
+    ///
+    /// An input that is not row-major is read in place: give its launches a buffer that spans it.
+    pub fn for_tensors(&self, sizes: &Sizes, inputs: &[&Layout]) -> Result<Arc<Executable>> {
+        let mut key = SmallVec::<[u64; 64]>::from_slice(&[sizes.len() as u64]);
+        for (name, &value) in sizes {
+            key.extend([value, name.len() as u64].into_iter().chain(name.bytes().map(u64::from)));
+        }
+        for input in inputs {
+            key.push(
+                (input.shape().len() as u64) << 16
+                    | (input.dtype() as u64) << 8
+                    | u64::from(input.is_row_major()),
+            );
+            key.extend_from_slice(input.shape());
+            key.extend_from_slice(input.strides().unwrap_or_default());
+        }
+        self.by_tensors.get(&key[..], || self.bind(sizes, inputs))
+    }
+
+    fn bind(&self, sizes: &Sizes, inputs: &[&Layout]) -> Result<Arc<Executable>> {
+        let graph = self.schedule.graph();
+        if inputs.len() != graph.inputs().len() {
+            let problem = format!("it has {} inputs, not {}", graph.inputs().len(), inputs.len());
+            return Err(crate::Error::Buffers { graph: graph.name().into(), problem });
+        }
+        let shapes =
+            graph.inputs().zip(inputs).map(|((name, _), input)| (name, input.dtype(), input.shape()));
+        let mut sizes = graph.sizes_for_shapes(sizes.clone(), shapes)?;
+        let is_strided: Vec<_> = inputs.iter().map(|input| !input.is_row_major()).collect();
+        if !is_strided.contains(&true) {
+            return self.at(&sizes);
+        }
+        let variant = self.strided.get(&is_strided, || {
+            let (graph, names) = graph.with_strided_inputs(|input| is_strided[input]);
+            Ok((Self::new(self.loader.clone(), graph.schedule(Fusion::On).into(), self.tuning), names).into())
+        })?;
+        let (program, names) = &*variant;
+        let strided = inputs.iter().filter_map(|input| Some((input.span(), input.strides()?)));
+        for (names, (span, strides)) in names.iter().zip(strided) {
+            sizes.insert(names.span.clone(), span);
+            sizes.extend(names.strides.iter().cloned().zip(strides.iter().copied()));
+        }
+        program.at(&sizes)
+    }
+}
+
+/// Remembers what was made for each key. When it is full it forgets them all, though their kernels stay loaded.
+#[derive(Debug)]
+struct Memo<K, V>(RwLock<FxHashMap<K, Arc<V>>>);
+
+impl<K: Hash + Eq, V> Memo<K, V> {
+    const CAPACITY: usize = 1024;
+
+    fn new() -> Self {
+        Self(RwLock::default())
+    }
+
+    fn get<Q>(&self, key: &Q, make: impl FnOnce() -> Result<Arc<V>>) -> Result<Arc<V>>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key) {
             return Ok(known.clone());
         }
-        let work = Work::of_graph(&self.schedule, sizes)?;
-        let executable = Arc::new(Executable::new(self.loader.clone(), work, self.tuning));
-
-        let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
-        if plans.len() == MAX_PLANS {
-            plans.clear();
+        let made = make()?;
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if known.len() == Self::CAPACITY {
+            known.clear();
         }
-        plans.insert(sizes.clone(), executable.clone());
-        Ok(executable)
+        known.insert(key.to_owned(), made.clone());
+        Ok(made)
     }
 }

@@ -93,13 +93,8 @@ impl Case {
             let mut run = || {
                 let program = engine.program_with(graph.schedule(fusion), device, None)?;
                 let outputs = program.run_with(sizes, inputs)?;
-                let whole: Vec<_> = expected.iter().zip(&outputs).map(|(it, got)| it.check(got)).collect();
-                let needs_steps = whole.iter().all(Check::passed) && !whole.iter().all(Check::is_conclusive);
-                checks.extend(if needs_steps {
-                    program.check_by_steps(sizes, inputs, &outputs)?
-                } else {
-                    whole
-                });
+                let verdict = program.check(expected, sizes, inputs, &outputs)?;
+                checks.extend(if verdict.steps.is_empty() { verdict.outputs } else { verdict.steps });
                 Ok(())
             };
             run().unwrap_or_else(|error: rocke::Error| fail(&error));

@@ -23,8 +23,8 @@ pub enum DeviceError {
     /// No device was named, and the machine has no GPU that we can use.
     #[error(
         "no device was named, and no GPU was found\n{}\
-         help: to run on the CPU emulator, name it with `--device emu:ARCH`, or in Rust \
-         `Device::open(Some(\"emu:ARCH\"))`\n\
+         help: to run on the CPU emulator, name it with `--device emu:ARCH`, or in a program as the device \
+         \"emu:ARCH\"\n\
          note: the known architectures are {}",
         reasons.iter().map(|why| format!("note: {}\n", why.to_string().replace('\n', "\n      "))).collect::<String>(),
         known_arches().iter().map(|arch| arch.name()).collect::<Vec<_>>().join(", ")
