@@ -1,0 +1,88 @@
+"""One ATen operation, with its arguments written in the graph language."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+
+from .._libraries import TORCH_TYPES
+from ._sizes import Symbols, Unsupported
+
+_TYPE_NAMES = {getattr(torch, theirs, None): ours for ours, theirs in TORCH_TYPES.items() if ours != "f64"}
+
+
+def type_name(dtype: torch.dtype) -> str:
+    """rocKE's name for an element type."""
+    if dtype not in _TYPE_NAMES:
+        raise Unsupported(f"rocKE has no {dtype}")
+    return _TYPE_NAMES[dtype]
+
+
+class Call:
+    """Indexing it with a parameter's name gives that argument's text, and so it fills a format string.
+
+    `shape` and `type` stand for those of the result.
+    """
+
+    def __init__(self, node: fx.Node, symbols: Symbols, name_of: Callable[[fx.Node], str]) -> None:
+        self.name: str = node.target._opname
+        self.result = node.meta["val"]
+        """A fake tensor, or a sequence of them."""
+        self.symbols = symbols
+        self._name_of = name_of
+        self._parameters = {parameter.name: parameter for parameter in node.target._schema.arguments}
+        self._given = dict(zip(self._parameters, node.args, strict=False)) | dict(node.kwargs)
+
+    def __getitem__(self, name: str) -> str:
+        if name == "shape":
+            return self.symbols.list(self.result.shape)
+        if name == "type":
+            return type_name(self.result.dtype)
+        argument = self._argument(name)
+        if isinstance(argument, bool) and str(self._parameters[name].type) != "bool":
+            argument = int(argument)
+        return self.text(argument)
+
+    def value(self, name: str) -> Any:
+        """An argument as torch has it, with fake tensors. One that this overload lacks is `None`."""
+        return fx.node.map_arg(self._argument(name), lambda node: node.meta["val"])
+
+    def without_empty(self, name: str) -> str:
+        """A list of tensors, without those that have no elements."""
+        return self.text([node for node in self._argument(name) if not is_empty(node.meta["val"])])
+
+    def fill(self, template: str) -> str:
+        """The template, with the arguments in it."""
+        return template.format_map(self)
+
+    def require(self, holds: bool, otherwise: str) -> None:
+        """Leaves the operation to torch unless something holds."""
+        if not holds:
+            raise Unsupported(otherwise)
+
+    def text(self, argument: Any) -> str:
+        """Any argument, in the graph language."""
+        match argument:
+            case fx.Node() if isinstance(argument.meta.get("val"), torch.Tensor):
+                return self._name_of(argument)
+            case fx.Node():
+                return self.text(argument.meta.get("val", argument.target))
+            case None | bool():
+                return str(argument).lower()
+            case int() | float() | torch.SymInt():
+                number = self.symbols.text(argument)
+                return f"({number})" if number.startswith("-") else number
+            case list() | tuple():
+                return f"[{', '.join(map(self.text, argument))}]"
+        raise Unsupported(f"rocKE takes no argument of type {type(argument).__name__}")
+
+    def _argument(self, name: str) -> Any:
+        if name in self._given or name not in self._parameters:
+            return self._given.get(name)
+        return self._parameters[name].default_value
+
+
+def is_empty(tensor: torch.Tensor) -> bool:
+    """Whether it has no elements in any call."""
+    return any(isinstance(size, int) and size == 0 for size in tensor.shape)

@@ -1,0 +1,90 @@
+"""The steps of one stage as one rocKE graph, and running that on torch's tensors."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+from .. import Graph, InputError, Program
+from ._sizes import is_same
+from ._translate import Translation, is_host_scalar, storage_order
+
+
+class Plan:
+    """Call it with its `inputs` and then the values of its `sizes`, for its `outputs`."""
+
+    def __init__(self, translation: Translation, nodes: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> None:
+        self.__name__ = "fused"
+        self.nodes, self.outputs = nodes, outputs
+        self.inputs: list[fx.Node] = []
+        self.fallback: Callable[..., Any] | None = None
+        """The same work done by torch, for sizes past what rocKE's kernels take."""
+        self._translation = translation
+        self._names: dict[fx.Node, str] = {}
+        self._lines: list[str] = []
+        for node in nodes:
+            self._compute(node)
+
+        orders = [storage_order(node.meta["val"]) for node in outputs]
+        self._orders = [None if order == sorted(order) else order for order in orders]
+        returned = [
+            f"out{index}={self._names[node] if order is None else f'permute({self._names[node]}, {order})'}"
+            for index, (node, order) in enumerate(zip(outputs, self._orders, strict=True))
+        ]
+        body = "\n".join(f"    {line}" for line in [*self._lines, f"return {', '.join(returned)}"])
+        inputs = {self._names[node]: node for node in self.inputs}
+        layouts = ", ".join(map(self._layout, outputs, orders))
+        self.text, self.sizes = translation.graph_text(inputs, body, also_in=layouts)
+        self.device = translation.steps[nodes[0]].device
+        self.graph = Graph(self.text)
+        self._program = Program(self.graph, self.device)
+        self._layouts = eval(f"lambda {', '.join(self.sizes)}: [{layouts}]", {})
+        self._kinds = [(node.meta["val"].dtype, node.meta["val"].device) for node in outputs]
+        self._place = outputs[0].meta["val"].device
+        on_gpu = self._place.type != "cpu"
+        self._host_scalars = [at for at, node in enumerate(self.inputs) if on_gpu and is_host_scalar(node.meta["val"])]
+
+    def __call__(self, *arguments: Any) -> Sequence[torch.Tensor]:
+        tensors, values = list(arguments[: len(self.inputs)]), arguments[len(self.inputs) :]
+        for at in self._host_scalars:
+            # Unlike a copy, a fill does not wait for the stream.
+            tensors[at] = torch.full((), tensors[at].item(), dtype=tensors[at].dtype, device=self._place)
+        outputs = [
+            torch.empty_strided(shape, strides, dtype=dtype, device=device)
+            for (shape, strides), (dtype, device) in zip(self._layouts(*values), self._kinds, strict=True)
+        ]
+        stored = [it if order is None else it.permute(order) for it, order in zip(outputs, self._orders, strict=True)]
+        try:
+            self._program(*tensors, out=stored, sizes=dict(zip(self.sizes, values, strict=True)))
+        except InputError:
+            # Sizes are refused before anything is launched.
+            if self.fallback is None:
+                raise
+            return [it.copy_(result) for it, result in zip(outputs, self.fallback(*arguments), strict=True)]
+        return outputs
+
+    def _compute(self, node: fx.Node) -> str:
+        step = self._translation.steps[node]
+        operands = [self._name(operand) for operand in step.operands]
+        name = self._names[node] = f"{step.operation.strip('_')}_{len(self._names)}"
+        self._lines.append(f"{name} = {step.expression.format(*operands)}")
+        return name
+
+    def _name(self, node: fx.Node) -> str:
+        if node not in self._names:
+            step = self._translation.steps.get(node)
+            if step and step.is_view:
+                return self._compute(node)
+            self._names[node] = f"x{len(self.inputs)}"
+            self.inputs.append(node)
+        return self._names[node]
+
+    def _layout(self, node: fx.Node, order: list[int]) -> str:
+        """Python for the shape and the strides that eager torch gives this result."""
+        tensor, symbols = node.meta["val"], self._translation.symbols
+        strides, span = list(tensor.stride()), 1
+        for axis in reversed(order):
+            if not is_same(tensor.shape[axis], 1):
+                strides[axis], span = span, span * tensor.shape[axis]
+        return f"({symbols.list(tensor.shape)}, {symbols.list(strides)})"

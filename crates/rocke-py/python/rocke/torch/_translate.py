@@ -1,0 +1,191 @@
+"""Deciding which nodes of an ATen graph rocKE can compute, and writing each as an expression."""
+
+import contextlib
+import functools
+import operator
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import fx
+
+from .. import Device, Graph, InputError
+from ._call import Call, is_empty, type_name
+from ._rules import CHECKED_BY_TORCH, RULES, VIEWS
+from ._sizes import Symbols, Unsupported, hint
+
+_COMPUTED_TYPES = {torch.float32, torch.float16, torch.bfloat16, torch.bool}
+_MAKES_INDICES = {"argmax", "argmin", "max", "min"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """How rocKE computes one tensor."""
+
+    operation: str
+    expression: str
+    """With `{0}`, `{1}` and so on for the operands."""
+    operands: list[fx.Node]
+    is_view: bool
+    device: Device
+
+
+class Translation:
+    """Each node of a graph has a step, or a reason to stay with torch, or is no operation on tensors."""
+
+    def __init__(self, graph: fx.Graph, device_for: Callable[[torch.device], Device]) -> None:
+        self.symbols = Symbols(graph.find_nodes(op="placeholder"))
+        self.steps: dict[fx.Node, Step] = {}
+        """An operation with several results has a step for each `getitem` of it, and none of its own."""
+        self.reasons: dict[fx.Node, str] = {}
+        self._device_for = device_for
+        for node in graph.nodes:
+            if node.op == "call_function" and node.target is not operator.getitem and _gives_tensors(node):
+                try:
+                    self.steps.update(self._translate(node))
+                except Unsupported as reason:
+                    self.reasons[node] = str(reason)
+
+    def formula(self, node: fx.Node) -> str | None:
+        """The text of a node that works out a size from those of the graph's inputs."""
+        if node.op == "call_function" and isinstance(node.meta.get("val"), torch.SymInt):
+            with contextlib.suppress(Unsupported):
+                return self.symbols.text(node.meta["val"])
+        return None
+
+    def sizes_in(self, text: str) -> list[str]:
+        """The named sizes that it mentions."""
+        words = set(re.findall(r"\w+", text))
+        return [name for name in self.symbols.sources if name in words]
+
+    def graph_text(self, inputs: dict[str, fx.Node], body: str, also_in: str = "") -> tuple[str, list[str]]:
+        """A graph with these inputs, and the names of its sizes."""
+        declared = [f"{name}: {self._type(node.meta['val'])}" for name, node in inputs.items()]
+        sizes = self.sizes_in(" ".join([*declared, body, also_in]))
+        return f"graph fused({', '.join(declared + [f'{name}: size' for name in sizes])}) {{\n{body}\n}}", sizes
+
+    def _type(self, tensor: torch.Tensor) -> str:
+        return type_name(tensor.dtype) + self.symbols.list(tensor.shape)
+
+    def _translate(self, node: fx.Node) -> dict[fx.Node, Step]:
+        name = _rule_name(node.target)
+        operands: list[fx.Node] = []
+
+        def name_of(operand: fx.Node) -> str:
+            if operand not in operands:
+                operands.append(operand)
+            return f"{{{operands.index(operand)}}}"
+
+        results = {node: 0} if isinstance(node.meta["val"], torch.Tensor) else _picked(node)
+        place = next(iter(results)).meta["val"].device
+        device = self._device_for(place)
+        written = RULES[name](Call(node, self.symbols, name_of))
+        if any(it.meta["val"].device != place and not is_host_scalar(it.meta["val"]) for it in operands):
+            raise Unsupported("its tensors are on several devices")
+
+        steps = {}
+        for result, index in results.items():
+            expression = written if isinstance(written, str) else written[index]
+            if expression is None:
+                raise Unsupported(f"its result {index} is used, which only torch computes")
+            step = Step(node.target._opname, expression, operands, name in VIEWS, device)
+            steps[result] = self._checked(step, result.meta["val"])
+        return steps
+
+    def _checked(self, step: Step, result: torch.Tensor) -> Step:
+        """The step, if rocKE has kernels for it and agrees with torch on the type and the shape of its result."""
+        tensors = [result, *(operand.meta["val"] for operand in step.operands)]
+        if any(tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg() for tensor in tensors):
+            raise Unsupported("it has a sparse, nested or lazily negated tensor")
+        if any(map(is_empty, tensors)):
+            raise Unsupported("it has an empty tensor")
+        if not step.is_view:
+            _check_types(step, tensors)
+            storage_order(result)
+
+        inputs = {f"x{index}": operand for index, operand in enumerate(step.operands)}
+        text, sizes = self.graph_text(inputs, f"return y={step.expression.format(*inputs)}")
+        hints = tuple((name, self.symbols.hints[name]) for name in sizes)
+        dtype, shape = _probe(text, hints, step.device.arch)
+        wanted = type_name(result.dtype)
+        if shape != [hint(size) for size in result.shape] or dtype not in (wanted, "f32"):
+            raise Unsupported(f"rocKE would give {dtype}{shape}, where torch gives {self._type(result)}")
+        return step if dtype == wanted else replace(step, expression=f"cast({step.expression}, {wanted})")
+
+
+def is_host_scalar(tensor: torch.Tensor) -> bool:
+    """Whether torch lets it meet tensors on any device. Dynamic Python floats arrive as these."""
+    return bool(tensor.ndim == 0 and tensor.device.type == "cpu")
+
+
+def _check_types(step: Step, tensors: list[torch.Tensor]) -> None:
+    """rocKE computes in f32, which holds few integers, and rounds where torch truncates."""
+    result, *operands = (tensor.dtype for tensor in tensors)
+    is_copy = step.operation in ("clone", "cat", "stack") and set(operands) == {result}
+    is_index = step.operation in _MAKES_INDICES and result == torch.int64
+    is_cast = step.operation in ("_to_copy", "convert_element_type")
+    computed = [*([] if is_index else [result]), *([] if is_cast else operands)]
+    if not is_copy and (other := next((dtype for dtype in computed if dtype not in _COMPUTED_TYPES), None)):
+        raise Unsupported(f"rocKE does not compute in {other}")
+
+
+def _rule_name(target: Any) -> str:
+    if isinstance(target, torch._ops.OpOverload) and target.namespace in ("aten", "prims"):
+        if not target._schema.is_mutable:
+            for name in (f"{target._opname}.{target._overloadname}", target._opname):
+                if name in RULES:
+                    return str(name)
+        if target._opname in CHECKED_BY_TORCH:
+            raise Unsupported("torch checks its indices")
+    raise Unsupported("rocKE has no such operation")
+
+
+def _gives_tensors(node: fx.Node) -> bool:
+    value = node.meta.get("val")
+    return any(isinstance(item, torch.Tensor) for item in (value if isinstance(value, list | tuple) else [value]))
+
+
+def _picked(node: fx.Node) -> dict[fx.Node, int]:
+    """The nodes that pick one of its results, with the position of each."""
+    if not node.users or any(user.target is not operator.getitem for user in node.users):
+        raise Unsupported("its results are used together")
+    if not all(isinstance(user.meta.get("val"), torch.Tensor) for user in node.users):
+        raise Unsupported("one of its results is no tensor")
+    return {user: user.args[1] for user in node.users}
+
+
+@functools.lru_cache(maxsize=4096)
+def _plan_or_reason(text: str, sizes: Iterable[tuple[str, int]], arch: str) -> tuple[str, list[int]] | str:
+    try:
+        graph = Graph(text)
+        graph.explain(arch, sizes=dict(sizes))
+    except InputError as error:
+        return str(error).splitlines()[0].removeprefix("error: ")
+    dtype, shape = graph.outputs["y"]
+    return dtype, [eval(str(size), {}, dict(sizes)) for size in shape]
+
+
+def _probe(text: str, sizes: Iterable[tuple[str, int]], arch: str) -> tuple[str, list[int]]:
+    """The type and the shape of a graph's one output. Like layers ask alike."""
+    answer = _plan_or_reason(text, sizes, arch)
+    if isinstance(answer, str):
+        raise Unsupported(answer)
+    return answer
+
+
+def storage_order(tensor: torch.Tensor) -> list[int]:
+    """Its axes from the outermost in memory to the innermost. Those of size one keep their places."""
+    sizes, strides = [hint(size) for size in tensor.shape], [hint(stride) for stride in tensor.stride()]
+    real = [axis for axis in range(tensor.ndim) if sizes[axis] != 1]
+    by_stride = sorted(real, key=lambda axis: -strides[axis])
+    span = 1
+    for axis in reversed(by_stride):
+        if strides[axis] != span:
+            raise Unsupported("its result has gaps in memory")
+        span *= sizes[axis]
+    if hint(tensor.storage_offset()) != 0:
+        raise Unsupported("its result has gaps in memory")
+    moved = dict(zip(real, by_stride, strict=True))
+    return [moved.get(axis, axis) for axis in range(tensor.ndim)]

@@ -1,0 +1,72 @@
+//! The native half of the `rocke` Python package.
+//!
+//! ```python
+//! import numpy, rocke
+//!
+//! graph = rocke.Graph("graph g(x: f32[M, 2]) { return softmax(x, dim=-1) }")
+//! rocke.Program(graph, "emu:gfx942")(numpy.zeros((3, 2), "float32"))
+//! ```
+//!
+//! It converts arguments and results, and leaves the rest to the `rocke` crate. Whatever compiles or waits does so
+//! without the GIL. The crate is empty without its `python` feature, which maturin turns on, so that the workspace
+//! builds and tests where there is no Python.
+
+#![cfg(feature = "python")]
+
+mod call;
+mod commands;
+mod device;
+mod dlpack;
+mod error;
+mod library;
+mod program;
+mod source;
+mod tensor;
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::sync::LazyLock;
+
+use pyo3::prelude::*;
+
+/// Shared by everything in the process, so that each kernel compiles once.
+static ENGINE: LazyLock<rocke::Engine> = LazyLock::new(rocke::Engine::new);
+
+#[pymodule]
+mod _rocke {
+    #[pymodule_export]
+    use crate::commands::{Code, arches, compile, doctor, families, inspect, run};
+    #[pymodule_export]
+    use crate::source::{Family, Graph};
+    #[pymodule_export]
+    use crate::{device::Device, program::Program, tensor::Tensor};
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals, reason = "Python's convention")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}
+
+/// Something whose drop waits for a device, and so gives up the GIL.
+struct Waits<T: Send>(ManuallyDrop<T>);
+
+impl<T: Send> From<T> for Waits<T> {
+    fn from(value: T) -> Self {
+        Self(ManuallyDrop::new(value))
+    }
+}
+
+impl<T: Send> Deref for Waits<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Send> Drop for Waits<T> {
+    fn drop(&mut self) {
+        // SAFETY: nothing uses the field after this.
+        let value = unsafe { ManuallyDrop::take(&mut self.0) };
+        Python::try_attach(|py| py.detach(|| drop(value)));
+    }
+}

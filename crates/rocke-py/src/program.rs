@@ -1,0 +1,153 @@
+//! `rocke.Program`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use rocke::runtime::Bundle;
+use rocke::tune::Tunings;
+use rocke::{Engine, Executable, Layout, Scalar, Sizes};
+
+use crate::call::Call;
+use crate::device::{Device, DeviceArg};
+use crate::error::{Raise, refuse};
+use crate::source::{SourceArg, only_graphs_have_sizes};
+use crate::{ENGINE, Waits};
+
+/// A graph or a family's problem on a device. Call it with tensors; a graph takes any sizes.
+///
+/// `bundle` is a folder from `compile`, to take all code from. `tuning` is a file from `rocke tune`. With
+/// `check_indices`, a call that follows indices waits, to raise `BadIndexError` if one was out of range.
+#[pyclass(frozen, module = "rocke")]
+pub struct Program {
+    pub(crate) work: Waits<Work>,
+    device: Device,
+    /// The name and the type of each input.
+    inputs: Vec<(String, Scalar)>,
+    check_indices: bool,
+}
+
+pub enum Work {
+    Graph(rocke::Program),
+    Family(Arc<Executable>),
+}
+
+impl Work {
+    fn for_tensors(&self, sizes: &Sizes, inputs: &[&Layout]) -> PyResult<Arc<Executable>> {
+        match self {
+            Self::Graph(program) => program.for_tensors(sizes, inputs).raise(),
+            Self::Family(_) if !sizes.is_empty() => only_graphs_have_sizes(),
+            Self::Family(family) => {
+                let misfit = family.inputs().iter().zip(inputs).find(|(wanted, given)| !given.is(wanted));
+                misfit.map_or(Ok(family.clone()), |(wanted, given)| {
+                    refuse(format!("`{}` takes `{wanted}`, but the tensor given is {given}", family.name()))
+                })
+            }
+        }
+    }
+}
+
+impl Program {
+    /// The tensor for each input, from those given by position and by name.
+    fn arrange<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        named: Option<Bound<'py, PyDict>>,
+    ) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
+        if args.len() > self.inputs.len() {
+            return refuse(format!("it takes {} inputs, not {}", self.inputs.len(), args.len()));
+        }
+        let mut given: Vec<_> = args.iter().map(Some).collect();
+        given.resize(self.inputs.len(), None);
+        for (name, tensor) in named.into_iter().flatten() {
+            if given[self.position(&name.to_string())?].replace(tensor).is_some() {
+                return refuse(format!("the input `{name}` is given twice"));
+            }
+        }
+        Ok(given)
+    }
+
+    fn position(&self, name: &str) -> PyResult<usize> {
+        self.inputs.iter().position(|(own, _)| own == name).map_or_else(
+            || {
+                let names: Vec<_> = self.inputs.iter().map(|(name, _)| name.as_str()).collect();
+                refuse(format!("there is no input `{name}`; the inputs are {}", names.join(", ")))
+            },
+            Ok,
+        )
+    }
+}
+
+#[pymethods]
+impl Program {
+    #[new]
+    #[pyo3(signature = (source, device=None, *, bundle=None, tuning=None, check_indices=true))]
+    pub fn new(
+        py: Python<'_>,
+        source: SourceArg,
+        device: Option<DeviceArg>,
+        bundle: Option<PathBuf>,
+        tuning: Option<PathBuf>,
+        check_indices: bool,
+    ) -> PyResult<Self> {
+        let device = Device::from_arg(py, device)?;
+        let load = || {
+            let mut engine =
+                bundle.map(Bundle::open).transpose()?.map_or_else(|| ENGINE.clone(), Engine::from_bundle);
+            if let Some(path) = tuning {
+                engine = engine.with_tunings(Tunings::read(&path)?);
+            }
+            let graph = |graph: &rocke::Graph| engine.program(graph, device.get()).map(Work::Graph);
+            match &source {
+                SourceArg::Graph(parsed) => graph(&parsed.get().0),
+                SourceArg::File(path) => graph(&rocke::read_graph(path)?),
+                SourceArg::Family(family) => {
+                    let problem = rocke::Source::Family(family.get().0.clone());
+                    Ok(Work::Family(engine.executable(&problem, device.get())?.into()))
+                }
+            }
+        };
+        let work = py.detach(load).raise()?;
+        let inputs = match &work {
+            Work::Graph(it) => {
+                it.schedule().graph().inputs().map(|(name, ty)| (name.into(), ty.dtype)).collect()
+            }
+            Work::Family(it) => it.inputs().iter().map(|input| (input.name.clone(), input.dtype)).collect(),
+        };
+        Ok(Self { work: work.into(), device, inputs, check_indices })
+    }
+
+    /// The device that it runs on.
+    #[getter]
+    fn device(&self) -> Device {
+        self.device
+    }
+
+    /// How many distinct kernels a graph has loaded so far, or how many launches a family's problem takes.
+    #[getter]
+    fn kernel_count(&self, py: Python<'_>) -> PyResult<usize> {
+        py.detach(|| match &*self.work {
+            Work::Graph(program) => Ok(program.kernel_count()),
+            Work::Family(family) => family.plan().map(|plan| plan.steps.len()).raise(),
+        })
+    }
+
+    #[pyo3(signature = (*args, out=None, sizes=None, **named))]
+    fn __call__<'py>(
+        &self,
+        args: &Bound<'py, PyTuple>,
+        out: Option<Bound<'py, PyAny>>,
+        sizes: Option<Sizes>,
+        named: Option<Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let mut call = Call::new(args.py(), self.device);
+        for ((name, dtype), tensor) in self.inputs.iter().zip(self.arrange(args, named)?) {
+            let missing = || rocke::fusion::BindError::Missing(name.clone());
+            call.add_input(name, *dtype, tensor.ok_or_else(missing).raise()?)?;
+        }
+        let executable = self.work.for_tensors(&sizes.unwrap_or_default(), &call.layouts())?;
+        call.add_outputs(executable.outputs(), out)?;
+        call.run(&executable, self.check_indices)
+    }
+}

@@ -1,0 +1,159 @@
+"""Strides, aliasing, mutation, promotion, sizes and gradients follow torch."""
+
+import pytest
+
+import rocke
+
+torch = pytest.importorskip("torch")
+F, nn = torch.nn.functional, torch.nn
+close = torch.testing.assert_close
+
+
+def test_results_have_eagers_strides(compiled, place):
+    def f(x, image, weight):
+        return x.T * 2, (x + 1)[:, ::2], x.T.contiguous(), x[:, None].relu(), F.conv2d(image, weight).relu()
+
+    image = torch.randn(2, 4, 5, 5, device=place).to(memory_format=torch.channels_last)
+    args = torch.randn(3, 4, device=place), image, torch.randn(6, 4, 3, 3, device=place)
+    close(compiled(f)(*args), f(*args), check_stride=True)
+
+
+def test_inputs_have_any_strides(compiled, place):
+    def f(x, w):
+        return (x + 1).flatten(), x @ w, x.softmax(0)
+
+    base, w = torch.randn(9, 12, device=place), torch.randn(4, 2, device=place)
+    for x in [base[:4, :6].T, base[1:7, 3:11:2], base[0, :4].expand(6, 4), base.flatten()[1:25].view(6, 4)]:
+        close(compiled(f)(x, w), f(x, w))
+
+
+def test_outputs_alias_what_they_do_in_eager(compiled, place):
+    def f(x):
+        y = x * 2
+        return x.view(-1), y, y.T, y[1], y.clone(), x * 2
+
+    x = torch.randn(2, 3, device=place)
+    memory = [tensor.untyped_storage().data_ptr() for tensor in (x, *compiled(f)(x))]
+    assert [memory.index(address) for address in memory] == [0, 0, 2, 2, 2, 5, 6]
+
+
+def test_in_place_operations_reach_their_inputs(compiled, place):
+    def f(x, view):
+        x.mul_(2)
+        view[1:].relu_().add_(1)
+        return x + 1
+
+    ours, theirs = (it.to(place) for it in [torch.arange(-6.0, 6).view(3, 4) for _ in range(2)])
+    close(compiled(f)(ours, ours[0]), f(theirs, theirs[0]))
+    close(ours, theirs)
+
+
+def test_types_promote_as_in_torch(compiled, place):
+    def f(half, brain, single, whole, truth, scalar):
+        mixed = half + brain, half * single, half * scalar, half * 2, truth * half, truth * 0.5, truth * truth
+        exact = whole + 1, whole > 2**24, truth + truth, truth.sum(), (single * 3).int(), single.double() / 3
+        return *mixed, *exact, whole * half, whole / 2, torch.where(truth, half, single), torch.cat([half, single])
+
+    single = torch.tensor([1.5, -2.5, 3.25], device=place)
+    whole = torch.tensor([3, 2**24 + 1, -7], device=place)
+    args = single.half(), single.bfloat16(), single, whole, single > 0, torch.tensor(0.5)
+    close(compiled(f)(*args), f(*args))
+
+
+def test_one_graph_serves_all_sizes(compiled, place):
+    def f(x, w):
+        return (x @ w).flatten()[1:].relu() / x.shape[0], torch.arange(x.flatten().shape[0], device=x.device)
+
+    run, w = compiled(f, dynamic=True), torch.randn(5, 3, device=place)
+    run(torch.randn(2, 5, device=place), w)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for rows in (4, 70):
+            x = torch.randn(rows, 5, device=place)
+            close(run(x, w), f(x, w))
+
+
+def test_sizes_that_depend_on_data_stay_with_torch(compiled, explain, place):
+    def f(x):
+        return x[x > 0].exp().sum() + x
+
+    x = torch.randn(10, device=place)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        assert "its sizes depend on data" in {left.reason for left in explain(f)(x).left}
+        close(compiled(f, fullgraph=True)(x), f(x))
+
+
+def test_a_later_size_past_a_kernels_limit_goes_to_torch(compiled, place):
+    def f(q):
+        return F.scaled_dot_product_attention(q, q, q) * 2
+
+    run = compiled(f, dynamic=True)
+    for features in (16, 264):
+        q = torch.randn(2, 3, 5, features, device=place).half()
+        close(run(q), f(q), rtol=1e-2, atol=1e-2)
+
+
+def test_random_numbers_keep_their_order(compiled, place):
+    def f(x):
+        return torch.rand_like(x.exp().sort().values) + 1, torch.rand(3, device=x.device) * 2
+
+    def seeded(function):
+        torch.manual_seed(1)
+        return function(torch.zeros(4, device=place))
+
+    close(seeded(compiled(f)), seeded(f))
+
+
+def test_a_bad_index_is_torchs_error(compiled, place):
+    if place != "cpu":
+        pytest.skip("torch's check would end the GPU's context")
+    with pytest.raises(IndexError):
+        compiled(lambda at, table: F.embedding(at, table) * 2)(torch.tensor([5]), torch.zeros(3, 2))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_gradients_match_eager(dynamic, compiled, place):
+    def make():
+        torch.manual_seed(0)
+        layers = [nn.Conv2d(3, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()]
+        layers += [nn.Linear(36, 8), nn.GELU(), nn.LayerNorm(8), nn.SiLU(), nn.Linear(8, 3), nn.LogSoftmax(-1)]
+        return nn.Sequential(*layers).to(place), torch.randn(5, 3, 6, 6, device=place, requires_grad=True)
+
+    def step(model, run, x):
+        F.nll_loss(run(x), torch.arange(5, device=place) % 3).backward()
+        return [x.grad, *(parameter.grad for parameter in model.parameters()), *model.buffers()]
+
+    (ours, x), (theirs, y) = make(), make()
+    close(step(ours, compiled(ours, dynamic=dynamic), x), step(theirs, theirs, y), rtol=1e-3, atol=1e-5)
+
+
+def test_a_second_derivative_is_refused(compiled, place):
+    x = torch.randn(3, device=place, requires_grad=True)
+    [gradient] = torch.autograd.grad(compiled(lambda x: x.sin().sum())(x), x, create_graph=True)
+    with pytest.raises(RuntimeError, match="double backward"):
+        gradient.sum().backward()
+
+
+def test_explain_says_what_stays_and_why(explain, place):
+    def f(x):
+        return (x.relu() + 1).sort().values.softmax(0)
+
+    explanation = explain(f)(torch.randn(4, device=place))
+    assert [plan.operations for plan in explanation.fused] == [["relu", "add"], ["_softmax"]]
+    [left] = explanation.left
+    assert (left.operation, left.reason) == ("aten.sort.default", "rocKE has no such operation")
+    assert f"at {__file__}:" in str(explanation)
+
+
+def test_the_emulator_runs_only_when_named(place):
+    if place != "cpu":
+        pytest.skip("torch has a GPU in use")
+    with pytest.warns(UserWarning, match="leaves tensors on the CPU to torch"):
+        close(torch.compile(lambda x: x + 1, backend="rocke")(torch.zeros(2)), torch.ones(2))
+    with pytest.raises(Exception, match="no option 'devise'"):
+        torch.compile(lambda x: x + 1, backend="rocke", options={"devise": "emu:gfx942"})(torch.zeros(2))
+
+
+def test_programs_take_and_give_torch_tensors(device, place):
+    program = rocke.Program(rocke.Graph("graph g(x: bf16[M, K], w: bf16[N, K]) { return relu(x @ w.T) }"), device)
+    x, w = torch.randn(8, 3, device=place).bfloat16().T, nn.Parameter(torch.randn(5, 8, device=place).bfloat16())
+    close(program(x, w), (x @ w.T).relu())

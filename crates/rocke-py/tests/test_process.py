@@ -1,0 +1,136 @@
+"""What rocKE does to the process that hosts it."""
+
+import textwrap
+
+PRELUDE = """
+import os, signal, sys, threading
+from pathlib import Path
+import numpy as np
+import rocke
+
+def mapped(name):
+    return {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines() if name in line}
+
+double = rocke.Graph("graph g(x: f32[M, N]) { return 2 * x }")
+"""
+
+
+def script(text):
+    return PRELUDE + textwrap.dedent(text)
+
+
+def test_nothing_heavy_is_loaded(python):
+    printed = python(
+        script("""
+        rocke.Program(double, "emu:gfx942")(np.ones((1, 1), "f4"))
+        print("torch" in sys.modules, mapped("libamdhip64"), mapped("libLLVM"), mapped("libamd_comgr"))
+        """)
+    )
+    assert printed == "False set() set() set()\n"
+
+
+def test_a_compile_frees_the_gil_and_its_crash_is_survived(python):
+    printed = python(
+        script("""
+        rocke.compile(double, "gfx942")
+        workers = [int(pid) for task in Path("/proc/self/task").iterdir() for pid in (task / "children").read_text().split()]
+        assert workers
+
+        def compile_another():
+            try:
+                rocke.compile(rocke.Family("softmax"), "gfx942")
+            except rocke.CompileError as error:
+                print(error)
+
+        for worker in workers:
+            os.kill(worker, signal.SIGSTOP)
+        thread = threading.Thread(target=compile_another)
+        thread.start()
+        thread.join(2)
+        print("waiting:", thread.is_alive())
+        for worker in workers:
+            os.kill(worker, signal.SIGABRT)
+            os.kill(worker, signal.SIGCONT)
+        thread.join()
+        print("kernels:", len(rocke.compile(rocke.Family("softmax"), "gfx942")))
+        """)
+    )
+    assert printed.startswith("waiting: True\n")
+    assert "SIGABRT" in printed
+    assert printed.endswith("kernels: 1\n")
+
+
+def test_a_forked_child_compiles_and_emulates(python):
+    printed = python(
+        script("""
+        product = rocke.Graph("graph g(a: f16[M, 64], b: f16[64, 64]) { return a @ b }")
+        def run(graph, sizes):
+            rocke.run(graph, device="emu:gfx942", sizes=sizes, random=True, check=True)
+        run(product, {"M": 200})
+        if os.fork() == 0:
+            signal.alarm(100)
+            run(product, {"M": 200})
+            run(double, {"M": 100, "N": 1000})
+            os._exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        """)
+    )
+    assert printed == "7\n"
+
+
+BORROWER = """
+class Foreign:
+    '''A library that offers DLPack and nothing else.'''
+    def __init__(self, tensor):
+        self.tensor = tensor
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
+    def __dlpack__(self, **asked):
+        return self.tensor.__dlpack__(**asked)
+"""
+
+
+def test_device_memory_crosses_by_dlpack_without_a_copy(python, fake_hip):
+    printed = python(
+        script(BORROWER)
+        + textwrap.dedent("""
+        assert not mapped("libamdhip64")
+        program = rocke.Program(double)
+        x, y = rocke.Tensor(np.array([[1, 2]], "f4")), rocke.Tensor.empty((1, 2), "f32")
+        program(Foreign(x), out=Foreign(y))
+        print(program.device.name, x.__dlpack_device__(), y.numpy(), program(Foreign(y)).numpy())
+        try:
+            program(Foreign(rocke.Tensor.empty((1, 2), "f32", "hip:1")))
+        except rocke.InputError as error:
+            print(error)
+        """),
+        ROCKE_HIP_LIB=fake_hip("rocm"),
+    )
+    assert printed.splitlines() == [
+        "hip:0 (10, 0) [[2. 4.]] [[4. 8.]]",
+        "cannot take `x`: it is on `hip:1`, and the program is on `hip:0`",
+    ]
+
+
+def test_the_hosts_hip_is_reused_and_a_second_one_is_named(python, fake_hip):
+    first, second = fake_hip("first"), fake_hip("second")
+    printed = python(
+        script(BORROWER)
+        + textwrap.dedent("""
+        import ctypes
+        ctypes.CDLL(os.environ["FIRST"])
+        program, x = rocke.Program(double), rocke.Tensor(np.ones((1, 1), "f4"))
+        print(*mapped("libamdhip64"), program(Foreign(x)).numpy())
+        ctypes.CDLL(os.environ["SECOND"])
+        try:
+            program(Foreign(x))
+        except rocke.DeviceError as error:
+            print(error)
+        """),
+        FIRST=first,
+        SECOND=second,
+        ROCM_PATH=second.parent,
+    )
+    assert printed.startswith(f"{first} [[2.]]\n")
+    assert f"rocKE uses {first}" in printed
+    assert f"the other is {second}" in printed
