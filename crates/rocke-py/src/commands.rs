@@ -188,10 +188,13 @@ pub fn run<'py>(
         let named = given.iter().map(|(name, tensor)| (name.as_str(), tensor));
         let sizes = graph.infer_sizes(sizes.unwrap_or_default(), named).raise()?;
         let inputs = graph.random_inputs(&sizes, seed, |name| given.remove(name)).raise()?;
+        let expected = check
+            .then(|| graph.reference_on(program.device().arch(), &sizes, &inputs))
+            .transpose()
+            .raise()?;
         let outputs = program.run_with(&sizes, &inputs).raise()?;
-        if check {
-            program.check(&sizes, &inputs, &outputs).raise()?.require().map_err(CheckError::new_err)?;
-        }
+        let verdict = program.check(&expected.unwrap_or_default(), &sizes, &inputs, &outputs).raise()?;
+        verdict.require().map_err(CheckError::new_err)?;
         Ok(outputs)
     })?;
     let arrays = PyDict::new(py);

@@ -51,7 +51,9 @@ impl Verdict {
         let advice = "help: use wider types or other inputs, or leave the check out";
         match self.steps.iter().all(Check::is_conclusive) {
             true => Ok(()),
-            false => Err(format!("the check is inconclusive: rounding alone can swamp these results\n{advice}")),
+            false => {
+                Err(format!("the check is inconclusive: rounding alone can swamp these results\n{advice}"))
+            }
         }
     }
 }
@@ -126,7 +128,13 @@ impl Program {
 
     /// Compares the `outputs` of a run with what [`Graph::reference_on`] `expected`, and kernel by kernel if that is
     /// inconclusive.
-    pub fn check(&self, expected: &[Expected], sizes: &Sizes, inputs: &[HostTensor], outputs: &[HostTensor]) -> Result<Verdict> {
+    pub fn check(
+        &self,
+        expected: &[Expected],
+        sizes: &Sizes,
+        inputs: &[HostTensor],
+        outputs: &[HostTensor],
+    ) -> Result<Verdict> {
         let checks: Vec<_> =
             expected.iter().zip(outputs).map(|(expected, got)| expected.check(got)).collect();
         let needs_steps = checks.iter().all(Check::passed) && !checks.iter().all(Check::is_conclusive);
@@ -138,7 +146,7 @@ impl Program {
     ///
     /// It runs again, keeping what passes between the kernels, and judges each tensor by those that it was computed
     /// from. The checks of the outputs come first.
-    fn check_by_steps(
+    pub fn check_by_steps(
         &self,
         sizes: &Sizes,
         inputs: &[HostTensor],
