@@ -1,6 +1,8 @@
 //! Project chores: `cargo xtask --help`.
 
+mod downstream;
 mod gate;
+mod install_c;
 mod layers;
 mod model;
 mod pack;
@@ -17,7 +19,9 @@ use xshell::{Shell, cmd};
 enum Task {
     /// Checks that each crate depends only on the layers below it.
     Layers,
+    Downstream(downstream::Downstream),
     Gate(gate::Gate),
+    InstallC(install_c::InstallC),
     Model(model::Model),
     Pack(pack::Pack),
     Peers(peers::Peers),
@@ -32,7 +36,9 @@ fn run() -> anyhow::Result<()> {
     shell.change_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     match Task::parse() {
         Task::Layers => layers::run(&shell),
+        Task::Downstream(downstream) => downstream.run(&shell),
         Task::Gate(gate) => gate.run(&shell),
+        Task::InstallC(install) => install.run(&shell, "crates/rocke-capi".as_ref()),
         Task::Model(model) => model.run(&shell),
         Task::Pack(pack) => pack.run(&shell),
         Task::Peers(peers) => peers.run(&shell),
