@@ -26,8 +26,8 @@ pub struct Program {
     by_sizes: Memo<Sizes, Executable>,
     /// Its key is the sizes that were given and the layout of each input, as numbers.
     by_tensors: Memo<Vec<u64>, Executable>,
-    /// The same graph for each choice of inputs that are not row-major.
-    strided: Memo<Vec<bool>, (Program, Vec<StrideNames>)>,
+    /// The same graph for each class of inputs that are not row-major: which of their strides are 0, 1 or more.
+    strided: Memo<Vec<Option<Vec<u64>>>, (Program, Vec<StrideNames>)>,
 }
 
 /// How the outputs of a run compare with the reference.
@@ -208,19 +208,22 @@ impl Program {
         let shapes =
             graph.inputs().zip(inputs).map(|((name, _), input)| (name, input.dtype(), input.shape()));
         let mut sizes = graph.sizes_for_shapes(sizes.clone(), shapes)?;
-        let is_strided: Vec<_> = inputs.iter().map(|input| !input.is_row_major()).collect();
-        if !is_strided.contains(&true) {
+        if inputs.iter().all(|input| input.is_row_major()) {
             return self.at(&sizes);
         }
-        let variant = self.strided.get(&is_strided, || {
-            let (graph, names) = graph.with_strided_inputs(|input| is_strided[input]);
+        let class = |input: &&Layout| Some(input.strides()?.iter().map(|&stride| stride.min(2)).collect());
+        let classes: Vec<_> = inputs.iter().map(class).collect();
+        let variant = self.strided.get(&classes, || {
+            let (graph, names) = graph.with_strided_inputs(&classes);
             Ok((Self::new(self.loader.clone(), graph.schedule(Fusion::On).into(), self.tuning), names).into())
         })?;
         let (program, names) = &*variant;
         let strided = inputs.iter().filter_map(|input| Some((input.span(), input.strides()?)));
         for (names, (span, strides)) in names.iter().zip(strided) {
             sizes.insert(names.span.clone(), span);
-            sizes.extend(names.strides.iter().cloned().zip(strides.iter().copied()));
+            sizes.extend(
+                names.strides.iter().zip(strides).filter_map(|(name, &stride)| Some((name.clone()?, stride))),
+            );
         }
         program.at(&sizes)
     }

@@ -1,9 +1,9 @@
 //! Running a graph many times: new sizes, the caller's buffers, replay and bundles.
 
 use rocke::runtime::{Buffer, Bundle};
-use rocke::{Device, Engine, Fusion, Graph, HostTensor, KernelSource, Program, Sizes};
+use rocke::{Device, Engine, Fusion, Graph, HostTensor, KernelSource, Layout, Program, Sizes};
 
-use crate::harness::{Case, ENGINE, devices_for, parse, sizes};
+use crate::harness::{Case, DEVICES, ENGINE, devices_for, parse, sizes};
 
 fn layers(count: usize) -> Graph {
     let layer = "x = x + gelu(rms_norm(x, g) @ w.T) @ w\n";
@@ -12,6 +12,31 @@ fn layers(count: usize) -> Graph {
 
 fn program(graph: &Graph, device: &Device) -> Program {
     ENGINE.program(graph, device).unwrap()
+}
+
+#[test]
+fn inputs_are_read_in_place_with_any_strides() {
+    let graph = parse("x: f32[M, N], w: f32[N, 3]", "return (x + 1).flatten(), x @ w, softmax(x, 0), x");
+    let (device, sizes) = (&DEVICES[0], sizes(&[("M", 6), ("N", 4)]));
+    let program = ENGINE.program(&graph, device).unwrap();
+    let (memory, w) =
+        (HostTensor::from_fn(Scalar::F32, &[64], |at| at as f64 / 8.0), Layout::new(Scalar::F32, &[4, 3]));
+    let buffer = device.upload(memory.bytes()).unwrap();
+    for strides in [[1, 6], [9, 2], [8, 1], [0, 1], [2, 0], [1, 1]] {
+        let x = Layout::strided(Scalar::F32, &[6, 4], &strides);
+        let executable = program.for_tensors(&Sizes::new(), &[&x, &w]).unwrap();
+        let outputs: Vec<_> =
+            executable.outputs().iter().map(|it| device.alloc(it.bytes() as usize).unwrap()).collect();
+        executable.launch(&device.default_stream(), &[&buffer; 2], &outputs).unwrap();
+
+        let inputs = [&x, &w].map(|layout| layout.gather(&memory.bytes()[..layout.span_bytes() as usize]));
+        let expected = graph.reference(&sizes, &inputs).unwrap();
+        for ((expected, operand), output) in expected.iter().zip(executable.outputs()).zip(outputs) {
+            let got =
+                HostTensor::from_bytes(operand.dtype, &operand.shape, output.to_vec().unwrap()).unwrap();
+            assert!(expected.check(&got).passed(), "{x}: {}", expected.check(&got));
+        }
+    }
 }
 
 #[test]

@@ -9,8 +9,8 @@ use crate::size::bracketed;
 pub struct StrideNames {
     /// How many elements there are from its first to its last.
     pub span: String,
-    /// The step along each axis, in elements.
-    pub strides: Vec<String>,
+    /// The step along each axis, in elements, unless that is 0 or 1.
+    pub strides: Vec<Option<String>>,
 }
 
 impl Graph {
@@ -27,6 +27,11 @@ impl Graph {
         let mut slack = length - &Size::ONE;
         for (size, stride) in shape.iter().zip(&strides) {
             self.require_valid_sizes(std::slice::from_ref(stride))?;
+            if stride.known().is_none() {
+                // Kernels are told of a broadcast by the form of its stride.
+                let fix = || format!("the stride {stride} is zero; write 0 for an axis that repeats");
+                self.require_not_negative(stride - &Size::ONE, fix)?;
+            }
             super::check_shape(&[size.clone(), stride.clone()])?;
             slack = &slack - &(&(size - &Size::ONE) * stride);
         }
@@ -34,10 +39,11 @@ impl Graph {
         self.push(Op::Strided(strides), &[x], ty.dtype, shape)
     }
 
-    /// The same computation, reading the inputs that `is_strided` picks by position in place, with any strides.
+    /// The same computation, reading each input that has `strides` in place.
     ///
-    /// Each becomes a vector that spans its elements. The caller binds the new sizes, and answers for their values.
-    pub fn with_strided_inputs(&self, is_strided: impl Fn(usize) -> bool) -> (Self, Vec<StrideNames>) {
+    /// Such an input becomes a vector that spans its elements. Strides of 0 and 1 are kept, and each other one becomes
+    /// a size. The caller binds the new sizes, and answers for their values.
+    pub fn with_strided_inputs(&self, strides: &[Option<Vec<u64>>]) -> (Self, Vec<StrideNames>) {
         let (mut graph, mut nodes) = (self.clone(), Vec::with_capacity(self.nodes.len()));
         let (mut moved, mut names, mut inputs) = (Vec::<NodeId>::new(), Vec::new(), 0..);
         for node in self.nodes.iter() {
@@ -46,13 +52,18 @@ impl Graph {
             let here = NodeId(nodes.len() as u32);
             if let Some(index) = (node.op == Op::Input).then(|| inputs.next()).flatten() {
                 graph.inputs[index] = here;
-                if is_strided(index) {
+                if let Some(Some(given)) = strides.get(index) {
                     let span = graph.fresh_size(format!("span{index}"));
-                    let stride = |axis| graph.fresh_size(format!("stride{index}_{axis}"));
-                    let strides: Vec<_> = (0..node.ty.shape.len()).map(stride).collect();
+                    let name = |axis: usize| {
+                        (given[axis] > 1).then(|| graph.fresh_size(format!("stride{index}_{axis}")))
+                    };
+                    let strides: Vec<_> = (0..node.ty.shape.len()).map(name).collect();
                     let ty = TensorType { dtype: node.ty.dtype, shape: vec![span.as_str().into()] };
                     nodes.push(Node { ty, ..node.clone() });
-                    node.op = Op::Strided(strides.iter().map(|name| name.as_str().into()).collect());
+                    let size = |(name, &given): (&Option<String>, _)| {
+                        name.as_deref().map_or(Size::from(given as i64), Size::from)
+                    };
+                    node.op = Op::Strided(strides.iter().zip(given).map(size).collect());
                     node.args = [here].into_iter().collect();
                     names.push(StrideNames { span, strides });
                 }

@@ -25,7 +25,9 @@ def llama(is_small):
     transformers = pytest.importorskip("transformers")
     names = "num_hidden_layers hidden_size intermediate_size num_attention_heads num_key_value_heads vocab_size"
     sizes = (2, 64, 96, 4, 2, 100) if is_small else (8, 576, 1536, 9, 3, 49152)
-    return transformers.LlamaForCausalLM(transformers.LlamaConfig(**dict(zip(names.split(), sizes, strict=True)))), tokens()
+    return transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(**dict(zip(names.split(), sizes, strict=True)))
+    ), tokens()
 
 
 def resnet18(is_small):
@@ -44,17 +46,19 @@ def logits(result):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 @pytest.mark.parametrize("make", [mlp, gpt2, llama, resnet18])
 @torch.no_grad()
-def test_a_model_matches_eager(make, dtype, device, place):
+def test_a_model_matches_eager(make, dtype, compiled, place, monkeypatch):
     from rocke.torch import Explanation, _backend
 
     model, inputs = make(is_small=place == "cpu")
     model, seen = model.to(place, dtype).eval(), Explanation()
     inputs = [x.to(place, dtype if x.is_floating_point() else None) for x in inputs]
-    run = torch.compile(model, backend=lambda *graph: _backend.compile_graph(*graph, device, seen._add), dynamic=True)
+    monkeypatch.setattr(_backend, "_warn_if_idle", seen._add)
+    run = compiled(model, dynamic=True)
     results = [(logits(run(x)), logits(model(x))) for x in inputs]
 
     assert seen.graphs == 1
-    assert not [left for left in seen.left if any(name in left.operation for name in ("mm", "conv", "norm")) and "convert" not in left.operation]
+    heavy = {"mm", "addmm", "bmm", "convolution", "native_layer_norm", "_native_batch_norm_legit_no_training"}
+    assert not [left for left in seen.left if left.operation.split(".")[1] in heavy]
     model.float()
     for x, (ours, eager) in zip(inputs, results, strict=True):
         # In bf16 we may be as far from the f32 result as eager is.

@@ -59,7 +59,7 @@ def windows(x, y):
     image, weight = x[None], x[:, :3, :3].expand(2, -1, -1, -1)
     return [
         *(F.conv2d(image, weight, y[:2], padding=1), F.conv2d(image, weight, stride=(2, 1), dilation=(1, 2))),
-        *(F.conv2d(image, x[:, None, :2, :2], groups=x.shape[0]), F.conv1d(x, x[..., :2], padding=2, stride=2)),
+        *(F.conv2d(image, x[:, None, :2, :2], groups=3), F.conv1d(x, x[..., :2], padding=2, stride=2)),
         *(F.max_pool2d(image, 2), F.max_pool2d(image, 3, 2, 1), F.avg_pool2d(image, 3, 1, 1, count_include_pad=False)),
         F.adaptive_avg_pool2d(image, 1),
     ]
@@ -75,7 +75,9 @@ def test_rules_match_eager(group, dtype, dynamic, compiled, explain, place):
     tolerance = 1e-5 if dtype == torch.float32 else 1e-2
     results = compiled(group, dynamic=dynamic, fullgraph=True)(x, y)
     for index, (got, expected) in enumerate(zip(results, group(x, y), strict=True)):
-        torch.testing.assert_close(got, expected, rtol=tolerance, atol=tolerance, msg=lambda text, at=index: f"{at}: {text}")
+        torch.testing.assert_close(
+            got, expected, rtol=tolerance, atol=tolerance, msg=lambda text, at=index: f"{at}: {text}"
+        )
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

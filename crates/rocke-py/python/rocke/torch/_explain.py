@@ -52,7 +52,9 @@ class Explanation:
             lines += [f"\nplan {number}, launches: {len(plan.report['kernels'])}", f"  {counts}"]
         lines += ["\nwith torch:"] * bool(self.left)
         for left, count in Counter(self.left).items():
-            lines += [f"  {_times(count, left.operation)}: {left.reason}"] + [f"    at {left.source}"] * bool(left.source)
+            lines += [f"  {_times(count, left.operation)}: {left.reason}"] + [f"    at {left.source}"] * bool(
+                left.source
+            )
         return "\n".join(lines)
 
     def _add(self, rewritten: Rewritten) -> None:

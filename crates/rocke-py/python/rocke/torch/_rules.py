@@ -5,6 +5,7 @@ one for each, with `None` for those that only torch can compute. Rules leave typ
 has the last word on each use.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, TypeAlias
@@ -115,7 +116,9 @@ def _scatter(call: Call) -> str:
     call.require(call.value("step") in (None, 1), "it has a step")
     dim, is_select = call.value("dim"), call.value("index") is not None
     start = _start(call, "index" if is_select else "start")
-    part, length = (call.fill("unsqueeze({src}, {dim})"), 1) if is_select else (call["src"], call.value("src").shape[dim])
+    part, length = (
+        (call.fill("unsqueeze({src}, {dim})"), 1) if is_select else (call["src"], call.value("src").shape[dim])
+    )
     return f"slice_scatter({call['self']}, {part}, {dim}, {call.text(start)}, {call.text(start + length)})"
 
 
@@ -128,7 +131,9 @@ def _pad(call: Call) -> str:
             f"expand({call.fill('cast({value}, {type})')}, {call.text([*shape[:-back], width, *shape[-back:][1:]])})"
             for width in (before, after)
         ]
-        parts = [part for part, width in zip([borders[0], padded, borders[1]], [before, 1, after], strict=True) if width]
+        parts = [
+            part for part, width in zip([borders[0], padded, borders[1]], [before, 1, after], strict=True) if width
+        ]
         padded, shape[-back] = f"cat([{', '.join(parts)}], {-back})", shape[-back] + before + after
     return padded
 
@@ -141,6 +146,9 @@ template("mul div.Tensor div.Scalar maximum minimum eq ne lt le gt ge logical_an
 template("bitwise_not", "~{self}")
 template("bitwise_and", "{self} & {other}")
 template("bitwise_or", "{self} | {other}")
+template("sign sgn", "cast(where({self} > 0, 1, where({self} < 0, -1, 0)), {type})")
+template("log10", f"log({{self}}) * {1 / math.log(10)}")
+template("logical_xor", "bool({self}) != bool({other})")
 template("isnan", "{self} != {self}")
 template("isinf", "abs({self}) == inf")
 template("where.self", "where({condition}, {self}, {other})")
@@ -343,7 +351,7 @@ rule("avg_pool2d")(lambda call: _pool(call, "avg_pool2d", "count_include_pad"))
 
 
 DECOMPOSED = """
-    addcdiv addcmul elu glu hardsigmoid hardswish lerp log10 mish nan_to_num softplus threshold logical_xor sign sgn
+    addcdiv addcmul elu glu hardsigmoid hardswish lerp mish nan_to_num softplus threshold
     linalg_vector_norm mse_loss native_group_norm _fused_rms_norm std_mean
     cudnn_batch_norm miopen_batch_norm _native_batch_norm_legit _native_batch_norm_legit_functional
     _batch_norm_with_update_functional

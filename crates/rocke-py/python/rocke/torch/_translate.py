@@ -17,6 +17,8 @@ from ._rules import CHECKED_BY_TORCH, RULES, VIEWS
 from ._sizes import Symbols, Unsupported, hint
 
 _COMPUTED_TYPES = {torch.float32, torch.float16, torch.bfloat16, torch.bool}
+_SCATTERS = {"slice_scatter", "select_scatter"}
+"""Assignments to a view end in these, which do not mind how their source lies in memory."""
 _MAKES_INDICES = {"argmax", "argmin", "max", "min"}
 
 
@@ -91,11 +93,12 @@ class Translation:
             if expression is None:
                 raise Unsupported(f"its result {index} is used, which only torch computes")
             step = Step(node.target._opname, expression, operands, name in VIEWS, device)
-            steps[result] = self._checked(step, result.meta["val"])
+            steps[result] = self._checked(step, result)
         return steps
 
-    def _checked(self, step: Step, result: torch.Tensor) -> Step:
+    def _checked(self, step: Step, node: fx.Node) -> Step:
         """The step, if rocKE has kernels for it and agrees with torch on the type and the shape of its result."""
+        result = node.meta["val"]
         tensors = [result, *(operand.meta["val"] for operand in step.operands)]
         if any(tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg() for tensor in tensors):
             raise Unsupported("it has a sparse, nested or lazily negated tensor")
@@ -103,7 +106,8 @@ class Translation:
             raise Unsupported("it has an empty tensor")
         if not step.is_view:
             _check_types(step, tensors)
-            storage_order(result)
+            if not _is_dense(result) and any(getattr(it.target, "_opname", "") not in _SCATTERS for it in node.users):
+                raise Unsupported("its result has gaps in memory")
 
         inputs = {f"x{index}": operand for index, operand in enumerate(step.operands)}
         text, sizes = self.graph_text(inputs, f"return y={step.expression.format(*inputs)}")
@@ -177,15 +181,15 @@ def _probe(text: str, sizes: Iterable[tuple[str, int]], arch: str) -> tuple[str,
 
 def storage_order(tensor: torch.Tensor) -> list[int]:
     """Its axes from the outermost in memory to the innermost. Those of size one keep their places."""
-    sizes, strides = [hint(size) for size in tensor.shape], [hint(stride) for stride in tensor.stride()]
-    real = [axis for axis in range(tensor.ndim) if sizes[axis] != 1]
-    by_stride = sorted(real, key=lambda axis: -strides[axis])
-    span = 1
-    for axis in reversed(by_stride):
-        if strides[axis] != span:
-            raise Unsupported("its result has gaps in memory")
-        span *= sizes[axis]
-    if hint(tensor.storage_offset()) != 0:
-        raise Unsupported("its result has gaps in memory")
-    moved = dict(zip(real, by_stride, strict=True))
+    real = [axis for axis, size in enumerate(tensor.shape) if hint(size) != 1]
+    moved = dict(zip(real, sorted(real, key=lambda axis: -hint(tensor.stride(axis))), strict=True))
     return [moved.get(axis, axis) for axis in range(tensor.ndim)]
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    span = 1
+    for axis in reversed(storage_order(tensor)):
+        if hint(tensor.shape[axis]) != 1 and hint(tensor.stride(axis)) != span:
+            return False
+        span *= hint(tensor.shape[axis])
+    return hint(tensor.storage_offset()) == 0
