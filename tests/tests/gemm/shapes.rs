@@ -1,5 +1,6 @@
 //! Element types, layouts and sizes.
 
+use rocke::Device;
 use rocke::Scalar::{self, *};
 use rocke::kernels::GemmTile;
 
@@ -39,6 +40,28 @@ fn every_pair_of_types() {
             devices_for(case + 2 * turn)
                 .iter()
                 .for_each(|device| _ = Product::new(pair, sizes, layouts, 0).is_right(device));
+        }
+    }
+}
+
+#[test]
+fn f32_without_a_matrix_instruction() {
+    let tile = |m, n, k, waves| Some(GemmTile { m, n, k, waves });
+    let cases = [
+        ([1, 132, 136, 40], "ntn", 0, tile(128, 128, 16, 8)),
+        ([1, 68, 132, 48], "nnn", 4, tile(64, 128, 16, 4)),
+        ([2, 36, 68, 20], "tnn", 0, None),
+        ([1, 67, 35, 27], "ttt", 1, None),
+        ([1, 20, 68, 72], "ntn", 0, None),
+        ([1, 3, 72, 100], "ntn", 0, None),
+        ([1, 12, 72, 36], "tnn", 0, None),
+        ([1, 9, 20, 24], "ntn", 0, tile(8, 16, 16, 1)),
+    ];
+    let lacks_atoms = |device: &&Device| device.arch().atoms().iter().all(|atom| atom.a != F32);
+    for (sizes, layouts, pad, tile) in cases {
+        for device in DEVICES.iter().filter(lacks_atoms) {
+            let names = Product { tile, ..Product::new([F32; 2], sizes, layouts, pad) }.is_right(device);
+            assert!(names[0].starts_with("gemm"), "{names:?}");
         }
     }
 }

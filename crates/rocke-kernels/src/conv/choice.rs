@@ -12,7 +12,7 @@ use crate::geometry::{Geometry, Tensor, alignment};
 use crate::tile::{Loads, Tiling};
 use crate::{Arg, Dispatch, Formula, Kind, Machine, Problem, ProblemError, ReduceOp, Spec, Term, View};
 
-/// With fewer pairs of channels in a group, the matrix cores would multiply almost only zeros.
+/// With fewer pairs of channels in a group, a tile would multiply almost only zeros.
 const LEAST_CHANNEL_PAIRS: u64 = 32;
 /// The fewest terms that make a part of a sum worth its trip through memory: in a tile, and in one thread.
 const LEAST_SHARE: [u64; 2] = [512, 64];
@@ -36,7 +36,7 @@ pub(super) fn dispatch(
     if choice.points(&[&[GROUP], rows, columns].concat()) == 0 || formula.outputs().is_empty() {
         return Ok(choice.dispatch);
     }
-    let kernel = if choice.suits_matrix_cores() { choice.tiled()? } else { choice.direct()? };
+    let kernel = if choice.suits_tiles() { choice.tiled()? } else { choice.direct()? };
     if choice.geometry.sizes[PART] == 1 {
         choice.launch(kernel, formula);
     } else {
@@ -75,12 +75,10 @@ impl Choice {
         aligned.min(1 << self.geometry.sizes[axis].trailing_zeros().min(3))
     }
 
-    fn suits_matrix_cores(&self) -> bool {
+    fn suits_tiles(&self) -> bool {
         let is_depthwise = self.points(&[IN_CHANNEL]) == 1 && self.points(&[GROUP]) > 1;
         let is_thin = is_depthwise || self.points(&[IN_CHANNEL, OUT_CHANNEL]) < LEAST_CHANNEL_PAIRS;
-        !self.pass.is_pooling()
-            && Tiling::exists(self.machine.arch, self.dtype())
-            && (self.geometry.general || !is_thin)
+        !self.pass.is_pooling() && (self.geometry.general || !is_thin)
     }
 
     fn tiled(&mut self) -> Result<Kernel, ProblemError> {

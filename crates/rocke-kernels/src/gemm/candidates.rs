@@ -11,7 +11,7 @@ pub(crate) fn wishes(problem: &Problem, machine: Machine) -> Result<Vec<Tuning>,
     let mut geometry = Geometry::of(problem, false, Tuning::default())?;
     let mut factors = options.factors(&geometry);
     let (axes, _) = orient(&mut geometry, &mut factors, options);
-    let Some(dtype) = common_type(machine.arch, &factors, *k) else { return Ok(Vec::new()) };
+    let dtype = common_type(machine.arch, &factors, *k);
     let ([m, n], units) =
         ([axes.m, axes.n()].map(|axis| geometry.sizes[axis]), u64::from(machine.compute_units));
 

@@ -218,24 +218,25 @@ impl Factor {
     }
 }
 
-/// The narrowest type with a matrix instruction in which both sides are exact, over sums of up to `k` products.
-pub(super) fn common_type(arch: Arch, factors: &[Factor; 2], k: u64) -> Option<Scalar> {
+/// The narrowest type that `arch` multiplies in which both sides are exact, over sums of up to `k` products.
+pub(super) fn common_type(arch: Arch, factors: &[Factor; 2], k: u64) -> Scalar {
     use Scalar::*;
 
     let holds = |wide: Scalar, factor: &Factor| match (factor.dtype, wide) {
         // This many products of -128 would overflow the i32 sum.
         (I8, I8) => k < 1 << 17,
-        (Bool | I8 | F8E4M3 | F8E4M3Fnuz, F16 | Bf16) | (F8E5M2 | F8E5M2Fnuz, Bf16) | (_, F32) => true,
+        (Bool | I8 | F8E4M3 | F8E4M3Fnuz, F16 | Bf16) | (F8E5M2 | F8E5M2Fnuz, Bf16) => true,
         // CDNA 2 would flush the smallest of these, so they take f16 only to meet an f16.
         (F8E5M2 | F8E5M2Fnuz, F16) => factors.iter().any(|factor| factor.dtype == F16),
         (own, _) => own == wide || factor.is_halved_as(wide),
     };
-    [I8, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, Bf16, F32]
+    [I8, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, Bf16]
         .into_iter()
         .find(|&dtype| Tiling::exists(arch, dtype) && factors.iter().all(|factor| holds(dtype, factor)))
+        .unwrap_or(F32)
 }
 
-/// The same problem as a sum over rows of length K, which needs no matrix instruction and takes any strides.
+/// The same problem as a sum over rows of length K, which takes any strides.
 pub(super) fn as_reduction(formula: &Formula, factors: &[Factor; 2]) -> Formula {
     formula.rewritten(|formula, term| {
         let [a, b] = match term {

@@ -18,7 +18,7 @@ pub use self::options::{Coding, Format, GemmOptions, Prologue};
 use self::split::Split;
 pub use self::weights::Weights;
 use crate::class::{Class, Stride};
-use crate::geometry::{Geometry, alignment};
+use crate::geometry::{Geometry, alignment, require};
 use crate::spec::Spec;
 use crate::tile::{GlobalTile, GroupTile, Tiling};
 use crate::{Dispatch, Formula, GemmTile, Machine, ProblemError, rows};
@@ -105,21 +105,9 @@ pub(crate) fn dispatch(
     let (batch, wished_tile) = (geometry.extent(0..axes.m), named_tile.or(geometry.tuning.tile));
 
     let is_strided = !options.is_grouped && factors.iter().all(Factor::is_strided);
-    let by_rows = |geometry, why: &str| match is_strided {
-        true => rows::dispatch(geometry, as_reduction(&formula, &factors), 1, machine),
-        false => Err(ProblemError(format!("a grouped, shuffled or block-quantised GEMM needs {why}"))),
-    };
+    let by_rows = |geometry| rows::dispatch(geometry, as_reduction(&formula, &factors), 1, machine);
     let longest = if geometry.general { u64::MAX } else { k };
-    let Some(dtype) = scaled.map(|tiling| tiling.dtype()).or_else(|| common_type(arch, &factors, longest))
-    else {
-        let [a, b] = [0, 1].map(|side| factors[side].dtype);
-        let why = format!("a matrix instruction, and {arch} has none for {a} by {b}; use f16 or bf16");
-        return if wished_tile.is_none() {
-            by_rows(geometry, &why)
-        } else {
-            Err(ProblemError(format!("a tile needs {why}")))
-        };
-    };
+    let dtype = scaled.map_or_else(|| common_type(arch, &factors, longest), |tiling| tiling.dtype());
     if m == 1
         && factors[1].runs_along_k(&geometry, axes)
         && is_strided
@@ -127,7 +115,7 @@ pub(crate) fn dispatch(
         && !geometry.general
     {
         // One row shares nothing among threads: a sum along each row of B reads it in one pass, with no LDS.
-        return by_rows(geometry, "");
+        return by_rows(geometry);
     }
 
     let (widths, multiples) = access_widths(&geometry, axes, &factors, options.is_grouped);
@@ -143,7 +131,10 @@ pub(crate) fn dispatch(
         .with_stages(geometry.tuning.stages.filter(|_| scaled.is_none()));
     let tile = tiling.tile();
     if spans_too_much(&geometry, axes, tile) {
-        return by_rows(geometry, "each tile of each tensor to span less than 2 GiB");
+        require(is_strided, || {
+            "a grouped, shuffled or block-quantised GEMM needs each tile of each tensor to span less than 2 GiB".into()
+        })?;
+        return by_rows(geometry);
     }
 
     // The rows after the last group go nowhere along K.

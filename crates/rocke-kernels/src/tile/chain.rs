@@ -45,8 +45,7 @@ impl RowProduct {
     pub fn new(arch: Arch, atom: &'static Atom, shape: [u32; 3], waves: u32, transposed: bool) -> RowProduct {
         let (reading, run) = match [false, transposed] {
             transposed if arch.has(Caps::MATRIX_LOAD) => (Reading::Matrices { transposed }, 2),
-            [_, false] => (Reading::Vectors, 8),
-            transposed => (Reading::Columns { transposed }, 8),
+            transposed => (Reading::Vectors { transposed }, 8),
         };
         let padded = shape.map(u32::next_power_of_two);
         let mut product = TileProduct::with_run(atom, arch.wave_size(), padded, [waves, 1], reading, run);
@@ -121,7 +120,7 @@ impl RowProduct {
         };
         let writes = SharedAccess { threads, width: self.run(), is_write: true };
         let tile =
-            SharedTile::new(k, self.arch, product.atom.a, [reach(0), reach(1)], &[product.reads(0), writes]);
+            SharedTile::new(k, self.arch, product.elem, [reach(0), reach(1)], &[product.reads(0), writes]);
         runs.iter().for_each(|&(offset, run)| tile.pointer(threads, thread, offset).store(run));
         k.barrier(Visibility::Lds);
         Held(Home::Shared(tile))
@@ -152,7 +151,7 @@ impl RowProduct {
 
     /// The bit in which the numbers of lanes differ that hold the same operands, if any do.
     fn copy_bit(&self) -> Option<usize> {
-        let [lanes, _] = steps_of(self.product.atom.a_layout, self.arch.wave_size());
+        let [lanes, _] = steps_of(self.product.atom?.a_layout, self.arch.wave_size());
         lanes.iter().position(|&step| step == [0, 0])
     }
 

@@ -43,6 +43,11 @@ impl Distribution {
     }
 }
 
+/// `[row, depth]` as a row and a column of a tile, which may have K along its rows, and the other way round.
+pub(super) fn oriented<T>(is_transposed: bool, [row, depth]: [T; 2]) -> [T; 2] {
+    if is_transposed { [depth, row] } else { [row, depth] }
+}
+
 /// The sum of the steps whose bits are set in `index`.
 pub(super) fn walk(steps: &[Coords], index: u32) -> Coords {
     [0, 1].map(|axis| map_constant(index, steps.iter().map(|step| step[axis])))

@@ -5,6 +5,7 @@
 
 mod chain;
 mod distribution;
+mod fma;
 mod global;
 mod pipeline;
 mod product;

@@ -8,6 +8,7 @@ use rocke_ir::{Builder, Type, Val, Visibility};
 
 use super::ring::Ring;
 use super::staged::{Feed, pin_schedule};
+use super::staging::{packed, unpacked};
 use super::{SharedAccess, SharedTile, Source, Stored, await_last_round, threads_of};
 
 /// A loop along the columns of some matrices, in steps. LDS is a ring of steps: one is being read, and the others
@@ -44,8 +45,8 @@ pub struct Round<'a, 'k, const N: usize> {
     loaders: [&'a Loader<'a, 'k>; N],
     /// The stage that is being refilled, and the column at which its new step starts.
     refill: [Val<'k>; 2],
-    /// For each loader that has started, what it has asked for of each block.
-    requested: Vec<Vec<Vec<Val<'k>>>>,
+    /// How many of the loaders have started their copies.
+    started: usize,
 }
 
 impl<'k> Pipeline<'k> {
@@ -103,7 +104,7 @@ impl<'k> Pipeline<'k> {
         let way = if copies && source.axis() == 1 && source.has_whole_vectors() {
             Way::Copied(Ring::new(self, source, [rows, step], reads))
         } else {
-            Way::ThroughRegisters(Feed::new(self, source, elem, [rows, step], reads))
+            Way::ThroughRegisters(Feed::new(self, source, elem, [rows, step], false, reads))
         };
         Loader { pipeline: self, way }
     }
@@ -125,16 +126,37 @@ impl<'k> Pipeline<'k> {
         let copies = loaders.iter().any(|loader| matches!(loader.way, Way::Copied(_)));
         let round = |start: Val<'k>, ready: Val<'k>, refill| {
             let tiles = loaders.map(|loader| loader.first().stage(ready));
-            Round { start, tiles, loaders, refill, requested: Vec::new() }
+            Round { start, tiles, loaders, refill, started: 0 }
         };
+        let feeds: Vec<_> = loaders.iter().filter_map(|loader| loader.feed()).collect();
+        let load = |start| feeds.iter().flat_map(|feed| feed.load_step(start)).collect::<Vec<_>>();
 
         await_last_round(k);
+        let mut arriving = load(start);
+        // Loads go out a round before they are written. Within one, NVIDIA's compiler would sink them to their use.
+        let finish = |mut round: Round<'a, 'k, N>, arrived: &[Vec<Val<'k>>]| {
+            round.prefetch_all();
+            if copies {
+                k.async_commit();
+            }
+            let ([stage, start], mut arrived) = (round.refill, arrived.iter());
+            for feed in &feeds {
+                // A write waits for its load, so it must not rise into the round's work.
+                round.pin_schedule();
+                let tile = feed.tile.stage(stage);
+                feed.places
+                    .iter()
+                    .zip(&mut arrived)
+                    .for_each(|(at, loaded)| feed.write(&tile, at, start, loaded));
+            }
+            load(start + step)
+        };
         for stage in 0..stages - 1 {
-            round(start, number(0), [number(stage), start + stage * step]).finish(copies);
+            arriving = finish(round(start, number(0), [number(stage), start + stage * step]), &arriving);
         }
-        let first = ([start, number(0), number(stages - 1)], carried);
+        let first = ([start, number(0), number(stages - 1)], packed(&arriving), carried);
         let last = k.repeat(&first.flatten(), |values| {
-            let ([mut start, mut ready, mut spent], mut carried) = first.clone().refill(values);
+            let ([mut start, mut ready, mut spent], mut words, mut carried) = first.clone().refill(values);
             for turn in 0..if self.is_unrolled { stages } else { 1 } {
                 if self.is_unrolled {
                     (ready, spent) = (number(turn), number((turn + stages - 1) % stages));
@@ -145,17 +167,17 @@ impl<'k> Pipeline<'k> {
                 k.barrier(Visibility::Lds);
                 let mut round = round(start, ready, [spent, start + (stages - 1) * step]);
                 carried = blame.lifted(|| body(&mut round, carried));
-                round.finish(copies);
+                words = packed(&finish(round, &unpacked(&words, &arriving)));
                 (start, ready, spent) =
                     (start + step, ready.eq(stages - 1).select(number(0), ready + 1), ready);
             }
-            (start.lt(end), ([start, ready, spent], carried).flatten())
+            (start.lt(end), ([start, ready, spent], words, carried).flatten())
         });
         if copies {
             // The copies from past the end still write their zeros, to LDS that the workgroup may soon give up.
             k.async_wait(0);
         }
-        first.refill(&last).1
+        first.refill(&last).2
     }
 
     pub(super) fn builder(&self) -> &'k Builder {
@@ -163,7 +185,11 @@ impl<'k> Pipeline<'k> {
     }
 }
 
-impl<'k> Loader<'_, 'k> {
+impl<'a, 'k> Loader<'a, 'k> {
+    fn feed(&self) -> Option<&Feed<'a, 'k>> {
+        if let Way::ThroughRegisters(feed) = &self.way { Some(feed) } else { None }
+    }
+
     fn first(&self) -> &SharedTile<'k> {
         match &self.way {
             Way::Copied(Ring { first, .. })
@@ -174,41 +200,22 @@ impl<'k> Loader<'_, 'k> {
 }
 
 impl<const N: usize> Round<'_, '_, N> {
-    /// Starts the loads of a later step. Call it before the round's own work, which then hides their latency.
+    /// Starts the copies of a later step. Call it before the round's own work, which then hides their latency.
     pub fn prefetch(&mut self) {
-        (0..N).for_each(|_| self.prefetch_one());
+        self.prefetch_all();
         self.pin_schedule();
     }
 
     /// Starts those of the next loader only, so that they can be spread over the round.
     pub fn prefetch_one(&mut self) {
-        let (Some(loader), [stage, start]) = (self.loaders.get(self.requested.len()), self.refill) else {
-            return;
-        };
-        self.requested.push(match &loader.way {
-            Way::Copied(ring) => {
-                ring.copy(stage, start);
-                Vec::new()
-            }
-            Way::ThroughRegisters(feed) => feed.places.iter().map(|at| feed.load(at, start)).collect(),
-            Way::Refused(_) => Vec::new(),
-        });
+        if let Some(Loader { way: Way::Copied(ring), .. }) = self.loaders.get(self.started) {
+            ring.copy(self.refill[0], self.refill[1]);
+        }
+        self.started += 1;
     }
 
-    fn finish(mut self, copies: bool) {
+    fn prefetch_all(&mut self) {
         (0..N).for_each(|_| self.prefetch_one());
-        if copies {
-            self.start.builder().async_commit();
-        }
-        let [stage, start] = self.refill;
-        for (loader, blocks) in self.loaders.iter().zip(&self.requested) {
-            if let Way::ThroughRegisters(feed) = &loader.way {
-                // A write waits for its load, so it must not rise into the round's work.
-                self.pin_schedule();
-                let tile = feed.tile.stage(stage);
-                feed.places.iter().zip(blocks).for_each(|(at, loaded)| feed.write(&tile, at, start, loaded));
-            }
-        }
     }
 
     fn pin_schedule(&self) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use rocke_arch::{Atom, Layout};
+use rocke_arch::{Atom, Layout, Scalar};
 use rocke_ir::typed::Elem;
 use rocke_ir::{Builder, Opcode, Type, Val};
 
-use super::distribution::{map_bits, map_constant, walk};
+use super::distribution::{map_bits, map_constant, oriented, walk};
 use super::{Coords, Distribution, RegisterTile, SharedAccess, SharedTile};
 
 /// The MX exponent that scales by one.
@@ -18,27 +18,27 @@ const EXPONENT_BIAS: u32 = 127;
 /// used: each lane reads sixteen contiguous bytes of an operand at a time, and ends up with runs of neighbouring
 /// columns of the result. For the latter, the N side is the atom's A, unless the tiles are read by matrix loads.
 pub struct TileProduct {
-    pub(super) atom: &'static Atom,
+    /// Without one, each lane runs plain FMAs.
+    pub(super) atom: Option<&'static Atom>,
+    pub(super) elem: Scalar,
+    /// The type of an accumulator.
+    pub(super) sum: Type,
     /// The M side, then the N side.
     pub(super) sides: [Side; 2],
     /// Where along K each atom's step starts.
     pub(super) steps: Vec<u32>,
-    /// Elements in one read.
-    read_width: u32,
     /// The result, with its registers in the order of the accumulators' slots.
     pub(super) result: Distribution,
     pub(super) run: u32,
-    reading: Reading,
+    pub(super) reading: Reading,
 }
 
 /// How a [`TileProduct`] gets its operands out of LDS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reading {
-    /// With plain loads.
-    Vectors,
-    /// With plain loads, or with `transposed_load`.
-    Columns {
-        /// For the M side and the N side, whether its tile has K along the rows, and so takes the latter.
+    /// With plain loads, or with `transposed_load` where 16-bit elements need it.
+    Vectors {
+        /// For the M side and the N side, whether its tile has K along the rows.
         transposed: [bool; 2],
     },
     /// With `matrix_load`.
@@ -50,10 +50,12 @@ pub enum Reading {
 
 pub(super) struct Side {
     /// Where each thread reads, in the tile as it is stored.
-    threads: Vec<Coords>,
+    pub threads: Vec<Coords>,
     pub slots: Vec<Coords>,
     /// The first row of each atom in a wave.
     pub repeats: Vec<u32>,
+    /// Elements in one read.
+    pub width: u32,
 }
 
 /// A layout's steps for each bit of the lane, and of the slot.
@@ -87,7 +89,8 @@ fn gather_bits(in_lane: &[u32], across_lanes: &[u32], run: u32, size: u32) -> im
 impl Reading {
     /// Whether the M side's (0) or the N side's (1) tile has K along its rows.
     pub fn is_transposed(self, side: usize) -> bool {
-        matches!(self, Reading::Matrices { transposed } | Reading::Columns { transposed } if transposed[side])
+        let (Reading::Vectors { transposed } | Reading::Matrices { transposed }) = self;
+        transposed[side]
     }
 
     fn is_by_matrices(self) -> bool {
@@ -95,8 +98,8 @@ impl Reading {
     }
 
     /// A side's `[row, depth]` as a row and a column of its tile.
-    pub fn stored(self, side: usize, [row, depth]: Coords) -> Coords {
-        if self.is_transposed(side) { [depth, row] } else { [row, depth] }
+    pub fn stored(self, side: usize, at: Coords) -> Coords {
+        oriented(self.is_transposed(side), at)
     }
 }
 
@@ -134,7 +137,7 @@ impl TileProduct {
 
         let (a, b) = (atom.a_layout, atom.b_layout.transposed());
         let (m_layout, n_layout, acc_layout) = match reading {
-            Reading::Vectors | Reading::Columns { .. } => (b, a, atom.acc_layout),
+            Reading::Vectors { .. } => (b, a, atom.acc_layout),
             Reading::Matrices { .. } => (a, b, atom.acc_layout.transposed()),
         };
 
@@ -152,6 +155,7 @@ impl TileProduct {
         let side = |axis: usize, layout: Layout, atom_rows: u32, wave_rows: u32, row: &dyn Fn(u32) -> u32| {
             let [mut threads, slots] = steps_of(layout, wave_size)
                 .map(|steps| steps.into_iter().map(|[at, k]| [row(at), depth(k)]).collect::<Vec<_>>());
+            let mut width = read_width;
             if reading.is_by_matrices() {
                 // Eight lanes point at the lines of each block, and the blocks follow the operand's registers.
                 let line = |step| if reading.is_transposed(axis) { [0, step] } else { [row(step), 0] };
@@ -159,10 +163,12 @@ impl TileProduct {
             } else if reading.is_transposed(axis) {
                 // A lane points at four rows for one K, and gets four K of the row that its own number names.
                 threads.splice(..4, [threads[2], threads[3], slots[0], slots[1]]);
+                width = 4;
             }
             threads.extend(wave_steps.clone().map(|step| [step[axis], 0]));
             let threads = threads.into_iter().map(|step| reading.stored(axis, step)).collect();
-            Side { threads, slots, repeats: (0..wave_rows).step_by(atom_rows as usize).map(row).collect() }
+            let repeats = (0..wave_rows).step_by(atom_rows as usize).map(row).collect();
+            Side { threads, slots, repeats, width }
         };
         let sides =
             [side(0, m_layout, atom.n, wave_m, &|row| row), side(1, n_layout, atom.m, wave_n, &column)];
@@ -175,23 +181,19 @@ impl TileProduct {
             registers: acc_slots.iter().map(place).chain(repeats).collect(),
         };
         let steps = (0..k).step_by(atom.k as usize).map(depth).collect();
-        TileProduct { atom, sides, steps, read_width, result, run, reading }
+        let sum = Type::Data(atom.acc, atom.acc_layout.slots());
+        TileProduct { atom: Some(atom), elem: atom.a, sum, sides, steps, result, run, reading }
     }
 
     /// How the M side (0) or the N side (1) is read, for choosing its tile's swizzle.
     pub fn reads(&self, side: usize) -> SharedAccess<'_> {
-        let is_narrow = self.reading.is_transposed(side) && !self.reading.is_by_matrices();
-        SharedAccess {
-            threads: &self.sides[side].threads,
-            width: if is_narrow { 4 } else { self.read_width },
-            is_write: false,
-        }
+        SharedAccess { threads: &self.sides[side].threads, width: self.sides[side].width, is_write: false }
     }
 
     /// A thread's accumulators, all zero.
     pub fn zeros<'k>(&self, k: &'k Builder) -> Vec<Val<'k>> {
         let count = self.sides[0].repeats.len() * self.sides[1].repeats.len();
-        vec![k.constant(Type::Data(self.atom.acc, self.atom.acc_layout.slots()), 0); count]
+        vec![k.constant(self.sum, 0); count]
     }
 
     /// Reads both tiles, and gives every atom that their product takes, in order along K: the accumulator that it
@@ -216,37 +218,30 @@ impl TileProduct {
         tile: &SharedTile<'k>,
         thread: Val<'k>,
     ) -> impl Iterator<Item = Vec<Val<'k>>> {
-        let (Side { threads, slots, repeats }, mut loaded) = (&self.sides[index], BTreeMap::new());
+        let (Side { threads, slots, repeats, width }, k) = (&self.sides[index], thread.builder());
+        let (ty, is_transposed) = (Type::Data(self.elem, *width), self.reading.is_transposed(index));
+        let mut loaded = BTreeMap::new();
         let mut fragment = move |row: u32, depth: u32| {
-            if self.reading.is_by_matrices() {
-                let line = tile.pointer(threads, thread, self.reading.stored(index, [row, depth]));
-                let (transposed, ty) =
-                    (self.reading.is_transposed(index), Type::Data(self.atom.a, self.read_width));
-                return thread.builder().op(Opcode::MatrixLoad, &[transposed.into()], &[line], ty);
-            }
-            if self.reading.is_transposed(index) {
-                let four = |slot| {
-                    let line = tile.pointer(threads, thread, [depth + walk(slots, slot)[1], row]);
-                    line.transposed_load(self.atom.a)
-                };
-                return thread
-                    .builder()
-                    .concat(&(0..1 << slots.len()).step_by(4).map(four).collect::<Vec<_>>());
-            }
-            let neighbours =
-                slots.iter().zip(Distribution::steps(1, 1, self.read_width)).take_while(|(a, b)| *a == b);
-            let len = 1 << neighbours.count();
-            let piece = |slot| {
+            let place = |slot| {
                 let [down, across] = walk(slots, slot);
-                let (row, column) = (row + down, depth + across);
-                let start = [row, column - column % self.read_width];
-                let load =
-                    || tile.pointer(threads, thread, start).load(Type::Data(self.atom.a, self.read_width));
-                loaded.entry(start).or_insert_with(load).slice(column % self.read_width, len)
+                oriented(is_transposed, [row + down, depth + across])
             };
-            thread
-                .builder()
-                .concat(&(0..1 << slots.len()).step_by(len as usize).map(piece).collect::<Vec<_>>())
+            let pointer = |at| tile.pointer(threads, thread, at);
+            let every = |len: u32| (0..1 << slots.len()).step_by(len as usize).map(place);
+            if self.reading.is_by_matrices() {
+                return k.op(Opcode::MatrixLoad, &[is_transposed.into()], &[pointer(place(0))], ty);
+            }
+            if is_transposed && self.atom.is_some() {
+                let fours = every(*width).map(|at| pointer(at).transposed_load(self.elem));
+                return k.concat(&fours.collect::<Vec<_>>());
+            }
+            let stored = slots.iter().map(|&step| oriented(is_transposed, step));
+            let len = 1 << stored.zip(Distribution::steps(1, 1, *width)).take_while(|(a, b)| a == b).count();
+            let piece = |[row, column]: Coords| {
+                let start = [row, column - column % width];
+                loaded.entry(start).or_insert_with(|| pointer(start).load(ty)).slice(column % width, len)
+            };
+            k.concat(&every(len).map(piece).collect::<Vec<_>>())
         };
 
         self.steps.iter().map(move |&depth| repeats.iter().map(|&row| fragment(row, depth)).collect())
@@ -261,17 +256,22 @@ impl TileProduct {
 
     /// Fragments that add nothing.
     pub fn zero_fragments<'k>(&self, k: &'k Builder) -> Vec<Val<'k>> {
-        let count = self.sides[0].repeats.len() + self.sides[1].repeats.len();
-        vec![k.constant(Type::Data(self.atom.a, self.atom.a_layout.slots()), 0); count]
+        let zeros = |side: &Side| {
+            vec![k.constant(Type::Data(self.elem, 1 << side.slots.len()), 0); side.repeats.len()]
+        };
+        self.sides.iter().flat_map(zeros).collect()
     }
 
     /// Runs some of the atoms that [`read`](Self::read) gave.
     pub fn accumulate<'k>(&self, accumulators: &mut [Val<'k>], atoms: &[(usize, [Val<'k>; 2])]) {
         for &(index, [a, b]) in atoms {
             let (k, sum) = (a.builder(), accumulators[index]);
-            accumulators[index] = match self.atom.scaled_format() {
-                Some(_) => k.scaled_matrix(self.atom, [a, b], sum, [k.constant(Type::I32, EXPONENT_BIAS); 2]),
-                None => k.matrix(self.atom, a, b, sum),
+            accumulators[index] = match self.atom {
+                Some(atom) if atom.scaled_format().is_some() => {
+                    k.scaled_matrix(atom, [a, b], sum, [k.constant(Type::I32, EXPONENT_BIAS); 2])
+                }
+                Some(atom) => k.matrix(atom, a, b, sum),
+                None => a.fma(b.splat(self.sum.count()), sum),
             };
         }
     }
@@ -289,12 +289,12 @@ impl TileProduct {
         fragments: &[Val<'k>],
         scales: &[Val<'k>],
     ) {
-        if scales.is_empty() {
+        let Some(atom) = self.atom.filter(|_| !scales.is_empty()) else {
             return self.accumulate(accumulators, &self.atoms(fragments));
-        }
+        };
         for ((index, operands), (_, scales)) in self.atoms(fragments).into_iter().zip(self.atoms(scales)) {
             accumulators[index] =
-                scales[0].builder().scaled_matrix(self.atom, operands, accumulators[index], scales);
+                scales[0].builder().scaled_matrix(atom, operands, accumulators[index], scales);
         }
     }
 
@@ -311,7 +311,7 @@ impl TileProduct {
 
     /// Where each element of each accumulator is, from the origin.
     pub(super) fn places(&self) -> Vec<Vec<Coords>> {
-        let slots: Vec<_> = self.result.offsets().take(self.atom.acc_layout.slots() as usize).collect();
+        let slots: Vec<_> = self.result.offsets().take(self.sum.count() as usize).collect();
         let atom = |m: u32, n: u32| slots.iter().map(|[down, across]| [m + down, n + across]).collect();
         let [rows, columns] = &self.sides;
         rows.repeats.iter().flat_map(|&m| columns.repeats.iter().map(move |&n| atom(m, n))).collect()
@@ -319,7 +319,7 @@ impl TileProduct {
 
     /// A thread's share of the result, as vectors of neighbouring columns, each with its offset from the origin.
     pub fn runs<'k>(&self, accumulators: &[Val<'k>]) -> Vec<(Coords, Val<'k>)> {
-        let slots = self.atom.acc_layout.slots();
+        let slots = self.sum.count();
         let elements = accumulators.iter().flat_map(|&vector| (0..slots).map(move |slot| vector.at(slot)));
         let (offsets, elements): (Vec<_>, Vec<_>) =
             self.places().into_iter().flatten().zip(elements).collect::<BTreeMap<_, _>>().into_iter().unzip();

@@ -1,13 +1,14 @@
-//! The main loop for operands that go to LDS as they are, with no stop in registers.
+//! The main loop that keeps several steps in LDS, and the copies that take an operand there with no stop in registers.
 
 use std::ops::Range;
 
 use rocke_arch::Caps;
 use rocke_ir::{Axis, Type, Val};
 
+use super::distribution::oriented;
 use super::pipeline::Way;
 use super::scales::Scales;
-use super::staged::pin_schedule;
+use super::staged::{Feed, pin_schedule};
 use super::staging::as_words;
 use super::{
     Coords, Distribution, Loader, Pipeline, Place, SharedAccess, SharedTile, Source, Stored, TileProduct,
@@ -33,24 +34,36 @@ impl Tiling {
     pub(super) fn multiply_in_ring<'k>(
         &self,
         product: &TileProduct,
-        sources: [&Stored<'_, 'k>; 2],
-        stages: u32,
+        sources: [&dyn Source<'k>; 2],
         depths: Range<Val<'k>>,
     ) -> Vec<Val<'k>> {
-        let (k, arch) = (depths.end.builder(), self.arch());
-        let pipeline =
-            Pipeline { arch, columns: depths, step: self.tile().k, stages, is_unrolled: stages == 2 };
-        let ring = |side: usize| {
-            Ring::new(&pipeline, sources[side], self.operand_shape(side), &[product.reads(side)])
-        };
-        let loaders = [0, 1].map(|side| Loader { pipeline: &pipeline, way: Way::Copied(ring(side)) });
+        let (k, arch, copied) = (depths.end.builder(), self.arch(), self.copied(sources));
+        let stages = self.stages().filter(|_| copied.iter().any(Option::is_some)).unwrap_or(2);
+        // A step of FMAs is long already.
+        let is_unrolled = stages == 2 && product.atom.is_some();
+        let pipeline = Pipeline { arch, columns: depths, step: self.tile().k, stages, is_unrolled };
+        let loaders = [0, 1].map(|side| {
+            let (shape, reads) = (self.operand_shape(side), &[product.reads(side)]);
+            let way = match copied[side] {
+                Some(stored) => Way::Copied(Ring::new(&pipeline, stored, shape, reads)),
+                None => Way::ThroughRegisters(Feed::new(
+                    &pipeline,
+                    sources[side],
+                    self.dtype(),
+                    shape,
+                    true,
+                    reads,
+                )),
+            };
+            Loader { pipeline: &pipeline, way }
+        });
 
         let words = |fragments: Vec<Val<'k>>| fragments.into_iter().map(as_words).collect::<Vec<_>>();
         let multiply = |sums: &mut [Val<'k>], [words, scales]: &[Vec<Val<'k>>; 2]| {
             let fragments: Vec<_> = words.iter().map(|words| words.bitcast(self.dtype())).collect();
             product.accumulate_step(sums, &fragments, scales);
         };
-        let scales = Scales::new(self, product, sources, pipeline.columns.end);
+        let scales = Scales::new(product, sources, pipeline.columns.end);
         let loaded = scales.load(pipeline.columns.start);
         let nothing = [words(product.zero_fragments(k)), vec![k.constant(Type::I32, 0); loaded.len()]];
         let (mut sums, waiting, _) = pipeline.run(
@@ -72,13 +85,12 @@ impl Tiling {
             },
         );
         multiply(&mut sums, &waiting);
+        if product.atom.is_none() {
+            // A wide store would tie each sum to the register bank of the operand that it meets, which stalls the FMA.
+            sums.iter_mut().for_each(|sum| *sum = *sum + 0.0);
+        }
         sums
     }
-}
-
-/// `[row, depth]` as a row and a column of a tile that is contiguous along `axis`, and the other way round.
-fn oriented<T>(axis: usize, [row, depth]: [T; 2]) -> [T; 2] {
-    if axis == 0 { [depth, row] } else { [row, depth] }
 }
 
 impl<'a, 'k> Ring<'a, 'k> {
@@ -91,7 +103,7 @@ impl<'a, 'k> Ring<'a, 'k> {
         let (k, &Pipeline { arch, stages, columns: Range { start, end }, .. }) =
             (pipeline.builder(), pipeline);
         let (axis, thread, threads) = (source.axis(), k.thread_id(Axis::X), k.block_shape()[0]);
-        let (shape, run) = (oriented(axis, shape), 16 / source.elem().bytes());
+        let (shape, run) = (oriented(axis == 0, shape), 16 / source.elem().bytes());
         let steps = Distribution::steps(1, run, shape[1]).chain(Distribution::steps(0, 1, shape[0]));
         let dealt = Distribution::deal(steps, threads);
         let writers = arch.has(Caps::ASYNC_COPY).then(|| dealt.threads.clone());
@@ -105,7 +117,7 @@ impl<'a, 'k> Ring<'a, 'k> {
                 Some(_) => (dealt.origin(thread), offset),
                 None => first.piece_at(thread, threads, index),
             };
-            let (origin, offset) = (oriented(axis, origin), oriented(axis, offset));
+            let (origin, offset) = (oriented(axis == 0, origin), oriented(axis == 0, offset));
             Place { origin, offset, entry: source.look_up(origin[0] + offset[0]), start, end }
         };
         let pieces = (0..).zip(dealt.offsets()).map(piece).collect();
@@ -118,7 +130,7 @@ impl<'a, 'k> Ring<'a, 'k> {
             let [buffer, bytes] = self.source.locate(&Place { start, ..*at });
             match &self.writers {
                 Some(writers) => {
-                    let offset = oriented(self.source.axis(), at.offset);
+                    let offset = oriented(self.source.axis() == 0, at.offset);
                     tile.pointer(writers, thread, offset).async_copy(buffer, bytes);
                 }
                 None => tile.piece(self.wave + index * self.threads).direct_copy(buffer, bytes, 16),

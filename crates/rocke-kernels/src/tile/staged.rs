@@ -5,14 +5,18 @@ use std::ops::Range;
 use rocke_arch::{Arch, Caps, Scalar};
 use rocke_ir::{Axis, Builder, Kinds, Val, Visibility};
 
-use super::staging::as_words;
+use super::distribution::oriented;
+use super::staging::{as_words, unpacked};
 use super::{
-    Coords, Pipeline, Place, SharedAccess, SharedTile, Source, Staging, TileProduct, Tiling, await_last_round,
+    Coords, Pipeline, Place, SharedAccess, SharedTile, Source, Staging, TileProduct, Tiling,
+    await_last_round, rows_of,
 };
 
-/// One operand on its way to LDS, where K is its contiguous axis.
+/// One operand on its way through registers to LDS.
 pub(super) struct Feed<'a, 'k> {
     source: &'a dyn Source<'k>,
+    /// Whether its tile has K along the rows.
+    is_transposed: bool,
     staging: Staging,
     pub tile: SharedTile<'k>,
     /// This thread's blocks.
@@ -38,6 +42,7 @@ impl Tiling {
                 sources[side],
                 self.dtype(),
                 self.operand_shape(side),
+                false,
                 &[product.reads(side)],
             )
         });
@@ -61,7 +66,7 @@ impl Tiling {
         let (zeros, tiles) = (product.zeros(k), [0, 1].map(|side| sides[side].tile.clone()));
         let mut last = k.repeat(&[&zeros[..], &[start], &arriving].concat(), |carried| {
             let (mut sums, start) = (carried[..zeros.len()].to_vec(), carried[zeros.len()]);
-            let mut waiting = carried[zeros.len() + 1..].iter();
+            let waiting = unpacked(&carried[zeros.len() + 1..], &arrived);
             k.barrier(Visibility::Lds);
             let late = self.multiply_early(product, &tiles, &mut sums);
             pin_schedule(k, self.arch());
@@ -69,9 +74,7 @@ impl Tiling {
 
             let mut next = vec![start + step];
             for (index, block @ (side, at)) in blocks.iter().enumerate() {
-                let typed = arrived[index].iter().zip(&mut waiting);
-                let loaded: Vec<_> = typed.map(|(like, words)| words.bitcast(like.ty().elem())).collect();
-                side.write(&side.tile, at, next[0], &loaded);
+                side.write(&side.tile, at, next[0], &waiting[index]);
                 next.extend(load(block, start + 2 * step).into_iter().map(as_words));
                 let share = index * late.len() / blocks.len()..(index + 1) * late.len() / blocks.len();
                 product.accumulate(&mut sums, &late[share]);
@@ -112,16 +115,19 @@ impl<'a, 'k> Feed<'a, 'k> {
         source: &'a dyn Source<'k>,
         elem: Scalar,
         shape: Coords,
+        is_transposed: bool,
         reads: &[SharedAccess<'_>],
     ) -> Self {
         let (k, &Pipeline { arch, stages, columns: Range { start, end }, .. }) =
             (pipeline.builder(), pipeline);
         let threads = k.block_shape()[0];
         let block = source.block(16 / elem.bytes(), shape[0] * shape[1] / threads);
-        let staging = Staging::in_blocks(elem, shape, block, source.axis(), threads);
+        let [shape, block] = [shape, block].map(|sides| oriented(is_transposed, sides));
+        let staging =
+            Staging::in_blocks(elem, shape, block, source.axis() ^ usize::from(is_transposed), threads);
         let tile =
             SharedTile::with_stages(k, arch, elem, shape, &[reads, &[staging.writes()]].concat(), stages);
-        let origin = staging.blocks.origin(k.thread_id(Axis::X));
+        let origin = oriented(is_transposed, staging.blocks.origin(k.thread_id(Axis::X)));
         let place = |offset: Coords| Place {
             origin,
             offset,
@@ -129,16 +135,29 @@ impl<'a, 'k> Feed<'a, 'k> {
             start,
             end,
         };
-        Feed { source, places: staging.blocks.offsets().map(place).collect(), staging, tile }
+        let places = staging.blocks.offsets().map(|offset| place(oriented(is_transposed, offset))).collect();
+        Feed { source, is_transposed, staging, tile, places }
     }
 
     /// Starts the loads of one block of the step from `start`.
     pub fn load(&self, at: &Place<'k>, start: Val<'k>) -> Vec<Val<'k>> {
-        self.source.load(&Place { start, ..*at }, self.staging.block)
+        self.source.load(&Place { start, ..*at }, self.block())
+    }
+
+    /// Starts those of every block.
+    pub fn load_step(&self, start: Val<'k>) -> Vec<Vec<Val<'k>>> {
+        self.places.iter().map(|at| self.load(at, start)).collect()
     }
 
     pub fn write(&self, tile: &SharedTile<'k>, at: &Place<'k>, start: Val<'k>, loaded: &[Val<'k>]) {
-        let rows = self.source.rows(&Place { start, ..*at }, self.staging.block, loaded);
-        self.staging.write_rows(tile, start.builder().thread_id(Axis::X), at.offset, &rows);
+        let rows = self.source.rows(&Place { start, ..*at }, self.block(), loaded);
+        let rows = if self.is_transposed { rows_of(self.staging.block, 0, &rows) } else { rows };
+        let (thread, offset) = (start.builder().thread_id(Axis::X), oriented(self.is_transposed, at.offset));
+        self.staging.write_rows(tile, thread, offset, &rows);
+    }
+
+    /// The rows and the depth of a block.
+    fn block(&self) -> Coords {
+        oriented(self.is_transposed, self.staging.block)
     }
 }

@@ -5,7 +5,7 @@ use rocke_ir::Val;
 
 use super::{Coords, Distribution, SharedAccess, SharedTile};
 
-/// How a workgroup copies a `rows x K` tile. In LDS, K is the contiguous axis.
+/// How a workgroup fills a row-major tile in LDS.
 pub(crate) struct Staging {
     /// Each of a thread's registers here is one block.
     pub blocks: Distribution,
@@ -53,4 +53,18 @@ impl Staging {
 /// The compiler leaves words alone on their way round a loop, so nothing waits for a load before it is needed.
 pub(crate) fn as_words(loaded: Val<'_>) -> Val<'_> {
     if loaded.ty().bytes() < 4 { loaded } else { loaded.bitcast(Scalar::I32) }
+}
+
+/// The loads of some blocks, [`as_words`].
+pub(super) fn packed<'k>(blocks: &[Vec<Val<'k>>]) -> Vec<Val<'k>> {
+    blocks.iter().flatten().copied().map(as_words).collect()
+}
+
+/// The inverse of [`packed`], for loads that are `like` these.
+pub(super) fn unpacked<'k>(words: &[Val<'k>], like: &[Vec<Val<'k>>]) -> Vec<Vec<Val<'k>>> {
+    let mut words = words.iter();
+    let block = |like: &Vec<Val<'k>>| {
+        like.iter().zip(&mut words).map(|(like, words)| words.bitcast(like.ty().elem())).collect()
+    };
+    like.iter().map(block).collect()
 }

@@ -6,7 +6,7 @@ use rocke_arch::{Arch, Atom, Caps, Scalar};
 use rocke_ir::typed::{Elem, Int};
 use rocke_ir::{Axis, Builder, Val};
 
-use super::{Coords, Reading, RegisterTile, Source, Stored, TileProduct};
+use super::{Coords, Reading, RegisterTile, Source, Stored, TileProduct, fma};
 use crate::{GemmTile, Machine, ProblemError};
 
 /// A [`GemmTile`] that suits an element type and an architecture, and the main loop that multiplies it.
@@ -46,7 +46,8 @@ pub struct Tiling {
     tile: GemmTile,
     /// The waves along M and along N.
     waves: Coords,
-    atom: &'static str,
+    /// Without one, it multiplies f32 with plain FMAs.
+    atom: Option<&'static str>,
     /// The steps along K that LDS holds, where operands can be copied there asynchronously.
     stages: Option<u32>,
 }
@@ -88,9 +89,9 @@ impl<'k> Sums<'k> {
 }
 
 impl Tiling {
-    /// Whether `arch` has a matrix instruction for operands of `dtype`.
+    /// Whether `arch` can multiply operands of `dtype`: with a matrix instruction, or f32 with plain FMAs.
     pub fn exists(arch: Arch, dtype: Scalar) -> bool {
-        atoms(arch, dtype).next().is_some()
+        dtype == Scalar::F32 || has_atoms(arch, dtype)
     }
 
     /// Refuses a tile that does not suit, with the reason and the nearest one that does.
@@ -102,14 +103,14 @@ impl Tiling {
                 help.unwrap_or_default()
             ))
         })?;
-        Ok(Tiling { arch, tile, waves, atom: atom.name, stages: None }.with_stages(None))
+        Ok(Tiling { arch, tile, waves, atom: atom.map(|atom| atom.name), stages: None }.with_stages(None))
     }
 
     /// For MX operands whose rows of exponents each step loads whole. `dtype` is that of a scaled atom, if there is one.
     pub(crate) fn scaled(machine: Machine, dtype: Scalar, [batch, m, n, k]: [u64; 4]) -> Option<Tiling> {
         let atom = machine.arch.scaled_atoms().iter().find(|atom| atom.a == dtype)?;
         let tile = Tiling::choose(machine, dtype, [batch, m.max(64), n, k], Loads::Whole);
-        Some(Tiling { atom: atom.name, ..Tiling::new(machine.arch, dtype, tile).ok()? })
+        Some(Tiling { atom: Some(atom.name), ..Tiling::new(machine.arch, dtype, tile).ok()? })
     }
 
     /// The largest tile that still gives every compute unit a share of `batch` products of these sizes.
@@ -135,6 +136,12 @@ impl Tiling {
         let has_copies = atoms(arch, dtype).any(|atom| atom.a_layout.slots() * wave_size > atom.m * atom.k);
         let row_bytes = if has_copies { 64 } else { 128 };
         let largest_first: &[[u32; 4]] = match loads {
+            _ if !has_atoms(arch, dtype) => match (m, loads) {
+                (..=16, _) => &[[16, 64, 128, 128]],
+                (..=32, _) => &[[32, 64, 128, 128]],
+                (_, Loads::Narrow) => &[[128, 128, 32, 256], [64, 64, 32, 128]],
+                _ => &[[128, 128, 64, 256], [64, 128, 64, 128], [64, 64, 64, 128]],
+            },
             // Each piece of a narrow load takes a register and an address of its own.
             Loads::Narrow => &[[64, 64, 64, 256]],
             _ if m <= 16 => &[[16, 64, 2 * row_bytes, 4 * wave_size], [16, 32, 2 * row_bytes, 2 * wave_size]],
@@ -176,12 +183,12 @@ impl Tiling {
 
     /// The element type of the operands.
     pub fn dtype(&self) -> Scalar {
-        self.atom().a
+        self.atom().map_or(Scalar::F32, |atom| atom.a)
     }
 
-    /// The matrix instruction.
-    pub fn atom(&self) -> &'static Atom {
-        self.arch.atom(self.atom).expect("it was chosen from this architecture")
+    /// The matrix instruction, unless it multiplies with plain FMAs.
+    pub fn atom(&self) -> Option<&'static Atom> {
+        self.arch.atom(self.atom?)
     }
 
     /// The threads of the workgroup, which must have only an X axis.
@@ -213,8 +220,8 @@ impl Tiling {
         }
         let product = self.product(sources);
         let accumulators = match self.copied(sources) {
-            Some((stored, stages)) => self.multiply_in_ring(&product, stored, stages, depths),
-            None => self.multiply_staged(&product, sources, depths),
+            [None, None] if self.atom.is_some() => self.multiply_staged(&product, sources, depths),
+            _ => self.multiply_in_ring(&product, sources, depths),
         };
         Sums { product, accumulators }
     }
@@ -234,35 +241,47 @@ impl Tiling {
         self.tile.m * self.tile.n / self.threads()
     }
 
+    pub(super) fn stages(&self) -> Option<u32> {
+        self.stages
+    }
+
     /// The rows and the depth of one step of the M side (0) or the N side (1).
     pub(super) fn operand_shape(&self, side: usize) -> Coords {
         [[self.tile.m, self.tile.n][side], self.tile.k]
     }
 
-    /// The sources and the number of stages, if both can be copied to LDS as they are and read from there.
-    fn copied<'a, 'k>(&self, sources: [&'a dyn Source<'k>; 2]) -> Option<([&'a Stored<'a, 'k>; 2], u32)> {
+    /// The sources that are copied to LDS as they are, and read from there.
+    pub(super) fn copied<'a, 'k>(&self, sources: [&'a dyn Source<'k>; 2]) -> [Option<&'a Stored<'a, 'k>>; 2] {
         let transposes = self.arch.caps().intersects(Caps::MATRIX_LOAD | Caps::TRANSPOSED_LDS_READ)
             && self.dtype().bytes() == 2;
-        let suits =
-            |stored: &&Stored<'_, 'k>| stored.has_whole_vectors() && (stored.axis() == 1 || transposes);
-        let [a, b] = sources.map(|source| source.as_stored().filter(suits));
-        Some(([a?, b?], self.stages?))
+        let suits = |stored: &&Stored<'_, 'k>| {
+            let can_be_read = stored.axis() == 1 || transposes || self.atom.is_none();
+            self.stages.is_some() && stored.has_whole_vectors() && can_be_read
+        };
+        match sources.map(|source| source.as_stored().filter(suits)) {
+            // Atoms are too quick for one operand's loads to arrive within a step.
+            [None, _] | [_, None] if self.atom.is_some() => [None; 2],
+            copied => copied,
+        }
     }
 
+    /// A copy lies in LDS as it does in memory. Otherwise atoms read along K, and FMAs along the rows.
     fn product<'k>(&self, sources: [&dyn Source<'k>; 2]) -> TileProduct {
-        self.product_of(sources.map(|source| source.axis() == 0 && self.copied(sources).is_some()))
+        self.product_of(
+            self.copied(sources).map(|copy| copy.map_or(self.atom.is_none(), |it| it.axis() == 0)),
+        )
     }
 
     fn product_of(&self, transposed: [bool; 2]) -> TileProduct {
-        let reading = match transposed {
-            _ if self.arch.has(Caps::MATRIX_LOAD) && self.dtype().bytes() == 2 => {
-                Reading::Matrices { transposed }
-            }
-            [false, false] => Reading::Vectors,
-            _ => Reading::Columns { transposed },
+        let reading = match self.arch.has(Caps::MATRIX_LOAD) && self.dtype().bytes() == 2 {
+            true => Reading::Matrices { transposed },
+            false => Reading::Vectors { transposed },
         };
-        let GemmTile { m, n, k, .. } = self.tile;
-        TileProduct::new(self.atom(), self.arch.wave_size(), [m, n, k], self.waves, reading)
+        let (GemmTile { m, n, k, .. }, wave_size) = (self.tile, self.arch.wave_size());
+        match self.atom() {
+            Some(atom) => TileProduct::new(atom, wave_size, [m, n, k], self.waves, reading),
+            None => TileProduct::of_fmas(wave_size, [m, n, k], self.waves, reading),
+        }
     }
 }
 
@@ -284,8 +303,12 @@ fn atoms(arch: Arch, dtype: Scalar) -> impl Iterator<Item = &'static Atom> {
     arch.atoms().iter().chain(scaled).filter(move |atom| atom.a == dtype && atom.b == dtype)
 }
 
-/// The squarest grid of waves over `tile`, and the largest atom that fits each.
-fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, &'static Atom), String> {
+fn has_atoms(arch: Arch, dtype: Scalar) -> bool {
+    atoms(arch, dtype).next().is_some()
+}
+
+/// The squarest grid of waves over `tile`, and the largest atom that fits each, if the type has atoms.
+fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, Option<&'static Atom>), String> {
     let (GemmTile { m, n, k, waves }, wave_size) = (tile, arch.wave_size());
     let most_waves = arch.max_block_threads() / wave_size;
     if !Tiling::exists(arch, dtype) {
@@ -297,7 +320,8 @@ fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, &'stati
             "it takes powers of two, up to 512 for the sides and {most_waves} for the waves"
         ));
     }
-    let (threads, lds_bytes) = (waves * wave_size, tile.step_bytes(dtype));
+    let steps_in_lds = if has_atoms(arch, dtype) { 1 } else { 2 };
+    let (threads, lds_bytes) = (waves * wave_size, steps_in_lds * tile.step_bytes(dtype));
     if lds_bytes > arch.lds_bytes() {
         return Err(format!("it needs {lds_bytes} bytes of LDS, and there are {}", arch.lds_bytes()));
     }
@@ -311,11 +335,17 @@ fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, &'stati
         if (m / down, across) > (n / across, down) { [down * 2, across] } else { [down, across * 2] }
     };
     let grid = (0..waves.ilog2()).fold([1, 1], split);
+    if !has_atoms(arch, dtype) {
+        let lanes = fma::lane_grid([m / grid[0], n / grid[1]], wave_size).filter(|_| m.min(k) >= fma::RUN);
+        return Ok(lanes
+            .map(|_| (grid, None))
+            .ok_or("it takes four rows, a depth of four, and four sums a thread")?);
+    }
     let fits = |atom: &&Atom| {
         atom.n <= m / grid[0] && atom.m <= n / grid[1] && TileProduct::min_depth(atom, wave_size) <= k
     };
     let atom = atoms(arch, dtype).filter(fits).max_by_key(|atom| (atom.m, atom.k));
-    Ok((grid, atom.ok_or("no matrix instruction fits a wave's share of it")?))
+    Ok((grid, Some(atom.ok_or("no matrix instruction fits a wave's share of it")?)))
 }
 
 /// The tile that suits and is the fewest doublings and halvings away. Of equals, it keeps the sides.
