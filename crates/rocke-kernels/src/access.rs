@@ -67,7 +67,7 @@ impl<'k> Tensors<'_, 'k> {
             return load_shifted(self.address(tensor, chunk), shift, align, Type::Data(elem, chunk.width));
         }
         let load = |(pointer, len, align): (Val<'k>, u32, u32)| {
-            pointer.load_with(Type::Data(elem, len), align, CacheHint::Cached)
+            pointer.load_with(Type::Data(elem, len), align, operand.hint)
         };
         self.params.k.concat(&self.pieces(tensor, chunk).into_iter().map(load).collect::<Vec<_>>())
     }

@@ -4,11 +4,12 @@ use std::fmt;
 use std::ops::Range;
 
 use rocke_arch::{Arch, Scalar, Signature};
+use rocke_ir::CacheHint;
 
 use crate::geometry::Geometry;
 use crate::params::{self, ParamList, Params};
 use crate::spec::{Arguments, Recipe};
-use crate::{Formula, GemmTile, Launch, Spec};
+use crate::{Formula, Launch, Spec, Tuning};
 
 /// What every family's kernel assumes about its tensors.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +30,7 @@ pub(crate) struct Operand {
     pub align: u32,
     pub strides: Vec<Stride>,
     pub skew: Skew,
+    pub hint: CacheHint,
 }
 
 /// How a tensor's vectors lie, in a kernel that starts each row's vectors at a place of its own.
@@ -81,7 +83,7 @@ pub(crate) trait Design: fmt::Debug + Send + Sync + 'static {
     fn sizes(&self, params: &mut ParamList<'_>);
     fn build(&self, arch: Arch, params: &Params<'_>);
 
-    fn tile(&self) -> Option<GemmTile> {
+    fn tiling(&self) -> Option<Tuning> {
         None
     }
 }
@@ -117,8 +119,8 @@ impl Recipe for FormulaKernel {
         self.design.build(arch, &self.params().bind(arguments));
     }
 
-    fn tile(&self) -> Option<GemmTile> {
-        self.design.tile()
+    fn tiling(&self) -> Option<Tuning> {
+        self.design.tiling()
     }
 }
 
@@ -134,10 +136,13 @@ impl fmt::Debug for FormulaKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let class @ Class { formula, operands, inputs, scalars, wide: _ } = &self.class;
         write!(f, "{:?} index={} scalars={scalars}", self.design, class.index_type())?;
-        for (index, Operand { dtype, align, strides, skew }) in operands.iter().enumerate() {
+        for (index, Operand { dtype, align, strides, skew, hint }) in operands.iter().enumerate() {
             write!(f, " {}={dtype}@{align}{strides:?}", if index < *inputs { "in" } else { "out" })?;
             if *skew != Skew::None {
                 write!(f, "{skew:?}")?;
+            }
+            if *hint != CacheHint::Cached {
+                write!(f, "{hint:?}")?;
             }
         }
         write!(f, " {formula}")

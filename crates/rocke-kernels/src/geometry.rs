@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rocke_arch::Scalar;
+use rocke_ir::CacheHint;
 
 use crate::class::{Class, Operand, Skew, Stride};
 use crate::{Arg, Formula, Kind, Problem, ProblemError, Term, Tuning, View};
@@ -32,6 +33,8 @@ pub(crate) struct Geometry {
     /// Whether the choice of kernel may not depend on sizes, strides or alignment.
     pub general: bool,
     pub tuning: Tuning,
+    /// An input that is read once, and so should not push anything out of the caches.
+    pub streamed: Option<usize>,
 }
 
 pub(crate) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), ProblemError> {
@@ -64,8 +67,15 @@ impl Geometry {
             }
         }
         let count = tensors.len() - problem.outputs.len();
-        let geometry =
-            Geometry { sizes, tensors, inputs: count, scalars: problem.scalars.clone(), general, tuning };
+        let geometry = Geometry {
+            sizes,
+            tensors,
+            inputs: count,
+            scalars: problem.scalars.clone(),
+            general,
+            tuning,
+            streamed: None,
+        };
         geometry.within_limit(0..rank)
     }
 
@@ -80,7 +90,7 @@ impl Geometry {
         let tensors = [tensors(inputs, Arg::Input), tensors(outputs, Arg::Output)].concat();
         tensors.iter().try_for_each(|tensor| check_layout(tensor, sizes.len()))?;
         let (inputs, axes, (scalars, tuning)) = (inputs.len(), first_axis..sizes.len(), Default::default());
-        Geometry { sizes, tensors, inputs, scalars, general, tuning }.within_limit(axes)
+        Geometry { sizes, tensors, inputs, scalars, general, tuning, streamed: None }.within_limit(axes)
     }
 
     fn within_limit(self, axes: Range<usize>) -> Result<Geometry, ProblemError> {
@@ -146,7 +156,7 @@ impl Geometry {
 
     /// The class of these tensors, with nothing yet assumed about vectors. Points are numbered along `indexed`.
     pub fn class(&self, formula: Formula, indexed: Range<usize>, workgroups: u64) -> Class {
-        let operand = |tensor: &Tensor| {
+        let operand = |(index, tensor): (usize, &Tensor)| {
             let stride = |&stride: &u64| match stride {
                 _ if self.general => Stride::Any,
                 0 => Stride::Zero,
@@ -159,12 +169,13 @@ impl Geometry {
                 align: dtype.bytes(),
                 strides: strides.iter().map(stride).collect(),
                 skew: Skew::None,
+                hint: if self.streamed == Some(index) { CacheHint::Streaming } else { CacheHint::Cached },
             }
         };
         let wide = self.general || self.reach(indexed) > NARROW_LIMIT || workgroups > crate::params::GRID_ROW;
         Class {
             formula,
-            operands: self.tensors.iter().map(operand).collect(),
+            operands: self.tensors.iter().enumerate().map(operand).collect(),
             inputs: self.inputs,
             scalars: self.scalars.len(),
             wide,

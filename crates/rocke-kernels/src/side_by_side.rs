@@ -28,13 +28,12 @@ impl Operator for SideBySide {
             Machine { compute_units: (units as u32).max(1), ..machine }
         };
         let mut parts = self.0.iter().map(|it| it.dispatch(share(it))).collect::<Result<Vec<_>, _>>()?;
-        let tile = |part: &Dispatch| part.launches.first()?.spec.recipe()?.tile();
+        let tiling = |part: &Dispatch| part.launches.first()?.spec.recipe()?.tiling();
         let largest = self.0.iter().zip(&parts).max_by(|a, b| points(a.0).total_cmp(&points(b.0)));
-        if let Some(common) = largest.and_then(|(_, part)| tile(part)) {
+        if let Some(common) = largest.and_then(|(_, part)| tiling(part)) {
             for (problem, part) in self.0.iter().zip(&mut parts) {
-                let tuning = Tuning { tile: Some(common), ..Tuning::default() };
-                if tile(part).is_some_and(|own| own != common)
-                    && let Ok(alike) = problem.dispatch_tuned(share(problem), tuning)
+                if tiling(part).is_some_and(|own| own != common)
+                    && let Ok(alike) = problem.dispatch_tuned(share(problem), common)
                 {
                     *part = alike;
                 }

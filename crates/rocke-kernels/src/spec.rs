@@ -7,15 +7,15 @@ use std::sync::Arc;
 use rocke_arch::{Arch, Param, Signature};
 use rocke_ir::{Builder, Kernel, Val};
 
-use crate::{GemmTile, ProblemError};
+use crate::{ProblemError, Tuning};
 
 /// How to build one of the library's kernels. Its `Debug` text must say everything that decides the code.
 pub(crate) trait Recipe: fmt::Debug + Send + Sync + 'static {
     /// The one list of its parameters.
     fn signature(&self, arch: Arch) -> Signature;
     fn build(&self, arch: Arch, arguments: &Arguments<'_>);
-    /// Its tile, if it is a GEMM.
-    fn tile(&self) -> Option<GemmTile> {
+    /// Its tile and stages, if it is a GEMM.
+    fn tiling(&self) -> Option<Tuning> {
         None
     }
 }

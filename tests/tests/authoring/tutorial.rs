@@ -27,8 +27,10 @@ fn the_pipelined_gemm_keeps_loads_in_flight_across_its_matrix_work() {
         let gemm = pipelined_gemm(tiling(target.arch()).unwrap(), 3);
         let assembly = Engine::new().emit(&(&gemm).into(), target, rocke::Stage::Asm).unwrap();
         let round = assembly.split_once("s_barrier").unwrap().1.split_once("s_cbranch").unwrap().0;
-        let (before, after) = round.split_once("v_mfma").unwrap();
-        assert!(before.matches(load).count() == 4 && !after.contains(load), "{round}");
+        // Copies go out before the round's work. Loads to registers go out after it, for the next round to hide.
+        let starts =
+            if arch == "gfx950" { round.split("v_mfma").next() } else { round.rsplit("v_mfma").next() };
+        assert_eq!([starts.unwrap(), round].map(|text| text.matches(load).count()), [4, 4], "{round}");
         assert!(arch == "gfx950" || !round.rsplit_once("v_mfma").unwrap().0.contains("vmcnt"), "{round}");
     }
 }

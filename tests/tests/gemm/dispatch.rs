@@ -15,13 +15,28 @@ fn kernels(arch: &str, settings: &str) -> Vec<String> {
 #[test]
 fn k_is_split_only_where_compute_units_would_idle() {
     assert_eq!(kernels("gfx942", "m=8192 n=8192").len(), 1);
-    assert_eq!(kernels("gfx942", "m=64 n=64 k=1024").len(), 1);
+    assert_eq!(kernels("gfx942", "m=64 n=64 k=512").len(), 1);
     assert_eq!(
         kernels("gfx942", "m=64 n=64 k=65536"),
-        ["gemm_stretch_f16_64x64x64", "gemm_combine_f16_64x64x64"]
+        ["gemm_stretch_f16_32x64x64", "gemm_combine_f16_32x64x64"]
     );
     assert_eq!(kernels("sm_90", "m=8 n=14336").len(), 1);
     assert!(kernels("sm_90", "m=1")[0].starts_with("rows"));
+}
+
+#[test]
+fn the_tile_fits_the_shape() {
+    for (settings, tile) in [
+        ("m=4096", "f16_128x128x64"),
+        // One round of large tiles beats a round and a half of smaller ones.
+        ("m=200 n=6144 k=3072", "f16_128x128x64"),
+        ("m=100000 n=64", "f16_128x64x64"),
+        ("m=128 n=1000 k=2048", "f16_32x32x128"),
+        ("gated=true", "f16_128x64x64"),
+        ("dtype=f32", "f32_64x128x16"),
+    ] {
+        assert_eq!(kernels("sm_90", settings), [format!("gemm_{tile}")], "{settings}");
+    }
 }
 
 #[test]

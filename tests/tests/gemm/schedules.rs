@@ -42,11 +42,11 @@ fn parts_add_up_whether_or_not_they_end_with_their_tiles() {
 
 #[test]
 fn only_the_last_round_of_tiles_is_shared() {
-    let sizes = [1, 20, 290, 3200];
+    let sizes = [17, 2, 8, 4800];
     for device in devices_for(1) {
-        let tile = Some(GemmTile { m: 32, n: 64, k: 64, waves: 256 / device.arch().wave_size() });
-        let (tuning, plain) = (Tuning { tile, ..Tuning::default() }, Product::new([F16; 2], sizes, "ntn", 0));
-        let product = Product { compute_units: Some(4), tuning, ..with_bias(plain) };
+        let tile = Some(GemmTile { m: 64, n: 64, k: 32, waves: 256 / device.arch().wave_size() });
+        let (tuning, plain) = (Tuning { tile, ..Tuning::default() }, Product::new([F32; 2], sizes, "ntn", 0));
+        let product = Product { compute_units: Some(8), tuning, ..with_bias(plain) };
         assert_eq!(product.gives(device, biased(sizes)).len(), 3);
     }
 }

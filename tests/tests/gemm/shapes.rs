@@ -127,7 +127,8 @@ fn plain_fp8_on_the_scaled_atoms() {
     let cases = [(F8E4M3, [1, 70, 72, 272], "ntn"), (F8E5M2, [1, 48, 80, 144], "tnn")];
     for device in DEVICES.iter().filter(|device| !device.arch().scaled_atoms().is_empty()) {
         for (dtype, sizes, layouts) in cases {
-            let product = Product::new([dtype; 2], sizes, layouts, 0);
+            let tile = Some(GemmTile { m: 64, n: 64, k: 128, waves: 4 });
+            let product = Product { tile, ..Product::new([dtype; 2], sizes, layouts, 0) };
             assert!(product.dispatch(device).launches[0].spec.to_string().contains("mfma_scale"));
             product.is_right(device);
         }

@@ -80,10 +80,14 @@ fn matrix_products_with_any_number_of_stages() {
 }
 
 #[test]
-fn twin_products_take_turns_in_the_same_lds() {
-    let tile = Some(GemmTile { m: 128, n: 128, k: 32, waves: 8 });
-    let graph =
-        parse("x: bf16[136, 232], g: bf16[136, 232], u: bf16[136, 232]", "return silu(x @ g.T) * (x @ u.T)");
-    let launches = passes_with(&Case::random(graph, &[]), &[Tuning { tile, ..Tuning::default() }]);
-    assert!(launches.iter().all(|&launches| launches == 1));
+fn twin_products_share_their_loop_and_their_parts() {
+    for (dtype, k) in [("bf16", 64), ("f32", 32)] {
+        let tile = Some(GemmTile { m: 128, n: 64, k: k / 2, waves: 4 });
+        let inputs = format!("x: {dtype}[136, 104], g: {dtype}[72, 104], u: {dtype}[72, 104]");
+        let case = Case::random(parse(&inputs, "return silu(x @ g.T) * (x @ u.T)"), &[]);
+        for parts in [1, 2] {
+            let launches = passes_with(&case, &[Tuning { tile, parts: Some(parts), ..Tuning::default() }]);
+            assert!(launches.iter().all(|&launches| launches == parts as usize), "{launches:?}");
+        }
+    }
 }

@@ -78,6 +78,21 @@ fn rankings_treat_nan_and_ties_as_pytorch_does() {
 }
 
 #[test]
+fn a_long_row_is_divided_among_workgroups() {
+    // Few values make many ties, and small integers exact sums.
+    let value = |at: usize| if at == 9000 { 9.0 } else { (at * at % 7) as f64 - 2.0 };
+    for (dtype, rows, length) in [(Scalar::F32, 1, 4 * 8201), (Scalar::Bf16, 2, 8209)] {
+        let body = "v, i = topk(x, 3)\nreturn cumsum(cast(x, f32), dim=1), v, i, argmin(x, dim=1)";
+        let graph = parse(&format!("x: {dtype}[{rows}, {length}]"), body);
+        let case = Case::given(graph, vec![HostTensor::from_fn(dtype, &[rows, length], value)]);
+        let plan = case.graph.schedule(Fusion::On).plan(&case.sizes, DEVICES[0].arch().into()).unwrap();
+        let launches = |role| plan.steps.iter().filter(|step| step.spec.name().contains(role)).count();
+        assert_eq!(["_part", "_heat"].map(launches), [1, 2], "{plan:?}");
+        case.passes();
+    }
+}
+
+#[test]
 fn transposes_are_tiled() {
     for (inputs, body) in [
         ("x: f16[136, 264]", "return x.T"),

@@ -4,18 +4,20 @@ use rocke_arch::Scalar;
 
 use super::kernel::{Kernel, Method, THREADS};
 use super::{
-    BATCH, GROUP, IN_CHANNEL, OUT_CHANNEL, PADDING, PART, POINTS, Pass, RANK, Role, SHARE, STRIDE, TAP,
-    TILES, WORKGROUPS,
+    BATCH, GROUP, IN_CHANNEL, MAX_POINTS, OUT_CHANNEL, PADDING, PART, POINTS, Pass, RANK, Role, SHARE,
+    STRIDE, TAP, TILES, WORKGROUPS,
 };
 use crate::class::Stride;
 use crate::geometry::{Geometry, Tensor, alignment};
-use crate::tile::{Loads, Tiling};
-use crate::{Arg, Dispatch, Formula, Kind, Machine, Problem, ProblemError, ReduceOp, Spec, Term, View};
+use crate::tile::{Job, Loads, Split, Tiling};
+use crate::{
+    Arg, Dispatch, Formula, GemmTile, Kind, Machine, Problem, ProblemError, ReduceOp, Spec, Term, View,
+};
 
 /// With fewer pairs of channels in a group, a tile would multiply almost only zeros.
 const LEAST_CHANNEL_PAIRS: u64 = 32;
-/// The fewest terms that make a part of a sum worth its trip through memory: in a tile, and in one thread.
-const LEAST_SHARE: [u64; 2] = [512, 64];
+/// The fewest terms that make a thread's part of a sum worth its trip through memory.
+const LEAST_SHARE: u64 = 64;
 
 struct Choice {
     pass: Pass,
@@ -101,19 +103,31 @@ impl Choice {
             });
         }
 
-        let ([m, n, k], groups) = (sides.each_ref().map(|axes| self.points(axes)), self.points(&[GROUP]));
-        // Only a filter's gradient is so deep that it can count on parts to fill the machine.
-        let stretches = if self.pass == Pass::WeightGradient { (k / LEAST_SHARE[0]).max(1) } else { 1 };
-        let sizes = [groups.saturating_mul(stretches), m, n, k].map(|size| size.min(1 << 30));
-        let sizes = if self.geometry.general { [1; 4] } else { sizes };
-        let tile = Tiling::choose(self.machine, dtype, sizes, loads);
+        let ([m, n, k], general) = (sides.each_ref().map(|axes| self.points(axes)), self.geometry.general);
+        let sizes = [self.points(&[GROUP]), m, n, k].map(|size| size.min(MAX_POINTS));
+        let job = Job { machine: self.machine, dtype, sizes, loads, has_twin: false, adds_by_tile: false };
+        let whole_steps =
+            |tile: &GemmTile| self.points(&[lasts[2]]).is_multiple_of(tile.k.into()) && !general;
+        let menu: Vec<_> = match job.menu().any(|tile| whole_steps(&tile)) {
+            _ if general => Vec::from_iter(job.menu().next_back()),
+            true => job.menu().filter(whole_steps).collect(),
+            false => job.menu().collect(),
+        };
+        let units = if general { 0 } else { u64::from(self.machine.compute_units) };
+        let (tile, split) = job.quickest(menu, |[tiles, steps]| {
+            // As many parts as give each compute unit one workgroup, two, or up to four.
+            (0..=4).map(move |each| Split::in_parts(tiles, steps, each * units / tiles.max(1)))
+        });
+        let stages = job.stages(tile, split);
+        let (tiling, whole_steps) =
+            (Tiling::new(self.machine.arch, dtype, tile)?.with_stages(stages), whole_steps(&tile));
+
         let tiles = [m.div_ceil(tile.m.into()), n.div_ceil(tile.n.into())];
         self.geometry.sizes[TILES[0]..=TILES[1]].copy_from_slice(&tiles);
-        self.divide(k, self.points(&[GROUP, TILES[0], TILES[1]]), 2, LEAST_SHARE[0], tile.k);
-
-        let whole_steps = self.points(&[lasts[2]]).is_multiple_of(tile.k.into()) && !self.geometry.general;
-        let (tiling, tiles) =
-            (Tiling::new(self.machine.arch, dtype, tile)?, [PART, GROUP, TILES[0], TILES[1]]);
+        let parts = if split.shared > 0 { job.counts(tile)[1].div_ceil(split.share) } else { 1 };
+        let parts = self.divide(k, parts, tile.k);
+        self.geometry.sizes[WORKGROUPS] = parts * self.points(&[GROUP, TILES[0], TILES[1]]);
+        let tiles = [PART, GROUP, TILES[0], TILES[1]];
         let tiles = [self.walked(&tiles[..2]), tiles[2..].to_vec()].concat();
         Ok(self.kernel(sides, Method::Tiled { tiling, tiles, axes, whole_steps }))
     }
@@ -136,22 +150,21 @@ impl Choice {
         };
         let (terms, each) = (self.points(depth), u64::from(THREADS * width));
         let unroll = if self.geometry.general || terms > 9 { 4 } else { terms.max(1) as u32 };
-        self.divide(terms, self.points(&results).div_ceil(each), 8, LEAST_SHARE[1], unroll);
+        let room = 8 * u64::from(self.machine.compute_units) / self.points(&results).div_ceil(each);
+        let may_divide = room > 2 && !self.geometry.general && !self.pass.is_pooling();
+        self.divide(terms, if may_divide { room.min(terms / LEAST_SHARE).max(1) } else { 1 }, unroll);
 
         let results = self.walked(&[&[PART], &results[..]].concat());
         self.geometry.sizes[WORKGROUPS] = self.points(&results).div_ceil(each);
         Ok(self.kernel([results, Vec::new(), self.walked(depth)], Method::Direct { width, unroll }))
     }
 
-    /// Divides sums of so many `terms` into whole `step`s, until each compute unit has `wanted` workgroups.
-    fn divide(&mut self, terms: u64, workgroups: u64, wanted: u64, least_share: u64, step: u32) {
-        let may_divide = !self.geometry.general && !self.pass.is_pooling();
-        let room = wanted * u64::from(self.machine.compute_units) / workgroups;
-        let parts = if may_divide && room > 2 { room.min(terms / least_share).max(1) } else { 1 };
-        let share = terms.clamp(1, 1 << 30).div_ceil(parts).next_multiple_of(step.into());
+    /// Divides sums of so many `terms` into at most so many `parts` of whole `step`s, and gives how many that makes.
+    fn divide(&mut self, terms: u64, parts: u64, step: u32) -> u64 {
+        let share = terms.clamp(1, MAX_POINTS).div_ceil(parts).next_multiple_of(step.into());
         let parts = if parts > 1 { terms.div_ceil(share) } else { 1 };
-        let sizes = &mut self.geometry.sizes;
-        (sizes[PART], sizes[SHARE], sizes[WORKGROUPS]) = (parts, share, parts * workgroups);
+        (self.geometry.sizes[PART], self.geometry.sizes[SHARE]) = (parts, share);
+        parts
     }
 
     fn kernel(&mut self, sides: [Vec<usize>; 3], method: Method) -> Kernel {

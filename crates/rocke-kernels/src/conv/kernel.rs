@@ -1,4 +1,4 @@
-//! The two kernels: an implicit GEMM on the matrix cores, and one that gives each thread a sum of its own.
+//! The two kernels: an implicit GEMM, and one that gives each thread a sum of its own.
 
 use std::ops::Range;
 
@@ -163,9 +163,9 @@ impl Kernel {
             let inside = [0, 1].map(|side| place[side].lt(params.size(POINTS[side])));
             self.element(params, tensor, &[product, &row, &column], &inside).address()
         };
-        let runs: Vec<_> = sums.runs().into_iter().map(|(offset, run)| (offset, vec![run])).collect();
         let axes = [&self.sides[0][..], &self.sides[1]];
-        Epilogue { params, inputs: self.operand(params, 0), axes, address: &address }.store(&runs);
+        Epilogue { params, inputs: self.operand(params, 0), axes, address: &address }
+            .store(&sums.runs_of_each());
     }
 
     fn walk<'k>(&self, params: &Params<'k>, result: &Point<'k>, width: u32, unroll: u32) {

@@ -258,7 +258,7 @@ impl Convolution {
             tensors.push(tensor);
         }
         let (inputs, scalars) = (tensors.len() - self.outputs.len(), self.scalars.clone());
-        Ok(Geometry { sizes, tensors, inputs, scalars, general, tuning: Tuning::default() })
+        Ok(Geometry { sizes, tensors, inputs, scalars, general, tuning: Tuning::default(), streamed: None })
     }
 }
 

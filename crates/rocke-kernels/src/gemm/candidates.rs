@@ -1,7 +1,7 @@
 //! The configurations that are worth timing.
 
 use super::factor::common_type;
-use super::orient;
+use super::layout::orient;
 use crate::geometry::Geometry;
 use crate::{GemmTile, Kind, Machine, Problem, ProblemError, Tuning};
 
@@ -16,21 +16,30 @@ pub(crate) fn wishes(problem: &Problem, machine: Machine) -> Result<Vec<Tuning>,
         ([axes.m, axes.n()].map(|axis| geometry.sizes[axis]), u64::from(machine.compute_units));
 
     let mut wishes = Vec::new();
-    for [rows, columns] in
-        [[256, 256], [128, 256], [128, 128], [64, 128], [64, 64], [32, 64], [32, 32], [16, 64], [16, 32]]
-    {
+    for [rows, columns] in [
+        [256, 256],
+        [128, 256],
+        [128, 128],
+        [64, 128],
+        [128, 64],
+        [64, 64],
+        [32, 64],
+        [32, 32],
+        [16, 64],
+        [16, 32],
+    ] {
         let tiles = geometry.extent(0..axes.m) * m.div_ceil(rows.into()) * n.div_ceil(columns.into());
         let is_too_large = u64::from(rows) >= 2 * m.max(16) || u64::from(columns) >= 2 * n.max(32);
         if is_too_large || (tiles > 8 * units && u64::from(rows) < m.min(128)) {
             continue;
         }
-        let row_bytes = if rows > 32 { [64, 128] } else { [128, 256] };
+        let row_bytes = if rows * columns > 64 * 64 { [64, 128] } else { [128, 256] };
         let waves = match rows * columns {
             ..=1024 => [2, 4],
             1025..=16384 => [4, 8],
             _ => [8, 16],
         };
-        let splits = [2, 8]
+        let splits = [2, 4, 8]
             .into_iter()
             .filter(|&parts| tiles * u64::from(parts) <= 4 * units && *k >= 256 * u64::from(parts));
         for (row_bytes, waves) in row_bytes.into_iter().flat_map(|bytes| waves.map(|waves| (bytes, waves))) {

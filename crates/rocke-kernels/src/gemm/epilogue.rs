@@ -1,24 +1,17 @@
 //! The formula, applied to the accumulators on their way out.
 
-use rocke_arch::Scalar;
-
 use super::kernel::Work;
 use crate::epilogue::Epilogue;
 use crate::tile::{GlobalTile, Sums};
 
-/// `products` has a second one in a GEMM with a twin.
-pub(super) fn store<'k>(work: &Work<'_, 'k>, products: &[Sums<'k>]) {
+pub(super) fn store<'k>(work: &Work<'_, 'k>, sums: &Sums<'k>) {
     let (params, class) = (work.params, work.params.class);
-    let (axes, origin) = ([work.design.axes.m, work.design.axes.n()], products[0].origin());
+    let (axes, origin) = ([work.design.axes.m, work.design.axes.n()], sums.origin());
     let window = |tensor| GlobalTile { origin, ..work.window(tensor, axes, 0) };
     let windows: Vec<_> = (0..class.operands.len()).map(window).collect();
     let halved = work.design.factors.iter().filter(|factor| factor.is_halved_as(work.design.tiling.dtype()));
-    let unit = 1 << halved.count();
-    let each: Vec<_> = products.iter().map(Sums::runs).collect();
-    let run = |(index, &(offset, _)): (usize, &(_, _))| {
-        (offset, each.iter().map(|runs| runs[index].1.to(Scalar::F32) * unit).collect::<Vec<_>>())
-    };
-    let runs: Vec<_> = each[0].iter().enumerate().map(run).collect();
+    let (unit, mut runs) = (1 << halved.count(), sums.runs_of_each());
+    runs.iter_mut().flat_map(|(_, each)| each).for_each(|run| *run = *run * unit);
 
     let of_factors: usize =
         work.design.factors.iter().map(|factor| factor.parts.len() + factor.twin.iter().len()).sum();

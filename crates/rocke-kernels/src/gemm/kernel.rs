@@ -3,18 +3,18 @@
 use std::ops::Range;
 
 use rocke_arch::{Arch, Scalar};
-use rocke_ir::{Val, Visibility};
+use rocke_ir::Val;
 
-use super::factor::Factor;
 use super::{BAND, Count, Gemm, Role, epilogue};
+use crate::Tuning;
 use crate::access::storage_type;
 use crate::class::{Class, Design};
 use crate::params::{ParamList, Params};
-use crate::tile::{GlobalTile, GroupTile, Sums, by_chiplet, clipped};
+use crate::tile::{GlobalTile, GroupTile, Source, Sums, by_chiplet, clipped};
 
 impl Design for Gemm {
-    fn tile(&self) -> Option<crate::GemmTile> {
-        Some(self.tiling.tile())
+    fn tiling(&self) -> Option<Tuning> {
+        Some(Tuning { tile: Some(self.tiling.tile()), stages: self.tiling.stages(), ..Tuning::default() })
     }
 
     fn name(&self, _: &Class) -> String {
@@ -65,7 +65,7 @@ impl Design for Gemm {
                 let (workgroup, count) = (params.workgroup(), params.size(self.axes.of(Count::Whole)));
                 params.if_asked_for(workgroup.lt(count), || {
                     let work = self.work(params, by_chiplet(arch, workgroup, count));
-                    let finish = || epilogue::store(&work, &work.products());
+                    let finish = || epilogue::store(&work, &work.sums(Some(work.depth.like(0)..work.depth)));
                     match self.group_ends {
                         Some(_) => params.k.when(work.corner[0].lt(work.ends[0]), finish),
                         None => finish(),
@@ -131,24 +131,25 @@ impl Gemm {
 }
 
 impl<'k> Work<'_, 'k> {
-    pub fn multiply(&self, depths: Range<Val<'k>>) -> Sums<'k> {
-        self.design.tiling.multiply([&*self.source(0), &*self.source(1)], depths)
+    /// The sums over `depths` of K, or with none, zeros that are arranged likewise.
+    pub fn sums(&self, depths: Option<Range<Val<'k>>>) -> Sums<'k> {
+        let [left, right] = &self.design.factors;
+        let ([a, b], second) = ([self.source(0, left), self.source(1, right)], right.second());
+        match right.twin {
+            Some(_) => self.sums_of([&*a, &*b, &*self.source(1, &second)], depths),
+            None => self.sums_of([&*a, &*b], depths),
+        }
     }
 
-    /// The whole product, and then that with the twin, if there is one.
-    fn products(&self) -> Vec<Sums<'k>> {
-        let (k, factors, depths) = (self.params.k, &self.design.factors, self.depth.like(0)..self.depth);
-        if factors.iter().all(|factor| factor.twin.is_none()) {
-            return vec![self.multiply(depths)];
+    fn sums_of<const N: usize>(
+        &self,
+        sources: [&dyn Source<'k>; N],
+        depths: Option<Range<Val<'k>>>,
+    ) -> Sums<'k> {
+        match depths {
+            Some(depths) => self.design.tiling.multiply_each(sources, depths),
+            None => self.design.tiling.zeros(self.params.k, sources),
         }
-        k.overlay_lds([factors.clone(), factors.each_ref().map(Factor::second)], |[a, b]| {
-            let sums = self
-                .design
-                .tiling
-                .multiply([&*self.source_of(0, &a), &*self.source_of(1, &b)], depths.clone());
-            k.barrier(Visibility::Lds);
-            sums
-        })
     }
 
     /// `tensor`'s part of the tile, along two of M, N and K. Each element serves `1 << shift` points of the first.

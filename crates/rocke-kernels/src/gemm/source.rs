@@ -1,7 +1,7 @@
 //! A and B inside the kernel: loaded, unpacked, put through their prologues and converted.
 
 use rocke_arch::Scalar::{self, F32, I8, I32};
-use rocke_ir::{Type, Val};
+use rocke_ir::{CacheHint, Type, Val};
 
 use super::factor::Factor;
 use super::kernel::Work;
@@ -24,6 +24,7 @@ struct Part<'k> {
     shifts: Coords,
     is_shuffled: bool,
     is_ragged: bool,
+    hint: CacheHint,
 }
 
 struct Computed<'a, 'k> {
@@ -34,11 +35,7 @@ struct Computed<'a, 'k> {
 
 impl<'k> Work<'_, 'k> {
     /// The M side (0) or the N side (1) of this workgroup's tile.
-    pub fn source(&self, side: usize) -> Box<dyn Source<'k> + '_> {
-        self.source_of(side, &self.design.factors[side])
-    }
-
-    pub fn source_of<'a>(&'a self, side: usize, factor: &'a Factor) -> Box<dyn Source<'k> + 'a> {
+    pub fn source<'a>(&'a self, side: usize, factor: &'a Factor) -> Box<dyn Source<'k> + 'a> {
         let axes = [self.design.axes.m + side, self.design.axes.k()];
         let part = |&(tensor, coding): &(usize, Coding)| {
             let operand = &self.params.class.operands[tensor];
@@ -54,6 +51,7 @@ impl<'k> Work<'_, 'k> {
                 shifts,
                 is_shuffled: factor.is_shuffled && tensor == factor.matrix(),
                 is_ragged: self.design.ragged_k,
+                hint: operand.hint,
             }
         };
         let parts: Vec<_> = factor.parts.iter().map(part).collect();
@@ -67,6 +65,7 @@ impl<'k> Work<'_, 'k> {
 impl<'k> Part<'k> {
     fn stored(self) -> Stored<'k, 'k> {
         Stored::new(self.matrix.elem, self.matrix.axis, self.matrix.width, move |at| self.locate(at, [0, 0]))
+            .with_hint(self.hint)
     }
 
     /// The buffer and the offset of the element that is `further` elements from the one for `at`.
@@ -188,7 +187,7 @@ impl<'k> Source<'k> for Computed<'_, 'k> {
     fn load(&self, at: &Place<'k>, block: Coords) -> Vec<Val<'k>> {
         let load = |part: &Part<'k>, (further, len)| {
             let ([buffer, bytes], ty) = (part.locate(at, further), Type::Data(part.matrix.elem, len));
-            buffer.buffer_load(bytes, ty, ty.bytes())
+            buffer.buffer_load_with(bytes, ty, ty.bytes(), part.hint)
         };
         self.parts.iter().flat_map(|part| part.pieces(block).map(move |piece| load(part, piece))).collect()
     }

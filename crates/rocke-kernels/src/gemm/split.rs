@@ -9,53 +9,38 @@ use rocke_ir::{Axis, Type, Val};
 
 use super::{Count, Gemm, epilogue};
 use crate::params::Params;
-use crate::tile::Tiling;
+use crate::tile::{Split, Tiling};
 
-/// A second launch, and the trip through memory, cost about as much as going this many bytes along K.
-const OVERHEAD_BYTES: u64 = 4096;
 /// More parts than this would take longer to add than they save.
 const MOST_PARTS: u64 = 32;
 
-/// How the tiles are shared.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Split {
-    /// The first tiles have a workgroup each.
-    pub whole: u64,
-    /// The tiles after those.
-    pub shared: u64,
-    /// The steps that a workgroup takes of the shared tiles.
-    pub share: u64,
+/// The ways to share so many tiles of so many steps: not at all, every tile in parts, or only the last round's tiles.
+/// A `wish` of parts leaves one.
+pub(super) fn splits([tiles, steps]: [u64; 2], units: u64, wish: Option<u32>) -> Vec<Split> {
+    let in_parts = |parts| Split::in_parts(tiles, steps, parts);
+    let last_round = |slots: u64| {
+        let share = (tiles % slots).saturating_mul(steps).div_ceil(slots).max(steps.div_ceil(MOST_PARTS));
+        Split { whole: tiles - tiles % slots, shared: tiles % slots, share: share.max(4) }
+    };
+    let parts = (1..=MOST_PARTS.ilog2()).map(|bit| 1 << bit).filter(|parts| tiles <= 8 * units / parts);
+    let mut splits: Vec<_> = match wish {
+        Some(parts) => vec![in_parts(parts.into())],
+        None => parts.map(in_parts).chain([units, 2 * units].map(last_round)).collect(),
+    };
+    splits.retain(|split| split.share < steps && (1..1 << 21).contains(&split.shared.saturating_mul(steps)));
+    if wish.is_none() || splits.is_empty() {
+        splits.insert(0, Split::none(tiles));
+    }
+    splits
 }
 
-impl Split {
-    /// Shares the tiles of the last round on `slots`, if that pays. A `wish` of parts applies to every tile.
-    pub fn choose(tiling: &Tiling, tiles: u64, steps: u64, slots: u64, wish: Option<u32>) -> Option<Split> {
-        let (whole, shared) =
-            if wish.is_some() { (0, tiles) } else { (tiles - tiles % slots, tiles % slots) };
-        let share = match wish {
-            Some(parts) => steps.div_ceil(parts.max(1).into()),
-            None => (shared * steps).div_ceil(slots).max(steps.div_ceil(MOST_PARTS)).max(4),
-        };
-        let step_bytes = u64::from(tiling.tile().k * tiling.dtype().bytes());
-        // It must also save a quarter of the other rounds' time, since a compute unit with little to do runs faster.
-        let pays =
-            (steps.saturating_sub(share)) >= (OVERHEAD_BYTES / step_bytes).max(whole / slots * steps / 4);
-        let fits = shared.checked_mul(steps).is_some_and(|total| (1..1 << 21).contains(&total));
-        (fits && share < steps && (wish.is_some() || pays)).then_some(Split { whole, shared, share })
-    }
-
-    pub fn workgroups(&self, steps: u64) -> u64 {
-        (self.shared * steps).div_ceil(self.share)
-    }
-
-    /// A workgroup's sums for a tile go to the place whose number is the sum of their two numbers.
-    pub fn scratch_bytes(&self, tiling: &Tiling, steps: u64) -> u64 {
-        (self.workgroups(steps) + self.shared - 1) * u64::from(place_bytes(tiling))
-    }
+/// A workgroup's sums for a tile go to the place whose number is the sum of their two numbers.
+pub(super) fn scratch_bytes(split: Split, tiling: &Tiling, steps: u64) -> u64 {
+    (split.sharers(steps) + split.shared).saturating_sub(1) * u64::from(place_bytes(tiling))
 }
 
 fn place_bytes(tiling: &Tiling) -> u32 {
-    tiling.tile().m * tiling.tile().n * 4
+    tiling.sums_per_thread() * tiling.threads() * 4
 }
 
 impl Gemm {
@@ -68,7 +53,8 @@ impl Gemm {
             let (tile, first) = params.divide(carried[0], self.axes.of(Count::Steps));
             let taken = (count(Count::Steps) - first).min(end - carried[0]);
             let work = self.work(params, count(Count::Whole) + tile);
-            let sums = work.multiply(first * step..((first + taken) * step).min(params.size(self.axes.k())));
+            let sums =
+                work.sums(Some(first * step..((first + taken) * step).min(params.size(self.axes.k()))));
             let place = self.places(params, workgroup + tile, end.like(1));
             for (offset, piece) in self.pieces(&sums.accumulators) {
                 place.buffer_store(offset, piece, 16);
@@ -84,7 +70,7 @@ impl Gemm {
         let first = owner(tile * count(Count::Steps));
         let parts = owner((tile + 1) * count(Count::Steps) - 1) + 1 - first;
         let work = self.work(params, count(Count::Whole) + tile);
-        let mut sums = self.tiling.zeros(k, [&*work.source(0), &*work.source(1)]);
+        let mut sums = work.sums(None);
 
         // A small tile has registers for several parts at once. Past the last one they read as zeros.
         let at_once = (64 / self.tiling.sums_per_thread()).clamp(1, 8);
@@ -99,7 +85,7 @@ impl Gemm {
             let pieces: Vec<_> = self.pieces(totals).into_iter().map(add).collect();
             pieces.chunks(pieces.len() / totals.len()).map(|pieces| k.concat(pieces)).collect()
         });
-        epilogue::store(&work, &[sums]);
+        epilogue::store(&work, &sums);
     }
 
     /// So many places in scratch memory, as a buffer.

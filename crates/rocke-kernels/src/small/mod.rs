@@ -3,6 +3,7 @@
 mod cumsum;
 pub(crate) mod family;
 mod gather;
+mod parts;
 mod top_k;
 
 pub use cumsum::Cumsum;
@@ -11,7 +12,7 @@ use rocke_arch::Scalar;
 use rocke_ir::Val;
 pub use top_k::TopK;
 
-use crate::access::Tensors;
+use crate::access::{Chunk, Tensors, widen};
 use crate::geometry::Geometry;
 use crate::params::Params;
 use crate::{ProblemError, View};
@@ -45,4 +46,9 @@ fn row_of<'a, 'k>(params: &'a Params<'k>, row: Val<'k>, axis: usize) -> Tensors<
     let origin = |tensor| params.advance(tensor, params.tensor(tensor), params.locate(tensor, row, 0..axis));
     let origins = (0..params.class.operands.len()).map(origin).collect();
     Tensors { params, origins, phases: Vec::new(), axes: axis..axis + 1, chunks_wrap: false }
+}
+
+/// A chunk of the input, as f32.
+fn values<'k>(row: &Tensors<'_, 'k>, chunk: Chunk<'k>) -> Val<'k> {
+    widen(row.load(0, chunk), row.params.class.operands[0].dtype).splat(chunk.width)
 }

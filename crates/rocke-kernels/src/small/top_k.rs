@@ -1,10 +1,13 @@
 //! The best few elements of each row, and where they are: `topk`, `argmax` and `argmin`.
 
+use std::ops::Range;
+
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::{Axis, Val};
 
-use super::{collapse_rows, require_dtype, row_of, whole_vectors};
-use crate::access::{Chunk, Tensors, widen};
+use super::parts::Parts;
+use super::{collapse_rows, require_dtype, row_of, values, whole_vectors};
+use crate::access::{Chunk, Tensors};
 use crate::class::{Class, Design};
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
@@ -60,27 +63,33 @@ impl TopK {
             return Ok(Dispatch::default());
         }
 
-        let size = if general {
-            256
-        } else {
-            (length / u64::from(width) / 4).clamp(1, 1024).next_power_of_two() as u32
-        };
-        let team = Team {
-            size,
-            count: if size > machine.arch.wave_size() { 1 } else { 256 / size },
-            interleaved: false,
-        };
-        let workgroups = rows.div_ceil(team.count.into());
         geometry.sizes.push(self.k);
-        geometry
-            .tensors
-            .iter_mut()
-            .zip([0].into_iter().chain(places))
-            .for_each(|(it, stride)| it.view.strides.push(stride));
-        let mut class = geometry.class(Formula::default(), 0..axis + 1, workgroups);
-        geometry.classify_vectors(&mut class, axis..axis + 1, width);
-        let design = Kernel { axis, width, team, largest: self.largest, nan_wins: self.nan_wins };
-        Ok(Spec::launch(machine.arch, class, design, &geometry, workgroups).into())
+        for (tensor, stride) in geometry.tensors.iter_mut().zip([0].into_iter().chain(places)) {
+            tensor.view.strides.push(stride);
+        }
+        // The parts should offer no more candidates than each of them has elements.
+        let parts = Parts::of(&mut geometry, axis, width, (length / self.k).isqrt(), machine);
+        let launch = |role, width, rows: u64, length: u64| {
+            let size = if general {
+                256
+            } else {
+                (length / u64::from(width) / 4).clamp(1, 1024).next_power_of_two()
+            };
+            let (size, is_alone) = (size as u32, size > machine.arch.wave_size().into());
+            let team = Team { size, count: if is_alone { 1 } else { 256 / size }, interleaved: false };
+            let workgroups = rows.div_ceil(team.count.into());
+            let mut class = geometry.class(Formula::default(), 0..axis + 1, workgroups);
+            geometry.classify_vectors(&mut class, axis..axis + 1, width);
+            let design = Kernel { axis, width, team, largest: self.largest, nan_wins: self.nan_wins, role };
+            Spec::launch(machine.arch, class, design, &geometry, workgroups)
+        };
+        let Some(parts) = parts else { return Ok(launch(Role::Whole, width, rows, length).into()) };
+        let count = geometry.sizes[parts.count];
+        let heats = launch(Role::Heat(parts), width, rows * count, length / count);
+        Ok(Dispatch {
+            launches: vec![heats, launch(Role::Final(parts), 1, rows, count * self.k)],
+            scratch_bytes: 8 * rows * count * self.k,
+        })
     }
 }
 
@@ -101,6 +110,16 @@ struct Kernel {
     team: Team,
     largest: bool,
     nan_wins: bool,
+    role: Role,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Whole,
+    /// Leaves the keys and the positions of a part's best in scratch memory. A part is long enough to take a workgroup.
+    Heat(Parts),
+    /// Ranks those. Equal keys stand there in the order of their positions, so the first still wins.
+    Final(Parts),
 }
 
 /// Below the key of every element.
@@ -115,33 +134,60 @@ impl Kernel {
         values.unordered(values).select(nan, if self.largest { keys } else { !keys })
     }
 
-    /// The key and the position of this thread's best element among those that rank after `last`.
-    fn next_best<'k>(&self, row: &Tensors<'_, 'k>, member: Val<'k>, last: &[Val<'k>]) -> Vec<Val<'k>> {
-        let (params, width) = (row.params, self.width);
-        let none = [NO_KEY, i32::MAX].map(|number| member.like(number));
-        params.k.for_range(
-            params.index(member * width),
-            params.size(self.axis),
-            self.team.size * width,
-            &none,
-            |first, best| {
-                let keys = self.keys(
-                    widen(row.load(0, Chunk::new(first, width)), params.class.operands[0].dtype).splat(width),
-                );
-                (0..width).fold(best.to_vec(), |best, index| {
-                    let (key, position) = (keys.at(index), first.to(Scalar::I32) + index);
-                    let is_left = key.lt(last[0]) | key.eq(last[0]) & position.gt(last[1]);
-                    let is_better = is_left & key.gt(best[0]);
-                    vec![is_better.select(key, best[0]), is_better.select(position, best[1])]
-                })
-            },
-        )
+    /// The key and the position of this thread's best element among the `points` that rank after `last`.
+    fn next_best<'k>(
+        &self,
+        points: &Range<Val<'k>>,
+        keys: impl Fn(Val<'k>) -> Val<'k>,
+        last: &[Val<'k>],
+    ) -> Vec<Val<'k>> {
+        let (k, none) = (points.end.builder(), [NO_KEY, i32::MAX].map(|number| last[0].like(number)));
+        k.for_range(points.start, points.end, self.team.size * self.width, &none, |first, best| {
+            let keys = keys(first);
+            (0..self.width).fold(best.to_vec(), |best, index| {
+                let (key, position) = (keys.at(index), first.to(Scalar::I32) + index);
+                let is_left = key.lt(last[0]) | key.eq(last[0]) & position.gt(last[1]);
+                let is_better = is_left & key.gt(best[0]);
+                vec![is_better.select(key, best[0]), is_better.select(position, best[1])]
+            })
+        })
+    }
+
+    /// Calls `take` with each place, in the one thread that has the element for it, and with its key and position.
+    ///
+    /// Each thread offers its best element. Only the one whose offer was taken looks through its share again.
+    fn rank<'k>(
+        &self,
+        arch: Arch,
+        params: &Params<'k>,
+        points: Range<Val<'k>>,
+        keys: impl Fn(Val<'k>) -> Val<'k>,
+        take: impl Fn(Val<'k>, [Val<'k>; 2]),
+    ) {
+        let (k, thread) = (params.k, params.k.thread_id(Axis::X));
+        let own = points.start + params.index(self.team.place(thread).1 * self.width)..points.end;
+        let start = [thread.like(i32::MAX), thread.like(-1), k.constant(Scalar::Bool, 1)];
+        k.for_range(0, params.size(self.axis + 1), 1, &start, |place, carried| {
+            let offer =
+                k.branch(carried[2], || self.next_best(&own, &keys, carried), || carried[..2].to_vec());
+            let key = self.team.reduce(arch, thread, &[(ReduceOp::Max, offer[0])])[0];
+            let candidate = offer[0].eq(key).select(offer[1], i32::MAX);
+            let position = self.team.reduce(arch, thread, &[(ReduceOp::Min, candidate)])[0];
+            let is_taken = offer[1].eq(position);
+            k.when(is_taken, || take(place, [key, position]));
+            vec![offer[0], offer[1], is_taken]
+        });
     }
 }
 
 impl Design for Kernel {
     fn name(&self, class: &Class) -> String {
-        format!("top_k_{}", class.operands[0].dtype)
+        let role = match self.role {
+            Role::Whole => "",
+            Role::Heat(_) => "_heat",
+            Role::Final(_) => "_final",
+        };
+        format!("top_k{role}_{}", class.operands[0].dtype)
     }
 
     fn threads(&self, _: Arch) -> u32 {
@@ -153,36 +199,44 @@ impl Design for Kernel {
         params.extent(self.axis..self.axis + 1, self.width, None);
         params.extent(self.axis + 1..self.axis + 2, 1, None);
         params.divisors(1..self.axis);
+        if let Role::Heat(parts) | Role::Final(parts) = self.role {
+            parts.declare(params);
+        }
     }
 
-    /// Each thread offers its best element. Only the one whose offer was taken looks through its share again.
-    fn build(&self, arch: Arch, params: &Params<'_>) {
-        let (k, rows, thread) = (params.k, params.extent(0..self.axis), params.k.thread_id(Axis::X));
-        let (team, member) = self.team.place(thread);
-        let number = params.workgroup() * self.team.count + params.index(team);
-        let row = row_of(params, number.min(rows - 1), self.axis);
+    fn build<'k>(&self, arch: Arch, params: &Params<'k>) {
+        let (k, rows, places) = (params.k, params.extent(0..self.axis), params.size(self.axis + 1));
+        let own =
+            params.workgroup() * self.team.count + params.index(self.team.place(k.thread_id(Axis::X)).0);
+        let (number, points) = match self.role {
+            Role::Whole => (own, own.like(0)..params.size(self.axis)),
+            Role::Heat(parts) => {
+                let (row, _, points) = parts.find(params);
+                (row, points)
+            }
+            Role::Final(parts) => (own, own.like(0)..params.size(parts.count) * places),
+        };
+        let (row, is_asked_for) = (row_of(params, number.min(rows - 1), self.axis), number.lt(rows));
         let ranking = Tensors { axes: self.axis + 1..self.axis + 2, ..row_of(params, number, self.axis) };
+        let candidate = |index| params.scratch().element(Scalar::I64, index);
+        let finalist = |index| candidate(number.min(rows - 1) * points.end + index);
 
-        let before_all = [i32::MAX, -1].map(|number| member.like(number));
-        let start = [before_all[0], before_all[1], k.constant(Scalar::Bool, 1)];
-        k.for_range(0, params.size(self.axis + 1), 1, &start, |place, carried| {
-            let offer =
-                k.branch(carried[2], || self.next_best(&row, member, carried), || carried[..2].to_vec());
-            let key = self.team.reduce(arch, thread, &[(ReduceOp::Max, offer[0])])[0];
-            let candidate = offer[0].eq(key).select(offer[1], i32::MAX);
-            let position = self.team.reduce(arch, thread, &[(ReduceOp::Min, candidate)])[0];
-            let is_taken = offer[1].eq(position);
-            k.when(is_taken & number.lt(rows), || {
-                ranking.store(params.class.outputs().end - 1, Chunk::new(place, 1), position);
-                if params.class.outputs().len() == 2 {
-                    ranking.store(
-                        1,
-                        Chunk::new(place, 1),
-                        row.load(0, Chunk::new(params.index(position), 1)),
-                    );
-                }
+        let keys = |first| match self.role {
+            Role::Final(_) => finalist(first).load(Scalar::I32),
+            _ => self.keys(values(&row, Chunk::new(first, self.width))),
+        };
+        let store = |place, position: Val<'k>| {
+            ranking.store(params.class.outputs().end - 1, Chunk::new(place, 1), position);
+            if params.class.outputs().len() == 2 {
+                ranking.store(1, Chunk::new(place, 1), row.load(0, Chunk::new(params.index(position), 1)));
+            }
+        };
+        self.rank(arch, params, points.clone(), keys, |place, winner @ [_, position]| {
+            k.when(is_asked_for, || match self.role {
+                Role::Whole => store(place, position),
+                Role::Heat(_) => candidate(own * places + place).store(k.concat(&winner)),
+                Role::Final(_) => store(place, finalist(params.index(position)).offset(4).load(Scalar::I32)),
             });
-            vec![offer[0], offer[1], is_taken]
         });
     }
 }

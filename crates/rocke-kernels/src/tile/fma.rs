@@ -20,6 +20,11 @@ pub(super) fn lane_grid(share: Coords, wave_size: u32) -> Option<Coords> {
     wave_size.checked_div(across).filter(|&down| down <= share[0]).map(|down| [down, across])
 }
 
+/// Whether a lane that has so many `sums` can read its operands along K, which takes four times their registers.
+pub(super) fn reads_along_k(sums: u32) -> bool {
+    sums < 64
+}
+
 impl TileProduct {
     /// Like [`new`](Self::new), for waves whose share has a [`lane_grid`].
     pub(super) fn of_fmas(wave_size: u32, [m, n, k]: [u32; 3], waves: Coords, reading: Reading) -> Self {
@@ -56,6 +61,7 @@ impl TileProduct {
             elem: Scalar::F32,
             sum: Type::F32.with_count(RUN),
             sides: [side(0, 1), side(1, RUN)],
+            n_sides: 1,
             steps: (0..k).collect(),
             result: Distribution { threads, registers: own(1).chain(own(0)).collect() },
             run: RUN,

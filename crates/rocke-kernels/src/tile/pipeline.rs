@@ -6,10 +6,10 @@ use rocke_arch::{Arch, Caps};
 use rocke_ir::typed::{Carry, Int};
 use rocke_ir::{Builder, Type, Val, Visibility};
 
+use super::feed::Feed;
 use super::ring::Ring;
-use super::staged::{Feed, pin_schedule};
 use super::staging::{packed, unpacked};
-use super::{SharedAccess, SharedTile, Source, Stored, await_last_round, threads_of};
+use super::{SharedAccess, SharedTile, Source, Stored, await_last_round, pin_schedule, threads_of};
 
 /// A loop along the columns of some matrices, in steps. LDS is a ring of steps: one is being read, and the others
 /// are on their way. Each round has one barrier.

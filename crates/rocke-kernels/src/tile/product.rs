@@ -25,6 +25,8 @@ pub struct TileProduct {
     pub(super) sum: Type,
     /// The M side, then the N side.
     pub(super) sides: [Side; 2],
+    /// How many N sides meet the one M side. The accumulators of each follow those of the one before.
+    pub(super) n_sides: usize,
     /// Where along K each atom's step starts.
     pub(super) steps: Vec<u32>,
     /// The result, with its registers in the order of the accumulators' slots.
@@ -182,7 +184,7 @@ impl TileProduct {
         };
         let steps = (0..k).step_by(atom.k as usize).map(depth).collect();
         let sum = Type::Data(atom.acc, atom.acc_layout.slots());
-        TileProduct { atom: Some(atom), elem: atom.a, sum, sides, steps, result, run, reading }
+        TileProduct { atom: Some(atom), elem: atom.a, sum, sides, n_sides: 1, steps, result, run, reading }
     }
 
     /// How the M side (0) or the N side (1) is read, for choosing its tile's swizzle.
@@ -192,24 +194,25 @@ impl TileProduct {
 
     /// A thread's accumulators, all zero.
     pub fn zeros<'k>(&self, k: &'k Builder) -> Vec<Val<'k>> {
-        let count = self.sides[0].repeats.len() * self.sides[1].repeats.len();
+        let count = self.sides[0].repeats.len() * self.sides[1].repeats.len() * self.n_sides;
         vec![k.constant(self.sum, 0); count]
     }
 
     /// Reads both tiles, and gives every atom that their product takes, in order along K: the accumulator that it
     /// adds to, and its two operands.
-    pub fn read<'k>(&self, tiles: &[SharedTile<'k>; 2], thread: Val<'k>) -> Vec<(usize, [Val<'k>; 2])> {
+    pub fn read<'k>(&self, tiles: &[SharedTile<'k>], thread: Val<'k>) -> Vec<(usize, [Val<'k>; 2])> {
         self.fragments(tiles, thread).flat_map(|fragments| self.atoms(&fragments)).collect()
     }
 
     /// The operands of each atom-deep step along K, those of the M side first. Each step is read when it is asked for.
     pub fn fragments<'k>(
         &self,
-        tiles: &[SharedTile<'k>; 2],
+        tiles: &[SharedTile<'k>],
         thread: Val<'k>,
     ) -> impl Iterator<Item = Vec<Val<'k>>> {
-        let [rows, columns] = [0, 1].map(|side| self.side_fragments(side, &tiles[side], thread));
-        rows.zip(columns).map(|(rows, columns)| [rows, columns].concat())
+        let side = |(index, tile): (usize, _)| self.side_fragments(index.min(1), tile, thread);
+        let mut sides: Vec<_> = tiles.iter().enumerate().map(side).collect();
+        self.steps.iter().map(move |_| sides.iter_mut().filter_map(Iterator::next).flatten().collect())
     }
 
     pub(super) fn side_fragments<'k>(
@@ -251,7 +254,10 @@ impl TileProduct {
     pub fn atoms<'k>(&self, fragments: &[Val<'k>]) -> Vec<(usize, [Val<'k>; 2])> {
         let (rows, columns) = fragments.split_at(self.sides[0].repeats.len());
         let operands = |m, n| if self.reading.is_by_matrices() { [m, n] } else { [n, m] };
-        rows.iter().flat_map(|&m| columns.iter().map(move |&n| operands(m, n))).enumerate().collect()
+        let sides = columns.chunks(self.sides[1].repeats.len());
+        let grid =
+            sides.flat_map(|side| rows.iter().flat_map(move |&m| side.iter().map(move |&n| operands(m, n))));
+        grid.enumerate().collect()
     }
 
     /// Fragments that add nothing.
@@ -259,7 +265,7 @@ impl TileProduct {
         let zeros = |side: &Side| {
             vec![k.constant(Type::Data(self.elem, 1 << side.slots.len()), 0); side.repeats.len()]
         };
-        self.sides.iter().flat_map(zeros).collect()
+        [zeros(&self.sides[0]), zeros(&self.sides[1]).repeat(self.n_sides)].concat()
     }
 
     /// Runs some of the atoms that [`read`](Self::read) gave.

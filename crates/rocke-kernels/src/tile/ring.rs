@@ -1,19 +1,12 @@
-//! The main loop that keeps several steps in LDS, and the copies that take an operand there with no stop in registers.
+//! An operand that is copied to LDS as it is, with no stop in registers.
 
 use std::ops::Range;
 
 use rocke_arch::Caps;
-use rocke_ir::{Axis, Type, Val};
+use rocke_ir::{Axis, Val};
 
 use super::distribution::oriented;
-use super::pipeline::Way;
-use super::scales::Scales;
-use super::staged::{Feed, pin_schedule};
-use super::staging::as_words;
-use super::{
-    Coords, Distribution, Loader, Pipeline, Place, SharedAccess, SharedTile, Source, Stored, TileProduct,
-    Tiling,
-};
+use super::{Coords, Distribution, Pipeline, Place, SharedAccess, SharedTile, Source, Stored};
 
 /// One operand's stages in LDS, which have the same contiguous axis as it has in device memory.
 pub(super) struct Ring<'a, 'k> {
@@ -26,71 +19,6 @@ pub(super) struct Ring<'a, 'k> {
     /// The number of the wave's first thread.
     wave: Val<'k>,
     threads: u32,
-}
-
-impl Tiling {
-    /// A step's last atoms are put off until after the next barrier, where they hide the wait for the next step's
-    /// first operands.
-    pub(super) fn multiply_in_ring<'k>(
-        &self,
-        product: &TileProduct,
-        sources: [&dyn Source<'k>; 2],
-        depths: Range<Val<'k>>,
-    ) -> Vec<Val<'k>> {
-        let (k, arch, copied) = (depths.end.builder(), self.arch(), self.copied(sources));
-        let stages = self.stages().filter(|_| copied.iter().any(Option::is_some)).unwrap_or(2);
-        // A step of FMAs is long already.
-        let is_unrolled = stages == 2 && product.atom.is_some();
-        let pipeline = Pipeline { arch, columns: depths, step: self.tile().k, stages, is_unrolled };
-        let loaders = [0, 1].map(|side| {
-            let (shape, reads) = (self.operand_shape(side), &[product.reads(side)]);
-            let way = match copied[side] {
-                Some(stored) => Way::Copied(Ring::new(&pipeline, stored, shape, reads)),
-                None => Way::ThroughRegisters(Feed::new(
-                    &pipeline,
-                    sources[side],
-                    self.dtype(),
-                    shape,
-                    true,
-                    reads,
-                )),
-            };
-            Loader { pipeline: &pipeline, way }
-        });
-
-        let words = |fragments: Vec<Val<'k>>| fragments.into_iter().map(as_words).collect::<Vec<_>>();
-        let multiply = |sums: &mut [Val<'k>], [words, scales]: &[Vec<Val<'k>>; 2]| {
-            let fragments: Vec<_> = words.iter().map(|words| words.bitcast(self.dtype())).collect();
-            product.accumulate_step(sums, &fragments, scales);
-        };
-        let scales = Scales::new(product, sources, pipeline.columns.end);
-        let loaded = scales.load(pipeline.columns.start);
-        let nothing = [words(product.zero_fragments(k)), vec![k.constant(Type::I32, 0); loaded.len()]];
-        let (mut sums, waiting, _) = pipeline.run(
-            loaders.each_ref(),
-            (product.zeros(k), nothing, loaded),
-            |round, (mut sums, mut waiting, loaded)| {
-                let ahead = scales.load(round.start + pipeline.step);
-                for (index, fragments) in
-                    (0..).zip(product.fragments(&round.tiles.clone(), k.thread_id(Axis::X)))
-                {
-                    pin_schedule(k, arch);
-                    // Each of the first two sets of atoms hides one side's copies.
-                    round.prefetch_one();
-                    multiply(&mut sums, &waiting);
-                    pin_schedule(k, arch);
-                    waiting = [words(fragments), Scales::for_step(&loaded, index)];
-                }
-                (sums, waiting, ahead)
-            },
-        );
-        multiply(&mut sums, &waiting);
-        if product.atom.is_none() {
-            // A wide store would tie each sum to the register bank of the operand that it meets, which stalls the FMA.
-            sums.iter_mut().for_each(|sum| *sum = *sum + 0.0);
-        }
-        sums
-    }
 }
 
 impl<'a, 'k> Ring<'a, 'k> {

@@ -1,7 +1,7 @@
 //! Where the operands of a [`Tiling`](super::Tiling)'s main loop come from.
 
 use rocke_arch::Scalar;
-use rocke_ir::{Type, Val};
+use rocke_ir::{CacheHint, Type, Val};
 
 use super::{Coords, GlobalTile};
 
@@ -88,6 +88,7 @@ pub struct Stored<'a, 'k> {
     axis: usize,
     width: u32,
     has_costly_rows: bool,
+    hint: CacheHint,
     look_up: Box<dyn Fn(Val<'k>) -> Val<'k> + 'a>,
     locate: Locate<'a, 'k>,
     scales: Option<Box<Stored<'a, 'k>>>,
@@ -104,7 +105,16 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         locate: impl Fn(&Place<'k>) -> [Val<'k>; 2] + 'a,
     ) -> Self {
         let (look_up, locate) = (Box::new(|row| row), Box::new(locate));
-        Stored { elem, axis, width, has_costly_rows: false, look_up, locate, scales: None }
+        Stored {
+            elem,
+            axis,
+            width,
+            has_costly_rows: false,
+            hint: CacheHint::Cached,
+            look_up,
+            locate,
+            scales: None,
+        }
     }
 
     /// The rows of `matrix`, whose columns are the whole of K. Unless it `is_ragged`, K is a positive whole number of
@@ -123,6 +133,11 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
     /// Gives a thread as few rows as its vectors allow, for a source in which each row's place takes registers.
     pub fn with_costly_rows(self) -> Self {
         Stored { has_costly_rows: true, ..self }
+    }
+
+    /// Tells the caches how to treat the loads that pass through registers.
+    pub fn with_hint(self, hint: CacheHint) -> Self {
+        Stored { hint, ..self }
     }
 
     /// Sets [`Source::look_up`], which for a gather along K loads the row's index.
@@ -165,7 +180,7 @@ impl<'k> Source<'k> for Stored<'_, 'k> {
     fn load(&self, at: &Place<'k>, block: Coords) -> Vec<Val<'k>> {
         let load = |(offset, len)| {
             let ([buffer, bytes], ty) = (self.locate(&at.moved(offset)), Type::Data(self.elem, len));
-            buffer.buffer_load(bytes, ty, ty.bytes())
+            buffer.buffer_load_with(bytes, ty, ty.bytes(), self.hint)
         };
         pieces(block, self.axis, self.width).map(load).collect()
     }

@@ -7,7 +7,7 @@ use rocke_ir::typed::{Elem, Int};
 use rocke_ir::{Axis, Builder, Val};
 
 use super::{Coords, Reading, RegisterTile, Source, Stored, TileProduct, fma};
-use crate::{GemmTile, Machine, ProblemError};
+use crate::{GemmTile, ProblemError};
 
 /// A [`GemmTile`] that suits an element type and an architecture, and the main loop that multiplies it.
 ///
@@ -48,19 +48,10 @@ pub struct Tiling {
     waves: Coords,
     /// Without one, it multiplies f32 with plain FMAs.
     atom: Option<&'static str>,
+    /// One, or two for twins.
+    n_sides: u32,
     /// The steps along K that LDS holds, where operands can be copied there asynchronously.
     stages: Option<u32>,
-}
-
-/// How the operands can be loaded, in the worse case of the two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Loads {
-    /// Less than eight bytes of LDS at a time.
-    Narrow,
-    /// At least eight.
-    Wide,
-    /// Sixteen, and just as they are multiplied.
-    Whole,
 }
 
 /// A thread's share of a tile of the product.
@@ -79,6 +70,14 @@ impl<'k> Sums<'k> {
     /// The sums as vectors of neighbouring columns, each with its offset from the origin.
     pub fn runs(&self) -> Vec<(Coords, Val<'k>)> {
         self.product.runs(&self.accumulators)
+    }
+
+    /// Each run's offset, and its sums for each N side as f32.
+    pub(crate) fn runs_of_each(&self) -> Vec<(Coords, Vec<Val<'k>>)> {
+        let sides = self.accumulators.chunks(self.accumulators.len() / self.product.n_sides);
+        let each: Vec<_> = sides.map(|side| self.product.runs(side)).collect();
+        let run = |index: usize| each.iter().map(|runs| runs[index].1.to(Scalar::F32)).collect();
+        each[0].iter().enumerate().map(|(index, &(offset, _))| (offset, run(index))).collect()
     }
 
     /// The sums, for an epilogue to compute on and store.
@@ -103,72 +102,45 @@ impl Tiling {
                 help.unwrap_or_default()
             ))
         })?;
-        Ok(Tiling { arch, tile, waves, atom: atom.map(|atom| atom.name), stages: None }.with_stages(None))
+        Ok(Tiling { arch, tile, waves, atom: atom.map(|atom| atom.name), n_sides: 1, stages: None }
+            .with_stages(None))
     }
 
-    /// For MX operands whose rows of exponents each step loads whole. `dtype` is that of a scaled atom, if there is one.
-    pub(crate) fn scaled(machine: Machine, dtype: Scalar, [batch, m, n, k]: [u64; 4]) -> Option<Tiling> {
-        let atom = machine.arch.scaled_atoms().iter().find(|atom| atom.a == dtype)?;
-        let tile = Tiling::choose(machine, dtype, [batch, m.max(64), n, k], Loads::Whole);
-        Some(Tiling { atom: Some(atom.name), ..Tiling::new(machine.arch, dtype, tile).ok()? })
+    /// The same with a scaled atom, which takes MX operands whose rows of exponents each step loads whole.
+    pub(crate) fn with_atom(self, atom: &'static Atom) -> Tiling {
+        Tiling { atom: Some(atom.name), ..self }
     }
 
-    /// The largest tile that still gives every compute unit a share of `batch` products of these sizes.
-    pub fn choose(machine: Machine, dtype: Scalar, [batch, m, n, k]: [u64; 4], loads: Loads) -> GemmTile {
-        let (arch, wave_size) = (machine.arch, machine.arch.wave_size());
-        let tile = |[m, n, row_bytes, threads]: [u32; 4]| GemmTile {
-            m,
-            n,
-            k: row_bytes / dtype.bytes(),
-            waves: threads / wave_size,
-        };
-        let suits = |&[rows, columns, ..]: &[u32; 4]| {
-            let (rows, columns) = (u64::from(rows), u64::from(columns));
-            let nearly_fills =
-                8 * batch * m.div_ceil(rows) * n.div_ceil(columns) >= 7 * u64::from(machine.compute_units);
-            // The largest tile is alone on its compute unit, so only a long K hides its start and its end.
-            nearly_fills
-                && (2 * m > rows || rows == 16)
-                && 2 * n > columns
-                && (rows * columns <= 128 * 128 || k >= 2048)
-        };
-        // Where lanes hold copies of the operands, half the depth fills as many registers.
-        let has_copies = atoms(arch, dtype).any(|atom| atom.a_layout.slots() * wave_size > atom.m * atom.k);
-        let row_bytes = if has_copies { 64 } else { 128 };
-        let largest_first: &[[u32; 4]] = match loads {
-            _ if !has_atoms(arch, dtype) => match (m, loads) {
-                (..=16, _) => &[[16, 64, 128, 128]],
-                (..=32, _) => &[[32, 64, 128, 128]],
-                (_, Loads::Narrow) => &[[128, 128, 32, 256], [64, 64, 32, 128]],
-                _ => &[[128, 128, 64, 256], [64, 128, 64, 128], [64, 64, 64, 128]],
-            },
-            // Each piece of a narrow load takes a register and an address of its own.
-            Loads::Narrow => &[[64, 64, 64, 256]],
-            _ if m <= 16 => &[[16, 64, 2 * row_bytes, 4 * wave_size], [16, 32, 2 * row_bytes, 2 * wave_size]],
-            // With no operand passing through registers, a wave can have a larger share.
-            Loads::Whole if arch.has(Caps::ASYNC_COPY) => &[
-                [128, 256, 128, 256],
-                [128, 128, 128, 128],
-                [64, 128, 128, 128],
-                [64, 64, 128, 128],
-                [32, 32, 256, 128],
-            ],
-            _ if m <= 32 => &[[32, 64, 128, 256]],
-            _ => &[[128, 128, row_bytes, 256], [64, 64, 128, 256]],
-        };
-        tile(largest_first.iter().copied().find(suits).unwrap_or(largest_first[largest_first.len() - 1]))
+    /// The same for two N sides, which meet the M side in one loop.
+    pub(crate) fn with_twin(self) -> Result<Tiling, ProblemError> {
+        let (twins, tile) = (Tiling { n_sides: 2, ..self }, self.tile);
+        arrange(self.arch, self.dtype(), twins.footprint())
+            .map_err(|reason| format!("the tile {tile} does not suit a product with a twin: {reason}"))?;
+        Ok(twins.with_stages(None))
     }
 
-    /// Keeps the nearest number to `wish` of steps in LDS, on a target with asynchronous copies. The default is up
-    /// to six, or eight for the thinnest tiles, while that leaves room for a second workgroup.
+    /// Keeps the nearest number to `wish` of steps in LDS, on a target with asynchronous copies. The default leaves
+    /// room for a second workgroup.
     pub fn with_stages(self, wish: Option<u32>) -> Tiling {
-        let most = self.arch.lds_bytes() / self.tile.step_bytes(self.dtype());
-        // `cp.async` needs a third step to cover its latency, even at the cost of that room.
-        let least = if self.arch.has(Caps::ASYNC_COPY) { 3 } else { 2 };
-        let stages =
-            wish.unwrap_or((most / 2).clamp(least, if self.tile.m > 16 { 6 } else { 8 })).min(most.min(8));
-        let copies = self.arch.caps().intersects(Caps::ASYNC_COPY | Caps::WIDE_DIRECT_TO_LDS);
-        Tiling { stages: (copies && stages >= 2).then_some(stages), ..self }
+        let (arch, tile, dtype) = (self.arch, self.footprint(), self.dtype());
+        let most = (arch.lds_bytes() / tile.step_bytes(dtype)).min(8);
+        let stages = wish.unwrap_or_else(|| Tiling::stages_beside(arch, tile, dtype, 2)).min(most);
+        Tiling { stages: Tiling::least_stages(arch).and(Some(stages)).filter(|&stages| stages >= 2), ..self }
+    }
+
+    /// The fewest stages that cover the latency of asynchronous copies, if `arch` has those.
+    pub(super) fn least_stages(arch: Arch) -> Option<u32> {
+        arch.has(Caps::ASYNC_COPY).then_some(3).or(arch.has(Caps::WIDE_DIRECT_TO_LDS).then_some(2))
+    }
+
+    /// The stages that leave room for so many `workgroups`: up to six, or eight for the thinnest tiles.
+    pub(super) fn stages_beside(arch: Arch, tile: GemmTile, dtype: Scalar, workgroups: u32) -> u32 {
+        let room = arch.lds_bytes() / workgroups / tile.step_bytes(dtype);
+        room.clamp(Tiling::least_stages(arch).unwrap_or(2), if tile.m > 16 { 6 } else { 8 })
+    }
+
+    pub(crate) fn stages(&self) -> Option<u32> {
+        self.stages
     }
 
     /// The architecture.
@@ -201,7 +173,16 @@ impl Tiling {
     /// The whole workgroup must take part, with the same `depths`: i32 or i64, starting at a multiple of the tile's K.
     #[track_caller]
     pub fn multiply<'k, I: Int>(&self, sources: [&dyn Source<'k>; 2], depths: Range<Val<'k, I>>) -> Sums<'k> {
-        let depths = depths.start.dynamic()..depths.end.dynamic();
+        self.multiply_each(sources, depths.start.dynamic()..depths.end.dynamic())
+    }
+
+    /// Like [`multiply`](Self::multiply), with a source for each N side.
+    #[track_caller]
+    pub(crate) fn multiply_each<'k, const N: usize>(
+        &self,
+        sources: [&dyn Source<'k>; N],
+        depths: Range<Val<'k>>,
+    ) -> Sums<'k> {
         let (k, dtype, threads) = (depths.end.builder(), self.dtype(), self.threads());
         let (_blame, block) = (k.blame_caller(), k.block_shape());
         let stored = sources.iter().filter_map(|source| source.as_stored());
@@ -220,14 +201,18 @@ impl Tiling {
         }
         let product = self.product(sources);
         let accumulators = match self.copied(sources) {
-            [None, None] if self.atom.is_some() => self.multiply_staged(&product, sources, depths),
+            None if self.atom.is_some() => self.multiply_staged(&product, sources, depths),
             _ => self.multiply_in_ring(&product, sources, depths),
         };
         Sums { product, accumulators }
     }
 
     /// Zeros, arranged as [`multiply`](Self::multiply) would arrange the sums for these sources.
-    pub fn zeros<'k>(&self, k: &'k Builder, sources: [&dyn Source<'k>; 2]) -> Sums<'k> {
+    pub(crate) fn zeros<'k, const N: usize>(
+        &self,
+        k: &'k Builder,
+        sources: [&dyn Source<'k>; N],
+    ) -> Sums<'k> {
         let product = self.product(sources);
         Sums { accumulators: product.zeros(k), product }
     }
@@ -238,11 +223,12 @@ impl Tiling {
     }
 
     pub(crate) fn sums_per_thread(&self) -> u32 {
-        self.tile.m * self.tile.n / self.threads()
+        self.tile.m * self.footprint().n / self.threads()
     }
 
-    pub(super) fn stages(&self) -> Option<u32> {
-        self.stages
+    /// The tile that takes as much room as this one with all its N sides.
+    fn footprint(&self) -> GemmTile {
+        GemmTile { n: self.tile.n * self.n_sides, ..self.tile }
     }
 
     /// The rows and the depth of one step of the M side (0) or the N side (1).
@@ -250,26 +236,29 @@ impl Tiling {
         [[self.tile.m, self.tile.n][side], self.tile.k]
     }
 
-    /// The sources that are copied to LDS as they are, and read from there.
-    pub(super) fn copied<'a, 'k>(&self, sources: [&'a dyn Source<'k>; 2]) -> [Option<&'a Stored<'a, 'k>>; 2] {
+    /// The sources and the number of stages, if all are copied to LDS as they are and read from there.
+    pub(super) fn copied<'a, 'k, const N: usize>(
+        &self,
+        sources: [&'a dyn Source<'k>; N],
+    ) -> Option<([&'a Stored<'a, 'k>; N], u32)> {
         let transposes = self.arch.caps().intersects(Caps::MATRIX_LOAD | Caps::TRANSPOSED_LDS_READ)
             && self.dtype().bytes() == 2;
-        let suits = |stored: &&Stored<'_, 'k>| {
-            let can_be_read = stored.axis() == 1 || transposes || self.atom.is_none();
-            self.stages.is_some() && stored.has_whole_vectors() && can_be_read
+        let can_be_read = |axis: usize| match self.atom {
+            Some(_) => axis == 1 || transposes,
+            None => axis == 0 || fma::reads_along_k(self.sums_per_thread()),
         };
-        match sources.map(|source| source.as_stored().filter(suits)) {
-            // Atoms are too quick for one operand's loads to arrive within a step.
-            [None, _] | [_, None] if self.atom.is_some() => [None; 2],
-            copied => copied,
-        }
+        let suits = |stored: &&Stored<'_, 'k>| stored.has_whole_vectors() && can_be_read(stored.axis());
+        let stored: Vec<_> = sources.iter().filter_map(|source| source.as_stored().filter(suits)).collect();
+        stored.try_into().ok().zip(self.stages)
     }
 
     /// A copy lies in LDS as it does in memory. Otherwise atoms read along K, and FMAs along the rows.
-    fn product<'k>(&self, sources: [&dyn Source<'k>; 2]) -> TileProduct {
-        self.product_of(
-            self.copied(sources).map(|copy| copy.map_or(self.atom.is_none(), |it| it.axis() == 0)),
-        )
+    fn product<'k, const N: usize>(&self, sources: [&dyn Source<'k>; N]) -> TileProduct {
+        let transposed = match self.copied(sources) {
+            Some(_) => [0, 1].map(|side| sources[side].axis() == 0),
+            None => [self.atom.is_none(); 2],
+        };
+        TileProduct { n_sides: N - 1, ..self.product_of(transposed) }
     }
 
     fn product_of(&self, transposed: [bool; 2]) -> TileProduct {
@@ -286,7 +275,7 @@ impl Tiling {
 }
 
 impl GemmTile {
-    fn step_bytes(self, dtype: Scalar) -> u32 {
+    pub(super) fn step_bytes(self, dtype: Scalar) -> u32 {
         (self.m + self.n) * self.k * dtype.bytes()
     }
 }
@@ -297,7 +286,7 @@ impl std::fmt::Display for GemmTile {
     }
 }
 
-fn atoms(arch: Arch, dtype: Scalar) -> impl Iterator<Item = &'static Atom> {
+pub(super) fn atoms(arch: Arch, dtype: Scalar) -> impl Iterator<Item = &'static Atom> {
     // With exponents of zero a scaled atom takes plain fp8, at twice the rate of the others.
     let scaled = arch.scaled_atoms().iter().filter(|atom| atom.a.is_fp8());
     arch.atoms().iter().chain(scaled).filter(move |atom| atom.a == dtype && atom.b == dtype)
