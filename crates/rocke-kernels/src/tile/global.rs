@@ -64,7 +64,7 @@ impl<'k> GlobalTile<'k> {
             Some(limit) => (self.origin[axis] + offset[axis]).lt(limit).select(bytes, Self::NOWHERE),
             None => bytes,
         };
-        let size = bytes.like(Self::MAX_SPAN);
+        let size = bytes.like(Self::NOWHERE);
         let buffer = self.corner.buffer(self.exists.map_or(size, |exists| exists.select(size, 0)));
         [buffer, (0..2).fold(bytes, keep_inside)]
     }

@@ -122,23 +122,24 @@ impl Tiling {
             .for_each(|((side, at), loaded)| side.write(&side.tile, at, start, loaded));
 
         let (zeros, tiles) = (product.zeros(k), sides.each_ref().map(|side| side.tile.clone()));
-        let mut last = k.repeat(&[&zeros[..], &[start], &arriving].concat(), |carried| {
-            let (mut sums, start) = (carried[..zeros.len()].to_vec(), carried[zeros.len()]);
+        // The counter is how far past the end the round's loads are, so its sign alone tells whether they exist.
+        let mut last = k.repeat(&[&zeros[..], &[start + 2 * step - end], &arriving].concat(), |carried| {
+            let (mut sums, past) = (carried[..zeros.len()].to_vec(), carried[zeros.len()]);
             let waiting = unpacked(&carried[zeros.len() + 1..], &arrived);
             k.barrier(Visibility::Lds);
             let late = self.multiply_early(product, &tiles, &mut sums);
             pin_schedule(k, self.arch());
             k.barrier(Visibility::Lds);
 
-            let mut next = vec![start + step];
+            let mut next = vec![past + step];
             for (index, block @ (side, at)) in blocks.iter().enumerate() {
-                side.write(&side.tile, at, next[0], &waiting[index]);
-                next.extend(load(block, start + 2 * step).into_iter().map(as_words));
+                side.write(&side.tile, at, end + past - step, &waiting[index]);
+                next.extend(load(block, end + past).into_iter().map(as_words));
                 let share = index * late.len() / blocks.len()..(index + 1) * late.len() / blocks.len();
                 product.accumulate(&mut sums, &late[share]);
                 pin_schedule(k, self.arch());
             }
-            (next[0].lt(end), [sums, next].concat())
+            (next[0].lt(2 * step), [sums, next].concat())
         });
         last.truncate(zeros.len());
         last
