@@ -1,7 +1,7 @@
 //! Running a graph many times: new sizes, the caller's buffers, replay and bundles.
 
 use rocke::runtime::{Buffer, Bundle};
-use rocke::{Device, Engine, Fusion, Graph, HostTensor, KernelSource, Layout, Program, Sizes};
+use rocke::{Device, Engine, Fusion, Graph, HostTensor, KernelSource, Layout, Program, Scalar, Sizes};
 
 use crate::harness::{Case, DEVICES, ENGINE, devices_for, parse, sizes};
 
