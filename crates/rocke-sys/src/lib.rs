@@ -15,7 +15,7 @@
 //! }
 //! # Ok((major, minor))
 //! # }
-//! assert_eq!(comgr::Numbering::of(3, 0).unwrap().language_llvm_ir, 4);
+//! assert_eq!(comgr::Numbering::of(3, 0).unwrap().action_codegen_bc_to_relocatable, 4);
 //! ```
 //!
 //! # Invariants

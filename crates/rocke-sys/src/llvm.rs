@@ -1,6 +1,6 @@
 //! The part of LLVM's C API that rocKE calls. All of it exists from LLVM 18 on.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{CString, NulError, c_char, c_int, c_uint, c_void};
 
 use crate::symbols::symbols;
 
@@ -21,6 +21,10 @@ pub const OBJECT_FILE: c_int = 1;
 pub const RETURN_STATUS_ACTION: c_int = 2;
 /// `LLVMDSError`.
 pub const SEVERITY_ERROR: c_int = 0;
+
+/// Turns off the passes of the code generator that redo the work of rocKE's own, or that have none on a GPU.
+pub const LEAN_OPTIONS: &str = "-amdgpu-scalar-ir-passes=0 -disable-lsr -disable-constant-hoisting \
+    -disable-partial-libcall-inlining -amdgpu-enable-image-intrinsic-optimizer=0";
 
 macro_rules! references {
     ($($name:ident)*) => {$(
@@ -45,6 +49,7 @@ symbols! {
         fn LLVMInitializeAMDGPUAsmPrinter();
         fn LLVMInitializeAMDGPUAsmParser();
         fn LLVMInitializeAMDGPUDisassembler();
+        fn LLVMParseCommandLineOptions(count: c_int, arguments: *const *const c_char, overview: *const c_char);
         fn LLVMDisposeMessage(message: *mut c_char);
         fn LLVMGetErrorMessage(error: Error) -> *mut c_char;
         fn LLVMDisposeErrorMessage(message: *mut c_char);
@@ -97,5 +102,24 @@ symbols! {
             context: DisasmContext, bytes: *const u8, size: u64, pc: u64, text: *mut c_char, capacity: usize,
         ) -> usize;
         fn LLVMDisasmDispose(context: DisasmContext);
+    }
+}
+
+impl Api {
+    /// Gives LLVM options as `llc` takes them, with spaces between. They hold for the whole process, and one that this
+    /// LLVM does not know is passed over.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may be using LLVM.
+    pub unsafe fn set_options(&self, options: &str) -> Result<(), NulError> {
+        let words = ["rocke"].into_iter().chain(options.split_whitespace());
+        let words = words.map(CString::new).collect::<Result<Vec<_>, _>>()?;
+        let arguments: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
+        // SAFETY: the count is that of the arguments, which are C strings, and LLVM copies what it keeps.
+        unsafe {
+            (self.LLVMParseCommandLineOptions)(arguments.len() as c_int, arguments.as_ptr(), c"".as_ptr())
+        };
+        Ok(())
     }
 }

@@ -50,6 +50,9 @@ pub struct Request<'a> {
     pub target: Cow<'a, str>,
     /// A pipeline, as `opt -passes` takes it, to run on IR before code generation. Empty for none.
     pub passes: Cow<'a, str>,
+    /// Options for LLVM, as `llc` takes them, with spaces between. LLVM keeps them for the rest of the worker's life
+    /// and passes over those that it does not know, while comgr exits on one.
+    pub options: Cow<'a, str>,
     /// The text or bytes to work on.
     pub input: Cow<'a, [u8]>,
 }
@@ -57,18 +60,30 @@ pub struct Request<'a> {
 /// A job's output, or why it failed.
 pub type Reply = Result<Vec<u8>, String>;
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// A job with no passes and no options.
+    pub fn new(job: Job, target: &'a str, input: &'a [u8]) -> Self {
+        Self { job, target: target.into(), passes: "".into(), options: "".into(), input: input.into() }
+    }
+
     /// Sends the request in a single write.
     pub fn write_to(&self, socket: impl Write) -> io::Result<()> {
-        write_frame(socket, self.job as u8, &[self.target.as_bytes(), self.passes.as_bytes(), &self.input])
+        let Self { job, target, passes, options, input } = self;
+        write_frame(socket, *job as u8, &[target.as_bytes(), passes.as_bytes(), options.as_bytes(), input])
     }
 
     /// Receives one request.
     pub fn read_from(socket: impl Read) -> io::Result<Self> {
-        let (tag, [target, passes, input]) = read_frame(socket)?;
+        let (tag, [target, passes, options, input]) = read_frame(socket)?;
         let job = *Job::ALL.get(usize::from(tag)).ok_or(io::ErrorKind::InvalidData)?;
         let text = |bytes| String::from_utf8(bytes).map(Cow::Owned).map_err(io::Error::other);
-        Ok(Self { job, target: text(target)?, passes: text(passes)?, input: input.into() })
+        Ok(Self {
+            job,
+            target: text(target)?,
+            passes: text(passes)?,
+            options: text(options)?,
+            input: input.into(),
+        })
     }
 }
 

@@ -8,9 +8,9 @@ use crate::support::{LLVM, Machine, compile_store, module, target};
 #[test]
 fn each_version_gets_its_own_enum_values() {
     for (version, actions) in [
-        ("2.8", ["2 language 5", "6 language 0", "9 language 0"]),
-        ("3.0", ["2 language 4", "4 language 0", "7 language 0"]),
-        ("3.6", ["2 language 4", "4 language 0", "7 language 0"]),
+        ("2.8", ["6 language 0", "9 language 0"]),
+        ("3.0", ["4 language 0", "7 language 0"]),
+        ("3.6", ["4 language 0", "7 language 0"]),
     ] {
         let machine = Machine::with_fake_comgr();
         let compiler = Compiler::new(machine.environment().with_var("FAKE_VERSION", version));
@@ -18,6 +18,20 @@ fn each_version_gets_its_own_enum_values() {
         assert_eq!(artifact.compiler(), format!("comgr {version}"));
         assert_eq!(machine.calls("action "), actions);
         assert_eq!(machine.calls("isa ").last().unwrap(), "amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-");
+    }
+}
+
+#[test]
+fn a_comgr_that_exits_on_our_options_compiles_without_them() {
+    for (variable, is_given) in [("FAKE_NOTHING", true), ("FAKE_NO_OPTIONS", false)] {
+        let machine = Machine::with_fake_comgr();
+        // The second compiler goes by what the first has left on disk.
+        for _ in 0..2 {
+            compile_store(&Compiler::new(machine.environment().with_var(variable, "1")), "gfx942").unwrap();
+        }
+        let compiles = machine.calls("options -O3");
+        assert_eq!(compiles.len(), 2);
+        assert!(compiles.iter().all(|options| options.contains("-mllvm -disable-lsr") == is_given));
     }
 }
 

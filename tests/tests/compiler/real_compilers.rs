@@ -159,6 +159,25 @@ fn no_middle_end_runs_unless_asked_for() {
 }
 
 #[test]
+fn our_options_reach_the_code_generator_and_the_callers_override_them() {
+    for environment in environments() {
+        let loads = |options: &str| {
+            let options = CompileOptions { llvm_options: Some(options.into()), ..Default::default() };
+            let compiler = Compiler::with_options(environment.clone(), options);
+            // Of the code generator's passes, only those that we turn off see that both blocks load the same word.
+            let body = "entry: %lane = call i32 @llvm.amdgcn.workitem.id.x()\n\
+                %own = getelementptr i32, ptr addrspace(1) %out, i32 %lane\n%a = load i32, ptr addrspace(1) %own\n\
+                %big = icmp sgt i32 %a, 9\nbr i1 %big, label %again, label %done\n\
+                again: %b = load i32, ptr addrspace(1) %own\nstore i32 %b, ptr addrspace(1) %out\nbr label %done\ndone:";
+            let flavor = compiler.flavor(target("gfx942")).unwrap();
+            let ir = module(&flavor, "k", body, "declare i32 @llvm.amdgcn.workitem.id.x()");
+            compiler.assembly(&ir, target("gfx942")).unwrap().matches("global_load_dword").count()
+        };
+        assert_eq!([loads(""), loads("-amdgpu-scalar-ir-passes=1")], [2, 1]);
+    }
+}
+
+#[test]
 fn every_failure_is_an_error_that_names_its_cause_and_the_next_compile_works() {
     for_each_compiler(|compiler, flavor| {
         let mfma = "<4 x float> @llvm.amdgcn.mfma.f32.16x16x4f32";

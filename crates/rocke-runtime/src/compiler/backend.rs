@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use rocke_arch::{Flavor, known_arches};
-use rocke_sys::protocol::{Job, Request};
+use rocke_sys::llvm::LEAN_OPTIONS;
+use rocke_sys::protocol::{Job, Reply, Request};
 use serde::{Deserialize, Serialize};
 
 use super::CompileError;
@@ -24,6 +25,8 @@ pub struct Backend {
     name: String,
     processors: Vec<String>,
     flavor: Flavor,
+    /// The options of ours that it takes.
+    pub(super) lean_options: &'static str,
     /// Stands for the compiler in cache keys.
     pub(crate) identity: String,
     pool: Pool,
@@ -46,6 +49,7 @@ struct Facts {
     processors: Vec<String>,
     /// The data layout and the width of buffer sizes, if it could be asked.
     dialect: Option<(String, u32)>,
+    takes_lean_options: bool,
 }
 
 /// What a job gave, and what the compiler logged.
@@ -104,7 +108,7 @@ impl Backend {
         };
 
         let unusable = |reason| CompileError::Unusable { library: recipe.library.clone(), reason };
-        let Facts { version, processors, dialect } = record.facts.map_err(unusable)?;
+        let Facts { version, processors, dialect, takes_lean_options } = record.facts.map_err(unusable)?;
         let asked =
             dialect.map(|(layout, buffer_size_bits)| Flavor { data_layout: layout.into(), buffer_size_bits });
         // The same library is the same compiler whichever library path found its dependencies.
@@ -118,6 +122,7 @@ impl Backend {
                         .into(),
                 )
             })?,
+            lean_options: if takes_lean_options { LEAN_OPTIONS } else { "" },
             identity,
             pool: Pool::new(recipe, worker),
             store: store.clone(),
@@ -125,15 +130,8 @@ impl Backend {
         })
     }
 
-    pub(super) fn run(
-        &self,
-        job: Job,
-        target: &str,
-        passes: &str,
-        input: &[u8],
-    ) -> Result<Output, CompileError> {
-        let request = Request { job, target: target.into(), passes: passes.into(), input: input.into() };
-        let Answer { reply, log } = self.pool.ask(&request).inspect_err(|error| {
+    pub(super) fn run(&self, request: &Request) -> Result<Output, CompileError> {
+        let Answer { reply, log } = self.pool.ask(request).inspect_err(|error| {
             if matches!(error, CompileError::Unusable { .. } | CompileError::Spawn(_)) {
                 // It no longer loads, so the next process should search again.
                 self.store.remove(self.record_key);
@@ -165,12 +163,9 @@ fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
         Err(reason) => return Ok((Record { files, facts: Err(reason) }, worker)),
     };
 
-    let mut ask = |job, target: &str| {
-        let request = Request { job, target: target.into(), passes: "".into(), input: Vec::new().into() };
-        let Answer { reply, log } = worker.ask(&request, recipe)?;
-        Ok::<_, CompileError>((String::from_utf8_lossy(&reply.unwrap_or_default()).into_owned(), log))
-    };
-    let (listed, logged) = ask(Job::Processors, "")?;
+    let text = |reply: Reply| String::from_utf8_lossy(&reply.unwrap_or_default()).into_owned();
+    let Answer { reply, log: logged } = worker.ask(&Request::new(Job::Processors, "", &[]), recipe)?;
+    let listed = text(reply);
     let words = listed.split_whitespace().chain(logged.split_whitespace());
     let processors: Vec<_> = words.filter(|word| word.starts_with("gfx")).map(String::from).collect();
     // The dialect is the same for all processors, so any will do.
@@ -178,9 +173,20 @@ fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
         .iter()
         .map(|arch| arch.name())
         .find(|name| processors.iter().any(|known| known == name));
-    let dialect =
-        any.map(|processor| ask(Job::Dialect, processor)).transpose()?.and_then(|(ir, _)| dialect_of(&ir));
-    Ok((Record { files, facts: Ok(Facts { version, processors, dialect }) }, worker))
+    let (mut dialect, mut takes_lean_options) = (None, true);
+    if let Some(processor) = any {
+        let plain = Request::new(Job::Dialect, processor, &[]);
+        let answer = match worker.ask(&Request { options: LEAN_OPTIONS.into(), ..plain.clone() }, recipe) {
+            // That is what comgr does about an option which its LLVM no longer has.
+            Err(CompileError::Died { .. }) => {
+                (worker, takes_lean_options) = (Worker::start(recipe)?.0, false);
+                worker.ask(&plain, recipe)?
+            }
+            answer => answer?,
+        };
+        dialect = dialect_of(&text(answer.reply));
+    }
+    Ok((Record { files, facts: Ok(Facts { version, processors, dialect, takes_lean_options }) }, worker))
 }
 
 fn dialect_of(module: &str) -> Option<(String, u32)> {

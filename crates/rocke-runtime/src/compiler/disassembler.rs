@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use rocke_emu::{Disassembled, Disassembler};
-use rocke_sys::protocol::Job;
+use rocke_sys::protocol::{Job, Request};
 
 use super::Compiler;
 use crate::Library;
@@ -24,7 +24,7 @@ impl Disassembler for Compiler {
             let features = features.split(',').filter_map(|feature| feature.split_at_checked(1));
             target.extend(features.flat_map(|(sign, name)| [":", name, sign]));
         }
-        let listing = String::from_utf8(backend.run(Job::Disassemble, &target, "", code)?.bytes)?;
+        let listing = String::from_utf8(backend.run(&Request::new(Job::Disassemble, &target, code))?.bytes)?;
         let instruction = |line: &str| {
             let (size, text) = line.split_once(' ').unwrap_or((line, ""));
             Ok(Disassembled { size: size.parse()?, text: text.into() })

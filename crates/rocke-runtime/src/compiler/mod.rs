@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use rocke_arch::{Flavor, Target};
 use rocke_object::CodeObject;
-use rocke_sys::protocol::Job;
+use rocke_sys::protocol::{Job, Request};
 
 use crate::store::Store;
 use crate::{Artifact, Code, Discovery, Environment, Library, Release, Search, SettingError, Source, lock};
@@ -121,7 +121,9 @@ impl Compiler {
 
     /// Everything on this side that changes the code for `target`.
     pub(crate) fn identity(&self, target: Target) -> Result<String, CompileError> {
-        Ok(format!("{} {} {}", self.backend(target)?.identity, self.flavor(target)?, self.settings()?.passes))
+        let (backend, Settings { passes, llvm_options, .. }) = (self.backend(target)?, self.settings()?);
+        let flavor = self.flavor(target)?;
+        Ok(format!("{} {flavor} {passes:?} {} {llvm_options}", backend.identity, backend.lean_options))
     }
 
     fn settings(&self) -> Result<&Settings, SettingError> {
@@ -129,8 +131,12 @@ impl Compiler {
     }
 
     fn run(&self, job: Job, text: &str, target: Target) -> Result<(Arc<Backend>, Output), CompileError> {
-        let backend = self.backend(target)?;
-        let output = backend.run(job, &target.to_string(), &self.settings()?.passes, text.as_bytes())?;
+        let (backend, settings, id) = (self.backend(target)?, self.settings()?, target.to_string());
+        let output = backend.run(&Request {
+            passes: settings.passes.as_str().into(),
+            options: format!("{} {}", backend.lean_options, settings.llvm_options).into(),
+            ..Request::new(job, &id, text.as_bytes())
+        })?;
         Ok((backend, output))
     }
 
@@ -145,7 +151,8 @@ impl Compiler {
         let bad_output =
             |problem| CompileError::BadOutput { compiler: backend.name().into(), problem, log: log.clone() };
         let linked = match backend.kind() {
-            Library::Comgr => Ok(backend.run(Job::Link, &target.to_string(), "", &bytes)?.bytes),
+            // Where ROCm is installed, its own linker writes what its loader reads.
+            Library::Comgr => Ok(backend.run(&Request::new(Job::Link, &target.to_string(), &bytes))?.bytes),
             _ => rocke_object::link(&bytes),
         };
         let object = linked.and_then(CodeObject::parse).map_err(|error| bad_output(error.to_string()))?;

@@ -14,6 +14,9 @@ pub struct CompileOptions {
     /// LLVM passes to run before code generation, as `opt -passes` takes them (`ROCKE_LLVM_PASSES`). By default
     /// none. comgr takes no pipeline, so there any value runs its whole optimiser.
     pub passes: Option<String>,
+    /// Options for LLVM's code generator, as `llc` takes them (`ROCKE_LLVM_OPTIONS`). They follow rocKE's own, and
+    /// so override them.
+    pub llvm_options: Option<String>,
     /// How long loading a compiler, or one compile, may take (`ROCKE_COMPILE_SECONDS`). By default 60 s.
     pub timeout: Option<Duration>,
     /// How much memory a worker may use, in MiB (`ROCKE_COMPILE_MIB`). By default 4096.
@@ -27,6 +30,7 @@ pub struct Settings {
     pub compilers: &'static [Library],
     pub flavor: Option<Flavor>,
     pub passes: String,
+    pub llvm_options: String,
     pub timeout: Duration,
     pub memory_bytes: u64,
 }
@@ -43,7 +47,8 @@ impl Settings {
             None => environment.setting("ROCKE_LLVM_FLAVOR", &flavors, |name| name.parse().ok())?,
             chosen => chosen,
         };
-        let passes = environment.var("ROCKE_LLVM_PASSES").unwrap_or_default().to_string_lossy();
+        let text =
+            |variable| environment.var(variable).unwrap_or_default().to_string_lossy().trim().to_owned();
         let positive = |variable| {
             environment.setting(variable, "a whole number above 0", |text| {
                 text.parse::<u32>().ok().filter(|&n| n > 0)
@@ -54,7 +59,8 @@ impl Settings {
         Ok(Self {
             compilers: compilers.unwrap_or(&[Library::Comgr, Library::Llvm]),
             flavor,
-            passes: options.passes.unwrap_or_else(|| passes.trim().into()),
+            passes: options.passes.unwrap_or_else(|| text("ROCKE_LLVM_PASSES")),
+            llvm_options: options.llvm_options.unwrap_or_else(|| text("ROCKE_LLVM_OPTIONS")),
             timeout: options.timeout.unwrap_or(Duration::from_secs(seconds.into())),
             memory_bytes: options.memory_mib.unwrap_or(memory_mib.into()).saturating_mul(1 << 20),
         })

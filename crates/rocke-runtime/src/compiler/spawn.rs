@@ -19,8 +19,9 @@ use super::options::Settings;
 use crate::{Candidate, Environment, Library, Source, loader};
 
 /// Left alone, `malloc` hands LLVM's tables back after each compile, and faulting them in again costs a quarter of
-/// a small kernel's time.
-const KEEP_FREED_MEMORY: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000";
+/// a small kernel's time. It also keeps only seven small blocks of each size at hand, where LLVM frees thousands.
+const KEEP_FREED_MEMORY: &str = "glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x2000000:\
+    glibc.malloc.tcache_count=8192";
 
 /// All that it takes to start a worker for one compiler.
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! Jobs done with comgr.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr;
 
 use crate::comgr::{self, Api, DataSet, DisassemblerApi, Numbering, Status, VersionApi};
@@ -26,16 +26,19 @@ pub struct Comgr {
 type File = (c_int, &'static CStr);
 
 const OPENCL: File = (comgr::DATA_KIND_SOURCE, c"probe.cl");
-const IR: File = (comgr::DATA_KIND_SOURCE, c"kernel.ll");
+/// comgr asks only that it be called bitcode. Clang goes by the name and reads it as text, which saves an action.
+const IR: File = (comgr::DATA_KIND_BC, c"kernel.ll");
 const BITCODE: File = (comgr::DATA_KIND_BC, c"kernel.bc");
 const ASSEMBLY: File = (comgr::DATA_KIND_SOURCE, c"kernel.s");
 const RELOCATABLE: File = (comgr::DATA_KIND_RELOCATABLE, c"kernel.o");
 const EXECUTABLE: File = (comgr::DATA_KIND_EXECUTABLE, c"kernel.so");
 
-struct Action<'a> {
+/// One step of comgr's, from one file to another.
+struct Action {
     kind: c_int,
     language: Option<c_int>,
-    options: &'a [&'a CStr],
+    /// For clang, with spaces between.
+    options: String,
     from: File,
     to: File,
 }
@@ -46,50 +49,42 @@ impl Backend for Comgr {
     }
 
     fn run(&mut self, request: &Request) -> Reply {
-        let Request { job, target, passes, input } = request;
-        let isa = c_string(format!("{TRIPLE}--{target}"))?;
-        let numbers = self.numbering;
-        let act = |kind, language, options: &[&CStr], from, to, input: &[u8]| {
-            self.act(&Action { kind, language, options, from, to }, &isa, input)
+        let Request { job, target, passes, options, input } = request;
+        let (isa, numbers) = (c_string(format!("{TRIPLE}--{target}"))?, self.numbering);
+        let for_llvm: String = options.split_whitespace().flat_map(|option| [" -mllvm ", option]).collect();
+        let action = |kind, options: &str, from, to| Action {
+            kind,
+            language: None,
+            options: options.into(),
+            from,
+            to,
         };
         let generate = |kind, to| {
-            let code_generation_only = [c"-O3", c"-Xclang", c"-disable-llvm-passes", c"-Qunused-arguments"];
-            let language = Some(numbers.language_llvm_ir);
-            let bitcode =
-                act(comgr::ACTION_COMPILE_SOURCE_TO_BC, language, &code_generation_only, IR, BITCODE, input)?;
             // comgr takes no pipeline, so asking for any runs its whole optimiser.
-            let options = if passes.is_empty() { &code_generation_only[..] } else { &[c"-O3"] };
-            act(kind, None, options, BITCODE, to, &bitcode)
+            let optimiser = if passes.is_empty() { "-Xclang -disable-llvm-passes" } else { "" };
+            self.act(
+                &action(kind, &format!("-O3 -Qunused-arguments {optimiser}{for_llvm}"), IR, to),
+                &isa,
+                input,
+            )
         };
         match job {
             Job::Processors => self.processors(),
             Job::Dialect => {
-                let options = [c"-S", c"-Qunused-arguments", c"-O0", c"-nogpulib", c"-cl-no-stdinc"];
+                let options = format!("-S -Qunused-arguments -O0 -nogpulib -cl-no-stdinc{for_llvm}");
+                let compile = action(comgr::ACTION_COMPILE_SOURCE_TO_BC, &options, OPENCL, BITCODE);
                 let language = Some(comgr::LANGUAGE_OPENCL_1_2);
-                act(
-                    comgr::ACTION_COMPILE_SOURCE_TO_BC,
-                    language,
-                    &options,
-                    OPENCL,
-                    BITCODE,
-                    DIALECT_PROBE.as_bytes(),
-                )
+                self.act(&Action { language, ..compile }, &isa, DIALECT_PROBE.as_bytes())
             }
             Job::IrToAssembly => generate(numbers.action_codegen_bc_to_assembly, ASSEMBLY),
             Job::IrToRelocatable => generate(numbers.action_codegen_bc_to_relocatable, RELOCATABLE),
             Job::Assemble => {
-                let options = [c"-mcode-object-version=5"];
-                act(
-                    numbers.action_assemble_source_to_relocatable,
-                    None,
-                    &options,
-                    ASSEMBLY,
-                    RELOCATABLE,
-                    input,
-                )
+                let kind = numbers.action_assemble_source_to_relocatable;
+                self.act(&action(kind, "-mcode-object-version=5", ASSEMBLY, RELOCATABLE), &isa, input)
             }
             Job::Link => {
-                act(numbers.action_link_relocatable_to_executable, None, &[], RELOCATABLE, EXECUTABLE, input)
+                let kind = numbers.action_link_relocatable_to_executable;
+                self.act(&action(kind, "", RELOCATABLE, EXECUTABLE), &isa, input)
             }
             Job::Disassemble => self.disassemble(&isa, input),
         }
@@ -171,7 +166,8 @@ impl Comgr {
 
     fn act(&self, action: &Action, isa: &CStr, input: &[u8]) -> Reply {
         let api = &self.api;
-        let options: Vec<_> = action.options.iter().map(|option| option.as_ptr()).collect();
+        let words = action.options.split_whitespace().map(c_string).collect::<Result<Vec<CString>, _>>()?;
+        let options: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
         // SAFETY: each handle is live until its owner drops, and comgr copies the bytes and strings it is given.
         unsafe {
             let new_set = || {

@@ -19,6 +19,8 @@ pub struct Llvm {
     target: llvm::Target,
     /// A machine keeps its subtargets, which take longer to build than a small kernel takes to compile.
     machines: HashMap<String, llvm::TargetMachine>,
+    /// The options that LLVM was last given.
+    options: String,
 }
 
 impl Backend for Llvm {
@@ -27,7 +29,12 @@ impl Backend for Llvm {
     }
 
     fn run(&mut self, request: &Request) -> Reply {
-        let Request { job, target, passes, input } = request;
+        let Request { job, target, passes, options, input } = request;
+        if !options.is_empty() && *options != self.options {
+            // SAFETY: only this thread uses LLVM.
+            unsafe { self.api.set_options(options) }.map_err(|error| error.to_string())?;
+            self.options = options.to_string();
+        }
         match job {
             // Asking for this feature makes LLVM print its processors.
             Job::Processors => self.machine(":cpuhelp+").map(|_| Vec::new()),
@@ -66,7 +73,14 @@ impl Llvm {
             (api.LLVMInitializeAMDGPUDisassembler)();
             checked(&api, |message| (api.LLVMGetTargetFromTriple)(triple.as_ptr(), &mut target, message))?;
         }
-        Ok(Self { api, version: [major, minor, patch], triple, target, machines: HashMap::new() })
+        Ok(Self {
+            api,
+            version: [major, minor, patch],
+            triple,
+            target,
+            machines: HashMap::new(),
+            options: String::new(),
+        })
     }
 
     fn machine(&mut self, target_id: &str) -> Result<llvm::TargetMachine, String> {

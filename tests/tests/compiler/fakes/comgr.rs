@@ -2,7 +2,7 @@
 //!
 //! - `FAKE_DIR/calls` records what it is asked. `FAKE_DIR/object` is the result of every compile.
 //! - `FAKE_DIR/on-load` and `FAKE_DIR/on-compile` name a fault, and are removed when it strikes.
-//! - `FAKE_VERSION` is its version. `FAKE_NO_PROBE` makes it refuse OpenCL.
+//! - `FAKE_VERSION` is its version. `FAKE_NO_PROBE` makes it refuse OpenCL, and `FAKE_NO_OPTIONS` exit on `-mllvm`.
 
 #![allow(unsafe_op_in_unsafe_fn)]
 
@@ -121,7 +121,13 @@ exports! {
         record(format!("isa {}", CStr::from_ptr(name).to_string_lossy()));
     }
     fn amd_comgr_action_info_set_language(_: u64, language: i32) { *LANGUAGE.lock().unwrap() = language }
-    fn amd_comgr_action_info_set_option_list(_: u64, _: *const *const c_char, _: usize) {}
+    fn amd_comgr_action_info_set_option_list(_: u64, options: *const *const c_char, count: usize) {
+        let options: Vec<_> = (0..count).map(|index| CStr::from_ptr(*options.add(index)).to_string_lossy()).collect();
+        if env::var("FAKE_NO_OPTIONS").is_ok() && options.contains(&"-mllvm".into()) {
+            process::exit(1);
+        }
+        record(format!("options {}", options.join(" ")));
+    }
     fn amd_comgr_action_info_set_logging(_: u64, _: bool) {}
     fn amd_comgr_do_action(action: i32, _: u64, _: u64, _: u64) {
         let language = *LANGUAGE.lock().unwrap();
