@@ -1,20 +1,26 @@
 //! Building a kernel: parameters, control flow, and the ops that take no operand.
 
 use std::cell::{Cell, Ref, RefCell};
+use std::hash::{Hash, Hasher};
 
 use cranelift_entity::SecondaryMap;
 use rocke_arch::{Atom, Param, ParamKind, Scalar, Signature};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
 
-use crate::kernel::{Imms, Values};
+use crate::kernel::{InstId, Values};
 use crate::passes::fold;
 use crate::{Axis, Effect, Inst, Kernel, Opcode, Operand, Ordering, Region, Scope, SourceLoc, Space, Type};
 use crate::{Val, Value, Visibility};
 
+/// A builder starts with room for so many.
+const USUAL_INSTS: usize = 400;
+
 /// Records a kernel as its author's Rust code runs. A host loop unrolls; device control flow takes closures.
+///
+/// A pure instruction that equals one in scope is not recorded again. Unrolled code is mostly such repeats.
 pub struct Builder {
     state: RefCell<State>,
-    /// Whether pure instructions are folded, merged and hoisted as they arrive. That takes well-typed input.
+    /// Whether pure instructions are also folded and hoisted as they arrive. That takes well-typed input.
     simplify: bool,
     /// A pass or a helper keeps the author's line here, in place of its own.
     loc: Cell<Option<SourceLoc>>,
@@ -46,7 +52,7 @@ struct State {
     /// The regions that are still open, outermost first.
     frames: Vec<Frame>,
     /// The frame that each value belongs to.
-    depth: SecondaryMap<Value, usize>,
+    depth: SecondaryMap<Value, u32>,
     /// For parameters and loop counters, how many of the lowest bits are known to be zero.
     low_zeros: SecondaryMap<Value, u32>,
     /// While parts share LDS: that memory, and how many of its bytes are taken.
@@ -57,7 +63,8 @@ struct State {
 struct Frame {
     region: Region,
     repeats: bool,
-    computed: FxHashMap<(Opcode, Imms, Values, Type), Value>,
+    /// Its pure instructions, by their hashes.
+    computed: FxHashMap<u64, Value>,
 }
 
 impl Builder {
@@ -65,7 +72,7 @@ impl Builder {
     #[track_caller]
     pub fn new(name: &str, block: [u32; 3]) -> Builder {
         let signature = Signature { name: name.to_owned(), params: Vec::new(), block, dynamic_lds_bytes: 0 };
-        Builder::over(Kernel::empty(signature, SourceLoc::caller()), false)
+        Builder::over(Kernel::empty(signature, SourceLoc::caller()), false, USUAL_INSTS)
     }
 
     /// Starts `old` afresh, with no parameters and no body.
@@ -73,12 +80,16 @@ impl Builder {
         let mut kernel = Kernel::empty(Signature { params: Vec::new(), ..old.signature.clone() }, old.loc);
         kernel.symbols = old.symbols.clone();
         kernel.min_waves_per_simd = old.min_waves_per_simd;
-        Builder::over(kernel, simplify)
+        Builder::over(kernel, simplify, old.insts.len())
     }
 
-    fn over(kernel: Kernel, simplify: bool) -> Builder {
-        let (depth, low_zeros) = Default::default();
-        let state = State { kernel, frames: vec![Frame::default()], depth, low_zeros, overlay: None };
+    fn over(mut kernel: Kernel, simplify: bool, expected_insts: usize) -> Builder {
+        let (mut frame, mut depth, low_zeros) = (Frame::default(), SecondaryMap::new(), SecondaryMap::new());
+        kernel.insts.reserve(expected_insts);
+        kernel.values.reserve(expected_insts);
+        frame.computed.reserve(expected_insts);
+        depth.resize(expected_insts);
+        let state = State { kernel, frames: vec![frame], depth, low_zeros, overlay: None };
         Builder { state: RefCell::new(state), simplify, loc: Cell::new(None) }
     }
 
@@ -137,13 +148,25 @@ impl Builder {
     /// Adds any instruction that has one result. The named methods all come down to this.
     #[track_caller]
     pub fn op<'k>(&'k self, op: Opcode, imms: &[u64], args: &[Val<'k>], ty: Type) -> Val<'k> {
-        if !self.simplify || op.info().effect != Effect::Pure {
-            return self.push(op, imms, args, Vec::new(), &[ty])[0];
+        let is_pure = op.info().effect == Effect::Pure;
+        if is_pure
+            && self.simplify
+            && let Some(simpler) = fold::simplify(self, op, imms, args, ty)
+        {
+            return simpler;
         }
-        fold::simplify(self, op, imms, args, ty).unwrap_or_else(|| {
-            let inst = self.inst(op, imms, args, Vec::new());
-            Val::new(self, self.state.borrow_mut().place_pure(inst, ty), ty)
-        })
+        let state = &mut *self.state.borrow_mut();
+        let args = self.own(&mut state.kernel, args);
+        let hash = is_pure.then(|| hash_of(op, imms, &args, ty));
+        if let Some(known) = hash.and_then(|hash| state.equal_in_scope(hash, op, imms, &args, ty)) {
+            return Val::new(self, known, ty);
+        }
+        let depth =
+            if is_pure && self.simplify { state.hoisted_depth(&args) } else { state.frames.len() - 1 };
+        let id = state.append(depth, Inst::plain(op, imms, args, self.loc()), &[ty]);
+        let value = state.kernel.insts[id].results[0];
+        state.frames[depth].computed.extend(hash.map(|hash| (hash, value)));
+        Val::new(self, value, ty)
     }
 
     /// Adds any instruction that has no result.
@@ -352,13 +375,15 @@ impl Builder {
         let params: Vec<_> = {
             let state = &mut *self.state.borrow_mut();
             let values: Vec<_> = params.iter().map(|&ty| state.kernel.new_param(ty)).collect();
-            values.iter().for_each(|&value| state.depth[value] = state.frames.len());
+            values.iter().for_each(|&value| state.depth[value] = state.frames.len() as u32);
             let region = Region { params: values.clone(), ..Region::default() };
             state.frames.push(Frame { region, repeats, ..Frame::default() });
             values.into_iter().zip(params).map(|(value, &ty)| Val::new(self, value, ty)).collect()
         };
-        let yields = body(&params).into_iter().map(|val| self.own(val)).collect();
-        let frame = self.state.borrow_mut().frames.pop().expect("pushed above");
+        let yields = body(&params);
+        let state = &mut *self.state.borrow_mut();
+        let (yields, frame) =
+            (self.own(&mut state.kernel, &yields).into_vec(), state.frames.pop().expect("pushed above"));
         Region { yields, ..frame.region }
     }
 
@@ -371,51 +396,71 @@ impl Builder {
         regions: Vec<Region>,
         results: &[Type],
     ) -> Vec<Val<'_>> {
-        let inst = self.inst(op, imms, args, regions);
-        let state = &mut *self.state.borrow_mut();
-        let values = state.append(state.frames.len() - 1, inst, results);
-        values.iter().zip(results).map(|(&value, &ty)| Val::new(self, value, ty)).collect()
+        let (loc, state) = (self.loc(), &mut *self.state.borrow_mut());
+        let inst = Inst { regions, ..Inst::plain(op, imms, self.own(&mut state.kernel, args), loc) };
+        let id = state.append(state.frames.len() - 1, inst, results);
+        state.kernel.insts[id]
+            .results
+            .iter()
+            .zip(results)
+            .map(|(&value, &ty)| Val::new(self, value, ty))
+            .collect()
     }
 
     #[track_caller]
-    fn inst(&self, op: Opcode, imms: &[u64], args: &[Val<'_>], regions: Vec<Region>) -> Inst {
-        let loc = self.loc.get().unwrap_or(SourceLoc::caller());
-        let args = args.iter().map(|&arg| self.own(arg)).collect();
-        Inst { op, imms: imms.into(), args, results: Values::new(), regions, loc }
+    fn loc(&self) -> SourceLoc {
+        self.loc.get().unwrap_or(SourceLoc::caller())
     }
 
     /// A value from another builder becomes one that nothing defines, which the verifier then reports.
-    fn own(&self, val: Val<'_>) -> Value {
-        if std::ptr::eq(val.builder(), self) {
-            val.id()
-        } else {
-            self.state.borrow_mut().kernel.new_param(val.ty())
+    #[inline(always)]
+    fn own(&self, kernel: &mut Kernel, vals: &[Val<'_>]) -> Values {
+        let mut values = Values::new();
+        for val in vals {
+            values.push(if std::ptr::eq(val.builder(), self) {
+                val.id()
+            } else {
+                kernel.new_param(val.ty())
+            });
         }
+        values
     }
 }
 
 impl State {
-    fn append(&mut self, depth: usize, inst: Inst, results: &[Type]) -> &[Value] {
+    #[inline]
+    fn append(&mut self, depth: usize, inst: Inst, results: &[Type]) -> InstId {
         let id = self.kernel.new_inst(inst, results.iter().copied());
         self.frames[depth].region.insts.push(id);
-        let values = &self.kernel.insts[id].results;
-        values.iter().for_each(|&value| self.depth[value] = depth);
-        values
+        if depth > 0 {
+            self.kernel.insts[id].results.iter().for_each(|&value| self.depth[value] = depth as u32);
+        }
+        id
     }
 
-    /// Reuses an equal instruction that is in scope. Failing that, it goes before the outermost loop that does not
-    /// change its operands: a loop joins its frame only once it is closed, so appending there puts it ahead.
-    fn place_pure(&mut self, inst: Inst, ty: Type) -> Value {
-        let earliest = inst.args.iter().map(|&arg| self.depth[arg]).max().unwrap_or(0);
-        let key = (inst.op, inst.imms.clone(), inst.args.clone(), ty);
-        if let Some(&known) = self.frames[earliest..].iter().find_map(|frame| frame.computed.get(&key)) {
-            return known;
-        }
-        let current = self.frames.len() - 1;
-        let is_home = |&depth: &usize| inst.args.is_empty() || self.frames[depth + 1].repeats;
-        let depth = (earliest..current).find(is_home).unwrap_or(current);
-        let value = self.append(depth, inst, &[ty])[0];
-        self.frames[depth].computed.insert(key, value);
-        value
+    #[inline]
+    fn equal_in_scope(&self, hash: u64, op: Opcode, imms: &[u64], args: &[Value], ty: Type) -> Option<Value> {
+        let is_same = |inst: &Inst| inst.op == op && inst.imms.iter().eq(imms) && inst.args.iter().eq(args);
+        let mut in_scope = self.frames.iter().filter_map(|frame| frame.computed.get(&hash).copied());
+        in_scope.find(|&known| self.kernel.ty(known) == ty && self.kernel.def(known).is_some_and(is_same))
     }
+
+    /// A pure instruction goes before the outermost loop that does not change its operands: a loop joins its frame
+    /// only once it is closed, so appending there puts it ahead.
+    fn hoisted_depth(&self, args: &[Value]) -> usize {
+        let earliest = args.iter().map(|&arg| self.depth[arg]).max().unwrap_or(0) as usize;
+        let current = self.frames.len() - 1;
+        (earliest..current)
+            .find(|&depth| args.is_empty() || self.frames[depth + 1].repeats)
+            .unwrap_or(current)
+    }
+}
+
+#[inline]
+fn hash_of(op: Opcode, imms: &[u64], args: &[Value], ty: Type) -> u64 {
+    let mut hasher = FxHasher::default();
+    (op, ty).hash(&mut hasher);
+    imms.iter().for_each(|imm| imm.hash(&mut hasher));
+    args.iter().for_each(|arg| arg.hash(&mut hasher));
+    hasher.finish()
 }

@@ -59,6 +59,15 @@ pub struct Inst {
 }
 
 impl Inst {
+    /// One with no regions, and no results so far.
+    #[inline]
+    pub(crate) fn plain(op: Opcode, imms: &[u64], args: Values, loc: SourceLoc) -> Inst {
+        let mut own = Imms::new();
+        // There are too few for a call to `memcpy` to pay.
+        imms.iter().for_each(|&imm| own.push(imm));
+        Inst { op, imms: own, args, results: Values::new(), regions: Vec::new(), loc }
+    }
+
     /// An immediate of a verified instruction, as the keyword that it stands for.
     pub fn keyword<K: Keyword>(&self, index: usize) -> K {
         K::ALL[self.imms[index] as usize]
@@ -144,16 +153,19 @@ impl Kernel {
     }
 
     /// The type of `value`.
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.values[value].ty
     }
 
     /// The instruction that defines `value`, unless it is a parameter.
+    #[inline]
     pub fn def(&self, value: Value) -> Option<&Inst> {
         self.values[value].def.map(|id| &self.insts[id])
     }
 
     /// The bits of each element of `value`, if it is a constant.
+    #[inline]
     pub fn constant(&self, value: Value) -> Option<u64> {
         self.def(value).filter(|inst| inst.op == Opcode::Const).map(|inst| inst.imms[0])
     }
@@ -185,9 +197,10 @@ impl Kernel {
     }
 
     /// Stores `inst`, and gives it results of these types.
+    #[inline]
     pub(crate) fn new_inst(&mut self, mut inst: Inst, results: impl IntoIterator<Item = Type>) -> InstId {
         let def = Some(self.insts.next_key());
-        inst.results = results.into_iter().map(|ty| self.values.push(ValueData { ty, def })).collect();
+        results.into_iter().for_each(|ty| inst.results.push(self.values.push(ValueData { ty, def })));
         self.insts.push(inst)
     }
 }

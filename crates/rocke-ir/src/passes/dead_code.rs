@@ -1,12 +1,40 @@
-//! Which instructions and carried values a kernel's effects depend on.
+//! Drops the instructions and carried values that none of a kernel's effects depends on.
 
 use cranelift_entity::SecondaryMap;
 
 use crate::kernel::InstId;
-use crate::{Effect, Kernel, Opcode, Value};
+use crate::{Effect, Kernel, Opcode, Region, Value};
+
+/// What is dropped stays in the arenas, where nothing reaches it.
+pub(super) fn remove(kernel: &mut Kernel) {
+    let live = Liveness::of(kernel);
+    kernel.body.insts.retain(|&id| live.insts[id]);
+    for (_, inst) in kernel.insts.iter_mut().filter(|(id, inst)| !inst.regions.is_empty() && live.insts[*id])
+    {
+        let is_kept: Vec<bool> = inst.results.iter().map(|&result| live.values[result]).collect();
+        // Each list has its controls first, and then one value for each result.
+        let kept = |values: &[Value]| -> Vec<Value> {
+            let (controls, carried) = values.split_at(values.len() - is_kept.len());
+            let carried = carried.iter().zip(&is_kept).filter(|&(_, &is_kept)| is_kept);
+            controls.iter().chain(carried.map(|(value, _)| value)).copied().collect()
+        };
+        let is_loop = inst.op != Opcode::If;
+        for Region { params, yields, insts } in &mut inst.regions {
+            insts.retain(|&id| live.insts[id]);
+            *yields = kept(yields);
+            if is_loop {
+                *params = kept(params);
+            }
+        }
+        if is_loop {
+            inst.args = kept(&inst.args).into();
+        }
+        inst.results = kept(&inst.results).into();
+    }
+}
 
 #[derive(Default)]
-pub(super) struct Liveness {
+struct Liveness {
     values: SecondaryMap<Value, bool>,
     insts: SecondaryMap<InstId, bool>,
 }
@@ -18,7 +46,7 @@ enum Item {
 }
 
 impl Liveness {
-    pub fn of(kernel: &Kernel) -> Liveness {
+    fn of(kernel: &Kernel) -> Liveness {
         let mut parents = SecondaryMap::new();
         // For a carried value, as a parameter or as a result: its instruction and its place among the results.
         let mut carriers = SecondaryMap::new();
@@ -40,6 +68,8 @@ impl Liveness {
         }
 
         let mut live = Liveness::default();
+        live.values.resize(kernel.values.len());
+        live.insts.resize(kernel.insts.len());
         while let Some(item) = pending.pop() {
             match item {
                 Item::Value(value) if !std::mem::replace(&mut live.values[value], true) => {
@@ -61,26 +91,18 @@ impl Liveness {
                 Item::Inst(id) if !std::mem::replace(&mut live.insts[id], true) => {
                     let inst = &kernel.insts[id];
                     pending.extend(parents[id].map(Item::Inst));
-                    let needed = match inst.op {
-                        Opcode::For => &[&inst.args[..3], &inst.regions[0].params[..1]].concat(),
-                        Opcode::Loop => &inst.regions[0].yields[..1],
-                        Opcode::If => &inst.args[..],
-                        _ => &[&inst.args[..], &inst.results].concat()[..],
+                    let (operands, own): (&[Value], &[Value]) = match inst.op {
+                        Opcode::For => (&inst.args[..3], &inst.regions[0].params[..1]),
+                        Opcode::Loop => (&[], &inst.regions[0].yields[..1]),
+                        _ => (&inst.args, &[]),
                     };
-                    pending.extend(needed.iter().map(|&value| Item::Value(value)));
+                    let needed = operands.iter().chain(own).filter(|&&value| !live.values[value]);
+                    pending.extend(needed.map(|&value| Item::Value(value)));
                 }
                 _ => {}
             }
         }
         live
-    }
-
-    pub fn has_value(&self, value: Value) -> bool {
-        self.values[value]
-    }
-
-    pub fn has_inst(&self, inst: InstId) -> bool {
-        self.insts[inst]
     }
 }
 

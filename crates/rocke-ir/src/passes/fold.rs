@@ -20,9 +20,11 @@ pub(crate) fn simplify<'k>(
         let is_flat = op == Opcode::ThreadId && k.kernel().signature.block[imms[0] as usize] == 1;
         return is_flat.then(|| k.bits(ty, 0));
     }
-    let constants: Option<SmallVec<[u64; 4]>> = args.iter().map(|&arg| constant(arg)).collect();
-    if let Some(bits) = constants.and_then(|bits| evaluate(op, imms, &bits, args[0].ty().elem(), ty.elem())) {
-        return Some(k.bits(ty, bits));
+    if args.iter().all(|&arg| constant(arg).is_some()) {
+        let bits: SmallVec<[u64; 4]> = args.iter().filter_map(|&arg| constant(arg)).collect();
+        if let Some(bits) = evaluate(op, imms, &bits, args[0].ty().elem(), ty.elem()) {
+            return Some(k.bits(ty, bits));
+        }
     }
     once_for_splats(k, op, imms, args, ty).or_else(|| match (op, args) {
         (Opcode::Concat, _) => concat(args),
@@ -37,11 +39,13 @@ pub(crate) fn simplify<'k>(
     })
 }
 
+#[inline]
 pub(super) fn constant(val: Val<'_>) -> Option<u64> {
     val.builder().kernel().constant(val.id())
 }
 
 /// The first immediate and the operands of the instruction that defines `val`, if that is an `op`.
+#[inline]
 fn made_by(val: Val<'_>, op: Opcode) -> Option<(u64, Vals<'_>)> {
     let kernel = val.builder().kernel();
     let inst = kernel.def(val.id()).filter(|inst| inst.op == op)?;
@@ -57,7 +61,9 @@ fn once_for_splats<'k>(
     args: &[Val<'k>],
     ty: Type,
 ) -> Option<Val<'k>> {
-    let is_splat = |&arg: &Val<'k>| constant(arg).is_some() || made_by(arg, Opcode::Splat).is_some();
+    let is_splat = |arg: &Val<'k>| {
+        k.kernel().def(arg.id()).is_some_and(|inst| matches!(inst.op, Opcode::Const | Opcode::Splat))
+    };
     if ty.count() == 1 || !op.info().rule.is_elementwise() || !args.iter().all(is_splat) {
         return None;
     }

@@ -2,7 +2,7 @@
 
 use rocke_ir::FloatCond;
 
-use super::syntax::{Elem, Operand, Repr};
+use super::syntax::{Elem, Operand, Repr, Ty};
 use super::writer::Writer;
 
 /// LLVM makes poison of a long shift. The hardware masks the amount as we do, so the `and` costs nothing.
@@ -36,9 +36,10 @@ pub(super) fn compare_floats(out: &mut Writer, condition: FloatCond, a: Operand,
 
 /// Applies an intrinsic that takes no vectors.
 pub(super) fn each_element(out: &mut Writer, intrinsic: &str, vector: Operand) -> Operand {
+    let name = format!("{intrinsic}.{}", Ty::one(vector.ty.elem).mangled());
     let apply = |index| {
         let element = out.slice(vector, index, 1);
-        out.overloaded(intrinsic, &[element])
+        out.call(element.ty, &name, &[element])
     };
     let results: Vec<_> = (0..vector.ty.len).map(apply).collect();
     out.concat(&results)

@@ -24,14 +24,20 @@ fn phis(results: &[Operand], first: &Edge, second: &Edge) -> String {
 
 impl Lowerer<'_> {
     pub(super) fn branch(&mut self, inst: &Inst, condition: Operand) {
-        let [then, otherwise, join] = [(); 3].map(|()| self.out.fresh_block());
+        let [then, join] = [(); 2].map(|()| self.out.fresh_block());
+        let has_else = self.kernel.insts(&inst.regions[1]).next().is_some();
+        let (fork, otherwise) = (self.out.block, if has_else { self.out.fresh_block() } else { join });
         self.fork(condition, then, otherwise);
-        let [first, second] =
-            [(then, &inst.regions[0]), (otherwise, &inst.regions[1])].map(|(block, region)| {
-                self.out.start_block(block);
-                let values = self.region(region);
-                self.jump(join, values)
-            });
+        let arm = |this: &mut Self, block, region| {
+            this.out.start_block(block);
+            let values = this.region(region);
+            this.jump(join, values)
+        };
+        let first = arm(self, then, &inst.regions[0]);
+        let second = match has_else {
+            true => arm(self, otherwise, &inst.regions[1]),
+            false => Edge { block: fork, values: self.region(&inst.regions[1]) },
+        };
         self.join(join, &inst.results, &first, &second);
     }
 

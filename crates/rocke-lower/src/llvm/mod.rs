@@ -16,6 +16,7 @@ use std::fmt::Write;
 
 use rocke_arch::{Access, Arch, Flavor, ParamKind};
 use rocke_ir::{Axis, Counter, Inst, Kernel, Keyword, Opcode, Region, Rule, Value, Verified};
+use smallvec::SmallVec;
 
 use self::copies::Copies;
 use self::lines::Lines;
@@ -84,7 +85,6 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
         name = signature.name,
         params = params.join(", "),
         scope = lines.as_ref().map(Lines::function_attachment).unwrap_or_default(),
-        declarations = declarations.into_values().collect::<String>(),
         attributes = attributes(kernel, arch, flavor),
         line_flags = lines.as_ref().map(Lines::module_flags).unwrap_or_default(),
         version = arch.code_object_version(),
@@ -167,12 +167,12 @@ impl Lowerer<'_> {
     fn define(&mut self, value: Value, operand: Operand) {
         let index = value.as_u32() as usize;
         if self.values.len() <= index {
-            self.values.resize(index + 1, None);
+            self.values.resize((index + 1).next_power_of_two(), None);
         }
         self.values[index] = Some(operand);
     }
 
-    fn operands(&self, values: &[Value]) -> Vec<Operand> {
+    fn operands(&self, values: &[Value]) -> SmallVec<[Operand; 4]> {
         let defined =
             |value: &Value| self.values[value.as_u32() as usize].expect("verified to be defined first");
         values.iter().map(defined).collect()
@@ -189,7 +189,7 @@ impl Lowerer<'_> {
             }
         }
         self.out.location = outer;
-        self.operands(&region.yields)
+        self.operands(&region.yields).into_vec()
     }
 
     /// Gives the result of an op that has exactly one. Control flow defines its own.

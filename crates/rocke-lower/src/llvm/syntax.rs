@@ -1,6 +1,6 @@
 //! How LLVM spells types, constants and strings.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Display, Formatter, Write};
 
 use rocke_arch::Scalar;
 use rocke_ir::{Space, Type};
@@ -93,17 +93,59 @@ impl From<Type> for Ty {
     }
 }
 
+/// A part of a line. The commonest lines are put together from these, which takes half the time of `write!`.
+pub(super) trait Piece: Copy {
+    fn write(self, out: &mut impl Write) -> fmt::Result;
+}
+
+/// Writes [`Piece`]s one after another.
+macro_rules! pieces {
+    ($out:expr, $($piece:expr),+) => {
+        Ok(())$(.and($crate::llvm::syntax::Piece::write($piece, $out)))+
+    };
+}
+
+pub(super) use pieces;
+
+impl Piece for &str {
+    #[inline]
+    fn write(self, out: &mut impl Write) -> fmt::Result {
+        out.write_str(self)
+    }
+}
+
+impl Piece for fmt::Arguments<'_> {
+    fn write(self, out: &mut impl Write) -> fmt::Result {
+        out.write_fmt(self)
+    }
+}
+
+impl Piece for u32 {
+    fn write(self, out: &mut impl Write) -> fmt::Result {
+        if self >= 10 {
+            (self / 10).write(out)?;
+        }
+        out.write_char(char::from(b'0' + (self % 10) as u8))
+    }
+}
+
+impl Piece for Ty {
+    fn write(self, out: &mut impl Write) -> fmt::Result {
+        match self.elem {
+            _ if self.len > 1 => pieces!(out, "<", self.len, " x ", Ty::one(self.elem), ">"),
+            Elem::Int(bits) => pieces!(out, "i", bits),
+            Elem::Half => out.write_str("half"),
+            Elem::Bfloat => out.write_str("bfloat"),
+            Elem::Float => out.write_str("float"),
+            Elem::Double => out.write_str("double"),
+            Elem::Ptr(space) => pieces!(out, "ptr addrspace(", space, ")"),
+        }
+    }
+}
+
 impl Display for Ty {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self.elem {
-            _ if self.len > 1 => write!(f, "<{} x {}>", self.len, Ty::one(self.elem)),
-            Elem::Int(bits) => write!(f, "i{bits}"),
-            Elem::Half => f.write_str("half"),
-            Elem::Bfloat => f.write_str("bfloat"),
-            Elem::Float => f.write_str("float"),
-            Elem::Double => f.write_str("double"),
-            Elem::Ptr(space) => write!(f, "ptr addrspace({space})"),
-        }
+        self.write(f)
     }
 }
 
@@ -116,6 +158,7 @@ pub(super) struct Operand {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Repr {
+    /// LLVM reads a value faster when it has no name, and then wants the numbers in the order of the text.
     Register(u32),
     /// These bits in every element.
     Constant(u64),
@@ -141,27 +184,44 @@ impl Operand {
     }
 }
 
+/// Bare, without its type.
+impl Piece for Operand {
+    fn write(self, out: &mut impl Write) -> fmt::Result {
+        match (self.repr, self.ty.elem) {
+            (Repr::Register(number), _) => pieces!(out, "%", number),
+            (Repr::Lds(number), _) => pieces!(out, "@lds.", number),
+            (Repr::Poison, _) => out.write_str("poison"),
+            (Repr::Constant(0), _) if self.ty.len > 1 => out.write_str("zeroinitializer"),
+            (Repr::Constant(bits), elem) if self.ty.len > 1 => {
+                let element = format!("{:#}", Operand::constant(Ty::one(elem), bits));
+                (0..self.ty.len)
+                    .try_for_each(|index| pieces!(out, if index == 0 { "<" } else { ", " }, &*element))?;
+                out.write_str(">")
+            }
+            (Repr::Constant(bits), Elem::Int(1)) => out.write_str(if bits != 0 { "true" } else { "false" }),
+            (Repr::Constant(bits @ ..0x8000_0000), Elem::Int(_) | Elem::Ptr(_)) => (bits as u32).write(out),
+            (Repr::Constant(bits), Elem::Int(32)) => write!(out, "{}", bits as i32),
+            (Repr::Constant(bits), Elem::Int(_) | Elem::Ptr(_)) => write!(out, "{}", bits as i64),
+            (Repr::Constant(bits), Elem::Half) => write!(out, "0xH{bits:04X}"),
+            (Repr::Constant(bits), Elem::Bfloat) => write!(out, "0xR{bits:04X}"),
+            (Repr::Constant(bits), Elem::Float) => write!(out, "0x{:016X}", widened(bits)),
+            (Repr::Constant(bits), Elem::Double) => write!(out, "0x{bits:016X}"),
+        }
+    }
+}
+
+/// Each after its type, with commas between.
+impl Piece for &[Operand] {
+    fn write(self, out: &mut impl Write) -> fmt::Result {
+        let typed =
+            |(index, it): (_, &Operand)| pieces!(out, if index == 0 { "" } else { ", " }, it.ty, " ", *it);
+        self.iter().enumerate().try_for_each(typed)
+    }
+}
+
 impl Display for Operand {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if f.alternate() {
-            write!(f, "{} ", self.ty)?;
-        }
-        match (self.repr, self.ty.elem) {
-            (Repr::Register(number), _) => write!(f, "%v{number}"),
-            (Repr::Lds(number), _) => write!(f, "@lds.{number}"),
-            (Repr::Poison, _) => f.write_str("poison"),
-            (Repr::Constant(0), _) if self.ty.len > 1 => f.write_str("zeroinitializer"),
-            (Repr::Constant(bits), elem) if self.ty.len > 1 => {
-                write!(f, "<{}>", list((0..self.ty.len).map(|_| Operand::constant(Ty::one(elem), bits))))
-            }
-            (Repr::Constant(bits), Elem::Int(1)) => write!(f, "{}", bits != 0),
-            (Repr::Constant(bits), Elem::Int(32)) => write!(f, "{}", bits as i32),
-            (Repr::Constant(bits), Elem::Int(_) | Elem::Ptr(_)) => write!(f, "{}", bits as i64),
-            (Repr::Constant(bits), Elem::Half) => write!(f, "0xH{bits:04X}"),
-            (Repr::Constant(bits), Elem::Bfloat) => write!(f, "0xR{bits:04X}"),
-            (Repr::Constant(bits), Elem::Float) => write!(f, "0x{:016X}", widened(bits)),
-            (Repr::Constant(bits), Elem::Double) => write!(f, "0x{bits:016X}"),
-        }
+        if f.alternate() { pieces!(f, self.ty, " ", *self) } else { self.write(f) }
     }
 }
 
@@ -178,10 +238,10 @@ fn widened(bits: u64) -> u64 {
 /// The items with commas between them, each in its typed form.
 pub(super) fn list<T: Display>(items: impl Iterator<Item = T> + Clone) -> impl Display {
     fmt::from_fn(move |f| {
-        items
-            .clone()
-            .enumerate()
-            .try_for_each(|(index, item)| write!(f, "{}{item:#}", if index == 0 { "" } else { ", " }))
+        items.clone().enumerate().try_for_each(|(index, item)| match index {
+            0 => write!(f, "{item:#}"),
+            _ => write!(f, ", {item:#}"),
+        })
     })
 }
 

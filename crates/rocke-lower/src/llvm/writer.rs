@@ -2,22 +2,31 @@
 
 use std::fmt::{Arguments, Write};
 
-use indexmap::IndexMap;
+use super::syntax::{Elem, Operand, Repr, Ty, list, pieces};
 
-use super::syntax::{Elem, Operand, Repr, Ty, i32_const, list};
+/// Like [`Writer::value`], from pieces.
+macro_rules! value {
+    ($writer:ident, $ty:expr, $($piece:expr),+) => {{
+        let result = $writer.fresh($ty);
+        pieces!(&mut $writer.body, "  ", result, " = ", $($piece),+).unwrap();
+        $writer.end_line();
+        result
+    }};
+}
 
 #[derive(Default)]
 pub(super) struct Writer {
     pub body: String,
     pub globals: String,
-    /// By the intrinsic's name.
-    pub declarations: IndexMap<String, String>,
+    pub declarations: String,
     /// The metadata node that locates the next instructions.
     pub location: Option<u32>,
     /// The basic block that is being written.
     pub block: u32,
     /// Whether accesses to LDS must be marked as independent of direct copies.
     pub has_direct_copies: bool,
+    /// The names of the intrinsics in `declarations`, which are few.
+    declared: Vec<String>,
     blocks: u32,
     registers: u32,
     allocations: u32,
@@ -40,17 +49,19 @@ impl Writer {
     }
 
     pub fn line(&mut self, text: Arguments<'_>) {
-        match self.location {
-            Some(node) => writeln!(self.body, "  {text}, !dbg !{node}"),
-            None => writeln!(self.body, "  {text}"),
-        }
-        .unwrap();
+        write!(self.body, "  {text}").unwrap();
+        self.end_line();
     }
 
     pub fn value(&mut self, ty: Ty, text: Arguments<'_>) -> Operand {
-        let result = self.fresh(ty);
-        self.line(format_args!("{result} = {text}"));
-        result
+        value!(self, ty, text)
+    }
+
+    fn end_line(&mut self) {
+        if let Some(node) = self.location {
+            write!(self.body, ", !dbg !{node}").unwrap();
+        }
+        self.body.push('\n');
     }
 
     pub fn lds(&mut self, bytes: u64, align: u64) -> Operand {
@@ -64,30 +75,35 @@ impl Writer {
     }
 
     pub fn binary(&mut self, op: &str, a: Operand, b: Operand) -> Operand {
-        self.value(a.ty, format_args!("{op} {a:#}, {b}"))
+        value!(self, a.ty, op, " ", a.ty, " ", a, ", ", b)
     }
 
     pub fn compare(&mut self, op: Arguments<'_>, a: Operand, b: Operand) -> Operand {
-        self.value(a.ty.with(Elem::Int(1)), format_args!("{op} {a:#}, {b}"))
+        value!(self, a.ty.with(Elem::Int(1)), op, " ", a.ty, " ", a, ", ", b)
     }
 
     pub fn select(&mut self, condition: Operand, a: Operand, b: Operand) -> Operand {
-        self.value(a.ty, format_args!("select {condition:#}, {a:#}, {b:#}"))
+        value!(self, a.ty, "select ", &[condition, a, b][..])
     }
 
     pub fn cast(&mut self, op: &str, value: Operand, to: Ty) -> Operand {
-        if value.ty == to { value } else { self.value(to, format_args!("{op} {value:#} to {to}")) }
+        match (op, value.repr) {
+            _ if value.ty == to => value,
+            ("zext", Repr::Constant(bits)) => Operand::constant(to, bits),
+            _ => value!(self, to, op, " ", value.ty, " ", value, " to ", to),
+        }
     }
 
     /// Calls the intrinsic `llvm.<name>`.
     pub fn call(&mut self, ty: Ty, name: &str, args: &[Operand]) -> Operand {
         self.declare(format_args!("{ty}"), name, args);
-        self.value(ty, format_args!("call {ty} @llvm.{name}({})", list(args.iter())))
+        value!(self, ty, "call ", ty, " @llvm.", name, "(", args, ")")
     }
 
     pub fn call_void(&mut self, name: &str, args: &[Operand]) {
         self.declare(format_args!("void"), name, args);
-        self.line(format_args!("call void @llvm.{name}({})", list(args.iter())));
+        pieces!(&mut self.body, "  call void @llvm.", name, "(", args, ")").unwrap();
+        self.end_line();
     }
 
     /// Calls an intrinsic that is overloaded on its first operand's type, which is also its result's.
@@ -96,24 +112,31 @@ impl Writer {
     }
 
     pub fn declare(&mut self, result: Arguments<'_>, name: &str, args: &[Operand]) {
-        if !self.declarations.contains_key(name) {
-            let declaration =
-                format!("declare {result} @llvm.{name}({})\n", list(args.iter().map(|arg| arg.ty)));
-            self.declarations.insert(name.to_owned(), declaration);
+        if !self.declared.iter().any(|known| known == name) {
+            let params = list(args.iter().map(|arg| arg.ty));
+            writeln!(self.declarations, "declare {result} @llvm.{name}({params})").unwrap();
+            self.declared.push(name.to_owned());
         }
     }
 
     /// The elements of `a` followed by `b`, at these positions.
     pub fn shuffle(&mut self, a: Operand, b: Operand, picks: impl Iterator<Item = u32> + Clone) -> Operand {
         let len = picks.clone().count() as u32;
-        let mask = list(picks.map(|pick| i32_const(pick.into())));
-        self.value(Ty { len, ..a.ty }, format_args!("shufflevector {a:#}, {b:#}, <{len} x i32> <{mask}>"))
+        let result = self.fresh(Ty { len, ..a.ty });
+        pieces!(&mut self.body, "  ", result, " = shufflevector ", &[a, b][..], ", <", len, " x i32> ")
+            .unwrap();
+        for (index, pick) in picks.enumerate() {
+            pieces!(&mut self.body, if index == 0 { "<i32 " } else { ", i32 " }, pick).unwrap();
+        }
+        self.body.push('>');
+        self.end_line();
+        result
     }
 
     pub fn slice(&mut self, vector: Operand, start: u32, len: u32) -> Operand {
         match len {
             _ if len == vector.ty.len => vector,
-            1 => self.value(Ty::one(vector.ty.elem), format_args!("extractelement {vector:#}, i32 {start}")),
+            1 => value!(self, Ty::one(vector.ty.elem), "extractelement ", &[vector][..], ", i32 ", start),
             _ => self.shuffle(vector, Operand::poison(vector.ty), start..start + len),
         }
     }
@@ -128,7 +151,7 @@ impl Writer {
                     pieces.iter().flat_map(|&piece| (0..piece.ty.len).map(move |index| (piece, index)));
                 elements.enumerate().fold(Operand::poison(ty), |vector, (position, (piece, index))| {
                     let element = self.slice(piece, index, 1);
-                    self.value(ty, format_args!("insertelement {vector:#}, {element:#}, i32 {position}"))
+                    value!(self, ty, "insertelement ", &[vector, element][..], ", i32 ", position as u32)
                 })
             }
         }
