@@ -84,6 +84,8 @@ bitflags::bitflags! {
         const MATRIX_LOAD = 1 << 14;
         /// Up to eight workgroups run at the same time as a cluster, and can write each other's LDS.
         const CLUSTERS = 1 << 15;
+        /// A global access adds a 24-bit constant to its scalar base and its 32-bit offset, for free.
+        const FAR_OFFSETS = 1 << 16;
     }
 }
 

@@ -127,7 +127,7 @@ const GFX1201: Facts = Facts {
     products: &["RX 9070 XT", "RX 9070", "R9700"],
     isa: Isa::Rdna4,
     generic: Some("gfx12-generic"),
-    caps: AMD.union(Caps::FP8_OCP).union(Caps::NAN_MIN_MAX),
+    caps: AMD.union(Caps::FP8_OCP).union(Caps::NAN_MIN_MAX).union(Caps::FAR_OFFSETS),
     atoms: atom::RDNA4,
     ..GFX1100.sibling("gfx1201", 64)
 };

@@ -1,6 +1,6 @@
 //! One thread's points of one row, and where it finds them: in registers, in LDS or in device memory.
 
-use rocke_arch::Arch;
+use rocke_arch::{Arch, Caps};
 use rocke_ir::{Axis, Opcode, Ordering, Type, Val};
 
 use super::shelf::Shelf;
@@ -128,8 +128,15 @@ impl<'a, 'k> Row<'a, 'k> {
             for step in 0..vectors {
                 let place = (self.rank + step * team.size) * width;
                 let exists = (step + unsure >= vectors).then(|| place.lt(self.body));
-                let place = if exists.is_some() { place.min(self.body - width) } else { place };
-                self.held.push(Points { exists, ..self.fetch(Chunk::new(self.head + place, width), None) });
+                let chunk = match exists {
+                    Some(_) => Chunk::new(place.min(self.body - width), width),
+                    // Elsewhere so large a step would take a 64-bit addition for each tensor.
+                    None if self.arch.has(Caps::FAR_OFFSETS) => {
+                        Chunk { base: self.rank * width, ahead: step * team.size * width, width }
+                    }
+                    None => Chunk::new(place, width),
+                };
+                self.held.push(Points { exists, ..self.fetch(chunk.after(self.head), None) });
             }
         }
         if edges != Edges::None {
