@@ -1,13 +1,11 @@
 //! The fixed costs around a compile: cache hits, the first compile of a process, and the worker's isolation.
 
 use std::hint::black_box;
-use std::path::Path;
-use std::ptr;
 
 use criterion::{BatchSize, Criterion};
 use rocke::arch::Target;
 use rocke::runtime::{Cache, CompileError, Compiler, Environment};
-use rocke_sys::llvm;
+use rocke_benches::llvm::InProcess;
 
 const KERNEL: &str = r#"
 target triple = "amdgcn-amd-amdhsa"
@@ -59,59 +57,13 @@ fn first_compile(criterion: &mut Criterion) {
 fn isolation(criterion: &mut Criterion) {
     let compiler = Compiler::new(Environment::current().with_var("ROCKE_COMPILER", "llvm"));
     let in_worker = || compiler.relocatable(KERNEL, target()).unwrap();
-    let in_process = in_process_compiler(compiler.backend(target()).unwrap().path());
+    let llvm = InProcess::load(compiler.backend(target()).unwrap().path(), "gfx942").unwrap();
+    let in_process = || llvm.compile(KERNEL);
     assert_eq!(in_worker().len(), in_process());
 
     let mut group = criterion.benchmark_group("isolation");
     group.bench_function("in_worker", |bencher| bencher.iter(in_worker));
-    group.bench_function("in_process", |bencher| bencher.iter(&in_process));
-}
-
-/// A function that compiles the kernel and gives the size of the object.
-fn in_process_compiler(library: &Path) -> impl Fn() -> usize + use<> {
-    // SAFETY: the library is an LLVM and is never unloaded. The calls follow its C API.
-    unsafe {
-        let library = Box::leak(Box::new(libloading::Library::new(library).unwrap()));
-        let api = llvm::Api::resolve(|name| rocke_sys::address(library, name)).unwrap();
-        (api.LLVMInitializeAMDGPUTargetInfo)();
-        (api.LLVMInitializeAMDGPUTarget)();
-        (api.LLVMInitializeAMDGPUTargetMC)();
-        (api.LLVMInitializeAMDGPUAsmPrinter)();
-        let (triple, mut backend) = (c"amdgcn-amd-amdhsa".as_ptr(), llvm::Target::default());
-        assert_eq!((api.LLVMGetTargetFromTriple)(triple, &mut backend, ptr::null_mut()), 0);
-        let (level, reloc, model) =
-            (llvm::CODEGEN_LEVEL_AGGRESSIVE, llvm::RELOC_PIC, llvm::CODE_MODEL_DEFAULT);
-        let machine = (api.LLVMCreateTargetMachine)(
-            backend,
-            triple,
-            c"gfx942".as_ptr(),
-            c"".as_ptr(),
-            level,
-            reloc,
-            model,
-        );
-        move || {
-            let (mut module, mut object, mut message) = Default::default();
-            let context = (api.LLVMContextCreate)();
-            let text = (api.LLVMCreateMemoryBufferWithMemoryRangeCopy)(
-                KERNEL.as_ptr().cast(),
-                KERNEL.len(),
-                c"kernel.ll".as_ptr(),
-            );
-            assert_eq!((api.LLVMParseIRInContext)(context, text, &mut module, &mut message), 0);
-            (api.LLVMTargetMachineEmitToMemoryBuffer)(
-                machine,
-                module,
-                llvm::OBJECT_FILE,
-                &mut message,
-                &mut object,
-            );
-            let size = (api.LLVMGetBufferSize)(object);
-            (api.LLVMDisposeMemoryBuffer)(object);
-            (api.LLVMContextDispose)(context);
-            size
-        }
-    }
+    group.bench_function("in_process", |bencher| bencher.iter(in_process));
 }
 
 fn main() {

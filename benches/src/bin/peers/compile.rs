@@ -1,0 +1,88 @@
+//! Cold compiles: from a family's settings to the linked code object, with no cache, in a warm process.
+
+use rocke::Target;
+use rocke::ir::{Verified, verify};
+use rocke::lower::llvm_ir;
+use rocke::object::{CodeObject, link};
+use rocke::runtime::Compiler;
+use rocke_benches::Case;
+
+use crate::Options;
+use crate::report::{geometric_mean, median, median_ms, table, timed};
+use crate::triton::Triton;
+
+/// The milliseconds of each kernel on one target.
+pub struct Times {
+    pub target: Target,
+    /// Its name, and then our time and Triton's.
+    pub kernels: Vec<(&'static str, [f64; 2])>,
+}
+
+impl Times {
+    pub fn ratios(&self) -> Vec<f64> {
+        self.kernels.iter().map(|(_, [ours, theirs])| theirs / ours).collect()
+    }
+}
+
+fn build(case: &Case, target: Target) -> anyhow::Result<Verified> {
+    let (_, dispatch) = case.dispatch(target.arch())?;
+    Ok(verify(dispatch.launches[0].spec.build(), target.arch())?)
+}
+
+/// What `compiler` is given for a case.
+pub fn lowered(case: &Case, target: Target, compiler: &Compiler) -> anyhow::Result<String> {
+    Ok(llvm_ir(&build(case, target)?.optimize(), &compiler.flavor(target)?))
+}
+
+pub fn beside_triton(options: &Options, llvm: &Compiler, triton: &Triton) -> anyhow::Result<Vec<Times>> {
+    let title = format!(
+        "Cold compile through {}, median of {}",
+        llvm.backend(options.arch[0])?.name(),
+        options.repeats
+    );
+    table(&title, &["Target", "Kernel", "rocKE, ms", "Triton, ms", "Ratio"]);
+    let on_target = |&target: &Target| {
+        let mut times = Times { target, kernels: Vec::new() };
+        for case in options.cases() {
+            let theirs = triton.cold_ms(target.arch(), case, options.repeats)?;
+            let ours =
+                median_ms(options.repeats, || Ok(llvm.compile(&lowered(case, target, llvm)?, target)?))?;
+            println!("| {target} | {} | {ours:.1} | {theirs:.0} | {:.1}x |", case.name, theirs / ours);
+            times.kernels.push((case.name, [ours, theirs]));
+        }
+        println!("| {target} | geometric mean | | | {:.1}x |", geometric_mean(&times.ratios()));
+        Ok(times)
+    };
+    options.arch.iter().map(on_target).collect()
+}
+
+/// Each stage is timed inside whole compiles, and so finds the processor's caches as LLVM has left them.
+pub fn split(options: &Options, llvm: &Compiler) -> anyhow::Result<()> {
+    table(
+        "Our stages. Build is from the settings to verified IR, and the share is that of all before LLVM",
+        &["Target", "Kernel", "Build, µs", "Passes, µs", "Lower, µs", "LLVM, ms", "Link, µs", "Share"],
+    );
+    for &target in &options.arch {
+        let flavor = llvm.flavor(target)?;
+        for case in options.cases() {
+            let once = |_| {
+                let (kernel, building) = timed(|| build(case, target));
+                let (kernel, passes) = timed(|| kernel.map(|kernel| kernel.optimize()));
+                let (text, lowering) = timed(|| kernel.map(|kernel| llvm_ir(&kernel, &flavor)));
+                let (object, generating) = timed(|| anyhow::Ok(llvm.relocatable(&text?, target)?));
+                let (linked, linking) = timed(|| anyhow::Ok(link(&object?).and_then(CodeObject::parse)?));
+                linked.map(|_| [building, passes, lowering, generating, linking])
+            };
+            let runs = (0..=options.repeats).map(once).collect::<anyhow::Result<Vec<_>>>()?;
+            let stages: [f64; 5] =
+                std::array::from_fn(|stage| median(runs[1..].iter().map(|run| run[stage]).collect()));
+            let share = 100.0 * stages[..3].iter().sum::<f64>() / stages.iter().sum::<f64>();
+            let ([building, passes, lowering, _, linking], name) = (stages.map(|ms| ms * 1e3), case.name);
+            println!(
+                "| {target} | {name} | {building:.0} | {passes:.0} | {lowering:.0} | {:.1} | {linking:.0} | {share:.1}% |",
+                stages[3]
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! Both kernels on the emulator, with the same inputs.
+
+use anyhow::{Context, ensure};
+use rocke::kernels::{Arg as Planned, Example, Operand};
+use rocke::object::Metadata;
+use rocke::runtime::{Arg, Buffer, Cache, Compiler, Profile};
+use rocke::{Device, Engine, HostTensor, emu};
+use rocke_benches::{Case, Number};
+
+use crate::Options;
+use crate::report::{geometric_mean, table};
+use crate::triton::Triton;
+
+/// What one kernel did, and what it takes.
+struct Run(Profile, Metadata);
+
+impl Run {
+    const COLUMNS: [&str; 9] = [
+        "Non-matrix instructions",
+        "Waits and nops",
+        "Matrix",
+        "Global bytes",
+        "Transactions",
+        "LDS conflict cycles",
+        "VGPRs",
+        "Scratch bytes",
+        "Waves a SIMD",
+    ];
+
+    fn cells(&self) -> [u64; 9] {
+        let Run(Profile { counters, occupancy, .. }, metadata) = self;
+        let (kinds, [loads, stores]) =
+            (counters.instructions, [counters.global_loads, counters.global_stores]);
+        [
+            kinds.total() - kinds.matrix - kinds.wait,
+            kinds.wait,
+            kinds.matrix,
+            loads.bytes + stores.bytes,
+            loads.transactions + stores.transactions,
+            counters.lds_conflict_cycles,
+            metadata.vgprs.into(),
+            metadata.scratch_bytes.into(),
+            occupancy.waves_per_simd.into(),
+        ]
+    }
+}
+
+pub fn beside_triton(options: &Options, llvm: &Compiler, triton: &Triton) -> anyhow::Result<()> {
+    table(
+        "Emulator counters, which are not GPU time: ours, and then Triton's. The share is of non-matrix instructions",
+        &[&["Target", "Kernel", "Share"][..], &Run::COLUMNS].concat(),
+    );
+    let engine = Engine::with_cache(Cache::in_memory(llvm.clone()));
+    for target in &options.arch {
+        let (device, mut shares) = (Device::open(Some(&format!("emu:{target}")))?, Vec::new());
+        for case in options.cases() {
+            let runs = run_both(&engine, &device, case, triton);
+            let [ours, theirs] =
+                runs.with_context(|| format!("{} on {target}", case.name))?.map(|run| run.cells());
+            let share = 100.0 * ours[0] as f64 / theirs[0] as f64;
+            let cells: String = ours.iter().zip(theirs).map(|(a, b)| format!(" {a}, {b} |")).collect();
+            println!("| {target} | {} | {share:.0}% |{cells}", case.name);
+            shares.push(share);
+        }
+        println!("| {target} | geometric mean | {:.0}% |", geometric_mean(&shares));
+    }
+    Ok(())
+}
+
+/// Also checks that their results agree.
+fn run_both(engine: &Engine, device: &Device, case: &Case, triton: &Triton) -> anyhow::Result<[Run; 2]> {
+    let ((problem, dispatch), stream) = (case.dispatch(device.arch())?, device.default_stream());
+    let mut rng = fastrand::Rng::with_seed(1);
+    let input = |Operand { dtype, shape, example, .. }: &Operand| {
+        let tensor = HostTensor::from_fn(*dtype, shape, |at| match *example {
+            Example::Ramp { first, step } => (first + step * at as u64) as f64,
+            _ => case.spread * (rng.f64() - 0.5),
+        });
+        device.upload(tensor.bytes())
+    };
+    let inputs = problem.inputs().iter().map(input).collect::<Result<Vec<_>, _>>()?;
+    let Operand { dtype, shape, .. } = &problem.outputs()[0];
+    let unwritten = HostTensor::from_fn(*dtype, shape, |_| f64::NAN);
+    let outputs = [device.upload(unwritten.bytes())?, device.upload(unwritten.bytes())?];
+
+    let emulator = device.emulator().expect("the device was opened as one");
+    emulator.set_options(emu::Options { profile: true, ..emulator.options() });
+    let run = |metadata: &Metadata| {
+        anyhow::Ok(Run(
+            emulator.take_profiles().pop().context("the launch left no profile")?,
+            metadata.clone(),
+        ))
+    };
+
+    let launch = &dispatch.launches[0];
+    let artifact = engine.compile(launch.spec.clone(), device.target())?;
+    let mut buffers: Vec<_> = inputs.iter().collect();
+    buffers.rotate_left(if launch.args.contains(&Planned::A) { 2 } else { 0 });
+    engine.launches(dispatch, device)?.run(&stream, &buffers, &[&outputs[0]])?;
+    let ours = run(&artifact.object().expect("the target is AMD's").kernels()[0].metadata)?;
+
+    let ((object, lds_bytes), [x, y]) = (triton.code(device.arch(), case)?, case.grid);
+    let kernel = &object.kernels()[0];
+    let block = [kernel.metadata.max_workgroup_size, 1, 1];
+    let function = device.load(&object)?.foreign_function(&kernel.name, block, lds_bytes)?;
+    let numbers = case.numbers.iter().map(|&number| match number {
+        Number::Int(value) => Arg::from(value),
+        Number::Float(value) => Arg::from(value),
+    });
+    // Triton adds two pointers to scratch memory, which these kernels do not use.
+    let args = inputs.iter().chain([&outputs[1]]).map(Arg::from).chain(numbers).chain([Arg::NULL; 2]);
+    stream.launch(&function, [x, y, 1], &args.collect::<Vec<_>>())?;
+    let theirs = run(&kernel.metadata)?;
+
+    let download = |buffer: &Buffer| anyhow::Ok(HostTensor::from_bytes(*dtype, shape, buffer.to_vec()?)?);
+    for (at, (a, b)) in download(&outputs[0])?.values().zip(download(&outputs[1])?.values()).enumerate() {
+        ensure!((a - b).abs() <= 1e-2 * b.abs() + case.slack, "element {at} is {a}, where Triton's is {b}");
+    }
+    Ok([ours, theirs])
+}

@@ -1,0 +1,119 @@
+//! rocKE beside its peers, as Markdown tables from one run. `cargo xtask peers` builds and starts it.
+
+mod chart;
+mod child;
+mod comgr;
+mod compile;
+mod counters;
+mod gpu;
+mod passes;
+mod report;
+mod startup;
+mod sweep;
+mod triton;
+
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, ValueEnum};
+use rocke::Target;
+use rocke::runtime::{Compiler, Environment};
+use rocke_benches::{CASES, Case};
+
+use crate::child::Child;
+use crate::triton::Triton;
+
+/// Prints every comparison with a peer.
+#[derive(Parser)]
+struct Options {
+    /// A Python that has Triton
+    #[arg(long, default_value = "python3")]
+    python: PathBuf,
+    /// A Python that has PyTorch, for the rows that need a GPU
+    #[arg(long, default_value = "python3")]
+    torch: PathBuf,
+    /// The architectures. The passes, the start and the sweep are timed on the first
+    #[arg(long, value_delimiter = ',', default_value = "gfx942,gfx950,gfx1201")]
+    arch: Vec<Target>,
+    /// The kernels [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(CASES.iter().map(|case| case.name)))]
+    kernel: Vec<String>,
+    /// The comparisons [default: all]
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Section>,
+    /// How many runs each time is the median of
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    repeats: u32,
+    /// Also draw the compile times, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    #[command(subcommand)]
+    child: Option<Child>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Section {
+    /// Cold compile time beside Triton's
+    Compile,
+    /// The emulator's counters beside Triton's
+    Counters,
+    /// Our compile time, stage by stage and down to LLVM's passes
+    Split,
+    /// The comgr path beside the LLVM path, and beside comgr's usual three actions
+    Comgr,
+    /// A new process's first code object beside Triton's, and a warm `rocke compile`
+    Startup,
+    /// 100 GEMM candidates on one core and on all
+    Sweep,
+    /// Run time on a GPU beside PyTorch's
+    Gpu,
+}
+
+impl Options {
+    fn wants(&self, section: Section) -> bool {
+        self.only.is_empty() || self.only.contains(&section)
+    }
+
+    fn cases(&self) -> impl Iterator<Item = &'static Case> + Clone {
+        CASES.iter().filter(|case| self.kernel.is_empty() || self.kernel.iter().any(|name| name == case.name))
+    }
+}
+
+/// A compiler of one kind, `llvm` or `comgr`.
+fn compiler(kind: &str) -> Compiler {
+    Compiler::new(Environment::current().with_var("ROCKE_COMPILER", kind))
+}
+
+fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    if let Some(child) = options.child {
+        return child.run();
+    }
+    let (llvm, triton) = (compiler("llvm"), Triton::new(&options.python)?);
+    if options.wants(Section::Compile) || options.chart.is_some() {
+        let times = compile::beside_triton(&options, &llvm, &triton)?;
+        if let Some(file) = &options.chart {
+            std::fs::write(file, chart::svg(&times))?;
+        }
+    }
+    if options.wants(Section::Counters) {
+        counters::beside_triton(&options, &llvm, &triton)?;
+    }
+    if options.wants(Section::Split) {
+        compile::split(&options, &llvm)?;
+        passes::split(&options, &llvm)?;
+    }
+    if options.wants(Section::Comgr) {
+        comgr::beside_llvm(&options, &llvm)?;
+    }
+    if options.wants(Section::Startup) {
+        startup::beside_triton(&options, &triton)?;
+    }
+    if options.wants(Section::Sweep) {
+        sweep::scaling(&options)?;
+    }
+    if options.wants(Section::Gpu) {
+        gpu::beside_torch(&options)?;
+    }
+    Ok(())
+}
