@@ -92,7 +92,7 @@ impl Matrix {
     pub fn decode(decoder: &mut Decoder) -> Decoded<Self> {
         let (arch, mnemonic) = (decoder.machine.arch, decoder.line.mnemonic);
         let find = |mnemonic: &str| arch.atoms().iter().find(|atom| atom.mnemonic == mnemonic).ok_or(UNKNOWN);
-        let is_scaled = mnemonic.starts_with("v_mfma_scale");
+        let is_scaled = mnemonic.ends_with("_f8f6f4");
         let [atom, of_b] = if is_scaled {
             scaled::atoms(decoder)?
         } else {

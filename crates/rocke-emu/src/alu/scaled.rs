@@ -17,9 +17,16 @@ pub(super) struct Scale {
     shift: u32,
 }
 
+/// The same instruction without `_scale` has no operands for them, and scales by one.
+fn has_scales(mnemonic: &str) -> bool {
+    mnemonic.starts_with("v_mfma_scale")
+}
+
 /// The atom for each factor, whose formats `cbsz` and `blgp` name.
 pub(super) fn atoms(decoder: &mut Decoder) -> Decoded<[&'static Atom; 2]> {
     let (arch, mnemonic) = (decoder.machine.arch, decoder.line.mnemonic);
+    let mnemonic =
+        if has_scales(mnemonic) { mnemonic.into() } else { mnemonic.replace("mfma", "mfma_scale") };
     let mut find = |modifier| {
         let format = decoder.line.number(modifier)?.unwrap_or(0) as u32;
         let is_it = |atom: &&Atom| atom.mnemonic == mnemonic && atom.scaled_format() == Some(format);
@@ -29,6 +36,9 @@ pub(super) fn atoms(decoder: &mut Decoder) -> Decoded<[&'static Atom; 2]> {
 }
 
 pub(super) fn scales(decoder: &mut Decoder) -> Decoded<[Scale; 2]> {
+    if !has_scales(decoder.line.mnemonic) {
+        return Ok([Scale { source: Err(Uniform::Constant(127)), shift: 0 }; 2]);
+    }
     let (low, high) = (decoder.line.switches("op_sel", false)?, decoder.line.switches("op_sel_hi", false)?);
     let mut scale = |side: usize| {
         let source = match decoder.plain()? {

@@ -2,7 +2,7 @@
 //!
 //! What remains: no op that [`Opcode::is_composite`]; no arithmetic on bf16, and on f16 only `fadd`, `fsub`, `fmul`
 //! and `fma`; no conversion of a `bool`, and a narrower float's only to and from f32, fp8's only in the target's
-//! own formats; and `fmin` and `fmax` only on f32, where the target has them.
+//! own formats; `fmin` and `fmax` only on f32, where the target has them; and no `shuffle_xor` beyond 32 lanes.
 
 use rocke_arch::Scalar::{Bool, F16, F32, F64, I32};
 use rocke_arch::{Arch, Caps, Scalar};
@@ -28,9 +28,10 @@ enum Rewrite {
     ConvertThroughF32,
     FromFp8,
     ToFp8,
+    ShuffleByLane,
 }
 
-fn rewrite(arch: Arch, op: Opcode, from: Scalar, to: Scalar) -> Option<Rewrite> {
+fn rewrite(arch: Arch, op: Opcode, imms: &[u64], from: Scalar, to: Scalar) -> Option<Rewrite> {
     let rule = op.info().rule;
     let is_narrow = |elem: Scalar| elem.is_float() && elem.bytes() < 4;
     let is_native = from == F16 && matches!(op, Opcode::Fadd | Opcode::Fsub | Opcode::Fmul | Opcode::Fma);
@@ -48,6 +49,7 @@ fn rewrite(arch: Arch, op: Opcode, from: Scalar, to: Scalar) -> Option<Rewrite> 
         }
         Rule::Convert if from.is_fp8() && !arch.converts(from) => Rewrite::FromFp8,
         Rule::Convert if to.is_fp8() && !arch.converts(to) => Rewrite::ToFp8,
+        _ if op == Opcode::ShuffleXor && imms[0] >= 32 => Rewrite::ShuffleByLane,
         _ => return None,
     })
 }
@@ -55,7 +57,7 @@ fn rewrite(arch: Arch, op: Opcode, from: Scalar, to: Scalar) -> Option<Rewrite> 
 pub(super) fn applies(kernel: &Kernel, arch: Arch, inst: &Inst) -> bool {
     let types = inst.args.first().zip(inst.results.first());
     types.is_some_and(|(&arg, &result)| {
-        rewrite(arch, inst.op, kernel.ty(arg).elem(), kernel.ty(result).elem()).is_some()
+        rewrite(arch, inst.op, &inst.imms, kernel.ty(arg).elem(), kernel.ty(result).elem()).is_some()
     })
 }
 
@@ -68,7 +70,8 @@ pub(super) fn op<'k>(
     args: &[Val<'k>],
     ty: Type,
 ) -> Val<'k> {
-    let Some(rewrite) = args.first().and_then(|arg| rewrite(arch, op, arg.ty().elem(), ty.elem())) else {
+    let Some(rewrite) = args.first().and_then(|arg| rewrite(arch, op, imms, arg.ty().elem(), ty.elem()))
+    else {
         return k.op(op, imms, args, ty);
     };
     let x = args[0];
@@ -85,6 +88,8 @@ pub(super) fn op<'k>(
         }
         Rewrite::FromBool => x.select(k.constant(ty, 1), 0),
         Rewrite::ToBool => x.ne(0),
+        // Spelt out here, the lane's number is worked out once and outside any loop.
+        Rewrite::ShuffleByLane => x.shuffle(k.lane_id() ^ imms[0]),
         Rewrite::FromFp8 => fp8::decode(x),
         Rewrite::ToFp8 => fp8::encode(x, ty.elem()),
         Rewrite::ConvertThroughF32 => {

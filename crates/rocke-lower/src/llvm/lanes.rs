@@ -54,11 +54,7 @@ pub(super) fn shuffle_xor(out: &mut Writer, arch: Arch, word: Operand, mask: u64
             return out.value(Ty::I32, format_args!("call i32 asm \"\", \"=v,0\"({moved:#}) convergent"));
         }
         4..32 => return out.call(Ty::I32, "amdgcn.ds.swizzle", &[word, i32_const(mask << 10 | 0x1f)]),
-        _ => {
-            let own = lane_id(out, arch);
-            let other = out.binary("xor", own, i32_const(mask));
-            return shuffle(out, word, other);
-        }
+        _ => unreachable!("expanded"),
     };
     let all = i32_const(0xf);
     out.call(Ty::I32, "amdgcn.update.dpp.i32", &[poison, word, i32_const(control), all, all, TRUE])
