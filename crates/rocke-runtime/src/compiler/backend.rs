@@ -177,12 +177,13 @@ fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
     if let Some(processor) = any {
         let plain = Request::new(Job::Dialect, processor, &[]);
         let answer = match worker.ask(&Request { options: LEAN_OPTIONS.into(), ..plain.clone() }, recipe) {
-            // That is what comgr does about an option which its LLVM no longer has.
-            Err(CompileError::Died { .. }) => {
+            Ok(answer) if answer.reply.is_ok() => answer,
+            // comgr exits on an option that its LLVM does not have.
+            Ok(_) | Err(CompileError::Died { .. }) => {
                 (worker, takes_lean_options) = (Worker::start(recipe)?.0, false);
                 worker.ask(&plain, recipe)?
             }
-            answer => answer?,
+            Err(error) => return Err(error),
         };
         dialect = dialect_of(&text(answer.reply));
     }

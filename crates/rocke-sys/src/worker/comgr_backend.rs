@@ -51,7 +51,7 @@ impl Backend for Comgr {
     fn run(&mut self, request: &Request) -> Reply {
         let Request { job, target, passes, options, input } = request;
         let (isa, numbers) = (c_string(format!("{TRIPLE}--{target}"))?, self.numbering);
-        let for_llvm: String = options.split_whitespace().flat_map(|option| [" -mllvm ", option]).collect();
+        let extras = for_clang(options);
         let action = |kind, options: &str, from, to| Action {
             kind,
             language: None,
@@ -62,16 +62,13 @@ impl Backend for Comgr {
         let generate = |kind, to| {
             // comgr takes no pipeline, so asking for any runs its whole optimiser.
             let optimiser = if passes.is_empty() { "-Xclang -disable-llvm-passes" } else { "" };
-            self.act(
-                &action(kind, &format!("-O3 -Qunused-arguments {optimiser}{for_llvm}"), IR, to),
-                &isa,
-                input,
-            )
+            let options = format!("-O3 -Qunused-arguments {optimiser} {extras}");
+            self.act(&action(kind, &options, IR, to), &isa, input)
         };
         match job {
             Job::Processors => self.processors(),
             Job::Dialect => {
-                let options = format!("-S -Qunused-arguments -O0 -nogpulib -cl-no-stdinc{for_llvm}");
+                let options = format!("-S -Qunused-arguments -O0 -nogpulib -cl-no-stdinc {extras}");
                 let compile = action(comgr::ACTION_COMPILE_SOURCE_TO_BC, &options, OPENCL, BITCODE);
                 let language = Some(comgr::LANGUAGE_OPENCL_1_2);
                 self.act(&Action { language, ..compile }, &isa, DIALECT_PROBE.as_bytes())
@@ -89,6 +86,13 @@ impl Backend for Comgr {
             Job::Disassemble => self.disassemble(&isa, input),
         }
     }
+}
+
+/// LLVM's options as clang takes them. With them comes the verifier, without which clang generates code of some sort
+/// for invalid IR. A host that finds a comgr refusing them sends none, and so gets only what every clang has.
+fn for_clang(options: &str) -> String {
+    let options: String = options.split_whitespace().flat_map(|option| [" -mllvm ", option]).collect();
+    if options.is_empty() { options } else { format!("-fverify-intermediate-code{options}") }
 }
 
 /// Calls a comgr function, and names it if it fails.
