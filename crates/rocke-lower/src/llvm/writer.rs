@@ -89,7 +89,7 @@ impl Writer {
     pub fn cast(&mut self, op: &str, value: Operand, to: Ty) -> Operand {
         match (op, value.repr) {
             _ if value.ty == to => value,
-            ("zext", Repr::Constant(bits)) => Operand::constant(to, bits),
+            ("zext", Repr::Constant(bits)) if to.elem_bits() <= 64 => Operand::constant(to, bits),
             _ => value!(self, to, op, " ", value.ty, " ", value, " to ", to),
         }
     }
