@@ -108,30 +108,42 @@ impl<'k> SharedTile<'k> {
 }
 
 impl Layout {
-    /// Improves one bit's image at a time until nothing conflicts, which keeps the swizzle sparse and so cheap.
+    /// A search can get stuck, so there is a second one that takes the bits in the opposite order.
     fn new(arch: Arch, elem: Scalar, [rows, columns]: Coords, accesses: &[SharedAccess<'_>]) -> Layout {
         let bits = (rows * columns * elem.bytes()).ilog2() as usize;
-        let mut layout =
+        let plain =
             Layout { elem_bytes: elem.bytes(), columns, images: (0..bits).map(|bit| 1 << bit).collect() };
-        let mut least = layout.conflicts(arch, accesses);
-        while least > 0 {
-            let before = least;
-            for bit in FIRST_SWIZZLED_BIT..bits {
-                let mut best = layout.images[bit];
+        let upwards = plain.clone().improved(arch, accesses, FIRST_SWIZZLED_BIT..bits);
+        if upwards.0 == 0 {
+            return upwards.1;
+        }
+        let downwards = plain.improved(arch, accesses, (FIRST_SWIZZLED_BIT..bits).rev());
+        if downwards.0 < upwards.0 { downwards.1 } else { upwards.1 }
+    }
+
+    /// Improves one bit's image at a time, which keeps the swizzle sparse and so cheap, and gives the conflicts left.
+    fn improved(
+        mut self,
+        arch: Arch,
+        accesses: &[SharedAccess<'_>],
+        bits: impl Iterator<Item = usize> + Clone,
+    ) -> (usize, Layout) {
+        let (mut least, mut before) = (self.conflicts(arch, accesses), usize::MAX);
+        while 0 < least && least < before {
+            before = least;
+            for bit in bits.clone() {
+                let mut best = self.images[bit];
                 for flips in (0..(4 * arch.lds_banks()).min(1 << bit)).step_by(PIECE_BYTES as usize) {
-                    layout.images[bit] = 1 << bit | flips;
-                    let conflicts = if least > 0 { layout.conflicts(arch, accesses) } else { break };
+                    self.images[bit] = 1 << bit | flips;
+                    let conflicts = if least > 0 { self.conflicts(arch, accesses) } else { break };
                     if conflicts < least {
-                        (least, best) = (conflicts, layout.images[bit]);
+                        (least, best) = (conflicts, self.images[bit]);
                     }
                 }
-                layout.images[bit] = best;
-            }
-            if least == before {
-                break;
+                self.images[bit] = best;
             }
         }
-        layout
+        (least, self)
     }
 
     fn address(&self, [row, column]: Coords) -> u32 {

@@ -225,7 +225,13 @@ impl<'k> GlobalTile<'k> {
         if is_ragged {
             GlobalTile { corner, origin, limits: [rows, Some(elements(at.left(), shifts[1]))], ..*self }
         } else {
-            GlobalTile { corner, origin, limits: [rows, None], exists: Some((at.start - at.end).lt(0)), ..*self }
+            GlobalTile {
+                corner,
+                origin,
+                limits: [rows, None],
+                exists: Some((at.start - at.end).lt(0)),
+                ..*self
+            }
         }
     }
 }
