@@ -19,7 +19,11 @@ pub struct rocke_device {
 }
 
 /// A queue of work on one device, with the scratch memory of its launches. Keep it for as long as the queue is used.
-pub struct rocke_stream(pub(crate) Stream);
+pub struct rocke_stream {
+    pub(crate) queue: Stream,
+    /// Stand-ins for the caller's memory. Every launch uses them again, and so allocates nothing.
+    views: Mutex<Vec<Buffer>>,
+}
 
 impl Handle for rocke_device {
     const KIND: Kind = Kind::Device;
@@ -40,9 +44,9 @@ pub struct rocke_buffer {
 }
 
 impl rocke_buffer {
-    /// The caller must keep this memory of `device` allocated until the work queued on it is done.
+    /// Its address and its size, if memory can be there.
     #[inline]
-    pub(crate) unsafe fn on(self, device: &Device, name: impl Fn() -> String) -> Result<Buffer> {
+    pub(crate) fn span(self, name: impl Fn() -> String) -> Result<(u64, usize)> {
         let Self { address, bytes } = self;
         if address.is_null() && bytes > 0 {
             return Err(invalid(format!("`{}` has {bytes} bytes, but its address is null", name())));
@@ -50,8 +54,30 @@ impl rocke_buffer {
         if address.addr().checked_add(bytes).is_none() {
             return Err(invalid(format!("`{}` cannot have {bytes} bytes", name())));
         }
+        Ok((address.expose_provenance() as u64, bytes))
+    }
+
+    /// The caller must keep this memory of `device` allocated until the work queued on it is done.
+    unsafe fn on(self, device: &Device, name: &str) -> Result<Buffer> {
         // SAFETY: that is what the caller promises.
-        Ok(unsafe { device.borrow_buffer(address.expose_provenance() as u64, bytes) })
+        self.span(|| name.into()).map(|(address, bytes)| unsafe { device.borrow_buffer(address, bytes) })
+    }
+}
+
+impl rocke_stream {
+    fn new(queue: Stream) -> Self {
+        Self { queue, views: Mutex::default() }
+    }
+
+    /// At least `count` borrowed buffers, to point at the tensors of a launch.
+    #[inline]
+    pub(crate) fn views(&self, count: usize) -> MutexGuard<'_, Vec<Buffer>> {
+        let mut views = self.views.lock().unwrap_or_else(PoisonError::into_inner);
+        if views.len() < count {
+            // SAFETY: it has no elements.
+            views.resize(count, unsafe { self.queue.device().borrow_buffer(0, 0) });
+        }
+        views
     }
 }
 
@@ -135,7 +161,7 @@ pub unsafe extern "C" fn rocke_stream_new(
     out: *mut *mut rocke_stream,
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.
-    unsafe { create(out, || Ok(rocke_stream(handle(device, "device")?.device.stream()?))) }
+    unsafe { create(out, || Ok(rocke_stream::new(handle(device, "device")?.device.stream()?))) }
 }
 
 /// Wraps the caller's hipStream_t or CUstream, which must be this device's and outlive the result. It is never
@@ -147,7 +173,7 @@ pub unsafe extern "C" fn rocke_stream_borrow(
     out: *mut *mut rocke_stream,
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract, and the one above.
-    unsafe { create(out, || Ok(rocke_stream(handle(device, "device")?.device.borrow_stream(raw)?))) }
+    unsafe { create(out, || Ok(rocke_stream::new(handle(device, "device")?.device.borrow_stream(raw)?))) }
 }
 
 /// Copies `to.bytes` bytes from the host, after the work queued so far, and waits until that is done.
@@ -159,9 +185,9 @@ pub unsafe extern "C" fn rocke_stream_upload(
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract, and the copy ends before this returns.
     guard(|| unsafe {
-        let stream = &handle(stream, "stream")?.0;
+        let stream = &handle(stream, "stream")?.queue;
         let from = array(from.cast::<u8>(), to.bytes, "from")?;
-        Ok(stream.upload(&to.on(stream.device(), || "to".into())?, from)?)
+        Ok(stream.upload(&to.on(stream.device(), "to")?, from)?)
     })
 }
 
@@ -174,12 +200,12 @@ pub unsafe extern "C" fn rocke_stream_download(
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract, and the copy ends before this returns.
     guard(|| unsafe {
-        let (stream, to) = (&handle(stream, "stream")?.0, to.cast::<u8>());
+        let (stream, to) = (&handle(stream, "stream")?.queue, to.cast::<u8>());
         let to = match from.bytes {
             0 => &mut [],
             bytes => check_array(to, bytes, "to").map(|()| std::slice::from_raw_parts_mut(to, bytes))?,
         };
-        Ok(stream.download(to, &from.on(stream.device(), || "from".into())?)?)
+        Ok(stream.download(to, &from.on(stream.device(), "from")?)?)
     })
 }
 
@@ -187,7 +213,7 @@ pub unsafe extern "C" fn rocke_stream_download(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocke_stream_wait(stream: *const rocke_stream) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.
-    guard(|| Ok(unsafe { handle(stream, "stream") }?.0.synchronize()?))
+    guard(|| Ok(unsafe { handle(stream, "stream") }?.queue.synchronize()?))
 }
 
 /// Frees a stream. If it holds scratch memory, this first waits for the device's queued work.

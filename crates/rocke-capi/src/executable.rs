@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use rocke::runtime::Buffer;
 use rocke::{Executable, Program, Sizes, Source};
-use smallvec::SmallVec;
 
 use crate::boundary::{Handle, Kind, Lent, array, create, free, handle, put};
 use crate::source::named_sizes;
@@ -120,7 +118,7 @@ pub unsafe extern "C" fn rocke_launch(
     // SAFETY: the caller keeps the crate's contract, and the one above.
     guard(|| unsafe {
         let rocke_executable { executable, operands, .. } = handle(executable, "executable")?;
-        let stream = &handle(stream, "stream")?.0;
+        let stream = handle(stream, "stream")?;
         // A wrong count may be longer than its array, so it is refused before anything is read.
         if (input_count, output_count) != (operands.input_count, operands.output_count) {
             return Err(invalid(format!(
@@ -130,13 +128,14 @@ pub unsafe extern "C" fn rocke_launch(
                 operands.output_count
             )));
         }
-        let mut buffers = SmallVec::<[Buffer; 16]>::new();
-        for (start, count, name) in [(inputs, input_count, "inputs"), (outputs, output_count, "outputs")] {
-            for (index, buffer) in array(start, count, name)?.iter().enumerate() {
-                buffers.push(buffer.on(executable.device(), || format!("{name}[{index}]"))?);
+        let mut views = stream.views(input_count + output_count);
+        let (read, written) = views[..input_count + output_count].split_at_mut(input_count);
+        for (views, start, name) in [(&mut *read, inputs, "inputs"), (&mut *written, outputs, "outputs")] {
+            for (index, (buffer, view)) in array(start, views.len(), name)?.iter().zip(views).enumerate() {
+                let (address, bytes) = buffer.span(|| format!("{name}[{index}]"))?;
+                view.borrow_instead(address, bytes);
             }
         }
-        let (inputs, outputs) = buffers.split_at(input_count);
-        Ok(executable.launch(stream, inputs, outputs)?)
+        Ok(executable.launch(&stream.queue, read, written)?)
     })
 }

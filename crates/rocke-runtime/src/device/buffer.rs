@@ -96,6 +96,16 @@ impl<T: Element> Buffer<T> {
         Self { memory: Arc::new(memory), address, len, element: PhantomData }
     }
 
+    /// Points a buffer from [`Device::borrow_buffer`] at other memory, which costs far less than borrowing anew.
+    ///
+    /// # Safety
+    ///
+    /// As for `borrow_buffer`.
+    #[inline]
+    pub unsafe fn borrow_instead(&mut self, address: u64, len: usize) {
+        (self.address, self.len) = (address, len);
+    }
+
     /// The device that it lives on.
     pub fn device(&self) -> &Device {
         &self.memory.device
