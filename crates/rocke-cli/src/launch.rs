@@ -48,7 +48,7 @@ pub struct Args {
 }
 
 #[derive(Clone)]
-enum Argument {
+pub enum Argument {
     In { path: PathBuf, convert: Option<Scalar> },
     Out { path: PathBuf, dtype: Scalar, count: u64 },
     Value(Arg<'static>),
@@ -70,10 +70,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         buffers.push(argument.buffer(&device)?);
     }
     let pairs = || args.arguments.iter().zip(&buffers);
-    let values = pairs().map(|(argument, buffer)| match argument {
-        Argument::Value(value) => *value,
-        _ => buffer.into(),
-    });
+    let values = pairs().map(|(argument, buffer)| argument.value(buffer));
     let stream = device.default_stream();
     stream.launch(&function, args.grid.0, &values.collect::<Vec<_>>())?;
     stream.synchronize()?;
@@ -118,8 +115,13 @@ fn output_name(index: usize) -> String {
 }
 
 impl Argument {
+    /// What the kernel gets, given this argument's [`buffer`](Self::buffer).
+    pub fn value<'a>(&self, buffer: &'a Buffer) -> Arg<'a> {
+        if let Self::Value(value) = self { *value } else { buffer.into() }
+    }
+
     /// The memory that it needs, which for a value is none.
-    fn buffer(&self, device: &Device) -> anyhow::Result<Buffer> {
+    pub fn buffer(&self, device: &Device) -> anyhow::Result<Buffer> {
         Ok(match self {
             Self::In { path, convert } => {
                 let tensor =

@@ -64,7 +64,7 @@ pub struct InputArgs {
     pub random: bool,
     /// The seed of those values
     #[arg(long, default_value_t = 0, requires = "random")]
-    seed: u64,
+    pub seed: u64,
 }
 
 #[derive(Clone)]
@@ -172,6 +172,10 @@ fn check_json(check: &Check) -> Value {
 }
 
 impl InputArgs {
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
     /// Every input in order, and the sizes that they and `sizes` bind.
     pub fn read(&self, graph: &Graph, sizes: Sizes) -> anyhow::Result<(Sizes, Vec<HostTensor>)> {
         let mut given = BTreeMap::new();

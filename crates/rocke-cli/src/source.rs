@@ -79,6 +79,14 @@ pub fn note_assumed(graph: &SizedGraph, consequence: impl FnOnce(&str) -> String
 }
 
 impl SourceArgs {
+    /// If it is a graph, its schedule and only the sizes that were given, for tensors to settle the others.
+    pub fn unsized_graph(&self) -> anyhow::Result<Option<(Schedule, Sizes)>> {
+        let is_graph =
+            self.source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("graph"));
+        let read = || Ok((self.graph.schedule(&self.source)?, self.graph.sizes()?));
+        (is_graph && self.settings.is_empty()).then(read).transpose()
+    }
+
     pub fn read(&self) -> anyhow::Result<Source> {
         let source = match self.source.to_str().and_then(Family::named) {
             Some(family) => Source::Family(family.problem(self.settings.iter().map(String::as_str))?),

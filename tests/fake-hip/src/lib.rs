@@ -38,7 +38,7 @@ pub struct Config {
     pub max_allocation: u64,
     /// `hipInit` never returns, as with a wedged driver.
     pub hangs: bool,
-    /// Launches return at once and do nothing, so that a benchmark sees only the caller's share.
+    /// Launches, fills and copies on the device do nothing, so that a benchmark sees only the caller's share.
     pub ignores_launches: bool,
     /// A breach is only reported and fails its call. This is for tests of the library itself.
     pub survives_breaches: bool,

@@ -164,6 +164,9 @@ impl State {
                 capture.ops.push(op);
                 Ok(None)
             }
+            (_, None) if CONFIG.ignores_launches && matches!(op, Op::Fill { .. } | Op::Copy { .. }) => {
+                Ok(None)
+            }
             (blocking, None) => Ok(Some(self.queue.push(CURRENT.get(), stream, blocking, op, after))),
         }
     }

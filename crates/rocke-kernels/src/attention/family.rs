@@ -48,7 +48,8 @@ pub(crate) const ATTENTION: Family = Family::new(
     |settings| {
         let problem = attention(settings)?;
         let operands = inputs(&problem).into_iter().chain(results(&problem).map(Operand::written));
-        Ok(FamilyProblem::new(problem, operands))
+        let factors = multiplications(&problem, 2);
+        Ok(FamilyProblem::new(problem, operands).multiplying(&factors))
     },
 );
 
@@ -65,7 +66,8 @@ pub(crate) const ATTENTION_BACKWARD: Family = Family::new(
         let like = |name: &str, index: usize| Operand { name: name.into(), ..operands[index].clone() };
         let grads = [like("grad_q", 0), like("grad_k", 1), like("grad_v", 2)].map(Operand::written);
         operands.push(like("grad_out", 0));
-        Ok(FamilyProblem::new(AttentionBackward::new(forward), operands.into_iter().chain(grads)))
+        let (factors, operands) = (multiplications(&forward, 5), operands.into_iter().chain(grads));
+        Ok(FamilyProblem::new(AttentionBackward::new(forward), operands).multiplying(&factors))
     },
 );
 
@@ -171,6 +173,19 @@ fn results(problem: &Attention) -> impl Iterator<Item = Operand> + use<> {
     [Operand::new("out", problem.out.dtype, shape)].into_iter().chain(lse)
 }
 
+/// The factors of the multiplications in so many products. Keys outside the window do not count.
+fn multiplications(problem: &Attention, products: u64) -> [u64; 6] {
+    let AttentionSizes { batch, heads, queries, keys, head_size, .. } = problem.sizes;
+    let seen = match problem.window {
+        Window { after: Some(after), before: Some(before) } => keys.min(before.saturating_add(after + 1)),
+        Window { after: Some(_), before: None } => keys - queries.min(keys) / 2,
+        Window { after: None, before } => {
+            keys.min(before.unwrap_or(keys).saturating_add(queries.div_ceil(2)))
+        }
+    };
+    [products, batch, heads, queries, seen, head_size]
+}
+
 fn append(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let [tokens, heads, head_size, pages] =
         ["tokens", "heads", "head_size", "pages"].map(|key| settings.get::<u64>(key));
@@ -187,5 +202,7 @@ fn append(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let (new, cache) = (View::contiguous(dtype, &new_shape), View::contiguous(kv_dtype, &cache_shape));
     let (new, caches) = ([new.clone(), new], [cache.clone(), cache]);
     let append = AppendKv { tokens, heads, head_size, pages, page_size, new, caches, scales: [1.0; 2] };
-    Ok(FamilyProblem::new(append, operands))
+    let ([new, _, slots, ..], kept) =
+        (operands.each_ref().map(Operand::bytes), Operand::new("", kv_dtype, new_shape).bytes());
+    Ok(FamilyProblem::new(append, operands).moving(&[new, new, slots, kept, kept]))
 }

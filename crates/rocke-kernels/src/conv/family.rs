@@ -116,7 +116,8 @@ fn problem(
     operands.extend(conv.inputs.iter().map(|_| Operand::new("bias", dtype, [channels])));
     operands.push(out.written());
     (conv.operands, conv.outputs) = (views, vec![view]);
-    Ok(FamilyProblem::new(conv, operands))
+    let factors = [&conv.features()?[..], &conv.filter[1..], &[u64::from(!pass.is_pooling())]].concat();
+    Ok(FamilyProblem::new(conv, operands).multiplying(&factors))
 }
 
 fn name(pass: Pass, role: Role) -> &'static str {

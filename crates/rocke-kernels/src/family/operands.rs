@@ -15,6 +15,8 @@ pub struct FamilyProblem {
     operator: Arc<dyn Operator>,
     inputs: Vec<Operand>,
     outputs: Vec<Operand>,
+    bytes_moved: u64,
+    matrix_flops: u64,
 }
 
 /// A row-major tensor that some work reads or writes.
@@ -96,8 +98,37 @@ impl FamilyProblem {
         operator: impl Operator + 'static,
         operands: impl IntoIterator<Item = Operand>,
     ) -> Self {
-        let (inputs, outputs) = operands.into_iter().partition(|operand| operand.access == Access::Read);
-        FamilyProblem { name: "", operator: Arc::new(operator), inputs, outputs }
+        let (inputs, outputs): (Vec<_>, _) =
+            operands.into_iter().partition(|operand| operand.access == Access::Read);
+        let bytes_moved = inputs.iter().chain(&outputs).map(Operand::bytes).fold(0, u64::saturating_add);
+        FamilyProblem {
+            name: "",
+            operator: Arc::new(operator),
+            inputs,
+            outputs,
+            bytes_moved,
+            matrix_flops: 0,
+        }
+    }
+
+    /// For a problem that touches only a part of some operands.
+    pub(crate) fn moving(self, parts: &[u64]) -> Self {
+        FamilyProblem { bytes_moved: parts.iter().copied().fold(0, u64::saturating_add), ..self }
+    }
+
+    /// For a problem whose multiplications number the product of `factors`.
+    pub(crate) fn multiplying(self, factors: &[u64]) -> Self {
+        FamilyProblem { matrix_flops: factors.iter().copied().fold(2, u64::saturating_mul), ..self }
+    }
+
+    /// The least traffic that it can have with device memory: each element that it loads or stores, once.
+    pub fn bytes_moved(&self) -> u64 {
+        self.bytes_moved
+    }
+
+    /// The multiplications and additions of its matrix products.
+    pub fn matrix_flops(&self) -> u64 {
+        self.matrix_flops
     }
 
     /// The name of its family.

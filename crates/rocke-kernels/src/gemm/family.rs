@@ -135,8 +135,11 @@ fn problem(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let sides = if layout.get(2) == Some(&b't') { [n, m] } else { [m, n] };
     operands.push(Operand::new("out", out_dtype, storage.shape(0, &sides)).written());
 
+    let factors =
+        [if options.is_grouped { 1 } else { batch }, m, n, k, 1 + u64::from(options.twin.is_some())];
     let (kind, shape) = (Kind::Gemm { k, a, b, tile, options }, vec![batch, m, n]);
-    Ok(FamilyProblem::new(Problem { kind, shape, inputs, outputs, scalars: Vec::new(), formula }, operands))
+    let problem = Problem { kind, shape, inputs, outputs, scalars: Vec::new(), formula };
+    Ok(FamilyProblem::new(problem, operands).multiplying(&factors))
 }
 
 /// Says what shapes a GEMM's tensors are stored in. A's side is 0, and B's is 1.

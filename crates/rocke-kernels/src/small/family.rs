@@ -21,7 +21,9 @@ pub(crate) const GATHER: Family = Family::new(
             Operand::new("indices", Scalar::I32, [shape[0]]).below(choices),
             Operand::new("out", dtype, shape.clone()).written(),
         ];
-        Ok(FamilyProblem::new(Gather { shape, choices, source, indices, output }, operands))
+        let [table, picks, out] = operands.each_ref().map(Operand::bytes);
+        let gather = Gather { shape, choices, source, indices, output };
+        Ok(FamilyProblem::new(gather, operands).moving(&[table.min(out), picks, out]))
     },
 );
 

@@ -1,0 +1,98 @@
+//! What is timed, with its tensors on the device.
+
+use anyhow::ensure;
+use rocke::bench::Workload;
+use rocke::kernels::FamilyProblem;
+use rocke::runtime::{Buffer, Stream};
+use rocke::{Device, Engine, HostTensor, KernelSource, Program, Scalar, Sizes, Source};
+
+use crate::launch::Argument;
+
+type Launch<'a> = dyn Fn(&Stream) -> Result<(), rocke::Error> + 'a;
+
+pub struct Subject<'a> {
+    pub name: String,
+    pub sizes: Sizes,
+    pub launches: usize,
+    /// Whether its results were compared with the reference, which only a graph has.
+    pub checked: bool,
+    pub bytes: u64,
+    pub flops: u64,
+    /// The type that its matrix products are taken to be in.
+    pub dtype: Option<Scalar>,
+    pub launch: Box<Launch<'a>>,
+}
+
+/// A matrix product's weights are usually the largest input.
+fn largest(inputs: &[HostTensor]) -> Option<Scalar> {
+    inputs.iter().max_by_key(|input| input.bytes().len()).map(HostTensor::dtype)
+}
+
+impl<'a> Subject<'a> {
+    pub fn graph(
+        program: &'a Program,
+        sizes: Sizes,
+        inputs: &[HostTensor],
+        checked: bool,
+    ) -> anyhow::Result<Self> {
+        let (graph, launches) = (program.schedule().graph(), program.prepare(&sizes)?.steps.len());
+        if checked {
+            for (expected, got) in graph
+                .reference_on(program.device().arch(), &sizes, inputs)?
+                .iter()
+                .zip(program.run_with(&sizes, inputs)?)
+            {
+                let check = expected.check(&got);
+                ensure!(check.passed(), "the results differ from the reference, and were not timed\n{check}");
+            }
+        }
+        let workload = Workload::new(program, sizes.clone(), inputs)?;
+        let (name, bytes, flops) = (graph.name().into(), workload.bytes(), workload.flops());
+        let launch = Box::new(move |stream: &Stream| workload.launch(stream));
+        Ok(Self { name, sizes, launches, checked, bytes, flops, dtype: largest(inputs), launch })
+    }
+
+    pub fn family(
+        engine: &Engine,
+        device: &Device,
+        problem: FamilyProblem,
+        seed: u64,
+    ) -> anyhow::Result<Self> {
+        let (name, bytes, flops) = (problem.name().into(), problem.bytes_moved(), problem.matrix_flops());
+        let executable = engine.executable(&Source::Family(problem), device)?;
+        let examples = executable.example_inputs(seed)?;
+        let inputs = examples[..executable.inputs().len()].iter().map(|input| device.upload(input.bytes()));
+        let outputs = executable.outputs().iter().map(|output| device.alloc(output.bytes() as usize));
+        let (inputs, outputs) =
+            (inputs.collect::<Result<Vec<_>, _>>()?, outputs.collect::<Result<Vec<_>, _>>()?);
+
+        let (launches, dtype) = (executable.plan()?.steps.len(), examples.first().map(HostTensor::dtype));
+        let launch = Box::new(move |stream: &Stream| executable.launch(stream, &inputs, &outputs));
+        launch(&device.default_stream())?;
+        // Work that passed over a bad index would be timed as faster than it is.
+        device.default_stream().synchronize()?;
+        Ok(Self { name, sizes: Sizes::new(), launches, checked: false, bytes, flops, dtype, launch })
+    }
+
+    /// It is taken to move each of its buffers once.
+    pub fn kernel(
+        engine: &Engine,
+        device: &Device,
+        kernel: KernelSource,
+        grid: [u32; 3],
+        arguments: Vec<Argument>,
+    ) -> anyhow::Result<Self> {
+        let (name, kernel) = (kernel.signature().name, engine.load(kernel, device)?);
+        let buffers =
+            arguments.iter().map(|argument| argument.buffer(device)).collect::<Result<Vec<_>, _>>()?;
+        let (launches, bytes) =
+            (usize::from(!grid.contains(&0)), buffers.iter().map(Buffer::bytes).sum::<usize>());
+        let launch = Box::new(move |stream: &Stream| {
+            let args: Vec<_> =
+                arguments.iter().zip(&buffers).map(|(argument, it)| argument.value(it)).collect();
+            kernel.launch(stream, grid, &args)
+        });
+        let (sizes, bytes) = (Sizes::new(), bytes as u64);
+        Ok(Self { name, sizes, launches, checked: false, bytes, flops: 0, dtype: None, launch })
+    }
+}
