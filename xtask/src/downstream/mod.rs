@@ -5,6 +5,7 @@ mod cli;
 mod job;
 mod outside;
 mod rust;
+mod wheel;
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -43,6 +44,8 @@ enum Step {
     OwnHip,
     /// C programs, linked both ways.
     C,
+    /// The wheel, without torch.
+    Wheel,
 }
 
 impl Downstream {
@@ -60,6 +63,7 @@ impl Downstream {
                 Step::AheadOfTime => rust::ahead_of_time,
                 Step::OwnHip => rust::own_hip,
                 Step::C => c::run,
+                Step::Wheel => wheel::run,
             };
             run(&outside).with_context(|| format!("the step {step:?} failed"))?;
         }
