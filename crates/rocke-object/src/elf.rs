@@ -86,9 +86,9 @@ impl<'a> Elf<'a> {
         }
         for section in sections.iter() {
             sections.section_name(LE, section)?;
-            if section.sh_type(LE) != elf::SHT_NOBITS {
-                within(bytes, "last section", section.sh_offset(LE), section.sh_size(LE))?;
-            }
+            // HIP takes the image to end after the section with the greatest offset, even one with no contents.
+            let size = if section.sh_type(LE) == elf::SHT_NOBITS { 0 } else { section.sh_size(LE) };
+            within(bytes, "last section", section.sh_offset(LE), size)?;
             if section.sh_link(LE) as usize >= sections.len() {
                 return Err(Error::damaged("a section refers to another that does not exist"));
             }

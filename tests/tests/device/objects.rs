@@ -89,6 +89,16 @@ fn our_linker_agrees_with_rust_lld() {
 }
 
 #[test]
+fn a_section_without_contents_may_not_lie_past_the_end() {
+    let mut bytes = link(&relocatable(WITH_DATA, "gfx942")).unwrap();
+    let header = *FileHeader64::<LE>::parse(&*bytes).unwrap();
+    let (index, _) = header.sections(LE, &*bytes).unwrap().section_by_name(LE, b".bss").unwrap();
+    let offset = header.e_shoff(LE) as usize + index.0 * usize::from(header.e_shentsize(LE)) + 24;
+    bytes[offset..][..8].copy_from_slice(&(1u64 << 30).to_le_bytes());
+    assert!(matches!(CodeObject::parse(bytes), Err(Error::Truncated { .. })));
+}
+
+#[test]
 fn linked_calls_and_data_give_the_right_number() {
     let device = rocke_runtime::Device::open(Some("emu:gfx942")).unwrap();
     let object = CodeObject::parse(link(&relocatable(WITH_DATA, "gfx942")).unwrap()).unwrap();
