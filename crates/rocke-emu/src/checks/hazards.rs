@@ -178,10 +178,12 @@ fn after_valu(
     rule(writes(VCC, 2) && is(Traits::DIV_FMAS), 4, "`v_div_fmas` after a VALU write to VCC");
     rule(vector && is_mfma && !was(Traits::DOT), 2, "a VALU result read by an MFMA");
     rule(writes_exec && is_mfma, 4, "an MFMA after a VALU write to EXEC");
+    let follows_dot = was(Traits::DOT) && !is(Traits::DOT) && !is_mfma;
+    rule(vector && follows_dot, 3, "a dot product read by another instruction");
     rule(
-        vector && was(Traits::DOT) && !is(Traits::DOT) && !is_mfma,
+        first.writes.meets(&second.writes) && follows_dot,
         3,
-        "a dot product read by another instruction",
+        "a dot product overwritten by another instruction",
     );
     if isa == Isa::Cdna2 {
         return;
