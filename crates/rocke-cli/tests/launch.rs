@@ -5,9 +5,9 @@ mod desk;
 use std::path::Path;
 
 use desk::Desk;
-use rocke::Scalar::{Bf16, F16, F32};
+use rocke::Scalar::{Bf16, F32};
 use rocke::runtime::{Compiler, Environment};
-use rocke::{HostTensor, Scalar};
+use rocke::{Graph, HostTensor, Scalar, Sizes};
 use rocke_fake_hip::{Config, FakeHip};
 use serde_json::Value;
 
@@ -138,127 +138,33 @@ fn inspect_reports_resources_occupancy_and_instructions() {
     assert!(desk.succeeds("inspect k.hsaco").contains("8 of 8 waves per SIMD"));
 }
 
-/// One of Triton's kernels, with inputs and the result that they must give.
-struct Peer {
-    grid: u32,
-    inputs: Vec<HostTensor>,
-    output: Scalar,
-    scalars: &'static str,
-    /// Dynamic LDS, and what it is on gfx950.
-    lds: (u32, u32),
-    expected: Vec<f64>,
-}
-
-impl Peer {
-    fn named(name: &str) -> Self {
-        let mut random = fastrand::Rng::with_seed(7);
-        let mut make = |dtype, lens: &[u64], scale: f64| {
-            let inputs = Vec::from_iter(
-                lens.iter().map(|&len| HostTensor::from_fn(dtype, &[len], |_| scale * (random.f64() - 0.5))),
-            );
-            let values = Vec::from_iter(inputs.iter().map(|input| Vec::from_iter(input.values())));
-            (inputs, values)
+/// The emulator's own tests check the numbers of all of Triton's kernels.
+#[test]
+fn tritons_objects_are_inspected_and_launched() {
+    let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/peers/hsaco");
+    if !peers.exists() {
+        return eprintln!("skipped: there are no Triton code objects at {}", peers.display());
+    }
+    let graph =
+        Graph::parse("graph g(x: bf16[2, 4096], w: bf16[4096]) { return rms_norm(x, w, eps=0.25) }").unwrap();
+    let inputs = graph.random_inputs(&Sizes::new(), 0, |_| None).unwrap();
+    let (desk, expected) = (Desk::new(), graph.reference(&Sizes::new(), &inputs).unwrap().remove(0));
+    desk.save("x.safetensors", &inputs[0]);
+    desk.save("w.safetensors", &inputs[1]);
+    for arch in ["gfx942", "gfx950", "gfx1201"] {
+        let inspect = |name: &str| {
+            std::fs::copy(peers.join(arch).join(name).with_extension("hsaco"), desk.path(name)).unwrap();
+            let report: Value =
+                serde_json::from_str(&desk.succeeds(&format!("inspect {name} --json"))).unwrap();
+            assert_eq!(report["kernels"][0]["instruction_mix"]["other"], Value::Null, "{name}");
+            report["kernels"][0]["max_workgroup_size"].clone()
         };
-        let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
-        let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-        let softmax = |row: &[f64]| {
-            let sum: f64 = row.iter().map(|x| x.exp()).sum();
-            Vec::from_iter(row.iter().map(|x| x.exp() / sum))
-        };
-        match name {
-            "silu_mul" => {
-                let (inputs, v) = make(F16, &[3008, 3008], 8.0);
-                let expected = v[0].iter().zip(&v[1]).map(|(&x, y)| x * sigmoid(x) * y).collect();
-                Self { grid: 2, inputs, output: F16, scalars: "i32:3008", lds: (0, 0), expected }
-            }
-            "softmax" => {
-                let (inputs, v) = make(F16, &[2 * 4096], 4.0);
-                let expected = v[0].chunks(4096).flat_map(softmax).collect();
-                Self { grid: 2, inputs, output: F16, scalars: "i32:4096", lds: (16, 16), expected }
-            }
-            "rmsnorm" => {
-                let (inputs, v) = make(Bf16, &[2 * 4096, 4096], 4.0);
-                let expected = v[0].chunks(4096).flat_map(|row| {
-                    let root = (dot(row, row) / 4096.0 + 0.25).sqrt();
-                    row.iter().zip(&v[1]).map(move |(x, w)| x / root * w)
-                });
-                Self {
-                    grid: 2,
-                    inputs,
-                    output: Bf16,
-                    scalars: "i32:4096 f32:0.25",
-                    lds: (16, 16),
-                    expected: expected.collect(),
-                }
-            }
-            "gemm128" | "gemm256" => {
-                let (inputs, v) = make(F16, &[240 * 256, 208 * 256, 208], 1.0);
-                let gelu = |x: f64| x * sigmoid(x * (1.5957691216 + 0.0713548163 * x * x));
-                let expected = v[0]
-                    .chunks(256)
-                    .flat_map(|a| v[1].chunks(256).zip(&v[2]).map(|(b, bias)| gelu(dot(a, b) + bias)));
-                let (grid, lds) = if name == "gemm128" { (4, (32768, 66528)) } else { (1, (65536, 133088)) };
-                let scalars = "i32:240 i32:208 i32:256 i32:256 i32:256 i32:208";
-                Self { grid, inputs, output: F16, scalars, lds, expected: expected.collect() }
-            }
-            _ => {
-                let (inputs, v) = make(Bf16, &[256 * 128; 3], 4.0);
-                let mut expected = Vec::new();
-                for (row, query) in v[0].chunks(128).enumerate() {
-                    let weights = softmax(&Vec::from_iter(
-                        v[1].chunks(128).take(row + 1).map(|key| 0.125 * dot(query, key)),
-                    ));
-                    expected.extend((0..128).map(|at| {
-                        weights.iter().zip(v[2].chunks(128)).map(|(p, value)| p * value[at]).sum::<f64>()
-                    }));
-                }
-                let scalars = "i32:32768 i32:128 f32:0.125";
-                Self { grid: 2, inputs, output: Bf16, scalars, lds: (32768, 32768), expected }
-            }
-        }
+        let [block, ..] = ["rmsnorm", "silu_mul", "softmax", "gemm128", "gemm256", "attention"].map(inspect);
+        desk.succeeds(&format!(
+            "launch rmsnorm --device emu:{arch} --grid 2 --block {block} --lds 16 \
+             in:x.safetensors in:w.safetensors out:y.npy:bf16:8192 i32:4096 f32:0.25 null null"
+        ));
+        let check = expected.check(&HostTensor::from_values(Bf16, &[2, 4096], desk.values("y.npy")).unwrap());
+        assert!(check.passed() && check.is_conclusive(), "{arch}: {check}");
     }
-}
-
-fn tritons_objects_give_right_numbers(arch: &str) {
-    let objects = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/peers/hsaco").join(arch);
-    if !objects.exists() {
-        return eprintln!("skipped: there are no Triton code objects at {}", objects.display());
-    }
-    let desk = Desk::with_scale();
-    for name in ["silu_mul", "softmax", "rmsnorm", "gemm128", "gemm256", "attention"] {
-        let Peer { grid, inputs, output, scalars, lds, expected } = Peer::named(name);
-        std::fs::copy(objects.join(format!("{name}.hsaco")), desk.path(name)).unwrap();
-        let report: Value = serde_json::from_str(&desk.succeeds(&format!("inspect {name} --json"))).unwrap();
-        assert_eq!(report["kernels"][0]["instruction_mix"]["other"], Value::Null, "{name}");
-        let block = &report["kernels"][0]["max_workgroup_size"];
-        let lds = if arch == "gfx950" { lds.1 } else { lds.0 };
-        let mut line = format!("launch {name} --device emu:{arch} --grid {grid} --block {block} --lds {lds}");
-        for (at, input) in inputs.iter().enumerate() {
-            desk.save(&format!("{at}.safetensors"), input);
-            line += &format!(" in:{at}.safetensors");
-        }
-        desk.succeeds(&format!("{line} out:y.npy:{output}:{} {scalars} null null", expected.len()));
-
-        // One rounding of the result, and for attention another of each weight.
-        let typical = expected.iter().map(|x| x.abs()).sum::<f64>() / expected.len() as f64;
-        for (at, (found, expected)) in desk.values("y.npy").into_iter().zip(expected).enumerate() {
-            let allowed = output.epsilon() * (expected.abs() + 2.0 * typical);
-            assert!((found - expected).abs() <= allowed, "{name}[{at}] is {found}, not {expected}");
-        }
-    }
-}
-
-#[test]
-fn triton_on_gfx942() {
-    tritons_objects_give_right_numbers("gfx942");
-}
-
-#[test]
-fn triton_on_gfx950() {
-    tritons_objects_give_right_numbers("gfx950");
-}
-
-#[test]
-fn triton_on_gfx1201() {
-    tritons_objects_give_right_numbers("gfx1201");
 }
