@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 /// The exit status, and all that was printed.
 fn rocke(folder: &Path, args: &str) -> (Option<i32>, String) {
-    let (hip, mut command) =
-        (FakeHip::install(&Config::with(&["gfx942"])), Command::new(env!("CARGO_BIN_EXE_rocke")));
+    let hip = FakeHip::install(&Config { largest_fill: 1 << 20, ..Config::with(&["gfx942"]) });
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rocke"));
     command.args(args.split(' ')).current_dir(folder).env("ROCKE_CACHE_DIR", folder.join("cache"));
     let output = command.env("ROCKE_HIP_LIB", hip.path()).output().unwrap();
     (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())

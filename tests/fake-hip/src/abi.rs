@@ -111,6 +111,7 @@ fn device_arch() -> Result<rocke_arch::Target> {
 
 fn fill(state: &mut State, to: u64, pattern: &[u8], count: usize, stream: Handle) -> Result {
     require(to.is_multiple_of(pattern.len() as u64), "the address is not aligned for the pattern")?;
+    let count = if count * pattern.len() > CONFIG.largest_fill { 0 } else { count };
     state.submit(stream, Op::Fill { to, pattern: pattern.into(), count }, None).map(drop)
 }
 

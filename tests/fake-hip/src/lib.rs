@@ -40,6 +40,8 @@ pub struct Config {
     pub hangs: bool,
     /// Launches, fills and copies on the device do nothing, so that a benchmark sees only the caller's share.
     pub ignores_launches: bool,
+    /// Fills of more bytes than this do nothing. A stopwatch flushes the caches with one that takes seconds here.
+    pub largest_fill: usize,
     /// A breach is only reported and fails its call. This is for tests of the library itself.
     pub survives_breaches: bool,
     /// Exports that this copy lacks.
@@ -55,6 +57,7 @@ impl Config {
             max_allocation: 192 << 30,
             hangs: false,
             ignores_launches: false,
+            largest_fill: usize::MAX,
             survives_breaches: false,
             lacks: Vec::new(),
         }
