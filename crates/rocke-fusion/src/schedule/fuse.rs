@@ -62,7 +62,9 @@ impl Fuser {
     pub fn new(graph: &Graph, uses: &[u32], fusion: Fusion) -> Self {
         let destinations =
             if fusion == Fusion::On { Destinations::of(graph, uses) } else { Destinations::default() };
-        Self { fusion, destinations, ..Self::default() }
+        // Growing these in steps would hash and copy everything again each time.
+        let (terms, tensors) = (Terms::for_nodes(uses.len()), Vec::with_capacity(uses.len()));
+        Self { fusion, terms, tensors, destinations, ..Self::default() }
     }
 
     /// Starts on an operation of the graph.

@@ -42,7 +42,7 @@ pub(super) struct Draft {
     pub anchor: Anchor,
     pub shape: Shape,
     /// What it could store, and where.
-    pub stores: Vec<(Node, Access)>,
+    pub stores: SmallVec<[(Node, Access); 2]>,
     /// In no order, and with repeats.
     pub operations: Vec<NodeId>,
     /// Why it could not be part of the region that writes this tensor.

@@ -63,6 +63,10 @@ fn renamed(old: &[Node], new: &[Node], node: Node) -> Node {
 }
 
 impl Terms {
+    pub fn for_nodes(nodes: usize) -> Self {
+        Self { accesses: IndexSet::with_capacity_and_hasher(2 * nodes, FxBuildHasher), ..Self::default() }
+    }
+
     pub fn push(&mut self, term: Term, origin: Option<NodeId>) -> Node {
         let node = self.formula.push(term);
         if node.index() == self.origins.len() {
@@ -186,6 +190,7 @@ impl Terms {
             let output = self.copy(root, &mut extract, &mut copies);
             extract.formula.output(output);
         }
+        extract.inputs.shrink_to_fit();
         extract
     }
 
