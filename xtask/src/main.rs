@@ -1,6 +1,7 @@
 //! Project chores: `cargo xtask --help`.
 
 mod downstream;
+mod fuzz;
 mod gate;
 mod install_c;
 mod layers;
@@ -20,6 +21,7 @@ enum Task {
     /// Checks that each crate depends only on the layers below it.
     Layers,
     Downstream(downstream::Downstream),
+    Fuzz(fuzz::Fuzz),
     Gate(gate::Gate),
     InstallC(install_c::InstallC),
     Model(model::Model),
@@ -37,6 +39,7 @@ fn run() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Layers => layers::run(&shell),
         Task::Downstream(downstream) => downstream.run(&shell),
+        Task::Fuzz(fuzz) => fuzz.run(&shell),
         Task::Gate(gate) => gate.run(&shell),
         Task::InstallC(install) => install.run(&shell, "crates/rocke-capi".as_ref()),
         Task::Model(model) => model.run(&shell),
