@@ -1,20 +1,25 @@
-//! Gathers the tutorial's Rust code, each line at the number that it has on the page.
+//! Gathers the docs' Rust code for the tests that run it. Each line keeps the number that it has on its page.
 
 use std::path::Path;
 use std::{env, fs};
 
-const TUTORIAL: &str = "../docs/tutorial.md";
-
 fn main() -> std::io::Result<()> {
-    println!("cargo::rerun-if-changed={TUTORIAL}");
-    let (mut code, mut is_rust) = (String::new(), false);
-    for line in fs::read_to_string(TUTORIAL)?.lines() {
-        if line.starts_with("```") {
-            is_rust = line == "```rust";
-        } else if is_rust {
-            code.push_str(line);
+    let out = env::var_os("OUT_DIR").expect("cargo sets it");
+    for page in ["attention", "cache", "graphs", "runtime", "tutorial"] {
+        let path = format!("../docs/{page}.md");
+        println!("cargo::rerun-if-changed={path}");
+        let (mut code, mut is_rust) = (String::new(), false);
+        for line in fs::read_to_string(path)?.lines() {
+            if line.starts_with("```") {
+                is_rust = line == "```rust";
+            } else if is_rust {
+                code.push_str(line);
+            }
+            code.push('\n');
         }
-        code.push('\n');
+        // The tutorial has items. The other pages have statements, which `include!` takes only in a block.
+        let code = if page == "tutorial" { code } else { format!("{{{code}}}") };
+        fs::write(Path::new(&out).join(page).with_extension("rs"), code)?;
     }
-    fs::write(Path::new(&env::var_os("OUT_DIR").expect("cargo sets it")).join("tutorial.rs"), code)
+    Ok(())
 }
