@@ -6,7 +6,7 @@ use super::Axes;
 use super::factor::{Factor, common_type};
 use super::split::splits;
 use crate::geometry::Geometry;
-use crate::tile::{Job, SKINNY, Split, Tiling};
+use crate::tile::{Job, Loads, SKINNY, Split, Tiling};
 use crate::{GemmTile, Machine, ProblemError};
 
 pub(super) struct Choice<'a> {
@@ -54,9 +54,15 @@ impl Choice<'_> {
         let dtype = self.scaled.map_or_else(|| common_type(machine.arch, factors, longest), |atom| atom.a);
         let [left, right] =
             factors.each_ref().map(|factor| factor.loads(geometry, axes, widths[factor.matrix()], dtype));
+        // Only the usual case has the registers to spare: plain rows of A, and packed weights.
+        let is_usual = left == Loads::Whole && factors[0].runs_along_k(geometry, axes);
+        let loads = match left.min(right) {
+            Loads::Packed if !is_usual => Loads::Wide,
+            loads => loads,
+        };
         let m = if self.is_grouped { m.div_ceil(batch) } else { m };
         let m = if self.scaled.is_some() { m.max(SKINNY + 1) } else { m };
         let has_twin = factors.iter().any(|factor| factor.twin.is_some());
-        Job { machine, dtype, sizes: [batch, m, n, k], loads: left.min(right), has_twin, adds_by_tile: true }
+        Job { machine, dtype, sizes: [batch, m, n, k], loads, has_twin, adds_by_tile: true }
     }
 }

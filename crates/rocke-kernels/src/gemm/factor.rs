@@ -156,9 +156,11 @@ impl Factor {
     pub fn loads(&self, geometry: &Geometry, axes: Axes, width: u32, dtype: Scalar) -> Loads {
         // Only 16-bit elements can be transposed as they are read from LDS.
         let can_be_read = dtype.bytes() == 2 || self.runs_along_k(geometry, axes);
+        let is_packed = self.parts[0].1.format().packing().is_some() && !geometry.general;
         match width * dtype.bytes() {
             16 if self.is_stored_as(dtype) && can_be_read => Loads::Whole,
-            ..8 if geometry.general || self.parts[0].1.format().packing().is_none() => Loads::Narrow,
+            ..8 if !is_packed => Loads::Narrow,
+            8.. if is_packed => Loads::Packed,
             _ => Loads::Wide,
         }
     }

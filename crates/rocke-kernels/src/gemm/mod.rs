@@ -113,6 +113,8 @@ pub(crate) fn dispatch(
     let by_rows = |geometry| rows::dispatch(geometry, as_reduction(&formula, &factors), 1, machine);
     if m == 1 && factors[1].runs_along_k(&geometry, axes) && is_strided && is_free {
         // One row shares nothing among threads: a sum along each row of B reads it in one pass, with no LDS.
+        let team = short_row_team(k / u64::from(geometry.vector_width()), machine.arch);
+        geometry.tuning.threads = geometry.tuning.threads.or(team);
         return by_rows(geometry);
     }
 
@@ -139,6 +141,13 @@ pub(crate) fn dispatch(
     let group_ends = options.is_grouped.then(|| geometry.inputs - 3);
     let design = Gemm { axes, tiling, factors, group_ends, ragged_k, multiples, role: Role::Whole };
     Ok(design.launches(geometry, formula, &widths, split, machine.arch))
+}
+
+/// The threads that share a row of B, if it has few `vectors`. Starting a workgroup for each of the shortest rows would
+/// take longer than reading them, and a thread that has more than two vectors of the others waits for them in turns.
+fn short_row_team(vectors: u64, arch: Arch) -> Option<u32> {
+    let (vectors, wave) = (u32::try_from(vectors).ok()?.checked_next_power_of_two()?, arch.wave_size());
+    (vectors <= 512).then_some(if vectors <= 4 * wave { vectors.min(wave) } else { vectors / 2 })
 }
 
 impl Gemm {

@@ -34,7 +34,9 @@ pub(crate) enum Loads {
     Narrow,
     /// At least eight.
     Wide,
-    /// Sixteen, and just as they are multiplied.
+    /// As vectors of packed values, which wait in few registers.
+    Packed,
+    /// Sixteen bytes, and just as they are multiplied.
     Whole,
 }
 
@@ -91,7 +93,7 @@ impl Job {
         let (deep, is_skinny) = (if has_copies { 64 } else { 128 }, self.sizes[1] <= SKINNY);
         // M, N, the bytes along K, and the threads.
         let menu = match self.loads {
-            Loads::Narrow if self.is_by_fmas() => vec![[64, 128, 32, 128], [64, 64, 64, 256]],
+            Loads::Narrow if self.is_by_fmas() => vec![[64, 128, 64, 128], [64, 64, 64, 256]],
             // Each piece of a narrow load takes a register and an address of its own.
             Loads::Narrow => vec![[64, 64, 64, 256]],
             _ if is_skinny => vec![[16, 64, 2 * deep, 4 * wave_size], [16, 32, 2 * deep, 2 * wave_size]],
@@ -102,7 +104,7 @@ impl Job {
                 [32, 64, 128, 128],
                 [32, 32, 128, 64],
             ],
-            // With no operand passing through registers, a wave can have a larger share.
+            // With little or nothing passing through registers, a wave can have a larger share.
             Loads::Whole if arch.has(Caps::ASYNC_COPY) => vec![
                 [128, 128, 128, 128],
                 [64, 128, 128, 128],
@@ -112,6 +114,9 @@ impl Job {
                 [32, 64, 256, 128],
                 [32, 32, 256, 128],
             ],
+            Loads::Packed if arch.has(Caps::ASYNC_COPY) => {
+                vec![[128, 128, 128, 128], [128, 64, 128, 128], [64, 64, 128, 128], [32, 64, 256, 128]]
+            }
             _ => vec![[128, 128, deep, 256], [128, 64, deep, 256], [64, 64, 128, 256], [32, 64, 128, 256]],
         };
         menu.into_iter().map(move |[m, n, bytes, threads]| {
@@ -168,7 +173,7 @@ impl Job {
         let (math, lds_rate) = rates.reduce(f64::max).map_or((FMAS, 105.0), |rate| (rate, 300.0));
         let feed_rate = match self.loads {
             Loads::Narrow => 16.0,
-            Loads::Wide => 64.0,
+            Loads::Wide | Loads::Packed => 64.0,
             Loads::Whole => 200.0,
         };
         let read = 2.0 * (sums * waves).sqrt() * k * bytes;

@@ -30,7 +30,11 @@ impl<'a, 'k> Feed<'a, 'k> {
         let (k, &Pipeline { arch, stages, columns: Range { start, end }, .. }) =
             (pipeline.builder(), pipeline);
         let threads = k.block_shape()[0];
-        let block = source.block(16 / elem.bytes(), shape[0] * shape[1] / threads);
+        let block = match source.as_stored().filter(|_| is_transposed) {
+            // Its elements are written one by one in any case, so neighbouring threads can load neighbours.
+            Some(stored) => oriented(stored.axis() == 0, [1, stored.width().min(16 / elem.bytes())]),
+            None => source.block(16 / elem.bytes(), shape[0] * shape[1] / threads),
+        };
         let [shape, block] = [shape, block].map(|sides| oriented(is_transposed, sides));
         let staging =
             Staging::in_blocks(elem, shape, block, source.axis() ^ usize::from(is_transposed), threads);

@@ -151,6 +151,10 @@ impl<'k> Stored<'_, 'k> {
         self.elem
     }
 
+    pub(super) fn width(&self) -> u32 {
+        self.width
+    }
+
     pub(super) fn scales(&self) -> Option<&Self> {
         self.scales.as_deref()
     }
