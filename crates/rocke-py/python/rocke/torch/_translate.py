@@ -4,7 +4,7 @@ import contextlib
 import functools
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -161,7 +161,7 @@ def _picked(node: fx.Node) -> dict[fx.Node, int]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _plan_or_reason(text: str, sizes: Iterable[tuple[str, int]], arch: str) -> tuple[str, list[int]] | str:
+def _plan_or_reason(text: str, sizes: tuple[tuple[str, int], ...], arch: str) -> tuple[str, list[int]] | str:
     try:
         graph = Graph(text)
         graph.explain(arch, sizes=dict(sizes))
@@ -171,7 +171,7 @@ def _plan_or_reason(text: str, sizes: Iterable[tuple[str, int]], arch: str) -> t
     return dtype, [eval(str(size), {}, dict(sizes)) for size in shape]
 
 
-def _probe(text: str, sizes: Iterable[tuple[str, int]], arch: str) -> tuple[str, list[int]]:
+def _probe(text: str, sizes: tuple[tuple[str, int], ...], arch: str) -> tuple[str, list[int]]:
     """The type and the shape of a graph's one output. Like layers ask alike."""
     answer = _plan_or_reason(text, sizes, arch)
     if isinstance(answer, str):
