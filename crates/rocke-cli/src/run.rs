@@ -10,7 +10,7 @@ use rocke::files::{TensorFiles, read_tensor, read_tensor_as, read_tensors, read_
 use rocke::fusion::{BindError, Check};
 use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::Bundle;
-use rocke::{Device, Engine, Graph, HostTensor, Scalar, Sizes, Verdict};
+use rocke::{Device, Engine, Graph, HostTensor, Sizes, Verdict};
 use serde_json::{Value, json};
 
 use crate::source::{self, GraphArgs};

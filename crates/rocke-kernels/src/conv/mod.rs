@@ -1,8 +1,8 @@
 //! Convolution, its two gradients, and pooling.
 //!
 //! All are sums over the same axes. The image, the filter and the features each have some of those, and a pass
-//! computes one of the three from the other two. So one kernel on the matrix cores serves every pass, and another
-//! serves what has too few channels for them.
+//! computes one of the three from the other two. So one implicit GEMM serves every pass, and another kernel
+//! serves what has too few channels to fill a tile.
 
 mod choice;
 pub(crate) mod family;

@@ -2,6 +2,7 @@
 
 pub(crate) mod candidates;
 mod choice;
+mod coding;
 mod epilogue;
 mod factor;
 mod family;
@@ -15,10 +16,11 @@ mod weights;
 use rocke_arch::Arch;
 
 use self::choice::Choice;
+pub use self::coding::{Coding, Format};
 use self::factor::{Factor, as_reduction};
 pub(crate) use self::family::GEMM;
 use self::layout::{access_widths, orient, side_of, spans_too_much, use_scaled_atoms};
-pub use self::options::{Coding, Format, GemmOptions, Prologue};
+pub use self::options::{GemmOptions, Prologue};
 pub use self::weights::Weights;
 use crate::class::{Class, Stride};
 use crate::geometry::{Geometry, require};

@@ -2,7 +2,10 @@
 
 use rocke_arch::Scalar;
 
-use crate::{Formula, View};
+use super::Coding;
+use super::factor::Factor;
+use crate::geometry::{Geometry, Tensor, check_layout, check_terms, require};
+use crate::{Arg, Formula, Kind, Problem, ProblemError, View};
 
 /// The less common parts of a [`Kind::Gemm`](crate::Kind::Gemm).
 ///
@@ -40,90 +43,107 @@ pub struct Prologue {
     pub inputs: Vec<(View, Coding)>,
 }
 
-/// How a tensor's elements stand for the points of A or B. Its view's strides go from one element to the next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Coding {
-    /// Each point has an element.
-    #[default]
-    Plain,
-    /// Blocks of points share a value, and an element may hold several values.
-    Blocks {
-        /// The points in a block, along M or N and then along K. Both are powers of two.
-        shape: [u32; 2],
-        /// How to read an element.
-        format: Format,
-    },
-}
-
-/// How to read an element. The packed formats take i8 or i32, and start at the low bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format {
-    /// As a number of its type.
-    Number,
-    /// A byte `e` is `2^(e - 127)`, and 255 is NaN: the scale of the MX formats.
-    Exponent,
-    /// It holds unsigned integers of 4 or 8 bits.
-    Unsigned {
-        /// The width of each.
-        bits: u32,
-        /// Whether they are neighbours along M or N (0), or along K (1).
-        axis: usize,
-    },
-    /// An i32 holds eight 4-bit unsigned neighbours along M or N, in AWQ's order: 0, 2, 4, 6, 1, 3, 5, 7.
-    Interleaved,
-    /// It holds E2M1 floats that are neighbours along K.
-    Fp4,
-}
-
-impl Format {
-    /// The width of a packed value, and the axis along which those of one element lie.
-    pub(super) fn packing(self) -> Option<(u32, usize)> {
-        match self {
-            Format::Number | Format::Exponent => None,
-            Format::Unsigned { bits, axis } => Some((bits, axis)),
-            Format::Interleaved => Some((4, 0)),
-            Format::Fp4 => Some((4, 1)),
-        }
-    }
-}
-
-impl Coding {
-    pub(super) fn format(self) -> Format {
-        if let Coding::Blocks { format, .. } = self { format } else { Format::Number }
-    }
-
-    /// The logarithms of how many points an element of `dtype` serves, along the rows and along K.
-    pub(super) fn shifts(self, dtype: Scalar) -> [u32; 2] {
-        let Coding::Blocks { shape, format } = self else { return [0, 0] };
-        let mut shifts = shape.map(u32::ilog2);
-        if let Some((bits, axis)) = format.packing() {
-            shifts[axis] = (dtype.bits() / bits).ilog2();
-        }
-        shifts
-    }
-
-    /// What keeps a tensor of `dtype` from being read this way.
-    pub(super) fn fault(self, dtype: Scalar) -> Option<&'static str> {
-        let (shape, format) = match self {
-            Coding::Plain => ([1, 1], Format::Number),
-            Coding::Blocks { shape, format } => (shape, format),
+impl GemmOptions {
+    /// The tensors that follow a problem's own inputs, checked and laid over `[batch.., M, N, K]`. A and B are last.
+    pub(crate) fn tensors(
+        &self,
+        problem: &Problem,
+        k: u64,
+        [a, b]: [&View; 2],
+    ) -> Result<Vec<Tensor>, ProblemError> {
+        let rank = problem.shape.len();
+        require(rank >= 2, || {
+            format!("a GEMM's shape ends in M and N, but this one is {:?}", problem.shape)
+        })?;
+        let laid = |side: usize, arg: Arg, view: &View, coding: Coding| {
+            let mut tensor = Tensor { arg, view: view.clone() };
+            if let Some(fault) = coding.fault(view.dtype) {
+                return Err(ProblemError(format!("{arg:?} cannot be read from {}: {fault}", view.dtype)));
+            }
+            check_layout(&tensor, rank)?;
+            require(side == 1 || !self.is_grouped || coding.shifts(view.dtype)[0] == 0, || {
+                format!("{arg:?} has elements that serve several rows, but a group may start at any row")
+            })?;
+            if side == 1 {
+                tensor.view.strides.swap(rank - 2, rank - 1);
+            }
+            tensor.view.strides.insert(rank - 1 - side, 0);
+            Ok(tensor)
         };
-        Some(match (format, format.packing()) {
-            _ if !shape.into_iter().all(u32::is_power_of_two) => {
-                "the sides of its blocks must be powers of two"
+
+        let mut tensors = Vec::new();
+        let next = |tensors: &[Tensor]| Arg::Input(problem.inputs.len() + tensors.len());
+        // Twins move through the same code, so each is taken to be no better aligned than the other.
+        let b =
+            &View { align: self.twin.as_ref().map_or(b.align, |twin| twin.align.min(b.align)), ..b.clone() };
+        if let Some(twin) = &self.twin {
+            let is_plain = self.prologues[1].is_none() && !self.is_grouped && !self.is_shuffled;
+            require(is_plain && (twin.dtype, &twin.strides) == (b.dtype, &b.strides), || {
+                "a twin needs a plain B, and has its type and strides".to_owned()
+            })?;
+            tensors.push(laid(1, next(&tensors), b, Coding::Plain)?);
+        }
+        for (side, prologue) in self.prologues.iter().enumerate() {
+            let Some(prologue) = prologue else { continue };
+            prologue.check(problem)?;
+            for (view, coding) in &prologue.inputs {
+                tensors.push(laid(side, next(&tensors), view, *coding)?);
             }
-            (Format::Number, _) if !View::DTYPES.contains(&dtype) => {
-                "the library's kernels do not take that type"
+        }
+        if self.is_grouped {
+            let stays = |view: &View| view.strides.first() == Some(&0);
+            require(rank == 3 && problem.outputs.iter().chain([a]).all(stays), || {
+                "a grouped GEMM has the shape [groups, M, N], and the same A and outputs for every group"
+                    .to_owned()
+            })?;
+            let view = View { dtype: Scalar::I32, strides: vec![1, 0, 0, 0], align: 4 };
+            tensors.push(Tensor { arg: next(&tensors), view });
+        }
+        for (side, (arg, view)) in [(Arg::A, a), (Arg::B, b)].into_iter().enumerate() {
+            tensors.push(laid(side, arg, view, self.coding(side))?);
+        }
+        if self.is_shuffled {
+            let (n, run) = (problem.shape[rank - 1], u64::from(16 / b.dtype.bytes()));
+            let is_whole =
+                n.is_multiple_of(16) && k.is_multiple_of(run) && self.coding(1).shifts(b.dtype) == [0, 0];
+            require(is_whole && b.strides[rank - 2..] == [1, k], || {
+                format!(
+                    "a shuffled B is an unpacked, row-major [N, K] with N a multiple of 16 and K of {run}"
+                )
+            })?;
+        }
+        Ok(tensors)
+    }
+
+    fn coding(&self, side: usize) -> Coding {
+        self.prologues[side].as_ref().map_or(Coding::Plain, |prologue| prologue.coding)
+    }
+
+    /// The two sides, in a geometry that has the [`tensors`](Self::tensors).
+    pub(super) fn factors(&self, geometry: &Geometry) -> [Factor; 2] {
+        let added: usize = self.prologues.iter().flatten().map(|prologue| prologue.inputs.len()).sum();
+        let mut numbers = geometry.inputs - 2 - usize::from(self.is_grouped) - added..;
+        let twin = self.twin.as_ref().map(|_| numbers.start - 1);
+        [0, 1].map(|side| {
+            let (matrix, prologue) = (geometry.inputs - 2 + side, self.prologues[side].as_ref());
+            let codings = prologue.iter().flat_map(|prologue| &prologue.inputs).map(|&(_, coding)| coding);
+            let others = codings.zip(&mut numbers).map(|(coding, tensor)| (tensor, coding));
+            Factor {
+                parts: [(matrix, self.coding(side))].into_iter().chain(others).collect(),
+                formula: prologue.map(|prologue| prologue.formula.pruned()),
+                dtype: prologue.map_or(geometry.tensors[matrix].view.dtype, |prologue| prologue.dtype),
+                is_shuffled: side == 1 && self.is_shuffled,
+                twin: twin.filter(|_| side == 1),
             }
-            (Format::Exponent, _) if dtype != Scalar::I8 => "exponents are stored as i8",
-            (Format::Interleaved, _) if dtype != Scalar::I32 => "interleaved values are stored in i32",
-            (_, Some(_)) if !matches!(dtype, Scalar::I8 | Scalar::I32) => {
-                "packed values are stored in i8 or i32"
-            }
-            (_, Some((bits, axis))) if !matches!(bits, 4 | 8) || shape.get(axis) != Some(&1) => {
-                "packed values have 4 or 8 bits, and lie along the axis 0 or 1, on which a block has one point"
-            }
-            _ => return None,
         })
+    }
+}
+
+impl Prologue {
+    fn check(&self, problem: &Problem) -> Result<(), ProblemError> {
+        require(self.formula.outputs().len() == 1 && View::DTYPES.contains(&self.dtype), || {
+            "a prologue has one output, of a type that the library's kernels take".to_owned()
+        })?;
+        check_terms(&self.formula, &Kind::Pointwise, 1 + self.inputs.len(), problem.scalars.len())
     }
 }

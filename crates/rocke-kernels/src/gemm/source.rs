@@ -5,7 +5,7 @@ use rocke_ir::{CacheHint, Type, Val};
 
 use super::factor::Factor;
 use super::kernel::Work;
-use super::options::{Coding, Format};
+use super::{Coding, Format};
 use crate::access::widen;
 use crate::class::Stride;
 use crate::evaluate::Evaluation;

@@ -2,7 +2,7 @@
 
 use rocke_arch::Scalar;
 
-use super::options::{Coding, Format, Prologue};
+use super::{Coding, Format, Prologue};
 use crate::{BinaryOp, Formula, ProblemError, Term, View};
 
 /// A way to store the right matrix of a GEMM, which has K rows and N columns, in a few row-major tensors.

@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use rocke_ir::{Axis, Type, Val, Visibility};
 
+use super::copier::Copier;
 use super::feed::Feed;
 use super::pipeline::Way;
-use super::ring::Ring;
 use super::scales::Scales;
 use super::staging::{as_words, unpacked};
 use super::{
@@ -34,7 +34,7 @@ impl Tiling {
             let side = index.min(1);
             let (shape, reads) = (self.operand_shape(side), &[product.reads(side)]);
             let way = match copied {
-                Some((stored, _)) => Way::Copied(Ring::new(&pipeline, stored[index], shape, reads)),
+                Some((stored, _)) => Way::Copied(Copier::new(&pipeline, stored[index], shape, reads)),
                 None => Way::ThroughRegisters(Feed::new(
                     &pipeline,
                     sources[index],

@@ -5,6 +5,7 @@
 
 mod chain;
 mod choice;
+mod copier;
 mod distribution;
 mod feed;
 mod fma;
@@ -14,7 +15,6 @@ mod pipeline;
 mod product;
 mod reduce;
 mod registers;
-mod ring;
 mod scales;
 mod scan;
 mod schedule;

@@ -6,8 +6,8 @@ use rocke_arch::{Arch, Caps};
 use rocke_ir::typed::{Carry, Int};
 use rocke_ir::{Builder, Type, Val, Visibility};
 
+use super::copier::Copier;
 use super::feed::Feed;
-use super::ring::Ring;
 use super::staging::{packed, unpacked};
 use super::{SharedAccess, SharedTile, Source, Stored, await_last_round, pin_schedule, threads_of};
 
@@ -30,7 +30,7 @@ pub struct Loader<'a, 'k> {
 }
 
 pub(super) enum Way<'a, 'k> {
-    Copied(Ring<'a, 'k>),
+    Copied(Copier<'a, 'k>),
     ThroughRegisters(Feed<'a, 'k>),
     /// The verifier will say why.
     Refused(SharedTile<'k>),
@@ -102,7 +102,7 @@ impl<'k> Pipeline<'k> {
         let copies = self.arch.caps().intersects(Caps::ASYNC_COPY | Caps::WIDE_DIRECT_TO_LDS)
             && threads >= self.arch.wave_size();
         let way = if copies && source.axis() == 1 && source.has_whole_vectors() {
-            Way::Copied(Ring::new(self, source, [rows, step], reads))
+            Way::Copied(Copier::new(self, source, [rows, step], reads))
         } else {
             Way::ThroughRegisters(Feed::new(self, source, elem, [rows, step], false, reads))
         };
@@ -192,7 +192,7 @@ impl<'a, 'k> Loader<'a, 'k> {
 
     fn first(&self) -> &SharedTile<'k> {
         match &self.way {
-            Way::Copied(Ring { first, .. })
+            Way::Copied(Copier { first, .. })
             | Way::ThroughRegisters(Feed { tile: first, .. })
             | Way::Refused(first) => first,
         }
@@ -208,8 +208,8 @@ impl<const N: usize> Round<'_, '_, N> {
 
     /// Starts those of the next loader only, so that they can be spread over the round.
     pub fn prefetch_one(&mut self) {
-        if let Some(Loader { way: Way::Copied(ring), .. }) = self.loaders.get(self.started) {
-            ring.copy(self.refill[0], self.refill[1]);
+        if let Some(Loader { way: Way::Copied(copier), .. }) = self.loaders.get(self.started) {
+            copier.copy(self.refill[0], self.refill[1]);
         }
         self.started += 1;
     }

@@ -9,7 +9,7 @@ use super::distribution::oriented;
 use super::{Coords, Distribution, Pipeline, Place, SharedAccess, SharedTile, Source, Stored};
 
 /// One operand's stages in LDS, which have the same contiguous axis as it has in device memory.
-pub(super) struct Ring<'a, 'k> {
+pub(super) struct Copier<'a, 'k> {
     source: &'a Stored<'a, 'k>,
     pub first: SharedTile<'k>,
     /// The steps between threads, unless the hardware decides where each one writes.
@@ -21,7 +21,7 @@ pub(super) struct Ring<'a, 'k> {
     threads: u32,
 }
 
-impl<'a, 'k> Ring<'a, 'k> {
+impl<'a, 'k> Copier<'a, 'k> {
     pub fn new(
         pipeline: &Pipeline<'k>,
         source: &'a Stored<'a, 'k>,
@@ -49,7 +49,7 @@ impl<'a, 'k> Ring<'a, 'k> {
             Place { origin, offset, entry: source.look_up(origin[0] + offset[0]), start, end }
         };
         let pieces = (0..).zip(dealt.offsets()).map(piece).collect();
-        Ring { source, first, writers, pieces, wave: thread.first_lane(), threads }
+        Copier { source, first, writers, pieces, wave: thread.first_lane(), threads }
     }
 
     pub fn copy(&self, stage: Val<'k>, start: Val<'k>) {
