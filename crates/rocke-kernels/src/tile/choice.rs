@@ -20,6 +20,8 @@ const LATENCY: f64 = 1000.0;
 const BARRIER: f64 = 70.0;
 const START_AND_END: f64 = 1600.0;
 const LAUNCH: f64 = 8700.0;
+/// A product that is over in this long is never shared: the host takes about as long to launch it in two.
+const BRIEF: f64 = 2.5 * LAUNCH;
 // What one compute unit gets through in a cycle.
 const MEMORY_BYTES: f64 = 16.0;
 const SCRATCH_BYTES: f64 = 58.0;
@@ -117,6 +119,13 @@ impl Job {
             Loads::Packed if arch.has(Caps::ASYNC_COPY) => {
                 vec![[128, 128, 128, 128], [128, 64, 128, 128], [64, 64, 128, 128], [32, 64, 256, 128]]
             }
+            Loads::Whole => vec![
+                [128, 128, deep, 256],
+                [128, 64, deep, 256],
+                [64, 64, 128, 256],
+                [32, 64, 2 * deep, 256],
+                [32, 64, 128, 256],
+            ],
             _ => vec![[128, 128, deep, 256], [128, 64, deep, 256], [64, 64, 128, 256], [32, 64, 128, 256]],
         };
         menu.into_iter().map(move |[m, n, bytes, threads]| {
@@ -149,7 +158,12 @@ impl Job {
             let model = self.model(tile);
             splits(self.counts(tile)).into_iter().map(move |split| (model.cycles(split), tile, split))
         });
-        let (_, tile, split) = plans.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a tile was offered");
+        let rank = |&(cycles, _, split): &(f64, _, Split)| {
+            if split.shared > 0 { cycles.max(BRIEF) } else { cycles }
+        };
+        let (_, tile, split) = plans
+            .min_by(|a, b| rank(a).total_cmp(&rank(b)).then(a.0.total_cmp(&b.0)))
+            .expect("a tile was offered");
         (tile, split)
     }
 
