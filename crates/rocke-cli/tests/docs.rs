@@ -120,7 +120,8 @@ fn each_cargo_command_names_what_the_workspace_has() {
                 "--bench" | "--test" | "--example" | "--bin" => has_target(&flag[2..], name),
                 "--path" => root().join(name).exists(),
                 "xtask" => {
-                    ["", ".rs"].iter().any(|end| root().join(format!("xtask/src/{name}{end}")).exists())
+                    let module = root().join("xtask/src").join(name.replace('-', "_"));
+                    module.exists() || module.with_extension("rs").exists()
                 }
                 _ => true,
             };
