@@ -25,6 +25,9 @@ pub struct Downstream {
     /// A ROCm with comgr, to try on a node that has no Rust.
     #[arg(long)]
     rocm: Option<PathBuf>,
+    /// A Python with torch, transformers, torchvision and pytest, in which to test the wheel again. It is not changed.
+    #[arg(long)]
+    torch: Option<PathBuf>,
     /// Work in this new folder and keep it. A later run there builds only what has changed.
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -51,7 +54,7 @@ enum Step {
 impl Downstream {
     pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
         let (start, scratch) = (Instant::now(), shell.create_temp_dir()?);
-        let outside = Outside::prepare(shell, self.dir.as_deref().unwrap_or(scratch.path()), self.rocm)?;
+        let outside = Outside::prepare(shell, self.dir.as_deref().unwrap_or(scratch.path()), self.rocm, self.torch)?;
         for step in
             Step::value_variants().iter().filter(|step| self.only.is_empty() || self.only.contains(step))
         {

@@ -30,6 +30,8 @@ pub struct Outside {
     pub root: PathBuf,
     pub checkout: PathBuf,
     pub job: Job,
+    /// A Python that has torch.
+    pub torch: Option<PathBuf>,
     rocm: Option<PathBuf>,
 }
 
@@ -43,7 +45,7 @@ pub enum Node {
 }
 
 impl Outside {
-    pub fn prepare(ours: &Shell, root: &Path, rocm: Option<PathBuf>) -> anyhow::Result<Self> {
+    pub fn prepare(ours: &Shell, root: &Path, rocm: Option<PathBuf>, torch: Option<PathBuf>) -> anyhow::Result<Self> {
         let (root, checkout) = (std::path::absolute(root)?, ours.current_dir().canonicalize()?);
         ensure!(!root.starts_with(&checkout), "{} is inside the checkout", root.display());
         let is_ours = root.join(MARK).exists() || fs::read_dir(&root).into_iter().flatten().next().is_none();
@@ -74,7 +76,8 @@ impl Outside {
         // rustup puts the original's libraries there, and rustc takes its root from where they are.
         shell.set_var("LD_LIBRARY_PATH", root.join("toolchain/lib"));
         let (job, rocm) = (Job::new(&checkout)?, rocm.map(std::path::absolute).transpose()?);
-        Ok(Self { shell, root, checkout, job, rocm })
+        let torch = torch.map(std::path::absolute).transpose()?;
+        Ok(Self { shell, root, checkout, job, torch, rocm })
     }
 
     /// An empty folder.

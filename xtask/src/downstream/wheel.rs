@@ -1,4 +1,4 @@
-//! The wheel, in a new environment that has no torch.
+//! The wheel, in a new environment that has no torch, and then beside torch.
 
 use anyhow::{Context, ensure};
 use rocke_fake_hip::{Config, FakeHip};
@@ -81,5 +81,15 @@ pub fn run(outside: &Outside) -> anyhow::Result<()> {
         skips.any(|line| line.contains("torch")),
         "the tests of torch did not say that they were skipped"
     );
-    Ok(())
+
+    let Some(python) = &outside.torch else {
+        println!("skipped: the wheel beside torch, as there is no --torch");
+        return Ok(());
+    };
+    let site = outside.fresh("site")?;
+    cmd!(shell, "{user}/bin/pip {install...} --no-deps --target {site} {wheel}").run()?;
+    // Without these, the tests would pass by skipping.
+    cmd!(shell, "{python} -c 'import torch, torchvision, transformers'").run()?;
+    let pytest = cmd!(shell, "{python} -m pytest --quiet -rs {user}/tests/pytorch");
+    Ok(pytest.env("PYTHONPATH", site).run()?)
 }
