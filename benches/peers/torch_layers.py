@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Times ResNet-50's and Mixtral's layers in rocKE and in PyTorch, on the same inputs.
 
-The first argument is the `rocke` program. Any others pick the cases whose names contain them.
+It uses the program that the variable ROCKE names. Arguments pick the cases whose names contain them.
 It prints one JSON line for each case.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -105,14 +106,14 @@ def cases() -> Iterator[tuple[str, Callable[[], Case]]]:
         yield f"moe_{tokens}", partial(mixture, tokens)
 
 
-def rocke_us(program: str, inputs: dict[str, Tensor], body: str) -> float:
+def rocke_us(inputs: dict[str, Tensor], body: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         graph = Path(folder, "layer.graph")
         declared = ", ".join(
             f"{name}: f16{list(it.shape)}" for name, it in inputs.items()
         )
         graph.write_text(f"graph layer({declared}) {{\n{body}\n}}")
-        command = [program, "bench", str(graph), "--no-check", "--json"]
+        command = [os.environ["ROCKE"], "bench", str(graph), "--no-check", "--json"]
         for name, tensor in inputs.items():
             file = Path(folder, f"{name}.npy")
             np.save(file, tensor.cpu().numpy())
@@ -123,14 +124,12 @@ def rocke_us(program: str, inputs: dict[str, Tensor], body: str) -> float:
 
 
 def main() -> None:
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
     torch.backends.cudnn.benchmark = True
     for name, make in cases():
-        if any(part in name for part in sys.argv[2:] or [""]):
+        if any(part in name for part in sys.argv[1:] or [""]):
             inputs, body, peer = make()
             times = {
-                "rocke_us": rocke_us(sys.argv[1], inputs, body),
+                "rocke_us": rocke_us(inputs, body),
                 "torch_us": device_us(peer),
             }
             print(json.dumps({"case": name, **times}), flush=True)

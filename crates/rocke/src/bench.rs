@@ -20,6 +20,7 @@ use std::time::Duration;
 use rocke_arch::{Access, Atom, ParamKind, Scalar};
 use rocke_fusion::{HostTensor, Sizes};
 use rocke_ir::{Axis, Builder, Kernel, Type};
+use rocke_kernels::{Example, Operand};
 use rocke_runtime::{Buffer, Device, DeviceError, Stream};
 
 use crate::{Engine, Program, Result};
@@ -139,6 +140,19 @@ fn atom_loop(atom: &Atom) -> Kernel {
         });
     out.element(atom.acc, first).store(sums[1..].iter().fold(sums[0], |total, &sum| total + sum));
     k.finish()
+}
+
+/// Seeded values that make sense in an operand: its indices and offsets are in range.
+pub fn example(Operand { dtype, shape, example, .. }: &Operand, seed: u64) -> HostTensor {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    HostTensor::from_fn(*dtype, shape, |at| match (example, dtype) {
+        (Example::Ramp { first, step }, _) => *first as f64 + *step as f64 * at as f64,
+        (Example::Within(range), _) => rng.i64(range.start..range.end.max(range.start + 1)) as f64,
+        (Example::Any, Scalar::Bool) => rng.u8(0..2).into(),
+        (Example::Any, Scalar::I8 | Scalar::I16) => rng.i8(..).into(),
+        (Example::Any, Scalar::I32 | Scalar::I64) => rng.i32(..).into(),
+        (Example::Any, _) => rng.f64() - 0.5,
+    })
 }
 
 /// A program at some sizes, with its tensors on the device.

@@ -3,12 +3,13 @@
 use std::borrow::Borrow;
 use std::sync::{Arc, OnceLock};
 
-use rocke_arch::{Access, Scalar};
+use rocke_arch::Access;
 use rocke_fusion::{BindError, HostTensor, Plan, TENSOR_ALIGN, Update};
-use rocke_kernels::{Example, Operand, Tuning};
+use rocke_kernels::{Operand, Tuning};
 use rocke_runtime::{Buffer, Device, Stream};
 use smallvec::SmallVec;
 
+use crate::bench::example;
 use crate::loader::{LoadedPlan, Loader};
 use crate::work::Work;
 use crate::{Engine, Error, Result, Source};
@@ -189,17 +190,7 @@ impl Executable {
     pub fn example_inputs(&self, seed: u64) -> Result<Vec<HostTensor>> {
         BindError::unless_room_for("the inputs", total_bytes(self.given()))?;
         let mut rng = fastrand::Rng::with_seed(seed);
-        let tensor = |Operand { dtype, shape, example, .. }: &Operand| {
-            HostTensor::from_fn(*dtype, shape, |at| match (example, dtype) {
-                (Example::Ramp { first, step }, _) => *first as f64 + *step as f64 * at as f64,
-                (Example::Within(range), _) => rng.i64(range.start..range.end.max(range.start + 1)) as f64,
-                (Example::Any, Scalar::Bool) => rng.u8(0..2).into(),
-                (Example::Any, Scalar::I8 | Scalar::I16) => rng.i8(..).into(),
-                (Example::Any, Scalar::I32 | Scalar::I64) => rng.i32(..).into(),
-                (Example::Any, _) => rng.f64() - 0.5,
-            })
-        };
-        Ok(self.given().map(tensor).collect())
+        Ok(self.given().map(|operand| example(operand, rng.u64(..))).collect())
     }
 
     /// The operands whose contents matter to a run.

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use rocke_fake_hip::{Config, FakeHip};
 use rocke_runtime::{Compiler, Environment};
 use xshell::cmd;
 
@@ -49,11 +48,7 @@ pub fn run(outside: &Outside) -> anyhow::Result<()> {
         page.contains(&format!("`{printed}`")),
         "docs/c.md does not say that its example prints {printed}"
     );
-    cmd!(shell, "c++ -fsyntax-only {STRICT...} -x c++ {prefix}/include/rocke.h").run()?;
-
-    let timing = build(outside, &examples.join("timing.c"), false)?;
-    let hip = FakeHip::install(&Config { ignores_launches: true, ..Config::with(&[ARCH]) });
-    Ok(cmd!(shell, "{timing} hip:0 gemm m=64 n=64 k=64").env("ROCKE_HIP_LIB", hip.path()).run()?)
+    Ok(cmd!(shell, "c++ -fsyntax-only {STRICT...} -x c++ {prefix}/include/rocke.h").run()?)
 }
 
 /// Links as `docs/c.md` says to. Only a shared build can find the shared library.

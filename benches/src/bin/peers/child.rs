@@ -1,5 +1,6 @@
 //! Measurements that need a process of their own: they load a compiler, or keep to one core.
 
+use std::ffi::OsString;
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 use std::process::{Command, Output};
@@ -7,8 +8,10 @@ use std::process::{Command, Output};
 use anyhow::{Context, ensure};
 use rocke::Target;
 use rocke_benches::llvm::InProcess;
+use serde::{Deserialize, Serialize};
 
-use crate::{comgr, sweep};
+use crate::report::timed;
+use crate::{comgr, interfaces, sweep};
 
 #[derive(clap::Subcommand)]
 pub enum Child {
@@ -21,6 +24,12 @@ pub enum Child {
     /// Prints the milliseconds of a sweep, on all cores or on the one with this number.
     #[command(hide = true)]
     Sweep { target: Target, core: Option<usize> },
+    /// Prints the nanoseconds of a family's call.
+    #[command(hide = true)]
+    Call { calls: u32, family: String, settings: Vec<String> },
+    /// Runs a command, and prints its [`Usage`].
+    #[command(hide = true)]
+    Measure { program: OsString, arguments: Vec<OsString> },
 }
 
 impl Child {
@@ -39,8 +48,48 @@ impl Child {
                 println!("{}", comgr::three_actions(&library, &processor, &ir()?, repeats)?);
             }
             Child::Sweep { target, core } => println!("{}", sweep::once(target, core)?),
+            Child::Call { calls, family, settings } => {
+                println!("{}", interfaces::call(calls, &family, &settings)?)
+            }
+            Child::Measure { program, arguments } => {
+                serde_json::to_writer(
+                    std::io::stdout(),
+                    &Usage::measure(Command::new(program).args(arguments))?,
+                )?;
+            }
         }
         Ok(())
+    }
+}
+
+/// What a whole process took.
+#[derive(Serialize, Deserialize)]
+pub struct Usage {
+    pub ms: f64,
+    /// The peak of resident memory, in it or in one of its compile workers.
+    pub mib: f64,
+    pub printed: String,
+}
+
+impl Usage {
+    /// Runs a [`command`] for [`Child::Measure`].
+    pub fn of(measure: &mut Command) -> anyhow::Result<Self> {
+        Ok(serde_json::from_slice(&output(measure)?.stdout)?)
+    }
+
+    /// The kernel keeps one peak for all of a process's children, so each measurement needs a parent of its own.
+    fn measure(command: &mut Command) -> anyhow::Result<Self> {
+        // SAFETY: it takes no pointer. Workers that outlive the command now become our children.
+        unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1) };
+        let (outcome, ms) = timed(|| output(command));
+        // SAFETY: `wait` may be given null, and `getrusage` fills a struct for which zeros are valid.
+        let peak_kib = unsafe {
+            while libc::wait(std::ptr::null_mut()) > 0 {}
+            let mut usage = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+            usage.ru_maxrss
+        };
+        Ok(Self { ms, mib: peak_kib as f64 / 1024.0, printed: String::from_utf8(outcome?.stdout)? })
     }
 }
 

@@ -3,48 +3,97 @@
 use std::process::Command;
 
 use anyhow::ensure;
-use rocke::Device;
+use rocke::bench::{Stopwatch, example};
+use rocke::kernels::{Example, Family, Operand};
+use rocke::{Device, Engine, HostTensor, Source};
+use rocke_benches::repeated;
 
-use crate::Options;
+use crate::problems::{self, Problem};
+use crate::report::table;
+use crate::{Options, Section, sibling};
 
-/// What is timed, our benchmarks with their filters, and the script in `peers/`.
-const PAIRS: [(&str, &[&[&str]], &str); 4] = [
-    ("Launches, fused kernels and GEMM", &[&["launch", "--", "launch/gpu"], &["gpu"]], "torch_peer.py"),
-    ("Attention", &[&["gpu_attention"]], "torch_attention.py"),
-    ("Convolutions and mixtures of experts", &[], LAYERS),
-    ("A language model", &[&["gpu_model"]], "model_peer.py"),
+/// A section, our programs for it with their arguments, and its script in `peers/`.
+const PAIRS: [(Section, &[&[&str]], &str); 5] = [
+    (Section::GpuFused, &[&["launch", "--bench", "launch/gpu"], &["gpu"]], "torch_peer.py"),
+    (Section::GpuAttention, &[&["gpu_attention"]], "torch_attention.py"),
+    (Section::GpuLayers, &[], "torch_layers.py"),
+    (Section::GpuModel, &[&["gpu_model"]], "model_peer.py"),
+    (Section::GpuPython, &[], "python_peer.py"),
 ];
-/// This one times our side too, through the `rocke` command.
-const LAYERS: &str = "torch_layers.py";
 
 pub fn beside_torch(options: &Options) -> anyhow::Result<()> {
+    let pairs: Vec<_> = PAIRS.into_iter().filter(|&(section, ..)| options.wants(section)).collect();
+    if pairs.is_empty() && !options.wants(Section::GpuFamilies) {
+        return Ok(());
+    }
     let Ok(device) = Device::open(None) else {
         println!("\nSkipped the GPU rows, as this machine has no GPU that rocKE knows.");
         return Ok(());
     };
-    let probe =
-        Command::new(&options.torch).args(["-c", "import torch; assert torch.cuda.is_available()"]).output();
+    if options.wants(Section::GpuFamilies) {
+        families(&device)?;
+    }
+    let mut probe = Command::new(&options.torch);
+    let probe = probe.args(["-c", "import torch; assert torch.cuda.is_available()"]).output();
     let has_torch = probe.is_ok_and(|output| output.status.success());
-    for (title, benchmarks, script) in PAIRS {
-        println!("\n{title}, on {}\n", device.product());
-        for &benchmark in benchmarks {
-            run(Command::new("cargo")
-                .args(["bench", "--quiet", "--package", "rocke-benches", "--bench"])
-                .args(benchmark))?;
+    for (section, programs, script) in pairs {
+        println!("\n{}, on {}\n", section.title(), device.product());
+        for program in programs {
+            run(Command::new(sibling(program[0])?).args(&program[1..]))?;
         }
         if has_torch {
-            let rocke = std::env::current_exe()?.with_file_name("rocke");
-            run(Command::new(&options.torch)
-                .arg(format!("{}/peers/{script}", env!("CARGO_MANIFEST_DIR")))
-                .args((script == LAYERS).then_some(rocke)))?;
+            let mut python = Command::new(&options.torch);
+            run(python.arg(options.sources.join("peers").join(script)).env("ROCKE", sibling("rocke")?))?;
         } else {
-            println!(
-                "Skipped {script}, as {} has no PyTorch for this GPU. Name another with --torch.",
-                options.torch.display()
-            );
+            let python = options.torch.display();
+            println!("Skipped {script}, as {python} has no PyTorch for this GPU. Name another with --torch.");
         }
     }
     Ok(())
+}
+
+/// Every interface launches the same kernels, so they are timed through one.
+fn families(device: &Device) -> anyhow::Result<()> {
+    let (engine, stopwatch) = (Engine::new(), Stopwatch::new(device)?);
+    let copy_rate = stopwatch.copy_bandwidth()?;
+    table(
+        &format!("Each family on {}, whose copy reaches {:.0} GB/s", device.product(), copy_rate / 1e9),
+        &["Family", "Size", "Launches", "µs", "Share of copy", "TFLOP/s", "Workspace, KiB"],
+    );
+    for Problem { family, size, settings } in problems::all() {
+        let problem = Family::named(family).expect("the family exists").problem(settings)?;
+        let (bytes, flops) = (problem.bytes_moved(), problem.matrix_flops());
+        let executable = engine.executable(&Source::Family(problem), device)?;
+        let filled = |operands: &[Operand]| {
+            operands
+                .iter()
+                .map(|it| repeated(device, &pattern(it), it.bytes()))
+                .collect::<Result<Vec<_>, _>>()
+        };
+        let (inputs, outputs) = (filled(executable.inputs())?, filled(executable.outputs())?);
+        let timing = stopwatch.time(|stream| executable.launch(stream, &inputs, &outputs))?;
+        // Work that passed over a bad index would be timed as faster than it is.
+        device.default_stream().synchronize()?;
+        let plan = executable.plan()?;
+        println!(
+            "| {family} | {size} | {} | {:.1} | {:.0}% | {:.0} | {} |",
+            plan.steps.len(),
+            timing.median.as_secs_f64() * 1e6,
+            100.0 * timing.rate(bytes) / copy_rate,
+            timing.rate(flops) / 1e12,
+            plan.workspace_bytes >> 10,
+        );
+    }
+    Ok(())
+}
+
+/// What an operand repeats. Indices are all made, since they must be in range and in order.
+fn pattern(operand: &Operand) -> HostTensor {
+    let mut part = operand.clone();
+    if operand.example == Example::Any {
+        part.shape = vec![100_003];
+    }
+    example(&part, 1)
 }
 
 fn run(command: &mut Command) -> anyhow::Result<()> {

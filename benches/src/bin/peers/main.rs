@@ -6,7 +6,9 @@ mod comgr;
 mod compile;
 mod counters;
 mod gpu;
+mod interfaces;
 mod passes;
+mod problems;
 mod report;
 mod startup;
 mod sweep;
@@ -26,13 +28,16 @@ use crate::triton::Triton;
 /// Prints every comparison with a peer.
 #[derive(Parser)]
 struct Options {
-    /// A Python that has Triton
+    /// A Python that has Triton and the rocke package
     #[arg(long, default_value = "python3")]
     python: PathBuf,
-    /// A Python that has PyTorch, for the rows that need a GPU
+    /// A Python that has PyTorch, transformers, torchvision and the rocke package, for the rows that need a GPU
     #[arg(long, default_value = "python3")]
     torch: PathBuf,
-    /// The architectures. The passes, the start and the sweep are timed on the first
+    /// The checkout's `benches` folder, or a copy of it
+    #[arg(long, default_value = env!("CARGO_MANIFEST_DIR"), hide_default_value = true)]
+    sources: PathBuf,
+    /// The architectures. The passes, the start, the sweep and the interfaces are timed on the first
     #[arg(long, value_delimiter = ',', default_value = "gfx942,gfx950,gfx1201")]
     arch: Vec<Target>,
     /// The kernels [default: all]
@@ -65,8 +70,28 @@ enum Section {
     Startup,
     /// 100 GEMM candidates on one core and on all
     Sweep,
-    /// Run time on a GPU beside PyTorch's
-    Gpu,
+    /// The host's time and memory for every family at three sizes, through Rust, C, Python and the CLI
+    Interfaces,
+    /// The GPU's time for the same problems
+    GpuFamilies,
+    /// Launches, fused kernels and GEMM beside PyTorch's
+    GpuFused,
+    /// Attention beside FlashAttention-2
+    GpuAttention,
+    /// Convolutions and mixtures of experts beside PyTorch's
+    GpuLayers,
+    /// A language model beside PyTorch's
+    GpuModel,
+    /// A call from Python beside Triton's launch, and `torch.compile` beside Inductor
+    GpuPython,
+}
+
+impl Section {
+    fn title(self) -> String {
+        self.to_possible_value()
+            .and_then(|value| value.get_help().map(ToString::to_string))
+            .unwrap_or_default()
+    }
 }
 
 impl Options {
@@ -84,12 +109,17 @@ fn compiler(kind: &str) -> Compiler {
     Compiler::new(Environment::current().with_var("ROCKE_COMPILER", kind))
 }
 
+/// Something that was built along with this program.
+fn sibling(name: &str) -> std::io::Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(name))
+}
+
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     if let Some(child) = options.child {
         return child.run();
     }
-    let (llvm, triton) = (compiler("llvm"), Triton::new(&options.python)?);
+    let (llvm, triton) = (compiler("llvm"), Triton::new(&options)?);
     if options.wants(Section::Compile) || options.chart.is_some() {
         let times = compile::beside_triton(&options, &llvm, &triton)?;
         if let Some(file) = &options.chart {
@@ -112,8 +142,8 @@ fn main() -> anyhow::Result<()> {
     if options.wants(Section::Sweep) {
         sweep::scaling(&options)?;
     }
-    if options.wants(Section::Gpu) {
-        gpu::beside_torch(&options)?;
+    if options.wants(Section::Interfaces) {
+        interfaces::through_each(&options)?;
     }
-    Ok(())
+    gpu::beside_torch(&options)
 }

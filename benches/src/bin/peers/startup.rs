@@ -8,7 +8,7 @@ use rocke_benches::Case;
 
 use crate::report::{median_ms, table};
 use crate::triton::Triton;
-use crate::{Options, child};
+use crate::{Options, child, sibling};
 
 /// The smallest kernel and a usual one, unless others are asked for.
 const KERNELS: [&str; 2] = ["silu_mul", "gemm128"];
@@ -40,7 +40,7 @@ pub fn beside_triton(options: &Options, triton: &Triton) -> anyhow::Result<()> {
 
 /// The command, with its cache and its bundle in `folder`.
 fn rocke_compile(case: &Case, target: Target, folder: &Path) -> anyhow::Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?.with_file_name("rocke"));
+    let mut command = Command::new(sibling("rocke")?);
     command.args(["compile", case.family, "--arch", &target.to_string(), "-o"]).arg(folder.join("bundle"));
     command.args(case.settings(target.arch()).iter().flat_map(|setting| ["--set", setting]));
     command.env("ROCKE_COMPILER", "llvm").env("ROCKE_CACHE_DIR", folder.join("cache"));

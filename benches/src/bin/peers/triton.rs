@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::Path;
 use std::process::Command;
 
 use rocke::arch::Arch;
@@ -11,10 +10,10 @@ use rocke_benches::Case;
 use serde::Deserialize;
 use tempfile::TempDir;
 
-use crate::child;
+use crate::{Options, child};
 
 pub struct Triton<'a> {
-    python: &'a Path,
+    options: &'a Options,
     dump: TempDir,
     /// For each kernel that is in `dump`, the LDS that it asks for at its launch.
     lds_bytes: RefCell<HashMap<(Arch, &'static str), u32>>,
@@ -32,14 +31,14 @@ struct Time {
 }
 
 impl<'a> Triton<'a> {
-    pub fn new(python: &'a Path) -> anyhow::Result<Self> {
-        Ok(Self { python, dump: tempfile::tempdir()?, lds_bytes: RefCell::default() })
+    pub fn new(options: &'a Options) -> anyhow::Result<Self> {
+        Ok(Self { options, dump: tempfile::tempdir()?, lds_bytes: RefCell::default() })
     }
 
     /// The script, for one kernel.
     pub fn command(&self, arch: Arch, case: &Case) -> Command {
-        let mut command = Command::new(self.python);
-        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/peers/triton_peer.py"));
+        let mut command = Command::new(&self.options.python);
+        command.arg(self.options.sources.join("peers/triton_peer.py"));
         command.args(["--arch", arch.name(), "--kernel", case.name]).env("TRITON_DISABLE_LINE_INFO", "1");
         command
     }

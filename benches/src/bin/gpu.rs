@@ -150,8 +150,7 @@ fn main() -> Result<()> {
         eprintln!("gpu: skipped the fused kernels and the GEMM, as this machine has no GPU that rocKE knows");
         return Ok(());
     };
-    // Cargo passes flags and filters of its own, and a case has a colon.
-    let asked: Vec<_> = std::env::args().skip(1).filter(|arg| arg.contains(':')).collect();
+    let asked: Vec<_> = std::env::args().skip(1).collect();
     let texts = if asked.is_empty() { standard_cases() } else { asked };
     let (engine, stopwatch) = (Engine::new(), Stopwatch::new(&device)?);
     let cases: Vec<_> = texts

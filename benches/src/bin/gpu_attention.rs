@@ -100,8 +100,7 @@ fn run(case: &str, engine: &Engine, device: &Device, clock: Option<&(Stopwatch, 
 }
 
 fn main() -> Result<()> {
-    // Cargo passes flags and filters of its own, and a case has a colon.
-    let asked: Vec<_> = std::env::args().skip(1).filter(|arg| arg.contains(':')).collect();
+    let asked: Vec<_> = std::env::args().skip(1).collect();
     let Ok(device) = Device::open(std::env::var("ROCKE_TEST_DEVICE").ok().as_deref()) else {
         eprintln!("gpu_attention: skipped, as this machine has no GPU that rocKE knows");
         return Ok(());

@@ -3,9 +3,9 @@
 //! The argument names the device. Without one, it is the first GPU.
 
 #[allow(dead_code)]
-#[path = "../../crates/rocke/examples/llama/model.rs"]
+#[path = "../../../crates/rocke/examples/llama/model.rs"]
 mod model;
-#[path = "../../crates/rocke/examples/llama/rotary.rs"]
+#[path = "../../../crates/rocke/examples/llama/rotary.rs"]
 mod rotary;
 
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ const CAPACITY: u64 = 256;
 fn main() -> anyhow::Result<()> {
     // SAFETY: there is no other thread yet. This keeps NVIDIA's driver from finding compiled code of its own.
     unsafe { std::env::set_var("CUDA_CACHE_DISABLE", "1") };
-    let name = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
+    let name = std::env::args().nth(1);
     let device = match Device::open(name.as_deref()) {
         Err(error) if name.is_none() => {
             eprintln!("skipped: {error}");
@@ -30,7 +30,7 @@ fn main() -> anyhow::Result<()> {
         }
         device => device?,
     };
-    let config = serde_json::from_str(include_str!("../peers/smollm2.json"))?;
+    let config = serde_json::from_str(include_str!("../../peers/smollm2.json"))?;
     let engine = Engine::with_cache(Cache::in_memory(Compiler::new(Environment::current())));
     let (mut rng, mut drawing, start) = (fastrand::Rng::with_seed(0), Duration::ZERO, Instant::now());
     let mut model = Model::new(&engine, &device, &config, CAPACITY, |_, ty| {

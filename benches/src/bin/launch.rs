@@ -1,4 +1,4 @@
-//! The host's time for one launch.
+//! The host's time for one launch. It takes Criterion's arguments, and times only when given `--bench`.
 //!
 //! `our_share` launches into a HIP library that returns at once. With a GPU, `gpu` times a real launch beside the
 //! bare driver call that it wraps.
