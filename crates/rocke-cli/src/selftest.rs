@@ -53,8 +53,8 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
 
     let versioned = |name, (major, minor)| format!("{name} {major}.{minor}");
     let driver = match device.name() {
-        DeviceName::Hip(_) => versioned("HIP", Driver::hip()?.version()),
-        DeviceName::Cuda(_) => versioned("CUDA", Driver::cuda()?.version()),
+        DeviceName::Hip(_) => versioned("HIP", Driver::hip()?.version()?),
+        DeviceName::Cuda(_) => versioned("CUDA", Driver::cuda()?.version()?),
         DeviceName::Emulator(_) => "none".into(),
     };
     let compiler = match device.arch().vendor() {

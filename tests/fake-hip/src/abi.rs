@@ -59,16 +59,22 @@ extern "C" fn fakeHipReport() -> *mut c_char {
     CString::new(serde_json::to_vec(&report).unwrap()).unwrap().into_raw()
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn hipInit(flags: c_uint) -> c_int {
+/// Whichever call comes first starts the driver.
+fn start() {
     if CONFIG.hangs {
         std::thread::sleep(std::time::Duration::MAX);
     }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipInit(flags: c_uint) -> c_int {
+    start();
     enter("hipInit", |_| require(flags == 0, "the flags must be zero"))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipRuntimeGetVersion(version: &mut c_int) -> c_int {
+    start();
     *version = CONFIG.version;
     0
 }

@@ -36,7 +36,7 @@ pub struct Config {
     pub version: i32,
     /// The largest allocation that succeeds.
     pub max_allocation: u64,
-    /// `hipInit` never returns, as with a wedged driver.
+    /// `hipInit` and `hipRuntimeGetVersion` never return, as with a wedged driver.
     pub hangs: bool,
     /// Launches, fills and copies on the device do nothing, so that a benchmark sees only the caller's share.
     pub ignores_launches: bool,

@@ -25,7 +25,7 @@ fn the_real_hip_exports_our_calls_and_starts_cleanly() {
 fn child_with_the_real_hip() {
     let Some(_) = needs("ROCM_PATH", "a ROCm installation") else { return };
     let driver = Driver::hip().unwrap();
-    assert!(driver.version() >= (6, 0));
+    assert!(driver.version().unwrap() >= (6, 0));
     match driver.devices() {
         Ok(devices) => assert!(devices.iter().all(|device| device.arch.starts_with("gfx")), "{devices:?}"),
         Err(error @ DeviceError::Unavailable { .. }) => {

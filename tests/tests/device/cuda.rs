@@ -17,7 +17,10 @@ fn two_gpus() -> (FakeHip, Driver) {
 fn errors_carry_the_drivers_own_names_and_its_compilers_log() {
     let (_library, driver) = two_gpus();
     let device = driver.open_first().unwrap();
-    assert_eq!((device.arch().name(), device.compute_units(), driver.version()), ("sm_90", 132, (12, 8)));
+    assert_eq!(
+        (device.arch().name(), device.compute_units(), driver.version().unwrap()),
+        ("sm_90", 132, (12, 8))
+    );
     assert_refused(device.load(Code::Ptx("ret;".into())), "(218)\nline 1; fatal: missing .version");
     assert_refused(device.load(&kernels("gfx942")), "code for gfx942 cannot run on `cuda:0`");
     assert_refused(device.alloc::<u8>(1), "cuMemAlloc_v2 failed");

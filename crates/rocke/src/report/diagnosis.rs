@@ -42,7 +42,9 @@ impl Diagnosis {
         let mut advice = Vec::new();
         let compilers = choose_compilers(&compiler, &mut advice);
         let devices = list_devices(&hip, environment, &mut advice);
-        let hip = hip.map(|driver| format!("HIP {}.{}", driver.version().0, driver.version().1));
+        let hip = hip.map(|driver| {
+            driver.version().map_or("HIP".into(), |(major, minor)| format!("HIP {major}.{minor}"))
+        });
         Self {
             libraries: [
                 ("comgr", named(Library::Comgr, comgr)),

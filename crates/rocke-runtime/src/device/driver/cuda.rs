@@ -13,7 +13,6 @@ pub(super) const NAME: &str = "the CUDA driver";
 
 pub(super) struct Cuda {
     api: Api,
-    pub version: (u32, u32),
 }
 
 /// The driver's own name for a call that the shared table knows by HIP's.
@@ -31,11 +30,14 @@ impl Cuda {
         let (calls, api) =
             unsafe { (Calls::resolve(|name| lookup(translate(name)?)), Api::resolve(lookup)?) };
         let calls = calls.map_err(|MissingSymbol(name)| MissingSymbol(translate(name).unwrap_or(name)))?;
+        Ok(Driver::new(calls, Vendor::Cuda(Self { api })))
+    }
+
+    pub fn version(&self) -> (u32, u32) {
         let mut version = 0;
         // SAFETY: it writes one integer, and works before `cuInit`.
-        unsafe { (api.cuDriverGetVersion)(&mut version) };
-        let version = (version as u32 / 1000, version as u32 % 1000 / 10);
-        Ok(Driver::new(calls, Vendor::Cuda(Self { api, version })))
+        unsafe { (self.api.cuDriverGetVersion)(&mut version) };
+        (version as u32 / 1000, version as u32 % 1000 / 10)
     }
 
     fn device(&self, driver: &Driver, ordinal: c_int) -> Result<c_int> {

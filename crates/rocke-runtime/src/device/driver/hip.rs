@@ -19,7 +19,6 @@ pub(super) struct Hip {
     api: Api,
     get_properties: GetProperties,
     layout: PropertiesLayout,
-    pub version: (u32, u32),
 }
 
 impl Hip {
@@ -35,11 +34,15 @@ impl Hip {
             .ok_or(MissingSymbol(PROPERTIES[0].symbol))?;
         // SAFETY: every version of the query has this prototype.
         let get_properties = unsafe { std::mem::transmute::<NonNull<c_void>, GetProperties>(address) };
+        Ok(Driver::new(calls, Vendor::Hip(Self { api, get_properties, layout })))
+    }
+
+    /// Even this call starts the driver, and so may hang.
+    pub fn version(&self) -> (u32, u32) {
         let mut version = 0;
         // SAFETY: it writes one integer, and needs no GPU. If it fails, the version stays the oldest possible.
-        unsafe { (api.hipRuntimeGetVersion)(&mut version) };
-        let version = (version as u32 / 10_000_000, version as u32 / 100_000 % 100);
-        Ok(Driver::new(calls, Vendor::Hip(Self { api, get_properties, layout, version })))
+        unsafe { (self.api.hipRuntimeGetVersion)(&mut version) };
+        (version as u32 / 10_000_000, version as u32 / 100_000 % 100)
     }
 
     pub fn describe(&self, driver: &Driver, ordinal: c_int) -> Result<DeviceInfo> {
@@ -80,8 +83,9 @@ impl Hip {
     /// Loads for the current device. HIP keeps pointing into `object` until the module is unloaded.
     pub fn load_module(&self, driver: &Driver, object: &CodeObject) -> Result<Handle> {
         // Older runtimes would only call it invalid.
-        if object.version() >= 6 && self.version < (6, 3) {
-            return Err(DeviceError::ObjectTooNew { version: object.version(), hip: self.version });
+        let hip = driver.version()?;
+        if object.version() >= 6 && hip < (6, 3) {
+            return Err(DeviceError::ObjectTooNew { version: object.version(), hip });
         }
         let mut module = 0;
         // SAFETY: HIP takes no length and trusts the headers, which `CodeObject` has checked against the bytes.

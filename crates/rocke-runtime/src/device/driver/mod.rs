@@ -61,9 +61,15 @@ pub struct Driver(Arc<Loaded>);
 struct Loaded {
     calls: Calls,
     vendor: Vendor,
-    devices: OnceLock<Result<Vec<DeviceInfo>>>,
+    started: OnceLock<Started>,
     /// Set for the HIP that discovery chose. Whoever loads one by its path knows whose streams it takes.
     sole_copy: OnceLock<SoleCopy>,
+}
+
+/// What a driver says once it has started. Nothing is asked of it before.
+struct Started {
+    version: (u32, u32),
+    devices: Result<Vec<DeviceInfo>>,
 }
 
 /// The few things that the two drivers do differently.
@@ -136,26 +142,23 @@ impl Driver {
     }
 
     fn new(calls: Calls, vendor: Vendor) -> Self {
-        Self(Arc::new(Loaded { calls, vendor, devices: OnceLock::new(), sole_copy: OnceLock::new() }))
+        Self(Arc::new(Loaded { calls, vendor, started: OnceLock::new(), sole_copy: OnceLock::new() }))
     }
 
-    /// The driver's major and minor version.
-    pub fn version(&self) -> (u32, u32) {
-        match &self.0.vendor {
-            Vendor::Hip(hip) => hip.version,
-            Vendor::Cuda(cuda) => cuda.version,
-        }
+    /// Starts the driver, and gives its major and minor version. It fails only if the driver hangs.
+    pub fn version(&self) -> Result<(u32, u32)> {
+        Ok(self.start_within(START_TIMEOUT)?.version)
     }
 
     /// Starts the driver, and lists its devices in order. Having none is an error, which says why if it can.
     pub fn devices(&self) -> Result<Vec<DeviceInfo>> {
-        self.devices_within(START_TIMEOUT)
+        self.start_within(START_TIMEOUT)?.devices.clone()
     }
 
     /// The target id of the device that [`open_first`](Self::open_first) picks, if the driver answers in time.
     pub fn device_arch(&self, timeout: Duration) -> Option<String> {
-        let mut devices = self.devices_within(timeout).ok()?;
-        Some(devices.swap_remove(first_known(&devices)).arch).filter(|arch| !arch.is_empty())
+        let devices = self.start_within(timeout).ok()?.devices.as_ref().ok()?;
+        Some(devices[first_known(devices)].arch.clone()).filter(|arch| !arch.is_empty())
     }
 
     /// Opens the first device whose architecture is known.
@@ -180,21 +183,32 @@ impl Driver {
     }
 
     /// Starting a driver can block for ever inside the kernel, so it happens on a thread that can be left behind.
-    fn devices_within(&self, timeout: Duration) -> Result<Vec<DeviceInfo>> {
-        if let Some(devices) = self.0.devices.get() {
-            return devices.clone();
+    fn start_within(&self, timeout: Duration) -> Result<&Started> {
+        if let Some(started) = self.0.started.get() {
+            return Ok(started);
         }
         let (sender, receiver) = mpsc::channel();
         let driver = self.clone();
         thread::Builder::new()
             .name("rocke-driver-start".into())
-            .spawn(move || sender.send(driver.0.devices.get_or_init(|| driver.start()).clone()).ok())
+            .spawn(move || {
+                driver.0.started.get_or_init(|| driver.start());
+                sender.send(()).ok()
+            })
             .map_err(|error| unavailable(self.name(), error))?;
-        let late = |_| unavailable(self.name(), format_args!("it has not started after {timeout:?}"));
-        receiver.recv_timeout(timeout).map_err(late)?
+        let late = || unavailable(self.name(), format_args!("it has not started after {timeout:?}"));
+        receiver.recv_timeout(timeout).ok().and_then(|()| self.0.started.get()).ok_or_else(late)
     }
 
-    fn start(&self) -> Result<Vec<DeviceInfo>> {
+    fn start(&self) -> Started {
+        let version = match &self.0.vendor {
+            Vendor::Hip(hip) => hip.version(),
+            Vendor::Cuda(cuda) => cuda.version(),
+        };
+        Started { version, devices: self.list_devices() }
+    }
+
+    fn list_devices(&self) -> Result<Vec<DeviceInfo>> {
         let mut count = 0;
         // SAFETY: the flags must be zero, and the count is written to a live integer.
         let started =
@@ -249,7 +263,7 @@ impl Driver {
 
 impl fmt::Debug for Driver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Driver({} {:?})", self.name(), self.version())
+        write!(f, "Driver({})", self.name())
     }
 }
 
