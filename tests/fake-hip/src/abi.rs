@@ -124,7 +124,10 @@ fn fill(state: &mut State, to: u64, pattern: &[u8], count: usize, stream: Handle
 /// The marker of an event's last recording, and whether it has a timestamp.
 fn recorded(state: &mut State, event: Handle) -> Result<(u64, bool)> {
     match *state.get(event)? {
-        Object::Event { work: Some(work), timed } => Ok((work, timed)),
+        Object::Event { work: Some(work), timed, stream } => {
+            require(stream == 0 || state.objects.contains_key(&stream), "the event's stream was destroyed")?;
+            Ok((work, timed))
+        }
         Object::Event { .. } => Err(Breach("the event was never recorded".into())),
         _ => wrong_kind(),
     }
@@ -233,15 +236,15 @@ exports! {
     }
 
     fn hipEventCreateWithFlags(state, event: &mut Handle, flags: c_uint) {
-        *event = state.add(Object::Event { timed: flags & 2 == 0, work: None });
+        *event = state.add(Object::Event { timed: flags & 2 == 0, work: None, stream: 0 });
     }
     fn hipEventDestroy(state, event: Handle) {
         state.remove(event, |object| matches!(object, Object::Event { .. }))?;
     }
     fn hipEventRecord(state, event: Handle, stream: Handle) {
         let marker = state.submit(stream, Op::Marker, None)?;
-        let Object::Event { work, .. } = state.get(event)? else { return wrong_kind() };
-        *work = marker;
+        let Object::Event { work, stream: recorded_on, .. } = state.get(event)? else { return wrong_kind() };
+        (*work, *recorded_on) = (marker, stream);
     }
     fn hipEventQuery(state, event: Handle) {
         let (marker, _) = recorded(state, event)?;

@@ -68,10 +68,11 @@ pub enum Object {
         blocking: bool,
         capture: Option<Capture>,
     },
-    /// `work` is the marker of its last recording.
+    /// `work` is the marker of its last recording, on `stream`.
     Event {
         timed: bool,
         work: Option<u64>,
+        stream: Handle,
     },
     Graph(Vec<Op>),
     Executable(Vec<Op>),

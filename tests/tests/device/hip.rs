@@ -115,6 +115,15 @@ fn events_order_streams_and_measure_the_work_between() {
 }
 
 #[test]
+fn an_event_keeps_its_stream() {
+    let (hip, device) = fake_gpu();
+    let event = device.stream().unwrap().mark().unwrap();
+    event.synchronize().unwrap();
+    drop(event);
+    assert_eq!(hip.report().live, 0);
+}
+
+#[test]
 fn a_captured_pipeline_is_one_call() {
     let (hip, device) = fake_gpu();
     let (axpy, y) = (Axpy::load(&device), device.upload(&[1.0]).unwrap());

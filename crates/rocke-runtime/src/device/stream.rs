@@ -17,7 +17,9 @@ use crate::lock;
 /// A kernel's fault surfaces at a later call that waits; on the emulator, at its own launch.
 #[derive(Debug)]
 pub struct Stream {
-    owner: Owned,
+    device: Device,
+    /// The driver's stream, if we made it.
+    owner: Option<Arc<Owned>>,
     sink: Sink,
     /// Workspaces lent out or waiting to be. One is free when no other handle to its memory exists.
     pool: Mutex<Vec<Buffer>>,
@@ -34,18 +36,21 @@ enum Sink {
 pub struct Event {
     owner: Owned,
     handle: Handle,
+    /// HIP reads the stream that an event was recorded on whenever it is asked about the event.
+    _stream: Option<Arc<Owned>>,
 }
 
 impl Device {
     /// The driver's null stream. Its work is ordered with that of every stream from [`Device::stream`].
     pub fn default_stream(&self) -> Stream {
-        Stream::new(self.own(Resource::Borrowed), Sink::Device(NULL_STREAM))
+        Stream::new(self, Sink::Device(NULL_STREAM))
     }
 
     /// A new stream, whose work may overlap that of other new streams.
     pub fn stream(&self) -> Result<Stream> {
         let handle = self.backend().create_stream()?;
-        Ok(Stream::new(self.own(Resource::Stream(handle)), Sink::Device(handle)))
+        let owner = Some(Arc::new(self.own(Resource::Stream(handle))));
+        Ok(Stream { owner, ..Stream::new(self, Sink::Device(handle)) })
     }
 
     /// Queues work on someone else's `hipStream_t` or `CUstream`, such as PyTorch's. It is never destroyed by us.
@@ -55,22 +60,22 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// `raw` must be a stream of this device, from the driver that opened it, and outlive the result. If its owner
-    /// captures it into a graph, the functions and buffers launched meanwhile must outlive that graph.
+    /// `raw` must be a stream of this device, from the driver that opened it, and outlive the result and its events.
+    /// If its owner captures it into a graph, the functions and buffers launched meanwhile must outlive that graph.
     pub unsafe fn borrow_stream(&self, raw: *mut c_void) -> Result<Stream> {
         self.backend().check_sole_driver()?;
-        Ok(Stream::new(self.own(Resource::Borrowed), Sink::Device(raw.expose_provenance())))
+        Ok(Stream::new(self, Sink::Device(raw.expose_provenance())))
     }
 }
 
 impl Stream {
-    fn new(owner: Owned, sink: Sink) -> Self {
-        Self { owner, sink, pool: Mutex::default() }
+    fn new(device: &Device, sink: Sink) -> Self {
+        Self { device: device.clone(), owner: None, sink, pool: Mutex::default() }
     }
 
     /// The device that it feeds.
     pub fn device(&self) -> &Device {
-        &self.owner.device
+        &self.device
     }
 
     /// Launches `grid` workgroups of `function`, once the grid and the arguments are found to fit it.
@@ -154,7 +159,7 @@ impl Stream {
     /// Queues an event, which happens when everything before it is done.
     pub fn mark(&self) -> Result<Event> {
         let handle = self.device().backend().mark(self.handle("an event")?)?;
-        Ok(Event { owner: self.device().own(Resource::Event(handle)), handle })
+        Ok(Event { owner: self.device().own(Resource::Event(handle)), handle, _stream: self.owner.clone() })
     }
 
     /// Holds later work back until `event` has happened. The event may be another device's.
@@ -229,7 +234,7 @@ impl Stream {
         device: &Device,
         work: impl FnOnce(&Self) -> Result<(), E>,
     ) -> Result<Recording, E> {
-        let stream = Self::new(device.own(Resource::Borrowed), Sink::Recording(Mutex::default()));
+        let stream = Self::new(device, Sink::Recording(Mutex::default()));
         work(&stream)?;
         let Sink::Recording(recording) = &stream.sink else { unreachable!("it was made above") };
         let mut recording = std::mem::take(&mut *lock(recording));
