@@ -193,6 +193,27 @@ fn borrowed_streams_and_memory_are_used_but_never_freed() {
 }
 
 #[test]
+fn a_borrowed_stream_keeps_the_workspaces_that_a_graph_may_use() {
+    let (hip, device) = fake_gpu();
+    let mut raw = std::ptr::null_mut();
+    // SAFETY: this is HIP's prototype, and the stream is never destroyed.
+    let borrowed = unsafe {
+        let create =
+            hip.library().get::<extern "C" fn(&mut *mut c_void, u32) -> c_int>(b"hipStreamCreateWithFlags");
+        assert_eq!(create.unwrap()(&mut raw, 1), 0);
+        device.borrow_stream(raw).unwrap()
+    };
+    let frees_while_growing = |stream: &rocke_runtime::Stream| {
+        let before = hip.report().count("hipFree");
+        (1..=8).for_each(|pages| drop(stream.workspace(pages << 12).unwrap()));
+        hip.report().count("hipFree") - before
+    };
+    assert_eq!(frees_while_growing(&borrowed), 0);
+    assert_eq!(hip.report().count("hipMalloc"), 4);
+    assert_eq!(frees_while_growing(&device.stream().unwrap()), 7);
+}
+
+#[test]
 fn a_kernels_fault_surfaces_at_the_next_wait() {
     let (_hip, device) = fake_gpu();
     let (axpy, stream) = (Axpy::load(&device), device.stream().unwrap());

@@ -176,6 +176,8 @@ impl Stream {
     ///
     /// Drop it as soon as the work is queued: it goes back to the stream's pool without a wait, since whatever
     /// uses it next runs later on the same stream. Once the pool is warm this calls no driver.
+    ///
+    /// A borrowed stream frees none of its pool until it is dropped, as its owner may have captured a graph.
     pub fn workspace(&self, bytes: usize) -> Result<Buffer> {
         let is_free = |buffer: &Buffer| Arc::strong_count(&buffer.memory) == 1;
         let mut pool = lock(&self.pool);
@@ -183,12 +185,14 @@ impl Stream {
         if let Some(buffer) = fitting.min_by_key(|buffer| buffer.len()) {
             return buffer.slice(..bytes);
         }
-        // What is free is too small, and the new one can serve in its place, unless a recording already uses it.
-        if let Sink::Device(_) = self.sink {
+        // What is free is too small, and the new one can serve in its place, unless a recording or a graph uses it.
+        let may_be_captured =
+            self.owner.is_none() && !matches!(self.sink, Sink::Device(NULL_STREAM) | Sink::Recording(_));
+        if matches!(self.sink, Sink::Device(_)) && !may_be_captured {
             pool.retain(|buffer| !is_free(buffer));
         }
-        // Rounding up to a quarter of a power of two keeps slowly growing sizes from allocating every time.
-        let step = (1usize << bytes.max(4).ilog2()) / 4;
+        // Rounding up keeps slowly growing sizes from allocating every time, and bounds the sum of those that stay.
+        let step = (1usize << bytes.max(4).ilog2()) / if may_be_captured { 1 } else { 4 };
         let buffer = self.device().alloc(bytes.checked_next_multiple_of(step).unwrap_or(bytes))?;
         pool.push(buffer.clone());
         buffer.slice(..bytes)
