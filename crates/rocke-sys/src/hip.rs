@@ -24,6 +24,8 @@ pub const NOT_READY: Status = 600;
 pub const STREAM_DEFAULT: c_uint = 0;
 /// `hipStreamNonBlocking`.
 pub const STREAM_NON_BLOCKING: c_uint = 1;
+/// `hipStreamLegacy`: another handle for the null stream.
+pub const STREAM_LEGACY: Handle = 1;
 /// `hipEventDefault`: the event takes a timestamp.
 pub const EVENT_DEFAULT: c_uint = 0;
 /// `hipStreamCaptureModeThreadLocal`: other threads may go on allocating.

@@ -159,6 +159,8 @@ impl State {
 
     /// Captures or queues `op`, which also waits for the work `after`. Queued work has a number.
     pub fn submit(&mut self, stream: Handle, op: Op, after: Option<u64>) -> Result<Option<u64>> {
+        let spoils = stream == 0 && !matches!(op, Op::Marker) && self.captures().next().is_some();
+        require(!spoils, "work was queued on the null stream during a capture")?;
         match self.stream(stream)? {
             (_, Some(capture)) => {
                 require(op.is_capturable(), "host memory or an event was used during a capture")?;

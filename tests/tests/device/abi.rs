@@ -103,6 +103,7 @@ fn hips_header_agrees_with_our_constants_layouts_and_prototypes() {
         hipErrorNotReady = hip::NOT_READY,
         hipStreamDefault = hip::STREAM_DEFAULT,
         hipStreamNonBlocking = hip::STREAM_NON_BLOCKING,
+        hipStreamLegacy = hip::STREAM_LEGACY,
         hipEventDefault = hip::EVENT_DEFAULT,
         hipStreamCaptureModeThreadLocal = hip::CAPTURE_THREAD_LOCAL,
         HIP_LAUNCH_PARAM_BUFFER_POINTER = hip::LAUNCH_PARAM_BUFFER_POINTER,

@@ -136,6 +136,21 @@ fn a_captured_pipeline_is_one_call() {
 }
 
 #[test]
+fn the_default_stream_is_usable_while_another_thread_captures() {
+    let (_hip, device) = fake_gpu();
+    let (x, y) = (device.upload(&[1]).unwrap(), device.upload(&[2]).unwrap());
+    let long = device.record(|stream| (0..20_000).try_for_each(|_| stream.fill(&y, 3))).unwrap();
+    std::thread::scope(|scope| {
+        let capturing = scope.spawn(|| long.capture().unwrap());
+        while !capturing.is_finished() {
+            device.default_stream().fill(&x, 4).unwrap();
+            x.write(&[5]).unwrap();
+            assert_eq!(x.to_vec().unwrap(), [5]);
+        }
+    });
+}
+
+#[test]
 fn several_devices_leave_the_threads_current_device_alone() {
     let hip = FakeHip::install(&Config::with(&[MI300, "gfx90a", "gfx950"]));
     let (driver, library) = (hip.driver(), hip.library());

@@ -5,17 +5,21 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use rocke_sys::hip::{self, NOT_READY, OUT_OF_MEMORY};
 
 use super::{DeviceError, DeviceName, Driver, Result, Vendor};
 use crate::Code;
-use crate::device::backend::{Address, Backend, Command, Handle, Resource, Shape};
+use crate::device::backend::{Address, Backend, Command, Handle, NULL_STREAM, Resource, Shape};
 
-/// Written while a stream of ours is capturing, and read to wait for a whole device, which would spoil a capture.
+/// Written while a stream of ours is capturing, and read by the calls that would spoil a capture from any thread.
 static CAPTURE: RwLock<()> = RwLock::new(());
+
+fn no_capture() -> RwLockReadGuard<'static, ()> {
+    CAPTURE.read().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub(super) struct Gpu {
     driver: Driver,
@@ -70,6 +74,13 @@ impl Gpu {
         }
     }
 
+    /// HIP 7 fails work on the null stream while any stream at all is capturing, and fails that capture too.
+    #[inline]
+    fn hold_off_captures(&self, stream: Handle) -> Option<RwLockReadGuard<'static, ()>> {
+        let is_null = matches!(stream, NULL_STREAM | hip::STREAM_LEGACY);
+        (is_null && matches!(self.driver.0.vendor, Vendor::Hip(_))).then(no_capture)
+    }
+
     #[inline]
     fn launch(&self, stream: Handle, shape: &Shape, arguments: &[u8]) -> Result<()> {
         let Shape { function, grid: [gx, gy, gz], block: [bx, by, bz], dynamic_lds } = *shape;
@@ -104,13 +115,14 @@ impl Gpu {
     }
 
     fn capture_on(&self, stream: Handle, commands: &[Command<'_>]) -> Result<Handle> {
-        let _alone = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
+        let alone = CAPTURE.write().unwrap_or_else(PoisonError::into_inner);
         let (mut graph, mut executable) = (0, 0);
         // SAFETY: the stream is ours alone. The capture is always ended, and its graph is used only if it exists.
         unsafe {
             call!(self.driver, hipStreamBeginCapture(stream, hip::CAPTURE_THREAD_LOCAL))?;
             let captured = commands.iter().try_for_each(|command| self.submit(stream, command));
             let ended = call!(self.driver, hipStreamEndCapture(stream, &mut graph));
+            drop(alone);
             let built = captured
                 .and(ended)
                 .and_then(|()| call!(self.driver, hipGraphInstantiateWithFlags(&mut executable, graph, 0)));
@@ -127,7 +139,7 @@ impl Gpu {
         // SAFETY: the resource's only owner is letting go. The drivers themselves keep a stream or an event until
         // its work is done; for the rest, we wait for the device to be idle.
         unsafe {
-            let _no_capture = CAPTURE.read().unwrap_or_else(PoisonError::into_inner);
+            let _no_capture = no_capture();
             let idle = || call!(driver, hipDeviceSynchronize());
             match *resource {
                 Resource::Borrowed => Ok(()),
@@ -202,7 +214,7 @@ impl Backend for Gpu {
     }
 
     fn submit(&self, stream: Handle, command: &Command<'_>) -> Result<()> {
-        let _current = self.enter()?;
+        let (_current, _no_capture) = (self.enter()?, self.hold_off_captures(stream));
         let driver = &self.driver;
         // SAFETY: checked.
         unsafe {
@@ -222,14 +234,14 @@ impl Backend for Gpu {
     }
 
     fn upload(&self, stream: Handle, to: Address, from: &[u8]) -> Result<()> {
-        let _current = self.enter()?;
+        let (_current, _no_capture) = (self.enter()?, self.hold_off_captures(stream));
         // SAFETY: checked; the wait below ends the driver's use of the slice.
         unsafe { call!(self.driver, hipMemcpyHtoDAsync(to, from.as_ptr().cast(), from.len(), stream))? };
         self.synchronize(stream)
     }
 
     fn download(&self, stream: Handle, to: &mut [u8], from: Address) -> Result<()> {
-        let _current = self.enter()?;
+        let (_current, _no_capture) = (self.enter()?, self.hold_off_captures(stream));
         // SAFETY: checked; the wait below ends the driver's use of the slice.
         unsafe { call!(self.driver, hipMemcpyDtoHAsync(to.as_mut_ptr().cast(), from, to.len(), stream))? };
         self.synchronize(stream)
@@ -286,7 +298,7 @@ impl Backend for Gpu {
 
     fn capture(&self, commands: &[Command<'_>]) -> Result<Option<Handle>> {
         let _current = self.enter()?;
-        // While a blocking stream captures, no thread may touch the null stream.
+        // While a blocking stream captures, no driver lets any thread touch the null stream.
         let stream = self.new_stream(hip::STREAM_NON_BLOCKING)?;
         let graph = self.capture_on(stream, commands);
         self.release(&Resource::Stream(stream));
