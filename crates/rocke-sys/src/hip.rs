@@ -90,6 +90,7 @@ symbols! {
     pub struct Api {
         fn hipRuntimeGetVersion(version: *mut c_int) -> Status;
         fn hipGetErrorName(status: Status) -> *const c_char;
+        fn hipGetLastError() -> Status;
         fn hipGetDevice(ordinal: *mut c_int) -> Status;
         fn hipSetDevice(ordinal: c_int) -> Status;
         fn hipModuleLoadData(module: *mut Handle, image: *const c_void) -> Status;

@@ -2,6 +2,7 @@
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint};
 use std::sync::{Arc, OnceLock};
 
@@ -22,13 +23,22 @@ const NO_BINARY_FOR_GPU: c_int = 209;
 const NOT_FOUND: c_int = 500;
 const NOT_READY: c_int = 600;
 
+thread_local! {
+    /// As in HIP 7, a call that succeeds leaves it alone.
+    static LAST_ERROR: Cell<c_int> = const { Cell::new(0) };
+}
+
 /// Runs the body of the export `name`, and turns its outcome into a status.
 pub fn enter(name: &str, body: impl FnOnce(&mut State) -> Result) -> c_int {
     let mut state = STATE.lock().unwrap();
     *state.report.calls.entry(name.into()).or_default() += 1;
     match if CONFIG.devices.is_empty() { Err(Status(NO_DEVICE)) } else { body(&mut state) } {
         Ok(()) => 0,
-        Err(Status(status)) => status,
+        Err(Status(NOT_READY)) => NOT_READY,
+        Err(Status(status)) => {
+            LAST_ERROR.set(status);
+            status
+        }
         Err(Breach(what)) if CONFIG.survives_breaches => {
             state.report.breaches.push(format!("{name}: {what}"));
             INVALID_VALUE
@@ -88,6 +98,11 @@ extern "C" fn hipGetErrorName(status: c_int) -> *const c_char {
         _ => c"hipErrorUnknown",
     };
     name.as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipGetLastError() -> c_int {
+    LAST_ERROR.take()
 }
 
 #[unsafe(no_mangle)]

@@ -236,3 +236,19 @@ fn a_kernels_fault_surfaces_at_the_next_wait() {
     axpy.queue(&stream, 1.0, &short, &long).unwrap();
     assert_refused(stream.synchronize(), "hipStreamSynchronize failed with hipErrorIllegalAddress (700)");
 }
+
+#[test]
+fn our_failures_are_not_left_for_the_host_to_find() {
+    let (hip, device) = fake_gpu();
+    // SAFETY: these are HIP's prototypes.
+    let (set_device, last_error) = unsafe {
+        let set = hip.library().get::<extern "C" fn(c_int) -> c_int>(b"hipSetDevice");
+        (set.unwrap(), hip.library().get::<extern "C" fn() -> c_int>(b"hipGetLastError").unwrap())
+    };
+    assert_refused(device.alloc::<u8>(1 << 39), "out of memory");
+    assert_eq!(last_error(), 0);
+
+    let hosts_own = set_device(7);
+    assert!(!device.default_stream().mark().unwrap().is_done().unwrap());
+    assert_eq!(last_error(), hosts_own);
+}

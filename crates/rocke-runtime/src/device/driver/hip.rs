@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rocke_object::CodeObject;
 use rocke_sys::MissingSymbol;
-use rocke_sys::hip::{Api, Calls, GetProperties, Handle, PROPERTIES, PropertiesLayout, Status};
+use rocke_sys::hip::{Api, Calls, GetProperties, Handle, NOT_READY, PROPERTIES, PropertiesLayout, Status};
 
 use super::{DeviceError, DeviceInfo, DeviceName, Driver, Lookup, Result, Vendor, c_text};
 use crate::{Library, loader};
@@ -64,6 +64,15 @@ impl Hip {
     pub fn error_name(&self, status: Status) -> *const c_char {
         // SAFETY: it takes any number.
         unsafe { (self.api.hipGetErrorName)(status) }
+    }
+
+    /// HIP 7 keeps a thread's last failure until someone asks for it. PyTorch asks after each of its own launches,
+    /// and would raise ours.
+    pub fn forget_failure(&self, status: Status) {
+        if status != NOT_READY {
+            // SAFETY: it takes nothing.
+            unsafe { (self.api.hipGetLastError)() };
+        }
     }
 
     /// The calling thread's device.

@@ -248,7 +248,10 @@ impl Driver {
     #[cold]
     fn failure(&self, call: &'static str, status: Status, log: String) -> DeviceError {
         let (call, name) = match &self.0.vendor {
-            Vendor::Hip(hip) => (call, hip.error_name(status)),
+            Vendor::Hip(hip) => {
+                hip.forget_failure(status);
+                (call, hip.error_name(status))
+            }
             Vendor::Cuda(cuda) => (cuda::own_name(call), cuda.error_name(status)),
         };
         let name = if name.is_null() {
