@@ -37,6 +37,7 @@ symbols! {
         fn cuModuleLoadDataEx(
             module: *mut Handle, image: *const c_void, count: c_uint, options: *mut c_int, values: *mut *mut c_void,
         ) -> Status;
+        fn cuFuncGetAttribute(value: *mut c_int, attribute: c_int, function: Handle) -> Status;
         fn cuFuncSetAttribute(function: Handle, attribute: c_int, value: c_int) -> Status;
     }
 }

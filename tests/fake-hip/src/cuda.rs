@@ -92,6 +92,11 @@ exports! {
         check_context(module)?;
         *function = module;
     }
+    fn cuFuncGetAttribute(_, value: &mut u32, attribute: c_int, function: Handle) {
+        check_context(function)?;
+        require(attribute == 8, "the attribute is not the dynamic shared memory limit")?;
+        *value = SHARED_LIMIT.load(Ordering::Relaxed);
+    }
     fn cuFuncSetAttribute(_, function: Handle, attribute: c_int, value: u32) {
         check_context(function)?;
         require(attribute == 8, "the attribute is not the dynamic shared memory limit")?;

@@ -43,3 +43,15 @@ fn launches_get_their_context_and_their_shared_memory() {
     // The first device's context stays current, so the second's is set and then put back.
     assert_eq!((switches, library.report().count("cuLaunchKernel")), (vec![0, 2], 2));
 }
+
+#[test]
+fn a_smaller_use_of_a_kernel_takes_no_shared_memory_from_a_larger() {
+    let (library, driver) = two_gpus();
+    let device = driver.open_first().unwrap();
+    let module = device.load(Code::Ptx(".version 8.0".into())).unwrap();
+    let plain = signature("k", 256, &[("n", ParamKind::scalar(Scalar::I32))]);
+    let [large, _small] = [100 << 10, 16]
+        .map(|dynamic_lds_bytes| module.function(&Signature { dynamic_lds_bytes, ..plain.clone() }).unwrap());
+    device.default_stream().launch(&large, [1, 1, 1], &[1.into()]).unwrap();
+    assert_eq!(library.report().count("cuLaunchKernel"), 1);
+}

@@ -2,12 +2,14 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
+use std::sync::Mutex;
 
 use rocke_sys::MissingSymbol;
 use rocke_sys::cuda::{self, Api, counterpart};
 use rocke_sys::hip::{Calls, Handle, SUCCESS, Status};
 
 use super::{DeviceInfo, DeviceName, Driver, Lookup, Result, Vendor, c_text};
+use crate::lock;
 
 pub(super) const NAME: &str = "the CUDA driver";
 
@@ -129,10 +131,18 @@ impl Cuda {
 
     /// Lets a function be launched with `bytes` of dynamic shared memory. Unasked, the driver allows 48 KiB in all.
     pub fn allow_shared_memory(&self, driver: &Driver, function: Handle, bytes: u32) -> Result<()> {
-        let attribute = cuda::FUNCTION_MAX_DYNAMIC_SHARED_BYTES;
-        // SAFETY: the function's module is loaded.
-        driver.check("cuFuncSetAttribute", unsafe {
-            (self.api.cuFuncSetAttribute)(function, attribute, bytes as c_int)
-        })
+        // All the `Function`s of one kernel share its limit, so that may only rise.
+        static RAISING: Mutex<()> = Mutex::new(());
+        let _alone = lock(&RAISING);
+        let (attribute, mut allowed) = (cuda::FUNCTION_MAX_DYNAMIC_SHARED_BYTES, 0);
+        // SAFETY: the function's module is loaded, and the first call writes one integer.
+        unsafe {
+            driver.check(
+                "cuFuncGetAttribute",
+                (self.api.cuFuncGetAttribute)(&mut allowed, attribute, function),
+            )?;
+            let wanted = allowed.max(bytes as c_int);
+            driver.check("cuFuncSetAttribute", (self.api.cuFuncSetAttribute)(function, attribute, wanted))
+        }
     }
 }
