@@ -4,7 +4,7 @@ use std::io::{self, BufReader, PipeReader, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::Child;
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, process};
 
@@ -118,10 +118,16 @@ impl Worker {
         String::from_utf8_lossy(&std::mem::take(&mut self.log)).into_owned()
     }
 
+    /// Ends the process. One that is already dying keeps its own status.
+    fn stop(&mut self) -> io::Result<ExitStatus> {
+        // This fails if the host has reaped the worker, whose id may by now be another process's.
+        self.child.try_wait()?;
+        self.child.kill()?;
+        self.child.wait()
+    }
+
     fn failure(&mut self, error: &io::Error, recipe: &Recipe) -> CompileError {
-        // A process that is already dying keeps its own status.
-        let _ = self.child.kill();
-        let status = self.child.wait().map_or_else(|_| error.to_string(), |status| status.to_string());
+        let status = self.stop().map_or_else(|_| error.to_string(), |status| status.to_string());
         // A failed write leaves its last words unread. A pipe holds at most this many chunks.
         for _ in 0..16 {
             if self.wait(Duration::ZERO).unwrap_or(true) {
@@ -141,8 +147,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         if self.host == process::id() {
-            let _ = self.child.kill();
-            let _ = self.child.wait();
+            let _ = self.stop();
         } else {
             // This is a fork of the host, which still uses the worker and its directory.
             let _ = self.scratch.take().map(TempDir::keep);
