@@ -55,9 +55,16 @@ mod schedule;
 mod wave;
 mod workgroup;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use counters::{Counters, Instructions, Traffic};
 pub use disassembler::{Disassembled, Disassembler};
 pub use fault::{Fault, FaultKind, LaunchError, Site, Space};
 pub use kernel::{DecodeError, Kernel};
 pub use memory::device::{Memory, MemoryError};
 pub use options::{Launch, Options, Order};
+
+/// No critical section here leaves its data half-changed, so a poisoned lock is still good.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -9,9 +9,8 @@ use std::thread;
 
 use crate::dispatch::Dispatch;
 use crate::fault::Fault;
-use crate::memory::device::lock;
 use crate::workgroup::{Pause, Workgroup};
-use crate::{Counters, Order};
+use crate::{Counters, Order, lock};
 
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 

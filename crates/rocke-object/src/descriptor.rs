@@ -16,8 +16,6 @@ pub struct Descriptor {
     pub entry_offset: i64,
     /// `COMPUTE_PGM_RSRC1`, raw.
     pub rsrc1: u32,
-    /// `COMPUTE_PGM_RSRC2`, raw.
-    pub rsrc2: u32,
     /// `COMPUTE_PGM_RSRC3`, raw.
     pub rsrc3: u32,
     /// Four user SGPRs: the scratch buffer descriptor.
@@ -67,7 +65,6 @@ impl Descriptor {
             kernarg_bytes: word(8),
             entry_offset: i64::from_le_bytes(bytes.as_chunks().0[2]),
             rsrc1: word(48),
-            rsrc2,
             rsrc3: word(44),
             private_segment_buffer_sgpr: bit(properties, 0),
             dispatch_ptr_sgpr: bit(properties, 1),

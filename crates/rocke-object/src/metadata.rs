@@ -22,9 +22,6 @@ pub struct Metadata {
     /// The size of the argument block, hidden arguments included.
     #[serde(rename = ".kernarg_segment_size")]
     pub kernarg_bytes: u32,
-    /// The alignment of the argument block.
-    #[serde(rename = ".kernarg_segment_align")]
-    pub kernarg_align: u32,
     /// Static LDS for each workgroup.
     #[serde(rename = ".group_segment_fixed_size")]
     pub lds_bytes: u32,

@@ -12,7 +12,7 @@ use super::value::Ty;
 use crate::decode::syntax::Value;
 use crate::decode::{Decoded, Decoder, UNKNOWN};
 use crate::fault::{Step, unsupported};
-use crate::memory::device::lock;
+use crate::lock;
 use crate::registers::{RegisterSet, Registers, Row, Uniform};
 
 /// In every AMD layout of B and D, this many neighbouring lanes hold neighbouring columns of one row.

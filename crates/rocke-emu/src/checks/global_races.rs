@@ -13,7 +13,7 @@ use rocke_arch::{Arch, Isa};
 
 use crate::dispatch::Grid;
 use crate::fault::{FaultKind, Step};
-use crate::memory::device::lock;
+use crate::lock;
 
 /// How far an access's effect is sure to carry.
 #[derive(Clone, Copy, PartialEq, Eq)]

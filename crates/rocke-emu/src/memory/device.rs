@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::sparse::{Cursor, Sparse};
 use super::word::{Word, low_bytes};
+use crate::lock;
 
 /// Where allocations lie. A buffer descriptor holds 48 bits of address.
 const HEAP: Range<u64> = 1 << 44..1 << 47;
@@ -154,11 +155,6 @@ impl Heap {
             _ => MemoryError::Unmapped { address },
         }
     }
-}
-
-/// No critical section here leaves its data half-changed, so a poisoned lock is still good.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A range of device memory. Workgroups on several threads share it, so each word is an atomic.

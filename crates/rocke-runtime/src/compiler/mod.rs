@@ -4,6 +4,7 @@ mod backend;
 #[cfg(feature = "emu")]
 mod disassembler;
 mod error;
+mod interview;
 mod options;
 mod pool;
 mod spawn;

@@ -5,6 +5,7 @@
 
 mod argument;
 mod backend;
+mod bad_index;
 mod buffer;
 mod driver;
 #[cfg(feature = "emu")]
@@ -13,7 +14,6 @@ mod error;
 mod module;
 mod name;
 mod pipeline;
-mod report;
 mod stream;
 
 use std::fmt;

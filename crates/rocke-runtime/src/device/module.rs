@@ -99,7 +99,7 @@ impl Module {
             self.object().ok_or_else(|| refuse(name, "PTX has no metadata, so it needs a signature"))?;
         let slots = object.kernel(name)?.metadata.explicit_args().map(|arg| {
             let expects = match &*arg.kind {
-                "global_buffer" if arg.size == 8 => Expects::Pointer,
+                _ if arg.is_buffer() && arg.size == 8 => Expects::Pointer,
                 "by_value" => Expects::Bytes(arg.size as usize),
                 kind => {
                     return Err(refuse(
@@ -180,11 +180,6 @@ impl Function {
     /// The device that it is loaded on.
     pub fn device(&self) -> &Device {
         &self.0.code.device
-    }
-
-    /// The most workgroups that a launch may have along each axis.
-    pub fn max_grid(&self) -> [u32; 3] {
-        self.0.shape.grid
     }
 
     pub(super) fn code(&self) -> &Arc<Owned> {

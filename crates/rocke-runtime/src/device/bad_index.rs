@@ -14,7 +14,8 @@ static WORDS: Mutex<Vec<Buffer<i64>>> = Mutex::new(Vec::new());
 impl Device {
     /// The word to give to kernels that report a [`BadIndex`].
     ///
-    /// From now on, each wait or download on this device reads it too, and fails once for a report.
+    /// From now on, each download from this device, and each wait for one of its streams, reads it too, and fails
+    /// once for a report.
     pub fn bad_index_word(&self) -> Result<Buffer<i64>> {
         let mut words = lock(&WORDS);
         // A word holds its device, which is let go once nothing else does.
