@@ -66,7 +66,7 @@ pub(crate) const MOE_SORT: Family = Family::new(
 );
 
 impl Operator for ExpertSort {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+    fn dispatch_as(&self, machine: Machine, _general: bool) -> Result<Dispatch, ProblemError> {
         let (&Self { tokens, choices, experts, dtype }, most) = (self, Self::MAX_EXPERTS);
         let rows = tokens.saturating_mul(choices);
         require(matches!(dtype, Scalar::I32 | Scalar::I64), || {
@@ -85,10 +85,6 @@ impl Operator for ExpertSort {
         }
         call.reports();
         Ok(call.launch(machine.arch, Sort(dtype), experts + 1).into())
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch(machine)
     }
 }
 

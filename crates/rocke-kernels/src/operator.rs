@@ -11,29 +11,22 @@ use crate::{Arg, Dispatch, Launch, Machine, Problem, ProblemError, Spec};
 ///
 /// Its launches name tensors as `Arg::Input` and `Arg::Output`, in the order that its documentation gives.
 pub trait Operator: fmt::Debug + Send + Sync {
-    /// Chooses the kernels that suit it. It builds none of them.
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError>;
+    /// Chooses its kernels, and builds none of them. `general` ones assume least about sizes, strides and alignment.
+    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError>;
 
-    /// Like [`dispatch`](Self::dispatch), with the kernels that assume least about sizes and alignment.
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError>;
+    /// The kernels that suit it best.
+    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+        self.dispatch_as(machine, false)
+    }
+
+    /// The general kernels, which also serve work that differs in its sizes, strides and alignment.
+    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+        self.dispatch_as(machine, true)
+    }
 
     /// The problem, if it is one that a formula describes.
     fn as_problem(&self) -> Option<&Problem> {
         None
-    }
-}
-
-impl Operator for Problem {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        Problem::dispatch(self, machine)
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        Problem::dispatch_general(self, machine)
-    }
-
-    fn as_problem(&self) -> Option<&Problem> {
-        Some(self)
     }
 }
 
@@ -49,15 +42,11 @@ pub struct Authored {
 }
 
 impl Operator for Authored {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
+    fn dispatch_as(&self, machine: Machine, _general: bool) -> Result<Dispatch, ProblemError> {
         if self.grid.contains(&0) {
             return Ok(Dispatch::default());
         }
         let spec = Spec::authored(machine.arch, self.kernel.clone())?;
         Ok(Launch { spec, grid: self.grid, args: self.args.clone() }.into())
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch(machine)
     }
 }

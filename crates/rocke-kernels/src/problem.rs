@@ -3,7 +3,7 @@
 use rocke_arch::{Arch, Scalar};
 
 use crate::geometry::Geometry;
-use crate::{Formula, GemmOptions, Spec, gemm, pointwise, rows};
+use crate::{Formula, GemmOptions, Operator, Spec, gemm, pointwise, rows};
 
 /// A [`Formula`] to evaluate at every point of a shape.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +44,7 @@ pub enum Kind {
         a: View,
         /// The right matrix, with strides for `[batch.., K, N]`.
         b: View,
-        /// The tiling, where the caller does not leave the choice to [`Problem::dispatch`].
+        /// The tiling, where the caller does not leave the choice to [`Operator::dispatch`].
         tile: Option<GemmTile>,
         /// Prologues, groups and shuffled weights.
         options: GemmOptions,
@@ -107,7 +107,7 @@ impl From<Arch> for Machine {
     }
 }
 
-/// Wishes that override the choices of [`Problem::dispatch`], for sweeps and tests. Each is moved to the nearest
+/// Wishes that override the choices of [`Operator::dispatch`], for sweeps and tests. Each is moved to the nearest
 /// value that works, or passed over by a kernel that has no such choice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tuning {
@@ -183,24 +183,24 @@ impl From<String> for ProblemError {
     }
 }
 
+/// The general kernels are the same for every problem of one kind, rank, formula and element types.
+impl Operator for Problem {
+    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
+        self.launches(machine, general, Tuning::default())
+    }
+
+    fn as_problem(&self) -> Option<&Problem> {
+        Some(self)
+    }
+}
+
 impl Problem {
-    /// Chooses the kernels that suit these sizes, strides and alignments. It builds none of them.
-    pub fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_tuned(machine, Tuning::default())
-    }
-
-    /// Like [`dispatch`](Self::dispatch), with some of the choices made by the caller.
+    /// Like [`Operator::dispatch`], with some of the choices made by the caller.
     pub fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, false, tuning)
+        self.launches(machine, false, tuning)
     }
 
-    /// Like [`dispatch`](Self::dispatch), with the kernels that assume least: they are the same for every problem of
-    /// this kind, rank, formula and element types.
-    pub fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, true, Tuning::default())
-    }
-
-    fn dispatch_as(&self, machine: Machine, general: bool, tuning: Tuning) -> Result<Dispatch, ProblemError> {
+    fn launches(&self, machine: Machine, general: bool, tuning: Tuning) -> Result<Dispatch, ProblemError> {
         let (geometry, formula) = (Geometry::of(self, general, tuning)?, self.formula.pruned());
         let kept_axes = self.shape.len() - if let Kind::Rows { axes } = self.kind { axes } else { 0 };
         if self.shape[..kept_axes].contains(&0) || self.outputs.is_empty() {

@@ -19,8 +19,22 @@ use crate::{Arg, Dispatch, Kind, Launch, Machine, Operator, Problem, ProblemErro
 pub struct SideBySide(pub Vec<Problem>);
 
 impl Operator for SideBySide {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        // Each is tiled for its share of the machine, and so much as one problem of their joint size would be.
+    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
+        let parts = match general {
+            true => self.0.iter().map(|problem| problem.dispatch_general(machine)).collect(),
+            false => self.tiled_alike(machine),
+        };
+        let (parts, scratch_bytes) = self.renumbered(parts?)?;
+        // Joining only some would make a kernel that depends on the sizes, so general ones then take turns.
+        let take_turns = general && parts.iter().any(Vec::is_empty);
+        let launches = if take_turns { parts.concat() } else { interleaved(parts, machine.arch) };
+        Ok(Dispatch { launches, scratch_bytes })
+    }
+}
+
+impl SideBySide {
+    /// Each is tiled for its share of the machine, and so much as one problem of their joint size would be.
+    fn tiled_alike(&self, machine: Machine) -> Result<Vec<Dispatch>, ProblemError> {
         let points = |problem: &Problem| problem.shape.iter().map(|&size| size as f64).product::<f64>();
         let total: f64 = self.0.iter().map(points).sum();
         let share = |problem| {
@@ -40,35 +54,9 @@ impl Operator for SideBySide {
             }
         }
 
-        let (parts, scratch_bytes) = self.renumbered(parts)?;
-        Ok(Dispatch { launches: interleaved(parts, machine.arch), scratch_bytes })
+        Ok(parts)
     }
 
-    /// At some sizes the problems take turns instead, each with its own general kernels.
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        let parts =
-            self.0.iter().map(|problem| problem.dispatch_general(machine)).collect::<Result<_, _>>()?;
-        let (parts, scratch_bytes) = self.renumbered(parts)?;
-        let launches =
-            if parts.iter().any(Vec::is_empty) { parts.concat() } else { interleaved(parts, machine.arch) };
-        Ok(Dispatch { launches, scratch_bytes })
-    }
-}
-
-/// Every part's first launch, then every part's second, and so on, joined where their workgroups have one shape.
-fn interleaved(parts: Vec<Vec<Launch>>, arch: Arch) -> Vec<Launch> {
-    let mut launches = Vec::new();
-    for stage in 0..parts.iter().map(Vec::len).max().unwrap_or(0) {
-        let mut by_block = BTreeMap::<_, Vec<_>>::new();
-        for launch in parts.iter().filter_map(|part| part.get(stage)) {
-            by_block.entry(launch.spec.signature().block).or_default().push(launch);
-        }
-        launches.extend(by_block.into_values().flat_map(|alike| joined(alike, arch)));
-    }
-    launches
-}
-
-impl SideBySide {
     /// Each problem's launches with the tensors and scratch memory numbered jointly, and the size of that memory.
     fn renumbered(&self, parts: Vec<Dispatch>) -> Result<(Vec<Vec<Launch>>, u64), ProblemError> {
         let (mut inputs, mut outputs, mut scratch, mut renumbered) = (0, 0, 0, Vec::new());
@@ -93,6 +81,19 @@ impl SideBySide {
         }
         Ok((renumbered, scratch))
     }
+}
+
+/// Every part's first launch, then every part's second, and so on, joined where their workgroups have one shape.
+fn interleaved(parts: Vec<Vec<Launch>>, arch: Arch) -> Vec<Launch> {
+    let mut launches = Vec::new();
+    for stage in 0..parts.iter().map(Vec::len).max().unwrap_or(0) {
+        let mut by_block = BTreeMap::<_, Vec<_>>::new();
+        for launch in parts.iter().filter_map(|part| part.get(stage)) {
+            by_block.entry(launch.spec.signature().block).or_default().push(launch);
+        }
+        launches.extend(by_block.into_values().flat_map(|alike| joined(alike, arch)));
+    }
+    launches
 }
 
 /// One launch for all of these, if they fit a row of the grid.

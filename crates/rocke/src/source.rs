@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rocke_arch::{Arch, Target};
 use rocke_fusion::{Fusion, Graph, Schedule, Sizes};
 use rocke_ir::Kernel;
-use rocke_kernels::{Family, FamilyProblem, Operator};
+use rocke_kernels::{Family, FamilyProblem};
 use rocke_runtime::Bundle;
 
 use crate::files::read_text;
@@ -92,10 +92,12 @@ impl Source {
             Self::Graph(SizedGraph { schedule, sizes, .. }) => {
                 schedule.plan(sizes, arch.into())?.steps.into_iter().map(|step| step.spec).collect()
             }
-            Self::Family(problem) => {
-                let dispatch = if general { Operator::dispatch_general } else { Operator::dispatch };
-                dispatch(&**problem, arch.into())?.launches.into_iter().map(|launch| launch.spec).collect()
-            }
+            Self::Family(problem) => problem
+                .dispatch_as(arch.into(), general)?
+                .launches
+                .into_iter()
+                .map(|launch| launch.spec)
+                .collect(),
         };
         let mut seen = HashSet::new();
         specs.retain(|spec| seen.insert(spec.clone()));

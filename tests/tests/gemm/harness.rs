@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use rocke::kernels::{Dispatch, Formula, GemmOptions, GemmTile, Kind, Machine, Problem, Term, Tuning, View};
+use rocke::kernels::{
+    Dispatch, Formula, GemmOptions, GemmTile, Kind, Machine, Operator, Problem, Term, Tuning, View,
+};
 use rocke::runtime::{Cache, Compiler, Environment};
 use rocke::{Device, Engine, Scalar};
 

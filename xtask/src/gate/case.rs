@@ -48,8 +48,7 @@ impl Case {
 
     fn kernels(&self) -> anyhow::Result<Vec<Kernel>> {
         let (problem, machine) = (self.family.problem(self.settings.split_whitespace())?, self.arch.into());
-        let dispatch =
-            if self.general { problem.dispatch_general(machine) } else { problem.dispatch(machine) }?;
+        let dispatch = problem.dispatch_as(machine, self.general)?;
         ensure!(!dispatch.launches.is_empty(), "it launches nothing");
         Ok(dispatch.launches.iter().map(|launch| launch.spec.build()).collect())
     }

@@ -185,11 +185,7 @@ impl Product {
 }
 
 impl Operator for Product {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.problem.dispatch(machine).map(|dispatch| self.renumbered(dispatch))
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.problem.dispatch_general(machine).map(|dispatch| self.renumbered(dispatch))
+    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
+        self.problem.dispatch_as(machine, general).map(|dispatch| self.renumbered(dispatch))
     }
 }

@@ -43,8 +43,10 @@ impl AppendKv {
         let finite = (0..256).map(|code| dtype.decode(code)).filter(|value| value.is_finite());
         if dtype.is_fp8() { finite.fold(0.0, f64::max) } else { f64::INFINITY }
     }
+}
 
-    fn launches(&self, machine: Machine, is_general: bool) -> Result<Dispatch, ProblemError> {
+impl Operator for AppendKv {
+    fn dispatch_as(&self, machine: Machine, is_general: bool) -> Result<Dispatch, ProblemError> {
         let AppendKv { tokens, heads, head_size, pages, page_size, .. } = *self;
         check_page_size(page_size)?;
         let slots = pages.saturating_mul(page_size.into());
@@ -84,16 +86,6 @@ impl AppendKv {
         NAMES.iter().zip(self.scales).for_each(|([.., name], scale)| call.real(name, scale.recip()));
         call.reports();
         Ok(call.launch(machine.arch, Append { page_size }, tokens).into())
-    }
-}
-
-impl Operator for AppendKv {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.launches(machine, false)
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.launches(machine, true)
     }
 }
 

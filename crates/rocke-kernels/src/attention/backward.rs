@@ -38,7 +38,29 @@ impl AttentionBackward {
         AttentionBackward { forward, grad_out, grads }
     }
 
-    fn launches(&self, machine: Machine, is_general: bool) -> Result<Dispatch, ProblemError> {
+    /// Gives the view of the log-sum-exp.
+    fn check(&self) -> Result<&View, ProblemError> {
+        let (forward, shapes) = (&self.forward, self.forward.shapes());
+        require(matches!(forward.storage, KvStorage::Dense | KvStorage::Packed { .. }), || {
+            "the backward pass takes dense or packed keys, and no cache".to_owned()
+        })?;
+        require(forward.change.iter().all(|change| change.derivative.is_some()), || {
+            "the backward pass needs the score change's derivative; give it with `with_derivative`".to_owned()
+        })?;
+        check_view("k", &forward.k, &shapes[KEYS], &[forward.q.dtype])?;
+        check_view("grad_out", &self.grad_out, &shapes[QUERIES], &[forward.q.dtype])?;
+        for (gradient, side) in
+            [(Gradient::Queries, QUERIES), (Gradient::Keys, KEYS), (Gradient::Values, KEYS)]
+        {
+            check_view(gradient.name(), &self.grads[gradient as usize], &shapes[side], FLOATS)?;
+        }
+        let missing = || ProblemError("the backward pass needs the forward pass's `log_sum_exp`".to_owned());
+        forward.log_sum_exp.as_ref().ok_or_else(missing)
+    }
+}
+
+impl Operator for AttentionBackward {
+    fn dispatch_as(&self, machine: Machine, is_general: bool) -> Result<Dispatch, ProblemError> {
         let (forward, plan) = (&self.forward, Plan::new(&self.forward, machine, is_general)?);
         let (shapes, lse) = (forward.shapes(), self.check()?);
         let [sequences, heads, queries, _] = shapes[QUERIES];
@@ -72,36 +94,6 @@ impl AttentionBackward {
         }
         let scratch_bytes = [sequences, heads, queries].into_iter().fold(4, u64::saturating_mul);
         Ok(Dispatch { launches, scratch_bytes })
-    }
-
-    /// Gives the view of the log-sum-exp.
-    fn check(&self) -> Result<&View, ProblemError> {
-        let (forward, shapes) = (&self.forward, self.forward.shapes());
-        require(matches!(forward.storage, KvStorage::Dense | KvStorage::Packed { .. }), || {
-            "the backward pass takes dense or packed keys, and no cache".to_owned()
-        })?;
-        require(forward.change.iter().all(|change| change.derivative.is_some()), || {
-            "the backward pass needs the score change's derivative; give it with `with_derivative`".to_owned()
-        })?;
-        check_view("k", &forward.k, &shapes[KEYS], &[forward.q.dtype])?;
-        check_view("grad_out", &self.grad_out, &shapes[QUERIES], &[forward.q.dtype])?;
-        for (gradient, side) in
-            [(Gradient::Queries, QUERIES), (Gradient::Keys, KEYS), (Gradient::Values, KEYS)]
-        {
-            check_view(gradient.name(), &self.grads[gradient as usize], &shapes[side], FLOATS)?;
-        }
-        let missing = || ProblemError("the backward pass needs the forward pass's `log_sum_exp`".to_owned());
-        forward.log_sum_exp.as_ref().ok_or_else(missing)
-    }
-}
-
-impl Operator for AttentionBackward {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.launches(machine, false)
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.launches(machine, true)
     }
 }
 

@@ -17,12 +17,8 @@ use crate::{Arg, Dispatch, Machine, Operator, ProblemError, View};
 const LEAST_SPLIT: u64 = 256;
 
 impl Operator for Attention {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        Plan::new(self, machine, false)?.forward()
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        Plan::new(self, machine, true)?.forward()
+    fn dispatch_as(&self, machine: Machine, is_general: bool) -> Result<Dispatch, ProblemError> {
+        Plan::new(self, machine, is_general)?.forward()
     }
 }
 

@@ -11,7 +11,8 @@ use crate::class::Stride;
 use crate::geometry::{Geometry, Tensor, alignment};
 use crate::tile::{Job, Loads, Split, Tiling};
 use crate::{
-    Arg, Dispatch, Formula, GemmTile, Kind, Machine, Problem, ProblemError, ReduceOp, Spec, Term, View,
+    Arg, Dispatch, Formula, GemmTile, Kind, Machine, Operator, Problem, ProblemError, ReduceOp, Spec, Term,
+    View,
 };
 
 /// With fewer pairs of channels in a group, a tile would multiply almost only zeros.

@@ -272,11 +272,7 @@ fn is_within_limits(shape: [u64; 4], view: &View) -> bool {
 }
 
 impl Operator for Convolution {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        choice::dispatch(self.pass, self.geometry(false)?, self.formula.pruned(), machine)
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        choice::dispatch(self.pass, self.geometry(true)?, self.formula.pruned(), machine)
+    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
+        choice::dispatch(self.pass, self.geometry(general)?, self.formula.pruned(), machine)
     }
 }

@@ -25,7 +25,7 @@ pub struct Cumsum {
     pub output: View,
 }
 
-impl Cumsum {
+impl Operator for Cumsum {
     fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
         require_dtype("the input", &self.input, View::DTYPES)?;
         require_dtype("the output", &self.output, View::DTYPES)?;
@@ -66,16 +66,6 @@ impl Cumsum {
                 scratch_bytes: 4 * workgroups,
             },
         })
-    }
-}
-
-impl Operator for Cumsum {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, false)
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, true)
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Gather {
     pub output: View,
 }
 
-impl Gather {
+impl Operator for Gather {
     fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
         require_dtype("an index", &self.indices, &[Scalar::I32, Scalar::I64])?;
         require_dtype("the output", &self.output, &[self.source.dtype])?;
@@ -52,16 +52,6 @@ impl Gather {
         let mut class = geometry.class(Formula::default(), axes.clone(), workgroups);
         geometry.classify_vectors(&mut class, axes, design.width);
         Ok(Spec::launch(machine.arch, class, design, &geometry, workgroups).into())
-    }
-}
-
-impl Operator for Gather {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, false)
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, true)
     }
 }
 

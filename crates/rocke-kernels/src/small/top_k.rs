@@ -39,7 +39,9 @@ pub struct TopK {
 impl TopK {
     /// Past this, sorting the row would be the better way.
     pub const MAX_K: u64 = 1024;
+}
 
+impl Operator for TopK {
     fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
         require_dtype("the input", &self.input, View::DTYPES)?;
         require_dtype("an index", &self.indices, &[Scalar::I32, Scalar::I64])?;
@@ -90,16 +92,6 @@ impl TopK {
             launches: vec![heats, launch(Role::Final(parts), 1, rows, count * self.k)],
             scratch_bytes: 8 * rows * count * self.k,
         })
-    }
-}
-
-impl Operator for TopK {
-    fn dispatch(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, false)
-    }
-
-    fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
-        self.dispatch_as(machine, true)
     }
 }
 

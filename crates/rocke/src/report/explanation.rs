@@ -5,7 +5,7 @@ use std::fmt;
 
 use rocke_arch::Target;
 use rocke_fusion::{Fusion, Plan, Region, Schedule, Sizes, Step};
-use rocke_kernels::{Machine, Operator};
+use rocke_kernels::Machine;
 use serde_json::{Value, json};
 
 use super::Report;
@@ -37,11 +37,7 @@ impl<'a> Explanation<'a> {
         let sizes = schedule.graph().typical_sizes(given)?;
         let assumed: Vec<_> = sizes.keys().filter(|name| !given.contains_key(*name)).cloned().collect();
         let machine = Machine::from(target.arch());
-        let dispatch = |work: &dyn Operator| match assumed.is_empty() {
-            true => work.dispatch(machine),
-            false => work.dispatch_general(machine),
-        };
-        let plan = schedule.plan_with(&sizes, dispatch)?;
+        let plan = schedule.plan_with(&sizes, |work| work.dispatch_as(machine, !assumed.is_empty()))?;
         Ok(Self { schedule, sizes, assumed, target, plan, unfused: schedule.graph().schedule(Fusion::Off) })
     }
 
