@@ -18,6 +18,8 @@ pub(crate) struct Evaluation<'a, 'k> {
     fused: Vec<bool>,
     /// With no f32 output, the last few bits of an f32 never show, and cheaper approximations do.
     precise: bool,
+    /// Terms that feed a step, where the last bit shows whatever the outputs are: `floor(41 / 41)` must not be 0.
+    decisive: Vec<bool>,
 }
 
 impl<'a, 'k> Evaluation<'a, 'k> {
@@ -36,12 +38,15 @@ impl<'a, 'k> Evaluation<'a, 'k> {
         let is_lone_product = |(node, term): (Node, Term)| {
             matches!(term, Term::Binary(BinaryOp::Mul, ..)) && readers[node.index()] == 1
         };
+        let steps: Vec<_> =
+            formula.terms().filter(|&(_, term)| is_step(term)).map(|(node, _)| node).collect();
         Evaluation {
             params,
             formula,
             values: vec![None; readers.len()],
             fused: formula.terms().map(is_lone_product).collect(),
             precise,
+            decisive: formula.needed_for(&steps, |_| false),
         }
     }
 
@@ -60,7 +65,7 @@ impl<'a, 'k> Evaluation<'a, 'k> {
                 Term::Scalar(index) => self.params.scalar(index),
                 Term::Constant(bits) => self.params.k.bits(Scalar::F32, bits.into()),
                 Term::Unary(op, a) => self.unary(op, self.get(a)),
-                Term::Binary(op, a, b) => self.binary(op, a, b),
+                Term::Binary(op, a, b) => self.binary(op, a, b, self.precise || self.decisive[node.index()]),
                 Term::Select(condition, a, b) => self.get(condition).ne(0.0).select(self.get(a), self.get(b)),
                 Term::Round(dtype, a) => self.get(a).to(dtype).to(Scalar::F32),
                 Term::Product | Term::TwinProduct | Term::Reduce(..) => {
@@ -127,7 +132,7 @@ impl<'a, 'k> Evaluation<'a, 'k> {
         if self.precise { (x * sign).exp() } else { (x * (sign * LOG2_E)).fast_exp2() }
     }
 
-    fn binary(&self, op: BinaryOp, left: Node, right: Node) -> Val<'k> {
+    fn binary(&self, op: BinaryOp, left: Node, right: Node, precise: bool) -> Val<'k> {
         let (a, b) = (self.get(left), self.get(right));
         let truth = |holds: Val<'k>| holds.to(Scalar::F32);
         match op {
@@ -136,7 +141,7 @@ impl<'a, 'k> Evaluation<'a, 'k> {
             BinaryOp::Sub => a - b,
             BinaryOp::Mul => a * b,
             // One division serves all the points.
-            BinaryOp::Div if !self.precise && b.ty().count() < a.ty().count() => a * (b.like(1.0) / b),
+            BinaryOp::Div if !precise && b.ty().count() < a.ty().count() => a * (b.like(1.0) / b),
             BinaryOp::Div => a / b,
             BinaryOp::Pow => match self.formula.term(right) {
                 Term::Constant(bits) => constant_power(a, f32::from_bits(bits)),
@@ -151,6 +156,16 @@ impl<'a, 'k> Evaluation<'a, 'k> {
             BinaryOp::Gt => truth(a.gt(b)),
             BinaryOp::Ge => truth(a.ge(b)),
         }
+    }
+}
+
+/// Whether its result jumps as its operands change.
+fn is_step(term: Term) -> bool {
+    use {BinaryOp::*, UnaryOp::*};
+    match term {
+        Term::Unary(Floor | Ceil | Trunc | Round, _) | Term::Binary(Eq | Ne | Lt | Le | Gt | Ge, ..) => true,
+        Term::Round(dtype, _) => !dtype.is_float(),
+        _ => false,
     }
 }
 

@@ -62,6 +62,17 @@ fn a_tile_that_does_not_divide_among_the_threads_is_fully_loaded() {
 }
 
 #[test]
+fn a_whole_quotient_stays_whole() {
+    // In f32, 41 times its reciprocal is below 1.
+    let x = tensor(Scalar::F16, &[8], &[41.0; 8]);
+    for quotient in ["floor(x / 41)", "-ceil(-x / amax(x))", "cast(x / 41, i8)", "x / 41 == 1"] {
+        for values in results("x: f16[8]", &format!("return {quotient}"), std::slice::from_ref(&x)) {
+            assert_eq!(values, [1.0; 8], "{quotient}");
+        }
+    }
+}
+
+#[test]
 fn functions_at_their_edges() {
     let unary = UnaryOp::ALL.iter().map(|op| format!("{0}={0}(x)", op.name()));
     let binary = BinaryOp::ALL.iter().map(|op| format!("{0}={0}(x[:, None], x)", op.name()));
