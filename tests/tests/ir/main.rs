@@ -2,6 +2,7 @@
 
 mod fp8;
 mod hardware;
+mod integers;
 mod math;
 mod memory;
 mod program;
@@ -34,11 +35,22 @@ where
     I: bytemuck::Pod,
     O: bytemuck::Pod,
 {
+    run_with(&COMPILER, device, kernel, groups, input, outputs)
+}
+
+fn run_with<I: bytemuck::Pod, O: bytemuck::Pod>(
+    compiler: &Compiler,
+    device: &Device,
+    kernel: &Verified,
+    groups: u32,
+    input: &[I],
+    outputs: usize,
+) -> Vec<O> {
     let code = match device.arch().vendor() {
         rocke_arch::Vendor::Nvidia => Code::Ptx(rocke_lower::ptx(kernel).into()),
         rocke_arch::Vendor::Amd => {
-            let text = rocke_lower::llvm_ir(kernel, &COMPILER.flavor(device.target()).unwrap());
-            (&COMPILER.compile(&text, device.target()).unwrap_or_else(|error| panic!("{error}\n{text}")))
+            let text = rocke_lower::llvm_ir(kernel, &compiler.flavor(device.target()).unwrap());
+            (&compiler.compile(&text, device.target()).unwrap_or_else(|error| panic!("{error}\n{text}")))
                 .into()
         }
     };

@@ -4,7 +4,7 @@
 //! and `fma`; no conversion of a `bool`, and a narrower float's only to and from f32, fp8's only in the target's
 //! own formats; `fmin` and `fmax` only on f32, where the target has them; and no `shuffle_xor` beyond 32 lanes.
 
-use rocke_arch::Scalar::{Bool, F16, F32, F64, I32};
+use rocke_arch::Scalar::{Bool, F16, F32, F64, I32, I64};
 use rocke_arch::{Arch, Caps, Scalar};
 
 use super::fp8;
@@ -96,7 +96,8 @@ pub(super) fn op<'k>(
             let convert = |x: Val<'k>, elem| self::op(k, arch, op, &[], &[x], ty.with_elem(elem));
             let single = match x.ty().elem() {
                 F64 => rounded_to_odd(x),
-                elem if elem.bytes() >= 4 => rounded_to_odd(convert(x, F64)),
+                I64 => rounded_to_odd(convert(fit_for_f64(x), F64)),
+                I32 => rounded_to_odd(convert(x, F64)),
                 _ => convert(x, F32),
             };
             convert(single, ty.elem())
@@ -110,4 +111,11 @@ fn rounded_to_odd(x: Val<'_>) -> Val<'_> {
     let (bits, back) = (nearest.bitcast(I32), nearest.to(F64));
     let truncated = back.abs().gt(x.abs()).select(bits - 1, bits);
     back.ne(x).select(truncated | 1, bits).bitcast(F32)
+}
+
+/// Likewise an i64 that f64 holds exactly. Only one that is too large for that loses its low bits.
+fn fit_for_f64(x: Val<'_>) -> Val<'_> {
+    const LOW: i64 = (1 << (64 - f64::MANTISSA_DIGITS)) - 1;
+    let is_small = (x + (1i64 << 53)).ult(1i64 << 54);
+    is_small.select(x, (x | ((x & LOW) + LOW)) & !LOW)
 }

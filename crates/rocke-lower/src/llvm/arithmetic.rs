@@ -15,6 +15,15 @@ pub(super) fn shift(out: &mut Writer, op: &str, value: Operand, amount: Operand)
     out.binary(op, value, amount)
 }
 
+/// To us a divisor of zero only spoils the result. LLVM takes it that there is none, and drops the tests for one.
+pub(super) fn divide(out: &mut Writer, op: &str, value: Operand, divisor: Operand) -> Operand {
+    let divisor = match divisor.repr {
+        Repr::Constant(bits) => divisor.like(bits.max(1)),
+        _ => out.overloaded("umax", &[divisor, divisor.like(1)]),
+    };
+    out.binary(op, value, divisor)
+}
+
 pub(super) fn mul_hi(out: &mut Writer, a: Operand, b: Operand) -> Operand {
     let bits = a.ty.elem_bits();
     let [wide_a, wide_b] = [a, b].map(|narrow| out.cast("zext", narrow, a.ty.with(Elem::Int(2 * bits))));

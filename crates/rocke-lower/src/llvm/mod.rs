@@ -14,6 +14,7 @@ mod writer;
 
 use std::fmt::Write;
 
+use cranelift_entity::SecondaryMap;
 use rocke_arch::{Access, Arch, Flavor, ParamKind};
 use rocke_ir::{Axis, Counter, Inst, Kernel, Keyword, Opcode, Region, Rule, Value, Verified};
 use smallvec::SmallVec;
@@ -48,7 +49,7 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
     let (kernel, arch) = (verified.kernel(), verified.arch());
     let copies = Copies::of(kernel);
     let mut lowerer =
-        Lowerer { kernel, arch, flavor, out: Writer::default(), values: Vec::new(), lines, copies };
+        Lowerer { kernel, arch, flavor, out: Writer::default(), values: SecondaryMap::new(), lines, copies };
     lowerer.out.has_direct_copies = lowerer.copies.exist();
 
     let signature = kernel.signature();
@@ -158,24 +159,18 @@ struct Lowerer<'a> {
     arch: Arch,
     flavor: &'a Flavor,
     out: Writer,
-    values: Vec<Option<Operand>>,
+    values: SecondaryMap<Value, Option<Operand>>,
     lines: Option<Lines>,
     copies: Copies,
 }
 
 impl Lowerer<'_> {
     fn define(&mut self, value: Value, operand: Operand) {
-        let index = value.as_u32() as usize;
-        if self.values.len() <= index {
-            self.values.resize((index + 1).next_power_of_two(), None);
-        }
-        self.values[index] = Some(operand);
+        self.values[value] = Some(operand);
     }
 
     fn operands(&self, values: &[Value]) -> SmallVec<[Operand; 4]> {
-        let defined =
-            |value: &Value| self.values[value.as_u32() as usize].expect("verified to be defined first");
-        values.iter().map(defined).collect()
+        values.iter().map(|&value| self.values[value].expect("verified to be defined first")).collect()
     }
 
     /// Lowers the region's code, and gives what it yields.
@@ -213,12 +208,13 @@ impl Lowerer<'_> {
             GridSize => memory::grid_size(out, inst.keyword(0)),
             LaneId => lanes::lane_id(out, self.arch),
 
-            Add | Sub | Mul | Sdiv | Udiv | Srem | Urem | And | Or | Xor | Fadd | Fsub | Fmul | Fdiv => {
+            Add | Sub | Mul | And | Or | Xor | Fadd | Fsub | Fmul | Fdiv => {
                 out.binary(inst.op.info().name, args[0], args[1])
             }
             Smin | Smax | Umin | Umax | Fma | Sqrt | Fabs | CopySign | Floor | Ceil | Trunc => {
                 out.overloaded(inst.op.info().name, args)
             }
+            Sdiv | Udiv | Srem | Urem => arithmetic::divide(out, inst.op.info().name, args[0], args[1]),
             Shl | Lshr | Ashr => arithmetic::shift(out, inst.op.info().name, args[0], args[1]),
             MulHi => arithmetic::mul_hi(out, args[0], args[1]),
             Popcount => out.overloaded("ctpop", args),

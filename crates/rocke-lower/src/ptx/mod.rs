@@ -10,6 +10,7 @@ mod memory;
 mod values;
 mod writer;
 
+use cranelift_entity::SecondaryMap;
 use rocke_arch::{Arch, ParamKind, Vendor};
 use rocke_ir::{Axis, Effect, Inst, Kernel, Opcode, Ordering, Region, Value, Verified};
 
@@ -27,7 +28,7 @@ pub fn ptx(kernel: &Verified) -> String {
     let (kernel, arch) = (verified.kernel(), verified.arch());
     assert_eq!(arch.vendor(), Vendor::Nvidia, "PTX is for NVIDIA architectures, and {arch} is not one");
     let mut lowerer =
-        Lowerer { kernel, arch, out: Writer::default(), values: Vec::new(), active: Active::All };
+        Lowerer { kernel, arch, out: Writer::default(), values: SecondaryMap::new(), active: Active::All };
 
     let signature = kernel.signature();
     let mut params = Vec::new();
@@ -65,23 +66,21 @@ struct Lowerer<'a> {
     kernel: &'a Kernel,
     arch: Arch,
     out: Writer,
-    values: Vec<Option<Held>>,
+    values: SecondaryMap<Value, Option<Held>>,
     /// The lanes that run the region being lowered.
     active: Active,
 }
 
 impl Lowerer<'_> {
     fn define(&mut self, value: Value, held: Held) {
-        let index = value.as_u32() as usize;
-        if self.values.len() <= index {
-            self.values.resize(index + 1, None);
-        }
-        self.values[index] = Some(held);
+        self.values[value] = Some(held);
     }
 
     fn operands(&self, values: &[Value]) -> Vec<Held> {
-        let held = |value: &Value| self.values[value.as_u32() as usize].clone();
-        values.iter().map(|value| held(value).expect("verified to be defined first")).collect()
+        values
+            .iter()
+            .map(|&value| self.values[value].clone().expect("verified to be defined first"))
+            .collect()
     }
 
     /// Lowers the region's code, and gives what it yields.
