@@ -40,3 +40,13 @@ fn exactly<'a, const N: usize>(
 ) -> Result<&'a [TensorType; N], String> {
     operands.try_into().map_err(|_| format!("`{name}` takes {N} operands, not {}", operands.len()))
 }
+
+/// The axis that `dim` names among `rank` axes, once `infer` has found it in range.
+fn axis_of(dim: i64, rank: usize) -> usize {
+    dim.rem_euclid(rank as i64) as usize
+}
+
+/// The multiplications and additions of matrix products whose terms number the product of `factors`.
+fn flops<'a>(factors: impl IntoIterator<Item = &'a u64>) -> u64 {
+    factors.into_iter().copied().fold(2, u64::saturating_mul)
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Graph, TensorType, check_elements};
+use super::{Graph, MAX_ELEMENTS, TensorType, check_elements};
 use crate::size::{bracketed, joined};
 use crate::{HostTensor, Scalar, Size, Sizes};
 
@@ -188,6 +188,11 @@ impl Graph {
         for node in self.nodes.iter() {
             let values = node.ty.shape.iter().map(|size| size.eval(sizes));
             check_elements(values, || node.ty.to_string()).map_err(|why| impossible(why, &node.ty.shape))?;
+        }
+        // Arithmetic on sizes saturates, so larger ones could cancel in a condition that they break.
+        if let Some(name) = sizes.keys().find(|&name| sizes[name] > MAX_ELEMENTS) {
+            let problem = format!("the size `{name}` is over the limit of 2^{}", MAX_ELEMENTS.ilog2());
+            return Err(impossible(problem, &[name.as_str().into()]));
         }
         for condition in self.conditions.iter() {
             let slack = condition.slack.eval(sizes);

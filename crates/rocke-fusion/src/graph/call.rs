@@ -44,16 +44,15 @@ impl<'a> Require<'a> {
     }
 
     /// The operand called `name` has one of `dtypes`, and just these sizes.
-    pub fn shaped<const RANK: usize>(
-        &mut self,
-        name: &str,
-        ty: &TensorType,
-        dtypes: &[Scalar],
-        shape: [&Size; RANK],
-    ) -> Typed<()> {
-        let found: [Size; RANK] = self.tensor(name, ty, dtypes)?;
-        let what = format!("the sizes of `{name}` and [{}]", joined(shape));
-        found.iter().zip(shape).try_for_each(|(found, wanted)| self.equal(found, wanted, &what))
+    pub fn shaped(&mut self, name: &str, ty: &TensorType, dtypes: &[Scalar], shape: &[Size]) -> Typed<()> {
+        self.type_and_rank(name, ty, dtypes, shape.len())?;
+        ty.shape.iter().zip(shape).enumerate().try_for_each(|(axis, (found, wanted))| {
+            self.equal(
+                found,
+                wanted,
+                format_args!("axis {axis} of `{name}` and what the other operands make it"),
+            )
+        })
     }
 
     /// The sizes of the operand called `name`, which must have that many axes and one of `dtypes`.
@@ -63,11 +62,16 @@ impl<'a> Require<'a> {
         ty: &TensorType,
         dtypes: &[Scalar],
     ) -> Typed<[Size; RANK]> {
+        self.type_and_rank(name, ty, dtypes, RANK)?;
+        Ok(std::array::from_fn(|axis| ty.shape[axis].clone()))
+    }
+
+    fn type_and_rank(&self, name: &str, ty: &TensorType, dtypes: &[Scalar], rank: usize) -> Typed<()> {
         let refuse = |wanted| format!("`{}` needs `{name}` to have {wanted}, but it is {ty}", self.operation);
         if !dtypes.contains(&ty.dtype) {
             return Err(refuse(format!("one of the types {}", joined(dtypes))));
         }
-        ty.shape.clone().try_into().map_err(|_| refuse(format!("rank {RANK}")))
+        if ty.shape.len() == rank { Ok(()) } else { Err(refuse(format!("rank {rank}"))) }
     }
 
     /// `a == b`. `what` names the two in the plural, as in "the head sizes of `q` and `k`".
@@ -83,6 +87,13 @@ impl<'a> Require<'a> {
         [size, most].into_iter().try_for_each(|size| self.graph.require_declared(size))?;
         let otherwise = || format!("in `{operation}`, {what} must be at most {most}, but is {size}");
         self.graph.require_not_negative(most - size, otherwise)
+    }
+
+    /// `size >= 1`. `what` names it.
+    pub fn positive(&mut self, size: &Size, what: impl fmt::Display) -> Typed<()> {
+        let otherwise = || format!("in `{}`, {what} must be at least 1, but is {size}", self.operation);
+        self.graph.require_declared(size)?;
+        self.graph.require_not_negative(size - &Size::ONE, otherwise)
     }
 
     /// `divisor` divides `size`. `what` names the latter.

@@ -249,7 +249,7 @@ impl Operation for Conv2d {
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
         let [_, filter, features] = self.shapes(bound);
-        features.iter().chain(&filter[1..]).fold(2, |product: u64, &size| product.saturating_mul(size))
+        super::flops(features.iter().chain(&filter[1..]))
     }
 }
 
@@ -382,7 +382,7 @@ fn features(
             [sliding.stride, sliding.padding, sliding.dilation].map(|pair| Size::from(pair[axis] as i64));
         let padded = &image[2 + axis] + &(&padding + &padding);
         let dilated = &(&(window[axis] - &Size::ONE) * &dilation) + &Size::ONE;
-        require.at_most(&Size::ONE, window[axis], "one")?;
+        require.positive(window[axis], format_args!("the window's {name}"))?;
         require.at_most(&dilated, &padded, format!("the window's {name}, with its dilation,"))?;
         shape.push(&(&padded - &dilated).quotient(&stride) + &Size::ONE);
     }

@@ -3,6 +3,7 @@
 use rocke_arch::Scalar;
 use rocke_kernels::{Operator, View};
 
+use super::axis_of;
 use crate::TensorType;
 use crate::operation::{Array, Binding, Draw, Given, Layout, Operation, Registry, Require};
 
@@ -28,12 +29,6 @@ pub struct Gather {
     /// Whether each index picks all that lies at its place along `dim`, as in `index_select`: the indices' axes then
     /// stand in for that one. Otherwise it picks one element, as in `gather`, and the result has the indices' shape.
     pub whole_slices: bool,
-}
-
-impl Gather {
-    fn axis(self, rank: usize) -> usize {
-        self.dim.rem_euclid(rank as i64) as usize
-    }
 }
 
 impl Operation for Gather {
@@ -71,7 +66,8 @@ impl Operation for Gather {
     }
 
     fn lower(&self, Binding { inputs, outputs, .. }: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
-        let (source, indices, axis) = (&inputs[0].view, &inputs[1].view, self.axis(inputs[0].shape.len()));
+        let (source, indices, axis) =
+            (&inputs[0].view, &inputs[1].view, axis_of(self.dim, inputs[0].shape.len()));
         let (before, after) = (&source.strides[..axis], &source.strides[axis + 1..]);
         let zeros = |count: usize| vec![0; count];
         let (picked_axes, index_strides) = match self.whole_slices {
@@ -94,7 +90,7 @@ impl Operation for Gather {
     }
 
     fn reference(&self, Given { operands, shapes, .. }: &Given<'_>) -> Result<Vec<Array>, String> {
-        let (source, indices, axis) = (operands[0], operands[1], self.axis(operands[0].shape.len()));
+        let (source, indices, axis) = (operands[0], operands[1], axis_of(self.dim, operands[0].shape.len()));
         let choices = source.shape[axis];
         if let Some(bad) = indices.items.iter().find(|index| !(0.0..choices as f64).contains(&index.value)) {
             return Err(format!("the index {} is out of range for {choices} elements", bad.value));
@@ -116,6 +112,6 @@ impl Operation for Gather {
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        (operand == 1).then(|| Draw::Integers(0..shapes[0][self.axis(shapes[0].len())] as i64))
+        (operand == 1).then(|| Draw::Integers(0..shapes[0][axis_of(self.dim, shapes[0].len())] as i64))
     }
 }

@@ -3,7 +3,7 @@
 use rocke_arch::Scalar;
 use rocke_kernels::{Arg, Dispatch, GemmOptions, Kind, Machine, Operator, Problem, ProblemError, View};
 
-use super::exactly;
+use super::{exactly, flops};
 use crate::operation::{
     Array, Binding, Draw, Epilogue, Estimate, Given, Layout, Operation, Registry, Require,
 };
@@ -37,7 +37,7 @@ impl Operation for GroupedMatmul {
         let [count] = require.tensor("offs", ends, &[Scalar::I32])?;
         require.equal(&k, &depth, "the inner sizes")?;
         require.equal(&groups, &count, "the groups of `mat_b` and `offs`")?;
-        require.at_most(&1.into(), &groups, "one")?;
+        require.positive(&groups, "the number of groups")?;
         Ok(vec![result(a, m, n)])
     }
 
@@ -88,7 +88,7 @@ impl Operation for GroupedMatmul {
     }
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
-        2 * bound.inputs[0].shape.iter().product::<u64>() * bound.inputs[1].shape[2]
+        flops(bound.inputs[0].shape.iter().chain(&bound.inputs[1].shape[2..]))
     }
 }
 
@@ -137,7 +137,7 @@ impl Operation for ShuffledMatmul {
     }
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
-        2 * bound.inputs[0].shape[0] * bound.inputs[1].shape.iter().product::<u64>()
+        flops(bound.inputs[0].shape[..1].iter().chain(&bound.inputs[1].shape))
     }
 }
 

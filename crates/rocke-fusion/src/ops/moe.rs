@@ -130,16 +130,16 @@ impl Graph {
         let stored = [if matrices[0].dtype.is_fp8() { matrices[0].dtype } else { x.dtype }];
         let [count, inner, _] = require.tensor("gate", &matrices[0], &stored)?;
         let [_, choices] = require.tensor("ids", &ids, &[Scalar::I32, Scalar::I64])?;
-        require.shaped("ids", &ids, &[ids.dtype], [&tokens, &choices])?;
-        require.shaped("weights", &weights, FLOATS, [&tokens, &choices])?;
+        let routing = [tokens, choices.clone()];
+        require.shaped("ids", &ids, &[ids.dtype], &routing)?;
+        require.shaped("weights", &weights, FLOATS, &routing)?;
         for (which, name) in ["gate", "up", "down"].into_iter().enumerate() {
-            let [rows, columns] = if which == 2 { [&hidden, &inner] } else { [&inner, &hidden] };
-            require.shaped(name, &matrices[which], &stored, [&count, rows, columns])?;
-            let name = &format!("{name}_scale");
-            match &scales[which] {
-                Some(scale) if scale.shape.len() == 1 => require.shaped(name, scale, FLOATS, [&count])?,
-                Some(scale) => require.shaped(name, scale, FLOATS, [&count, rows])?,
-                None => {}
+            let shape = if which == 2 { [&count, &hidden, &inner] } else { [&count, &inner, &hidden] };
+            let shape = shape.map(Size::clone);
+            require.shaped(name, &matrices[which], &stored, &shape)?;
+            if let Some(scale) = &scales[which] {
+                let rank = if scale.shape.len() == 1 { 1 } else { 2 };
+                require.shaped(&format!("{name}_scale"), scale, FLOATS, &shape[..rank])?;
             }
         }
         choices.known().filter(|choices| (1..=MAX_CHOICES).contains(choices)).ok_or_else(|| {
@@ -182,7 +182,7 @@ impl Operation for ExpertSort {
         let [ids] = super::exactly(self.name(), operands)?;
         let [tokens, choices] = require.tensor("ids", ids, &[Scalar::I32, Scalar::I64])?;
         let (rows, most) = (&tokens * &choices, rocke_kernels::ExpertSort::MAX_EXPERTS as i64);
-        require.at_most(&Size::ONE, &self.experts, "one")?;
+        require.positive(&self.experts, "the number of experts")?;
         require.at_most(&self.experts, &most.into(), "the number of experts")?;
         let shapes = [vec![self.experts.clone()], vec![rows.clone()], vec![rows], ids.shape.clone()];
         Ok(shapes.map(|shape| TensorType { dtype: Scalar::I32, shape }).to_vec())

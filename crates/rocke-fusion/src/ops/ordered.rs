@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use rocke_arch::Scalar;
 use rocke_kernels::{Operator, View};
 
+use super::axis_of;
 use crate::operation::{Array, Binding, Estimate, Given, Layout, Operation, Registry, Require, Strided};
 use crate::{Size, TensorType};
 
@@ -43,10 +44,6 @@ fn dim_last(tensor: &Strided, dim: i64) -> (Vec<u64>, View) {
     shape[axis..].rotate_left(1);
     view.strides[axis..].rotate_left(1);
     (shape, view)
-}
-
-fn axis_of(dim: i64, rank: usize) -> usize {
-    dim.rem_euclid(rank as i64) as usize
 }
 
 /// The running sum of floats along an axis.

@@ -194,7 +194,7 @@ impl Operation for QuantizedMatmul {
             weight,
             scales,
         );
-        2 * x.shape[..x.shape.len() - 1].iter().product::<u64>() * k * n
+        super::flops(x.shape[..x.shape.len() - 1].iter().chain([&k, &n]))
     }
 }
 

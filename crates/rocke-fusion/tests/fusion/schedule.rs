@@ -1,6 +1,6 @@
 //! Which operations share a region.
 
-use rocke_fusion::{Boundary, Fusion, Graph, Update};
+use rocke_fusion::{Boundary, Fusion, Graph, Sizes, Update};
 
 use crate::{FFN, graph};
 
@@ -105,5 +105,15 @@ fn a_cache_is_shared_only_if_its_old_contents_have_no_other_use() {
             graph("k: f16[1, 8], w: f16[8, 8], cache: f16[L, 8], P: size", &body).schedule(Fusion::On);
         assert_eq!(schedule.updates()[0], Update { input: 2, output: 0, may_share });
         assert_eq!(schedule.regions()[0].writes, ["new"], "the product's epilogue writes into the cache");
+    }
+}
+
+#[test]
+fn counts_of_arithmetic_saturate() {
+    let inputs = "x: f16[M, 64], w: f16[1, 64, 16*M], offs: i32[1], s: f16[M, 8, 16, 8]";
+    let sizes = Sizes::from([("M".into(), 1 << 30)]);
+    for body in ["return x @ w[0]", "return grouped_mm(x, w, offs)", "return shuffled_matmul(x, s)"] {
+        let schedule = graph(inputs, body).schedule(Fusion::On);
+        assert_eq!(schedule.matrix_flops(&schedule.regions()[0], &sizes), u64::MAX, "{body}");
     }
 }

@@ -152,6 +152,19 @@ fn sizes_come_from_the_inputs_or_are_refused_by_name() {
     }
 }
 
+#[test]
+fn a_size_too_large_to_compute_with_is_refused() {
+    let graph = graph("x: f16[8], N: size, S: size", "return as_strided(x, [N], [S])");
+    let error = graph.infer_sizes(Sizes::from([("N".into(), 2), ("S".into(), u64::MAX)]), []).unwrap_err();
+    assert!(error.to_string().starts_with("the size `S` is over the limit of 2^48"), "{error}");
+}
+
+#[test]
+fn an_empty_window_is_refused_by_name() {
+    let error = Graph::parse("graph g(x: f16[1, 8, 4, 4], w: f16[8, 8, 0, 3]) { return conv2d(x, w) }");
+    assert_eq!(error.unwrap_err().message, "in `conv2d`, the window's height must be at least 1, but is 0");
+}
+
 /// Tokens that often make sense together, so that the parser gets past its first line.
 fn token() -> impl Strategy<Value = &'static str> {
     let tokens = "x y z m q s M 0 1 -1 2.5 9223372036854775807 + - * / // ** @ < & ~ ( ) ( ) [ ] [ ] : , , . T = \

@@ -6,7 +6,7 @@ use rocke_arch::Scalar::{Bf16, F16, F32, I32};
 use rocke_kernels::attention::AppendKv;
 use rocke_kernels::{BinaryOp, Operator};
 
-use super::{FP8, require_type};
+use super::FP8;
 use crate::graph::Typed;
 use crate::operation::{Array, Binding, Draw, Estimate, Given, Layout, Operation, Require};
 use crate::{Size, TensorType};
@@ -35,11 +35,11 @@ impl Operation for AppendOp {
     fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Typed<Vec<TensorType>> {
         let (floats, stored) = ([F16, Bf16, F32], [&[F16, Bf16, F32][..], &FP8].concat());
         let cache: [Size; 4] = require.tensor("k_cache", &operands[3], &stored)?;
-        require_type(require, "v_cache", &operands[4], &stored, &cache)?;
+        require.shaped("v_cache", &operands[4], &stored, &cache)?;
         let [tokens] = require.tensor("slots", &operands[2], &[I32])?;
         let new = [tokens, cache[1].clone(), cache[3].clone()];
-        require_type(require, "k", &operands[0], &floats, &new)?;
-        require_type(require, "v", &operands[1], &floats, &new)?;
+        require.shaped("k", &operands[0], &floats, &new)?;
+        require.shaped("v", &operands[1], &floats, &new)?;
         Ok(operands[3..].to_vec())
     }
 

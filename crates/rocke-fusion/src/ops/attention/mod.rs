@@ -201,7 +201,7 @@ impl Operation for AttentionOp {
                 "lse" => (&[F32], q[..3].to_vec()),
                 _ => (&[dtype], q.to_vec()),
             };
-            require_type(require, name, ty, dtypes, &shape)?;
+            require.shaped(name, ty, dtypes, &shape)?;
         }
         Ok(match self.pass {
             Pass::Out => operands[..1].to_vec(),
@@ -256,30 +256,6 @@ impl Operation for AttentionOp {
         };
         let products = if self.pass == Pass::Gradients { 5 } else { 2 };
         let q = &bound.inputs[0].shape;
-        [q[0], heads, q[2], seen, head_size].into_iter().fold(2 * products, u64::saturating_mul)
+        super::flops(&[products, q[0], heads, q[2], seen, head_size])
     }
-}
-
-/// The operand called `name` has one of `dtypes`, and this shape.
-fn require_type(
-    require: &mut Require<'_>,
-    name: &str,
-    ty: &TensorType,
-    dtypes: &[Scalar],
-    shape: &[Size],
-) -> Typed<()> {
-    match shape.len() {
-        1 => require.tensor::<1>(name, ty, dtypes).map(drop),
-        2 => require.tensor::<2>(name, ty, dtypes).map(drop),
-        3 => require.tensor::<3>(name, ty, dtypes).map(drop),
-        _ => require.tensor::<4>(name, ty, dtypes).map(drop),
-    }?;
-    let mut axes = ty.shape.iter().zip(shape).enumerate();
-    axes.try_for_each(|(axis, (given, needed))| {
-        require.equal(
-            given,
-            needed,
-            format_args!("axis {axis} of `{name}` and what the other operands make it"),
-        )
-    })
 }
