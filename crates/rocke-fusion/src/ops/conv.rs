@@ -41,13 +41,17 @@ pub(super) fn register(registry: &mut Registry) {
         let (shape, operands) = (call.get("weight_size")?, [call.get("grad_output")?, call.get("input")?]);
         Conv2d::apply(call, Wanted::WeightGradient(shape), operands)
     });
-    registry.register("max_pool2d", &["input", "kernel_size", "stride", "padding", "dilation"], |call| {
-        let dilation = pair(call, "dilation", Some([1; 2]))?;
-        Pool2d::apply(call, Pooling::Max, dilation)
-    });
+    registry.register(
+        "max_pool2d",
+        &["input", "kernel_size", "stride", "padding", "dilation", "ceil_mode"],
+        |call| {
+            let dilation = pair(call, "dilation", Some([1; 2]))?;
+            Pool2d::apply(call, Pooling::Max, dilation)
+        },
+    );
     registry.register(
         "avg_pool2d",
-        &["input", "kernel_size", "stride", "padding", "count_include_pad"],
+        &["input", "kernel_size", "stride", "padding", "ceil_mode", "count_include_pad"],
         |call| {
             let counts_padding = call.get_or("count_include_pad", true)?;
             Pool2d::apply(call, Pooling::Mean { counts_padding }, [1; 2])
@@ -282,6 +286,9 @@ impl Pool2d {
         pooling: Pooling,
         dilation: [u64; 2],
     ) -> Result<Vec<NodeId>, Mistake> {
+        if call.get_or("ceil_mode", false)? {
+            return call.refuse("`ceil_mode` must be false; pad the input to whole windows instead");
+        }
         let (x, window) = (call.get("input")?, pair(call, "kernel_size", None)?);
         let (stride, padding) = (pair(call, "stride", Some(window))?, pair(call, "padding", Some([0; 2]))?);
         call.apply(Pool2d { pooling, window, sliding: Sliding { stride, padding, dilation } }, &[x])

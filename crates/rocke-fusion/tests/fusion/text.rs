@@ -165,6 +165,16 @@ fn an_empty_window_is_refused_by_name() {
     assert_eq!(error.unwrap_err().message, "in `conv2d`, the window's height must be at least 1, but is 0");
 }
 
+#[test]
+fn a_pooling_takes_its_arguments_in_pytorchs_order() {
+    let pooled = |arguments| {
+        Graph::parse(&format!("graph g(x: f16[1, 8, 4, 4]) {{ return avg_pool2d(x, 3, 2, 1, {arguments}) }}"))
+    };
+    assert!(pooled("False").unwrap().to_string().contains("count_include_pad=true"));
+    assert!(pooled("False, False").unwrap().to_string().contains("count_include_pad=false"));
+    assert!(pooled("True").unwrap_err().message.starts_with("`ceil_mode` must be false"));
+}
+
 /// Tokens that often make sense together, so that the parser gets past its first line.
 fn token() -> impl Strategy<Value = &'static str> {
     let tokens = "x y z m q s M 0 1 -1 2.5 9223372036854775807 + - * / // ** @ < & ~ ( ) ( ) [ ] [ ] : , , . T = \
