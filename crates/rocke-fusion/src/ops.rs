@@ -7,15 +7,18 @@ mod gather;
 mod matmul;
 mod moe;
 mod ordered;
+mod pool;
 mod quantized;
+mod window;
 
 pub use attention::AttentionOptions;
 pub(crate) use attention::written_attention;
-pub use conv::{Conv2d, Pool2d, Pooling, Wanted};
+pub use conv::{Conv2d, Wanted};
 pub use gather::Gather;
 pub use matmul::{GroupedMatmul, ShuffledMatmul};
 pub use moe::{ExpertSort, Experts};
 pub use ordered::{Cumsum, Rank};
+pub use pool::{Pool2d, Pooling};
 pub use quantized::QuantizedMatmul;
 
 use crate::TensorType;
@@ -26,6 +29,7 @@ pub(crate) const LIBRARY: &[fn(&mut Registry)] = &[
     attention::register,
     composite::register,
     conv::register,
+    pool::register,
     gather::register,
     moe::register,
     matmul::register,
