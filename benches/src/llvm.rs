@@ -27,7 +27,7 @@ impl InProcess {
             (api.LLVMInitializeAMDGPUTargetMC)();
             (api.LLVMInitializeAMDGPUAsmPrinter)();
             (api.LLVMInitializeAMDGPUAsmParser)();
-            api.set_options(llvm::LEAN_OPTIONS)?;
+            api.set_options(rocke_sys::protocol::LEAN_OPTIONS)?;
             let mut target = llvm::Target::default();
             assert_eq!((api.LLVMGetTargetFromTriple)(triple, &mut target, ptr::null_mut()), 0);
             let (level, reloc, model) =

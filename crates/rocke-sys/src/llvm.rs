@@ -22,10 +22,6 @@ pub const RETURN_STATUS_ACTION: c_int = 2;
 /// `LLVMDSError`.
 pub const SEVERITY_ERROR: c_int = 0;
 
-/// Turns off the passes of the code generator that redo the work of rocKE's own, or that have none on a GPU.
-pub const LEAN_OPTIONS: &str = "-amdgpu-scalar-ir-passes=0 -disable-lsr -disable-constant-hoisting \
-    -disable-partial-libcall-inlining -amdgpu-enable-image-intrinsic-optimizer=0";
-
 macro_rules! references {
     ($($name:ident)*) => {$(
         #[doc = concat!("`LLVM", stringify!($name), "Ref`.")]

@@ -8,6 +8,10 @@
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
 
+/// Turns off the passes of the code generator that redo the work of rocKE's own, or that have none on a GPU.
+pub const LEAN_OPTIONS: &str = "-amdgpu-scalar-ir-passes=0 -disable-lsr -disable-constant-hoisting \
+    -disable-partial-libcall-inlining -amdgpu-enable-image-intrinsic-optimizer=0";
+
 /// What a worker is asked to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Job {

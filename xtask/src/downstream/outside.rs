@@ -45,7 +45,12 @@ pub enum Node {
 }
 
 impl Outside {
-    pub fn prepare(ours: &Shell, root: &Path, rocm: Option<PathBuf>, torch: Option<PathBuf>) -> anyhow::Result<Self> {
+    pub fn prepare(
+        ours: &Shell,
+        root: &Path,
+        rocm: Option<PathBuf>,
+        torch: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
         let (root, checkout) = (std::path::absolute(root)?, ours.current_dir().canonicalize()?);
         ensure!(!root.starts_with(&checkout), "{} is inside the checkout", root.display());
         let is_ours = root.join(MARK).exists() || fs::read_dir(&root).into_iter().flatten().next().is_none();

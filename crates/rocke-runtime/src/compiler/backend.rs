@@ -4,8 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use rocke_arch::Flavor;
-use rocke_sys::llvm::LEAN_OPTIONS;
-use rocke_sys::protocol::Request;
+use rocke_sys::protocol::{LEAN_OPTIONS, Request};
 
 use super::CompileError;
 use super::interview::{Facts, Record, interview};

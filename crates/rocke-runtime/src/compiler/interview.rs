@@ -1,8 +1,7 @@
 //! Asks a compiler what it is, which processors it knows and which IR it reads.
 
 use rocke_arch::known_arches;
-use rocke_sys::llvm::LEAN_OPTIONS;
-use rocke_sys::protocol::{Job, Reply, Request};
+use rocke_sys::protocol::{Job, LEAN_OPTIONS, Reply, Request};
 use serde::{Deserialize, Serialize};
 
 use super::CompileError;
