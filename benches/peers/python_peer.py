@@ -23,7 +23,7 @@ CACHES = ["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "ROCKE_CACHE_DIR", "CUD
 
 
 @triton.jit
-def add_kernel(x: Any, y: Any, out: Any, count: Any, block: tl.constexpr) -> None:
+def add_kernel(x: tl.tensor, y: tl.tensor, out: tl.tensor, count: int, block: tl.constexpr) -> None:
     at = tl.program_id(0) * block + tl.arange(0, block)
     tl.store(out + at, tl.load(x + at, at < count) + tl.load(y + at, at < count), at < count)
 
@@ -95,9 +95,10 @@ def time_model(name: str, backend: str) -> None:
     def milliseconds_a_call(run: Any) -> float:
         return statistics.median(seconds(lambda: [run(x) for _ in range(10)]) for _ in range(7)) * 100
 
-    first = seconds(lambda: torch.compile(model, backend=backend)(x))
-    later, eager = milliseconds_a_call(torch.compile(model, backend=backend)), milliseconds_a_call(model)
-    print(json.dumps([first, later, eager]))
+    start = time.perf_counter()
+    compiled = torch.compile(model, backend=backend)
+    setup, first = time.perf_counter() - start, seconds(lambda: compiled(x))
+    print(json.dumps([setup, first, milliseconds_a_call(compiled), milliseconds_a_call(model)]))
 
 
 def models(names: list[str]) -> None:
@@ -107,12 +108,13 @@ def models(names: list[str]) -> None:
             printed = subprocess.check_output([sys.executable, __file__, "--child", name, backend], env=cold)
         return json.loads(printed.splitlines()[-1])
 
-    print("torch.compile in bf16, each in a new process with empty caches")
-    print(f"  {'':9} first call, s: rocKE  Inductor         later calls, ms: rocKE  Inductor   eager")
+    print("\ntorch.compile in bf16, each in a new process with empty caches. Pairs are rocKE's, then Inductor's\n")
+    print("| Model | `torch.compile` itself, s | The first call, s | Ratio | Later calls, ms | Eager, ms |")
+    print("|---" * 6 + "|")
     for name in names:
-        (first, later, eager), (their_first, their_later, _) = measure(name, "rocke"), measure(name, "inductor")
-        firsts = f"{first:20.2f} {their_first:9.2f} ({their_first / first:4.1f}x)"
-        print(f"  {name:9} {firsts} {later:22.3f} {their_later:9.3f} {eager:7.3f}", flush=True)
+        setup, first, later, (eager, _) = zip(measure(name, "rocke"), measure(name, "inductor"), strict=True)
+        pairs = [f"{ours:.2f}, {theirs:.2f}" for ours, theirs in (setup, first, later)]
+        print(f"| {name} | {pairs[0]} | {pairs[1]} | {first[1] / first[0]:.1f}x | {pairs[2]} | {eager:.2f} |", flush=True)
 
 
 def main() -> None:

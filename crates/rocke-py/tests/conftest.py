@@ -28,6 +28,14 @@ def device():
     return os.environ.get("ROCKE_TEST_DEVICE") or "emu:gfx942"
 
 
+@pytest.fixture(scope="session")
+def amd_compiler():
+    import rocke
+
+    if rocke.doctor()["compiler"]["gfx942"] is None:
+        pytest.skip("this machine has neither comgr nor LLVM")
+
+
 @pytest.fixture
 def ffn():
     return FFN

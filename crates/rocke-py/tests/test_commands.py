@@ -31,7 +31,7 @@ def test_a_graph_describes_itself(ffn):
     assert "3 launches" in str(report)
 
 
-def test_compile_and_inspect(tmp_path):
+def test_compile_and_inspect(amd_compiler, tmp_path):
     codes = rocke.compile(rocke.Family("softmax", rows=8, cols=1000), ["gfx942", "gfx1201"])
     assert [code.target for code in codes] == ["gfx942", "gfx1201"]
     (tmp_path / "k.hsaco").write_bytes(bytes(codes[0]))
@@ -42,7 +42,7 @@ def test_compile_and_inspect(tmp_path):
     assert kernel["vgprs"] > 0
 
 
-def test_a_bundle_serves_any_size(tmp_path):
+def test_a_bundle_serves_any_size(amd_compiler, tmp_path):
     graph = rocke.Graph(SOFTMAX)
     rocke.compile(graph, "gfx942", sizes={"M": 8, "N": 64}, output=tmp_path)
     program = rocke.Program(graph, "emu:gfx942", bundle=tmp_path)
@@ -75,7 +75,7 @@ def test_reports():
         (lambda: rocke.run(rocke.Family("softmax", rows=1), device="emu:gfx942"), rocke.InputError, "Program"),
     ],
 )
-def test_bad_input_names_its_cause(attempt, error, message):
+def test_bad_input_names_its_cause(amd_compiler, attempt, error, message):
     with pytest.raises(error, match=message):
         attempt()
 

@@ -19,7 +19,7 @@ def script(text):
     return PRELUDE + textwrap.dedent(text)
 
 
-def test_nothing_heavy_is_loaded(python):
+def test_nothing_heavy_is_loaded(amd_compiler, python):
     printed = python(
         script("""
         rocke.Program(double, "emu:gfx942")(np.ones((1, 1), "f4"))
@@ -29,7 +29,7 @@ def test_nothing_heavy_is_loaded(python):
     assert printed == "False set() set() set()\n"
 
 
-def test_a_compile_frees_the_gil_and_its_crash_is_survived(python):
+def test_a_compile_frees_the_gil_and_its_crash_is_survived(amd_compiler, python):
     printed = python(
         script("""
         rocke.compile(double, "gfx942")
@@ -60,7 +60,7 @@ def test_a_compile_frees_the_gil_and_its_crash_is_survived(python):
     assert printed.endswith("kernels: 1\n")
 
 
-def test_a_forked_child_compiles_and_emulates(python):
+def test_a_forked_child_compiles_and_emulates(amd_compiler, python):
     printed = python(
         script("""
         product = rocke.Graph("graph g(a: f16[M, 64], b: f16[64, 64]) { return a @ b }")

@@ -18,7 +18,7 @@ fn k_is_split_only_where_compute_units_would_idle() {
     assert_eq!(kernels("gfx942", "m=64 n=64 k=512").len(), 1);
     assert_eq!(
         kernels("gfx942", "m=64 n=64 k=65536"),
-        ["gemm_stretch_f16_32x64x64", "gemm_combine_f16_32x64x64"]
+        ["gemm_stretch_f16_32x64x128", "gemm_combine_f16_32x64x128"]
     );
     assert_eq!(kernels("sm_90", "m=8 n=14336").len(), 1);
     assert!(kernels("sm_90", "m=1")[0].starts_with("rows"));

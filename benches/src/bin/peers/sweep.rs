@@ -12,8 +12,8 @@ use crate::report::{median, table, timed};
 use crate::{Options, child, compiler};
 
 const CANDIDATES: usize = 100;
-/// A problem that is small enough for split-K to be tried, and so has that many candidates.
-const SETTINGS: [&str; 3] = ["m=256", "n=256", "k=4096"];
+/// No one problem has that many. These are small enough for split-K to be tried.
+const PROBLEMS: [&str; 2] = ["m=256 n=256 k=4096", "m=256 n=256 k=4096 dtype=bf16"];
 
 pub fn scaling(options: &Options) -> anyhow::Result<()> {
     let (target, cores) = (options.arch[0].to_string(), thread::available_parallelism()?.get());
@@ -58,15 +58,20 @@ pub fn once(target: Target, core: Option<usize>) -> anyhow::Result<f64> {
         Engine::with_cache(Cache::in_memory(compiler("llvm"))),
         Device::open(Some(&format!("emu:{target}")))?,
     );
-    let gemm = Family::named("gemm").expect("the family exists").problem(SETTINGS)?;
-    let problem = gemm.as_problem().expect("a GEMM has a formula");
-    let candidates = problem.candidates(target.arch().into());
-    let surplus = candidates.get(CANDIDATES..).with_context(|| format!("{target} has too few candidates"))?;
-    let (listed, ms) = timed(|| {
-        shortlist(&engine, &device, problem, |tuning| surplus.iter().any(|(other, _)| other == tuning))
-    });
-    ensure!(listed?.len() > CANDIDATES / 2, "most candidates did not compile");
-    Ok(ms)
+    let (mut wanted, mut total) = (CANDIDATES, 0.0);
+    for settings in PROBLEMS {
+        let gemm = Family::named("gemm").expect("the family exists").problem(settings.split(' '))?;
+        let problem = gemm.as_problem().expect("a GEMM has a formula");
+        let candidates = problem.candidates(target.arch().into());
+        let (taken, surplus) = candidates.split_at(wanted.min(candidates.len()));
+        let (listed, ms) = timed(|| {
+            shortlist(&engine, &device, problem, |tuning| surplus.iter().any(|(other, _)| other == tuning))
+        });
+        ensure!(listed?.len() >= taken.len() / 2, "most candidates did not compile");
+        (wanted, total) = (wanted - taken.len(), total + ms);
+    }
+    ensure!(wanted == 0, "{target} has too few candidates");
+    Ok(total)
 }
 
 /// Keeps this process and its workers to one of the cores that it may use, counted from 0.

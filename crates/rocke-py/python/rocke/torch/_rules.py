@@ -343,7 +343,7 @@ def _convolution_backward(call: Call) -> Written:
 def _pool(call: Call, function: str, setting: str) -> str:
     call.require(not call.value("ceil_mode") and not call.value("divisor_override"), "it has `ceil_mode` or a divisor")
     stride = call["stride" if call.value("stride") else "kernel_size"]
-    return f"{function}({call['self']}, {call['kernel_size']}, {stride}, {call['padding']}, {call[setting]})"
+    return f"{function}({call['self']}, {call['kernel_size']}, {stride}, {call['padding']}, {setting}={call[setting]})"
 
 
 rule("max_pool2d_with_indices")(lambda call: [_pool(call, "max_pool2d", "dilation"), None])
