@@ -1,7 +1,7 @@
 //! Sorting the choices of a mixture of experts, so that a grouped GEMM can take them.
 
 use rocke_arch::{Access, Arch, IndexKind, ParamKind, Scalar};
-use rocke_ir::Axis;
+use rocke_ir::{Axis, Val};
 
 use crate::call::{Body, Call, Inputs};
 use crate::family::{Family, FamilyProblem, Operand, setting};
@@ -10,6 +10,8 @@ use crate::tile::scan_workgroup;
 use crate::{Arg, Dispatch, Machine, Operator, ProblemError};
 
 const THREADS: u32 = 512;
+/// The loads that each thread has in flight.
+const UNROLL: u32 = 4;
 
 /// Gives a row to each choice that a token has made: those of one expert together, in the order of the tokens.
 ///
@@ -100,38 +102,56 @@ impl Body for Sort {
         THREADS
     }
 
-    /// A workgroup places one expert's choices, and the last one the bad choices. Each thread counts through a stretch
+    /// A workgroup places one expert's choices, and the last one the bad choices. Each wave counts through a stretch
     /// of them, and so learns where its own go. No workgroup waits for another, and nothing depends on timing.
     fn build(&self, inputs: Inputs<'_, '_>) {
         let (k, [rows, choices, experts]) =
             (inputs.k, ["rows", "choices", "experts"].map(|it| inputs.get(it)));
-        let (own, thread, share) =
-            (k.block_id(Axis::X), k.thread_id(Axis::X), (rows + (THREADS - 1)).udiv(THREADS));
-        let (start, end) = (thread * share, ((thread + 1) * share).min(rows));
+        let (own, thread, lanes) = (k.block_id(Axis::X), k.thread_id(Axis::X), inputs.arch.wave_size());
+        let (lane, share) = (thread.urem(lanes), (rows + (THREADS - 1)).udiv(THREADS) * lanes);
+        let start = thread.udiv(lanes).first_lane() * share;
+        let end = (start + share).min(rows);
         let chosen = |choice| inputs.get("chosen").element(self.0, choice).load(self.0);
-        let bucket = |choice| chosen(choice).umin(experts.to(self.0)).to(Scalar::I32);
         let store = |name, index, value| inputs.get(name).element(Scalar::I32, index).store(value);
+        // This lane's choices in one round, each with the workgroup that it belongs to.
+        let round = |first| -> [_; UNROLL as usize] {
+            std::array::from_fn(|index| {
+                let choice = lane + first + index as u32 * lanes;
+                let bucket = chosen(choice.min(end - 1)).umin(experts.to(self.0)).to(Scalar::I32);
+                (choice, choice.lt(end).select(bucket, i32::MAX))
+            })
+        };
 
-        let counts = k.for_range(start, end, 1, &[own.like(0); 2], |choice, counts| {
-            let bucket = bucket(choice);
-            vec![
-                bucket.lt(own).select(counts[0] + 1, counts[0]),
-                bucket.eq(own).select(counts[1] + 1, counts[1]),
-            ]
+        let counts = k.for_range(start, end, UNROLL * lanes, &[own.like(0); 2], |first, counts| {
+            round(first).into_iter().fold(counts.to_vec(), |counts, (_, bucket)| {
+                vec![counts[0] + bucket.lt(own).to(Scalar::I32), counts[1] + bucket.eq(own).to(Scalar::I32)]
+            })
         });
         let [earlier, mine] = [0, 1].map(|index| scan_workgroup(inputs.arch, counts[index], 0, |a, b| a + b));
         let is_expert = own.lt(experts);
         k.when(is_expert & thread.eq(0), || store("ends", own, earlier.total + mine.total));
 
-        k.for_range(start, end, 1, &[earlier.total + mine.before], |choice, carried| {
-            let (row, is_mine) = (carried[0], bucket(choice).eq(own));
-            k.when(is_mine, || {
-                store("row_tokens", row, choice.udiv(choices));
-                store("row_experts", row, is_expert.select(own, 0));
-                store("places", choice, row);
-                inputs.report(!is_expert, IndexKind::Expert, chosen(choice));
-            });
-            vec![is_mine.select(row + 1, row)]
-        });
+        let lanes_before = (k.constant(Scalar::I64, 1) << lane.to(Scalar::I64)) - 1;
+        k.for_range(
+            start,
+            end,
+            UNROLL * lanes,
+            &[earlier.total + mine.before.first_lane()],
+            |first, next| {
+                let place = |next, (choice, bucket)| {
+                    let is_mine = own.eq(bucket);
+                    let takers = is_mine.ballot();
+                    k.when(is_mine, || {
+                        let row = (takers & lanes_before).popcount().to(Scalar::I32) + next;
+                        store("row_tokens", row, Val::udiv(choice, choices));
+                        store("row_experts", row, is_expert.select(own, 0));
+                        store("places", choice, row);
+                        inputs.report(!is_expert, IndexKind::Expert, chosen(choice));
+                    });
+                    takers.popcount().to(Scalar::I32) + next
+                };
+                vec![round(first).into_iter().fold(next[0], place)]
+            },
+        );
     }
 }

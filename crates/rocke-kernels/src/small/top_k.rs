@@ -11,7 +11,7 @@ use crate::access::{Chunk, Tensors};
 use crate::class::{Class, Design};
 use crate::geometry::Geometry;
 use crate::params::{ParamList, Params};
-use crate::tile::{Team, ordered_bits};
+use crate::tile::{Team, ordered_bits, reduce_lanes};
 use crate::{Dispatch, Formula, Machine, Operator, ProblemError, ReduceOp, Spec, View};
 
 /// The `k` largest or smallest elements along the last axis, best first. Its outputs are the values, if they
@@ -72,11 +72,11 @@ impl Operator for TopK {
         // The parts should offer no more candidates than each of them has elements.
         let parts = Parts::of(&mut geometry, axis, width, (length / self.k).isqrt(), machine);
         let launch = |role, width, rows: u64, length: u64| {
-            let size = if general {
-                256
-            } else {
-                (length / u64::from(width) / 4).clamp(1, 1024).next_power_of_two()
-            };
+            // Every wave of a team works for every place, so a team is no larger than it takes to fill the GPU.
+            let filling =
+                (1024 * u64::from(machine.compute_units) / rows).max(machine.arch.wave_size().into());
+            let size = (length / u64::from(width) / 4).clamp(1, filling.min(1024)).next_power_of_two();
+            let size = if general { 256 } else { size };
             let (size, is_alone) = (size as u32, size > machine.arch.wave_size().into());
             let team = Team { size, count: if is_alone { 1 } else { 256 / size }, interleaved: false };
             let workgroups = rows.div_ceil(team.count.into());
@@ -126,50 +126,69 @@ impl Kernel {
         values.unordered(values).select(nan, if self.largest { keys } else { !keys })
     }
 
-    /// The key and the position of this thread's best element among the `points` that rank after `last`.
-    fn next_best<'k>(
+    /// The key and the position of the best element in every `step`th vector of `points`, of those that rank `after` one.
+    fn best<'k>(
         &self,
-        points: &Range<Val<'k>>,
+        points: Range<Val<'k>>,
+        step: u32,
         keys: impl Fn(Val<'k>) -> Val<'k>,
-        last: &[Val<'k>],
-    ) -> Vec<Val<'k>> {
-        let (k, none) = (points.end.builder(), [NO_KEY, i32::MAX].map(|number| last[0].like(number)));
-        k.for_range(points.start, points.end, self.team.size * self.width, &none, |first, best| {
+        after: Option<Ranked<'k>>,
+    ) -> Ranked<'k> {
+        let k = points.end.builder();
+        let none = [NO_KEY, i32::MAX].map(|number| k.constant(Scalar::I32, number));
+        let best = k.for_range(points.start, points.end, step * self.width, &none, |first, best| {
             let keys = keys(first);
             (0..self.width).fold(best.to_vec(), |best, index| {
                 let (key, position) = (keys.at(index), first.to(Scalar::I32) + index);
-                let is_left = key.lt(last[0]) | key.eq(last[0]) & position.gt(last[1]);
-                let is_better = is_left & key.gt(best[0]);
+                let is_left = after.map(|last| key.lt(last[0]) | key.eq(last[0]) & position.gt(last[1]));
+                let is_better = is_left.into_iter().fold(key.gt(best[0]), |a, b| a & b);
                 vec![is_better.select(key, best[0]), is_better.select(position, best[1])]
             })
-        })
+        });
+        [best[0], best[1]]
     }
 
-    /// Calls `take` with each place, in the one thread that has the element for it, and with its key and position.
+    /// Calls `take` with each place, in the one thread that has the element for it.
     ///
-    /// Each thread offers its best element. Only the one whose offer was taken looks through its share again.
+    /// Each thread offers its best element. When one's offer is taken, its wave looks through that thread's share again.
     fn rank<'k>(
         &self,
         arch: Arch,
         params: &Params<'k>,
         points: Range<Val<'k>>,
         keys: impl Fn(Val<'k>) -> Val<'k>,
-        take: impl Fn(Val<'k>, [Val<'k>; 2]),
+        take: impl Fn(Val<'k>, Ranked<'k>),
     ) {
-        let (k, thread) = (params.k, params.k.thread_id(Axis::X));
-        let own = points.start + params.index(self.team.place(thread).1 * self.width)..points.end;
-        let start = [thread.like(i32::MAX), thread.like(-1), k.constant(Scalar::Bool, 1)];
-        k.for_range(0, params.size(self.axis + 1), 1, &start, |place, carried| {
-            let offer =
-                k.branch(carried[2], || self.next_best(&own, &keys, carried), || carried[..2].to_vec());
-            let key = self.team.reduce(arch, thread, &[(ReduceOp::Max, offer[0])])[0];
-            let candidate = offer[0].eq(key).select(offer[1], i32::MAX);
-            let position = self.team.reduce(arch, thread, &[(ReduceOp::Min, candidate)])[0];
-            let is_taken = offer[1].eq(position);
-            k.when(is_taken, || take(place, [key, position]));
-            vec![offer[0], offer[1], is_taken]
+        let (k, thread, size) = (params.k, params.k.thread_id(Axis::X), self.team.size);
+        let (member, lanes) = (self.team.place(thread).1, size.min(arch.wave_size()));
+        let from = |vector: Val<'k>| points.start + params.index(vector * self.width)..points.end;
+        let places = params.size(self.axis + 1);
+        k.for_range(0, places, 1, &self.best(from(member), size, &keys, None), |place, offer| {
+            let winner = winner_of(offer, |op, value| self.team.reduce(arch, thread, &[(op, value)])[0]);
+            let is_taken = offer[1].eq(winner[1]);
+            k.when(is_taken, || take(place, winner));
+
+            let taker = (winner[1] - points.start.to(Scalar::I32)).udiv(self.width).urem(size);
+            let renew = || {
+                let found =
+                    self.best(from(taker + member.urem(lanes) * size), lanes * size, &keys, Some(winner));
+                let next = winner_of(&found, |op, value| reduce_lanes(arch, op, value, lanes));
+                next.iter().zip(offer).map(|(&next, &own)| is_taken.select(next, own)).collect()
+            };
+            k.branch(places.gt(place + 1) & taker.udiv(lanes).eq(member.udiv(lanes)), renew, || {
+                offer.to_vec()
+            })
         });
     }
+}
+
+/// An element's key and its position.
+type Ranked<'k> = [Val<'k>; 2];
+
+/// The best of the `offer`s of the threads that `reduce` spans.
+fn winner_of<'k>(offer: &[Val<'k>], reduce: impl Fn(ReduceOp, Val<'k>) -> Val<'k>) -> Ranked<'k> {
+    let key = reduce(ReduceOp::Max, offer[0]);
+    [key, reduce(ReduceOp::Min, offer[0].eq(key).select(offer[1], i32::MAX))]
 }
 
 impl Design for Kernel {
