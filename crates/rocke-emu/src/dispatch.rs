@@ -103,7 +103,9 @@ impl<'a> Dispatch<'a> {
                 self.user_registers.iter().copied().chain(enabled_ids).chain(info).chain(scratch_offset);
             registers.scalar.iter_mut().zip(initial).for_each(|(register, value)| *register = value);
             if machine.isa() == Isa::Rdna4 {
-                registers.set(TTMP + 7, ids[2] << 16 | ids[1] & 0xffff);
+                // A kernel that does not ask for z reads the whole register as y.
+                let z = if descriptor.workgroup_id_sgpr[2] { ids[2] } else { 0 };
+                registers.set(TTMP + 7, z << 16 | ids[1] & 0xffff);
                 registers.set(TTMP + 8, index << 25);
                 registers.set(TTMP + 9, ids[0]);
             }

@@ -137,3 +137,27 @@ fn no_instruction_panics() {
     }
     assert!(ended > 150, "only {ended} random instructions ran");
 }
+
+#[test]
+fn a_kernel_that_ignores_z_still_has_the_right_y() {
+    let ir = r#"define amdgpu_kernel void @test(ptr addrspace(1) %out) "amdgpu-no-workgroup-id-z" {
+        %y = call i32 @llvm.amdgcn.workgroup.id.y()
+        %at = getelementptr i8, ptr addrspace(1) %out, i32 %y
+        store atomic i8 1, ptr addrspace(1) %at monotonic, align 1
+        ret void
+    }"#;
+    for name in ALL {
+        let memory = Memory::new();
+        let out = upload(&memory, &[0; 2]);
+        let launch = Launch { grid: [1, 2, 2], block: [1; 3], dynamic_lds: 0, arguments: &out.to_le_bytes() };
+        Test::ir(name, ir).kernel.launch(&memory, &launch, &Options::default()).unwrap();
+        assert_eq!(download(&memory, out, 2), [1, 1], "{name}");
+    }
+}
+
+#[test]
+fn an_address_belongs_to_one_device() {
+    let [first, second] = [Memory::new(), Memory::new()];
+    let [_, address] = [&first, &second].map(|memory| memory.allocate(4).unwrap());
+    assert!(first.free(address).is_err());
+}

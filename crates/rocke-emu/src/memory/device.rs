@@ -26,12 +26,20 @@ pub struct Memory {
     atomics: Mutex<()>,
 }
 
-#[derive(Default)]
 struct Heap {
     live: BTreeMap<u64, Arc<Allocation>>,
     freed: VecDeque<Range<u64>>,
     /// Addresses are handed out in a ring, so that a stale pointer stays invalid for long.
     next: u64,
+}
+
+/// Devices start far apart, so that one's address is no allocation of another's.
+impl Default for Heap {
+    fn default() -> Self {
+        static DEVICES: AtomicU64 = AtomicU64::new(0);
+        let start = DEVICES.fetch_add(LARGEST_ALLOCATION, Relaxed) % (HEAP.end - HEAP.start);
+        Self { live: BTreeMap::new(), freed: VecDeque::new(), next: HEAP.start + start }
+    }
 }
 
 /// A bad use of device memory, by the host or by a kernel.
@@ -69,7 +77,7 @@ impl Memory {
     pub fn allocate(&self, bytes: u64) -> Result<u64, MemoryError> {
         let mut heap = lock(&self.heap);
         let base = (bytes <= LARGEST_ALLOCATION)
-            .then(|| heap.gap(heap.next.max(HEAP.start), bytes).or_else(|| heap.gap(HEAP.start, bytes)))
+            .then(|| heap.gap(heap.next, bytes).or_else(|| heap.gap(HEAP.start, bytes)))
             .flatten()
             .ok_or(MemoryError::Exhausted { bytes })?;
         let allocation = Allocation::new(base, bytes);
