@@ -282,7 +282,7 @@ ops! {
     Load "load" Load Pinned [Align, HINT];
     /// Writes memory.
     Store "store" Store Visible [Align, HINT];
-    /// Updates memory in one step, and gives what was there.
+    /// Updates memory in one step, and gives what was there. Below system scope, the memory must be this device's.
     Atomic "atomic" Atomic Visible [word::<AtomicOp>(), ORDERING, SCOPE];
     /// Stores the third operand if memory holds the second, and gives what was there.
     CompareSwap "compare_swap" CompareSwap Visible [ORDERING, SCOPE];

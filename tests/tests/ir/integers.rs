@@ -1,6 +1,6 @@
 //! Integer ops at the values that random programs avoid, or would never meet.
 
-use rocke_arch::Scalar::{Bf16, I16, I32, I64};
+use rocke_arch::Scalar::{Bf16, I8, I16, I32, I64};
 use rocke_ir::{Axis, Opcode, Type};
 use rocke_runtime::{CompileOptions, Compiler, Environment};
 use rocke_tests::devices;
@@ -44,5 +44,17 @@ fn an_i64_is_rounded_to_bf16_only_once() {
         let results: Vec<[u16; 4]> =
             run(&device, &verified(&kernel, &device).optimize(), 1, &cases.map(|(x, _)| x), 4);
         assert_eq!(results, expected, "on {}", device.name());
+    }
+}
+
+#[test]
+fn a_byte_has_at_most_eight_leading_zeros() {
+    let kernel = kernel(4, |k, input, output| {
+        let thread = k.thread_id(Axis::X);
+        output.offset(thread).store(input.offset(thread).load(I8).clz());
+    });
+    for device in devices() {
+        let counts: Vec<u8> = run(&device, &verified(&kernel, &device).optimize(), 1, &[0u8, 1, 2, 255], 4);
+        assert_eq!(counts, [8, 7, 6, 0], "on {}", device.name());
     }
 }

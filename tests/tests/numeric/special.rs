@@ -124,3 +124,9 @@ fn a_nan_in_one_row_or_column_of_a_product_stays_there() {
     )
     .passes();
 }
+
+#[test]
+fn zero_less_zero_is_positive() {
+    let x = HostTensor::from_fn(Scalar::F32, &[3], |at| [0.0, -0.0, 2.0][at]);
+    Case::given(parse("x: f32[3]", "return 1 / (0 - x), 2 / (-x + 0)"), vec![x]).passes();
+}

@@ -121,6 +121,8 @@ fn binary<'k>(op: Opcode, a: Val<'k>, b: Val<'k>) -> Option<Val<'k>> {
         Fmul | Fdiv if bits == elem.encode(1.0) => Some(a),
         Fsub if bits == 0 => Some(a),
         Fadd if bits == elem.encode(-0.0) => Some(a),
+        // Lowering knows to keep the sign of `0 - x`.
+        Fadd if bits == 0 => made_by(a, Fneg).map(|(_, negated)| b - negated[0]),
         Sub => Some(a + bits.wrapping_neg()),
         Mul if bits.is_power_of_two() => Some(a << bits.ilog2()),
         Udiv if bits.is_power_of_two() => Some(a >> bits.ilog2()),

@@ -64,7 +64,9 @@ pub(super) fn atomic(out: &mut Writer, inst: &Inst, pointer: Operand, value: Ope
         op => op.name(),
     };
     let order = synchronisation(inst.keyword(1), inst.keyword(2));
-    out.value(value.ty, format_args!("atomicrmw {op} {pointer:#}, {value:#} {order}"))
+    // Few atomics cross PCIe. Unless it is told that this one need not, LLVM 22 makes a loop of the others.
+    let near = if inst.keyword::<Scope>(2) == Scope::System { "" } else { ", !amdgpu.no.remote.memory !{}" };
+    out.value(value.ty, format_args!("atomicrmw {op} {pointer:#}, {value:#} {order}{near}"))
 }
 
 pub(super) fn compare_swap(out: &mut Writer, inst: &Inst, args: &[Operand]) -> Operand {

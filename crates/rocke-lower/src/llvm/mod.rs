@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 
 use self::copies::Copies;
 use self::lines::Lines;
-use self::syntax::{Operand, Ty, i32_const};
+use self::syntax::{Operand, Repr, Ty, i32_const};
 use self::writer::Writer;
 
 /// The kernel as a module of LLVM IR in the dialect `flavor`. It names no processor: the compiler is told that.
@@ -208,6 +208,7 @@ impl Lowerer<'_> {
             GridSize => memory::grid_size(out, inst.keyword(0)),
             LaneId => lanes::lane_id(out, self.arch),
 
+            Fsub if matches!(args[0].repr, Repr::Constant(0)) => arithmetic::from_zero(out, args[1]),
             Add | Sub | Mul | And | Or | Xor | Fadd | Fsub | Fmul | Fdiv => {
                 out.binary(inst.op.info().name, args[0], args[1])
             }
@@ -218,7 +219,7 @@ impl Lowerer<'_> {
             Shl | Lshr | Ashr => arithmetic::shift(out, inst.op.info().name, args[0], args[1]),
             MulHi => arithmetic::mul_hi(out, args[0], args[1]),
             Popcount => out.overloaded("ctpop", args),
-            Clz => out.overloaded("ctlz", &[args[0], Operand::constant(Ty::I1, 0)]),
+            Clz => arithmetic::leading_zeros(out, args[0]),
             Fneg => out.value(ty.into(), format_args!("fneg {:#}", args[0])),
             Fmin => out.overloaded("minimum", args),
             Fmax => out.overloaded("maximum", args),
