@@ -107,9 +107,17 @@ impl Llvm {
         Ok(machine)
     }
 
+    /// The machine for a target, and what its modules must end with. From LLVM 24, xnack and sramecc are module flags.
+    fn machine_and_flags(&mut self, target_id: &str) -> Result<(llvm::TargetMachine, String), String> {
+        match target_id.split_once(':').filter(|_| self.version[0] >= 24) {
+            Some((processor, modes)) => Ok((self.machine(processor)?, mode_flags(modes))),
+            None => Ok((self.machine(target_id)?, String::new())),
+        }
+    }
+
     fn compile(&mut self, ir: &[u8], target_id: &str, passes: &str, file_type: c_int) -> Reply {
-        let machine = self.machine(target_id)?;
-        let module = Module::parse(&self.api, ir)?;
+        let (machine, flags) = self.machine_and_flags(target_id)?;
+        let module = Module::parse(&self.api, &[ir, flags.as_bytes()].concat())?;
         if !passes.is_empty() {
             module.optimize(machine, &c_string(passes)?)?;
         }
@@ -118,7 +126,7 @@ impl Llvm {
 
     /// The C API reaches the assembler only through a module's inline assembly.
     fn assemble(&mut self, text: &[u8], target_id: &str) -> Reply {
-        let machine = self.machine(target_id)?;
+        let (machine, flags) = self.machine_and_flags(target_id)?;
         let source = String::from_utf8_lossy(text);
         let version = source.lines().find_map(|line| {
             let operand = line.trim_start().strip_prefix(".amdhsa_code_object_version")?;
@@ -126,7 +134,7 @@ impl Llvm {
         });
         let ir = format!(
             "target triple = \"{TRIPLE}\"\n!llvm.module.flags = !{{!0}}\n\
-             !0 = !{{i32 1, !\"amdhsa_code_object_version\", i32 {}00}}",
+             !0 = !{{i32 1, !\"amdhsa_code_object_version\", i32 {}00}}{flags}",
             version.unwrap_or(5)
         );
         let module = Module::parse(&self.api, ir.as_bytes())?;
@@ -320,6 +328,15 @@ fn processor_and_features(target_id: &str) -> Result<(CString, CString), String>
         })
         .collect();
     Ok((c_string(processor)?, c_string(features.join(","))?))
+}
+
+/// Module flags for modes such as `sramecc+:xnack-`, numbered past any module's own metadata.
+fn mode_flags(modes: &str) -> String {
+    let flag = |(node, mode): (u32, &str)| {
+        let (name, is_on) = (mode.trim_end_matches(['+', '-']), u8::from(!mode.ends_with('-')));
+        format!("\n!llvm.module.flags = !{{!{node}}}\n!{node} = !{{i32 1, !\"amdgpu.{name}\", i32 {is_on}}}")
+    };
+    (1 << 30..).zip(modes.split(':')).map(flag).collect()
 }
 
 /// After the inline assembly, LLVM writes a metadata note for the empty module around it. Cuts that note off

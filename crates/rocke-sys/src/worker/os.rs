@@ -25,6 +25,7 @@ unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     safe fn dlerror() -> *const c_char;
+    safe fn getrlimit(resource: c_int, soft_and_hard: &mut [c_ulong; 2]) -> c_int;
     safe fn setrlimit(resource: c_int, soft_and_hard: &[c_ulong; 2]) -> c_int;
     fn poll(fds: *mut PollFd, count: c_ulong, timeout_ms: c_int) -> c_int;
     fn syscall(number: c_long, ...) -> c_long;
@@ -60,7 +61,9 @@ pub unsafe fn confine(memory_bytes: c_ulong) {
     // A pipe that a C host leaked to us would otherwise never reach its end for the program that reads it.
     // SAFETY: the caller's promise.
     unsafe { syscall(SYS_CLOSE_RANGE, 3, c_uint::MAX, 0) };
-    setrlimit(RLIMIT_DATA, &[memory_bytes; 2]);
+    let mut limits = [c_ulong::MAX; 2];
+    getrlimit(RLIMIT_DATA, &mut limits);
+    setrlimit(RLIMIT_DATA, &limits.map(|limit| limit.min(memory_bytes)));
     setrlimit(RLIMIT_CORE, &[0; 2]);
     // Where memory runs out below our limit, the kernel should pick this process and not its host.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
