@@ -154,7 +154,15 @@ impl Bundle {
         let Some((entry, target)) = best else { return Ok(None) };
 
         let path = self.dir.join(&entry.file);
-        let bytes = fs::read(&path).map_err(io_error("read", &path))?;
+        let read = fs::read(&path);
+        // A writer may have replaced the entry since the manifest was read.
+        if read.is_err()
+            && let Ok(newer) = Self::open(&self.dir)
+            && newer.entries != self.entries
+        {
+            return newer.get(specification, device);
+        }
+        let bytes = read.map_err(io_error("read", &path))?;
         if blake3::hash(&bytes).to_hex().as_str() != entry.blake3 {
             return Err(damaged(&path)("its contents do not match the manifest's digest"));
         }

@@ -22,7 +22,7 @@ const USE_RESOLUTION: Duration = Duration::from_secs(3600);
 pub struct Key(blake3::Hash);
 
 impl Key {
-    /// The build of this crate is part of every key, since it decides what an entry holds.
+    /// This crate's version and its worker are part of every key, since they decide what an entry holds.
     pub fn of(parts: &[&[u8]]) -> Self {
         let mut hasher = blake3::Hasher::new();
         for part in

@@ -43,9 +43,10 @@ fn writing_again_replaces_an_entry_and_its_file() {
     let flavor = LLVM.flavor(target("gfx942")).unwrap();
     let [old, new] =
         [1, 2].map(|value| LLVM.compile(&store_kernel(&flavor, value), target("gfx942")).unwrap());
-    Bundle::write(machine.path("out"), [("k", &old)]).unwrap();
-    let bundle = Bundle::write(machine.path("out"), [("k", &new)]).unwrap();
-    assert_eq!(bundle.get("k", target("gfx942")).unwrap().unwrap().code().bytes(), new.code().bytes());
+    // The first was open before its file was removed.
+    for bundle in [&old, &new].map(|code| Bundle::write(machine.path("out"), [("k", code)]).unwrap()) {
+        assert_eq!(bundle.get("k", target("gfx942")).unwrap().unwrap().code().bytes(), new.code().bytes());
+    }
     assert_eq!(machine.files("out").len(), 2);
 }
 
