@@ -33,6 +33,9 @@ const SETTINGS: &[Setting] = &[
     setting("splits", "none", "workgroups that share a row's keys, in place of dispatch's choice"),
 ];
 
+/// So many of the last settings are for the forward pass alone.
+const FORWARD_ONLY: usize = 4;
+
 pub(crate) const ATTENTION: Family = Family::new(
     "attention",
     "softmax(scale * Q @ K.T) @ V, on the matrix cores",
@@ -56,10 +59,10 @@ pub(crate) const ATTENTION: Family = Family::new(
 pub(crate) const ATTENTION_BACKWARD: Family = Family::new(
     "attention_backward",
     "the gradients of attention by Q, K and V",
-    SETTINGS,
+    SETTINGS.split_at(SETTINGS.len() - FORWARD_ONLY).0,
     &["head_size=64 causal=true", "dtype=bf16 kv_heads=8 causal=true"],
     |settings| {
-        let forward = attention(settings)?;
+        let forward = attention(&settings.or_defaults(SETTINGS))?;
         let log_sum_exp = Some(View::contiguous(Scalar::F32, &forward.shapes()[0][..3]));
         let forward = Attention { log_sum_exp, ..forward };
         let mut operands: Vec<_> = inputs(&forward).into_iter().chain(results(&forward)).collect();

@@ -112,6 +112,11 @@ impl Family {
 pub(crate) struct Settings<'a>(Vec<(&'static str, &'a str)>);
 
 impl Settings<'_> {
+    /// These, and the defaults of any of `others` that they lack.
+    pub fn or_defaults(&self, others: &[Setting]) -> Self {
+        Settings(self.0.iter().copied().chain(others.iter().map(|it| (it.name, it.default))).collect())
+    }
+
     pub fn text(&self, key: &str) -> &str {
         self.0.iter().find(|(name, _)| *name == key).expect("a family reads only its own settings").1
     }
