@@ -97,6 +97,14 @@ impl<'py> Call<'py> {
             }
             None => self.allocate(Layout::new(output.dtype, &output.shape))?,
         };
+        // The launch sees only copies of those in host memory, and so cannot tell.
+        let overlaps = |earlier: &Given<'py>| match (&earlier.origin, &origin) {
+            (Origin::Foreign(a), Origin::Foreign(b)) => a.overlaps(b),
+            _ => false,
+        };
+        if self.operands[self.inputs..].iter().any(overlaps) {
+            return refuse("it overlaps an earlier output");
+        }
         self.add(origin, output.dtype, output.access)?;
         match self.operands.last().map(|given| &given.layout) {
             Some(layout) if !layout.is(output) => {

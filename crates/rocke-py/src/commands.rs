@@ -18,7 +18,7 @@ use crate::device::DeviceArg;
 use crate::error::{CheckError, Raise, refuse};
 use crate::library::{Foreign, to_numpy};
 use crate::program::{Program, Work};
-use crate::source::{SourceArg, target};
+use crate::source::SourceArg;
 
 /// A report's text and its JSON.
 type Shown = (String, String);
@@ -102,13 +102,13 @@ pub fn compile(
     output: Option<PathBuf>,
 ) -> PyResult<Vec<Code>> {
     py.detach(|| {
-        let targets: Vec<_> = match arch {
-            Some(OneOrMore::One(name)) => vec![target(Some(name))?],
-            Some(OneOrMore::More(names)) => {
-                names.into_iter().map(Some).map(target).collect::<PyResult<_>>()?
-            }
-            None => vec![target(None)?],
+        let names = match arch {
+            Some(OneOrMore::One(name)) => vec![Some(name)],
+            Some(OneOrMore::More(names)) => names.into_iter().map(Some).collect(),
+            None => vec![None],
         };
+        let targets = names.iter().map(|name| rocke::target(name.as_deref()));
+        let targets = targets.collect::<Result<Vec<_>, _>>().or_else(refuse)?;
         let (source, mut kernels) = (source.sized(&sizes.unwrap_or_default())?, Vec::new());
         for &target in &targets {
             kernels.extend(source.kernels(target.arch(), false).raise()?.into_iter().map(|it| (it, target)));

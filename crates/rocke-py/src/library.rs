@@ -16,6 +16,8 @@ pub struct Library {
     export: Py<PyAny>,
     current_stream: Option<Py<PyAny>>,
     empty: Option<Py<PyAny>>,
+    is_negated: Option<Py<PyAny>>,
+    note_write: Option<Py<PyAny>>,
 }
 
 /// Another library's tensor, whose memory stays valid as long as this does.
@@ -34,9 +36,17 @@ impl Library {
             return Ok(library);
         }
         let adapter = class.py().import("rocke._libraries")?.call_method1("adapter", (class,))?;
-        let (export, current_stream, empty) = adapter.extract()?;
+        let (export, current_stream, empty, is_negated, note_write) = adapter.extract()?;
         let (exchange, class) = (Exchange::of(class), class.clone().unbind());
-        let library = Box::leak(Box::new(Self { class, exchange, export, current_stream, empty }));
+        let library = Box::leak(Box::new(Self {
+            class,
+            exchange,
+            export,
+            current_stream,
+            empty,
+            is_negated,
+            note_write,
+        }));
         known().push(library);
         Ok(library)
     }
@@ -62,7 +72,7 @@ impl Library {
     /// A new tensor in the same memory as `like`. Only a library that [`allocates`](Self::allocates) has one.
     pub fn empty<'py>(&self, like: &Bound<'py, PyAny>, layout: &Layout) -> PyResult<Foreign<'py>> {
         let (py, empty) = (like.py(), self.empty.as_ref().expect("the caller has asked"));
-        Foreign::new(
+        Foreign::describe(
             empty.bind(py).call1((like, PyTuple::new(py, layout.shape())?, layout.dtype().name()))?,
             true,
         )
@@ -70,7 +80,22 @@ impl Library {
 }
 
 impl<'py> Foreign<'py> {
+    /// Takes a tensor of the caller's.
     pub fn new(object: Bound<'py, PyAny>, is_written: bool) -> PyResult<Self> {
+        let (py, tensor) = (object.py(), Self::describe(object, is_written)?);
+        let Library { is_negated, note_write, .. } = tensor.library;
+        if let Some(is_negated) = is_negated
+            && is_negated.call1(py, (&tensor.object,))?.is_truthy(py)?
+        {
+            return refuse("it is lazily negated\nhelp: call its `resolve_neg()`");
+        }
+        if let Some(note_write) = note_write.as_ref().filter(|_| is_written) {
+            note_write.call1(py, (&tensor.object,))?;
+        }
+        Ok(tensor)
+    }
+
+    fn describe(object: Bound<'py, PyAny>, is_written: bool) -> PyResult<Self> {
         let library = Library::of(&object.get_type())?;
         let (described, _capsule) = match library.exchange {
             // SAFETY: the table is that of the object's type.
@@ -110,6 +135,13 @@ impl<'py> Foreign<'py> {
             std::ptr::with_exposed_provenance_mut(*address as usize)
         };
         place.is_host().then_some(std::ptr::slice_from_raw_parts_mut(start, bytes))
+    }
+
+    /// Whether both are in host memory, and share some.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let spans =
+            self.host_bytes().zip(other.host_bytes()).map(|(a, b)| (a.as_ptr_range(), b.as_ptr_range()));
+        spans.is_some_and(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
     }
 
     /// A copy of a tensor in host memory.

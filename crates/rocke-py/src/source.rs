@@ -8,7 +8,7 @@ use pyo3::types::{PyBool, PyDict, PyTuple};
 use rocke::fusion::{Size, TensorType};
 use rocke::kernels::FamilyProblem;
 use rocke::report::Explanation;
-use rocke::{Fusion, Operand, Sizes, Source, Target};
+use rocke::{Fusion, Operand, Sizes, Source};
 
 use crate::commands::report;
 use crate::error::{Raise, refuse};
@@ -22,7 +22,7 @@ pub struct Graph(pub rocke::Graph);
 #[pyclass(frozen, module = "rocke")]
 pub struct Family(pub FamilyProblem);
 
-/// A graph, a family's problem, or the path of a file.
+/// A graph, a family's problem or name, or the path of a file.
 pub enum SourceArg {
     Graph(Py<Graph>),
     Family(Py<Family>),
@@ -39,7 +39,12 @@ impl FromPyObject<'_, '_> for SourceArg {
             (.., Ok(path)) if path.to_string_lossy().trim_end().ends_with('}') => {
                 refuse("a string is taken for a file's path\nhelp: give a graph's text to `rocke.Graph`")
             }
-            (.., Ok(path)) => Ok(Self::File(path)),
+            (.., Ok(path)) => {
+                match path.to_str().filter(|name| rocke::kernels::Family::named(name).is_some()) {
+                    Some(name) => Ok(Self::Family(Py::new(object.py(), Family::new(name, None)?)?)),
+                    None => Ok(Self::File(path)),
+                }
+            }
             _ => Err(PyTypeError::new_err("expected a rocke.Graph, a rocke.Family or a file's path")),
         }
     }
@@ -63,11 +68,6 @@ impl SourceArg {
 
 pub fn only_graphs_have_sizes<T>() -> PyResult<T> {
     refuse("`sizes` is for a graph; a family's sizes are its settings")
-}
-
-/// The target that `arch` names, else that of the first GPU.
-pub fn target(arch: Option<String>) -> PyResult<Target> {
-    rocke::arch::validate_arch(arch.or_else(rocke::runtime::get_device_arch).as_deref()).or_else(refuse)
 }
 
 /// `{name: (dtype, shape)}`, with each size a number or a formula.
@@ -139,7 +139,10 @@ impl Graph {
     ) -> PyResult<Bound<'py, PyAny>> {
         report(py, |show| {
             let (schedule, sizes) = (self.0.schedule(Fusion::On), sizes.unwrap_or_default());
-            Ok(show(&Explanation::new(&schedule, &sizes, target(arch)?).raise()?))
+            Ok(show(
+                &Explanation::new(&schedule, &sizes, rocke::target(arch.as_deref()).or_else(refuse)?)
+                    .raise()?,
+            ))
         })
     }
 

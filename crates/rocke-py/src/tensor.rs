@@ -11,7 +11,7 @@ use crate::error::{Raise, refuse};
 use crate::library::{Foreign, to_numpy};
 use crate::{Waits, dlpack};
 
-/// A row-major tensor in a device's memory: a copy of an array in host memory, rounded to `dtype` if that is given.
+/// A row-major tensor in a device's memory: a copy of an array in host memory, converted to `dtype` if that is given.
 ///
 /// Its work is ordered by the device's default stream. Other libraries take it by DLPack, without a copy.
 #[pyclass(frozen, module = "rocke")]

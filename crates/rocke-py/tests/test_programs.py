@@ -47,6 +47,13 @@ def test_out_is_written_and_returned(affine):
     np.testing.assert_allclose(out, 2 * x + b, rtol=1e-6)
 
 
+def test_outputs_may_not_overlap(device):
+    program, out = rocke.Program(rocke.Graph("graph g(x: f32[4]) { return x + 1, x * 2 }"), device), normal(8)
+    program(normal(4), out=(out[:4], out[4:]))
+    with pytest.raises(rocke.InputError, match="overlaps"):
+        program(normal(4), out=(out[:4], out[3:7]))
+
+
 def test_tensors_stay_on_the_device(affine, device):
     x, b = normal(2, 3), normal(3)
     y = affine(affine(rocke.Tensor(x, device), b), b)

@@ -31,6 +31,10 @@ class Adapter(NamedTuple):
     """The raw stream for a device's ordinal. Without it, `export` orders the tensor before the default stream."""
     empty: Callable[[Any, tuple[int, ...], str], object] | None = None
     """A new tensor, given one in the same memory, a shape and a type."""
+    is_negated: Callable[[Any], bool] | None = None
+    """Whether a tensor stands for the negative of its memory, which DLPack cannot say."""
+    note_write: Callable[[Any], None] | None = None
+    """Tells the library that a tensor changes."""
 
 
 def adapter(tensor_type: type) -> Adapter:
@@ -65,6 +69,9 @@ def _torch() -> Adapter:
         export=lambda tensor, _: torch._C._to_dlpack(tensor),
         current_stream=lambda ordinal: torch._C._cuda_getCurrentRawStream(ordinal),
         empty=lambda like, shape, dtype: like.new_empty(shape, dtype=types[dtype]),
+        is_negated=torch.Tensor.is_neg,
+        # A gradient that needs the old values then raises, as it does after torch's own `out=`.
+        note_write=torch.autograd.graph.increment_version,
     )
 
 

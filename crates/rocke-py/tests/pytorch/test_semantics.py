@@ -92,6 +92,30 @@ def test_a_later_size_past_a_kernels_limit_goes_to_torch(compiled, place):
         close(run(q), f(q), rtol=1e-2, atol=1e-2)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, n, other: x * n,
+        lambda x, n, other: x[:n] + 1,
+        lambda x, n, other: x * n + torch.zeros_like(other) + other.new_ones(4),
+        lambda x, n, other: torch.cat([other[:0], x]) * n,
+        lambda x, n, other: (x * n).max(0).values + other.copy_(x * n),
+    ],
+)
+def test_an_integer_that_is_no_size_goes_to_torch(f, compiled, place):
+    x, run = torch.randn(4, device=place), compiled(f)
+    for n in (2, 3, -1, -2, 2**50):
+        close(run(x, n, x + 1), f(x, n, x + 1))
+
+
+def test_as_strided_counts_from_the_start_of_an_inputs_memory(compiled, place):
+    def f(x):
+        x[1:].add_(100)
+        return x.as_strided((2,), (1,), 2) + 1
+
+    close(compiled(f)(torch.arange(8.0, device=place)[2:]), f(torch.arange(8.0, device=place)[2:]))
+
+
 def test_random_numbers_keep_their_order(compiled, place):
     def f(x):
         return torch.rand_like(x.exp().sort().values) + 1, torch.rand(3, device=x.device) * 2
@@ -157,3 +181,16 @@ def test_programs_take_and_give_torch_tensors(device, place):
     program = rocke.Program(rocke.Graph("graph g(x: bf16[M, K], w: bf16[N, K]) { return relu(x @ w.T) }"), device)
     x, w = torch.randn(8, 3, device=place).bfloat16().T, nn.Parameter(torch.randn(5, 8, device=place).bfloat16())
     close(program(x, w), (x @ w.T).relu())
+
+
+def test_programs_heed_what_dlpack_does_not_carry(device, place):
+    program = rocke.Program(rocke.Graph("graph g(x: f32[N]) { return x + 1 }"), device)
+    with pytest.raises(rocke.InputError, match="resolve_neg"):
+        program(torch.ones(2, dtype=torch.complex64, device=place).conj().imag)
+    saved = torch.ones(2, device=place)
+    loss = (torch.ones(2, device=place, requires_grad=True) * saved).sum()
+    program(torch.ones(2, device=place), out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert program(saved, out=torch.empty(2, device=place)).tolist() == [3, 3]

@@ -1,5 +1,6 @@
 """The steps of one stage as one rocKE graph, and running that on torch's tensors."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -35,7 +36,12 @@ class Plan:
         body = "\n".join(f"    {line}" for line in [*self._lines, f"return {', '.join(returned)}"])
         inputs = {self._names[node]: node for node in self.inputs}
         layouts = ", ".join(map(self._layout, outputs, orders))
-        self.text, self.sizes = translation.graph_text(inputs, body, also_in=layouts)
+        unread = self._unread()
+        self.blanks = [node for node in unread if isinstance(node.meta["val"], torch.Tensor)]
+        """Tensors of which only the shape counts, as in `zeros_like`."""
+        sizes = [getattr(node.meta["val"], "shape", [node.meta["val"]]) for node in unread]
+        also_in = " ".join([layouts, *map(translation.symbols.list, sizes)])
+        self.text, self.sizes = translation.graph_text(inputs, body, also_in)
         self.device = translation.steps[nodes[0]].device
         self.graph = Graph(self.text)
         self._program = Program(self.graph, self.device)
@@ -57,8 +63,8 @@ class Plan:
         stored = [it if order is None else it.permute(order) for it, order in zip(outputs, self._orders, strict=True)]
         try:
             self._program(*tensors, out=stored, sizes=dict(zip(self.sizes, values, strict=True)))
-        except InputError:
-            # Sizes are refused before anything is launched.
+        except (InputError, OverflowError):
+            # Sizes, negative ones too, are refused before anything is launched.
             if self.fallback is None:
                 raise
             return [it.copy_(result) for it, result in zip(outputs, self.fallback(*arguments), strict=True)]
@@ -79,6 +85,12 @@ class Plan:
             self._names[node] = f"x{len(self.inputs)}"
             self.inputs.append(node)
         return self._names[node]
+
+    def _unread(self) -> list[fx.Node]:
+        """The arguments of its operations that it has no need of, but its fallback has."""
+        computed = self._names.keys() - self.inputs
+        calls = (it.args[0] if it.target is operator.getitem else it for it in self._names if it in computed)
+        return list(dict.fromkeys(it for call in calls for it in call.all_input_nodes if it not in self._names))
 
     def _layout(self, node: fx.Node, order: list[int]) -> str:
         """Python for the shape and the strides that eager torch gives this result."""

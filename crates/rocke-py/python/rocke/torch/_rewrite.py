@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +63,7 @@ def _plan(module: fx.GraphModule, translation: Translation, stages: Stages, node
     @functools.cache
     def by_torch() -> Callable[..., Any]:
         copy = _Copy(module, translation)
-        copy.take(plan.inputs, plan.sizes)
+        copy.take(plan)
         for node in nodes:
             copy.of(node)
         return copy.finish(outputs)
@@ -80,23 +80,26 @@ class _Copy:
         self._nodes: dict[fx.Node, fx.Node] = {}
         self._sizes: dict[str, fx.Node] = {}
 
-    def take(self, nodes: Sequence[fx.Node], sizes: Sequence[str]) -> None:
-        """Makes these the graph's inputs."""
-        self._nodes = {node: self._graph.placeholder(f"x{index}") for index, node in enumerate(nodes)}
-        self._sizes = {name: self._graph.placeholder(name) for name in sizes}
+    def take(self, plan: Plan) -> None:
+        """Gives the graph the plan's inputs, and stand-ins for all else that its operations name."""
+        symbols = self._translation.symbols
+        self._nodes = {node: self._graph.placeholder(f"x{index}") for index, node in enumerate(plan.inputs)}
+        self._sizes = {name: self._graph.placeholder(name) for name in plan.sizes}
+        for name, size in self._sizes.items():
+            source, axis = symbols.sources[name]
+            if axis is None:
+                self._nodes[source] = size
+        for node in plan.blanks:
+            like = node.meta["val"]
+            shape, kind = self._evaluate(symbols.list(like.shape)), {"dtype": like.dtype, "device": like.device}
+            self._nodes[node] = self._graph.call_function(torch.empty, (shape,), kind)
 
     def of(self, node: fx.Node) -> fx.Node:
         """The node's copy."""
         if node not in self._nodes:
             # A size is worked out from the graph's inputs, since the tensor that it was read from may never be stored.
             formula = self._translation.formula(node)
-            if formula is None:
-                self._nodes[node] = self._graph.node_copy(node, self.of)
-            else:
-                names = self._translation.sizes_in(formula)
-                evaluate = eval(f"lambda {', '.join(names)}: {formula}", {"__name__": __name__})
-                evaluate.__name__ = "size"
-                self._nodes[node] = self._graph.call_function(evaluate, tuple(map(self._size, names)))
+            self._nodes[node] = self._graph.node_copy(node, self.of) if formula is None else self._evaluate(formula)
         return self._nodes[node]
 
     def call(self, plan: Plan) -> None:
@@ -110,6 +113,12 @@ class _Copy:
         self._graph.output(fx.node.map_arg(outputs, self.of))
         forward: Callable[..., Any] = fx.GraphModule(self._module, self._graph).forward
         return forward
+
+    def _evaluate(self, formula: str) -> fx.Node:
+        names = self._translation.sizes_in(formula)
+        evaluate = eval(f"lambda {', '.join(names)}: {formula}", {"__name__": __name__})
+        evaluate.__name__ = "size"
+        return self._graph.call_function(evaluate, tuple(map(self._size, names)))
 
     def _size(self, name: str) -> fx.Node:
         if name not in self._sizes:

@@ -106,8 +106,12 @@ class Translation:
             raise Unsupported("it has an empty tensor")
         if not step.is_view:
             _check_types(step, tensors)
-            if not _is_dense(result) and any(getattr(it.target, "_opname", "") not in _SCATTERS for it in node.users):
+            readers = {getattr(user.target, "_opname", "") for user in node.users}
+            if not _is_dense(result) and readers - _SCATTERS:
                 raise Unsupported("its result has gaps in memory")
+            # torch's scatters keep their operand's offset, though a fake tensor does not show it.
+            if step.operation in _SCATTERS and any(reader.startswith("as_strided") for reader in readers):
+                raise Unsupported("its memory is read by position")
 
         inputs = {f"x{index}": operand for index, operand in enumerate(step.operands)}
         text, sizes = self.graph_text(inputs, f"return y={step.expression.format(*inputs)}")
@@ -165,7 +169,7 @@ def _plan_or_reason(text: str, sizes: tuple[tuple[str, int], ...], arch: str) ->
     try:
         graph = Graph(text)
         graph.explain(arch, sizes=dict(sizes))
-    except InputError as error:
+    except (InputError, OverflowError) as error:
         return str(error).splitlines()[0].removeprefix("error: ")
     dtype, shape = graph.outputs["y"]
     return dtype, [eval(str(size), {}, dict(sizes)) for size in shape]
