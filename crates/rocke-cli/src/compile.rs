@@ -32,7 +32,7 @@ pub struct Args {
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let named = args.arch.iter().map(|arch| Some(arch.as_str()));
     let arches = named.chain(args.arch.is_empty().then_some(None));
-    let targets = arches.map(source::target).collect::<anyhow::Result<Vec<_>>>()?;
+    let targets = arches.map(rocke::target).collect::<Result<Vec<_>, _>>()?;
     let source = args.source.read()?;
     if let Source::Graph(graph) = &source {
         let others = if args.no_general { "" } else { ", and the general ones for any other size" };

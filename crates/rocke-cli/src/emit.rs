@@ -37,7 +37,7 @@ fn stage_parser() -> impl TypedValueParser<Value = Stage> {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (target, source) = (source::target(args.arch.as_deref())?, args.source.read()?);
+    let (target, source) = (rocke::target(args.arch.as_deref())?, args.source.read()?);
     let mut general = args.general;
     if let Source::Graph(graph) = &source {
         source::note_assumed(graph, |_| "these are the general kernels, which take any sizes".into());

@@ -56,7 +56,7 @@ pub struct InputArgs {
     /// An input's .npy or .safetensors file; without a name, a .safetensors file that holds several
     #[arg(long = "input", value_name = "[NAME=]FILE", value_parser = parse_tensor_file)]
     files: Vec<TensorFile>,
-    /// Round each input file to the type that the graph declares
+    /// Convert each input file to the type that the graph declares
     #[arg(long)]
     cast: bool,
     /// Fill the inputs that are not given with random values
@@ -149,7 +149,10 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
 /// The first few elements.
 fn preview(tensor: &HostTensor) -> String {
     const SHOWN: usize = 6;
-    let shown = tensor.values().take(SHOWN).map(|value| format!("{:?}", value as f32));
+    let show = |value: f64| {
+        if tensor.dtype().is_float() { format!("{:?}", value as f32) } else { value.to_string() }
+    };
+    let shown = tensor.values().take(SHOWN).map(show);
     let more = (tensor.values().len() > SHOWN).then(|| "...".to_owned());
     format!("[{}]", shown.chain(more).collect::<Vec<_>>().join(", "))
 }
@@ -205,7 +208,7 @@ impl InputArgs {
         let inferred = graph.infer_sizes(sizes, given.iter().map(|(name, tensor)| (name.as_str(), tensor)));
         let sizes = inferred.map_err(|error| match &error {
             BindError::Mismatch { name, declared, .. } if given[name].dtype() != declared.dtype => {
-                anyhow!("{error}\nhelp: `--cast` rounds the inputs to their declared types")
+                anyhow!("{error}\nhelp: `--cast` converts the inputs to their declared types")
             }
             _ => error.into(),
         })?;

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
-use rocke::arch::{Flavor, validate_arch};
+use rocke::arch::Flavor;
 use rocke::fusion::Schedule;
 use rocke::kernels::Family;
-use rocke::runtime::{Cache, CompileOptions, Compiler, Environment, get_device_arch};
-use rocke::{Engine, Fusion, Sizes, Target, read_graph};
+use rocke::runtime::{Cache, CompileOptions, Compiler, Environment};
+use rocke::{Engine, Fusion, Sizes, read_graph};
 pub use rocke::{SizedGraph, Source};
 
 use crate::report;
@@ -102,11 +102,6 @@ impl SourceArgs {
         );
         Ok(source)
     }
-}
-
-/// The target that `--arch` names, else that of the first GPU.
-pub fn target(arch: Option<&str>) -> anyhow::Result<Target> {
-    Ok(validate_arch(arch.map(str::to_owned).or_else(get_device_arch).as_deref())?)
 }
 
 pub fn engine(no_cache: bool, flavor: Option<Flavor>) -> Engine {

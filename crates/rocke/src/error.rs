@@ -70,7 +70,8 @@ pub enum Error {
     /// An engine that may not compile was asked for a kernel that its bundle lacks.
     #[error(
         "the bundle has no kernel `{kernel}` that runs on {target}\n\
-         help: make it with `rocke compile --arch {}`, from the same source and with this build of rocKE",
+         help: make it with `rocke compile --arch {}`, from the same source and with this build of rocKE, \
+         and pass contiguous tensors",
         target.arch()
     )]
     NotInBundle { kernel: String, target: Target },
@@ -80,8 +81,8 @@ pub enum Error {
     )]
     NoSuchStage { stage: Stage, arch: Arch },
     /// The buffers given to an [`Executable`](crate::Executable) do not fit it.
-    #[error("cannot run `{graph}`: {problem}")]
-    Buffers { graph: String, problem: String },
+    #[error("cannot run `{name}`: {problem}")]
+    Buffers { name: String, problem: String },
 }
 
 fn family_names() -> String {

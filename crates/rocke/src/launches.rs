@@ -47,7 +47,7 @@ impl Launches {
         let ([wanted_inputs, wanted_outputs], given) = (self.counts, [inputs.len(), outputs.len()]);
         if given[0] < wanted_inputs || given[1] < wanted_outputs {
             return Err(Error::Buffers {
-                graph: self.loaded.plan.steps[0].spec.name(),
+                name: self.loaded.plan.steps[0].spec.name(),
                 problem: format!(
                     "it has {wanted_inputs} inputs and {wanted_outputs} outputs, not {} and {}",
                     given[0], given[1]

@@ -63,7 +63,7 @@ pub use rocke_fusion::{Fusion, Graph, GraphBuilder, HostTensor, Sizes, shape};
 pub use rocke_ir::kernel;
 pub use rocke_kernels::Operand;
 pub use rocke_runtime::Device;
-pub use source::{SizedGraph, Source, read_graph};
+pub use source::{SizedGraph, Source, read_graph, target};
 pub use typed::{Argument, TypedKernel};
 pub use {
     rocke_arch as arch, rocke_emu as emu, rocke_fusion as fusion, rocke_ir as ir, rocke_kernels as kernels,

@@ -203,7 +203,7 @@ impl Program {
         let graph = self.schedule.graph();
         if inputs.len() != graph.inputs().len() {
             let problem = format!("it has {} inputs, not {}", graph.inputs().len(), inputs.len());
-            return Err(crate::Error::Buffers { graph: graph.name().into(), problem });
+            return Err(crate::Error::Buffers { name: graph.name().into(), problem });
         }
         let shapes =
             graph.inputs().zip(inputs).map(|((name, _), input)| (name, input.dtype(), input.shape()));

@@ -105,6 +105,11 @@ impl Source {
     }
 }
 
+/// The target that `arch` names, else that of the first GPU.
+pub fn target(arch: Option<&str>) -> Result<Target, rocke_arch::ArchError> {
+    rocke_arch::validate_arch(arch.map(str::to_owned).or_else(rocke_runtime::get_device_arch).as_deref())
+}
+
 /// Reads a `.graph` file. A mistake in it is shown with the file's name.
 pub fn read_graph(path: impl AsRef<Path>) -> Result<Graph> {
     let path = path.as_ref();

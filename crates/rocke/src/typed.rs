@@ -70,11 +70,6 @@ impl<P: Argument> TypedKernel<P> {
         let groups = threads.div_ceil(self.block[0] as usize).try_into().unwrap_or(u32::MAX);
         self.launch(stream, [groups, 1, 1], args)
     }
-
-    /// The same kernel, without the types.
-    pub fn untyped(&self) -> &LoadedKernel {
-        &self.kernel
-    }
 }
 
 impl<P> Clone for TypedKernel<P> {

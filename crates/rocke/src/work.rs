@@ -88,7 +88,7 @@ impl Work {
     }
 
     pub fn refuse(&self, problem: String) -> Error {
-        Error::Buffers { graph: self.name().into(), problem }
+        Error::Buffers { name: self.name().into(), problem }
     }
 
     fn misfit(&self, buffers: &[&Buffer], inputs: usize) -> Option<String> {
