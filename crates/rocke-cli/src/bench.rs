@@ -50,7 +50,7 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         matches!(source, Some(Source::Kernel(_))) == args.grid.is_some(),
         "a .rir kernel takes `--grid` and its arguments, and nothing else does"
     );
-    let (engine, device) = (args.tuning.apply(Engine::new())?, Device::open(args.device.as_deref())?);
+    let (device, engine) = (Device::open(args.device.as_deref())?, args.tuning.apply(Engine::new())?);
     let stopwatch = Stopwatch::new(&device)?;
     let program;
     let subject = match (graph, source, args.grid) {
