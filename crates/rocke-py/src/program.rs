@@ -29,7 +29,7 @@ pub struct Program {
 }
 
 pub enum Work {
-    Graph(rocke::Program),
+    Graph(Box<rocke::Program>),
     Family(Arc<Executable>),
 }
 
@@ -98,7 +98,8 @@ impl Program {
             if let Some(path) = tuning {
                 engine = engine.with_tunings(Tunings::read(&path)?);
             }
-            let graph = |graph: &rocke::Graph| engine.program(graph, device.get()).map(Work::Graph);
+            let graph =
+                |graph: &rocke::Graph| engine.program(graph, device.get()).map(|it| Work::Graph(it.into()));
             match &source {
                 SourceArg::Graph(parsed) => graph(&parsed.get().0),
                 SourceArg::File(path) => graph(&rocke::read_graph(path)?),
@@ -130,6 +131,17 @@ impl Program {
         py.detach(|| match &*self.work {
             Work::Graph(program) => Ok(program.kernel_count()),
             Work::Family(family) => family.plan().map(|plan| plan.steps.len()).raise(),
+        })
+    }
+
+    /// Compiles and loads now what a call with contiguous inputs of these `sizes` will need.
+    #[pyo3(signature = (sizes=None))]
+    fn prepare(&self, py: Python<'_>, sizes: Option<Sizes>) -> PyResult<()> {
+        let sizes = sizes.unwrap_or_default();
+        py.detach(|| match &*self.work {
+            Work::Graph(program) => program.prepare(&sizes).map(drop).raise(),
+            Work::Family(_) if !sizes.is_empty() => only_graphs_have_sizes(),
+            Work::Family(family) => family.plan().map(drop).raise(),
         })
     }
 

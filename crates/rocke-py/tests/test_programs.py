@@ -33,6 +33,14 @@ def test_a_new_size_of_one_class_compiles_nothing(affine):
     assert affine.kernel_count == loaded
 
 
+def test_a_prepared_call_compiles_nothing(device):
+    program = rocke.Program(rocke.Graph("graph g(x: f32[M, 64]) { return softmax(x, -1) }"), device)
+    program.prepare({"M": 3})
+    assert program.kernel_count == 1
+    program(normal(3, 64))
+    assert program.kernel_count == 1
+
+
 def test_arrays_in_any_layout(affine):
     x, b = normal(4, 6), normal(6)
     frozen = x.copy()

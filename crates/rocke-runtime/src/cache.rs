@@ -1,15 +1,12 @@
 //! Compiled code, kept in memory and on disk.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::{panic, thread};
 
 use rocke_arch::{Flavor, Target, Vendor};
 
-use crate::compiler::CORES;
 use crate::store::Key;
-use crate::{Artifact, Code, CompileError, Compiler, lock};
+use crate::{Artifact, Code, CompileError, Compiler, lock, parallel};
 
 /// Past this many bytes the memory cache starts again, and refills from the disk.
 const MEMORY_BYTES: usize = 256 << 20;
@@ -80,31 +77,14 @@ impl Cache {
         kernels: &[(impl AsRef<str> + Sync, Target)],
         emit: impl Fn(usize, &Flavor) -> Result<String, E> + Sync,
     ) -> Vec<Result<Artifact, E>> {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let claim = || {
-                let index = next.fetch_add(1, Ordering::Relaxed);
-                let (specification, target) = kernels.get(index)?;
-                Some((index, self.get(specification.as_ref(), *target, |flavor| emit(index, flavor))))
-            };
-            std::iter::from_fn(claim).collect::<Vec<_>>()
-        };
         let is_miss = |(specification, target): &&(_, Target)| {
             !lock(&self.memory).has(AsRef::as_ref(specification), *target)
         };
         let misses = kernels.iter().filter(is_miss).count();
-        let mut results = thread::scope(|scope| {
-            let helpers = (1..misses).take_while(|&count| count < *CORES);
-            let helpers: Vec<_> =
-                helpers.flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)).collect();
-            let mut results = work();
-            for helper in helpers {
-                results.extend(helper.join().unwrap_or_else(|payload| panic::resume_unwind(payload)));
-            }
-            results
-        });
-        results.sort_by_key(|&(index, _)| index);
-        results.into_iter().map(|(_, result)| result).collect()
+        parallel::map(kernels.len(), misses, |index| {
+            let (specification, target) = &kernels[index];
+            self.get(specification.as_ref(), *target, |flavor| emit(index, flavor))
+        })
     }
 
     fn read_or_compile<E: From<CompileError>>(

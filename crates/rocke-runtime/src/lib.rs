@@ -31,6 +31,7 @@ mod device;
 mod discovery;
 mod environment;
 mod loader;
+mod parallel;
 mod store;
 mod topology;
 

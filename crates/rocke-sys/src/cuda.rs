@@ -37,6 +37,12 @@ symbols! {
         fn cuModuleLoadDataEx(
             module: *mut Handle, image: *const c_void, count: c_uint, options: *mut c_int, values: *mut *mut c_void,
         ) -> Status;
+        fn cuModuleUnload(module: Handle) -> Status;
+        fn cuLibraryLoadData(
+            library: *mut Handle, code: *const c_void, jit_options: *mut c_int, jit_values: *mut *mut c_void,
+            jit_count: c_uint, options: *mut c_int, values: *mut *mut c_void, count: c_uint,
+        ) -> Status;
+        fn cuLibraryGetModule(module: *mut Handle, library: Handle) -> Status;
         fn cuFuncGetAttribute(value: *mut c_int, attribute: c_int, function: Handle) -> Status;
         fn cuFuncSetAttribute(function: Handle, attribute: c_int, value: c_int) -> Status;
     }
@@ -55,7 +61,7 @@ pub const COUNTERPARTS: &[(&str, &CStr)] = &[
     ("hipMemsetD8Async", c"cuMemsetD8Async"),
     ("hipMemsetD16Async", c"cuMemsetD16Async"),
     ("hipMemsetD32Async", c"cuMemsetD32Async"),
-    ("hipModuleUnload", c"cuModuleUnload"),
+    ("hipModuleUnload", c"cuLibraryUnload"),
     ("hipModuleGetFunction", c"cuModuleGetFunction"),
     ("hipModuleLaunchKernel", c"cuLaunchKernel"),
     ("hipStreamCreateWithFlags", c"cuStreamCreate"),

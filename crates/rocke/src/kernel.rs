@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ::object::{Object, ObjectSection};
 use gimli::{AttributeValue, DebugLine, DebugLineOffset, EndianSlice, LittleEndian};
 use rocke_emu::{Fault, Site};
-use rocke_runtime::{Arg, Artifact, Device, DeviceError, Function, Stream};
+use rocke_runtime::{Arg, Artifact, Device, DeviceError, Function, Module, Stream};
 
 use crate::{Engine, Error, KernelSource, Result};
 
@@ -22,7 +22,7 @@ impl Engine {
     pub fn load(&self, kernel: impl Into<KernelSource>, device: &Device) -> Result<LoadedKernel> {
         let source = kernel.into();
         let artifact = self.compile(source.clone(), self.target_for(device.target()))?;
-        LoadedKernel::new(self, source, artifact, device)
+        LoadedKernel::new(self, source, &device.load(&artifact)?, artifact)
     }
 }
 
@@ -30,10 +30,10 @@ impl LoadedKernel {
     pub(crate) fn new(
         engine: &Engine,
         source: KernelSource,
+        module: &Module,
         artifact: Artifact,
-        device: &Device,
     ) -> Result<Self> {
-        let function = device.load(&artifact)?.function(&source.signature())?;
+        let function = module.function(&source.signature())?;
         Ok(Self { function, origin: Arc::new((engine.clone(), source, artifact)) })
     }
 

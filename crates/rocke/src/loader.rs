@@ -101,10 +101,12 @@ impl Loader {
             specs.clone().filter(|&spec| !kernels.contains_key(spec) && seen.insert(spec)).collect();
         let sources: Vec<_> =
             new.iter().map(|&spec| (KernelSource::from(spec.clone()), self.target)).collect();
-        for (spec, artifact) in new.into_iter().zip(self.engine.compile_all(&sources)?) {
+        let artifacts = self.engine.compile_all(&sources)?;
+        let modules = self.device.load_all(&artifacts)?;
+        for ((spec, artifact), module) in new.into_iter().zip(artifacts).zip(&modules) {
             kernels.insert(
                 spec.clone(),
-                LoadedKernel::new(&self.engine, spec.clone().into(), artifact, &self.device)?,
+                LoadedKernel::new(&self.engine, spec.clone().into(), module, artifact)?,
             );
         }
         let kernels = specs.map(|spec| kernels[spec].clone()).collect();

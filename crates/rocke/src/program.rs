@@ -14,6 +14,9 @@ use crate::loader::Loader;
 use crate::work::Work;
 use crate::{Engine, Executable, Layout, Result};
 
+/// Whether each stride of an input is 0, 1 or more, unless the input is row-major.
+type StrideClass = Option<Vec<u64>>;
+
 /// A graph that runs on one device, at any sizes.
 ///
 /// The first run at some sizes plans their launches, and compiles only if they fall in a class of sizes that is
@@ -27,7 +30,7 @@ pub struct Program {
     /// Its key is the sizes that were given and the layout of each input, as numbers.
     by_tensors: Memo<Vec<u64>, Executable>,
     /// The same graph for each class of inputs that are not row-major: which of their strides are 0, 1 or more.
-    strided: Memo<Vec<Option<Vec<u64>>>, (Program, Vec<StrideNames>)>,
+    strided: Memo<Vec<StrideClass>, (Program, Vec<StrideNames>)>,
 }
 
 /// How the outputs of a run compare with the reference.

@@ -29,6 +29,18 @@ fn check_context(handle: Handle) -> Result {
     require(handle != 0 && handle == CONTEXT.get(), "the handle's context is not current")
 }
 
+/// A library belongs to no context, and its PTX is not compiled until its module is asked for.
+const LIBRARY: Handle = 1;
+const INVALID_LIBRARY: Handle = 2;
+
+fn check_library(handle: Handle) -> Result {
+    require([LIBRARY, INVALID_LIBRARY].contains(&handle), "the handle is no library")
+}
+
+fn is_valid(ptx: &CStr) -> bool {
+    ptx.to_bytes().starts_with(b".version")
+}
+
 macro_rules! unsupported {
     ($($name:ident)*) => { exports! { $(fn $name(_) { Err(Status(NOT_SUPPORTED))? })* } };
 }
@@ -78,7 +90,7 @@ exports! {
         require(count == 2 && *options == [5, 6], "the options are not an error log and its size")?;
         // SAFETY: the text is a C string, and the options say that these are a buffer and its size.
         let (ptx, log) = unsafe { (CStr::from_ptr(ptx), std::slice::from_raw_parts_mut(values[0] as _, values[1])) };
-        if !ptx.to_bytes().starts_with(b".version") {
+        if !is_valid(ptx) {
             let message = b"line 1; fatal: missing .version directive\0";
             log[..message.len()].copy_from_slice(message);
             return Err(Status(INVALID_PTX));
@@ -87,6 +99,22 @@ exports! {
     }
     fn cuModuleUnload(_, module: Handle) {
         check_context(module)?;
+    }
+    fn cuLibraryLoadData(
+        _, library: &mut Handle, ptx: *const c_char, _jit_options: usize, _jit_values: usize, jit_count: c_uint,
+        _options: usize, _values: usize, count: c_uint
+    ) {
+        require(jit_count == 0 && count == 0, "there are options")?;
+        // SAFETY: the text is a C string.
+        *library = if is_valid(unsafe { CStr::from_ptr(ptx) }) { LIBRARY } else { INVALID_LIBRARY };
+    }
+    fn cuLibraryGetModule(_, module: &mut Handle, library: Handle) {
+        check_library(library)?;
+        check_context(CONTEXT.get())?;
+        *module = (library == LIBRARY).then(|| CONTEXT.get()).ok_or(Status(INVALID_PTX))?;
+    }
+    fn cuLibraryUnload(_, library: Handle) {
+        check_library(library)?;
     }
     fn cuModuleGetFunction(_, function: &mut Handle, module: Handle, _name: *const c_char) {
         check_context(module)?;

@@ -23,7 +23,6 @@ use backend::Output;
 pub use error::{CompileError, Unsuitable};
 pub use options::CompileOptions;
 use options::Settings;
-pub(crate) use pool::CORES;
 use spawn::Recipe;
 
 /// Compiles for AMD GPUs, with comgr where one is found that knows the target, and otherwise with LLVM.

@@ -1,8 +1,7 @@
 //! Warm workers for one compiler, at most one for each core.
 
-use std::num::NonZero;
-use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
-use std::{process, thread};
+use std::process;
+use std::sync::{Condvar, Mutex, PoisonError};
 
 use rocke_sys::protocol::Request;
 
@@ -10,9 +9,7 @@ use super::CompileError;
 use super::spawn::Recipe;
 use super::worker::{Answer, Worker};
 use crate::lock;
-
-/// The cores that this process may use, after its affinity mask and its cgroup's quota.
-pub static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+use crate::parallel::CORES;
 
 #[derive(Debug)]
 pub struct Pool {

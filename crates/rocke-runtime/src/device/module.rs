@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::argument::{Expects, Slot};
 use super::backend::{Handle, Resource, Shape};
 use super::{Arg, Device, DeviceError, Owned, Result};
-use crate::{Artifact, Code};
+use crate::{Artifact, Code, parallel};
 
 /// A packed argument block. Every driver takes 4 KiB, so that much stays off the heap.
 pub(super) type Arguments = SmallVec<[u8; 4096]>;
@@ -53,6 +53,12 @@ impl Device {
         }
         let handle = self.backend().load(&code)?;
         Ok(Module { code: Arc::new(self.own(Resource::Module(handle, code))), handle })
+    }
+
+    /// Loads several. Where the driver compiles them, it does so on every core.
+    pub fn load_all(&self, artifacts: &[Artifact]) -> Result<Vec<Module>> {
+        let threads = artifacts.iter().filter(|artifact| matches!(artifact.code(), Code::Ptx(_))).count();
+        parallel::map(artifacts.len(), threads, |index| self.load(&artifacts[index])).into_iter().collect()
     }
 }
 

@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from ._rules import DECOMPOSED
 from ._sizes import Unsupported
 
 ON_CPU = "it is on the CPU, and no `device` option names an emulator or a GPU for that"
+_PLANS_AT_ONCE = 4
 
 
 def backend(
@@ -59,6 +61,11 @@ def compile_graph(
     def compile_aten(graph: fx.GraphModule, _: Sequence[Any]) -> Any:
         rewritten = rewrite(graph, device_for)
         observe(rewritten)
+        # Kernels compile while Dynamo builds its guards. The call waits for them, and meets any error again.
+        pool = ThreadPoolExecutor(_PLANS_AT_ONCE)
+        for plan in rewritten.plans:
+            pool.submit(plan.prepare)
+        pool.shutdown(wait=False)
         return make_boxed_func(rewritten.run)
 
     compiler = aot_autograd(fw_compiler=compile_aten, decompositions=_decompositions())

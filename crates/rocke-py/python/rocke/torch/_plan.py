@@ -9,7 +9,7 @@ from torch import fx
 
 from .. import Graph, InputError, Program
 from ._sizes import is_same
-from ._translate import Translation, is_host_scalar, storage_order
+from ._translate import Translation, is_host_scalar, is_row_major, storage_order
 
 
 class Plan:
@@ -50,6 +50,11 @@ class Plan:
         self._place = outputs[0].meta["val"].device
         on_gpu = self._place.type != "cpu"
         self._host_scalars = [at for at, node in enumerate(self.inputs) if on_gpu and is_host_scalar(node.meta["val"])]
+
+    def prepare(self) -> None:
+        """Compiles for the call that was traced, unless strides would make that call need other kernels."""
+        if all(is_row_major(node.meta["val"]) for node in self.inputs):
+            self._program.prepare({name: self._translation.symbols.hints[name] for name in self.sizes})
 
     def __call__(self, *arguments: Any) -> Sequence[torch.Tensor]:
         tensors, values = list(arguments[: len(self.inputs)]), arguments[len(self.inputs) :]

@@ -190,6 +190,11 @@ def storage_order(tensor: torch.Tensor) -> list[int]:
     return [moved.get(axis, axis) for axis in range(tensor.ndim)]
 
 
+def is_row_major(tensor: torch.Tensor) -> bool:
+    """In the call that was traced. Unlike `is_contiguous`, this adds no guard."""
+    return _is_dense(tensor) and storage_order(tensor) == list(range(tensor.ndim))
+
+
 def _is_dense(tensor: torch.Tensor) -> bool:
     span = 1
     for axis in reversed(storage_order(tensor)):

@@ -107,26 +107,60 @@ impl Cuda {
         driver.check("cuCtxSetCurrent", unsafe { (self.api.cuCtxSetCurrent)(context) })
     }
 
-    /// Compiles PTX for the current context.
-    pub fn load_module(&self, driver: &Driver, ptx: &str) -> Result<Handle> {
-        const CALL: &str = "cuModuleLoadDataEx";
+    /// Compiles PTX for the current context, as a library: the driver compiles those side by side, and modules in turn.
+    pub fn load_library(&self, driver: &Driver, ptx: &str) -> Result<Handle> {
+        const CALL: &str = "cuLibraryLoadData";
         const INVALID_PTX: Status = 218;
         let ptx = CString::new(ptx).map_err(|error| driver.failure(CALL, INVALID_PTX, error.to_string()))?;
+        let (mut library, no_options, no_values) = (0, ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the text ends in NUL and is copied, and both lists of options are empty.
+        let status = unsafe {
+            let code = ptx.as_ptr().cast();
+            match (self.api.cuLibraryLoadData)(
+                &mut library,
+                code,
+                no_options,
+                no_values,
+                0,
+                no_options,
+                no_values,
+                0,
+            ) {
+                // Asking for its module compiles it now.
+                SUCCESS => (self.api.cuLibraryGetModule)(&mut 0, library),
+                status => return Err(driver.failure(CALL, status, self.compile_log(&ptx))),
+            }
+        };
+        if status == SUCCESS {
+            return Ok(library);
+        }
+        // SAFETY: it was just loaded, and nothing uses it.
+        unsafe { (driver.0.calls.hipModuleUnload)(library) };
+        Err(driver.failure(CALL, status, self.compile_log(&ptx)))
+    }
+
+    /// What the driver says against some PTX. A library can be compiled at any later time, so it is given no log.
+    fn compile_log(&self, ptx: &CStr) -> String {
         let mut log = vec![0u8; 1 << 14];
         let mut options = [cuda::JIT_ERROR_LOG, cuda::JIT_ERROR_LOG_BYTES];
         let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
+        let (mut module, options, values) = (0, options.as_mut_ptr(), values.as_mut_ptr());
+        // SAFETY: each of the two options has its value: the log, and the log's length. Nothing uses the module.
+        unsafe {
+            if (self.api.cuModuleLoadDataEx)(&mut module, ptx.as_ptr().cast(), 2, options, values) == SUCCESS
+            {
+                (self.api.cuModuleUnload)(module);
+            }
+        }
+        c_text(&log)
+    }
+
+    /// A library's module in the current context.
+    pub fn module_of(&self, driver: &Driver, library: Handle) -> Result<Handle> {
         let mut module = 0;
-        // SAFETY: the text ends in NUL, and each of the two options has its value: the log, and the log's length.
-        let status = unsafe {
-            (self.api.cuModuleLoadDataEx)(
-                &mut module,
-                ptx.as_ptr().cast(),
-                2,
-                options.as_mut_ptr(),
-                values.as_mut_ptr(),
-            )
-        };
-        if status == SUCCESS { Ok(module) } else { Err(driver.failure(CALL, status, c_text(&log))) }
+        // SAFETY: the library is loaded, and the call writes one handle.
+        driver.check("cuLibraryGetModule", unsafe { (self.api.cuLibraryGetModule)(&mut module, library) })?;
+        Ok(module)
     }
 
     /// Lets a function be launched with `bytes` of dynamic shared memory. Unasked, the driver allows 48 KiB in all.

@@ -179,7 +179,7 @@ impl Backend for Gpu {
         let _current = self.enter()?;
         match (&self.driver.0.vendor, code) {
             (Vendor::Hip(hip), Code::Object(object)) => hip.load_module(&self.driver, object),
-            (Vendor::Cuda(cuda), Code::Ptx(ptx)) => cuda.load_module(&self.driver, ptx),
+            (Vendor::Cuda(cuda), Code::Ptx(ptx)) => cuda.load_library(&self.driver, ptx),
             _ => Err(super::unavailable(self.driver.name(), "it reports another vendor's architecture")),
         }
     }
@@ -188,6 +188,10 @@ impl Backend for Gpu {
         let _current = self.enter()?;
         let refuse = |reason: String| DeviceError::Launch { kernel: name.into(), reason };
         let symbol = CString::new(name).map_err(|error| refuse(error.to_string()))?;
+        let module = match &self.driver.0.vendor {
+            Vendor::Hip(_) => module,
+            Vendor::Cuda(cuda) => cuda.module_of(&self.driver, module)?,
+        };
         let mut function = 0;
         // SAFETY: checked; the name ends in NUL, and the module's device is current.
         unsafe { call!(self.driver, hipModuleGetFunction(&mut function, module, symbol.as_ptr())) }
