@@ -42,10 +42,9 @@ WORKLOADS: dict[str, tuple[Callable[..., object], int]] = {
     "scaled_softmax": (scaled_softmax, 2),
     "layer_norm_gelu": (layer_norm_gelu, 2),
 }
-SHAPES = ["16384x4096", "2048x50257", "8x4096"]
-STANDARD_CASES = [f"{name}:{shape}" for name in WORKLOADS for shape in SHAPES] + [
-    "gemm:4096x4096x4096"
-]
+SHAPES = ["16384x4096", "2048x50257", "7000x7168", "8x4096"]
+PRODUCTS = ["4096x4096x4096", "1x4096x4096", "1x14336x4096", "1x28672x8192"]
+STANDARD_CASES = [f"{name}:{shape}" for name in WORKLOADS for shape in SHAPES] + [f"gemm:{it}" for it in PRODUCTS]
 
 
 @triton.jit

@@ -27,9 +27,11 @@ const WORKLOADS: &[&str] = &[
 
 fn standard_cases() -> Vec<String> {
     let workloads = ["swiglu", "add_rms_norm", "scaled_softmax", "layer_norm_gelu"];
-    let fused =
-        workloads.map(|name| ["16384x4096", "2048x50257", "8x4096"].map(|shape| format!("{name}:{shape}")));
-    [fused.as_flattened(), &["gemm:4096x4096x4096".into()]].concat()
+    // The third shape has had no part in choosing defaults.
+    let shapes = ["16384x4096", "2048x50257", "7000x7168", "8x4096"];
+    let fused = workloads.map(|name| shapes.map(|shape| format!("{name}:{shape}")));
+    let products = ["4096x4096x4096", "1x4096x4096", "1x14336x4096", "1x28672x8192"];
+    [fused.as_flattened(), &products.map(|shape| format!("gemm:{shape}"))].concat()
 }
 
 /// A workload at some sizes.
