@@ -196,23 +196,18 @@ impl InputArgs {
             };
             ensure!(!tensors.is_empty(), "`{}` holds no tensor that is named like an input", path.display());
             for (name, tensor) in tensors {
-                let tensor = tensor.standing_for(declared(&name)?).unwrap_or(tensor);
                 if given.insert(name.clone(), tensor).is_some() {
                     bail!("the input `{name}` is given twice");
                 }
             }
         }
-        if let Some((name, _)) = graph.inputs().find(|(name, _)| !self.random && !given.contains_key(*name)) {
-            bail!(BindError::Missing(name.into()));
-        }
-        let inferred = graph.infer_sizes(sizes, given.iter().map(|(name, tensor)| (name.as_str(), tensor)));
-        let sizes = inferred.map_err(|error| match &error {
-            BindError::Mismatch { name, declared, .. } if given[name].dtype() != declared.dtype => {
+        graph.complete_inputs(given, sizes, self.random.then_some(self.seed)).map_err(|error| match &error {
+            BindError::Mismatch { declared, given, .. }
+                if !given.starts_with(&format!("{}[", declared.dtype)) =>
+            {
                 anyhow!("{error}\nhelp: `--cast` converts the inputs to their declared types")
             }
             _ => error.into(),
-        })?;
-        let inputs = graph.random_inputs(&sizes, self.seed, |name| given.remove(name))?;
-        Ok((sizes, inputs))
+        })
     }
 }

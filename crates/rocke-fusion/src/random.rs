@@ -1,5 +1,6 @@
 //! Seeded inputs, scaled so that a check on them means something.
 
+use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 use std::ops::Range;
 
@@ -61,6 +62,29 @@ impl Draw {
 }
 
 impl Graph {
+    /// Every input in order, and the sizes that they and `sizes` bind. Those not `given` are random if there is a `seed`.
+    ///
+    /// f32 is taken for a type that NumPy lacks, where it is exact.
+    pub fn complete_inputs(
+        &self,
+        mut given: BTreeMap<String, HostTensor>,
+        sizes: Sizes,
+        seed: Option<u64>,
+    ) -> Result<(Sizes, Vec<HostTensor>), BindError> {
+        for (name, tensor) in &mut given {
+            if let Some(narrow) = tensor.standing_for(self.input(name)?.1.dtype) {
+                *tensor = narrow;
+            }
+        }
+        if let Some((name, _)) = self.inputs().find(|(name, _)| seed.is_none() && !given.contains_key(*name))
+        {
+            return Err(BindError::Missing(name.into()));
+        }
+        let sizes = self.infer_sizes(sizes, given.iter().map(|(name, tensor)| (name.as_str(), tensor)))?;
+        let inputs = self.random_inputs(&sizes, seed.unwrap_or(0), |name| given.remove(name))?;
+        Ok((sizes, inputs))
+    }
+
     /// Every input in order: what `given` returns for its name, or else random values.
     ///
     /// Floats are standard normal, except where that would hide mistakes. A matrix product's weights are divided

@@ -1,12 +1,11 @@
 //! The functions that do what the command line's commands do.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use rocke::files::read_object;
-use rocke::fusion::BindError;
 use rocke::object::CodeObject;
 use rocke::report::{Arches, Diagnosis, Families, Inspection, Report};
 use rocke::runtime::{Artifact, Environment};
@@ -173,21 +172,16 @@ pub fn run<'py>(
             "`run` takes a graph\nhelp: give a family's problem to `rocke.Program`, and call that",
         );
     };
-    let (graph, mut given) = (program.schedule().graph(), HashMap::new());
+    let (graph, mut given) = (program.schedule().graph(), BTreeMap::new());
     for (name, array) in inputs.unwrap_or_default() {
-        let dtype = graph.input(&name).raise()?.1.dtype;
         let tensor = Foreign::new(array, false)
             .and_then(|it| it.to_host_tensor())
             .map_err(|it| about(py, &name, it))?;
-        given.insert(name, tensor.standing_for(dtype).unwrap_or(tensor));
+        given.insert(name, tensor);
     }
     let outputs: Vec<HostTensor> = py.detach(|| {
-        if let Some((name, _)) = graph.inputs().find(|(name, _)| !random && !given.contains_key(*name)) {
-            return Err(BindError::Missing(name.into())).raise();
-        }
-        let named = given.iter().map(|(name, tensor)| (name.as_str(), tensor));
-        let sizes = graph.infer_sizes(sizes.unwrap_or_default(), named).raise()?;
-        let inputs = graph.random_inputs(&sizes, seed, |name| given.remove(name)).raise()?;
+        let (sizes, inputs) =
+            graph.complete_inputs(given, sizes.unwrap_or_default(), random.then_some(seed)).raise()?;
         let expected = check
             .then(|| graph.reference_on(program.device().arch(), &sizes, &inputs))
             .transpose()
@@ -195,7 +189,7 @@ pub fn run<'py>(
         let outputs = program.run_with(&sizes, &inputs).raise()?;
         let verdict = program.check(&expected.unwrap_or_default(), &sizes, &inputs, &outputs).raise()?;
         verdict.require().map_err(CheckError::new_err)?;
-        Ok(outputs)
+        PyResult::Ok(outputs)
     })?;
     let arrays = PyDict::new(py);
     for ((name, _), output) in graph.outputs().zip(&outputs) {
