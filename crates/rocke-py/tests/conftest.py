@@ -62,9 +62,7 @@ def fake_hip(tmp_path):
 
     def install(folder):
         (tmp_path / folder).mkdir()
-        config = {"devices": ["gfx942", "gfx942"], "version": 60342134, "max_allocation": 1 << 30, "lacks": []}
-        config |= dict.fromkeys(["hangs", "ignores_launches", "survives_breaches"], False)
-        (tmp_path / folder / "fake-hip.json").write_text(json.dumps(config))
+        (tmp_path / folder / "fake-hip.json").write_text(json.dumps({"devices": ["gfx942", "gfx942"]}))
         return shutil.copy(built, tmp_path / folder / "libamdhip64.so.6")
 
     return install

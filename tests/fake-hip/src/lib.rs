@@ -29,6 +29,7 @@ pub use install::FakeHip;
 
 /// What one copy of the library pretends to be. It reads this from [`CONFIG_FILE`], in its own directory.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Config {
     /// Each device's `gcnArchName`. With none, the library behaves as HIP does without a GPU.
     pub devices: Vec<String>,
@@ -61,6 +62,12 @@ impl Config {
             survives_breaches: false,
             lacks: Vec::new(),
         }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::with(&[])
     }
 }
 

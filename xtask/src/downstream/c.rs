@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use rocke_arch::Target;
+use rocke_kernels::Family;
 use rocke_runtime::{Compiler, Environment};
 use xshell::cmd;
 
@@ -77,8 +79,12 @@ fn survives_crashes(outside: &Outside, host: &Path) -> anyhow::Result<()> {
         let source = checkout.join("tests/tests/compiler/fakes/comgr.rs");
         cmd!(shell, "rustc --edition=2024 --crate-type=cdylib -o {comgr} {source}").run()?;
     }
-    let ir = "target triple = \"amdgcn-amd-amdhsa\"\ndefine amdgpu_kernel void @idle() { ret void }";
-    let object = Compiler::new(Environment::current()).compile(ir, ARCH.parse()?)?;
+    // The host asks for the default softmax, and the answer must have a kernel of that name.
+    let (target, softmax) = (ARCH.parse::<Target>()?, Family::named("softmax").expect("the family exists"));
+    let name = softmax.problem([])?.dispatch(target.arch().into())?.launches[0].spec.name();
+    let ir =
+        format!("target triple = \"amdgcn-amd-amdhsa\"\ndefine amdgpu_kernel void @{name}() {{ ret void }}");
+    let object = Compiler::new(Environment::current()).compile(&ir, target)?;
     for fault in ["segfault", "abort", "exit"] {
         let folder = outside.fresh("crash")?;
         shell.write_file("crash/object", object.code().bytes())?;
