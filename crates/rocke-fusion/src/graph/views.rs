@@ -15,6 +15,9 @@ impl Graph {
             if shape.contains(&Size::from(-1)) {
                 return Err(format!("only one size of {} can be -1", bracketed(asked)));
             }
+            if shape.contains(&Size::from(0)) {
+                return Err(format!("beside a size of 0, the -1 in {} could be anything", bracketed(asked)));
+            }
             shape[free] = count.quotient(&Size::product(&shape));
         }
         self.require_valid_sizes(&shape)?;

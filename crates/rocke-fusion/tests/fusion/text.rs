@@ -101,6 +101,12 @@ fn mistakes_are_shown_where_they_are() {
 }
 
 #[test]
+fn no_size_is_inferred_beside_a_zero() {
+    let error = Graph::parse("graph g(x: f32[M, 4]) { return x.view(-1, 2, 0) }").unwrap_err();
+    assert!(error.to_string().contains("could be anything"), "{error}");
+}
+
+#[test]
 fn files_as_people_save_them_read_the_same() {
     let clean = Graph::parse(FFN).unwrap().to_string();
     for text in [
