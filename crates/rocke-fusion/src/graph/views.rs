@@ -116,6 +116,9 @@ impl Graph {
         // PyTorch writes a missing stop as the greatest integer.
         let [start, stop] = bounds;
         let bounds = [start, stop.filter(|stop| stop.known() < Some(super::MAX_ELEMENTS as i64))];
+        if bounds == [None, None] && step == 1 {
+            return Ok(x);
+        }
         let from_end =
             bounds.each_ref().map(|bound| bound.as_ref().and_then(Size::known).is_some_and(|at| at < 0));
         let place = |which: usize, default: &Size| match &bounds[which] {
@@ -209,9 +212,9 @@ impl Graph {
         x: NodeId,
         value: NodeId,
         dim: i64,
-        bounds: [Option<Size>; 2],
+        [start, stop]: [Option<Size>; 2],
     ) -> Typed {
-        let replaced = self.slice(x, dim, bounds, 1)?;
+        let replaced = self.slice(x, dim, [start.or(Some(Size::ZERO)), stop], 1)?;
         let Op::Slice(slice) = &self.node(replaced).op else { unreachable!("it was just added") };
         let (ty, first) = (self.ty(replaced).clone(), slice.first.clone());
         let end = &first + &ty.shape[slice.dim];

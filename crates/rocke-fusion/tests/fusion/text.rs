@@ -32,6 +32,7 @@ fn types_follow_pytorch_and_survive_printing() {
         ("linear(x, x[:3])", "f16[M, min(3, M)]"),
         ("z.view(-1, 3, 4)", "f32[B*M, 3, 4]"),
         ("z.flatten(1).T", "f32[12*M, B]"),
+        ("x[2:M][:9223372036854775807]", "f16[M - 2, 12]"),
         ("x.reshape(x.shape[0] // 2, -1)", "f16[(M // 2), ((12*M) // (M // 2))]"),
         ("z[..., None, 1:-2:4]", "f32[B, M, 1, 3]"),
         ("z[0, -1]", "f32[12]"),
