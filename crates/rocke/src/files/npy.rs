@@ -20,6 +20,10 @@ const TYPES: [(Scalar, &str); 8] = [
 ];
 
 pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<Stored> {
+    // A plain array's header opens two brackets, and the parser's time doubles with each that is nested.
+    if header_text(&bytes).filter(|byte| b"{[(".contains(byte)).count() > 8 {
+        return Err(io::Error::other("its header does not describe a plain array of numbers"));
+    }
     let mut data = &bytes[..];
     let header = NpyHeader::from_reader(&mut data)
         .map_err(|error| io::Error::other(format!("it is not a valid `.npy` file ({error})")))?;
@@ -43,6 +47,15 @@ pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<Stored> {
     let tensor =
         if header.order() == Order::Fortran { to_row_major(&stored, header.strides()) } else { stored };
     Ok(Stored { tensor, is_unsigned: ty.type_char() == TypeChar::Uint })
+}
+
+fn header_text(file: &[u8]) -> impl Iterator<Item = &u8> {
+    let (len, rest) = match file.strip_prefix(b"\x93NUMPY") {
+        Some(&[1, _, a, b, ref rest @ ..]) => (u16::from_le_bytes([a, b]).into(), rest),
+        Some(&[_, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]), rest),
+        _ => (0, file),
+    };
+    rest.iter().take(len as usize)
 }
 
 fn to_row_major(stored: &HostTensor, strides: &[u64]) -> HostTensor {
@@ -98,6 +111,7 @@ mod tests {
         for (bytes, expected) in [
             (file("{'descr': '<f4', 'fortran_order': False, 'shape': (3,)}", &[0; 8]), "8 bytes of data"),
             (file("{'descr': '<c8', 'fortran_order': False, 'shape': (1,)}", &[0; 8]), "'<c8' is not"),
+            (file(&"[".repeat(60), &[]), "does not describe a plain array"),
             (b"1,2,3\n".to_vec(), "not a valid `.npy` file"),
         ] {
             let message = decode(bytes).unwrap_err().to_string();
