@@ -114,8 +114,10 @@ impl Graph {
         bounds.iter().flatten().try_for_each(|bound| self.require_declared(bound))?;
         let size = ty.shape[dim].clone();
         // PyTorch writes a missing stop as the greatest integer.
-        let [start, stop] = bounds;
-        let bounds = [start, stop.filter(|stop| stop.known() < Some(super::MAX_ELEMENTS as i64))];
+        let most = super::MAX_ELEMENTS as i64;
+        let clamp = |bound: Size| bound.known().map_or(bound, |at| at.clamp(-most, most).into());
+        let [start, stop] = bounds.map(|bound| bound.map(clamp));
+        let bounds = [start, stop.filter(|stop| stop.known() < Some(most))];
         if bounds == [None, None] && step == 1 {
             return Ok(x);
         }
@@ -143,7 +145,7 @@ impl Graph {
             (first, span)
         };
         // Any longer step picks the same single element, and would overflow a stride.
-        let step = step.min(super::MAX_ELEMENTS as i64);
+        let step = step.min(most);
         ty.shape[dim] = (&span + &Size::from(step - 1)).quotient(&step.into());
         self.push(Op::Slice(Box::new(Slice { dim, bounds, first, step })), &[x], ty.dtype, ty.shape)
     }

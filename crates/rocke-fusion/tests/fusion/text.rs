@@ -102,6 +102,12 @@ fn mistakes_are_shown_where_they_are() {
 }
 
 #[test]
+fn the_most_negative_bound_survives_printing() {
+    let graph = Graph::parse("graph g(x: f32[M, N]) { return x[1, 4:-9223372036854775807] }").unwrap();
+    assert_eq!(Graph::parse(&graph.to_string()).unwrap().to_string(), graph.to_string());
+}
+
+#[test]
 fn no_size_is_inferred_beside_a_zero() {
     let error = Graph::parse("graph g(x: f32[M, 4]) { return x.view(-1, 2, 0) }").unwrap_err();
     assert!(error.to_string().contains("could be anything"), "{error}");
