@@ -64,7 +64,7 @@ pub fn svg(panels: &[Times]) -> String {
     }
     let height = bottom + 14.0;
     format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"-6 0 {width} {height}\" \
          font-family=\"sans-serif\" font-size=\"12\" fill=\"{TEXT}\" role=\"img\">\n\
          <title>Cold compile time of rocKE and of Triton, for each kernel and target</title>\n{body}</svg>\n"
     )
