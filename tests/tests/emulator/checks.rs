@@ -19,12 +19,14 @@ fn earlier(fault: &Fault) -> &str {
 fn a_fault_says_where_it_happened() {
     let body = "s_lshl_b32 s8, s2, 9; v_add_u32 v2, s8, v1; global_load_dword v2, v2, s[4:5]";
     let fault = Test::asm("gfx942", body).waves(2).groups(3).fault(&counting(128 + 64 + 7));
-    assert_eq!(
-        fault.to_string(),
-        "4 bytes at global address 0x10000000031c are out of bounds: \
-         that is offset 796 of the allocation of 796 bytes at 0x100000000000\n\
-         note: in `test`, workgroup [1, 0, 0], wave 1, lane 7: `global_load_dword v2, v2, s[4:5]` at +0x1c"
+    let FaultKind::Memory(MemoryError::OutOfBounds { base, .. }) = fault.kind else { panic!("{fault}") };
+    let expected = format!(
+        "4 bytes at global address {:#x} are out of bounds: \
+         that is offset 796 of the allocation of 796 bytes at {base:#x}\n\
+         note: in `test`, workgroup [1, 0, 0], wave 1, lane 7: `global_load_dword v2, v2, s[4:5]` at +0x1c",
+        base + 796
     );
+    assert_eq!(fault.to_string(), expected);
 }
 
 #[test]
