@@ -202,9 +202,7 @@ impl InputArgs {
             }
         }
         graph.complete_inputs(given, sizes, self.random.then_some(self.seed)).map_err(|error| match &error {
-            BindError::Mismatch { declared, given, .. }
-                if !given.starts_with(&format!("{}[", declared.dtype)) =>
-            {
+            BindError::Mismatch { declared, dtype, .. } if *dtype != declared.dtype => {
                 anyhow!("{error}\nhelp: `--cast` converts the inputs to their declared types")
             }
             _ => error.into(),

@@ -26,7 +26,11 @@ pub enum BindError {
     #[error("no tensor was given for the input `{0}`\nhelp: pass `--input {0}=FILE`, or `--random`")]
     Missing(String),
     /// A tensor whose type or shape is not the declared one.
-    #[error("`{name}` is declared as {declared}{}, but the tensor given is {given}", with(sizes))]
+    #[error(
+        "`{name}` is declared as {declared}{}, but the tensor given is {dtype}{}",
+        with(sizes),
+        bracketed(shape)
+    )]
     Mismatch {
         /// The input.
         name: String,
@@ -34,8 +38,10 @@ pub enum BindError {
         declared: TensorType,
         /// The values of the sizes that this mentions.
         sizes: Sizes,
-        /// The type of the tensor.
-        given: String,
+        /// The element type of the tensor.
+        dtype: Scalar,
+        /// Its shape.
+        shape: Box<[u64]>,
     },
     /// Sizes for which the host has no room.
     #[error("{what} would take {} MiB of host memory, which is not available", bytes >> 20)]
@@ -115,16 +121,13 @@ impl Graph {
         let inputs =
             inputs.into_iter().map(|(name, dtype, shape)| Ok((name, self.input(name)?.1, (dtype, shape))));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let mismatch =
-            |name: &str, declared: &TensorType, (dtype, shape): (Scalar, &[u64]), sizes: &Sizes| {
-                let (name, sizes) = (name.to_owned(), mentioned(&declared.shape, sizes));
-                Err(BindError::Mismatch {
-                    name,
-                    declared: declared.clone(),
-                    sizes,
-                    given: format!("{dtype}{}", bracketed(shape)),
-                })
-            };
+        let mismatch = |name: &str,
+                        declared: &TensorType,
+                        (dtype, shape): (Scalar, &[u64]),
+                        sizes: &Sizes| {
+            let (name, sizes) = (name.to_owned(), mentioned(&declared.shape, sizes));
+            Err(BindError::Mismatch { name, declared: declared.clone(), sizes, dtype, shape: shape.into() })
+        };
         for &(name, declared, tensor) in &inputs {
             if (tensor.0, tensor.1.len()) != (declared.dtype, declared.shape.len()) {
                 return mismatch(name, declared, tensor, &Sizes::new());
