@@ -104,7 +104,7 @@ impl Body for Sort {
 
     /// A workgroup places one expert's choices, and the last one the bad choices. Each wave counts through a stretch
     /// of them, and so learns where its own go. No workgroup waits for another, and nothing depends on timing.
-    fn build(&self, inputs: Inputs<'_, '_>) {
+    fn build<'k>(&self, inputs: Inputs<'_, 'k>) {
         let (k, [rows, choices, experts]) =
             (inputs.k, ["rows", "choices", "experts"].map(|it| inputs.get(it)));
         let (own, thread, lanes) = (k.block_id(Axis::X), k.thread_id(Axis::X), inputs.arch.wave_size());
@@ -132,26 +132,21 @@ impl Body for Sort {
         k.when(is_expert & thread.eq(0), || store("ends", own, earlier.total + mine.total));
 
         let lanes_before = (k.constant(Scalar::I64, 1) << lane.to(Scalar::I64)) - 1;
-        k.for_range(
-            start,
-            end,
-            UNROLL * lanes,
-            &[earlier.total + mine.before.first_lane()],
-            |first, next| {
-                let place = |next, (choice, bucket)| {
-                    let is_mine = own.eq(bucket);
-                    let takers = is_mine.ballot();
-                    k.when(is_mine, || {
-                        let row = (takers & lanes_before).popcount().to(Scalar::I32) + next;
-                        store("row_tokens", row, Val::udiv(choice, choices));
-                        store("row_experts", row, is_expert.select(own, 0));
-                        store("places", choice, row);
-                        inputs.report(!is_expert, IndexKind::Expert, chosen(choice));
-                    });
-                    takers.popcount().to(Scalar::I32) + next
-                };
-                vec![round(first).into_iter().fold(next[0], place)]
-            },
-        );
+        let place = |next, (choice, bucket): (Val<'k>, _)| {
+            let is_mine = own.eq(bucket);
+            let takers = is_mine.ballot();
+            k.when(is_mine, || {
+                let row = (takers & lanes_before).popcount().to(Scalar::I32) + next;
+                store("row_tokens", row, choice.udiv(choices));
+                store("row_experts", row, is_expert.select(own, 0));
+                store("places", choice, row);
+                inputs.report(!is_expert, IndexKind::Expert, chosen(choice));
+            });
+            takers.popcount().to(Scalar::I32) + next
+        };
+        let first_row = earlier.total + mine.before.first_lane();
+        k.for_range(start, end, UNROLL * lanes, &[first_row], |first, next| {
+            vec![round(first).into_iter().fold(next[0], place)]
+        });
     }
 }

@@ -29,7 +29,7 @@ pub struct Program {
     by_sizes: Memo<Sizes, Executable>,
     /// Its key is the sizes that were given and the layout of each input, as numbers.
     by_tensors: Memo<Vec<u64>, Executable>,
-    /// The same graph for each class of inputs that are not row-major: which of their strides are 0, 1 or more.
+    /// The same graph for each class of inputs that are not row-major.
     strided: Memo<Vec<StrideClass>, (Program, Vec<StrideNames>)>,
 }
 

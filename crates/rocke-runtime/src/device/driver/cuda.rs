@@ -112,31 +112,21 @@ impl Cuda {
         const CALL: &str = "cuLibraryLoadData";
         const INVALID_PTX: Status = 218;
         let ptx = CString::new(ptx).map_err(|error| driver.failure(CALL, INVALID_PTX, error.to_string()))?;
-        let (mut library, no_options, no_values) = (0, ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the text ends in NUL and is copied, and both lists of options are empty.
-        let status = unsafe {
-            let code = ptx.as_ptr().cast();
-            match (self.api.cuLibraryLoadData)(
-                &mut library,
-                code,
-                no_options,
-                no_values,
-                0,
-                no_options,
-                no_values,
-                0,
-            ) {
-                // Asking for its module compiles it now.
-                SUCCESS => (self.api.cuLibraryGetModule)(&mut 0, library),
-                status => return Err(driver.failure(CALL, status, self.compile_log(&ptx))),
-            }
+        let check = |status| match status {
+            SUCCESS => Ok(()),
+            _ => Err(driver.failure(CALL, status, self.compile_log(&ptx))),
         };
-        if status == SUCCESS {
-            return Ok(library);
+        let (mut library, code, keys, values) = (0, ptx.as_ptr().cast(), ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the text ends in NUL and is copied, both lists of options are empty, and nothing else has the library.
+        unsafe {
+            check((self.api.cuLibraryLoadData)(&mut library, code, keys, values, 0, keys, values, 0))?;
+            // Asking for its module compiles it now.
+            let status = (self.api.cuLibraryGetModule)(&mut 0, library);
+            if status != SUCCESS {
+                (driver.0.calls.hipModuleUnload)(library);
+            }
+            check(status).map(|()| library)
         }
-        // SAFETY: it was just loaded, and nothing uses it.
-        unsafe { (driver.0.calls.hipModuleUnload)(library) };
-        Err(driver.failure(CALL, status, self.compile_log(&ptx)))
     }
 
     /// What the driver says against some PTX. A library can be compiled at any later time, so it is given no log.
