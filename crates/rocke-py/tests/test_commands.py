@@ -68,6 +68,7 @@ def test_reports():
         (lambda: rocke.Device("gpu"), rocke.InputError, "hip:N"),
         (lambda: rocke.compile(SOFTMAX, "gfx942"), rocke.InputError, "rocke.Graph"),
         (lambda: rocke.compile(3, "gfx942"), TypeError, "rocke.Family"),
+        (lambda: rocke.compile(rocke.Family("softmax"), "gfx942", sizes={"M": 1}), rocke.InputError, "settings"),
         (lambda: rocke.compile("softmax", "gfx942", sizes={"M": 1}), rocke.InputError, "settings"),
         (lambda: rocke.inspect(b"\x7fELF"), rocke.InputError, "."),
         (lambda: rocke.run(rocke.Graph(SOFTMAX), device="emu:gfx942"), rocke.InputError, "input `x`"),

@@ -119,5 +119,6 @@ fn a_wrong_expert_is_reported_and_not_followed() {
 fn a_matrix_of_the_wrong_shape_is_named() {
     let error = Graph::parse(&format!("graph g({INPUTS}) {{ return moe(x, w, ids, both, both, down) }}"))
         .unwrap_err();
-    assert!(error.to_string().contains("axis 2 of `down`"), "{error}");
+    let expected = "axis 2 of `down` and what the other operands make it must agree, but are 40 and 80";
+    assert!(error.to_string().contains(expected), "{error}");
 }

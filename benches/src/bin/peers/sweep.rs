@@ -58,7 +58,7 @@ pub fn once(target: Target, core: Option<usize>) -> anyhow::Result<f64> {
         Engine::with_cache(Cache::in_memory(compiler("llvm"))),
         Device::open(Some(&format!("emu:{target}")))?,
     );
-    let (mut wanted, mut total) = (CANDIDATES, 0.0);
+    let (mut wanted, mut compiled, mut total) = (CANDIDATES, 0, 0.0);
     for settings in PROBLEMS {
         let gemm = Family::named("gemm").expect("the family exists").problem(settings.split(' '))?;
         let problem = gemm.as_problem().expect("a GEMM has a formula");
@@ -67,10 +67,10 @@ pub fn once(target: Target, core: Option<usize>) -> anyhow::Result<f64> {
         let (listed, ms) = timed(|| {
             shortlist(&engine, &device, problem, |tuning| surplus.iter().any(|(other, _)| other == tuning))
         });
-        ensure!(listed?.len() >= taken.len() / 2, "most candidates did not compile");
-        (wanted, total) = (wanted - taken.len(), total + ms);
+        (wanted, compiled, total) = (wanted - taken.len(), compiled + listed?.len(), total + ms);
     }
     ensure!(wanted == 0, "{target} has too few candidates");
+    ensure!(compiled > CANDIDATES / 2, "most candidates did not compile");
     Ok(total)
 }
 
