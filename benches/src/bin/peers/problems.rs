@@ -1,4 +1,4 @@
-//! Every family at three sizes, none of which helped to choose a default.
+//! Every family at three sizes, which have shaped no default but those of `top_k` and `moe_sort`.
 
 use rocke::kernels::families;
 
