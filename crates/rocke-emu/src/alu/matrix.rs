@@ -8,12 +8,10 @@ use rocke_arch::{Atom, Isa, Layout, Scalar};
 use super::float::widen;
 use super::scaled::{self, Scale};
 use super::simd::{Simd, Vectorised};
-use super::value::Ty;
-use crate::decode::syntax::Value;
-use crate::decode::{Decoded, Decoder, UNKNOWN};
+use crate::decode::{Decoded, Decoder, Input, UNKNOWN};
 use crate::fault::{Step, unsupported};
 use crate::lock;
-use crate::registers::{RegisterSet, Registers, Row, Uniform};
+use crate::registers::{RegisterSet, Registers, Row};
 
 /// In every AMD layout of B and D, this many neighbouring lanes hold neighbouring columns of one row.
 const RUN: usize = 16;
@@ -27,7 +25,7 @@ pub(crate) struct Matrix {
     pub atom: &'static Atom,
     plan: Arc<Plan>,
     factors: [Factor; 2],
-    addend: Addend,
+    addend: Input,
     scales: Option<[Scale; 2]>,
     result: u16,
     /// An integer result saturates.
@@ -42,11 +40,6 @@ struct Factor {
     words: usize,
     element: Scalar,
     signed: bool,
-}
-
-enum Addend {
-    Vector(u16),
-    Uniform(Uniform),
 }
 
 /// An atom's layouts, worked out once.
@@ -120,10 +113,7 @@ impl Matrix {
             decoder.vector_in(words).map(|first| Factor { first, words, element, signed })
         };
         let factors = [factor(atom.a, atom.a_layout, signed[0])?, factor(of_b.b, atom.b_layout, signed[1])?];
-        let addend = match decoder.plain()? {
-            value @ Value::Vector { .. } => Addend::Vector(decoder.read_vector(value, result_words)?),
-            value => Addend::Uniform(decoder.read_uniform(value, Ty::U32)?),
-        };
+        let addend = decoder.input(result_words)?;
         Ok(Self {
             atom,
             plan: Plan::of(atom, arch.wave_size()),
@@ -149,8 +139,8 @@ impl Matrix {
 
     pub fn addend_registers(&self) -> RegisterSet {
         match self.addend {
-            Addend::Vector(first) => RegisterSet::vectors(first, self.atom.acc_layout.slots() as usize),
-            Addend::Uniform(_) => RegisterSet::default(),
+            Input::Vector(first) => RegisterSet::vectors(first, self.atom.acc_layout.slots() as usize),
+            Input::Uniform(_) => RegisterSet::default(),
         }
     }
 
@@ -178,11 +168,11 @@ impl Matrix {
     fn start(&self, registers: &mut Registers) -> usize {
         let (result, words) = (usize::from(self.result), self.atom.acc_layout.slots() as usize);
         match self.addend {
-            Addend::Vector(first) if usize::from(first) == result => {}
-            Addend::Vector(first) => {
+            Input::Vector(first) if usize::from(first) == result => {}
+            Input::Vector(first) => {
                 registers.vector.copy_within(first.into()..usize::from(first) + words, result)
             }
-            Addend::Uniform(uniform) => {
+            Input::Uniform(uniform) => {
                 let value = uniform.read(registers) as u32;
                 registers.vector[result..][..words].fill([value; 64]);
             }

@@ -2,9 +2,7 @@
 
 use rocke_arch::{Atom, Layout, Scalar};
 
-use super::value::Ty;
-use crate::decode::syntax::Value;
-use crate::decode::{Decoded, Decoder, UNKNOWN};
+use crate::decode::{Decoded, Decoder, Input, UNKNOWN};
 use crate::registers::{Registers, Row, Uniform};
 
 /// The values that share a scale.
@@ -13,7 +11,7 @@ const BLOCK: usize = 32;
 /// Where each lane has the exponent for one block of its row.
 #[derive(Clone, Copy)]
 pub(super) struct Scale {
-    source: Result<u16, Uniform>,
+    source: Input,
     shift: u32,
 }
 
@@ -37,15 +35,17 @@ pub(super) fn atoms(decoder: &mut Decoder) -> Decoded<[&'static Atom; 2]> {
 
 pub(super) fn scales(decoder: &mut Decoder) -> Decoded<[Scale; 2]> {
     if !has_scales(decoder.line.mnemonic) {
-        return Ok([Scale { source: Err(Uniform::Constant(127)), shift: 0 }; 2]);
+        return Ok([Scale { source: Input::Uniform(Uniform::Constant(127)), shift: 0 }; 2]);
     }
     let (low, high) = (decoder.line.switches("op_sel", false)?, decoder.line.switches("op_sel_hi", false)?);
     let mut scale = |side: usize| {
-        let source = match decoder.plain()? {
-            value @ Value::Vector { .. } => Ok(decoder.read_vector(value, 1)?),
-            value => Err(decoder.read_uniform(value, Ty::U32)?),
+        let source = decoder.input(1)?;
+        let shift = match source {
+            Input::Vector(_) => 8 * u32::from(low(side)) + 16 * u32::from(high(side)),
+            // Of an SGPR or a constant, the hardware takes what would be an f32's exponent.
+            Input::Uniform(_) => 23,
         };
-        Decoded::Ok(Scale { source, shift: 8 * u32::from(low(side)) + 16 * u32::from(high(side)) })
+        Decoded::Ok(Scale { source, shift })
     };
     Ok([scale(0)?, scale(1)?])
 }
@@ -74,8 +74,10 @@ impl Scale {
             }
         }
         for lane in 0..registers.lanes {
-            let word =
-                self.source.map_or_else(|all| all.read(registers) as u32, |first| registers.row(first)[lane]);
+            let word = match self.source {
+                Input::Vector(first) => registers.row(first)[lane],
+                Input::Uniform(all) => all.read(registers) as u32,
+            };
             let scale = match word >> self.shift & 0xff {
                 0xff => f64::NAN,
                 exponent => 2f64.powi(exponent as i32 - 127),

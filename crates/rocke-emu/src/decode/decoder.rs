@@ -7,6 +7,13 @@ use super::{Decoded, Traits};
 use crate::alu::value::Ty;
 use crate::registers::{Mode, Register, RegisterSet, SINK, Uniform};
 
+/// An operand of a matrix instruction that may be the same for all lanes.
+#[derive(Clone, Copy)]
+pub(crate) enum Input {
+    Vector(u16),
+    Uniform(Uniform),
+}
+
 /// What a kernel's instructions mean depends on these facts.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Machine {
@@ -89,6 +96,14 @@ impl Decoder<'_> {
             Value::Float(value) => Uniform::Constant(ty.inline_float(value)),
             Value::Null | Value::Off => Uniform::Constant(0),
             Value::Vector { .. } => return Err("these operands".into()),
+        })
+    }
+
+    /// The next operand, with no modifier: so many vector registers, or one word for all lanes.
+    pub fn input(&mut self, words: usize) -> Decoded<Input> {
+        Ok(match self.plain()? {
+            value @ Value::Vector { .. } => Input::Vector(self.read_vector(value, words)?),
+            value => Input::Uniform(self.read_uniform(value, Ty::U32)?),
         })
     }
 

@@ -3,7 +3,7 @@
 mod decoder;
 pub(crate) mod syntax;
 
-pub(crate) use decoder::{Decoder, Machine};
+pub(crate) use decoder::{Decoder, Input, Machine};
 
 use crate::Disassembled;
 use crate::alu::{self, Alu};

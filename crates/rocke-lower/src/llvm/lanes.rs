@@ -1,12 +1,12 @@
 //! Ops that involve the whole wave.
 
-use rocke_arch::{Arch, Atom, Scalar};
+use rocke_arch::{Arch, Atom, Flavor, Scalar};
 
-use super::syntax::{Elem, Operand, Ty, i32_const};
+use super::syntax::{Elem, Operand, Repr, Ty, i32_const};
 use super::writer::Writer;
 
-const FALSE: Operand = Operand { ty: Ty::I1, repr: super::syntax::Repr::Constant(0) };
-const TRUE: Operand = Operand { ty: Ty::I1, repr: super::syntax::Repr::Constant(1) };
+const FALSE: Operand = Operand { ty: Ty::I1, repr: Repr::Constant(0) };
+const TRUE: Operand = Operand { ty: Ty::I1, repr: Repr::Constant(1) };
 
 pub(super) fn lane_id(out: &mut Writer, arch: Arch) -> Operand {
     let all = i32_const(u32::MAX.into());
@@ -66,7 +66,13 @@ pub(super) fn ballot(out: &mut Writer, arch: Arch, condition: Operand) -> Operan
     out.cast("zext", bits, Ty::I64)
 }
 
-pub(super) fn matrix(out: &mut Writer, arch: Arch, atom: &Atom, args: &[Operand]) -> Operand {
+pub(super) fn matrix(
+    out: &mut Writer,
+    arch: Arch,
+    flavor: &Flavor,
+    atom: &Atom,
+    args: &[Operand],
+) -> Operand {
     let (is_mfma, given, c) = (arch.isa().is_cdna(), args[0].ty, args[2]);
     let ty = match atom.a {
         Scalar::Bf16 if is_mfma && given.len == 8 => given.with(Elem::Bfloat),
@@ -78,7 +84,8 @@ pub(super) fn matrix(out: &mut Writer, arch: Arch, atom: &Atom, args: &[Operand]
     if let Some(format) = atom.scaled_format() {
         let (format, low_byte) = (i32_const(format.into()), i32_const(0));
         let name = format!("amdgcn.{}.{words}.{words}", atom.intrinsic, words = ty.mangled());
-        return out.call(c.ty, &name, &[a, b, c, format, format, low_byte, args[3], low_byte, args[4]]);
+        let [of_a, of_b] = scales(out, flavor, [args[3], args[4]]);
+        return out.call(c.ty, &name, &[a, b, c, format, format, low_byte, of_a, low_byte, of_b]);
     }
     if is_mfma {
         let no_broadcast = i32_const(0);
@@ -91,4 +98,22 @@ pub(super) fn matrix(out: &mut Writer, arch: Arch, atom: &Atom, args: &[Operand]
     let name = format!("amdgcn.{}.{}.{}", atom.intrinsic, c.ty.mangled(), ty.mangled());
     // Integer operands each say that they are signed, and the result that it wraps.
     out.call(c.ty, &name, &if atom.a.is_int() { vec![TRUE, a, TRUE, b, c, FALSE] } else { vec![a, b, c] })
+}
+
+/// The hardware reads a scale from a VGPR's low byte, but from bits 23 to 30 of an SGPR or a constant, which LLVM
+/// before 22 may choose. So it goes in both places. Two constant zeros ask LLVM for the instruction that does not scale.
+fn scales(out: &mut Writer, flavor: &Flavor, given: [Operand; 2]) -> [Operand; 2] {
+    const BOTH_PLACES: u64 = 1 << 23 | 1;
+    const UNREAD_BIT: u64 = 1 << 8;
+    if given.iter().all(|scale| scale.repr == Repr::Constant(127)) {
+        return [i32_const(0); 2];
+    }
+    given.map(|scale| match scale.repr {
+        Repr::Constant(bits) => scale.like(((bits & 0xff) * BOTH_PLACES) | UNREAD_BIT),
+        _ if flavor.predates_llvm22() => {
+            let byte = out.binary("and", scale, scale.like(0xff));
+            out.binary("mul", byte, scale.like(BOTH_PLACES))
+        }
+        _ => scale,
+    })
 }

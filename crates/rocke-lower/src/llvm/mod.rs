@@ -267,7 +267,7 @@ impl Lowerer<'_> {
             Ballot => lanes::ballot(out, self.arch, args[0]),
             Matrix => {
                 let atom = self.arch.atom(self.kernel.symbol(inst.imms[0])).expect("verified to exist");
-                lanes::matrix(out, self.arch, atom, args)
+                lanes::matrix(out, self.arch, self.flavor, atom, args)
             }
 
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
