@@ -1,5 +1,6 @@
 //! Gathers, scans, rankings, transposes, rotary embedding and quantisation.
 
+use rocke::kernels::Family;
 use rocke::runtime::DeviceError;
 use rocke::{Error, Fusion, HostTensor, Scalar};
 
@@ -137,4 +138,13 @@ fn a_norm_with_residual_and_quantised_output_is_one_kernel() {
         results("x: f32[2, 2]", "q, s = quantize(x, i8)\nreturn q", &[x]),
         "[[0.0, 0.0, -127.0, 51.0]]"
     );
+}
+
+#[test]
+fn no_kernel_ranks_more_than_a_row_holds() {
+    let top = Family::named("top_k").unwrap().problem(["cols=4", "k=5"]).unwrap();
+    for general in [false, true] {
+        let error = top.dispatch_as(DEVICES[0].arch().into(), general).unwrap_err();
+        assert!(error.to_string().contains("cannot rank 5 of a row of 4"), "{error}");
+    }
 }

@@ -55,7 +55,7 @@ impl Operator for TopK {
         let axis = collapse_rows(&mut geometry)?;
         let (rows, length, width) =
             (geometry.extent(0..axis), geometry.sizes[axis], whole_vectors(&geometry));
-        if length > i32::MAX as u64 || (self.k > length.min(Self::MAX_K) && !general) {
+        if length > i32::MAX as u64 || self.k > length.min(Self::MAX_K) {
             let (k, most) = (self.k, Self::MAX_K);
             return Err(ProblemError(format!(
                 "cannot rank {k} of a row of {length}: k is at most the row's length and {most}, and a row is below 2^31"
