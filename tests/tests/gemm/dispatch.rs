@@ -66,3 +66,15 @@ fn candidates_start_with_the_default_and_are_few() {
         assert!((5..120).contains(&candidates.len()), "{} for {settings}", candidates.len());
     }
 }
+
+#[test]
+fn a_refusal_names_its_cause() {
+    for (settings, cause) in [
+        ("scaled_input=true", "set `weights`"),
+        ("weights=mxfp8 b_dtype=f16", "f16 is not one"),
+        ("n=8 tile=24x16x32", "runs transposed"),
+    ] {
+        let error = dispatch("gfx942", settings).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}

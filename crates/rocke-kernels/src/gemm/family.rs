@@ -84,12 +84,17 @@ fn problem(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let (mut a, outputs) = (matrix(0, dtype, [m, k]), vec![matrix(2, out_dtype, [m, n])]);
     let mut has_k_first = layout[1] == b'n';
     let b = match settings.text("weights") {
+        "none" if settings.get("scaled_input")? => {
+            return Err(
+                settings.invalid("scaled_input", "the input is scaled as the weights are, so set `weights`")
+            );
+        }
         "none" => matrix(1, or("b_dtype", dtype)?, [k, n]),
         name => {
             let weights = Weights::named(name, or("b_dtype", Scalar::F8E4M3)?, settings.get("group")?)?;
             let (b, prologue) = weights.matrix(dtype, [k, n], &[batch], false)?;
             options.prologues[1] = Some(prologue);
-            has_k_first = matches!(weights, Weights::Gptq { .. } | Weights::Awq { .. });
+            has_k_first = weights.has_k_first();
             if settings.get("scaled_input")? {
                 let (view, prologue) = weights.input(dtype, [m, k], &[batch], options.is_grouped)?;
                 (a, options.prologues[0]) = (view, Some(prologue));

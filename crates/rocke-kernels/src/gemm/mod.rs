@@ -129,7 +129,12 @@ pub(crate) fn dispatch(
         named,
         scaled,
     };
-    let (tiling, split) = choice.tiling(&widths, machine)?;
+    let (tiling, split) = choice.tiling(&widths, machine).map_err(|error| match named {
+        Some(_) if is_transposed => ProblemError(format!(
+            "{error} (this product runs transposed, so M and N are exchanged in these tiles)"
+        )),
+        _ => error,
+    })?;
     if spans_too_much(&geometry, axes, tiling.tile()) {
         require(is_strided, || {
             "a grouped, shuffled or block-quantised GEMM needs each tile of each tensor to span less than 2 GiB".into()

@@ -121,7 +121,7 @@ impl Weights {
         Ok((matrix, prologue))
     }
 
-    fn has_k_first(self) -> bool {
+    pub(super) fn has_k_first(self) -> bool {
         matches!(self, Weights::Gptq { .. } | Weights::Awq { .. })
     }
 
@@ -152,6 +152,11 @@ impl Weights {
             ],
             Weights::Blocks { dtype, columns, group } => {
                 vec![part(dtype, [1, 1], Format::Number), part(F32, [columns, group], Format::Number)]
+            }
+            Weights::MxFp8(other) if !other.is_fp8() => {
+                return Err(ProblemError(format!(
+                    "mxfp8 weights are of an fp8 type, and {other} is not one"
+                )));
             }
             Weights::MxFp8(fp8) => {
                 vec![part(fp8, [1, 1], Format::Number), part(I8, [1, 32], Format::Exponent)]
