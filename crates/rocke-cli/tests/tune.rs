@@ -41,6 +41,20 @@ fn tuning_resumes_and_its_winner_is_used() {
 }
 
 #[test]
+fn products_that_differ_in_how_b_is_stored_are_tuned_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    for stored in ["shuffled=false", "shuffled=true"] {
+        let (status, said) = rocke(
+            folder.path(),
+            &format!("tune gemm --set m=16 --set n=16 --set k=64 --set {stored} --limit 1"),
+        );
+        assert_eq!(status, Some(0), "{said}");
+    }
+    let file = std::fs::read(folder.path().join("rocke.tuning.json")).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&file).unwrap()["entries"].as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn a_file_of_another_version_is_refused_and_kept() {
     let (folder, text) = (tempfile::tempdir().unwrap(), r#"{"version": 99, "entries": {}}"#);
     std::fs::write(folder.path().join("new.json"), text).unwrap();

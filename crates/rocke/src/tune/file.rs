@@ -1,11 +1,10 @@
 //! Tuning files.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 use std::path::Path;
 
 use rocke_arch::Vendor;
-use rocke_kernels::{Kind, Problem, Tuning, View};
+use rocke_kernels::{GemmOptions, Kind, Problem, Prologue, Tuning, View};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{FileError, read_json, write_json};
@@ -70,15 +69,27 @@ impl Key {
 
 /// Written out by hand, because files that users keep depend on this text.
 fn describe(Problem { kind, shape, inputs, outputs, formula, .. }: &Problem) -> String {
-    let (mut text, matrices) = match kind {
-        Kind::Pointwise => (format!("pointwise {shape:?}"), Vec::new()),
-        Kind::Rows { axes } => (format!("rows {shape:?} axes={axes}"), Vec::new()),
-        Kind::Gemm { k, a, b, .. } => (format!("gemm {shape:?} k={k}"), vec![a, b]),
-    };
-    for View { dtype, strides, align } in matrices.into_iter().chain(inputs).chain(outputs) {
-        write!(text, " {dtype}{strides:?}@{align}").expect("a string takes any text");
+    let views = |first: &[&View]| describe_views(first.iter().copied().chain(inputs).chain(outputs));
+    match kind {
+        Kind::Pointwise => format!("pointwise {shape:?}{} {formula}", views(&[])),
+        Kind::Rows { axes } => format!("rows {shape:?} axes={axes}{} {formula}", views(&[])),
+        Kind::Gemm { k, a, b, options, .. } => {
+            format!("gemm {shape:?} k={k}{} {formula}{}", views(&[a, b]), describe_options(options))
+        }
     }
-    format!("{text} {formula}")
+}
+
+fn describe_views<'a>(views: impl Iterator<Item = &'a View>) -> String {
+    views.map(|View { dtype, strides, align }| format!(" {dtype}{strides:?}@{align}")).collect()
+}
+
+/// A twin shows in the formula, and grouped products are not tuned.
+fn describe_options(options: &GemmOptions) -> String {
+    let prologues = ["a", "b"].into_iter().zip(&options.prologues).filter_map(|(side, prologue)| {
+        let Prologue { formula, dtype, inputs, .. } = prologue.as_ref()?;
+        Some(format!(" {side}={dtype}{} {formula}", describe_views(inputs.iter().map(|(view, _)| view))))
+    });
+    prologues.chain(options.is_shuffled.then(|| " shuffled".to_owned())).collect()
 }
 
 impl Record {
