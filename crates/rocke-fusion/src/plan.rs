@@ -175,6 +175,11 @@ impl Schedule {
         Ok(specs)
     }
 
+    /// [`bytes_moved`](Self::bytes_moved) over all the regions.
+    pub fn total_bytes_moved(&self, sizes: &Sizes) -> u64 {
+        self.regions.iter().map(|region| self.bytes_moved(region, sizes)).fold(0, u64::saturating_add)
+    }
+
     /// The least traffic that a region can have with device memory: each element that it loads or stores, once.
     pub fn bytes_moved(&self, region: &Region, sizes: &Sizes) -> u64 {
         let bytes = |access: &Access, shape: &[Size]| {

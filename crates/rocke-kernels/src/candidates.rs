@@ -39,10 +39,10 @@ impl Problem {
     /// The memory that its launches touch.
     pub fn footprints(&self) -> Result<Vec<Footprint>, ProblemError> {
         let Geometry { sizes, tensors, .. } = Geometry::of(self, false, Tuning::default())?;
-        let footprints = tensors.into_iter().map(|tensor| {
-            let steps =
-                tensor.view.strides.iter().zip(&sizes).map(|(stride, size)| stride * size.saturating_sub(1));
-            Footprint { arg: tensor.arg, dtype: tensor.view.dtype, elements: steps.sum::<u64>() + 1 }
+        let footprints = tensors.into_iter().map(|tensor| Footprint {
+            arg: tensor.arg,
+            dtype: tensor.view.dtype,
+            elements: tensor.view.span(&sizes),
         });
         Ok(footprints.collect())
     }

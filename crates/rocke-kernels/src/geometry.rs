@@ -111,14 +111,7 @@ impl Geometry {
     /// The greatest of the points along `axes` and the pairs of bytes that any tensor spans.
     fn reach(&self, axes: Range<usize>) -> u64 {
         let points = self.sizes[axes].iter().fold(1u64, |product, &size| product.saturating_mul(size.max(1)));
-        let span = |view: &View| {
-            let steps = view
-                .strides
-                .iter()
-                .zip(&self.sizes)
-                .map(|(&stride, &size)| stride.saturating_mul(size.max(1) - 1));
-            steps.fold(1, u64::saturating_add).saturating_mul(view.dtype.bytes().into()) / 2
-        };
+        let span = |view: &View| view.span(&self.sizes).saturating_mul(view.dtype.bytes().into()) / 2;
         let longest = self.sizes.iter().copied().fold(points, u64::max);
         self.tensors.iter().map(|tensor| span(&tensor.view)).fold(longest, u64::max)
     }
@@ -223,6 +216,16 @@ impl Geometry {
 }
 
 impl View {
+    /// The elements from its first to its last, with an empty axis counted as one.
+    pub(crate) fn span(&self, sizes: &[u64]) -> u64 {
+        let steps = self
+            .strides
+            .iter()
+            .zip(sizes)
+            .map(|(stride, size)| stride.saturating_mul(size.saturating_sub(1)));
+        steps.fold(1, u64::saturating_add)
+    }
+
     /// The size of one access to a vector of `width` elements.
     pub(crate) fn vector_bytes(&self, width: u32) -> u32 {
         (width * self.dtype.bytes()).min(16)

@@ -185,8 +185,7 @@ impl<'a> Workload<'a> {
 
     /// The least traffic with device memory that its kernels can have: each reads and writes its tensors once.
     pub fn bytes(&self) -> u64 {
-        let schedule = self.program.schedule();
-        schedule.regions().iter().map(|region| schedule.bytes_moved(region, &self.sizes)).sum()
+        self.program.schedule().total_bytes_moved(&self.sizes)
     }
 
     /// The multiplications and additions of its matrix products.

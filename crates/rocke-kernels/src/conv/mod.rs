@@ -263,11 +263,9 @@ impl Convolution {
 }
 
 fn is_within_limits(shape: [u64; 4], view: &View) -> bool {
-    let steps =
-        shape.iter().zip(&view.strides).map(|(size, &stride)| stride.saturating_mul(size.max(&1) - 1));
     let points = shape.iter().fold(1u64, |product, &size| product.saturating_mul(size.max(1)));
     // One that is broadcast spans more once it has been repacked.
-    let bytes = steps.fold(1, u64::saturating_add).max(points).saturating_mul(view.dtype.bytes().into());
+    let bytes = view.span(&shape).max(points).saturating_mul(view.dtype.bytes().into());
     bytes <= GlobalTile::MAX_SPAN && points <= MAX_POINTS
 }
 

@@ -5,7 +5,7 @@
 
 use rocke_arch::{Caps, Resources, Scalar};
 
-use super::tiling::atoms;
+use super::tiling::{atoms, has_atoms};
 use super::{Tiling, fma};
 use crate::{GemmTile, Machine};
 
@@ -174,7 +174,7 @@ impl Job {
     }
 
     fn is_by_fmas(&self) -> bool {
-        atoms(self.machine.arch, self.dtype).next().is_none()
+        !has_atoms(self.machine.arch, self.dtype)
     }
 
     fn model(&self, tile: GemmTile) -> Model<'_> {

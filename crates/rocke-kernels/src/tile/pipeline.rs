@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use rocke_arch::{Arch, Caps};
+use rocke_arch::Arch;
 use rocke_ir::typed::{Carry, Int};
 use rocke_ir::{Builder, Type, Val, Visibility};
 
 use super::copier::Copier;
 use super::feed::Feed;
 use super::staging::{packed, unpacked};
-use super::{SharedAccess, SharedTile, Source, Stored, await_last_round, pin_schedule, threads_of};
+use super::{SharedAccess, SharedTile, Source, Stored, Tiling, await_last_round, pin_schedule, threads_of};
 
 /// A loop along the columns of some matrices, in steps. LDS is a ring of steps: one is being read, and the others
 /// are on their way. Each round has one barrier.
@@ -99,8 +99,7 @@ impl<'k> Pipeline<'k> {
                 way: Way::Refused(SharedTile::new(k, self.arch, elem, [1, 1], &[])),
             };
         }
-        let copies = self.arch.caps().intersects(Caps::ASYNC_COPY | Caps::WIDE_DIRECT_TO_LDS)
-            && threads >= self.arch.wave_size();
+        let copies = Tiling::least_stages(self.arch).is_some() && threads >= self.arch.wave_size();
         let way = if copies && source.axis() == 1 && source.has_whole_vectors() {
             Way::Copied(Copier::new(self, source, [rows, step], reads))
         } else {

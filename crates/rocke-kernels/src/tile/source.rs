@@ -117,14 +117,6 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         }
     }
 
-    /// The rows of `matrix`, whose columns are the whole of K. Unless it `is_ragged`, K is a positive whole number of
-    /// steps.
-    pub fn matrix(matrix: GlobalTile<'k>, is_ragged: bool) -> Self {
-        Stored::new(matrix.elem, matrix.axis, matrix.width, move |at| {
-            matrix.step(at, [0, 0], is_ragged).address(at.offset)
-        })
-    }
-
     /// Adds the exponents for a scaled atom, which are loaded a row of a step at a time.
     pub(crate) fn with_scales(self, scales: Option<Self>) -> Self {
         Stored { scales: scales.map(Box::new), ..self }
@@ -219,7 +211,8 @@ pub(crate) fn rows_of<'k>(block: Coords, axis: usize, pieces: &[Val<'k>]) -> Vec
 }
 
 impl<'k> GlobalTile<'k> {
-    /// The part of a matrix that one step takes, where each element serves `1 << shifts[axis]` points.
+    /// The part of a matrix that one step takes, where each element serves `1 << shifts[axis]` points. Unless it
+    /// `is_ragged`, K is a positive whole number of steps.
     pub(crate) fn step(&self, at: &Place<'k>, shifts: Coords, is_ragged: bool) -> GlobalTile<'k> {
         let stride = self.strides[1].to_unsigned(at.start.ty().elem());
         let corner = self.corner.offset((at.start >> shifts[1]) * stride);

@@ -6,7 +6,7 @@ use rocke_arch::{Arch, Atom, Caps, Scalar};
 use rocke_ir::typed::{Elem, Int};
 use rocke_ir::{Axis, Builder, Val};
 
-use super::{Coords, Reading, RegisterTile, Source, Stored, TileProduct, fma};
+use super::{Coords, Reading, RegisterTile, RowProduct, Source, Stored, TileProduct, fma};
 use crate::{GemmTile, ProblemError};
 
 /// A [`GemmTile`] that suits an element type and an architecture, and the main loop that multiplies it.
@@ -241,8 +241,7 @@ impl Tiling {
         &self,
         sources: [&'a dyn Source<'k>; N],
     ) -> Option<([&'a Stored<'a, 'k>; N], u32)> {
-        let transposes = self.arch.caps().intersects(Caps::MATRIX_LOAD | Caps::TRANSPOSED_LDS_READ)
-            && self.dtype().bytes() == 2;
+        let transposes = RowProduct::can_transpose(self.arch) && self.dtype().bytes() == 2;
         let can_be_read = |axis: usize| match self.atom {
             Some(_) => axis == 1 || transposes,
             None => axis == 0 || fma::reads_along_k(self.sums_per_thread()),
@@ -292,7 +291,7 @@ pub(super) fn atoms(arch: Arch, dtype: Scalar) -> impl Iterator<Item = &'static 
     arch.atoms().iter().chain(scaled).filter(move |atom| atom.a == dtype && atom.b == dtype)
 }
 
-fn has_atoms(arch: Arch, dtype: Scalar) -> bool {
+pub(super) fn has_atoms(arch: Arch, dtype: Scalar) -> bool {
     atoms(arch, dtype).next().is_some()
 }
 

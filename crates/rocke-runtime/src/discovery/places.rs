@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Discovery, Library, Release, Source, file_name, matching, numbers, resolved};
 use crate::loader;
 
-const OLDEST_SYSTEM_LLVM: u32 = 19;
+pub(super) const OLDEST_SYSTEM_LLVM: u32 = 19;
 
 /// Somewhere that a library may be, and the copies that are there.
 #[derive(Clone, Debug)]

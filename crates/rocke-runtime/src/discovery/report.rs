@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use super::Release;
+use super::places::OLDEST_SYSTEM_LLVM;
 
 /// A library that rocKE loads at run time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +143,9 @@ impl NotFound {
         if self.tried.last().is_some_and(|attempt| attempt.source == Source::Override) {
             format!("{variable} is final: correct it, or unset it to search")
         } else if self.library == Library::Llvm {
-            format!("install Rust with rustup or LLVM 19 or newer, or set {variable} to a libLLVM")
+            format!(
+                "install Rust with rustup or LLVM {OLDEST_SYSTEM_LLVM} or newer, or set {variable} to a libLLVM"
+            )
         } else {
             format!("set ROCM_PATH to the root of a ROCm installation, or {variable} to the library")
         }

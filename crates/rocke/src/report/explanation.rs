@@ -23,10 +23,6 @@ pub struct Explanation<'a> {
     unfused: Schedule,
 }
 
-fn total_bytes(schedule: &Schedule, sizes: &Sizes) -> u64 {
-    schedule.regions().iter().map(|region| schedule.bytes_moved(region, sizes)).fold(0, u64::saturating_add)
-}
-
 fn work(region: &Region) -> String {
     if region.ops.is_empty() { "copy".into() } else { region.ops.join(", ") }
 }
@@ -130,7 +126,7 @@ impl fmt::Display for Explanation<'_> {
             let unless = if may_share { ", unless one buffer is given for both" } else { "" };
             writeln!(out, "\nThe output `{output}` starts as a copy of the input `{input}`{unless}.")?;
         }
-        let [fused, unfused] = [schedule, &self.unfused].map(|it| bytes(total_bytes(it, sizes)));
+        let [fused, unfused] = [schedule, &self.unfused].map(|it| bytes(it.total_bytes_moved(sizes)));
         writeln!(out, "\nworkspace    {}", bytes(self.plan.workspace_bytes))?;
         let regions = counted(self.unfused.regions().len(), "kernel", "kernels");
         writeln!(out, "bytes moved  {fused}, against {unfused} in {regions} unfused")
@@ -166,8 +162,8 @@ impl Report for Explanation<'_> {
             "kernels": self.plan.steps.iter().map(kernel).collect::<Vec<_>>(),
             "updates": self.updates().map(update).collect::<Vec<_>>(),
             "workspace_bytes": self.plan.workspace_bytes,
-            "bytes_moved": total_bytes(schedule, sizes),
-            "unfused": { "regions": self.unfused.regions().len(), "bytes_moved": total_bytes(&self.unfused, sizes) },
+            "bytes_moved": schedule.total_bytes_moved(sizes),
+            "unfused": { "regions": self.unfused.regions().len(), "bytes_moved": self.unfused.total_bytes_moved(sizes) },
         })
     }
 }
