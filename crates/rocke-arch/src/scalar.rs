@@ -32,13 +32,18 @@ pub enum Scalar {
     F32,
     /// IEEE binary64.
     F64,
+    /// An unsigned byte, as checkpoints hold packed weights. [Only tensors have it](Self::is_tensor_only).
+    U8,
+    /// OCP E8M0, the scale of the MX formats: the byte `e` is `2^(e - 127)`, and 255 is NaN.
+    /// [Only tensors have it](Self::is_tensor_only).
+    F8E8M0,
 }
 
 impl Scalar {
     /// Every type.
-    pub const ALL: [Scalar; 13] = {
+    pub const ALL: [Scalar; 15] = {
         use Scalar::*;
-        [Bool, I8, I16, I32, I64, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F16, Bf16, F32, F64]
+        [Bool, I8, I16, I32, I64, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F16, Bf16, F32, F64, U8, F8E8M0]
     };
 
     /// Our spelling first, then those of NumPy, PyTorch and Triton.
@@ -57,6 +62,8 @@ impl Scalar {
             Scalar::Bf16 => &["bf16", "bfloat16"],
             Scalar::F32 => &["f32", "fp32", "float32", "float"],
             Scalar::F64 => &["f64", "fp64", "float64", "double"],
+            Scalar::U8 => &["u8", "uint8"],
+            Scalar::F8E8M0 => &["f8e8m0", "float8_e8m0fnu"],
         }
     }
 
@@ -82,7 +89,7 @@ impl Scalar {
 
     /// Whether this is an integer type. `Bool` is not.
     pub const fn is_int(self) -> bool {
-        matches!(self, Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64)
+        matches!(self, Scalar::U8 | Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64)
     }
 
     /// Whether this is a floating-point type.
@@ -90,9 +97,15 @@ impl Scalar {
         !self.is_int() && !matches!(self, Scalar::Bool)
     }
 
-    /// Whether this is one of the four 8-bit floats.
+    /// Whether this is one of the four signed 8-bit floats. E8M0 is not.
     pub const fn is_fp8(self) -> bool {
-        self.is_float() && self.bytes() == 1
+        matches!(self, Scalar::F8E4M3 | Scalar::F8E5M2 | Scalar::F8E4M3Fnuz | Scalar::F8E5M2Fnuz)
+    }
+
+    /// Whether tensors and pointers may have this type, but no value in a kernel may. A kernel loads such an
+    /// element as `i8`, since the IR's integers have no sign.
+    pub const fn is_tensor_only(self) -> bool {
+        matches!(self, Scalar::U8 | Scalar::F8E8M0)
     }
 
     /// Clears the bits above this type's width.
@@ -106,12 +119,15 @@ impl Scalar {
         (bits << unused) as i64 >> unused
     }
 
-    /// The number that `bits` stands for. Integers are signed.
+    /// The number that `bits` stands for. Integers other than `U8` are signed.
     pub fn decode(self, bits: u64) -> f64 {
         match self {
             Scalar::Bool => f64::from(bits as u8 != 0),
             Scalar::F32 => f32::from_bits(bits as u32).into(),
             Scalar::F64 => f64::from_bits(bits),
+            Scalar::U8 => (bits as u8).into(),
+            Scalar::F8E8M0 if bits as u8 == u8::MAX => f64::NAN,
+            Scalar::F8E8M0 => power_of_two(i32::from(bits as u8) - 127),
             _ => self
                 .narrow()
                 .map_or(self.sign_extend(bits) as f64, |format| format.decode(self.truncate(bits))),
@@ -121,13 +137,20 @@ impl Scalar {
     /// The bits of `value` in this type.
     ///
     /// Floats round once, to nearest even, and overflow to infinity, or to NaN where there is none. Integers
-    /// round toward zero and saturate, and NaN gives zero.
+    /// round toward zero and saturate, and NaN gives zero. E8M0 drops the sign and rounds ties up, as PyTorch does.
     pub fn encode(self, value: f64) -> u64 {
         match (self, self.narrow()) {
             (_, Some(format)) => format.encode(value),
             (Scalar::Bool, _) => (value != 0.0).into(),
             (Scalar::F32, _) => (value as f32).to_bits().into(),
             (Scalar::F64, _) => value.to_bits(),
+            (Scalar::U8, _) => (value as u8).into(),
+            (Scalar::F8E8M0, _) => {
+                // The code is an f32's rounded exponent field. Only 2^-127 must not round up: it is code 0.
+                let bits = (value as f32).abs().to_bits();
+                let half = 1 << 22;
+                if bits <= half { 0 } else { ((bits + half) >> 23).min(255).into() }
+            }
             _ => {
                 let max = i64::MAX >> (64 - self.bits());
                 self.truncate((value as i64).clamp(!max, max) as u64)
@@ -267,6 +290,15 @@ mod tests {
         assert!(F8E4M3.round(500.0).is_nan());
         assert_eq!(F8E4M3Fnuz.encode(-0.0), 0);
         assert_eq!([I8.round(300.0), I8.round(-300.0), I8.round(-1.9)], [127.0, -128.0, -1.0]);
+    }
+
+    #[test]
+    fn unsigned_bytes_and_mx_scales() {
+        assert_eq!([200.9, 300.0, -1.0, f64::NAN].map(|value| U8.round(value)), [200.0, 255.0, 0.0, 0.0]);
+        assert_eq!([0, 127, 254].map(|bits| F8E8M0.decode(bits)), [2f64.powi(-127), 1.0, 2f64.powi(127)]);
+        assert!((0..256).all(|bits| F8E8M0.encode(F8E8M0.decode(bits)) == bits));
+        let values = [0.0, 1.49, 1.5, -4.0, f64::INFINITY];
+        assert_eq!(values.map(|value| F8E8M0.encode(value)), [0, 127, 128, 129, 255]);
     }
 
     #[test]

@@ -86,9 +86,14 @@ impl HostTensor {
         Self::from_values(dtype, &self.shape, self.values()).expect("the shape is unchanged")
     }
 
+    /// The same bytes, read as elements of `dtype`. It fails unless those have the same size.
+    pub fn reinterpret(self, dtype: Scalar) -> Result<Self, WrongLength> {
+        Self::from_bytes(dtype, &self.shape, self.bytes)
+    }
+
     /// Whether values of type `given` may stand for ones of `wanted`, as f32 does for the types that NumPy lacks.
     pub fn may_stand_in(given: Scalar, wanted: Scalar) -> bool {
-        given == Scalar::F32 && (wanted == Scalar::Bf16 || wanted.is_fp8())
+        given == Scalar::F32 && (matches!(wanted, Scalar::Bf16 | Scalar::F8E8M0) || wanted.is_fp8())
     }
 
     /// The tensor of type `wanted` that this [may stand in](Self::may_stand_in) for, if every value is exact in that.

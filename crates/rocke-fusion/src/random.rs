@@ -106,6 +106,15 @@ impl Graph {
             let (mut rng, ty) = (fastrand::Rng::with_seed(name.bytes().fold(seed, mix)), self.ty(id));
             let draw = match (ty.dtype, draws[id.index()].clone()) {
                 (Scalar::Bool, _) => Draw::Integers(0..2),
+                (Scalar::U8, None | Some(Draw::Normal { .. })) => Draw::Integers(0..256),
+                (Scalar::U8, Some(Draw::Positive)) => Draw::Integers(1..256),
+                (Scalar::F8E8M0, draw) => {
+                    // Whole numbers are taken as codes, so that an MX scale is drawn alike in all of its types.
+                    let codes = draw.filter(|draw| matches!(draw, Draw::Integers(_)));
+                    let codes = codes.unwrap_or(Draw::Integers(124..131));
+                    let bytes = codes.tensor(Scalar::U8, &ty.concrete_shape(sizes), &mut rng);
+                    return bytes.reinterpret(ty.dtype).expect("both types have one byte");
+                }
                 (Scalar::I8 | Scalar::I16, None | Some(Draw::Positive | Draw::Normal { .. })) => {
                     Draw::Integers(-128..128)
                 }

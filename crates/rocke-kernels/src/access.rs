@@ -42,17 +42,44 @@ pub(crate) struct Tensors<'a, 'k> {
 
 /// The type in which a `dtype` sits in memory.
 pub(crate) fn storage_type(dtype: Scalar) -> Scalar {
-    if dtype == Scalar::Bool { Scalar::I8 } else { dtype }
+    if dtype == Scalar::Bool || dtype.is_tensor_only() { Scalar::I8 } else { dtype }
 }
 
 /// From a `dtype` in memory to f32.
 pub(crate) fn widen(stored: Val<'_>, dtype: Scalar) -> Val<'_> {
-    stored.to(dtype).to(Scalar::F32)
+    match dtype {
+        Scalar::U8 => stored.to_unsigned(Scalar::F32),
+        Scalar::F8E8M0 => from_e8m0(stored),
+        _ => stored.to(dtype).to(Scalar::F32),
+    }
 }
 
 /// From f32 to a `dtype` in memory.
 pub(crate) fn narrow(value: Val<'_>, dtype: Scalar) -> Val<'_> {
-    value.to(dtype).to(storage_type(dtype))
+    match dtype {
+        Scalar::U8 => value.to_unsigned(Scalar::I8),
+        Scalar::F8E8M0 => to_e8m0(value),
+        _ => value.to(dtype).to(storage_type(dtype)),
+    }
+}
+
+/// An f32 rounded to `dtype`. It has that type, or stays f32 where no value can have it.
+pub(crate) fn rounded(value: Val<'_>, dtype: Scalar) -> Val<'_> {
+    if dtype.is_tensor_only() { widen(narrow(value, dtype), dtype) } else { value.to(dtype) }
+}
+
+/// The byte is an f32's exponent field. One more bit makes `2^-127` of what would be zero, and NaN of infinity.
+fn from_e8m0(byte: Val<'_>) -> Val<'_> {
+    let code = byte.to_unsigned(Scalar::I32);
+    let bits = code << 23;
+    (code - 1).ult(254).select(bits, bits | 1 << 22).bitcast(Scalar::F32)
+}
+
+/// As [`Scalar::encode`] does.
+fn to_e8m0(value: Val<'_>) -> Val<'_> {
+    const HALF: i32 = 1 << 22;
+    let bits = value.abs().bitcast(Scalar::I32);
+    bits.gt(HALF).select(((bits + HALF) >> 23).umin(255), 0).to(Scalar::I8)
 }
 
 impl<'k> Tensors<'_, 'k> {

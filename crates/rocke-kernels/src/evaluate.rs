@@ -5,6 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 use rocke_arch::Scalar;
 use rocke_ir::Val;
 
+use crate::access::rounded;
 use crate::params::Params;
 use crate::{BinaryOp, Formula, Node, Term, UnaryOp};
 
@@ -67,7 +68,7 @@ impl<'a, 'k> Evaluation<'a, 'k> {
                 Term::Unary(op, a) => self.unary(op, self.get(a)),
                 Term::Binary(op, a, b) => self.binary(op, a, b, self.precise || self.decisive[node.index()]),
                 Term::Select(condition, a, b) => self.get(condition).ne(0.0).select(self.get(a), self.get(b)),
-                Term::Round(dtype, a) => self.get(a).to(dtype).to(Scalar::F32),
+                Term::Round(dtype, a) => rounded(self.get(a), dtype).to(Scalar::F32),
                 Term::Product | Term::TwinProduct | Term::Reduce(..) => {
                     unreachable!("{node} is set before anything reads it")
                 }

@@ -79,7 +79,7 @@ impl View {
     /// The element types that kernels load and store: those whose every value is exact in f32.
     pub const DTYPES: &[Scalar] = {
         use Scalar::*;
-        &[F32, F16, Bf16, Bool, I8, I16, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz]
+        &[F32, F16, Bf16, Bool, U8, I8, I16, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F8E8M0]
     };
 
     /// A row-major tensor at the start of an allocation.

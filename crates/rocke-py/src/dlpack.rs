@@ -23,11 +23,12 @@ const ROCM_HOST: i32 = 11;
 const CUDA_MANAGED: i32 = 13;
 
 /// Each type's `DLDataTypeCode`. Its width is that of its bytes.
-const CODES: [(Scalar, u8); 13] = [
+const CODES: [(Scalar, u8); 15] = [
     (Scalar::F32, 2),
     (Scalar::F16, 2),
     (Scalar::Bf16, 4),
     (Scalar::F64, 2),
+    (Scalar::U8, 1),
     (Scalar::I8, 0),
     (Scalar::I16, 0),
     (Scalar::I32, 0),
@@ -37,6 +38,7 @@ const CODES: [(Scalar, u8); 13] = [
     (Scalar::F8E4M3Fnuz, 11),
     (Scalar::F8E5M2, 12),
     (Scalar::F8E5M2Fnuz, 13),
+    (Scalar::F8E8M0, 14),
 ];
 
 #[repr(C)]

@@ -149,6 +149,7 @@ pub fn example(Operand { dtype, shape, example, .. }: &Operand, seed: u64) -> Ho
         (Example::Ramp { first, step }, _) => *first as f64 + *step as f64 * at as f64,
         (Example::Within(range), _) => rng.i64(range.start..range.end.max(range.start + 1)) as f64,
         (Example::Any, Scalar::Bool) => rng.u8(0..2).into(),
+        (Example::Any, Scalar::U8) => rng.u8(..).into(),
         (Example::Any, Scalar::I8 | Scalar::I16) => rng.i8(..).into(),
         (Example::Any, Scalar::I32 | Scalar::I64) => rng.i32(..).into(),
         (Example::Any, _) => rng.f64() - 0.5,

@@ -38,12 +38,13 @@ type Form = (Vec<u64>, Vec<Type>, Option<Type>);
 fn candidates(op: &OpInfo) -> Vec<Form> {
     let (global, lds, int) = (Type::Ptr(Space::Global), Type::Ptr(Space::Lds), Type::I32);
     let mut forms = Vec::new();
-    for ty in Scalar::ALL.into_iter().flat_map(|elem| [1, 3, 4].map(|len| Type::Data(elem, len))) {
+    let elems = || Scalar::ALL.into_iter().filter(|elem| !elem.is_tensor_only());
+    for ty in elems().flat_map(|elem| [1, 3, 4].map(|len| Type::Data(elem, len))) {
         let (test, one) = (ty.with_elem(Scalar::Bool), ty.with_count(1));
         let mut shapes = vec![(vec![ty, ty], Some(test)), (vec![ty, int], Some(ty)), (vec![one], Some(ty))];
         shapes.extend((0..4).map(|operands| (vec![ty; operands], Some(ty))));
         shapes.extend([test, Type::BOOL].map(|condition| (vec![condition, ty, ty], Some(ty))));
-        for elem in Scalar::ALL {
+        for elem in elems() {
             let same_size = Type::Data(elem, ty.bytes().div_ceil(elem.bytes()));
             shapes.extend([ty.with_elem(elem), same_size].map(|result| (vec![ty], Some(result))));
         }

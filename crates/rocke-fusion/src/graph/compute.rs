@@ -9,7 +9,7 @@ use crate::size::bracketed;
 
 /// The type of a result that is not in general a whole number. fp8 is for storage: only `cast` makes it.
 fn as_float(dtype: Scalar) -> Scalar {
-    if dtype.is_float() && !dtype.is_fp8() { dtype } else { Scalar::F32 }
+    if dtype.is_float() && dtype.bytes() > 1 { dtype } else { Scalar::F32 }
 }
 
 /// Formulas work in f32, which holds every whole number below this, and rounds no other to one of those.
@@ -147,11 +147,13 @@ impl Graph {
     pub(crate) fn matmul(&mut self, a: NodeId, b: NodeId) -> Typed {
         let (left, right) = (self.ty(a).clone(), self.ty(b).clone());
         let refuse = |why: &str| format!("cannot multiply {left} by {right}: {why}");
-        let is_quantised = |dtype: Scalar| dtype == Scalar::I8 || dtype.is_fp8();
+        let is_quantised = |dtype: Scalar| matches!(dtype, Scalar::U8 | Scalar::I8) || dtype.is_fp8();
         let dtype = match [left.dtype, right.dtype] {
             [a, b] if is_quantised(a) && is_quantised(b) => Scalar::F32,
-            [a, b] | [b, a] if a.is_float() && !is_quantised(a) && (a == b || is_quantised(b)) => a,
-            _ => return Err(refuse("both must have the same float type, or one be i8 or fp8; use `cast`")),
+            [a, b] | [b, a] if as_float(a) == a && (a == b || is_quantised(b)) => a,
+            _ => {
+                return Err(refuse("both must have the same float type, or one be u8, i8 or fp8; use `cast`"));
+            }
         };
         let (Some(k), [.., right_k, _] | [right_k]) = (left.shape.last(), &right.shape[..]) else {
             return Err(refuse("both need an axis"));
@@ -191,11 +193,13 @@ impl Graph {
             let node = self.node(id);
             (node.ty.dtype.is_float(), node.ty.dtype.is_int(), !node.ty.shape.is_empty(), !node.is_number)
         };
-        match rank(a).cmp(&rank(b)) {
+        let promoted = match rank(a).cmp(&rank(b)) {
             std::cmp::Ordering::Less => self.ty(b).dtype,
             std::cmp::Ordering::Equal => widen(self.ty(a).dtype, self.ty(b).dtype),
             std::cmp::Ordering::Greater => self.ty(a).dtype,
-        }
+        };
+        // The other operand would be rounded to a power of two.
+        if promoted == Scalar::F8E8M0 { Scalar::F32 } else { promoted }
     }
 
     /// The operands of a comparison. Indices meet indices as they are, and anything else as floats.
@@ -261,5 +265,15 @@ impl Graph {
 
 /// PyTorch's `promote_types`.
 pub(super) fn widen(a: Scalar, b: Scalar) -> Scalar {
-    if a != b && a.is_float() && b.is_float() && a.bytes() == b.bytes() { Scalar::F32 } else { a.max(b) }
+    use Scalar::*;
+    match (a, b) {
+        _ if a == b => a,
+        (U8, I8) | (I8, U8) => I16,
+        (U8, Bool) | (Bool, U8) => U8,
+        (F8E8M0, Bf16) | (Bf16, F8E8M0) => Bf16,
+        (F8E8M0, _) | (_, F8E8M0) => F32,
+        (U8, other) | (other, U8) => other,
+        _ if a.is_float() && b.is_float() && a.bytes() == b.bytes() => F32,
+        _ => a.max(b),
+    }
 }

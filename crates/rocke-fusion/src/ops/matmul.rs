@@ -143,9 +143,9 @@ impl Operation for ShuffledMatmul {
 
 /// These types, and the 8-bit numbers.
 fn or_bytes(wide: &[Scalar]) -> Vec<Scalar> {
-    let bytes = View::DTYPES
-        .iter()
-        .filter(|&&dtype| (dtype == Scalar::I8 || dtype.is_fp8()) && !wide.contains(&dtype));
+    let bytes = View::DTYPES.iter().filter(|&&dtype| {
+        (matches!(dtype, Scalar::U8 | Scalar::I8) || dtype.is_fp8()) && !wide.contains(&dtype)
+    });
     wide.iter().chain(bytes).copied().collect()
 }
 

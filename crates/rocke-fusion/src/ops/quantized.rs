@@ -103,8 +103,13 @@ impl Operation for QuantizedMatmul {
         let [k, n] = self.sizes(input, length as u64, &weight, &scales);
         let mut check =
             |name: &str, ty: &TensorType, (dtype, shape): (Scalar, [u64; 2]), rows: Option<&Size>| {
-                let any_float = dtype.is_float() && !dtype.is_fp8() && name.ends_with("scales");
-                let dtypes = if any_float { &[Scalar::F16, Scalar::Bf16, Scalar::F32][..] } else { &[dtype] };
+                use Scalar::{Bf16, F8E8M0, F16, F32, I8, U8};
+                let dtypes: &[Scalar] = match (dtype, name.ends_with("scales")) {
+                    (I8, true) => &[F8E8M0, U8, I8],
+                    (_, true) => &[F16, Bf16, F32, F8E8M0],
+                    (I8, false) => &[U8, I8],
+                    (_, false) => &[dtype],
+                };
                 let (found, [first, second]) =
                     (require.tensor::<2>(name, ty, dtypes)?, shape.map(|size| Size::from(size as i64)));
                 let what = format!("the sizes of `{name}` and those for K = {k} and N = {n}");
@@ -161,11 +166,13 @@ impl Operation for QuantizedMatmul {
         let (k, n) =
             (if input == Some(Weights::MxFp4) { 2 * length } else { length }, shape[shape.len() - 1]);
         let dtype = if input.is_some() { Scalar::Bf16 } else { given.dtypes[0] };
-        let b =
-            Array::from_fn(vec![k, n], |at| dequantised(self.0, &operands[1..], at[0], at[1]).rounded(dtype));
+        let b = Array::from_fn(vec![k, n], |at| {
+            dequantised(self.0, &operands[1..], given.dtypes[2], at[0], at[1]).rounded(dtype)
+        });
         let scaled = input.map(|input| {
-            let value =
-                |at: &[usize]| dequantised(input, &[operands[0], operands[3]], at[1], at[0]).rounded(dtype);
+            let value = |at: &[usize]| {
+                dequantised(input, &[operands[0], operands[3]], given.dtypes[3], at[1], at[0]).rounded(dtype)
+            };
             Array::from_fn(vec![shape[0], k], value)
         });
         Ok(vec![scaled.as_ref().unwrap_or(operands[0]).matmul(&b, shape, given.flushes(dtype))])
@@ -199,15 +206,15 @@ impl Operation for QuantizedMatmul {
 }
 
 /// One weight, by the definition of its format.
-fn dequantised(weights: Weights, tensors: &[&Array], k: usize, n: usize) -> Estimate {
+fn dequantised(weights: Weights, tensors: &[&Array], scale_type: Scalar, k: usize, n: usize) -> Estimate {
     use rocke_kernels::BinaryOp::Mul;
 
     let field = |tensor: usize, at: [usize; 2], bits: usize, place: usize| {
         f64::from(tensors[tensor].at(&at).value as i32 as u32 >> (bits * place) & ((1 << bits) - 1))
     };
-    let exponent = || match field(1, [n, k / 32], 8, 0) {
-        255.0 => Estimate::exact(f64::NAN),
-        biased => Estimate::exact((biased - 127.0).exp2()),
+    let exponent = || match scale_type {
+        Scalar::F8E8M0 => tensors[1].at(&[n, k / 32]),
+        _ => Estimate::exact(Scalar::F8E8M0.decode(field(1, [n, k / 32], 8, 0) as u64)),
     };
     let (value, scale) = match weights {
         Weights::Gptq { bits, group } => {

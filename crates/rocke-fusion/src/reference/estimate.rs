@@ -118,7 +118,7 @@ impl Estimate {
         }
         match Self::spanning(dtype.round(self.value), self.ends().map(|end| dtype.round(end))) {
             certain if certain.radius == 0.0 && !self.is_undetermined() => certain,
-            _ if dtype.is_float() => self,
+            _ if dtype.is_float() && dtype != Scalar::F8E8M0 => self,
             truncated => truncated.stepwise(),
         }
     }

@@ -185,6 +185,9 @@ impl<'a> Verifier<'a> {
             self.require((1..=Type::MAX_LEN).contains(&ty.count()), inst, || {
                 format!("there is no type {ty}: a vector has 1 to {} elements", Type::MAX_LEN)
             });
+            self.require(!ty.holds(Scalar::is_tensor_only), inst, || {
+                format!("only a pointer's elements can be {}: use i8, and `convert_unsigned`", ty.elem())
+            });
             self.visible[value] = true;
         }
     }

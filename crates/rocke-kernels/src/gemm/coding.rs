@@ -19,7 +19,7 @@ pub enum Coding {
     },
 }
 
-/// How to read an element. The packed formats take i8 or i32, and start at the low bits.
+/// How to read an element. The packed formats take u8, i8 or i32, and start at the low bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     /// As a number of its type.
@@ -79,10 +79,12 @@ impl Coding {
             (Format::Number, _) if !View::DTYPES.contains(&dtype) => {
                 "the library's kernels do not take that type"
             }
-            (Format::Exponent, _) if dtype != Scalar::I8 => "exponents are stored as i8",
+            (Format::Exponent, _) if !matches!(dtype, Scalar::F8E8M0 | Scalar::U8 | Scalar::I8) => {
+                "exponents are stored as f8e8m0, u8 or i8"
+            }
             (Format::Interleaved, _) if dtype != Scalar::I32 => "interleaved values are stored in i32",
-            (_, Some(_)) if !matches!(dtype, Scalar::I8 | Scalar::I32) => {
-                "packed values are stored in i8 or i32"
+            (_, Some(_)) if !matches!(dtype, Scalar::U8 | Scalar::I8 | Scalar::I32) => {
+                "packed values are stored in u8, i8 or i32"
             }
             (_, Some((bits, axis))) if !matches!(bits, 4 | 8) || shape.get(axis) != Some(&1) => {
                 "packed values have 4 or 8 bits, and lie along the axis 0 or 1, on which a block has one point"

@@ -77,9 +77,10 @@ impl Factor {
             return None;
         };
         let dtype = geometry.tensors[matrix].view.dtype;
-        let block = match (values.format(), values.shifts(dtype)) {
-            (Format::Number, [0, 0]) if dtype.is_fp8() => 32,
-            (Format::Fp4, [0, 1]) => 16,
+        let (dtype, block) = match (values.format(), values.shifts(dtype)) {
+            (Format::Number, [0, 0]) if dtype.is_fp8() => (dtype, 32),
+            // The atoms call a pair of E2M1 values an i8, whichever byte type the tensor has.
+            (Format::Fp4, [0, 1]) => (Scalar::I8, 16),
             _ => return None,
         };
         let has_vectors = |tensor: usize, bytes: u32| {
@@ -121,7 +122,7 @@ pub(super) fn common_type(arch: Arch, factors: &[Factor; 2], k: u64) -> Scalar {
     let holds = |wide: Scalar, factor: &Factor| match (factor.dtype, wide) {
         // This many products of -128 would overflow the i32 sum.
         (I8, I8) => k < 1 << 17,
-        (Bool | I8 | F8E4M3 | F8E4M3Fnuz, F16 | Bf16) | (F8E5M2 | F8E5M2Fnuz, Bf16) => true,
+        (Bool | U8 | I8 | F8E4M3 | F8E4M3Fnuz, F16 | Bf16) | (F8E5M2 | F8E5M2Fnuz, Bf16) => true,
         // CDNA 2 would flush the smallest of these, so they take f16 only to meet an f16.
         (F8E5M2 | F8E5M2Fnuz, F16) => factors.iter().any(|factor| factor.dtype == F16),
         (own, _) => own == wide || factor.is_halved_as(wide),

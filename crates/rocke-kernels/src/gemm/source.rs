@@ -6,7 +6,7 @@ use rocke_ir::{CacheHint, Type, Val};
 use super::factor::Factor;
 use super::kernel::Work;
 use super::{Coding, Format};
-use crate::access::widen;
+use crate::access::{rounded, widen};
 use crate::class::Stride;
 use crate::evaluate::Evaluation;
 use crate::tile::{Coords, GlobalTile, Place, Source, Stored, pieces, rows_of};
@@ -112,7 +112,7 @@ impl<'k> Part<'k> {
                 let fields = k.concat(&(0..len).map(field).collect::<Vec<_>>());
                 if self.format == Format::Fp4 { from_fp4(fields) } else { fields.to_unsigned(F32) }
             }
-            (Format::Exponent, _) => from_exponent(elements.to_unsigned(I32)),
+            (Format::Exponent, _) => widen(elements, Scalar::F8E8M0),
             _ => widen(elements, self.dtype),
         };
         match numbers.ty().count() {
@@ -127,12 +127,6 @@ impl<'k> Part<'k> {
 /// Set under an f32's exponent and fraction, E2M1's fields give its value times `2^-126`.
 fn from_fp4(code: Val<'_>) -> Val<'_> {
     (((code & 7) << 22) | ((code & 8) << 28)).bitcast(F32) * 2f64.powi(126)
-}
-
-/// One more bit makes `2^-127` of what would be zero, and NaN of what would be infinity.
-fn from_exponent(code: Val<'_>) -> Val<'_> {
-    let bits = code << 23;
-    (code - 1).ult(254).select(bits, bits | 1 << 22).bitcast(F32)
 }
 
 /// OCP E4M3 as the FNUZ E4M3 of half its value, four at a time. Only two codes differ: negative zero loses its
@@ -150,7 +144,9 @@ impl<'k> Computed<'_, 'k> {
     /// The prologue's result for one row of a block, given that row's elements of each part.
     fn evaluate(&self, elements: &[Val<'k>], at: &Place<'k>, block: Coords) -> Val<'k> {
         let Factor { formula: Some(formula), dtype, .. } = self.factor else {
-            return elements[0].to(self.factor.dtype).splat(block[1]);
+            let dtype = self.factor.dtype;
+            let row = if dtype.is_tensor_only() { widen(elements[0], dtype) } else { elements[0].to(dtype) };
+            return row.splat(block[1]);
         };
         let input = |part: usize| self.parts[part].values(elements[part], at, block);
         let mut values = Evaluation::of(self.work.params, formula, *dtype == F32);
@@ -165,7 +161,7 @@ impl<'k> Computed<'_, 'k> {
             row =
                 row.builder().concat(&(0..block[1]).step_by(together as usize).map(kept).collect::<Vec<_>>());
         }
-        row.to(*dtype)
+        rounded(row, *dtype)
     }
 }
 

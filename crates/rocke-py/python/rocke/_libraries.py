@@ -10,7 +10,7 @@ _CUDA_DEFAULT_STREAM, _ROCM_DEFAULT_STREAM = 1, 0
 _DEFAULT_STREAMS = {2: _CUDA_DEFAULT_STREAM, 13: _CUDA_DEFAULT_STREAM, 10: _ROCM_DEFAULT_STREAM}  # By DLDeviceType.
 _NO_ORDER = -1
 
-_NUMPY_TYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "bool": "bool"} | {
+_NUMPY_TYPES = {"f16": "float16", "f32": "float32", "f64": "float64", "bool": "bool", "u8": "uint8"} | {
     f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)
 }
 TORCH_TYPES = _NUMPY_TYPES | {
@@ -19,6 +19,7 @@ TORCH_TYPES = _NUMPY_TYPES | {
     "f8e5m2": "float8_e5m2",
     "f8e4m3fnuz": "float8_e4m3fnuz",
     "f8e5m2fnuz": "float8_e5m2fnuz",
+    "f8e8m0": "float8_e8m0fnu",
 }
 
 
