@@ -130,7 +130,7 @@ fn turns(x: Val<'_>) -> Val<'_> {
     let bits = x.abs().bitcast(I32);
     let significand = bits & 0x7f_ffff | 0x80_0000;
     // The places before this one only add whole turns.
-    let place = (bits >> 23) - (127 + 23 - 32);
+    let place = bits.lshr(23) - (127 + 23 - 32);
     let [high, middle, low] = [0, 1, 2].map(|word| {
         let pick = |found, index: usize| {
             place.ge(32 * index as u32).select(bits.like(INVERSE_TAU[index + word]), found)
@@ -138,13 +138,13 @@ fn turns(x: Val<'_>) -> Val<'_> {
         (1..5).fold(bits.like(INVERSE_TAU[word]), pick).to_unsigned(I64)
     });
     let shift = (place & 31).to_unsigned(I64);
-    let window = (high << 32 | middle) << shift | (low << shift) >> 32;
+    let window = (high << 32 | middle) << shift | (low << shift).lshr(32);
     window * significand.to_unsigned(I64)
 }
 
 fn sine(x: Val<'_>, cosine: bool) -> Val<'_> {
     let (small, turns) = (x.abs().lt(FRAC_PI_4), turns(x));
-    let nearest_quadrant = ((turns + (1u64 << 61)) >> 62).to(I32);
+    let nearest_quadrant = (turns + (1u64 << 61)).lshr(62).to(I32);
     let quadrant = small.select(nearest_quadrant.like(0), nearest_quadrant) + u32::from(cosine);
     let r = small.select(x.abs(), (turns << 2).to(F32) * (FRAC_PI_2 / 2f64.powi(64)));
 

@@ -16,6 +16,18 @@ pub trait Operand<'k, T = Dynamic>: Copy {
     /// The value to use where one of type `like` is expected.
     #[track_caller]
     fn into_val(self, builder: &'k Builder, like: Type) -> Val<'k, T>;
+
+    /// Its value, if it is one of the host's integers.
+    fn integer(self) -> Option<i128> {
+        None
+    }
+}
+
+impl Opcode {
+    /// Whether its result depends on reading both of its integer operands as signed.
+    pub(crate) fn reads_sign(self) -> bool {
+        matches!(self, Opcode::Sdiv | Opcode::Srem | Opcode::Smin | Opcode::Smax)
+    }
 }
 
 impl<'k, T: Elem> Operand<'k, T> for Val<'k, T> {
@@ -35,7 +47,18 @@ macro_rules! integer_operands {
         impl<'k, T: Elem> Operand<'k, T> for $int {
             fn into_val(self, builder: &'k Builder, like: Type) -> Val<'k, T> {
                 let elem = like.elem();
+                // A plain `Val` takes the low bits, so that one mask can serve whichever width is chosen.
+                if T::SCALAR.is_some_and(Scalar::is_int) {
+                    let signed_or_unsigned = -(1i128 << (elem.bits() - 1))..1 << elem.bits();
+                    builder.require(signed_or_unsigned.contains(&self.into()), || {
+                        format!("{self} does not fit in {elem}: cast the value beside it to a wider type")
+                    });
+                }
                 builder.bits(like, if elem.is_float() { elem.encode(self as f64) } else { self as u64 }).assume()
+            }
+
+            fn integer(self) -> Option<i128> {
+                Some(self.into())
             }
         }
     )*};
@@ -67,18 +90,21 @@ macro_rules! operators {
                 self.binary($(if self.is_float() { Opcode::$float } else)? { Opcode::$int }, rhs)
             }
         }
-        operators!($trait $method, u32 beside $bound $(, $float)?);
+        operators!($trait $method $int, u32 beside $bound $(, $float)?);
     )*};
-    ($trait:ident $method:ident, $number:ident beside $bound:ident, $float:ident) => {
-        operators!($trait $method, $number beside $bound);
-        operators!($trait $method, f64 beside Float);
+    ($trait:ident $method:ident $int:ident, $number:ident beside $bound:ident, $float:ident) => {
+        operators!($trait $method $int, $number beside $bound);
+        operators!($trait $method $int, f64 beside Float);
     };
-    ($trait:ident $method:ident, $number:ident beside $bound:ident) => {
+    ($trait:ident $method:ident $int:ident, $number:ident beside $bound:ident) => {
         impl<'k, T: $bound> ops::$trait<Val<'k, T>> for $number {
             type Output = Val<'k, T>;
 
             #[track_caller]
             fn $method(self, rhs: Val<'k, T>) -> Val<'k, T> {
+                if Opcode::$int.reads_sign() || Opcode::$int == Opcode::Ashr {
+                    rhs.require_signed(Operand::<T>::integer(self));
+                }
                 ops::$trait::$method(rhs.like(self), rhs)
             }
         }
@@ -95,7 +121,7 @@ operators! {
     BitOr bitor Bits Or;
     BitXor bitxor Bits Xor;
     Shl shl Int Shl;
-    Shr shr Int Lshr;
+    Shr shr Int Ashr;
 }
 
 impl<T: Number> ops::Neg for Val<'_, T> {

@@ -13,8 +13,9 @@ use crate::{Builder, FloatCond, IntCond, Opcode, Operand, Type, Value};
 /// which may also be a pointer or a buffer, and the verifier checks it. The length of a vector is always of that kind.
 ///
 /// Operators and methods pick the integer or the float op by the type, and read integers as signed unless their
-/// name says otherwise; `>>` fills with zeros. A number takes the type of the value beside it, and a scalar is
-/// repeated to match a vector. Every op remembers the line that wrote it.
+/// name says otherwise. So `>>` keeps the sign, as in Rust, and [`lshr`](Self::lshr) fills with zeros. A number takes
+/// the type of the value beside it, which must be able to hold it, and a scalar is repeated to match a vector. Every
+/// op remembers the line that wrote it.
 #[derive(Clone, Copy)]
 pub struct Val<'k, T = Dynamic> {
     builder: &'k Builder,
@@ -48,6 +49,9 @@ macro_rules! comparisons {
         $(#[doc = $doc])+
         #[track_caller]
         pub fn $method(self, rhs: impl Operand<'k, T>) -> Val<'k, T::Bool> {
+            if matches!(IntCond::$int, IntCond::Slt | IntCond::Sle) {
+                self.require_signed(rhs.integer());
+            }
             let [a, b] = self.matched(rhs);
             let (op, cond) =
                 if self.is_float() { (Opcode::Fcmp, FloatCond::$float as u64) } else { (Opcode::Icmp, IntCond::$int as u64) };
@@ -124,6 +128,18 @@ impl<'k, T: Elem> Val<'k, T> {
         [rhs.like(self).dynamic(), rhs.dynamic()]
     }
 
+    /// Beside an `i8`, 200 will do as a pattern of bits. An op that reads the sign would take it for -56.
+    #[track_caller]
+    pub(crate) fn require_signed(self, number: Option<i128>) {
+        let elem = self.ty.elem();
+        if let Some(number) = number.filter(|_| elem.is_int()) {
+            let read = elem.sign_extend(elem.truncate(number as u64));
+            self.builder.require(number == read.into(), || {
+                format!("this reads {elem} as signed, so {number} would be {read}: use an unsigned op or a wider type")
+            });
+        }
+    }
+
     /// Any op of one operand whose result has the same type.
     #[track_caller]
     pub fn unary(self, op: Opcode) -> Self {
@@ -133,6 +149,9 @@ impl<'k, T: Elem> Val<'k, T> {
     /// Any op of two operands whose result has their type.
     #[track_caller]
     pub fn binary(self, op: Opcode, rhs: impl Operand<'k, T>) -> Self {
+        if op.reads_sign() {
+            self.require_signed(rhs.integer());
+        }
         let args = self.matched(rhs);
         self.build(op, &[], &args, args[0].ty)
     }
@@ -230,7 +249,7 @@ impl<'k, T: Number> Val<'k, T> {
 /// Integers.
 impl<'k, T: Int> Val<'k, T> {
     unary!(popcount Popcount, clz Clz);
-    binary!(mul_hi MulHi, udiv Udiv, urem Urem, umin Umin, umax Umax, ashr Ashr);
+    binary!(mul_hi MulHi, udiv Udiv, urem Urem, umin Umin, umax Umax, lshr Lshr, ashr Ashr);
 }
 
 /// Floats.

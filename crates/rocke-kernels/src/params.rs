@@ -214,7 +214,7 @@ impl<'k> Params<'k> {
 
     /// The quotient and the remainder by the size of `axis`.
     pub fn divide(&self, index: Val<'k>, axis: usize) -> (Val<'k>, Val<'k>) {
-        let quotient = (index.mul_hi(self.get(Slot::Magic(axis))) + index) >> self.get(Slot::Shift(axis));
+        let quotient = (index.mul_hi(self.get(Slot::Magic(axis))) + index).lshr(self.get(Slot::Shift(axis)));
         (quotient, index - quotient * self.size(axis))
     }
 

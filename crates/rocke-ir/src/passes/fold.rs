@@ -125,7 +125,7 @@ fn binary<'k>(op: Opcode, a: Val<'k>, b: Val<'k>) -> Option<Val<'k>> {
         Fadd if bits == 0 => made_by(a, Fneg).map(|(_, negated)| b - negated[0]),
         Sub => Some(a + bits.wrapping_neg()),
         Mul if bits.is_power_of_two() => Some(a << bits.ilog2()),
-        Udiv if bits.is_power_of_two() => Some(a >> bits.ilog2()),
+        Udiv if bits.is_power_of_two() => Some(a.lshr(bits.ilog2())),
         Urem if bits.is_power_of_two() => Some(a & (bits - 1)),
         // (x + c) + d = x + (c + d)
         Add | Mul | And | Or | Xor => chained().map(|(x, c)| x.binary(op, c.binary(op, b))),

@@ -36,13 +36,13 @@ pub(super) fn encode(x: Val<'_>, format: Scalar) -> Val<'_> {
     let (shift, bits) = (F32_FRACTION - fraction, x.abs().bitcast(I32));
     // Adding just under a half, and one more when what is kept is odd, rounds ties to even.
     let nudge = (1 << (shift - 1)) - 1 - ((F32_BIAS - bias) << F32_FRACTION);
-    let normal = (bits + ((bits >> shift) & 1) + nudge) >> shift;
+    let normal = (bits + (bits.lshr(shift) & 1) + nudge).lshr(shift);
     // The last bit of this number is worth the least subnormal, so adding it does the rounding.
     let ruler = x.like(2f64.powi(1 - bias + shift as i32));
     let subnormal = (x.abs() + ruler).bitcast(I32) - ruler.bitcast(I32);
     let code = x.abs().lt(2f64.powi(1 - bias)).select(subnormal, normal);
 
-    let (sign, nan) = ((x.bitcast(I32) >> 24) & SIGN, format.encode(f64::NAN));
+    let (sign, nan) = (x.bitcast(I32).lshr(24) & SIGN, format.encode(f64::NAN));
     let finite = code.umin(format.encode(f64::INFINITY));
     let byte = match nan {
         SIGN => code.eq(0).select(code, finite | sign),

@@ -161,7 +161,7 @@ impl<'k> Work<'_, 'k> {
         for (side, along) in axes.into_iter().enumerate().filter(|&(_, along)| along != self.design.axes.k())
         {
             let start = self.corner[along - m];
-            elements = elements + (start >> [shift, 0][side]) * params.stride(tensor, along);
+            elements = elements + start.lshr([shift, 0][side]) * params.stride(tensor, along);
             limits[side] = Some(clipped(self.ends[along - m] - start));
         }
         GlobalTile {

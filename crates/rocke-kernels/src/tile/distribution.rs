@@ -67,7 +67,7 @@ pub(super) fn map_bits(value: Val<'_>, images: impl Iterator<Item = u32>) -> Val
             .for_each(|to| *masks.entry(to - from).or_default() |= 1 << from);
     }
     let moved = |(shift, mask): (i32, u32)| {
-        if shift < 0 { (value & mask) >> -shift } else { (value & mask) << shift }
+        if shift < 0 { (value & mask).lshr(-shift) } else { (value & mask) << shift }
     };
     masks.into_iter().map(moved).fold(value.like(0), |sum, part| sum ^ part)
 }

@@ -39,7 +39,7 @@ fn is_slow_extreme(arch: Arch, op: ReduceOp, value: Val<'_>) -> bool {
 /// Turns the bits of f32s into integers that have the same order, and those back.
 #[track_caller]
 pub fn ordered_bits(bits: Val<'_>) -> Val<'_> {
-    bits ^ (bits.ashr(31) >> 1)
+    bits ^ bits.ashr(31).lshr(1)
 }
 
 /// Combines the elements of an f32 or i32 vector whose length is a power of two.

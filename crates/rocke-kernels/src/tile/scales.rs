@@ -39,8 +39,8 @@ impl<'a, 'k> Scales<'a, 'k> {
     /// What each fragment of one atom-deep step takes of them. The wave's upper half gives the second block's.
     pub fn for_step(loaded: &[Val<'k>], step: u32) -> Vec<Val<'k>> {
         let own = |words: &Val<'k>| {
-            let half = (words.builder().thread_id(Axis::X) >> 2) & 8;
-            words.at(step / 2) >> (half + step % 2 * 16)
+            let half = words.builder().thread_id(Axis::X).lshr(2) & 8;
+            words.at(step / 2).lshr(half + step % 2 * 16)
         };
         loaded.iter().map(own).collect()
     }

@@ -215,8 +215,8 @@ impl<'k> GlobalTile<'k> {
     /// `is_ragged`, K is a positive whole number of steps.
     pub(crate) fn step(&self, at: &Place<'k>, shifts: Coords, is_ragged: bool) -> GlobalTile<'k> {
         let stride = self.strides[1].to_unsigned(at.start.ty().elem());
-        let corner = self.corner.offset((at.start >> shifts[1]) * stride);
-        let origin = [0, 1].map(|axis| at.origin[axis] >> shifts[axis]);
+        let corner = self.corner.offset(at.start.lshr(shifts[1]) * stride);
+        let origin = [0, 1].map(|axis| at.origin[axis].lshr(shifts[axis]));
         let elements = |points: Val<'k>, shift: u32| (points - 1).ashr(shift) + 1;
         let rows = self.limits[0].map(|rows| elements(rows, shifts[0]));
         if is_ragged {
