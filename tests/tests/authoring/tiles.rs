@@ -1,9 +1,9 @@
 //! Register tiles, reductions and scans.
 
-use rocke::Error;
 use rocke::arch::validate_arch;
-use rocke::kernels::tile::{Team, reduce_lanes};
+use rocke::kernels::tile::{RowProduct, SharedTile, Team, reduce_lanes};
 use rocke::prelude::*;
+use rocke::{Error, Scalar};
 
 use crate::{complaint, devices, load};
 
@@ -111,4 +111,60 @@ fn misuse_is_reported_at_its_line() {
     refused!("not whole waves", 100, |x, _t| scan_workgroup(arch, x, 0, |a, b| a + b));
     refused!("not f32 in 0", 64, |x, _t| reduce_lanes(arch, ReduceOp::Sum, x.into(), 0));
     refused!("3 teams of 64", 64, |x, _t| three.reduce(arch, x.into(), &[]));
+}
+
+#[test]
+fn a_row_product_covers_its_shape_exactly_or_refuses_it() {
+    let sides = [0, 8, 16, 24, 32, 48, 64, 96, 128, u32::MAX];
+    let mut covered = 0;
+    for &arch in rocke::arch::known_arches() {
+        for atom in arch.atoms().iter().filter(|atom| atom.a == Scalar::F16) {
+            for ([m, n], waves) in
+                sides.iter().flat_map(|&m| sides.map(|n| [m, n])).zip([1, 2, 3].iter().cycle())
+            {
+                let Ok(product) = RowProduct::new(arch, atom, [m, n, 64], *waves, false) else { continue };
+                let sums = product.offsets().len() as u32 * product.run() * waves * arch.wave_size();
+                assert_eq!(sums, m * n, "{m} x {n} in {waves} waves of {arch}");
+                covered += 1;
+            }
+        }
+    }
+    assert!(covered > 100, "{covered}");
+
+    let arch = validate_arch(Some("gfx942")).unwrap().arch();
+    let atom = arch.atoms().iter().find(|atom| atom.a == Scalar::F16 && atom.m == 16).unwrap();
+    let refusal =
+        |shape, transposed| RowProduct::new(arch, atom, shape, 2, transposed).err().unwrap().to_string();
+    assert!(refusal([96, 64, 64], false).contains("M must be a power of two"));
+    assert!(refusal([64, 40, 64], false).contains("N must be"));
+    assert!(refusal([64, 64, 48], false).contains("K must be"));
+    assert!(refusal([64, 64, 64], true).contains("transposed"));
+}
+
+#[test]
+fn a_product_refuses_operands_of_another_shape() {
+    let arch = validate_arch(Some("gfx942")).unwrap().arch();
+    let atom = arch.atoms().iter().find(|atom| atom.a == Scalar::F16 && atom.m == 16).unwrap();
+    let product = RowProduct::new(arch, atom, [32, 64, 32], 2, false).unwrap();
+    macro_rules! refused {
+        ($message:literal, $threads:literal, |$k:ident, $tile:ident, $thread:ident| $body:expr) => {
+            let kernel = kernel!("misuse", $threads, |$k, _n: i32| {
+                let $tile = |shape| SharedTile::new($k, arch, Scalar::F16, shape, &[]);
+                let $thread = $k.thread_id(Axis::X).dynamic();
+                _ = $body;
+            });
+            let found = complaint(&kernel, line!());
+            assert!(found.contains($message), "{found}");
+        };
+    }
+    let whole = product.tile();
+    refused!("its tile is f16 in [64, 64]", 128, |k, tile, t| whole
+        .read(&[tile([32, 32]), tile([64, 64])], t));
+    refused!("takes 128 threads", 64, |k, tile, t| whole.read(&[tile([32, 32]), tile([64, 32])], t));
+    refused!("reads 2 tiles, not 1", 128, |k, tile, t| whole.read(&[tile([32, 32])], t));
+    refused!("M side is 1 runs", 128, |k, tile, t| (
+        tile([1, 1]),
+        product.hold(&whole.runs(&whole.zeros(k)), t)
+    ));
+    refused!("2 factors", 128, |k, tile, t| (tile([1, 1]), product.scale_rows(&whole.zeros(k), &[t, t])));
 }

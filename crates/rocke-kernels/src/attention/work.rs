@@ -51,14 +51,11 @@ impl Design {
     pub fn with_work<'k>(&self, inputs: Inputs<'_, 'k>, body: impl FnOnce(Work<'_, 'k>)) {
         let (k, arch, Tiling { rows, step, waves, atom, .. }) = (inputs.k, inputs.arch, self.tiling);
         let atom = arch.atom(atom).expect("dispatch chose it from this architecture");
-        let dot = RowProduct::new(arch, atom, [rows, step, self.features()], waves, false);
-        let mix = RowProduct::new(
-            arch,
-            atom,
-            [rows, self.features(), step],
-            waves,
-            RowProduct::can_transpose(arch),
-        );
+        let product = |shape, transposed| {
+            RowProduct::new(arch, atom, shape, waves, transposed).expect("dispatch chose a tiling that suits")
+        };
+        let dot = product([rows, step, self.features()], false);
+        let mix = product([rows, self.features(), step], RowProduct::can_transpose(arch));
         // A second wave covers the first one's barriers.
         k.set_min_waves_per_simd(2);
 

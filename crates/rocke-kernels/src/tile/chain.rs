@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use rocke_arch::{Arch, Atom, Caps};
-use rocke_ir::{Val, Visibility};
+use rocke_ir::{Builder, Type, Val, Visibility};
 
 use super::distribution::walk;
 use super::product::steps_of;
 use super::{Coords, Reading, SharedAccess, SharedTile, TileProduct, pin_schedule};
+use crate::ProblemError;
 
 /// A thread's share of a tile: vectors of neighbouring columns, each with its offset from the thread's origin.
 pub type Runs<'k> = Vec<(Coords, Val<'k>)>;
@@ -42,7 +43,21 @@ impl RowProduct {
     }
 
     /// Divides the rows of `[m, n, k]` among `waves`. With `transposed`, the N side has K along its rows in LDS.
-    pub fn new(arch: Arch, atom: &'static Atom, shape: [u32; 3], waves: u32, transposed: bool) -> RowProduct {
+    ///
+    /// It refuses a shape that it would not cover exactly.
+    pub fn new(
+        arch: Arch,
+        atom: &'static Atom,
+        shape: [u32; 3],
+        waves: u32,
+        transposed: bool,
+    ) -> Result<RowProduct, ProblemError> {
+        check(arch, atom, shape, waves, transposed).map_err(|reason| {
+            format!(
+                "{waves} waves of {arch} cannot take a product of {shape:?} with `{}`: {reason}",
+                atom.name
+            )
+        })?;
         let (reading, run) = match [false, transposed] {
             transposed if arch.has(Caps::MATRIX_LOAD) => (Reading::Matrices { transposed }, 2),
             transposed => (Reading::Vectors { transposed }, 8),
@@ -51,7 +66,7 @@ impl RowProduct {
         let mut product = TileProduct::with_run(atom, arch.wave_size(), padded, [waves, 1], reading, run);
         product.sides[1].repeats.retain(|&column| column < shape[1]);
         product.steps.retain(|&depth| depth < shape[2]);
-        RowProduct { places: product.places(), product, arch }
+        Ok(RowProduct { places: product.places(), product, arch })
     }
 
     /// The product itself, for its accumulators, its origin, its runs and how it reads the N side.
@@ -85,8 +100,16 @@ impl RowProduct {
     }
 
     /// The accumulators, with each of the thread's [`rows`](Self::rows) multiplied by its factor.
+    #[track_caller]
     pub fn scale_rows<'k>(&self, accumulators: &[Val<'k>], factors: &[Val<'k>]) -> Vec<Val<'k>> {
-        let factors: BTreeMap<_, _> = self.rows().into_iter().zip(factors).collect();
+        let rows = self.rows();
+        let message = || format!("a thread has {} rows, but there are {} factors", rows.len(), factors.len());
+        if let Some(first) = accumulators.first()
+            && !first.builder().require(rows.len() == factors.len(), message)
+        {
+            return accumulators.to_vec();
+        }
+        let factors: BTreeMap<_, _> = rows.into_iter().zip(factors).collect();
         let scale = |(&sums, places): (&Val<'k>, &Vec<Coords>)| {
             sums * sums.builder().concat(&places.iter().map(|[row, _]| *factors[row]).collect::<Vec<_>>())
         };
@@ -94,8 +117,13 @@ impl RowProduct {
     }
 
     /// Makes the M side, in registers, of runs that are laid out as a result is and have the atom's input type.
+    #[track_caller]
     pub fn hold<'k>(&self, runs: &[(Coords, Val<'k>)], thread: Val<'k>) -> Held<'k> {
         let (k, TileProduct { sides: [side, _], steps, .. }) = (thread.builder(), &self.product);
+        let _blame = k.blame_caller();
+        if !self.require_m_side(runs, k) {
+            return Held(Home::Registers(Vec::new()));
+        }
         let (runs, run) = (self.with_copies(runs, thread), self.run());
         let fragment = |row: u32, depth: u32| {
             let len = run.min(1 << side.slots.len());
@@ -111,8 +139,13 @@ impl RowProduct {
     }
 
     /// Like [`hold`](Self::hold), in LDS of its own, which leaves the registers to a large result. It holds a barrier.
+    #[track_caller]
     pub fn park<'k>(&self, runs: &[(Coords, Val<'k>)], thread: Val<'k>) -> Held<'k> {
         let (k, product) = (thread.builder(), &self.product);
+        let _blame = k.blame_caller();
+        if !self.require_m_side(runs, k) {
+            return Held(Home::Registers(Vec::new()));
+        }
         let threads = &product.result.threads;
         let reach = |axis: usize| {
             let last = runs.iter().map(|(offset, _)| offset[axis]).max().unwrap_or(0);
@@ -127,6 +160,7 @@ impl RowProduct {
     }
 
     /// `accumulators + left * transpose(right)`.
+    #[track_caller]
     pub fn multiply<'k>(
         &self,
         mut accumulators: Vec<Val<'k>>,
@@ -135,6 +169,7 @@ impl RowProduct {
         thread: Val<'k>,
     ) -> Vec<Val<'k>> {
         let product = &self.product;
+        let _blame = thread.builder().blame_caller();
         let left: Box<dyn Iterator<Item = Vec<Val<'k>>>> = match &left.0 {
             Home::Registers(steps) => Box::new(steps.iter().cloned()),
             Home::Shared(tile) => Box::new(product.side_fragments(0, tile, thread)),
@@ -147,6 +182,24 @@ impl RowProduct {
             }
         }
         accumulators
+    }
+
+    /// Requires that the runs are this thread's whole share of an `M x K` result, and no more.
+    fn require_m_side(&self, runs: &[(Coords, Val<'_>)], k: &Builder) -> bool {
+        let product = &self.product;
+        let depth = product.steps.len() as u32 * product.atom.map_or(1, |atom| atom.k);
+        let lanes_in_row = 1 << product.result.threads.iter().filter(|step| step[1] != 0).count();
+        let (rows, ty) = (self.rows(), Type::Data(product.elem, self.run()));
+        let wanted = rows.len() as u32 * depth / lanes_in_row / self.run();
+        let belongs = |&([row, column], run): &(Coords, Val<'_>)| {
+            rows.contains(&row) && column < depth && run.ty() == ty
+        };
+        k.require(runs.len() == wanted as usize && runs.iter().all(belongs), || {
+            format!(
+                "this product's M side is {wanted} runs of {ty}, in the thread's rows {rows:?} and {depth} columns: \
+                 give it the result of a product with the same M and waves, whose N is this one's K"
+            )
+        })
     }
 
     /// The bit in which the numbers of lanes differ that hold the same operands, if any do.
@@ -171,4 +224,31 @@ impl RowProduct {
         };
         runs.iter().flat_map(swap).collect()
     }
+}
+
+/// Says why [`RowProduct::new`] cannot take these.
+fn check(arch: Arch, atom: &Atom, [m, n, k]: [u32; 3], waves: u32, transposed: bool) -> Result<(), String> {
+    const LONGEST_SIDE: u32 = 1024;
+    let (grain, most_waves) = (RowProduct::GRAIN, arch.max_block_threads() / arch.wave_size());
+    if arch.atom(atom.name) != Some(atom) {
+        return Err("that atom is another architecture's".into());
+    }
+    if transposed && !(RowProduct::can_transpose(arch) && atom.a.bytes() == 2) {
+        return Err(format!("it cannot read {} from LDS transposed", atom.a));
+    }
+    if !waves.is_power_of_two() || waves > most_waves || m.max(n).max(k) > LONGEST_SIDE {
+        return Err(format!(
+            "it takes a power of two of waves up to {most_waves}, and sides up to {LONGEST_SIDE}"
+        ));
+    }
+    if !m.is_power_of_two() || m < waves * atom.n {
+        return Err(format!("M must be a power of two, with at least {} rows for each wave", atom.n));
+    }
+    for (name, side, least) in [("N", n, atom.m), ("K", k, TileProduct::min_depth(atom, arch.wave_size()))] {
+        let multiple = least.max(grain);
+        if side < least || !(side.is_power_of_two() || side.is_multiple_of(multiple)) {
+            return Err(format!("{name} must be a power of two from {least}, or a multiple of {multiple}"));
+        }
+    }
+    Ok(())
 }

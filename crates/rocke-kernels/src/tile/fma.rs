@@ -59,6 +59,7 @@ impl TileProduct {
         TileProduct {
             atom: None,
             elem: Scalar::F32,
+            shape: [m, n, k],
             sum: Type::F32.with_count(RUN),
             sides: [side(0, 1), side(1, RUN)],
             n_sides: 1,

@@ -21,6 +21,8 @@ pub struct TileProduct {
     /// Without one, each lane runs plain FMAs.
     pub(super) atom: Option<&'static Atom>,
     pub(super) elem: Scalar,
+    /// M, N and K, as the tiles in LDS have them.
+    pub(super) shape: [u32; 3],
     /// The type of an accumulator.
     pub(super) sum: Type,
     /// The M side, then the N side.
@@ -184,7 +186,19 @@ impl TileProduct {
         };
         let steps = (0..k).step_by(atom.k as usize).map(depth).collect();
         let sum = Type::Data(atom.acc, atom.acc_layout.slots());
-        TileProduct { atom: Some(atom), elem: atom.a, sum, sides, n_sides: 1, steps, result, run, reading }
+        let shape = [m, n, k];
+        TileProduct {
+            atom: Some(atom),
+            elem: atom.a,
+            shape,
+            sum,
+            sides,
+            n_sides: 1,
+            steps,
+            result,
+            run,
+            reading,
+        }
     }
 
     /// How the M side (0) or the N side (1) is read, for choosing its tile's swizzle.
@@ -200,16 +214,23 @@ impl TileProduct {
 
     /// Reads both tiles, and gives every atom that their product takes, in order along K: the accumulator that it
     /// adds to, and its two operands.
+    #[track_caller]
     pub fn read<'k>(&self, tiles: &[SharedTile<'k>], thread: Val<'k>) -> Vec<(usize, [Val<'k>; 2])> {
         self.fragments(tiles, thread).flat_map(|fragments| self.atoms(&fragments)).collect()
     }
 
     /// The operands of each atom-deep step along K, those of the M side first. Each step is read when it is asked for.
+    #[track_caller]
     pub fn fragments<'k>(
         &self,
         tiles: &[SharedTile<'k>],
         thread: Val<'k>,
     ) -> impl Iterator<Item = Vec<Val<'k>>> {
+        let (k, wanted) = (thread.builder(), 1 + self.n_sides);
+        let _blame = k.blame_caller();
+        k.require(tiles.len() == wanted, || {
+            format!("this product reads {wanted} tiles, not {}", tiles.len())
+        });
         let side = |(index, tile): (usize, _)| self.side_fragments(index.min(1), tile, thread);
         let mut sides: Vec<_> = tiles.iter().enumerate().map(side).collect();
         self.steps.iter().map(move |_| sides.iter_mut().filter_map(Iterator::next).flatten().collect())
@@ -222,6 +243,7 @@ impl TileProduct {
         thread: Val<'k>,
     ) -> impl Iterator<Item = Vec<Val<'k>>> {
         let (Side { threads, slots, repeats, width }, k) = (&self.sides[index], thread.builder());
+        self.require_covered(index, tile, k);
         let (ty, is_transposed) = (Type::Data(self.elem, *width), self.reading.is_transposed(index));
         let mut loaded = BTreeMap::new();
         let mut fragment = move |row: u32, depth: u32| {
@@ -248,6 +270,21 @@ impl TileProduct {
         };
 
         self.steps.iter().map(move |&depth| repeats.iter().map(|&row| fragment(row, depth)).collect())
+    }
+
+    /// Of a larger tile, or with fewer threads, only a part would be multiplied. A smaller one would be read twice.
+    fn require_covered(&self, side: usize, tile: &SharedTile<'_>, k: &Builder) {
+        let (elem, shape) = (self.elem, self.reading.stored(side, [self.shape[side], self.shape[2]]));
+        k.require((tile.elem, tile.shape) == (elem, shape), || {
+            let name = ["M", "N"][side];
+            format!(
+                "this product's {name} side is {elem} in {shape:?}, but its tile is {} in {:?}",
+                tile.elem, tile.shape
+            )
+        });
+        let wanted = 1 << self.result.threads.len();
+        let found = k.block_shape().into_iter().fold(1, u32::saturating_mul);
+        k.require(found >= wanted, || format!("this product takes {wanted} threads, but there are {found}"));
     }
 
     /// The atoms of one step's [`fragments`](Self::fragments).
