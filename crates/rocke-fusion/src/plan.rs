@@ -1,5 +1,6 @@
 //! A schedule with its sizes bound: the launches, and where their tensors are.
 
+mod authored;
 mod memory;
 mod work;
 

@@ -123,6 +123,11 @@ impl Kernel {
         &self.signature
     }
 
+    /// Where its definition starts.
+    pub fn loc(&self) -> SourceLoc {
+        self.loc
+    }
+
     /// The occupancy for which the compiler must leave registers.
     pub fn min_waves_per_simd(&self) -> Option<u32> {
         self.min_waves_per_simd

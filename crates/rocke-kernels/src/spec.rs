@@ -78,6 +78,11 @@ impl Spec {
         if let Source::Recipe(recipe) = &self.source { Some(&**recipe) } else { None }
     }
 
+    /// The kernel, if it is a caller's own.
+    pub fn authored_kernel(&self) -> Option<&Kernel> {
+        if let Source::Authored(kernel) = &self.source { Some(kernel) } else { None }
+    }
+
     /// The architecture that it is built for.
     pub fn arch(&self) -> Arch {
         self.arch

@@ -206,3 +206,103 @@ fn the_model_examples_kernel_rotates_and_caches() {
         case.passes();
     }
 }
+
+/// `y = x + 1` on eight floats, four at a time. With `in_place`, its result takes the place of `x`.
+#[derive(Clone, Copy, Debug, Default)]
+struct Increment {
+    in_place: bool,
+    /// Whether the kernel is given its operand to write to as well.
+    writes_input: bool,
+}
+
+impl Operation for Increment {
+    fn name(&self) -> &'static str {
+        "increment"
+    }
+
+    fn infer(&self, operands: &[TensorType], _: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
+        Ok(operands.to_vec())
+    }
+
+    fn updates(&self, _: usize) -> Option<usize> {
+        self.in_place.then_some(0)
+    }
+
+    fn lower(&self, _: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
+        let kernel = kernel!("increment", 2, |k, x: Aligned<*const f32>, y: Aligned<*mut f32>| {
+            let first = k.thread_id(Axis::X) * 4;
+            y.store(first, x.load_vector(first, 4) + 1);
+        });
+        let args = vec![Arg::Input(0), if self.writes_input { Arg::Input(0) } else { Arg::Output(0) }];
+        Ok(Box::new(Authored { kernel: kernel.kernel().clone(), grid: [1; 3], args }))
+    }
+
+    fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
+        let mut x = given.operands[0].clone();
+        x.items
+            .iter_mut()
+            .for_each(|it| *it = it.binary(rocke::kernels::BinaryOp::Add, Estimate::exact(1.0)));
+        Ok(vec![x])
+    }
+}
+
+impl Increment {
+    fn graph(self, inputs: &str, body: &str) -> Graph {
+        let mut registry = Registry::new();
+        registry.register("increment", &["x"], move |call| {
+            let x = call.get("x")?;
+            call.apply(self, &[x])
+        });
+        Graph::parse_with(&format!("graph g({inputs}) {{ {body} }}"), &registry).unwrap()
+    }
+
+    fn plan(self, inputs: &str, body: &str) -> Result<rocke::fusion::Plan, String> {
+        let arch = rocke::arch::validate_arch(Some("gfx942")).unwrap().arch();
+        let schedule = self.graph(inputs, body).schedule(Fusion::On);
+        schedule.plan(&sizes(&[]), arch.into()).map_err(|error| error.to_string())
+    }
+}
+
+#[test]
+fn an_own_kernel_takes_only_its_own_type_and_writes_to_no_input() {
+    let error = Increment::default().plan("x: i32[8]", "return increment(x)").unwrap_err();
+    assert!(error.contains("takes f32, but that tensor is i32") && error.contains(file!()), "{error}");
+
+    let careless = Increment { writes_input: true, in_place: false };
+    let error = careless.plan("x: f32[8]", "return increment(x)").unwrap_err();
+    assert!(
+        error.contains("`y` of the kernel `increment`, which may write") && error.contains(file!()),
+        "{error}"
+    );
+    Case::random(Increment { in_place: true, ..careless }.graph("x: f32[8]", "return increment(x)"), &[])
+        .passes();
+}
+
+#[test]
+fn an_aligned_parameter_gets_a_copy_only_of_a_misaligned_view() {
+    for (body, launches) in [
+        ("return increment(x[4:12])", 1),
+        ("return increment(x[1:9])", 2),
+        ("return cat([x[:3], increment(x[4:12])])", 3),
+        ("return cat([x[:3], increment(x[1:9])])", 4),
+    ] {
+        assert_eq!(Increment::default().plan("x: f32[12]", body).unwrap().steps.len(), launches, "{body}");
+        Case::random(Increment::default().graph("x: f32[12]", body), &[]).passes();
+    }
+}
+
+#[test]
+fn an_aligned_parameter_gets_a_copy_of_a_callers_misaligned_tensor() -> Result<(), rocke::Error> {
+    let device = &devices_for("misaligned")[0];
+    for in_place in [false, true] {
+        let graph = Increment { in_place, writes_input: false }.graph("x: f32[8]", "return increment(x)");
+        let x =
+            device.upload(bytemuck::cast_slice::<f32, u8>(&[9.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0]))?;
+        let y = device.upload(&[0u8; 40])?;
+        let stream = device.default_stream();
+        ENGINE.program(&graph, device)?.launch(&stream, &sizes(&[]), &[x.slice(4..)?], &[y.slice(4..36)?])?;
+        let expected = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 0.0];
+        assert_eq!(y.to_vec()?, bytemuck::cast_slice::<f32, u8>(&expected));
+    }
+    Ok(())
+}

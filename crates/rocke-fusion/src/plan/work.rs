@@ -6,6 +6,7 @@ use rocke_kernels::{
 };
 
 use super::TENSOR_ALIGN;
+use super::authored::Checked;
 use crate::operation::{Binding, Epilogue, Layout, Strided};
 use crate::schedule::{Access, Anchor, Factor, Invocation, Placed, Product};
 use crate::{Region, Size, Sizes};
@@ -25,7 +26,7 @@ impl<'a> Binder<'a> {
 
     pub fn operator(self, region: &Region) -> Result<Box<dyn Operator>, ProblemError> {
         Ok(match &region.anchor {
-            Anchor::Call(call) => call.operation.lower(&self.binding(region, call))?,
+            Anchor::Call(call) => Checked::lower(&*call.operation, self.binding(region, call))?,
             Anchor::Copy => Box::new(in_halves(self.problem(region))),
             _ if region.siblings.is_empty() => Box::new(self.problem(region)),
             _ => Box::new(SideBySide(region.parts().map(|part| self.problem(part)).collect())),
@@ -109,7 +110,7 @@ impl<'a> Binder<'a> {
 }
 
 /// Formulas work in f32, which holds 16 bits of an integer exactly. So a copy of wider ones moves such pieces.
-fn in_halves(mut copy: Problem) -> Problem {
+pub(super) fn in_halves(mut copy: Problem) -> Problem {
     let pieces = u64::from(copy.outputs[0].dtype.bytes() / Scalar::I16.bytes());
     copy.shape.push(pieces);
     for view in copy.inputs.iter_mut().chain(&mut copy.outputs) {
