@@ -1,8 +1,12 @@
 //! Support shared by the tests that span crates.
+//!
+//! A test never returns early to skip itself. One that needs more than Rust and the checkout is
+//! `#[ignore = "needs ..."]`, and fails if it is run without that. In the suites that `cargo xtask pack` takes to a
+//! GPU host, one that compiles AMD code whatever the test device is ignored under the feature `packed`.
 
 use rocke_arch::{Vendor, known_arches};
 use rocke_fake_hip::{Config, FakeHip};
-use rocke_runtime::{Compiler, Device, Environment};
+use rocke_runtime::Device;
 
 /// Opens a device by its name, or for `fake-hip:ARCH` one that goes through the HIP code path to the test library.
 pub fn open(name: &str) -> Device {
@@ -16,18 +20,27 @@ pub fn open(name: &str) -> Device {
 /// The devices that numeric tests run on: those that `ROCKE_TEST_DEVICE` lists with commas between them, such as
 /// `hip:0`, and otherwise the emulator of every AMD architecture.
 pub fn devices() -> Vec<Device> {
-    let emulated =
-        known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd).map(|arch| format!("emu:{arch}"));
-    let names = std::env::var("ROCKE_TEST_DEVICE").unwrap_or_else(|_| emulated.collect::<Vec<_>>().join(","));
-    names.split(',').map(open).collect()
+    match std::env::var("ROCKE_TEST_DEVICE") {
+        Ok(names) => names.split(',').map(open).collect(),
+        Err(_) => emulator_names().map(|name| open(&name)).collect(),
+    }
 }
 
-/// Whether a test of AMD code is to be skipped, which this then says: on a GPU host that has no compiler for it.
-pub fn lacks_amd_compiler() -> bool {
-    let compiles = || Compiler::new(Environment::current()).flavor("gfx942".parse().unwrap()).is_ok();
-    let lacks = std::env::var_os("ROCKE_TEST_DEVICE").is_some() && !compiles();
-    if lacks {
-        eprintln!("skipped: this host has no compiler for AMD code");
+/// Those of [`devices`] that suit a test, or if none does, the first emulator that does. So the test always runs.
+pub fn devices_where(suits: impl Fn(&Device) -> bool) -> Vec<Device> {
+    let mut chosen: Vec<_> = devices().into_iter().filter(&suits).collect();
+    if chosen.is_empty() {
+        let mut emulators = emulator_names().map(|name| open(&name));
+        chosen.push(emulators.find(suits).expect("no architecture suits this test"));
     }
-    lacks
+    chosen
+}
+
+fn emulator_names() -> impl Iterator<Item = String> {
+    known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd).map(|arch| format!("emu:{arch}"))
+}
+
+/// A variable that an ignored test cannot run without.
+pub fn required(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("this test needs {variable}; see docs/architecture.md"))
 }

@@ -140,11 +140,10 @@ fn inspect_reports_resources_occupancy_and_instructions() {
 
 /// The emulator's own tests check the numbers of all of Triton's kernels.
 #[test]
+#[ignore = "needs ../shared/peers"]
 fn tritons_objects_are_inspected_and_launched() {
     let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/peers/hsaco");
-    if !peers.exists() {
-        return eprintln!("skipped: there are no Triton code objects at {}", peers.display());
-    }
+    assert!(peers.is_dir(), "Triton's code objects are not at {}", peers.display());
     let graph =
         Graph::parse("graph g(x: bf16[2, 4096], w: bf16[4096]) { return rms_norm(x, w, eps=0.25) }").unwrap();
     let inputs = graph.random_inputs(&Sizes::new(), 0, |_| None).unwrap();

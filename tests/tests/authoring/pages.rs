@@ -34,10 +34,8 @@ fn attention() -> Result {
 
 #[test]
 #[allow(unused_variables, clippy::redundant_closure, reason = "the page is written to be read")]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn cache() -> Result {
-    if rocke_tests::lacks_amd_compiler() {
-        return Ok(());
-    }
     let target: Target = "gfx942".parse()?;
     let kernel = rocke::ir::verify(include_str!("../../../docs/examples/ramp.rir").parse()?, target.arch())?;
     let emit_llvm_ir = |flavor: &Flavor| Result::Ok(rocke::lower::llvm_ir(&kernel, flavor));

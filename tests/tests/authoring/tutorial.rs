@@ -18,10 +18,8 @@ macro_rules! on_every_device {
 on_every_device!(saxpy, row_statistics, unit_embeddings, gemms);
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn the_pipelined_gemm_keeps_loads_in_flight_across_its_matrix_work() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     for (arch, load) in [("gfx942", "buffer_load_dwordx4"), ("gfx950", "offen lds")] {
         let target = rocke::arch::validate_arch(Some(arch)).unwrap();
         let gemm = pipelined_gemm(tiling(target.arch()).unwrap(), 3);
@@ -36,10 +34,8 @@ fn the_pipelined_gemm_keeps_loads_in_flight_across_its_matrix_work() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn the_gemms_neither_spill_nor_conflict_in_lds() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let device = Device::open(Some("emu:gfx942")).unwrap();
     let emulator = device.emulator().unwrap();
     emulator.set_options(rocke::emu::Options { profile: true, ..emulator.options() });

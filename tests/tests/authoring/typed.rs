@@ -46,10 +46,8 @@ fn a_slice_has_nothing_outside_it() -> Result<(), Error> {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_pointer_reaches_past_four_gibibytes() -> Result<(), Error> {
-    if rocke_tests::lacks_amd_compiler() {
-        return Ok(());
-    }
     let kernel =
         kernel!("far", 4, |k, x: *mut i32, start: i64| x.at(start).slice(2).store(k.thread_id(Axis::X), 5));
     let device = Device::open(Some("emu:gfx942"))?;
@@ -82,10 +80,8 @@ fn control_flow_carries_tuples_arrays_and_pointers() -> Result<(), Error> {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_launch_checks_what_the_types_promise() -> Result<(), Error> {
-    if rocke_tests::lacks_amd_compiler() {
-        return Ok(());
-    }
     let kernel =
         kernel!("promises", 1, |_k, x: Aligned<&[f32]>, n: MultipleOf<4>, out: Aligned<*mut f32>| {
             out.store(0, x.as_ptr().load_vector(n, 4));

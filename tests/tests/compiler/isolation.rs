@@ -92,19 +92,18 @@ fn an_idle_worker_that_was_killed_or_lost_its_directory_is_replaced() {
 #[test]
 fn a_batch_runs_on_several_workers_but_no_more_than_there_are_cores() {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    if cores == 1 {
-        return eprintln!("skipped: there is only one core");
-    }
     let machine = Machine::with_fake_comgr();
     let cache = Cache::in_memory(Compiler::new(machine.environment()));
-    machine.write("on-compile", "meet");
+    if cores > 1 {
+        machine.write("on-compile", "meet");
+    }
     let kernels: Vec<_> = (0..4 * cores).map(|index| (index.to_string(), target("gfx942"))).collect();
     let results = cache.get_all(&kernels, |index, flavor| Ok::<_, CompileError>(store_kernel(flavor, index)));
     assert!(results.iter().all(Result::is_ok), "{results:?}");
     thread::scope(|scope| {
         (0..4 * cores).for_each(|_| drop(scope.spawn(|| compile_store(cache.compiler(), "gfx942").unwrap())))
     });
-    assert!((2..=cores).contains(&machine.calls("load ").len()));
+    assert!((cores.min(2)..=cores).contains(&machine.calls("load ").len()));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What every real compiler must do.
 //!
-//! The toolchain's LLVM is always tested. `ROCKE_TEST_COMPILERS` lists more libraries, separated by colons.
+//! Each test takes the toolchain's LLVM. An ignored one runs them all again for the libraries that
+//! `ROCKE_TEST_COMPILERS` lists, with colons between them.
 
 use std::path::PathBuf;
 
@@ -11,13 +12,25 @@ use rocke_runtime::{CompileError, CompileOptions, Compiler, Environment};
 
 use crate::support::{module, store_kernel, target};
 
+/// In the process that tests the listed compilers, their paths.
+const UNDER_TEST: &str = "ROCKE_TEST_COMPILERS_OF_CHILD";
+
+#[test]
+#[ignore = "needs comgr or other LLVMs, in ROCKE_TEST_COMPILERS"]
+fn the_listed_compilers_pass_these_tests_too() {
+    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+    child.arg("real_compilers::").env(UNDER_TEST, rocke_tests::required("ROCKE_TEST_COMPILERS"));
+    let output = child.output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && !report.contains(" 0 passed"), "{report}");
+}
+
 /// For each compiler, an environment in which there is no other.
 fn environments() -> Vec<Environment> {
-    let toolchain = Compiler::new(Environment::isolated("/")).llvm().unwrap().into_result().unwrap().0.path;
-    let listed = std::env::var_os("ROCKE_TEST_COMPILERS");
-    if listed.is_none() {
-        eprintln!("skipped: comgr and other LLVMs, because ROCKE_TEST_COMPILERS lists none");
-    }
+    let libraries = match std::env::var_os(UNDER_TEST) {
+        Some(listed) => std::env::split_paths(&listed).collect(),
+        None => vec![Compiler::new(Environment::isolated("/")).llvm().unwrap().into_result().unwrap().0.path],
+    };
     let only = |library: PathBuf| {
         let is_comgr = library.to_string_lossy().contains("libamd_comgr");
         let variable = if is_comgr { "ROCKE_COMGR_LIB" } else { "ROCKE_LLVM_LIB" };
@@ -25,7 +38,7 @@ fn environments() -> Vec<Environment> {
             .with_var("TMPDIR", std::env::temp_dir())
             .with_var(variable, library)
     };
-    [toolchain].into_iter().chain(listed.iter().flat_map(std::env::split_paths)).map(only).collect()
+    libraries.into_iter().map(only).collect()
 }
 
 fn for_each_compiler(test: impl Fn(&Compiler, &Flavor)) {

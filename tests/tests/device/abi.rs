@@ -5,25 +5,17 @@ use std::process::Command;
 
 use rocke_runtime::{DeviceError, Driver};
 use rocke_sys::{comgr, cuda, hip};
-
-/// A path from the environment, or `None` once the test has said that it is skipped.
-fn needs(variable: &str, what: &str) -> Option<String> {
-    std::env::var(variable).inspect_err(|_| eprintln!("skipped: set {variable} to {what}")).ok()
-}
+use rocke_tests::required;
 
 #[test]
+#[ignore = "needs a ROCm installation, in ROCKE_TEST_ROCM"]
 fn the_real_hip_exports_our_calls_and_starts_cleanly() {
-    let Some(root) = needs("ROCKE_TEST_ROCM", "a ROCm installation") else { return };
     // HIP brings its comgr along, which this process's other tests would then compile with.
-    crate::in_child("abi::child_with_the_real_hip", |child| {
-        child.env_remove("ROCKE_HIP_LIB").env("ROCM_PATH", root)
-    });
-}
-
-#[test]
-#[ignore = "runs as a child of another test"]
-fn child_with_the_real_hip() {
-    let Some(_) = needs("ROCM_PATH", "a ROCm installation") else { return };
+    if !crate::is_child() {
+        return crate::in_child(|child| {
+            child.env_remove("ROCKE_HIP_LIB").env("ROCM_PATH", required("ROCKE_TEST_ROCM"))
+        });
+    }
     let driver = Driver::hip().unwrap();
     assert!(driver.version().unwrap() >= (6, 0));
     match driver.devices() {
@@ -91,11 +83,9 @@ macro_rules! values {
 const HIP_SOURCE: &str = include_str!("../../../crates/rocke-sys/src/hip.rs");
 
 #[test]
+#[ignore = "needs the folder that holds hip/hip_runtime_api.h, in ROCKE_TEST_HIP_INCLUDE"]
 fn hips_header_agrees_with_our_constants_layouts_and_prototypes() {
-    let Some(include) = needs("ROCKE_TEST_HIP_INCLUDE", "the directory that holds hip/hip_runtime_api.h")
-    else {
-        return;
-    };
+    let include = required("ROCKE_TEST_HIP_INCLUDE");
     let mut values = values! {
         hipSuccess = hip::SUCCESS,
         hipErrorOutOfMemory = hip::OUT_OF_MEMORY,
@@ -126,8 +116,9 @@ fn hips_header_agrees_with_our_constants_layouts_and_prototypes() {
 }
 
 #[test]
+#[ignore = "needs a ROCm installation, in ROCKE_TEST_ROCM"]
 fn comgrs_header_agrees_with_our_constants_and_prototypes() {
-    let Some(root) = needs("ROCKE_TEST_ROCM", "a ROCm installation") else { return };
+    let root = required("ROCKE_TEST_ROCM");
     let header = std::fs::read_to_string(format!("{root}/include/amd_comgr/amd_comgr.h")).unwrap();
     let [major, minor] = ["MAJOR", "MINOR"].map(|part| {
         let (_, rest) = header.split_once(&format!("#define AMD_COMGR_INTERFACE_VERSION_{part}")).unwrap();
@@ -161,8 +152,9 @@ fn comgrs_header_agrees_with_our_constants_and_prototypes() {
 }
 
 #[test]
+#[ignore = "needs the folder that holds cuda.h, in ROCKE_TEST_CUDA_INCLUDE"]
 fn cudas_header_agrees_with_our_constants_and_prototypes() {
-    let Some(include) = needs("ROCKE_TEST_CUDA_INCLUDE", "the directory that holds cuda.h") else { return };
+    let include = required("ROCKE_TEST_CUDA_INCLUDE");
     let values = values! {
         CUDA_SUCCESS = hip::SUCCESS,
         CUDA_ERROR_OUT_OF_MEMORY = hip::OUT_OF_MEMORY,

@@ -1,28 +1,29 @@
-//! Which HIP a whole process ends up with. Each test starts a process, whose half is the ignored test below it.
+//! Which HIP a whole process ends up with. Each test starts a process, whose half is the function below it.
 
 use std::path::PathBuf;
 
 use rocke_fake_hip::{Config, FakeHip};
 use rocke_runtime::{Device, DeviceError, get_device_arch};
 
-use crate::{Axpy, assert_refused, in_child};
+use crate::{Axpy, assert_refused, in_child, is_child};
 
 #[test]
 fn the_hosts_own_hip_gets_every_call_and_no_second_one_is_mapped() {
+    if is_child() {
+        return child_with_a_hip_of_its_own();
+    }
     for loaded_as in ["lib/libamdhip64.so.7", "torch/lib/libamdhip64.so"] {
         let host = FakeHip::install_as(loaded_as, &Config::with(&["gfx942"]));
         let other = FakeHip::install_as("lib/libamdhip64.so", &Config::with(&["gfx90a"]));
-        in_child("discovery::child_with_a_hip_of_its_own", |child| {
+        in_child(|child| {
             let child = child.env_remove("ROCKE_HIP_LIB").env("HOST_HIP", host.path());
             child.env("ROCM_PATH", other.root()).env("LD_LIBRARY_PATH", other.root().join("lib"))
         });
     }
 }
 
-#[test]
-#[ignore = "runs as a child of another test"]
 fn child_with_a_hip_of_its_own() {
-    let Some(host) = std::env::var_os("HOST_HIP").map(PathBuf::from) else { return };
+    let host = PathBuf::from(std::env::var_os("HOST_HIP").unwrap());
     // SAFETY: the test library has no initialisers of its own.
     let library = unsafe { libloading::Library::new(&host) }.unwrap();
     crate::hip::launch_on_borrowed(&library, &Device::open(None).unwrap());
@@ -33,17 +34,16 @@ fn child_with_a_hip_of_its_own() {
 
 #[test]
 fn streams_are_refused_once_the_host_maps_a_second_hip() {
+    if is_child() {
+        return child_that_maps_a_hip_late();
+    }
     let ours = FakeHip::install(&Config::with(&["gfx942"]));
     let hosts = FakeHip::install_as("torch/lib/libamdhip64.so", &Config::with(&["gfx942"]));
-    in_child("discovery::child_that_maps_a_hip_late", |child| {
-        child.env("ROCKE_HIP_LIB", ours.path()).env("LATE_HIP", hosts.path())
-    });
+    in_child(|child| child.env("ROCKE_HIP_LIB", ours.path()).env("LATE_HIP", hosts.path()));
 }
 
-#[test]
-#[ignore = "runs as a child of another test"]
 fn child_that_maps_a_hip_late() {
-    let Ok(late) = std::env::var("LATE_HIP") else { return };
+    let late = std::env::var("LATE_HIP").unwrap();
     let device = Device::open(None).unwrap();
     // SAFETY: every device has the null stream.
     let borrow = || unsafe { device.borrow_stream(std::ptr::null_mut()) };
@@ -58,16 +58,14 @@ fn child_that_maps_a_hip_late() {
 /// Nothing here has /dev/kfd or a KFD topology, as under WSL: HIP's word is all that counts.
 #[test]
 fn the_first_gpu_is_the_one_that_hip_reports() {
+    if is_child() {
+        return child_with_one_gfx1151();
+    }
     let hip = FakeHip::install(&Config::with(&["gfx1151"]));
-    in_child("discovery::child_with_one_gfx1151", |child| {
-        child.env_remove("ROCKE_HIP_LIB").env("ROCM_PATH", hip.root()).env("HAS_GFX1151", "1")
-    });
+    in_child(|child| child.env_remove("ROCKE_HIP_LIB").env("ROCM_PATH", hip.root()));
 }
 
-#[test]
-#[ignore = "runs as a child of another test"]
 fn child_with_one_gfx1151() {
-    let Some(_) = std::env::var_os("HAS_GFX1151") else { return };
     assert_eq!(get_device_arch().as_deref(), Some("gfx1151"));
     let device = Device::open(None).unwrap();
     let y = device.upload(&[2.0]).unwrap();
@@ -77,16 +75,14 @@ fn child_with_one_gfx1151() {
 
 #[test]
 fn without_a_gpu_the_emulator_is_offered_but_not_chosen() {
+    if is_child() {
+        return child_without_a_gpu();
+    }
     let hip = FakeHip::install(&Config::with(&[]));
-    in_child("discovery::child_without_a_gpu", |child| {
-        child.env("ROCKE_HIP_LIB", hip.path()).env("CUDA_VISIBLE_DEVICES", "").env("HAS_NO_GPU", "1")
-    });
+    in_child(|child| child.env("ROCKE_HIP_LIB", hip.path()).env("CUDA_VISIBLE_DEVICES", ""));
 }
 
-#[test]
-#[ignore = "runs as a child of another test"]
 fn child_without_a_gpu() {
-    let Some(_) = std::env::var_os("HAS_NO_GPU") else { return };
     assert_eq!(get_device_arch(), None);
     assert!(matches!(Device::open(None), Err(DeviceError::NoGpu { .. })));
     assert_refused(Device::open(None), "--device emu:ARCH");

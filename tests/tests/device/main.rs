@@ -77,10 +77,16 @@ fn assert_refused<T: std::fmt::Debug, E: std::fmt::Display>(result: Result<T, E>
     assert!(message.contains(expected), "expected `{expected}` in:\n{message}");
 }
 
-/// Runs one `#[ignore]`d test of this binary in a process of its own, for what depends on a process's state.
-fn in_child(test: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) {
+/// Whether [`in_child`] started this process.
+fn is_child() -> bool {
+    std::env::var_os("ROCKE_TEST_IS_CHILD").is_some()
+}
+
+/// Runs the current test again in a process of its own, for what depends on a process's state.
+fn in_child(prepare: impl FnOnce(&mut Command) -> &mut Command) {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([test, "--exact", "--ignored", "--nocapture"]);
+    command.args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"]);
+    command.env("ROCKE_TEST_IS_CHILD", "1");
     let Output { status, stdout, stderr } = prepare(&mut command).output().unwrap();
     let said = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
     assert!(status.success() && said.contains("1 passed"), "{said}");

@@ -11,15 +11,12 @@ const SEEDS: [u64; 3] = [1, 77, 1_234_567];
 const GROUPS: u32 = 3;
 const THREADS: u32 = 80;
 
-/// The clang that `ROCKE_TEST_CLANG` names, if it runs.
-fn clang() -> Option<String> {
-    let clang = std::env::var("ROCKE_TEST_CLANG").unwrap_or("clang-22".into());
-    let run = Command::new(&clang).arg("--version").output();
-    run.inspect_err(|error| eprintln!("skipped: {clang} cannot be run: {error}")).ok().map(|_| clang)
+fn clang() -> String {
+    std::env::var("ROCKE_TEST_CLANG").unwrap_or("clang-22".into())
 }
 
 fn output_of(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap();
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }
@@ -60,8 +57,9 @@ fn check(clang: &str, source: &str, flags: &[&str], expected: impl Fn(u64) -> Ve
 }
 
 #[test]
+#[ignore = "needs clang-22, or another in ROCKE_TEST_CLANG"]
 fn c_agrees_with_the_host() {
-    let Some(clang) = clang() else { return };
+    let clang = clang();
     let folder = tempfile::tempdir().unwrap();
     let host = folder.path().join("host");
     output_of(compile(&clang, "portable.c").args(["-O1", "-lm", "-o"]).arg(&host));
@@ -69,8 +67,9 @@ fn c_agrees_with_the_host() {
 }
 
 #[test]
+#[ignore = "needs clang-22, or another in ROCKE_TEST_CLANG"]
 fn opencl_atomics_and_hidden_arguments() {
-    let Some(clang) = clang() else { return };
+    let clang = clang();
     let all = u64::from(GROUPS * THREADS);
     check(&clang, "atomics.cl", &["-cl-std=CL2.0"], |seed| {
         let bins = (0..8).map(|bin| (bin..all).step_by(8).sum());

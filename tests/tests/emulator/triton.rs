@@ -40,9 +40,7 @@ fn softmax(row: &[f64]) -> Vec<f64> {
 impl Case {
     fn check(&self) {
         let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/peers/hsaco");
-        if !peers.is_dir() {
-            return eprintln!("skipped: Triton's code objects are not at {}", peers.display());
-        }
+        assert!(peers.is_dir(), "Triton's code objects are not at {}", peers.display());
         for arch in ["gfx942", "gfx950", "gfx1201"] {
             let bytes = std::fs::read(peers.join(arch).join(self.kernel).with_extension("hsaco")).unwrap();
             let source = CodeObject::parse(&*bytes).unwrap().kernels()[0].clone();
@@ -80,6 +78,7 @@ impl Case {
 }
 
 #[test]
+#[ignore = "needs ../shared/peers"]
 fn silu_mul() {
     let inputs = vec![random(1, F16, 3008, 4.0), random(2, F16, 3008, 4.0)];
     let expected = inputs[0].iter().zip(&inputs[1]).map(|(&x, y)| x * sigmoid(x) * y).collect();
@@ -88,6 +87,7 @@ fn silu_mul() {
 }
 
 #[test]
+#[ignore = "needs ../shared/peers"]
 fn row_softmax() {
     let inputs = vec![random(3, F16, 2 * 4096, 3.0)];
     let expected = inputs[0].chunks(4096).flat_map(softmax).collect();
@@ -96,6 +96,7 @@ fn row_softmax() {
 }
 
 #[test]
+#[ignore = "needs ../shared/peers"]
 fn rmsnorm() {
     let inputs = vec![random(4, Bf16, 2 * 4096, 3.0), random(5, Bf16, 4096, 1.0)];
     let normalise = |row: &[f64]| {
@@ -108,6 +109,7 @@ fn rmsnorm() {
 }
 
 #[test]
+#[ignore = "needs ../shared/peers"]
 fn gemms() {
     let inputs =
         vec![random(6, F16, 240 * 256, 0.5), random(7, F16, 208 * 256, 0.5), random(8, F16, 208, 1.0)];
@@ -124,6 +126,7 @@ fn gemms() {
 }
 
 #[test]
+#[ignore = "needs ../shared/peers"]
 fn attention() {
     let inputs: Vec<_> = (9..12).map(|seed| random(seed, Bf16, 256 * 128, 1.0)).collect();
     let attend = |(row, query): (usize, &[f64])| {

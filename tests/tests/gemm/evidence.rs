@@ -12,13 +12,9 @@ use crate::harness::{Tensor, dot, pick, points, small};
 use crate::quantised::fp4;
 
 #[test]
+#[ignore = "needs a Python with Triton, in ROCKE_TEST_TRITON"]
 fn tritons_products_agree_with_our_layouts() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
-    let Some(python) = std::env::var_os("ROCKE_TEST_TRITON") else {
-        return eprintln!("skipped: ROCKE_TEST_TRITON names no Python that has Triton");
-    };
+    let python = rocke_tests::required("ROCKE_TEST_TRITON");
     let (folder, device) = (tempfile::tempdir().unwrap(), Device::open(Some("emu:gfx950")).unwrap());
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../benches/peers/triton_atoms.py");
     let built = Command::new(python)

@@ -83,20 +83,18 @@ fn groups_may_be_empty_uneven_or_stop_short() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn bad_ends_are_reported_and_not_followed() {
+    let emulators = rocke_tests::devices_where(|device| device.emulator().is_some());
     for (case, (ends, bad)) in
         [(&[-1, 5][..], -1), (&[3, i32::MAX], i32::MAX), (&[41], 41), (&[20, 19, 40], 19)]
             .into_iter()
             .enumerate()
     {
         // A device of its own keeps the report from the tests that run beside this one.
-        let name = devices_for(4)[case % devices_for(4).len()].name();
-        if name.to_string().starts_with("emu") {
-            let device = rocke::Device::named(name).unwrap();
-            let error = grouped([F16; 2], "ntn", 40, ends).run(&device).err().unwrap().to_string();
-            assert!(error.contains(&format!("the offset or length {bad} is out of range")), "{error}");
-        } else {
-            eprintln!("skipped on {name}: the other tests share its report");
-        }
+        let name = emulators[case % emulators.len()].name();
+        let device = rocke::Device::named(name).unwrap();
+        let error = grouped([F16; 2], "ntn", 40, ends).run(&device).err().unwrap().to_string();
+        assert!(error.contains(&format!("the offset or length {bad} is out of range")), "{error}");
     }
 }

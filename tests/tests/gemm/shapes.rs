@@ -1,8 +1,8 @@
 //! Element types, layouts and sizes.
 
-use rocke::Device;
 use rocke::Scalar::{self, *};
 use rocke::kernels::GemmTile;
+use rocke_tests::devices_where;
 
 use crate::harness::{DEVICES, Product, Tensor, devices_for, dot, small};
 
@@ -57,9 +57,10 @@ fn f32_without_a_matrix_instruction() {
         ([1, 12, 72, 36], "tnn", 0, None),
         ([1, 9, 20, 24], "ntn", 0, tile(8, 16, 16, 1)),
     ];
-    let lacks_atoms = |device: &&Device| device.arch().atoms().iter().all(|atom| atom.a != F32);
+    let mut devices = devices_where(|device| device.arch().atoms().iter().all(|atom| atom.a != F32));
+    devices.dedup_by_key(|device| device.arch().isa());
     for (sizes, layouts, pad, tile) in cases {
-        for device in DEVICES.iter().filter(lacks_atoms) {
+        for device in &devices {
             let names = Product { tile, ..Product::new([F32; 2], sizes, layouts, pad) }.is_right(device);
             assert!(names[0].starts_with("gemm"), "{names:?}");
         }
@@ -123,9 +124,10 @@ fn large_tiles() {
 }
 
 #[test]
-fn plain_fp8_on_the_scaled_atoms() {
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn plain_fp8_on_gfx950s_scaled_atoms() {
     let cases = [(F8E4M3, [1, 70, 72, 272], "ntn"), (F8E5M2, [1, 48, 80, 144], "tnn")];
-    for device in DEVICES.iter().filter(|device| !device.arch().scaled_atoms().is_empty()) {
+    for device in &devices_where(|device| !device.arch().scaled_atoms().is_empty()) {
         for (dtype, sizes, layouts) in cases {
             let tile = Some(GemmTile { m: 64, n: 64, k: 128, waves: 4 });
             let product = Product { tile, ..Product::new([dtype; 2], sizes, layouts, 0) };

@@ -5,15 +5,15 @@ use rocke_arch::Scalar::{F16, I16, I32};
 use rocke_arch::{Caps, Vendor, validate_arch};
 use rocke_ir::{Axis, Builder, CacheHint, Counter, Kernel, Keyword, Kinds, Type, Val, Visibility, verify};
 use rocke_runtime::Device;
-use rocke_tests::devices;
+use rocke_tests::devices_where;
 
 use crate::{kernel, run, verified};
 
 const THREADS: u32 = 128;
 const STEPS: u32 = 5;
 
-fn devices_with(caps: Caps) -> impl Iterator<Item = Device> {
-    devices().into_iter().filter(move |device| device.arch().has(caps))
+fn devices_with(caps: Caps) -> Vec<Device> {
+    devices_where(|device| device.arch().has(caps))
 }
 
 fn refusal(kernel: Kernel, arch: &str) -> String {
@@ -58,27 +58,33 @@ fn emulator(arch: &str) -> Device {
     Device::open(Some(&format!("emu:{arch}"))).unwrap()
 }
 
-#[test]
-fn direct_copies_arrive_before_their_barrier() {
-    for (bytes, caps) in [(4, Caps::DIRECT_TO_LDS), (16, Caps::WIDE_DIRECT_TO_LDS)] {
-        let half = THREADS * bytes / 4;
-        let input: Vec<u32> = (0..STEPS * 2 * half).collect();
-        let sum = |thread: u32| {
-            (0..2 * (STEPS - 1)).map(|part| part * half + (THREADS - 1 - thread) * bytes / 4).sum()
-        };
-        for device in devices_with(caps) {
-            let kernel = verified(&ring(bytes, 1), &device).optimize();
-            let found: Vec<u32> = run(&device, &kernel, 1, &input, THREADS as usize);
-            assert_eq!(found, (0..THREADS).map(sum).collect::<Vec<u32>>(), "{}", device.name());
-        }
+fn sum_through_the_ring(bytes: u32, caps: Caps) {
+    let half = THREADS * bytes / 4;
+    let input: Vec<u32> = (0..STEPS * 2 * half).collect();
+    let sum =
+        |thread: u32| (0..2 * (STEPS - 1)).map(|part| part * half + (THREADS - 1 - thread) * bytes / 4).sum();
+    for device in devices_with(caps) {
+        let kernel = verified(&ring(bytes, 1), &device).optimize();
+        let found: Vec<u32> = run(&device, &kernel, 1, &input, THREADS as usize);
+        assert_eq!(found, (0..THREADS).map(sum).collect::<Vec<u32>>(), "{}", device.name());
     }
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn direct_copies_arrive_before_their_barrier() {
+    sum_through_the_ring(4, Caps::DIRECT_TO_LDS);
+}
+
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn gfx950s_wide_direct_copies_arrive_before_their_barrier() {
+    sum_through_the_ring(16, Caps::WIDE_DIRECT_TO_LDS);
+}
+
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn the_next_step_stays_in_flight_and_the_barrier_follows_its_wait() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let (engine, target) = (Engine::new(), validate_arch(Some("gfx942")).unwrap());
     let assembly = engine.emit(&ring(4, 1).into(), target, Stage::Asm).unwrap();
     let (before, after) = assembly.split_once("s_barrier").unwrap();
@@ -92,10 +98,8 @@ fn the_next_step_stays_in_flight_and_the_barrier_follows_its_wait() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_wait_counts_the_path_with_the_fewest_copies() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let kernel = kernel(64, |k, input, _| {
         let (lds, thread) = (k.lds(I32, 64), k.thread_id(Axis::X));
         let group = |copies| {
@@ -121,16 +125,15 @@ fn a_wait_counts_the_path_with_the_fewest_copies() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_wait_that_is_too_lax_is_found_at_its_line() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let error = launch(&emulator("gfx942"), ring(4, 2)).unwrap_err().to_string();
     assert!(error.contains("vmcnt") && error.contains(file!()), "{error}");
 }
 
 #[test]
-fn a_transposed_load_gives_each_lane_a_column() {
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn gfx950s_transposed_load_gives_each_lane_a_column() {
     let kernel = kernel(64, |k, input, output| {
         let (lane, lds) = (k.thread_id(Axis::X), k.lds(F16, 256));
         lds.offset(lane * 8).store(input.offset(lane * 8).load(Type::Data(F16, 4)));
@@ -146,6 +149,7 @@ fn a_transposed_load_gives_each_lane_a_column() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn hints_change_no_result() {
     let kernel = kernel(64, |k, input, output| {
         let offset = k.thread_id(Axis::X) * 4;
@@ -162,10 +166,8 @@ fn hints_change_no_result() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn each_counter_has_its_own_field() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let waits = [
         ("gfx942", ["vmcnt(17)", "vmcnt(18)", "lgkmcnt(3)", "lgkmcnt(4)"]),
         ("gfx1100", ["vmcnt(17)", "vscnt null, 18", "lgkmcnt(3)", "lgkmcnt(4)"]),
@@ -189,6 +191,7 @@ fn each_counter_has_its_own_field() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn assembly_runs_and_its_text_stays_text() {
     let text = "v_xor_b32 {0}, {2:s}, {1} ; \"$0\" ${{1}} \\22 %x # größer\n\tv_lshlrev_b32 {0}, 1, {0}";
     let kernel = kernel(32, |k, _, output| {
@@ -199,17 +202,15 @@ fn assembly_runs_and_its_text_stays_text() {
     let printed = kernel.to_string();
     let parsed: Kernel = printed.parse().unwrap();
     assert!(parsed.to_string() == printed && parsed.symbol(1) == text);
-    for device in devices().into_iter().filter(|device| device.arch().vendor() == Vendor::Amd) {
+    for device in devices_where(|device| device.arch().vendor() == Vendor::Amd) {
         let found: Vec<i32> = run(&device, &verified(&parsed, &device).optimize(), 1, &[0u8], 32);
         assert!(found.into_iter().eq((0..32).map(|thread| (thread ^ 5) << 1)), "{}", device.name());
     }
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_hazard_in_assembly_is_found_at_its_line() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let line = line!() + 3;
     let kernel = kernel(64, |k, _, output| {
         let text = "v_mov_b32 {0}, {1}\nv_mov_b32_dpp {0}, {0} row_mirror row_mask:0xf bank_mask:0xf";
@@ -221,10 +222,8 @@ fn a_hazard_in_assembly_is_found_at_its_line() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn what_a_target_cannot_do_is_refused() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let asm = |text: &'static str| move |k: &Builder| k.asm_effect(text, &[k.lane_id(), k.lane_id().to(I16)]);
     let copy = |k: &Builder, bytes| {
         let pointer = k.param("p", rocke_arch::ParamKind::pointer(I32, rocke_arch::Access::Read));

@@ -103,7 +103,6 @@ fn general_kernels_serve_every_size() {
 }
 
 #[test]
-#[ignore = "it takes enough work to fill a GPU with large tiles"]
 fn large_tiles() {
     let inputs = "x: f16[9, 61, 64, 64], w: f16[120, 1, 2, 64], b: f16[120]";
     let y = "conv2d(permute(x, [0, 3, 1, 2]), permute(w, [0, 3, 1, 2]), b, padding=[0, 1])";

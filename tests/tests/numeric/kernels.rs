@@ -30,20 +30,16 @@ fn kernels_of_one_name_are_told_apart_by_their_code() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn an_emulators_finding_names_the_authors_line() {
-    for device in devices_for("lines") {
-        if device.emulator().is_none() {
-            eprintln!("skipped on {}: only the emulator finds this", device.name());
-            continue;
-        }
-        let (x, short) = (device.upload(&[1.5f32; 64]).unwrap(), device.alloc::<f32>(63).unwrap());
-        let (kernel, line) = scale(2.0);
-        let kernel = ENGINE.load(kernel, device).unwrap();
-        let error =
-            kernel.launch(&device.default_stream(), [1, 1, 1], &[(&x).into(), (&short).into()]).unwrap_err();
-        assert!(
-            matches!(&error, Error::Fault { fault, .. } if fault.wave * device.arch().wave_size() + fault.lane == 63)
-        );
-        assert!(error.to_string().contains(&format!("--> {}:{line}:", file!())), "{error}");
-    }
+    let device = &rocke_tests::devices_where(|device| device.emulator().is_some())[0];
+    let (x, short) = (device.upload(&[1.5f32; 64]).unwrap(), device.alloc::<f32>(63).unwrap());
+    let (kernel, line) = scale(2.0);
+    let kernel = ENGINE.load(kernel, device).unwrap();
+    let error =
+        kernel.launch(&device.default_stream(), [1, 1, 1], &[(&x).into(), (&short).into()]).unwrap_err();
+    assert!(
+        matches!(&error, Error::Fault { fault, .. } if fault.wave * device.arch().wave_size() + fault.lane == 63)
+    );
+    assert!(error.to_string().contains(&format!("--> {}:{line}:", file!())), "{error}");
 }

@@ -99,10 +99,8 @@ fn the_sort_is_stable() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_wrong_expert_is_reported_and_not_followed() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let mut case = Case::random(parse(INPUTS, BODY), &[("T", 4)]);
     // The report belongs to the device, so this test must not share one with others.
     let program = ENGINE.program(&case.graph, &rocke_tests::open("emu:gfx942")).unwrap();

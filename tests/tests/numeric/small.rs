@@ -32,10 +32,8 @@ fn gathers() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_bad_index_is_reported_once_and_not_followed() {
-    if rocke_tests::lacks_amd_compiler() {
-        return;
-    }
     let graph = parse("table: f32[3, 4], ids: i64[2]", "return embedding(ids, table)");
     let run = |program: &rocke::Program, id: f64| {
         program.run(&[tensor(Scalar::F32, &[3, 4], &[1.0; 12]), tensor(Scalar::I64, &[2], &[0.0, id])])

@@ -80,6 +80,7 @@ fn kernel(name: &str, body: impl FnOnce(Val<'_>)) -> Option<Verified> {
 }
 
 #[test]
+#[ignore = "needs ptxas on the path"]
 fn every_op_assembles_in_every_type() {
     // These make or need other values, and are met on the way or in the tests below.
     let is_indirect = |rule| {
@@ -103,13 +104,12 @@ fn every_op_assembles_in_every_type() {
         assert!(!forms.is_empty(), "no form of `{}` was found", op.name);
         // Many ops share their name with a PTX instruction, which must not trouble a kernel that is called so.
         let all = kernel(op.name, |memory| forms.iter().for_each(|form| apply(memory, op.opcode, form)));
-        if assemble(&ptx(&all.unwrap())).is_none() {
-            return;
-        }
+        assemble(&ptx(&all.unwrap()));
     }
 }
 
 #[test]
+#[ignore = "needs ptxas on the path"]
 fn every_atom_assembles() {
     for atom in hopper().atoms() {
         let kernel = kernel(atom.name, |memory| {
@@ -122,6 +122,7 @@ fn every_atom_assembles() {
 }
 
 #[test]
+#[ignore = "needs ptxas on the path"]
 fn all_of_the_lds_can_be_declared() {
     let kernel = kernel("large", |memory| {
         let k = memory.builder();
@@ -132,6 +133,7 @@ fn all_of_the_lds_can_be_declared() {
 }
 
 #[test]
+#[ignore = "needs ptxas on the path"]
 fn lanes_are_tracked_only_where_a_wave_can_split() {
     for (splits, ballots) in [(false, 0), (true, 3)] {
         let kernel = kernel("nested", |memory| {
@@ -149,6 +151,7 @@ fn lanes_are_tracked_only_where_a_wave_can_split() {
 }
 
 #[test]
+#[ignore = "needs ptxas on the path"]
 fn library_kernels_assemble_without_spills() {
     for (family, settings) in [
         ("gemm", "dtype=bf16"),
@@ -161,10 +164,7 @@ fn library_kernels_assemble_without_spills() {
         let problem = Family::named(family).unwrap().problem(settings.split(' ')).unwrap();
         for launch in problem.dispatch(hopper().into()).unwrap().launches {
             let report = assemble(&ptx(&verify(launch.spec.build(), hopper()).unwrap().optimize()));
-            assert!(
-                report.as_ref().is_none_or(|report| report.contains(" 0 bytes spill stores")),
-                "{report:?}"
-            );
+            assert!(report.contains(" 0 bytes spill stores"), "{report}");
         }
     }
 }

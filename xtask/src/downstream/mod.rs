@@ -71,7 +71,13 @@ impl Downstream {
             };
             run(&outside).with_context(|| format!("the step {step:?} failed"))?;
         }
-        println!("downstream [{}s]: every step passed", start.elapsed().as_secs());
+        println!("downstream [{}s]: passed", start.elapsed().as_secs());
+        if outside.rocm.is_none() {
+            println!("downstream: ignored comgr on a node with no Rust, which needs --rocm");
+        }
+        if outside.torch.is_none() {
+            println!("downstream: ignored the wheel beside torch, which needs --torch");
+        }
         Ok(())
     }
 }

@@ -32,7 +32,7 @@ pub struct Outside {
     pub job: Job,
     /// A Python that has torch.
     pub torch: Option<PathBuf>,
-    rocm: Option<PathBuf>,
+    pub rocm: Option<PathBuf>,
 }
 
 /// What compiles on a node that has no Rust.
@@ -102,10 +102,8 @@ impl Outside {
         vars.push(("ROCKE_COMPILER", if node == Node::Comgr { "comgr" } else { "llvm" }.into()));
         match (node, &self.rocm) {
             (Node::Comgr, Some(rocm)) => vars.push(("ROCM_PATH", rocm.into())),
-            (Node::Comgr, None) => {
-                println!("skipped: comgr on a node with no Rust, as there is no --rocm");
-                return Ok(());
-            }
+            // The summary lists this as ignored.
+            (Node::Comgr, None) => return Ok(()),
             (Node::SystemLlvm, _) => {}
             (Node::Bundle, _) => vars.push(("ROCKE_LLVM_PASSES", "no-such-pass".into())),
         }

@@ -2,13 +2,18 @@
 
 use anyhow::{Context, ensure};
 use rocke_fake_hip::{Config, FakeHip};
-use xshell::cmd;
+use xshell::{Cmd, cmd};
 
 use super::Outside;
 use super::job::{ARCH, DEVICE, ROWS};
 use super::outside::Node;
 
 const MATURIN: &str = "maturin>=1.9.4,<2";
+
+// The reasons for which pytest may skip a test.
+const NO_TORCH: &str = "could not import 'torch'";
+const NO_GPU: &str = "ROCKE_TEST_DEVICE names no GPU";
+const HAS_GPU: &str = "this machine has a GPU";
 
 /// It takes the graph, the device, `M` and the folder of tensors, and perhaps a bundle.
 const MAIN_JOB: &str = "
@@ -70,26 +75,35 @@ pub fn run(outside: &Outside) -> anyhow::Result<()> {
     cmd!(shell, "{user}/bin/pip {install...} pytest").run()?;
     cmd!(shell, "cp --archive {project}/tests {user}").run()?;
     let hip = FakeHip::unlisted(&Config::with(&[ARCH]));
-    let pytest =
-        cmd!(shell, "{python} -m pytest --quiet -rs {user}/tests").env("ROCKE_TEST_FAKE_HIP", hip.path());
-    let outcome = pytest.env_remove("PYTHONPATH").ignore_status().output()?;
-    let report = String::from_utf8_lossy(&outcome.stdout);
-    print!("{report}{}", String::from_utf8_lossy(&outcome.stderr));
-    ensure!(outcome.status.success(), "the wheel's tests failed");
-    let mut skips = report.lines().filter(|line| line.starts_with("SKIPPED"));
+    let pytest = cmd!(shell, "{python} -m pytest {user}/tests").env("ROCKE_TEST_FAKE_HIP", hip.path());
+    let skips = run_pytest(pytest.env_remove("PYTHONPATH"), &[NO_TORCH, HAS_GPU])?;
     ensure!(
-        skips.any(|line| line.contains("torch")),
+        skips.iter().any(|line| line.contains(NO_TORCH)),
         "the tests of torch did not say that they were skipped"
     );
 
-    let Some(python) = &outside.torch else {
-        println!("skipped: the wheel beside torch, as there is no --torch");
-        return Ok(());
-    };
+    // Without one, the summary lists the rest as ignored.
+    let Some(python) = &outside.torch else { return Ok(()) };
     let site = outside.fresh("site")?;
     cmd!(shell, "{user}/bin/pip {install...} --no-deps --target {site} {wheel}").run()?;
-    // Without these, the tests would pass by skipping.
-    cmd!(shell, "{python} -c 'import torch, torchvision, transformers'").run()?;
-    let pytest = cmd!(shell, "{python} -m pytest --quiet -rs {user}/tests/pytorch");
-    Ok(pytest.env("PYTHONPATH", site).run()?)
+    let pytest =
+        cmd!(shell, "{python} -m pytest {user}/tests/pytorch").env("ROCKE_TEST_FAKE_HIP", hip.path());
+    run_pytest(pytest.env("PYTHONPATH", site), &[NO_GPU])?;
+    Ok(())
+}
+
+/// Fails if a test fails, or is skipped for a reason that is not `allowed`. Gives the report's lines about skips.
+fn run_pytest(pytest: Cmd<'_>, allowed: &[&str]) -> anyhow::Result<Vec<String>> {
+    let outcome = pytest.args(["--quiet", "-rs", "--color=no"]).ignore_status().output()?;
+    let report = String::from_utf8_lossy(&outcome.stdout);
+    print!("{report}{}", String::from_utf8_lossy(&outcome.stderr));
+    ensure!(outcome.status.success(), "the wheel's tests failed");
+    let skips: Vec<_> = report.lines().filter(|line| line.starts_with("SKIPPED")).map(String::from).collect();
+    for line in &skips {
+        ensure!(
+            allowed.iter().any(|reason| line.contains(reason)),
+            "a test that should run here did not: {line}"
+        );
+    }
+    Ok(skips)
 }

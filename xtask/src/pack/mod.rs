@@ -10,7 +10,8 @@ use xshell::{Shell, cmd};
 type Build = (&'static str, &'static [&'static str]);
 
 const TESTS: Build = (
-    "--package rocke-tests --test ir --test numeric --test gemm --test attention --test authoring",
+    "--package rocke-tests --features rocke-tests/packed --test ir --test numeric --test gemm --test attention \
+     --test authoring",
     &["ir", "numeric", "gemm", "attention", "authoring"],
 );
 pub const BENCHMARKS: Build = (

@@ -152,7 +152,9 @@ impl Graph {
             [a, b] if is_quantised(a) && is_quantised(b) => Scalar::F32,
             [a, b] | [b, a] if as_float(a) == a && (a == b || is_quantised(b)) => a,
             _ => {
-                return Err(refuse("both must have the same float type, or one be u8, i8 or fp8; use `cast`"));
+                return Err(refuse(
+                    "both must have the same float type, or one be u8, i8 or fp8; use `cast`",
+                ));
             }
         };
         let (Some(k), [.., right_k, _] | [right_k]) = (left.shape.last(), &right.shape[..]) else {
