@@ -108,6 +108,11 @@ impl Scalar {
         matches!(self, Scalar::U8 | Scalar::F8E8M0)
     }
 
+    /// Whether codes that are packed in this type, such as 4-bit weights or MX scales, may as well be in `other`.
+    pub fn packs_like(self, other: Scalar) -> bool {
+        self.bytes() == other.bytes() && [self, other].iter().all(|ty| ty.is_int() || *ty == Scalar::F8E8M0)
+    }
+
     /// Clears the bits above this type's width.
     pub const fn truncate(self, bits: u64) -> u64 {
         bits & (u64::MAX >> (64 - self.bits()))

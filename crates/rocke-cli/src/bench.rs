@@ -14,8 +14,8 @@ use self::subject::Subject;
 use crate::inspect::Dim3;
 use crate::launch::Argument;
 use crate::report;
-use crate::run::InputArgs;
 use crate::source::{SourceArgs, TuningArgs};
+use crate::tensors::InputArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,8 +57,9 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         (Some((schedule, sizes)), ..) => {
             program = engine.program_with(schedule, &device, None)?;
             args.inputs.random = true;
-            let (sizes, inputs) = args.inputs.read(program.schedule().graph(), sizes)?;
-            Subject::graph(&program, sizes, &inputs, !args.no_check)?
+            let inputs = args.inputs.read(program.schedule().graph(), sizes)?;
+            inputs.random_line().inspect(|line| report::note(line));
+            Subject::graph(&program, inputs.sizes, &inputs.tensors, !args.no_check)?
         }
         (_, Some(Source::Family(problem)), _) => {
             Subject::family(&engine, &device, problem, args.inputs.seed)?

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::bail;
-use rocke::files::{TensorFiles, read_object, read_tensor, read_tensor_as};
+use rocke::files::{TensorFiles, read_object};
 use rocke::object::CodeObject;
 use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::{Arg, Buffer, Device, DeviceError};
@@ -13,6 +13,7 @@ use rocke::{HostTensor, Scalar};
 use serde_json::json;
 
 use crate::inspect::Dim3;
+use crate::tensors::TensorPath;
 use crate::{emulation, report};
 
 #[derive(clap::Args)]
@@ -41,6 +42,7 @@ pub struct Args {
     /// The kernel's arguments: in:FILE.npy[:TYPE], out:FILE.npy:TYPE:COUNT, TYPE:VALUE or null
     ///
     /// An input is passed as it is stored, or converted if a type follows it. An output starts as zeros.
+    /// FILE.safetensors#KEY is one tensor of a checkpoint.
     #[arg(value_name = "ARG")]
     arguments: Vec<Argument>,
     #[command(flatten)]
@@ -49,8 +51,8 @@ pub struct Args {
 
 #[derive(Clone)]
 pub enum Argument {
-    In { path: PathBuf, convert: Option<Scalar> },
-    Out { path: PathBuf, dtype: Scalar, count: u64 },
+    In { file: TensorPath, convert: Option<Scalar> },
+    Out { file: TensorPath, dtype: Scalar, count: u64 },
     Value(Arg<'static>),
 }
 
@@ -64,8 +66,9 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut files = TensorFiles::default();
     let mut buffers = Vec::new();
     for (index, argument) in args.arguments.iter().enumerate() {
-        if let Argument::Out { path, .. } = argument {
-            files.reserve(path, &output_name(index))?;
+        if let Argument::Out { file, .. } = argument {
+            let name = output_name(index);
+            files.reserve_as(&file.path, &name, file.key.as_ref().unwrap_or(&name))?;
         }
         buffers.push(argument.buffer(&device)?);
     }
@@ -123,10 +126,11 @@ impl Argument {
     /// The memory that it needs, which for a value is none.
     pub fn buffer(&self, device: &Device) -> anyhow::Result<Buffer> {
         Ok(match self {
-            Self::In { path, convert } => {
+            Self::In { file, convert } => {
+                let stored = file.read(None)?;
                 let tensor =
-                    convert.map_or_else(|| read_tensor(path, None), |it| read_tensor_as(path, None, it));
-                device.upload(tensor?.bytes())?
+                    if let Some(dtype) = *convert { stored.convert(dtype) } else { stored.into_bits() };
+                device.upload(tensor.bytes())?
             }
             Self::Out { dtype, count, .. } => {
                 let bytes = count.saturating_mul(dtype.bytes().into()) as usize;
@@ -156,8 +160,8 @@ impl FromStr for Argument {
             }
             ("in", _) => {
                 Ok(match rest.rsplit_once(':').and_then(|(path, ty)| Some((path, ty.parse().ok()?))) {
-                    Some((path, dtype)) => Self::In { path: path.into(), convert: Some(dtype) },
-                    None => Self::In { path: rest.into(), convert: None },
+                    Some((path, dtype)) => Self::In { file: path.into(), convert: Some(dtype) },
+                    None => Self::In { file: rest.into(), convert: None },
                 })
             }
             ("out", _) => {
@@ -166,7 +170,7 @@ impl FromStr for Argument {
                 };
                 let count =
                     count.trim().parse().map_err(|_| format!("`{count}` is not a number of elements"))?;
-                Ok(Self::Out { path: path.into(), dtype: scalar_type(dtype.trim())?, count })
+                Ok(Self::Out { file: path.into(), dtype: scalar_type(dtype.trim())?, count })
             }
             (ty, value) => number(ty, value.trim()).map(Self::Value),
         }

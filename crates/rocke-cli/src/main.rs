@@ -17,6 +17,7 @@ mod report;
 mod run;
 mod selftest;
 mod source;
+mod tensors;
 mod tune;
 
 use std::io::{self, Write};

@@ -1,19 +1,18 @@
 //! `rocke run`.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail, ensure};
 use rocke::arch::validate_arch;
-use rocke::files::{TensorFiles, read_tensor, read_tensor_as, read_tensors, read_tensors_as};
-use rocke::fusion::{BindError, Check};
+use rocke::files::TensorFiles;
+use rocke::fusion::Check;
 use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::Bundle;
-use rocke::{Device, Engine, Graph, HostTensor, Sizes, Verdict};
+use rocke::{Device, Engine, HostTensor, Verdict};
 use serde_json::{Value, json};
 
 use crate::source::{self, GraphArgs};
+use crate::tensors::{InputArgs, Inputs, TensorArg};
 use crate::{emulation, report};
 
 #[derive(clap::Args)]
@@ -30,9 +29,9 @@ pub struct Args {
     binding: GraphArgs,
     #[command(flatten)]
     inputs: InputArgs,
-    /// Where an output goes; without a name, every output
-    #[arg(long = "output", value_name = "[NAME=]FILE", value_parser = parse_tensor_file)]
-    outputs: Vec<TensorFile>,
+    /// Where an output goes; without a name, every output. A .safetensors file keeps its other tensors
+    #[arg(long = "output", value_name = "[NAME=]FILE[#KEY]")]
+    outputs: Vec<TensorArg>,
     /// Compare the outputs with an f64 reference, and write them only if they pass
     #[arg(long)]
     check: bool,
@@ -51,38 +50,6 @@ pub struct Args {
     emulation: emulation::Args,
 }
 
-#[derive(clap::Args)]
-pub struct InputArgs {
-    /// An input's .npy or .safetensors file; without a name, a .safetensors file that holds several
-    #[arg(long = "input", value_name = "[NAME=]FILE", value_parser = parse_tensor_file)]
-    files: Vec<TensorFile>,
-    /// Convert each input file to the type that the graph declares
-    #[arg(long)]
-    cast: bool,
-    /// Fill the inputs that are not given with random values
-    #[arg(long)]
-    pub random: bool,
-    /// The seed of those values
-    #[arg(long, default_value_t = 0, requires = "random")]
-    pub seed: u64,
-}
-
-#[derive(Clone)]
-struct TensorFile {
-    name: Option<String>,
-    path: PathBuf,
-}
-
-fn parse_tensor_file(text: &str) -> Result<TensorFile, String> {
-    let named = text.split_once('=').filter(|(name, _)| !name.contains('/'));
-    let (name, path) = named.map_or((None, text), |(name, path)| (Some(name.trim().to_owned()), path));
-    if path.is_empty() {
-        Err("write a file's name, as in x=x.npy".into())
-    } else {
-        Ok(TensorFile { name, path: path.into() })
-    }
-}
-
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     args.arch.as_deref().map(|arch| validate_arch(Some(arch))).transpose()?;
     let schedule = args.binding.schedule(&args.graph)?;
@@ -94,13 +61,17 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let graph = program.schedule().graph();
 
     let mut files = TensorFiles::default();
-    for TensorFile { name, path } in &args.outputs {
+    for TensorArg { name, file } in &args.outputs {
         name.as_deref().map(|name| graph.output(name)).transpose()?;
         let mut chosen =
             graph.outputs().filter(|(output, _)| name.as_deref().is_none_or(|name| name == *output));
-        chosen.try_for_each(|(output, _)| files.reserve(path, output))?;
+        chosen.try_for_each(|(output, _)| {
+            files.reserve_as(&file.path, output, file.key.as_deref().unwrap_or(output))
+        })?;
     }
-    let (sizes, inputs) = args.inputs.read(graph, args.binding.sizes()?)?;
+    let inputs = args.inputs.read(graph, args.binding.sizes()?)?;
+    let random_line = inputs.random_line();
+    let Inputs { sizes, tensors: inputs, random } = inputs;
     let launches = program.prepare(&sizes)?.steps.len();
     let expected = if args.check { graph.reference_on(device.arch(), &sizes, &inputs)? } else { Vec::new() };
     let outputs = program.run_with(&sizes, &inputs)?;
@@ -121,6 +92,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             "graph": graph.name(),
             "device": device.name().to_string(),
             "sizes": sizes,
+            "random_inputs": random,
             "launches": launches,
             "outputs": named.enumerate().map(output).collect::<Vec<_>>(),
             "steps": steps.iter().map(check_json).collect::<Vec<_>>(),
@@ -134,6 +106,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         }
         let launches = report::counted(launches, "launch", "launches");
         writeln!(out, "{} on {}: {launches}", graph.name(), device.name())?;
+        random_line.map(|line| writeln!(out, "{line}")).transpose()?;
         named
             .into_iter()
             .try_for_each(|(name, tensor)| writeln!(out, "{name}: {tensor} = {}", preview(tensor)))?;
@@ -172,40 +145,4 @@ fn check_json(check: &Check) -> Value {
         "mean_tolerance": check.mean_tolerance,
         "worst": worst,
     })
-}
-
-impl InputArgs {
-    pub fn has_files(&self) -> bool {
-        !self.files.is_empty()
-    }
-
-    /// Every input in order, and the sizes that they and `sizes` bind.
-    pub fn read(&self, graph: &Graph, sizes: Sizes) -> anyhow::Result<(Sizes, Vec<HostTensor>)> {
-        let mut given = BTreeMap::new();
-        for TensorFile { name, path } in &self.files {
-            let declared = |name: &str| graph.input(name).map(|(_, ty)| ty.dtype);
-            let tensors = match name {
-                Some(name) => {
-                    let (dtype, key) = (declared(name)?, Some(name.as_str()));
-                    let tensor =
-                        if self.cast { read_tensor_as(path, key, dtype) } else { read_tensor(path, key) };
-                    vec![(name.clone(), tensor?)]
-                }
-                None if self.cast => read_tensors_as(path, |name| declared(name).ok())?,
-                None => read_tensors(path, |name| declared(name).is_ok())?,
-            };
-            ensure!(!tensors.is_empty(), "`{}` holds no tensor that is named like an input", path.display());
-            for (name, tensor) in tensors {
-                if given.insert(name.clone(), tensor).is_some() {
-                    bail!("the input `{name}` is given twice");
-                }
-            }
-        }
-        graph.complete_inputs(given, sizes, self.random.then_some(self.seed)).map_err(|error| match &error {
-            BindError::Mismatch { declared, dtype, .. } if *dtype != declared.dtype => {
-                anyhow!("{error}\nhelp: `--cast` converts the inputs to their declared types")
-            }
-            _ => error.into(),
-        })
-    }
 }

@@ -104,6 +104,11 @@ pub trait Operation: Any + fmt::Debug + Send + Sync {
         false
     }
 
+    /// Whether its integer operands hold packed codes, so that only their bits count and not their sign.
+    fn unpacks_integers(&self) -> bool {
+        false
+    }
+
     /// How to draw an operand that is a random input, given the shapes of all.
     fn draw(&self, _operand: usize, _shapes: &[Vec<u64>]) -> Option<Draw> {
         None

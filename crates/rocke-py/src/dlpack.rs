@@ -158,10 +158,11 @@ impl Header {
         let Self { place, dtype: DataType { code, bits, lanes }, .. } = *self;
         let is_it =
             |&(it, its_code): &(Scalar, u8)| (its_code, 8 * it.bytes(), 1) == (code, bits.into(), lanes);
-        let Some((dtype, _)) = CODES.into_iter().find(is_it) else {
+        let fp4_pairs = (self.dtype == FP4_PAIR).then_some(Scalar::U8);
+        let Some(dtype) = CODES.into_iter().find(is_it).map(|(dtype, _)| dtype).or(fp4_pairs) else {
             return refuse(format!(
                 "its element type, with DLPack's code {code} and {bits} bits, is not one of rocKE's\n\
-                 help: convert it, or view unsigned integers as signed ones"
+                 help: convert it, or view it as the signed integers of its width"
             ));
         };
         let numbers = |list: *const i64| match (list.is_null(), self.rank) {

@@ -159,9 +159,7 @@ impl Executable {
         if wanted != given {
             return Err(self.work.refuse(format!("it takes {wanted} tensors, not {given}")));
         }
-        let differs = |(it, tensor): &(&Operand, &HostTensor)| {
-            (it.dtype, &it.shape[..]) != (tensor.dtype(), tensor.shape())
-        };
+        let differs = |(it, tensor): &(&Operand, &HostTensor)| !it.takes(tensor.dtype(), tensor.shape());
         if let Some((operand, tensor)) = self.given().zip(tensors).find(differs) {
             return Err(self.work.refuse(format!("it takes `{operand}`, but the tensor given is {tensor}")));
         }

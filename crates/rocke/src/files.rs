@@ -1,20 +1,22 @@
 //! Tensors in `.npy` and `.safetensors` files, and text in source files.
 //!
-//! NumPy has no bf16 or fp8, so those are written to `.npy` files as f32, which holds them exactly. Unsigned
-//! integers are read as the signed type with the same bits, unless they are converted to another.
+//! NumPy has no bf16, fp8 or E8M0, so those are written to `.npy` files as f32, which holds them exactly.
 
+mod checkpoint;
 mod npy;
+mod read;
 mod safetensors;
-mod tensors;
+mod write;
 
 use std::fs;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+pub use checkpoint::Checkpoint;
+pub use read::{StoredTensor, read_tensor, read_tensor_as, read_tensors, read_tensors_as};
 use tempfile::NamedTempFile;
-use tensors::Stored;
-pub use tensors::{TensorFiles, read_tensor, read_tensor_as, read_tensors, read_tensors_as};
+pub use write::TensorFiles;
 
 /// The most that [`read_text`] reads.
 pub const MAX_TEXT_BYTES: u64 = 64 << 20;
@@ -32,6 +34,10 @@ pub struct FileError {
 
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> FileError {
     move |cause| FileError { action, path: path.to_owned(), cause }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
 /// Reads a JSON file, and turns it into what it stands for.

@@ -66,7 +66,7 @@ impl Layout {
 
     /// Whether it is row-major, with the type and the shape of `operand`.
     pub fn is(&self, operand: &Operand) -> bool {
-        self.is_row_major() && (self.dtype, self.shape()) == (operand.dtype, &operand.shape[..])
+        self.is_row_major() && operand.takes(self.dtype, self.shape())
     }
 
     /// The memory from its first element to the end of its last. It saturates.

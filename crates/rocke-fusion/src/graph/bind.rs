@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Graph, MAX_ELEMENTS, TensorType, check_elements};
+use super::{Graph, MAX_ELEMENTS, Op, TensorType, check_elements};
 use crate::size::{bracketed, joined};
 use crate::{HostTensor, Scalar, Size, Sizes};
 
@@ -95,6 +95,21 @@ impl Graph {
     pub fn input(&self, name: &str) -> Result<(usize, &TensorType), BindError> {
         let found = self.inputs.get_full(name).map(|(index, _, &id)| (index, self.ty(id)));
         found.ok_or_else(|| BindError::unknown("input", name, self.inputs.keys()))
+    }
+
+    /// For each input, whether it is only ever unpacked, as quantised weights are. Any type that
+    /// [packs like](Scalar::packs_like) the declared one then gives the same results.
+    pub fn packed_inputs(&self) -> Vec<bool> {
+        let mut is_packed = vec![true; self.nodes.len()];
+        self.outputs.values().for_each(|output| is_packed[output.index()] = false);
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            let unpacks = match &node.op {
+                Op::Call(call) => call.operation.unpacks_integers(),
+                op => op.is_view() && is_packed[index],
+            };
+            node.args.iter().for_each(|arg| is_packed[arg.index()] &= unpacks);
+        }
+        self.inputs.values().map(|input| is_packed[input.index()]).collect()
     }
 
     /// The position and type of the output called `name`.

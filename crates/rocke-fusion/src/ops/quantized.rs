@@ -182,6 +182,10 @@ impl Operation for QuantizedMatmul {
         true
     }
 
+    fn unpacks_integers(&self) -> bool {
+        !matches!(self.0, Weights::Blocks { .. })
+    }
+
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
         let (terms, is_mx) = (*shapes[0].last()?, matches!(self.0, Weights::MxFp4 | Weights::MxFp8(_)));
         match (operand, self.0) {

@@ -33,6 +33,8 @@ pub struct Operand {
     pub access: Access,
     /// Values that make sense in it, for a test or a benchmark.
     pub example: Example,
+    /// Whether it holds packed codes, such as 4-bit weights or MX scales, of which only the bits count.
+    pub is_packed: bool,
 }
 
 /// Values that make sense in an [`Operand`].
@@ -54,13 +56,25 @@ pub enum Example {
 impl Operand {
     /// An input that may hold any values.
     pub fn new(name: impl Into<String>, dtype: Scalar, shape: impl Into<Vec<u64>>) -> Operand {
-        Operand { name: name.into(), dtype, shape: shape.into(), access: Access::Read, example: Example::Any }
+        Operand {
+            name: name.into(),
+            dtype,
+            shape: shape.into(),
+            access: Access::Read,
+            example: Example::Any,
+            is_packed: false,
+        }
     }
 
     /// The same tensor, as an output.
     #[must_use]
     pub fn written(self) -> Operand {
         Operand { access: Access::Write, ..self }
+    }
+
+    /// Whether a tensor of this type and shape can be it.
+    pub fn takes(&self, dtype: Scalar, shape: &[u64]) -> bool {
+        self.shape == shape && (self.dtype == dtype || self.is_packed && self.dtype.packs_like(dtype))
     }
 
     pub(crate) fn updated(self) -> Operand {

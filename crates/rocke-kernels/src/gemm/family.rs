@@ -177,8 +177,9 @@ impl Storage<'_> {
                 }
                 false => vec![across, along],
             };
-            let operand =
+            let mut operand =
                 Operand::new(format!("{}{suffix}", ["a", "b"][side]), dtype, self.shape(side, &stored));
+            operand.is_packed = coding.format() != Format::Number;
             if coding.format() == Format::Exponent { operand.within(120..128) } else { operand }
         };
         ["", "_scales", "_zeros"].into_iter().zip(parts).map(operand).collect()

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Error, Result};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
-use rocke::files::{TensorFiles, read_tensors, read_text};
+use rocke::files::{Checkpoint, TensorFiles, read_text};
 use rocke::{Device, Engine, HostTensor, Scalar};
 use tokenizers::{DecodeOptions, EncodeOptions};
 
@@ -23,7 +23,7 @@ use crate::model::{Config, Model};
 /// Answers a prompt, taking the likeliest token each time.
 #[derive(Parser)]
 struct Args {
-    /// A folder with config.json, tokenizer.json and model.safetensors
+    /// A folder with config.json, tokenizer.json and model.safetensors or its shards
     checkpoint: PathBuf,
     /// What to ask
     prompt: String,
@@ -55,13 +55,10 @@ fn main() -> Result<()> {
     let style = ProgressStyle::with_template("{msg:10} {bar:30} {pos}/{len} tokens, {elapsed}")?;
     let progress = ProgressBar::new(args.tokens.into()).with_style(style).with_message("loading");
     progress.enable_steady_tick(std::time::Duration::from_millis(200));
-    let mut weights: HashMap<_, _> =
-        read_tensors(&file("model.safetensors"), |_| true)?.into_iter().collect();
+    let weights = Checkpoint::open(&args.checkpoint)?;
     let capacity = prompt.len() as u64 + u64::from(args.tokens);
-    let mut model = Model::new(&Engine::new(), &device, &config, capacity, |name, _| {
-        let weight =
-            weights.remove(name).with_context(|| format!("model.safetensors has no tensor `{name}`"))?;
-        Ok(if weight.dtype() == Scalar::Bf16 { weight } else { weight.cast(Scalar::Bf16) })
+    let mut model = Model::new(&Engine::new(), &device, &config, capacity, |name, ty| {
+        Ok(weights.read(name)?.convert(ty.dtype))
     })?;
 
     progress.set_message("prefill");

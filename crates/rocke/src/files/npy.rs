@@ -6,10 +6,11 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBu
 use rocke_arch::Scalar;
 use rocke_fusion::HostTensor;
 
-use super::Stored;
+use super::StoredTensor;
 
-const TYPES: [(Scalar, &str); 8] = [
+const TYPES: [(Scalar, &str); 9] = [
     (Scalar::Bool, "|b1"),
+    (Scalar::U8, "|u1"),
     (Scalar::I8, "|i1"),
     (Scalar::I16, "<i2"),
     (Scalar::I32, "<i4"),
@@ -19,7 +20,7 @@ const TYPES: [(Scalar, &str); 8] = [
     (Scalar::F64, "<f8"),
 ];
 
-pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<Stored> {
+pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<StoredTensor> {
     // A plain array's header opens two brackets, and the parser's time doubles with each that is nested.
     if header_text(&bytes).filter(|byte| b"{[(".contains(byte)).count() > 8 {
         return Err(io::Error::other("its header does not describe a plain array of numbers"));
@@ -35,7 +36,7 @@ pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<Stored> {
         // This is how the ml_dtypes package saves bfloat16.
         (TypeChar::RawData, 2) => Scalar::Bf16,
         (kind, size) => {
-            let kind = if kind == TypeChar::Uint { TypeChar::Int } else { kind };
+            let kind = if kind == TypeChar::Uint && size > 1 { TypeChar::Int } else { kind };
             let code = format!("{}{size}", kind.to_str());
             TYPES.iter().find(|(_, known)| known[1..] == code).ok_or_else(unsupported)?.0
         }
@@ -46,7 +47,7 @@ pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<Stored> {
     let stored = HostTensor::from_bytes(dtype, header.shape(), bytes).map_err(io::Error::other)?;
     let tensor =
         if header.order() == Order::Fortran { to_row_major(&stored, header.strides()) } else { stored };
-    Ok(Stored { tensor, is_unsigned: ty.type_char() == TypeChar::Uint })
+    Ok(StoredTensor::new(tensor, ty.type_char() == TypeChar::Uint))
 }
 
 fn header_text(file: &[u8]) -> impl Iterator<Item = &u8> {
@@ -95,15 +96,23 @@ mod tests {
     fn fortran_order_and_big_endian_are_read() {
         let data: Vec<u8> = [1i16, 4, 2, 5, 3, 6].into_iter().flat_map(i16::to_be_bytes).collect();
         let tensor = decode(file("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3)}", &data));
-        assert_eq!(tensor.unwrap().tensor, HostTensor::from_fn(Scalar::I16, &[2, 3], |i| i as f64 + 1.0));
+        assert_eq!(
+            tensor.unwrap().into_bits(),
+            HostTensor::from_fn(Scalar::I16, &[2, 3], |i| i as f64 + 1.0)
+        );
     }
 
     #[test]
-    fn unsigned_numbers_keep_their_value_unless_they_keep_their_width() {
-        let pixels = file("{'descr': '|u1', 'fortran_order': False, 'shape': (2,)}", &[7, 200]);
-        for (dtype, expected) in [(Scalar::F32, 200.0), (Scalar::I32, 200.0), (Scalar::I8, -56.0)] {
-            assert!(decode(pixels.clone()).unwrap().into_type(dtype).values().eq([7.0, expected]));
-        }
+    fn unsigned_numbers_keep_their_value() {
+        let pixels = file("{'descr': '|u1', 'fortran_order': False, 'shape': (3,)}", &[7, 200, 255]);
+        assert!(decode(pixels).unwrap().into_values().unwrap().values().eq([7.0, 200.0, 255.0]));
+
+        let tokens =
+            |data| decode(file("{'descr': '<u2', 'fortran_order': False, 'shape': (1,)}", data)).unwrap();
+        assert!(tokens(&[0, 127]).into_values().unwrap().values().eq([32512.0]));
+        assert!(tokens(&[0, 128]).into_values().unwrap_err().to_string().contains("too large for i16"));
+        assert!(tokens(&[0, 128]).convert(Scalar::I32).values().eq([32768.0]));
+        assert!(tokens(&[0, 128]).convert(Scalar::I16).values().eq([32767.0]));
     }
 
     #[test]

@@ -1,13 +1,14 @@
-//! Tensors in files, whatever their format.
+//! Writing tensor files.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use rocke_arch::Scalar;
 use rocke_fusion::HostTensor;
 
-use super::{FileError, failed, npy, resolve, safetensors, staging_file};
+use super::safetensors::{self, Safetensors};
+use super::{FileError, failed, has_extension, npy, resolve, staging_file};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {
@@ -17,82 +18,19 @@ enum Format {
 
 impl Format {
     fn of(path: &Path) -> io::Result<Self> {
-        match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "npy" => Ok(Self::Npy),
-            Some(extension) if extension == "safetensors" => Ok(Self::Safetensors),
+        match path {
+            _ if has_extension(path, "npy") => Ok(Self::Npy),
+            _ if has_extension(path, "safetensors") => Ok(Self::Safetensors),
             _ => Err(io::Error::other("a tensor file's name must end in `.npy` or `.safetensors`")),
         }
-    }
-}
-
-/// Reads one tensor. From a `.safetensors` file that holds several, it is the one called `name`.
-pub fn read_tensor(path: &Path, name: Option<&str>) -> Result<HostTensor, FileError> {
-    Ok(read_one(path, name)?.tensor)
-}
-
-/// Like [`read_tensor`], with each number converted to `dtype`.
-pub fn read_tensor_as(path: &Path, name: Option<&str>, dtype: Scalar) -> Result<HostTensor, FileError> {
-    Ok(read_one(path, name)?.into_type(dtype))
-}
-
-/// Reads every tensor of a `.safetensors` file whose name is `wanted`.
-pub fn read_tensors(
-    path: &Path,
-    wanted: impl Fn(&str) -> bool,
-) -> Result<Vec<(String, HostTensor)>, FileError> {
-    Ok(read_many(path, wanted)?.into_iter().map(|(name, stored)| (name, stored.tensor)).collect())
-}
-
-/// Reads every tensor of a `.safetensors` file whose name has a `dtype`, with each number converted to that.
-pub fn read_tensors_as(
-    path: &Path,
-    dtype: impl Fn(&str) -> Option<Scalar>,
-) -> Result<Vec<(String, HostTensor)>, FileError> {
-    let convert =
-        |(name, stored): (String, Stored)| dtype(&name).map(|dtype| (name, stored.into_type(dtype)));
-    Ok(read_many(path, |name| dtype(name).is_some())?.into_iter().filter_map(convert).collect())
-}
-
-fn read_one(path: &Path, name: Option<&str>) -> Result<Stored, FileError> {
-    let read = || match Format::of(path)? {
-        Format::Npy => npy::decode(fs::read(path)?),
-        Format::Safetensors => safetensors::decode_one(&fs::read(path)?, name),
-    };
-    read().map_err(failed("read", path))
-}
-
-fn read_many(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Stored)>, FileError> {
-    let read = || match Format::of(path)? {
-        Format::Npy => Err(io::Error::other("a `.npy` file does not name its tensor; write NAME=FILE")),
-        Format::Safetensors => safetensors::decode_wanted(&fs::read(path)?, wanted),
-    };
-    read().map_err(failed("read", path))
-}
-
-/// A tensor with the bits that its file has.
-#[derive(Debug)]
-pub(super) struct Stored {
-    pub tensor: HostTensor,
-    pub is_unsigned: bool,
-}
-
-impl Stored {
-    /// Integers that keep their width keep their bits, as packed weights must.
-    pub fn into_type(self, dtype: Scalar) -> HostTensor {
-        let Self { tensor, is_unsigned } = self;
-        if tensor.dtype() == dtype {
-            return tensor;
-        }
-        let wrap = if is_unsigned { f64::from(tensor.dtype().bits()).exp2() } else { 0.0 };
-        let values = tensor.values().map(|value| if value < 0.0 { value + wrap } else { value });
-        HostTensor::from_values(dtype, tensor.shape(), values).expect("the shape is unchanged")
     }
 }
 
 /// Tensor files that are written whole or not at all.
 ///
 /// Reserve them before the work that fills them, so that a bad path is found early. Dropping them leaves
-/// nothing behind and every existing file as it was.
+/// nothing behind and every existing file as it was. A `.safetensors` file that exists keeps its metadata, and every
+/// tensor but those that are written under the same key.
 #[derive(Default)]
 pub struct TensorFiles {
     files: Vec<Reserved>,
@@ -103,27 +41,45 @@ struct Reserved {
     /// Where `path` leads, so that a symbolic link is written through and two spellings are one file.
     target: PathBuf,
     format: Format,
-    names: Vec<String>,
+    tensors: Vec<Promise>,
+}
+
+struct Promise {
+    /// What the caller calls the tensor.
+    name: String,
+    /// What the file does.
+    key: String,
 }
 
 impl TensorFiles {
     /// Promises that the tensor called `name` will go to `path`. Several can share a `.safetensors` file.
     pub fn reserve(&mut self, path: &Path, name: &str) -> Result<(), FileError> {
+        self.reserve_as(path, name, name)
+    }
+
+    /// Like [`reserve`](Self::reserve), with another `key` for it in the file.
+    pub fn reserve_as(&mut self, path: &Path, name: &str, key: &str) -> Result<(), FileError> {
         let mut reserve = || {
             let (format, target) = (Format::of(path)?, resolve(path)?);
-            staging_file(&target)?;
-            match self.files.iter_mut().find(|file| file.target == target) {
-                Some(file) if file.names.iter().any(|known| known == name) => {}
-                Some(file) if format == Format::Npy => {
-                    return Err(io::Error::other(format!(
-                        "a `.npy` file holds one tensor, but both `{}` and `{name}` would go there",
-                        file.names[0]
-                    )));
-                }
-                Some(file) => file.names.push(name.to_owned()),
+            let file = match self.files.iter().position(|file| file.target == target) {
+                Some(known) => &mut self.files[known],
                 None => {
-                    let (path, names) = (path.to_owned(), vec![name.to_owned()]);
-                    self.files.push(Reserved { path, target, format, names });
+                    let file = Reserved { path: path.to_owned(), target, format, tensors: Vec::new() };
+                    staging_file(&file.target)?;
+                    file.old_tensors()?;
+                    self.files.push_mut(file)
+                }
+            };
+            let is_npy = file.format == Format::Npy;
+            match file.tensors.iter().find(|known| is_npy || known.key == key) {
+                None => file.tensors.push(Promise { name: name.into(), key: key.into() }),
+                Some(known) if known.name == name => {}
+                Some(known) => {
+                    let place = if is_npy { "a `.npy` file".into() } else { format!("the key `{key}`") };
+                    return Err(io::Error::other(format!(
+                        "{place} holds one tensor, but both `{}` and `{name}` would go there",
+                        known.name
+                    )));
                 }
             }
             Ok(())
@@ -133,13 +89,21 @@ impl TensorFiles {
 
     /// Writes every file, taking each tensor from `tensor(name)`. None replaces an old file until all are complete.
     pub fn write<'t>(self, tensor: impl Fn(&str) -> &'t HostTensor) -> Result<(), FileError> {
+        // Two commands that add to one file take turns, or the later would drop the earlier's tensors. Folders are
+        // locked in order, so that neither waits for the other. Not every file system has locks.
+        let shared = self.files.iter().filter(|file| file.format == Format::Safetensors);
+        let folders: BTreeSet<_> = shared.filter_map(|file| file.target.parent()).collect();
+        let lock = |folder| fs::File::open(folder).inspect(|folder| drop(folder.lock()));
+        let _turns: Vec<_> = folders.into_iter().map(lock).collect();
+
         let stage = |file: &Reserved| {
             let staged = staging_file(&file.target)?;
             let mut out = BufWriter::new(staged.as_file());
             match file.format {
-                Format::Npy => npy::encode(tensor(&file.names[0]), &mut out)?,
+                Format::Npy => npy::encode(tensor(&file.tensors[0].name), &mut out)?,
                 Format::Safetensors => {
-                    safetensors::encode(file.names.iter().map(|name| (&**name, tensor(name))), &mut out)?
+                    let tensors = file.tensors.iter().map(|Promise { name, key }| (&**key, tensor(name)));
+                    safetensors::write(tensors, file.old_tensors()?.as_ref(), &mut out)?
                 }
             }
             out.flush()?;
@@ -155,15 +119,39 @@ impl TensorFiles {
     }
 }
 
+impl Reserved {
+    /// The file whose other tensors must be kept. This fails where replacing the file would lose something.
+    fn old_tensors(&self) -> io::Result<Option<Safetensors>> {
+        let Ok(old) = self.target.metadata() else { return Ok(None) };
+        // A rename would replace it whatever its permissions.
+        if old.permissions().readonly() {
+            return Err(io::Error::other("it is read-only"));
+        }
+        if self.format == Format::Npy || old.len() == 0 {
+            return Ok(None);
+        }
+        Safetensors::open(&self.target).map(Some).map_err(|error| {
+            io::Error::other(format!(
+                "what it holds cannot be kept: {error}\nhelp: remove it, or write another file"
+            ))
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use rocke_arch::Scalar;
+
     use super::*;
+    use crate::files::read_tensor;
 
     #[test]
     fn tensors_survive_both_formats() {
         let folder = tempfile::tempdir().unwrap();
-        for dtype in [Scalar::Bool, Scalar::I32, Scalar::F16, Scalar::Bf16, Scalar::F64] {
-            for (file, shape) in [("t.npy", &[2, 3][..]), ("t.npy", &[]), ("t.safetensors", &[0, 3])] {
+        for dtype in Scalar::ALL {
+            for (file, shape) in
+                [("t.npy", &[2, 3][..]), ("t.npy", &[]), ("t.safetensors", &[0, 3]), ("t.safetensors", &[5])]
+            {
                 let (path, tensor) =
                     (folder.path().join(file), HostTensor::from_fn(dtype, shape, |i| i as f64));
                 let mut files = TensorFiles::default();

@@ -1,0 +1,105 @@
+//! Reading tensors, whatever their file's format.
+
+use std::path::Path;
+use std::{fs, io};
+
+use rocke_arch::Scalar;
+use rocke_fusion::HostTensor;
+
+use super::{Checkpoint, FileError, failed, has_extension, npy};
+
+/// Reads one tensor. From a [`Checkpoint`] that holds several, it is the one [for](Checkpoint::key_for) `name`.
+pub fn read_tensor(path: &Path, name: Option<&str>) -> Result<HostTensor, FileError> {
+    StoredTensor::read(path, name)?.into_values().map_err(failed("read", path))
+}
+
+/// Like [`read_tensor`], with each number converted to `dtype`.
+pub fn read_tensor_as(path: &Path, name: Option<&str>, dtype: Scalar) -> Result<HostTensor, FileError> {
+    Ok(StoredTensor::read(path, name)?.convert(dtype))
+}
+
+/// Reads every tensor of a [`Checkpoint`] whose key is `wanted`.
+pub fn read_tensors(
+    path: &Path,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<(String, HostTensor)>, FileError> {
+    let checkpoint = Checkpoint::open(path)?;
+    let read =
+        |key: &str| Ok((key.into(), checkpoint.read(key)?.into_values().map_err(failed("read", path))?));
+    checkpoint.keys().filter(|key| wanted(key)).map(read).collect()
+}
+
+/// Reads every tensor of a [`Checkpoint`] whose key has a `dtype`, with each number converted to that.
+pub fn read_tensors_as(
+    path: &Path,
+    dtype: impl Fn(&str) -> Option<Scalar>,
+) -> Result<Vec<(String, HostTensor)>, FileError> {
+    let checkpoint = Checkpoint::open(path)?;
+    let wanted = checkpoint.keys().filter_map(|key| Some((key, dtype(key)?)));
+    wanted.map(|(key, dtype)| Ok((key.into(), checkpoint.read(key)?.convert(dtype)))).collect()
+}
+
+/// A tensor as its file has it, which may be as unsigned integers of a width for which rocKE has only a signed type.
+#[derive(Debug)]
+pub struct StoredTensor {
+    bits: HostTensor,
+    is_unsigned: bool,
+}
+
+impl StoredTensor {
+    pub(super) fn new(bits: HostTensor, is_unsigned: bool) -> Self {
+        Self { bits, is_unsigned }
+    }
+
+    /// Reads the tensor that [`read_tensor`] would.
+    pub fn read(path: &Path, name: Option<&str>) -> Result<Self, FileError> {
+        if has_extension(path, "npy") {
+            return fs::read(path).and_then(npy::decode).map_err(failed("read", path));
+        }
+        let checkpoint = Checkpoint::open(path)?;
+        let key = match name {
+            _ if checkpoint.keys().len() == 1 => checkpoint.keys().next(),
+            Some(name) => checkpoint.key_for(name)?.or(Some(name)),
+            None => None,
+        };
+        checkpoint
+            .read(key.ok_or_else(|| checkpoint.lacks("it must hold one tensor, or `#KEY` must choose one"))?)
+    }
+
+    /// Its type, or the signed type of its width.
+    pub fn dtype(&self) -> Scalar {
+        self.bits.dtype()
+    }
+
+    /// Its bytes as they are, in a tensor of that [`dtype`](Self::dtype).
+    pub fn into_bits(self) -> HostTensor {
+        self.bits
+    }
+
+    /// Its numbers as they are. This fails if its [`dtype`](Self::dtype) cannot hold one of them.
+    pub fn into_values(self) -> io::Result<HostTensor> {
+        if self.has_wrapped() {
+            let (bits, dtype) = (self.dtype().bits(), self.dtype());
+            return Err(io::Error::other(format!(
+                "a tensor of u{bits} holds numbers that are too large for {dtype}\n\
+                 help: convert it to a wider type, as `--cast` does"
+            )));
+        }
+        Ok(self.bits)
+    }
+
+    /// Its numbers, rounded to the nearest float or toward zero to an integer, which saturates.
+    pub fn convert(self, dtype: Scalar) -> HostTensor {
+        if self.dtype() == dtype && !self.has_wrapped() {
+            return self.bits;
+        }
+        let wrap = if self.is_unsigned { f64::from(self.dtype().bits()).exp2() } else { 0.0 };
+        let values = self.bits.values().map(|value| if value < 0.0 { value + wrap } else { value });
+        HostTensor::from_values(dtype, self.bits.shape(), values).expect("the shape is unchanged")
+    }
+
+    /// Whether an unsigned number would read as negative.
+    fn has_wrapped(&self) -> bool {
+        self.is_unsigned && self.dtype() != Scalar::U8 && self.bits.values().any(|value| value < 0.0)
+    }
+}
