@@ -41,6 +41,9 @@ const CODES: [(Scalar, u8); 15] = [
     (Scalar::F8E8M0, 14),
 ];
 
+/// PyTorch's `float4_e2m1fn_x2`, which is taken as the bytes that hold its pairs.
+const FP4_PAIR: DataType = DataType { code: 17, bits: 4, lanes: 2 };
+
 #[repr(C)]
 struct Version {
     major: u32,
