@@ -127,8 +127,8 @@ impl Case {
     pub fn dispatch(&self, arch: Arch) -> anyhow::Result<(FamilyProblem, Dispatch)> {
         let family = Family::named(self.family).expect("the family exists");
         let problem = family.problem(self.settings(arch).iter().map(String::as_str))?;
-        let dispatch =
-            problem.dispatch(Machine { arch, compute_units: arch.typical_compute_units() / self.shrunk })?;
+        let dispatch = problem
+            .dispatch(Machine { arch, compute_units: (arch.typical_compute_units() / self.shrunk).max(1) })?;
         anyhow::ensure!(dispatch.launches.len() == 1, "{} is no longer one launch on {arch}", self.name);
         Ok((problem, dispatch))
     }

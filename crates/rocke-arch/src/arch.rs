@@ -71,6 +71,9 @@ bitflags::bitflags! {
         /// One instruction takes an f32 maximum or minimum that propagates NaN.
         const NAN_MIN_MAX = 1 << 8;
         /// One instruction does two f32 additions, multiplications or FMAs.
+        ///
+        /// gfx950 has these, but not this feature: it is reported to drop the low half of a `v_pk_fma_f32` with
+        /// `op_sel:[0,1,0]` at times (ROCm/rocMLIR#2459).
         const PACKED_F32 = 1 << 9;
         /// Wide global accesses need only their element's alignment.
         const UNALIGNED_ACCESS = 1 << 10;
@@ -141,6 +144,8 @@ impl Arch {
     }
 
     /// Compute units of the flagship product, for choosing configurations when no device is at hand.
+    ///
+    /// They are counted as HIP counts them. On RDNA each is a workgroup processor, which AMD's data sheets call two.
     pub fn typical_compute_units(self) -> u32 {
         self.0.typical_compute_units
     }

@@ -14,6 +14,7 @@ pub(crate) struct Facts {
     pub lds_bytes: u32,
     pub lds_banks: u32,
     pub max_vgprs: u32,
+    /// How many of `unit` the flagship has.
     pub typical_compute_units: u32,
     pub chiplets: u32,
     pub unit: Unit,
@@ -26,14 +27,21 @@ pub(crate) static ARCHES: &[Arch] = &[
     Arch(&GFX942),
     Arch(&GFX950),
     Arch(&GFX1100),
-    Arch(&Facts { products: &["RX 7800 XT", "RX 7700 XT"], ..GFX1100.sibling("gfx1101", 60) }),
-    Arch(&Facts { products: &["RX 7600"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1102", 32) }),
-    Arch(&Facts { products: &["Radeon 890M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1150", 16) }),
-    Arch(&Facts { products: &["Radeon 8060S"], ..GFX1100.sibling("gfx1151", 40) }),
-    Arch(&Facts { products: &["RX 9060 XT"], ..GFX1201.sibling("gfx1200", 32) }),
+    Arch(&Facts { products: &["RX 7800 XT", "RX 7700 XT"], ..GFX1100.sibling("gfx1101", 30) }),
+    Arch(&Facts { products: &["RX 7600"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1102", 16) }),
+    Arch(&Facts {
+        products: &["Radeon 780M", "Radeon 760M"],
+        unit: SMALL_WGP,
+        ..GFX1100.sibling("gfx1103", 6)
+    }),
+    Arch(&Facts { products: &["Radeon 890M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1150", 8) }),
+    Arch(&Facts { products: &["Radeon 8060S"], ..GFX1100.sibling("gfx1151", 20) }),
+    Arch(&Facts { products: &["Radeon 860M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1152", 4) }),
+    Arch(&Facts { products: &["Radeon 820M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1153", 1) }),
+    Arch(&Facts { products: &["RX 9060 XT"], ..GFX1201.sibling("gfx1200", 16) }),
     Arch(&GFX1201),
-    Arch(&Facts { unit: SMALL_WGP, ..GFX1100.sibling("gfx11-generic", 60) }),
-    Arch(&GFX1201.sibling("gfx12-generic", 64)),
+    Arch(&Facts { unit: SMALL_WGP, ..GFX1100.sibling("gfx11-generic", 30) }),
+    Arch(&GFX1201.sibling("gfx12-generic", 32)),
     Arch(&SM_90),
 ];
 
@@ -53,7 +61,7 @@ const CU: Unit = Unit {
     workgroups: 16,
 };
 
-/// RDNA schedules a workgroup on a pair of compute units, which share their LDS.
+/// RDNA schedules a workgroup on a pair of compute units, which share their LDS. HIP counts these pairs.
 const WGP: Unit = Unit {
     waves_per_simd: 16,
     vgprs: 1536,
@@ -98,6 +106,7 @@ const GFX950: Facts = Facts {
     lds_banks: 64,
     unit: Unit { lds_bytes: 160 * KIB, lds_granule: 1280, ..CU },
     caps: CDNA
+        .difference(Caps::PACKED_F32)
         .union(Caps::WIDE_DIRECT_TO_LDS)
         .union(Caps::TRANSPOSED_LDS_READ)
         .union(Caps::FP8_OCP)
@@ -116,7 +125,7 @@ const GFX1100: Facts = Facts {
     lds_bytes: 64 * KIB,
     lds_banks: 32,
     max_vgprs: 256,
-    typical_compute_units: 96,
+    typical_compute_units: 48,
     chiplets: 1,
     unit: WGP,
     caps: AMD,
@@ -129,7 +138,7 @@ const GFX1201: Facts = Facts {
     generic: Some("gfx12-generic"),
     caps: AMD.union(Caps::FP8_OCP).union(Caps::NAN_MIN_MAX).union(Caps::FAR_OFFSETS),
     atoms: atom::RDNA4,
-    ..GFX1100.sibling("gfx1201", 64)
+    ..GFX1100.sibling("gfx1201", 32)
 };
 
 const SM_90: Facts = Facts {

@@ -15,7 +15,7 @@ mod writer;
 use std::fmt::Write;
 
 use cranelift_entity::SecondaryMap;
-use rocke_arch::{Access, Arch, Flavor, ParamKind};
+use rocke_arch::{Access, Arch, Caps, Flavor, ParamKind};
 use rocke_ir::{Axis, Counter, Inst, Kernel, Keyword, Opcode, Region, Rule, Value, Verified};
 use smallvec::SmallVec;
 
@@ -117,6 +117,9 @@ fn attributes(kernel: &Kernel, arch: Arch, flavor: &Flavor) -> String {
     // LLVM 21 began to use the halves of RDNA's registers, but packs the wrong ones and omits waits for them.
     if !arch.isa().is_cdna() && flavor.predates_llvm22() {
         text.push_str(" \"target-features\"=\"-real-true16\"");
+    }
+    if arch.isa().is_cdna() && !arch.has(Caps::PACKED_F32) {
+        text.push_str(" \"target-features\"=\"-packed-fp32-ops\"");
     }
     // From two waves up, ordinary registers can hold the whole budget, and accumulators in them need no copying.
     if !uses(Opcode::Matrix) || kernel.min_waves_per_simd() >= Some(2) {
