@@ -30,6 +30,8 @@ pub const STREAM_LEGACY: Handle = 1;
 pub const EVENT_DEFAULT: c_uint = 0;
 /// `hipStreamCaptureModeThreadLocal`: other threads may go on allocating.
 pub const CAPTURE_THREAD_LOCAL: c_int = 1;
+/// `hipStreamCaptureStatusNone`.
+pub const CAPTURE_STATUS_NONE: c_int = 0;
 
 /// `HIP_LAUNCH_PARAM_BUFFER_POINTER`.
 pub const LAUNCH_PARAM_BUFFER_POINTER: usize = 1;
@@ -93,6 +95,7 @@ symbols! {
         fn hipGetLastError() -> Status;
         fn hipGetDevice(ordinal: *mut c_int) -> Status;
         fn hipSetDevice(ordinal: c_int) -> Status;
+        fn hipStreamIsCapturing(stream: Handle, capture: *mut c_int) -> Status;
         fn hipModuleLoadData(module: *mut Handle, image: *const c_void) -> Status;
     }
 }

@@ -132,6 +132,11 @@ fn device_arch() -> Result<rocke_arch::Target> {
 
 fn fill(state: &mut State, to: u64, pattern: &[u8], count: usize, stream: Handle) -> Result {
     require(to.is_multiple_of(pattern.len() as u64), "the address is not aligned for the pattern")?;
+    let is_captured = state.stream(stream)?.1.is_some();
+    require(
+        !is_captured || CONFIG.version / 100_000 != 700,
+        "HIP 7.0 replays a captured fill with wrong data",
+    )?;
     let count = if count * pattern.len() > CONFIG.largest_fill { 0 } else { count };
     state.submit(stream, Op::Fill { to, pattern: pattern.into(), count }, None).map(drop)
 }
@@ -206,6 +211,8 @@ exports! {
         };
         let object = CodeObject::parse(bytes).map_err(|error| Breach(error.to_string()))?;
         require(object.version() < 6 || CONFIG.version >= 60_300_000, "this HIP predates code object version 6")?;
+        let is_generic = object.target().processor.ends_with("generic");
+        require(!is_generic || CONFIG.version >= 60_400_000, "this HIP predates generic targets")?;
         let device = device_arch()?;
         if !validate_arch(Some(&object.target().to_string())).is_ok_and(|code| device.runs(code)) {
             return Err(Status(NO_BINARY_FOR_GPU));
@@ -288,6 +295,9 @@ exports! {
         let Object::Stream { capture, .. } = state.get(stream)? else { return wrong_kind() };
         require(capture.is_none(), "the stream is already capturing")?;
         *capture = Some(Capture { thread: std::thread::current().id(), global: mode == 0, ops: Vec::new() });
+    }
+    fn hipStreamIsCapturing(state, stream: Handle, status: &mut c_int) {
+        *status = state.stream(stream)?.1.is_some().into();
     }
     fn hipStreamEndCapture(state, stream: Handle, graph: &mut Handle) {
         let Object::Stream { capture, .. } = state.get(stream)? else { return wrong_kind() };

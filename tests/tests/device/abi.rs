@@ -95,6 +95,7 @@ fn hips_header_agrees_with_our_constants_layouts_and_prototypes() {
         hipStreamNonBlocking = hip::STREAM_NON_BLOCKING,
         hipStreamLegacy = hip::STREAM_LEGACY,
         hipEventDefault = hip::EVENT_DEFAULT,
+        hipStreamCaptureStatusNone = hip::CAPTURE_STATUS_NONE,
         hipStreamCaptureModeThreadLocal = hip::CAPTURE_THREAD_LOCAL,
         HIP_LAUNCH_PARAM_BUFFER_POINTER = hip::LAUNCH_PARAM_BUFFER_POINTER,
         HIP_LAUNCH_PARAM_BUFFER_SIZE = hip::LAUNCH_PARAM_BUFFER_SIZE,

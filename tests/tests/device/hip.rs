@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use rocke_arch::ArchError;
 use rocke_fake_hip::{Config, FakeHip};
+use rocke_object::CodeObject;
 use rocke_runtime::DeviceError;
 
-use crate::{Axpy, MI300, assert_refused, fake_gpu, kernels};
+use crate::{Axpy, MI300, assert_refused, axpy_signature, fake_gpu, kernels};
 
 const PATIENT: Duration = Duration::from_secs(60);
 
@@ -16,7 +17,7 @@ fn properties_are_read_in_the_layout_of_the_symbol_that_exists() {
     for lacks in ["hipGetDevicePropertiesR0600", "hipGetDeviceProperties"] {
         let hip = FakeHip::install(&Config { lacks: vec![lacks.into()], ..Config::with(&["gfx1100"]) });
         let [info] = &hip.driver().devices().unwrap()[..] else { panic!("not one device") };
-        assert_eq!((&*info.arch, info.wave_size, info.compute_units), ("gfx1100", 32, 96));
+        assert_eq!((&*info.arch, info.wave_size, info.compute_units), ("gfx1100", 32, 48));
         assert_eq!(info.product, "Emulated AMD GPU");
         assert_eq!(hip.report().count(lacks), 0);
     }
@@ -60,15 +61,73 @@ fn an_integrated_gpu_that_we_cannot_build_for_does_not_hide_the_next() {
 }
 
 #[test]
-fn a_version_6_object_is_refused_by_name_before_hip_6_3() {
+fn a_version_6_object_needs_hip_6_3_and_a_generic_target_6_4() {
+    let load = |object: &CodeObject, version| {
+        let hip = FakeHip::install(&Config { version, ..Config::with(&["gfx1151"]) });
+        hip.driver().open(0).unwrap().load(object)
+    };
     let generic = kernels("gfx11-generic");
     assert_eq!(generic.bytes()[8], 4);
-    let load = |version| {
-        let hip = FakeHip::install(&Config { version, ..Config::with(&["gfx1151"]) });
-        hip.driver().open(0).unwrap().load(&generic)
+    assert_refused(load(&generic, 60_342_134), "gfx11-generic needs HIP 6.4 or newer, but this is HIP 6.3");
+    load(&generic, 60_443_482).unwrap();
+
+    let mut bytes = kernels("gfx1151").bytes().to_vec();
+    bytes[8] = 4;
+    let own = CodeObject::parse(bytes).unwrap();
+    assert_refused(load(&own, 60_241_134), "version 6 needs HIP 6.3 or newer, but this is HIP 6.2");
+    load(&own, 60_342_134).unwrap();
+}
+
+#[test]
+fn the_small_apus_open_and_run_their_own_and_generic_code() {
+    for arch in ["gfx1103", "gfx1152", "gfx1153"] {
+        let hip = FakeHip::install(&Config { version: 70_125_424, ..Config::with(&[arch]) });
+        let device = hip.driver().open_first().unwrap();
+        let y = device.upload(&[1.0]).unwrap();
+        for code in [arch, "gfx11-generic"] {
+            let axpy = Axpy(device.load(&kernels(code)).unwrap().function(&axpy_signature()).unwrap());
+            axpy.queue(&device.default_stream(), 2.0, &y, &y).unwrap();
+        }
+        assert_eq!(y.to_vec().unwrap(), [9.0]);
+    }
+}
+
+#[test]
+fn a_fill_stays_out_of_graphs_on_hip_7_0_alone() {
+    for (version, graph_launches) in [(60_443_482, 1), (70_051_831, 0), (70_125_424, 1)] {
+        let hip = FakeHip::install(&Config { version, ..Config::with(&[MI300]) });
+        let device = hip.driver().open(0).unwrap();
+        let (axpy, y) = (Axpy::load(&device), device.upload(&[1.0]).unwrap());
+        let pipeline = device.record(|stream| {
+            stream.fill(&y, 5.0)?;
+            axpy.queue(stream, 1.0, &y, &y)
+        });
+        device.stream().unwrap().run(&pipeline.unwrap().capture().unwrap()).unwrap();
+        assert_eq!(hip.report().count("hipGraphLaunch"), graph_launches, "{version}");
+        assert_eq!(y.to_vec().unwrap(), [10.0]);
+    }
+}
+
+#[test]
+fn a_fill_is_refused_on_hip_7_0_while_a_streams_owner_captures_it() {
+    let hip = FakeHip::install(&Config { version: 70_051_831, ..Config::with(&[MI300]) });
+    let device = hip.driver().open(0).unwrap();
+    let y = device.upload(&[1.0]).unwrap();
+    let mut raw = std::ptr::null_mut();
+    // SAFETY: these are HIP's prototypes, and the stream is never destroyed.
+    let (stream, begin, end) = unsafe {
+        let library = hip.library();
+        let create =
+            library.get::<extern "C" fn(&mut *mut c_void, u32) -> c_int>(b"hipStreamCreateWithFlags");
+        assert_eq!(create.unwrap()(&mut raw, 1), 0);
+        let begin = library.get::<extern "C" fn(*mut c_void, c_int) -> c_int>(b"hipStreamBeginCapture");
+        let end = library.get::<extern "C" fn(*mut c_void, &mut usize) -> c_int>(b"hipStreamEndCapture");
+        (device.borrow_stream(raw).unwrap(), begin.unwrap(), end.unwrap())
     };
-    assert_refused(load(60_241_134), "code object version 6 needs HIP 6.3 or newer, but this is HIP 6.2");
-    load(70_125_424).unwrap();
+    assert_eq!(begin(raw, 0), 0);
+    assert_refused(stream.fill(&y, 5.0), "HIP 7.0 replays such a fill with wrong data");
+    assert_eq!(end(raw, &mut 0), 0);
+    stream.fill(&y, 5.0).unwrap();
 }
 
 #[test]

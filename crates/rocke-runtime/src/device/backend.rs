@@ -39,7 +39,7 @@ pub(super) trait Backend: Any + Send + Sync {
     fn poll(&self, event: Handle, block: bool) -> Result<bool>;
     fn elapsed(&self, start: Handle, end: Handle) -> Result<Duration>;
 
-    /// Makes a graph for [`Command::Replay`], unless the device gains nothing from one.
+    /// Makes a graph for [`Command::Replay`], unless the device gains nothing from one or would get it wrong.
     fn capture(&self, commands: &[Command<'_>]) -> Result<Option<Handle>>;
 }
 

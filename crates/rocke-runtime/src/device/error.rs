@@ -57,10 +57,23 @@ pub enum DeviceError {
     /// The code object's format is newer than the HIP runtime.
     #[error(
         "code object version {version} needs HIP 6.3 or newer, but this is HIP {}.{}\n\
-         help: upgrade ROCm, or build version 5, which needs a processor's own name and not a generic target",
+         help: upgrade ROCm, or build version 5",
         hip.0, hip.1
     )]
     ObjectTooNew { version: u32, hip: (u32, u32) },
+    /// The code is for a generic target, which this HIP cannot match with a device.
+    #[error(
+        "code for {processor} needs HIP 6.4 or newer, but this is HIP {}.{}\n\
+         help: upgrade ROCm, or build for the processor's own name, which `rocke doctor` shows",
+        hip.0, hip.1
+    )]
+    GenericTooNew { processor: &'static str, hip: (u32, u32) },
+    /// A fill was queued on a stream that its owner is capturing, on a HIP whose graphs get fills wrong.
+    #[error(
+        "cannot fill a buffer on a stream that is being captured: HIP 7.0 replays such a fill with wrong data\n\
+         help: upgrade to ROCm 7.1, or fill outside the capture, or copy from a buffer that is already filled"
+    )]
+    CapturedFill,
     /// The code object lacks the kernel.
     #[error(transparent)]
     Object(#[from] rocke_object::Error),

@@ -44,6 +44,8 @@ impl Device {
 
 impl Pipeline {
     /// Captures it into a HIP or CUDA graph, so that each run is a single call into the driver.
+    ///
+    /// HIP 7.0 gets fills in a graph wrong, so there a pipeline with a fill goes on running command by command.
     pub fn capture(mut self) -> Result<Self> {
         if self.graph.is_none() && !self.recording.commands.is_empty() {
             let graph = self.device.backend().capture(&self.recording.commands)?;

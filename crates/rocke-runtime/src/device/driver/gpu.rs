@@ -220,6 +220,9 @@ impl Backend for Gpu {
     fn submit(&self, stream: Handle, command: &Command<'_>) -> Result<()> {
         let (_current, _no_capture) = (self.enter()?, self.hold_off_captures(stream));
         let driver = &self.driver;
+        if let (Command::Fill { .. }, Vendor::Hip(hip)) = (command, &driver.0.vendor) {
+            hip.check_may_fill(driver, stream)?;
+        }
         // SAFETY: checked.
         unsafe {
             match *command {
@@ -301,6 +304,12 @@ impl Backend for Gpu {
     }
 
     fn capture(&self, commands: &[Command<'_>]) -> Result<Option<Handle>> {
+        if let Vendor::Hip(hip) = &self.driver.0.vendor
+            && commands.iter().any(|command| matches!(command, Command::Fill { .. }))
+            && hip.miscaptures_fills(&self.driver)?
+        {
+            return Ok(None);
+        }
         let _current = self.enter()?;
         // While a blocking stream captures, no driver lets any thread touch the null stream.
         let stream = self.new_stream(hip::STREAM_NON_BLOCKING)?;

@@ -8,9 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rocke_object::CodeObject;
 use rocke_sys::MissingSymbol;
-use rocke_sys::hip::{Api, Calls, GetProperties, Handle, NOT_READY, PROPERTIES, PropertiesLayout, Status};
+use rocke_sys::hip::{
+    Api, CAPTURE_STATUS_NONE, Calls, GetProperties, Handle, NOT_READY, PROPERTIES, PropertiesLayout,
+    STREAM_LEGACY, Status,
+};
 
 use super::{DeviceError, DeviceInfo, DeviceName, Driver, Lookup, Result, Vendor, c_text};
+use crate::device::backend::NULL_STREAM;
 use crate::{Library, loader};
 
 pub(super) const NAME: &str = "HIP";
@@ -89,10 +93,32 @@ impl Hip {
         driver.check("hipSetDevice", unsafe { (self.api.hipSetDevice)(ordinal as c_int) })
     }
 
+    /// Whether a fill in a graph leaves wrong data, as in ROCm 7.0 alone (ROCm/rocm-systems#1068).
+    pub fn miscaptures_fills(&self, driver: &Driver) -> Result<bool> {
+        Ok(driver.version()? == (7, 0))
+    }
+
+    /// Refuses a fill that would go wrong in a graph that the owner of `stream` is capturing.
+    pub fn check_may_fill(&self, driver: &Driver, stream: Handle) -> Result<()> {
+        // The null stream cannot be captured.
+        if matches!(stream, NULL_STREAM | STREAM_LEGACY) || !self.miscaptures_fills(driver)? {
+            return Ok(());
+        }
+        let mut capture = CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is live, and the call writes one integer.
+        let status = unsafe { (self.api.hipStreamIsCapturing)(stream, &mut capture) };
+        driver.check("hipStreamIsCapturing", status)?;
+        if capture == CAPTURE_STATUS_NONE { Ok(()) } else { Err(DeviceError::CapturedFill) }
+    }
+
     /// Loads for the current device. HIP keeps pointing into `object` until the module is unloaded.
     pub fn load_module(&self, driver: &Driver, object: &CodeObject) -> Result<Handle> {
         // Older runtimes would only call it invalid.
         let hip = driver.version()?;
+        let processor = object.target().processor;
+        if processor.ends_with("-generic") && hip < (6, 4) {
+            return Err(DeviceError::GenericTooNew { processor, hip });
+        }
         if object.version() >= 6 && hip < (6, 3) {
             return Err(DeviceError::ObjectTooNew { version: object.version(), hip });
         }
