@@ -21,12 +21,7 @@ impl InProcess {
         // SAFETY: the library is an LLVM and is never unloaded. The calls follow its C API.
         unsafe {
             let library = Box::leak(Box::new(Library::new(path)?));
-            let api = Api::resolve(|name| rocke_sys::address(library, name))?;
-            (api.LLVMInitializeAMDGPUTargetInfo)();
-            (api.LLVMInitializeAMDGPUTarget)();
-            (api.LLVMInitializeAMDGPUTargetMC)();
-            (api.LLVMInitializeAMDGPUAsmPrinter)();
-            (api.LLVMInitializeAMDGPUAsmParser)();
+            let api = Api::start(|name| rocke_sys::address(library, name))?;
             api.set_options(rocke_sys::protocol::LEAN_OPTIONS)?;
             let mut target = llvm::Target::default();
             assert_eq!((api.LLVMGetTargetFromTriple)(triple, &mut target, ptr::null_mut()), 0);

@@ -40,7 +40,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use artifact::{Artifact, Code};
 pub use bundle::{Bundle, BundleEntry, BundleError};
 pub use cache::Cache;
-pub use compiler::{Backend, CompileError, CompileOptions, Compiler, Unsuitable, resolved_lib_rocm_version};
+pub use compiler::{
+    Backend, CompileError, CompileOptions, Compiler, HazardFault, Unsuitable, resolved_lib_rocm_version,
+};
 pub use device::{
     Arg, Buffer, Device, DeviceError, DeviceInfo, DeviceName, Driver, Element, Event, Function, Module,
     Pipeline, Stream, get_device_arch,

@@ -1,8 +1,9 @@
 //! The part of LLVM's C API that rocKE calls. All of it exists from LLVM 18 on.
 
-use std::ffi::{CString, NulError, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, NulError, c_char, c_int, c_uint, c_void};
+use std::ptr::NonNull;
 
-use crate::symbols::symbols;
+use crate::symbols::{MissingSymbol, symbols};
 
 /// `LLVMBool`. Most functions that return one give a nonzero value for a failure.
 pub type Bool = c_int;
@@ -39,12 +40,6 @@ symbols! {
     /// LLVM's parser, and its AMDGPU code generator, assembler and disassembler.
     pub struct Api {
         fn LLVMGetVersion(major: *mut c_uint, minor: *mut c_uint, patch: *mut c_uint);
-        fn LLVMInitializeAMDGPUTargetInfo();
-        fn LLVMInitializeAMDGPUTarget();
-        fn LLVMInitializeAMDGPUTargetMC();
-        fn LLVMInitializeAMDGPUAsmPrinter();
-        fn LLVMInitializeAMDGPUAsmParser();
-        fn LLVMInitializeAMDGPUDisassembler();
         fn LLVMParseCommandLineOptions(count: c_int, arguments: *const *const c_char, overview: *const c_char);
         fn LLVMDisposeMessage(message: *mut c_char);
         fn LLVMGetErrorMessage(error: Error) -> *mut c_char;
@@ -101,7 +96,34 @@ symbols! {
     }
 }
 
+/// What registers each part of the AMDGPU back end, and then what does so for every back end. AMD's builds before
+/// ROCm 7.2 export only the second.
+const INITIALIZERS: [[&CStr; 2]; 6] = [
+    [c"LLVMInitializeAMDGPUTargetInfo", c"LLVMInitializeAllTargetInfos"],
+    [c"LLVMInitializeAMDGPUTarget", c"LLVMInitializeAllTargets"],
+    [c"LLVMInitializeAMDGPUTargetMC", c"LLVMInitializeAllTargetMCs"],
+    [c"LLVMInitializeAMDGPUAsmPrinter", c"LLVMInitializeAllAsmPrinters"],
+    [c"LLVMInitializeAMDGPUAsmParser", c"LLVMInitializeAllAsmParsers"],
+    [c"LLVMInitializeAMDGPUDisassembler", c"LLVMInitializeAllDisassemblers"],
+];
+
 impl Api {
+    /// Fills the table as [`resolve`](Self::resolve) does, and registers the AMDGPU back end.
+    ///
+    /// # Safety
+    ///
+    /// As for `resolve`. No other thread may be using LLVM.
+    pub unsafe fn start(address: impl Fn(&CStr) -> Option<NonNull<c_void>>) -> Result<Self, MissingSymbol> {
+        // SAFETY: the caller's promise.
+        let api = unsafe { Self::resolve(&address)? };
+        for [own, all] in INITIALIZERS {
+            let found = address(own).or_else(|| address(all)).ok_or(MissingSymbol(own))?;
+            // SAFETY: each of these takes nothing, returns nothing and has no precondition.
+            unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn()>(found)() };
+        }
+        Ok(api)
+    }
+
     /// Gives LLVM options as `llc` takes them, with spaces between. They hold for the whole process, and one that this
     /// LLVM does not know is passed over.
     ///

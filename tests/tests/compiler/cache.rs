@@ -9,10 +9,6 @@ use rocke_runtime::{Artifact, Cache, CompileError, Compiler, Environment};
 
 use crate::support::{LLVM, Machine, store_kernel, target};
 
-fn environment(machine: &Machine) -> Environment {
-    machine.environment().with_var("ROCKE_CACHE_DIR", machine.path("cache"))
-}
-
 fn get(cache: &Cache, specification: &str) -> Result<Artifact, CompileError> {
     cache.get(specification, target("gfx942"), |flavor| Ok(store_kernel(flavor, 7)))
 }
@@ -31,10 +27,10 @@ fn misses(environment: &Environment, specification: &str, id: &str) -> bool {
 #[test]
 fn a_hit_builds_nothing_and_starts_no_process() {
     let machine = Machine::with_fake_comgr();
-    let built = get(&Cache::new(Compiler::new(environment(&machine))), "k").unwrap();
+    let built = get(&Cache::new(Compiler::new(machine.with_cache())), "k").unwrap();
     fs::remove_file(machine.path("calls")).unwrap();
 
-    let cache = Cache::new(Compiler::new(environment(&machine)));
+    let cache = Cache::new(Compiler::new(machine.with_cache()));
     let hit = || {
         cache
             .get("k", target("gfx942"), |_| -> Result<_, CompileError> { panic!("it was built again") })
@@ -51,7 +47,7 @@ fn a_comgr_that_is_too_old_is_not_asked_again() {
     let machine = Machine::with_fake_comgr();
     let llvm = LLVM.backend(target("gfx942")).unwrap();
     let environment =
-        environment(&machine).with_var("FAKE_VERSION", "2.6").with_var("ROCKE_LLVM_LIB", llvm.path());
+        machine.with_cache().with_var("FAKE_VERSION", "2.6").with_var("ROCKE_LLVM_LIB", llvm.path());
     assert!(misses(&environment, "k", "gfx942") && !misses(&environment, "k", "gfx942"));
     assert_eq!(machine.calls("load ").len(), 1);
 }
@@ -59,7 +55,7 @@ fn a_comgr_that_is_too_old_is_not_asked_again() {
 #[test]
 fn everything_that_changes_the_binary_changes_the_key() {
     let machine = Machine::with_fake_comgr();
-    let base = environment(&machine);
+    let base = machine.with_cache();
     assert!(misses(&base, "k", "gfx942"));
     assert!(misses(&base, "k2", "gfx942"));
     assert!(misses(&base, "k", "gfx942:xnack-"));
@@ -86,34 +82,34 @@ fn a_damaged_entry_is_rebuilt() {
         |bytes| *bytes.last_mut().unwrap() ^= 1,
     ];
     let machine = Machine::with_fake_comgr();
-    misses(&environment(&machine), "k", "gfx942");
+    misses(&machine.with_cache(), "k", "gfx942");
     for damage in damages {
         for path in machine.files("cache/entries") {
             let mut bytes = fs::read(&path).unwrap();
             damage(&mut bytes);
             fs::write(path, bytes).unwrap();
         }
-        assert!(misses(&environment(&machine), "k", "gfx942"));
-        assert!(!misses(&environment(&machine), "k", "gfx942"));
+        assert!(misses(&machine.with_cache(), "k", "gfx942"));
+        assert!(!misses(&machine.with_cache(), "k", "gfx942"));
     }
 }
 
 #[test]
 fn an_entry_under_anothers_name_is_rebuilt() {
     let machine = Machine::with_fake_comgr();
-    misses(&environment(&machine), "a", "gfx942");
+    misses(&machine.with_cache(), "a", "gfx942");
     let before = machine.files("cache/entries");
-    misses(&environment(&machine), "b", "gfx942");
+    misses(&machine.with_cache(), "b", "gfx942");
     let b = machine.files("cache/entries").into_iter().find(|path| !before.contains(path)).unwrap();
     let a = before.iter().find(|path| path.metadata().unwrap().len() == b.metadata().unwrap().len()).unwrap();
     fs::copy(a, b).unwrap();
-    assert!(misses(&environment(&machine), "b", "gfx942"));
+    assert!(misses(&machine.with_cache(), "b", "gfx942"));
 }
 
 #[test]
 fn a_compiler_that_dies_publishes_nothing() {
     let machine = Machine::with_fake_comgr();
-    let cache = Cache::new(Compiler::new(environment(&machine)));
+    let cache = Cache::new(Compiler::new(machine.with_cache()));
     cache.compiler().flavor(target("gfx942")).unwrap();
     let before = machine.files("cache/entries");
     machine.write("on-compile", "sigbus");
@@ -138,7 +134,7 @@ fn a_directory_that_takes_no_writes_does_not_fail_the_compile() {
 #[test]
 fn the_size_is_bounded_and_only_old_entries_are_removed() {
     let machine = Machine::with_fake_comgr();
-    let environment = environment(&machine).with_var("ROCKE_CACHE_MIB", "1");
+    let environment = machine.with_cache().with_var("ROCKE_CACHE_MIB", "1");
     let foreign = machine.write("cache/entries/notes.txt", "mine");
     let cache = Cache::new(Compiler::new(environment.clone()));
     for index in 0..400 {
@@ -154,10 +150,10 @@ fn the_size_is_bounded_and_only_old_entries_are_removed() {
 #[test]
 fn threads_that_want_one_kernel_build_it_once() {
     let machine = Machine::with_fake_comgr();
-    let cache = Cache::in_memory(Compiler::new(environment(&machine)));
+    let cache = Cache::in_memory(Compiler::new(machine.with_cache()));
     thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| get(&cache, "k").unwrap()))));
     assert_eq!(machine.calls("action 7").len(), 1);
-    assert!(misses(&environment(&machine), "k", "gfx942"), "nothing was written");
+    assert!(misses(&machine.with_cache(), "k", "gfx942"), "nothing was written");
 }
 
 #[test]

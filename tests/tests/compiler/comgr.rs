@@ -27,11 +27,26 @@ fn a_comgr_that_exits_on_our_options_compiles_without_them() {
         let machine = Machine::with_fake_comgr();
         // The second compiler goes by what the first has left on disk.
         for _ in 0..2 {
-            compile_store(&Compiler::new(machine.environment().with_var(variable, "1")), "gfx942").unwrap();
+            compile_store(&Compiler::new(machine.with_cache().with_var(variable, "1")), "gfx942").unwrap();
         }
         let compiles = machine.calls("options -O3");
         assert_eq!(compiles.len(), 2);
         assert!(compiles.iter().all(|options| options.contains("-mllvm -disable-lsr") == is_given));
+    }
+}
+
+#[test]
+fn an_accident_during_the_first_probe_is_not_remembered_as_a_refusal() {
+    for accident in ["kill", "kill twice", "exit", "error"] {
+        let machine = Machine::with_fake_comgr();
+        machine.write("on-probe", accident);
+        let first = compile_store(&Compiler::new(machine.with_cache()), "gfx942");
+        assert_eq!(first.is_err(), accident == "kill twice", "{accident}");
+        assert!(!machine.path("on-probe").exists());
+
+        compile_store(&Compiler::new(machine.with_cache()), "gfx942").unwrap();
+        let compiles = machine.calls("options -O3");
+        assert!(compiles.iter().all(|options| options.contains("-disable-lsr")), "{accident}: {compiles:?}");
     }
 }
 

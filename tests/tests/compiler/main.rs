@@ -4,6 +4,7 @@ mod bundle;
 mod cache;
 mod comgr;
 mod discovery;
+mod hazards;
 mod hosts;
 mod isolation;
 mod real_compilers;

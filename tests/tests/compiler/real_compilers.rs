@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use rocke_arch::{Flavor, Vendor, known_arches};
 use rocke_emu::Disassembler;
 use rocke_object::CodeObject;
-use rocke_runtime::{CompileError, CompileOptions, Compiler, Environment};
+use rocke_runtime::{CompileError, CompileOptions, Compiler, Environment, HazardFault, Unsuitable};
 
+use crate::hazards;
 use crate::support::{module, store_kernel, target};
 
 /// In the process that tests the listed compilers, their paths.
@@ -75,6 +76,37 @@ fn each_known_target_compiles_or_is_refused_by_name() {
 }
 
 #[test]
+fn just_the_releases_that_mishandle_hazards_are_passed_over() {
+    for_each_compiler(|compiler, _| {
+        let backend = compiler.backend(target("gfx942")).unwrap();
+        let fault = |id| match compiler.backend(target(id)) {
+            Ok(_) => None,
+            Err(CompileError::NoCompiler { reasons, .. }) => reasons.iter().find_map(|reason| match reason {
+                Unsuitable::Faulty { fault, .. } => Some(*fault),
+                _ => None,
+            }),
+            Err(error) => panic!("{error}"),
+        };
+        let is_one_of = |releases: &[&str]| releases.iter().any(|name| backend.name().starts_with(name));
+        // ROCm 6.4's LLVM is 19.0.0, with later fixes.
+        let lacks_wait_alu = is_one_of(&["LLVM 18", "LLVM 19.1", "comgr 2"]);
+        assert_eq!(fault("gfx1201"), lacks_wait_alu.then_some(HazardFault::NoWaitAlu));
+        assert_eq!(fault("gfx950"), is_one_of(&["LLVM 19.0"]).then_some(HazardFault::ShortMfmaWait));
+    });
+}
+
+#[test]
+fn gfx950_gets_no_code_that_is_known_to_go_wrong() {
+    for_each_compiler(|compiler, _| match compiler.backend(target("gfx950")) {
+        Ok(_) => {
+            hazards::a_16_pass_mfma_is_read_in_time(compiler);
+            hazards::packed_f32_is_used_on_gfx942_and_never_on_gfx950(compiler);
+        }
+        Err(error) => assert!(matches!(error, CompileError::NoCompiler { .. }), "{error}"),
+    });
+}
+
+#[test]
 fn target_features_reach_the_object() {
     for_each_compiler(|compiler, flavor| {
         for id in ["gfx942", "gfx942:sramecc+:xnack-", "gfx90a:xnack+"] {
@@ -123,7 +155,8 @@ fn presets_match_the_releases_that_they_are_named_for() {
         let backend = compiler.backend(target("gfx942")).unwrap();
         match backend.name().split('.').next().unwrap() {
             "LLVM 18" | "LLVM 19" | "LLVM 20" | "comgr 2" => assert_eq!(flavor, &Flavor::LLVM20),
-            // Upstream's layout gained `m:e` one release before ROCm's did.
+            // Upstream's layout gained `m:e` one release before ROCm's did, whose builds are all numbered N.0.0.
+            "LLVM 22" if backend.name() == "LLVM 22.0.0" => assert_eq!(flavor, &Flavor::LLVM22),
             "LLVM 22" | "LLVM 23" => assert_eq!(flavor, &Flavor::LLVM23),
             _ => assert!(flavor.data_layout.contains("-A5-G1")),
         }

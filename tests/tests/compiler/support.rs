@@ -89,6 +89,11 @@ impl Machine {
         Environment::isolated(self.0.path()).with_var("FAKE_DIR", self.0.path())
     }
 
+    /// An environment in which what one `Compiler` learns is there for the next.
+    pub fn with_cache(&self) -> Environment {
+        self.environment().with_var("ROCKE_CACHE_DIR", self.path("cache"))
+    }
+
     pub fn write(&self, relative: &str, contents: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -3,10 +3,11 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use rocke_arch::Flavor;
-use rocke_sys::protocol::{LEAN_OPTIONS, Request};
+use rocke_arch::{Arch, Flavor};
+use rocke_sys::protocol::{Job, LEAN_OPTIONS, Request};
 
 use super::CompileError;
+use super::hazards::{self, Findings, Fitness};
 use super::interview::{Facts, Record, interview};
 use super::pool::Pool;
 use super::spawn::Recipe;
@@ -28,6 +29,7 @@ pub struct Backend {
     pub(super) lean_options: &'static str,
     /// Stands for the compiler in cache keys.
     pub(crate) identity: String,
+    findings: Findings,
     pool: Pool,
     store: Store,
     record_key: Key,
@@ -89,7 +91,12 @@ impl Backend {
         };
 
         let unusable = |reason| CompileError::Unusable { library: recipe.library.clone(), reason };
-        let Facts { version, processors, dialect, takes_lean_options } = record.facts.map_err(unusable)?;
+        let Facts { version, mut processors, dialect, takes_lean_options } =
+            record.facts.map_err(unusable)?;
+        // ROCm 6.3 lists the generic targets, but cannot be made to write the code object version that they need.
+        if version.starts_with(if recipe.kind == Library::Comgr { "2." } else { "18." }) {
+            processors.retain(|processor| !processor.ends_with("-generic"));
+        }
         let asked =
             dialect.map(|(layout, buffer_size_bits)| Flavor { data_layout: layout.into(), buffer_size_bits });
         // The same library is the same compiler whichever library path found its dependencies.
@@ -105,9 +112,35 @@ impl Backend {
             })?,
             lean_options: if takes_lean_options { LEAN_OPTIONS } else { "" },
             identity,
+            findings: Findings::default(),
             pool: Pool::new(recipe, worker),
             store: store.clone(),
             record_key,
+        })
+    }
+
+    /// Whether its code for `arch` respects the hardware's hazards. Only a probe that ran to its end is remembered.
+    pub(super) fn fitness(&self, arch: Arch) -> Result<Fitness, CompileError> {
+        let Some(slot) = self.findings.slot(arch.isa()) else { return Ok(Fitness::Fit) };
+        if let Some(&known) = slot.get() {
+            return Ok(known);
+        }
+        let probe = hazards::probe(arch, &self.flavor);
+        let key = Key::of(&[b"hazards", self.identity.as_bytes(), probe.as_bytes()]);
+        let fitness = match self.store.get_json(key) {
+            Some(stored) => stored,
+            None => self.run_probe(arch, &probe).inspect(|found| self.store.put_json(key, found))?,
+        };
+        Ok(*slot.get_or_init(|| fitness))
+    }
+
+    fn run_probe(&self, arch: Arch, probe: &str) -> Result<Fitness, CompileError> {
+        let request = Request::new(Job::IrToAssembly, arch.name(), probe.as_bytes());
+        let Output { bytes, log } = self.run(&Request { options: self.lean_options.into(), ..request })?;
+        hazards::judge(arch.isa(), &String::from_utf8_lossy(&bytes)).ok_or_else(|| CompileError::BadOutput {
+            compiler: self.name.clone(),
+            problem: format!("our probe of the hazards of {arch} came out as other instructions"),
+            log,
         })
     }
 

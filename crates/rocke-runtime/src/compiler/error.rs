@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::HazardFault;
 use crate::{NotFound, SettingError};
 
 /// Why a compile failed. None of these harms the [`Compiler`](crate::Compiler): the next compile starts afresh.
@@ -12,7 +13,7 @@ pub enum CompileError {
     /// An environment variable is mistyped.
     #[error(transparent)]
     Setting(#[from] SettingError),
-    /// No compiler that knows the processor was found.
+    /// No compiler that can serve the processor was found.
     #[error("no compiler for {processor} is available{}", reasons.iter().map(|reason| format!("\n{reason}")).collect::<String>())]
     NoCompiler {
         /// The processor.
@@ -88,6 +89,18 @@ pub enum Unsuitable {
         compiler: String,
         /// Its library.
         library: PathBuf,
+        /// The variable that chooses another.
+        variable: &'static str,
+    },
+    /// It knows the processor, but its code breaks a rule of the hardware.
+    #[error("{compiler} ({}) is passed over: {fault}\nhelp: use a newer one, through {variable}", library.display())]
+    Faulty {
+        /// The compiler's name and version.
+        compiler: String,
+        /// Its library.
+        library: PathBuf,
+        /// What a probe of it showed.
+        fault: HazardFault,
         /// The variable that chooses another.
         variable: &'static str,
     },

@@ -61,18 +61,39 @@ pub fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
     let (mut dialect, mut takes_lean_options) = (None, true);
     if let Some(processor) = any {
         let plain = Request::new(Job::Dialect, processor, &[]);
-        let answer = match worker.ask(&Request { options: LEAN_OPTIONS.into(), ..plain.clone() }, recipe) {
-            Ok(answer) if answer.reply.is_ok() => answer,
-            // comgr exits on an option that its LLVM does not have.
-            Ok(_) | Err(CompileError::Died { .. }) => {
-                (worker, takes_lean_options) = (Worker::start(recipe)?.0, false);
+        let lean = Request { options: LEAN_OPTIONS.into(), ..plain.clone() };
+        let answer = match ask_unless_refused(&mut worker, &lean, recipe)? {
+            Some(answer) => answer,
+            None => {
+                takes_lean_options = false;
                 worker.ask(&plain, recipe)?
             }
-            Err(error) => return Err(error),
         };
         dialect = dialect_of(&text(answer.reply));
     }
     Ok((Record { files, facts: Ok(Facts { version, processors, dialect, takes_lean_options }) }, worker))
+}
+
+/// The answer, or `None` if the compiler refuses the request, as comgr does by exiting on an option that it lacks.
+///
+/// A refusal is remembered for good, so it must not be an accident: it has to happen twice, and a worker that was
+/// killed has refused nothing. Each failure leaves a fresh `worker`.
+fn ask_unless_refused(
+    worker: &mut Worker,
+    request: &Request,
+    recipe: &Recipe,
+) -> Result<Option<Answer>, CompileError> {
+    let mut killed = None;
+    for _ in 0..2 {
+        match worker.ask(request, recipe) {
+            Ok(answer) if answer.reply.is_ok() => return Ok(Some(answer)),
+            Err(error @ CompileError::Died { .. }) if worker.ended_by_signal() => killed = Some(error),
+            Ok(_) | Err(CompileError::Died { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        *worker = Worker::start(recipe)?.0;
+    }
+    killed.map_or(Ok(None), Err)
 }
 
 fn dialect_of(module: &str) -> Option<(String, u32)> {

@@ -4,6 +4,7 @@ mod backend;
 #[cfg(feature = "emu")]
 mod disassembler;
 mod error;
+mod hazards;
 mod interview;
 mod options;
 mod pool;
@@ -21,11 +22,13 @@ use crate::{Artifact, Code, Discovery, Environment, Library, Release, Search, Se
 pub use backend::Backend;
 use backend::Output;
 pub use error::{CompileError, Unsuitable};
+use hazards::Fitness;
+pub use hazards::HazardFault;
 pub use options::CompileOptions;
 use options::Settings;
 use spawn::Recipe;
 
-/// Compiles for AMD GPUs, with comgr where one is found that knows the target, and otherwise with LLVM.
+/// Compiles for AMD GPUs, with comgr where one is found that can serve the target, and otherwise with LLVM.
 ///
 /// Creating one does no work. Libraries are sought and workers started when first needed, and clones share
 /// them. Calls from several threads run in parallel, up to one for each core.
@@ -69,28 +72,41 @@ impl Compiler {
 
     /// Compiles and links LLVM IR, and checks that the result holds each of its kernels.
     pub fn compile(&self, ir: &str, target: Target) -> Result<Artifact, CompileError> {
-        self.build(Job::IrToRelocatable, ir, target, kernels_defined(ir))
+        let backend = self.backend(target)?;
+        let relocatable = self.generate(&backend, Job::IrToRelocatable, ir, target)?;
+        link(&backend, relocatable, target, kernels_defined(ir))
     }
 
     /// Assembles and links assembly text, which must include its kernels' descriptors and metadata.
     pub fn assemble(&self, assembly: &str, target: Target) -> Result<Artifact, CompileError> {
-        self.build(Job::Assemble, assembly, target, [])
+        // The text has its own waits, so a compiler's faults in placing them do not matter.
+        let backend = self.first_that_knows(target.arch().name(), self.settings()?.compilers)?;
+        link(&backend, self.run(&backend, Job::Assemble, assembly, target)?, target, [])
     }
 
     /// Compiles LLVM IR to assembly text.
     pub fn assembly(&self, ir: &str, target: Target) -> Result<String, CompileError> {
-        let (_, output) = self.run(Job::IrToAssembly, ir, target)?;
+        let output = self.generate(&*self.backend(target)?, Job::IrToAssembly, ir, target)?;
         Ok(String::from_utf8_lossy(&output.bytes).into_owned())
     }
 
     /// Compiles LLVM IR to a relocatable object, without linking it.
     pub fn relocatable(&self, ir: &str, target: Target) -> Result<Vec<u8>, CompileError> {
-        Ok(self.run(Job::IrToRelocatable, ir, target)?.1.bytes)
+        Ok(self.generate(&*self.backend(target)?, Job::IrToRelocatable, ir, target)?.bytes)
     }
 
     /// The compiler that serves `target`.
     pub fn backend(&self, target: Target) -> Result<Arc<Backend>, CompileError> {
-        self.first_that_knows(target.arch().name(), self.settings()?.compilers)
+        Ok(self.choose(target)?.0)
+    }
+
+    /// The compiler that serves `target`, and why each that comes before it in the order does not.
+    pub fn choose(&self, target: Target) -> Result<(Arc<Backend>, Vec<Unsuitable>), CompileError> {
+        let fault = |backend: &Backend| match backend.fitness(target.arch())? {
+            Fitness::Unfit(fault) => Ok(Some(fault)),
+            Fitness::Fit | Fitness::NeedsPadding => Ok(None),
+        };
+        self.first_without(fault, target.arch().name(), self.settings()?.compilers)
     }
 
     /// Where comgr was sought, and what was found.
@@ -130,49 +146,60 @@ impl Compiler {
         self.0.settings.as_ref().map(|(settings, _)| settings).map_err(Clone::clone)
     }
 
-    fn run(&self, job: Job, text: &str, target: Target) -> Result<(Arc<Backend>, Output), CompileError> {
-        let (backend, settings, id) = (self.backend(target)?, self.settings()?, target.to_string());
-        let output = backend.run(&Request {
-            passes: settings.passes.as_str().into(),
-            options: format!("{} {}", backend.lean_options, settings.llvm_options).into(),
-            ..Request::new(job, &id, text.as_bytes())
-        })?;
-        Ok((backend, output))
+    /// Compiles IR to assembly or to a relocatable object. Code that needs padding goes by way of its assembly.
+    fn generate(
+        &self,
+        backend: &Backend,
+        job: Job,
+        ir: &str,
+        target: Target,
+    ) -> Result<Output, CompileError> {
+        if backend.fitness(target.arch())? != Fitness::NeedsPadding || !hazards::may_have_long_mfmas(ir) {
+            return self.run(backend, job, ir, target);
+        }
+        let Output { bytes, log } = self.run(backend, Job::IrToAssembly, ir, target)?;
+        let padded = hazards::pad_long_mfmas(&String::from_utf8_lossy(&bytes));
+        let bytes = match job {
+            Job::IrToAssembly => padded.into_bytes(),
+            _ => self.run(backend, Job::Assemble, &padded, target)?.bytes,
+        };
+        Ok(Output { bytes, log })
     }
 
-    fn build<'a>(
-        &self,
-        job: Job,
-        text: &str,
-        target: Target,
-        kernels: impl IntoIterator<Item = &'a str>,
-    ) -> Result<Artifact, CompileError> {
-        let (backend, Output { bytes, log }) = self.run(job, text, target)?;
-        let bad_output =
-            |problem| CompileError::BadOutput { compiler: backend.name().into(), problem, log: log.clone() };
-        let linked = match backend.kind() {
-            // Where ROCm is installed, its own linker writes what its loader reads.
-            Library::Comgr => Ok(backend.run(&Request::new(Job::Link, &target.to_string(), &bytes))?.bytes),
-            _ => rocke_object::link(&bytes),
-        };
-        let object = linked.and_then(CodeObject::parse).map_err(|error| bad_output(error.to_string()))?;
-        if object.target().processor != target.arch().name() {
-            return Err(bad_output(format!("it is for {}, not {target}", object.target())));
-        }
-        // LLVM drops a function that needs a feature which the target lacks, and calls that success.
-        if let Some(missing) = kernels.into_iter().find(|name| object.kernel(name).is_err()) {
-            return Err(bad_output(format!("the kernel `{missing}` is missing from it")));
-        }
-        Ok(Artifact::new(Code::Object(object), target, backend.name()))
+    fn run(&self, backend: &Backend, job: Job, text: &str, target: Target) -> Result<Output, CompileError> {
+        let settings = self.settings()?;
+        backend.run(&Request {
+            passes: settings.passes.as_str().into(),
+            options: format!("{} {}", backend.lean_options, settings.llvm_options).into(),
+            ..Request::new(job, &target.to_string(), text.as_bytes())
+        })
     }
 
     fn first_that_knows(&self, processor: &str, compilers: &[Library]) -> Result<Arc<Backend>, CompileError> {
+        Ok(self.first_without(|_| Ok(None), processor, compilers)?.0)
+    }
+
+    /// The first of `compilers` that knows the processor and has no `fault`, and the reasons against those before it.
+    fn first_without(
+        &self,
+        fault: impl Fn(&Backend) -> Result<Option<HazardFault>, CompileError>,
+        processor: &str,
+        compilers: &[Library],
+    ) -> Result<(Arc<Backend>, Vec<Unsuitable>), CompileError> {
         let mut reasons = Vec::new();
         for &kind in compilers {
             let (search, chosen_failed) = self.search(kind)?;
             chosen_failed.map_or(Ok(()), Err)?;
             reasons.push(match search.into_result() {
-                Ok((_, backend)) if backend.knows(processor) => return Ok(backend),
+                Ok((candidate, backend)) if backend.knows(processor) => match fault(&backend)? {
+                    None => return Ok((backend, reasons)),
+                    Some(fault) => Unsuitable::Faulty {
+                        compiler: backend.name().into(),
+                        library: candidate.path,
+                        fault,
+                        variable: kind.variable(),
+                    },
+                },
                 Ok((candidate, backend)) => Unsuitable::UnknownProcessor {
                     compiler: backend.name().into(),
                     library: candidate.path,
@@ -220,6 +247,31 @@ impl Compiler {
         }
         Ok((search, chosen_failed))
     }
+}
+
+/// Links a relocatable object, and checks that the result is for `target` and holds each of `kernels`.
+fn link<'a>(
+    backend: &Backend,
+    Output { bytes, log }: Output,
+    target: Target,
+    kernels: impl IntoIterator<Item = &'a str>,
+) -> Result<Artifact, CompileError> {
+    let bad_output =
+        |problem| CompileError::BadOutput { compiler: backend.name().into(), problem, log: log.clone() };
+    let linked = match backend.kind() {
+        // Where ROCm is installed, its own linker writes what its loader reads.
+        Library::Comgr => Ok(backend.run(&Request::new(Job::Link, &target.to_string(), &bytes))?.bytes),
+        _ => rocke_object::link(&bytes),
+    };
+    let object = linked.and_then(CodeObject::parse).map_err(|error| bad_output(error.to_string()))?;
+    if object.target().processor != target.arch().name() {
+        return Err(bad_output(format!("it is for {}, not {target}", object.target())));
+    }
+    // LLVM drops a function that needs a feature which the target lacks, and calls that success.
+    if let Some(missing) = kernels.into_iter().find(|name| object.kernel(name).is_err()) {
+        return Err(bad_output(format!("the kernel `{missing}` is missing from it")));
+    }
+    Ok(Artifact::new(Code::Object(object), target, backend.name()))
 }
 
 /// The kernels that a module defines, less any whose name holds an escape.

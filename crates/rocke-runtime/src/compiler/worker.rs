@@ -3,6 +3,7 @@
 use std::io::{self, BufReader, PipeReader, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
@@ -66,6 +67,11 @@ impl Worker {
     pub fn is_ready(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
             && self.scratch.as_ref().is_none_or(|dir| dir.path().is_dir())
+    }
+
+    /// Whether it was killed or crashed, rather than exiting by its own choice.
+    pub fn ended_by_signal(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(Some(status)) if status.signal().is_some())
     }
 
     /// The shared libraries that it has loaded.

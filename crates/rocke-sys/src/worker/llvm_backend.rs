@@ -50,8 +50,8 @@ impl Backend for Llvm {
 
 impl Llvm {
     pub fn load(library: &Library) -> Result<Self, String> {
-        // SAFETY: these names belong to LLVM's C API, and the library is never unloaded.
-        let api = unsafe { Api::resolve(|name| library.address(name)) }.map_err(|missing| {
+        // SAFETY: these names belong to LLVM's C API, the library is never unloaded, and only this thread uses it.
+        let api = unsafe { Api::start(|name| library.address(name)) }.map_err(|missing| {
             format!("{missing}; rocKE needs LLVM {OLDEST_MAJOR} or newer, with the AMDGPU back end")
         })?;
         let [mut major, mut minor, mut patch] = [0; 3];
@@ -63,14 +63,8 @@ impl Llvm {
 
         let triple = c_string(TRIPLE)?;
         let mut target = llvm::Target::default();
-        // SAFETY: the initialisers have no preconditions, and the lookup's pointers are all live.
+        // SAFETY: the lookup's pointers are all live.
         unsafe {
-            (api.LLVMInitializeAMDGPUTargetInfo)();
-            (api.LLVMInitializeAMDGPUTarget)();
-            (api.LLVMInitializeAMDGPUTargetMC)();
-            (api.LLVMInitializeAMDGPUAsmPrinter)();
-            (api.LLVMInitializeAMDGPUAsmParser)();
-            (api.LLVMInitializeAMDGPUDisassembler)();
             checked(&api, |message| (api.LLVMGetTargetFromTriple)(triple.as_ptr(), &mut target, message))?;
         }
         Ok(Self {

@@ -1,11 +1,13 @@
 //! What `rocke doctor` says.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use rocke_arch::{Arch, Flavor, Vendor, known_arches, validate_arch};
 use rocke_runtime::{
-    Backend, CompileError, Compiler, DeviceInfo, Driver, Environment, Library, Search, SettingError, Topology,
+    Backend, CompileError, Compiler, DeviceInfo, Driver, Environment, Library, Search, SettingError,
+    Topology, Unsuitable,
 };
 use serde_json::{Value, json};
 
@@ -146,20 +148,36 @@ fn choose_compilers(compiler: &Compiler, advice: &mut Vec<String>) -> Vec<(Arch,
     let arches = known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd);
     let mut chosen: Vec<_> = arches.map(|&arch| (arch, None)).collect();
     let mut unserved = Vec::new();
+    let mut passed_over = BTreeMap::<_, Vec<_>>::new();
     for (arch, choice) in &mut chosen {
         let target = (*arch).into();
-        match compiler.backend(target).and_then(|backend| Ok((backend, compiler.flavor(target)?))) {
-            Ok(found) => *choice = Some(found),
-            Err(CompileError::NoCompiler { processor, .. }) => unserved.push(processor),
+        let reasons = match compiler.choose(target).and_then(|chosen| Ok((chosen, compiler.flavor(target)?)))
+        {
+            Ok(((backend, reasons), flavor)) => {
+                *choice = Some((backend, flavor));
+                reasons
+            }
+            Err(CompileError::NoCompiler { processor, reasons }) => {
+                unserved.push(processor);
+                reasons
+            }
             Err(error) => {
                 advice.push(format!("nothing compiles until this is mended: {error}"));
                 break;
             }
+        };
+        for reason in reasons {
+            if let Unsuitable::Faulty { compiler, fault, .. } = reason {
+                passed_over.entry((compiler, fault.to_string())).or_default().push(arch.name());
+            }
         }
+    }
+    for ((compiler, fault), arches) in passed_over {
+        advice.push(format!("{compiler} is passed over for {}: {fault}", arches.join(", ")));
     }
     if !unserved.is_empty() {
         advice.push(format!(
-            "no compiler knows {}: set ROCM_PATH to a recent ROCm, or ROCKE_LLVM_LIB to a recent libLLVM",
+            "no compiler serves {}: set ROCM_PATH to a recent ROCm, or ROCKE_LLVM_LIB to a recent libLLVM",
             unserved.join(", ")
         ));
     }

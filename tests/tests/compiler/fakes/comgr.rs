@@ -1,7 +1,7 @@
 //! A library with comgr's ABI, which the tests build with `rustc` and steer through the worker's environment.
 //!
 //! - `FAKE_DIR/calls` records what it is asked. `FAKE_DIR/object` is the result of every compile.
-//! - `FAKE_DIR/on-load` and `FAKE_DIR/on-compile` name a fault, and are removed when it strikes.
+//! - `FAKE_DIR/on-load`, `on-probe` and `on-compile` name a fault, and are removed when it strikes.
 //! - `FAKE_VERSION` is its version. `FAKE_NO_PROBE` makes it refuse OpenCL, and `FAKE_NO_OPTIONS` exit on `-mllvm`.
 
 #![allow(unsafe_op_in_unsafe_fn)]
@@ -48,6 +48,11 @@ fn strike(moment: &str) -> i32 {
     match &*fault {
         "abort" => process::abort(),
         "exit" => process::exit(0),
+        "kill" => raise(9),
+        "kill twice" => {
+            fs::write(file(moment), "kill").unwrap();
+            raise(9)
+        }
         "sigbus" => die(7),
         "segfault" => die(11),
         "error" => 1,
@@ -95,9 +100,9 @@ exports! {
         let parts = version.split_once('.').unwrap();
         (*major, *minor) = (parts.0.parse().unwrap(), parts.1.parse().unwrap());
     }
-    fn amd_comgr_get_isa_count(count: *mut usize) { *count = 2 }
+    fn amd_comgr_get_isa_count(count: *mut usize) { *count = 3 }
     fn amd_comgr_get_isa_name(index: usize, name: *mut *const c_char) {
-        *name = [c"amdgcn-amd-amdhsa--gfx90a", c"amdgcn-amd-amdhsa--gfx942"][index].as_ptr();
+        *name = [c"amdgcn-amd-amdhsa--gfx90a", c"amdgcn-amd-amdhsa--gfx942", c"amdgcn-amd-amdhsa--gfx1201"][index].as_ptr();
     }
     fn amd_comgr_create_data(kind: i32, data: *mut u64) { *data = kind as u64 }
     fn amd_comgr_release_data(_: u64) {}
@@ -133,7 +138,7 @@ exports! {
         let language = *LANGUAGE.lock().unwrap();
         if language == OPENCL {
             *OUTPUT.lock().unwrap() = PROBE_ANSWER.into();
-            return env::var("FAKE_NO_PROBE").is_ok().into();
+            return if env::var("FAKE_NO_PROBE").is_ok() { 1 } else { strike("on-probe") };
         }
         record(format!("action {action} language {language}"));
         *OUTPUT.lock().unwrap() = fs::read(file("object")).unwrap();
