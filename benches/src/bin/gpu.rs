@@ -122,7 +122,7 @@ impl Case {
                 output.slice(..period)?.to_vec()?,
             )?;
             let check = expected.check(&first);
-            ensure!(check.passed(), "{check}");
+            ensure!(check.passed() && check.is_conclusive(), "{check}");
             let mut twin = vec![0; period];
             for start in (period..output.len()).step_by(period) {
                 let twin = &mut twin[..period.min(output.len() - start)];

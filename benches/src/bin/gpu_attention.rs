@@ -81,7 +81,7 @@ fn run(case: &str, engine: &Engine, device: &Device, clock: Option<&(Stopwatch, 
     workload.launch(&device.default_stream())?;
     let expected = graph.reference(&sized(1, group, 1, rows, PERIOD), &sample)?;
     let check = expected[0].check(&as_rows(tail(&out.to_vec()?))?);
-    ensure!(check.passed(), "{check}");
+    ensure!(check.passed() && check.is_conclusive(), "{check}");
 
     let Some((stopwatch, copy_rate)) = clock else {
         println!("{}", json!({ "case": name, "shape": shape, "checked": true }));

@@ -17,6 +17,7 @@
 
 #![forbid(unsafe_code)]
 
+mod accuracy;
 mod arch;
 mod atom;
 mod bad_index;
@@ -28,6 +29,7 @@ mod signature;
 mod table;
 mod target;
 
+pub use accuracy::MatrixAccuracy;
 pub use arch::{Arch, Caps, Isa, Vendor, known_arches};
 pub use atom::{Atom, Evidence, Layout};
 pub use bad_index::{BadIndex, IndexKind};

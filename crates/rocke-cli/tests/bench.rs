@@ -35,3 +35,16 @@ fn a_graph_a_family_and_a_kernel_are_timed() {
     desk.fails("bench fill.rir", 1, "takes `--grid`");
     desk.fails("bench gemm --input a=a.npy", 1, "is for a graph");
 }
+
+#[test]
+fn results_that_the_check_cannot_judge_are_not_timed() {
+    let (desk, hip) = (Desk::new(), FakeHip::install(&Config::with(&["gfx942"])));
+    // Rounding the product alone moves the angle by many turns.
+    std::fs::write(desk.path("g.graph"), "graph g(x: f32[64]) { return sin(x * 1.1e12) }").unwrap();
+    let output = desk.command("bench g.graph").env("ROCKE_HIP_LIB", hip.path()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        !output.status.success() && said.contains("nothing was timed") && said.contains("inconclusive"),
+        "{said}"
+    );
+}

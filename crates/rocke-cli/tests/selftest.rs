@@ -25,6 +25,18 @@ fn every_check_passes_through_hip() {
 }
 
 #[test]
+fn gfx950_has_its_scaled_atoms_checked_alone_and_in_products() {
+    let config = Config::with(&["gfx950:sramecc+:xnack-"]);
+    for (only, count) in [("atom/mfma_scale", 3), ("gemm/f8e4m3", 2), ("gemm/mx", 2)] {
+        let (status, report) = selftest(&config, &["--only", only]);
+        assert!(
+            status == Some(0) && report.contains(&format!("{count} of {count} checks passed")),
+            "{report}"
+        );
+    }
+}
+
+#[test]
 fn a_gpu_that_does_no_work_fails_each_check_in_turn() {
     let idle = Config { ignores_launches: true, ..Config::with(&["gfx1201"]) };
     let (status, report) = selftest(&idle, &["--only", "f16", "--json"]);

@@ -53,7 +53,7 @@
 use std::any::Any;
 use std::fmt;
 
-use rocke_arch::Scalar;
+use rocke_arch::{Arch, MatrixAccuracy, Scalar};
 use rocke_kernels::{Formula, Operator, View};
 
 pub use crate::graph::{NodeId, Require};
@@ -175,12 +175,13 @@ pub struct Given<'a> {
     pub shapes: Vec<Vec<usize>>,
     /// The named sizes.
     pub sizes: &'a Sizes,
-    pub(crate) flushes_f16: bool,
+    /// The architecture to allow for, or `None` for all of them.
+    pub(crate) arch: Option<Arch>,
 }
 
 impl Given<'_> {
-    /// Whether the matrix cores may read subnormal factors of this type as zero, as gfx90a's do in f16.
-    pub fn flushes(&self, dtype: Scalar) -> bool {
-        self.flushes_f16 && dtype == Scalar::F16
+    /// What [`Array::matmul`] must allow for, in a product whose left factor is stored as `dtype`.
+    pub fn matrix_accuracy(&self, dtype: Scalar) -> MatrixAccuracy {
+        crate::reference::matrix_accuracy(self.arch, dtype)
     }
 }

@@ -8,13 +8,14 @@ mod estimate;
 mod matmul;
 mod rows;
 
-use rocke_arch::{Arch, Isa, Scalar};
+use rocke_arch::{Arch, Scalar};
 use rocke_kernels::BinaryOp;
 use rustc_hash::FxHashMap;
 
 pub use array::Array;
 pub use check::{Check, Expected, Miss};
 pub use estimate::Estimate;
+pub(crate) use matmul::matrix_accuracy;
 
 use crate::graph::{Call, Node, NodeId, Op};
 use crate::operation::Given;
@@ -25,7 +26,7 @@ impl Graph {
     ///
     /// The tolerances hold for every architecture. Those of [`reference_on`](Self::reference_on) are tighter.
     pub fn reference(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<Expected>, BindError> {
-        self.evaluate(true, sizes, inputs, &[])
+        self.evaluate(None, sizes, inputs, &[])
     }
 
     /// Like [`reference`](Self::reference), allowing only for what `arch` does.
@@ -49,12 +50,12 @@ impl Graph {
         inputs: &[HostTensor],
         outputs: &[HostTensor],
     ) -> Result<Vec<Expected>, BindError> {
-        self.evaluate(arch.isa() == Isa::Cdna2, sizes, inputs, outputs)
+        self.evaluate(Some(arch), sizes, inputs, outputs)
     }
 
     fn evaluate(
         &self,
-        flushes_f16: bool,
+        arch: Option<Arch>,
         sizes: &Sizes,
         inputs: &[HostTensor],
         outputs: &[HostTensor],
@@ -81,11 +82,11 @@ impl Graph {
             let operands: Vec<_> = operands.iter().map(|array| &**array).collect();
             match &node.op {
                 Op::Call(call) => {
-                    let results = self.evaluate_call(id, call, &operands, &sizes, flushes_f16)?;
+                    let results = self.evaluate_call(id, call, &operands, &sizes, arch)?;
                     call.results(id).zip(results).for_each(|(result, array)| arrays[result.index()] = array);
                 }
                 Op::Result(_) => arrays[id.index()].round_to(node.ty.dtype),
-                _ => arrays[id.index()] = evaluate(node, &operands, &sizes, flushes_f16),
+                _ => arrays[id.index()] = evaluate(self, node, &operands, &sizes, arch),
             }
             if let Some(tensor) =
                 stored.get(&id).filter(|it| it.values().len() == arrays[id.index()].items.len())
@@ -113,11 +114,11 @@ impl Graph {
         call: &Call,
         operands: &[&Array],
         sizes: &Sizes,
-        flushes_f16: bool,
+        arch: Option<Arch>,
     ) -> Result<Vec<Array>, BindError> {
         let dtypes = self.node(id).args.iter().map(|&arg| self.ty(arg).dtype).collect();
         let shapes = call.results(id).map(|result| extents(self.shape(result), sizes)).collect();
-        let given = Given { operands, dtypes, shapes, sizes, flushes_f16 };
+        let given = Given { operands, dtypes, shapes, sizes, arch };
         let results = call.operation.reference(&given).and_then(|results| {
             let is_whole = |array: &Array| array.items.len() == array.shape.iter().product();
             let fit =
@@ -140,7 +141,7 @@ fn extents(shape: &[Size], sizes: &Sizes) -> Vec<usize> {
     shape.iter().map(|size| size.count(sizes) as usize).collect()
 }
 
-fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes, flushes_f16: bool) -> Array {
+fn evaluate(graph: &Graph, node: &Node, args: &[&Array], sizes: &Sizes, arch: Option<Arch>) -> Array {
     let shape = extents(&node.ty.shape, sizes);
     // The other axes of an empty tensor may be far too long to walk along.
     if shape.contains(&0) {
@@ -171,7 +172,7 @@ fn evaluate(node: &Node, args: &[&Array], sizes: &Sizes, flushes_f16: bool) -> A
             }
             result
         }
-        Op::Matmul => args[0].matmul(args[1], shape, flushes_f16 && dtype == Scalar::F16),
+        Op::Matmul => args[0].matmul(args[1], shape, matrix_accuracy(arch, graph.ty(node.args[0]).dtype)),
         Op::Reshape => Array { shape, items: args[0].items.clone() },
         Op::Expand => Array::zip(shape, [args[0]], |[x]| x),
         Op::Permute(order) => args[0].permute(order),

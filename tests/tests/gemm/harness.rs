@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use rocke::arch::MatrixAccuracy;
 use rocke::kernels::{
     Dispatch, Formula, GemmOptions, GemmTile, Kind, Machine, Operator, Problem, Term, Tuning, View,
 };
@@ -181,9 +182,12 @@ impl Product {
         let (mut result, names) =
             self.run(device).unwrap_or_else(|error| panic!("{error}\n{:?}", self.dispatch(device)));
         let batch = if self.options.is_grouped { 1 } else { batch };
+        let tolerance = self.tolerance(device, points([batch, m, n]).map(&expected));
         for at in points([batch, m, n]) {
             let (found, expected) = (result.get(at), result.view.dtype.round(expected(at)));
-            let is_right = found == expected || found.is_nan() && expected.is_nan();
+            let is_right = found == expected
+                || (found - expected).abs() <= tolerance
+                || found.is_nan() && expected.is_nan();
             assert!(
                 is_right,
                 "{found} for {expected} at {at:?} of {:?}: {:?}",
@@ -194,6 +198,17 @@ impl Product {
         }
         assert!(result.bytes == self.output.bytes, "{names:?} wrote between the rows");
         names
+    }
+
+    /// Zero, except on a GPU whose matrix cores do not add exactly. Their error grows with the running sum, for which
+    /// the largest result stands.
+    fn tolerance(&self, device: &Device, expected: impl Iterator<Item = f64>) -> f64 {
+        let mut factors = self.inputs.iter().rev().take(2);
+        let is_exact = |it: &Tensor| MatrixAccuracy::of(device.arch(), it.view.dtype).keeps_exact_sums();
+        if device.emulator().is_some() || factors.all(is_exact) {
+            return 0.0;
+        }
+        MatrixAccuracy::INTEGER_TOLERANCE * expected.map(f64::abs).fold(1.0, f64::max)
     }
 
     /// The plain product of the matrices that [`new`](Self::new) made.

@@ -1,4 +1,5 @@
-//! The GEMM family, against sums on the host. Operands are small dyadic numbers, so results must be exact.
+//! The GEMM family, against sums on the host. Operands are small dyadic numbers, so results must be exact
+//! wherever the hardware adds exactly.
 
 mod dispatch;
 mod evidence;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use rocke::arch::{Isa, Vendor, known_arches};
+use rocke::arch::{Vendor, known_arches};
 use rocke::fusion::Check;
 use rocke::runtime::{Cache, Compiler, Environment};
 use rocke::{Device, Engine, Fusion, Graph, HostTensor, Scalar, Sizes};
@@ -83,9 +83,8 @@ impl Case {
         let Self { graph, sizes, inputs } = self;
         let (mut references, mut checks) = (HashMap::new(), Vec::new());
         for device in devices {
-            // Only CDNA 2 has tolerances of its own.
             let expected = references
-                .entry(device.arch().isa() == Isa::Cdna2)
+                .entry(device.arch().isa())
                 .or_insert_with(|| graph.reference_on(device.arch(), sizes, inputs).unwrap());
             let fail = |what: &dyn std::fmt::Display| -> ! {
                 panic!("{what}\n{graph}with {sizes:?} and fusion {fusion:?}, on {}", device.name())

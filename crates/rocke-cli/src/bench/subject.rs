@@ -1,6 +1,6 @@
 //! What is timed, with its tensors on the device.
 
-use anyhow::ensure;
+use anyhow::anyhow;
 use rocke::bench::Workload;
 use rocke::kernels::FamilyProblem;
 use rocke::runtime::{Buffer, Stream};
@@ -37,14 +37,9 @@ impl<'a> Subject<'a> {
     ) -> anyhow::Result<Self> {
         let (graph, launches) = (program.schedule().graph(), program.prepare(&sizes)?.steps.len());
         if checked {
-            for (expected, got) in graph
-                .reference_on(program.device().arch(), &sizes, inputs)?
-                .iter()
-                .zip(program.run_with(&sizes, inputs)?)
-            {
-                let check = expected.check(&got);
-                ensure!(check.passed(), "the results differ from the reference, and were not timed\n{check}");
-            }
+            let expected = graph.reference_on(program.device().arch(), &sizes, inputs)?;
+            let verdict = program.check(&expected, &sizes, inputs, &program.run_with(&sizes, inputs)?)?;
+            verdict.require().map_err(|why| anyhow!("nothing was timed, because {why}"))?;
         }
         let workload = Workload::new(program, sizes.clone(), inputs)?;
         let (name, bytes, flops) = (graph.name().into(), workload.bytes(), workload.flops());

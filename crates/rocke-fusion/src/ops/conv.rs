@@ -167,7 +167,8 @@ impl Operation for Conv2d {
 
     /// Writes out the matrix of patches, and multiplies it.
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
-        let (Given { operands, shapes, .. }, flushes) = (given, given.flushes(given.dtypes[0]));
+        let Given { operands, shapes, .. } = given;
+        let accuracy = given.matrix_accuracy(given.dtypes[0]);
         let [image, filter, features] =
             self.by_role([&operands[0].shape, &operands[1].shape, &shapes[0]].map(|shape| four(shape)));
         let (groups, [batch, _, p, q], [_, c, r, s]) = (self.groups as usize, features, filter);
@@ -177,7 +178,7 @@ impl Operation for Conv2d {
         // The product of patches and filters, from `[groups, N * height * width, channels]` to PyTorch's axes.
         let convolved = |patches: Array, filters: Array, [n, channels, height, width]: [usize; 4]| {
             let product =
-                patches.matmul(&filters, vec![groups, n * height * width, channels / groups], flushes);
+                patches.matmul(&filters, vec![groups, n * height * width, channels / groups], accuracy);
             shaped(&product, &[groups, n, height * width, channels / groups]).permute(&[1, 0, 3, 2])
         };
         let result = match self.wanted {
@@ -196,7 +197,7 @@ impl Operation for Conv2d {
                 shaped(&gradient, &[groups, o, batch * p * q]).matmul(
                     &patches,
                     vec![groups, o, c * r * s],
-                    flushes,
+                    accuracy,
                 )
             }
         };

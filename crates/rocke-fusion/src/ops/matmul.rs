@@ -66,7 +66,7 @@ impl Operation for GroupedMatmul {
             let weights = Array { shape: vec![k, n], ..b.slice(0, group, 1, vec![1, k, n]) };
             items.extend(
                 a.slice(0, start, 1, vec![rows, k])
-                    .matmul(&weights, vec![rows, n], given.flushes(given.dtypes[0]))
+                    .matmul(&weights, vec![rows, n], given.matrix_accuracy(given.dtypes[0]))
                     .items,
             );
             start += rows;
@@ -125,7 +125,7 @@ impl Operation for ShuffledMatmul {
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
         let (a, shape) = (given.operands[0], given.shapes[0].clone());
         let b = Array { shape: vec![a.shape[1], shape[1]], ..given.operands[1].permute(&[1, 3, 0, 2]) };
-        Ok(vec![a.matmul(&b, shape, given.flushes(given.dtypes[0]))])
+        Ok(vec![a.matmul(&b, shape, given.matrix_accuracy(given.dtypes[0]))])
     }
 
     fn takes_epilogue(&self) -> bool {

@@ -175,7 +175,11 @@ impl Operation for QuantizedMatmul {
             };
             Array::from_fn(vec![shape[0], k], value)
         });
-        Ok(vec![scaled.as_ref().unwrap_or(operands[0]).matmul(&b, shape, given.flushes(dtype))])
+        Ok(vec![scaled.as_ref().unwrap_or(operands[0]).matmul(
+            &b,
+            shape,
+            given.matrix_accuracy(given.dtypes[0]),
+        )])
     }
 
     fn takes_epilogue(&self) -> bool {

@@ -3,21 +3,28 @@
 use std::sync::Mutex;
 use std::thread;
 
+use rocke_arch::{Arch, MatrixAccuracy, Scalar};
+
 use super::array::{Array, positions, strides};
 use super::estimate::{Estimate, F16_LEAST_NORMAL};
 use super::rows::accumulation_error;
 
+/// The accuracy on `arch`, or with none the worst of all.
+pub(crate) fn matrix_accuracy(arch: Option<Arch>, dtype: Scalar) -> MatrixAccuracy {
+    arch.map_or_else(|| MatrixAccuracy::worst(dtype), |arch| MatrixAccuracy::of(arch, dtype))
+}
+
 impl Array {
-    /// The matrix product with `other`, which has `shape`. Leading axes broadcast. If the device
-    /// [`flushes`](crate::operation::Given::flushes), it may read a factor that is subnormal in f16 as zero.
-    pub fn matmul(&self, other: &Self, shape: Vec<usize>, flushes: bool) -> Self {
+    /// The matrix product with `other`, which has `shape`. Leading axes broadcast. Its tolerances allow for
+    /// the device's [`accuracy`](crate::operation::Given::matrix_accuracy).
+    pub fn matmul(&self, other: &Self, shape: Vec<usize>, accuracy: MatrixAccuracy) -> Self {
         let (batch, &[m, n]) = shape.split_last_chunk().expect("a product has rows and columns");
         let k = self.shape[self.shape.len() - 1];
         let matrices =
             |array: &Self| positions(batch, strides(&array.shape[..array.shape.len() - 2], batch.len()));
         let product = |(i, j): (usize, usize)| {
             let (a, b) = (&self.items[i * m * k..][..m * k], &other.items[j * k * n..][..k * n]);
-            Matrices { a, b, m, k, n }.product(flushes)
+            Matrices { a, b, m, k, n }.product(accuracy)
         };
         Self { items: matrices(self).zip(matrices(other)).flat_map(product).collect(), shape }
     }
@@ -52,7 +59,7 @@ impl Matrices<'_> {
     /// Adding up the operands' tolerances as a worst case would grow with K until nothing could fail. Instead
     /// this takes the greatest effect of three kinds of error: independent ones, ones that all have the same
     /// sign, and ones that all shrink or all grow their values.
-    fn product(&self, flushes: bool) -> Vec<Estimate> {
+    fn product(&self, accuracy: MatrixAccuracy) -> Vec<Estimate> {
         let independent: [Aspect; 2] = [|x| x.radius * x.radius, |x| (magnitude(x) + x.radius).powi(2)];
         let same_sign: [Aspect; 2] = [|x| x.radius, finite];
         let same_scale: [Aspect; 2] = [|x| x.radius.copysign(x.value), finite];
@@ -63,7 +70,7 @@ impl Matrices<'_> {
                 false => self.dots(error, weight),
                 true => self.dots(weight, error),
             };
-            if flushes && matrix.iter().any(|x| flushable(x) > 0.0) {
+            if accuracy.flushes_f16 && matrix.iter().any(|x| flushable(x) > 0.0) {
                 radii.iter_mut().zip(dots([flushable, magnitude])).for_each(|(radius, lost)| *radius += lost);
             }
             if matrix.iter().any(|x| x.radius > 0.0) {
@@ -79,6 +86,7 @@ impl Matrices<'_> {
         let estimate = |((value, magnitude), radius): ((f64, f64), f64)| {
             Estimate { value, radius }
                 .widened(accumulation_error(self.k, self.k as f64, magnitude, value))
+                .widened(accuracy.excess_error(self.k, magnitude, value))
                 .undetermined_if(magnitude > f32::MAX.into() || (value.is_infinite() && radius > 0.0))
         };
         values.into_iter().zip(magnitudes).zip(radii).map(estimate).collect()

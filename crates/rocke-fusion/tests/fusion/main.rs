@@ -1,5 +1,6 @@
 //! What can be tested without running a kernel. The workspace's numeric suite runs them.
 
+mod accuracy;
 mod check;
 mod schedule;
 mod text;

@@ -1,6 +1,7 @@
 //! Each kernel family, through a graph that it serves, against the f64 reference.
 
-use rocke_arch::Scalar::{self, Bf16, F16, F32};
+use rocke_arch::Scalar::{self, Bf16, F8E4M3, F8E4M3Fnuz, F8E5M2, F16, F32, I8, U8};
+use rocke_kernels::{GemmTile, Tuning};
 
 use super::Failure;
 use crate::{Device, Engine, Graph, Sizes};
@@ -15,25 +16,41 @@ pub(super) struct Case {
     result: &'static str,
     /// Values for `M`, `N` and `K`. Each set reaches another of the family's kernels.
     sizes: &'static [[u64; 3]],
+    /// A tile that stands for those of far larger sizes.
+    tile: Option<GemmTile>,
+    /// What names it, where its element type would not.
+    format: Option<&'static str>,
+}
+
+const fn case(family: &'static str, dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
+    Case { family, dtype, inputs, result, sizes: &[], tile: None, format: None }
 }
 
 const fn gemm(dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
-    Case { family: "gemm", dtype, inputs, result, sizes: &[[256, 256, 192], [131, 67, 259]] }
+    Case { sizes: &[[256, 256, 192], [131, 67, 259]], ..case("gemm", dtype, inputs, result) }
+}
+
+/// A product with both sides in an MX format, which gfx950 gives to its scaled atoms.
+const fn mx(format: &'static str, dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
+    Case { format: Some(format), sizes: &[[131, 0, 0]], ..gemm(dtype, inputs, result) }
 }
 
 /// Rows that are aligned, odd, short, and so few and long that workgroups share them.
 const fn rows(family: &'static str, dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
-    Case { family, dtype, inputs, result, sizes: &[[8, 4096, 0], [5, 1001, 0], [300, 7, 0], [2, 100_003, 0]] }
+    Case {
+        sizes: &[[8, 4096, 0], [5, 1001, 0], [300, 7, 0], [2, 100_003, 0]],
+        ..case(family, dtype, inputs, result)
+    }
 }
 
 /// Channels that fill vectors, and too few for that.
 const fn images(family: &'static str, dtype: Scalar, inputs: &'static str, result: &'static str) -> Case {
-    Case { family, dtype, inputs, result, sizes: &[[9, 14, 64], [11, 7, 3]] }
+    Case { sizes: &[[9, 14, 64], [11, 7, 3]], ..case(family, dtype, inputs, result) }
 }
 
 /// Queries and keys that fill several tiles, and one query whose keys are split.
 const fn sequences(family: &'static str, inputs: &'static str, result: &'static str) -> Case {
-    Case { family, dtype: Bf16, inputs, result, sizes: &[[130, 150, 0], [1, 600, 0]] }
+    Case { sizes: &[[130, 150, 0], [1, 600, 0]], ..case(family, Bf16, inputs, result) }
 }
 
 pub(super) const CASES: &[Case] = &[
@@ -56,11 +73,13 @@ pub(super) const CASES: &[Case] = &[
     ),
     images("pool", F32, "x: $[2, K, M, N]", "max_pool2d(x, 3, stride=2, padding=1)"),
     Case {
-        family: "moe_sort",
-        dtype: Bf16,
-        inputs: "x: $[M, 64], w: f32[M, 2], ids: i32[M, 2], a: $[4, 32, 64], b: $[4, 32, 64], c: $[4, 64, 32]",
-        result: "moe(x, w, ids, a, b, c)",
         sizes: &[[1, 0, 0], [300, 0, 0]],
+        ..case(
+            "moe_sort",
+            Bf16,
+            "x: $[M, 64], w: f32[M, 2], ids: i32[M, 2], a: $[4, 32, 64], b: $[4, 32, 64], c: $[4, 64, 32]",
+            "moe(x, w, ids, a, b, c)",
+        )
     },
     gemm(F16, "a: $[M, K], b: $[N, K], bias: $[N]", "gelu(a @ b.T + bias, approximate=\"tanh\")"),
     gemm(Bf16, "a: $[M, K], b: $[K, N]", "a @ b"),
@@ -75,18 +94,40 @@ pub(super) const CASES: &[Case] = &[
         "o, l = attention(q, k, v, return_lse=true)\ndq, dk, dv = attention_backward(q, k, v, o, l, g)\ndq, dk, dv",
     ),
     Case {
-        family: "append_kv",
-        dtype: F16,
-        inputs: "keys: $[4, 2, 16, 64], values: $[4, 2, 16, 64], k: $[M, 2, 64], v: $[M, 2, 64], slots: i32[M]",
-        result: "keys, values = append_kv(keys, values, k, v, slots)\nkeys, values",
         sizes: &[[19, 0, 0]],
+        ..case(
+            "append_kv",
+            F16,
+            "keys: $[4, 2, 16, 64], values: $[4, 2, 16, 64], k: $[M, 2, 64], v: $[M, 2, 64], slots: i32[M]",
+            "keys, values = append_kv(keys, values, k, v, slots)\nkeys, values",
+        )
     },
     gemm(F32, "a: $[K, M], b: $[K, N]", "a.T @ b"),
+    gemm(I8, "a: $[M, K], b: $[N, K]", "a @ b.T"),
+    gemm(F8E4M3Fnuz, "a: $[M, K], b: $[N, K]", "a @ b.T"),
+    // As large tiles do on gfx950, this one takes the scaled atom.
+    Case {
+        tile: Some(GemmTile { m: 64, n: 64, k: 128, waves: 4 }),
+        sizes: &[[131, 136, 400]],
+        ..gemm(F8E4M3, "a: $[M, K], b: $[N, K]", "a @ b.T")
+    },
+    mx(
+        "mxfp8",
+        F8E5M2,
+        "a: $[M, 256], sa: f8e8m0[M, 8], b: $[72, 256], sb: f8e8m0[72, 8]",
+        "quantized_matmul(a, b, sb, input_scales=sa, format=\"mxfp8\")",
+    ),
+    mx(
+        "mxfp4",
+        U8,
+        "a: $[M, 256], sa: f8e8m0[M, 16], b: $[72, 256], sb: f8e8m0[72, 16]",
+        "quantized_matmul(a, b, sb, input_scales=sa, format=\"mxfp4\")",
+    ),
 ];
 
 impl Case {
     pub fn name(&self) -> String {
-        format!("{}/{}", self.family, self.dtype)
+        format!("{}/{}", self.family, self.format.unwrap_or(self.dtype.name()))
     }
 
     pub fn run(&self, engine: &Engine, device: &Device) -> Result<(), Failure> {
@@ -94,7 +135,8 @@ impl Case {
         let (steps, result) = self.result.rsplit_once('\n').unwrap_or(("", self.result));
         let graph =
             Graph::parse(&format!("graph {}({inputs}) {{\n{steps}\nreturn {result} }}", self.family))?;
-        let program = engine.program(&graph, device)?;
+        let program =
+            engine.program(&graph, device)?.with_tuning(Tuning { tile: self.tile, ..Tuning::default() });
         for values in self.sizes {
             let named = ["M", "N", "K"].map(String::from).into_iter().zip(*values);
             let sizes: Sizes = named.filter(|(name, _)| inputs.contains(name)).collect();
@@ -102,10 +144,8 @@ impl Case {
             let outputs =
                 program.run_with(&sizes, &inputs).map_err(|error| format!("with {sizes:?}: {error}"))?;
             let expected = graph.reference_on(device.arch(), &sizes, &inputs)?;
-            let mut checks = expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got));
-            if let Some(check) = checks.find(|check| !check.passed()) {
-                return Err(format!("with {sizes:?}: {check}").into());
-            }
+            let verdict = program.check(&expected, &sizes, &inputs, &outputs)?;
+            verdict.require().map_err(|why| format!("with {sizes:?}: {why}"))?;
         }
         Ok(())
     }

@@ -40,7 +40,7 @@ enum Subject {
 
 /// The checks for an architecture. Each relies only on what those before it have checked.
 pub fn checks(arch: Arch) -> Vec<Check> {
-    let atoms = arch.atoms().iter().map(Subject::Atom);
+    let atoms = arch.atoms().iter().chain(arch.scaled_atoms()).map(Subject::Atom);
     let families = family::CASES.iter().map(Subject::Family);
     [Subject::Launcher].into_iter().chain(atoms).chain(families).map(Check).collect()
 }

@@ -110,7 +110,8 @@ impl Head<'_> {
 
     /// `factor * a @ b`.
     fn product(&self, a: &Array, b: &Array, factor: f64) -> Array {
-        let mut product = a.matmul(b, vec![a.shape[0], b.shape[1]], self.given.flushes(self.given.dtypes[0]));
+        let mut product =
+            a.matmul(b, vec![a.shape[0], b.shape[1]], self.given.matrix_accuracy(self.given.dtypes[0]));
         product.items.iter_mut().for_each(|item| *item = item.step(Mul, Estimate::exact(factor)));
         product
     }
