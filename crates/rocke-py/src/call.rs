@@ -36,6 +36,18 @@ struct Given<'py> {
     memory: Buffer,
     layout: Layout,
     origin: Origin<'py>,
+    usage: Usage,
+}
+
+/// What a call needs of a tensor's old values.
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    /// Kernels read them.
+    Read,
+    /// Those that no kernel writes stay, such as the rows of packed attention that are in no sequence.
+    Overwritten,
+    /// It has none, as it was made for this call.
+    New,
 }
 
 enum Origin<'py> {
@@ -64,7 +76,7 @@ impl<'py> Call<'py> {
 
     pub fn add_input(&mut self, name: &str, dtype: Scalar, tensor: Bound<'py, PyAny>) -> PyResult<()> {
         self.inputs += 1;
-        let added = Origin::of(tensor, false).and_then(|origin| self.add(origin, dtype, Access::Read));
+        let added = Origin::of(tensor, false).and_then(|origin| self.add(origin, dtype, Usage::Read));
         added.map_err(|error| about(self.py, name, error))
     }
 
@@ -90,6 +102,11 @@ impl<'py> Call<'py> {
     }
 
     fn add_output(&mut self, output: &Operand, tensor: Option<Bound<'py, PyAny>>) -> PyResult<()> {
+        let usage = match (&tensor, output.access) {
+            (_, Access::ReadWrite) => Usage::Read,
+            (Some(_), _) => Usage::Overwritten,
+            (None, _) => Usage::New,
+        };
         let origin = match tensor {
             Some(tensor) => Origin::of(tensor, true)?,
             None if output.access == Access::ReadWrite => {
@@ -105,7 +122,7 @@ impl<'py> Call<'py> {
         if self.operands[self.inputs..].iter().any(overlaps) {
             return refuse("it overlaps an earlier output");
         }
-        self.add(origin, output.dtype, output.access)?;
+        self.add(origin, output.dtype, usage)?;
         match self.operands.last().map(|given| &given.layout) {
             Some(layout) if !layout.is(output) => {
                 refuse(format!("it is `{output}`, but the tensor given is {layout}"))
@@ -132,7 +149,7 @@ impl<'py> Call<'py> {
         })
     }
 
-    fn add(&mut self, origin: Origin<'py>, dtype: Scalar, access: Access) -> PyResult<()> {
+    fn add(&mut self, origin: Origin<'py>, dtype: Scalar, usage: Usage) -> PyResult<()> {
         let (memory, layout) = match &origin {
             Origin::Ours(tensor) => {
                 self.uses_default_stream = true;
@@ -140,11 +157,11 @@ impl<'py> Call<'py> {
                 (tensor.get().memory.clone(), tensor.get().layout.clone())
             }
             Origin::Foreign(tensor) => match tensor.host_bytes() {
-                Some(bytes) => self.stage(bytes, &tensor.described.layout, dtype, access)?,
+                Some(bytes) => self.stage(bytes, &tensor.described.layout, dtype, usage)?,
                 None => (self.borrow(tensor)?, tensor.described.layout.clone()),
             },
         };
-        self.operands.push(Given { memory, layout, origin });
+        self.operands.push(Given { memory, layout, origin, usage });
         Ok(())
     }
 
@@ -162,13 +179,22 @@ impl<'py> Call<'py> {
         bytes: &[u8],
         layout: &Layout,
         dtype: Scalar,
-        access: Access,
+        usage: Usage,
     ) -> PyResult<(Buffer, Layout)> {
         let (device, narrow) = (self.device.get(), Layout::new(dtype, layout.shape()));
         let stands_in = HostTensor::may_stand_in(layout.dtype(), dtype);
-        let staged = self.py.detach(|| match access {
-            Access::Write if stands_in => Ok((device.alloc(narrow.span_bytes() as usize)?, narrow)),
-            Access::Write => Ok((device.alloc(bytes.len())?, layout.clone())),
+        let staged = self.py.detach(|| match usage {
+            Usage::New if stands_in => Ok((device.alloc(narrow.span_bytes() as usize)?, narrow)),
+            Usage::New => Ok((device.alloc(bytes.len())?, layout.clone())),
+            Usage::Overwritten if stands_in => {
+                // Old values that bf16 cannot hold must survive too, so they stay on the host. The 8-bit types have
+                // no code to spare for marking an element as unwritten.
+                let start = match dtype {
+                    Scalar::Bf16 => HostTensor::poisoned(dtype, layout.shape()),
+                    _ => layout.gather(bytes).cast(dtype),
+                };
+                Ok((device.upload(start.bytes())?, narrow))
+            }
             _ => match stands_in.then(|| layout.gather(bytes).standing_for(dtype)).flatten() {
                 Some(values) => device.upload(values.bytes()).map(|memory| (memory, narrow)),
                 None => device.upload(bytes).map(|memory| (memory, layout.clone())),
@@ -271,7 +297,7 @@ impl<'py> Origin<'py> {
 impl<'py> Given<'py> {
     /// An output's object, once one in host memory has its values.
     fn finish(&mut self, stream: &Stream) -> PyResult<Bound<'py, PyAny>> {
-        let Self { memory, layout, origin } = self;
+        let Self { memory, layout, origin, usage } = self;
         let tensor = match origin {
             Origin::Ours(tensor) => return Ok(tensor.clone().into_any()),
             Origin::Foreign(tensor) => tensor,
@@ -281,7 +307,12 @@ impl<'py> Given<'py> {
         if is_wider {
             let mut bytes = vec![0; memory.bytes()];
             download(&mut bytes)?;
-            tensor.fill(&layout.gather(&bytes));
+            let values = layout.gather(&bytes);
+            if (*usage, layout.dtype()) == (Usage::Overwritten, Scalar::Bf16) {
+                tensor.fill_where_written(&values);
+            } else {
+                tensor.fill(&values);
+            }
         } else if let Some(bytes) = tensor.host_bytes_mut() {
             download(bytes)?;
         }

@@ -128,6 +128,10 @@ impl Place {
         }
     }
 
+    pub fn is_rocm(self) -> bool {
+        self.kind == ROCM
+    }
+
     pub fn is_host(self) -> bool {
         matches!(self.kind, CPU | CUDA_HOST | ROCM_HOST)
     }

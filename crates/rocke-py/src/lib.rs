@@ -34,6 +34,8 @@ static ENGINE: LazyLock<rocke::Engine> = LazyLock::new(rocke::Engine::new);
 
 #[pymodule]
 mod _rocke {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use crate::commands::{Code, arches, compile, doctor, families, inspect, run};
     #[pymodule_export]
@@ -44,6 +46,18 @@ mod _rocke {
     #[pymodule_export]
     #[allow(non_upper_case_globals, reason = "Python's convention")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // `sys.path` also has the script's folder or the working one, which must not decide what library loads.
+        let path = module.py().import("sys")?.getattr("path")?;
+        let folders = path.try_iter()?.filter_map(|entry| entry.ok()?.extract::<std::path::PathBuf>().ok());
+        let sites = folders.filter(|it| {
+            it.is_absolute() && (it.ends_with("site-packages") || it.ends_with("dist-packages"))
+        });
+        rocke::runtime::Environment::set_python_sites(sites.collect());
+        Ok(())
+    }
 }
 
 /// Something whose drop waits for a device, and so gives up the GIL.

@@ -58,7 +58,9 @@ impl Library {
     /// The stream that the library's work is queued on. One that cannot say has ordered its work before the default
     /// stream's, on exporting a tensor.
     pub fn current_stream(&self, py: Python<'_>, place: Place) -> PyResult<Option<usize>> {
-        match (self.exchange, &self.current_stream) {
+        // Some ROCm builds of torch answer through the table with a stream that is not current (apache/tvm-ffi#466).
+        let exchange = self.exchange.filter(|_| !(place.is_rocm() && self.current_stream.is_some()));
+        match (exchange, &self.current_stream) {
             (Some(exchange), _) => exchange.current_stream(py, place).map(Some),
             (_, Some(current_stream)) => current_stream.call1(py, (place.id,))?.extract(py),
             _ => Ok(None),
@@ -158,6 +160,20 @@ impl<'py> Foreign<'py> {
         let widened = (dtype != values.dtype()).then(|| values.cast(dtype));
         let bytes = self.host_bytes_mut().expect("it is in host memory");
         bytes.copy_from_slice(widened.as_ref().unwrap_or(values).bytes());
+    }
+
+    /// Like [`fill`](Self::fill), except for the elements of `values` that are still [poisoned](HostTensor::poisoned).
+    pub fn fill_where_written(&mut self, values: &HostTensor) {
+        let poison = HostTensor::poisoned(values.dtype(), &[]);
+        let widened = values.cast(self.described.layout.dtype());
+        let width = widened.dtype().bytes() as usize;
+        let old = self.host_bytes_mut().expect("it is in host memory").chunks_exact_mut(width);
+        let new = widened.bytes().chunks_exact(width).zip(values.bytes().chunks_exact(poison.bytes().len()));
+        for (old, (wide, narrow)) in old.zip(new) {
+            if narrow != poison.bytes() {
+                old.copy_from_slice(wide);
+            }
+        }
     }
 }
 

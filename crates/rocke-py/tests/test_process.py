@@ -1,6 +1,9 @@
 """What rocKE does to the process that hosts it."""
 
+import subprocess
+import sys
 import textwrap
+import venv
 
 PRELUDE = """
 import os, signal, sys, threading
@@ -134,3 +137,56 @@ def test_the_hosts_hip_is_reused_and_a_second_one_is_named(python, fake_hip):
     assert printed.startswith(f"{first} [[2.]]\n")
     assert f"rocKE uses {first}" in printed
     assert f"the other is {second}" in printed
+
+
+def test_the_sdk_of_an_environment_that_is_not_activated_is_found(python, fake_hip, tmp_path):
+    venv.create(tmp_path / "venv", symlinks=True)
+    (site,) = (tmp_path / "venv").glob("lib/python*/site-packages")
+    (site / "outer.pth").write_text("\n".join(sys.path))
+    (site / "_rocm_sdk_core").mkdir()
+    hip = fake_hip(site / "_rocm_sdk_core" / "lib")
+    command = [tmp_path / "venv/bin/python", "-c", script("rocke.Device('hip:0'); print(*mapped('libamdhip64'))")]
+    done = subprocess.run(command, env={"PATH": "/usr/bin"}, capture_output=True, text=True, check=False)
+    assert done.stdout == f"{hip}\n", done.stderr
+
+
+def test_on_rocm_torch_is_asked_for_its_stream_before_its_exchange_table(python, fake_hip):
+    printed = python(
+        script("""
+        import ctypes
+        from ctypes import PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object, pythonapi
+        from unittest.mock import MagicMock
+
+        pointer_in = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
+        new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", pythonapi))
+
+        @PYFUNCTYPE(c_int, py_object, c_void_p)
+        def describe(tensor, header):
+            ctypes.memmove(header, pointer_in(tensor.capsule, b"dltensor"), 48)
+            return 0
+
+        @PYFUNCTYPE(c_int, c_int, c_int, c_void_p)
+        def current_work_stream(kind, ordinal, stream):
+            print("table")
+            return 0
+
+        functions = [ctypes.cast(it, c_void_p) for it in (describe, current_work_stream)]
+        table, name = (c_void_p * 7)(1, 0, 0, 0, 0, *functions), b"dlpack_exchange_api"
+
+        class Tensor:
+            __module__, __dlpack__ = "torch", None
+            __dlpack_c_exchange_api__ = new_capsule(ctypes.addressof(table), name, None)
+            def __init__(self, ours):
+                self.capsule = ours.__dlpack__()
+            def is_neg(self):
+                return False
+
+        torch = sys.modules["torch"] = MagicMock(Tensor=Tensor)
+        torch._C._cuda_getCurrentRawStream = lambda ordinal: print("torch") or 0
+        x, y = rocke.Tensor(np.ones((1, 1), "f4")), rocke.Tensor.empty((1, 1), "f32")
+        rocke.Program(double)(Tensor(x), out=y)
+        print(y.numpy())
+        """),
+        ROCKE_HIP_LIB=fake_hip("rocm"),
+    )
+    assert printed == "torch\n[[2.]]\n"

@@ -149,3 +149,28 @@ def test_tensors_keep_to_their_device(affine, device):
         affine(x, B, out=x)
     with pytest.raises(BufferError, match="emulated"):
         np.from_dlpack(rocke.Tensor(X, "emu:gfx90a"))
+
+
+@pytest.mark.parametrize(("dtype", "array_type"), [("f16", "f2"), ("bf16", "f4")])
+def test_rows_that_no_kernel_writes_keep_their_values(device, dtype, array_type):
+    graph = rocke.Graph(f"""graph g(x: {dtype}[1, 1, 6, 64], offsets: i32[2]) {{
+        return attention(x, x, x, query_offsets=offsets, key_offsets=offsets)
+    }}""")
+    x, out = np.ones((1, 1, 6, 64), array_type), np.full((1, 1, 6, 64), 1.001, array_type)
+    expected = out.copy()
+    expected[:, :, :4] = 1
+    rocke.Program(graph, device)(x, np.array([0, 4], "i4"), out=out)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_unsigned_bytes_keep_their_values(device):
+    graph = rocke.Graph("graph g(x: u8[3], s: f8e8m0[1]) { return x * s, cast(x + 1, u8) }")
+    scaled, bumped = rocke.Program(graph, device)(np.array([7, 200, 255], "u1"), np.array([0.5], "f4"))
+    assert (scaled.tolist(), bumped.dtype, bumped.tolist()) == ([3.5, 100, 127.5], "u1", [8, 201, 255])
+
+
+def test_a_family_takes_packed_weights_as_any_byte_type(device):
+    gemm = rocke.Program(rocke.Family("gemm", dtype="bf16", weights="mxfp4", m=1, n=1, k=32), device)
+    for dtype in ("u1", "i1"):
+        weights, scales = np.full((1, 16), 0xF2, "u1").view(dtype), np.full((1, 1), 129, "u1").view(dtype)
+        assert gemm(np.ones((1, 32), "f4"), weights, scales) == 16 * (1 - 6) * 4

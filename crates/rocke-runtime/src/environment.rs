@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::loader;
 
@@ -15,18 +16,29 @@ pub struct Environment {
     root: PathBuf,
     /// `None` asks the dynamic loader at each search, since a host may load HIP at any time.
     mapped: Option<Vec<PathBuf>>,
+    python_sites: Vec<PathBuf>,
 }
+
+/// Where the Python interpreter that runs in this process keeps its packages.
+static PYTHON_SITES: OnceLock<Vec<PathBuf>> = OnceLock::new();
 
 impl Environment {
     /// The environment of this process.
     pub fn current() -> Self {
-        Self { vars: std::env::vars_os().collect(), root: "/".into(), mapped: None }
+        let python_sites = PYTHON_SITES.get().cloned().unwrap_or_default();
+        Self { vars: std::env::vars_os().collect(), root: "/".into(), mapped: None, python_sites }
+    }
+
+    /// Tells every later [`current`](Self::current) which `site-packages` folders the Python interpreter in this
+    /// process imports from. No variable says so when its environment is not activated. Only the first call counts.
+    pub fn set_python_sites(sites: Vec<PathBuf>) {
+        PYTHON_SITES.get_or_init(|| sites);
     }
 
     /// An environment with no variables and no libraries loaded, in which fixed places such as `/opt` are
     /// sought under `root`. Paths in variables are taken as they are.
     pub fn isolated(root: impl Into<PathBuf>) -> Self {
-        Self { vars: BTreeMap::new(), root: root.into(), mapped: Some(Vec::new()) }
+        Self { vars: BTreeMap::new(), root: root.into(), mapped: Some(Vec::new()), python_sites: Vec::new() }
     }
 
     /// Sets a variable.
@@ -95,6 +107,10 @@ impl Environment {
     /// The first file on `PATH` with this name.
     pub(crate) fn program(&self, name: &str) -> Option<PathBuf> {
         self.dirs("PATH").map(|dir| dir.join(name)).find(|path| path.is_file())
+    }
+
+    pub(crate) fn python_sites(&self) -> &[PathBuf] {
+        &self.python_sites
     }
 
     pub(crate) fn mapped(&self) -> Vec<PathBuf> {

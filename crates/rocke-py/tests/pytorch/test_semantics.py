@@ -194,3 +194,20 @@ def test_programs_heed_what_dlpack_does_not_carry(device, place):
         loss.backward()
     with torch.inference_mode():
         assert program(saved, out=torch.empty(2, device=place)).tolist() == [3, 3]
+
+
+def test_checkpoint_types_cross_from_torch(compiled, explain, device, place):
+    codes = torch.tensor([[0xF2] * 16], dtype=torch.uint8, device=place)
+    scales = torch.tensor([[129]], dtype=torch.uint8, device=place).view(torch.float8_e8m0fnu)
+
+    def dequantise(codes, scales):
+        return codes.float() * scales.float()
+
+    assert compiled(dequantise)(codes, scales).tolist() == [[0xF2 * 4] * 16]
+    assert not explain(dequantise)(codes, scales).left
+
+    graph = rocke.Graph("""graph g(x: bf16[1, 32], w: u8[1, 16], s: f8e8m0[1, 1]) {
+        return quantized_matmul(x, w, s, format="mxfp4")
+    }""")
+    x = torch.ones(1, 32, dtype=torch.bfloat16, device=place)
+    assert rocke.Program(graph, device)(x, codes.view(torch.float4_e2m1fn_x2), scales).item() == 16 * (1 - 6) * 4

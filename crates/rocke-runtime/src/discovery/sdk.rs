@@ -30,7 +30,7 @@ struct Answer {
 }
 
 impl Discovery {
-    /// Looks in the active Python environment without running Python.
+    /// Looks in the running interpreter's environment and then in the active one, without starting Python.
     pub(super) fn sdk_packages(&self, library: Library) -> Vec<Place> {
         let environment = &self.environment;
         let activated = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().find_map(|name| environment.var(name));
@@ -41,6 +41,7 @@ impl Discovery {
         let prefixes: Vec<_> = activated.map_or_else(|| on_path.collect(), |prefix| vec![prefix.into()]);
         let sites = prefixes.iter().flat_map(|prefix| matching(&prefix.join("lib"), "python*"));
         let sites = sites.flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
+        let sites = environment.python_sites().iter().cloned().chain(sites);
         let dirs = environment.dirs("PYTHONPATH").chain(sites).map(|site| site.join(CORE_LIB));
         let absent = Place::absent(Source::RocmSdk, "_rocm_sdk_core", "not in the active Python environment");
         vec![Place { files: library.in_dirs(dirs), ..absent }]
