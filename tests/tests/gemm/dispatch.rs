@@ -43,11 +43,40 @@ fn the_tile_fits_the_shape() {
 fn a_tile_that_does_not_suit_comes_with_one_that_does() {
     for (tile, reason, nearest) in [
         ("112x64x64", "powers of two", "128x64x64 with 4 waves"),
-        ("256x256x128", "bytes of LDS", "256x256x64 with 4 waves"),
+        ("256x256x128", "bytes of LDS", "128x256x64 with 8 waves"),
         ("16x16x64", "sixteen bytes", "16x16x64 with 1 waves"),
     ] {
         let error = dispatch("gfx942", &format!("tile={tile}")).unwrap_err().to_string();
         assert!(error.contains(reason) && error.ends_with(nearest), "{error}");
+    }
+}
+
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn a_recommended_tile_does_not_spill() {
+    let engine = rocke::Engine::new();
+    let operands = ["dtype=f16", "dtype=f32", "dtype=i8", "k=4095", "weights=awq"];
+    let refused = [
+        "tile=256x256x512",
+        "tile=512x512x512 waves=16",
+        "tile=48x512x64 waves=1",
+        "tile=500x16x256 waves=2",
+    ];
+    for arch in ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"] {
+        for (operands, refused) in operands.into_iter().flat_map(|it| refused.map(|refused| (it, refused))) {
+            let error = dispatch(arch, &format!("{operands} {refused}")).unwrap_err().to_string();
+            let [.., "is", tile, "with", waves, "waves"] = error.split(' ').collect::<Vec<_>>()[..] else {
+                panic!("{error}")
+            };
+            let settings = format!("{operands} tile={tile} waves={waves}");
+            let spec = dispatch(arch, &settings).unwrap().launches.remove(0).spec;
+            let artifact = engine.compile(spec, arch.parse().unwrap()).unwrap();
+            assert_eq!(
+                artifact.object().unwrap().kernels()[0].metadata.scratch_bytes,
+                0,
+                "{settings} on {arch}"
+            );
+        }
     }
 }
 

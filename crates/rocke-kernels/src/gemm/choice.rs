@@ -25,7 +25,7 @@ impl Choice<'_> {
     pub fn tiling(&self, widths: &[u32], machine: Machine) -> Result<(Tiling, Split), ProblemError> {
         let (&Geometry { general, tuning, .. }, job) = (self.geometry, self.job(widths, machine));
         let suited = |tile| {
-            let tiling = Tiling::new(machine.arch, job.dtype, tile)?;
+            let tiling = Tiling::for_job(&job, tile)?;
             let tiling = self.scaled.map_or(tiling, |atom| tiling.with_atom(atom));
             if job.has_twin { tiling.with_twin() } else { Ok(tiling) }
         };

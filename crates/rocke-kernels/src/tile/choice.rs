@@ -141,6 +141,23 @@ impl Job {
         })
     }
 
+    /// Whether a tile is sure not to spill, because it asks no more of a thread than one of the menu does.
+    pub fn fits_registers(&self, tile: GemmTile) -> bool {
+        let wave_size = self.machine.arch.wave_size();
+        // A thread's sums, its share of a step's loads, and a measure of the operands that its wave reads from LDS.
+        let demands = |GemmTile { m, n, k, waves }: GemmTile| {
+            let [m, n, k, waves] = [m, n << u32::from(self.has_twin), k, waves].map(f64::from);
+            let share = (m * n / waves).sqrt();
+            let wave_m = share.clamp(m / waves, m);
+            [m * n / waves, (m + n) * k / waves, (wave_m + m * n / waves / wave_m) * k]
+        };
+        let wide = Job { sizes: [1, u64::MAX, u64::MAX, u64::MAX], ..*self };
+        let asks_no_more =
+            |known: GemmTile| demands(tile).into_iter().zip(demands(known)).all(|(own, most)| own <= most);
+        // Beyond two waves on each SIMD, each has fewer registers.
+        tile.waves * wave_size <= 512 && self.menu().chain(wide.menu()).any(asks_no_more)
+    }
+
     /// How many tiles there are, and how many steps each has.
     pub fn counts(&self, tile: GemmTile) -> [u64; 2] {
         let [batch, m, n, k] = self.sizes;

@@ -6,7 +6,7 @@ use rocke_arch::{Arch, Atom, Caps, Scalar};
 use rocke_ir::typed::{Elem, Int};
 use rocke_ir::{Axis, Builder, Val};
 
-use super::{Coords, Reading, RegisterTile, RowProduct, Source, Stored, TileProduct, fma};
+use super::{Coords, Job, Loads, Reading, RegisterTile, RowProduct, Source, Stored, TileProduct, fma};
 use crate::{GemmTile, ProblemError};
 
 /// A [`GemmTile`] that suits an element type and an architecture, and the main loop that multiplies it.
@@ -93,10 +93,26 @@ impl Tiling {
         dtype == Scalar::F32 || has_atoms(arch, dtype)
     }
 
-    /// Refuses a tile that does not suit, with the reason and the nearest one that does.
+    /// Refuses a tile that does not suit, with the reason and the nearest one that does. That one does not spill, given
+    /// operands that load sixteen bytes at a time.
     pub fn new(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<Tiling, ProblemError> {
+        let sizes = [1, u64::MAX, u64::MAX, u64::MAX];
+        let job = Job {
+            machine: arch.into(),
+            dtype,
+            sizes,
+            loads: Loads::Whole,
+            has_twin: false,
+            adds_by_tile: true,
+        };
+        Tiling::for_job(&job, tile)
+    }
+
+    /// Like [`new`](Self::new), for operands that load as the job's do.
+    pub(crate) fn for_job(job: &Job, tile: GemmTile) -> Result<Tiling, ProblemError> {
+        let (arch, dtype) = (job.machine.arch, job.dtype);
         let (waves, atom) = arrange(arch, dtype, tile).map_err(|reason| {
-            let help = nearest(arch, dtype, tile).map(|tile| format!("; the nearest that does is {tile}"));
+            let help = nearest(job, tile).map(|tile| format!("; the nearest that does is {tile}"));
             ProblemError(format!(
                 "the tile {tile} does not suit {dtype} on {arch}: {reason}{}",
                 help.unwrap_or_default()
@@ -336,8 +352,8 @@ fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, Option<
     Ok((grid, Some(atom.ok_or("no matrix instruction fits a wave's share of it")?)))
 }
 
-/// The tile that suits and is the fewest doublings and halvings away. Of equals, it keeps the sides.
-fn nearest(arch: Arch, dtype: Scalar, wanted: GemmTile) -> Option<GemmTile> {
+/// The tile that suits, does not spill, and is the fewest doublings and halvings away. Of equals, it keeps the sides.
+fn nearest(job: &Job, wanted: GemmTile) -> Option<GemmTile> {
     let sides = || (3..10).map(|bit| 1 << bit);
     let shapes = sides().flat_map(|m| sides().flat_map(move |n| sides().map(move |k| (m, n, k))));
     let tiles = shapes.flat_map(|(m, n, k)| (0..6).map(move |bit| GemmTile { m, n, k, waves: 1 << bit }));
@@ -347,6 +363,6 @@ fn nearest(arch: Arch, dtype: Scalar, wanted: GemmTile) -> Option<GemmTile> {
         1.2 * sides + 1.1 * apart(tile.k, wanted.k) + apart(tile.waves, wanted.waves)
     };
     tiles
-        .filter(|&tile| arrange(arch, dtype, tile).is_ok())
+        .filter(|&tile| arrange(job.machine.arch, job.dtype, tile).is_ok() && job.fits_registers(tile))
         .min_by(|a, b| distance(a).total_cmp(&distance(b)))
 }
