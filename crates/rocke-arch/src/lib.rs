@@ -19,6 +19,7 @@
 
 mod accuracy;
 mod arch;
+mod assertion;
 mod atom;
 mod bad_index;
 mod banking;
@@ -31,6 +32,7 @@ mod target;
 
 pub use accuracy::MatrixAccuracy;
 pub use arch::{Arch, Caps, Isa, Vendor, known_arches};
+pub use assertion::Assertion;
 pub use atom::{Atom, Evidence, Layout};
 pub use bad_index::{BadIndex, IndexKind};
 pub use banking::Banking;

@@ -157,6 +157,12 @@ impl Kernel {
         })
     }
 
+    /// Whether an op that passes `test` is in `region`, at any depth.
+    pub fn holds(&self, region: &Region, test: impl Fn(Opcode) -> bool + Copy) -> bool {
+        self.insts(region)
+            .any(|inst| test(inst.op) || inst.regions.iter().any(|nested| self.holds(nested, test)))
+    }
+
     /// The type of `value`.
     #[inline]
     pub fn ty(&self, value: Value) -> Type {

@@ -1,4 +1,4 @@
-//! Typed, structured SSA for one GPU thread: a builder, a verifier, passes and a text form.
+//! Typed, structured SSA for one GPU thread: a builder, a verifier, analyses, passes and a text form.
 //!
 //! ```
 //! use rocke_arch::{Access, ParamKind, Scalar, validate_arch};
@@ -31,6 +31,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+pub mod analysis;
 mod assembly;
 mod builder;
 mod factor;
@@ -56,6 +57,7 @@ pub use immediate::{
 pub use kernel::{Inst, Kernel, Region, SourceLoc, Value};
 pub use op::{Effect, OpInfo, Opcode, Rule};
 pub use operators::Operand;
+pub use passes::Asserting;
 pub use text::{FORMAT_VERSION, ParseError};
 pub use types::{Space, Type};
 pub use val::Val;

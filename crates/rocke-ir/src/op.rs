@@ -305,7 +305,7 @@ ops! {
     /// Waits until only so many of this thread's latest groups are unfinished. Other threads need a barrier too.
     AsyncWait "async_wait" Nullary Visible [Number("pending", 63)] if ASYNC_COPY | DIRECT_TO_LDS;
 
-    /// Waits for the whole workgroup.
+    /// Waits for the whole workgroup. Every thread must reach this same one.
     Barrier "barrier" Nullary Visible [word::<Visibility>()];
     /// Waits for the whole cluster, and unless it is relaxed, makes its writes visible. It makes each so many
     /// workgroups along X a cluster, which must then divide the grid. Every thread must reach it.
@@ -362,6 +362,17 @@ impl Opcode {
     /// Its row in the table.
     pub fn info(self) -> &'static OpInfo {
         &OPS[self as usize]
+    }
+
+    /// Whether it reads lanes that its operands name, or all of them, which must then be active.
+    pub fn reads_other_lanes(self) -> bool {
+        use Opcode::*;
+        matches!(self, Shuffle | ShuffleXor | Matrix | MatrixLoad | TransposedLoad)
+    }
+
+    /// Whether it needs other threads to run it at the same time.
+    pub fn is_convergent(self) -> bool {
+        self.reads_other_lanes() || matches!(self, Opcode::Barrier | Opcode::ClusterBarrier)
     }
 
     /// The op that the text form calls `name`.

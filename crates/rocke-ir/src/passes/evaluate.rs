@@ -5,7 +5,7 @@ use rocke_arch::Scalar;
 use crate::{FloatCond, IntCond, Keyword, Opcode};
 
 /// One element of `op(args)`, where the operands are of type `from` and the result of type `to`.
-pub(super) fn evaluate(op: Opcode, imms: &[u64], args: &[u64], from: Scalar, to: Scalar) -> Option<u64> {
+pub(crate) fn evaluate(op: Opcode, imms: &[u64], args: &[u64], from: Scalar, to: Scalar) -> Option<u64> {
     let arg = |index: usize| args.get(index).copied().unwrap_or(0);
     let (a, b) = (arg(0), arg(1));
     let (signed_a, signed_b) = (from.sign_extend(a), from.sign_extend(b));

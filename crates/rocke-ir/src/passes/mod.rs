@@ -1,13 +1,15 @@
 //! The middle end. It copies the kernel through a [`Builder`] that simplifies, and then drops what is dead.
 
+mod assertions;
 mod dead_code;
-mod evaluate;
+pub(crate) mod evaluate;
 mod expand;
 pub(crate) mod fold;
 mod fp8;
 
 use std::borrow::Cow;
 
+pub use assertions::Asserting;
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 

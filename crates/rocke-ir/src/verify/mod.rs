@@ -1,12 +1,13 @@
 //! Checks a kernel against a target. LLVM aborts on much that is caught here.
 
+mod convergence;
 mod rules;
 
 use std::collections::HashSet;
 use std::fmt;
 
 use cranelift_entity::SecondaryMap;
-use rocke_arch::{Arch, ParamKind, Scalar};
+use rocke_arch::{Access, Arch, ParamKind, Scalar};
 
 use crate::text::Printer;
 use crate::{ImmKind, Inst, Kernel, Opcode, Region, SourceLoc, Type, Value};
@@ -65,14 +66,27 @@ impl fmt::Display for VerifyError {
     }
 }
 
-/// Checks scopes, types, immediates, capabilities and resources, and reports every problem.
+/// Checks scopes, types, immediates, capabilities and resources, and reports every problem. If there is none, it goes on
+/// to barriers and cross-lane ops under divergent control.
 pub fn verify(kernel: Kernel, arch: Arch) -> Result<Verified, VerifyError> {
     let cluster_size = kernel.cluster_size();
-    let mut verifier =
-        Verifier { kernel: &kernel, arch, cluster_size, visible: SecondaryMap::new(), found: Vec::new() };
+    let mut verifier = Verifier {
+        kernel: &kernel,
+        arch,
+        cluster_size,
+        visible: SecondaryMap::new(),
+        read_only: SecondaryMap::new(),
+        depth: 0,
+        may_diverge: false,
+        found: Vec::new(),
+    };
     verifier.signature();
     verifier.region(&kernel.body, None);
     verifier.lds();
+    if verifier.found.is_empty() && verifier.may_diverge {
+        let mistakes = convergence::check(&kernel, arch);
+        verifier.found.extend(mistakes.into_iter().map(|(inst, message)| (Some(inst), message)));
+    }
     if verifier.found.is_empty() {
         return Ok(Verified { kernel, arch });
     }
@@ -93,6 +107,12 @@ struct Verifier<'a> {
     arch: Arch,
     cluster_size: Option<u64>,
     visible: SecondaryMap<Value, bool>,
+    /// For an address that comes from a parameter which is only read, that parameter's position.
+    read_only: SecondaryMap<Value, Option<u16>>,
+    /// The branches and loops around the current instruction.
+    depth: u32,
+    /// Whether some op needs other threads where they might be absent.
+    may_diverge: bool,
     found: Vec<(Option<&'a Inst>, String)>,
 }
 
@@ -116,6 +136,11 @@ impl<'a> Verifier<'a> {
             self.require(is_identifier(name), None, || {
                 format!("{name:?} cannot be a name: use up to 200 ASCII letters, digits and `_`, with no digit first")
             });
+        }
+        for (index, (&value, param)) in self.kernel.body.params.iter().zip(&signature.params).enumerate() {
+            if matches!(param.kind, ParamKind::Pointer { access: Access::Read, .. }) {
+                self.read_only[value] = index.try_into().ok();
+            }
         }
         let mut names = HashSet::new();
         for param in &signature.params {
@@ -209,10 +234,47 @@ impl<'a> Verifier<'a> {
         {
             self.found.push((Some(inst), message));
         }
+        self.access(inst);
+        if inst.op.is_convergent() {
+            self.may_diverge |=
+                self.depth > 0 || !self.kernel.signature.block[0].is_multiple_of(arch.wave_size());
+        }
+        self.depth += 1;
         for region in &inst.regions {
             self.region(region, Some(inst));
         }
+        self.depth -= 1;
         self.define(&inst.results, Some(inst));
+    }
+
+    /// Follows the addresses that come from read-only parameters, and refuses a write to one. Both the compiler and
+    /// the caller rely on there being none.
+    fn access(&mut self, inst: &'a Inst) {
+        use Opcode::*;
+        match (inst.op, &inst.args[..], &inst.results[..]) {
+            (Offset | Buffer, &[base, _], &[result]) if self.read_only[base].is_some() => {
+                self.read_only[result] = self.read_only[base];
+            }
+            (Select, &[_, a, b], &[result]) if self.read_only[a].and(self.read_only[b]).is_some() => {
+                self.read_only[result] = self.read_only[a];
+            }
+            (For | Loop, args, _) => {
+                let carried = inst.regions.iter().flat_map(|body| body.params.iter().rev());
+                for (&carried, &first) in carried.zip(args.iter().rev()) {
+                    self.read_only[carried] = self.read_only[first];
+                }
+            }
+            (Store | BufferStore | Atomic | CompareSwap, &[address, ..], _) => {
+                if let Some(index) = self.read_only[address] {
+                    let name = self.kernel.signature.params[usize::from(index)].name.escape_debug();
+                    self.found.push((
+                        Some(inst),
+                        format!("this writes through `{name}`, which is read-only: declare it writable"),
+                    ));
+                }
+            }
+            _ => {}
+        }
     }
 
     fn immediates(&mut self, inst: &'a Inst) -> bool {

@@ -1,6 +1,7 @@
 //! Regions become labels and branches, and carried values registers that are written more than once.
 
-use rocke_ir::{Inst, Kernel, Region, Rule, Value};
+use rocke_ir::analysis::Uniformity;
+use rocke_ir::{Inst, Region, Rule, Value};
 
 use super::Lowerer;
 use super::arithmetic::width;
@@ -8,20 +9,19 @@ use super::lanes::Active;
 use super::values::Held;
 use super::writer::{Class, Reg, emit};
 
-/// Whether an op in `region` has to be told which lanes are active.
-fn needs_lanes(kernel: &Kernel, region: &Region) -> bool {
-    kernel.insts(region).any(|inst| {
-        matches!(inst.op.info().rule, Rule::Lane | Rule::Shuffle | Rule::Ballot)
-            || inst.regions.iter().any(|nested| needs_lanes(kernel, nested))
-    })
-}
-
 impl Lowerer<'_> {
+    /// Whether `inst` may part a wave's lanes, and an op in its `region` has to be told which are active.
+    fn splits(&self, inst: &Inst, region: &Region) -> bool {
+        self.uniformity.of_control(inst) == Uniformity::Divergent
+            && self
+                .kernel
+                .holds(region, |op| matches!(op.info().rule, Rule::Lane | Rule::Shuffle | Rule::Ballot))
+    }
+
     pub(super) fn branch(&mut self, inst: &Inst, condition: &Held) {
         let (then, otherwise, test) = (&inst.regions[0], &inst.regions[1], condition.reg());
         let [taken, passed] = [(then, ""), (otherwise, "!")].map(|(region, not)| {
-            let splits = !condition.is_uniform && needs_lanes(self.kernel, region);
-            splits.then(|| self.active.ballot(&mut self.out, format_args!("{not}{test}")))
+            self.splits(inst, region).then(|| self.active.ballot(&mut self.out, format_args!("{not}{test}")))
         });
         let results = self.variables(&[&inst.results]);
         let [second, join] = [(); 2].map(|()| self.out.fresh_label());
@@ -39,17 +39,13 @@ impl Lowerer<'_> {
     pub(super) fn counted_loop(&mut self, inst: &Inst, args: &[Held]) {
         let (start, end, step, body) = (&args[0], &args[1], &args[2], &inst.regions[0]);
         let (counter, width) = (self.out.duplicate(start.reg()), width(start));
-        self.define(
-            body.params[0],
-            Held::of(start.ty, [counter]).uniform_if(start.is_uniform && step.is_uniform),
-        );
+        self.define(body.params[0], Held::of(start.ty, [counter]));
         let carried = self.variables(&[&body.params[1..], &inst.results]);
         self.assign(&carried, &args[3..]);
 
-        let splits = !args[..3].iter().all(|bound| bound.is_uniform) && needs_lanes(self.kernel, body);
         let [head, exit] = [(); 2].map(|()| self.out.fresh_label());
         let goes_on = emit!(self.out, Class::Pred => "setp.lt.s{width}", "{counter}, {}", end.reg());
-        let lanes = splits.then(|| self.active.ballot(&mut self.out, goes_on));
+        let lanes = self.splits(inst, body).then(|| self.active.ballot(&mut self.out, goes_on));
         emit!(self.out, "@!{goes_on} bra {exit}");
 
         self.out.place(head);
@@ -68,8 +64,7 @@ impl Lowerer<'_> {
         let (body, head, active) = (&inst.regions[0], self.out.fresh_label(), self.active);
         let carried = self.variables(&[&body.params, &inst.results]);
         self.assign(&carried, args);
-        let lanes =
-            needs_lanes(self.kernel, body).then(|| emit!(self.out, Class::B32 => "mov.b32", "{active}"));
+        let lanes = self.splits(inst, body).then(|| emit!(self.out, Class::B32 => "mov.b32", "{active}"));
 
         self.out.place(head);
         let yields = self.region_in(lanes, body);

@@ -12,7 +12,8 @@ mod writer;
 
 use cranelift_entity::SecondaryMap;
 use rocke_arch::{Arch, ParamKind, Vendor};
-use rocke_ir::{Axis, Effect, Inst, Kernel, Opcode, Ordering, Region, Value, Verified};
+use rocke_ir::analysis::UniformityTable;
+use rocke_ir::{Axis, Inst, Kernel, Opcode, Ordering, Region, Value, Verified};
 
 use self::lanes::Active;
 use self::values::Held;
@@ -27,8 +28,14 @@ pub fn ptx(kernel: &Verified) -> String {
     let verified = kernel.expanded();
     let (kernel, arch) = (verified.kernel(), verified.arch());
     assert_eq!(arch.vendor(), Vendor::Nvidia, "PTX is for NVIDIA architectures, and {arch} is not one");
-    let mut lowerer =
-        Lowerer { kernel, arch, out: Writer::default(), values: SecondaryMap::new(), active: Active::All };
+    let mut lowerer = Lowerer {
+        kernel,
+        arch,
+        uniformity: verified.uniformity(),
+        out: Writer::default(),
+        values: SecondaryMap::new(),
+        active: Active::All,
+    };
 
     let signature = kernel.signature();
     let mut params = Vec::new();
@@ -39,7 +46,7 @@ pub fn ptx(kernel: &Verified) -> String {
         if matches!(param.kind, ParamKind::Pointer { .. }) {
             reg = emit!(out, Class::B64 => "cvta.to.global.u64", "{reg}");
         }
-        lowerer.define(value, Held::of(ty, [reg]).uniform_if(true));
+        lowerer.define(value, Held::of(ty, [reg]));
     }
     lowerer.region(kernel.body());
 
@@ -65,6 +72,7 @@ pub fn ptx(kernel: &Verified) -> String {
 struct Lowerer<'a> {
     kernel: &'a Kernel,
     arch: Arch,
+    uniformity: UniformityTable,
     out: Writer,
     values: SecondaryMap<Value, Option<Held>>,
     /// The lanes that run the region being lowered.
@@ -90,7 +98,7 @@ impl Lowerer<'_> {
             match inst.results[..] {
                 [result] if inst.regions.is_empty() => {
                     let held = self.expression(inst, &args);
-                    self.define(result, held.uniform_if(is_uniform(inst, &args)));
+                    self.define(result, held);
                 }
                 _ => self.statement(inst, &args),
             }
@@ -189,14 +197,5 @@ impl Lowerer<'_> {
             Opcode::Loop => self.open_loop(inst, args),
             op => unreachable!("`{}` is not a statement of this target", op.info().name),
         }
-    }
-}
-
-/// Whether the result is known to be the same in every active lane.
-fn is_uniform(inst: &Inst, args: &[Held]) -> bool {
-    match inst.op {
-        Opcode::ThreadId | Opcode::LaneId => false,
-        Opcode::FirstLane | Opcode::Ballot => true,
-        op => op.info().effect == Effect::Pure && args.iter().all(|arg| arg.is_uniform),
     }
 }

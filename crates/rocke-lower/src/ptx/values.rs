@@ -16,8 +16,6 @@ pub(super) struct Part {
 pub(super) struct Held {
     pub ty: Type,
     pub parts: Vec<Part>,
-    /// Whether it is known to be the same in every active lane.
-    pub is_uniform: bool,
 }
 
 /// How many elements share one register.
@@ -27,7 +25,7 @@ fn per_register(ty: Type) -> u32 {
 
 impl Held {
     pub fn new(ty: Type, parts: Vec<Part>) -> Held {
-        Held { ty, parts, is_uniform: false }
+        Held { ty, parts }
     }
 
     /// A value with each element at the bottom of a register of its own.
@@ -58,10 +56,6 @@ impl Held {
         let repeated = (0..sharing).fold(0, |word, index| word | bits << (index * ty.elem().bits()));
         let reg = emit!(out, class => "mov.{class}", "{repeated:#x}");
         Held::from_packed(ty, &vec![reg; ty.count().div_ceil(sharing) as usize])
-    }
-
-    pub fn uniform_if(self, is_uniform: bool) -> Held {
-        Held { is_uniform, ..self }
     }
 
     /// The register of a scalar that fills one.

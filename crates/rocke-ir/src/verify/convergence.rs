@@ -1,0 +1,204 @@
+//! Finds barriers that only some threads reach, and cross-lane ops that read an inactive lane.
+//!
+//! Control that is uniform across the workgroup costs nothing more. Under any other, the threads that get through are
+//! worked out one by one, as far as their positions settle that:
+//!
+//! ```text
+//! if t < 100             { barrier }     100 of 256 threads: refused
+//! for i in t..320 by 256 { barrier }     64 threads in the last round: refused
+//! if t < n               { barrier }     right for some `n`: left to the emulator
+//! ```
+//!
+//! So it refuses only what is wrong whenever it runs.
+
+use rocke_arch::Arch;
+
+use crate::analysis::{PerThread, Uniformity, UniformityTable};
+use crate::{Inst, Kernel, Opcode, Region};
+
+/// The mistakes in a kernel that is otherwise valid.
+pub(super) fn check(kernel: &Kernel, arch: Arch) -> Vec<(&Inst, String)> {
+    let threads: u32 = kernel.signature.block.iter().product();
+    let mut checker = Checker {
+        kernel,
+        threads: threads as usize,
+        wave_size: arch.wave_size() as usize,
+        uniformity: UniformityTable::new(kernel, arch),
+        values: PerThread::new(kernel, arch),
+        found: Vec::new(),
+    };
+    let all = vec![true; threads as usize];
+    checker
+        .region(&kernel.body, &Active { at_most: all.clone(), last_round: all, is_exact: true, cause: None });
+    // A helper such as a reduction makes the same mistake many times in one line.
+    checker.found.dedup_by_key(|(inst, _)| inst.loc);
+    checker.found
+}
+
+/// The threads that run a region together.
+#[derive(Clone)]
+struct Active<'a> {
+    /// No other ever does.
+    at_most: Vec<bool>,
+    /// Those of them that are left in the last round of the loops around it.
+    last_round: Vec<bool>,
+    /// Whether all these do, if any does.
+    is_exact: bool,
+    /// The innermost branch or loop that leaves some out.
+    cause: Option<&'a Inst>,
+}
+
+impl<'a> Active<'a> {
+    /// Under a condition of which nothing is known but its uniformity. It may well fail in a loop's last round.
+    fn under_unknown(&self, control: Uniformity) -> Self {
+        let is_exact = self.is_exact && control == Uniformity::Workgroup;
+        Active { last_round: self.at_most.clone(), is_exact, ..self.clone() }
+    }
+
+    /// Without the threads that are known not to enter a region of `inst`, or not to stay until its last round.
+    fn narrowed(
+        &self,
+        inst: &'a Inst,
+        enters: impl Fn(usize) -> bool,
+        stays: impl Fn(usize) -> bool,
+    ) -> Self {
+        let keep = |threads: &[bool], test: &dyn Fn(usize) -> bool| {
+            threads
+                .iter()
+                .enumerate()
+                .map(|(thread, &is_active)| is_active && test(thread))
+                .collect::<Vec<_>>()
+        };
+        let last_round = keep(&self.last_round, &stays);
+        let cause = if last_round == self.last_round { self.cause } else { Some(inst) };
+        Active { at_most: keep(&self.at_most, &enters), last_round, cause, ..*self }
+    }
+
+    fn reason(&self) -> String {
+        match self.cause {
+            Some(inst) if inst.op == Opcode::If => format!("because of the branch at {}", inst.loc),
+            Some(inst) => format!("in the last round of the loop at {}", inst.loc),
+            None => "because the workgroup is not a whole number of waves".to_owned(),
+        }
+    }
+}
+
+struct Checker<'a> {
+    kernel: &'a Kernel,
+    threads: usize,
+    wave_size: usize,
+    uniformity: UniformityTable,
+    values: PerThread<'a>,
+    found: Vec<(&'a Inst, String)>,
+}
+
+impl<'a> Checker<'a> {
+    fn region(&mut self, region: &'a Region, active: &Active<'a>) {
+        let has_everyone = active.cause.is_none();
+        let has_whole_waves = has_everyone && self.threads.is_multiple_of(self.wave_size);
+        for inst in self.kernel.insts(region) {
+            let mistake = match inst.op {
+                Opcode::Barrier | Opcode::ClusterBarrier if !has_everyone => self.barrier(active),
+                op if op.reads_other_lanes() && !has_whole_waves => self.cross_lane(inst, active),
+                _ => None,
+            };
+            self.found.extend(mistake.map(|message| (inst, message)));
+            for (side, nested) in inst.regions.iter().enumerate() {
+                if self.kernel.holds(nested, Opcode::is_convergent) {
+                    let inner = self.entering(inst, side, active);
+                    self.region(nested, &inner);
+                }
+            }
+        }
+    }
+
+    fn entering(&mut self, inst: &'a Inst, side: usize, outer: &Active<'a>) -> Active<'a> {
+        let control = self.uniformity.of_control(inst);
+        let known = match inst.op {
+            // All run its first round.
+            Opcode::Loop => Some(outer.clone()),
+            _ if control == Uniformity::Workgroup => None,
+            Opcode::If => self.branch(inst, side, outer, control),
+            _ => self.counted_loop(inst, outer),
+        };
+        known.unwrap_or_else(|| outer.under_unknown(control))
+    }
+
+    fn branch(
+        &mut self,
+        inst: &'a Inst,
+        side: usize,
+        outer: &Active<'a>,
+        control: Uniformity,
+    ) -> Option<Active<'a>> {
+        let condition = self.values.of(inst.args[0])?;
+        let enters = |thread: usize| condition[thread].is_none_or(|bit| (bit != 0) == (side == 0));
+        let outer = if condition.contains(&None) { &outer.under_unknown(control) } else { outer };
+        Some(outer.narrowed(inst, enters, enters))
+    }
+
+    fn counted_loop(&mut self, inst: &'a Inst, outer: &Active<'a>) -> Option<Active<'a>> {
+        let bounds = inst.args[..3].iter().map(|&bound| self.values.of(bound)).collect::<Option<Vec<_>>>()?;
+        let elem = self.kernel.ty(inst.args[0]).elem();
+        let rounds_of = |thread: usize| {
+            let bound = |index: usize| Some(i128::from(elem.sign_extend(bounds[index][thread]?)));
+            let step = bound(2).filter(|&step| step > 0)?;
+            Some(((bound(1)? - bound(0)?).max(0) + step - 1) / step)
+        };
+        let rounds = (0..self.threads).map(rounds_of).collect::<Option<Vec<_>>>()?;
+        let most = rounds
+            .iter()
+            .zip(&outer.last_round)
+            .filter(|&(_, &is_active)| is_active)
+            .map(|(&count, _)| count)
+            .max();
+        Some(outer.narrowed(
+            inst,
+            |thread| rounds[thread] > 0,
+            |thread| rounds[thread] == most.unwrap_or(0).max(1),
+        ))
+    }
+
+    fn barrier(&self, active: &Active<'a>) -> Option<String> {
+        let count = |threads: &[bool]| threads.iter().filter(|&&is_active| is_active).count();
+        let partial = [&active.last_round, &active.at_most].map(|threads| count(threads));
+        let reached = partial.into_iter().find(|reached| (1..self.threads).contains(reached))?;
+        Some(format!(
+            "this barrier is divergent: at most {reached} of the workgroup's {} threads reach it, {}\n\
+             help: make every thread reach it, and put only the work under the condition",
+            self.threads,
+            active.reason()
+        ))
+    }
+
+    fn cross_lane(&mut self, inst: &Inst, active: &Active<'a>) -> Option<String> {
+        let wave_size = self.wave_size;
+        let named = if inst.op == Opcode::Shuffle { Some(self.values.of(inst.args[1])?) } else { None };
+        let (thread, lane) = [&active.at_most, &active.last_round].into_iter().find_map(|threads| {
+            let inactive_source = |thread: usize| {
+                let first = thread - thread % wave_size;
+                let is_inactive = |lane: &usize| threads.get(first + lane) != Some(&true);
+                let lane = match (inst.op, &named) {
+                    (_, Some(named)) => Some(named[thread]? as usize % wave_size).filter(is_inactive),
+                    (Opcode::ShuffleXor, _) => {
+                        Some((thread - first) ^ inst.imms[0] as usize).filter(is_inactive)
+                    }
+                    _ => (0..wave_size).find(is_inactive),
+                };
+                lane.map(|lane| (thread, lane))
+            };
+            let mut reads = (0..self.threads).filter(|&thread| threads[thread]).map(inactive_source);
+            // Where it is not known which of these threads run it, it must be wrong for each.
+            if active.is_exact {
+                reads.flatten().next()
+            } else {
+                reads.next()?.filter(|_| reads.all(|read| read.is_some()))
+            }
+        })?;
+        Some(format!(
+            "thread {thread} reads lane {lane} of its wave, which is inactive {}\n\
+             help: make the whole wave run this, with a neutral value in the lanes that have no data",
+            active.reason()
+        ))
+    }
+}
