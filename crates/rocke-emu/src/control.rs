@@ -36,7 +36,9 @@ pub(crate) enum Control {
         agent: bool,
     },
     End,
-    Trap,
+    Trap {
+        id: u16,
+    },
     EndOfCode,
 }
 
@@ -95,7 +97,7 @@ impl Control {
             "s_sendmsg" if decoder.line.take("sendmsg") == Some("MSG_DEALLOC_VGPRS") => (nop, Kind::Wait),
             "s_endpgm" => (Self::End, Kind::Branch),
             "s_code_end" => (Self::EndOfCode, Kind::Branch),
-            "s_trap" => (decoder.line.immediate().map(|_| Self::Trap)?, Kind::Branch),
+            "s_trap" => (Self::Trap { id: decoder.line.immediate()? as u16 }, Kind::Branch),
             "s_setpc_b64" | "s_swappc_b64" => {
                 let link = (mnemonic == "s_swappc_b64").then(|| decoder.scalar_out()).transpose()?;
                 (Self::Jump { link: link.map(|link| link.0), to: decoder.scalar_in()?, next }, Kind::Branch)

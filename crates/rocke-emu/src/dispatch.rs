@@ -21,6 +21,8 @@ const QUEUE: u64 = PACKET + 256;
 const ARGUMENTS: u64 = PACKET + 4096;
 /// The scratch that a lane gets on top of the fixed part, if its stack can grow.
 const DYNAMIC_STACK: u32 = 16 << 10;
+/// The bit of `COMPUTE_PGM_RSRC1` that lets a workgroup's waves run on both compute units of an RDNA processor.
+const WGP_MODE: u32 = 1 << 29;
 /// No generation can give a lane more.
 const MOST_SCRATCH: u32 = 2 << 20;
 
@@ -71,7 +73,11 @@ impl<'a> Dispatch<'a> {
         constants.write(QUEUE + 0x40, &(LDS_APERTURE >> 32 | SCRATCH_APERTURE).to_le_bytes());
 
         let grid = Grid(launch.grid);
-        let signals = (options.checks && grid.len() > 1).then(|| Signals::new(kernel.arch(), grid));
+        let has_several_waves =
+            grid.len() > 1 || Grid(launch.block).len() > kernel.program.machine.lanes as u64;
+        let is_wgp_mode = !kernel.arch().isa().is_cdna() && kernel.source.descriptor.rsrc1 & WGP_MODE != 0;
+        let signals =
+            (options.checks && has_several_waves).then(|| Signals::new(kernel.arch(), grid, is_wgp_mode));
         let own = [(kernel.image.clone(), kernel.writable_from), (Arc::new(constants), u64::MAX)];
         Ok(Self {
             kernel,
@@ -79,7 +85,11 @@ impl<'a> Dispatch<'a> {
             options,
             grid,
             lds_bytes,
-            global: Global::new(memory, own, signals.is_some()),
+            global: if kernel.is_rehearsal() {
+                Global::scratch_copy(memory, own)
+            } else {
+                Global::new(memory, own, signals.is_some())
+            },
             signals,
             block: Grid(launch.block),
             user_registers: user_registers(kernel, &arguments),

@@ -44,6 +44,8 @@ pub struct Site {
     pub instruction: String,
     /// Bytes from the kernel's entry point; negative in a called function that lies before it.
     pub offset: i64,
+    /// For an assertion of a [`Rehearsal`](crate::Rehearsal), the place in the source that made the promise.
+    pub source: Option<String>,
 }
 
 /// The kinds of [`Fault`].
@@ -72,6 +74,46 @@ pub enum FaultKind {
          help: release at agent scope after the first access, and acquire at agent scope before the second"
     )]
     GlobalRace { address: u64, other_workgroup: [u32; 3] },
+    /// Two waves of a workgroup touched the same global bytes, one of them writing, with no barrier between.
+    #[error(
+        "global address {address:#x} races with wave {other_wave} of the same workgroup\n\
+         help: between the two accesses, pass a barrier that makes global memory visible"
+    )]
+    WaveRace { address: u64, other_wave: u32 },
+    /// An access to LDS left the allocation that its pointer came from.
+    #[error(
+        "{bytes} bytes at offset {offset} are out of bounds of their LDS allocation, which has {size} bytes"
+    )]
+    OutsideAllocation { offset: i32, bytes: u32, size: u32 },
+    /// An access started in a buffer and ended past it.
+    #[error(
+        "{bytes} bytes at offset {offset} straddle the end of their buffer, which has {size} bytes\n\
+         help: use narrower accesses, or a size that is a multiple of theirs"
+    )]
+    StraddlesBuffer { offset: u32, bytes: u32, size: u32 },
+    /// An access broke the alignment that it promised.
+    #[error(
+        "this access is promised to be aligned to {align} bytes, but its address is {excess} past a multiple of that\n\
+         help: align the address, or use a narrower access"
+    )]
+    Misaligned { align: u32, excess: u32 },
+    /// The lanes of a direct copy gave different pointers.
+    #[error(
+        "a direct copy takes one pointer for the wave, but has offsets of both {first_offset} and {offset}"
+    )]
+    DivergentPointer { offset: u32, first_offset: u32 },
+    /// A cross-lane op or a matrix instruction read a lane that is switched off.
+    #[error(
+        "this reads lane {lane}, which is inactive\n\
+         help: make the whole wave run it, with a neutral value in the lanes that have no data"
+    )]
+    InactiveLane { lane: u32 },
+    /// The threads of a workgroup did not all reach the same barrier.
+    #[error(
+        "this barrier is divergent: {0}\n\
+         help: make every thread reach it equally often, and put only the work under the condition"
+    )]
+    DivergentBarrier(String),
     /// A register or LDS location was used while an operation that writes it was still in flight.
     #[error("{place} is used before the wait that covers its write\nhelp: wait on {counter} first")]
     MissingWait { place: String, counter: &'static str },
@@ -124,6 +166,9 @@ impl fmt::Display for Space {
 
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.source.is_some() {
+            return f.write_str("an assertion of the kernel's rehearsal");
+        }
         let sign = if self.offset < 0 { '-' } else { '+' };
         write!(f, "`{}` at {sign}{:#x}", self.instruction, self.offset.unsigned_abs())
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use rocke_arch::{Arch, Isa, Occupancy, Resources, Vendor, known_arches};
+use rocke_arch::{Arch, Assertion, Isa, Occupancy, Resources, Vendor, known_arches};
 use rocke_object::{CodeObject, Descriptor};
 
 use crate::control::Control;
@@ -24,6 +24,8 @@ pub struct Kernel {
     pub(crate) start: u32,
     pub(crate) image: Arc<Allocation>,
     pub(crate) writable_from: u64,
+    /// Only a rehearsal's kernel has any.
+    pub(crate) assertions: Vec<(Assertion, String)>,
 }
 
 /// Why a kernel could not be decoded. An instruction that is not modelled is a fault only if it runs.
@@ -90,7 +92,14 @@ impl Kernel {
         image.write(IMAGE, &object.image(IMAGE));
         let writable = object.segments().iter().find(|segment| segment.writable);
         let writable_from = writable.map_or(u64::MAX, |segment| IMAGE + segment.address);
-        Ok(Self { source: source.clone(), program, start, image: image.into(), writable_from })
+        Ok(Self {
+            source: source.clone(),
+            program,
+            start,
+            image: image.into(),
+            writable_from,
+            assertions: Vec::new(),
+        })
     }
 
     /// The kernel's name.
@@ -133,7 +142,8 @@ impl Kernel {
     pub(crate) fn site(&self, index: u32) -> Site {
         let instruction = &self.program[index];
         let offset = instruction.address.wrapping_sub(IMAGE + self.source.entry) as i64;
-        Site { instruction: instruction.text.to_string(), offset }
+        let source = self.assertion_at(index).map(|(_, source)| source.clone());
+        Site { instruction: instruction.text.to_string(), offset, source }
     }
 }
 

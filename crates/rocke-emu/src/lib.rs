@@ -51,6 +51,7 @@ mod memory;
 mod options;
 mod profile;
 mod registers;
+mod rehearsal;
 mod schedule;
 mod wave;
 mod workgroup;
@@ -63,6 +64,7 @@ pub use fault::{Fault, FaultKind, LaunchError, Site, Space};
 pub use kernel::{DecodeError, Kernel};
 pub use memory::device::{Memory, MemoryError};
 pub use options::{Launch, Options, Order};
+pub use rehearsal::Rehearsal;
 
 /// No critical section here leaves its data half-changed, so a poisoned lock is still good.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

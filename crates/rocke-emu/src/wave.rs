@@ -10,6 +10,7 @@ use crate::dispatch::Dispatch;
 use crate::fault::{FaultKind, Step, unsupported};
 use crate::memory::local::Scratch;
 use crate::registers::{EXEC, Registers};
+use crate::rehearsal;
 use crate::workgroup::Shared;
 
 /// The backward jumps after which a wave lets the others run, in case it is waiting for one of them.
@@ -154,7 +155,14 @@ impl Wave {
                 shared.leave(self);
                 return Ok(Flow::Stop(State::Ended));
             }
-            Control::Trap => return Err(FaultKind::Trap.into()),
+            Control::Trap { .. } => {
+                let &(assertion, _) = shared.dispatch.kernel.assertion_at(self.pc).ok_or(FaultKind::Trap)?;
+                if self.registers.exec() != 0 {
+                    rehearsal::failure(assertion, &self.registers).map_or(Ok(()), Err)?;
+                    shared.arrive(self);
+                    return Ok(Flow::Stop(State::AtBarrier));
+                }
+            }
             Control::EndOfCode => return Err(FaultKind::WildJump.into()),
         }
         Ok(Flow::Next)

@@ -24,7 +24,7 @@ pub(crate) struct Workgroup<'a> {
 pub(crate) struct Shared<'a> {
     pub dispatch: &'a Dispatch<'a>,
     pub lds: Lds,
-    /// Present when races between workgroups are watched.
+    /// Present when races in global memory are watched.
     pub agent: Option<Agent<'a>>,
     pub workspace: Workspace,
     pub payload: Payload,
@@ -89,7 +89,13 @@ impl<'a> Workgroup<'a> {
                     wave.barriers_passed += 1;
                 }
                 if matches!(wave.state, State::Ready | State::Spinning) {
+                    let completed = self.shared.barrier.completed;
                     wave.run(&mut self.shared).map_err(|finding| self.fault(at, *finding))?;
+                    if self.shared.barrier.completed != completed
+                        && self.shared.dispatch.kernel.is_rehearsal()
+                    {
+                        self.check_meeting()?;
+                    }
                     let spins = self.waves[at].state == State::Spinning;
                     (progressed, spun) = (progressed | !spins, spun | spins);
                 }
@@ -103,6 +109,24 @@ impl<'a> Workgroup<'a> {
             }
         }
         Ok(Pause::Ended)
+    }
+
+    /// The hardware has just let the waves go on, because none is left to wait for. In a rehearsal's kernel the barriers
+    /// can be told apart, and all the waves must be at the same one.
+    fn check_meeting(&self) -> Result<(), Box<Fault>> {
+        let barrier_of =
+            |wave: &Wave| self.shared.dispatch.kernel.assertion_at(wave.pc).map(std::ptr::from_ref);
+        let Some(waiting) = self.waves.iter().find(|wave| barrier_of(wave).is_some()) else { return Ok(()) };
+        let Some(other) = self.waves.iter().find(|wave| barrier_of(wave) != barrier_of(waiting)) else {
+            return Ok(());
+        };
+        let has_ended = other.state == State::Ended;
+        let why = if has_ended { "ends without reaching it" } else { "waits at another" };
+        let kind = FaultKind::DivergentBarrier(format!("wave {} {why}", other.index));
+        Err(self.fault(
+            waiting.index as usize,
+            Finding { kind, lane: None, earlier: (!has_ended).then_some(other.pc) },
+        ))
     }
 
     /// Blames a wave that spins, or else one that waits.
@@ -155,15 +179,16 @@ impl Shared<'_> {
     }
 
     /// Notes a read that is coherent across the device.
-    pub fn observe(&mut self) {
+    pub fn observe(&mut self, wave: u32) {
         self.polls += 1;
-        self.agent.iter_mut().for_each(Agent::observe);
+        self.agent.iter_mut().for_each(|agent| agent.observe(wave));
     }
 
     pub fn arrive(&mut self, wave: &mut Wave) {
         wave.barriers_reached += 1;
         self.barrier.arrived += 1;
         self.lds.watch.iter_mut().for_each(|watch| watch.arrive(wave.index, &wave.waits));
+        self.agent.iter_mut().for_each(|agent| agent.arrive(wave.index, wave.waits.stores_are_done()));
         self.complete_barrier_if_full();
     }
 
@@ -174,6 +199,7 @@ impl Shared<'_> {
             self.barrier.arrived = self.barrier.arrived.saturating_sub(1);
         }
         self.lds.watch.iter_mut().for_each(|watch| watch.end(wave.index));
+        self.agent.iter_mut().for_each(|agent| agent.arrive(wave.index, true));
         self.complete_barrier_if_full();
     }
 
@@ -181,6 +207,7 @@ impl Shared<'_> {
         if self.barrier.arrived >= self.barrier.live {
             self.barrier = Barrier { arrived: 0, completed: self.barrier.completed + 1, ..self.barrier };
             self.lds.watch.iter_mut().for_each(|watch| watch.complete_barrier());
+            self.agent.iter_mut().for_each(Agent::complete_barrier);
         }
     }
 }

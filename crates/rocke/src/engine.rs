@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rocke_arch::{Target, Vendor};
-use rocke_runtime::{Artifact, Bundle, Cache, Compiler, Environment};
+use rocke_runtime::{Artifact, Bundle, Cache, Compiler, Environment, Function};
 
 use crate::tune::Tunings;
 use crate::{Error, KernelSource, Result, Stage};
@@ -107,6 +107,24 @@ impl Engine {
             (Stage::Ptx, Vendor::Nvidia) => Ok(rocke_lower::ptx(&kernel.verified(arch, self.passes)?)),
             _ => Err(Error::NoSuchStage { stage, arch }),
         }
+    }
+
+    /// On the emulator, has each launch of a caller's own kernel rehearsed by a version with assertions. That takes a
+    /// compiler, which an engine with a bundle must not load.
+    pub(crate) fn rehearse(&self, kernel: &KernelSource, target: Target, function: &Function) -> Result<()> {
+        let Some(emulator) =
+            function.device().emulator().filter(|_| kernel.is_authored() && self.bundle.is_none())
+        else {
+            return Ok(());
+        };
+        let Some(asserting) = kernel.verified(target.arch(), self.passes)?.asserting() else { return Ok(()) };
+        let key = format!("{} assertions", kernel.key(target.arch(), self.passes)?);
+        let artifact = self
+            .cache
+            .get(&key, target, |flavor| Ok::<_, Error>(rocke_lower::llvm_ir(&asserting.kernel, flavor)))?;
+        let assertions = asserting.assertions.iter().map(|(assertion, loc)| (*assertion, loc.to_string()));
+        let object = artifact.object().expect("the emulator runs code objects");
+        Ok(emulator.rehearse(function, object, assertions.collect())?)
     }
 
     /// The target whose code to run on a device: its own, unless the bundle has only generic code for it.

@@ -34,6 +34,7 @@ impl LoadedKernel {
         artifact: Artifact,
     ) -> Result<Self> {
         let function = module.function(&source.signature())?;
+        engine.rehearse(&source, artifact.target(), &function)?;
         Ok(Self { function, origin: Arc::new((engine.clone(), source, artifact)) })
     }
 
@@ -53,8 +54,10 @@ impl LoadedKernel {
 
     #[cold]
     fn locate(&self, fault: Box<Fault>) -> Error {
-        let table = self.line_table();
-        let place = |site: &Site| source_of(table.as_deref()?, site.offset.try_into().ok()?);
+        // An assertion is in other code than the kernel's own, and knows its line.
+        let table = if fault.at.source.is_some() { None } else { self.line_table() };
+        let in_table = |site: &Site| source_of(table.as_deref()?, site.offset.try_into().ok()?);
+        let place = |site: &Site| site.source.clone().or_else(|| in_table(site));
         Error::Fault { at: place(&fault.at), earlier: fault.earlier.as_ref().and_then(place), fault }
     }
 

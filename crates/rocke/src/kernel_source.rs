@@ -52,6 +52,14 @@ impl KernelSource {
         }
     }
 
+    /// Whether it is a caller's own, on its own or as an operation of a graph.
+    pub(crate) fn is_authored(&self) -> bool {
+        match self {
+            Self::Library(spec) => spec.authored_kernel().is_some(),
+            Self::Authored(_) => true,
+        }
+    }
+
     /// Text that tells its code from that of any other kernel, or any other build of ours.
     pub(crate) fn key(&self, arch: Arch, passes: bool) -> Result<String> {
         let kernel = match self {

@@ -1,5 +1,6 @@
 //! Kernels as their authors write them: typed values and launches, the tile helpers and the docs' code.
 
+mod mistakes;
 mod pages;
 mod pipelines;
 mod tiles;

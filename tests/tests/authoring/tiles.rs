@@ -158,13 +158,10 @@ fn a_product_refuses_operands_of_another_shape() {
         };
     }
     let whole = product.tile();
-    refused!("its tile is f16 in [64, 64]", 128, |k, tile, t| whole
-        .read(&[tile([32, 32]), tile([64, 64])], t));
-    refused!("takes 128 threads", 64, |k, tile, t| whole.read(&[tile([32, 32]), tile([64, 32])], t));
-    refused!("reads 2 tiles, not 1", 128, |k, tile, t| whole.read(&[tile([32, 32])], t));
-    refused!("M side is 1 runs", 128, |k, tile, t| (
-        tile([1, 1]),
-        product.hold(&whole.runs(&whole.zeros(k)), t)
-    ));
-    refused!("2 factors", 128, |k, tile, t| (tile([1, 1]), product.scale_rows(&whole.zeros(k), &[t, t])));
+    let (m_side, n_side, deep) = ([32, 32], [64, 32], [64, 64]);
+    refused!("is f16 in [64, 64]", 128, |k, tile, t| whole.read(&[m_side, deep].map(tile), t));
+    refused!("takes 128 threads", 64, |k, tile, t| whole.read(&[m_side, n_side].map(tile), t));
+    refused!("reads 2 tiles, not 1", 128, |k, tile, t| whole.read(&[tile(m_side)], t));
+    refused!("M side is 1 runs", 128, |k, _tile, t| product.hold(&whole.runs(&whole.zeros(k)), t));
+    refused!("2 factors", 128, |k, _tile, t| product.scale_rows(&whole.zeros(k), &[t, t]));
 }

@@ -136,6 +136,35 @@ fn lds_races_between_waves() {
 }
 
 #[test]
+fn global_races_between_waves() {
+    for name in ALL {
+        let wave_bytes = if CDNA.contains(name) { 256 } else { 128 };
+        let write = "global_store_dword v1, v0, s[6:7]";
+        let read = format!("v_xor_b32 v3, {wave_bytes}, v1; global_load_dword v2, v3, s[6:7]");
+        let wait = match *name {
+            "gfx1201" => "s_wait_storecnt 0",
+            "gfx1100" => "s_waitcnt_vscnt null, 0",
+            _ => "s_waitcnt vmcnt(0)",
+        };
+        let sync = barrier(name);
+        let races = |body: String| match Test::asm(name, &body).waves(2).try_run(&[]) {
+            Ok(_) => false,
+            Err(fault) if matches!(fault.kind, FaultKind::WaveRace { other_wave, .. } if other_wave != fault.wave) => {
+                true
+            }
+            Err(fault) => panic!("{fault}"),
+        };
+        assert!(races(format!("{write}; {wait}; {read}")));
+        assert!(races(format!("{write}; {wait}; {sync}; {read}; global_store_dword v1, v1, s[6:7]")));
+        assert!(!races(format!(
+            "{write}; {wait}; {sync}; {read}; {sync}; global_store_dword v1, v1, s[6:7]"
+        )));
+        // RDNA spreads a workgroup over two compute units, and CDNA keeps it in one.
+        assert_eq!(races(format!("{write}; {sync}; {read}")), RDNA.contains(name), "{name}");
+    }
+}
+
+#[test]
 fn a_split_barrier_orders_only_what_precedes_its_signal() {
     let body = "s_barrier_signal -1; ds_write_b32 v1, v0; s_wait_dscnt 0; s_barrier_wait -1; v_xor_b32 v3, 128, v1; ds_read_b32 v2, v3";
     assert!(matches!(Test::asm("gfx1201", body).waves(2).fault(&[]).kind, FaultKind::LdsRace { .. }));

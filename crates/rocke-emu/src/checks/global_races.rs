@@ -1,9 +1,10 @@
-//! Finds global data that passes between the workgroups of a launch without agent-scope release and acquire.
+//! Finds global data that passes between the workgroups of a launch without agent-scope release and acquire, or between
+//! the waves of one workgroup without a barrier.
 //!
 //! Each word remembers a writer and a reader, and the epoch of its workgroup in which each came. A workgroup
 //! *signals* when it makes a store that could be a flag, which logs how far its writes have been released. It
 //! *observes* every signal so far when it reads coherently, and *acquires* them by invalidating its cache.
-//! Which flag was read is not tracked, so the check errs toward silence.
+//! Which flag was read is not tracked, so the check errs toward silence. [`WaveOrder`] does the same for waves.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -11,9 +12,11 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rocke_arch::{Arch, Isa};
 
+use super::wave_order::WaveOrder;
 use crate::dispatch::Grid;
-use crate::fault::{FaultKind, Step};
+use crate::fault::{FaultKind, Finding, Step};
 use crate::lock;
+use crate::wave::Wave;
 
 /// How far an access's effect is sure to carry.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,21 +34,35 @@ pub(crate) struct Shadow {
     reader: AtomicU64,
 }
 
-/// An access in 64 bits. From the bottom: the word's bytes (4), whether it was coherent (1), the epoch (17), the
-/// instruction (18) and the workgroup (24). Zero is no access.
+/// An access in 64 bits. Zero is no access. From the bottom:
+///
+/// | Bits | Hold |
+/// |---|---|
+/// | 4 | The word's bytes that the workgroup has touched |
+/// | 4 | Those that this wave has, since it last had to do with the others |
+/// | 1 | Whether it was coherent |
+/// | 5 | The wave |
+/// | 15 | The epoch |
+/// | 15 | The instruction |
+/// | 20 | The workgroup |
 #[derive(Clone, Copy)]
 struct Record(u64);
 
 impl Record {
-    const LAST_EPOCH: u32 = (1 << 17) - 1;
-    const LAST_INSTRUCTION: u32 = (1 << 18) - 1;
-    const WORKGROUPS: u64 = 1 << 24;
+    const LAST_EPOCH: u32 = (1 << 15) - 1;
+    /// It stands for every later one too.
+    const LAST_INSTRUCTION: u32 = (1 << 15) - 1;
+    const WORKGROUPS: u64 = 1 << 20;
 
-    fn new(workgroup: u32, instruction: u32, epoch: u32, coherent: bool) -> Self {
-        let instruction = u64::from(instruction.min(Self::LAST_INSTRUCTION));
-        Self(
-            u64::from(workgroup) << 40 | instruction << 22 | u64::from(epoch) << 5 | u64::from(coherent) << 4,
-        )
+    fn new(workgroup: u32, wave: &Wave, epoch: u32, coherent: bool) -> Self {
+        let fields = [
+            (workgroup, 44),
+            (wave.pc.min(Self::LAST_INSTRUCTION), 29),
+            (epoch, 14),
+            (wave.index, 9),
+            (coherent.into(), 8),
+        ];
+        Self(fields.into_iter().fold(0, |bits, (field, shift)| bits | u64::from(field) << shift))
     }
 
     /// One bit for each byte of a mask.
@@ -58,20 +75,34 @@ impl Record {
         self.0 & 0xf
     }
 
+    fn wave_bytes(self) -> u64 {
+        self.0 >> 4 & 0xf
+    }
+
+    fn with_bytes(self, bytes: u64, wave_bytes: u64) -> Self {
+        Self(self.0 & !0xff | wave_bytes << 4 | bytes)
+    }
+
     fn coherent(self) -> bool {
-        self.0 & 0x10 != 0
+        self.0 & 0x100 != 0
+    }
+
+    fn wave(self) -> u32 {
+        (self.0 >> 9) as u32 & 31
     }
 
     fn epoch(self) -> u32 {
-        (self.0 >> 5) as u32 & Self::LAST_EPOCH
-    }
-
-    fn instruction(self) -> u32 {
-        (self.0 >> 22) as u32 & Self::LAST_INSTRUCTION
+        (self.0 >> 14) as u32 & Self::LAST_EPOCH
     }
 
     fn workgroup(self) -> u32 {
-        (self.0 >> 40) as u32
+        (self.0 >> 44) as u32
+    }
+
+    /// A fault whose earlier instruction is this access.
+    fn blame(self, kind: FaultKind) -> Box<Finding> {
+        let instruction = (self.0 >> 29) as u32 & Self::LAST_INSTRUCTION;
+        if instruction < Self::LAST_INSTRUCTION { kind.after(instruction) } else { kind.into() }
     }
 }
 
@@ -83,6 +114,7 @@ pub(crate) struct Signals {
     needs_write_back: bool,
     /// Before CDNA 3 and RDNA 4, an agent-scope atomic store is the same instruction as a plain one.
     stores_show_scope: bool,
+    is_wgp_mode: bool,
 }
 
 #[derive(Default)]
@@ -99,9 +131,15 @@ struct Signal {
 }
 
 impl Signals {
-    pub fn new(arch: Arch, grid: Grid) -> Self {
+    pub fn new(arch: Arch, grid: Grid, is_wgp_mode: bool) -> Self {
         let stores_show_scope = !matches!(arch.isa(), Isa::Cdna2 | Isa::Rdna3);
-        Self { log: Mutex::default(), grid, needs_write_back: arch.chiplets() > 1, stores_show_scope }
+        Self {
+            log: Mutex::default(),
+            grid,
+            needs_write_back: arch.chiplets() > 1,
+            stores_show_scope,
+            is_wgp_mode,
+        }
     }
 
     /// Workgroups past what a record can name go unwatched.
@@ -116,6 +154,7 @@ impl Signals {
             signalled: (0, 0),
             observed: 0,
             acquired: 0,
+            order: WaveOrder::new(self.is_wgp_mode),
         })
     }
 }
@@ -132,15 +171,34 @@ pub(crate) struct Agent<'a> {
     signalled: (u32, u32),
     observed: u64,
     acquired: u64,
+    order: WaveOrder,
 }
 
-impl<'a> Agent<'a> {
+impl Agent<'_> {
     pub fn write_back(&mut self) {
         self.written_back = self.close_epoch();
     }
 
-    pub fn observe(&mut self) {
+    pub fn observe(&mut self, wave: u32) {
         self.observed = lock(&self.signals.log).clock;
+        let epoch = self.close_epoch();
+        self.order.observe(wave, epoch);
+    }
+
+    /// Waves can signal each other through LDS too.
+    pub fn lds_atomic(&mut self, wave: u32) {
+        let epoch = self.close_epoch();
+        self.order.signal(wave, epoch);
+        self.order.observe(wave, epoch);
+    }
+
+    pub fn arrive(&mut self, wave: u32, stores_are_done: bool) {
+        self.order.arrive(wave, stores_are_done);
+    }
+
+    pub fn complete_barrier(&mut self) {
+        let epoch = self.close_epoch();
+        self.order.complete_barrier(epoch);
     }
 
     pub fn acquire(&mut self) {
@@ -152,21 +210,33 @@ impl<'a> Agent<'a> {
         self.epoch
     }
 
-    pub fn access(&mut self, instruction: u32, reach: Reach) -> GlobalAccess<'a> {
+    fn open_epoch(&mut self) {
         if std::mem::take(&mut self.epoch_is_closed) {
             self.epoch = (self.epoch + 1).min(Record::LAST_EPOCH);
         }
-        let this = Record::new(self.workgroup, instruction, self.epoch, reach != Reach::Plain);
-        GlobalAccess { signals: self.signals, this, reach, observed: self.observed, acquired: self.acquired }
+    }
+
+    fn view(&self, wave: &Wave, reach: Reach) -> GlobalAccess<'_> {
+        let Agent { signals, ref order, observed, acquired, .. } = *self;
+        let this = Record::new(self.workgroup, wave, self.epoch, reach != Reach::Plain);
+        GlobalAccess { signals, order, this, reach, observed, acquired }
+    }
+
+    pub fn access(&mut self, wave: &Wave, reach: Reach) -> GlobalAccess<'_> {
+        self.open_epoch();
+        self.view(wave, reach)
     }
 
     /// An access that writes, from a wave that may have waited for all its earlier stores.
-    pub fn storing(&mut self, instruction: u32, reach: Reach, stores_are_done: bool) -> GlobalAccess<'a> {
-        if stores_are_done {
+    pub fn storing(&mut self, wave: &Wave, reach: Reach) -> GlobalAccess<'_> {
+        if wave.waits.stores_are_done() {
             self.released =
                 if self.signals.needs_write_back { self.written_back } else { self.close_epoch() };
         }
-        let access = self.access(instruction, reach);
+        self.open_epoch();
+        if reach != Reach::Plain {
+            self.order.signal(wave.index, self.epoch);
+        }
         if reach != Reach::Plain || !self.signals.stores_show_scope {
             let (accessed, released) = (self.close_epoch(), self.released);
             if std::mem::replace(&mut self.signalled, (accessed, released)) != (accessed, released) {
@@ -176,13 +246,14 @@ impl<'a> Agent<'a> {
                 log.by_workgroup.entry(self.workgroup).or_default().push(signal);
             }
         }
-        access
+        self.view(wave, reach)
     }
 }
 
 /// One instruction's view of its workgroup.
 pub(crate) struct GlobalAccess<'a> {
     signals: &'a Signals,
+    order: &'a WaveOrder,
     this: Record,
     reach: Reach,
     observed: u64,
@@ -195,11 +266,39 @@ impl GlobalAccess<'_> {
         other.bytes() & bytes != 0 && other.workgroup() != self.this.workgroup()
     }
 
+    /// Whether `other` is an access of this workgroup's that no barrier or atomic has put before this one.
+    #[inline(always)]
+    fn is_unordered(&self, other: Record, is_write: bool) -> bool {
+        other.workgroup() == self.this.workgroup()
+            && !self.order.precedes(other.wave(), other.epoch(), is_write, self.this.wave())
+    }
+
+    /// Whether `other` is such an access to any of these bytes, by another wave.
+    #[inline(always)]
+    fn is_siblings(&self, other: Record, is_write: bool, bytes: u64) -> bool {
+        other.wave_bytes() & bytes != 0
+            && other.wave() != self.this.wave()
+            && self.is_unordered(other, is_write)
+    }
+
+    /// Coherent accesses are atomic loads and stores, which may meet.
+    #[inline(always)]
+    fn require_after_siblings(&self, other: Record, is_write: bool, bytes: u64, address: u64) -> Step {
+        if self.is_siblings(other, is_write, bytes) && !(other.coherent() && self.this.coherent()) {
+            return Err(other.blame(FaultKind::WaveRace { address, other_wave: other.wave() }));
+        }
+        Ok(())
+    }
+
     /// This access, with the bytes of its workgroup's earlier one.
     #[inline(always)]
-    fn after(&self, earlier: Record, bytes: u64) -> u64 {
-        let own = if earlier.workgroup() == self.this.workgroup() { earlier.bytes() } else { 0 };
-        self.this.0 | own | bytes
+    fn after(&self, earlier: Record, is_write: bool, bytes: u64) -> Record {
+        if bytes == 0xf || earlier.workgroup() != self.this.workgroup() {
+            return self.this.with_bytes(bytes, bytes);
+        }
+        let continues = earlier.wave() == self.this.wave() && self.is_unordered(earlier, is_write);
+        self.this
+            .with_bytes(earlier.bytes() | bytes, if continues { earlier.wave_bytes() | bytes } else { bytes })
     }
 
     #[inline(always)]
@@ -210,11 +309,18 @@ impl GlobalAccess<'_> {
                 Reach::Plain => self.require(writer, !writer.coherent(), self.acquired, address)?,
                 _ => self.require_for_coherent(writer, address)?,
             }
+        } else if self.reach != Reach::Atomic {
+            self.require_after_siblings(writer, true, bytes, address)?;
         }
-        // The first reader stays, so that threads do not fight over data that all workgroups read.
+        // The first workgroup to read stays, so that threads do not fight over data that all read. So does its first wave
+        // since a barrier: waves run in turn, so it is a later one whose write could race with that.
         let reader = Record(shadow.reader.load(Relaxed));
         if self.reach == Reach::Plain && (reader.0 == 0 || reader.workgroup() == self.this.workgroup()) {
-            shadow.reader.store(self.after(reader, bytes), Relaxed);
+            let record = match self.is_siblings(reader, false, 0xf) {
+                true => reader.with_bytes(reader.bytes() | bytes, reader.wave_bytes()),
+                false => self.after(reader, false, bytes),
+            };
+            shadow.reader.store(record.0, Relaxed);
         }
         Ok(())
     }
@@ -233,8 +339,25 @@ impl GlobalAccess<'_> {
         if changed && self.reach == Reach::Plain && self.is_foreign(reader, bytes) {
             self.require(reader, false, self.observed, address)?;
         }
-        shadow.writer.store(if self.reach == Reach::Atomic { 0 } else { self.after(writer, bytes) }, Relaxed);
+        let mut record = self.after(writer, true, bytes);
+        if changed {
+            self.require_after_siblings(writer, true, bytes, address)?;
+            if self.reach == Reach::Plain {
+                self.require_after_siblings(reader, false, bytes, address)?;
+            }
+        } else if self.repeats_siblings(writer, bytes) {
+            // Each of the waves that wrote this value may read it back.
+            record = record.with_bytes(record.bytes(), 0);
+        }
+        shadow.writer.store(if self.reach == Reach::Atomic { 0 } else { record.0 }, Relaxed);
         Ok(())
+    }
+
+    /// Whether `writer` stands for one or more other waves that wrote these bytes since the last barrier.
+    #[inline(always)]
+    fn repeats_siblings(&self, writer: Record, bytes: u64) -> bool {
+        let is_own = writer.wave() == self.this.wave() && writer.wave_bytes() != 0;
+        writer.bytes() & bytes != 0 && !is_own && self.is_unordered(writer, true)
     }
 
     /// Whether a write can linger where coherent accesses do not see it.
@@ -258,6 +381,6 @@ impl GlobalAccess<'_> {
             return Ok(());
         }
         let other_workgroup = self.signals.grid.position(other.workgroup().into());
-        Err(FaultKind::GlobalRace { address, other_workgroup }.after(other.instruction()))
+        Err(other.blame(FaultKind::GlobalRace { address, other_workgroup }))
     }
 }

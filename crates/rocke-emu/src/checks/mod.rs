@@ -5,3 +5,4 @@ pub(crate) mod hazards;
 pub(crate) mod lds_races;
 pub(crate) mod unwritten;
 pub(crate) mod waits;
+mod wave_order;

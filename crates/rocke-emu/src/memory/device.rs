@@ -170,11 +170,18 @@ pub(crate) struct Allocation {
     pub base: u64,
     pub size: u64,
     cells: Sparse<Cell>,
+    /// It has this one's contents in the pages that it has not written.
+    original: Option<Arc<Allocation>>,
 }
 
 impl Allocation {
     pub fn new(base: u64, size: u64) -> Self {
-        Self { base, size, cells: Sparse::new(size.div_ceil(4) as usize) }
+        Self { base, size, cells: Sparse::new(size.div_ceil(4) as usize), original: None }
+    }
+
+    pub fn copy_on_write(original: Arc<Allocation>) -> Self {
+        let blank = Self::new(original.base, original.size);
+        Self { original: Some(original), ..blank }
     }
 
     fn guard_end(&self) -> u64 {
@@ -189,7 +196,8 @@ impl Allocation {
 
     #[inline]
     pub fn words(&self) -> Words<'_> {
-        Words { base: self.base, cells: self.cells.cursor() }
+        let original = self.original.as_ref().map(|original| original.cells.cursor());
+        Words { base: self.base, cells: self.cells.cursor(), original }
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) {
@@ -204,16 +212,17 @@ impl Allocation {
 
 struct Cell(AtomicU64);
 
-impl Default for Cell {
-    fn default() -> Self {
-        Self(AtomicU64::new(Word::UNWRITTEN.0))
-    }
+/// What a word holds in a page that its allocation has not written.
+fn original_word(original: &mut Option<Cursor<'_, Cell>>, index: usize) -> Word {
+    let cell = original.as_mut().and_then(|original| original.get(index));
+    cell.map_or(Word::UNWRITTEN, |cell| Word(cell.0.load(Relaxed)))
 }
 
 /// An allocation's words, by an address that it holds.
 pub(crate) struct Words<'a> {
     base: u64,
     cells: Cursor<'a, Cell>,
+    original: Option<Cursor<'a, Cell>>,
 }
 
 impl Words<'_> {
@@ -224,13 +233,19 @@ impl Words<'_> {
 
     #[inline(always)]
     pub fn load(&mut self, address: u64) -> Word {
-        self.cells.get(self.index(address)).map_or(Word::UNWRITTEN, |cell| Word(cell.0.load(Relaxed)))
+        let index = self.index(address);
+        match self.cells.get(index) {
+            Some(cell) => Word(cell.0.load(Relaxed)),
+            None => original_word(&mut self.original, index),
+        }
     }
 
     /// Stores the bits of `mask`, and returns whether that changed the word.
     #[inline(always)]
     pub fn store(&mut self, address: u64, new: Word, mask: u32) -> bool {
-        let Cell(cell) = self.cells.touch(self.index(address));
+        let index = self.index(address);
+        let original = &mut self.original;
+        let Cell(cell) = self.cells.touch_with(index, |index| Cell(original_word(original, index).0.into()));
         let old = if mask == u32::MAX {
             let old = cell.load(Relaxed);
             cell.store(new.0, Relaxed);

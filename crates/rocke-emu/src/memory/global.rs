@@ -40,6 +40,15 @@ impl<'a> Global<'a> {
         Self { memory, mappings: mappings.collect() }
     }
 
+    /// Like [`new`](Self::new), except that what is stored is seen only here.
+    pub fn scratch_copy(memory: &'a Memory, own: [(Arc<Allocation>, u64); 2]) -> Self {
+        let mut global = Self::new(memory, own, false);
+        for mapping in &mut global.mappings {
+            mapping.allocation = Allocation::copy_on_write(mapping.allocation.clone()).into();
+        }
+        global
+    }
+
     /// `access` is absent when races are not watched.
     pub fn port<'p>(&'p self, access: Option<GlobalAccess<'p>>) -> GlobalPort<'p> {
         let mapping = &self.mappings[0];

@@ -54,7 +54,7 @@ impl ScalarLoad {
         let bytes = if is_widened { room } else { self.bytes };
 
         let reach = if self.coherent { Reach::Coherent } else { Reach::Plain };
-        let mut port = dispatch.global.port(shared.agent.as_mut().map(|agent| agent.access(wave.pc, reach)));
+        let mut port = dispatch.global.port(shared.agent.as_mut().map(|agent| agent.access(wave, reach)));
         port.admit(0, address, bytes)?;
         let mut origin = None;
         for at in 0..self.bytes.div_ceil(4) {
@@ -72,7 +72,7 @@ impl ScalarLoad {
             }
         }
         if self.coherent {
-            shared.observe();
+            shared.observe(wave.index);
         }
         wave.put_in_flight(dispatch, Counter::Scalar, origin);
         Ok(())

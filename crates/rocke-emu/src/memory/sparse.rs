@@ -17,7 +17,7 @@ fn empty<T>(len: usize) -> Box<[OnceLock<T>]> {
     (0..len).map(|_| OnceLock::new()).collect()
 }
 
-impl<T: Default> Sparse<T> {
+impl<T> Sparse<T> {
     pub fn new(len: usize) -> Self {
         let pages = len.div_ceil(PAGE);
         Self { directories: empty(pages.div_ceil(DIRECTORY)), pages }
@@ -34,9 +34,10 @@ impl<T: Default> Sparse<T> {
     }
 
     #[cold]
-    fn add_page(&self, number: usize) -> &[T; PAGE] {
+    fn add_page(&self, number: usize, mut fill: impl FnMut(usize) -> T) -> &[T; PAGE] {
         let directory = self.directories[number / DIRECTORY].get_or_init(|| empty(self.pages.min(DIRECTORY)));
-        directory[number % DIRECTORY].get_or_init(|| Box::new(std::array::from_fn(|_| T::default())))
+        directory[number % DIRECTORY]
+            .get_or_init(|| Box::new(std::array::from_fn(|at| fill(number * PAGE + at))))
     }
 }
 
@@ -47,7 +48,7 @@ pub(crate) struct Cursor<'a, T> {
     page: Option<&'a [T; PAGE]>,
 }
 
-impl<'a, T: Default> Cursor<'a, T> {
+impl<'a, T> Cursor<'a, T> {
     /// The element at `index`, if its page was ever touched.
     #[inline(always)]
     pub fn get(&mut self, index: usize) -> Option<&'a T> {
@@ -58,10 +59,19 @@ impl<'a, T: Default> Cursor<'a, T> {
     }
 
     #[inline(always)]
-    pub fn touch(&mut self, index: usize) -> &'a T {
+    pub fn touch(&mut self, index: usize) -> &'a T
+    where
+        T: Default,
+    {
+        self.touch_with(index, |_| T::default())
+    }
+
+    /// The element at `index`. If its page is new, `fill` gives each element there from its index.
+    #[inline(always)]
+    pub fn touch_with(&mut self, index: usize, fill: impl FnMut(usize) -> T) -> &'a T {
         match self.get(index) {
             Some(element) => element,
-            None => &self.page.insert(self.array.add_page(index / PAGE))[index % PAGE],
+            None => &self.page.insert(self.array.add_page(index / PAGE, fill))[index % PAGE],
         }
     }
 }

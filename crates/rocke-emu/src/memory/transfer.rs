@@ -130,6 +130,7 @@ impl Access {
             let mut access = LdsAccess::new(wave, Counter::Lds);
             if let Verb::Atomic(atomic) = verb {
                 access.make_atomic(atomic.is_compare_swap());
+                shared.agent.iter_mut().for_each(|agent| agent.lds_atomic(wave.index));
             }
             let mut port = shared.lds.port(access);
             shared.changed |= visit(&mut port, targets, targets.lds, verb, &mut shared.payload)?.changed != 0;
@@ -158,13 +159,10 @@ impl Access {
             _ => Reach::Plain,
         };
         let _indivisible = (reach != Reach::Plain).then(|| dispatch.global.memory.lock_atomics());
-        let access = shared.agent.as_mut().map(|agent| {
-            if writes {
-                agent.storing(wave.pc, reach, wave.waits.stores_are_done())
-            } else {
-                agent.access(wave.pc, reach)
-            }
-        });
+        let access = shared
+            .agent
+            .as_mut()
+            .map(|agent| if writes { agent.storing(wave, reach) } else { agent.access(wave, reach) });
         let visited =
             visit(&mut dispatch.global.port(access), targets, targets.global, verb, &mut shared.payload)?;
         shared.changed |= visited.changed != 0;
@@ -176,7 +174,7 @@ impl Access {
             return Err(origin.blame("stored value").in_lane(lane));
         }
         if reads && reach != Reach::Plain {
-            shared.observe();
+            shared.observe(wave.index);
         }
         if dispatch.options.profile {
             let counters = &mut shared.counters;

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use rocke_arch::{Occupancy, Target, Vendor};
-use rocke_emu::{Counters, Kernel, Launch, LaunchError, Memory, Options};
+use rocke_arch::{Assertion, Occupancy, Target, Vendor};
+use rocke_emu::{Counters, Kernel, Launch, LaunchError, Memory, Options, Rehearsal};
 use rocke_object::CodeObject;
 
 use super::backend::{Address, Backend, Command, Handle, NULL_STREAM, Resource, Shape};
-use super::{Device, DeviceError, DeviceName, Opened, Result, TOOLS};
+use super::{Device, DeviceError, DeviceName, Function, Opened, Result, TOOLS};
 use crate::{Code, lock};
 
 /// Copies and fills go through the host in pieces of this size.
@@ -29,6 +29,7 @@ pub struct Emulator {
 struct Decoded {
     module: Handle,
     kernel: Kernel,
+    rehearsal: OnceLock<Rehearsal>,
 }
 
 /// What one emulated launch cost.
@@ -93,10 +94,31 @@ impl Emulator {
         std::mem::take(&mut lock(&self.profiles))
     }
 
+    /// Makes each checked launch of `function` start with a [`Rehearsal`] of the kernel of that name in `object`.
+    /// A function keeps the first one that it is given.
+    pub fn rehearse(
+        &self,
+        function: &Function,
+        object: &CodeObject,
+        assertions: Vec<(Assertion, String)>,
+    ) -> Result<()> {
+        let decoded = lock(&self.functions).get(&function.handle()).cloned();
+        let decoded = decoded.ok_or_else(|| DeviceError::Launch {
+            kernel: function.name().into(),
+            reason: format!("it is not loaded on {}", self.name),
+        })?;
+        let rehearsal = Rehearsal::new(decode(object, function.name())?, assertions);
+        decoded.rehearsal.get_or_init(|| rehearsal);
+        Ok(())
+    }
+
     fn launch(&self, Shape { function, grid, block, dynamic_lds }: Shape, arguments: &[u8]) -> Result<()> {
         let decoded = lock(&self.functions)[&function].clone();
         let options = self.options();
         let launch = Launch { grid, block, dynamic_lds, arguments };
+        if let Some(rehearsal) = decoded.rehearsal.get().filter(|_| options.checks) {
+            rehearsal.run(&self.memory, &launch, &options)?;
+        }
         let counters =
             decoded.kernel.launch(&self.memory, &launch, &options).map_err(|error| match error {
                 LaunchError::Invalid { kernel, reason } => DeviceError::Launch { kernel, reason },
@@ -114,6 +136,11 @@ impl Emulator {
         }
         Ok(())
     }
+}
+
+fn decode(object: &CodeObject, name: &str) -> Result<Kernel> {
+    Kernel::decode(object, name, &*TOOLS)
+        .map_err(|error| DeviceError::Decode { kernel: name.into(), reason: error.to_string() })
 }
 
 /// The offset and size of each piece of `bytes`.
@@ -140,10 +167,10 @@ impl Backend for Emulator {
             return Ok(function);
         }
         let object = lock(&self.modules)[&module].clone();
-        let kernel = Kernel::decode(&object, name, &*TOOLS)
-            .map_err(|error| DeviceError::Decode { kernel: name.into(), reason: error.to_string() })?;
+        let kernel = decode(&object, name)?;
         let function = fresh_handle();
-        lock(&self.functions).insert(function, Arc::new(Decoded { module, kernel }));
+        lock(&self.functions)
+            .insert(function, Arc::new(Decoded { module, kernel, rehearsal: OnceLock::new() }));
         Ok(function)
     }
 

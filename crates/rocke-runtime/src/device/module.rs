@@ -188,6 +188,11 @@ impl Function {
         &self.0.code.device
     }
 
+    #[cfg(feature = "emu")]
+    pub(super) fn handle(&self) -> Handle {
+        self.0.shape.function
+    }
+
     pub(super) fn code(&self) -> &Arc<Owned> {
         &self.0.code
     }
