@@ -199,6 +199,9 @@ typedef struct rocke_size {
   uint64_t value;
 } rocke_size;
 
+// Takes a warning, which lasts until it returns, and the `context` that it was set with.
+typedef void (*rocke_warning_handler)(const char *message, void *context);
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -345,6 +348,13 @@ const char *rocke_last_error(void);
 
 // The library's version, such as "0.1.0".
 const char *rocke_version(void);
+
+// Gives this process's warnings, such as that a kernel spills, to `handler`. Until then they go to standard error.
+//
+// Each comes once, on the thread whose call first needs the kernel. The handler and its context must stay valid
+// until another is set, and it must not call this library.
+enum rocke_status rocke_set_warning_handler(rocke_warning_handler handler,
+                                            void *context);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -42,6 +42,7 @@ mod executable;
 mod operands;
 mod source;
 mod status;
+mod warning;
 
 pub use description::*;
 pub use device::*;
@@ -50,3 +51,4 @@ pub use executable::*;
 pub use operands::*;
 pub use source::*;
 pub use status::*;
+pub use warning::*;

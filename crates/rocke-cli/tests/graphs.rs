@@ -230,3 +230,21 @@ fn the_emulator_is_never_timed() {
     fs::write(desk.path("g.graph"), "graph g(x: f32[4]) { return -x }").unwrap();
     desk.fails("bench g.graph --device emu:gfx942", 1, "keeps no GPU time");
 }
+
+#[test]
+fn a_kernel_that_spills_says_so_with_the_count() {
+    let desk = Desk::new();
+    let warnings = |tile: &str| {
+        let line = format!("compile gemm --set tile={tile} --arch gfx950 -o {tile}");
+        let output = desk.command(&line).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert_eq!(warnings("128x128x64"), "");
+    // The second time, its code comes from the cache.
+    for said in [warnings("256x256x64"), warnings("256x256x64")] {
+        let count =
+            said.strip_prefix("warning: `gemm_f16_256x256x64` spills ").and_then(|it| it.split(' ').next());
+        assert!(count.and_then(|count| count.parse::<u32>().ok()) > Some(100), "{said}");
+    }
+}

@@ -158,7 +158,7 @@ fn load_shifted<'k>(pointer: Val<'k>, shift: Val<'k>, align: u32, ty: Type) -> V
     let bits = ((shift & 3) * 8).to_unsigned(Scalar::I64);
     let word = |index| match ty.elem().bytes() {
         4 => words.at(index),
-        _ => (words.slice(index, 2).bitcast(Scalar::I64) >> bits).to(Scalar::I32),
+        _ => words.slice(index, 2).bitcast(Scalar::I64).lshr(bits).to(Scalar::I32),
     };
     k.concat(&(0..count).map(word).collect::<Vec<_>>()).bitcast(ty.elem())
 }

@@ -32,6 +32,18 @@ use pyo3::prelude::*;
 /// Shared by everything in the process, so that each kernel compiles once.
 static ENGINE: LazyLock<rocke::Engine> = LazyLock::new(rocke::Engine::new);
 
+/// Gives one of our warnings to Python's `warnings`. Where those are errors, it is too deep in a call to be raised.
+fn warn(warning: &rocke::Warning) {
+    Python::try_attach(|py| {
+        let arguments = (warning.to_string(), py.get_type::<pyo3::exceptions::PyRuntimeWarning>());
+        if let Err(error) =
+            py.import("warnings").and_then(|warnings| warnings.call_method1("warn", arguments))
+        {
+            error.write_unraisable(py, None);
+        }
+    });
+}
+
 #[pymodule]
 mod _rocke {
     use pyo3::prelude::*;
@@ -49,6 +61,7 @@ mod _rocke {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        rocke::set_warning_handler(crate::warn);
         // `sys.path` also has the script's folder or the working one, which must not decide what library loads.
         let path = module.py().import("sys")?.getattr("path")?;
         let folders = path.try_iter()?.filter_map(|entry| entry.ok()?.extract::<std::path::PathBuf>().ok());

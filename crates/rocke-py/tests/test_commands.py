@@ -88,3 +88,8 @@ def test_no_device_or_architecture_is_assumed():
         rocke.Program(rocke.Graph(SOFTMAX))
     with pytest.raises(rocke.InputError, match="gfx942"):
         rocke.compile(rocke.Graph(SOFTMAX))
+
+
+def test_a_kernel_that_spills_says_so():
+    with pytest.warns(RuntimeWarning, match=r"spills \d+ registers on gfx950"):
+        rocke.compile(rocke.Family("gemm", tile="256x256x64"), "gfx950")

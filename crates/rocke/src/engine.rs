@@ -7,7 +7,7 @@ use rocke_arch::{Target, Vendor};
 use rocke_runtime::{Artifact, Bundle, Cache, Compiler, Environment, Function};
 
 use crate::tune::Tunings;
-use crate::{Error, KernelSource, Result, Stage};
+use crate::{Error, KernelSource, Result, Stage, warning};
 
 /// Compiles kernels, each once, and loads them and graphs onto devices.
 ///
@@ -64,12 +64,14 @@ impl Engine {
         Ok(self.compile_all(&[(kernel.into(), target)])?.remove(0))
     }
 
-    /// The code of many kernels, compiled on every core.
+    /// The code of many kernels, compiled on every core. One that spills gives a [`Warning`](crate::Warning).
     pub fn compile_all(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<Artifact>> {
-        self.compile_each(kernels)?.into_iter().collect()
+        let artifacts = self.compile_each(kernels)?.into_iter().collect::<Result<Vec<_>>>()?;
+        artifacts.iter().for_each(warning::report_spills);
+        Ok(artifacts)
     }
 
-    /// Like [`compile_all`](Self::compile_all), with an outcome for each kernel.
+    /// Like [`compile_all`](Self::compile_all), with an outcome for each kernel and no warnings.
     pub(crate) fn compile_each(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<Result<Artifact>>> {
         let keys = self.keys(kernels)?;
         let Some(bundle) = &self.bundle else {

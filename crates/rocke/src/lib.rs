@@ -47,6 +47,7 @@ pub mod selftest;
 mod source;
 pub mod tune;
 mod typed;
+mod warning;
 mod work;
 
 pub use describe::{ArgumentDescription, DescribeOptions, Description, LaunchDescription};
@@ -65,6 +66,7 @@ pub use rocke_kernels::Operand;
 pub use rocke_runtime::Device;
 pub use source::{SizedGraph, Source, read_graph, target};
 pub use typed::{Argument, TypedKernel};
+pub use warning::{Warning, set_warning_handler};
 pub use {
     rocke_arch as arch, rocke_emu as emu, rocke_fusion as fusion, rocke_ir as ir, rocke_kernels as kernels,
     rocke_lower as lower, rocke_object as object, rocke_runtime as runtime,

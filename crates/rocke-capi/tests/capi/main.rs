@@ -117,3 +117,30 @@ fn the_header_is_fresh() {
         "include/rocke.h is stale; run this test with ROCKE_BLESS=1"
     );
 }
+
+#[test]
+fn a_kernel_that_spills_says_so() {
+    static HEARD: std::sync::Mutex<Vec<(String, usize)>> = std::sync::Mutex::new(Vec::new());
+    unsafe extern "C" fn hear(message: *const c_char, context: *mut std::ffi::c_void) {
+        HEARD.lock().unwrap().push((text(message).into(), context.addr()));
+    }
+    unsafe {
+        fails(
+            rocke_set_warning_handler(None, null_mut()),
+            rocke_status::InvalidArgument,
+            "`handler` is null",
+        );
+        ok(rocke_set_warning_handler(Some(hear), std::ptr::without_provenance_mut(7)));
+        let engine = made(|out| rocke_engine_new(null(), out));
+        let source = made(|out| rocke_source_family(c"gemm".as_ptr(), &c"tile=256x256x64".as_ptr(), 1, out));
+        for _ in 0..2 {
+            ok(rocke_description_free(made(|out| {
+                rocke_describe(engine, source, c"gfx950".as_ptr(), null(), out)
+            })));
+        }
+        ok(rocke_source_free(source));
+        ok(rocke_engine_free(engine));
+    }
+    let [(message, 7)] = &HEARD.lock().unwrap().clone()[..] else { panic!("{HEARD:?}") };
+    assert!(message.starts_with("`gemm_f16_256x256x64` spills "), "{message}");
+}
