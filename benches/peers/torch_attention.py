@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""PyTorch's FlashAttention-2 back end as a run-time peer. Prints one JSON line for each case.
+"""PyTorch's attention as a run-time peer: the back end that it picks by default, and FlashAttention-2.
 
-Arguments replace the standard cases, and are written as for rocKE's `gpu_attention` benchmark. PyTorch has no paged
-cache, so it decodes from a contiguous one.
+Prints one JSON line for each case. Arguments replace the standard cases, and are written as for rocKE's
+`gpu_attention` benchmark. PyTorch has no paged cache, so it decodes from a contiguous one.
 """
 
 import sys
@@ -29,10 +29,11 @@ def main() -> None:
         q = random(batch, heads, queries, head_size)
         k, v = (random(batch, kv_heads, length, head_size) for _ in range(2))
         attend = partial(F.scaled_dot_product_attention, q, k, v, is_causal=causal, enable_gqa=heads != kv_heads)
+        default_us = device_us(attend)
         with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
-            us = device_us(attend)
+            flash_us = device_us(attend)
         flops = 4 * batch * heads * queries * length * head_size / (2 if causal else 1)
-        report(case=name, shape=shape, flash_us=us, tflops=round(flops / us / 1e6, 1))
+        report(case=name, shape=shape, default_us=default_us, flash_us=flash_us, tflops=round(flops / default_us / 1e6))
 
 
 if __name__ == "__main__":

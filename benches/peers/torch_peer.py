@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """PyTorch and Triton as run-time peers on a GPU host. Prints one JSON line for each case.
 
-Arguments replace the standard cases, and are written as for rocKE's `gpu` benchmark: `scaled_softmax:2048x50257`.
+Each argument is a case, written as for rocKE's `gpu` benchmark: `scaled_softmax:2048x50257`.
 """
 
 import json
@@ -35,16 +35,23 @@ def layer_norm_gelu(x: Tensor, y: Tensor, w: Tensor) -> Tensor:
     return F.gelu(F.layer_norm(x, x.shape[-1:], w, w))
 
 
+def bias_gelu(x: Tensor, y: Tensor, w: Tensor) -> Tensor:
+    return F.gelu(x + w)
+
+
+def row_sum(x: Tensor, y: Tensor, w: Tensor) -> Tensor:
+    return x.sum(-1, keepdim=True)
+
+
 # Each workload, with the number of full tensors that it must read or write.
 WORKLOADS: dict[str, tuple[Callable[..., object], int]] = {
     "swiglu": (swiglu, 3),
     "add_rms_norm": (add_rms_norm, 4),
     "scaled_softmax": (scaled_softmax, 2),
     "layer_norm_gelu": (layer_norm_gelu, 2),
+    "bias_gelu": (bias_gelu, 2),
+    "row_sum": (row_sum, 1),
 }
-SHAPES = ["16384x4096", "2048x50257", "7000x7168", "8x4096"]
-PRODUCTS = ["4096x4096x4096", "1x4096x4096", "1x14336x4096", "1x28672x8192"]
-STANDARD_CASES = [f"{name}:{shape}" for name in WORKLOADS for shape in SHAPES] + [f"gemm:{it}" for it in PRODUCTS]
 
 
 @triton.jit
@@ -125,15 +132,13 @@ def main() -> None:
             lambda: add_kernel[(1,)](small, small, 1024, BLOCK=1024)
         ),
     )
-    for case in sys.argv[1:] or STANDARD_CASES:
+    for case in sys.argv[1:]:
         name, shape = case.split(":")[:2]
         sizes = [int(size) for size in shape.split("x")]
         if name in ("gemm", "gemm_nn"):
             gemm(name, *sizes)
-        elif name in WORKLOADS:
-            fused(name, sizes[0], sizes[1], copy_gb_s)
         else:
-            print(f"skipped {case}, which has no peer", file=sys.stderr)
+            fused(name, sizes[0], sizes[1], copy_gb_s)
 
 
 if __name__ == "__main__":

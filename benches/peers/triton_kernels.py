@@ -1,6 +1,9 @@
 """The Triton kernels that rocKE's are compared with, and how each is built.
 
 Each takes its tensors in the order of the rocKE family that does the same work. `src/cases.rs` has the launches.
+
+They have our arithmetic: the hardware's `2^x` and `1 / x` where we use those, and our formulas for activations and
+variances. The benchmark gives each the tile and the splits that our dispatch picks.
 """
 
 from dataclasses import dataclass, field
@@ -8,6 +11,26 @@ from typing import Any
 
 import triton
 import triton.language as tl
+from triton.language import core
+
+LOG2_E = tl.constexpr(1.4426950409)
+# A row's sums are rescaled only once a score exceeds its reference by this much, in base 2.
+HEADROOM = tl.constexpr(8.0)
+
+
+def intrinsic(name: str) -> Any:
+    """An LLVM intrinsic of one f32. Triton's own `exp2` and `/` add instructions for subnormals and for rounding."""
+
+    @core.extern
+    def call(x, _semantic=None):
+        signatures = {(core.float32,): (name, core.float32)}
+        return core.extern_elementwise("", "", [x], signatures, is_pure=True, _semantic=_semantic)
+
+    return call
+
+
+fast_exp2 = intrinsic("llvm.amdgcn.exp2.f32")
+fast_recip = intrinsic("llvm.amdgcn.rcp.f32")
 
 
 @triton.jit
@@ -16,14 +39,14 @@ def silu_mul(x_ptr, y_ptr, out_ptr, n, BLOCK: tl.constexpr):
     mask = offs < n
     x = tl.load(x_ptr + offs, mask=mask).to(tl.float32)
     y = tl.load(y_ptr + offs, mask=mask).to(tl.float32)
-    tl.store(out_ptr + offs, (x * tl.sigmoid(x) * y).to(tl.float16), mask=mask)
+    tl.store(out_ptr + offs, (x * fast_recip(fast_exp2(x * -LOG2_E) + 1.0) * y).to(tl.float16), mask=mask)
 
 
 @triton.jit
 def softmax(x_ptr, out_ptr, stride, COLS: tl.constexpr):
     offs = tl.program_id(0) * stride + tl.arange(0, COLS)
     x = tl.load(x_ptr + offs).to(tl.float32)
-    e = tl.exp(x - tl.max(x, 0))
+    e = fast_exp2((x - tl.max(x, 0)) * LOG2_E)
     tl.store(out_ptr + offs, (e * (1.0 / tl.sum(e, 0))).to(tl.float16))
 
 
@@ -38,15 +61,24 @@ def rmsnorm(x_ptr, w_ptr, out_ptr, stride, eps, COLS: tl.constexpr):
 
 
 @triton.jit
+def add_pairs(a, b, c, d):
+    return a + c, b + d
+
+
+@triton.jit
 def layernorm(x_ptr, w_ptr, b_ptr, out_ptr, stride, eps, COLS: tl.constexpr):
     cols = tl.arange(0, COLS)
     offs = tl.program_id(0) * stride + cols
     x = tl.load(x_ptr + offs).to(tl.float32)
     w = tl.load(w_ptr + cols).to(tl.float32)
     b = tl.load(b_ptr + cols).to(tl.float32)
-    x -= tl.sum(x, 0) * (1.0 / COLS)
-    scale = tl.rsqrt(tl.sum(x * x, 0) * (1.0 / COLS) + eps)
-    tl.store(out_ptr + offs, (x * scale * w + b).to(tl.float16))
+    # The corrected two-pass algorithm: the deviations from a first mean say how far off that was.
+    pivot = tl.sum(x, 0) * (1.0 / COLS)
+    deviation = x - pivot
+    residual, squares = tl.reduce((deviation, deviation * deviation), 0, add_pairs)
+    shift = residual * (1.0 / COLS)
+    scale = tl.rsqrt(tl.abs(squares - residual * shift) * (1.0 / COLS) + eps)
+    tl.store(out_ptr + offs, ((x - (pivot + shift)) * scale * w + b).to(tl.float16))
 
 
 @triton.jit
@@ -79,16 +111,34 @@ def gemm(a_ptr, b_ptr, bias_ptr, c_ptr, M, N, K, lda, ldb, ldc,
         b_ptrs += BK
     acc += tl.load(bias_ptr + rn, mask=rn < N).to(tl.float32)[None, :]
     if GELU:
-        # The tanh form: 0.5 * (1 + tanh(u)) == sigmoid(2u).
-        acc *= tl.sigmoid(acc * (1.5957691216 + 0.0713548163 * acc * acc))
+        # The tanh form: 0.5 * (1 + tanh(u)) == sigmoid(2u), here in base 2.
+        acc *= fast_recip(fast_exp2(acc * (acc * acc * -0.1029432396 - 2.3022081981)) + 1.0)
     mask = (rm < M)[:, None] & (rn < N)[None, :]
     tl.store(c_ptr + rm[:, None] * ldc + rn[None, :], acc.to(c_ptr.dtype.element_ty), mask=mask)
 
 
 @triton.jit
+def softmax_step(acc, denom, row_max, s, v_ptrs, scale, LAZY: tl.constexpr, TIES_UP: tl.constexpr):
+    # One step of the online softmax, in base 2. With LAZY, the sums are rescaled only when some row needs it.
+    peak = tl.max(s, 1) * scale
+    if not LAZY or tl.max(peak - row_max, 0) > HEADROOM:
+        new_max = tl.maximum(row_max, peak)
+        alpha = fast_exp2(row_max - new_max)
+        denom *= alpha
+        acc *= alpha[:, None]
+        row_max = new_max
+    p = fast_exp2(s * scale - row_max[:, None])
+    denom += tl.sum(p, 1)
+    if TIES_UP:
+        # Where no instruction converts to bf16, this is cheaper than rounding ties to even.
+        p = ((p.to(tl.int32, bitcast=True) + 0x8000) >> 16).to(tl.int16).to(tl.bfloat16, bitcast=True)
+    return tl.dot(p.to(tl.bfloat16), tl.load(v_ptrs), acc), denom, row_max
+
+
+@triton.jit
 def attend(acc, denom, row_max, q, k_ptr, v_ptr, rm, lo, hi, stride, scale,
-           BN: tl.constexpr, D: tl.constexpr, MASKED: tl.constexpr):
-    # Online softmax over keys lo..hi, in base 2.
+           BN: tl.constexpr, D: tl.constexpr, MASKED: tl.constexpr, LAZY: tl.constexpr, TIES_UP: tl.constexpr):
+    # The keys lo..hi.
     rn = tl.arange(0, BN)
     rd = tl.arange(0, D)
     k_ptrs = k_ptr + (lo + rn)[None, :] * stride + rd[:, None]
@@ -97,12 +147,7 @@ def attend(acc, denom, row_max, q, k_ptr, v_ptr, rm, lo, hi, stride, scale,
         s = tl.dot(q, tl.load(k_ptrs))
         if MASKED:
             s = tl.where(rm[:, None] >= (start + rn)[None, :], s, float("-inf"))
-        new_max = tl.maximum(row_max, tl.max(s, 1) * scale)
-        p = tl.exp2(s * scale - new_max[:, None])
-        alpha = tl.exp2(row_max - new_max)
-        denom = denom * alpha + tl.sum(p, 1)
-        acc = tl.dot(p.to(tl.bfloat16), tl.load(v_ptrs), acc * alpha[:, None])
-        row_max = new_max
+        acc, denom, row_max = softmax_step(acc, denom, row_max, s, v_ptrs, scale, LAZY, TIES_UP)
         k_ptrs += BN * stride
         v_ptrs += BN * stride
     return acc, denom, row_max
@@ -110,7 +155,7 @@ def attend(acc, denom, row_max, q, k_ptr, v_ptr, rm, lo, hi, stride, scale,
 
 @triton.jit
 def attention(q_ptr, k_ptr, v_ptr, out_ptr, head_stride, stride, sm_scale,
-              BM: tl.constexpr, BN: tl.constexpr, D: tl.constexpr):
+              BM: tl.constexpr, BN: tl.constexpr, D: tl.constexpr, LAZY: tl.constexpr, TIES_UP: tl.constexpr):
     # Causal forward pass. Grid: (seq / BM, batch * heads); seq % BM == 0.
     tl.assume(head_stride > 0)
     tl.assume(stride > 0)
@@ -119,37 +164,38 @@ def attention(q_ptr, k_ptr, v_ptr, out_ptr, head_stride, stride, sm_scale,
     rm = first + tl.arange(0, BM)
     offs = head + rm[:, None] * stride + tl.arange(0, D)[None, :]
     q = tl.load(q_ptr + offs)
-    scale = sm_scale * 1.4426950409
+    scale = sm_scale * LOG2_E
     acc = tl.zeros((BM, D), tl.float32)
     denom = tl.zeros((BM,), tl.float32)
     row_max = tl.full((BM,), float("-inf"), tl.float32)
     # Only the blocks on the diagonal need the mask.
     acc, denom, row_max = attend(acc, denom, row_max, q, k_ptr + head, v_ptr + head,
-                                 rm, 0, first, stride, scale, BN, D, False)
+                                 rm, 0, first, stride, scale, BN, D, False, LAZY, TIES_UP)
     acc, denom, row_max = attend(acc, denom, row_max, q, k_ptr + head, v_ptr + head,
-                                 rm, first, first + BM, stride, scale, BN, D, True)
-    tl.store(out_ptr + offs, (acc * (1.0 / denom)[:, None]).to(tl.bfloat16))
+                                 rm, first, first + BM, stride, scale, BN, D, True, LAZY, TIES_UP)
+    tl.store(out_ptr + offs, (acc * fast_recip(denom)[:, None]).to(tl.bfloat16))
 
 
 @triton.jit
-def paged_decode(q_ptr, k_ptr, v_ptr, lengths_ptr, table_ptr, out_ptr, table_stride, sm_scale,
-                 KV_HEADS: tl.constexpr, GROUP: tl.constexpr, PAGE: tl.constexpr,
-                 BM: tl.constexpr, BN: tl.constexpr, D: tl.constexpr):
-    # One query for each head, over caches of [pages, KV_HEADS, PAGE, D]. Grid: (KV_HEADS, batch).
+def paged_decode(q_ptr, k_ptr, v_ptr, lengths_ptr, table_ptr, part_ptr, lse_ptr, table_stride, sm_scale,
+                 KV_HEADS: tl.constexpr, GROUP: tl.constexpr, PAGE: tl.constexpr, SPLITS: tl.constexpr,
+                 BM: tl.constexpr, BN: tl.constexpr, D: tl.constexpr, LAZY: tl.constexpr, TIES_UP: tl.constexpr):
+    # One query for each head, over caches of [pages, KV_HEADS, PAGE, D]. Grid: (KV_HEADS, batch, SPLITS).
     # The GROUP heads that share keys are the rows of one tile, so the cache is read once.
     tl.assume(table_stride > 0)
-    head, seq = tl.program_id(0), tl.program_id(1)
+    head, seq, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     rm = tl.arange(0, BM)
     rn = tl.arange(0, BN)
     rd = tl.arange(0, D)
-    offs = ((seq * KV_HEADS + head) * GROUP + rm)[:, None] * D + rd[None, :]
-    q = tl.load(q_ptr + offs, mask=rm[:, None] < GROUP, other=0.0)
+    rows = (seq * KV_HEADS + head) * GROUP + rm
+    q = tl.load(q_ptr + rows[:, None] * D + rd[None, :], mask=rm[:, None] < GROUP, other=0.0)
     length = tl.load(lengths_ptr + seq)
-    scale = sm_scale * 1.4426950409
+    scale = sm_scale * LOG2_E
     acc = tl.zeros((BM, D), tl.float32)
     denom = tl.zeros((BM,), tl.float32)
     row_max = tl.full((BM,), float("-inf"), tl.float32)
-    for start in range(0, length, BN):
+    share = tl.cdiv(length, SPLITS * BN) * BN
+    for start in range(split * share, min(length, (split + 1) * share), BN):
         tl.assume(start >= 0)
         # Keys past the end repeat the last one, so the loads need no masks.
         key = tl.minimum(start + rn, length - 1).to(tl.uint32)
@@ -157,13 +203,22 @@ def paged_decode(q_ptr, k_ptr, v_ptr, lengths_ptr, table_ptr, out_ptr, table_str
         slot = ((page * KV_HEADS + head) * PAGE + (key % PAGE).to(tl.int32)) * D
         s = tl.dot(q, tl.load(k_ptr + slot[None, :] + rd[:, None]))
         s = tl.where((start + rn < length)[None, :], s, float("-inf"))
-        new_max = tl.maximum(row_max, tl.max(s, 1) * scale)
-        p = tl.exp2(s * scale - new_max[:, None])
-        alpha = tl.exp2(row_max - new_max)
-        denom = denom * alpha + tl.sum(p, 1)
-        acc = tl.dot(p.to(tl.bfloat16), tl.load(v_ptr + slot[:, None] + rd[None, :]), acc * alpha[:, None])
-        row_max = new_max
-    tl.store(out_ptr + offs, (acc * (1.0 / denom)[:, None]).to(tl.bfloat16), mask=rm[:, None] < GROUP)
+        v_ptrs = v_ptr + slot[:, None] + rd[None, :]
+        acc, denom, row_max = softmax_step(acc, denom, row_max, s, v_ptrs, scale, LAZY, TIES_UP)
+    parts = rows * SPLITS + split
+    tl.store(part_ptr + parts[:, None] * D + rd[None, :], acc * fast_recip(denom)[:, None], mask=rm[:, None] < GROUP)
+    tl.store(lse_ptr + parts, row_max + tl.log2(denom), mask=rm < GROUP)
+
+
+@triton.jit
+def combine(part_ptr, lse_ptr, out_ptr, SPLITS: tl.constexpr, D: tl.constexpr):
+    # Joins the splits of one row of `paged_decode`, by their log-sum-exps in base 2. Grid: (batch * heads).
+    row, rd = tl.program_id(0), tl.arange(0, D)
+    parts = row * SPLITS + tl.arange(0, SPLITS)
+    lse = tl.load(lse_ptr + parts)
+    weights = fast_exp2(lse - tl.max(lse, 0))
+    total = tl.sum(tl.load(part_ptr + parts[:, None] * D + rd[None, :]) * weights[:, None], 0)
+    tl.store(out_ptr + row * D + rd, (total * fast_recip(tl.sum(weights, 0))).to(tl.bfloat16))
 
 
 @triton.jit
@@ -239,32 +294,35 @@ class Spec:
     constants: dict[str, int]
     num_warps: int
     num_stages: int
-    # Options for an architecture whose waves are narrower, or on which the defaults spill.
+    # Options and constants for an architecture on which the defaults spill, or take more instructions.
     tuned: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def argument_types(self, arch: str) -> list[str]:
         return self.types.replace("fp8", "fp8e4b8" if arch == "gfx942" else "fp8e4nv").split()
 
-    def options(self, arch: str) -> dict[str, int]:
-        return {"num_warps": self.num_warps, "num_stages": self.num_stages, **self.tuned.get(arch, {})}
+    def settings(self, arch: str, overrides: dict[str, Any]) -> dict[str, Any]:
+        """The kernel's constants, which are in capitals, and the compiler's options."""
+        defaults = {"num_warps": self.num_warps, "num_stages": self.num_stages, **self.constants}
+        return {**defaults, **self.tuned.get(arch, {}), **overrides}
 
 
 SIZES = " i32:16" * 6
 TILE = {"BM": 128, "BN": 128, "BK": 64}
+SOFTMAX = {"D": 128, "LAZY": True, "TIES_UP": True}
 SPECS: dict[str, Spec] = {
     "silu_mul": Spec(silu_mul, "*fp16 *fp16 *fp16 i32:16", {"BLOCK": 2048}, 4, 1),
     "softmax": Spec(softmax, "*fp16 *fp16 i32:16", {"COLS": 4096}, 4, 1),
     "rmsnorm": Spec(rmsnorm, "*bf16 *bf16 *bf16 i32:16 fp32", {"COLS": 4096}, 4, 1),
     "layernorm": Spec(layernorm, "*fp16 *fp16 *fp16 *fp16 i32:16 fp32", {"COLS": 4096}, 4, 1),
     "gemm128": Spec(gemm, "*fp16 *fp16 *fp16 *fp16" + SIZES, {**TILE, "GROUP": 8, "GELU": True}, 4, 2),
-    "gemm256": Spec(gemm, "*fp16 *fp16 *fp16 *fp16" + SIZES, {**TILE, "BM": 256, "BN": 256, "GROUP": 8, "GELU": True},
-                    8, 2, {"gfx950": {"matrix_instr_nonkdim": 16}, "gfx1201": {"num_warps": 16}}),
     "gemm_fp8": Spec(gemm, "*fp8 *fp8 *bf16 *bf16" + SIZES, {**TILE, "BK": 128, "GROUP": 8, "GELU": False},
                      4, 2, {"gfx1201": {"num_warps": 8}}),
-    "attention": Spec(attention, "*bf16 *bf16 *bf16 *bf16 i32:16 i32:16 fp32", {"BM": 128, "BN": 64, "D": 128},
-                      4, 1, {"gfx1201": {"num_warps": 8}}),
-    "paged_decode": Spec(paged_decode, "*bf16 *bf16 *bf16 *i32 *i32 *bf16 i32:16 fp32",
-                         {"KV_HEADS": 8, "GROUP": 4, "PAGE": 16, "BM": 16, "BN": 64, "D": 128}, 4, 1),
+    "attention": Spec(attention, "*bf16 *bf16 *bf16 *bf16 i32:16 i32:16 fp32", {"BM": 128, "BN": 64, **SOFTMAX},
+                      4, 1, {"gfx950": {"TIES_UP": False}, "gfx1201": {"num_warps": 8, "LAZY": False}}),
+    "paged_decode": Spec(paged_decode, "*bf16 *bf16 *bf16 *i32 *i32 *fp32 *fp32 i32:16 fp32",
+                         {"KV_HEADS": 8, "GROUP": 4, "PAGE": 16, "SPLITS": 8, "BM": 16, "BN": 32, **SOFTMAX},
+                         2, 1, {"gfx950": {"TIES_UP": False, "LAZY": False}}),
+    "combine": Spec(combine, "*fp32 *fp32 *bf16", {"SPLITS": 8, "D": 128}, 1, 1),
     "conv": Spec(conv, "*fp16 *fp16 *fp16 *fp16 i32 i32 i32 i32:16 i32:16", {"WINDOW": 3, **TILE},
                  4, 2, {"gfx1201": {"num_warps": 8}}),
     "moe": Spec(moe, "*bf16 *bf16 *i32 *bf16 i32:16 i32:16", {"EXPERTS": 8, **TILE},

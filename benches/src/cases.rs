@@ -1,8 +1,13 @@
 //! Our kernels that do the same work as those in `peers/triton_kernels.py`, and how Triton's are launched.
+//!
+//! Ours are the kernels that dispatch picks for a problem of a real size. They run on a smaller one, which the emulator
+//! can take. Triton is given the same tile and the same splits.
 
+use anyhow::{Context, ensure};
 use rocke::Scalar;
 use rocke::arch::Arch;
-use rocke::kernels::{Dispatch, Family, FamilyProblem, Machine};
+use rocke::kernels::{Arg, Dispatch, Family, FamilyProblem, Launch, Machine};
+use serde_json::{Value, json};
 
 use self::Number::{Float, Int};
 
@@ -13,19 +18,19 @@ pub struct Case {
     /// Our family.
     pub family: &'static str,
     settings: &'static str,
-    /// For a GEMM, the threads of Triton's workgroup on a target with waves of 64.
-    threads: Option<u32>,
-    /// How many times smaller than a real one the problem is, so that the emulator can run it. Dispatch is told of a
-    /// GPU that is smaller by as much, and so chooses the real one's kernel.
+    /// The settings that make it a problem of a real size.
+    real: &'static str,
+    /// Dispatch is told of a GPU that is this many times smaller, so that it chooses the real problem's kernel. A GEMM
+    /// is told the tile instead.
     shrunk: u32,
     /// The width of the inputs' range.
     pub spread: f64,
     /// How far apart small results may be.
     pub slack: f64,
-    /// The workgroups of Triton's kernel.
-    pub grid: [u32; 2],
+    /// The workgroups of Triton's kernel, given the sides of its tile.
+    grid: fn(&[u32]) -> [u32; 2],
     /// Its arguments after the tensors.
-    pub numbers: &'static [Number],
+    numbers: &'static [Number],
 }
 
 /// An argument that is not a tensor.
@@ -36,16 +41,43 @@ pub enum Number {
     Float(f32),
 }
 
-const fn case(name: &'static str, family: &'static str, settings: &'static str) -> Case {
+/// One launch of one of Triton's kernels.
+pub struct Peer {
+    /// Its name in `peers/triton_kernels.py`.
+    pub kernel: &'static str,
+    /// The constants that it takes from our dispatch.
+    pub constants: Value,
+    /// Its workgroups.
+    pub grid: [u32; 3],
+    /// Its first arguments.
+    pub tensors: &'static [Tensor],
+    /// Its other arguments.
+    pub numbers: &'static [Number],
+}
+
+/// What a [`Peer`] points to.
+#[derive(Clone, Copy)]
+pub enum Tensor {
+    /// Each of the family's inputs.
+    Inputs,
+    /// Its output.
+    Output,
+    /// Each split's result, in f32.
+    SplitOut,
+    /// Each split's log-sum-exp.
+    SplitLse,
+}
+
+const fn case(name: &'static str, family: &'static str, settings: &'static str, real: &'static str) -> Case {
     Case {
         name,
         family,
         settings,
-        threads: None,
+        real,
         shrunk: 1,
         spread: 1.0,
         slack: 1e-5,
-        grid: [1024, 1],
+        grid: |_| [1024, 1],
         numbers: &[],
     }
 }
@@ -55,81 +87,174 @@ const ROW_AND_EPS: &[Number] = &[Int(4096), Float(1e-5)];
 /// One over the root of the head size.
 const SCALE: Number = Float(0.088_388_346);
 
-/// The kernels that are compared with Triton's. The GEMMs have its tiles.
+/// The kernels that are compared with Triton's.
 pub const CASES: &[Case] = &[
-    Case { grid: [32, 1], numbers: &[Int(65536)], ..case("silu_mul", "pointwise", "rows=16 cols=4096") },
-    Case { numbers: &[Int(4096)], ..case("softmax", "softmax", "rows=1024 cols=4096") },
-    Case { numbers: ROW_AND_EPS, ..case("rmsnorm", "rms_norm", "rows=1024 cols=4096 dtype=bf16") },
-    Case { numbers: ROW_AND_EPS, ..case("layernorm", "layer_norm", "rows=1024 cols=4096") },
     Case {
-        threads: Some(256),
-        grid: [4, 1],
+        grid: |_| [2048, 1],
+        numbers: &[Int(1024 * 4096)],
+        ..case("silu_mul", "pointwise", "rows=1024 cols=4096", "rows=16384")
+    },
+    Case { numbers: &[Int(4096)], ..case("softmax", "softmax", "rows=1024 cols=4096", "rows=16384") },
+    Case {
+        numbers: ROW_AND_EPS,
+        ..case("rmsnorm", "rms_norm", "rows=1024 cols=4096 dtype=bf16", "rows=16384")
+    },
+    Case { numbers: ROW_AND_EPS, ..case("layernorm", "layer_norm", "rows=1024 cols=4096", "rows=16384") },
+    Case {
+        grid: |tile| [256 / tile[0] * (256 / tile[1]), 1],
         numbers: GEMM_SIZES,
-        ..case("gemm128", "gemm", "m=256 n=256 k=4096 bias=true activation=gelu_tanh tile=128x128x64")
+        ..case("gemm128", "gemm", "m=256 n=256 k=4096 bias=true activation=gelu_tanh", "m=4096 n=4096")
     },
     Case {
-        threads: Some(512),
-        grid: [1, 1],
-        numbers: GEMM_SIZES,
-        ..case("gemm256", "gemm", "m=256 n=256 k=4096 bias=true activation=gelu_tanh tile=256x256x64")
-    },
-    Case {
-        threads: Some(256),
         slack: 1e-3,
-        grid: [4, 1],
+        grid: |tile| [256 / tile[0] * (256 / tile[1]), 1],
         numbers: GEMM_SIZES,
-        ..case("gemm_fp8", "gemm", "dtype=fp8 out_dtype=bf16 m=256 n=256 k=4096 bias=true tile=128x128x128")
+        ..case("gemm_fp8", "gemm", "dtype=fp8 out_dtype=bf16 m=256 n=256 k=4096 bias=true", "m=4096 n=4096")
     },
-    // Our attention's work depends on the scores, which with this spread have a standard deviation of 3.
+    // Attention's work depends on the scores, which with this spread have a standard deviation of 3.
     Case {
         spread: 6.0,
         slack: 2e-2,
-        grid: [16, 1],
+        grid: |tile| [2048 / tile[0], 1],
         numbers: &[Int(2048 * 128), Int(128), SCALE],
-        ..case("attention", "attention", "dtype=bf16 heads=1 queries=2048 keys=2048 causal=true")
+        ..case("attention", "attention", "dtype=bf16 heads=1 queries=2048 keys=2048 causal=true", "heads=32")
     },
     Case {
         spread: 6.0,
         slack: 2e-2,
-        grid: [8, 2],
+        grid: |_| [8, 2],
         numbers: &[Int(2048 / 16), SCALE],
         ..case(
             "paged_decode",
             "attention",
-            "dtype=bf16 batch=2 heads=32 kv_heads=8 queries=1 keys=2048 page_size=16 splits=1",
+            "dtype=bf16 batch=2 heads=32 kv_heads=8 queries=1 keys=2048 page_size=16",
+            "batch=2",
         )
     },
     Case {
         shrunk: 32,
         slack: 1e-3,
-        grid: [13, 1],
+        grid: |tile| [u32::div_ceil(2 * 28 * 28, tile[0]), 128 / tile[1]],
         numbers: &[Int(2), Int(28), Int(28), Int(128), Int(128)],
-        ..case("conv", "conv", "batch=2 side=28 channels=128 filters=128 window=3 bias=true activation=relu")
+        ..case(
+            "conv",
+            "conv",
+            "batch=2 side=28 channels=128 filters=128 window=3 bias=true activation=relu",
+            "batch=64",
+        )
     },
     Case {
-        threads: Some(256),
         slack: 1e-3,
-        grid: [1, 15],
+        grid: |tile| [128 / tile[1], 1000 / tile[0] + 8],
         numbers: &[Int(128), Int(4096)],
-        ..case("moe", "gemm", "dtype=bf16 grouped=true batch=8 m=1000 n=128 k=4096 tile=128x128x64")
+        ..case("moe", "gemm", "dtype=bf16 grouped=true batch=8 m=1000 n=128 k=4096", "m=8192 n=4096")
     },
 ];
 
+/// The sides in a kernel's name, such as `gemm_f16_128x128x64`.
+fn tile(launch: &Launch) -> anyhow::Result<Vec<u32>> {
+    let name = launch.spec.name();
+    let sides = |part: &str| part.split('x').map(str::parse).collect::<Result<Vec<_>, _>>().ok();
+    name.split('_')
+        .filter_map(sides)
+        .find(|sides| sides.len() > 1)
+        .with_context(|| format!("`{name}` names no tile"))
+}
+
 impl Case {
-    /// The family's `key=value` settings.
-    pub fn settings(&self, arch: Arch) -> Vec<String> {
-        let fp8 = if arch.converts(Scalar::F8E4M3) { Scalar::F8E4M3 } else { Scalar::F8E4M3Fnuz };
-        let waves = self.threads.map(|threads| format!("waves={}", threads / arch.wave_size()));
-        self.settings.split(' ').map(|setting| setting.replace("fp8", fp8.name())).chain(waves).collect()
+    fn dispatch_with(
+        &self,
+        settings: &[String],
+        machine: Machine,
+    ) -> anyhow::Result<(FamilyProblem, Dispatch)> {
+        let family = Family::named(self.family).expect("the family exists");
+        let problem = family.problem(settings.iter().map(String::as_str))?;
+        let dispatch = problem.dispatch(machine)?;
+        Ok((problem, dispatch))
     }
 
-    /// The problem, and its one launch.
-    pub fn dispatch(&self, arch: Arch) -> anyhow::Result<(FamilyProblem, Dispatch)> {
-        let family = Family::named(self.family).expect("the family exists");
-        let problem = family.problem(self.settings(arch).iter().map(String::as_str))?;
-        let dispatch = problem
-            .dispatch(Machine { arch, compute_units: (arch.typical_compute_units() / self.shrunk).max(1) })?;
-        anyhow::ensure!(dispatch.launches.len() == 1, "{} is no longer one launch on {arch}", self.name);
-        Ok((problem, dispatch))
+    /// The family's `key=value` settings for the problem of a real size.
+    pub fn real_settings(&self, arch: Arch) -> Vec<String> {
+        self.small_settings(arch).into_iter().chain(self.real.split(' ').map(String::from)).collect()
+    }
+
+    fn small_settings(&self, arch: Arch) -> Vec<String> {
+        let fp8 = if arch.converts(Scalar::F8E4M3) { Scalar::F8E4M3 } else { Scalar::F8E4M3Fnuz };
+        self.settings.split(' ').map(|setting| setting.replace("fp8", fp8.name())).collect()
+    }
+
+    /// The launches of the problem of a real size.
+    pub fn real_dispatch(&self, arch: Arch) -> anyhow::Result<Dispatch> {
+        Ok(self.dispatch_with(&self.real_settings(arch), arch.into())?.1)
+    }
+
+    /// The smaller problem, and its launches of the same kernels.
+    pub fn small_dispatch(&self, arch: Arch) -> anyhow::Result<(FamilyProblem, Dispatch)> {
+        let real = self.real_dispatch(arch)?;
+        let mut settings = self.small_settings(arch);
+        if self.family == "gemm" {
+            let sides: Vec<_> = tile(&real.launches[0])?.iter().map(u32::to_string).collect();
+            let waves = real.launches[0].spec.signature().block[0] / arch.wave_size();
+            settings.extend([format!("tile={}", sides.join("x")), format!("waves={waves}")]);
+        }
+        let machine = Machine { arch, compute_units: (arch.typical_compute_units() / self.shrunk).max(1) };
+        let (problem, small) = self.dispatch_with(&settings, machine)?;
+        let [ours, wanted] =
+            [&small, &real].map(|it| Vec::from_iter(it.launches.iter().map(|launch| &launch.spec)));
+        ensure!(
+            ours == wanted,
+            "{} runs other kernels than at a real size:\n{ours:?}\n{wanted:?}",
+            self.name
+        );
+        Ok((problem, small))
+    }
+
+    /// Triton's launches for the smaller problem.
+    pub fn peers(&self, arch: Arch) -> anyhow::Result<Vec<Peer>> {
+        let (_, Dispatch { launches, .. }) = self.small_dispatch(arch)?;
+        let is_tiled = matches!(self.family, "gemm" | "conv" | "attention");
+        let tile = if is_tiled { tile(&launches[0])? } else { Vec::new() };
+        let [x, y] = (self.grid)(&tile);
+        let mut first = Peer {
+            kernel: self.name,
+            constants: ["BM", "BN", "BK"].into_iter().zip(tile.iter().copied()).collect(),
+            grid: [x, y, 1],
+            tensors: &[Tensor::Inputs, Tensor::Output],
+            numbers: self.numbers,
+        };
+        if self.name != "paged_decode" {
+            ensure!(launches.len() == 1, "{} takes several launches on {arch}, and its peer one", self.name);
+            return Ok(vec![first]);
+        }
+
+        let parameter = launches[0].spec.signature().params.iter().position(|param| param.name == "splits");
+        let Some(Arg::I32(splits)) = parameter.map(|index| launches[0].args[index]) else {
+            anyhow::bail!("paged_decode is no longer split on {arch}");
+        };
+        // Only four of a tile's rows are used, so Triton keeps its own, which has fewer rows than ours.
+        first.constants = json!({ "BN": tile[1], "SPLITS": splits });
+        first.grid[2] = splits.try_into()?;
+        first.tensors = &[Tensor::Inputs, Tensor::SplitOut, Tensor::SplitLse];
+        let combine = Peer {
+            kernel: "combine",
+            constants: json!({ "SPLITS": splits }),
+            grid: [2 * 32, 1, 1],
+            tensors: &[Tensor::SplitOut, Tensor::SplitLse, Tensor::Output],
+            numbers: &[],
+        };
+        Ok(vec![first, combine])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_case_runs_the_kernels_of_a_real_size() {
+        for arch in ["gfx942", "gfx950", "gfx1201"] {
+            let arch = rocke::arch::validate_arch(Some(arch)).unwrap().arch();
+            for case in super::CASES {
+                assert_eq!(case.peers(arch).unwrap().len(), case.real_dispatch(arch).unwrap().launches.len());
+            }
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! Support shared by the benchmarks.
 
 mod cases;
+mod gpu_cases;
 pub mod llvm;
 
-pub use cases::{CASES, Case, Number};
+pub use cases::{CASES, Case, Number, Peer, Tensor};
+pub use gpu_cases::{GpuCase, gpu_cases};
 use rocke::runtime::Buffer;
 use rocke::{Device, HostTensor};
 

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rocke::bench::{Stopwatch, Workload};
 use rocke::fusion::Expected;
 use rocke::{Device, Engine, Graph, HostTensor, Program, Scalar, Sizes};
-use rocke_benches::repeated;
+use rocke_benches::{gpu_cases, repeated};
 use serde_json::json;
 
 /// In each, a row of the results depends only on the same row of the inputs that have `M` rows.
@@ -24,15 +24,6 @@ const WORKLOADS: &[&str] = &[
     "gemm(x: bf16[M, K], w: bf16[N, K]) { return x @ w.T }",
     "gemm_nn(x: bf16[M, K], w: bf16[K, N]) { return x @ w }",
 ];
-
-fn standard_cases() -> Vec<String> {
-    let workloads = ["swiglu", "add_rms_norm", "scaled_softmax", "layer_norm_gelu"];
-    // The third shape has had no part in choosing defaults.
-    let shapes = ["16384x4096", "2048x50257", "7000x7168", "8x4096"];
-    let fused = workloads.map(|name| shapes.map(|shape| format!("{name}:{shape}")));
-    let products = ["4096x4096x4096", "1x4096x4096", "1x14336x4096", "1x28672x8192"];
-    [fused.as_flattened(), &products.map(|shape| format!("gemm:{shape}"))].concat()
-}
 
 /// A workload at some sizes.
 ///
@@ -153,7 +144,8 @@ fn main() -> Result<()> {
         return Ok(());
     };
     let asked: Vec<_> = std::env::args().skip(1).collect();
-    let texts = if asked.is_empty() { standard_cases() } else { asked };
+    let texts =
+        if asked.is_empty() { gpu_cases().into_iter().map(|case| case.to_string()).collect() } else { asked };
     let (engine, stopwatch) = (Engine::new(), Stopwatch::new(&device)?);
     let cases: Vec<_> = texts
         .par_iter()

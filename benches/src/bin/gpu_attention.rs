@@ -1,5 +1,5 @@
 //! Causal prefill and paged decoding on a real GPU, one JSON line for each case. `peers/torch_attention.py` times
-//! PyTorch's FlashAttention-2 back end on the same.
+//! PyTorch's default back end and its FlashAttention-2 on the same.
 //!
 //! Arguments replace the standard cases. Each is `prefill` or `decode`, then batch, heads, heads of keys, length and
 //! head size: `prefill:4x32x32x4096x128`. `ROCKE_TEST_DEVICE` picks the device; an emulator only checks the results.

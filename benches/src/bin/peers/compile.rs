@@ -24,14 +24,24 @@ impl Times {
     }
 }
 
+/// A case's main kernel.
 fn build(case: &Case, target: Target) -> anyhow::Result<Verified> {
-    let (_, dispatch) = case.dispatch(target.arch())?;
+    let dispatch = case.real_dispatch(target.arch())?;
     Ok(verify(dispatch.launches[0].spec.build(), target.arch())?)
 }
 
-/// What `compiler` is given for a case.
+/// What `compiler` is given for a case's main kernel.
 pub fn lowered(case: &Case, target: Target, compiler: &Compiler) -> anyhow::Result<String> {
     Ok(llvm_ir(&build(case, target)?.optimize(), &compiler.flavor(target)?))
+}
+
+/// Compiles each of a case's kernels, one after the other as Triton does.
+fn compile_all(case: &Case, target: Target, llvm: &Compiler) -> anyhow::Result<()> {
+    for launch in case.real_dispatch(target.arch())?.launches {
+        let kernel = verify(launch.spec.build(), target.arch())?.optimize();
+        llvm.compile(&llvm_ir(&kernel, &llvm.flavor(target)?), target)?;
+    }
+    Ok(())
 }
 
 pub fn beside_triton(options: &Options, llvm: &Compiler, triton: &Triton) -> anyhow::Result<Vec<Times>> {
@@ -44,9 +54,10 @@ pub fn beside_triton(options: &Options, llvm: &Compiler, triton: &Triton) -> any
     let on_target = |&target: &Target| {
         let mut times = Times { target, kernels: Vec::new() };
         for case in options.cases() {
-            let theirs = triton.cold_ms(target.arch(), case, options.repeats)?;
-            let ours =
-                median_ms(options.repeats, || Ok(llvm.compile(&lowered(case, target, llvm)?, target)?))?;
+            let peers = case.peers(target.arch())?;
+            let theirs = peers.iter().map(|peer| triton.cold_ms(target.arch(), peer, options.repeats));
+            let theirs = theirs.sum::<anyhow::Result<f64>>()?;
+            let ours = median_ms(options.repeats, || compile_all(case, target, llvm))?;
             println!("| {target} | {} | {ours:.1} | {theirs:.0} | {:.1}x |", case.name, theirs / ours);
             times.kernels.push((case.name, [ours, theirs]));
         }

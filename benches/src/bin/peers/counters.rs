@@ -5,13 +5,13 @@ use rocke::kernels::{Arg as Planned, Example, Operand};
 use rocke::object::Metadata;
 use rocke::runtime::{Arg, Buffer, Cache, Compiler, Profile};
 use rocke::{Device, Engine, HostTensor, emu};
-use rocke_benches::{Case, Number};
+use rocke_benches::{Case, Number, Tensor};
 
 use crate::Options;
 use crate::report::{geometric_mean, table};
 use crate::triton::Triton;
 
-/// What one kernel did, and what it takes.
+/// What the kernels of one case did, and what the first of them takes.
 struct Run(Profile, Metadata);
 
 impl Run {
@@ -69,7 +69,7 @@ pub fn beside_triton(options: &Options, llvm: &Compiler, triton: &Triton) -> any
 
 /// Also checks that their results agree.
 fn run_both(engine: &Engine, device: &Device, case: &Case, triton: &Triton) -> anyhow::Result<[Run; 2]> {
-    let ((problem, dispatch), stream) = (case.dispatch(device.arch())?, device.default_stream());
+    let ((problem, dispatch), stream) = (case.small_dispatch(device.arch())?, device.default_stream());
     let mut rng = fastrand::Rng::with_seed(1);
     let input = |Operand { dtype, shape, example, .. }: &Operand| {
         let tensor = HostTensor::from_fn(*dtype, shape, |at| match *example {
@@ -86,10 +86,10 @@ fn run_both(engine: &Engine, device: &Device, case: &Case, triton: &Triton) -> a
     let emulator = device.emulator().expect("the device was opened as one");
     emulator.set_options(emu::Options { profile: true, ..emulator.options() });
     let run = |metadata: &Metadata| {
-        anyhow::Ok(Run(
-            emulator.take_profiles().pop().context("the launch left no profile")?,
-            metadata.clone(),
-        ))
+        let mut profiles = emulator.take_profiles().into_iter();
+        let mut total = profiles.next().context("the launch left no profile")?;
+        profiles.for_each(|later| total.counters += &later.counters);
+        anyhow::Ok(Run(total, metadata.clone()))
     };
 
     let launch = &dispatch.launches[0];
@@ -99,18 +99,31 @@ fn run_both(engine: &Engine, device: &Device, case: &Case, triton: &Triton) -> a
     engine.launches(dispatch, device)?.run(&stream, &buffers, &[&outputs[0]])?;
     let ours = run(&artifact.object().expect("the target is AMD's").kernels()[0].metadata)?;
 
-    let ((object, lds_bytes), [x, y]) = (triton.code(device.arch(), case)?, case.grid);
-    let kernel = &object.kernels()[0];
-    let block = [kernel.metadata.max_workgroup_size, 1, 1];
-    let function = device.load(&object)?.foreign_function(&kernel.name, block, lds_bytes)?;
-    let numbers = case.numbers.iter().map(|&number| match number {
-        Number::Int(value) => Arg::from(value),
-        Number::Float(value) => Arg::from(value),
-    });
-    // Triton adds two pointers to scratch memory, which these kernels do not use.
-    let args = inputs.iter().chain([&outputs[1]]).map(Arg::from).chain(numbers).chain([Arg::NULL; 2]);
-    stream.launch(&function, [x, y, 1], &args.collect::<Vec<_>>())?;
-    let theirs = run(&kernel.metadata)?;
+    let peers = case.peers(device.arch())?;
+    let split_bytes = 4 * peers[0].grid[2] as usize * shape.iter().product::<u64>() as usize;
+    let [split_out, split_lse] = [device.alloc::<u8>(split_bytes)?, device.alloc(split_bytes)?];
+    let mut first_kernel = None;
+    for peer in peers {
+        let (object, lds_bytes) = triton.code(device.arch(), &peer)?;
+        let kernel = &object.kernels()[0];
+        let block = [kernel.metadata.max_workgroup_size, 1, 1];
+        let function = device.load(&object)?.foreign_function(&kernel.name, block, lds_bytes)?;
+        let tensors = peer.tensors.iter().flat_map(|tensor| match tensor {
+            Tensor::Inputs => &inputs[..],
+            Tensor::Output => &outputs[1..],
+            Tensor::SplitOut => std::slice::from_ref(&split_out),
+            Tensor::SplitLse => std::slice::from_ref(&split_lse),
+        });
+        let numbers = peer.numbers.iter().map(|&number| match number {
+            Number::Int(value) => Arg::from(value),
+            Number::Float(value) => Arg::from(value),
+        });
+        // Triton adds two pointers to scratch memory, which these kernels do not use.
+        let args: Vec<_> = tensors.map(Arg::from).chain(numbers).chain([Arg::NULL; 2]).collect();
+        stream.launch(&function, peer.grid, &args)?;
+        first_kernel.get_or_insert_with(|| kernel.metadata.clone());
+    }
+    let theirs = run(&first_kernel.expect("a case has a peer"))?;
 
     let download = |buffer: &Buffer| anyhow::Ok(HostTensor::from_bytes(*dtype, shape, buffer.to_vec()?)?);
     for (at, (a, b)) in download(&outputs[0])?.values().zip(download(&outputs[1])?.values()).enumerate() {

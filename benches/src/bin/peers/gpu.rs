@@ -1,16 +1,17 @@
 //! The benchmarks that need a GPU, each followed by PyTorch's time for the same cases.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use anyhow::ensure;
 use rocke::bench::{Stopwatch, example};
 use rocke::kernels::{Example, Family, Operand};
 use rocke::{Device, Engine, HostTensor, Source};
-use rocke_benches::repeated;
+use rocke_benches::{gpu_cases, repeated};
 
 use crate::problems::{self, Problem};
 use crate::report::table;
-use crate::{Options, Section, sibling};
+use crate::{Options, Section, fused, sibling};
 
 /// A section, our programs for it with their arguments, and its script in `peers/`.
 const PAIRS: [(Section, &[&[&str]], &str); 5] = [
@@ -38,12 +39,24 @@ pub fn beside_torch(options: &Options) -> anyhow::Result<()> {
     let has_torch = probe.is_ok_and(|output| output.status.success());
     for (section, programs, script) in pairs {
         println!("\n{}, on {}\n", section.title(), device.product());
+        let mut ours = String::new();
         for program in programs {
-            run(Command::new(sibling(program[0])?).args(&program[1..]))?;
+            ours += &run(Command::new(sibling(program[0])?).args(&program[1..]))?;
         }
         if has_torch {
             let mut python = Command::new(&options.torch);
-            run(python.arg(options.sources.join("peers").join(script)).env("ROCKE", sibling("rocke")?))?;
+            python.arg(options.sources.join("peers").join(script)).env("ROCKE", sibling("rocke")?);
+            if section == Section::GpuFused {
+                let cases = gpu_cases();
+                let theirs = run(python.args(cases.iter().map(ToString::to_string)))?;
+                println!(
+                    "
+{}",
+                    fused::comparison(&cases, &ours, &theirs)?
+                );
+            } else {
+                run(&mut python)?;
+            }
         } else {
             let python = options.torch.display();
             println!("Skipped {script}, as {python} has no PyTorch for this GPU. Name another with --torch.");
@@ -96,7 +109,17 @@ fn pattern(operand: &Operand) -> HostTensor {
     example(&part, 1)
 }
 
-fn run(command: &mut Command) -> anyhow::Result<()> {
-    ensure!(command.status()?.success(), "{command:?} failed");
-    Ok(())
+/// Shows what a command prints as it comes, and gives all of it.
+fn run(command: &mut Command) -> anyhow::Result<String> {
+    let mut child = command.stdout(Stdio::piped()).spawn()?;
+    let mut printed = String::new();
+    for line in BufReader::new(child.stdout.take().expect("it was piped")).lines() {
+        let line = line?
+            + "
+";
+        print!("{line}");
+        printed += &line;
+    }
+    ensure!(child.wait()?.success(), "{command:?} failed");
+    Ok(printed)
 }

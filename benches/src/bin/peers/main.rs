@@ -5,6 +5,7 @@ mod child;
 mod comgr;
 mod compile;
 mod counters;
+mod fused;
 mod gpu;
 mod interfaces;
 mod passes;
@@ -76,7 +77,7 @@ enum Section {
     GpuFamilies,
     /// Launches, fused kernels and GEMM beside PyTorch's
     GpuFused,
-    /// Attention beside FlashAttention-2
+    /// Attention beside PyTorch's default back end and FlashAttention-2
     GpuAttention,
     /// Convolutions and mixtures of experts beside PyTorch's
     GpuLayers,

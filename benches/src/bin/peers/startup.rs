@@ -25,10 +25,11 @@ pub fn beside_triton(options: &Options, triton: &Triton) -> anyhow::Result<()> {
         let ours = median_ms(repeats, || {
             child::output(rocke_compile(case, target, tempfile::tempdir()?.path())?.arg("--no-general"))
         })?;
+        let peer = case.peers(target.arch())?.remove(0);
         let theirs = median_ms(repeats, || {
             let cache = tempfile::tempdir()?;
             child::output(
-                triton.command(target.arch(), case).arg("--once").env("TRITON_CACHE_DIR", cache.path()),
+                triton.command(target.arch(), &peer).arg("--once").env("TRITON_CACHE_DIR", cache.path()),
             )
         })?;
         let folder = tempfile::tempdir()?;
@@ -42,7 +43,7 @@ pub fn beside_triton(options: &Options, triton: &Triton) -> anyhow::Result<()> {
 fn rocke_compile(case: &Case, target: Target, folder: &Path) -> anyhow::Result<Command> {
     let mut command = Command::new(sibling("rocke")?);
     command.args(["compile", case.family, "--arch", &target.to_string(), "-o"]).arg(folder.join("bundle"));
-    command.args(case.settings(target.arch()).iter().flat_map(|setting| ["--set", setting]));
+    command.args(case.real_settings(target.arch()).iter().flat_map(|setting| ["--set", setting]));
     command.env("ROCKE_COMPILER", "llvm").env("ROCKE_CACHE_DIR", folder.join("cache"));
     Ok(command)
 }
