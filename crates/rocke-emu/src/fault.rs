@@ -166,8 +166,8 @@ impl fmt::Display for Space {
 
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.source.is_some() {
-            return f.write_str("an assertion of the kernel's rehearsal");
+        if let Some(source) = &self.source {
+            return write!(f, "the assertion for {source}");
         }
         let sign = if self.offset < 0 { '-' } else { '+' };
         write!(f, "`{}` at {sign}{:#x}", self.instruction, self.offset.unsigned_abs())

@@ -39,6 +39,7 @@ fn fault(kernel: &Sample, device: &Device, n: i32, line: u32) -> FaultKind {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn waves_race_in_global_memory_unless_a_barrier_parts_them() -> Result<(), Error> {
     let line = line!() + 4;
     let halve = |barrier: Option<Visibility>| {
@@ -58,6 +59,7 @@ fn waves_race_in_global_memory_unless_a_barrier_parts_them() -> Result<(), Error
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_write_races_with_another_waves_read_or_write() {
     let line = line!() + 3;
     let shift = kernel!("shift", 256, |k, x: *mut f32, n: i32| {
@@ -73,6 +75,7 @@ fn a_write_races_with_another_waves_read_or_write() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn waves_may_share_a_word_store_one_value_and_signal_with_atomics() -> Result<(), Error> {
     let neighbours = kernel!("neighbours", 256, |k, x: *mut f32, _n: i32| {
         let (halves, t) = (Ptr::<f16, Writable>::new(x.dynamic()), k.thread_id(Axis::X));
@@ -132,6 +135,7 @@ fn the_verifier_refuses_what_is_sure_to_diverge() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn what_may_be_right_is_left_to_the_emulator() -> Result<(), Error> {
     for device in emulators() {
         let arch = device.arch();
@@ -173,6 +177,7 @@ fn what_may_be_right_is_left_to_the_emulator() -> Result<(), Error> {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn divergence_that_harms_nothing_is_valid() -> Result<(), Error> {
     for device in emulators() {
         let kernel = kernel!("harmless", 256, |k, x: *mut f32, n: i32| {
@@ -183,6 +188,8 @@ fn divergence_that_harms_nothing_is_valid() -> Result<(), Error> {
             k.for_range(t, k.constant::<i32>(320), 256, (), |i, ()| {
                 k.when(i.lt(n), || k.barrier(Visibility::Lds))
             });
+            k.when((t + 2).cast::<bool>(), || k.barrier(Visibility::Lds));
+            k.when(t.ge(n), || k.for_range(t, k.constant::<i32>(257), 256, (), |i, ()| _ = i.shuffle_xor(1)));
             k.when(t.lt(20), || x.store(t, x.load(t).shuffle_xor(3)));
         });
         assert_eq!(run(&kernel, &device, 256)?[16..21], [20.0, 19.0, 18.0, 17.0, 21.0]);
@@ -191,6 +198,49 @@ fn divergence_that_harms_nothing_is_valid() -> Result<(), Error> {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn an_atom_needs_every_lane() -> Result<(), Error> {
+    for device in emulators() {
+        let atom = device.arch().atoms().iter().find(|atom| atom.a == Scalar::F16).unwrap();
+        let line = line!() + 6;
+        let product = |limit: Option<i32>| {
+            kernel!("atom", 64, |k, x: *mut f32, n: i32| {
+                let a = k.constant::<f16>(1).splat(atom.a_layout.slots()).dynamic();
+                let c = k.constant::<f32>(0).splat(atom.acc_layout.slots()).dynamic();
+                let t = k.thread_id(Axis::X);
+                let multiply = || x.store(t, k.matrix(atom, a, a, c).at(0).typed::<f32>());
+                k.when(t.lt(limit.map_or(n, |limit| k.constant(limit))), multiply);
+            })
+        };
+        assert_eq!(run(&product(None), &device, 64)?[63], atom.k as f32);
+        assert_eq!(fault(&product(None), &device, 20, line), FaultKind::InactiveLane { lane: 20 });
+        assert!(matches!(Engine::new().load_typed(&product(Some(20)), &device), Err(Error::Verify(_))));
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn a_direct_copy_has_one_pointer_and_fits_its_allocation() -> Result<(), Error> {
+    let line = line!() + 4;
+    let kernel = kernel!("copy", 64, |k, x: *mut f32, n: i32| {
+        let (lds, t) = (k.lds::<f32>(80), k.thread_id(Axis::X));
+        let to = lds.at(n.lt(0).select(t / 32, n)).dynamic();
+        to.direct_copy(x.dynamic().buffer(256), (t * 4).dynamic(), 4);
+        k.async_commit();
+        k.async_wait(0);
+        x.store(t + 64, lds.load(t + n));
+    });
+    let device = Device::open(Some("emu:gfx942"))?;
+    assert_eq!(run(&kernel, &device, 16)?[127], 64.0);
+    let outside = FaultKind::OutsideAllocation { offset: 320, bytes: 4, size: 320 };
+    assert_eq!(fault(&kernel, &device, 17, line), outside);
+    assert_eq!(fault(&kernel, &device, -1, line), FaultKind::DivergentPointer { offset: 4, first_offset: 0 });
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn an_access_to_lds_stays_in_its_own_allocation() -> Result<(), Error> {
     let line = line!() + 7;
     let kernel = kernel!("two", 256, |k, x: *mut f32, n: i32| {
@@ -216,6 +266,7 @@ fn an_access_to_lds_stays_in_its_own_allocation() -> Result<(), Error> {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_vector_access_keeps_its_promised_alignment() -> Result<(), Error> {
     let first = line!() + 1;
     let global = kernel!("global", 1, |_k, x: *mut f32, n: i32| x.store(8, x.load_vector(n, 4)));
@@ -246,6 +297,7 @@ fn a_vector_access_keeps_its_promised_alignment() -> Result<(), Error> {
 
 /// Here an assertion depends on what the kernel has stored, so the rehearsal does all the work too.
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_rehearsal_sees_its_own_stores_and_leaves_none() -> Result<(), Error> {
     let line = line!() + 5;
     let kernel = kernel!("chase", 1, |k, x: *mut f32, n: i32| {
@@ -324,6 +376,7 @@ fn a_number_is_not_wrapped_in_silence() {
 /// Taken for a caller's own, the library's kernels are rehearsed too. So they keep their promises, and the assertions
 /// hold up on large kernels that are right.
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn the_librarys_kernels_pass_their_rehearsals() -> Result<(), Error> {
     let engine = Engine::new();
     for device in emulators() {

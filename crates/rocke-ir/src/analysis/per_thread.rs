@@ -72,6 +72,10 @@ impl<'a> PerThread<'a> {
                         operands.iter().map(|operand| operand[thread as usize]).collect::<Option<_>>()?;
                     match op {
                         Opcode::Select => Some(if bits[0] != 0 { bits[1] } else { bits[2] }),
+                        // The passes expand these before they fold, so `evaluate` does not know them.
+                        Opcode::Convert | Opcode::ConvertUnsigned if [from, elem].contains(&Scalar::Bool) => {
+                            (!from.is_float() && !elem.is_float()).then(|| u64::from(bits[0] != 0))
+                        }
                         _ => evaluate(op, &inst.imms, &bits, from, elem).map(|bits| elem.truncate(bits)),
                     }
                 };

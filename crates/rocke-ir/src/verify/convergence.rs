@@ -172,33 +172,43 @@ impl<'a> Checker<'a> {
     }
 
     fn cross_lane(&mut self, inst: &Inst, active: &Active<'a>) -> Option<String> {
-        let wave_size = self.wave_size;
         let named = if inst.op == Opcode::Shuffle { Some(self.values.of(inst.args[1])?) } else { None };
-        let (thread, lane) = [&active.at_most, &active.last_round].into_iter().find_map(|threads| {
-            let inactive_source = |thread: usize| {
-                let first = thread - thread % wave_size;
-                let is_inactive = |lane: &usize| threads.get(first + lane) != Some(&true);
-                let lane = match (inst.op, &named) {
-                    (_, Some(named)) => Some(named[thread]? as usize % wave_size).filter(is_inactive),
-                    (Opcode::ShuffleXor, _) => {
-                        Some((thread - first) ^ inst.imms[0] as usize).filter(is_inactive)
-                    }
-                    _ => (0..wave_size).find(is_inactive),
-                };
-                lane.map(|lane| (thread, lane))
-            };
-            let mut reads = (0..self.threads).filter(|&thread| threads[thread]).map(inactive_source);
-            // Where it is not known which of these threads run it, it must be wrong for each.
-            if active.is_exact {
-                reads.flatten().next()
-            } else {
-                reads.next()?.filter(|_| reads.all(|read| read.is_some()))
-            }
-        })?;
+        let reads_of = |threads| self.inactive_reads(inst, named.as_deref(), threads);
+        let reads = reads_of(&active.at_most);
+        let (thread, lane) = if active.is_exact {
+            reads.into_iter().chain(reads_of(&active.last_round)).flatten().next()?
+        } else {
+            // It is not known which of these threads run it, so it must be wrong for each.
+            *reads.into_iter().collect::<Option<Vec<_>>>()?.first()?
+        };
         Some(format!(
             "thread {thread} reads lane {lane} of its wave, which is inactive {}\n\
              help: make the whole wave run this, with a neutral value in the lanes that have no data",
             active.reason()
         ))
+    }
+
+    /// For each active thread: its number and an inactive lane that it is known to read, if there is one.
+    fn inactive_reads(
+        &self,
+        inst: &Inst,
+        named: Option<&[Option<u64>]>,
+        threads: &[bool],
+    ) -> Vec<Option<(usize, usize)>> {
+        let mut reads = Vec::new();
+        for (wave, lanes) in threads.chunks(self.wave_size).enumerate() {
+            let is_inactive = |lane: &usize| lanes.get(*lane) != Some(&true);
+            let first_inactive = (0..self.wave_size).find(is_inactive);
+            for lane in (0..lanes.len()).filter(|&lane| lanes[lane]) {
+                let thread = wave * self.wave_size + lane;
+                let source = match (inst.op, named) {
+                    (_, Some(named)) => named[thread].map(|source| source as usize % self.wave_size),
+                    (Opcode::ShuffleXor, _) => Some(lane ^ inst.imms[0] as usize),
+                    _ => first_inactive,
+                };
+                reads.push(source.filter(is_inactive).map(|source| (thread, source)));
+            }
+        }
+        reads
     }
 }
