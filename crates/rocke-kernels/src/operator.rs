@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rocke_ir::Kernel;
 
-use crate::{Arg, Dispatch, Launch, Machine, Problem, ProblemError, Spec};
+use crate::{Arg, Dispatch, Launch, Machine, Problem, ProblemError, Spec, Tuning};
 
 /// Work with its sizes and layouts known, for which there are kernels.
 ///
@@ -22,6 +22,14 @@ pub trait Operator: fmt::Debug + Send + Sync {
     /// The general kernels, which also serve work that differs in its sizes, strides and alignment.
     fn dispatch_general(&self, machine: Machine) -> Result<Dispatch, ProblemError> {
         self.dispatch_as(machine, true)
+    }
+
+    /// Like [`dispatch`](Self::dispatch), with some of the choices made by the caller, if it has such choices.
+    fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
+        match self.as_problem() {
+            Some(problem) => problem.dispatch_tuned(machine, tuning),
+            None => self.dispatch(machine),
+        }
     }
 
     /// The problem, if it is one that a formula describes.

@@ -43,8 +43,7 @@ impl Engine {
         let typical = Machine::from(target.arch());
         let own = Machine { compute_units, ..typical };
         for machine in [own, typical] {
-            let tuned = operator.as_problem().map(|problem| problem.dispatch_tuned(machine, tuning));
-            let dispatch = tuned.unwrap_or_else(|| operator.dispatch(machine))?;
+            let dispatch = operator.dispatch_tuned(machine, tuning)?;
             if self.offers_all(&dispatch, target) {
                 return Ok(dispatch);
             }

@@ -6,5 +6,6 @@ mod evidence;
 mod graphs;
 mod harness;
 mod quantised;
+mod real_sizes;
 mod schedules;
 mod shapes;

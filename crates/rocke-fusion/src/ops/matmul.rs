@@ -1,7 +1,9 @@
 //! The matrix products that `@` cannot say: over groups of rows, and with shuffled weights.
 
 use rocke_arch::Scalar;
-use rocke_kernels::{Arg, Dispatch, GemmOptions, Kind, Machine, Operator, Problem, ProblemError, View};
+use rocke_kernels::{
+    Arg, Dispatch, GemmOptions, Kind, Machine, Operator, Problem, ProblemError, Tuning, View,
+};
 
 use super::{exactly, flops};
 use crate::operation::{
@@ -187,5 +189,9 @@ impl Product {
 impl Operator for Product {
     fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
         self.problem.dispatch_as(machine, general).map(|dispatch| self.renumbered(dispatch))
+    }
+
+    fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
+        self.problem.dispatch_tuned(machine, tuning).map(|dispatch| self.renumbered(dispatch))
     }
 }

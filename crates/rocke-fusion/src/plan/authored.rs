@@ -11,7 +11,7 @@
 
 use rocke_arch::{Access, ParamKind, Scalar};
 use rocke_kernels::{
-    Arg, Dispatch, Formula, Kind, Launch, Machine, Operator, Problem, ProblemError, Term, View,
+    Arg, Dispatch, Formula, Kind, Launch, Machine, Operator, Problem, ProblemError, Term, Tuning, View,
 };
 
 use super::TENSOR_ALIGN;
@@ -110,11 +110,28 @@ fn reads_as(dtype: Scalar, elem: Scalar) -> bool {
 
 impl Operator for Checked {
     fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
-        let Dispatch { mut launches, mut scratch_bytes } = if general {
+        let dispatch = if general {
             self.operator.dispatch_general(machine)?
         } else {
             self.operator.dispatch(machine)?
         };
+        self.with_copies(dispatch, machine, general)
+    }
+
+    fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
+        self.with_copies(self.operator.dispatch_tuned(machine, tuning)?, machine, false)
+    }
+}
+
+impl Checked {
+    /// The operator's launches, between the copies that their alignments need.
+    fn with_copies(
+        &self,
+        dispatch: Dispatch,
+        machine: Machine,
+        general: bool,
+    ) -> Result<Dispatch, ProblemError> {
+        let Dispatch { mut launches, mut scratch_bytes } = dispatch;
         let (mut before, mut after) = (Vec::new(), Vec::new());
         for tensor in &self.tensors {
             let view = &tensor.layout.view;
