@@ -64,7 +64,9 @@ impl Operator for AttentionBackward {
         let (forward, plan) = (&self.forward, Plan::new(&self.forward, machine, is_general)?);
         let (shapes, lse) = (forward.shapes(), self.check()?);
         let [sequences, heads, queries, _] = shapes[QUERIES];
-        let deltas = View::contiguous(Scalar::F32, &[sequences, heads, queries]);
+        let per_query = View::contiguous(Scalar::F32, &[sequences, heads, queries]);
+        let per_query_bytes = [sequences, heads, queries].into_iter().fold(4, u64::saturating_mul);
+        let corrections_at = per_query_bytes.checked_next_multiple_of(16).unwrap_or(u64::MAX);
 
         // Two sets of sums would crowd out the scores.
         let sums =
@@ -78,11 +80,12 @@ impl Operator for AttentionBackward {
             let (own, results) = (usize::from(gradients[0] != Gradient::Queries), gradients.len() as u32);
             let operands = if gradients[0] == Gradient::Values { 1 } else { 2 };
             let design = plan.design(own, 1, Shape::Modest, [results, operands, results + operands])?;
-            let (mut call, workgroups) = plan.call(&design, 1, |name| name != "sinks")?;
+            let (mut call, workgroups) = plan.call(&design, 1, |name| name != "sinks" || own == QUERIES)?;
             plan.add(&mut call, "out", &forward.out, QUERIES, Arg::Input(after));
             plan.add(&mut call, "lse", lse, QUERIES, Arg::Input(after + 1));
             plan.add(&mut call, "grad_out", &self.grad_out, QUERIES, Arg::Input(after + 2));
-            plan.add(&mut call, "delta", &deltas, QUERIES, Arg::Scratch(0));
+            plan.add(&mut call, "delta", &per_query, QUERIES, Arg::Scratch(0));
+            plan.add(&mut call, "lse_correction", &per_query, QUERIES, Arg::Scratch(corrections_at));
             call.real("value_scale", forward.value_scale);
             for &gradient in gradients {
                 let index = gradient as usize;
@@ -92,8 +95,7 @@ impl Operator for AttentionBackward {
                 launches.push(call.launch(machine.arch, Backward { design, gradients }, workgroups));
             }
         }
-        let scratch_bytes = [sequences, heads, queries].into_iter().fold(4, u64::saturating_mul);
-        Ok(Dispatch { launches, scratch_bytes })
+        Ok(Dispatch { launches, scratch_bytes: corrections_at.saturating_add(per_query_bytes) })
     }
 }
 
@@ -112,6 +114,9 @@ impl Gradient {
 
 /// With weights `P`, the scores' gradient is `dS = P * (dO V^T - delta)`, where a query's delta is `dO . O`. Then
 /// `dQ = dS K`, `dK = dS^T Q` and `dV = P^T dO`. The queries' kernel runs first, and stores the deltas.
+///
+/// `P = exp(S - lse)` should sum to one along a row, but a huge `lse` has lost its low bits: in f32, `-1e9 + log(64)` is
+/// `-1e9`. So the queries' kernel also sums each row, and stores [what the `lse` lacks](lse_correction) for the others.
 #[derive(Debug)]
 struct Backward {
     design: Design,
@@ -149,9 +154,16 @@ impl Backward {
         let held: Vec<_> = [work.hold(&load(0))].into_iter().chain(second).collect();
 
         let zeros = work.mix.tile().zeros(inputs.k);
-        let start = zeros.repeat(self.gradients.len());
+        let mut start = zeros.repeat(self.gradients.len());
+        let mut factors = vec![inputs.k.constant(Scalar::F32, 1); work.rows().len()];
         let sums = match statistics {
-            Some(statistics) => self.sweep(&work, &held, Some(&statistics), &start),
+            Some(statistics) => {
+                start.extend(factors.iter().map(|one| one.like(0)));
+                let mut sums = self.sweep(&work, &held, Some(&statistics), &start);
+                let row_sums = sums.split_off(zeros.len());
+                factors = store_corrections(&work.afresh(), &statistics, &row_sums);
+                sums
+            }
             None => inputs.k.for_range(0, inputs.get("group"), 1, &start, |member, sums| {
                 let heads = [work.heads[QUERIES] + member, work.heads[KEYS]];
                 self.sweep(&work.with_heads(heads), &held, None, sums)
@@ -159,17 +171,19 @@ impl Backward {
         };
         let work = work.afresh();
         for (&gradient, sums) in self.gradients.iter().zip(sums.chunks(zeros.len())) {
-            let factor = inputs.get(if gradient == Gradient::Values { "value_scale" } else { "scale" });
-            work.store(work.sequence(gradient.name(), own), sums, &vec![factor; work.rows().len()]);
+            let scale = inputs.get(if gradient == Gradient::Values { "value_scale" } else { "scale" });
+            let factors: Vec<_> = factors.iter().map(|&factor| scale * factor).collect();
+            work.store(work.sequence(gradient.name(), own), sums, &factors);
         }
     }
 
-    /// Adds one head of the other sequence to `sums`.
+    /// Adds one head of the other sequence to `sums`: each gradient's accumulators, and then, where the rows are queries
+    /// and so have `statistics`, this lane's sum of each row's weights.
     fn sweep<'k>(
         &self,
         work: &Work<'_, 'k>,
         held: &[Held<'k>],
-        statistics: Option<&[[Val<'k>; 2]]>,
+        statistics: Option<&[Statistics<'k>]>,
         sums: &[Val<'k>],
     ) -> Vec<Val<'k>> {
         let (k, thread, [start, end], slopes) = (work.inputs.k, work.thread, work.range(), work.slopes());
@@ -192,14 +206,22 @@ impl Backward {
             let pulls = (held.len() > 1).then(|| work.dot.tile().runs(&dot(1)));
             let in_row = scores.runs.len() / work.rows().len();
             let columns = statistics.is_none().then(|| column_statistics(work, step, &scores.runs[..in_row]));
+            let (accumulators, row_sums) =
+                carried[1..].split_at(sums.len() - statistics.map_or(0, <[_]>::len));
+            let mut row_sums = row_sums.to_vec();
             let (mut weights, mut grads): (Runs<'k>, Runs<'k>) = Default::default();
             for (index, &(offset, score)) in scores.runs.iter().enumerate() {
-                let [lse, delta] = match &columns {
+                let Statistics { lse, delta, correction } = match &columns {
                     Some(columns) => columns[index % in_row],
                     None => statistics.expect("rows have them if columns do not")[index / in_row],
                 };
                 // A row with no visible key has a log-sum-exp of minus infinity, as all its scores are.
-                let weight = ((score * work.unit() - lse.max(f32::MIN)) * LOG2_E).fast_exp2();
+                let shifted = score * work.unit() - lse.max(f32::MIN);
+                let exponent = correction.map_or_else(|| shifted * LOG2_E, |it| shifted.fma(LOG2_E, -it));
+                let weight = exponent.fast_exp2();
+                if let Some(sum) = row_sums.get_mut(index / in_row) {
+                    *sum = *sum + reduce_vector(work.inputs.arch, ReduceOp::Sum, weight);
+                }
                 weights.push((offset, weight.to(self.design.dtype)));
                 if let Some(pulls) = &pulls {
                     let pull = pulls[index].1.fma(work.inputs.get("value_scale"), -delta);
@@ -212,20 +234,58 @@ impl Backward {
 
             let next = work.next_visible(step.start + self.design.tiling.step, end);
             let mut carried_on = vec![next];
-            let each = carried[1..].chunks(sums.len() / mixes.len());
+            let each = accumulators.chunks(accumulators.len() / mixes.len());
             for ((&gradient, feed), sums) in self.gradients.iter().zip(&mixes).zip(each) {
                 let left =
                     work.mix.hold(if gradient == Gradient::Values { &weights } else { &grads }, thread);
                 carried_on.extend(work.mix.multiply(sums.to_vec(), &left, &feed.tile, thread));
             }
+            carried_on.extend(row_sums);
             (next.lt(end), carried_on)
         });
         last[1..].to_vec()
     }
 }
 
-/// The log-sum-exp and the delta of each of a thread's queries. The deltas are also stored.
-fn row_statistics<'k>(work: &Work<'_, 'k>, grad_out: &Runs<'k>) -> Vec<[Val<'k>; 2]> {
+/// What the gradients need to know of a query's whole row of scores.
+#[derive(Clone, Copy)]
+struct Statistics<'k> {
+    lse: Val<'k>,
+    delta: Val<'k>,
+    /// See [`lse_correction`]. The queries' kernel learns it only at its end, and then scales its result instead.
+    correction: Option<Val<'k>>,
+}
+
+/// In base 2, what to add to `lse` so that its row's weights, which sum to `total`, sum to one.
+///
+/// That is zero if rounding cannot explain the difference. The `lse` then covers other keys too, as in ring attention.
+fn lse_correction<'k>(lse: Val<'k>, total: Val<'k>) -> Val<'k> {
+    const FEW_ULP: f64 = 4.0 * f32::EPSILON as f64;
+    let correction = total.log2();
+    correction.abs().lt(lse.abs() * (FEW_ULP * LOG2_E)).select(correction, 0)
+}
+
+/// Stores each query's correction, and gives the factor that applies it to the query's weights.
+fn store_corrections<'k>(
+    work: &Work<'_, 'k>,
+    statistics: &[Statistics<'k>],
+    row_sums: &[Val<'k>],
+) -> Vec<Val<'k>> {
+    let mut factors = Vec::new();
+    for ((row, &Statistics { lse, .. }), &sum) in work.rows().into_iter().zip(statistics).zip(row_sums) {
+        let mut total = work.dot.across_row(sum, |a, b| a + b);
+        if let Some(sinks) = work.inputs.optional("sinks") {
+            total = total + (sinks.from(&[work.head_of(row)]).load() - lse).exp();
+        }
+        let correction = lse_correction(lse, total);
+        work.store_row(work.sequence("lse_correction", QUERIES), row, correction);
+        factors.push((-correction).fast_exp2());
+    }
+    factors
+}
+
+/// The statistics of each of a thread's queries. The deltas are also stored.
+fn row_statistics<'k>(work: &Work<'_, 'k>, grad_out: &Runs<'k>) -> Vec<Statistics<'k>> {
     let (rows, out) = (work.rows(), work.load(work.sequence("out", QUERIES)));
     let pairs: Vec<_> = out.iter().zip(grad_out).map(|(a, b)| [a.1, b.1]).collect();
     let of_row = |(&row, pairs): (_, &[[Val<'k>; 2]])| {
@@ -235,7 +295,7 @@ fn row_statistics<'k>(work: &Work<'_, 'k>, grad_out: &Runs<'k>) -> Vec<[Val<'k>;
         work.store_row(work.sequence("delta", QUERIES), row, delta);
         let mut window = work.window(work.sequence("lse", QUERIES), row, None);
         window.origin[1] = work.batch.like(0);
-        [window.load([0, 0], 1)[0], delta]
+        Statistics { lse: window.load([0, 0], 1)[0], delta, correction: None }
     };
     rows.iter().zip(pairs.chunks(pairs.len() / rows.len())).map(of_row).collect()
 }
@@ -245,14 +305,16 @@ fn column_statistics<'k>(
     work: &Work<'_, 'k>,
     step: Step<'k>,
     runs: &[(Coords, Val<'k>)],
-) -> Vec<[Val<'k>; 2]> {
+) -> Vec<Statistics<'k>> {
     let zero = work.batch.like(0);
-    let windows = ["lse", "delta"].map(|name| {
+    let windows = ["lse", "delta", "lse_correction"].map(|name| {
         let columns = work.sequence(name, QUERIES).from(&[zero, zero, step.start]).transposed();
         columns.tile([zero, work.column()], [None, Some(step.end - step.start)])
     });
     let load = |&([_, across], _): &(Coords, _)| {
-        windows.map(|it| work.inputs.k.concat(&it.load([0, across], work.dot.run())))
+        let [lse, delta, correction] =
+            windows.map(|it| work.inputs.k.concat(&it.load([0, across], work.dot.run())));
+        Statistics { lse, delta, correction: Some(correction) }
     };
     runs.iter().map(load).collect()
 }

@@ -1,4 +1,9 @@
-//! The kernel that joins the results of a row's splits.
+//! The kernel that joins the results of a row's splits. Each has left its level `m`, its total `l` and its weighted sum
+//! of values `O`, not yet divided:
+//!
+//! ```text
+//! M = max(m)      out = sum(O * exp(m - M)) / sum(l * exp(m - M))
+//! ```
 
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::{Axis, Type, Val};
@@ -31,17 +36,18 @@ impl Combine {
 
         let lowest = k.constant(Scalar::F32, f32::MIN);
         let level = k.for_range(member, splits, team.size, &[lowest], |split, carried| {
-            vec![carried[0].max_num(at("split_lse", split).load())]
+            vec![carried[0].max_num(at("split_mass", split * 2).load())]
         });
         let level = team.reduce(inputs.arch, thread, &[(ReduceOp::Max, level[0])])[0];
 
         let limit = Some(run.like(self.head_size));
         let zeros = [k.constant(Scalar::F32, 0), k.constant(Type::Data(Scalar::F32, RUN), 0)];
         let sums = k.for_range(member, splits, team.size, &zeros, |split, carried| {
-            let weight = (at("split_lse", split).load() - level).exp();
+            let weight = (at("split_mass", split * 2).load() - level).exp();
+            let total = at("split_mass", split * 2 + 1).load();
             let parts = at("split_out", run.like(0)).tile([split, run * RUN], [None, limit]);
             let parts = crate::tile::GlobalTile { strides: [run.like(4 * padded), run.like(4)], ..parts };
-            vec![carried[0] + weight, k.concat(&parts.load([0, 0], RUN)).fma(weight, carried[1])]
+            vec![total.fma(weight, carried[0]), k.concat(&parts.load([0, 0], RUN)).fma(weight, carried[1])]
         });
         let each = [sums[0]].into_iter().chain((0..RUN).map(|at| sums[1].at(at)));
         let sums =

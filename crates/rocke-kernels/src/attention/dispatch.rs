@@ -61,20 +61,20 @@ impl<'a> Plan<'a> {
         require(rows.saturating_mul(row) <= 1 << 40 && rows <= 1 << 30, || {
             "too many rows to split".to_owned()
         })?;
-        let parts = |call: &mut Call, [out, lse]: [&str; 2]| {
+        let parts = |call: &mut Call, out: &str| {
             let view = |row| View::contiguous(Scalar::F32, &[batch, heads, queries, row]);
             call.tensor(out, &view(row), if head_size.is_multiple_of(4) { 4 } else { 1 }, Arg::Scratch(0));
-            call.tensor(lse, &view(splits), 1, Arg::Scratch(4 * rows * row));
+            call.tensor("split_mass", &view(2 * splits), 1, Arg::Scratch(4 * rows * row));
             call.size("splits", splits);
         };
-        parts(&mut call, ["out", "lse"]);
+        parts(&mut call, "out");
         let mut join = self.inputs(|name| matches!(name, "sinks" | "query_offsets"));
-        parts(&mut join, ["split_out", "split_lse"]);
+        parts(&mut join, "split_out");
         results(&mut join);
         join.size("heads", heads);
         let combine = Combine { head_size: design.head_size };
         let launches = vec![call.launch(arch, Forward(design), workgroups), join.launch(arch, combine, rows)];
-        Ok(Dispatch { launches, scratch_bytes: 4 * rows * (row + splits) })
+        Ok(Dispatch { launches, scratch_bytes: 4 * rows * (row + 2 * splits) })
     }
 
     fn group(&self) -> u64 {

@@ -10,7 +10,8 @@ use super::tiling::is_copied;
 use super::work::Work;
 use crate::call::Inputs;
 use crate::tile::{
-    Coords, Place, RowProduct, SharedTile, Source, Staging, Stored, as_words, pin_schedule, rows_of,
+    Coords, GlobalTile, Place, RowProduct, SharedTile, Source, Staging, Stored, as_words, pin_schedule,
+    rows_of,
 };
 
 /// Features in the sixteen bytes that a thread writes to LDS at once.
@@ -27,13 +28,19 @@ pub(super) struct Step<'k> {
 }
 
 impl<'k> Work<'_, 'k> {
-    /// The step from `start`. This starts the load of its pages.
+    /// The step from `start`. This starts the load of its pages. Those that no row sees are taken as page 0, and not read.
     pub fn step(&self, start: Val<'k>, end: Val<'k>) -> Step<'k> {
         let pages = self.design.page_size.map(|size| {
             let row = self.inputs.tensor("page_table").from(&[self.batch]).base;
             let used = row.buffer((end + (size - 1)).udiv(size) * 4);
-            let ahead = self.thread.urem(self.design.tiling.step.div_ceil(size));
-            used.buffer_load((start.udiv(size) + ahead) * 4, Type::I32, 4)
+            let entry = start.udiv(size) + self.thread.urem(self.design.tiling.step.div_ceil(size));
+            let bytes = match self.hidden_prefix() {
+                Some(prefix) => {
+                    entry.lt(prefix.udiv(size)).select(entry.like(GlobalTile::NOWHERE), entry * 4)
+                }
+                None => entry * 4,
+            };
+            used.buffer_load(bytes, Type::I32, 4)
         });
         Step { start, end, pages }
     }
@@ -185,15 +192,19 @@ impl<'a, 'k> Feed<'a, 'k> {
             }
         };
         let features = self.work.feature_limit(design.features().next_power_of_two());
+        let hidden = self.work.hidden_prefix().map(|prefix| prefix - step.start);
         Stored::new(from.dtype, 1 - along, from.width, move |at| {
             let origin = [at.origin[along], at.origin[1 - along]];
             let offset = [at.offset[along], at.offset[1 - along]];
-            if from.width == 1 {
-                return from.tile(origin, [Some(left), features]).address(offset);
-            }
-            // Wide rows do not overlap, so ending the buffer after the last one spares each load its own check.
-            let tile = from.tile(origin, [None, features]);
-            [from.base.buffer(left * tile.strides[0]), tile.address(offset)[1]]
+            let [buffer, bytes] = if from.width == 1 {
+                from.tile(origin, [Some(left), features]).address(offset)
+            } else {
+                // Wide rows do not overlap, so ending the buffer after the last one spares each load its own check.
+                let tile = from.tile(origin, [None, features]);
+                [from.base.buffer(left * tile.strides[0]), tile.address(offset)[1]]
+            };
+            let if_seen = |hidden| (origin[0] + offset[0]).ge(hidden).select(bytes, GlobalTile::NOWHERE);
+            [buffer, hidden.map_or(bytes, if_seen)]
         })
     }
 

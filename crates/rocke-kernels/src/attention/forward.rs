@@ -73,11 +73,19 @@ fn finish<'k>(work: &Work<'_, 'k>, running: &Running<'k>) {
     };
     let mut factors = Vec::new();
     for (row, mass) in work.rows().into_iter().zip(running.rows(work)) {
+        if inputs.optional("split_mass").is_some() {
+            // As one log-sum-exp, a huge level would swallow the total.
+            let first = target("split_mass", 2);
+            work.store_row(first, row, mass.level);
+            work.store_row(first.from(&[zero, zero, zero, zero + 1]), row, mass.total);
+            factors.push(inputs.get("value_scale"));
+            continue;
+        }
         let sink = inputs.optional("sinks").map(|sinks| sinks.from(&[work.head_of(row)]).load());
         let (factor, log_sum_exp) = mass.finish(sink, inputs.arguments.find("blind"));
         factors.push(factor * inputs.get("value_scale"));
         if inputs.optional("lse").is_some() {
-            work.store_row(target("lse", 1), row, log_sum_exp);
+            work.store_row(work.sequence("lse", QUERIES), row, log_sum_exp);
         }
     }
     work.store(target("out", work.design.head_size.next_multiple_of(8)), &running.sums, &factors);

@@ -243,11 +243,25 @@ impl<'k> Work<'_, 'k> {
         [diagonal - before, diagonal + after + 1]
     }
 
+    /// How many positions the window hides from all of the workgroup's rows, if its first step may start among them.
+    ///
+    /// They must not be read: a server frees their pages, and a NaN there would survive its weight of zero. Steps can
+    /// start at the window's edge, unless pages, blocks or a mask's vectors need them aligned.
+    pub fn hidden_prefix(&self) -> Option<Val<'k>> {
+        let Design { is_windowed, page_size, block_size, .. } = *self.design;
+        let is_aligned =
+            page_size.is_some() || block_size.is_some() || self.inputs.optional("mask").is_some();
+        (is_windowed && is_aligned).then(|| self.sight(self.positions()[0])[0].max(0))
+    }
+
     /// Where the workgroup's first step starts, and where the last one's positions end.
     pub fn range(&self) -> [Val<'k>; 2] {
         let (step, [first, last]) = (self.design.tiling.step, self.positions());
-        let start =
-            if self.design.is_windowed { self.sight(first)[0].max(0) & !(step - 1) } else { first.like(0) };
+        let start = match self.hidden_prefix() {
+            Some(prefix) => prefix & !(step - 1),
+            None if self.design.is_windowed => self.sight(first)[0].max(0),
+            None => first.like(0),
+        };
         let end = self.sight(last)[1].min(self.spans[self.other()].len).max(start);
         let Some(splits) = self.inputs.arguments.find("splits") else { return [start, end] };
         let share = (((end - start + (step - 1)).udiv(step) + splits - 1).udiv(splits)) * step;

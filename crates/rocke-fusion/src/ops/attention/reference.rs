@@ -12,7 +12,7 @@ use crate::operation::{Array, Estimate, Given};
 type Place = [usize; 2];
 
 /// What no sequence covers is not written.
-const ANYTHING: Estimate = Estimate { value: 0.0, radius: f64::INFINITY };
+const ANYTHING: Estimate = Estimate { value: f64::NAN, radius: f64::INFINITY };
 
 pub(super) fn evaluate(op: &AttentionOp, given: &Given<'_>) -> Typed<Vec<Array>> {
     let mut results: Vec<_> =
@@ -20,7 +20,8 @@ pub(super) fn evaluate(op: &AttentionOp, given: &Given<'_>) -> Typed<Vec<Array>>
     let [heads, kv_heads] = [0, 1].map(|index| given.operands[index].shape[1]);
     let offsets = op.operand(given.operands, "query_offsets");
     for batch in 0..offsets.map_or(given.operands[0].shape[0], |it| it.items.len().saturating_sub(1)) {
-        let (queries, keys) = (&places(op, given, batch, 0)?, &places(op, given, batch, 1)?);
+        let queries = &places(op, given, batch, None)?;
+        let keys = &places(op, given, batch, Some(queries.len()))?;
         if op
             .max_queries
             .as_ref()
@@ -54,8 +55,15 @@ pub(super) fn evaluate(op: &AttentionOp, given: &Given<'_>) -> Typed<Vec<Array>>
     Ok(results)
 }
 
-/// Where a sequence's queries (0) or keys (1) are.
-fn places(op: &AttentionOp, given: &Given<'_>, batch: usize, side: usize) -> Typed<Vec<Place>> {
+/// How many of a sequence's first keys the window hides from every query. These are never read.
+fn hidden_keys(op: &AttentionOp, queries: usize, keys: usize) -> usize {
+    let reach = op.window().before.map_or(usize::MAX, |before| before as usize);
+    keys.saturating_sub(queries).saturating_sub(reach)
+}
+
+/// Where a sequence's queries are or, given how many of those it has, its keys.
+fn places(op: &AttentionOp, given: &Given<'_>, batch: usize, queries: Option<usize>) -> Typed<Vec<Place>> {
+    let side = usize::from(queries.is_some());
     let (shape, operand) = (&given.operands[side].shape, |name| op.operand(given.operands, name));
     let read = |name: &'static str, at: &[usize], range: std::ops::Range<usize>| {
         let value = operand(name).expect("it was found before").at(at).value;
@@ -73,7 +81,9 @@ fn places(op: &AttentionOp, given: &Given<'_>, batch: usize, side: usize) -> Typ
     let most = shape[2] * table.map_or(1, |table| table.shape[1]);
     let len =
         if side == 1 && op.has("key_lengths") { read("key_lengths", &[batch], 0..most + 1)? } else { most };
+    let hidden = queries.map_or(0, |queries| hidden_keys(op, queries, len));
     let place = |at: usize| match table {
+        Some(_) if at < hidden => Ok([0, 0]),
         Some(_) => Ok([read("page_table", &[batch, at / shape[2]], 0..shape[0])?, at % shape[2]]),
         None => Ok([batch, at]),
     };
@@ -102,10 +112,15 @@ impl Head<'_> {
     /// This head of an operand, with a row for each query or key.
     fn matrix(&self, name: &str) -> Array {
         let whole = self.operand(name).expect("the pass has this operand");
-        let (places, head) =
-            if matches!(name, "k" | "v") { (self.keys, self.kv_head) } else { (self.queries, self.head) };
+        let (places, head, hidden) = match name {
+            "k" | "v" => (self.keys, self.kv_head, hidden_keys(self.op, self.queries.len(), self.keys.len())),
+            _ => (self.queries, self.head, 0),
+        };
         let shape = vec![places.len(), whole.shape.get(3).copied().unwrap_or(1)];
-        Array::from_fn(shape, |at| whole.at(&[places[at[0]][0], head, places[at[0]][1], at[1]]))
+        Array::from_fn(shape, |at| {
+            let [outer, position] = places[at[0]];
+            if at[0] < hidden { Estimate::exact(0.0) } else { whole.at(&[outer, head, position, at[1]]) }
+        })
     }
 
     /// `factor * a @ b`.
