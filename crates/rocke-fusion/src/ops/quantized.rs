@@ -227,7 +227,7 @@ fn dequantised(weights: Weights, tensors: &[&Array], scale_type: Scalar, k: usiz
     let (value, scale) = match weights {
         Weights::Gptq { bits, group } => {
             let (bits, count, group) = (bits as usize, 32 / bits as usize, k / group as usize);
-            let zero = field(2, [group, n / count], bits, n % count) + 1.0;
+            let zero = (field(2, [group, n / count], bits, n % count) + 1.0) % f64::from(1 << bits);
             (Estimate::exact(field(0, [k / count, n], bits, k % count) - zero), tensors[1].at(&[group, n]))
         }
         Weights::Awq { group } => {

@@ -2,8 +2,7 @@
 
 use rocke_arch::{Arch, Scalar};
 
-use super::weights::scaled_formula;
-use super::{Axes, Coding, Format};
+use super::{Axes, Coding, Format, Weights};
 use crate::geometry::{Geometry, alignment};
 use crate::tile::{Loads, Tiling};
 use crate::{BinaryOp, Formula, Node, ReduceOp, Term};
@@ -92,8 +91,8 @@ impl Factor {
             && k.is_multiple_of((128 * 32 / block).into())
             && has_vectors(matrix, 16)
             && has_vectors(exponents, 128 / block);
-        let is_plain =
-            self.formula == Some(scaled_formula(None)) && matches!(self.dtype, Scalar::Bf16 | Scalar::F32);
+        let is_plain = self.formula == Some(Weights::MxFp4.formula())
+            && matches!(self.dtype, Scalar::Bf16 | Scalar::F32);
         let parts = vec![
             (matrix, Coding::Plain),
             (exponents, Coding::Blocks { shape: [1, block], format: Format::Exponent }),

@@ -11,7 +11,7 @@ use crate::{BinaryOp, Formula, ProblemError, Term, View};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Weights {
     /// `qweight: i32[K * bits / 32, N]`, `scales[K / group, N]` and `qzeros: i32[K / group, N * bits / 32]`, which
-    /// holds one less than each zero point. K is in its own order, without `desc_act`.
+    /// holds one less than each zero point, modulo `2^bits`. K is in its own order, without `desc_act`.
     Gptq {
         /// 4 or 8.
         bits: u32,
@@ -91,12 +91,7 @@ impl Weights {
         let mut inputs: Vec<_> = self.parts(dtype, [k, n])?.into_iter().map(view).collect();
         let (matrix, coding) = inputs.remove(0);
 
-        let formula = scaled_formula(match self {
-            Weights::Gptq { .. } => Some(1.0),
-            Weights::Awq { .. } => Some(0.0),
-            _ => None,
-        });
-        Ok((matrix, Prologue { formula, dtype, coding, inputs }))
+        Ok((matrix, Prologue { formula: self.formula(), dtype, coding, inputs }))
     }
 
     /// Like [`matrix`](Self::matrix), for an `m x k` A whose rows are stored as the columns of these weights are,
@@ -119,6 +114,27 @@ impl Weights {
         let views = prologue.inputs.iter_mut().map(|(view, _)| view).chain([&mut matrix]);
         views.for_each(|view| view.strides.swap(batch.len(), batch.len() + 1));
         Ok((matrix, prologue))
+    }
+
+    /// `(value - zero point) * scale`, of the tensors in their order. Only GPTQ and AWQ have a zero point.
+    pub(super) fn formula(self) -> Formula {
+        let mut formula = Formula::default();
+        let [mut value, scale] = [0, 1].map(|input| formula.push(Term::Input(input)));
+        if self.has_k_first() {
+            let mut zero_point = formula.push(Term::Input(2));
+            if let Weights::Gptq { bits, .. } = self {
+                // A zero point of 0 is stored as -1, which is all ones.
+                let [all_ones, one, zero] =
+                    [2f32.powi(bits as i32) - 1.0, 1.0, 0.0].map(|it| formula.constant(it));
+                let wraps = formula.binary(BinaryOp::Eq, zero_point, all_ones);
+                let next = formula.binary(BinaryOp::Add, zero_point, one);
+                zero_point = formula.push(Term::Select(wraps, zero, next));
+            }
+            value = formula.binary(BinaryOp::Sub, value, zero_point);
+        }
+        value = formula.binary(BinaryOp::Mul, value, scale);
+        formula.output(value);
+        formula
     }
 
     pub(super) fn has_k_first(self) -> bool {
@@ -165,21 +181,4 @@ impl Weights {
         };
         parts.into_iter().collect()
     }
-}
-
-/// The first input times the second. With a `bias`, the third input plus that is first taken off.
-pub(super) fn scaled_formula(bias: Option<f32>) -> Formula {
-    let mut formula = Formula::default();
-    let [mut value, scale] = [0, 1].map(|input| formula.push(Term::Input(input)));
-    if let Some(bias) = bias {
-        let mut zero = formula.push(Term::Input(2));
-        if bias != 0.0 {
-            let bias = formula.constant(bias);
-            zero = formula.binary(BinaryOp::Add, zero, bias);
-        }
-        value = formula.binary(BinaryOp::Sub, value, zero);
-    }
-    value = formula.binary(BinaryOp::Mul, value, scale);
-    formula.output(value);
-    formula
 }
