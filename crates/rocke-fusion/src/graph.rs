@@ -4,7 +4,9 @@ mod bind;
 mod builder;
 mod call;
 mod compute;
+mod repeats;
 mod strided;
+mod unrounded;
 mod views;
 
 use std::fmt;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp, View};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 pub use bind::BindError;
@@ -45,6 +48,8 @@ pub struct Graph {
     pub(crate) outputs: IndexMap<String, NodeId>,
     pub(crate) size_names: IndexSet<String>,
     conditions: Arc<Vec<Condition>>,
+    /// The lengths of slices such as `x[-1:]`, which are 1 unless a named axis is too short. They broadcast as 1 does.
+    at_most_one: FxHashSet<Size>,
     /// How much of [`MAX_NODES`] is used.
     weight: usize,
 }
@@ -83,16 +88,29 @@ pub(crate) enum Op {
     Binary(BinaryOp),
     Where,
     Cast,
-    Reduce { kind: Reduction, dims: Vec<usize>, keepdim: bool },
-    Softmax { dim: usize, log: bool },
+    /// The operand as f32, from before its rounding. It promotes as this type, which the operand has.
+    Unrounded(Scalar),
+    Reduce {
+        kind: Reduction,
+        dims: Vec<usize>,
+        keepdim: bool,
+    },
+    Softmax {
+        dim: usize,
+        log: bool,
+    },
     Norm(Norm),
     Matmul,
     Reshape,
+    /// Where PyTorch would copy a view. Only `as_strided` can tell.
+    Contiguous,
     Expand,
     Permute(Vec<usize>),
     Slice(Box<Slice>),
     Strided(Vec<Size>),
-    Cat { dim: usize },
+    Cat {
+        dim: usize,
+    },
     Call(Call),
     Result(&'static str),
 }
@@ -102,6 +120,7 @@ pub(crate) enum Reduction {
     Fold(ReduceOp),
     Mean,
     Var { correction: f64 },
+    Std { correction: f64 },
     LogSumExp,
 }
 
@@ -115,13 +134,15 @@ pub(crate) struct Norm {
     pub bias: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Slice {
     pub dim: usize,
     /// The start and the stop as they were written.
     pub bounds: [Option<Size>; 2],
     pub first: Size,
     pub step: i64,
+    /// Whether it is one element of a named axis, which must be there.
+    pub is_required: bool,
 }
 
 /// Something about sizes that only a binding can settle.
@@ -166,6 +187,7 @@ impl Graph {
             outputs: IndexMap::new(),
             size_names: IndexSet::new(),
             conditions: Arc::default(),
+            at_most_one: FxHashSet::default(),
             weight: 0,
         }
     }
@@ -196,6 +218,10 @@ impl Graph {
             }
         }
         uses
+    }
+
+    pub(crate) fn is_at_most_one(&self, size: &Size) -> bool {
+        self.at_most_one.contains(size)
     }
 
     /// What reports call a node.
@@ -404,9 +430,11 @@ impl Op {
             Op::Binary(op) => op.name(),
             Op::Where => "where",
             Op::Cast => "cast",
+            Op::Unrounded(_) => "unrounded",
             Op::Reduce { kind: Reduction::Fold(op), .. } => op.name(),
             Op::Reduce { kind: Reduction::Mean, .. } => "mean",
             Op::Reduce { kind: Reduction::Var { .. }, .. } => "var",
+            Op::Reduce { kind: Reduction::Std { .. }, .. } => "std",
             Op::Reduce { kind: Reduction::LogSumExp, .. } => "logsumexp",
             Op::Softmax { log: false, .. } => "softmax",
             Op::Softmax { log: true, .. } => "log_softmax",
@@ -414,6 +442,7 @@ impl Op {
             Op::Norm(Norm { centred: true, .. }) => "layer_norm",
             Op::Matmul => "matmul",
             Op::Reshape => "reshape",
+            Op::Contiguous => "contiguous",
             Op::Expand => "expand",
             Op::Permute(_) => "permute",
             Op::Slice(_) => "slice",
@@ -426,7 +455,10 @@ impl Op {
 
     /// Whether it only renames its operand's elements.
     pub(crate) fn is_view(&self) -> bool {
-        matches!(self, Op::Reshape | Op::Expand | Op::Permute(_) | Op::Slice(_) | Op::Strided(_))
+        matches!(
+            self,
+            Op::Reshape | Op::Contiguous | Op::Expand | Op::Permute(_) | Op::Slice(_) | Op::Strided(_)
+        )
     }
 }
 

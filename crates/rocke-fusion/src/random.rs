@@ -132,7 +132,7 @@ impl Graph {
         let mut source = Vec::with_capacity(self.nodes.len());
         let mut draws = vec![None; self.nodes.len()];
         for (id, node) in self.iter() {
-            source.push(if node.op.is_view() || node.op == Op::Cast {
+            source.push(if node.op.is_view() || matches!(node.op, Op::Cast | Op::Unrounded(_)) {
                 source[node.args[0].index()]
             } else {
                 id

@@ -72,12 +72,13 @@ impl Graph {
             arrays[id.index()] = Array { shape, items: tensor.values().map(Estimate::exact).collect() };
         }
         let stored: FxHashMap<_, _> = self.outputs.values().copied().zip(outputs).collect();
+        let held = self.held_types(&uses);
         let mut replaced = FxHashMap::default();
         for (id, node) in self.iter() {
             if uses[id.index()] == 0 || node.op == Op::Input {
                 continue;
             }
-            let operand = |arg: &NodeId| arrays[arg.index()].usable_as(self.ty(*arg).dtype);
+            let operand = |arg: &NodeId| arrays[arg.index()].usable_as(held[arg.index()]);
             let operands: Vec<_> = node.args.iter().map(operand).collect();
             let operands: Vec<_> = operands.iter().map(|array| &**array).collect();
             match &node.op {
@@ -85,15 +86,15 @@ impl Graph {
                     let results = self.evaluate_call(id, call, &operands, &sizes, arch)?;
                     call.results(id).zip(results).for_each(|(result, array)| arrays[result.index()] = array);
                 }
-                Op::Result(_) => arrays[id.index()].round_to(node.ty.dtype),
-                _ => arrays[id.index()] = evaluate(self, node, &operands, &sizes, arch),
+                Op::Result(_) => arrays[id.index()].round_to(held[id.index()]),
+                _ => arrays[id.index()] = evaluate(self, node, held[id.index()], &operands, &sizes, arch),
             }
             if let Some(tensor) =
                 stored.get(&id).filter(|it| it.values().len() == arrays[id.index()].items.len())
             {
                 replaced.insert(id, arrays[id.index()].clone());
                 let items = arrays[id.index()].items.iter_mut().zip(tensor.values());
-                items.for_each(|(item, value)| *item = item.stored_as(value, node.ty.dtype));
+                items.for_each(|(item, value)| *item = item.stored_as(value));
             }
             for arg in &node.args {
                 uses[arg.index()] -= 1;
@@ -141,13 +142,19 @@ fn extents(shape: &[Size], sizes: &Sizes) -> Vec<usize> {
     shape.iter().map(|size| size.count(sizes) as usize).collect()
 }
 
-fn evaluate(graph: &Graph, node: &Node, args: &[&Array], sizes: &Sizes, arch: Option<Arch>) -> Array {
+fn evaluate(
+    graph: &Graph,
+    node: &Node,
+    dtype: Scalar,
+    args: &[&Array],
+    sizes: &Sizes,
+    arch: Option<Arch>,
+) -> Array {
     let shape = extents(&node.ty.shape, sizes);
     // The other axes of an empty tensor may be far too long to walk along.
     if shape.contains(&0) {
         return Array { shape, items: Vec::new() };
     }
-    let dtype = node.ty.dtype;
     // As in PyTorch, a number takes part as the nearest f32.
     let number = |value| Array { shape: Vec::new(), items: vec![Estimate::exact(Scalar::F32.round(value))] };
     let mut result = match &node.op {
@@ -173,7 +180,7 @@ fn evaluate(graph: &Graph, node: &Node, args: &[&Array], sizes: &Sizes, arch: Op
             result
         }
         Op::Matmul => args[0].matmul(args[1], shape, matrix_accuracy(arch, graph.ty(node.args[0]).dtype)),
-        Op::Reshape => Array { shape, items: args[0].items.clone() },
+        Op::Reshape | Op::Contiguous | Op::Unrounded(_) => Array { shape, items: args[0].items.clone() },
         Op::Expand => Array::zip(shape, [args[0]], |[x]| x),
         Op::Permute(order) => args[0].permute(order),
         Op::Slice(slice) => {
@@ -185,7 +192,7 @@ fn evaluate(graph: &Graph, node: &Node, args: &[&Array], sizes: &Sizes, arch: Op
         Op::Cat { dim } => Array::cat(args, *dim, shape),
     };
     // Any result may be stored, and so rounded. What is only moved has been rounded already.
-    if !node.op.is_view() && !matches!(node.op, Op::Cat { .. }) {
+    if !node.op.is_view() && !matches!(node.op, Op::Cat { .. } | Op::Unrounded(_)) {
         result.round_to(dtype);
     }
     result

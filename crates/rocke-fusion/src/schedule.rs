@@ -1,7 +1,8 @@
 //! Dividing a graph into regions, each of which one kernel family computes.
 //!
-//! As [`walk`] meets each operation, [`decompose`] rewrites it in a few primitives, and [`fuse`] places those. Then
-//! [`siblings`] puts independent regions side by side. All of it is done on symbolic sizes, so one schedule serves every binding.
+//! First [`precision`] settles where values are rounded. As [`walk`] meets each operation, [`decompose`] rewrites it in a
+//! few primitives, and [`fuse`] places those. Then [`siblings`] puts independent regions side by side. All of it is done
+//! on symbolic sizes, so one schedule serves every binding.
 
 mod access;
 mod attention;
@@ -9,13 +10,15 @@ mod decompose;
 mod fuse;
 mod indices;
 mod pieces;
+mod precision;
 mod region;
 mod siblings;
+mod statistics;
 mod walk;
 
 use rocke_arch::Scalar;
 
-pub(crate) use access::{Access, Shape};
+pub(crate) use access::{Access, Reindex, Shape};
 pub use region::Region;
 pub(crate) use region::{Anchor, Factor, Invocation, Placed, Product, RuntimeScalar};
 

@@ -160,6 +160,9 @@ fn pow<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     let is_one = b.eq(0.0) | a.eq(1.0) | a.eq(-1.0) & b.abs().eq(f64::INFINITY);
     let magnitude = is_one.select(a.like(1.0), exp2(b * log2(a.abs())));
     let is_whole = b.trunc().eq(b);
+    // A power of whole numbers is whole.
+    let gives_whole = is_whole & b.gt(0.0) & a.trunc().eq(a);
+    let magnitude = gives_whole.select(magnitude.round(), magnitude);
     let is_odd = is_whole & (b * 0.5).trunc().ne(b * 0.5);
     let has_no_root = a.lt(0.0) & a.gt(f64::NEG_INFINITY) & !is_whole;
     has_no_root.select(a.like(f64::NAN), is_odd.select(magnitude.copysign(a), magnitude))

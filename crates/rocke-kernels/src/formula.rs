@@ -53,14 +53,40 @@ pub enum Term {
     TwinProduct,
     /// A function of one value.
     Unary(UnaryOp, Node),
+    /// The same by a cheaper formula. [`Term::unary`] picks this where there is one.
+    FastUnary(Accuracy, UnaryOp, Node),
     /// A function of two.
     Binary(BinaryOp, Node, Node),
+    /// `a * (1 / b)`, within 2 ulp for any `b`. Where points share a divisor, they share its reciprocal.
+    FastDiv(Node, Node),
     /// The second where the first is not zero, else the third.
     Select(Node, Node, Node),
-    /// The value after a trip through a narrower type.
+    /// The value after a trip through this type. A product that is rounded to f32 does not become part of an FMA.
     Round(Scalar, Node),
     /// The values of this element's whole row, combined.
     Reduce(ReduceOp, Node),
+}
+
+/// How exact a function has to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Accuracy {
+    /// A few ulp of f32.
+    Full,
+    /// Enough for a result that is rounded to 16 bits.
+    Fast,
+    /// Like `Fast`, and a result that is subnormal in f32 may be flushed to zero.
+    Flushing,
+}
+
+impl Accuracy {
+    /// The least that a result of this type needs. bf16 has f32's subnormals, and f16 ends far above them.
+    pub fn for_type(dtype: Scalar) -> Accuracy {
+        match dtype {
+            Scalar::F16 => Accuracy::Flushing,
+            Scalar::Bf16 => Accuracy::Fast,
+            _ => Accuracy::Full,
+        }
+    }
 }
 
 macro_rules! named_ops {
@@ -176,14 +202,26 @@ named_ops! {
 }
 
 impl Term {
+    /// `op(a)`, by the cheapest formula that has this accuracy.
+    pub fn unary(op: UnaryOp, a: Node, accuracy: Accuracy) -> Term {
+        use UnaryOp::{Exp, Exp2, Gelu, Sigmoid, Silu};
+        if accuracy != Accuracy::Full && matches!(op, Exp | Exp2 | Sigmoid | Silu | Gelu) {
+            Term::FastUnary(accuracy, op, a)
+        } else {
+            Term::Unary(op, a)
+        }
+    }
+
     /// The terms that it reads.
     pub fn operands(self) -> impl Iterator<Item = Node> {
         let nodes = match self {
             Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product | Term::TwinProduct => {
                 [None; 3]
             }
-            Term::Unary(_, a) | Term::Round(_, a) | Term::Reduce(_, a) => [Some(a), None, None],
-            Term::Binary(_, a, b) => [Some(a), Some(b), None],
+            Term::Unary(_, a) | Term::FastUnary(_, _, a) | Term::Round(_, a) | Term::Reduce(_, a) => {
+                [Some(a), None, None]
+            }
+            Term::Binary(_, a, b) | Term::FastDiv(a, b) => [Some(a), Some(b), None],
             Term::Select(a, b, c) => [Some(a), Some(b), Some(c)],
         };
         nodes.into_iter().flatten()
@@ -194,6 +232,8 @@ impl Term {
         match self {
             Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product | Term::TwinProduct => self,
             Term::Unary(op, a) => Term::Unary(op, new(a)),
+            Term::FastUnary(accuracy, op, a) => Term::FastUnary(accuracy, op, new(a)),
+            Term::FastDiv(a, b) => Term::FastDiv(new(a), new(b)),
             Term::Round(ty, a) => Term::Round(ty, new(a)),
             Term::Reduce(op, a) => Term::Reduce(op, new(a)),
             Term::Binary(op, a, b) => Term::Binary(op, new(a), new(b)),
@@ -314,6 +354,9 @@ impl fmt::Display for Formula {
                 Term::TwinProduct => write!(f, "twin_product "),
                 Term::Unary(op, a) => write!(f, "{}({a}) ", op.name()),
                 Term::Binary(op, a, b) => write!(f, "{}({a},{b}) ", op.name()),
+                Term::FastUnary(Accuracy::Flushing, op, a) => write!(f, "fast_{}_ftz({a}) ", op.name()),
+                Term::FastUnary(_, op, a) => write!(f, "fast_{}({a}) ", op.name()),
+                Term::FastDiv(a, b) => write!(f, "fast_div({a},{b}) "),
                 Term::Select(a, b, c) => write!(f, "where({a},{b},{c}) "),
                 Term::Round(ty, a) => write!(f, "{ty}({a}) "),
                 Term::Reduce(op, a) => write!(f, "{}({a}) ", op.name()),

@@ -8,6 +8,7 @@
 mod bytes;
 mod choices;
 mod conv;
+mod exactness;
 mod families;
 mod fusion;
 mod harness;

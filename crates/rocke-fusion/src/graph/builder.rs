@@ -231,6 +231,9 @@ impl<'g> Tensor<'g> {
     methods! { |graph, x|
         /// Converts each element, rounding to nearest even.
         fn cast(dtype: Scalar) = graph.cast(x, dtype);
+        /// Keeps this value in f32 for the pointwise operation that reads it, whose type does not change. So
+        /// `x.matmul(w).unrounded() + b` rounds once, as `linear` does.
+        fn unrounded() = graph.unrounded(x);
         /// PyTorch's `where`: `if_true` where this bool tensor is set, else `if_false`.
         fn select[if_true, if_false]() = graph.select(x, if_true, if_false);
         /// `value` where `mask` is set.
@@ -257,6 +260,9 @@ impl<'g> Tensor<'g> {
         /// The variance over `dims`, dividing by the count less `correction`.
         fn var(dims: &[i64], correction: f64, keepdim: bool) =
             graph.reduce(Reduction::Var { correction }, x, dims, keepdim);
+        /// The root of [`var`](Self::var).
+        fn std(dims: &[i64], correction: f64, keepdim: bool) =
+            graph.reduce(Reduction::Std { correction }, x, dims, keepdim);
         /// `log(sum(exp(x)))` over `dims`, without overflow.
         fn logsumexp(dims: &[i64], keepdim: bool) = graph.reduce(Reduction::LogSumExp, x, dims, keepdim);
         /// The softmax along `dim`.

@@ -27,7 +27,7 @@ impl Graph {
     }
 
     pub(crate) fn unary(&mut self, op: UnaryOp, x: NodeId) -> Typed {
-        self.push(Op::Unary(op), &[x], as_float(self.ty(x).dtype), self.shape(x).to_vec())
+        self.push(Op::Unary(op), &[x], as_float(self.nominal_type(x)), self.shape(x).to_vec())
     }
 
     pub(crate) fn cast(&mut self, x: NodeId, dtype: Scalar) -> Typed {
@@ -40,7 +40,7 @@ impl Graph {
     pub(crate) fn binary(&mut self, op: BinaryOp, a: NodeId, b: NodeId) -> Typed {
         use BinaryOp::*;
         let common = self.promote(a, b);
-        let shape = self.broadcast(&[a, b], 0)?;
+        let (shape, [a, b]) = self.broadcast([a, b], 0)?;
         let (dtype, args) = match op {
             Eq | Ne | Lt | Le | Gt | Ge => (Scalar::Bool, self.compared([a, b], common)?),
             Maximum | Minimum => (common, self.rounded([a, b], common)?),
@@ -59,7 +59,7 @@ impl Graph {
             return Err(format!("the condition must be bool, but it is {}", self.ty(condition)));
         }
         let dtype = self.promote(a, b);
-        let shape = self.broadcast(&[condition, a, b], 0)?;
+        let (shape, [condition, a, b]) = self.broadcast([condition, a, b], 0)?;
         let [a, b] = self.rounded([a, b], dtype)?;
         self.push(Op::Where, &[condition, a, b], dtype, shape)
     }
@@ -169,7 +169,7 @@ impl Graph {
         let (a_is_vector, b_is_vector) = (left.shape.len() == 1, right.shape.len() == 1);
         let a = if a_is_vector { self.unsqueeze(a, 0)? } else { a };
         let b = if b_is_vector { self.unsqueeze(b, 1)? } else { b };
-        let mut shape = self.broadcast(&[a, b], 2)?;
+        let (mut shape, [a, b]) = self.broadcast([a, b], 2)?;
         shape.extend(
             [(a, 1), (b, 0)].map(|(id, back)| self.shape(id)[self.shape(id).len() - 1 - back].clone()),
         );
@@ -185,7 +185,12 @@ impl Graph {
     pub(crate) fn linear(&mut self, x: NodeId, weight: NodeId, bias: Option<NodeId>) -> Typed {
         let weight = self.reverse_axes(weight)?;
         let product = self.matmul(x, weight)?;
-        bias.map_or(Ok(product), |bias| self.binary(BinaryOp::Add, product, bias))
+        bias.map_or(Ok(product), |bias| self.add_bias(product, bias))
+    }
+
+    pub(crate) fn add_bias(&mut self, product: NodeId, bias: NodeId) -> Typed {
+        let product = self.unrounded(product)?;
+        self.binary(BinaryOp::Add, product, bias)
     }
 
     /// Floats beat integers, which beat bool. Within one of those, tensors with axes beat those without, which
@@ -196,9 +201,9 @@ impl Graph {
             (node.ty.dtype.is_float(), node.ty.dtype.is_int(), !node.ty.shape.is_empty(), !node.is_number)
         };
         let promoted = match rank(a).cmp(&rank(b)) {
-            std::cmp::Ordering::Less => self.ty(b).dtype,
-            std::cmp::Ordering::Equal => widen(self.ty(a).dtype, self.ty(b).dtype),
-            std::cmp::Ordering::Greater => self.ty(a).dtype,
+            std::cmp::Ordering::Less => self.nominal_type(b),
+            std::cmp::Ordering::Equal => widen(self.nominal_type(a), self.nominal_type(b)),
+            std::cmp::Ordering::Greater => self.nominal_type(a),
         };
         // The other operand would be rounded to a power of two.
         if promoted == Scalar::F8E8M0 { Scalar::F32 } else { promoted }
@@ -238,16 +243,23 @@ impl Graph {
         Ok([round(ids[0])?, round(ids[1])?])
     }
 
-    /// The shape that the operands broadcast to, leaving out the last `skip` axes of each.
-    fn broadcast(&mut self, ids: &[NodeId], skip: usize) -> Typed<Vec<Size>> {
+    /// The shape that the operands broadcast to, leaving out the last `skip` axes of each. Also the operands, expanded
+    /// along any axis that is not known to have size 1 but has to repeat.
+    fn broadcast<const N: usize>(
+        &mut self,
+        mut ids: [NodeId; N],
+        skip: usize,
+    ) -> Typed<(Vec<Size>, [NodeId; N])> {
         let rank = ids.iter().map(|&id| self.shape(id).len() - skip).max().unwrap_or(0);
         let mut shape = vec![Size::ONE; rank];
-        for &id in ids {
+        for id in ids {
             let own = self.shape(id).to_vec();
             for (common, size) in shape.iter_mut().rev().zip(own.into_iter().rev().skip(skip)) {
-                if *common == Size::ONE {
+                // An axis gives way to one that may be longer.
+                let reach = |size: &Size| (*size != Size::ONE, !self.is_at_most_one(size));
+                if reach(common) < reach(&size) {
                     *common = size;
-                } else if size != Size::ONE {
+                } else if reach(common) == reach(&size) {
                     self.require_equal(common, &size, |graph| {
                         let types: Vec<_> = ids.iter().map(|&id| graph.ty(id).to_string()).collect();
                         format!(
@@ -261,7 +273,15 @@ impl Graph {
                 }
             }
         }
-        Ok(shape)
+        for id in &mut ids {
+            let mut wanted = self.shape(*id).to_vec();
+            let axes = wanted.iter_mut().rev().skip(skip).zip(shape.iter().rev());
+            axes.filter(|(own, _)| self.is_at_most_one(own)).for_each(|(own, common)| own.clone_from(common));
+            if wanted != self.shape(*id) {
+                *id = self.expand(*id, wanted)?;
+            }
+        }
+        Ok((shape, ids))
     }
 }
 

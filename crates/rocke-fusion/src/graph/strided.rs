@@ -2,7 +2,11 @@
 
 use super::{Graph, Node, NodeId, Op, TensorType, Typed};
 use crate::Size;
+use crate::schedule::{Access, Reindex};
 use crate::size::bracketed;
+
+/// The most views that `as_strided` looks through.
+const MAX_VIEWS: usize = 100;
 
 /// The sizes that say where the elements of an input lie, once [`Graph::with_strided_inputs`] has freed them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,14 +18,13 @@ pub struct StrideNames {
 }
 
 impl Graph {
-    /// The elements of the vector `x` that lie `strides` apart along each axis of `shape`.
+    /// The elements that lie `strides` apart in the storage of `x`, from its first, along each axis of `shape`.
     pub(crate) fn strided(&mut self, x: NodeId, shape: Vec<Size>, strides: Vec<Size>) -> Typed {
+        let x = self.storage_from(x)?;
         let ty = self.ty(x).clone();
         let asked = format!("{} with strides {}", bracketed(&shape), bracketed(&strides));
         let ([length], true) = (&ty.shape[..], shape.len() == strides.len()) else {
-            return Err(format!(
-                "cannot view {ty} as {asked}: it takes one axis, and a stride for each size"
-            ));
+            return Err(format!("cannot view {ty} as {asked}: it takes a stride for each size"));
         };
         self.require_valid_sizes(&shape)?;
         let mut slack = length - &Size::ONE;
@@ -37,6 +40,37 @@ impl Graph {
         }
         self.require_not_negative(slack, || format!("{asked} reaches past the end of {ty}"))?;
         self.push(Op::Strided(strides), &[x], ty.dtype, shape)
+    }
+
+    /// As a vector, the memory that PyTorch would hold `x` in, from its first element on. What is no view is row-major.
+    fn storage_from(&mut self, x: NodeId) -> Typed {
+        let mut views = Vec::new();
+        let mut base = x;
+        while self.node(base).op.is_view() && self.node(base).op != Op::Contiguous {
+            if views.len() == MAX_VIEWS {
+                return Err(format!(
+                    "this is over {MAX_VIEWS} views from its storage; call `contiguous` first"
+                ));
+            }
+            views.push(base);
+            base = self.node(base).args[0];
+        }
+        let whole = |id| Access::whole(0, self.ty(id).dtype, self.shape(id));
+        let mut access = whole(base);
+        for &view in views.iter().rev() {
+            let node = self.node(view);
+            let operand = self.shape(node.args[0]);
+            match access.reindexed(&Reindex::of_view(self, node), operand, &node.ty.shape) {
+                Some(viewed) => access = viewed,
+                // Such a reshape copies.
+                None => (base, access) = (view, whole(view)),
+            }
+        }
+        if access.strides[..] == [Size::ONE] {
+            return Ok(x);
+        }
+        let storage = self.flatten(base, 0, -1)?;
+        self.slice(storage, 0, [Some(access.offset), None], 1)
     }
 
     /// The same computation, reading each input that has `strides` in place.

@@ -5,10 +5,21 @@ use super::{Graph, NodeId, Op, Slice, Typed, check_shape};
 use crate::Size;
 use crate::size::bracketed;
 
+/// What a slice such as `-1:` makes of a named axis that is too short for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum OneElement {
+    Clamped,
+    Required,
+}
+
 impl Graph {
     /// One size may be -1, which stands for whatever remains.
     pub(crate) fn reshape(&mut self, x: NodeId, mut shape: Vec<Size>) -> Typed {
         check_shape(&shape)?;
+        // Only an inferred first axis, or one that is named, can take up a slice that may be empty.
+        let is_open =
+            shape.first() == Some(&Size::from(-1)) || Size::product(&shape) == Size::product(self.shape(x));
+        let x = if is_open { x } else { self.not_empty(x)? };
         let (count, asked) = (Size::product(self.shape(x)), shape.clone());
         if let Some(free) = shape.iter().position(|size| size.known() == Some(-1)) {
             shape[free] = Size::ONE;
@@ -29,6 +40,18 @@ impl Graph {
         self.push(Op::Reshape, &[x], self.ty(x).dtype, shape)
     }
 
+    /// `x`, with each axis of at most one element required to have that one.
+    fn not_empty(&mut self, x: NodeId) -> Typed {
+        let settled = |size: &Size| if self.is_at_most_one(size) { Size::ONE } else { size.clone() };
+        let shape: Vec<_> = self.shape(x).iter().map(settled).collect();
+        if shape == self.shape(x) { Ok(x) } else { self.expand(x, shape) }
+    }
+
+    pub(crate) fn contiguous(&mut self, x: NodeId) -> Typed {
+        let ty = self.ty(x).clone();
+        if self.node(x).op.is_view() { self.push(Op::Contiguous, &[x], ty.dtype, ty.shape) } else { Ok(x) }
+    }
+
     pub(crate) fn unsqueeze(&mut self, x: NodeId, dim: i64) -> Typed {
         let mut shape = self.shape(x).to_vec();
         shape.insert(Self::axis(dim, shape.len() + 1)?, Size::ONE);
@@ -42,6 +65,12 @@ impl Graph {
         match size.known() {
             Some(1) => self.reshape(x, shape),
             Some(_) => Ok(x),
+            None if self.is_at_most_one(&size) => {
+                let mut settled = self.shape(x).to_vec();
+                settled[Self::axis(dim, shape.len() + 1)?] = Size::ONE;
+                let x = self.expand(x, settled)?;
+                self.reshape(x, shape)
+            }
             None => Err(format!("cannot squeeze an axis of size {size}: the rank would depend on its value")),
         }
     }
@@ -71,6 +100,9 @@ impl Graph {
         for (new, old) in shape.iter_mut().rev().zip(ty.shape.iter().rev()) {
             if new.known() == Some(-1) {
                 *new = old.clone();
+            } else if new != old && self.is_at_most_one(old) {
+                let is_empty = || format!("a slice of length {old} is empty, and is used as one element");
+                self.require_not_negative(old - &Size::ONE.smaller(new), is_empty)?;
             } else if *old != Size::ONE {
                 self.require_equal(old, new, refuse)?;
             }
@@ -103,9 +135,25 @@ impl Graph {
 
     /// Python's `start:stop:step` along one axis.
     ///
-    /// Bounds are clamped to the axis as in Python, except where that would hide the length from later
-    /// operations: named bounds, and one element of a named axis, must be in range instead.
+    /// Bounds are clamped to the axis as in Python. That would hide the length between named bounds from later
+    /// operations, so those must be in range instead.
     pub(crate) fn slice(&mut self, x: NodeId, dim: i64, bounds: [Option<Size>; 2], step: i64) -> Typed {
+        self.slice_with(x, dim, bounds, step, OneElement::Clamped)
+    }
+
+    /// A slice for an operation that needs a single element to exist.
+    fn part(&mut self, x: NodeId, dim: i64, bounds: [Option<Size>; 2]) -> Typed {
+        self.slice_with(x, dim, bounds, 1, OneElement::Required)
+    }
+
+    fn slice_with(
+        &mut self,
+        x: NodeId,
+        dim: i64,
+        bounds: [Option<Size>; 2],
+        step: i64,
+        one: OneElement,
+    ) -> Typed {
         let mut ty = self.ty(x).clone();
         let dim = Self::axis(dim, ty.shape.len())?;
         if step <= 0 {
@@ -131,7 +179,9 @@ impl Graph {
         let span = &stop - &start;
 
         let is_named = bounds.iter().flatten().any(|bound| bound.known().is_none());
-        let (first, span) = if is_named || (span == Size::ONE && size.known().is_none()) {
+        let is_single = span == Size::ONE && size.known().is_none();
+        let is_required = is_single && !is_named && one == OneElement::Required;
+        let (first, span) = if is_named || is_required {
             for slack in [start.clone(), span.clone(), &size - &stop] {
                 self.require_not_negative(slack, || format!("{start}:{stop} is outside axis {dim} of {ty}"))?;
             }
@@ -146,8 +196,28 @@ impl Graph {
         };
         // Any longer step picks the same single element, and would overflow a stride.
         let step = step.min(most);
-        ty.shape[dim] = (&span + &Size::from(step - 1)).quotient(&step.into());
-        self.push(Op::Slice(Box::new(Slice { dim, bounds, first, step })), &[x], ty.dtype, ty.shape)
+        ty.shape[dim] = if is_single { span } else { (&span + &Size::from(step - 1)).quotient(&step.into()) };
+        if is_single && ty.shape[dim].known().is_none() {
+            self.at_most_one.insert(ty.shape[dim].clone());
+        }
+        self.push(
+            Op::Slice(Box::new(Slice { dim, bounds, first, step, is_required })),
+            &[x],
+            ty.dtype,
+            ty.shape,
+        )
+    }
+
+    /// `length` elements from `start` along one axis, which must all be there.
+    pub(crate) fn narrow(&mut self, x: NodeId, dim: i64, start: Size, length: &Size) -> Typed {
+        let stop = &start + length;
+        let reaches_end = stop == Size::ZERO && start != Size::ZERO;
+        let part = self.part(x, dim, [Some(start.clone()), (!reaches_end).then_some(stop)])?;
+        let found = self.shape(part)[Self::axis(dim, self.shape(x).len())?].clone();
+        self.require_equal(&found, length, |graph| {
+            format!("axis {dim} of {} does not have {length} elements from {start}", graph.ty(x))
+        })?;
+        Ok(part)
     }
 
     /// Picks one position along an axis, and removes the axis.
@@ -157,8 +227,7 @@ impl Graph {
         if index.known().zip(size.known()).is_some_and(|(index, size)| !(-size..size).contains(&index)) {
             return Err(format!("index {index} is outside axis {dim} of {ty}"));
         }
-        let stop = (index.known() != Some(-1)).then(|| &index + &Size::ONE);
-        let one = self.slice(x, dim, [Some(index), stop], 1)?;
+        let one = self.narrow(x, dim, index, &Size::ONE)?;
         self.squeeze(one, dim)
     }
 
@@ -170,7 +239,7 @@ impl Graph {
             self.require_valid_sizes(std::slice::from_ref(size))?;
             let stop = &start + size;
             check_shape(std::slice::from_ref(&stop))?;
-            parts.push(self.slice(x, dim, [Some(start), Some(stop.clone())], 1)?);
+            parts.push(self.part(x, dim, [Some(start), Some(stop.clone())])?);
             start = stop;
         }
         self.require_equal(&start, &whole, |_| {
@@ -216,14 +285,14 @@ impl Graph {
         dim: i64,
         [start, stop]: [Option<Size>; 2],
     ) -> Typed {
-        let replaced = self.slice(x, dim, [start.or(Some(Size::ZERO)), stop], 1)?;
+        let replaced = self.part(x, dim, [start.or(Some(Size::ZERO)), stop])?;
         let Op::Slice(slice) = &self.node(replaced).op else { unreachable!("it was just added") };
         let (ty, first) = (self.ty(replaced).clone(), slice.first.clone());
         let end = &first + &ty.shape[slice.dim];
         let value = if self.ty(value).dtype == ty.dtype { value } else { self.cast(value, ty.dtype)? };
         let value = self.expand(value, ty.shape)?;
         let (before, after) =
-            (self.slice(x, dim, [None, Some(first)], 1)?, self.slice(x, dim, [Some(end), None], 1)?);
+            (self.part(x, dim, [None, Some(first)])?, self.part(x, dim, [Some(end), None])?);
         let joined = self.cat(&[before, value, after], dim)?;
         // The sizes of the parts add up to that of `x`, though not always in a form that shows it.
         let shape = self.shape(x).to_vec();

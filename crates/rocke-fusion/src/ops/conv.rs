@@ -1,6 +1,6 @@
 //! `conv2d` and its two gradients.
 
-use rocke_kernels::{BinaryOp, Convolution, Operator, Pass, Sliding};
+use rocke_kernels::{Convolution, Operator, Pass, Sliding};
 
 use super::window::{Windows, features, four, operator, pair};
 use crate::operation::{
@@ -25,7 +25,7 @@ pub(super) fn register(registry: &mut Registry) {
             }
             call.build(|graph| {
                 let bias = graph.reshape(bias, vec![channels, Size::ONE, Size::ONE])?;
-                Ok(vec![graph.binary(BinaryOp::Add, features, bias)?])
+                Ok(vec![graph.add_bias(features, bias)?])
             })
         },
     );

@@ -93,6 +93,7 @@ impl Graph {
                 });
             }
             let product = graph.apply(Arc::new(GroupedMatmul), &[rows, matrix, ends])?[0];
+            let product = if factors.is_empty() { product } else { graph.unrounded(product)? };
             factors
                 .into_iter()
                 .try_fold(product, |product, factor| graph.binary(BinaryOp::Mul, product, factor))

@@ -14,6 +14,11 @@ use crate::size::bracketed;
 /// a truth value.
 const POISON: [u8; 2] = [0xa5, 0xff];
 
+/// The greatest share of the values that a tolerance may be, for a pass to mean something.
+const CONCLUSIVE: f64 = 0.1;
+/// The greatest tolerance that says as much, where all the values are zero.
+const CONCLUSIVE_AT_ZERO: f64 = 1e-6;
+
 /// What one output of a graph should be.
 #[derive(Clone, Debug)]
 pub struct Expected {
@@ -107,7 +112,7 @@ impl Expected {
             let share = if is_unwritten { f64::INFINITY } else { self.share_of_tolerance(item, got) };
             check.wrong += usize::from(share > 1.0);
             check.unwritten += usize::from(is_unwritten);
-            check.unjudged += usize::from(item.is_undetermined() && !is_unwritten);
+            check.unjudged += usize::from(item.is_undetermined() && share == 0.0);
             if share > worst_share {
                 worst_share = share;
                 let index = self.index_of(position);
@@ -118,12 +123,18 @@ impl Expected {
     }
 
     fn share_of_tolerance(&self, item: Estimate, got: f64) -> f64 {
-        let overflowed = item.may_overflow(self.dtype)
-            && distance(got, self.dtype.round(f64::INFINITY.copysign(item.value))) == 0.0;
-        match distance(got, item.value) {
-            error if error == 0.0 || overflowed || item.is_undetermined() => 0.0,
-            error => error / item.radius,
+        let error = distance(got, item.value);
+        if error == 0.0 {
+            return 0.0;
         }
+        if item.value.is_finite() && !got.is_finite() {
+            // However wide the tolerance, only a value at the end of its type's range may leave that.
+            let allowed = Estimate { radius: item.radius.min(item.value.abs() * CONCLUSIVE), ..item };
+            let overflow = self.dtype.round(f64::INFINITY.copysign(item.value));
+            let has_overflowed = allowed.may_overflow(self.dtype) && distance(got, overflow) == 0.0;
+            return if has_overflowed { 0.0 } else { f64::INFINITY };
+        }
+        if item.is_undetermined() { 0.0 } else { error / item.radius }
     }
 
     fn index_of(&self, position: usize) -> Vec<usize> {
@@ -140,9 +151,10 @@ impl Check {
         self.wrong == 0
     }
 
-    /// Whether a pass is evidence: most elements were judged, by tolerances well below their values.
+    /// Whether a pass is evidence: most elements were judged, by tolerances under a tenth of their values.
     pub fn is_conclusive(&self) -> bool {
-        self.unjudged <= self.elements / 2 && self.mean_tolerance <= (self.mean_value / 2.0).max(1e-6)
+        let limit = if self.mean_value == 0.0 { CONCLUSIVE_AT_ZERO } else { self.mean_value * CONCLUSIVE };
+        self.unjudged <= self.elements / 2 && self.mean_tolerance < limit
     }
 }
 
@@ -166,6 +178,9 @@ impl fmt::Display for Check {
         }
         let Some(Miss { index, got, expected, tolerance }) = worst else { return Ok(()) };
         let (index, got, expected) = (bracketed(index), *got as f32, *expected as f32);
+        if !got.is_finite() && expected.is_finite() {
+            return write!(f, "; worst at {index}: {got:?} for {expected:?}");
+        }
         write!(f, "; worst at {index}: {got:?} for {expected:?}, where {tolerance:.1e} is allowed")
     }
 }

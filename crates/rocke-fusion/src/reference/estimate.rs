@@ -87,13 +87,15 @@ impl Estimate {
         self.widened(MARGIN * rounding * (self.value.abs() + self.radius).max(least_normal) + UNDERFLOW)
     }
 
-    /// What is known once a device has stored `value` for it. A fused reader has it from before its rounding.
-    pub(super) fn stored_as(self, value: f64, dtype: Scalar) -> Self {
-        match self.radius == 0.0 || value.is_infinite() {
-            true => self,
-            false if dtype.is_float() => Self { value, radius: UNDERFLOW }.rounded(dtype),
-            false => Self::exact(value),
-        }
+    /// What is known once a device has stored `value` for it. Every reader has that, fused or not.
+    pub(super) fn stored_as(self, value: f64) -> Self {
+        if self.radius == 0.0 { self } else { Self::exact(value) }
+    }
+
+    /// The square root of what no rounding makes negative.
+    pub(super) fn root_of_non_negative(self) -> Self {
+        let roots = self.ends().map(|end| if end < 0.0 { 0.0 } else { end.sqrt() });
+        Self::spanning(self.value.sqrt(), roots).rounded(Scalar::F32)
     }
 
     pub(super) fn may_overflow(self, dtype: Scalar) -> bool {

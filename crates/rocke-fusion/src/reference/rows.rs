@@ -68,7 +68,10 @@ fn minus(row: &[Estimate], shift: Estimate) -> Vec<Estimate> {
 }
 
 fn centre(row: &[Estimate]) -> Vec<Estimate> {
-    minus(row, mean(row.iter().copied(), 0.0))
+    // A second pass corrects the mean, so only the deviations' sum has rounding errors, however far the row is from zero.
+    let pivot = Estimate::exact(mean(row.iter().copied(), 0.0).value);
+    let shift = mean(row.iter().map(|x| x.step(Sub, pivot)), 0.0);
+    minus(row, pivot.step(Add, shift))
 }
 
 /// The greatest value, taken as exact: a softmax is the same whatever its row is shifted by.
@@ -89,6 +92,20 @@ pub(super) fn reduce(kind: Reduction, row: &[Estimate]) -> Estimate {
         Reduction::Fold(ReduceOp::Min) => fold(Minimum, f64::INFINITY),
         Reduction::Mean => mean(row.iter().copied(), 0.0),
         Reduction::Var { correction } => mean_square(&centre(row), correction),
+        Reduction::Std { correction } => {
+            // Kernels scale the deviations, whose squares so stay in range.
+            let largest = row.iter().map(|x| x.value.abs()).fold(0.0, f64::max);
+            let scale = Estimate::exact(if largest.is_normal() {
+                libm::exp2(libm::log2(largest).floor())
+            } else {
+                1.0
+            });
+            let scaled: Vec<_> = row
+                .iter()
+                .map(|x| Estimate { value: x.value / scale.value, radius: x.radius / scale.value })
+                .collect();
+            mean_square(&centre(&scaled), correction).root_of_non_negative().binary(Mul, scale)
+        }
         Reduction::LogSumExp => {
             let shift = Some(peak(row)).filter(|peak| peak.value.is_finite()).unwrap_or(Estimate::exact(0.0));
             sum_of_exp(&minus(row, shift)).unary(UnaryOp::Log).step(Add, shift)

@@ -3,7 +3,8 @@
 use rocke_arch::Scalar;
 use smallvec::{SmallVec, smallvec};
 
-use crate::{MAX_RANK, Size};
+use crate::graph::{Node, Op};
+use crate::{Graph, MAX_RANK, Size};
 
 /// A size or a stride for each axis. Scheduling makes several for each node, so the usual ranks take no allocation.
 pub(crate) type Shape = SmallVec<[Size; 4]>;
@@ -23,7 +24,7 @@ pub(crate) struct Access {
 
 /// Another way to index the same elements.
 #[derive(Debug)]
-pub(super) enum Reindex<'a> {
+pub(crate) enum Reindex<'a> {
     /// Each new axis is an old one, or else repeats the elements.
     Axes(Axes<Option<usize>>),
     /// The same order in this shape, followed by `repeats` axes that repeat the elements.
@@ -58,7 +59,7 @@ pub(super) fn row_major(shape: &[Size]) -> Shape {
 }
 
 impl Access {
-    pub(super) fn whole(buffer: usize, dtype: Scalar, shape: &[Size]) -> Self {
+    pub(crate) fn whole(buffer: usize, dtype: Scalar, shape: &[Size]) -> Self {
         Self { buffer, dtype, strides: row_major(shape), offset: Size::ZERO }
     }
 
@@ -84,7 +85,7 @@ impl Access {
     }
 
     /// This access over `old`, as one over `new`. Only a reshape can fail, and never that of a row-major access.
-    pub(super) fn reindexed(&self, how: &Reindex<'_>, old: &[Size], new: &[Size]) -> Option<Self> {
+    pub(crate) fn reindexed(&self, how: &Reindex<'_>, old: &[Size], new: &[Size]) -> Option<Self> {
         let mut offset = self.offset.clone();
         let mut strides: Shape = match how {
             Reindex::Axes(axes) => {
@@ -141,7 +142,27 @@ impl Access {
     }
 }
 
-impl Reindex<'_> {
+impl<'a> Reindex<'a> {
+    /// How a node that [is a view](Op::is_view) indexes its operand.
+    pub(crate) fn of_view(graph: &Graph, node: &'a Node) -> Self {
+        let old = graph.shape(node.args[0]);
+        let new = &node.ty.shape[..];
+        match &node.op {
+            Op::Reshape => Self::Reshape { shape: new, repeats: 0 },
+            Op::Contiguous | Op::Expand => {
+                let source = |axis: usize| {
+                    let source = (axis + old.len()).checked_sub(new.len())?;
+                    (old[source] == new[axis] || !graph.is_at_most_one(&old[source])).then_some(source)
+                };
+                Self::Axes((0..new.len()).map(source).collect())
+            }
+            Op::Permute(order) => Self::permute(order),
+            Op::Slice(slice) => Self::Slice { dim: slice.dim, first: &slice.first, step: slice.step },
+            Op::Strided(steps) => Self::Steps(steps),
+            op => unreachable!("`{}` is no view", op.name()),
+        }
+    }
+
     /// NumPy's broadcast of `old` to `rank` axes.
     pub(super) fn broadcast(old: &[Size], rank: usize) -> Self {
         Self::Axes((0..rank).map(|axis| (axis + old.len()).checked_sub(rank)).collect())

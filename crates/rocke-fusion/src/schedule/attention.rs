@@ -13,7 +13,7 @@ use crate::graph::{NodeId, Op};
 use crate::{Graph, Size, TensorType};
 
 /// The most steps between a product and the softmax.
-const MOST_STEPS: usize = 6;
+const MOST_STEPS: usize = 8;
 
 /// One attention, which ends in the product with the values.
 pub(super) struct Written {
@@ -75,7 +75,7 @@ impl Written {
         let hides = |id| number(graph, id, 3) == Some(f64::NEG_INFINITY);
         match (&node.op, &node.args[..]) {
             (Op::Matmul, &[q, k]) => Some(Self { operands: [q, k, self.operands[2]], ..here }),
-            (Op::Cast, &[scores]) if node.ty.dtype == Scalar::F32 => scaled(scores, 1.0),
+            (Op::Cast | Op::Unrounded(_), &[scores]) if node.ty.dtype == Scalar::F32 => scaled(scores, 1.0),
             (Op::Binary(BinaryOp::Mul), &[a, b]) => {
                 [[a, b], [b, a]].into_iter().find_map(|[scores, by]| scaled(scores, number(graph, by, 3)?))
             }

@@ -1,34 +1,54 @@
 //! Each operation of the graph, in the primitives that [`Fuser`] places.
 
+use std::f64::consts::LOG2_E;
+
 use rocke_arch::Scalar;
-use rocke_kernels::BinaryOp::{Add, Eq, Mul, Pow, Sub};
-use rocke_kernels::{BinaryOp, ReduceOp, Term, UnaryOp};
+use rocke_kernels::BinaryOp::{Add, Div, Eq, Mul, Pow, Sub};
+use rocke_kernels::{Accuracy, BinaryOp, ReduceOp, Term, UnaryOp};
 
 use super::RuntimeScalar;
 use super::access::Reindex;
 use super::fuse::{Fuser, Lazy};
+use super::precision::Precision;
+use super::statistics::Rows;
+use crate::Graph;
 use crate::graph::{Node, Op, Reduction, is_index};
-use crate::{Graph, Size};
 
 /// Steps inside an operation are f32, in case a region ends among them. Only the last has the node's type.
-const INNER: Scalar = Scalar::F32;
+pub(super) const INNER: Scalar = Scalar::F32;
 
 impl Fuser {
-    pub fn operation(&mut self, graph: &Graph, node: &Node, args: &[&Lazy]) -> Lazy {
-        let (dtype, shape) = (node.ty.dtype, &node.ty.shape[..]);
+    pub fn operation(&mut self, graph: &Graph, node: &Node, args: &[&Lazy], precision: Precision) -> Lazy {
+        let dtype = precision.dtype;
+        let shape = &node.ty.shape[..];
+        let constant = |operand: usize| match graph.node(node.args[operand]).op {
+            Op::Constant(value) => Some(value as f32),
+            _ => None,
+        };
         match (&node.op, args) {
             (Op::Constant(value), []) => self.constant(*value),
             (Op::SizeValue(size), []) => self.scalar(RuntimeScalar::Size(size.clone())),
-            (Op::Unary(op), [x]) => self.unary(*op, x, dtype),
-            (Op::Binary(Pow), [x, _])
-                if let Op::Constant(exponent @ (2.0 | 3.0)) = graph.node(node.args[1]).op =>
+            (Op::Unary(op), [x]) => {
+                self.pointwise(shape, dtype, [x], |[x]| Term::unary(*op, x, precision.accuracy))
+            }
+            (Op::Binary(Pow), [x, _]) if constant(1) == Some(2.0) => self.binary(Mul, x, x, dtype),
+            (Op::Binary(Pow), [x, _]) if constant(1) == Some(3.0) => {
+                let square = self.inner(Mul, x, x);
+                self.binary(Mul, x, &square, dtype)
+            }
+            (Op::Binary(Div), [x, _])
+                if let Some(factor) = constant(1).and_then(|by| reciprocal(by, precision)) =>
             {
-                let rest = if exponent == 2.0 { x } else { &self.binary(Mul, x, x, INNER) };
-                self.binary(Mul, x, rest, dtype)
+                let factor = self.constant(factor.into());
+                self.binary(Mul, x, &factor, dtype)
+            }
+            (Op::Binary(Div), [a, b]) if precision.uses_reciprocal => {
+                self.pointwise(shape, dtype, [a, b], |[a, b]| Term::FastDiv(a, b))
             }
             (Op::Binary(op), [a, b]) if is_index(a.dtype) => {
                 let [a, b] = [a, b].map(|x| self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape));
-                let (difference, zero) = (self.index_difference(&a, &b), self.constant(0.0));
+                let difference = self.index_difference(&a, &b);
+                let zero = self.constant(0.0);
                 self.binary(*op, &difference, &zero, dtype)
             }
             (Op::Binary(op), [a, b]) => {
@@ -39,41 +59,31 @@ impl Fuser {
             }
             (Op::Cast, [x]) if is_index(x.dtype) => {
                 let x = self.index_as_float(x);
-                self.operation(graph, node, &[&x])
+                self.operation(graph, node, &[&x], precision)
             }
-            (Op::Cast, [x]) if dtype == Scalar::F32 || x.dtype == Scalar::Bool => {
+            (Op::Cast | Op::Unrounded(_), [x]) if dtype == Scalar::F32 || x.dtype == Scalar::Bool => {
                 (*x).clone().with_type(dtype)
             }
             (Op::Cast, [x]) => self.pointwise(shape, dtype, [x], |[x]| Term::Round(dtype, x)),
             (Op::Reduce { kind, dims, .. }, [x]) => {
-                let kept = self.reduction(*kind, x, dims, dtype);
+                let kept = self.reduction(*kind, Rows { x, dims }, precision);
                 self.view(&kept, &Reindex::Reshape { shape, repeats: 0 }, shape)
             }
-            (Op::Softmax { dim, log }, [x]) => self.softmax(x, &[*dim], *log, dtype),
-            (Op::Norm(norm), [x, rest @ ..]) => {
-                let dims: Vec<_> = (shape.len() - norm.axes..shape.len()).collect();
-                let x = if norm.centred { &self.centre(x, &dims) } else { *x };
-                let scale = self.inverse_root_mean_square(x, &dims, norm.eps);
-                let [weight, bias] = norm.affine(rest.iter().copied());
-                let steps = [(Mul, Some(&scale)), (Mul, weight), (Add, bias)];
-                let steps = steps.into_iter().filter_map(|(op, operand)| Some((op, operand?))).enumerate();
-                steps.fold(x.clone(), |value, (step, (op, operand))| {
-                    self.binary(op, &value, operand, if step == rest.len() { dtype } else { INNER })
-                })
+            (Op::Softmax { dim, log: false }, [x]) => self.softmax(Rows { x, dims: &[*dim] }, precision),
+            (Op::Softmax { dim, log: true }, [x]) => {
+                let max = self.reduce(ReduceOp::Max, x, &[*dim], INNER);
+                let shifted = self.inner(Sub, x, &max);
+                let log = self.log_of_exp_sum(&shifted, &[*dim], precision);
+                self.binary(Sub, &shifted, &log, dtype)
             }
+            (Op::Norm(norm), [x, affine @ ..]) => self.norm(*norm, x, affine, precision),
             (Op::Matmul, [a, b]) => self.matmul(a, b, dtype, shape),
-            (Op::Reshape, [x]) => self.view(x, &Reindex::Reshape { shape, repeats: 0 }, shape),
-            (Op::Expand, [x]) => self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape),
-            (Op::Permute(order), [x]) => self.view(x, &Reindex::permute(order), shape),
-            (Op::Slice(slice), [x]) => {
-                self.view(x, &Reindex::Slice { dim: slice.dim, first: &slice.first, step: slice.step }, shape)
-            }
-            (Op::Strided(steps), [x]) => self.view(x, &Reindex::Steps(steps), shape),
+            (op, [x]) if op.is_view() => self.view(x, &Reindex::of_view(graph, node), shape),
             (op, _) => unreachable!("`{}` has the wrong number of operands", op.name()),
         }
     }
 
-    fn unary(&mut self, op: UnaryOp, x: &Lazy, dtype: Scalar) -> Lazy {
+    pub(super) fn unary(&mut self, op: UnaryOp, x: &Lazy, dtype: Scalar) -> Lazy {
         self.pointwise(&x.shape, dtype, [x], |[x]| Term::Unary(op, x))
     }
 
@@ -82,64 +92,77 @@ impl Fuser {
         self.pointwise(&a.shape, dtype, [a, b], |[a, b]| Term::Binary(op, a, b))
     }
 
+    /// A step inside an operation.
+    pub(super) fn inner(&mut self, op: BinaryOp, a: &Lazy, b: &Lazy) -> Lazy {
+        self.binary(op, a, b, INNER)
+    }
+
+    pub(super) fn with_number(&mut self, op: BinaryOp, x: &Lazy, number: f64) -> Lazy {
+        let number = self.constant(number);
+        self.inner(op, x, &number)
+    }
+
+    /// `a` and `b` are broadcast to the shape of `condition`.
+    pub(super) fn select(&mut self, condition: &Lazy, a: &Lazy, b: &Lazy, dtype: Scalar) -> Lazy {
+        self.pointwise(&condition.shape, dtype, [condition, a, b], |[c, a, b]| Term::Select(c, a, b))
+    }
+
     /// Keeps the reduced axes, with size one.
-    fn reduction(&mut self, kind: Reduction, x: &Lazy, dims: &[usize], dtype: Scalar) -> Lazy {
+    fn reduction(&mut self, kind: Reduction, rows: Rows<'_>, precision: Precision) -> Lazy {
+        let dtype = precision.dtype;
         match kind {
-            Reduction::Fold(op) => self.reduce(op, x, dims, dtype),
-            Reduction::Mean => self.mean(x, dims, 0.0, dtype),
-            Reduction::Var { correction } => {
-                let centred = self.centre(x, dims);
-                let square = self.binary(Mul, &centred, &centred, INNER);
-                self.mean(&square, dims, correction, dtype)
-            }
+            Reduction::Fold(op) => self.reduce(op, rows.x, rows.dims, dtype),
+            Reduction::Mean => self.mean(rows, precision),
+            Reduction::Var { correction } => self.variance(rows, correction, dtype),
+            Reduction::Std { correction } => self.standard_deviation(rows, correction, dtype),
             Reduction::LogSumExp => {
                 // Shifting by an infinite maximum would give NaN.
-                let max = self.reduce(ReduceOp::Max, x, dims, INNER);
-                let (zero, infinity) = (self.constant(0.0), self.constant(f64::INFINITY));
+                let max = self.reduce(ReduceOp::Max, rows.x, rows.dims, INNER);
                 let magnitude = self.unary(UnaryOp::Abs, &max, INNER);
-                let is_infinite = self.binary(Eq, &magnitude, &infinity, INNER);
-                let operands = [&is_infinite, &zero, &max];
-                let shift = self.pointwise(&max.shape, INNER, operands, |[c, a, b]| Term::Select(c, a, b));
-                let [_, _, sum] = self.shifted_exp_sum(x, &shift, dims);
-                let log = self.unary(UnaryOp::Log, &sum, INNER);
+                let is_infinite = self.with_number(Eq, &magnitude, f64::INFINITY);
+                let zero = self.constant(0.0);
+                let shift = self.select(&is_infinite, &zero, &max, INNER);
+                let shifted = self.inner(Sub, rows.x, &shift);
+                let log = self.log_of_exp_sum(&shifted, rows.dims, precision);
                 self.binary(Add, &log, &shift, dtype)
             }
         }
     }
 
-    fn mean(&mut self, x: &Lazy, dims: &[usize], correction: f64, dtype: Scalar) -> Lazy {
-        let count = Size::product(dims.iter().map(|&axis| &x.shape[axis]));
-        let sum = self.reduce(ReduceOp::Sum, x, dims, INNER);
-        let scale = self.scalar(RuntimeScalar::OneOver { count, correction: correction.to_bits() });
-        self.binary(Mul, &sum, &scale, dtype)
-    }
-
-    fn centre(&mut self, x: &Lazy, dims: &[usize]) -> Lazy {
-        let mean = self.mean(x, dims, 0.0, INNER);
-        self.binary(Sub, x, &mean, INNER)
-    }
-
-    fn inverse_root_mean_square(&mut self, x: &Lazy, dims: &[usize], eps: f64) -> Lazy {
-        let square = self.binary(Mul, x, x, INNER);
-        let (mean, eps) = (self.mean(&square, dims, 0.0, INNER), self.constant(eps));
-        let padded = self.binary(Add, &mean, &eps, INNER);
-        self.unary(UnaryOp::Rsqrt, &padded, INNER)
-    }
-
-    /// `x - shift`, its exponential, and the sum of that.
-    fn shifted_exp_sum(&mut self, x: &Lazy, shift: &Lazy, dims: &[usize]) -> [Lazy; 3] {
-        let shifted = self.binary(Sub, x, shift, INNER);
-        let exp = self.unary(UnaryOp::Exp, &shifted, INNER);
+    /// `log(sum(exp(x)))` of rows whose maximum is zero. Beside its 1, no flushed term is missed.
+    fn log_of_exp_sum(&mut self, x: &Lazy, dims: &[usize], precision: Precision) -> Lazy {
+        let accuracy = if precision.accuracy == Accuracy::Full { Accuracy::Full } else { Accuracy::Flushing };
+        let exp = self.pointwise(&x.shape, INNER, [x], |[x]| Term::unary(UnaryOp::Exp, x, accuracy));
         let sum = self.reduce(ReduceOp::Sum, &exp, dims, INNER);
-        [shifted, exp, sum]
+        self.unary(UnaryOp::Log, &sum, INNER)
     }
 
-    fn softmax(&mut self, x: &Lazy, dims: &[usize], log: bool, dtype: Scalar) -> Lazy {
+    /// `e / sum(e)`, where `e = exp(x - max(x))` times any constant.
+    fn softmax(&mut self, Rows { x, dims }: Rows<'_>, precision: Precision) -> Lazy {
+        /// The constant's logarithm. It lifts every weight that bf16 can hold above those that `exp2` flushes, and comes
+        /// free with the FMA that changes the base.
+        const LIFT: f64 = 8.0;
+
         let max = self.reduce(ReduceOp::Max, x, dims, INNER);
-        let [shifted, exp, sum] = self.shifted_exp_sum(x, &max, dims);
-        let (op, numerator, of_sum) =
-            if log { (Sub, shifted, UnaryOp::Log) } else { (Mul, exp, UnaryOp::Reciprocal) };
-        let scale = self.unary(of_sum, &sum, INNER);
-        self.binary(op, &numerator, &scale, dtype)
+        let shifted = self.inner(Sub, x, &max);
+        let weights = if precision.accuracy == Accuracy::Full {
+            self.unary(UnaryOp::Exp, &shifted, INNER)
+        } else {
+            let in_base_2 = self.with_number(Mul, &shifted, LOG2_E);
+            let lifted = self.with_number(Add, &in_base_2, LIFT);
+            self.pointwise(&x.shape, INNER, [&lifted], |[x]| {
+                Term::unary(UnaryOp::Exp2, x, Accuracy::Flushing)
+            })
+        };
+        let sum = self.reduce(ReduceOp::Sum, &weights, dims, INNER);
+        let scale = self.unary(UnaryOp::Reciprocal, &sum, INNER);
+        self.binary(Mul, &weights, &scale, precision.dtype)
     }
+}
+
+/// What to multiply by in place of dividing by a constant, if that is exact or its error cannot show.
+fn reciprocal(divisor: f32, precision: Precision) -> Option<f32> {
+    let factor = divisor.recip();
+    let is_exact = f64::from(factor) * f64::from(divisor) == 1.0;
+    (factor.is_normal() && (is_exact || precision.uses_reciprocal)).then_some(factor)
 }

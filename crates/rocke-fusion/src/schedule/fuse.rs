@@ -12,6 +12,8 @@
 //!   formula of one matrix as it loads that.
 //! - A lazy value is stored when that moves fewer bytes than recomputing it, or when it grows too large.
 //!
+//! A region [forwards](forward) what it reads of its own stores, rounded just as memory would give it to others.
+//!
 //! A value only ever joins a region that comes no earlier than all of its operands, so the regions are in a
 //! valid order by construction. Each step costs at most the bounded size of one expression.
 
@@ -19,6 +21,7 @@ mod call;
 mod destination;
 mod draft;
 mod finish;
+mod forward;
 mod product;
 mod terms;
 
@@ -128,6 +131,16 @@ impl Fuser {
                 value
             }
         }
+    }
+
+    /// `x` as every reader would find it in memory, whether or not it gets there.
+    pub fn rounded(&mut self, x: &Lazy) -> Lazy {
+        if let Some(&Access { buffer, .. }) = self.as_stored(x) {
+            self.tensors[buffer].is_rounded = true;
+        } else if self.terms.changes_when_stored(x.root, x.dtype) {
+            return self.pointwise(&x.shape, x.dtype, [x], |[root]| Term::Round(x.dtype, root));
+        }
+        x.clone()
     }
 
     /// Keeps the reduced axes, with size one.
@@ -286,6 +299,7 @@ impl Fuser {
             computed: None,
             starts_as: None,
             holds: None,
+            is_rounded: false,
         });
         Access::whole(self.tensors.len() - 1, dtype, shape)
     }

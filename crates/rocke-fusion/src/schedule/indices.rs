@@ -2,8 +2,7 @@
 //!
 //! Formulas work in f32, which cannot hold these. So they load each integer as 16-bit digits, which it can.
 
-use rocke_arch::Scalar;
-use rocke_kernels::BinaryOp::{self, Add, Lt, Mul, Sub};
+use rocke_kernels::BinaryOp::{Add, Lt, Mul, Sub};
 
 use super::fuse::{Fuser, Lazy};
 
@@ -22,7 +21,7 @@ impl Fuser {
         let [a, b] = [a, b].map(|x| self.digits(x));
         let zero = self.constant(0.0);
         let zero = Lazy { shape: a[0].shape.clone(), ..zero };
-        let difference = |at| self.step(Sub, a.get(at).unwrap_or(&zero), b.get(at).unwrap_or(&zero));
+        let difference = |at| self.inner(Sub, a.get(at).unwrap_or(&zero), b.get(at).unwrap_or(&zero));
         let digits = (0..a.len().max(b.len())).map(difference).collect();
         self.number_from(digits)
     }
@@ -31,9 +30,9 @@ impl Fuser {
     fn digits(&mut self, x: &Lazy) -> Vec<Lazy> {
         let (mut digits, zero, base) = (self.as_i16(x), self.constant(0.0), self.constant(BASE));
         for digit in digits.iter_mut().rev().skip(1) {
-            let is_negative = self.step(Lt, digit, &zero);
-            let carry = self.step(Mul, &is_negative, &base);
-            *digit = self.step(Add, digit, &carry);
+            let is_negative = self.inner(Lt, digit, &zero);
+            let carry = self.inner(Mul, &is_negative, &base);
+            *digit = self.inner(Add, digit, &carry);
         }
         digits
     }
@@ -41,13 +40,9 @@ impl Fuser {
     fn number_from(&mut self, digits: Vec<Lazy>) -> Lazy {
         let base = self.constant(BASE);
         let append = |higher: Lazy, digit: Lazy| {
-            let shifted = self.step(Mul, &higher, &base);
-            self.step(Add, &shifted, &digit)
+            let shifted = self.inner(Mul, &higher, &base);
+            self.inner(Add, &shifted, &digit)
         };
         digits.into_iter().rev().reduce(append).expect("an integer has digits")
-    }
-
-    fn step(&mut self, op: BinaryOp, a: &Lazy, b: &Lazy) -> Lazy {
-        self.binary(op, a, b, Scalar::F32)
     }
 }

@@ -4,6 +4,7 @@
 
 use super::access::Reindex;
 use super::fuse::{Fuser, Lazy};
+use super::precision::Precision;
 use crate::graph::{Node, NodeId, Op, is_index};
 use crate::{Graph, Size, TensorType};
 
@@ -20,14 +21,23 @@ impl Pieces {
     /// The reader that can take the value of `id` in these pieces.
     pub fn reader(&self, graph: &Graph, fuser: &Fuser, id: NodeId) -> Option<NodeId> {
         let (reader, ty) = (fuser.only_reader(id)?, graph.ty(id));
-        let is_pointwise =
-            matches!(graph.node(reader).op, Op::Unary(_) | Op::Binary(_) | Op::Where | Op::Cast);
+        let is_pointwise = matches!(
+            graph.node(reader).op,
+            Op::Unary(_) | Op::Binary(_) | Op::Where | Op::Cast | Op::Unrounded(_)
+        );
         let suits = is_pointwise && graph.shape(reader) == ty.shape && !is_index(ty.dtype);
         (suits && self.parts.len() <= MOST).then_some(reader)
     }
 
     /// The pieces of `node`, given those of its one operand that is missing from `args`.
-    pub fn map(self, graph: &Graph, fuser: &mut Fuser, node: &Node, args: &[Option<&Lazy>]) -> Self {
+    pub fn map(
+        self,
+        graph: &Graph,
+        fuser: &mut Fuser,
+        node: &Node,
+        args: &[Option<&Lazy>],
+        precision: Precision,
+    ) -> Self {
         let (dim, whole, mut first) = (self.dim, &node.ty.shape, Size::ZERO);
         let piece = |part: Lazy| {
             let cut = |arg: &Option<&Lazy>| {
@@ -39,7 +49,7 @@ impl Pieces {
             first = &first + &part.shape[dim];
             let node =
                 Node { ty: TensorType { dtype: node.ty.dtype, shape: part.shape.to_vec() }, ..node.clone() };
-            fuser.operation(graph, &node, &args.iter().collect::<Vec<_>>())
+            fuser.operation(graph, &node, &args.iter().collect::<Vec<_>>(), precision)
         };
         Self { dim, parts: self.parts.into_iter().map(piece).collect() }
     }

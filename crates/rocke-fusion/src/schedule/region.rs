@@ -105,9 +105,11 @@ pub(crate) struct Placed {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RuntimeScalar {
     Size(Size),
-    /// `1 / max(count - correction, 0)`. The correction is an f64's bits.
-    OneOver {
-        count: Size,
+    /// `1 / size`.
+    OneOver(Size),
+    /// `max(length - correction, 0)`. The correction is an f64's bits.
+    Count {
+        length: Size,
         correction: u64,
     },
 }
@@ -229,8 +231,9 @@ impl RuntimeScalar {
     pub(crate) fn eval(&self, sizes: &Sizes) -> f32 {
         match self {
             Self::Size(size) => size.eval(sizes) as f32,
-            Self::OneOver { count, correction } => {
-                (count.eval(sizes) as f64 - f64::from_bits(*correction)).max(0.0).recip() as f32
+            Self::OneOver(size) => (size.eval(sizes) as f64).recip() as f32,
+            Self::Count { length, correction } => {
+                (length.eval(sizes) as f64 - f64::from_bits(*correction)).max(0.0) as f32
             }
         }
     }

@@ -6,15 +6,17 @@ use smallvec::SmallVec;
 use super::attention::Written;
 use super::fuse::{Fuser, Lazy, Slot};
 use super::pieces::Pieces;
+use super::precision::{self, Precision};
 use super::{Fusion, Place};
-use crate::Graph;
 use crate::graph::{Node, NodeId, Op};
 use crate::operation::Layout;
+use crate::{Graph, TensorType};
 
 struct Walk<'g> {
     graph: &'g Graph,
     fuser: Fuser,
     is_output: Vec<bool>,
+    precisions: Vec<Precision>,
     /// The values so far. A node has none if it is unused or is a call, or while it is in pieces.
     values: Vec<Option<Lazy>>,
     /// The pieces that some nodes will find in place of an operand.
@@ -33,7 +35,9 @@ enum Strided {
 
 pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
     let (mut uses, mut attentions) = (graph.use_counts(), FxHashMap::default());
-    for (id, _) in graph.iter().rev().filter(|_| fusion == Fusion::On) {
+    let precisions = precision::plan(graph, &uses);
+    let has_own_type = |id: NodeId| precisions[id.index()].dtype == graph.ty(id).dtype;
+    for (id, _) in graph.iter().rev().filter(|&(id, _)| fusion == Fusion::On && has_own_type(id)) {
         if let Some(written) = Written::ending_at(graph, &uses, id).filter(|_| uses[id.index()] > 0) {
             written.steps.iter().for_each(|step| uses[step.index()] = 0);
             attentions.insert(id, written);
@@ -46,7 +50,8 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
     outputs.iter().for_each(|(id, _)| is_output[id.index()] = true);
 
     let (fuser, values) = (Fuser::new(graph, &uses, fusion), vec![None; uses.len()]);
-    let mut walk = Walk { graph, fuser, is_output, values, pieces: FxHashMap::default(), attentions };
+    let mut walk =
+        Walk { graph, fuser, is_output, precisions, values, pieces: FxHashMap::default(), attentions };
     let (mut outputs, mut inputs) = (outputs.into_iter().peekable(), 0..);
     for (id, node) in graph.iter() {
         walk.fuser.begin(id);
@@ -59,6 +64,10 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
         while let Some((_, index)) = outputs.next_if(|&(output, _)| output == id) {
             value = fuser.output(&value, index);
         }
+        let precision = walk.precisions[id.index()];
+        if precision.is_rounded {
+            value = fuser.rounded(&value);
+        }
         let is_stored = match strided[id.index()] {
             _ if fusion == Fusion::Off && !node.ty.shape.is_empty() => true,
             Strided::Call => true,
@@ -68,7 +77,9 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
         if is_stored {
             value = fuser.in_memory(&value);
         }
-        fuser.end(&value);
+        if precision.dtype == node.ty.dtype {
+            fuser.end(&value);
+        }
         walk.values[id.index()] = Some(value);
     }
     walk.fuser
@@ -76,15 +87,19 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
 
 impl Walk<'_> {
     fn value(&mut self, id: NodeId, node: &Node) -> Option<Lazy> {
-        let Self { graph, fuser, is_output, values, pieces, attentions } = self;
+        let Self { graph, fuser, is_output, precisions, values, pieces, attentions } = self;
         let found = || node.args.iter().map(|arg| values[arg.index()].as_ref());
         let args =
             || found().map(|arg| arg.expect("what a used node reads is used")).collect::<SmallVec<[_; 4]>>();
-        let own = match &node.op {
+        let precision = precisions[id.index()];
+        let mut own = match &node.op {
             Op::Result(_) => return values[id.index()].take(),
             Op::Call(call) => {
                 let slot = |result: NodeId| Slot {
-                    ty: graph.ty(result).clone(),
+                    ty: TensorType {
+                        dtype: precisions[result.index()].dtype,
+                        shape: graph.shape(result).to_vec(),
+                    },
                     wanted: fuser.destination(graph, result),
                     is_output: is_output[result.index()],
                 };
@@ -105,12 +120,15 @@ impl Walk<'_> {
                 Pieces { dim: *dim, parts: args().into_iter().map(part).collect() }
             }
             _ if let Some(given) = pieces.remove(&id) => {
-                given.map(graph, fuser, node, &found().collect::<Vec<_>>())
+                given.map(graph, fuser, node, &found().collect::<Vec<_>>(), precision)
             }
-            _ => return Some(fuser.operation(graph, node, &args())),
+            _ => return Some(fuser.operation(graph, node, &args(), precision)),
         };
         match own.reader(graph, fuser, id).filter(|reader| !pieces.contains_key(reader)) {
             Some(reader) => {
+                if precision.is_rounded {
+                    own.parts.iter_mut().for_each(|part| *part = fuser.rounded(part));
+                }
                 pieces.insert(reader, own);
                 None
             }
@@ -129,7 +147,7 @@ fn strided_readers(graph: &Graph, uses: &[u32], attentions: &FxHashMap<NodeId, W
     for (id, node) in graph.iter().rev().filter(|(id, _)| uses[id.index()] > 0) {
         for (index, arg) in node.args.iter().enumerate() {
             let reader = match &node.op {
-                Op::Reshape | Op::Expand | Op::Permute(_) => readers[id.index()],
+                Op::Reshape | Op::Contiguous | Op::Expand | Op::Permute(_) => readers[id.index()],
                 Op::Matmul => Strided::Product,
                 Op::Call(call) if call.operation.operand_layout(index) != Layout::RowMajor => Strided::Call,
                 _ => Strided::Nobody,

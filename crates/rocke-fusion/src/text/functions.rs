@@ -1,4 +1,4 @@
-//! The functions of a `.graph` file, with PyTorch's parameters. `x.f(y)` is `f(x, y)`.
+//! The functions of a `.graph` file, with PyTorch's parameters. `x.f(y)` is `f(x, y)`, except for `where`.
 
 use std::ops::Range;
 
@@ -61,6 +61,7 @@ const FUNCTIONS: &[Function] = &[
         call.add(|graph, x| graph.clamp(x, min, max))
     }),
     (&["cast", "to"], &["input", "dtype"], |call| call.cast(call.get("dtype", Value::dtype)?)),
+    (&["unrounded"], &["input"], |call| call.add(Graph::unrounded)),
     (&["bool"], &["input"], |call| call.cast(Scalar::Bool)),
     (&["half"], &["input"], |call| call.cast(Scalar::F16)),
     (&["bfloat16"], &["input"], |call| call.cast(Scalar::Bf16)),
@@ -75,9 +76,11 @@ const FUNCTIONS: &[Function] = &[
     (&["var", "std"], &["input", "dim", "unbiased", "keepdim", "correction"], |call| {
         let unbiased = call.get_or("unbiased", true, Value::flag)?;
         let correction = call.get_or("correction", unbiased.into(), Value::number)?;
-        let variance = call.reduce(Reduction::Var { correction })?.tensor(call.graph).at(&call.span)?;
-        let root = call.name == "std";
-        call.add(|graph, _| if root { graph.unary(UnaryOp::Sqrt, variance) } else { Ok(variance) })
+        call.reduce(if call.name == "std" {
+            Reduction::Std { correction }
+        } else {
+            Reduction::Var { correction }
+        })
     }),
     (&["softmax", "log_softmax"], &["input", "dim"], |call| {
         let (dim, log) = (call.get("dim", Value::integer)?, call.name == "log_softmax");
@@ -102,6 +105,12 @@ const FUNCTIONS: &[Function] = &[
         let (shape, strides) = (call.get("size", sizes)?, call.get("stride", sizes)?);
         call.add(|graph, x| graph.strided(x, shape, strides))
     }),
+    (&["narrow"], &["input", "dim", "start", "length"], |call| {
+        let dim = call.get("dim", Value::integer)?;
+        let start = call.get("start", Value::size)?;
+        let length = call.get("length", Value::size)?;
+        call.add(|graph, x| graph.narrow(x, dim, start, &length))
+    }),
     (&["permute"], &["input", "*dims"], |call| {
         let dims = call.get("dims", integers)?;
         call.add(|graph, x| graph.permute(x, &dims))
@@ -111,7 +120,7 @@ const FUNCTIONS: &[Function] = &[
         call.add(|graph, x| graph.transpose(x, a, b))
     }),
     (&["t"], &["input"], |call| call.add(Graph::reverse_axes)),
-    (&["contiguous"], &["input"], |call| call.add(|_, x| Ok(x))),
+    (&["contiguous"], &["input"], |call| call.add(Graph::contiguous)),
     (&["unsqueeze"], &["input", "dim"], |call| call.along(Graph::unsqueeze)),
     (&["squeeze"], &["input", "dim"], |call| call.along(Graph::squeeze)),
     (&["flatten"], &["input", "start_dim", "end_dim"], |call| {
@@ -143,6 +152,23 @@ fn names() -> impl Iterator<Item = &'static str> {
         .chain(UnaryOp::ALL.iter().map(|op| op.name()))
         .chain(BinaryOp::ALL.iter().map(|op| op.name()))
         .chain(ReduceOp::ALL.iter().map(|op| op.name()))
+}
+
+/// The arguments of the function that a method stands for: `a.where(c, b)` is `where(c, a, b)`.
+pub(super) fn with_receiver<'t>(
+    name: &str,
+    mut receiver: Argument<'t>,
+    mut others: Vec<Argument<'t>>,
+) -> Vec<Argument<'t>> {
+    let mut position = 0;
+    if name == "where" {
+        match others.first() {
+            Some(Argument { keyword: None, .. }) => position = 1,
+            _ => receiver.keyword = Some("input"),
+        }
+    }
+    others.insert(position, receiver);
+    others
 }
 
 pub(super) fn call<'a>(

@@ -284,7 +284,10 @@ impl<'t> Parser<'t> {
 
     fn call(&mut self, name: &str, span: Range<usize>, receiver: Option<Argument<'t>>) -> Parsed<Value> {
         self.expect("(")?;
-        let arguments = receiver.into_iter().chain(self.separated(")", Self::argument)?).collect();
+        let mut arguments = self.separated(")", Self::argument)?;
+        if let Some(receiver) = receiver {
+            arguments = functions::with_receiver(name, receiver, arguments);
+        }
         functions::call(&mut self.graph, self.registry, name, span, arguments)
     }
 

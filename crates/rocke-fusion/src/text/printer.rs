@@ -4,9 +4,9 @@ use std::fmt;
 
 use rustc_hash::FxHashSet;
 
-use crate::Graph;
 use crate::graph::{Node, NodeId, Op, Reduction};
 use crate::size::{bracketed, joined};
+use crate::{Graph, Size};
 
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -66,6 +66,11 @@ fn number(value: f64) -> String {
 fn expression(node: &Node, args: &[&str]) -> Option<String> {
     let rest = match &node.op {
         Op::Input | Op::Constant(_) | Op::SizeValue(_) | Op::Call(_) | Op::Result(_) => return None,
+        // As a slice, this would be clamped.
+        Op::Slice(slice) if slice.is_required => {
+            let start = slice.bounds[0].clone().unwrap_or(Size::ZERO);
+            return Some(format!("narrow({}, {}, {start}, 1)", args[0], slice.dim));
+        }
         Op::Slice(slice) => {
             let [start, stop] =
                 slice.bounds.clone().map(|bound| bound.map(|it| it.to_string()).unwrap_or_default());
@@ -84,9 +89,11 @@ fn expression(node: &Node, args: &[&str]) -> Option<String> {
                 number(norm.eps)
             ));
         }
-        Op::Unary(_) | Op::Binary(_) | Op::Where | Op::Matmul => String::new(),
+        Op::Unary(_) | Op::Binary(_) | Op::Where | Op::Matmul | Op::Unrounded(_) | Op::Contiguous => {
+            String::new()
+        }
         Op::Cast => format!(", \"{}\"", node.ty.dtype),
-        Op::Reduce { kind: Reduction::Var { correction }, dims, keepdim } => {
+        Op::Reduce { kind: Reduction::Var { correction } | Reduction::Std { correction }, dims, keepdim } => {
             format!(", dim={}, keepdim={keepdim}, correction={}", bracketed(dims), number(*correction))
         }
         Op::Reduce { dims, keepdim, .. } => format!(", dim={}, keepdim={keepdim}", bracketed(dims)),

@@ -113,7 +113,7 @@ fn right_results_pass_whether_or_not_each_step_is_rounded() {
             "x = where(x * 3 / 3 > x, 1.0, x)".into(),
             |x, round| if round(round(x * 3.0) / 3.0) > x { 1.0 } else { x },
         ),
-        ("x = x * 30000 / 30000".into(), |x, round| round(x * 30000.0) / 30000.0),
+        ("x = x * 10000 / 10000".into(), |x, round| round(x * 10000.0) / 10000.0),
     ];
     for dtype in FLOATS {
         for (body, model) in &cases {
@@ -145,6 +145,40 @@ fn a_tolerance_that_swamps_the_values_is_called_inconclusive() {
     let graph = graph("x: bf16[64]", "return (x + 1000) - 1000");
     let inputs = random(&graph, &Sizes::new());
     assert!(!check(&graph, &inputs, inputs[0].values()).is_conclusive());
+}
+
+#[test]
+fn a_conclusive_tolerance_is_under_a_tenth_of_the_values() {
+    // Each of bf16's roundings is allowed 3/256 of the sum.
+    for (offset, scale, is_conclusive) in [(4.0, 1.0, true), (20.0, 1.0, false), (20.0, 1e-9, false)] {
+        let graph = graph("x: bf16[64]", &format!("return ((x + {offset}) - {offset}) * {scale:e}"));
+        let inputs = [HostTensor::from_fn(Scalar::Bf16, &[64], |_| 1.0 + 1.0 / 128.0)];
+        let check = check(&graph, &inputs, expected(&graph, &inputs).values());
+        assert_eq!((check.passed(), check.is_conclusive()), (true, is_conclusive), "{check}");
+    }
+}
+
+#[test]
+fn no_tolerance_excuses_a_nan_or_an_infinity() {
+    for body in [
+        "y = x * 0.7\n return sqrt(y.amax(1, keepdim=true) - y).sum(0)",
+        "return 1 / ((x + 1000) - 1000)",
+        "return x * 60000 * 60000 / 3.6e9",
+    ] {
+        let graph = graph("x: f16[64, 100]", body);
+        let inputs = random(&graph, &Sizes::new());
+        let right: Vec<_> = expected(&graph, &inputs).values().collect();
+        assert!(check(&graph, &inputs, right.clone()).unjudged > 0, "{body}");
+        for stray in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
+            let is_ordinary = |value: &f64| value.abs() < 1000.0;
+            let values = right.iter().map(|value| if is_ordinary(value) { stray } else { *value });
+            assert_eq!(
+                check(&graph, &inputs, values).wrong,
+                right.iter().filter(|it| is_ordinary(it)).count(),
+                "{body}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn regions_form_by_rule() {
         ("unused = x @ w\n return -x", "neg"),
         ("h = x + r\n return h, rms_norm(h, g)", "add rms_norm"),
         ("e = exp(x - amax(x, 0))\n return e / sum(e, 0)", "amax sub exp sum div"),
-        ("return (x - mean(x, 1, true)) / std(x, 1, keepdim=true), amin(r, 1)", "mean sub var sqrt div amin"),
+        ("return (x - mean(x, 1, true)) / std(x, 1, keepdim=true), amin(r, 1)", "mean sub std div amin"),
         ("return softmax(t.view(B, M, 4, 16), -1).flatten(2) * g", "softmax mul"),
         ("return relu((x @ w).T + 1)", "matmul add relu"),
         ("return silu(x @ v.T) * (r @ v.T)", "matmul | silu matmul mul"),

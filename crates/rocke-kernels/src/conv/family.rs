@@ -51,7 +51,7 @@ pub(crate) const CONV: Family = Family::new(
             let bias = formula.push(Term::Input(0));
             value = formula.binary(BinaryOp::Add, value, bias);
         }
-        value = settings.activation(&mut formula, value)?;
+        value = settings.activation(&mut formula, value, settings.get("dtype")?)?;
         formula.output(value);
         problem(settings, pass, [settings.get("filters")?, settings.get("groups")?], formula, inputs)
     },

@@ -3,7 +3,7 @@
 use rocke_arch::Scalar;
 
 use super::{COLS, DTYPE, Family, FamilyProblem, Operand, ROWS, Setting, Settings, setting};
-use crate::{BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, UnaryOp, View};
+use crate::{Accuracy, BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, UnaryOp, View};
 
 const EPS: Setting = setting("eps", "1e-5", "added to the variance");
 
@@ -122,20 +122,30 @@ impl RowProblem {
         self.problem.formula.binary(op, a, b)
     }
 
-    fn mean(&mut self, x: Node) -> Node {
+    /// `sum(x)`, and that over the row's length.
+    fn sum_and_mean(&mut self, x: Node, one_over_count: Node) -> [Node; 2] {
         let sum = self.problem.formula.reduce(ReduceOp::Sum, x);
-        let scale = self.scalar(1.0 / self.problem.shape[1] as f32);
-        self.binary(BinaryOp::Mul, sum, scale)
+        [sum, self.binary(BinaryOp::Mul, sum, one_over_count)]
     }
 
-    /// `x / sqrt(mean(x * x) + eps) * weight`.
-    fn normalise(&mut self, x: Node, eps: f32) -> Node {
-        let square = self.binary(BinaryOp::Mul, x, x);
-        let (mean, eps) = (self.mean(square), self.scalar(eps));
-        let variance = self.binary(BinaryOp::Add, mean, eps);
+    /// `x / sqrt(squares / count + eps) * weight`.
+    fn normalise(&mut self, x: Node, squares: Node, one_over_count: Node, eps: f32) -> Node {
+        let mean_square = self.binary(BinaryOp::Mul, squares, one_over_count);
+        let eps = self.scalar(eps);
+        let variance = self.binary(BinaryOp::Add, mean_square, eps);
         let scale = self.problem.formula.unary(UnaryOp::Rsqrt, variance);
-        let (scaled, weight) = (self.binary(BinaryOp::Mul, x, scale), self.input("weight", Extent::Row));
+        let scaled = self.binary(BinaryOp::Mul, x, scale);
+        let weight = self.input("weight", Extent::Row);
         self.binary(BinaryOp::Mul, scaled, weight)
+    }
+
+    fn sum_of_squares(&mut self, x: Node) -> Node {
+        let square = self.binary(BinaryOp::Mul, x, x);
+        self.problem.formula.reduce(ReduceOp::Sum, square)
+    }
+
+    fn one_over_count(&mut self) -> Node {
+        self.scalar(1.0 / self.problem.shape[1] as f32)
     }
 
     fn finish(mut self, value: Node, extent: Extent) -> Result<FamilyProblem, ProblemError> {
@@ -149,7 +159,7 @@ impl RowProblem {
 fn pointwise(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Pointwise)?;
     let y = rows.input("y", if settings.get("broadcast")? { Extent::Row } else { Extent::Matrix });
-    let activated = settings.activation(&mut rows.problem.formula, rows.x)?;
+    let activated = settings.activation(&mut rows.problem.formula, rows.x, rows.dtype)?;
     let value = rows.binary(settings.choice("op", BinaryOp::ALL, BinaryOp::name)?, activated, y);
     rows.finish(value, Extent::Matrix)
 }
@@ -165,7 +175,7 @@ fn softmax(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let formula = &mut rows.problem.formula;
     let max = formula.reduce(ReduceOp::Max, rows.x);
     let shifted = formula.binary(BinaryOp::Sub, rows.x, max);
-    let exp = formula.unary(UnaryOp::Exp, shifted);
+    let exp = formula.push(Term::unary(UnaryOp::Exp, shifted, Accuracy::for_type(rows.dtype)));
     let sum = formula.reduce(ReduceOp::Sum, exp);
     let scale = formula.unary(UnaryOp::Reciprocal, sum);
     let value = formula.binary(BinaryOp::Mul, exp, scale);
@@ -174,15 +184,27 @@ fn softmax(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
 
 fn rms_norm(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
-    let value = rows.normalise(rows.x, settings.get("eps")?);
+    let squares = rows.sum_of_squares(rows.x);
+    let one_over_count = rows.one_over_count();
+    let value = rows.normalise(rows.x, squares, one_over_count, settings.get("eps")?);
     rows.finish(value, Extent::Matrix)
 }
 
+/// By the corrected two-pass algorithm, as in a graph: the deviations from a first mean say how far off that was.
 fn layer_norm(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
-    let mean = rows.mean(rows.x);
+    let one_over_count = rows.one_over_count();
+    let [_, pivot] = rows.sum_and_mean(rows.x, one_over_count);
+    let deviation = rows.binary(BinaryOp::Sub, rows.x, pivot);
+    let [residual, shift] = rows.sum_and_mean(deviation, one_over_count);
+    let about_pivot = rows.sum_of_squares(deviation);
+    let excess = rows.binary(BinaryOp::Mul, residual, shift);
+    let squares = rows.binary(BinaryOp::Sub, about_pivot, excess);
+    let squares = rows.problem.formula.unary(UnaryOp::Abs, squares);
+    let mean = rows.binary(BinaryOp::Add, pivot, shift);
     let centred = rows.binary(BinaryOp::Sub, rows.x, mean);
-    let (scaled, bias) = (rows.normalise(centred, settings.get("eps")?), rows.input("bias", Extent::Row));
+    let scaled = rows.normalise(centred, squares, one_over_count, settings.get("eps")?);
+    let bias = rows.input("bias", Extent::Row);
     let value = rows.binary(BinaryOp::Add, scaled, bias);
     rows.finish(value, Extent::Matrix)
 }

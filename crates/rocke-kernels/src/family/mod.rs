@@ -6,7 +6,9 @@ mod operands;
 use std::str::FromStr;
 
 pub use self::operands::{Example, FamilyProblem, Operand};
-use crate::{Formula, Node, ProblemError, UnaryOp};
+use rocke_arch::Scalar;
+
+use crate::{Accuracy, Formula, Node, ProblemError, Term, UnaryOp};
 
 /// A kind of problem that has a name, such as `gemm`.
 #[derive(Debug)]
@@ -141,10 +143,13 @@ impl Settings<'_> {
         })
     }
 
-    pub fn activation(&self, formula: &mut Formula, x: Node) -> Result<Node, ProblemError> {
+    pub fn activation(&self, formula: &mut Formula, x: Node, dtype: Scalar) -> Result<Node, ProblemError> {
         Ok(match self.text("activation") {
             "none" => x,
-            _ => formula.unary(self.choice("activation", UnaryOp::ALL, UnaryOp::name)?, x),
+            _ => {
+                let op = self.choice("activation", UnaryOp::ALL, UnaryOp::name)?;
+                formula.push(Term::unary(op, x, Accuracy::for_type(dtype)))
+            }
         })
     }
 }

@@ -117,7 +117,7 @@ fn problem(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
         let bias = formula.push(Term::Input(0));
         value = formula.binary(BinaryOp::Add, value, bias);
     }
-    value = settings.activation(&mut formula, value)?;
+    value = settings.activation(&mut formula, value, out_dtype)?;
     if settings.get("gated")? {
         options.twin = Some(b.clone());
         let twin = formula.push(Term::TwinProduct);

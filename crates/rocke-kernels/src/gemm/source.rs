@@ -149,7 +149,7 @@ impl<'k> Computed<'_, 'k> {
             return row.splat(block[1]);
         };
         let input = |part: usize| self.parts[part].values(elements[part], at, block);
-        let mut values = Evaluation::of(self.work.params, formula, *dtype == F32);
+        let mut values = Evaluation::of(self.work.params, formula);
         let mut row = values.compute(formula.outputs(), input)[0].splat(block[1]);
         if self.work.design.ragged_k {
             // Past the end of K the tensors read as zero, but a formula may make anything of that.

@@ -76,7 +76,7 @@ impl Fuser {
         };
         let (shape, read_as) = (&ty.shape[..], graph.ty(reader));
         match &graph.node(reader).op {
-            Op::Expand if read_as == ty => self.destination_within(graph, reader, reach),
+            Op::Contiguous | Op::Expand if read_as == ty => self.destination_within(graph, reader, reach),
             Op::Permute(order) => {
                 let back = (0..order.len()).map(|axis| order.iter().position(|&it| it == axis)).collect();
                 self.destination_within(graph, reader, reach)?.reindexed(

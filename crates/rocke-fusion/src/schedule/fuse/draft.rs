@@ -36,12 +36,14 @@ pub(super) struct Tensor {
     pub computed: Option<usize>,
     /// The input that it is a copy of, apart from what regions write to it.
     pub starts_as: Option<usize>,
+    /// Whether its writer must read it rounded even if it is never stored.
+    pub is_rounded: bool,
 }
 
 pub(super) struct Draft {
     pub anchor: Anchor,
     pub shape: Shape,
-    /// What it could store, and where.
+    /// What it could store, and where. A value may load the earlier ones, until they are [forwarded](super::forward).
     pub stores: SmallVec<[(Node, Access); 2]>,
     /// In no order, and with repeats.
     pub operations: Vec<NodeId>,
@@ -64,12 +66,6 @@ impl Draft {
     pub fn new(anchor: Anchor, shape: &[Size], boundary: Option<(Boundary, usize)>) -> Self {
         let (stores, operations, terms, count) = Default::default();
         Self { anchor, shape: shape.into(), stores, operations, boundary, terms, count }
-    }
-
-    /// The value of one of its stores, if that is to the elements of `access`.
-    pub fn stored_at(&self, access: &Access, store: usize) -> Option<Node> {
-        let (value, place) = &self.stores[store];
-        (place == access).then_some(*value)
     }
 
     /// The axes that are not part of a row.
@@ -136,7 +132,11 @@ impl Fuser {
         if let Some(op) = work.reduce {
             root = self.terms.push(Term::Reduce(op, root), None);
         }
-        let added = self.terms.reachable([root], |node| draft.terms.binary_search(&node).is_ok());
+        let is_forwarded =
+            |node| self.terms.as_load(node).is_some_and(|it| self.tensors[it.buffer].writer == Some(index));
+        let added = self
+            .terms
+            .reachable([root], |node| is_forwarded(node) || draft.terms.binary_search(&node).is_ok());
         let count = self.terms.count_onto(draft.count, &added);
         if !(if is_gemm { EPILOGUE_LIMITS } else { REGION_LIMITS }).allow(count)
             || draft.stores.len() == MAX_STORES
@@ -184,10 +184,8 @@ impl Fuser {
             let target = work.target.reindexed(how, shape, &draft.shape)?;
             let root = terms.map_loads(work.value.root, |terms: &mut Terms, access| {
                 let moved = access.reindexed(how, shape, &draft.shape)?;
-                match is_own(&access) {
-                    true => draft.stored_at(&moved, tensors[access.buffer].computed?),
-                    false => Some(terms.load(moved)),
-                }
+                let is_available = !is_own(&access) || store_of(access)?.1 == moved;
+                is_available.then(|| terms.load(moved))
             })?;
             Some((root, target))
         });

@@ -10,7 +10,7 @@ use super::Fuser;
 use super::draft::{Draft, Tensor};
 use super::terms::Extract;
 use crate::Graph;
-use crate::graph::Node;
+use crate::graph::{Node, Op};
 use crate::schedule::{Access, Boundary, Buffer, Fusion, Place, Region, Schedule, Update, siblings};
 
 /// The most tensors that one kernel stores. A draft with more is computed again for the rest.
@@ -24,7 +24,7 @@ impl Fuser {
         let mut awaited = Vec::with_capacity(self.drafts.len());
         let mut formulas = FxHashSet::default();
         while let Some(mut draft) = self.drafts.pop() {
-            draft.stores.retain(|(_, target)| is_needed[target.buffer]);
+            self.forward_stores(&mut draft, self.drafts.len(), &is_needed);
             if (1..=MAX_OUTPUTS).contains(&draft.stores.len()) && self.fusion == Fusion::On {
                 self.absorb_twin(&mut draft, &is_needed);
             }
@@ -156,8 +156,11 @@ impl Draft {
     fn op_names(&mut self, graph: &Graph) -> Vec<&'static str> {
         self.operations.sort_unstable();
         self.operations.dedup();
-        let is_work =
-            |node: &&Node| !node.op.is_view() && node.args.iter().any(|&arg| !graph.node(arg).is_number);
+        let is_work = |node: &&Node| {
+            !node.op.is_view()
+                && !matches!(node.op, Op::Unrounded(_))
+                && node.args.iter().any(|&arg| !graph.node(arg).is_number)
+        };
         self.operations.iter().map(|&id| graph.node(id)).filter(is_work).map(|node| node.op.name()).collect()
     }
 }

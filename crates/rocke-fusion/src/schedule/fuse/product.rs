@@ -92,8 +92,12 @@ impl Fuser {
             return None;
         }
 
+        let forwarded = earlier.forwarded(drafts.len() - 1, terms, tensors, is_needed);
         let inline = |terms: &mut Terms, access: &Access| match is_twins(&access) {
-            true => Some(terms.with_twin(earlier.stored_at(access, tensors[access.buffer].computed?)?)),
+            true => {
+                let store = tensors[access.buffer].computed?;
+                (earlier.stores[store].1 == *access).then(|| terms.with_twin(forwarded[store]))
+            }
             false => Some(terms.load(access.clone())),
         };
         let merged: Vec<_> = roots().map(|root| terms.map_loads(root, inline)).collect::<Option<_>>()?;

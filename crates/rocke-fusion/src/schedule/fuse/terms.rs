@@ -1,6 +1,7 @@
 //! The arena of every expression in a schedule.
 
 use indexmap::IndexSet;
+use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, Formula, Node, Term, UnaryOp};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -52,7 +53,7 @@ fn cost(term: Term) -> usize {
     match term {
         Term::Unary(Sin | Cos, _) => MAX_COST,
         Term::Binary(BinaryOp::Pow, ..) => 8,
-        Term::Unary(Erf | Gelu | Tanh | Expm1 | Log1p, _) => 4,
+        Term::Unary(Erf | Gelu | Tanh | Expm1 | Log1p, _) | Term::FastUnary(_, Gelu, _) => 4,
         _ => 1,
     }
 }
@@ -95,6 +96,25 @@ impl Terms {
 
     pub fn is_number(&self, node: Node) -> bool {
         matches!(self.formula.term(node), Term::Constant(_) | Term::Scalar(_))
+    }
+
+    /// Whether a reader could tell this term from its copy in a tensor of `dtype`.
+    pub fn changes_when_stored(&self, node: Node, dtype: Scalar) -> bool {
+        match (self.formula.term(node), dtype) {
+            (Term::Round(rounded, _), _) if rounded == dtype => false,
+            // An FMA would take a product from before its rounding.
+            (Term::Binary(BinaryOp::Mul, ..), Scalar::F32) => true,
+            // Only casts and choices give the other types.
+            _ => matches!(dtype, Scalar::F16 | Scalar::Bf16),
+        }
+    }
+
+    /// Without a last rounding to `dtype`, which a store to that type does anyway.
+    pub fn before_rounding(&self, node: Node, dtype: Scalar) -> Node {
+        match self.formula.term(node) {
+            Term::Round(rounded, value) if rounded == dtype => value,
+            _ => node,
+        }
     }
 
     pub fn as_load(&self, node: Node) -> Option<&Access> {

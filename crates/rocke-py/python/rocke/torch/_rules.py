@@ -56,6 +56,9 @@ template("permute", "permute({self}, {dims})", is_view=True)
 def narrow(call: Call, dim: int, start: Any, length: Any, step: int = 1) -> str:
     """So many elements of `self` along an axis."""
     axes_before = ":, " * (dim % call.value("self").ndim)
+    if isinstance(length, int) and length == 1:
+        # Unlike a slice, this tells rocKE that the length is 1 whatever the axis's is.
+        return f"narrow({call['self']}, {dim}, {call.text(start)}, 1)"
     return f"{call['self']}[{axes_before}{call.text(start)}:{call.text(start + (length - 1) * step + 1)}:{step}]"
 
 
@@ -147,7 +150,6 @@ template("bitwise_not", "~{self}")
 template("bitwise_and", "{self} & {other}")
 template("bitwise_or", "{self} | {other}")
 template("sign sgn", "cast(where({self} > 0, 1, where({self} < 0, -1, 0)), {type})")
-template("log10", f"log({{self}}) * {1 / math.log(10)}")
 template("logical_xor", "bool({self}) != bool({other})")
 template("isnan", "{self} != {self}")
 template("isinf", "abs({self}) == inf")
@@ -160,9 +162,21 @@ template("hardtanh", "clamp({self}, {min_val}, {max_val})")
 template("leaky_relu", "leaky_relu({self}, {negative_slope})")
 
 
+@rule("log10")
+def _log10(call: Call) -> str:
+    """A result within a few ulp of a whole number is that number, so that `floor(log10(1000))` is 3."""
+    log = f"(log(float({call['self']})) * {1 / math.log(10)})"
+    return f"where(abs({log} - round({log})) <= {2.0**-22} * abs({log}), round({log}), {log})"
+
+
+def _is(call: Call, name: str, number: int) -> bool:
+    value = call.value(name)
+    return isinstance(value, int | float) and value == number
+
+
 def scaled(call: Call, factor: str, text: str) -> str:
-    """`text` times a parameter that is usually one."""
-    return text if call[factor] in ("1", "1.0") else f"{call[factor]} * {text}"
+    """`text` times a parameter that is usually one, as a step inside an operation."""
+    return text if _is(call, factor, 1) else f"unrounded({call[factor]} * {text})"
 
 
 rule("add")(lambda call: f"{call['self']} + {scaled(call, 'alpha', call['other'])}")
@@ -175,7 +189,6 @@ _POWERS = {
     -0.5: "rsqrt({self})",
     -1.0: "reciprocal({self})",
     2.0: "{self} * {self}",
-    3.0: "{self} * {self} * {self}",
 }
 
 
@@ -265,9 +278,14 @@ template("dot", "{self} @ {tensor}")
 
 def _added_product(factors: str) -> Rule:
     def write(call: Call) -> str:
-        product = scaled(call, "alpha", call.fill(factors))
-        # With a factor of zero, a NaN in the addend does not reach the result.
-        return product if call["beta"] in ("0", "0.0") else f"{product} + {scaled(call, 'beta', call['self'])}"
+        # A term whose factor is zero is not read, so a NaN in it does not reach the result.
+        if _is(call, "alpha", 0):
+            addend = "0" if _is(call, "beta", 0) else scaled(call, "beta", call["self"])
+            return f"expand(cast({addend}, {call['type']}), {call['shape']})"
+        product = call.fill(factors)
+        if _is(call, "beta", 0):
+            return product if _is(call, "alpha", 1) else f"{call['alpha']} * unrounded{product}"
+        return f"{scaled(call, 'alpha', f'unrounded{product}')} + {scaled(call, 'beta', call['self'])}"
 
     return write
 
