@@ -105,9 +105,9 @@ impl<'k> Part<'k> {
                         if axis == 1 { (index >> self.shifts[1], index) } else { (index, 0) };
                     let mut place = (origin + at.offset[axis] + step) & (count - 1);
                     if self.format == Format::Interleaved {
-                        place = (place >> 1) | ((place & 1) << 2);
+                        place = place.lshr(1) | ((place & 1) << 2);
                     }
-                    (elements.at(element).to_unsigned(I32) >> (place * bits)) & ((1 << bits) - 1)
+                    elements.at(element).to_unsigned(I32).lshr(place * bits) & ((1 << bits) - 1)
                 };
                 let fields = k.concat(&(0..len).map(field).collect::<Vec<_>>());
                 if self.format == Format::Fp4 { from_fp4(fields) } else { fields.to_unsigned(F32) }
@@ -135,7 +135,7 @@ fn halved(ocp: Val<'_>) -> Val<'_> {
     let (bytes, each) =
         if ocp.ty().bytes() < 4 { (ocp.bitcast(I8), 1u32) } else { (ocp.bitcast(I32), 0x0101_0101) };
     let magnitude = bytes & (0x7f * each);
-    let is_nan = ((magnitude + each) >> 7) & each;
+    let is_nan = (magnitude + each).lshr(7) & each;
     let sign = bytes & (magnitude + 0x7f * each) & (0x80 * each);
     ((magnitude + is_nan) | sign).bitcast(Scalar::F8E4M3Fnuz)
 }
