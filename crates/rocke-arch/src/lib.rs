@@ -24,6 +24,7 @@ mod atom;
 mod bad_index;
 mod banking;
 mod flavor;
+pub mod host;
 mod occupancy;
 mod scalar;
 mod signature;

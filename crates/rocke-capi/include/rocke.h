@@ -262,7 +262,8 @@ enum rocke_status rocke_stream_download(const struct rocke_stream *stream,
                                         void *to,
                                         struct rocke_buffer from);
 
-// Waits for the work queued so far. This is where a kernel's fault or a bad index is reported.
+// Waits for the work queued so far. This is where a kernel's fault or a bad index is reported. Only
+// the stream that launched a kernel reports its bad index.
 enum rocke_status rocke_stream_wait(const struct rocke_stream *stream);
 
 // Frees a stream. If it holds scratch memory, this first waits for the device's queued work.

@@ -5,6 +5,7 @@ use std::ffi::{CString, c_char, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rocke::Device;
+use rocke::runtime::sync::ForkSafe;
 use rocke::runtime::{Buffer, Stream};
 
 use crate::boundary::{Handle, Kind, array, check_array, create, free, handle, put, text};
@@ -15,14 +16,14 @@ use crate::status::{Result, guard, invalid};
 pub struct rocke_device {
     pub(crate) device: Device,
     target: CString,
-    allocations: Mutex<HashMap<u64, Buffer>>,
+    allocations: ForkSafe<Mutex<HashMap<u64, Buffer>>>,
 }
 
 /// A queue of work on one device, with the scratch memory of its launches. Keep it for as long as the queue is used.
 pub struct rocke_stream {
     pub(crate) queue: Stream,
     /// Stand-ins for the caller's memory. Every launch uses them again, and so allocates nothing.
-    views: Mutex<Vec<Buffer>>,
+    views: ForkSafe<Mutex<Vec<Buffer>>>,
 }
 
 impl Handle for rocke_device {
@@ -66,7 +67,7 @@ impl rocke_buffer {
 
 impl rocke_stream {
     fn new(queue: Stream) -> Self {
-        Self { queue, views: Mutex::default() }
+        Self { queue, views: ForkSafe::default() }
     }
 
     /// At least `count` borrowed buffers, to point at the tensors of a launch.
@@ -97,7 +98,7 @@ pub unsafe extern "C" fn rocke_device_open(name: *const c_char, out: *mut *mut r
         create(out, || {
             let device = Device::open((!name.is_null()).then(|| text(name, "name")).transpose()?)?;
             let target = CString::new(device.target().to_string()).expect("a target's id has no NUL");
-            Ok(rocke_device { device, target, allocations: Mutex::default() })
+            Ok(rocke_device { device, target, allocations: ForkSafe::default() })
         })
     }
 }
@@ -209,7 +210,8 @@ pub unsafe extern "C" fn rocke_stream_download(
     })
 }
 
-/// Waits for the work queued so far. This is where a kernel's fault or a bad index is reported.
+/// Waits for the work queued so far. This is where a kernel's fault or a bad index is reported. Only
+/// the stream that launched a kernel reports its bad index.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocke_stream_wait(stream: *const rocke_stream) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.

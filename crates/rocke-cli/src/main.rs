@@ -13,6 +13,7 @@ mod explain;
 mod inspect;
 mod kernels;
 mod launch;
+mod progress;
 mod report;
 mod run;
 mod selftest;
@@ -95,7 +96,12 @@ fn start_logging() -> anyhow::Result<()> {
 fn main() -> ExitCode {
     let mut out = report::Stdout;
     let command = Command::parse();
-    match start_logging().and_then(|()| command.run(&mut out)).and_then(|()| Ok(out.flush()?)) {
+    let run = |()| match command {
+        // It has a bar of its own.
+        Command::Tune(_) => command.run(&mut out),
+        _ => progress::shown(|| command.run(&mut out)),
+    };
+    match start_logging().and_then(run).and_then(|()| Ok(out.flush()?)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // With standard error gone as well, the status is all that is left to say.

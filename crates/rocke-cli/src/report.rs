@@ -19,6 +19,7 @@ fn unless_closed<T>(result: io::Result<T>, discarded: T) -> io::Result<T> {
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        crate::progress::clear();
         unless_closed(io::stdout().write(bytes), bytes.len())
     }
 
@@ -29,6 +30,7 @@ impl Write for Stdout {
 
 /// Says something on standard error that is no part of the report.
 pub fn note(message: &str) {
+    crate::progress::clear();
     // A note that nobody reads is no reason to fail.
     let _ = writeln!(io::stderr(), "note: {message}");
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use rocke::arch::host;
 use rocke::files::{Checkpoint, StoredTensor};
 use rocke::fusion::BindError;
 use rocke::{Graph, HostTensor, Scalar, Sizes};
@@ -119,6 +120,7 @@ impl InputArgs {
         let mut given = BTreeMap::new();
         let mut add = |name: &str, stored| {
             let (index, declared) = graph.input(name)?;
+            host::progress(format_args!("reading the inputs"), given.len() as u64, packed.len() as u64);
             let tensor = self.fit(stored, declared.dtype, packed[index]);
             let tensor = tensor.with_context(|| format!("cannot take the input `{name}`"))?;
             ensure!(given.insert(name.to_owned(), tensor).is_none(), "the input `{name}` is given twice");

@@ -3,16 +3,14 @@
 //! Most run straight to their end. One that seems to wait for another is parked, and tried again in the next
 //! round. A round in which nothing starts, ends or changes is a deadlock.
 
-use std::num::NonZero;
-use std::sync::{LazyLock, Mutex};
-use std::thread;
+use std::sync::Mutex;
+
+use rocke_arch::host;
 
 use crate::dispatch::Dispatch;
 use crate::fault::Fault;
 use crate::workgroup::{Pause, Workgroup};
 use crate::{Counters, Order, lock};
-
-static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 /// The most workgroups that are started and not ended, as a GPU too holds only so many.
 const RESIDENT: usize = 1024;
@@ -31,7 +29,7 @@ struct Board<'a> {
 pub(crate) fn run(dispatch: &Dispatch) -> Result<Counters, Box<Fault>> {
     let total = dispatch.grid.len();
     let (threads, most_resident, shuffle) = match dispatch.options.order {
-        Order::Parallel => ((*CORES).min(total.min(1024) as usize), RESIDENT, Shuffle::NONE),
+        Order::Parallel => (host::cores().min(total.min(1024) as usize), RESIDENT, Shuffle::NONE),
         Order::OneAtATime => (1, 1, Shuffle::NONE),
         Order::Shuffled(seed) => (1, RESIDENT, Shuffle::new(seed, total)),
     };
@@ -46,7 +44,9 @@ pub(crate) fn run(dispatch: &Dispatch) -> Result<Counters, Box<Fault>> {
         } else if board.started < total && board.resident < most_resident {
             let index = shuffle.apply(board.started, total);
             (board.started, board.resident, board.progressed) = (board.started + 1, board.resident + 1, true);
+            let ended = board.started - board.resident as u64;
             drop(board);
+            host::progress(format_args!("emulating {}", dispatch.kernel.name()), ended, total);
             Some(Workgroup::new(dispatch, index))
         } else {
             None
@@ -60,11 +60,7 @@ pub(crate) fn run(dispatch: &Dispatch) -> Result<Counters, Box<Fault>> {
         }
     };
     loop {
-        // A pool's threads would be gone in a host that has forked. If a thread cannot start, the others do its share.
-        thread::scope(|scope| {
-            (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
-            work();
-        });
+        host::on_threads(threads, work);
         let board = &mut *lock(&board);
         if let Some((_, fault)) = board.fault.take() {
             return Err(fault);

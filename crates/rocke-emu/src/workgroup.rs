@@ -14,6 +14,9 @@ use crate::{Counters, Instructions};
 /// The coherent reads after which a workgroup steps aside, in case it is waiting for another.
 const POLLS: u64 = 4096;
 
+/// The wave instructions between two chances for the host to interrupt or fork: a few milliseconds of them.
+const CHECKPOINT_INSTRUCTIONS: u64 = 4096;
+
 pub(crate) struct Workgroup<'a> {
     pub index: u64,
     waves: Vec<Wave>,
@@ -33,6 +36,7 @@ pub(crate) struct Shared<'a> {
     /// A store has changed memory since the waves last began a round of turns.
     pub changed: bool,
     polls: u64,
+    next_checkpoint: u64,
     barrier: Barrier,
 }
 
@@ -71,6 +75,7 @@ impl<'a> Workgroup<'a> {
             executed: [0; Kind::COUNT],
             changed: false,
             polls: 0,
+            next_checkpoint: CHECKPOINT_INSTRUCTIONS,
             barrier: Barrier { live: waves.len() as u32, arrived: 0, completed: 0 },
         };
         Box::new(Self { index, waves, shared })
@@ -168,14 +173,16 @@ impl<'a> Workgroup<'a> {
 }
 
 impl Shared<'_> {
+    /// Every loop comes through here.
     #[inline]
-    pub fn check_budget(&self) -> Step {
-        let budget = self.dispatch.options.budget;
-        if self.executed.iter().sum::<u64>() > budget {
-            Err(FaultKind::BudgetSpent { budget }.into())
-        } else {
-            Ok(())
+    pub fn check_budget(&mut self) -> Step {
+        let executed: u64 = self.executed.iter().sum();
+        if executed >= self.next_checkpoint {
+            self.next_checkpoint = executed + CHECKPOINT_INSTRUCTIONS;
+            rocke_arch::host::checkpoint();
         }
+        let budget = self.dispatch.options.budget;
+        if executed > budget { Err(FaultKind::BudgetSpent { budget }.into()) } else { Ok(()) }
     }
 
     /// Notes a read that is coherent across the device.

@@ -3,13 +3,14 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 use rocke::arch::Access;
-use rocke::runtime::{Buffer, Stream};
+use rocke::runtime::{Buffer, DeviceError, Stream};
 use rocke::{Executable, HostTensor, Layout, Operand, Scalar};
 use smallvec::SmallVec;
 
 use crate::device::Device;
 use crate::dlpack::Described;
 use crate::error::{Raise, refuse};
+use crate::interrupt;
 use crate::library::{Foreign, Library};
 use crate::tensor::Tensor;
 
@@ -183,7 +184,7 @@ impl<'py> Call<'py> {
     ) -> PyResult<(Buffer, Layout)> {
         let (device, narrow) = (self.device.get(), Layout::new(dtype, layout.shape()));
         let stands_in = HostTensor::may_stand_in(layout.dtype(), dtype);
-        let staged = self.py.detach(|| match usage {
+        let stage = || match usage {
             Usage::New if stands_in => Ok((device.alloc(narrow.span_bytes() as usize)?, narrow)),
             Usage::New => Ok((device.alloc(bytes.len())?, layout.clone())),
             Usage::Overwritten if stands_in => {
@@ -199,8 +200,8 @@ impl<'py> Call<'py> {
                 Some(values) => device.upload(values.bytes()).map(|memory| (memory, narrow)),
                 None => device.upload(bytes).map(|memory| (memory, layout.clone())),
             },
-        });
-        staged.raise()
+        };
+        interrupt::detach(self.py, || stage().raise())
     }
 
     /// Views a tensor in device memory, and learns its library's stream.
@@ -250,21 +251,31 @@ impl<'py> Call<'py> {
                 Ok(unsafe { default.device().borrow_buffer(tensor.described.address, bytes) })
             }),
         };
+        let uses_host = self.operands.iter().any(|given| given.origin.is_host());
         let buffers: Few<_> = self.operands.iter().map(|given| &given.memory).collect();
         let (inputs, outputs) = buffers.split_at(self.inputs);
-        py.detach(|| {
+        interrupt::detach(py, || {
             let fence = |first: &Stream, then: &Stream| match is_fenced {
-                true => first.mark().and_then(|mark| then.wait(&mark)).raise(),
+                true => first.mark().and_then(|mark| then.wait(&mark)),
                 false => Ok(()),
             };
-            fence(default, stream)?;
-            executable.launch_with(stream, inputs, outputs, workspace).or_else(Failure::raise)?;
-            fence(stream, default)?;
-            if must_wait || check_indices && executable.follows_indices() {
-                stream.synchronize().raise()
-            } else {
-                Ok(())
-            }
+            let launch = |stream: &Stream| {
+                executable.launch_with(stream, inputs, outputs, workspace)?;
+                fence(stream, default)?;
+                if must_wait {
+                    stream.synchronize()?;
+                }
+                Ok::<_, Failure>(())
+            };
+            fence(default, stream)
+                .map_err(Failure::from)
+                .and_then(|()| {
+                    // A call that waits in any case may as well check.
+                    let is_checked =
+                        must_wait || (check_indices || uses_host) && executable.follows_indices();
+                    if is_checked { stream.checked(launch) } else { launch(stream) }
+                })
+                .or_else(Failure::raise)
         })?;
         drop(buffers);
 
@@ -272,7 +283,7 @@ impl<'py> Call<'py> {
         for given in &mut self.operands[self.inputs..] {
             results.push(given.finish(stream)?);
         }
-        if self.operands.iter().any(|given| given.origin.is_host()) {
+        if uses_host {
             let copies: Vec<_> = self.operands.drain(..).map(|given| given.memory).collect();
             // Freeing them waits for the device.
             py.detach(|| drop(copies));
@@ -303,7 +314,9 @@ impl<'py> Given<'py> {
             Origin::Foreign(tensor) => tensor,
         };
         let (py, is_wider) = (tensor.object.py(), tensor.described.layout.dtype() != layout.dtype());
-        let download = |bytes: &mut [u8]| py.detach(|| stream.download(bytes, memory)).raise();
+        let download = |bytes: &mut [u8]| {
+            interrupt::detach(py, || stream.checked(|call| call.download(bytes, memory)).raise())
+        };
         if is_wider {
             let mut bytes = vec![0; memory.bytes()];
             download(&mut bytes)?;
@@ -329,6 +342,12 @@ enum Failure {
 impl From<rocke::Error> for Failure {
     fn from(error: rocke::Error) -> Self {
         Self::Ours(error)
+    }
+}
+
+impl From<DeviceError> for Failure {
+    fn from(error: DeviceError) -> Self {
+        Self::Ours(error.into())
     }
 }
 

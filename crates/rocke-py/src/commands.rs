@@ -11,12 +11,13 @@ use rocke::report::{Arches, Diagnosis, Families, Inspection, Report};
 use rocke::runtime::{Artifact, Environment};
 use rocke::{HostTensor, Sizes};
 
-use crate::ENGINE;
 use crate::call::about;
 use crate::device::DeviceArg;
 use crate::error::{CheckError, Raise, refuse};
+use crate::interrupt;
 use crate::library::{Foreign, to_numpy};
 use crate::program::{Program, Work};
+use crate::shared_engine;
 use crate::source::SourceArg;
 
 /// A report's text and its JSON.
@@ -27,7 +28,7 @@ pub fn report(
     py: Python<'_>,
     gather: impl FnOnce(fn(&dyn Report) -> Shown) -> PyResult<Shown> + Send,
 ) -> PyResult<Bound<'_, PyAny>> {
-    let shown = py.detach(|| gather(|report| (report.to_string(), report.json().to_string())))?;
+    let shown = interrupt::detach(py, || gather(|report| (report.to_string(), report.json().to_string())))?;
     py.import("rocke._report")?.call_method1("Report", shown)
 }
 
@@ -100,7 +101,7 @@ pub fn compile(
     sizes: Option<Sizes>,
     output: Option<PathBuf>,
 ) -> PyResult<Vec<Code>> {
-    py.detach(|| {
+    interrupt::detach(py, || {
         let names = match arch {
             Some(OneOrMore::One(name)) => vec![Some(name)],
             Some(OneOrMore::More(names)) => names.into_iter().map(Some).collect(),
@@ -112,10 +113,10 @@ pub fn compile(
         for &target in &targets {
             kernels.extend(source.kernels(target.arch(), false).raise()?.into_iter().map(|it| (it, target)));
         }
-        output.map(|folder| ENGINE.bundle(&source, &targets, true, folder)).transpose().raise()?;
+        output.map(|folder| shared_engine().bundle(&source, &targets, true, folder)).transpose().raise()?;
         let names = kernels.iter().map(|(kernel, _)| kernel.signature().name);
         Ok(names
-            .zip(ENGINE.compile_all(&kernels).raise()?)
+            .zip(shared_engine().compile_all(&kernels).raise()?)
             .map(|(name, artifact)| Code { name, artifact })
             .collect())
     })
@@ -146,7 +147,9 @@ pub fn inspect<'py>(
         ObjectArg::Bytes(bytes) => CodeObject::parse(bytes.as_bytes().to_vec()).or_else(refuse)?,
         ObjectArg::File(path) => py.detach(|| read_object(&path)).raise()?,
     };
-    report(py, |show| Ok(show(&Inspection::new(&object, threads.map(u32::from), lds, ENGINE.compiler()))))
+    report(py, |show| {
+        Ok(show(&Inspection::new(&object, threads.map(u32::from), lds, shared_engine().compiler())))
+    })
 }
 
 /// Runs a graph once on arrays in host memory, and gives its outputs by name.
@@ -179,7 +182,7 @@ pub fn run<'py>(
             .map_err(|it| about(py, &name, it))?;
         given.insert(name, tensor);
     }
-    let outputs: Vec<HostTensor> = py.detach(|| {
+    let outputs: Vec<HostTensor> = interrupt::detach(py, || {
         let (sizes, inputs) =
             graph.complete_inputs(given, sizes.unwrap_or_default(), random.then_some(seed)).raise()?;
         let expected = check

@@ -83,9 +83,9 @@ impl Device {
         self.get().product()
     }
 
-    /// Waits for the default stream, and raises `BadIndexError` if a kernel has met a bad index.
+    /// Waits for the default stream, and raises `BadIndexError` for a call that did not check its own indices.
     fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
-        py.detach(|| self.stream.synchronize()).raise()
+        py.detach(|| self.stream.synchronize().and_then(|()| self.get().check_borrowed_streams())).raise()
     }
 
     fn __repr__(&self) -> String {

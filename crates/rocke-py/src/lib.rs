@@ -18,6 +18,7 @@ mod commands;
 mod device;
 mod dlpack;
 mod error;
+mod interrupt;
 mod library;
 mod program;
 mod source;
@@ -31,6 +32,10 @@ use pyo3::prelude::*;
 
 /// Shared by everything in the process, so that each kernel compiles once.
 static ENGINE: LazyLock<rocke::Engine> = LazyLock::new(rocke::Engine::new);
+
+fn shared_engine() -> &'static rocke::Engine {
+    rocke::runtime::sync::holding_off_forks(|| &*ENGINE)
+}
 
 /// Gives one of our warnings to Python's `warnings`. Where those are errors, it is too deep in a call to be raised.
 fn warn(warning: &rocke::Warning) {

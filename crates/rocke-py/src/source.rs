@@ -154,8 +154,9 @@ impl Graph {
         sizes: Option<Sizes>,
         seed: u64,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let inputs =
-            py.detach(|| self.0.random_inputs(&sizes.unwrap_or_default(), seed, |_| None)).raise()?;
+        let inputs = crate::interrupt::detach(py, || {
+            self.0.random_inputs(&sizes.unwrap_or_default(), seed, |_| None).raise()
+        })?;
         let arrays = PyDict::new(py);
         for ((name, _), input) in self.0.inputs().zip(&inputs) {
             arrays.set_item(name, to_numpy(py, input)?)?;

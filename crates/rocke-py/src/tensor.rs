@@ -9,7 +9,7 @@ use rocke::{HostTensor, Layout, Scalar};
 use crate::device::{Device, DeviceArg};
 use crate::error::{Raise, refuse};
 use crate::library::{Foreign, to_numpy};
-use crate::{Waits, dlpack};
+use crate::{Waits, dlpack, interrupt};
 
 /// A row-major tensor in a device's memory: a copy of an array in host memory, converted to `dtype` if that is given.
 ///
@@ -40,7 +40,7 @@ impl Tensor {
         let py = values.py();
         let (device, dtype) = (Device::from_arg(py, device)?, dtype.map(scalar).transpose()?);
         let values = Foreign::new(values, false)?.to_host_tensor()?;
-        py.detach(|| {
+        interrupt::detach(py, || {
             let values =
                 dtype.filter(|&dtype| dtype != values.dtype()).map(|it| values.cast(it)).unwrap_or(values);
             let memory = device.get().upload(values.bytes()).raise()?.into();
@@ -75,7 +75,7 @@ impl Tensor {
 
     /// Waits for its values, and copies them to the host. bf16 and fp8, which NumPy lacks, come as float32.
     fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let bytes = py.detach(|| self.memory.to_vec()).raise()?;
+        let bytes = interrupt::detach(py, || self.memory.to_vec().raise())?;
         let values = HostTensor::from_bytes(self.layout.dtype(), self.layout.shape(), bytes);
         to_numpy(py, &values.expect("the memory was allocated for this shape"))
     }

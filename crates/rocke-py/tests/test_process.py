@@ -6,7 +6,7 @@ import textwrap
 import venv
 
 PRELUDE = """
-import os, signal, sys, threading
+import contextlib, os, signal, sys, threading, time
 from pathlib import Path
 import numpy as np
 import rocke
@@ -190,3 +190,104 @@ def test_on_rocm_torch_is_asked_for_its_stream_before_its_exchange_table(python,
         ROCKE_HIP_LIB=fake_hip("rocm"),
     )
     assert printed == "torch\n[[2.]]\n"
+
+
+INTERRUPTED = """
+def interrupted(work):
+    '''Whether Ctrl-C, half a second in, stops `work` and every thread that it started.'''
+    threads = len(os.listdir("/proc/self/task"))
+    timer = threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT])
+    timer.start()
+    try:
+        work()
+    except KeyboardInterrupt:
+        timer.join()
+        time.sleep(0.2)
+        return len(os.listdir("/proc/self/task")) <= threads
+
+def workers():
+    return [int(pid) for task in Path("/proc/self/task").iterdir() for pid in (task / "children").read_text().split()]
+
+def frozen_compiler():
+    '''Makes the next compile wait for ever.'''
+    rocke.compile(double, "gfx942")
+    frozen = workers()
+    for worker in frozen:
+        os.kill(worker, signal.SIGSTOP)
+    return frozen
+
+product = rocke.Graph("graph g(a: f16[M, K]) { return a @ a.T }")
+"""
+
+
+def test_ctrl_c_stops_long_work_and_leaves_everything_usable(python):
+    # Left alone, each of these would outlast the fixture's timeout.
+    printed = python(
+        script(INTERRUPTED)
+        + textwrap.dedent("""
+        program, small = rocke.Program(product, "emu:gfx942"), np.ones((2, 8), "f2")
+        frozen = frozen_compiler()
+        print(interrupted(lambda: program(small)), not set(frozen) & set(workers()), program(small)[0, 0])
+
+        large = rocke.Tensor(np.zeros((8192, 1024), "f2"), "emu:gfx942")
+        program.prepare({"M": 8192, "K": 1024})
+        print(interrupted(lambda: [program(large) for _ in range(100)]), program(small)[0, 0])
+
+        inputs = {"a": np.ones((2048, 4096), "f2")}
+        print(interrupted(lambda: rocke.run(product, inputs, device="emu:gfx942", check=True)))
+        """)
+    )
+    assert printed == "True True 8.0\nTrue 8.0\nTrue\n"
+
+
+def test_a_child_runs_what_another_thread_was_compiling_at_the_fork(python):
+    printed = python(
+        script(INTERRUPTED)
+        + textwrap.dedent("""
+        program, small = rocke.Program(product, "emu:gfx942"), np.ones((2, 8), "f2")
+        frozen = frozen_compiler()
+        thread = threading.Thread(target=program, args=[small])
+        thread.start()
+        thread.join(1)
+        if os.fork() == 0:
+            signal.alarm(100)
+            os._exit(int(program(small)[0, 0]))
+        print(thread.is_alive(), os.waitstatus_to_exitcode(os.wait()[1]))
+        for worker in frozen:
+            os.kill(worker, signal.SIGCONT)
+        """)
+    )
+    assert printed == "True 8\n"
+
+
+def test_a_child_emulates_whatever_other_threads_were_doing_at_the_fork(python):
+    printed = python(
+        script("""
+        graph = rocke.Graph("graph g(table: f32[3, 64], at: i64[N]) { return embedding(at, table) }")
+        program, table, is_done = rocke.Program(graph, "emu:gfx942"), np.ones((3, 64), "f4"), False
+
+        def look_up(count):
+            # Each bad index takes the lock that serves atomics.
+            with contextlib.suppress(rocke.BadIndexError):
+                program(table, np.full(count, 5))
+            return program(table, np.full(count, 2)).min()
+
+        def busy(count):
+            while not is_done:
+                look_up(count)
+
+        threads = [threading.Thread(target=busy, args=[count]) for count in (2, 4000)]
+        for thread in threads:
+            thread.start()
+        look_up(2)
+        statuses = set()
+        for _ in range(100):
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(int(look_up(2)))
+            statuses.add(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        is_done = True
+        print(statuses)
+        """)
+    )
+    assert printed == "{1}\n"

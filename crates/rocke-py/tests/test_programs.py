@@ -174,3 +174,19 @@ def test_a_family_takes_packed_weights_as_any_byte_type(device):
     for dtype in ("u1", "i1"):
         weights, scales = np.full((1, 16), 0xF2, "u1").view(dtype), np.full((1, 1), 129, "u1").view(dtype)
         assert gemm(np.ones((1, 32), "f4"), weights, scales) == 16 * (1 - 6) * 4
+
+
+def test_a_bad_index_is_raised_by_no_other_call(device, affine):
+    graph = rocke.Graph("graph g(table: f32[3, 2], at: i64[N]) { return embedding(at, table) }")
+    lookup, table = rocke.Program(graph, device), normal(3, 2)
+    rocke.Program(graph, device, check_indices=False)(rocke.Tensor(table, device), rocke.Tensor(np.array([9]), device))
+
+    def bad():
+        with pytest.raises(rocke.BadIndexError, match="index 3 "):
+            lookup(table, np.array([3]))
+
+    calls = [bad, lambda: lookup(table, np.array([1])), lambda: affine(table, table[0])] * 500
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda call: call(), calls))
+    with pytest.raises(rocke.BadIndexError, match="index 9 "):
+        rocke.Device(device).synchronize()

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use rocke_arch::{Flavor, Target, Vendor};
 
 use crate::store::Key;
+use crate::sync::{ForkSafe, lock_interruptibly};
 use crate::{Artifact, Code, CompileError, Compiler, lock, parallel};
 
 /// Past this many bytes the memory cache starts again, and refills from the disk.
@@ -20,11 +21,11 @@ const MEMORY_BYTES: usize = 256 << 20;
 pub struct Cache {
     compiler: Compiler,
     uses_disk: bool,
-    memory: Mutex<Memory>,
+    memory: ForkSafe<Mutex<Memory>>,
 }
 
 /// Threads that want the same kernel wait at its lock while the first builds it.
-type Slot = Arc<Mutex<Option<Artifact>>>;
+type Slot = Arc<ForkSafe<Mutex<Option<Artifact>>>>;
 
 #[derive(Debug, Default)]
 struct Memory {
@@ -35,7 +36,7 @@ struct Memory {
 impl Cache {
     /// A cache in memory, and in the cache directory of the compiler's environment.
     pub fn new(compiler: Compiler) -> Self {
-        Self { compiler, uses_disk: true, memory: Mutex::default() }
+        Self { compiler, uses_disk: true, memory: ForkSafe::default() }
     }
 
     /// A cache that neither reads nor writes code on disk.
@@ -59,7 +60,7 @@ impl Cache {
         emit: impl FnOnce(&Flavor) -> Result<String, E>,
     ) -> Result<Artifact, E> {
         let slot = lock(&self.memory).slot(specification, target);
-        let mut slot = lock(&slot);
+        let mut slot = lock_interruptibly(&slot);
         if let Some(artifact) = &*slot {
             return Ok(artifact.clone());
         }
@@ -81,7 +82,7 @@ impl Cache {
             !lock(&self.memory).has(AsRef::as_ref(specification), *target)
         };
         let misses = kernels.iter().filter(is_miss).count();
-        parallel::map(kernels.len(), misses, |index| {
+        parallel::map("compiling kernels", kernels.len(), misses, |index| {
             let (specification, target) = &kernels[index];
             self.get(specification.as_ref(), *target, |flavor| emit(index, flavor))
         })

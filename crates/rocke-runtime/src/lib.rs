@@ -33,6 +33,7 @@ mod environment;
 mod loader;
 mod parallel;
 mod store;
+pub mod sync;
 mod topology;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

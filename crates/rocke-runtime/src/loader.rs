@@ -13,8 +13,11 @@ pub fn mapped_libraries() -> Vec<PathBuf> {
         0
     }
     let mut paths = Vec::<PathBuf>::new();
-    // SAFETY: the callback runs only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut paths).cast()) };
+    // The loader holds a lock meanwhile, which a child would inherit.
+    crate::sync::holding_off_forks(|| {
+        // SAFETY: the callback runs only during this call.
+        unsafe { libc::dl_iterate_phdr(Some(collect), (&raw mut paths).cast()) }
+    });
     paths
 }
 

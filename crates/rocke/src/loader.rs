@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use rocke_arch::Target;
 use rocke_fusion::{Place, Plan, StepArg};
 use rocke_kernels::{Dispatch, Machine, Operator, Problem, ProblemError, Spec, Tuning};
+use rocke_runtime::sync::ForkSafe;
 use rocke_runtime::{Arg, Buffer, Device, Stream};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -18,7 +19,7 @@ pub(crate) struct Loader {
     engine: Engine,
     pub device: Device,
     target: Target,
-    kernels: Mutex<FxHashMap<Spec, LoadedKernel>>,
+    kernels: ForkSafe<Mutex<FxHashMap<Spec, LoadedKernel>>>,
 }
 
 /// A plan whose kernels are on a device.
@@ -27,8 +28,9 @@ pub(crate) struct LoadedPlan {
     pub plan: Plan,
     /// One for each step.
     kernels: Vec<LoadedKernel>,
-    /// Present if a kernel takes it.
-    pub bad_index_word: Option<Buffer<i64>>,
+    /// Whether a kernel takes the bad-index word.
+    pub follows_indices: bool,
+    pub bad_index_word: Option<()>,
 }
 
 impl Engine {
@@ -60,7 +62,7 @@ impl Loader {
     /// It builds for `arch` if that is given, and otherwise for the device.
     pub fn new(engine: &Engine, device: &Device, arch: Option<&str>) -> Result<Self> {
         let target = engine.target_for(device.build_target(arch)?);
-        Ok(Self { engine: engine.clone(), device: device.clone(), target, kernels: Mutex::default() })
+        Ok(Self { engine: engine.clone(), device: device.clone(), target, kernels: ForkSafe::default() })
     }
 
     pub fn kernel_count(&self) -> usize {
@@ -93,25 +95,26 @@ impl Loader {
 
     /// The kernels that are new compile in parallel.
     pub fn load(&self, plan: Plan) -> Result<LoadedPlan> {
-        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        // The lock is not held while compiling, so that other threads can load what is already here.
+        let kernels = || self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
         let mut seen = FxHashSet::default();
         let specs = plan.steps.iter().map(|step| &step.spec);
         let new: Vec<_> =
-            specs.clone().filter(|&spec| !kernels.contains_key(spec) && seen.insert(spec)).collect();
+            specs.clone().filter(|&spec| !kernels().contains_key(spec) && seen.insert(spec)).collect();
         let sources: Vec<_> =
             new.iter().map(|&spec| (KernelSource::from(spec.clone()), self.target)).collect();
         let artifacts = self.engine.compile_all(&sources)?;
         let modules = self.device.load_all(&artifacts)?;
         for ((spec, artifact), module) in new.into_iter().zip(artifacts).zip(&modules) {
-            kernels.insert(
-                spec.clone(),
-                LoadedKernel::new(&self.engine, spec.clone().into(), module, artifact)?,
-            );
+            let kernel = LoadedKernel::new(&self.engine, spec.clone().into(), module, artifact)?;
+            kernels().insert(spec.clone(), kernel);
         }
-        let kernels = specs.map(|spec| kernels[spec].clone()).collect();
-        let reports = plan.steps.iter().any(|step| step.args.contains(&StepArg::BadIndexWord));
-        let bad_index_word = reports.then(|| self.device.bad_index_word()).transpose()?;
-        Ok(LoadedPlan { plan, kernels, bad_index_word })
+        let kernels = specs.map(|spec| kernels()[spec].clone()).collect();
+        let follows_indices = plan.steps.iter().any(|step| step.args.contains(&StepArg::BadIndexWord));
+        if follows_indices {
+            self.device.reserve_bad_index_words()?;
+        }
+        Ok(LoadedPlan { plan, kernels, follows_indices, bad_index_word: follows_indices.then_some(()) })
     }
 }
 
@@ -135,12 +138,14 @@ impl LoadedPlan {
                 buffer.at(offset as usize).expect("a plan stays within its tensors")
             })
         };
+        let bad_index_word = if self.follows_indices { stream.bad_index_word()? } else { Arg::NULL };
+        stream.note_outputs(outputs);
         let mut args = SmallVec::<[Arg<'_>; 64]>::new();
         for (step, kernel) in self.plan.steps.iter().zip(&self.kernels) {
             args.clear();
             args.extend(step.args.iter().map(|arg| match *arg {
                 StepArg::Address(place, offset) => address(place, offset),
-                StepArg::BadIndexWord => self.bad_index_word.as_ref().map_or(Arg::NULL, Arg::from),
+                StepArg::BadIndexWord => bad_index_word,
                 StepArg::I32(value) => value.into(),
                 StepArg::I64(value) => value.into(),
                 StepArg::F32(value) => value.into(),

@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use rocke_fusion::{Check, Expected, Fusion, Graph, HostTensor, Plan, Schedule, Sizes, StrideNames};
 use rocke_kernels::Tuning;
+use rocke_runtime::sync::ForkSafe;
 use rocke_runtime::{Buffer, Device, Stream};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -234,13 +235,13 @@ impl Program {
 
 /// Remembers what was made for each key. When it is full it forgets them all, though their kernels stay loaded.
 #[derive(Debug)]
-struct Memo<K, V>(RwLock<FxHashMap<K, Arc<V>>>);
+struct Memo<K, V>(ForkSafe<RwLock<FxHashMap<K, Arc<V>>>>);
 
 impl<K: Hash + Eq, V> Memo<K, V> {
     const CAPACITY: usize = 1024;
 
     fn new() -> Self {
-        Self(RwLock::default())
+        Self(ForkSafe::default())
     }
 
     fn get<Q>(&self, key: &Q, make: impl FnOnce() -> Result<Arc<V>>) -> Result<Arc<V>>

@@ -5,6 +5,7 @@
 //! each. Unset, the main cases run on all of `emu` and on `fake-hip:gfx942`, and the others take turns among those.
 //! `ROCKE_TEST_GRAPHS` is the number of random graphs.
 
+mod bad_indices;
 mod bytes;
 mod choices;
 mod conv;

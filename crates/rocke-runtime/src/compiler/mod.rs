@@ -18,6 +18,7 @@ use rocke_object::CodeObject;
 use rocke_sys::protocol::{Job, Request};
 
 use crate::store::Store;
+use crate::sync::{ForkSafe, lock_interruptibly};
 use crate::{Artifact, Code, Discovery, Environment, Library, Release, Search, SettingError, Source, lock};
 pub use backend::Backend;
 use backend::Output;
@@ -39,8 +40,8 @@ pub struct Compiler(Arc<Shared>);
 struct Shared {
     discovery: Discovery,
     settings: Result<(Settings, Store), SettingError>,
-    comgr: Mutex<Option<Search<Arc<Backend>>>>,
-    llvm: Mutex<Option<Search<Arc<Backend>>>>,
+    comgr: ForkSafe<Mutex<Option<Search<Arc<Backend>>>>>,
+    llvm: ForkSafe<Mutex<Option<Search<Arc<Backend>>>>>,
 }
 
 /// The ROCm release of the libraries that this process would use: 7.2 for `/opt/rocm-7.2.0/core-7.13/lib`.
@@ -59,7 +60,7 @@ impl Compiler {
         let settings = Settings::new(options, &environment)
             .and_then(|settings| Ok((settings, Store::new(&environment)?)));
         let discovery = Discovery::new(environment);
-        Self(Arc::new(Shared { discovery, settings, comgr: Mutex::default(), llvm: Mutex::default() }))
+        Self(Arc::new(Shared { discovery, settings, comgr: ForkSafe::default(), llvm: ForkSafe::default() }))
     }
 
     /// The dialect to emit IR in for `target`.
@@ -221,7 +222,7 @@ impl Compiler {
 
     /// Searches once. If a library that the user chose fails, its error comes too, and nothing is remembered.
     fn search(&self, kind: Library) -> Result<(Search<Arc<Backend>>, Option<CompileError>), SettingError> {
-        let mut slot = lock(self.slot(kind));
+        let mut slot = lock_interruptibly(self.slot(kind));
         if let Some(search) = &*slot {
             return Ok((search.clone(), None));
         }

@@ -9,6 +9,7 @@ use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, process};
 
+use rocke_arch::host::{self, POLL_INTERVAL};
 use rocke_sys::protocol::{Reply, Request, read_reply};
 use tempfile::TempDir;
 
@@ -91,7 +92,9 @@ impl Worker {
         let start = Instant::now();
         loop {
             let remaining = timeout.checked_sub(start.elapsed()).ok_or(io::ErrorKind::TimedOut)?;
-            if self.wait(remaining)? {
+            // An interruption drops this worker, which ends its process.
+            host::checkpoint();
+            if self.wait(remaining.min(POLL_INTERVAL))? {
                 let reply = read_reply(BufReader::new(&self.socket))?;
                 return Ok(Answer { reply, log: self.take_log() });
             }

@@ -33,6 +33,11 @@ impl<'a> Arg<'a> {
         Self(Value::Bytes(bytes))
     }
 
+    /// A pointer to an `i64` that no buffer owns.
+    pub(super) const fn word(address: u64) -> Self {
+        Self(Value::Pointer { address, element: Some(Scalar::I64), memory: None })
+    }
+
     /// The allocation that it points into.
     pub(super) fn memory(&self) -> Option<&'a Arc<Owned>> {
         match self.0 {

@@ -173,16 +173,17 @@ impl<T: Element> Buffer<T> {
     }
 
     /// Copies it to the host, after the work queued on the device's own streams.
+    ///
+    /// It reports a bad index for the default stream, and for the stream that wrote it.
     pub fn read(&self, values: &mut [T]) -> Result<()> {
-        self.device().default_stream().download(values, self)
+        self.device().default_stream().download(values, self)?;
+        self.memory.writer.check(self.device())
     }
 
     /// [`read`](Self::read), into a new vector.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut values = bytemuck::try_zeroed_vec(self.len)
-            .map_err(|()| DeviceError::HostOutOfMemory { bytes: self.bytes() })?;
-        self.read(&mut values)?;
-        Ok(values)
+        let values = self.device().default_stream().download_vec(self)?;
+        self.memory.writer.check(self.device()).map(|()| values)
     }
 }
 

@@ -1,4 +1,6 @@
 //! The emulator as a device. It does each piece of work as it is queued, so its streams and events hold nothing.
+//!
+//! A forked child can go on using it, so whatever takes one of its locks holds off forks meanwhile.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,7 +12,8 @@ use rocke_emu::{Counters, Kernel, Launch, LaunchError, Memory, Options, Rehearsa
 use rocke_object::CodeObject;
 
 use super::backend::{Address, Backend, Command, Handle, NULL_STREAM, Resource, Shape};
-use super::{Device, DeviceError, DeviceName, Function, Opened, Result, TOOLS};
+use super::{Device, DeviceError, DeviceName, Function, Opened, Result, tools};
+use crate::sync::holding_off_forks;
 use crate::{Code, lock};
 
 /// Copies and fills go through the host in pieces of this size.
@@ -67,6 +70,7 @@ pub(super) fn open(target: Target) -> Result<Device> {
         compute_units: target.arch().typical_compute_units(),
         // A GPU's first number is the address of its driver's code, which is never this small.
         identity: (0, fresh_handle() as u32),
+        words: Arc::default(),
         backend: Emulator {
             name,
             memory: Memory::new(),
@@ -81,17 +85,19 @@ pub(super) fn open(target: Target) -> Result<Device> {
 impl Emulator {
     /// How launches are run and watched. At first, all checks are on and profiling is off.
     pub fn options(&self) -> Options {
-        *lock(&self.options)
+        holding_off_forks(|| *lock(&self.options))
     }
 
     /// Sets the options of later launches.
     pub fn set_options(&self, options: Options) {
-        *lock(&self.options) = options;
+        holding_off_forks(|| {
+            *lock(&self.options) = options;
+        })
     }
 
     /// One profile for each launch made under [`Options::profile`] since the last call, in order.
     pub fn take_profiles(&self) -> Vec<Profile> {
-        std::mem::take(&mut lock(&self.profiles))
+        holding_off_forks(|| std::mem::take(&mut *lock(&self.profiles)))
     }
 
     /// Makes each checked launch of `function` start with a [`Rehearsal`] of the kernel of that name in `object`.
@@ -102,14 +108,16 @@ impl Emulator {
         object: &CodeObject,
         assertions: Vec<(Assertion, String)>,
     ) -> Result<()> {
-        let decoded = lock(&self.functions).get(&function.handle()).cloned();
-        let decoded = decoded.ok_or_else(|| DeviceError::Launch {
-            kernel: function.name().into(),
-            reason: format!("it is not loaded on {}", self.name),
-        })?;
-        let rehearsal = Rehearsal::new(decode(object, function.name())?, assertions);
-        decoded.rehearsal.get_or_init(|| rehearsal);
-        Ok(())
+        holding_off_forks(|| {
+            let decoded = lock(&self.functions).get(&function.handle()).cloned();
+            let decoded = decoded.ok_or_else(|| DeviceError::Launch {
+                kernel: function.name().into(),
+                reason: format!("it is not loaded on {}", self.name),
+            })?;
+            let rehearsal = Rehearsal::new(decode(object, function.name())?, assertions);
+            decoded.rehearsal.get_or_init(|| rehearsal);
+            Ok(())
+        })
     }
 
     fn launch(&self, Shape { function, grid, block, dynamic_lds }: Shape, arguments: &[u8]) -> Result<()> {
@@ -139,50 +147,59 @@ impl Emulator {
 }
 
 fn decode(object: &CodeObject, name: &str) -> Result<Kernel> {
-    Kernel::decode(object, name, &*TOOLS)
+    Kernel::decode(object, name, tools())
         .map_err(|error| DeviceError::Decode { kernel: name.into(), reason: error.to_string() })
 }
 
-/// The offset and size of each piece of `bytes`.
+/// The offset and size of each piece of `bytes`, with a checkpoint before each.
 fn chunks(bytes: usize) -> impl Iterator<Item = (u64, usize)> {
-    (0..bytes).step_by(CHUNK_BYTES).map(move |at| (at as u64, CHUNK_BYTES.min(bytes - at)))
+    (0..bytes)
+        .step_by(CHUNK_BYTES)
+        .inspect(|_| rocke_arch::host::checkpoint())
+        .map(move |at| (at as u64, CHUNK_BYTES.min(bytes - at)))
 }
 
 impl Backend for Emulator {
     fn allocate(&self, bytes: usize) -> Result<Address> {
-        let full = |_| DeviceError::OutOfMemory { device: self.name, bytes: bytes as u128 };
-        self.memory.allocate(bytes as u64).map_err(full)
+        holding_off_forks(|| {
+            let full = |_| DeviceError::OutOfMemory { device: self.name, bytes: bytes as u128 };
+            self.memory.allocate(bytes as u64).map_err(full)
+        })
     }
 
     fn load(&self, code: &Code) -> Result<Handle> {
-        let Code::Object(object) = code else { unreachable!("PTX is refused on AMD targets") };
-        let module = fresh_handle();
-        lock(&self.modules).insert(module, object.clone());
-        Ok(module)
+        holding_off_forks(|| {
+            let Code::Object(object) = code else { unreachable!("PTX is refused on AMD targets") };
+            let module = fresh_handle();
+            lock(&self.modules).insert(module, object.clone());
+            Ok(module)
+        })
     }
 
     fn function(&self, module: Handle, name: &str, _dynamic_lds: u32) -> Result<Handle> {
-        let known = |decoded: &Decoded| decoded.module == module && decoded.kernel.name() == name;
-        if let Some((&function, _)) = lock(&self.functions).iter().find(|(_, decoded)| known(decoded)) {
-            return Ok(function);
-        }
-        let object = lock(&self.modules)[&module].clone();
-        let kernel = decode(&object, name)?;
-        let function = fresh_handle();
-        lock(&self.functions)
-            .insert(function, Arc::new(Decoded { module, kernel, rehearsal: OnceLock::new() }));
-        Ok(function)
+        holding_off_forks(|| {
+            let known = |decoded: &Decoded| decoded.module == module && decoded.kernel.name() == name;
+            if let Some((&function, _)) = lock(&self.functions).iter().find(|(_, decoded)| known(decoded)) {
+                return Ok(function);
+            }
+            let object = lock(&self.modules)[&module].clone();
+            let kernel = decode(&object, name)?;
+            let function = fresh_handle();
+            lock(&self.functions)
+                .insert(function, Arc::new(Decoded { module, kernel, rehearsal: OnceLock::new() }));
+            Ok(function)
+        })
     }
 
     fn release(&self, resource: &Resource) {
-        match *resource {
+        holding_off_forks(|| match *resource {
             Resource::Memory(address) => self.memory.free(address).expect("a buffer is freed once"),
             Resource::Module(module, _) => {
                 lock(&self.modules).remove(&module);
                 lock(&self.functions).retain(|_, decoded| decoded.module != module);
             }
             Resource::Borrowed | Resource::Stream(_) | Resource::Event(_) | Resource::Graph(_) => {}
-        }
+        })
     }
 
     fn create_stream(&self) -> Result<Handle> {
@@ -190,7 +207,7 @@ impl Backend for Emulator {
     }
 
     fn submit(&self, _stream: Handle, command: &Command<'_>) -> Result<()> {
-        match *command {
+        holding_off_forks(|| match *command {
             Command::Launch { shape, ref arguments } => self.launch(shape, arguments),
             Command::Copy { to, from, bytes } => {
                 let mut piece = vec![0; bytes.min(CHUNK_BYTES)];
@@ -205,15 +222,18 @@ impl Backend for Emulator {
                     .try_for_each(|(at, size)| self.memory.write(to + at, &piece[..size]))?)
             }
             Command::Replay(_) => unreachable!("the emulator makes no graphs"),
-        }
+        })
     }
 
     fn upload(&self, _stream: Handle, to: Address, from: &[u8]) -> Result<()> {
-        Ok(self.memory.write(to, from)?)
+        let write = |(at, size)| self.memory.write(to + at, &from[at as usize..][..size]);
+        Ok(holding_off_forks(|| chunks(from.len()).try_for_each(write))?)
     }
 
     fn download(&self, _stream: Handle, to: &mut [u8], from: Address) -> Result<()> {
-        Ok(self.memory.read(from, to)?)
+        let pieces = chunks(to.len());
+        let read = |(at, size)| self.memory.read(from + at, &mut to[at as usize..][..size]);
+        Ok(holding_off_forks(|| pieces.into_iter().try_for_each(read))?)
     }
 
     fn synchronize(&self, _stream: Handle) -> Result<()> {

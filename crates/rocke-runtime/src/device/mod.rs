@@ -23,6 +23,7 @@ use rocke_arch::{Arch, Target, validate_arch};
 
 pub use self::argument::Arg;
 use self::backend::{Backend, Resource};
+use self::bad_index::{Words, Writer};
 pub use self::buffer::{Buffer, Element};
 pub use self::driver::{DeviceInfo, Driver, get_device_arch};
 #[cfg(feature = "emu")]
@@ -37,7 +38,10 @@ use crate::{Compiler, Environment};
 type Result<T, E = DeviceError> = std::result::Result<T, E>;
 
 /// Its discovery finds this process's HIP, and its disassembler serves every emulator.
-static TOOLS: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Environment::current()));
+fn tools() -> &'static Compiler {
+    static TOOLS: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Environment::current()));
+    crate::sync::holding_off_forks(|| &*TOOLS)
+}
 
 /// A GPU or an emulated one. Clones are the same device, and any thread may use it.
 ///
@@ -61,6 +65,7 @@ struct Opened<B: ?Sized> {
     compute_units: u32,
     /// Equal for two handles that reach the same memory.
     identity: (usize, u32),
+    words: Arc<Words>,
     backend: B,
 }
 
@@ -144,7 +149,7 @@ impl Device {
     }
 
     fn own(&self, resource: Resource) -> Owned {
-        Owned { device: self.clone(), resource }
+        Owned { device: self.clone(), resource, writer: Writer::default() }
     }
 }
 
@@ -167,6 +172,7 @@ impl fmt::Debug for Device {
 struct Owned {
     device: Device,
     resource: Resource,
+    writer: Writer,
 }
 
 impl Drop for Owned {

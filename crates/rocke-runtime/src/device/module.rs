@@ -58,7 +58,9 @@ impl Device {
     /// Loads several. Where the driver compiles them, it does so on every core.
     pub fn load_all(&self, artifacts: &[Artifact]) -> Result<Vec<Module>> {
         let threads = artifacts.iter().filter(|artifact| matches!(artifact.code(), Code::Ptx(_))).count();
-        parallel::map(artifacts.len(), threads, |index| self.load(&artifacts[index])).into_iter().collect()
+        parallel::map("loading kernels", artifacts.len(), threads, |index| self.load(&artifacts[index]))
+            .into_iter()
+            .collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::backend::{Command, Resource};
+use super::bad_index::Reports;
 use super::{Device, Owned, Result, Stream};
 
 /// A fixed sequence of launches, copies and fills, with their arguments. It keeps alive all that it uses.
@@ -31,6 +32,8 @@ pub struct Pipeline {
 pub(super) struct Recording {
     pub commands: Vec<Command<'static>>,
     pub uses: Vec<Arc<Owned>>,
+    /// Present if its kernels can report a bad index.
+    pub reports: Option<Arc<Reports>>,
 }
 
 impl Device {
@@ -60,6 +63,15 @@ impl Stream {
     pub fn run(&self, pipeline: &Pipeline) -> Result<()> {
         self.device().check_owns("pipeline", &pipeline.device)?;
         let stream = self.handle("another pipeline")?;
+        match &pipeline.recording.reports {
+            None => self.submit_all(stream, pipeline),
+            Some(reports) => {
+                self.reports().adopt(reports, self.device(), stream, || self.submit_all(stream, pipeline))
+            }
+        }
+    }
+
+    fn submit_all(&self, stream: super::backend::Handle, pipeline: &Pipeline) -> Result<()> {
         let backend = self.device().backend();
         match pipeline.graph {
             Some(Owned { resource: Resource::Graph(graph), .. }) => {

@@ -2,15 +2,17 @@
 
 use std::ffi::c_void;
 use std::iter;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use super::backend::{Command, Handle, NULL_STREAM, Resource};
+use super::bad_index::Reports;
 use super::buffer::bits;
 use super::module::Arguments;
 use super::pipeline::Recording;
 use super::{Arg, Buffer, Device, DeviceError, Element, Function, Owned, Result};
 use crate::lock;
+use crate::sync::{ForkSafe, holding_off_forks};
 
 /// A queue of work on one device. Calls return once the work is queued, unless they say otherwise.
 ///
@@ -22,7 +24,20 @@ pub struct Stream {
     owner: Option<Arc<Owned>>,
     sink: Sink,
     /// Workspaces lent out or waiting to be. One is free when no other handle to its memory exists.
-    pool: Mutex<Vec<Buffer>>,
+    pool: ForkSafe<Mutex<Vec<Buffer>>>,
+    reporting: Reporting,
+    reports: OnceLock<Arc<Reports>>,
+}
+
+/// Where the bad indices of its kernels go.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Reporting {
+    /// To any `Stream` with the same handle: it is the null stream, or a borrowed one.
+    Shared,
+    /// To this stream, or to the pipeline that it records.
+    Own,
+    /// To the call of [`Stream::checked`] that made it.
+    Call,
 }
 
 #[derive(Debug)]
@@ -50,7 +65,7 @@ impl Device {
     pub fn stream(&self) -> Result<Stream> {
         let handle = self.backend().create_stream()?;
         let owner = Some(Arc::new(self.own(Resource::Stream(handle))));
-        Ok(Stream { owner, ..Stream::new(self, Sink::Device(handle)) })
+        Ok(Stream { owner, reporting: Reporting::Own, ..Stream::new(self, Sink::Device(handle)) })
     }
 
     /// Queues work on someone else's `hipStream_t` or `CUstream`, such as PyTorch's. It is never destroyed by us.
@@ -70,7 +85,14 @@ impl Device {
 
 impl Stream {
     fn new(device: &Device, sink: Sink) -> Self {
-        Self { device: device.clone(), owner: None, sink, pool: Mutex::default() }
+        Self {
+            device: device.clone(),
+            owner: None,
+            sink,
+            pool: ForkSafe::default(),
+            reporting: Reporting::Shared,
+            reports: OnceLock::new(),
+        }
     }
 
     /// The device that it feeds.
@@ -146,14 +168,73 @@ impl Stream {
         if !from.is_empty() {
             self.device().backend().download(stream, bytemuck::cast_slice_mut(to), from.address())?;
         }
-        self.device().check_indices(stream)
+        self.check_indices(stream)
+    }
+
+    /// [`download`](Self::download), into a new vector.
+    pub fn download_vec<T: Element>(&self, from: &Buffer<T>) -> Result<Vec<T>> {
+        let mut values = bytemuck::try_zeroed_vec(from.len())
+            .map_err(|()| DeviceError::HostOutOfMemory { bytes: from.bytes() })?;
+        self.download(&mut values, from)?;
+        Ok(values)
     }
 
     /// Waits for everything queued so far.
     pub fn synchronize(&self) -> Result<()> {
         let stream = self.handle("a wait")?;
         self.device().backend().synchronize(stream)?;
-        self.device().check_indices(stream)
+        self.check_indices(stream)
+    }
+
+    /// The argument for a kernel on this stream that reports a [`BadIndex`](rocke_arch::BadIndex).
+    ///
+    /// The stream's next wait or download then fails, once, if the kernel has met one.
+    #[inline]
+    pub fn bad_index_word(&self) -> Result<Arg<'_>> {
+        self.reports().word(self.device()).map(Arg::word)
+    }
+
+    /// Notes that work on this stream writes `outputs`, so that [`Buffer::read`] reports its bad indices too.
+    #[inline]
+    pub fn note_outputs(&self, outputs: &[&Buffer]) {
+        if let (Some(reports), Reporting::Own) = (self.reports.get(), self.reporting) {
+            outputs.iter().for_each(|output| output.memory.writer.set(reports));
+        }
+    }
+
+    /// Runs `work` on this stream as one call, which fails for its own bad indices and for no others.
+    ///
+    /// If `work` launches kernels that follow indices, this waits for them at its end. Waits and downloads inside it
+    /// report nothing, and leave the stream's earlier reports to the stream. It has a workspace pool of its own.
+    pub fn checked<T, E: From<DeviceError>>(&self, work: impl FnOnce(&Self) -> Result<T, E>) -> Result<T, E> {
+        let stream = self.handle("a checked call")?;
+        let owner = self.owner.clone();
+        let call =
+            Self { owner, reporting: Reporting::Call, ..Self::new(self.device(), Sink::Device(stream)) };
+        let outcome = work(&call);
+        let checked = call.reports.get().map_or(Ok(()), |reports| reports.finish(self.device(), stream));
+        outcome.and_then(|value| Ok(checked.map(|()| value)?))
+    }
+
+    #[inline]
+    pub(super) fn reports(&self) -> &Arc<Reports> {
+        self.reports.get().unwrap_or_else(|| {
+            let words = &self.device.0.words;
+            let reports = match (self.reporting, &self.sink) {
+                (Reporting::Shared, &Sink::Device(stream)) => words.reports_of(stream),
+                _ => Reports::new(words),
+            };
+            holding_off_forks(|| self.reports.get_or_init(|| reports))
+        })
+    }
+
+    fn check_indices(&self, stream: Handle) -> Result<()> {
+        let reports = match self.reporting {
+            Reporting::Shared => self.device.0.words.existing_reports_of(stream),
+            Reporting::Own => self.reports.get().cloned(),
+            Reporting::Call => None,
+        };
+        reports.map_or(Ok(()), |reports| reports.check(self.device(), stream))
     }
 
     /// Queues an event, which happens when everything before it is done.
@@ -238,11 +319,13 @@ impl Stream {
         device: &Device,
         work: impl FnOnce(&Self) -> Result<(), E>,
     ) -> Result<Recording, E> {
-        let stream = Self::new(device, Sink::Recording(Mutex::default()));
+        let stream =
+            Self { reporting: Reporting::Own, ..Self::new(device, Sink::Recording(Mutex::default())) };
         work(&stream)?;
         let Sink::Recording(recording) = &stream.sink else { unreachable!("it was made above") };
         let mut recording = std::mem::take(&mut *lock(recording));
         recording.uses.extend(lock(&stream.pool).drain(..).map(|buffer| buffer.memory));
+        recording.reports = stream.reports.get().cloned();
         Ok(recording)
     }
 }

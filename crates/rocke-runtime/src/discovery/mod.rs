@@ -11,9 +11,10 @@ mod sdk;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
 use crate::Environment;
+use crate::sync::ForkSafe;
 use places::Place;
 pub use release::Release;
 pub use report::{Attempt, Candidate, Library, NotFound, Search, Source};
@@ -22,13 +23,13 @@ pub use report::{Attempt, Candidate, Library, NotFound, Search, Source};
 #[derive(Debug)]
 pub struct Discovery {
     environment: Environment,
-    sdk_root: OnceLock<Result<PathBuf, String>>,
+    sdk_root: ForkSafe<Mutex<Option<Result<PathBuf, String>>>>,
 }
 
 impl Discovery {
     /// Nothing is read until a search.
     pub fn new(environment: Environment) -> Self {
-        Self { environment, sdk_root: OnceLock::new() }
+        Self { environment, sdk_root: ForkSafe::default() }
     }
 
     /// The environment that is searched.

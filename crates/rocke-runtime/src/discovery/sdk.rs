@@ -15,6 +15,7 @@ use super::places::Place;
 use super::{Discovery, Library, Source, matching};
 use crate::Environment;
 use crate::store::{FileIdentity, Key, Store};
+use crate::sync::lock_interruptibly;
 
 const COMMAND: &str = "rocm-sdk path --root";
 const CORE_LIB: &str = "_rocm_sdk_core/lib";
@@ -48,7 +49,8 @@ impl Discovery {
     }
 
     pub(super) fn sdk_command(&self, library: Library) -> Vec<Place> {
-        vec![match self.sdk_root.get_or_init(|| remembered_root(&self.environment)) {
+        let mut root = lock_interruptibly(&self.sdk_root);
+        vec![match &*root.get_or_insert_with(|| remembered_root(&self.environment)) {
             Ok(root) => {
                 // The root holds second names for the core package's libraries, which load as second copies.
                 let dirs = [root.with_file_name(CORE_LIB), root.join("lib")];
@@ -106,6 +108,8 @@ fn ask(program: &Path, environment: &Environment) -> io::Result<PathBuf> {
             child.wait()?;
             return Err(io::Error::other(format!("no answer within {} s", TIMEOUT.as_secs())));
         }
+        // If we are interrupted it goes on alone, as it may be unpacking files.
+        rocke_arch::host::checkpoint();
         thread::sleep(Duration::from_millis(2));
     };
     if !status.success() {

@@ -5,6 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fs, io};
 
+use rocke_runtime::sync::holding_off_forks;
+
 use super::safetensors::Safetensors;
 use super::{FileError, StoredTensor, failed, has_extension, read_json};
 
@@ -92,7 +94,7 @@ impl Checkpoint {
                 return file.read(key);
             }
             let file = Safetensors::open(path)?;
-            shard.get_or_init(|| file).read(key)
+            holding_off_forks(|| shard.get_or_init(|| file)).read(key)
         };
         read().map_err(failed("read", path))
     }

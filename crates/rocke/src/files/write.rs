@@ -1,11 +1,11 @@
 //! Writing tensor files.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use rocke_fusion::HostTensor;
+use rocke_runtime::sync::FolderLock;
 
 use super::safetensors::{self, Safetensors};
 use super::{FileError, failed, has_extension, npy, resolve, staging_file};
@@ -90,11 +90,10 @@ impl TensorFiles {
     /// Writes every file, taking each tensor from `tensor(name)`. None replaces an old file until all are complete.
     pub fn write<'t>(self, tensor: impl Fn(&str) -> &'t HostTensor) -> Result<(), FileError> {
         // Two commands that add to one file take turns, or the later would drop the earlier's tensors. Folders are
-        // locked in order, so that neither waits for the other. Not every file system has locks.
+        // locked in order, so that neither waits for the other.
         let shared = self.files.iter().filter(|file| file.format == Format::Safetensors);
         let folders: BTreeSet<_> = shared.filter_map(|file| file.target.parent()).collect();
-        let lock = |folder| fs::File::open(folder).inspect(|folder| drop(folder.lock()));
-        let _turns: Vec<_> = folders.into_iter().map(lock).collect();
+        let _turns: Vec<_> = folders.into_iter().map(FolderLock::new).collect();
 
         let stage = |file: &Reserved| {
             let staged = staging_file(&file.target)?;
@@ -140,6 +139,8 @@ impl Reserved {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use rocke_arch::Scalar;
 
     use super::*;

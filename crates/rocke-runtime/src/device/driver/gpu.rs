@@ -13,9 +13,10 @@ use rocke_sys::hip::{self, NOT_READY, OUT_OF_MEMORY};
 use super::{DeviceError, DeviceName, Driver, Result, Vendor};
 use crate::Code;
 use crate::device::backend::{Address, Backend, Command, Handle, NULL_STREAM, Resource, Shape};
+use crate::sync::ForkSafe;
 
 /// Written while a stream of ours is capturing, and read by the calls that would spoil a capture from any thread.
-static CAPTURE: RwLock<()> = RwLock::new(());
+static CAPTURE: ForkSafe<RwLock<()>> = ForkSafe::in_static(RwLock::new(()));
 
 fn no_capture() -> RwLockReadGuard<'static, ()> {
     CAPTURE.read().unwrap_or_else(PoisonError::into_inner)

@@ -26,7 +26,8 @@ use rocke_sys::hip::{Calls, NO_DEVICE, SUCCESS, Status};
 use self::cuda::Cuda;
 use self::gpu::Gpu;
 use self::hip::{Hip, SoleCopy};
-use super::{Device, DeviceError, DeviceName, Opened, Result, TOOLS};
+use super::{Device, DeviceError, DeviceName, Opened, Result, Words, tools};
+use crate::sync::{ForkSafe, lock_interruptibly};
 use crate::{Discovery, Library, Search, lock};
 
 /// How long a driver may take to start. A cold machine with eight GPUs needs many seconds; a wedged one never ends.
@@ -97,12 +98,12 @@ pub struct DeviceInfo {
 impl Driver {
     /// The HIP library that discovery chooses for this process. Once found, it is the only one that we use.
     pub fn hip() -> Result<Self> {
-        static DRIVER: Mutex<Option<Driver>> = Mutex::new(None);
-        let mut chosen = lock(&DRIVER);
+        static DRIVER: ForkSafe<Mutex<Option<Driver>>> = ForkSafe::in_static(Mutex::new(None));
+        let mut chosen = lock_interruptibly(&DRIVER);
         if let Some(driver) = &*chosen {
             return Ok(driver.clone());
         }
-        let search = Self::search_hip(TOOLS.discovery()).into_result();
+        let search = Self::search_hip(tools().discovery()).into_result();
         let (_, driver) = search.map_err(|error| unavailable(hip::NAME, error))?;
         driver.0.sole_copy.get_or_init(|| SoleCopy::new(&driver.0.calls));
         Ok(chosen.insert(driver).clone())
@@ -116,9 +117,11 @@ impl Driver {
 
     /// The system's CUDA driver.
     pub fn cuda() -> Result<Self> {
-        static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
+        static DRIVER: ForkSafe<Mutex<Option<Result<Driver>>>> = ForkSafe::in_static(Mutex::new(None));
         // SAFETY: this soname is the CUDA driver's.
-        DRIVER.get_or_init(|| unsafe { Self::load_cuda(rocke_sys::cuda::LIBRARY.as_ref()) }).clone()
+        lock(&DRIVER)
+            .get_or_insert_with(|| unsafe { Self::load_cuda(rocke_sys::cuda::LIBRARY.as_ref()) })
+            .clone()
     }
 
     /// Loads one particular HIP library, bypassing discovery.
@@ -172,12 +175,14 @@ impl Driver {
         let name = self.device_name(ordinal);
         let info =
             devices.get(ordinal as usize).ok_or(DeviceError::NoSuchDevice { name, count: devices.len() })?;
+        let identity = (self.0.calls.hipInit as usize, ordinal);
         Ok(Device(Arc::new(Opened {
             name,
             target: validate_arch(Some(&info.arch))?,
             product: info.product.clone(),
             compute_units: info.compute_units,
-            identity: (self.0.calls.hipInit as usize, ordinal),
+            identity,
+            words: Words::of_gpu(identity),
             backend: Gpu::open(self.clone(), ordinal)?,
         })))
     }

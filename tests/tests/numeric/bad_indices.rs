@@ -1,0 +1,91 @@
+//! A bad index is reported to the call or stream that caused it, and to no other.
+
+use rocke::runtime::{Buffer, DeviceError, Pipeline, Stream};
+use rocke::{Device, Error, HostTensor, Program, Scalar, Sizes};
+
+use crate::harness::{DEVICES, ENGINE, parse};
+
+/// Looks up one row of a table of three.
+struct Lookup {
+    program: Program,
+    table: Buffer,
+    id: Buffer,
+    out: Buffer,
+}
+
+impl Lookup {
+    fn new(device: &Device) -> Self {
+        let graph = parse("table: f32[3, 4], id: i64[1]", "return embedding(id, table)");
+        let program = ENGINE.program(&graph, device).unwrap();
+        let [table, id, out] = [48, 8, 16].map(|bytes| device.upload(&vec![0; bytes]).unwrap());
+        Self { program, table, id, out }
+    }
+
+    fn set(&self, stream: &Stream, id: i64) {
+        stream.fill(&self.id.cast().unwrap(), id).unwrap();
+    }
+
+    fn launch(&self, stream: &Stream) -> Result<(), Error> {
+        self.program.launch(stream, &Sizes::new(), &[&self.table, &self.id], &[&self.out])
+    }
+
+    fn queue(&self, stream: &Stream, id: i64) {
+        self.set(stream, id);
+        self.launch(stream).unwrap();
+    }
+
+    fn run(&self, id: i64) -> Result<Vec<HostTensor>, Error> {
+        let table = HostTensor::from_fn(Scalar::F32, &[3, 4], |_| 1.0);
+        self.program.run(&[table, HostTensor::from_fn(Scalar::I64, &[1], |_| id as f64)])
+    }
+}
+
+/// The index that was reported, if any.
+#[track_caller]
+fn reported<T>(result: Result<T, impl Into<Error>>) -> Option<i64> {
+    match result.map_err(Into::into) {
+        Ok(_) => None,
+        Err(Error::Device(DeviceError::BadIndex(index))) => Some(index.value),
+        Err(other) => panic!("{other}"),
+    }
+}
+
+#[test]
+fn each_stream_gets_its_own_report_once() {
+    for device in DEVICES.iter() {
+        let streams = [(); 3].map(|()| device.stream().unwrap());
+        let lookups = [(); 3].map(|()| Lookup::new(device));
+        for ((stream, lookup), id) in streams.iter().zip(&lookups).zip([1, 4, 5]) {
+            lookup.queue(stream, id);
+        }
+        assert_eq!(reported(lookups[0].run(2)), None);
+        assert_eq!(reported(lookups[0].out.to_vec()), None);
+        assert_eq!(reported(streams[1].checked(Stream::synchronize)), None);
+        assert_eq!(reported(lookups[2].out.to_vec()), Some(5));
+        assert_eq!(streams.each_ref().map(|it| reported(it.synchronize())), [None, Some(4), None]);
+        assert_eq!(reported(streams[1].synchronize()), None);
+    }
+}
+
+#[test]
+fn a_pipeline_reports_to_the_stream_that_ran_it() {
+    for device in DEVICES.iter() {
+        for finish in [Ok, Pipeline::capture] {
+            let lookup = Lookup::new(device);
+            let pipeline = finish(device.record(|stream| lookup.launch(stream)).unwrap()).unwrap();
+            let streams = [(); 3].map(|()| device.stream().unwrap());
+            let mut previous = streams[0].mark().unwrap();
+            for (stream, id) in streams.iter().zip([4, 1, 5]) {
+                stream.wait(&previous).unwrap();
+                lookup.set(stream, id);
+                stream.run(&pipeline).unwrap();
+                previous = stream.mark().unwrap();
+            }
+            assert_eq!([1, 0, 2].map(|at| reported(streams[at].synchronize())), [None, Some(4), Some(5)]);
+
+            streams[0].run(&pipeline).unwrap();
+            drop(pipeline);
+            assert_eq!([2, 0].map(|at| reported(streams[at].synchronize())), [None, Some(5)]);
+        }
+    }
+}
