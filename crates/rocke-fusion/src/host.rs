@@ -45,7 +45,8 @@ impl HostTensor {
         let width = dtype.bytes() as usize;
         let values = values.into_iter();
         let mut bytes = Vec::with_capacity(values.size_hint().0 * width);
-        for value in values {
+        for (position, value) in values.enumerate() {
+            rocke_arch::host::checkpoint_at(position, 1);
             bytes.extend_from_slice(&dtype.encode(value.into()).to_le_bytes()[..width]);
         }
         Self::from_bytes(dtype, shape, bytes)

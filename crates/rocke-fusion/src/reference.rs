@@ -8,7 +8,7 @@ mod estimate;
 mod matmul;
 mod rows;
 
-use rocke_arch::{Arch, Scalar};
+use rocke_arch::{Arch, Scalar, host};
 use rocke_kernels::BinaryOp;
 use rustc_hash::FxHashMap;
 
@@ -75,6 +75,11 @@ impl Graph {
         let held = self.held_types(&uses);
         let mut replaced = FxHashMap::default();
         for (id, node) in self.iter() {
+            host::progress(
+                format_args!("computing the reference"),
+                id.index() as u64,
+                self.nodes.len() as u64,
+            );
             if uses[id.index()] == 0 || node.op == Op::Input {
                 continue;
             }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use rocke_arch::Scalar;
+use rocke_arch::{Scalar, host};
 
 use super::estimate::Estimate;
 
@@ -18,7 +18,8 @@ pub struct Array {
 /// The position of each element of `shape`, in row-major order.
 pub(super) fn positions(shape: &[usize], strides: Vec<usize>) -> impl Iterator<Item = usize> + use<> {
     let (shape, mut index, mut next) = (shape.to_vec(), vec![0; shape.len()], 0);
-    (0..shape.iter().product()).map(move |_: usize| {
+    (0..shape.iter().product()).map(move |count: usize| {
+        host::checkpoint_at(count, 1);
         let position = next;
         for axis in (0..shape.len()).rev() {
             index[axis] += 1;
@@ -44,6 +45,7 @@ impl Array {
     pub fn from_fn(shape: Vec<usize>, mut item: impl FnMut(&[usize]) -> Estimate) -> Self {
         let mut index = vec![0; shape.len()];
         let at = |mut position: usize| {
+            host::checkpoint_at(position, 1);
             for (coordinate, size) in index.iter_mut().zip(&shape).rev() {
                 (*coordinate, position) = (position % size, position / size);
             }

@@ -1,9 +1,8 @@
 //! Matrix products.
 
 use std::sync::Mutex;
-use std::thread;
 
-use rocke_arch::{Arch, MatrixAccuracy, Scalar};
+use rocke_arch::{Arch, MatrixAccuracy, Scalar, host};
 
 use super::array::{Array, positions, strides};
 use super::estimate::{Estimate, F16_LEAST_NORMAL};
@@ -106,6 +105,7 @@ impl Matrices<'_> {
         let blocks = Mutex::new(result.chunks_mut(ROWS * n).zip(self.a.chunks(ROWS * k)));
         let multiply = |(sums, a): (&mut [f64], &[_])| {
             for (step, b_row) in b.chunks_exact(n).enumerate() {
+                host::checkpoint_at(step * ROWS * n, ROWS * n);
                 for (sum_row, a_row) in sums.chunks_exact_mut(n).zip(a.chunks_exact(k)) {
                     let weight = of_a(&a_row[step]);
                     sum_row.iter_mut().zip(b_row).for_each(|(sum, b)| *sum += weight * b);
@@ -113,13 +113,8 @@ impl Matrices<'_> {
             }
         };
         let work = || std::iter::from_fn(|| blocks.lock().ok()?.next()).for_each(multiply);
-        // A pool's threads would be gone in a host that has forked.
         let worthwhile = (self.m * n * k / TERMS_FOR_A_THREAD).min(self.m.div_ceil(ROWS));
-        let threads = if worthwhile > 1 { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
-        thread::scope(|scope| {
-            (1..threads.min(worthwhile)).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
-            work();
-        });
+        host::on_threads(worthwhile.min(host::cores()), work);
         result
     }
 }
