@@ -106,5 +106,6 @@ pub unsafe extern "C" fn rocke_source_free(source: *mut rocke_source) -> rocke_s
 pub extern "C" fn rocke_family_name(index: usize) -> *const c_char {
     static NAMES: LazyLock<Vec<CString>> =
         LazyLock::new(|| families().iter().flat_map(|family| CString::new(family.name)).collect());
-    NAMES.get(index).map_or(std::ptr::null(), |name| name.as_ptr())
+    rocke::runtime::sync::holding_off_forks(|| NAMES.get(index))
+        .map_or(std::ptr::null(), |name| name.as_ptr())
 }

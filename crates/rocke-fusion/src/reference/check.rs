@@ -105,6 +105,7 @@ impl Expected {
         let mut worst_share = 0.0;
         let encoded = got.bytes().chunks_exact(self.dtype.bytes() as usize);
         for (position, ((&item, got), bytes)) in items.iter().zip(got.values()).zip(encoded).enumerate() {
+            rocke_arch::host::checkpoint_at(position, 1);
             let is_unwritten = match self.dtype {
                 Scalar::Bool => bytes[0] > 1,
                 dtype => dtype.is_float() && bytes.chunks(POISON.len()).all(|pair| pair == POISON),

@@ -38,6 +38,7 @@ impl Estimate {
 fn sum(terms: impl Iterator<Item = Estimate>) -> Estimate {
     let (mut total, mut magnitude, mut count) = (Estimate::exact(0.0), 0.0, 0);
     for term in terms {
+        rocke_arch::host::checkpoint_at(count, 1);
         total = Estimate { value: total.value + term.value, radius: total.radius + term.radius };
         magnitude += if term.value.is_finite() { term.value.abs() } else { 0.0 };
         count += 1;

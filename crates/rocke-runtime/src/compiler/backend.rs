@@ -131,7 +131,7 @@ impl Backend {
             Some(stored) => stored,
             None => self.run_probe(arch, &probe).inspect(|found| self.store.put_json(key, found))?,
         };
-        Ok(*slot.get_or_init(|| fitness))
+        Ok(crate::sync::holding_off_forks(|| *slot.get_or_init(|| fitness)))
     }
 
     fn run_probe(&self, arch: Arch, probe: &str) -> Result<Fitness, CompileError> {
