@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use rocke::runtime::Compiler;
+use rocke::runtime::{CompileError, Compiler};
 use rocke_sys::comgr::{self, ActionInfo, Api, Data, DataSet, Numbering, Status, VersionApi};
 
 use crate::compile::lowered;
@@ -31,8 +31,8 @@ pub fn beside_llvm(options: &Options, llvm: &Compiler) -> anyhow::Result<()> {
     );
     for &target in &options.arch {
         let processor = target.arch().name();
-        if !backend.knows(processor) {
-            println!("| {target} | skipped: {} does not know it |", backend.name());
+        if let Err(CompileError::NoCompiler { .. }) = comgr.backend(target) {
+            println!("| {target} | skipped: {} does not serve it |", backend.name());
             continue;
         }
         for case in options.cases() {
