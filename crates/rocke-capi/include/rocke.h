@@ -185,7 +185,7 @@ typedef struct rocke_buffer {
 
 // Where an engine gets its code and its choices. A null member is left out.
 typedef struct rocke_engine_options {
-  // A bundle's folder. All code then comes from there, and no compiler is loaded.
+  // A bundle's folder. All code then comes from there, unless another build wrote it and a kernel has changed.
   const char *bundle;
   // A file from `rocke tune`, whose winners are used.
   const char *tunings;
@@ -275,6 +275,13 @@ enum rocke_status rocke_engine_new(const struct rocke_engine_options *options,
 
 // Frees an engine. Its workers end once the executables that it loaded are freed too.
 enum rocke_status rocke_engine_free(struct rocke_engine *engine);
+
+// Says how many entries the engine's tuning file has, and how many have applied to what it has loaded so far.
+//
+// With no tuning file, both are 0.
+enum rocke_status rocke_engine_tuning_usage(const struct rocke_engine *engine,
+                                            size_t *entries,
+                                            size_t *applied);
 
 // Compiles a source for each target, such as "gfx942", and adds it to the bundle in `folder`.
 //

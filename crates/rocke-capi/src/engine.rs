@@ -6,7 +6,7 @@ use rocke::runtime::{Bundle, DeviceError};
 use rocke::tune::Tunings;
 use rocke::{Engine, Target};
 
-use crate::boundary::{Handle, Kind, create, free, handle, optional, path, texts};
+use crate::boundary::{Handle, Kind, create, free, handle, optional, path, put, texts};
 use crate::status::{Result, guard, invalid};
 use crate::{rocke_source, rocke_status};
 
@@ -20,7 +20,7 @@ impl Handle for rocke_engine {
 /// Where an engine gets its code and its choices. A null member is left out.
 #[repr(C)]
 pub struct rocke_engine_options {
-    /// A bundle's folder. All code then comes from there, and no compiler is loaded.
+    /// A bundle's folder. All code then comes from there, unless another build wrote it and a kernel has changed.
     pub bundle: *const c_char,
     /// A file from `rocke tune`, whose winners are used.
     pub tunings: *const c_char,
@@ -55,6 +55,23 @@ pub unsafe extern "C" fn rocke_engine_new(
 pub unsafe extern "C" fn rocke_engine_free(engine: *mut rocke_engine) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.
     unsafe { free(engine, "engine") }
+}
+
+/// Says how many entries the engine's tuning file has, and how many have applied to what it has loaded so far.
+///
+/// With no tuning file, both are 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rocke_engine_tuning_usage(
+    engine: *const rocke_engine,
+    entries: *mut usize,
+    applied: *mut usize,
+) -> rocke_status {
+    // SAFETY: the caller keeps the crate's contract.
+    guard(|| unsafe {
+        let usage = handle(engine, "engine")?.0.tuning_usage().unwrap_or_default();
+        put(entries, usage.entries)?;
+        put(applied, usage.applied)
+    })
 }
 
 /// Compiles a source for each target, such as "gfx942", and adds it to the bundle in `folder`.

@@ -62,7 +62,9 @@ impl<E: Into<Error>> From<E> for Failure {
             Error::Parse(_) | Error::Text(_) | Error::Plan(_) | Error::Problem(_) | Error::Verify(_) => {
                 rocke_status::InvalidSource
             }
-            Error::Compile(_) | Error::NotInBundle { .. } => rocke_status::Compiler,
+            Error::Compile(_) | Error::NotInBundle { .. } | Error::StaleBundle { .. } => {
+                rocke_status::Compiler
+            }
             Error::File(_) | Error::Bundle(_) => rocke_status::File,
             Error::Device(error) => device_status(error),
             Error::Fault { .. } => rocke_status::Device,

@@ -14,7 +14,7 @@ use self::subject::Subject;
 use crate::inspect::Dim3;
 use crate::launch::Argument;
 use crate::report;
-use crate::source::{SourceArgs, TuningArgs};
+use crate::source::{SourceArgs, TuningArgs, note_tuning};
 use crate::tensors::InputArgs;
 
 #[derive(clap::Args)]
@@ -70,6 +70,7 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         _ => unreachable!("a graph is read first, and a kernel has its grid"),
     };
     let Subject { name, sizes, launches, checked, bytes, flops, dtype, launch } = subject;
+    let tuning = note_tuning(&engine, args.json);
     ensure!(launches > 0, "`{name}` computes nothing at these sizes, so there is nothing to time");
 
     let timing = stopwatch.time(launch)?;
@@ -83,7 +84,7 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     if args.json {
         let report = json!({
             "name": name, "device": device.name().to_string(), "product": device.product(),
-            "sizes": sizes, "launches": launches, "checked": checked,
+            "sizes": sizes, "launches": launches, "checked": checked, "tuning": tuning,
             "runs": timing.runs, "median_us": median, "p10_us": low, "p90_us": high,
             "gb_s": gb_s, "copy_gb_s": copy_gb_s, "tflops": tflops, "matrix_tflops": matrix_tflops,
         });

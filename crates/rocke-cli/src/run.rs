@@ -8,7 +8,7 @@ use rocke::files::TensorFiles;
 use rocke::fusion::Check;
 use rocke::report::{LaunchProfile, Report};
 use rocke::runtime::Bundle;
-use rocke::{Device, Engine, HostTensor, Verdict};
+use rocke::{Device, HostTensor, Verdict};
 use serde_json::{Value, json};
 
 use crate::source::{self, GraphArgs};
@@ -56,8 +56,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let device = Device::open(args.device.as_deref())?;
     args.emulation.apply(&device)?;
     let bundle = args.bundle.map(Bundle::open).transpose()?;
-    let engine = bundle.map_or_else(|| source::engine(args.no_cache, None), Engine::from_bundle);
-    let program = args.tuning.apply(engine)?.program_with(schedule, &device, args.arch.as_deref())?;
+    let mut engine = args.tuning.apply(source::engine(args.no_cache, None))?;
+    if let Some(bundle) = bundle {
+        engine = engine.with_bundle(bundle).with_graph_file(&args.graph);
+    }
+    let program = engine.program_with(schedule, &device, args.arch.as_deref())?;
     let graph = program.schedule().graph();
 
     let mut files = TensorFiles::default();
@@ -73,6 +76,13 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let random_line = inputs.random_line();
     let Inputs { sizes, tensors: inputs, random } = inputs;
     let launches = program.prepare(&sizes)?.steps.len();
+    let tuning = source::note_tuning(&engine, args.json);
+    if let Some(command) = program.at(&sizes)?.bundle_migration() {
+        report::note(&format!(
+            "the bundle is from another build of rocKE, so the kernels that it lacks were compiled here\n\
+             help: to run it with no compiler again, migrate it with\n  {command}"
+        ));
+    }
     let expected = if args.check { graph.reference_on(device.arch(), &sizes, &inputs)? } else { Vec::new() };
     let outputs = program.run_with(&sizes, &inputs)?;
     let profiles = device.emulator().map(|emulator| emulator.take_profiles()).unwrap_or_default();
@@ -94,6 +104,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             "sizes": sizes,
             "random_inputs": random,
             "launches": launches,
+            "tuning": tuning,
             "outputs": named.enumerate().map(output).collect::<Vec<_>>(),
             "steps": steps.iter().map(check_json).collect::<Vec<_>>(),
             "profiles": profiles.iter().map(|profile| LaunchProfile(profile).json()).collect::<Vec<_>>(),

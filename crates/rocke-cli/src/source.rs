@@ -125,3 +125,12 @@ impl TuningArgs {
         })
     }
 }
+
+/// How many entries of the tuning file have applied, if one was given. Unless a JSON report will say so, a note does.
+pub fn note_tuning(engine: &Engine, json: bool) -> Option<rocke::tune::Usage> {
+    let usage = engine.tuning_usage()?;
+    if !json {
+        report::note(&usage.to_string());
+    }
+    Some(usage)
+}

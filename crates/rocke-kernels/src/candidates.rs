@@ -95,8 +95,13 @@ impl FromStr for Tuning {
 
     fn from_str(text: &str) -> Result<Tuning, ProblemError> {
         let mut tuning = Tuning::default();
+        let mut seen = Vec::new();
         for wish in text.split_whitespace() {
             let (name, value) = wish.split_once('=').unwrap_or((wish, ""));
+            if seen.contains(&name) {
+                return Err(ProblemError(format!("`{name}` is set twice in `{text}`")));
+            }
+            seen.push(name);
             let values: Vec<u32> =
                 value.split('x').map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
             match (name, &values[..]) {
@@ -105,7 +110,14 @@ impl FromStr for Tuning {
                 ("tile", &[m, n, k, waves]) => tuning.tile = Some(GemmTile { m, n, k, waves }),
                 _ => match (tuning.numbers().into_iter().find(|(known, _)| *known == name), &values[..]) {
                     (Some((_, slot)), &[number]) => *slot = Some(number),
-                    _ => return Err(ProblemError(format!("`{wish}` is not a setting of a kernel"))),
+                    _ => {
+                        let numbers: String =
+                            Tuning::default().numbers().map(|(name, _)| format!(", {name}=N")).concat();
+                        return Err(ProblemError(format!(
+                            "`{wish}` is not a setting of a kernel\n\
+                             note: the settings are default, tile=MxNxKxWAVES{numbers} and align_rows"
+                        )));
+                    }
                 },
             }
         }

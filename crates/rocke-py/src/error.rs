@@ -43,7 +43,9 @@ fn exception(error: Error) -> PyErr {
         Error::Device(Refusal::BadIndex(_)) => BadIndexError::new_err(message),
         Error::Device(Refusal::Arch(_) | Refusal::UnknownName(_)) => InputError::new_err(message),
         Error::Device(_) | Error::Fault { .. } => DeviceError::new_err(message),
-        Error::Compile(_) | Error::NotInBundle { .. } => CompileError::new_err(message),
+        Error::Compile(_) | Error::NotInBundle { .. } | Error::StaleBundle { .. } => {
+            CompileError::new_err(message)
+        }
         Error::File(_) | Error::Bundle(_) => FileError::new_err(message),
         _ => InputError::new_err(message),
     }

@@ -13,7 +13,7 @@ use crate::call::Call;
 use crate::device::{Device, DeviceArg};
 use crate::error::{Raise, refuse};
 use crate::source::{SourceArg, only_graphs_have_sizes};
-use crate::{ENGINE, Waits};
+use crate::{ENGINE, Waits, interrupt};
 
 /// A graph or a family's problem on a device. Call it with tensors; a graph takes any sizes.
 ///
@@ -22,6 +22,7 @@ use crate::{ENGINE, Waits};
 #[pyclass(frozen, module = "rocke")]
 pub struct Program {
     pub(crate) work: Waits<Work>,
+    engine: Waits<Engine>,
     device: Device,
     /// The name and the type of each input.
     inputs: Vec<(String, Scalar)>,
@@ -92,12 +93,21 @@ impl Program {
         check_indices: bool,
     ) -> PyResult<Self> {
         let device = Device::from_arg(py, device)?;
-        let load = || {
-            let mut engine =
-                bundle.map(Bundle::open).transpose()?.map_or_else(|| ENGINE.clone(), Engine::from_bundle);
+        let new_engine = || {
+            let mut engine = ENGINE.clone();
+            if let Some(folder) = bundle {
+                engine = engine.with_bundle(Bundle::open(folder)?);
+            }
+            if let SourceArg::File(path) = &source {
+                engine = engine.with_graph_file(path);
+            }
             if let Some(path) = tuning {
                 engine = engine.with_tunings(Tunings::read(&path)?);
             }
+            Ok::<_, rocke::Error>(engine)
+        };
+        let engine = py.detach(new_engine).raise()?;
+        let load = || {
             let graph =
                 |graph: &rocke::Graph| engine.program(graph, device.get()).map(|it| Work::Graph(it.into()));
             match &source {
@@ -109,14 +119,14 @@ impl Program {
                 }
             }
         };
-        let work = py.detach(load).raise()?;
+        let work = interrupt::detach(py, || load().raise())?;
         let inputs = match &work {
             Work::Graph(it) => {
                 it.schedule().graph().inputs().map(|(name, ty)| (name.into(), ty.dtype)).collect()
             }
             Work::Family(it) => it.inputs().iter().map(|input| (input.name.clone(), input.dtype)).collect(),
         };
-        Ok(Self { work: work.into(), device, inputs, check_indices })
+        Ok(Self { work: work.into(), engine: engine.into(), device, inputs, check_indices })
     }
 
     /// The device that it runs on.
@@ -128,17 +138,26 @@ impl Program {
     /// How many distinct kernels a graph has loaded so far, or how many launches a family's problem takes.
     #[getter]
     fn kernel_count(&self, py: Python<'_>) -> PyResult<usize> {
-        py.detach(|| match &*self.work {
+        interrupt::detach(py, || match &*self.work {
             Work::Graph(program) => Ok(program.kernel_count()),
             Work::Family(family) => family.plan().map(|plan| plan.steps.len()).raise(),
         })
+    }
+
+    /// How many entries of the tuning file have applied so far, and why the others have not. `None` with no file.
+    #[getter]
+    fn tuning_usage<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.engine
+            .tuning_usage()
+            .map(|usage| crate::commands::report(py, |show| Ok(show(&usage))))
+            .transpose()
     }
 
     /// Compiles and loads now what a call with contiguous inputs of these `sizes` will need.
     #[pyo3(signature = (sizes=None))]
     fn prepare(&self, py: Python<'_>, sizes: Option<Sizes>) -> PyResult<()> {
         let sizes = sizes.unwrap_or_default();
-        py.detach(|| match &*self.work {
+        interrupt::detach(py, || match &*self.work {
             Work::Graph(program) => program.prepare(&sizes).map(drop).raise(),
             Work::Family(_) if !sizes.is_empty() => only_graphs_have_sizes(),
             Work::Family(family) => family.plan().map(drop).raise(),

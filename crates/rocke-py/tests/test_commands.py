@@ -1,5 +1,6 @@
 """Graphs, and the functions that mirror the command line."""
 
+import json
 import pickle
 
 import numpy as np
@@ -49,6 +50,39 @@ def test_a_bundle_serves_any_size(amd_compiler, tmp_path):
     np.testing.assert_allclose(program(np.ones((3, 5), "f4")), np.full((3, 5), 0.2), rtol=1e-6)
     with pytest.raises(rocke.CompileError, match="the bundle has no kernel"):
         rocke.Program(graph, "emu:gfx1201", bundle=tmp_path)(np.ones((3, 5), "f4"))
+
+
+def test_a_bundle_from_another_build_is_compiled_again(amd_compiler, tmp_path, python):
+    graph, bundle = tmp_path / "softmax.graph", tmp_path / "bundle"
+    graph.write_text(SOFTMAX)
+    rocke.compile(graph, "gfx942", sizes={"M": 3, "N": 5}, output=bundle)
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    for entry in manifest["kernels"]:
+        entry["specification"] = entry["specification"].replace(" build=", " build=other")
+        del entry["source"]
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+
+    program = rocke.Program(graph, "emu:gfx942", bundle=bundle)
+    np.testing.assert_allclose(program(np.ones((3, 5), "f4")), np.full((3, 5), 0.2), rtol=1e-6)
+    script = f"""
+        import rocke
+        try:
+            rocke.Program("{graph}", "emu:gfx942", bundle="{bundle}").prepare({{"M": 3, "N": 5}})
+        except rocke.CompileError as error:
+            print(error)
+    """
+    said = python(script, ROCKE_LLVM_PASSES="no-such-pass", ROCKE_COMPILER="llvm")
+    assert said.strip().endswith(f"rocke compile {graph} --dim M=3 --dim N=5 --arch gfx942 -o {bundle}")
+
+
+def test_a_program_says_how_many_tuning_entries_applied(device, tmp_path):
+    entry = {"device": "another", "compiler": "driver", "problem": "rows", "details": [], "trials": {}}
+    (tmp_path / "tuning.json").write_text(json.dumps({"version": 2, "entries": [entry]}))
+    program = rocke.Program(rocke.Graph(SOFTMAX), device, tuning=tmp_path / "tuning.json")
+    program.prepare({"M": 3, "N": 5})
+    assert str(program.tuning_usage) == "0 of 1 tuning entry applied; 1 is for another device"
+    assert program.tuning_usage["applied"] == 0
+    assert rocke.Program(rocke.Graph(SOFTMAX), device).tuning_usage is None
 
 
 def test_reports():

@@ -27,6 +27,9 @@ pub struct Bundle {
 pub struct BundleEntry {
     /// The text that it is looked up by, as in a [`Cache`](crate::Cache).
     pub specification: String,
+    /// A digest of what it was compiled from, by which a writer that has since changed its specifications knows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// The id of the target that it was built for.
     pub target: String,
     /// The compiler that made it.
@@ -86,7 +89,7 @@ impl Bundle {
         let path = dir.join(MANIFEST);
         let json = fs::read(&path).map_err(io_error("read", &path))?;
         let Manifest::<serde_json::Value> { version, kernels } =
-            serde_json::from_slice(&json).map_err(damaged(&path))?;
+            serde_json::from_str(&encoding_rs::UTF_8.decode(&json).0).map_err(damaged(&path))?;
         if version != VERSION {
             return Err(BundleError::Version { path, found: version });
         }
@@ -106,20 +109,35 @@ impl Bundle {
         dir: impl Into<PathBuf>,
         kernels: impl IntoIterator<Item = (&'a str, &'a Artifact)>,
     ) -> Result<Self, BundleError> {
+        Self::write_with_sources(
+            dir,
+            kernels.into_iter().map(|(specification, code)| (specification, None, code)),
+        )
+    }
+
+    /// Like [`write`](Self::write), with each entry's [`source`](BundleEntry::source) after its specification. An
+    /// entry with the same source and target is replaced too.
+    pub fn write_with_sources<'a>(
+        dir: impl Into<PathBuf>,
+        kernels: impl IntoIterator<Item = (&'a str, Option<&'a str>, &'a Artifact)>,
+    ) -> Result<Self, BundleError> {
         let dir = dir.into();
         fs::create_dir_all(&dir).map_err(io_error("create", &dir))?;
         // Builds for several architectures may write to one folder at once. Not every file system has locks.
         let _turn = fs::File::open(&dir).inspect(|folder| drop(folder.lock()));
         let manifest = dir.join(MANIFEST);
-        let mut entries = if manifest.exists() { Self::open(&dir)?.entries } else { Vec::new() };
-        let before = entries.clone();
+        let before = if manifest.exists() { Self::open(&dir)?.entries } else { Vec::new() };
 
-        for (specification, artifact) in kernels {
-            let entry = BundleEntry::new(specification, artifact);
+        let mut added = Vec::new();
+        for (specification, source, artifact) in kernels {
+            let entry = BundleEntry::new(specification, source, artifact);
             let path = dir.join(&entry.file);
             write_atomically(&path, artifact.code().bytes()).map_err(io_error("write", &path))?;
-            entries.push(entry);
+            added.push(entry);
         }
+        let sources: HashSet<_> = added.iter().filter_map(BundleEntry::source_key).collect();
+        let staying = before.iter().filter(|old| old.source_key().is_none_or(|key| !sources.contains(&key)));
+        let mut entries: Vec<_> = staying.chain(&added).cloned().collect();
         // Reversed, so that the stable sort and `dedup` keep the newest of equal entries.
         entries.reverse();
         entries.sort_by(|a, b| a.key().cmp(&b.key()));
@@ -133,6 +151,11 @@ impl Bundle {
             let _ = fs::remove_file(dir.join(&replaced.file));
         }
         Ok(Self { dir, entries })
+    }
+
+    /// Its folder.
+    pub fn dir(&self) -> &Path {
+        &self.dir
     }
 
     /// What it holds.
@@ -171,7 +194,7 @@ impl Bundle {
 }
 
 impl BundleEntry {
-    fn new(specification: &str, artifact: &Artifact) -> Self {
+    fn new(specification: &str, source: Option<&str>, artifact: &Artifact) -> Self {
         let (target, digest) = (artifact.target(), blake3::hash(artifact.code().bytes()).to_hex());
         let (name, extension) = match artifact.code() {
             Code::Object(object) => {
@@ -183,6 +206,7 @@ impl BundleEntry {
             name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(80).collect();
         Self {
             specification: specification.into(),
+            source: source.map(String::from),
             target: target.to_string(),
             compiler: artifact.compiler().into(),
             file: format!("{name}-{}-{}.{extension}", target.arch().name(), &digest[..16]),
@@ -192,6 +216,10 @@ impl BundleEntry {
 
     fn key(&self) -> (&str, &str) {
         (&self.specification, &self.target)
+    }
+
+    fn source_key(&self) -> Option<(&str, &str)> {
+        Some((self.source.as_ref()?, &self.target))
     }
 }
 

@@ -99,7 +99,8 @@ impl Engine {
         })?;
         let kernels: Vec<_> =
             plan.steps.iter().map(|step| (KernelSource::from(step.spec.clone()), target)).collect();
-        let launches = plan.steps.iter().zip(self.compile_all(&kernels)?);
+        let artifacts = self.compile_all(&kernels).map_err(|error| self.naming(&work, error))?;
+        let launches = plan.steps.iter().zip(artifacts);
         Ok(Description {
             inputs: work.inputs().into(),
             outputs: work.outputs().into(),

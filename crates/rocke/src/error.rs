@@ -70,11 +70,17 @@ pub enum Error {
     /// An engine that may not compile was asked for a kernel that its bundle lacks.
     #[error(
         "the bundle has no kernel `{kernel}` that runs on {target}\n\
-         help: make it with `rocke compile --arch {}`, from the same source and with this build of rocKE, \
-         and pass contiguous tensors",
+         help: make it with `rocke compile --arch {}`, from the same source, and pass contiguous tensors",
         target.arch()
     )]
     NotInBundle { kernel: String, target: Target },
+    /// Another build of rocKE wrote the bundle, a kernel has changed since, and it cannot be compiled again here.
+    #[error(
+        "the bundle `{}` is from another build of rocKE, and its kernels cannot be compiled again here: {cause}\n\
+         help: migrate it on a machine that has a compiler, with\n  {command}",
+        dir.display()
+    )]
+    StaleBundle { dir: PathBuf, command: String, cause: Box<CompileError> },
     /// The architecture's code does not pass through this stage.
     #[error(
         "code for {arch} has no `{stage}` stage\nhelp: AMD's stages are ir, llvm and asm; NVIDIA's are ir and ptx"

@@ -94,6 +94,11 @@ impl Executable {
         Ok(&self.loaded(true)?.plan)
     }
 
+    /// If its engine has had to compile what a bundle from another build lacks, the command that migrates the bundle.
+    pub fn bundle_migration(&self) -> Option<String> {
+        self.loader.engine.migration_if_recompiled(&self.work)
+    }
+
     /// Queues a run on row-major tensors in device memory.
     ///
     /// An output may not overlap an input or another output, except that an [`Update`] can be done in place. If a
@@ -136,7 +141,7 @@ impl Executable {
 
     /// Whether its kernels follow indices from device memory, so that a wait after a launch can report a bad one.
     pub fn follows_indices(&self) -> bool {
-        self.plans.iter().filter_map(OnceLock::get).any(|loaded| loaded.bad_index_word.is_some())
+        self.plans.iter().filter_map(OnceLock::get).any(|loaded| loaded.follows_indices)
     }
 
     #[inline]
@@ -203,7 +208,7 @@ impl Executable {
             return Ok(loaded);
         }
         let plan = self.work.plan(|operator| self.loader.dispatch(operator, aligned, self.tuning))?;
-        let loaded = self.loader.load(plan)?;
+        let loaded = self.loader.load(plan).map_err(|error| self.loader.engine.naming(&self.work, error))?;
         Ok(slot.get_or_init(|| loaded))
     }
 }

@@ -31,6 +31,7 @@ pub mod prelude {
 }
 
 pub mod bench;
+mod bundled;
 mod describe;
 mod engine;
 mod error;

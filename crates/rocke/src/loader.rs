@@ -16,7 +16,7 @@ use crate::{Engine, KernelSource, LoadedKernel, Result};
 /// Loads plans onto one device, and each of their kernels once.
 #[derive(Debug)]
 pub(crate) struct Loader {
-    engine: Engine,
+    pub engine: Engine,
     pub device: Device,
     target: Target,
     kernels: ForkSafe<Mutex<FxHashMap<Spec, LoadedKernel>>>,
@@ -30,7 +30,6 @@ pub(crate) struct LoadedPlan {
     kernels: Vec<LoadedKernel>,
     /// Whether a kernel takes the bad-index word.
     pub follows_indices: bool,
-    pub bad_index_word: Option<()>,
 }
 
 impl Engine {
@@ -44,13 +43,19 @@ impl Engine {
     ) -> Result<Dispatch, ProblemError> {
         let typical = Machine::from(target.arch());
         let own = Machine { compute_units, ..typical };
+        let mut fastest = None;
         for machine in [own, typical] {
             let dispatch = operator.dispatch_tuned(machine, tuning)?;
             if self.offers_all(&dispatch, target) {
                 return Ok(dispatch);
             }
+            fastest.get_or_insert(dispatch);
         }
-        operator.dispatch_general(own)
+        match operator.dispatch_general(own) {
+            Ok(general) if self.offers_all(&general, target) => Ok(general),
+            // These are compiled if the bundle is stale, and otherwise the error names one.
+            _ => Ok(fastest.expect("a machine was tried")),
+        }
     }
 
     fn offers_all(&self, dispatch: &Dispatch, target: Target) -> bool {
@@ -86,11 +91,16 @@ impl Loader {
         }
     }
 
-    /// The launches of a winner from the engine's tunings, if it has one that still suits.
+    /// The launches of the fastest candidate from the engine's tunings that still suits, if the problem was tuned.
     fn tuned(&self, problem: &Problem, machine: Machine) -> Option<Dispatch> {
-        let best =
-            self.engine.tunings.as_ref()?.best(&Key::new(&self.engine, &self.device, problem).ok()?)?;
-        problem.dispatch_tuned(machine, best).ok().filter(|tuned| self.engine.offers_all(tuned, self.target))
+        let tuner = self.engine.tuner.as_ref()?;
+        // This fails only for want of a compiler, which loading the kernels reports.
+        let key = Key::new(&self.engine, &self.device, problem).ok()?;
+        tuner.dispatch(&key, |tuning| {
+            let dispatch = problem.dispatch_tuned(machine, tuning).map_err(|error| error.to_string())?;
+            let is_offered = self.engine.offers_all(&dispatch, self.target);
+            is_offered.then_some(dispatch).ok_or_else(|| "the bundle lacks its kernels".to_owned())
+        })
     }
 
     /// The kernels that are new compile in parallel.
@@ -114,7 +124,7 @@ impl Loader {
         if follows_indices {
             self.device.reserve_bad_index_words()?;
         }
-        Ok(LoadedPlan { plan, kernels, follows_indices, bad_index_word: follows_indices.then_some(()) })
+        Ok(LoadedPlan { plan, kernels, follows_indices })
     }
 }
 

@@ -1,11 +1,14 @@
 //! Work whose sizes are all known: the tensors that it takes, and its launches.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 
-use rocke_fusion::{BindError, Place, Plan, Schedule, Sizes, Step, StepArg, TensorType, Update};
+use rocke_fusion::{BindError, Fusion, Place, Plan, Schedule, Sizes, Step, StepArg, TensorType, Update};
 use rocke_kernels::{Arg, Dispatch, FamilyProblem, Launch, Operand, Operator, ProblemError};
 use rocke_runtime::Buffer;
 
+use crate::bundled::path_argument;
 use crate::{Error, Result, Source};
 
 /// A graph at some sizes, or a family's problem.
@@ -59,6 +62,29 @@ impl Work {
             Kind::Graph(schedule, _) => schedule.graph().name(),
             Kind::Family(problem) => problem.name(),
         }
+    }
+
+    /// The arguments that name it on the command line. A graph whose `file` is not known is taken to be `NAME.graph`.
+    pub fn command_line(&self, file: Option<&Path>) -> Vec<OsString> {
+        let mut words = Vec::new();
+        match &self.kind {
+            Kind::Graph(schedule, sizes) => {
+                words.push(file.map_or_else(|| format!("{}.graph", self.name()).into(), path_argument));
+                for (name, size) in sizes {
+                    words.extend(["--dim".into(), format!("{name}={size}").into()]);
+                }
+                if schedule.regions().len() != schedule.graph().schedule(Fusion::On).regions().len() {
+                    words.push("--no-fuse".into());
+                }
+            }
+            Kind::Family(problem) => {
+                words.push(problem.name().into());
+                for setting in problem.settings() {
+                    words.extend(["--set".into(), setting.into()]);
+                }
+            }
+        }
+        words
     }
 
     pub fn inputs(&self) -> &[Operand] {

@@ -66,8 +66,8 @@ exports! {
     fn cuDeviceGet(_, device: &mut c_int, ordinal: c_int) {
         *device = ordinal;
     }
-    fn cuDeviceGetName(_, name: &mut [u8; 5], _capacity: c_int, _device: c_int) {
-        *name = *b"H100\0";
+    fn cuDeviceGetName(_, name: &mut [u8; 12], _capacity: c_int, _device: c_int) {
+        *name = *b"NVIDIA H200\0";
     }
     fn cuDeviceGetAttribute(_, value: &mut c_int, attribute: c_int, _device: c_int) {
         let known = [(16, 132), (75, 9), (76, 0)].into_iter().find(|known| known.0 == attribute);

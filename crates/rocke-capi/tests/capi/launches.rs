@@ -97,6 +97,23 @@ fn a_bundle_serves_its_own_targets() {
     }
 }
 
+#[test]
+fn released_files_open_and_say_what_applied() {
+    let session = Session::on(c"emu:gfx942");
+    let released =
+        |name| CString::new(format!("{}/../../tests/released/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let [bundle, tunings] = ["ffn-bundle", "tuning.json"].map(released);
+    unsafe {
+        let options = rocke_engine_options { bundle: bundle.as_ptr(), tunings: tunings.as_ptr() };
+        let engine = made(|out| rocke_engine_new(&options, out));
+        let scale = made(|out| rocke_load(engine, session.source, session.device, out));
+        assert_eq!(session.run(scale, &[1.0; 4]), [10.0, 100.0, 10.0, 100.0]);
+        let (mut entries, mut applied) = (9, 9);
+        ok(rocke_engine_tuning_usage(engine, &mut entries, &mut applied));
+        assert_eq!((entries, applied), (2, 0));
+    }
+}
+
 /// It is one test because the first half needs a process with no HIP, and the second loads one.
 #[test]
 fn hip_is_not_loaded_for_a_description_and_the_callers_is_used_for_a_launch() {

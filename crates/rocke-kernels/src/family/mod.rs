@@ -100,7 +100,11 @@ impl Family {
             };
             slot.1 = value.trim();
         }
+        let changed =
+            values.iter().zip(self.settings).filter(|((_, value), setting)| *value != setting.default);
+        let settings = changed.map(|((key, value), _)| format!("{key}={value}")).collect();
         let mut problem = (self.problem)(&Settings(values))?;
+        problem.settings = settings;
         problem.name = self.name;
         Ok(problem)
     }

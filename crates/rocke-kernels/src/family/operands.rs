@@ -12,6 +12,7 @@ use crate::{Arg, Kind, Operator};
 #[derive(Clone, Debug)]
 pub struct FamilyProblem {
     pub(super) name: &'static str,
+    pub(super) settings: Vec<String>,
     operator: Arc<dyn Operator>,
     inputs: Vec<Operand>,
     outputs: Vec<Operand>,
@@ -117,6 +118,7 @@ impl FamilyProblem {
         let bytes_moved = inputs.iter().chain(&outputs).map(Operand::bytes).fold(0, u64::saturating_add);
         FamilyProblem {
             name: "",
+            settings: Vec::new(),
             operator: Arc::new(operator),
             inputs,
             outputs,
@@ -148,6 +150,11 @@ impl FamilyProblem {
     /// The name of its family.
     pub fn name(&self) -> &'static str {
         self.name
+    }
+
+    /// The `key=value` settings that it was made from, without those that have their defaults.
+    pub fn settings(&self) -> &[String] {
+        &self.settings
     }
 
     /// What it reads.

@@ -3,25 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rocke_arch::Vendor;
-use rocke_kernels::{GemmOptions, Kind, Problem, Prologue, Tuning, View};
+use rocke_kernels::Tuning;
 use serde::{Deserialize, Serialize};
 
+use super::{Key, version1};
 use crate::files::{FileError, read_json, write_json};
-use crate::{Device, Engine, Result};
 
-const VERSION: u32 = 1;
-
-/// What a result holds for.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key {
-    /// The product, its architecture and its compute units.
-    pub device: String,
-    /// The compiler that made the code.
-    pub compiler: String,
-    /// The sizes, layouts and formula.
-    pub problem: String,
-}
+const VERSION: u32 = 2;
 
 /// What became of one candidate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,47 +37,27 @@ struct File<Entries> {
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
-    #[serde(flatten)]
-    key: Key,
+    device: String,
+    compiler: String,
+    problem: String,
+    /// Version 1 has none.
+    details: Option<Vec<String>>,
     trials: Record,
 }
 
-impl Key {
-    /// The key of `problem` on `device`, with the compiler that `engine` would use.
-    pub fn new(engine: &Engine, device: &Device, problem: &Problem) -> Result<Key> {
-        let compiler = match device.arch().vendor() {
-            Vendor::Amd => engine.compiler().backend(device.target())?.name().to_owned(),
-            Vendor::Nvidia => "driver".to_owned(),
-        };
-        let device =
-            format!("{}, {}, {} compute units", device.product(), device.arch(), device.compute_units());
-        Ok(Key { device, compiler, problem: describe(problem) })
-    }
-}
-
-/// Written out by hand, because files that users keep depend on this text.
-fn describe(Problem { kind, shape, inputs, outputs, formula, .. }: &Problem) -> String {
-    let views = |first: &[&View]| describe_views(first.iter().copied().chain(inputs).chain(outputs));
-    match kind {
-        Kind::Pointwise => format!("pointwise {shape:?}{} {formula}", views(&[])),
-        Kind::Rows { axes } => format!("rows {shape:?} axes={axes}{} {formula}", views(&[])),
-        Kind::Gemm { k, a, b, options, .. } => {
-            format!("gemm {shape:?} k={k}{} {formula}{}", views(&[a, b]), describe_options(options))
+impl Entry {
+    fn key(&self, version: u32) -> Result<Key, String> {
+        let device = self.device.clone();
+        let compiler = self.compiler.clone();
+        if version == 1 {
+            let summary = version1::summary(&self.problem)
+                .ok_or_else(|| format!("`{}` is not a problem as `rocke tune` writes one", self.problem))?;
+            return Ok(summary.key(device, compiler));
         }
+        let mut details = self.details.clone().ok_or("missing field `details`")?;
+        details.sort();
+        Ok(Key { device, compiler, problem: self.problem.clone(), details })
     }
-}
-
-fn describe_views<'a>(views: impl Iterator<Item = &'a View>) -> String {
-    views.map(|View { dtype, strides, align }| format!(" {dtype}{strides:?}@{align}")).collect()
-}
-
-/// A twin shows in the formula, and grouped products are not tuned.
-fn describe_options(options: &GemmOptions) -> String {
-    let prologues = ["a", "b"].into_iter().zip(&options.prologues).filter_map(|(side, prologue)| {
-        let Prologue { formula, dtype, inputs, .. } = prologue.as_ref()?;
-        Some(format!(" {side}={dtype}{} {formula}", describe_views(inputs.iter().map(|(view, _)| view))))
-    });
-    prologues.chain(options.is_shuffled.then(|| " shuffled".to_owned())).collect()
 }
 
 impl Record {
@@ -105,41 +73,84 @@ impl Record {
 
     /// The fastest candidate that was right, and its microseconds.
     pub fn best(&self) -> Option<(Tuning, f64)> {
+        self.ranking().first().copied()
+    }
+
+    /// The candidates that were right, and their microseconds, from the fastest.
+    pub(super) fn ranking(&self) -> Vec<(Tuning, f64)> {
         let timed = self.0.iter().filter_map(|(text, outcome)| match outcome {
             Outcome::Microseconds(time) => Some((text.parse().ok()?, *time)),
             Outcome::Failed(_) => None,
         });
-        timed.min_by(|a, b| a.1.total_cmp(&b.1))
+        let mut ranking: Vec<_> = timed.collect();
+        ranking.sort_by(|a, b| a.1.total_cmp(&b.1));
+        ranking
     }
 }
 
 impl Tunings {
-    /// Reads a tuning file.
+    /// Reads a tuning file of this release or of an earlier one. A mistyped setting in it is an error.
     pub fn read(path: &Path) -> Result<Tunings, FileError> {
         read_json(path, |File { version, entries }: File<serde_json::Value>| {
-            if version != VERSION {
+            if !(1..=VERSION).contains(&version) {
                 return Err(format!(
-                    "it is a tuning file of version {version}, and this rocKE reads version {VERSION}"
+                    "it is a tuning file of version {version}, and this rocKE reads versions 1 to {VERSION}"
                 ));
             }
-            let entries = Vec::<Entry>::deserialize(entries).map_err(|error| error.to_string())?;
-            Ok(Tunings(entries.into_iter().map(|entry| (entry.key, entry.trials)).collect()))
+            let entries =
+                Vec::<serde_json::Value>::deserialize(entries).map_err(|error| error.to_string())?;
+            let mut tunings = Tunings::default();
+            for (number, entry) in (1..).zip(entries) {
+                tunings.add(entry, version).map_err(|error| format!("in entry {number}, {error}"))?;
+            }
+            Ok(tunings)
         })
+    }
+
+    /// Entries with one key pool their trials. Where both have tried a candidate, the later one counts.
+    fn add(&mut self, entry: serde_json::Value, version: u32) -> Result<(), String> {
+        let entry = Entry::deserialize(entry).map_err(|error| error.to_string())?;
+        let record = self.record(entry.key(version)?);
+        for (text, outcome) in entry.trials.0 {
+            let tuning = text.parse::<Tuning>().map_err(|error| error.to_string())?;
+            if matches!(outcome, Outcome::Microseconds(time) if time < 0.0) {
+                return Err(format!("the time of `{text}` is negative"));
+            }
+            record.insert(&tuning, outcome);
+        }
+        Ok(())
     }
 
     /// Writes the file whole, or not at all.
     pub fn write(&self, path: &Path) -> Result<(), FileError> {
-        let entries = self.0.iter().map(|(key, record)| Entry { key: key.clone(), trials: record.clone() });
-        write_json(path, &File { version: VERSION, entries: entries.collect::<Vec<_>>() })
+        let entry = |(key, trials): (Key, Record)| {
+            let Key { device, compiler, problem, details } = key;
+            Entry { device, compiler, problem, details: Some(details), trials }
+        };
+        let entries: Vec<_> = self.0.clone().into_iter().map(entry).collect();
+        write_json(path, &File { version: VERSION, entries })
     }
 
-    /// The trials for `key`, which start as none.
+    /// The trials for exactly this `key`, which start as none.
     pub fn record(&mut self, key: Key) -> &mut Record {
         self.0.entry(key).or_default()
     }
 
-    /// The winner for `key`, if it was tuned.
+    /// The winner of the entry that is nearest to `key`, if its problem was tuned.
     pub fn best(&self, key: &Key) -> Option<Tuning> {
-        Some(self.0.get(key)?.best()?.0)
+        Some(self.nearest(key)?.1.best()?.0)
+    }
+
+    pub(super) fn keys(&self) -> impl ExactSizeIterator<Item = &Key> {
+        self.0.keys()
+    }
+
+    /// Of equally near entries, one for the very same compiler is preferred.
+    pub(super) fn nearest(&self, wanted: &Key) -> Option<(&Key, &Record)> {
+        let ranked = self.0.iter().filter_map(|(key, record)| {
+            let rank = (key.distance(wanted)?, key.compiler != wanted.compiler);
+            record.best().map(|_| (rank, (key, record)))
+        });
+        ranked.min_by_key(|&(rank, _)| rank).map(|(_, entry)| entry)
     }
 }

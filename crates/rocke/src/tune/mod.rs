@@ -11,11 +11,17 @@
 //! ```
 
 mod file;
+mod key;
 mod trial;
+mod usage;
+mod version1;
 
-pub use file::{Key, Outcome, Record, Tunings};
+pub use file::{Outcome, Record, Tunings};
+pub use key::Key;
 use rocke_kernels::{Machine, Problem, Tuning};
 pub use trial::Trial;
+pub(crate) use usage::Tuner;
+pub use usage::Usage;
 
 use crate::{Device, Engine, KernelSource, Result};
 
