@@ -31,9 +31,8 @@ use std::sync::LazyLock;
 use pyo3::prelude::*;
 
 /// Shared by everything in the process, so that each kernel compiles once.
-static ENGINE: LazyLock<rocke::Engine> = LazyLock::new(rocke::Engine::new);
-
 fn shared_engine() -> &'static rocke::Engine {
+    static ENGINE: LazyLock<rocke::Engine> = LazyLock::new(rocke::Engine::new);
     rocke::runtime::sync::holding_off_forks(|| &*ENGINE)
 }
 

@@ -13,7 +13,7 @@ use crate::call::Call;
 use crate::device::{Device, DeviceArg};
 use crate::error::{Raise, refuse};
 use crate::source::{SourceArg, only_graphs_have_sizes};
-use crate::{ENGINE, Waits, interrupt};
+use crate::{Waits, interrupt, shared_engine};
 
 /// A graph or a family's problem on a device. Call it with tensors; a graph takes any sizes.
 ///
@@ -94,7 +94,7 @@ impl Program {
     ) -> PyResult<Self> {
         let device = Device::from_arg(py, device)?;
         let new_engine = || {
-            let mut engine = ENGINE.clone();
+            let mut engine = shared_engine().clone();
             if let Some(folder) = bundle {
                 engine = engine.with_bundle(Bundle::open(folder)?);
             }
@@ -106,7 +106,7 @@ impl Program {
             }
             Ok::<_, rocke::Error>(engine)
         };
-        let engine = py.detach(new_engine).raise()?;
+        let engine = interrupt::detach(py, || new_engine().raise())?;
         let load = || {
             let graph =
                 |graph: &rocke::Graph| engine.program(graph, device.get()).map(|it| Work::Graph(it.into()));

@@ -126,7 +126,7 @@ X, B = np.zeros((2, 3), "f4"), np.zeros(3, "f4")
         ((X,), {"c": B}, ValueError, "the inputs are x, b"),
         ((X, B[:2]), {}, ValueError, r"`b` is declared as f32\[N\] \(with N = 3\)"),
         ((X.astype("f8"), B), {}, ValueError, r"the tensor given is f64\[2, 3\]"),
-        ((X.astype("u1"), B), {}, ValueError, "cannot take `x`: its element type"),
+        ((X.astype("c8"), B), {}, ValueError, "cannot take `x`: its element type"),
         ((X, [0, 0, 0]), {}, TypeError, "cannot take `b`: expected a NumPy array"),
         ((X, B), {"sizes": {"M": 3}}, ValueError, "M = 3"),
         ((X, B), {"sizes": {"Q": 3}}, ValueError, "no size `Q`"),

@@ -123,8 +123,8 @@ impl Bundle {
     ) -> Result<Self, BundleError> {
         let dir = dir.into();
         fs::create_dir_all(&dir).map_err(io_error("create", &dir))?;
-        // Builds for several architectures may write to one folder at once. Not every file system has locks.
-        let _turn = fs::File::open(&dir).inspect(|folder| drop(folder.lock()));
+        // Builds for several architectures may write to one folder at once.
+        let _turn = crate::sync::FolderLock::new(&dir);
         let manifest = dir.join(MANIFEST);
         let before = if manifest.exists() { Self::open(&dir)?.entries } else { Vec::new() };
 

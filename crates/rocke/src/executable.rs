@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use rocke_arch::Access;
 use rocke_fusion::{BindError, HostTensor, Plan, TENSOR_ALIGN, Update};
 use rocke_kernels::{Operand, Tuning};
+use rocke_runtime::sync::holding_off_forks;
 use rocke_runtime::{Buffer, Device, Stream};
 use smallvec::SmallVec;
 
@@ -140,8 +141,9 @@ impl Executable {
     }
 
     /// Whether its kernels follow indices from device memory, so that a wait after a launch can report a bad one.
+    /// Until they are loaded, it is taken that they do.
     pub fn follows_indices(&self) -> bool {
-        self.plans.iter().filter_map(OnceLock::get).any(|loaded| loaded.follows_indices)
+        self.plans.iter().filter_map(OnceLock::get).all(|loaded| loaded.follows_indices)
     }
 
     #[inline]
@@ -178,13 +180,15 @@ impl Executable {
         };
         let inputs = inputs.iter().map(upload).collect::<Result<Vec<_>, _>>()?;
         let outputs = self.outputs().iter().map(start).collect::<Result<Vec<_>, _>>()?;
-        self.launch(&device.default_stream(), &inputs, &outputs)?;
-
-        let download = |(output, buffer): (&Operand, &Buffer)| {
-            let tensor = HostTensor::from_bytes(output.dtype, &output.shape, buffer.to_vec()?);
-            Ok(tensor.expect("the buffer was made for this shape"))
-        };
-        self.outputs().iter().zip(&outputs).map(download).collect()
+        device.default_stream().checked(|stream| {
+            self.launch(stream, &inputs, &outputs)?;
+            let download = |(output, buffer): (&Operand, &Buffer)| {
+                let tensor =
+                    HostTensor::from_bytes(output.dtype, &output.shape, stream.download_vec(buffer)?);
+                Ok(tensor.expect("the buffer was made for this shape"))
+            };
+            self.outputs().iter().zip(&outputs).map(download).collect()
+        })
     }
 
     /// Seeded tensors for [`run`](Self::run), with a family's indices and offsets in range.
@@ -209,7 +213,9 @@ impl Executable {
         }
         let plan = self.work.plan(|operator| self.loader.dispatch(operator, aligned, self.tuning))?;
         let loaded = self.loader.load(plan).map_err(|error| self.loader.engine.naming(&self.work, error))?;
-        Ok(slot.get_or_init(|| loaded))
+        // If another thread was faster, ours is dropped only once forks are allowed again.
+        drop(holding_off_forks(|| slot.set(loaded)));
+        Ok(slot.get().expect("it was just set"))
     }
 }
 

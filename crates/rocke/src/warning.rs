@@ -44,7 +44,12 @@ struct Warnings {
     reported: BTreeSet<[u8; 32]>,
 }
 
-static WARNINGS: Mutex<Warnings> = Mutex::new(Warnings { handler: None, reported: BTreeSet::new() });
+fn with_warnings<T>(work: impl FnOnce(&mut Warnings) -> T) -> T {
+    static WARNINGS: Mutex<Warnings> = Mutex::new(Warnings { handler: None, reported: BTreeSet::new() });
+    rocke_runtime::sync::holding_off_forks(|| {
+        work(&mut WARNINGS.lock().unwrap_or_else(PoisonError::into_inner))
+    })
+}
 
 /// Gives this process's warnings to `handler`. Until then they go to standard error.
 ///
@@ -55,7 +60,7 @@ static WARNINGS: Mutex<Warnings> = Mutex::new(Warnings { handler: None, reported
 /// rocke::set_warning_handler(|warning| eprintln!("my_app: {warning}"));
 /// ```
 pub fn set_warning_handler(handler: impl Fn(&Warning) + Send + Sync + 'static) {
-    WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).handler = Some(Arc::new(handler));
+    let _old = with_warnings(|warnings| warnings.handler.replace(Arc::new(handler)));
 }
 
 /// Registers that only move to other registers cost little, and are not reported.
@@ -76,13 +81,11 @@ pub(crate) fn report_spills(artifact: &Artifact) {
 
 fn report_once(artifact: &Artifact, warning: &Warning) {
     let hash = blake3::hash(artifact.code().bytes()).into();
-    let handler = {
-        let mut warnings = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
-        if !warnings.reported.insert(hash) {
-            return;
-        }
-        warnings.handler.clone()
-    };
+    let (is_new, handler) =
+        with_warnings(|warnings| (warnings.reported.insert(hash), warnings.handler.clone()));
+    if !is_new {
+        return;
+    }
     match handler {
         Some(handler) => handler(warning),
         // A closed standard error is no reason to fail.

@@ -1,5 +1,7 @@
 //! A bad index is reported to the call or stream that caused it, and to no other.
 
+use std::thread;
+
 use rocke::runtime::{Buffer, DeviceError, Pipeline, Stream};
 use rocke::{Device, Error, HostTensor, Program, Scalar, Sizes};
 
@@ -51,6 +53,18 @@ fn reported<T>(result: Result<T, impl Into<Error>>) -> Option<i64> {
 }
 
 #[test]
+fn each_call_gets_its_own_report() {
+    for device in DEVICES.iter() {
+        let lookup = &Lookup::new(device);
+        thread::scope(|scope| {
+            for (id, expected) in [(1, None), (3, Some(3)), (-7, Some(-7))] {
+                scope.spawn(move || (0..100).for_each(|_| assert_eq!(reported(lookup.run(id)), expected)));
+            }
+        });
+    }
+}
+
+#[test]
 fn each_stream_gets_its_own_report_once() {
     for device in DEVICES.iter() {
         let streams = [(); 3].map(|()| device.stream().unwrap());
@@ -87,5 +101,25 @@ fn a_pipeline_reports_to_the_stream_that_ran_it() {
             drop(pipeline);
             assert_eq!([2, 0].map(|at| reported(streams[at].synchronize())), [None, Some(5)]);
         }
+    }
+}
+
+/// Other tests use the default streams of the shared devices, so this one has its own.
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn an_unread_report_stays_with_its_stream() {
+    for device in ["emu:gfx942", "fake-hip:gfx942"].map(rocke_tests::open) {
+        let lookup = Lookup::new(&device);
+        lookup.queue(&device.default_stream(), 9);
+        assert_eq!(reported(lookup.run(0)), None);
+        // There are more of these than words in a page, so later ones are given the words of earlier ones.
+        for _ in 0..600 {
+            let stream = device.stream().unwrap();
+            lookup.queue(&stream, 0);
+            assert_eq!(reported(stream.synchronize()), None);
+            lookup.queue(&stream, 3);
+            stream.mark().unwrap().synchronize().unwrap();
+        }
+        assert_eq!(reported(device.default_stream().synchronize()), Some(9));
     }
 }

@@ -70,6 +70,9 @@ fn a_family_lists_its_operands_and_reports_a_bad_index_at_the_wait() {
         ok(rocke_launch(gather, session.stream, [table, session.upload(&[2, 0])].as_ptr(), 2, &out, 1));
         assert_eq!(session.download(out), [7.0, 5.0]);
         ok(rocke_launch(gather, session.stream, [table, session.upload(&[2, 3])].as_ptr(), 2, &out, 1));
+        let other = made(|out| rocke_stream_new(session.device, out));
+        ok(rocke_stream_wait(other));
+        ok(rocke_stream_free(other));
         fails(rocke_stream_wait(session.stream), rocke_status::BadIndex, "the index 3 is out of range");
         ok(rocke_executable_free(gather));
         ok(rocke_source_free(source));

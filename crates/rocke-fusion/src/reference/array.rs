@@ -131,7 +131,10 @@ impl Array {
     /// Turns each row along `dims` into one element of an array of `shape`.
     pub fn fold_rows(&self, dims: &[usize], shape: Vec<usize>, f: impl Fn(&[Estimate]) -> Estimate) -> Self {
         let (rows, length) = (self.permute(&self.rows_last(dims)), self.row_length(dims));
-        let items = (0..shape.iter().product()).map(|row: usize| f(&rows.items[row * length..][..length]));
+        let items = (0..shape.iter().product()).map(|row: usize| {
+            host::checkpoint_at(row * length, length);
+            f(&rows.items[row * length..][..length])
+        });
         Self { items: items.collect(), shape }
     }
 
@@ -139,7 +142,12 @@ impl Array {
     pub fn map_rows(&self, dims: &[usize], f: impl Fn(&[Estimate]) -> Vec<Estimate>) -> Self {
         let order = self.rows_last(dims);
         let mut rows = self.permute(&order);
-        rows.items = rows.items.chunks(self.row_length(dims).max(1)).flat_map(f).collect();
+        let length = self.row_length(dims).max(1);
+        let replace = |(index, row): (usize, &[Estimate])| {
+            host::checkpoint_at(index * length, length);
+            f(row)
+        };
+        rows.items = rows.items.chunks(length).enumerate().flat_map(replace).collect();
         let mut back: Vec<_> = (0..order.len()).collect();
         back.sort_by_key(|&axis| order[axis]);
         rows.permute(&back)
