@@ -197,7 +197,9 @@ fn evaluate(
         Op::Cat { dim } => Array::cat(args, *dim, shape),
     };
     // Any result may be stored, and so rounded. What is only moved has been rounded already.
-    if !node.op.is_view() && !matches!(node.op, Op::Cat { .. } | Op::Unrounded(_)) {
+    let is_moved = node.op.is_view() || matches!(node.op, Op::Cat { .. } | Op::Unrounded(_));
+    // Nothing but a cast rounds to fp8, and that has allowed for it.
+    if !is_moved && !dtype.is_fp8() {
         result.round_to(dtype);
     }
     result

@@ -54,7 +54,7 @@ fn gptq() {
             });
         let product = Product { tuning: Tuning { parts, ..Tuning::default() }, ..product };
         let weight = |[_, k, n]: [u64; 3]| {
-            (level(k, n) as f64 - (zero(k / group, n) + 1) as f64) * scale([0, k / group, n])
+            (level(k, n) as f64 - ((zero(k / group, n) + 1) % top) as f64) * scale([0, k / group, n])
         };
         devices_for(case).iter().for_each(|device| _ = product.gives(device, dot(sizes, small(1), weight)));
     }

@@ -120,6 +120,8 @@ impl Estimate {
         }
         match Self::spanning(dtype.round(self.value), self.ends().map(|end| dtype.round(end))) {
             certain if certain.radius == 0.0 && !self.is_undetermined() => certain,
+            // Three of its roundings would be a fifth of the value, too much for a check to mean anything.
+            either if dtype.is_fp8() => either.undetermined_if(self.is_undetermined()),
             _ if dtype.is_float() && dtype != Scalar::F8E8M0 => self,
             truncated => truncated.stepwise(),
         }
