@@ -250,3 +250,9 @@ fn a_mistake_in_a_file_is_an_error_that_names_it() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn spacing_does_not_change_a_key() {
+    let respaced = read_json("tuning.json").to_string().replace(' ', " \u{a0}");
+    assert_eq!(read(&respaced.parse().unwrap()), read(&read_json("tuning.json")));
+}

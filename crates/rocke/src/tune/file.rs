@@ -6,6 +6,7 @@ use std::path::Path;
 use rocke_kernels::Tuning;
 use serde::{Deserialize, Serialize};
 
+use super::key::single_spaced;
 use super::{Key, version1};
 use crate::files::{FileError, read_json, write_json};
 
@@ -47,16 +48,18 @@ struct Entry {
 
 impl Entry {
     fn key(&self, version: u32) -> Result<Key, String> {
-        let device = self.device.clone();
-        let compiler = self.compiler.clone();
+        let device = single_spaced(&self.device);
+        let compiler = single_spaced(&self.compiler);
+        let problem = single_spaced(&self.problem);
         if version == 1 {
-            let summary = version1::summary(&self.problem)
-                .ok_or_else(|| format!("`{}` is not a problem as `rocke tune` writes one", self.problem))?;
+            let summary = version1::summary(&problem)
+                .ok_or_else(|| format!("`{problem}` is not a problem as `rocke tune` writes one"))?;
             return Ok(summary.key(device, compiler));
         }
-        let mut details = self.details.clone().ok_or("missing field `details`")?;
+        let details = self.details.as_ref().ok_or("missing field `details`")?;
+        let mut details: Vec<_> = details.iter().map(|detail| single_spaced(detail)).collect();
         details.sort();
-        Ok(Key { device, compiler, problem: self.problem.clone(), details })
+        Ok(Key { device, compiler, problem, details })
     }
 }
 

@@ -32,7 +32,7 @@ impl Key {
     pub fn new(engine: &Engine, device: &Device, problem: &Problem) -> Result<Key> {
         let product =
             format!("{}, {}, {} compute units", device.product(), device.arch(), device.compute_units());
-        Ok(Summary::of(problem).key(product, engine.compiler_name(device.target())?))
+        Ok(Summary::of(problem).key(single_spaced(&product), engine.compiler_name(device.target())?))
     }
 
     /// Whether the compilers differ at most in their patch versions.
@@ -57,6 +57,11 @@ impl Key {
         let shares_a_tensor = shared.iter().any(|detail| detail.ends_with(']'));
         shares_a_tensor.then_some(self.details.len() - shared.len() + unmatched.len())
     }
+}
+
+/// Spacing is no part of a key, whether a driver pads a product's name or an editor changes a file.
+pub(super) fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The facts that a key is made from, whether they come from a [`Problem`] or from an older file's text.
