@@ -61,11 +61,6 @@ def rmsnorm(x_ptr, w_ptr, out_ptr, stride, eps, COLS: tl.constexpr):
 
 
 @triton.jit
-def add_pairs(a, b, c, d):
-    return a + c, b + d
-
-
-@triton.jit
 def layernorm(x_ptr, w_ptr, b_ptr, out_ptr, stride, eps, COLS: tl.constexpr):
     cols = tl.arange(0, COLS)
     offs = tl.program_id(0) * stride + cols
@@ -75,7 +70,8 @@ def layernorm(x_ptr, w_ptr, b_ptr, out_ptr, stride, eps, COLS: tl.constexpr):
     # The corrected two-pass algorithm: the deviations from a first mean say how far off that was.
     pivot = tl.sum(x, 0) * (1.0 / COLS)
     deviation = x - pivot
-    residual, squares = tl.reduce((deviation, deviation * deviation), 0, add_pairs)
+    residual = tl.sum(deviation, 0)
+    squares = tl.sum(deviation * deviation, 0)
     shift = residual * (1.0 / COLS)
     scale = tl.rsqrt(tl.abs(squares - residual * shift) * (1.0 / COLS) + eps)
     tl.store(out_ptr + offs, ((x - (pivot + shift)) * scale * w + b).to(tl.float16))

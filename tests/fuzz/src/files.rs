@@ -83,7 +83,8 @@ pub fn tuning(data: &[u8]) {
 
 pub fn tunings() -> Vec<Vec<u8>> {
     let trials = "\"threads=256 unroll=2 lds_bytes=64 align_rows cluster=2 stages=2\"".to_owned();
-    crate::examples("\"trials\"").into_iter().chain([trials]).map(String::into_bytes).collect()
+    let version_1 = include_str!("../../released/tuning.json").to_owned();
+    crate::examples("\"trials\"").into_iter().chain([trials, version_1]).map(String::into_bytes).collect()
 }
 
 pub fn tensor(data: &[u8]) {
