@@ -4,6 +4,7 @@
 mod desk;
 
 use std::fs;
+use std::process::Stdio;
 
 use desk::Desk;
 use rocke::Scalar;
@@ -70,8 +71,12 @@ fn writing_into_a_checkpoint_keeps_the_rest_of_it() {
 #[test]
 fn commands_that_write_one_file_at_once_lose_nothing() {
     let desk = Desk::with_graph("graph g(x: f32[3]) { return y=x + 1 }");
-    let start =
-        |key| desk.command(&format!("{RUN} --random --output y=c.safetensors#k{key}")).spawn().unwrap();
+    let start = |key| {
+        desk.command(&format!("{RUN} --random --output y=c.safetensors#k{key}"))
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
+    };
     for mut child in (0..4).map(start).collect::<Vec<_>>() {
         assert!(child.wait().unwrap().success());
     }

@@ -1,9 +1,11 @@
 //! A bad index is reported to the call or stream that caused it, and to no other.
 
+use std::ffi::{c_int, c_void};
 use std::thread;
 
 use rocke::runtime::{Buffer, DeviceError, Pipeline, Stream};
 use rocke::{Device, Error, HostTensor, Program, Scalar, Sizes};
+use rocke_fake_hip::{Config, FakeHip};
 
 use crate::harness::{DEVICES, ENGINE, parse};
 
@@ -122,4 +124,44 @@ fn an_unread_report_stays_with_its_stream() {
         }
         assert_eq!(reported(device.default_stream().synchronize()), Some(9));
     }
+}
+
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn a_borrowed_stream_reports_what_its_owner_captured() {
+    let hip = FakeHip::unlisted(&Config::with(&["gfx942"]));
+    let device = hip.driver().open(0).unwrap();
+    let lookup = Lookup::new(&device);
+    lookup.program.prepare(&Sizes::new()).unwrap();
+    lookup.id.cast().unwrap().write(&[7i64]).unwrap();
+
+    let mut raw = std::ptr::null_mut();
+    // SAFETY: these are HIP's prototypes, and the stream is never destroyed.
+    unsafe {
+        let library = hip.library();
+        let create =
+            library.get::<extern "C" fn(&mut *mut c_void, u32) -> c_int>(b"hipStreamCreateWithFlags");
+        let begin = library.get::<extern "C" fn(*mut c_void, c_int) -> c_int>(b"hipStreamBeginCapture");
+        let end = library.get::<extern "C" fn(*mut c_void, &mut usize) -> c_int>(b"hipStreamEndCapture");
+        let instantiate =
+            library.get::<extern "C" fn(&mut usize, usize, u64) -> c_int>(b"hipGraphInstantiateWithFlags");
+        let replay = library.get::<extern "C" fn(usize, *mut c_void) -> c_int>(b"hipGraphLaunch").unwrap();
+        let wait = library.get::<extern "C" fn(*mut c_void) -> c_int>(b"hipStreamSynchronize").unwrap();
+
+        let (mut graph, mut executable) = (0, 0);
+        let allocations = hip.report().count("hipMalloc");
+        assert_eq!([create.unwrap()(&mut raw, 1), begin.unwrap()(raw, 0)], [0, 0]);
+        lookup.launch(&device.borrow_stream(raw).unwrap()).unwrap();
+        assert_eq!([end.unwrap()(raw, &mut graph), instantiate.unwrap()(&mut executable, graph, 0)], [0, 0]);
+        assert_eq!(hip.report().count("hipMalloc"), allocations);
+
+        assert_eq!(replay(executable, raw), 0);
+        assert_eq!(reported(device.default_stream().synchronize()), None);
+        assert_eq!(reported(device.borrow_stream(raw).unwrap().synchronize()), Some(7));
+        assert_eq!([replay(executable, raw), wait(raw)], [0, 0]);
+        for (name, handle) in [("hipGraphExecDestroy", executable), ("hipGraphDestroy", graph)] {
+            assert_eq!(library.get::<extern "C" fn(usize) -> c_int>(name.as_bytes()).unwrap()(handle), 0);
+        }
+    }
+    assert_eq!([(); 2].map(|()| reported(device.check_borrowed_streams())), [Some(7), None]);
 }

@@ -10,7 +10,7 @@
 //!
 //! [`Buffer::read`] has no stream of its own, so it also reads the word of the stream that wrote the buffer.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -51,14 +51,8 @@ struct FreeWords {
 impl Words {
     /// All handles to one GPU share its streams, and so its words.
     pub fn of_gpu(identity: (usize, u32)) -> Arc<Self> {
-        static GPUS: Mutex<Vec<((usize, u32), Arc<Words>)>> = Mutex::new(Vec::new());
-        crate::sync::holding_off_forks(|| {
-            let mut gpus = lock(&GPUS);
-            match gpus.iter().find(|(known, _)| *known == identity) {
-                Some((_, words)) => words.clone(),
-                None => gpus.push_mut((identity, Arc::default())).1.clone(),
-            }
-        })
+        static GPUS: Mutex<BTreeMap<(usize, u32), Arc<Words>>> = Mutex::new(BTreeMap::new());
+        crate::sync::holding_off_forks(|| lock(&GPUS).entry(identity).or_default().clone())
     }
 
     pub fn reports_of(self: &Arc<Self>, stream: Handle) -> Arc<Reports> {

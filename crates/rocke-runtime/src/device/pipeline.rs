@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::backend::{Command, Resource};
+use super::backend::{Command, Handle, Resource};
 use super::bad_index::Reports;
 use super::{Device, Owned, Result, Stream};
 
@@ -71,7 +71,7 @@ impl Stream {
         }
     }
 
-    fn submit_all(&self, stream: super::backend::Handle, pipeline: &Pipeline) -> Result<()> {
+    fn submit_all(&self, stream: Handle, pipeline: &Pipeline) -> Result<()> {
         let backend = self.device().backend();
         match pipeline.graph {
             Some(Owned { resource: Resource::Graph(graph), .. }) => {

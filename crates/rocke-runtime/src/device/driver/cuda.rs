@@ -10,6 +10,7 @@ use rocke_sys::hip::{Calls, Handle, SUCCESS, Status};
 
 use super::{DeviceInfo, DeviceName, Driver, Lookup, Result, Vendor, c_text};
 use crate::lock;
+use crate::sync::ForkSafe;
 
 pub(super) const NAME: &str = "the CUDA driver";
 
@@ -156,7 +157,7 @@ impl Cuda {
     /// Lets a function be launched with `bytes` of dynamic shared memory. Unasked, the driver allows 48 KiB in all.
     pub fn allow_shared_memory(&self, driver: &Driver, function: Handle, bytes: u32) -> Result<()> {
         // All the `Function`s of one kernel share its limit, so that may only rise.
-        static RAISING: Mutex<()> = Mutex::new(());
+        static RAISING: ForkSafe<Mutex<()>> = ForkSafe::in_static(Mutex::new(()));
         let _alone = lock(&RAISING);
         let (attribute, mut allowed) = (cuda::FUNCTION_MAX_DYNAMIC_SHARED_BYTES, 0);
         // SAFETY: the function's module is loaded, and the first call writes one integer.
