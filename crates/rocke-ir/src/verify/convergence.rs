@@ -28,8 +28,9 @@ pub(super) fn check(kernel: &Kernel, arch: Arch) -> Vec<(&Inst, String)> {
         found: Vec::new(),
     };
     let all = vec![true; threads as usize];
-    checker
-        .region(&kernel.body, &Active { at_most: all.clone(), last_round: all, is_exact: true, cause: None });
+    let everyone =
+        Active { at_most: all.clone(), last_round: all, is_exact: true, thins_out: false, cause: None };
+    checker.region(&kernel.body, &everyone);
     // A helper such as a reduction makes the same mistake many times in one line.
     checker.found.dedup_by_key(|(inst, _)| inst.loc);
     checker.found
@@ -44,14 +45,17 @@ struct Active<'a> {
     last_round: Vec<bool>,
     /// Whether all these do, if any does.
     is_exact: bool,
+    /// Whether they may leave a loop around it in different rounds.
+    thins_out: bool,
     /// The innermost branch or loop that leaves some out.
     cause: Option<&'a Inst>,
 }
 
 impl<'a> Active<'a> {
-    /// Under a condition of which nothing is known but its uniformity. It may well fail in a loop's last round.
+    /// Under a condition of which nothing is known but its uniformity. It may well fail in a loop's last round, or
+    /// hold only in rounds that some threads do not run.
     fn under_unknown(&self, control: Uniformity) -> Self {
-        let is_exact = self.is_exact && control == Uniformity::Workgroup;
+        let is_exact = self.is_exact && !self.thins_out && control == Uniformity::Workgroup;
         Active { last_round: self.at_most.clone(), is_exact, ..self.clone() }
     }
 
@@ -121,7 +125,9 @@ impl<'a> Checker<'a> {
             Opcode::If => self.branch(inst, side, outer, control),
             _ => self.counted_loop(inst, outer),
         };
-        known.unwrap_or_else(|| outer.under_unknown(control))
+        let mut inner = known.unwrap_or_else(|| outer.under_unknown(control));
+        inner.thins_out |= inst.op != Opcode::If && control != Uniformity::Workgroup;
+        inner
     }
 
     fn branch(
