@@ -23,7 +23,7 @@ use crate::wave::Wave;
 pub(crate) enum Reach {
     Plain,
     Coherent,
-    /// Atomics race with nothing: a compare-and-swap loop starts from a plain read by design.
+    /// An atomic races only with a plain write: a compare-and-swap loop starts from a plain read by design.
     Atomic,
 }
 
@@ -38,7 +38,7 @@ pub(crate) struct Shadow {
 ///
 /// | Bits | Hold |
 /// |---|---|
-/// | 4 | The word's bytes that the workgroup has touched |
+/// | 4 | The word's bytes that the workgroup has touched. An atomic clears them |
 /// | 4 | Those that this wave has, since it last had to do with the others |
 /// | 1 | Whether it was coherent |
 /// | 5 | The wave |
@@ -85,6 +85,10 @@ impl Record {
 
     fn coherent(self) -> bool {
         self.0 & 0x100 != 0
+    }
+
+    fn is_atomic(self) -> bool {
+        self.coherent() && self.bytes() == 0
     }
 
     fn wave(self) -> u32 {
@@ -309,7 +313,7 @@ impl GlobalAccess<'_> {
                 Reach::Plain => self.require(writer, !writer.coherent(), self.acquired, address)?,
                 _ => self.require_for_coherent(writer, address)?,
             }
-        } else if self.reach != Reach::Atomic {
+        } else if self.reach != Reach::Atomic && !writer.is_atomic() {
             self.require_after_siblings(writer, true, bytes, address)?;
         }
         // The first workgroup to read stays, so that threads do not fight over data that all read. So does its first wave
@@ -341,7 +345,8 @@ impl GlobalAccess<'_> {
         }
         let mut record = self.after(writer, true, bytes);
         if changed {
-            self.require_after_siblings(writer, true, bytes, address)?;
+            // An atomic does not linger in a compute unit's cache, so like a read it needs no wait before a barrier.
+            self.require_after_siblings(writer, !writer.is_atomic(), bytes, address)?;
             if self.reach == Reach::Plain {
                 self.require_after_siblings(reader, false, bytes, address)?;
             }
@@ -349,8 +354,25 @@ impl GlobalAccess<'_> {
             // Each of the waves that wrote this value may read it back.
             record = record.with_bytes(record.bytes(), 0);
         }
-        shadow.writer.store(if self.reach == Reach::Atomic { 0 } else { record.0 }, Relaxed);
+        if self.reach == Reach::Atomic {
+            record = self.after_atomic(writer, bytes, changed);
+        }
+        shadow.writer.store(record.0, Relaxed);
         Ok(())
+    }
+
+    /// A word's writer after this atomic, which only the workgroup's own waves can race with.
+    ///
+    /// A plain write stays on record until a barrier, since every other wave's atomic must come after it too.
+    fn after_atomic(&self, writer: Record, bytes: u64, changed: bool) -> Record {
+        let is_pending = !writer.coherent()
+            && writer.workgroup() == self.this.workgroup()
+            && !self.order.is_published(writer.wave(), writer.epoch());
+        if is_pending || !changed {
+            writer.with_bytes(0, writer.wave_bytes())
+        } else {
+            self.this.with_bytes(0, bytes)
+        }
     }
 
     /// Whether `writer` stands for one or more other waves that wrote these bytes since the last barrier.

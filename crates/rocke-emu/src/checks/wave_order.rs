@@ -56,11 +56,18 @@ impl WaveOrder {
         self.waves[wave as usize].observed = epoch;
     }
 
+    /// Whether a barrier has shown the other waves what `wave` stored in `epoch`.
+    #[inline]
+    pub fn is_published(&self, wave: u32, epoch: u32) -> bool {
+        epoch <= self.waves[wave as usize].published
+    }
+
     /// Whether what `earlier_wave` did in `epoch` comes before what `wave` does now.
     #[inline]
     pub fn precedes(&self, earlier_wave: u32, epoch: u32, is_write: bool, wave: u32) -> bool {
-        let earlier = &self.waves[earlier_wave as usize];
-        epoch <= if is_write { earlier.published } else { self.barrier }
-            || epoch <= earlier.signalled.min(self.waves[wave as usize].observed)
+        let by_barrier =
+            if is_write { self.is_published(earlier_wave, epoch) } else { epoch <= self.barrier };
+        by_barrier
+            || epoch <= self.waves[earlier_wave as usize].signalled.min(self.waves[wave as usize].observed)
     }
 }
