@@ -1,5 +1,6 @@
 //! `rocke compile`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -46,8 +47,15 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     if args.json {
         return report::json(out, &json!({ "kernels": bundle.entries() }));
     }
-    let rows = bundle.entries().iter().map(|entry| {
-        [args.output.join(&entry.file).display().to_string(), entry.target.clone(), entry.compiler.clone()]
-    });
+    // Entries may share a file.
+    let mut listed = BTreeSet::new();
+    let rows =
+        bundle.entries().iter().filter(|entry| listed.insert((&entry.file, &entry.target))).map(|entry| {
+            [
+                args.output.join(&entry.file).display().to_string(),
+                entry.target.clone(),
+                entry.compiler.clone(),
+            ]
+        });
     Ok(report::table(out, rows)?)
 }

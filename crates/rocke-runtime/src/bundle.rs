@@ -1,6 +1,6 @@
 //! Code that is compiled ahead of time, as a folder that loads with no compiler.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -115,8 +115,10 @@ impl Bundle {
         )
     }
 
-    /// Like [`write`](Self::write), with each entry's [`source`](BundleEntry::source) after its specification. An
-    /// entry with the same source and target is replaced too.
+    /// Like [`write`](Self::write), with each entry's [`source`](BundleEntry::source) after its specification.
+    ///
+    /// An entry with the same source and target gets the new code too, so that none is left with an older compiler's.
+    /// It keeps its own specification, since several can lower to one source: `x * x + x` and `x + x * x` do.
     pub fn write_with_sources<'a>(
         dir: impl Into<PathBuf>,
         kernels: impl IntoIterator<Item = (&'a str, Option<&'a str>, &'a Artifact)>,
@@ -135,9 +137,13 @@ impl Bundle {
             write_atomically(&path, artifact.code().bytes()).map_err(io_error("write", &path))?;
             added.push(entry);
         }
-        let sources: HashSet<_> = added.iter().filter_map(BundleEntry::source_key).collect();
-        let staying = before.iter().filter(|old| old.source_key().is_none_or(|key| !sources.contains(&key)));
-        let mut entries: Vec<_> = staying.chain(&added).cloned().collect();
+        let by_source: HashMap<_, _> =
+            added.iter().filter_map(|new| Some((new.source_key()?, new))).collect();
+        let renewed = |old: &BundleEntry| match old.source_key().and_then(|key| by_source.get(&key)) {
+            Some(&new) => BundleEntry { specification: old.specification.clone(), ..new.clone() },
+            None => old.clone(),
+        };
+        let mut entries: Vec<_> = before.iter().map(renewed).chain(added.iter().cloned()).collect();
         // Reversed, so that the stable sort and `dedup` keep the newest of equal entries.
         entries.reverse();
         entries.sort_by(|a, b| a.key().cmp(&b.key()));

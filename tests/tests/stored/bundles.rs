@@ -109,11 +109,34 @@ fn a_bundle_outlives_edits_that_leave_its_kernels_alone() {
     for (device, count) in [("emu:gfx942", 8), ("emu:gfx942", 1), ("emu:gfx1151", 8)] {
         run_and_check(&engine, &graph, device, count).unwrap();
     }
+}
 
-    // Writing it again replaces the entries that are the same kernels.
-    let count = Bundle::open(folder.path()).unwrap().entries().len();
-    let again = crate::engine().bundle(&source, &["gfx942".parse().unwrap()], true, folder.path()).unwrap();
-    assert_eq!(again.entries().len(), count);
+#[test]
+fn writing_a_kernel_again_renews_the_code_of_other_builds_entries() {
+    let source = Source::graph(&Graph::parse(NORM).unwrap(), &rows(8)).unwrap();
+    let folder = from_another_build(&source, &["gfx942"], |_| false);
+    let before = Bundle::open(folder.path()).unwrap();
+    let path = folder.path().join("manifest.json");
+    let manifest = fs::read_to_string(&path).unwrap();
+    fs::write(path, manifest.replace(&before.entries()[0].compiler, "an older compiler")).unwrap();
+
+    let after = engine().bundle(&source, &["gfx942".parse().unwrap()], true, folder.path()).unwrap();
+    assert!(before.entries().iter().all(|entry| after.entries().contains(entry)));
+}
+
+#[test]
+fn graphs_that_lower_to_the_same_kernels_share_a_bundle() {
+    let folder = tempfile::tempdir().unwrap();
+    let graphs = ["x * x + x", "x + x * x"]
+        .map(|formula| Graph::parse(&format!("graph g(x: f32[M]) {{ return {formula} }}")).unwrap());
+    for graph in &graphs {
+        let source = Source::graph(graph, &rows(64)).unwrap();
+        engine().bundle(&source, &["gfx942".parse().unwrap()], false, folder.path()).unwrap();
+    }
+    for graph in &graphs {
+        run_and_check(&with_no_compiler(folder.path()), graph, "emu:gfx942", 64).unwrap();
+    }
+    assert_eq!(contents(folder.path()).len(), 2, "the manifest, and one code object for both");
 }
 
 #[test]
