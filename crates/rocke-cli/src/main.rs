@@ -96,6 +96,7 @@ fn start_logging() -> anyhow::Result<()> {
 fn main() -> ExitCode {
     let mut out = report::Stdout;
     let command = Command::parse();
+    rocke::set_warning_handler(report::warn);
     let run = |()| match command {
         // It has a bar of its own.
         Command::Tune(_) => command.run(&mut out),

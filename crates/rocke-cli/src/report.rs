@@ -30,9 +30,18 @@ impl Write for Stdout {
 
 /// Says something on standard error that is no part of the report.
 pub fn note(message: &str) {
+    remark("note", message);
+}
+
+/// Shows one of the library's warnings, clear of the progress bar.
+pub fn warn(warning: &rocke::Warning) {
+    remark("warning", &warning.to_string());
+}
+
+fn remark(kind: &str, message: &str) {
     crate::progress::clear();
-    // A note that nobody reads is no reason to fail.
-    let _ = writeln!(io::stderr(), "note: {message}");
+    // A remark that nobody reads is no reason to fail.
+    let _ = writeln!(io::stderr(), "{kind}: {message}");
 }
 
 /// Writes a report for `--json`.
