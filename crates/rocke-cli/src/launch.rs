@@ -129,7 +129,7 @@ impl Argument {
             Self::In { file, convert } => {
                 let stored = file.read(None)?;
                 let tensor =
-                    if let Some(dtype) = *convert { stored.convert(dtype) } else { stored.into_bits() };
+                    if let Some(dtype) = *convert { stored.convert(dtype)? } else { stored.into_bits() };
                 device.upload(tensor.bytes())?
             }
             Self::Out { dtype, count, .. } => {

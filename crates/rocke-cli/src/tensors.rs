@@ -134,7 +134,7 @@ impl InputArgs {
             }
             let checkpoint = Checkpoint::open(&file.path)?;
             let mut is_used = false;
-            for (name, _) in graph.inputs().filter(|(name, _)| !self.chooses_key_for(name)) {
+            for (name, _) in graph.inputs().filter(|(name, _)| !self.is_named(name)) {
                 if let Some(key) = checkpoint.key_for(name)? {
                     add(name, checkpoint.read(key)?)?;
                     is_used = true;
@@ -143,7 +143,7 @@ impl InputArgs {
             if !is_used {
                 let (path, key) = (file.path.display(), checkpoint.keys().next().unwrap_or("KEY"));
                 bail!(
-                    "`{path}` holds no tensor that is named like an input\n\
+                    "`{path}` holds no tensor that is named like an input that is still needed\n\
                      help: name an input like its key, with `_` for each dot, or write `--input NAME={path}#{key}`"
                 );
             }
@@ -151,9 +151,9 @@ impl InputArgs {
         Ok(given)
     }
 
-    /// An input with a `#KEY` is not also looked for in whole checkpoints.
-    fn chooses_key_for(&self, input: &str) -> bool {
-        self.files.iter().any(|arg| arg.name.as_deref() == Some(input) && arg.file.key.is_some())
+    /// An input that is given by name is not also looked for in whole checkpoints.
+    fn is_named(&self, input: &str) -> bool {
+        self.files.iter().any(|arg| arg.name.as_deref() == Some(input))
     }
 
     /// A file's tensor for an input that is declared as `dtype`. No number changes, except under `--cast`.
@@ -162,7 +162,7 @@ impl InputArgs {
             return Ok(stored.into_bits().reinterpret(dtype)?);
         }
         if self.cast {
-            return Ok(stored.convert(dtype));
+            return Ok(stored.convert(dtype)?);
         }
         let tensor = stored.into_values()?;
         let is_small =

@@ -97,6 +97,7 @@ fn a_file_whose_tensors_cannot_be_kept_is_not_replaced() {
         1,
         "both `a` and `b`",
     );
+    desk.fails(&format!("{RUN} --random --output a=c.safetensors#"), 1, "the key for `a` is empty");
     assert_eq!(fs::read(desk.path("c.safetensors")).unwrap(), whole);
 }
 
@@ -124,6 +125,31 @@ fn narrow_types_are_read_as_their_values() {
         1,
         "declared as i8[3], but the tensor given is u8[3]",
     );
+}
+
+#[test]
+fn pairs_of_fp4_are_never_cast_as_if_they_were_numbers() {
+    let desk = Desk::with_graph("graph g(x: f32[N]) { return x + 0 }");
+    desk.checkpoint("c.safetensors", &[("x", "F4", &[4], &[0x21, 0xf7])]);
+    let line = format!("{RUN} --input c.safetensors --cast --output out.npy");
+    desk.fails(&line, 1, "fp4 has two values in each byte, and cannot be converted to f32");
+
+    fs::write(desk.path("g.graph"), "graph g(x: i8[N]) { return x.float() }").unwrap();
+    desk.succeeds(&line);
+    assert_eq!(desk.values("out.npy"), [0x21, 0xf7u8 as i8].map(f64::from));
+}
+
+#[test]
+fn an_input_that_is_given_by_name_overrides_a_checkpoint_s() {
+    let desk = Desk::with_graph("graph g(a_w: u8[1], b: u8[1], c: u8[1]) { return cat([a_w, b, c], 0) }");
+    desk.checkpoint(
+        "c.safetensors",
+        &[("a.w", "U8", &[1], &[1]), ("b", "U8", &[1], &[2]), ("c", "U8", &[1], &[3])],
+    );
+    desk.checkpoint("own.safetensors", &[("t", "U8", &[1], &[9])]);
+    let line = format!("{RUN} --input a_w=own.safetensors --input c.safetensors --input b=own.safetensors");
+    assert!(desk.succeeds(&line).contains("= [9, 9, 3]"));
+    desk.fails(&format!("{line} --input b=c.safetensors"), 1, "`b` is given twice");
 }
 
 #[test]

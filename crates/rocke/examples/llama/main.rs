@@ -58,7 +58,7 @@ fn main() -> Result<()> {
     let weights = Checkpoint::open(&args.checkpoint)?;
     let capacity = prompt.len() as u64 + u64::from(args.tokens);
     let mut model = Model::new(&Engine::new(), &device, &config, capacity, |name, ty| {
-        Ok(weights.read(name)?.convert(ty.dtype))
+        Ok(weights.read(name)?.convert(ty.dtype)?)
     })?;
 
     progress.set_message("prefill");

@@ -14,8 +14,8 @@ use super::{FileError, StoredTensor, failed, has_extension, read_json};
 ///
 /// ```no_run
 /// let checkpoint = rocke::files::Checkpoint::open("SmolLM2-135M".as_ref())?;
-/// let weight = checkpoint.read("model.norm.weight")?.convert(rocke::Scalar::Bf16);
-/// # Ok::<(), rocke::files::FileError>(())
+/// let weight = checkpoint.read("model.norm.weight")?.convert(rocke::Scalar::Bf16)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
 pub struct Checkpoint {

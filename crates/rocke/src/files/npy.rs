@@ -6,7 +6,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBu
 use rocke_arch::Scalar;
 use rocke_fusion::HostTensor;
 
-use super::StoredTensor;
+use super::read::{Encoding, StoredTensor};
 
 const TYPES: [(Scalar, &str); 9] = [
     (Scalar::Bool, "|b1"),
@@ -47,7 +47,8 @@ pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<StoredTensor> {
     let stored = HostTensor::from_bytes(dtype, header.shape(), bytes).map_err(io::Error::other)?;
     let tensor =
         if header.order() == Order::Fortran { to_row_major(&stored, header.strides()) } else { stored };
-    Ok(StoredTensor::new(tensor, ty.type_char() == TypeChar::Uint))
+    let encoding = if ty.type_char() == TypeChar::Uint { Encoding::Unsigned } else { Encoding::Plain };
+    Ok(StoredTensor::new(tensor, encoding))
 }
 
 fn header_text(file: &[u8]) -> impl Iterator<Item = &u8> {
@@ -111,8 +112,8 @@ mod tests {
             |data| decode(file("{'descr': '<u2', 'fortran_order': False, 'shape': (1,)}", data)).unwrap();
         assert!(tokens(&[0, 127]).into_values().unwrap().values().eq([32512.0]));
         assert!(tokens(&[0, 128]).into_values().unwrap_err().to_string().contains("too large for i16"));
-        assert!(tokens(&[0, 128]).convert(Scalar::I32).values().eq([32768.0]));
-        assert!(tokens(&[0, 128]).convert(Scalar::I16).values().eq([32767.0]));
+        assert!(tokens(&[0, 128]).convert(Scalar::I32).unwrap().values().eq([32768.0]));
+        assert!(tokens(&[0, 128]).convert(Scalar::I16).unwrap().values().eq([32767.0]));
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub fn read_tensor(path: &Path, name: Option<&str>) -> Result<HostTensor, FileEr
 
 /// Like [`read_tensor`], with each number converted to `dtype`.
 pub fn read_tensor_as(path: &Path, name: Option<&str>, dtype: Scalar) -> Result<HostTensor, FileError> {
-    Ok(StoredTensor::read(path, name)?.convert(dtype))
+    StoredTensor::read(path, name)?.convert(dtype).map_err(failed("read", path))
 }
 
 /// Reads every tensor of a [`Checkpoint`] whose key is `wanted`.
@@ -36,19 +36,33 @@ pub fn read_tensors_as(
 ) -> Result<Vec<(String, HostTensor)>, FileError> {
     let checkpoint = Checkpoint::open(path)?;
     let wanted = checkpoint.keys().filter_map(|key| Some((key, dtype(key)?)));
-    wanted.map(|(key, dtype)| Ok((key.into(), checkpoint.read(key)?.convert(dtype)))).collect()
+    let read = |(key, dtype): (&str, Scalar)| {
+        Ok((key.into(), checkpoint.read(key)?.convert(dtype).map_err(failed("read", path))?))
+    };
+    wanted.map(read).collect()
 }
 
-/// A tensor as its file has it, which may be as unsigned integers of a width for which rocKE has only a signed type.
+/// A tensor as its file has it, which may be in a type that rocKE lacks: `u16`, `u32`, `u64` or fp4.
 #[derive(Debug)]
 pub struct StoredTensor {
     bits: HostTensor,
-    is_unsigned: bool,
+    encoding: Encoding,
+}
+
+/// What a [`StoredTensor`]'s bits stand for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Encoding {
+    /// Values of the type that holds them.
+    Plain,
+    /// Unsigned integers, in `u8` or else in the signed type of their width.
+    Unsigned,
+    /// Two E2M1 values in each `u8`.
+    Fp4Pairs,
 }
 
 impl StoredTensor {
-    pub(super) fn new(bits: HostTensor, is_unsigned: bool) -> Self {
-        Self { bits, is_unsigned }
+    pub(super) fn new(bits: HostTensor, encoding: Encoding) -> Self {
+        Self { bits, encoding }
     }
 
     /// Reads the tensor that [`read_tensor`] would.
@@ -66,7 +80,7 @@ impl StoredTensor {
             .read(key.ok_or_else(|| checkpoint.lacks("it must hold one tensor, or `#KEY` must choose one"))?)
     }
 
-    /// Its type, or the signed type of its width.
+    /// The type that holds its bits: its own, the signed type of its width, or `u8` for pairs of fp4.
     pub fn dtype(&self) -> Scalar {
         self.bits.dtype()
     }
@@ -89,17 +103,31 @@ impl StoredTensor {
     }
 
     /// Its numbers, rounded to the nearest float or toward zero to an integer, which saturates.
-    pub fn convert(self, dtype: Scalar) -> HostTensor {
+    ///
+    /// Pairs of fp4 keep their bits as `u8` or `i8`, and are refused any other type.
+    pub fn convert(self, dtype: Scalar) -> io::Result<HostTensor> {
         if self.dtype() == dtype && !self.has_wrapped() {
-            return self.bits;
+            return Ok(self.bits);
         }
-        let wrap = if self.is_unsigned { f64::from(self.dtype().bits()).exp2() } else { 0.0 };
+        if self.encoding == Encoding::Fp4Pairs {
+            return match dtype {
+                Scalar::I8 => self.bits.reinterpret(dtype).map_err(io::Error::other),
+                _ => Err(io::Error::other(format!(
+                    "a tensor of fp4 has two values in each byte, and cannot be converted to {dtype}\n\
+                     help: take it as u8, for `quantized_matmul` to unpack"
+                ))),
+            };
+        }
+        let wrap =
+            if self.encoding == Encoding::Unsigned { f64::from(self.dtype().bits()).exp2() } else { 0.0 };
         let values = self.bits.values().map(|value| if value < 0.0 { value + wrap } else { value });
-        HostTensor::from_values(dtype, self.bits.shape(), values).expect("the shape is unchanged")
+        Ok(HostTensor::from_values(dtype, self.bits.shape(), values).expect("the shape is unchanged"))
     }
 
     /// Whether an unsigned number would read as negative.
     fn has_wrapped(&self) -> bool {
-        self.is_unsigned && self.dtype() != Scalar::U8 && self.bits.values().any(|value| value < 0.0)
+        self.encoding == Encoding::Unsigned
+            && self.dtype() != Scalar::U8
+            && self.bits.values().any(|value| value < 0.0)
     }
 }

@@ -15,7 +15,7 @@ use rocke_fusion::{BindError, HostTensor};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::StoredTensor;
+use super::read::{Encoding, StoredTensor};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -115,8 +115,13 @@ impl Safetensors {
         let Some(&(dtype, code)) = TYPES.iter().find(|(_, code)| *code == entry.dtype) else {
             return Err(refuse(format!("has type {}, which is not supported", entry.dtype)));
         };
+        let encoding = match code {
+            "U8" | "U16" | "U32" | "U64" => Encoding::Unsigned,
+            "F4" => Encoding::Fp4Pairs,
+            _ => Encoding::Plain,
+        };
         let mut shape = entry.shape.clone();
-        if code == "F4" {
+        if encoding == Encoding::Fp4Pairs {
             // The header counts E2M1 values, and we count the bytes that hold two each.
             let last = shape.last_mut().filter(|last| last.is_multiple_of(2));
             *last.ok_or_else(|| refuse("has rows that end inside a byte".into()))? /= 2;
@@ -127,7 +132,7 @@ impl Safetensors {
         self.file.read_exact_at(&mut bytes, self.data_start + start)?;
         let tensor = HostTensor::from_bytes(dtype, &shape, bytes);
         let tensor = tensor.map_err(|error| refuse(format!("is damaged: {error}")))?;
-        Ok(StoredTensor::new(tensor, code.starts_with('U')))
+        Ok(StoredTensor::new(tensor, encoding))
     }
 }
 

@@ -60,7 +60,11 @@ impl TensorFiles {
     /// Like [`reserve`](Self::reserve), with another `key` for it in the file.
     pub fn reserve_as(&mut self, path: &Path, name: &str, key: &str) -> Result<(), FileError> {
         let mut reserve = || {
-            let (format, target) = (Format::of(path)?, resolve(path)?);
+            let format = Format::of(path)?;
+            let target = resolve(path)?;
+            if format == Format::Safetensors && key.is_empty() {
+                return Err(io::Error::other(format!("the key for `{name}` is empty")));
+            }
             let file = match self.files.iter().position(|file| file.target == target) {
                 Some(known) => &mut self.files[known],
                 None => {
