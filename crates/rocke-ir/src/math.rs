@@ -162,7 +162,7 @@ fn pow<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     let is_whole = b.trunc().eq(b);
     // A power of whole numbers is whole.
     let gives_whole = is_whole & b.gt(0.0) & a.trunc().eq(a);
-    let magnitude = gives_whole.select(magnitude.round_ties_even(), magnitude);
+    let magnitude = gives_whole.select(magnitude.round(), magnitude);
     let is_odd = is_whole & (b * 0.5).trunc().ne(b * 0.5);
     let has_no_root = a.lt(0.0) & a.gt(f64::NEG_INFINITY) & !is_whole;
     has_no_root.select(a.like(f64::NAN), is_odd.select(magnitude.copysign(a), magnitude))

@@ -255,19 +255,11 @@ impl<'k, T: Int> Val<'k, T> {
 /// Floats.
 impl<'k, T: Float> Val<'k, T> {
     unary! {
-        abs Fabs, sqrt Sqrt, floor Floor, ceil Ceil, trunc Trunc, round_ties_even Round, rsqrt Rsqrt, exp Exp,
-        exp2 Exp2, expm1 Expm1, log Log, log2 Log2, log1p Log1p, tanh Tanh, erf Erf, sin Sin, cos Cos,
-        fast_recip FastRecip, fast_rsqrt FastRsqrt, fast_exp2 FastExp2
+        abs Fabs, sqrt Sqrt, floor Floor, ceil Ceil, trunc Trunc, round Round, rsqrt Rsqrt, exp Exp, exp2 Exp2,
+        expm1 Expm1, log Log, log2 Log2, log1p Log1p, tanh Tanh, erf Erf, sin Sin, cos Cos, fast_recip FastRecip,
+        fast_rsqrt FastRsqrt, fast_exp2 FastExp2
     }
     binary!(min_num FminNum, max_num FmaxNum, copysign CopySign, pow Pow);
-
-    /// The nearest integer, with ties away from zero, as in Rust and C. [`round_ties_even`](Self::round_ties_even) is
-    /// PyTorch's `round`, and one instruction.
-    #[track_caller]
-    pub fn round(self) -> Self {
-        let whole = self.trunc();
-        (self - whole).abs().ge(0.5).select(whole + self.like(1.0).copysign(self), whole)
-    }
 
     /// Whether either is NaN.
     #[track_caller]

@@ -362,19 +362,17 @@ fn operators_on_integers_mean_what_they_do_in_rust() -> Result<(), Error> {
 }
 
 #[test]
-fn floats_round_and_cast_as_they_do_in_rust() -> Result<(), Error> {
+fn floats_round_as_in_pytorch_and_cast_as_in_rust() -> Result<(), Error> {
     let kernel = kernel!("rounds", 32, |k, x: &[f32], out: &mut [f32]| {
         let i = k.global_id(Axis::X);
         let value = x.load(i);
-        let results =
-            [value.round(), value.round_ties_even(), value.cast::<i32>().cast(), value.cast::<i8>().cast()];
-        (0..).zip(results).for_each(|(place, result)| out.store(4 * i + place, result));
+        let results = [value.round(), value.cast::<i32>().cast(), value.cast::<i8>().cast()];
+        (0..).zip(results).for_each(|(place, result)| out.store(3 * i + place, result));
     });
     let x = [2.5f32, -2.5, 0.5, 0.49999997, -0.25, 8388609.0, 3e9, -300.7, f32::NEG_INFINITY];
-    let expected =
-        x.map(|x| [x.round(), x.round_ties_even(), x as i32 as f32, f32::from(x as i8)].map(f32::to_bits));
+    let expected = x.map(|x| [x.round_ties_even(), x as i32 as f32, f32::from(x as i8)].map(f32::to_bits));
     for device in crate::devices() {
-        let mut out = device.alloc(4 * x.len())?;
+        let mut out = device.alloc(3 * x.len())?;
         load(&kernel, &device).launch_over(
             &device.default_stream(),
             x.len(),

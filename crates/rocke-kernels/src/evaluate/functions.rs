@@ -42,7 +42,7 @@ pub(super) fn unary(op: UnaryOp, x: Val<'_>, accuracy: Accuracy) -> Val<'_> {
         UnaryOp::Floor => x.floor(),
         UnaryOp::Ceil => x.ceil(),
         UnaryOp::Trunc => x.trunc(),
-        UnaryOp::Round => x.round_ties_even(),
+        UnaryOp::Round => x.round(),
     }
 }
 
