@@ -74,7 +74,7 @@ pub enum Accuracy {
     Full,
     /// Enough for a result that is rounded to 16 bits.
     Fast,
-    /// Like `Fast`, and a result that is subnormal in f32 may be flushed to zero.
+    /// Like `Fast`, and an operand or a result that is subnormal in f32 may be flushed to zero.
     Flushing,
 }
 
@@ -87,6 +87,16 @@ impl Accuracy {
             _ => Accuracy::Full,
         }
     }
+}
+
+/// The share of an f32 sum that its additions' rounding can account for: 8 ulp.
+pub const SUM_NOISE: f32 = 8.0 * f32::EPSILON;
+
+/// How far off the f32 mean of `length` equal values of a 16-bit type can be, as a share of it.
+pub fn mean_noise(dtype: Scalar, length: u64) -> f32 {
+    // While the sum has bits to spare it is exact, and only the division rounds.
+    let is_exact = length as f64 <= dtype.epsilon() / f64::from(f32::EPSILON);
+    if is_exact { f32::EPSILON } else { SUM_NOISE }
 }
 
 macro_rules! named_ops {
@@ -204,12 +214,18 @@ named_ops! {
 impl Term {
     /// `op(a)`, by the cheapest formula that has this accuracy.
     pub fn unary(op: UnaryOp, a: Node, accuracy: Accuracy) -> Term {
-        use UnaryOp::{Exp, Exp2, Gelu, Sigmoid, Silu};
-        if accuracy != Accuracy::Full && matches!(op, Exp | Exp2 | Sigmoid | Silu | Gelu) {
+        use UnaryOp::{Exp, Exp2, Gelu, Rsqrt, Sigmoid, Silu};
+        if accuracy != Accuracy::Full && matches!(op, Exp | Exp2 | Rsqrt | Sigmoid | Silu | Gelu) {
             Term::FastUnary(accuracy, op, a)
         } else {
             Term::Unary(op, a)
         }
+    }
+
+    /// `rsqrt(a)` for an `a` that is no less than `least`. If that is normal, the hardware's own is as exact.
+    pub fn rsqrt_above(a: Node, least: f32) -> Term {
+        let accuracy = if least >= f32::MIN_POSITIVE { Accuracy::Flushing } else { Accuracy::Full };
+        Term::unary(UnaryOp::Rsqrt, a, accuracy)
     }
 
     /// The terms that it reads.

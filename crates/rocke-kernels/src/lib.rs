@@ -49,7 +49,7 @@ mod transpose;
 pub use candidates::Footprint;
 pub use conv::{Convolution, Pass, Sliding};
 pub use family::{Example, Family, FamilyProblem, Operand, Setting, families};
-pub use formula::{Accuracy, BinaryOp, Formula, Node, ReduceOp, Term, UnaryOp};
+pub use formula::{Accuracy, BinaryOp, Formula, Node, ReduceOp, SUM_NOISE, Term, UnaryOp, mean_noise};
 pub use gemm::{Coding, Format, GemmOptions, Prologue, Weights};
 pub use moe::ExpertSort;
 pub use operator::{Authored, Operator};

@@ -129,7 +129,12 @@ fn the_mean_of_equal_values_is_that_value() {
 
 #[test]
 fn equal_values_have_no_deviation() {
-    for (ty, value) in [("f32[2, 1000]", 123456.7), ("f32[3, 41]", -9.87e11), ("f16[1, 30011]", 2047.0)] {
+    for (ty, value) in [
+        ("f32[2, 1000]", 123456.7),
+        ("f32[3, 41]", -9.87e11),
+        ("f16[1, 30011]", 2047.0),
+        ("bf16[2, 41]", 1e9),
+    ] {
         let body = "return layer_norm(x), var(x, 1), std(x, 1), layer_norm(x * 0.7)";
         gives(&format!("x: {ty}"), body, &[&|_| value], &[0.0], 0.0);
     }

@@ -143,6 +143,21 @@ impl Fuser {
         x.clone()
     }
 
+    /// The 16-bit type that holds every element of `x` exactly, if `x` is loaded from one or has just been rounded to one.
+    pub fn narrow_type(&self, x: &Lazy) -> Option<Scalar> {
+        let loaded = self.terms.as_load(x.root).filter(|access| {
+            let tensor = &self.tensors[access.buffer];
+            // A row kernel that computes it may go on with f32.
+            let may_be_forwarded =
+                |writer: usize| matches!(self.drafts[writer].anchor, Anchor::Pointwise | Anchor::Rows { .. });
+            tensor.is_rounded || !tensor.writer.is_some_and(may_be_forwarded)
+        });
+        let is_exact = |&dtype: &Scalar| {
+            loaded.is_some_and(|it| it.dtype == dtype) || !self.terms.changes_when_stored(x.root, dtype)
+        };
+        [Scalar::F16, Scalar::Bf16].into_iter().find(is_exact)
+    }
+
     /// Keeps the reduced axes, with size one.
     pub fn reduce(&mut self, op: ReduceOp, x: &Lazy, dims: &[usize], dtype: Scalar) -> Lazy {
         let (row, outer): (Axes, Axes) = real_axes(&x.shape).partition(|axis| dims.contains(axis));

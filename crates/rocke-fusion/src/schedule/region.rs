@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rocke_arch::Scalar;
-use rocke_kernels::Formula;
+use rocke_kernels::{Formula, mean_noise};
 
 use super::{Access, Boundary, Shape};
 use crate::operation::Operation;
@@ -105,6 +105,11 @@ pub(crate) struct Placed {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum RuntimeScalar {
     Size(Size),
+    /// See [`mean_noise`].
+    MeanNoise {
+        length: Size,
+        dtype: Scalar,
+    },
     /// `1 / size`.
     OneOver(Size),
     /// `max(length - correction, 0)`. The correction is an f64's bits.
@@ -231,6 +236,7 @@ impl RuntimeScalar {
     pub(crate) fn eval(&self, sizes: &Sizes) -> f32 {
         match self {
             Self::Size(size) => size.eval(sizes) as f32,
+            Self::MeanNoise { length, dtype } => mean_noise(*dtype, length.count(sizes)),
             Self::OneOver(size) => (size.eval(sizes) as f64).recip() as f32,
             Self::Count { length, correction } => {
                 (length.eval(sizes) as f64 - f64::from_bits(*correction)).max(0.0) as f32

@@ -9,11 +9,14 @@
 //! mean = pivot + shift     sum((x - mean)²) = sum(d²) - sum(d) * shift
 //! ```
 //!
+//! 16-bit values need no correction, since f32 adds thousands of like ones exactly. A 16-bit norm of such values takes
+//! their mean as it comes, and only [snaps](Fuser::snapped) it to their type.
+//!
 //! Each result keeps the reduced axes, with size one.
 
 use rocke_arch::Scalar;
 use rocke_kernels::BinaryOp::{Add, Div, Gt, Le, Lt, Mul, Sub};
-use rocke_kernels::{Accuracy, ReduceOp, Term, UnaryOp};
+use rocke_kernels::{Accuracy, ReduceOp, SUM_NOISE, Term, UnaryOp};
 
 use super::RuntimeScalar;
 use super::decompose::INNER;
@@ -21,9 +24,6 @@ use super::fuse::{Fuser, Lazy};
 use super::precision::{Precision, is_16_bit};
 use crate::Size;
 use crate::graph::Norm;
-
-/// The share of a sum that its additions' rounding can account for: 8 ulp.
-const SUM_NOISE: f64 = 8.0 * f32::EPSILON as f64;
 
 /// The rows of a tensor.
 #[derive(Clone, Copy)]
@@ -51,14 +51,20 @@ impl Fuser {
         if !is_16_bit(precision.dtype) || precision.hides_errors {
             return self.binary(Div, &sum, &count, precision.dtype);
         }
-        // In eager, rounding makes the mean of equal values exact. Do so wherever that changes only the noise.
         let mean = self.inner(Div, &sum, &count);
-        let rounded = self.pointwise(&mean.shape, INNER, [&mean], |[x]| Term::Round(precision.dtype, x));
-        let change = self.inner(Sub, &rounded, &mean);
-        let [change, size] = [&change, &mean].map(|x| self.unary(UnaryOp::Abs, x, INNER));
-        let noise = self.with_number(Mul, &size, SUM_NOISE);
+        self.snapped(&mean, rows, precision.dtype, precision.dtype)
+    }
+
+    /// The `mean` of rows of the 16-bit type `grid`, rounded to that where only noise tells the two apart. So the mean of
+    /// equal values is exact, and any other keeps its f32 precision.
+    fn snapped(&mut self, mean: &Lazy, rows: Rows<'_>, grid: Scalar, dtype: Scalar) -> Lazy {
+        let rounded = self.pointwise(&mean.shape, INNER, [mean], |[x]| Term::Round(grid, x));
+        let change = self.inner(Sub, &rounded, mean);
+        let [change, size] = [&change, mean].map(|x| self.unary(UnaryOp::Abs, x, INNER));
+        let share = self.scalar(RuntimeScalar::MeanNoise { length: rows.length(), dtype: grid });
+        let noise = self.inner(Mul, &size, &share);
         let is_noise = self.inner(Le, &change, &noise);
-        self.select(&is_noise, &rounded, &mean, precision.dtype)
+        self.select(&is_noise, &rounded, mean, dtype)
     }
 
     pub(super) fn variance(&mut self, rows: Rows<'_>, correction: f64, dtype: Scalar) -> Lazy {
@@ -82,15 +88,23 @@ impl Fuser {
     pub(super) fn norm(&mut self, norm: Norm, x: &Lazy, affine: &[&Lazy], precision: Precision) -> Lazy {
         let dims: Vec<_> = (x.shape.len() - norm.axes..x.shape.len()).collect();
         let rows = Rows { x, dims: &dims };
-        let (mut value, squares) = if norm.centred {
+        let (mut value, squares) = if !norm.centred {
+            (x.clone(), self.sum_of_squares(x, &dims))
+        } else if let Some(grid) = self.narrow_type(x).filter(|_| precision.accuracy != Accuracy::Full) {
+            let sum = self.reduce(ReduceOp::Sum, x, &dims, INNER);
+            let mean = self.over_length(&sum, rows, precision.accuracy);
+            let mean = self.snapped(&mean, rows, grid, INNER);
+            let centred = self.inner(Sub, x, &mean);
+            let squares = self.sum_of_squares(&centred, &dims);
+            (centred, squares)
+        } else {
             let Moments { mean, squares } = self.moments(rows, None, precision.accuracy);
             (self.inner(Sub, x, &mean), squares)
-        } else {
-            (x.clone(), self.sum_of_squares(x, &dims))
         };
         let variance = self.over_length(&squares, rows, precision.accuracy);
         let padded = self.with_number(Add, &variance, norm.eps);
-        let scale = self.unary(UnaryOp::Rsqrt, &padded, INNER);
+        let scale =
+            self.pointwise(&padded.shape, INNER, [&padded], |[x]| Term::rsqrt_above(x, norm.eps as f32));
 
         let [weight, bias] = norm.affine(affine.iter().copied());
         let steps = [(Mul, Some(&scale)), (Mul, weight), (Add, bias)];
@@ -121,7 +135,7 @@ impl Fuser {
         let excess = self.inner(Mul, &residue, &shift);
         let squares = self.inner(Sub, &about_pivot, &excess);
         // Equal values leave only noise here, of either sign.
-        let noise = self.with_number(Mul, &about_pivot, SUM_NOISE);
+        let noise = self.with_number(Mul, &about_pivot, SUM_NOISE.into());
         let is_noise = self.inner(Lt, &squares, &noise);
         let zero = self.constant(0.0);
         Moments { mean, squares: self.select(&is_noise, &zero, &squares, INNER) }

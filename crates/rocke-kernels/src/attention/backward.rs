@@ -8,6 +8,7 @@ use rocke_ir::{Val, Visibility};
 use super::check::{FLOATS, check_view};
 use super::dispatch::Plan;
 use super::feed::{Feed, Role, Step};
+use super::tensor::Tensor;
 use super::tiling::{Shape, Tiling};
 use super::work::{Design, KEYS, QUERIES, Work};
 use super::{Attention, KvStorage};
@@ -64,9 +65,9 @@ impl Operator for AttentionBackward {
         let (forward, plan) = (&self.forward, Plan::new(&self.forward, machine, is_general)?);
         let (shapes, lse) = (forward.shapes(), self.check()?);
         let [sequences, heads, queries, _] = shapes[QUERIES];
-        let per_query = View::contiguous(Scalar::F32, &[sequences, heads, queries]);
-        let per_query_bytes = [sequences, heads, queries].into_iter().fold(4, u64::saturating_mul);
-        let corrections_at = per_query_bytes.checked_next_multiple_of(16).unwrap_or(u64::MAX);
+        // Each query's delta is followed by its `lse_correction`, so one pointer and its strides serve both.
+        let mut deltas = View::contiguous(Scalar::F32, &[sequences, heads, queries, 2]);
+        deltas.strides.pop();
 
         // Two sets of sums would crowd out the scores.
         let sums =
@@ -84,8 +85,7 @@ impl Operator for AttentionBackward {
             plan.add(&mut call, "out", &forward.out, QUERIES, Arg::Input(after));
             plan.add(&mut call, "lse", lse, QUERIES, Arg::Input(after + 1));
             plan.add(&mut call, "grad_out", &self.grad_out, QUERIES, Arg::Input(after + 2));
-            plan.add(&mut call, "delta", &per_query, QUERIES, Arg::Scratch(0));
-            plan.add(&mut call, "lse_correction", &per_query, QUERIES, Arg::Scratch(corrections_at));
+            plan.add(&mut call, "delta", &deltas, QUERIES, Arg::Scratch(0));
             call.real("value_scale", forward.value_scale);
             for &gradient in gradients {
                 let index = gradient as usize;
@@ -95,7 +95,8 @@ impl Operator for AttentionBackward {
                 launches.push(call.launch(machine.arch, Backward { design, gradients }, workgroups));
             }
         }
-        Ok(Dispatch { launches, scratch_bytes: corrections_at.saturating_add(per_query_bytes) })
+        let scratch_bytes = [sequences, heads, queries].into_iter().fold(8, u64::saturating_mul);
+        Ok(Dispatch { launches, scratch_bytes })
     }
 }
 
@@ -265,6 +266,12 @@ fn lse_correction<'k>(lse: Val<'k>, total: Val<'k>) -> Val<'k> {
     correction.abs().lt(lse.abs() * (FEW_ULP * LOG2_E)).select(correction, 0)
 }
 
+/// Where this head's corrections are.
+fn corrections<'k>(work: &Work<'_, 'k>) -> Tensor<'k> {
+    let deltas = work.sequence("delta", QUERIES);
+    Tensor { base: deltas.base.offset(Scalar::F32.bytes()), ..deltas }
+}
+
 /// Stores each query's correction, and gives the factor that applies it to the query's weights.
 fn store_corrections<'k>(
     work: &Work<'_, 'k>,
@@ -278,7 +285,7 @@ fn store_corrections<'k>(
             total = total + (sinks.from(&[work.head_of(row)]).load() - lse).exp();
         }
         let correction = lse_correction(lse, total);
-        work.store_row(work.sequence("lse_correction", QUERIES), row, correction);
+        work.store_row(corrections(work), row, correction);
         factors.push((-correction).fast_exp2());
     }
     factors
@@ -307,10 +314,11 @@ fn column_statistics<'k>(
     runs: &[(Coords, Val<'k>)],
 ) -> Vec<Statistics<'k>> {
     let zero = work.batch.like(0);
-    let windows = ["lse", "delta", "lse_correction"].map(|name| {
-        let columns = work.sequence(name, QUERIES).from(&[zero, zero, step.start]).transposed();
-        columns.tile([zero, work.column()], [None, Some(step.end - step.start)])
-    });
+    let windows =
+        [work.sequence("lse", QUERIES), work.sequence("delta", QUERIES), corrections(work)].map(|sequence| {
+            let columns = sequence.from(&[zero, zero, step.start]).transposed();
+            columns.tile([zero, work.column()], [None, Some(step.end - step.start)])
+        });
     let load = |&([_, across], _): &(Coords, _)| {
         let [lse, delta, correction] =
             windows.map(|it| work.inputs.k.concat(&it.load([0, across], work.dot.run())));

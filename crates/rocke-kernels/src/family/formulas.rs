@@ -3,7 +3,9 @@
 use rocke_arch::Scalar;
 
 use super::{COLS, DTYPE, Family, FamilyProblem, Operand, ROWS, Setting, Settings, setting};
-use crate::{Accuracy, BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, UnaryOp, View};
+use crate::{
+    Accuracy, BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, UnaryOp, View, mean_noise,
+};
 
 const EPS: Setting = setting("eps", "1e-5", "added to the variance");
 
@@ -131,12 +133,38 @@ impl RowProblem {
     /// `x / sqrt(squares / count + eps) * weight`.
     fn normalise(&mut self, x: Node, squares: Node, one_over_count: Node, eps: f32) -> Node {
         let mean_square = self.binary(BinaryOp::Mul, squares, one_over_count);
-        let eps = self.scalar(eps);
-        let variance = self.binary(BinaryOp::Add, mean_square, eps);
-        let scale = self.problem.formula.unary(UnaryOp::Rsqrt, variance);
+        let padding = self.scalar(eps);
+        let variance = self.binary(BinaryOp::Add, mean_square, padding);
+        let scale = self.problem.formula.push(Term::rsqrt_above(variance, eps));
         let scaled = self.binary(BinaryOp::Mul, x, scale);
         let weight = self.input("weight", Extent::Row);
         self.binary(BinaryOp::Mul, scaled, weight)
+    }
+
+    /// `x - mean` and the sum of its squares, where a mean that only noise tells from a value of `x`'s type is that value.
+    fn centre_by_snapping(&mut self, mean: Node) -> [Node; 2] {
+        let share = self.scalar(mean_noise(self.dtype, self.problem.shape[1]));
+        let formula = &mut self.problem.formula;
+        let rounded = formula.push(Term::Round(self.dtype, mean));
+        let change = formula.binary(BinaryOp::Sub, rounded, mean);
+        let [change, size] = [change, mean].map(|it| formula.unary(UnaryOp::Abs, it));
+        let noise = formula.binary(BinaryOp::Mul, size, share);
+        let is_noise = formula.binary(BinaryOp::Le, change, noise);
+        let snapped = formula.push(Term::Select(is_noise, rounded, mean));
+        let centred = formula.binary(BinaryOp::Sub, self.x, snapped);
+        [centred, self.sum_of_squares(centred)]
+    }
+
+    /// The same by the corrected two-pass algorithm: the deviations from a first mean say how far off that was.
+    fn centre_by_correcting(&mut self, pivot: Node, one_over_count: Node) -> [Node; 2] {
+        let deviation = self.binary(BinaryOp::Sub, self.x, pivot);
+        let [residue, shift] = self.sum_and_mean(deviation, one_over_count);
+        let about_pivot = self.sum_of_squares(deviation);
+        let formula = &mut self.problem.formula;
+        let excess = formula.binary(BinaryOp::Mul, residue, shift);
+        let squares = formula.binary(BinaryOp::Sub, about_pivot, excess);
+        let mean = formula.binary(BinaryOp::Add, pivot, shift);
+        [formula.binary(BinaryOp::Sub, self.x, mean), formula.unary(UnaryOp::Abs, squares)]
     }
 
     fn sum_of_squares(&mut self, x: Node) -> Node {
@@ -190,19 +218,15 @@ fn rms_norm(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     rows.finish(value, Extent::Matrix)
 }
 
-/// By the corrected two-pass algorithm, as in a graph: the deviations from a first mean say how far off that was.
+/// A mean that is an ulp off would make ±1 of equal values. This finds it as a graph's `layer_norm` does.
 fn layer_norm(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
     let one_over_count = rows.one_over_count();
     let [_, pivot] = rows.sum_and_mean(rows.x, one_over_count);
-    let deviation = rows.binary(BinaryOp::Sub, rows.x, pivot);
-    let [residual, shift] = rows.sum_and_mean(deviation, one_over_count);
-    let about_pivot = rows.sum_of_squares(deviation);
-    let excess = rows.binary(BinaryOp::Mul, residual, shift);
-    let squares = rows.binary(BinaryOp::Sub, about_pivot, excess);
-    let squares = rows.problem.formula.unary(UnaryOp::Abs, squares);
-    let mean = rows.binary(BinaryOp::Add, pivot, shift);
-    let centred = rows.binary(BinaryOp::Sub, rows.x, mean);
+    let [centred, squares] = match rows.dtype {
+        Scalar::F16 | Scalar::Bf16 => rows.centre_by_snapping(pivot),
+        _ => rows.centre_by_correcting(pivot, one_over_count),
+    };
     let scaled = rows.normalise(centred, squares, one_over_count, settings.get("eps")?);
     let bias = rows.input("bias", Extent::Row);
     let value = rows.binary(BinaryOp::Add, scaled, bias);

@@ -70,7 +70,9 @@ class RandomGraph:
         for _ in range(rng.randint(2, 7)):
             # Recent values are the likeliest, so that graphs are deep.
             x = values[-min(rng.choice([1, 1, 1, 2, 3]), len(values))]
-            group = rng.choice([self._function, self._arithmetic, self._reduction, self._rows, self._idiom, self._other])
+            group = rng.choice(
+                [self._function, self._arithmetic, self._reduction, self._rows, self._idiom, self._other]
+            )
             values.append(group(x, values))
         self.outputs = [it.name for it in self.statements[:-1] if rng.random() < 0.15] + [values[-1]]
 

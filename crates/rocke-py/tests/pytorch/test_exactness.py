@@ -38,7 +38,9 @@ def test_one_operation_rounds_once(compiled, place):
         layers += F.conv2d(x[..., None, None], w[..., None, None], b)[..., 0, 0], torch.add(b, b, alpha=-2)[None]
         return torch.cat([layer.amax(1) for layer in layers])
 
-    x, w, b = (torch.full(shape, value, device=place).half() for shape, value in [((2, 64), 40), ((8, 64), 40), ((8,), -51200)])
+    x, w, b = (
+        torch.full(shape, value, device=place).half() for shape, value in [((2, 64), 40), ((8, 64), 40), ((8,), -51200)]
+    )
     assert compiled(f)(x, w, b).tolist() == [51200] * 9
 
 

@@ -51,7 +51,8 @@ struct FreeWords {
 impl Words {
     /// All handles to one GPU share its streams, and so its words.
     pub fn of_gpu(identity: (usize, u32)) -> Arc<Self> {
-        static GPUS: Mutex<BTreeMap<(usize, u32), Arc<Words>>> = Mutex::new(BTreeMap::new());
+        type ByGpu = BTreeMap<(usize, u32), Arc<Words>>;
+        static GPUS: Mutex<ByGpu> = Mutex::new(BTreeMap::new());
         crate::sync::holding_off_forks(|| lock(&GPUS).entry(identity).or_default().clone())
     }
 
