@@ -16,6 +16,7 @@ pub(super) fn unary(op: UnaryOp, x: Val<'_>, accuracy: Accuracy) -> Val<'_> {
         UnaryOp::Abs => x.abs(),
         UnaryOp::Reciprocal => x.like(1.0) / x,
         UnaryOp::Sqrt => x.sqrt(),
+        UnaryOp::Rsqrt if accuracy == Accuracy::Flushing => x.fast_rsqrt(),
         UnaryOp::Rsqrt => x.rsqrt(),
         UnaryOp::Exp if is_full => x.exp(),
         UnaryOp::Exp => fast_exp2(x, LOG2_E, accuracy),
@@ -100,6 +101,5 @@ fn fast_normal_cdf(x: Val<'_>) -> Val<'_> {
     const LOG2_TAIL: [f64; 6] =
         [-4.34025424e-4, 6.97190547e-3, -5.18816039e-2, -0.459654182, -1.15102375, -1.0];
     let tail = x.abs().polynomial(&LOG2_TAIL).fast_exp2();
-    // The tail for a negative `x`, and one less the tail otherwise.
-    (x.ge(0.0).to(x.ty().elem()) - tail).abs()
+    x.lt(0.0).select(tail, x.like(1.0) - tail)
 }
