@@ -102,6 +102,34 @@ fn waves_may_share_a_word_store_one_value_and_signal_with_atomics() -> Result<()
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn atomics_race_with_another_waves_plain_write_whichever_runs_first() -> Result<(), Error> {
+    let count = |barrier: Option<Visibility>| {
+        kernel!("count", 256, |k, x: *mut f32, n: i32| {
+            k.when(k.thread_id(Axis::X).eq(n), || x.store(0, 0.0));
+            barrier.into_iter().for_each(|visibility| k.barrier(visibility));
+            for _ in 0..2 {
+                x.atomic(AtomicOp::Add, 1.0, Ordering::Relaxed, Scope::Device);
+            }
+        })
+    };
+    let last_resets = kernel!("last_resets", 256, |k, x: *mut f32, _n: i32| {
+        let before = x.atomic(AtomicOp::Add, 1.0, Ordering::AcqRel, Scope::Device);
+        k.when(before.eq(256.0), || x.store(0, 0.0));
+    });
+    for device in emulators() {
+        for clearing_thread in [0, 255] {
+            let error = run(&count(None), &device, clearing_thread).unwrap_err();
+            let is_race = matches!(&error, Error::Fault { fault, .. } if matches!(fault.kind, FaultKind::WaveRace { .. }));
+            assert!(is_race, "on {}: {error}", device.name());
+            assert_eq!(run(&count(Some(Visibility::All)), &device, clearing_thread)?[0], 512.0);
+        }
+        assert_eq!(run(&last_resets, &device, 0)?[0], 0.0);
+    }
+    Ok(())
+}
+
+#[test]
 fn the_verifier_refuses_what_is_sure_to_diverge() {
     macro_rules! refused {
         ($message:literal, $block:expr, |$k:ident, $t:ident, $n:ident| $body:expr) => {
@@ -194,6 +222,44 @@ fn divergence_that_harms_nothing_is_valid() -> Result<(), Error> {
         });
         assert_eq!(run(&kernel, &device, 256)?[16..21], [20.0, 19.0, 18.0, 17.0, 21.0]);
     }
+    Ok(())
+}
+
+/// Lanes 16 to 19 would read inactive ones, but they have left the loop by the round that shuffles.
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn a_shuffle_is_not_judged_by_lanes_that_have_left_its_loop() -> Result<(), Error> {
+    let kernel = kernel!("late", 64, |k, x: *mut f32, _n: i32| {
+        let t = k.thread_id(Axis::X);
+        k.when(t.lt(20), || {
+            let rounds = t.lt(16).cast::<i32>() + 1;
+            let swap =
+                |round: Val<i32>, mask| k.when(round.eq(1), || x.store(t, x.load(t).shuffle_xor(mask)));
+            k.for_range(0, rounds, 1, (), |round, ()| swap(round, 4));
+            k.repeat(k.constant::<i32>(0), |round| {
+                swap(round, 8);
+                ((round + 1).lt(rounds), round + 1)
+            });
+        });
+    });
+    for device in emulators() {
+        assert_eq!(run(&kernel, &device, 0)?[14..18], [3.0, 4.0, 17.0, 18.0]);
+    }
+    Ok(())
+}
+
+/// The hardware counts arrivals, so half the waves can run one barrier behind. `barrier` itself may not be used so.
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn waves_can_be_staggered_with_assembly() -> Result<(), Error> {
+    let kernel = kernel!("ping_pong", 128, |k, x: *mut f32, _n: i32| {
+        let t = k.thread_id(Axis::X);
+        k.when(t.ge(64), || k.asm_effect("s_barrier", &[]));
+        x.store(t % 64, x.load(t % 64) * 2.0 + (t / 64).cast::<f32>());
+        k.barrier(Visibility::All);
+        k.when(t.lt(64), || k.asm_effect("s_barrier", &[]));
+    });
+    assert_eq!(run(&kernel, &Device::open(Some("emu:gfx950"))?, 0)?[..2], [5.0, 9.0]);
     Ok(())
 }
 
