@@ -4,6 +4,7 @@ mod bind;
 mod builder;
 mod call;
 mod compute;
+mod one_element;
 mod repeats;
 mod strided;
 mod unrounded;
@@ -15,7 +16,6 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp, View};
-use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 pub use bind::BindError;
@@ -48,8 +48,7 @@ pub struct Graph {
     pub(crate) outputs: IndexMap<String, NodeId>,
     pub(crate) size_names: IndexSet<String>,
     conditions: Arc<Vec<Condition>>,
-    /// The lengths of slices such as `x[-1:]`, which are 1 unless a named axis is too short. They broadcast as 1 does.
-    at_most_one: FxHashSet<Size>,
+    slice_lengths: one_element::Lengths,
     /// How much of [`MAX_NODES`] is used.
     weight: usize,
 }
@@ -187,7 +186,7 @@ impl Graph {
             outputs: IndexMap::new(),
             size_names: IndexSet::new(),
             conditions: Arc::default(),
-            at_most_one: FxHashSet::default(),
+            slice_lengths: one_element::Lengths::default(),
             weight: 0,
         }
     }
@@ -218,10 +217,6 @@ impl Graph {
             }
         }
         uses
-    }
-
-    pub(crate) fn is_at_most_one(&self, size: &Size) -> bool {
-        self.at_most_one.contains(size)
     }
 
     /// What reports call a node.
@@ -313,7 +308,11 @@ impl Graph {
             if a.is_polynomial() && b.is_polynomial() {
                 return Err(otherwise);
             }
-            Arc::make_mut(&mut self.conditions).push(Condition { slack: a - b, exact: true, otherwise });
+            let slack = a - b;
+            if let Some(length) = self.length_that_cancels(&slack) {
+                return self.require_element(&length, &Size::ONE);
+            }
+            Arc::make_mut(&mut self.conditions).push(Condition { slack, exact: true, otherwise });
         }
         Ok(())
     }
@@ -451,6 +450,12 @@ impl Op {
             Op::Call(call) => call.operation.name(),
             Op::Result(name) => name,
         }
+    }
+
+    /// Whether formulas or a matrix product compute it, in f32.
+    pub(crate) fn is_arithmetic(&self) -> bool {
+        use Op::*;
+        matches!(self, Unary(_) | Binary(_) | Where | Reduce { .. } | Softmax { .. } | Norm(_) | Matmul)
     }
 
     /// Whether it only renames its operand's elements.

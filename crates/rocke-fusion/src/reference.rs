@@ -9,7 +9,7 @@ mod matmul;
 mod rows;
 
 use rocke_arch::{Arch, Scalar, host};
-use rocke_kernels::BinaryOp;
+use rocke_kernels::{BinaryOp, UnaryOp};
 use rustc_hash::FxHashMap;
 
 pub use array::Array;
@@ -19,14 +19,14 @@ pub(crate) use matmul::matrix_accuracy;
 
 use crate::graph::{Call, Node, NodeId, Op};
 use crate::operation::Given;
-use crate::{BindError, Graph, HostTensor, Size, Sizes};
+use crate::{BindError, Graph, HostTensor, Schedule, Size, Sizes};
 
 impl Graph {
     /// What each output should be, given every input in order. `sizes` holds those that the inputs do not settle.
     ///
     /// The tolerances hold for every architecture. Those of [`reference_on`](Self::reference_on) are tighter.
     pub fn reference(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<Expected>, BindError> {
-        self.evaluate(None, sizes, inputs, &[])
+        self.evaluate(None, &self.held_types(&self.use_counts()), sizes, inputs, &[])
     }
 
     /// Like [`reference`](Self::reference), allowing only for what `arch` does.
@@ -50,12 +50,14 @@ impl Graph {
         inputs: &[HostTensor],
         outputs: &[HostTensor],
     ) -> Result<Vec<Expected>, BindError> {
-        self.evaluate(Some(arch), sizes, inputs, outputs)
+        self.evaluate(Some(arch), &self.held_types(&self.use_counts()), sizes, inputs, outputs)
     }
 
+    /// `held` is the type that each node's value may be rounded to.
     fn evaluate(
         &self,
         arch: Option<Arch>,
+        held: &[Scalar],
         sizes: &Sizes,
         inputs: &[HostTensor],
         outputs: &[HostTensor],
@@ -72,7 +74,6 @@ impl Graph {
             arrays[id.index()] = Array { shape, items: tensor.values().map(Estimate::exact).collect() };
         }
         let stored: FxHashMap<_, _> = self.outputs.values().copied().zip(outputs).collect();
-        let held = self.held_types(&uses);
         let mut replaced = FxHashMap::default();
         for (id, node) in self.iter() {
             host::progress(
@@ -143,6 +144,20 @@ impl Graph {
     }
 }
 
+impl Schedule {
+    /// Like [`Graph::reference_by_steps`], with no allowance for the roundings that these kernels skip. In a bf16
+    /// `(a * b).sum(1)`, those of the products would otherwise swamp the sum.
+    pub fn reference_by_steps(
+        &self,
+        arch: Arch,
+        sizes: &Sizes,
+        inputs: &[HostTensor],
+        outputs: &[HostTensor],
+    ) -> Result<Vec<Expected>, BindError> {
+        self.graph.evaluate(Some(arch), &self.held_types(), sizes, inputs, outputs)
+    }
+}
+
 fn extents(shape: &[Size], sizes: &Sizes) -> Vec<usize> {
     shape.iter().map(|size| size.count(sizes) as usize).collect()
 }
@@ -176,7 +191,7 @@ fn evaluate(
         Op::Softmax { dim, log } => args[0].map_rows(&[*dim], |row| rows::softmax(row, *log)),
         Op::Norm(norm) => {
             let dims: Vec<_> = (shape.len() - norm.axes..shape.len()).collect();
-            let mut result = args[0].map_rows(&dims, |row| rows::normalise(row, norm.centred, norm.eps));
+            let mut result = args[0].map_rows(&dims, |row| rows::normalise(row, norm, node.ty.dtype));
             for (op, operand) in [BinaryOp::Mul, BinaryOp::Add].into_iter().zip(norm.affine(&args[1..])) {
                 if let Some(operand) = operand {
                     result = Array::zip(shape.clone(), [&result, operand], |[a, b]| a.step(op, b));
@@ -196,6 +211,11 @@ fn evaluate(
         }
         Op::Cat { dim } => Array::cat(args, *dim, shape),
     };
+    if dtype != node.ty.dtype {
+        // No rounding to 16 bits hides a cheaper formula's error here. That of `gelu` is a share of its argument.
+        let scale = if node.op == Op::Unary(UnaryOp::Gelu) { args[0] } else { &result };
+        result = Array::zip(result.shape.clone(), [&result, scale], |[y, scale]| y.approximated(scale.value));
+    }
     // Any result may be stored, and so rounded. What is only moved has been rounded already.
     let is_moved = node.op.is_view() || matches!(node.op, Op::Cat { .. } | Op::Unrounded(_));
     // Nothing but a cast rounds to fp8, and that has allowed for it.

@@ -66,6 +66,8 @@ pub(crate) struct Buffer {
     pub place: Place,
     /// The node whose value it is, under its name in reports, if it is an intermediate that is stored.
     pub value: Option<(String, NodeId)>,
+    /// The node that it was made for, if any region stores or loads it. It may hold only a part of that, or an inner step.
+    pub origin: Option<NodeId>,
 }
 
 /// Whose memory a tensor is in.
@@ -110,7 +112,7 @@ pub enum Boundary {
 impl Graph {
     /// Divides the graph into regions, in time that is linear in its size.
     pub fn schedule(&self, fusion: Fusion) -> Schedule {
-        walk::run(self, fusion).finish(self)
+        walk::run(&self.with_settled_lengths(), fusion).finish(self)
     }
 }
 

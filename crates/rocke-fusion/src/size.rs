@@ -190,6 +190,20 @@ impl Size {
         }
     }
 
+    /// The names, quotients, minima and maxima that it is a polynomial of, perhaps with repeats.
+    pub(crate) fn unknowns(&self) -> impl Iterator<Item = Self> {
+        self.factors().map(|factor| factor.clone().into())
+    }
+
+    /// With 1 in place of some of its [`unknowns`](Self::unknowns), which may not be plain names.
+    pub(crate) fn with_ones(&self, is_one: impl Fn(&Self) -> bool) -> Self {
+        let term = |(coefficient, factors): (i64, &[Factor])| {
+            let kept = factors.iter().filter(|&factor| !is_one(&factor.clone().into()));
+            Term { factors: kept.cloned().collect(), coefficient }
+        };
+        if self.is_polynomial() { self.clone() } else { Self::sum(self.terms().map(term).collect()) }
+    }
+
     fn factors(&self) -> impl Iterator<Item = &Factor> {
         self.unscaled().iter().flat_map(|term| &term.factors)
     }

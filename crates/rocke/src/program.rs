@@ -159,8 +159,7 @@ impl Program {
         let program = Self::new(self.loader.clone(), self.schedule.with_intermediates().into(), self.tuning);
         let mut tensors = program.run_with(sizes, inputs)?;
         tensors.iter_mut().zip(outputs).for_each(|(again, first)| again.clone_from(first));
-        let expected =
-            program.schedule.graph().reference_by_steps(self.device().arch(), sizes, inputs, &tensors)?;
+        let expected = program.schedule.reference_by_steps(self.device().arch(), sizes, inputs, &tensors)?;
         Ok(expected.iter().zip(&tensors).map(|(expected, got)| expected.check(got)).collect())
     }
 

@@ -123,3 +123,36 @@ fn a_decoder_layer_gives_the_references_results() {
         Case::random(graph.clone(), &[("T", tokens), ("P", 3), ("L", 9)]).passes();
     }
 }
+
+#[test]
+fn a_check_allows_only_for_the_roundings_that_the_kernels_make() {
+    let inputs = "x: bf16[8, 256], r: bf16[8, 256], g: bf16[256]";
+    for body in [
+        "return (x * r).sum(1)",
+        "return (gelu(x) * g).sum(1), (softmax(x, 1) * r).sum(1)",
+        "return quantize(rms_norm(x, g), i8)",
+        "return quantize(layer_norm(silu(x) * r), i8)",
+    ] {
+        Case::random(parse(inputs, body), &[]).passes();
+    }
+    // Each of these does round a value that has one reader. The last output makes the check go by steps.
+    for body in [
+        "(x * r).T.flatten().float()",
+        "(cat([x, r]) * 0.7 + cat([r, x]) * 0.3).float()",
+        "(x / g).float()",
+        "(softmax(x[:, :64] @ r[:, :64].T + x[:, :8] * 30.3, -1) @ r[:, :64]).float()",
+    ] {
+        let case = Case::random(parse(inputs, &format!("return {body}, (x * r).sum(1)")), &[]);
+        for fusion in [Fusion::On, Fusion::Off] {
+            case.run(&ENGINE, fusion, devices_for(body));
+        }
+    }
+}
+
+#[test]
+fn the_last_token_takes_no_extra_launch() {
+    let inputs = "x: f16[2, M, 64], old: f16[2, 3, 64], new: f16[2, 4, 64], w: f16[64, 64], b: f16[64]";
+    runs_in(1, inputs, "return linear(x[:, -1:], w, b).view(2, 64)", &[1, 5]);
+    runs_in(1, inputs, "return cat([old, x[:, -1:]], 1) + new", &[1, 5]);
+    runs_in(1, inputs, "return x[:, 1:2].reshape(-1, 64) + old[:, 0]", &[2, 5]);
+}

@@ -45,17 +45,11 @@ impl Graph {
     fn can_give_f32(&self, id: NodeId) -> bool {
         let node = self.node(id);
         match node.op {
-            Op::Unary(_)
-            | Op::Binary(_)
-            | Op::Where
-            | Op::Reduce { .. }
-            | Op::Softmax { .. }
-            | Op::Norm(_) => true,
-            Op::Matmul | Op::Reshape => true,
+            Op::Reshape => true,
             Op::Result(_) => {
                 matches!(&self.node(node.args[0]).op, Op::Call(call) if call.operation.takes_epilogue())
             }
-            _ => false,
+            ref op => op.is_arithmetic(),
         }
     }
 }

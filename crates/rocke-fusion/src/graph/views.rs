@@ -101,8 +101,7 @@ impl Graph {
             if new.known() == Some(-1) {
                 *new = old.clone();
             } else if new != old && self.is_at_most_one(old) {
-                let is_empty = || format!("a slice of length {old} is empty, and is used as one element");
-                self.require_not_negative(old - &Size::ONE.smaller(new), is_empty)?;
+                self.require_element(old, new)?;
             } else if *old != Size::ONE {
                 self.require_equal(old, new, refuse)?;
             }
@@ -198,7 +197,7 @@ impl Graph {
         let step = step.min(most);
         ty.shape[dim] = if is_single { span } else { (&span + &Size::from(step - 1)).quotient(&step.into()) };
         if is_single && ty.shape[dim].known().is_none() {
-            self.at_most_one.insert(ty.shape[dim].clone());
+            self.note_at_most_one(ty.shape[dim].clone());
         }
         self.push(
             Op::Slice(Box::new(Slice { dim, bounds, first, step, is_required })),

@@ -13,6 +13,8 @@ pub(super) const F32_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
 pub(super) const F16_LEAST_NORMAL: f64 = 1.0 / 16384.0;
 /// Fast hardware functions flush subnormal f32s, whose product with an operand stays below this.
 const UNDERFLOW: f64 = 1e-35;
+/// Bounds the relative error of the formulas that serve 16-bit results. `exp` near the end of its range is the worst.
+const CHEAPER_FORMULA: f64 = 1.0 / 32768.0;
 
 /// An exact result, and how far from it a right computation in finite precision can land.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +87,11 @@ impl Estimate {
             return self;
         }
         self.widened(MARGIN * rounding * (self.value.abs() + self.radius).max(least_normal) + UNDERFLOW)
+    }
+
+    /// Allows for a cheaper formula, whose error is a share of `scale`. An exact result has none.
+    pub(super) fn approximated(self, scale: f64) -> Self {
+        if self.radius == 0.0 { self } else { self.widened(CHEAPER_FORMULA * scale.abs()) }
     }
 
     /// What is known once a device has stored `value` for it. Every reader has that, fused or not.

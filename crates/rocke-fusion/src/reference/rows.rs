@@ -5,7 +5,7 @@ use rocke_kernels::BinaryOp::{Add, Div, Maximum, Minimum, Mul, Sub};
 use rocke_kernels::{ReduceOp, UnaryOp};
 
 use super::estimate::{Estimate, F32_ROUNDING, MARGIN};
-use crate::graph::Reduction;
+use crate::graph::{Norm, Reduction};
 
 /// A long row is shared among at least this many partial sums.
 const PARTIAL_SUMS: f64 = 256.0;
@@ -123,8 +123,13 @@ pub(super) fn softmax(row: &[Estimate], log: bool) -> Vec<Estimate> {
     }
 }
 
-pub(super) fn normalise(row: &[Estimate], centred: bool, eps: f64) -> Vec<Estimate> {
-    let row = if centred { &centre(row) } else { row };
+pub(super) fn normalise(row: &[Estimate], &Norm { centred, eps, .. }: &Norm, dtype: Scalar) -> Vec<Estimate> {
+    let row = match (centred, dtype) {
+        (false, _) => row,
+        (true, Scalar::F32) => &centre(row),
+        // A 16-bit norm need not correct its mean.
+        (true, _) => &minus(row, mean(row.iter().copied(), 0.0)),
+    };
     let scale =
         mean_square(row, 0.0).step(Add, Estimate::exact(Scalar::F32.round(eps))).unary(UnaryOp::Rsqrt);
     row.iter().map(|x| x.step(Mul, scale)).collect()

@@ -13,6 +13,8 @@
 use rocke_arch::Scalar;
 use rocke_kernels::{Accuracy, BinaryOp, UnaryOp};
 
+use super::Schedule;
+use super::attention::Written;
 use crate::Graph;
 use crate::graph::{Node, NodeId, Op};
 
@@ -29,6 +31,8 @@ pub(super) struct Precision {
     pub accuracy: Accuracy,
     /// Whether it is a quotient that may multiply by the reciprocal of its divisor.
     pub uses_reciprocal: bool,
+    /// An earlier node whose value it must take. Computed again, in another kernel, a sum could add in another order.
+    pub repeats: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,6 +52,7 @@ pub(super) fn plan(graph: &Graph, uses: &[u32]) -> Vec<Precision> {
         hides_errors: false,
         accuracy: Accuracy::Full,
         uses_reciprocal: false,
+        repeats: None,
     };
     let mut plan: Vec<_> = graph.held_types(uses).into_iter().map(exact).collect();
 
@@ -81,9 +86,42 @@ pub(super) fn plan(graph: &Graph, uses: &[u32]) -> Vec<Precision> {
             // `x / amax(x) - 1` must reach zero.
             (is_rounded, hides_errors) = (true, true);
         }
-        plan[id.index()] = Precision { dtype, is_rounded, hides_errors, accuracy, uses_reciprocal };
+        let has_sums = matches!(node.op, Op::Reduce { .. } | Op::Softmax { .. } | Op::Norm(_));
+        let repeats = Some(originals[id.index()])
+            .filter(|&first| has_sums && first != id && plan[first.index()].dtype == dtype);
+        plan[id.index()] = Precision { dtype, is_rounded, hides_errors, accuracy, uses_reciprocal, repeats };
     }
     plan
+}
+
+impl Schedule {
+    /// The type that each node's value may be rounded to: f32 if it surely stays in registers, else
+    /// [its own](Graph::held_types). If this errs towards f32, a check fails a right result; it cannot pass a wrong one.
+    pub(crate) fn held_types(&self) -> Vec<Scalar> {
+        let graph = &*self.graph.with_settled_lengths();
+        let uses = graph.use_counts();
+        let rounds = |it: &Precision| it.is_rounded || it.uses_reciprocal || it.repeats.is_some();
+        let mut may_round: Vec<_> = plan(graph, &uses).iter().map(rounds).collect();
+        self.buffers.iter().filter_map(|buffer| buffer.origin).for_each(|id| may_round[id.index()] = true);
+        let mut mark_operands = |id| graph.node(id).args.iter().for_each(|arg| may_round[arg.index()] = true);
+        for (id, node) in graph.iter().filter(|(id, _)| uses[id.index()] > 0) {
+            // These readers may put an operand in memory themselves, and an attention does so with its mask.
+            if node.op.is_view() || matches!(node.op, Op::Cat { .. } | Op::Matmul | Op::Call(_)) {
+                mark_operands(id);
+            }
+            if let Some(attention) = Written::ending_at(graph, &uses, id) {
+                attention.steps.into_iter().for_each(&mut mark_operands);
+            }
+        }
+
+        let mut held = graph.held_types(&uses);
+        for (id, node) in graph.iter() {
+            if is_16_bit(node.ty.dtype) && node.op.is_arithmetic() && !may_round[id.index()] {
+                held[id.index()] = Scalar::F32;
+            }
+        }
+        held
+    }
 }
 
 /// Who reads each value. An expression that is written twice is one value, under its first node.

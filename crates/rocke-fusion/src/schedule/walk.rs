@@ -115,6 +115,9 @@ impl Walk<'_> {
                     values[operand.index()].clone().expect("it is used")
                 }));
             }
+            _ if let Some(value) = precision.repeats.and_then(|first| values[first.index()].clone()) => {
+                return Some(value);
+            }
             Op::Cat { dim } => {
                 let part = |part: &Lazy| part.clone().with_type(node.ty.dtype);
                 Pieces { dim: *dim, parts: args().into_iter().map(part).collect() }

@@ -50,6 +50,25 @@ fn regions_form_by_rule() {
 }
 
 #[test]
+fn the_last_token_fuses_like_an_axis_of_size_one() {
+    let inputs = "t: f16[B, M, 64], q: f16[B, 4, M, 64], h: f16[B, 64], old: f16[B, L, 64], \
+                  new: f16[B, L + 1, 64], w: f16[64, 64], g: f16[64]";
+    for (body, expected) in [
+        ("return linear(rms_norm(t[:, -1:], g), w, g).view(B, 64)", "rms_norm | matmul add"),
+        ("return t[:, -1:].reshape(-1, 64) + h", "add"),
+        ("return cat([old, t[:, -1:]], 1) + new", "add add"),
+        ("return attention(q[:, :, -1:], q, q).transpose(1, 2).reshape(B, 1, 256)", "attention"),
+    ] {
+        let graph = graph(inputs, body);
+        assert_eq!(regions(&graph, Fusion::On), expected, "{body}");
+        let sizes = |tokens| Sizes::from([("B".into(), 2), ("L".into(), 3), ("M".into(), tokens)]);
+        assert!(graph.random_inputs(&sizes(1), 0, |_| None).is_ok(), "{body}");
+        let refusal = graph.random_inputs(&sizes(0), 0, |_| None).unwrap_err().to_string();
+        assert!(refusal.contains("is used as one element"), "{body}: {refusal}");
+    }
+}
+
+#[test]
 fn each_boundary_has_its_reason() {
     let many = format!("return {}", (1..34).map(|it| format!("x + {it}, ")).collect::<String>());
     let long = format!("{} return x", "x = sin(x) * r\n".repeat(20));

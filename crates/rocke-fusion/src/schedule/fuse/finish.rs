@@ -85,6 +85,7 @@ impl Fuser {
             dtype: tensor.dtype,
             elements: tensor.elements,
             place: tensor.place,
+            origin: label.is_some().then_some(tensor.origin),
             value: label.zip(tensor.holds).filter(|_| tensor.place == Place::Workspace),
         };
         let buffers = self.tensors.into_iter().zip(labels).map(buffer).collect();
