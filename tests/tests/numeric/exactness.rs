@@ -100,6 +100,13 @@ fn a_value_is_never_above_its_own_maximum() {
 }
 
 #[test]
+fn a_sum_that_is_written_twice_is_added_up_once() {
+    // The second would share a kernel with an f16 tensor, and so have other partial sums.
+    let body = "a = x.sum(1)\n z = x.sum(0)\n return (y + z).sum(1) * 0 + (a - x.sum(1))";
+    gives("x: f32[64, 1000], y: f16[64, 1000]", body, &[&scattered, &scattered], &[0.0], 0.0);
+}
+
+#[test]
 fn every_reader_sees_an_overflow() {
     let (inputs, large) = ("a: f16[1], b: f16[1]", &|_| 40000.0);
     for guarded in ["where(abs(y) == inf, 0, y)", "minimum(1 / y, 1)", "where(y * 0.5 > 60000, 0, 1).half()"]
@@ -138,6 +145,10 @@ fn equal_values_have_no_deviation() {
         let body = "return layer_norm(x), var(x, 1), std(x, 1), layer_norm(x * 0.7)";
         gives(&format!("x: {ty}"), body, &[&|_| value], &[0.0], 0.0);
     }
+    // Here the square of one ulp is past the end of f32.
+    for value in [-1e30, 1e27, 3e33] {
+        gives("x: f32[2, 41]", "return layer_norm(x), std(x, 1)", &[&|_| value], &[0.0], 0.0);
+    }
 }
 
 #[test]
@@ -168,6 +179,14 @@ fn an_exact_result_stays_exact() {
         gives("x: f16[16]", &format!("return {body}"), &[&|_| 41.0], &[0.0], 0.0);
     }
     gives("x: f32[2], y: f32[2]", "return x ** 4, x ** y", &[&|_| 3.0, &|_| 4.0], &[81.0], 0.0);
+    for dtype in ["f16", "bf16"] {
+        for body in ["return floor(exp2(x).float())", "return sqrt(exp2(x) - 8) + 8"] {
+            gives(&format!("x: {dtype}[2]"), body, &[&|_| 3.0], &[8.0], 0.0);
+        }
+    }
+    // An exact product that lies halfway between two bf16 values.
+    let halfway = |_| 1.0 + 3.0 / 256.0;
+    gives("e: f32[2], x: f32[2]", "return (exp2(e) * x).bfloat16()", &[&|_| 1.0, &halfway], &[2.03125], 0.0);
 }
 
 #[test]
@@ -278,6 +297,7 @@ fn as_strided_counts_in_storage() {
         ("x[::2]", [0.0, 2.0, 1.0, 3.0]),
         ("x.view(4, 3)[1:, 2]", [5.0, 7.0, 6.0, 8.0]),
         ("x.view(4, 3).T", [0.0, 2.0, 1.0, 3.0]),
+        ("x[::2].float()", [0.0, 2.0, 1.0, 3.0]),
         ("x[::2].contiguous()", [0.0, 4.0, 2.0, 6.0]),
         ("x.view(4, 3).T.flatten()", [0.0, 6.0, 3.0, 9.0]),
     ] {

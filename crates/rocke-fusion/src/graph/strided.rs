@@ -46,7 +46,7 @@ impl Graph {
     fn storage_from(&mut self, x: NodeId) -> Typed {
         let mut views = Vec::new();
         let mut base = x;
-        while self.node(base).op.is_view() && self.node(base).op != Op::Contiguous {
+        while self.shares_storage(base) {
             if views.len() == MAX_VIEWS {
                 return Err(format!(
                     "this is over {MAX_VIEWS} views from its storage; call `contiguous` first"
@@ -57,7 +57,7 @@ impl Graph {
         }
         let whole = |id| Access::whole(0, self.ty(id).dtype, self.shape(id));
         let mut access = whole(base);
-        for &view in views.iter().rev() {
+        for &view in views.iter().rev().filter(|&&view| self.node(view).op != Op::Cast) {
             let node = self.node(view);
             let operand = self.shape(node.args[0]);
             match access.reindexed(&Reindex::of_view(self, node), operand, &node.ty.shape) {
@@ -71,6 +71,15 @@ impl Graph {
         }
         let storage = self.flatten(base, 0, -1)?;
         self.slice(storage, 0, [Some(access.offset), None], 1)
+    }
+
+    /// Whether PyTorch would give this node its operand's memory.
+    fn shares_storage(&self, id: NodeId) -> bool {
+        let node = self.node(id);
+        match &node.op {
+            Op::Cast => node.ty == *self.ty(node.args[0]),
+            op => op.is_view() && *op != Op::Contiguous,
+        }
     }
 
     /// The same computation, reading each input that has `strides` in place.

@@ -15,7 +15,7 @@
 //! Each result keeps the reduced axes, with size one.
 
 use rocke_arch::Scalar;
-use rocke_kernels::BinaryOp::{Add, Div, Gt, Le, Lt, Mul, Sub};
+use rocke_kernels::BinaryOp::{Add, Div, Gt, Le, Lt, Minimum, Mul, Sub};
 use rocke_kernels::{Accuracy, ReduceOp, SUM_NOISE, Term, UnaryOp};
 
 use super::RuntimeScalar;
@@ -133,6 +133,8 @@ impl Fuser {
         let pivot = self.rounded(&pivot);
         let mean = self.inner(Add, &pivot, &shift);
         let excess = self.inner(Mul, &residue, &shift);
+        // Past 1e26, one ulp of the pivot overflows both, and their difference must be infinite rather than NaN.
+        let excess = self.with_number(Minimum, &excess, f32::MAX.into());
         let squares = self.inner(Sub, &about_pivot, &excess);
         // Equal values leave only noise here, of either sign.
         let noise = self.with_number(Mul, &about_pivot, SUM_NOISE.into());

@@ -19,9 +19,10 @@ pub(super) fn unary(op: UnaryOp, x: Val<'_>, accuracy: Accuracy) -> Val<'_> {
         UnaryOp::Rsqrt if accuracy == Accuracy::Flushing => x.fast_rsqrt(),
         UnaryOp::Rsqrt => x.rsqrt(),
         UnaryOp::Exp if is_full => x.exp(),
-        UnaryOp::Exp => fast_exp2(x, LOG2_E, accuracy),
-        UnaryOp::Exp2 if is_full => x.exp2(),
-        UnaryOp::Exp2 => fast_exp2(x, 1.0, accuracy),
+        UnaryOp::Exp => fast_exp(x, accuracy),
+        UnaryOp::Exp2 if accuracy == Accuracy::Flushing => x.fast_exp2(),
+        // Squaring a root, as `fast_exp` does, would make 1.9999999 of `2^1`.
+        UnaryOp::Exp2 => x.exp2(),
         UnaryOp::Expm1 => x.expm1(),
         UnaryOp::Log => x.log(),
         UnaryOp::Log2 => x.log2(),
@@ -47,12 +48,12 @@ pub(super) fn unary(op: UnaryOp, x: Val<'_>, accuracy: Accuracy) -> Val<'_> {
     }
 }
 
-/// `2^(x * scale)`. As the square of `2^(x * scale / 2)` it reaches the subnormals, since products do not flush.
-fn fast_exp2(x: Val<'_>, scale: f64, accuracy: Accuracy) -> Val<'_> {
+/// `e^x`. As the square of `e^(x / 2)` it reaches the subnormals, since products do not flush.
+fn fast_exp(x: Val<'_>, accuracy: Accuracy) -> Val<'_> {
     if accuracy == Accuracy::Flushing {
-        return (x * scale).fast_exp2();
+        return (x * LOG2_E).fast_exp2();
     }
-    let root = (x * (scale / 2.0)).fast_exp2();
+    let root = (x * (LOG2_E / 2.0)).fast_exp2();
     root * root
 }
 
