@@ -27,8 +27,8 @@ pub enum Assertion {
     ActiveLane,
     /// All the lanes of a wave reach a barrier together. The operand is one that does not.
     WholeWaveAtBarrier,
-    /// All the waves of a workgroup meet at one barrier. This trap is always run, and takes that barrier's place.
-    SameBarrier,
+    /// All the waves of a workgroup pass equally many barriers. This trap is always run, and takes a barrier's place.
+    EqualBarrierCounts,
 }
 
 impl Assertion {

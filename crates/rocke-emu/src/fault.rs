@@ -108,10 +108,10 @@ pub enum FaultKind {
          help: make the whole wave run it, with a neutral value in the lanes that have no data"
     )]
     InactiveLane { lane: u32 },
-    /// The threads of a workgroup did not all reach the same barrier.
+    /// Only part of a wave reached a barrier, or the waves of a workgroup passed different numbers of barriers.
     #[error(
         "this barrier is divergent: {0}\n\
-         help: make every thread reach it equally often, and put only the work under the condition"
+         help: make whole waves reach it and every wave pass as many barriers in all, and put only the work under the condition"
     )]
     DivergentBarrier(String),
     /// A register or LDS location was used while an operation that writes it was still in flight.

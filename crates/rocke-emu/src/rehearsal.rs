@@ -55,6 +55,6 @@ pub(crate) fn failure(assertion: Assertion, registers: &Registers) -> Option<Fau
         Assertion::WholeWaveAtBarrier => {
             FaultKind::DivergentBarrier(format!("lane {first} does not reach it"))
         }
-        Assertion::SameBarrier => return None,
+        Assertion::EqualBarrierCounts => return None,
     })
 }

@@ -1,5 +1,7 @@
 //! One wave, and the loop that runs its instructions.
 
+use std::collections::BTreeMap;
+
 use crate::alu::Alu;
 use crate::checks::hazards::History;
 use crate::checks::unwritten::{Origin, Twin};
@@ -27,6 +29,8 @@ pub(crate) struct Wave {
     pub scratch: Scratch,
     pub barriers_reached: u32,
     pub barriers_passed: u32,
+    /// In a rehearsal, how often it has reached the barrier at each `pc`.
+    pub barrier_visits: BTreeMap<u32, u32>,
     pub twin: Option<Box<Twin>>,
     pub waits: Waits,
     history: History,
@@ -50,9 +54,19 @@ enum Flow {
 
 impl Wave {
     pub fn new(index: u32, pc: u32, registers: Registers, scratch: Scratch) -> Self {
-        let (barriers_reached, barriers_passed, twin, waits, history) = Default::default();
-        let state = State::Ready;
-        Self { index, pc, state, registers, scratch, barriers_reached, barriers_passed, twin, waits, history }
+        Self {
+            index,
+            pc,
+            state: State::Ready,
+            registers,
+            scratch,
+            barriers_reached: 0,
+            barriers_passed: 0,
+            barrier_visits: BTreeMap::new(),
+            twin: None,
+            waits: Waits::default(),
+            history: History::default(),
+        }
     }
 
     /// Runs until the wave ends, waits at a barrier or has had its turn.
@@ -159,6 +173,7 @@ impl Wave {
                 let &(assertion, _) = shared.dispatch.kernel.assertion_at(self.pc).ok_or(FaultKind::Trap)?;
                 if self.registers.exec() != 0 {
                     rehearsal::failure(assertion, &self.registers).map_or(Ok(()), Err)?;
+                    *self.barrier_visits.entry(self.pc).or_default() += 1;
                     shared.arrive(self);
                     return Ok(Flow::Stop(State::AtBarrier));
                 }

@@ -99,7 +99,7 @@ impl<'a> Workgroup<'a> {
                     if self.shared.barrier.completed != completed
                         && self.shared.dispatch.kernel.is_rehearsal()
                     {
-                        self.check_meeting()?;
+                        self.check_barrier_counts()?;
                     }
                     let spins = self.waves[at].state == State::Spinning;
                     (progressed, spun) = (progressed | !spins, spun | spins);
@@ -116,22 +116,28 @@ impl<'a> Workgroup<'a> {
         Ok(Pause::Ended)
     }
 
-    /// The hardware has just let the waves go on, because none is left to wait for. In a rehearsal's kernel the barriers
-    /// can be told apart, and all the waves must be at the same one.
-    fn check_meeting(&self) -> Result<(), Box<Fault>> {
-        let barrier_of =
-            |wave: &Wave| self.shared.dispatch.kernel.assertion_at(wave.pc).map(std::ptr::from_ref);
-        let Some(waiting) = self.waves.iter().find(|wave| barrier_of(wave).is_some()) else { return Ok(()) };
-        let Some(other) = self.waves.iter().find(|wave| barrier_of(wave) != barrier_of(waiting)) else {
+    /// The hardware has just let the waves go on, because none is left to wait for. They may be at different barriers,
+    /// but in a rehearsal none may have ended instead.
+    fn check_barrier_counts(&self) -> Result<(), Box<Fault>> {
+        let kernel = self.shared.dispatch.kernel;
+        let Some(waiting) = self.waves.iter().find(|wave| kernel.assertion_at(wave.pc).is_some()) else {
             return Ok(());
         };
-        let has_ended = other.state == State::Ended;
-        let why = if has_ended { "ends without reaching it" } else { "waits at another" };
-        let kind = FaultKind::DivergentBarrier(format!("wave {} {why}", other.index));
-        Err(self.fault(
-            waiting.index as usize,
-            Finding { kind, lane: None, earlier: (!has_ended).then_some(other.pc) },
-        ))
+        let fell_short =
+            |wave: &&Wave| wave.state == State::Ended && wave.barriers_reached < waiting.barriers_reached;
+        let Some(ended) = self.waves.iter().find(fell_short) else { return Ok(()) };
+
+        // The barrier that is left over may be one that every wave reaches. Blame the one that the ended wave skipped most.
+        let visits = |wave: &Wave, pc: u32| i64::from(wave.barrier_visits.get(&pc).copied().unwrap_or(0));
+        let skipped =
+            waiting.barrier_visits.keys().copied().max_by_key(|&pc| visits(waiting, pc) - visits(ended, pc));
+        let kind = FaultKind::DivergentBarrier(format!(
+            "wave {} reaches it less often, and ends while this wave waits at a barrier",
+            ended.index
+        ));
+        let mut fault = self.fault(waiting.index as usize, Finding { kind, lane: None, earlier: None });
+        fault.at = kernel.site(skipped.unwrap_or(waiting.pc));
+        Err(fault)
     }
 
     /// Blames a wave that spins, or else one that waits.

@@ -305,7 +305,8 @@ ops! {
     /// Waits until only so many of this thread's latest groups are unfinished. Other threads need a barrier too.
     AsyncWait "async_wait" Nullary Visible [Number("pending", 63)] if ASYNC_COPY | DIRECT_TO_LDS;
 
-    /// Waits for the whole workgroup. Every thread must reach this same one.
+    /// Waits for the whole workgroup. On AMD, whole waves may meet at different barriers if all pass equally many.
+    /// On NVIDIA, every thread must reach this same one.
     Barrier "barrier" Nullary Visible [word::<Visibility>()];
     /// Waits for the whole cluster, and unless it is relaxed, makes its writes visible. It makes each so many
     /// workgroups along X a cluster, which must then divide the grid. Every thread must reach it.

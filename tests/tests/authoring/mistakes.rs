@@ -143,8 +143,9 @@ fn the_verifier_refuses_what_is_sure_to_diverge() {
     }
     let arch = gfx942();
     let lds = Visibility::Lds;
-    refused!("100 of the workgroup's 256", 256, |k, t, n| k.when(t.lt(100), || k.barrier(lds)));
-    refused!("128 of the", 256, |k, t, n| k.when((t / 64).ge(2) & n.gt(0), || k.barrier(lds)));
+    refused!("36 of the 64 lanes of wave 1", 256, |k, t, n| k.when(t.lt(100), || k.barrier(lds)));
+    refused!("wave 0 reaches it without wave 2", 256, |k, t, n| k.when(t.lt(128), || k.barrier(lds)));
+    refused!("wave 2 reaches", 256, |k, t, n| k.when((t / 64).ge(2) & n.gt(0), || k.barrier(lds)));
     refused!("16 of", [16, 4], |k, _t, n| k.when(k.thread_id(Axis::Y).eq(3), || k.barrier(lds)));
     let strided = kernel!("strided", 256, |k, x: *const f32| {
         k.for_range(k.thread_id(Axis::X), k.constant::<i32>(320), 256, (), |i, ()| {
@@ -152,7 +153,7 @@ fn the_verifier_refuses_what_is_sure_to_diverge() {
         });
     });
     let found = complaint(&strided, line!() - 3);
-    assert!(found.contains("64 of the workgroup's 256 threads reach it, in the last"), "{found}");
+    assert!(found.contains("wave 0 reaches it without wave 1 in the last round"), "{found}");
     let most = kernel!("most", 64, |k, x: f32| {
         k.when(k.lane_id().lt(20), || _ = reduce_lanes(arch, ReduceOp::Max, x.dynamic(), 32));
     });
@@ -177,16 +178,17 @@ fn what_may_be_right_is_left_to_the_emulator() -> Result<(), Error> {
             x.store(t, total);
         });
         assert_eq!(run(&sum, &device, 512)?[0], 131328.0);
-        for (n, why) in [(320, "waits at another"), (500, "does not reach it")] {
+        for (n, why) in [(320, "reaches it less often"), (500, "does not reach it")] {
             let found = fault(&sum, &device, n, line);
             assert!(matches!(&found, FaultKind::DivergentBarrier(reason) if reason.contains(why)), "{found}");
         }
 
         let early = kernel!("early", 256, |k, _x: *mut f32, n: i32| {
             k.when(k.thread_id(Axis::X).lt(n), || k.barrier(Visibility::All));
+            k.barrier(Visibility::All);
         });
-        let found = fault(&early, &device, 128, line!() - 2);
-        assert!(found.to_string().contains("ends without reaching it"), "{found}");
+        let found = fault(&early, &device, 128, line!() - 3);
+        assert!(found.to_string().contains("reaches it less often"), "{found}");
         for n in [0, 256] {
             run(&early, &device, n)?;
         }
@@ -248,19 +250,68 @@ fn a_shuffle_is_not_judged_by_lanes_that_have_left_its_loop() -> Result<(), Erro
     Ok(())
 }
 
-/// The hardware counts arrivals, so half the waves can run one barrier behind. `barrier` itself may not be used so.
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
-fn waves_can_be_staggered_with_assembly() -> Result<(), Error> {
-    let kernel = kernel!("ping_pong", 128, |k, x: *mut f32, _n: i32| {
-        let t = k.thread_id(Axis::X);
-        k.when(t.ge(64), || k.asm_effect("s_barrier", &[]));
-        x.store(t % 64, x.load(t % 64) * 2.0 + (t / 64).cast::<f32>());
-        k.barrier(Visibility::All);
-        k.when(t.lt(64), || k.asm_effect("s_barrier", &[]));
+fn waves_may_meet_at_different_barriers_if_their_totals_agree() -> Result<(), Error> {
+    let lds = Visibility::Lds;
+    let sides = kernel!("sides", 256, |k, x: *mut f32, n: i32| {
+        let (passed, t) = (k.lds::<f32>(128), k.thread_id(Axis::X));
+        k.when(t.ge(128), || {
+            passed.store(t - 128, x.load(t));
+            k.for_range(0, n, 1, (), |_, ()| k.barrier(lds));
+        });
+        k.when(t.lt(128), || {
+            k.barrier(lds);
+            x.store(t, passed.load(t));
+        });
     });
-    assert_eq!(run(&kernel, &Device::open(Some("emu:gfx950"))?, 0)?[..2], [5.0, 9.0]);
+    let line = line!() - 7;
+    let made_up = kernel!("made_up", 256, |k, _x: *mut f32, n: i32| {
+        let t = k.thread_id(Axis::X);
+        k.for_range(t, k.constant::<i32>(320), 256, (), |_, ()| k.barrier(lds));
+        k.when(t.ge(64), || k.barrier(lds));
+        k.when(t.lt(100) & t.lt(n), || k.barrier(lds));
+        k.when(t.ge(n), || k.barrier(lds));
+    });
+    for device in emulators() {
+        assert_eq!(run(&sides, &device, 1)?[..2], [129.0, 130.0]);
+        assert!(matches!(fault(&sides, &device, 2, line), FaultKind::DivergentBarrier(_)));
+        run(&made_up, &device, 64)?;
+    }
     Ok(())
+}
+
+/// The waves that run behind find the flag cleared, and so skip the two barriers that make up the totals.
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn staggered_waves_may_load_different_values_from_one_address() -> Result<(), Error> {
+    let lds = Visibility::Lds;
+    let kernel = kernel!("flagged", 128, |k, x: *mut f32, _n: i32| {
+        let (flag, t) = (k.lds::<i32>(1), k.thread_id(Axis::X));
+        k.when(t.eq(0), || flag.store(0, 1));
+        k.barrier(lds);
+        k.when(t.ge(64), || (0..2).for_each(|_| k.barrier(lds)));
+        k.when(flag.load(0).ne(0), || {
+            k.barrier(lds);
+            k.when(t.eq(0), || flag.store(0, 0));
+            k.barrier(lds);
+            x.store(t, 0.0);
+        });
+    });
+    for device in emulators() {
+        assert_eq!(run(&kernel, &device, 0)?[63..65], [0.0, 65.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_verifier_refuses_a_stagger_that_is_never_made_up() {
+    let unclosed = kernel!("unclosed", 512, |k, n: i32| {
+        k.when(k.thread_id(Axis::X).ge(256), || k.barrier(Visibility::Lds));
+        k.for_range(0, n, 1, (), |_, ()| k.barrier(Visibility::Lds));
+    });
+    let found = complaint(&unclosed, line!() - 3);
+    assert!(found.contains("wave 4 reaches it without wave 0 because of the branch"), "{found}");
 }
 
 #[test]

@@ -8,5 +8,6 @@ mod hazards;
 mod hosts;
 mod isolation;
 mod real_compilers;
+mod staggered;
 mod support;
 mod topology;

@@ -10,8 +10,8 @@ use rocke_emu::Disassembler;
 use rocke_object::CodeObject;
 use rocke_runtime::{CompileError, CompileOptions, Compiler, Environment, HazardFault, Unsuitable};
 
-use crate::hazards;
 use crate::support::{module, store_kernel, target};
+use crate::{hazards, staggered};
 
 /// In the process that tests the listed compilers, their paths.
 const UNDER_TEST: &str = "ROCKE_TEST_COMPILERS_OF_CHILD";
@@ -104,6 +104,11 @@ fn gfx950_gets_no_code_that_is_known_to_go_wrong() {
         }
         Err(error) => assert!(matches!(error, CompileError::NoCompiler { .. }), "{error}"),
     });
+}
+
+#[test]
+fn staggered_barriers_stay_staggered() {
+    for_each_compiler(|compiler, _| staggered::waves_pass_data_through_lds(compiler));
 }
 
 #[test]

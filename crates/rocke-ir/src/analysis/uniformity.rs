@@ -61,9 +61,19 @@ impl Verified {
 impl UniformityTable {
     /// The kernel's scopes and types must be valid.
     pub(crate) fn new(kernel: &Kernel, arch: Arch) -> Self {
+        let table = Self::with_loads_at(Uniformity::Workgroup, kernel, arch);
+        // Staggered waves run one load between different barriers, so they may see different values without a race.
+        if table.has_divergent_barrier(kernel, &kernel.body) {
+            return Self::with_loads_at(Uniformity::Wave, kernel, arch);
+        }
+        table
+    }
+
+    fn with_loads_at(load_level: Uniformity, kernel: &Kernel, arch: Arch) -> Self {
         let mut analysis = Analysis {
             kernel,
             wave_size: arch.wave_size(),
+            load_level,
             levels: SecondaryMap::new(),
             loop_depth: 0,
             last_use: SecondaryMap::new(),
@@ -83,6 +93,16 @@ impl UniformityTable {
     pub fn of_control(&self, inst: &Inst) -> Uniformity {
         controls(inst).iter().map(|&value| self.of(value)).max().unwrap_or_default()
     }
+
+    /// Whether `region` has a `barrier` under control that is not uniform across the workgroup.
+    pub fn has_divergent_barrier(&self, kernel: &Kernel, region: &Region) -> bool {
+        kernel.insts(region).any(|inst| {
+            inst.regions.iter().any(|nested| match self.of_control(inst) {
+                Uniformity::Workgroup => self.has_divergent_barrier(kernel, nested),
+                _ => kernel.holds(nested, |op| op == Opcode::Barrier),
+            })
+        })
+    }
 }
 
 /// The values that decide which of an instruction's regions run, and how often.
@@ -98,6 +118,8 @@ fn controls(inst: &Inst) -> &[Value] {
 struct Analysis<'a> {
     kernel: &'a Kernel,
     wave_size: u32,
+    /// The level of a load from a uniform address.
+    load_level: Uniformity,
     levels: SecondaryMap<Value, Uniformity>,
     loop_depth: u32,
     /// For each value, the head of its list in `uses`.
@@ -160,6 +182,7 @@ impl Analysis<'_> {
             LaneId | Atomic | CompareSwap | Asm | Matrix | MatrixLoad | TransposedLoad => {
                 (Uniformity::Divergent, &[])
             }
+            Load | BufferLoad => (self.load_level, &inst.args),
             FirstLane | Ballot => (Uniformity::Wave, &[]),
             // Lanes that name the same lane get the same value.
             Shuffle => (Uniformity::Wave, &inst.args[1..]),

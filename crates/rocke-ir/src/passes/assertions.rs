@@ -71,7 +71,7 @@ fn rebuild(source: &Verified, work: Work) -> Option<Asserting> {
         work,
         wave_size: source.arch.wave_size(),
         has_partial_wave: !threads.is_multiple_of(source.arch.wave_size()),
-        marks_barriers: has_divergent_barrier(old, &uniformity, &old.body),
+        marks_barriers: uniformity.has_divergent_barrier(old, &old.body),
         uniformity,
         control: Uniformity::Workgroup,
         launched_lanes: k.constant(Type::BOOL, 1).ballot(),
@@ -95,15 +95,6 @@ fn rebuild(source: &Verified, work: Work) -> Option<Asserting> {
         .then_some(Asserting { kernel: Verified { kernel, arch: source.arch }, assertions })
 }
 
-fn has_divergent_barrier(kernel: &Kernel, uniformity: &UniformityTable, region: &Region) -> bool {
-    kernel.insts(region).any(|inst| {
-        inst.regions.iter().any(|nested| match uniformity.of_control(inst) {
-            Uniformity::Workgroup => has_divergent_barrier(kernel, uniformity, nested),
-            _ => kernel.holds(nested, |op| op == Opcode::Barrier),
-        })
-    })
-}
-
 /// The IR has no op that reads a pointer's bits, since no kernel should depend on them.
 fn low_bits(pointer: Val<'_>) -> Val<'_> {
     match pointer.ty() {
@@ -122,7 +113,7 @@ struct Asserter<'k> {
     work: Work,
     wave_size: u32,
     has_partial_wave: bool,
-    /// Whether waves could meet at different barriers, so that each must say which it is.
+    /// Whether waves could pass different numbers of barriers, so that each must say which it is.
     marks_barriers: bool,
     uniformity: UniformityTable,
     /// The threads that are sure to run the current region together.
@@ -291,7 +282,7 @@ impl<'k> Asserter<'k> {
             let absent = self.launched_lanes ^ self.active_lanes();
             self.fail_if(inst, absent.ne(0), Assertion::WholeWaveAtBarrier, [lowest_bit(absent); 2]);
         }
-        match self.next_trap(inst, Assertion::SameBarrier) {
+        match self.next_trap(inst, Assertion::EqualBarrierCounts) {
             Some(trap) => self.k.asm_effect(&format!("s_trap {trap}"), &[]),
             None => self.k.effect(inst.op, &inst.imms, &[]),
         }

@@ -1,5 +1,6 @@
 //! Checks a kernel against a target. LLVM aborts on much that is caught here.
 
+mod barrier_counts;
 mod convergence;
 mod rules;
 

@@ -82,6 +82,12 @@ pub(super) fn fence(out: &mut Writer, ordering: Ordering, scope: Scope) {
     out.line(format_args!("fence {}", synchronisation(ordering, scope)));
 }
 
+/// LLVM 18 drops the `s_cbranch_execz` around a short block, even one with an `s_barrier`. That instruction ignores
+/// EXEC, so waves that should skip it arrive too. The branch stays if the block has assembly, which may be empty.
+pub(super) fn keep_skip_branch(out: &mut Writer) {
+    out.line(format_args!("call void asm sideeffect \"\", \"\"() convergent"));
+}
+
 /// `s_barrier` orders no memory by itself: without the fences, LLVM moves LDS accesses across it.
 pub(super) fn barrier(out: &mut Writer, arch: Arch, visibility: Visibility) {
     if visibility == Visibility::Lds && out.has_direct_copies {

@@ -48,8 +48,19 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
     let verified = verified.expanded();
     let (kernel, arch) = (verified.kernel(), verified.arch());
     let copies = Copies::of(kernel);
-    let mut lowerer =
-        Lowerer { kernel, arch, flavor, out: Writer::default(), values: SecondaryMap::new(), lines, copies };
+    let guards_barriers = flavor.predates_llvm22()
+        && kernel.walk().any(|inst| inst.op == Opcode::Barrier)
+        && verified.uniformity().has_divergent_barrier(kernel, kernel.body());
+    let mut lowerer = Lowerer {
+        kernel,
+        arch,
+        flavor,
+        out: Writer::default(),
+        values: SecondaryMap::new(),
+        lines,
+        copies,
+        guards_barriers,
+    };
     lowerer.out.has_direct_copies = lowerer.copies.exist();
 
     let signature = kernel.signature();
@@ -165,6 +176,8 @@ struct Lowerer<'a> {
     values: SecondaryMap<Value, Option<Operand>>,
     lines: Option<Lines>,
     copies: Copies,
+    /// Whether waves may be staggered, and the compiler may be one that needs [`memory::keep_skip_branch`].
+    guards_barriers: bool,
 }
 
 impl Lowerer<'_> {
@@ -292,7 +305,12 @@ impl Lowerer<'_> {
             Opcode::Store => memory::store(out, inst, args[0], args[1]),
             Opcode::BufferStore => memory::buffer_store(out, self.arch, inst, args),
             Opcode::Fence => memory::fence(out, inst.keyword(0), inst.keyword(1)),
-            Opcode::Barrier => memory::barrier(out, self.arch, inst.keyword(0)),
+            Opcode::Barrier => {
+                if self.guards_barriers {
+                    memory::keep_skip_branch(out);
+                }
+                memory::barrier(out, self.arch, inst.keyword(0))
+            }
             Opcode::DirectCopy => copies::copy(out, inst, args),
             Opcode::AsyncCommit => waits::keep_order(out),
             Opcode::AsyncWait => waits::wait(out, self.arch, Counter::Load, self.copies.issued_after(inst)),
