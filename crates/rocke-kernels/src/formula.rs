@@ -74,7 +74,7 @@ pub enum Accuracy {
     Full,
     /// Enough for a result that is rounded to 16 bits.
     Fast,
-    /// Like `Fast`, and an operand or a result that is subnormal in f32 may be flushed to zero.
+    /// Like `Fast`, and a result that is subnormal in f32 may be flushed to zero.
     Flushing,
 }
 
@@ -214,18 +214,12 @@ named_ops! {
 impl Term {
     /// `op(a)`, by the cheapest formula that has this accuracy.
     pub fn unary(op: UnaryOp, a: Node, accuracy: Accuracy) -> Term {
-        use UnaryOp::{Exp, Exp2, Gelu, Rsqrt, Sigmoid, Silu};
-        if accuracy != Accuracy::Full && matches!(op, Exp | Exp2 | Rsqrt | Sigmoid | Silu | Gelu) {
+        use UnaryOp::{Exp, Exp2, Gelu, Sigmoid, Silu};
+        if accuracy != Accuracy::Full && matches!(op, Exp | Exp2 | Sigmoid | Silu | Gelu) {
             Term::FastUnary(accuracy, op, a)
         } else {
             Term::Unary(op, a)
         }
-    }
-
-    /// `rsqrt(a)` for an `a` that is no less than `least`. If that is normal, the hardware's own is as exact.
-    pub fn rsqrt_above(a: Node, least: f32) -> Term {
-        let accuracy = if least >= f32::MIN_POSITIVE { Accuracy::Flushing } else { Accuracy::Full };
-        Term::unary(UnaryOp::Rsqrt, a, accuracy)
     }
 
     /// The terms that it reads.

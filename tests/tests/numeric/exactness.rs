@@ -299,6 +299,8 @@ fn as_strided_counts_in_storage() {
         ("x.view(4, 3).T", [0.0, 2.0, 1.0, 3.0]),
         ("x[::2].float()", [0.0, 2.0, 1.0, 3.0]),
         ("x[::2].contiguous()", [0.0, 4.0, 2.0, 6.0]),
+        ("(x.view(4, 3).T * 1).flatten()", [0.0, 6.0, 3.0, 9.0]),
+        ("(x.view(4, 3) * 1)[:, 1]", [1.0, 3.0, 2.0, 4.0]),
         ("x.view(4, 3).T.flatten()", [0.0, 6.0, 3.0, 9.0]),
     ] {
         gives(
@@ -309,6 +311,13 @@ fn as_strided_counts_in_storage() {
             0.0,
         );
     }
+}
+
+#[test]
+fn as_strided_refuses_storage_whose_order_is_pytorchs_choice() {
+    let error =
+        rocke::Graph::parse("graph g(x: f32[4, 3]) { return (x.T * 2).as_strided([2], [1]) }").unwrap_err();
+    assert!(error.to_string().contains("call `flatten` first"), "{error}");
 }
 
 #[test]

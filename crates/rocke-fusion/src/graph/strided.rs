@@ -42,7 +42,7 @@ impl Graph {
         self.push(Op::Strided(strides), &[x], ty.dtype, shape)
     }
 
-    /// As a vector, the memory that PyTorch would hold `x` in, from its first element on. What is no view is row-major.
+    /// As a vector, the memory that PyTorch would hold `x` in, from its first element on.
     fn storage_from(&mut self, x: NodeId) -> Typed {
         let mut views = Vec::new();
         let mut base = x;
@@ -54,6 +54,12 @@ impl Graph {
             }
             views.push(base);
             base = self.node(base).args[0];
+        }
+        if self.may_be_permuted(base) {
+            // Flattening settles the order, by a copy if it must.
+            base = views.pop().filter(|&view| self.node(view).op == Op::Reshape && self.shape(view).len() == 1).ok_or(
+                "PyTorch may keep this tensor's axes in another order, as it was computed from a transpose; call `flatten` first",
+            )?;
         }
         let whole = |id| Access::whole(0, self.ty(id).dtype, self.shape(id));
         let mut access = whole(base);
@@ -80,6 +86,24 @@ impl Graph {
             Op::Cast => node.ty == *self.ty(node.args[0]),
             op => op.is_view() && *op != Op::Contiguous,
         }
+    }
+
+    /// Whether PyTorch might not store this tensor row-major. Its pointwise operations keep their operands' order of axes.
+    fn may_be_permuted(&self, id: NodeId) -> bool {
+        let mut pending = vec![id];
+        for _ in 0..MAX_VIEWS {
+            let Some(id) = pending.pop() else { return false };
+            let node = self.node(id);
+            match node.op {
+                _ if node.ty.shape.len() < 2 => {}
+                Op::Permute(_) | Op::Strided(_) => return true,
+                Op::Input | Op::Contiguous | Op::Matmul => {}
+                // Convolutions and pools keep channels last.
+                Op::Result(_) => pending.extend(self.node(node.args[0]).args.first()),
+                _ => pending.extend(&node.args),
+            }
+        }
+        true
     }
 
     /// The same computation, reading each input that has `strides` in place.

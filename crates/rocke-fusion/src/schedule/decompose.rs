@@ -113,8 +113,8 @@ impl Fuser {
         match kind {
             Reduction::Fold(op) => self.reduce(op, rows.x, rows.dims, dtype),
             Reduction::Mean => self.mean(rows, precision),
-            Reduction::Var { correction } => self.variance(rows, correction, dtype),
-            Reduction::Std { correction } => self.standard_deviation(rows, correction, dtype),
+            Reduction::Var { correction } => self.variance(rows, correction, precision),
+            Reduction::Std { correction } => self.standard_deviation(rows, correction, precision),
             Reduction::LogSumExp => {
                 // Shifting by an infinite maximum would give NaN.
                 let max = self.reduce(ReduceOp::Max, rows.x, rows.dims, INNER);

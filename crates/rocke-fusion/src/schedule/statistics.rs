@@ -9,7 +9,7 @@
 //! mean = pivot + shift     sum((x - mean)²) = sum(d²) - sum(d) * shift
 //! ```
 //!
-//! 16-bit values need no correction, since f32 adds thousands of like ones exactly. A 16-bit norm of such values takes
+//! 16-bit values need no correction, since f32 adds thousands of like ones exactly. A 16-bit result of such values takes
 //! their mean as it comes, and only [snaps](Fuser::snapped) it to their type.
 //!
 //! Each result keeps the reduced axes, with size one.
@@ -67,44 +67,42 @@ impl Fuser {
         self.select(&is_noise, &rounded, mean, dtype)
     }
 
-    pub(super) fn variance(&mut self, rows: Rows<'_>, correction: f64, dtype: Scalar) -> Lazy {
-        let Moments { squares, .. } = self.moments(rows, None, Accuracy::Full);
+    pub(super) fn variance(&mut self, rows: Rows<'_>, correction: f64, precision: Precision) -> Lazy {
+        let Moments { squares, .. } = self.moments(rows, None, precision.accuracy);
         let count = self.count(rows, correction);
-        self.binary(Div, &squares, &count, dtype)
+        self.binary(Div, &squares, &count, precision.dtype)
     }
 
-    pub(super) fn standard_deviation(&mut self, rows: Rows<'_>, correction: f64, dtype: Scalar) -> Lazy {
+    pub(super) fn standard_deviation(
+        &mut self,
+        rows: Rows<'_>,
+        correction: f64,
+        precision: Precision,
+    ) -> Lazy {
         // No square of an f16 leaves f32's range.
         let scale = (rows.x.dtype != Scalar::F16).then(|| self.scale_for_squares(rows));
-        let Moments { squares, .. } = self.moments(rows, scale.as_ref(), Accuracy::Full);
+        let Moments { squares, .. } = self.moments(rows, scale.as_ref(), precision.accuracy);
         let count = self.count(rows, correction);
         let variance = self.inner(Div, &squares, &count);
-        let Some(scale) = scale else { return self.unary(UnaryOp::Sqrt, &variance, dtype) };
+        let Some(scale) = scale else { return self.unary(UnaryOp::Sqrt, &variance, precision.dtype) };
         let scaled = self.unary(UnaryOp::Sqrt, &variance, INNER);
-        self.binary(Div, &scaled, &scale, dtype)
+        // The scale is a power of two, so this is exact.
+        self.pointwise(&scaled.shape, precision.dtype, [&scaled, &scale], |[a, b]| Term::FastDiv(a, b))
     }
 
     /// `(x - mean) / sqrt(variance + eps) * weight + bias`. RMSNorm takes the mean as zero.
     pub(super) fn norm(&mut self, norm: Norm, x: &Lazy, affine: &[&Lazy], precision: Precision) -> Lazy {
         let dims: Vec<_> = (x.shape.len() - norm.axes..x.shape.len()).collect();
         let rows = Rows { x, dims: &dims };
-        let (mut value, squares) = if !norm.centred {
-            (x.clone(), self.sum_of_squares(x, &dims))
-        } else if let Some(grid) = self.narrow_type(x).filter(|_| precision.accuracy != Accuracy::Full) {
-            let sum = self.reduce(ReduceOp::Sum, x, &dims, INNER);
-            let mean = self.over_length(&sum, rows, precision.accuracy);
-            let mean = self.snapped(&mean, rows, grid, INNER);
-            let centred = self.inner(Sub, x, &mean);
-            let squares = self.sum_of_squares(&centred, &dims);
-            (centred, squares)
-        } else {
+        let (mut value, squares) = if norm.centred {
             let Moments { mean, squares } = self.moments(rows, None, precision.accuracy);
             (self.inner(Sub, x, &mean), squares)
+        } else {
+            (x.clone(), self.sum_of_squares(x, &dims))
         };
         let variance = self.over_length(&squares, rows, precision.accuracy);
         let padded = self.with_number(Add, &variance, norm.eps);
-        let scale =
-            self.pointwise(&padded.shape, INNER, [&padded], |[x]| Term::rsqrt_above(x, norm.eps as f32));
+        let scale = self.unary(UnaryOp::Rsqrt, &padded, INNER);
 
         let [weight, bias] = norm.affine(affine.iter().copied());
         let steps = [(Mul, Some(&scale)), (Mul, weight), (Add, bias)];
@@ -121,10 +119,12 @@ impl Fuser {
     fn moments(&mut self, rows: Rows<'_>, scale: Option<&Lazy>, accuracy: Accuracy) -> Moments {
         let sum = self.reduce(ReduceOp::Sum, rows.x, rows.dims, INNER);
         let pivot = self.over_length(&sum, rows, Accuracy::Fast);
-        let mut deviation = self.inner(Sub, rows.x, &pivot);
-        if let Some(scale) = scale {
-            deviation = self.inner(Mul, &deviation, scale);
+        if let Some(grid) = self.narrow_type(rows.x).filter(|_| accuracy != Accuracy::Full) {
+            let mean = self.snapped(&pivot, rows, grid, INNER);
+            let deviation = self.deviation(rows.x, &mean, scale);
+            return Moments { mean, squares: self.sum_of_squares(&deviation, rows.dims) };
         }
+        let deviation = self.deviation(rows.x, &pivot, scale);
         let residue = self.reduce(ReduceOp::Sum, &deviation, rows.dims, INNER);
         let about_pivot = self.sum_of_squares(&deviation, rows.dims);
         let shift = self.over_length(&residue, rows, accuracy);
@@ -141,6 +141,14 @@ impl Fuser {
         let is_noise = self.inner(Lt, &squares, &noise);
         let zero = self.constant(0.0);
         Moments { mean, squares: self.select(&is_noise, &zero, &squares, INNER) }
+    }
+
+    /// `(x - centre) * scale`. Products with a power of two are exact, so that can be one FMA.
+    fn deviation(&mut self, x: &Lazy, centre: &Lazy, scale: Option<&Lazy>) -> Lazy {
+        let Some(scale) = scale else { return self.inner(Sub, x, centre) };
+        let [x, centre] = [x, centre].map(|it| self.inner(Mul, it, scale));
+        let offset = self.unary(UnaryOp::Neg, &centre, INNER);
+        self.inner(Add, &x, &offset)
     }
 
     /// A power of two that keeps the squares of a row's deviations within f32's range.

@@ -16,7 +16,6 @@ pub(super) fn unary(op: UnaryOp, x: Val<'_>, accuracy: Accuracy) -> Val<'_> {
         UnaryOp::Abs => x.abs(),
         UnaryOp::Reciprocal => x.like(1.0) / x,
         UnaryOp::Sqrt => x.sqrt(),
-        UnaryOp::Rsqrt if accuracy == Accuracy::Flushing => x.fast_rsqrt(),
         UnaryOp::Rsqrt => x.rsqrt(),
         UnaryOp::Exp if is_full => x.exp(),
         UnaryOp::Exp => fast_exp(x, accuracy),

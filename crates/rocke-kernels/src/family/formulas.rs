@@ -135,7 +135,7 @@ impl RowProblem {
         let mean_square = self.binary(BinaryOp::Mul, squares, one_over_count);
         let padding = self.scalar(eps);
         let variance = self.binary(BinaryOp::Add, mean_square, padding);
-        let scale = self.problem.formula.push(Term::rsqrt_above(variance, eps));
+        let scale = self.problem.formula.unary(UnaryOp::Rsqrt, variance);
         let scaled = self.binary(BinaryOp::Mul, x, scale);
         let weight = self.input("weight", Extent::Row);
         self.binary(BinaryOp::Mul, scaled, weight)
@@ -162,6 +162,9 @@ impl RowProblem {
         let about_pivot = self.sum_of_squares(deviation);
         let formula = &mut self.problem.formula;
         let excess = formula.binary(BinaryOp::Mul, residue, shift);
+        // Where both overflow, their difference must be infinite rather than NaN.
+        let greatest = formula.constant(f32::MAX);
+        let excess = formula.binary(BinaryOp::Minimum, excess, greatest);
         let squares = formula.binary(BinaryOp::Sub, about_pivot, excess);
         let mean = formula.binary(BinaryOp::Add, pivot, shift);
         [formula.binary(BinaryOp::Sub, self.x, mean), formula.unary(UnaryOp::Abs, squares)]
