@@ -5,6 +5,7 @@ Each argument is a case, written as for rocKE's `gpu` benchmark: `scaled_softmax
 """
 
 import json
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -15,7 +16,9 @@ import torch.nn.functional as F
 import triton
 import triton.language as tl
 from torch import Tensor
-from triton.testing import do_bench
+
+FLUSH_BYTES = 256 << 20
+HEAD_START_CYCLES = 1_000_000
 
 
 def swiglu(x: Tensor, y: Tensor, w: Tensor) -> Tensor:
@@ -62,9 +65,25 @@ def add_kernel(
     tl.store(out_ptr + offs, tl.load(x_ptr + offs, offs < n) + 1, offs < n)
 
 
-def device_us(call: Callable[[], object]) -> float:
-    """Median time between device events, with the L2 cache flushed before each call."""
-    return round(float(do_bench(call, return_mode="median")) * 1e3, 1)
+def device_us(call: Callable[[], object], runs: int = 50) -> float:
+    """Median time between device events, with the L2 cache flushed before each call.
+
+    The GPU first spins for about half a millisecond, so that the whole call is queued before it starts. The flush alone
+    is over too soon, and Python's time would count as the GPU's.
+    """
+    flush = torch.empty(FLUSH_BYTES // 4, device="cuda", dtype=torch.int32)
+    spans = []
+    for _ in range(runs + runs // 4):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(HEAD_START_CYCLES)
+        flush.zero_()
+        start.record()
+        call()
+        end.record()
+        spans.append((start, end))
+    torch.cuda.synchronize()
+    millis = [float(start.elapsed_time(end)) for start, end in spans[-runs:]]
+    return round(statistics.median(millis) * 1e3, 1)
 
 
 def host_us(call: Callable[[], object], calls: int = 200) -> float:

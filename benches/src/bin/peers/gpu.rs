@@ -49,11 +49,7 @@ pub fn beside_torch(options: &Options) -> anyhow::Result<()> {
             if section == Section::GpuFused {
                 let cases = gpu_cases();
                 let theirs = run(python.args(cases.iter().map(ToString::to_string)))?;
-                println!(
-                    "
-{}",
-                    fused::comparison(&cases, &ours, &theirs)?
-                );
+                println!("\n{}", fused::comparison(&cases, &ours, &theirs)?);
             } else {
                 run(&mut python)?;
             }
@@ -114,9 +110,7 @@ fn run(command: &mut Command) -> anyhow::Result<String> {
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let mut printed = String::new();
     for line in BufReader::new(child.stdout.take().expect("it was piped")).lines() {
-        let line = line?
-            + "
-";
+        let line = line? + "\n";
         print!("{line}");
         printed += &line;
     }
