@@ -98,7 +98,7 @@ fn mistakes_are_named_and_nothing_is_written() {
 #[test]
 fn a_check_that_stays_inconclusive_is_no_pass() {
     let desk = Desk::new();
-    fs::write(desk.path("swamped.graph"), "graph g(x: bf16[64]) { return (x + 1000) - 1000 }").unwrap();
+    fs::write(desk.path("swamped.graph"), "graph g(x: bf16[64]) { return (x + 1e8) - 1e8 }").unwrap();
     desk.fails("run swamped.graph --device emu:gfx942 --random --check --output y.npy", 1, "inconclusive");
 }
 

@@ -139,9 +139,9 @@ impl Fuser {
 
     /// `e / sum(e)`, where `e = exp(x - max(x))` times any constant.
     fn softmax(&mut self, Rows { x, dims }: Rows<'_>, precision: Precision) -> Lazy {
-        /// The constant's logarithm. It lifts every weight that bf16 can hold above those that `exp2` flushes, and comes
+        /// The constant's logarithm. It lifts every weight that f32 can hold above those that `exp2` flushes, and comes
         /// free with the FMA that changes the base.
-        const LIFT: f64 = 8.0;
+        const LIFT: f64 = 24.0;
 
         let max = self.reduce(ReduceOp::Max, x, dims, INNER);
         let shifted = self.inner(Sub, x, &max);
