@@ -67,14 +67,12 @@ def layernorm(x_ptr, w_ptr, b_ptr, out_ptr, stride, eps, COLS: tl.constexpr):
     x = tl.load(x_ptr + offs).to(tl.float32)
     w = tl.load(w_ptr + cols).to(tl.float32)
     b = tl.load(b_ptr + cols).to(tl.float32)
-    # The corrected two-pass algorithm: the deviations from a first mean say how far off that was.
-    pivot = tl.sum(x, 0) * (1.0 / COLS)
-    deviation = x - pivot
-    residual = tl.sum(deviation, 0)
-    squares = tl.sum(deviation * deviation, 0)
-    shift = residual * (1.0 / COLS)
-    scale = tl.rsqrt(tl.abs(squares - residual * shift) * (1.0 / COLS) + eps)
-    tl.store(out_ptr + offs, ((x - (pivot + shift)) * scale * w + b).to(tl.float16))
+    # A mean that only the division's rounding tells from an f16 is that f16.
+    mean = tl.sum(x, 0) * (1.0 / COLS)
+    rounded = mean.to(tl.float16).to(tl.float32)
+    centred = x - tl.where(tl.abs(rounded - mean) <= tl.abs(mean) * 2.0**-23, rounded, mean)
+    scale = tl.rsqrt(tl.sum(centred * centred, 0) * (1.0 / COLS) + eps)
+    tl.store(out_ptr + offs, (centred * scale * w + b).to(tl.float16))
 
 
 @triton.jit
