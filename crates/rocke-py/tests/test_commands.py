@@ -124,6 +124,6 @@ def test_no_device_or_architecture_is_assumed():
         rocke.compile(rocke.Graph(SOFTMAX))
 
 
-def test_a_kernel_that_spills_says_so():
+def test_a_kernel_that_spills_says_so(amd_compiler):
     with pytest.warns(RuntimeWarning, match=r"spills \d+ registers on gfx950"):
         rocke.compile(rocke.Family("gemm", tile="256x256x64"), "gfx950")

@@ -220,7 +220,7 @@ product = rocke.Graph("graph g(a: f16[M, K]) { return a @ a.T }")
 """
 
 
-def test_ctrl_c_stops_long_work_and_leaves_everything_usable(python):
+def test_ctrl_c_stops_long_work_and_leaves_everything_usable(amd_compiler, python):
     # Left alone, each of these would outlast the fixture's timeout.
     printed = python(
         script(INTERRUPTED)
@@ -240,7 +240,7 @@ def test_ctrl_c_stops_long_work_and_leaves_everything_usable(python):
     assert printed == "True True 8.0\nTrue 8.0\nTrue\n"
 
 
-def test_a_child_runs_what_another_thread_was_compiling_at_the_fork(python):
+def test_a_child_runs_what_another_thread_was_compiling_at_the_fork(amd_compiler, python):
     printed = python(
         script(INTERRUPTED)
         + textwrap.dedent("""
@@ -260,7 +260,7 @@ def test_a_child_runs_what_another_thread_was_compiling_at_the_fork(python):
     assert printed == "True 8\n"
 
 
-def test_a_child_emulates_whatever_other_threads_were_doing_at_the_fork(python):
+def test_a_child_emulates_whatever_other_threads_were_doing_at_the_fork(amd_compiler, python):
     printed = python(
         script("""
         graph = rocke.Graph("graph g(table: f32[3, 64], at: i64[N]) { return embedding(at, table) }")
