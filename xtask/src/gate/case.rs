@@ -6,6 +6,8 @@ use rocke_ir::{Kernel, verify};
 use rocke_kernels::{Family, families};
 use rocke_runtime::Compiler;
 
+use super::cost::Cost;
+
 /// One configuration of a family on one architecture.
 pub struct Case {
     family: &'static Family,
@@ -74,17 +76,21 @@ impl Case {
         Ok(self.dialects().into_iter().map(emission).collect())
     }
 
-    /// Compiles and links it in the compiler's own flavor. No case may spill.
-    pub fn compile(&self, compiler: &Compiler) -> anyhow::Result<()> {
-        let flavor = compiler.flavor(self.arch.into())?;
-        for kernel in self.kernels()? {
+    /// What each of its launches costs. AMD's are compiled and linked in the compiler's own flavor, and may not spill.
+    pub fn costs(&self, compiler: &Compiler) -> anyhow::Result<Vec<Cost>> {
+        let cost = |kernel: Kernel| {
             let name = kernel.signature().name.clone();
-            let text = rocke_lower::llvm_ir(&verify(kernel, self.arch)?.optimize(), &flavor);
+            let kernel = verify(kernel, self.arch)?.optimize();
+            if self.arch.vendor() == Vendor::Nvidia {
+                return Ok(Cost::of_ptx(&kernel));
+            }
+            let text = rocke_lower::llvm_ir(&kernel, &compiler.flavor(self.arch.into())?);
             let artifact = compiler.compile(&text, self.arch.into())?;
-            let compiled = artifact.object().context("the compiler made no code object")?.kernel(&name)?;
-            let scratch = compiled.metadata.scratch_bytes;
+            let object = artifact.object().context("the compiler made no code object")?;
+            let scratch = object.kernel(&name)?.metadata.scratch_bytes;
             ensure!(scratch == 0, "`{name}` spills {scratch} bytes");
-        }
-        Ok(())
+            Cost::of_code_object(object, compiler)
+        };
+        self.kernels()?.into_iter().map(cost).collect()
     }
 }

@@ -1,22 +1,25 @@
-//! The byte-identity gate on emitted code.
+//! The gate on emitted code: its bytes, and its registers, LDS and instructions.
 
 mod case;
+mod cost;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use rayon::prelude::*;
-use rocke_arch::{Flavor, Vendor};
+use rocke_arch::{Flavor, Vendor, known_arches};
 use rocke_runtime::{Compiler, Environment};
 use xshell::{Shell, cmd};
 
 use self::case::{Case, Emission};
+use self::cost::Record;
 
 const DIGESTS: &str = "tests/gate.txt";
+const COSTS: &str = "tests/gate-costs.txt";
 /// One change tends to touch hundreds of cases in the same way.
 const DIFFS_SHOWN: usize = 3;
 
-/// Checks that every case emits the bytes that were last blessed, and that they compile.
+/// Checks that every case emits the bytes that were last blessed, and that they compile to the recorded costs.
 #[derive(clap::Args)]
 pub struct Gate {
     /// Records what is emitted now as right.
@@ -83,7 +86,8 @@ impl Gate {
             let unstable = differences(&current, &other);
             ensure!(unstable.is_empty(), "these cases emit other bytes {way}:\n  {}", unstable.join("\n  "));
         }
-        compile(&cases)?;
+        let costs = compile(&cases)?;
+        let changed_costs = self.compare_costs(shell, &cases, costs)?;
 
         let stored =
             if shell.path_exists(DIGESTS) { parse(&shell.read_file(DIGESTS)?) } else { Digests::new() };
@@ -96,6 +100,10 @@ impl Gate {
             return Ok(shell.write_file(DIGESTS, format(&others))?);
         }
         if changed.is_empty() {
+            ensure!(
+                changed_costs == 0,
+                "{changed_costs} kernels differ from {COSTS}; if that is meant, run `cargo xtask gate --bless`"
+            );
             println!(
                 "gate: {} cases match, from the builder, through the text form and in a second process",
                 current.len()
@@ -115,19 +123,57 @@ impl Gate {
             changed.join("\n  ")
         )
     }
+
+    /// Prints each kernel whose costs differ from the record, and gives their number. With `--bless` it records them.
+    fn compare_costs(&self, shell: &Shell, cases: &[Case], current: Record) -> anyhow::Result<usize> {
+        let stored = Record::parse(&shell.read_file(COSTS).unwrap_or_default());
+        if stored.compiler != current.compiler && !stored.lines.is_empty() {
+            println!(
+                "gate: costs are not compared, as {COSTS} is for {}; to start anew, delete it and bless",
+                stored.compiler
+            );
+            return Ok(0);
+        }
+        let names: BTreeSet<_> = cases.iter().map(Case::name).collect();
+        let is_taken = |launch: &str| {
+            self.only.is_empty() || launch.rsplit_once('/').is_some_and(|(case, _)| names.contains(case))
+        };
+        let (blessed, mut others): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            stored.lines.into_iter().partition(|(launch, _)| is_taken(launch));
+        let changed = differences(&current.lines, &blessed);
+        for &launch in &changed {
+            let [old, new] =
+                [&blessed, &current.lines].map(|it| it.get(launch).map_or("nothing", String::as_str));
+            println!("{launch}\n  - {old}\n  + {new}");
+        }
+        let count = changed.len();
+        if self.bless {
+            others.extend(current.lines);
+            shell.write_file(COSTS, Record { lines: others, ..current }.to_string())?;
+        }
+        Ok(count)
+    }
 }
 
 /// Stable bytes can be stably wrong, so they must also get through a real compiler.
-fn compile(cases: &[Case]) -> anyhow::Result<()> {
+fn compile(cases: &[Case]) -> anyhow::Result<Record> {
     let compiler = Compiler::new(Environment::current());
-    let amd: Vec<_> = cases.iter().filter(|case| case.arch.vendor() == Vendor::Amd).collect();
-    let mut compiled = BTreeMap::<_, usize>::new();
-    let outcomes: Vec<_> =
-        amd.par_iter().map(|case| case.compile(&compiler).with_context(|| case.name())).collect();
-    let faults: Vec<_> =
-        outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+    let outcomes: Vec<_> = cases.par_iter().map(|case| case.costs(&compiler)).collect();
+    let mut lines = BTreeMap::new();
+    let mut faults = Vec::new();
+    for (case, outcome) in cases.iter().zip(outcomes) {
+        match outcome {
+            Ok(costs) => {
+                let line = |(launch, cost)| (format!("{}/{launch}", case.name()), format!("{cost}"));
+                lines.extend(costs.iter().enumerate().map(line));
+            }
+            Err(error) => faults.push(format!("{}: {error:#}", case.name())),
+        }
+    }
     ensure!(faults.is_empty(), "these cases do not compile cleanly:\n  {}", faults.join("\n  "));
-    for case in amd {
+
+    let mut compiled = BTreeMap::<_, usize>::new();
+    for case in cases.iter().filter(|case| case.arch.vendor() == Vendor::Amd) {
         let target = case.arch.into();
         *compiled
             .entry((compiler.backend(target)?.name().to_owned(), compiler.flavor(target)?.to_string()))
@@ -139,7 +185,12 @@ fn compile(cases: &[Case]) -> anyhow::Result<()> {
     let presets = Flavor::PRESETS.map(|(name, _)| name).into_iter().chain(["ptx"]);
     let hashed: Vec<_> = presets.filter(|name| compiled.keys().all(|(_, flavor)| flavor != name)).collect();
     println!("gate: only hashed {}", hashed.join(", "));
-    Ok(())
+
+    // The record names a compiler even when only PTX was asked for.
+    let amd = known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd);
+    let backends = amd.map(|&arch| Ok(compiler.backend(arch.into())?.name().to_owned()));
+    let backends = backends.collect::<anyhow::Result<BTreeSet<_>>>()?;
+    Ok(Record { compiler: Vec::from_iter(backends).join(", "), lines })
 }
 
 /// Builds the commit that last touched the digests, and compares what it emits.

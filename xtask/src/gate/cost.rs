@@ -1,0 +1,165 @@
+//! What each kernel costs, as far as its code shows: registers, LDS and instructions.
+//!
+//! A loop is a strongly connected part of the control flow, so it includes the loops nested in it, and its size does
+//! not depend on where the compiler has placed its blocks.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use anyhow::Context;
+use petgraph::graphmap::DiGraphMap;
+use rocke_emu::Disassembler;
+use rocke_ir::Verified;
+use rocke_object::CodeObject;
+
+/// One kernel's line in the record.
+pub struct Cost {
+    kernel: String,
+    /// VGPRs and SGPRs. PTX has no registers until the driver compiles it.
+    registers: Option<[u32; 2]>,
+    lds_bytes: u64,
+    instructions: usize,
+    /// The instructions in each loop, in the order of the code.
+    loops: Vec<usize>,
+}
+
+/// Where control can go after an instruction.
+struct Successors {
+    falls_through: bool,
+    /// The index of the instruction that it may branch to.
+    target: Option<usize>,
+}
+
+impl Cost {
+    pub fn of_code_object(object: &CodeObject, disassembler: &dyn Disassembler) -> anyhow::Result<Cost> {
+        let kernel = object.kernels().first().context("it has no kernel")?;
+        let code = object.code(kernel);
+        let processor = object.target().processor;
+        let features = if processor.starts_with("gfx1") { "+real-true16" } else { "" };
+        let mut listing =
+            disassembler.disassemble(processor, features, code).map_err(anyhow::Error::from_boxed)?;
+        listing.retain(|instruction| instruction.text.trim() != "s_code_end");
+
+        let mut offsets = vec![0];
+        for instruction in &listing {
+            offsets.push(offsets[offsets.len() - 1] + instruction.size as usize);
+        }
+        let flow = listing.iter().zip(&offsets).map(|(instruction, &offset)| {
+            let mnemonic = instruction.text.split_whitespace().next().unwrap_or_default();
+            let is_branch = mnemonic == "s_branch" || mnemonic.starts_with("s_cbranch");
+            // SOPP's low 16 bits count dwords from the next instruction.
+            let dwords = i16::from_le_bytes([code[offset], code[offset + 1]]);
+            let target = (offset + 4).wrapping_add_signed(4 * isize::from(dwords));
+            Successors {
+                falls_through: !matches!(mnemonic, "s_branch" | "s_endpgm"),
+                target: offsets.binary_search(&target).ok().filter(|_| is_branch),
+            }
+        });
+        Ok(Cost {
+            kernel: kernel.name.clone(),
+            registers: Some([kernel.metadata.vgprs, kernel.metadata.sgprs]),
+            lds_bytes: kernel.metadata.lds_bytes.into(),
+            instructions: listing.len(),
+            loops: loop_sizes(flow),
+        })
+    }
+
+    pub fn of_ptx(kernel: &Verified) -> Cost {
+        let text = rocke_lower::ptx(kernel);
+        let mut labels = HashMap::new();
+        let mut listing = Vec::new();
+        for line in text.lines().map(str::trim) {
+            if let Some(label) = line.strip_suffix(':') {
+                labels.insert(label, listing.len());
+            } else if let Some(instruction) = line.strip_suffix(';') {
+                listing.extend((!instruction.starts_with('.')).then_some(instruction));
+            }
+        }
+        let flow = listing.iter().map(|instruction| {
+            let label = instruction.split_once("bra ").map(|(_, label)| label);
+            Successors {
+                falls_through: !instruction.starts_with("bra "),
+                target: label.and_then(|label| labels.get(label).copied()),
+            }
+        });
+        Cost {
+            kernel: kernel.kernel().signature().name.clone(),
+            registers: None,
+            lds_bytes: kernel.kernel().lds_bytes(),
+            instructions: listing.len(),
+            loops: loop_sizes(flow),
+        }
+    }
+}
+
+fn loop_sizes(flow: impl Iterator<Item = Successors>) -> Vec<usize> {
+    let mut graph = DiGraphMap::<usize, ()>::new();
+    for (index, successors) in flow.enumerate() {
+        let next = successors.falls_through.then_some(index + 1);
+        graph.extend(next.into_iter().chain(successors.target).map(|to| (index, to)));
+    }
+    let mut loops = petgraph::algo::kosaraju_scc(&graph);
+    loops.retain(|instructions| instructions.len() > 1);
+    loops.sort_by_key(|instructions| instructions.iter().min().copied());
+    loops.iter().map(Vec::len).collect()
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kernel)?;
+        if let Some([vgprs, sgprs]) = self.registers {
+            write!(f, " vgprs={vgprs} sgprs={sgprs}")?;
+        }
+        write!(f, " lds={} instructions={}", self.lds_bytes, self.instructions)?;
+        let loops: Vec<_> = self.loops.iter().map(usize::to_string).collect();
+        if !loops.is_empty() {
+            write!(f, " loops={}", loops.join(","))?;
+        }
+        Ok(())
+    }
+}
+
+/// The record as its file holds it: the compiler, and then a line for each launch of each case.
+#[derive(Default)]
+pub struct Record {
+    pub compiler: String,
+    pub lines: BTreeMap<String, String>,
+}
+
+impl Record {
+    pub fn parse(text: &str) -> Record {
+        let mut lines = text.lines();
+        let compiler = lines.next().unwrap_or_default().to_owned();
+        let entries = lines.filter_map(|line| line.split_once(' '));
+        let lines = entries.map(|(name, cost)| (name.into(), cost.into())).collect();
+        Record { compiler, lines }
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.compiler)?;
+        self.lines.iter().try_for_each(|(name, cost)| writeln!(f, "{name} {cost}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_counts_its_nested_loops_and_its_blocks_out_of_line() {
+        // 1..=4 is a loop around 2..=3. It also runs 6, which lies past the exit at 5.
+        let flow = [
+            (true, None),
+            (true, Some(6)),
+            (true, None),
+            (true, Some(2)),
+            (true, Some(1)),
+            (false, None),
+            (false, Some(2)),
+        ];
+        let flow = flow.map(|(falls_through, target)| Successors { falls_through, target });
+        assert_eq!(loop_sizes(flow.into_iter()), [5]);
+    }
+}
