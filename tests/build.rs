@@ -18,7 +18,11 @@ fn main() -> std::io::Result<()> {
             code.push('\n');
         }
         // The tutorial has items. The other pages have statements, which `include!` takes only in a block.
-        let code = if page == "tutorial" { code } else { format!("{{{code}}}") };
+        let code = if page == "tutorial" {
+            code
+        } else {
+            format!("{{{code}}}")
+        };
         fs::write(Path::new(&out).join(page).with_extension("rs"), code)?;
     }
     Ok(())

@@ -30,15 +30,23 @@ fn cache_hits(criterion: &mut Criterion) {
     let compiler = Compiler::new(environment.clone());
     let target = target();
     // The text is longer than a family's specification, and the code is padded to the size of a GEMM's.
-    let ir = format!("{KERNEL}@padding = protected addrspace(4) constant [16384 x i8] zeroinitializer");
-    let get =
-        |cache: &Cache| cache.get(black_box(KERNEL), target, |_| Ok::<_, CompileError>(ir.clone())).unwrap();
+    let ir =
+        format!("{KERNEL}@padding = protected addrspace(4) constant [16384 x i8] zeroinitializer");
+    let get = |cache: &Cache| {
+        cache
+            .get(black_box(KERNEL), target, |_| {
+                Ok::<_, CompileError>(ir.clone())
+            })
+            .unwrap()
+    };
     let warm = Cache::new(compiler.clone());
     get(&warm);
 
     let mut group = criterion.benchmark_group("cache");
     group.bench_function("memory_hit", |bencher| bencher.iter(|| get(&warm)));
-    group.bench_function("disk_hit", |bencher| bencher.iter(|| get(&Cache::new(compiler.clone()))));
+    group.bench_function("disk_hit", |bencher| {
+        bencher.iter(|| get(&Cache::new(compiler.clone())))
+    });
     group.bench_function("disk_hit_with_discovery", |bencher| {
         bencher.iter(|| get(&Cache::new(Compiler::new(environment.clone()))));
     });
@@ -49,7 +57,11 @@ fn first_compile(criterion: &mut Criterion) {
     let environment = Environment::current().with_var("ROCKE_CACHE_MIB", "0");
     criterion.bench_function("first_compile", |bencher| {
         let compile = |compiler: &mut Compiler| compiler.compile(KERNEL, target()).unwrap();
-        bencher.iter_batched_ref(|| Compiler::new(environment.clone()), compile, BatchSize::PerIteration);
+        bencher.iter_batched_ref(
+            || Compiler::new(environment.clone()),
+            compile,
+            BatchSize::PerIteration,
+        );
     });
 }
 

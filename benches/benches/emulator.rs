@@ -38,9 +38,18 @@ exit:
 "#;
 
 fn settings() -> [(&'static str, Options); 3] {
-    let one_core = Options { order: Order::OneAtATime, ..Options::default() };
+    let one_core = Options {
+        order: Order::OneAtATime,
+        ..Options::default()
+    };
     [
-        ("one_core_unchecked", Options { checks: false, ..one_core }),
+        (
+            "one_core_unchecked",
+            Options {
+                checks: false,
+                ..one_core
+            },
+        ),
         ("one_core", one_core),
         ("all_cores", Options::default()),
     ]
@@ -50,13 +59,23 @@ fn vector_loop(criterion: &mut Criterion) {
     let compiler = Compiler::new(Environment::current());
     let memory = Memory::new();
     let out = memory.allocate(1024).unwrap();
-    let launch =
-        Launch { grid: [16, 1, 1], block: [256, 1, 1], dynamic_lds: 0, arguments: &out.to_le_bytes() };
+    let launch = Launch {
+        grid: [16, 1, 1],
+        block: [256, 1, 1],
+        dynamic_lds: 0,
+        arguments: &out.to_le_bytes(),
+    };
     let mut group = criterion.benchmark_group("emulator_vector_loop");
     for arch in ARCHES {
-        let artifact = compiler.compile(VECTOR_LOOP, arch.parse().unwrap()).unwrap();
-        let kernel =
-            Kernel::decode(&CodeObject::parse(artifact.code().bytes()).unwrap(), "spin", &compiler).unwrap();
+        let artifact = compiler
+            .compile(VECTOR_LOOP, arch.parse().unwrap())
+            .unwrap();
+        let kernel = Kernel::decode(
+            &CodeObject::parse(artifact.code().bytes()).unwrap(),
+            "spin",
+            &compiler,
+        )
+        .unwrap();
         for (name, options) in settings() {
             let run = || kernel.launch(&memory, &launch, &options).unwrap();
             group.throughput(Throughput::Elements(run().instructions.total()));

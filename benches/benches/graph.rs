@@ -10,15 +10,26 @@ use rocke_fake_hip::{Config, FakeHip};
 /// Feed-forward blocks, of eight nodes each.
 fn blocks(nodes: usize) -> String {
     let block = "x = x + gelu(rms_norm(x, g) @ up.T + b) @ down.T\n";
-    let inputs = "x: f16[M, 512], g: f16[512], up: f16[2048, 512], b: f16[2048], down: f16[512, 2048]";
-    format!("graph blocks({inputs}) {{ {} return x }}", block.repeat(nodes / 8))
+    let inputs =
+        "x: f16[M, 512], g: f16[512], up: f16[2048, 512], b: f16[2048], down: f16[512, 2048]";
+    format!(
+        "graph blocks({inputs}) {{ {} return x }}",
+        block.repeat(nodes / 8)
+    )
 }
 
 /// Llama-style decoder layers, of about seventy nodes each.
 fn decoders(nodes: usize) -> String {
     let text = include_str!("../../docs/examples/decoder.graph");
-    let (start, end) = (text.find("    h = ").unwrap(), text.find("    return").unwrap());
-    format!("{}{}return x }}", &text[..start], format!("{}x = y\n", &text[start..end]).repeat(nodes / 70))
+    let (start, end) = (
+        text.find("    h = ").unwrap(),
+        text.find("    return").unwrap(),
+    );
+    format!(
+        "{}{}return x }}",
+        &text[..start],
+        format!("{}x = y\n", &text[start..end]).repeat(nodes / 70)
+    )
 }
 
 fn sizes() -> Sizes {
@@ -32,8 +43,9 @@ fn planning(c: &mut Criterion) {
     for nodes in [1_000, 10_000] {
         let text = blocks(nodes);
         let graph = Graph::parse(&text).unwrap();
-        group
-            .bench_function(format!("parse/{nodes}"), |b| b.iter(|| Graph::parse(black_box(&text)).unwrap()));
+        group.bench_function(format!("parse/{nodes}"), |b| {
+            b.iter(|| Graph::parse(black_box(&text)).unwrap())
+        });
         group.bench_function(format!("schedule_and_plan/{nodes}"), |b| {
             b.iter(|| graph.schedule(Fusion::On).plan(&sizes, machine).unwrap())
         });
@@ -44,12 +56,17 @@ fn planning(c: &mut Criterion) {
         });
     }
     let schedule = Graph::parse(&blocks(8)).unwrap().schedule(Fusion::On);
-    group.bench_function("plan_new_sizes/ffn", |b| b.iter(|| schedule.plan(&sizes, machine).unwrap()));
+    group.bench_function("plan_new_sizes/ffn", |b| {
+        b.iter(|| schedule.plan(&sizes, machine).unwrap())
+    });
 }
 
 /// The HIP library here returns at once, so this is rocKE's share alone.
 fn calling(c: &mut Criterion) {
-    let hip = FakeHip::install(&Config { ignores_launches: true, ..Config::with(&["gfx942"]) });
+    let hip = FakeHip::install(&Config {
+        ignores_launches: true,
+        ..Config::with(&["gfx942"])
+    });
     let device = hip.driver().open(0).unwrap();
     let engine = Engine::with_cache(Cache::in_memory(Compiler::new(Environment::current())));
     let (stream, sizes) = (device.stream().unwrap(), sizes());
@@ -57,8 +74,9 @@ fn calling(c: &mut Criterion) {
     for (name, text) in [("one_kernel", swiglu), ("ffn", &blocks(8))] {
         let graph = Graph::parse(text).unwrap();
         let tensors = graph.inputs().chain(graph.outputs());
-        let buffers: Vec<Buffer> =
-            tensors.map(|(_, ty)| device.alloc(ty.bytes(&sizes) as usize).unwrap()).collect();
+        let buffers: Vec<Buffer> = tensors
+            .map(|(_, ty)| device.alloc(ty.bytes(&sizes) as usize).unwrap())
+            .collect();
         let (inputs, outputs) = buffers.split_at(graph.inputs().len());
         let program = engine.program(&graph, &device).unwrap();
         program.prepare(&sizes).unwrap();

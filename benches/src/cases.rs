@@ -68,7 +68,12 @@ pub enum Tensor {
     SplitLse,
 }
 
-const fn case(name: &'static str, family: &'static str, settings: &'static str, real: &'static str) -> Case {
+const fn case(
+    name: &'static str,
+    family: &'static str,
+    settings: &'static str,
+    real: &'static str,
+) -> Case {
     Case {
         name,
         family,
@@ -82,7 +87,14 @@ const fn case(name: &'static str, family: &'static str, settings: &'static str, 
     }
 }
 
-const GEMM_SIZES: &[Number] = &[Int(256), Int(256), Int(4096), Int(4096), Int(4096), Int(256)];
+const GEMM_SIZES: &[Number] = &[
+    Int(256),
+    Int(256),
+    Int(4096),
+    Int(4096),
+    Int(4096),
+    Int(256),
+];
 const ROW_AND_EPS: &[Number] = &[Int(4096), Float(1e-5)];
 /// One over the root of the head size.
 const SCALE: Number = Float(0.088_388_346);
@@ -94,22 +106,48 @@ pub const CASES: &[Case] = &[
         numbers: &[Int(1024 * 4096)],
         ..case("silu_mul", "pointwise", "rows=1024 cols=4096", "rows=16384")
     },
-    Case { numbers: &[Int(4096)], ..case("softmax", "softmax", "rows=1024 cols=4096", "rows=16384") },
+    Case {
+        numbers: &[Int(4096)],
+        ..case("softmax", "softmax", "rows=1024 cols=4096", "rows=16384")
+    },
     Case {
         numbers: ROW_AND_EPS,
-        ..case("rmsnorm", "rms_norm", "rows=1024 cols=4096 dtype=bf16", "rows=16384")
+        ..case(
+            "rmsnorm",
+            "rms_norm",
+            "rows=1024 cols=4096 dtype=bf16",
+            "rows=16384",
+        )
     },
-    Case { numbers: ROW_AND_EPS, ..case("layernorm", "layer_norm", "rows=1024 cols=4096", "rows=16384") },
+    Case {
+        numbers: ROW_AND_EPS,
+        ..case(
+            "layernorm",
+            "layer_norm",
+            "rows=1024 cols=4096",
+            "rows=16384",
+        )
+    },
     Case {
         grid: |tile| [256 / tile[0] * (256 / tile[1]), 1],
         numbers: GEMM_SIZES,
-        ..case("gemm128", "gemm", "m=256 n=256 k=4096 bias=true activation=gelu_tanh", "m=4096 n=4096")
+        ..case(
+            "gemm128",
+            "gemm",
+            "m=256 n=256 k=4096 bias=true activation=gelu_tanh",
+            "m=4096 n=4096",
+        )
     },
     Case {
         slack: 1e-3,
         grid: |tile| [256 / tile[0] * (256 / tile[1]), 1],
         numbers: GEMM_SIZES,
-        ..case("gemm_fp8", "gemm", "dtype=fp8 out_dtype=bf16 m=256 n=256 k=4096 bias=true", "m=4096 n=4096")
+        ..case(
+            "gemm_fp8",
+            "gemm",
+            "dtype=fp8 out_dtype=bf16 m=256 n=256 k=4096 bias=true",
+            "m=4096 n=4096",
+        )
     },
     // Attention's work depends on the scores, which with this spread have a standard deviation of 3.
     Case {
@@ -117,7 +155,12 @@ pub const CASES: &[Case] = &[
         slack: 2e-2,
         grid: |tile| [2048 / tile[0], 1],
         numbers: &[Int(2048 * 128), Int(128), SCALE],
-        ..case("attention", "attention", "dtype=bf16 heads=1 queries=2048 keys=2048 causal=true", "heads=32")
+        ..case(
+            "attention",
+            "attention",
+            "dtype=bf16 heads=1 queries=2048 keys=2048 causal=true",
+            "heads=32",
+        )
     },
     Case {
         spread: 6.0,
@@ -147,14 +190,24 @@ pub const CASES: &[Case] = &[
         slack: 1e-3,
         grid: |tile| [128 / tile[1], 1000 / tile[0] + 8],
         numbers: &[Int(128), Int(4096)],
-        ..case("moe", "gemm", "dtype=bf16 grouped=true batch=8 m=1000 n=128 k=4096", "m=8192 n=4096")
+        ..case(
+            "moe",
+            "gemm",
+            "dtype=bf16 grouped=true batch=8 m=1000 n=128 k=4096",
+            "m=8192 n=4096",
+        )
     },
 ];
 
 /// The sides in a kernel's name, such as `gemm_f16_128x128x64`.
 fn tile(launch: &Launch) -> anyhow::Result<Vec<u32>> {
     let name = launch.spec.name();
-    let sides = |part: &str| part.split('x').map(str::parse).collect::<Result<Vec<_>, _>>().ok();
+    let sides = |part: &str| {
+        part.split('x')
+            .map(str::parse)
+            .collect::<Result<Vec<_>, _>>()
+            .ok()
+    };
     name.split('_')
         .filter_map(sides)
         .find(|sides| sides.len() > 1)
@@ -175,17 +228,29 @@ impl Case {
 
     /// The family's `key=value` settings for the problem of a real size.
     pub fn real_settings(&self, arch: Arch) -> Vec<String> {
-        self.small_settings(arch).into_iter().chain(self.real.split(' ').map(String::from)).collect()
+        self.small_settings(arch)
+            .into_iter()
+            .chain(self.real.split(' ').map(String::from))
+            .collect()
     }
 
     fn small_settings(&self, arch: Arch) -> Vec<String> {
-        let fp8 = if arch.converts(Scalar::F8E4M3) { Scalar::F8E4M3 } else { Scalar::F8E4M3Fnuz };
-        self.settings.split(' ').map(|setting| setting.replace("fp8", fp8.name())).collect()
+        let fp8 = if arch.converts(Scalar::F8E4M3) {
+            Scalar::F8E4M3
+        } else {
+            Scalar::F8E4M3Fnuz
+        };
+        self.settings
+            .split(' ')
+            .map(|setting| setting.replace("fp8", fp8.name()))
+            .collect()
     }
 
     /// The launches of the problem of a real size.
     pub fn real_dispatch(&self, arch: Arch) -> anyhow::Result<Dispatch> {
-        Ok(self.dispatch_with(&self.real_settings(arch), arch.into())?.1)
+        Ok(self
+            .dispatch_with(&self.real_settings(arch), arch.into())?
+            .1)
     }
 
     /// The smaller problem, and its launches of the same kernels.
@@ -193,11 +258,20 @@ impl Case {
         let real = self.real_dispatch(arch)?;
         let mut settings = self.small_settings(arch);
         if self.family == "gemm" {
-            let sides: Vec<_> = tile(&real.launches[0])?.iter().map(u32::to_string).collect();
+            let sides: Vec<_> = tile(&real.launches[0])?
+                .iter()
+                .map(u32::to_string)
+                .collect();
             let waves = real.launches[0].spec.signature().block[0] / arch.wave_size();
-            settings.extend([format!("tile={}", sides.join("x")), format!("waves={waves}")]);
+            settings.extend([
+                format!("tile={}", sides.join("x")),
+                format!("waves={waves}"),
+            ]);
         }
-        let machine = Machine { arch, compute_units: (arch.typical_compute_units() / self.shrunk).max(1) };
+        let machine = Machine {
+            arch,
+            compute_units: (arch.typical_compute_units() / self.shrunk).max(1),
+        };
         let (problem, small) = self.dispatch_with(&settings, machine)?;
         let [ours, wanted] =
             [&small, &real].map(|it| Vec::from_iter(it.launches.iter().map(|launch| &launch.spec)));
@@ -213,21 +287,37 @@ impl Case {
     pub fn peers(&self, arch: Arch) -> anyhow::Result<Vec<Peer>> {
         let (_, Dispatch { launches, .. }) = self.small_dispatch(arch)?;
         let is_tiled = matches!(self.family, "gemm" | "conv" | "attention");
-        let tile = if is_tiled { tile(&launches[0])? } else { Vec::new() };
+        let tile = if is_tiled {
+            tile(&launches[0])?
+        } else {
+            Vec::new()
+        };
         let [x, y] = (self.grid)(&tile);
         let mut first = Peer {
             kernel: self.name,
-            constants: ["BM", "BN", "BK"].into_iter().zip(tile.iter().copied()).collect(),
+            constants: ["BM", "BN", "BK"]
+                .into_iter()
+                .zip(tile.iter().copied())
+                .collect(),
             grid: [x, y, 1],
             tensors: &[Tensor::Inputs, Tensor::Output],
             numbers: self.numbers,
         };
         if self.name != "paged_decode" {
-            ensure!(launches.len() == 1, "{} takes several launches on {arch}, and its peer one", self.name);
+            ensure!(
+                launches.len() == 1,
+                "{} takes several launches on {arch}, and its peer one",
+                self.name
+            );
             return Ok(vec![first]);
         }
 
-        let parameter = launches[0].spec.signature().params.iter().position(|param| param.name == "splits");
+        let parameter = launches[0]
+            .spec
+            .signature()
+            .params
+            .iter()
+            .position(|param| param.name == "splits");
         let Some(Arg::I32(splits)) = parameter.map(|index| launches[0].args[index]) else {
             anyhow::bail!("paged_decode is no longer split on {arch}");
         };
@@ -253,7 +343,10 @@ mod tests {
         for arch in ["gfx942", "gfx950", "gfx1201"] {
             let arch = rocke::arch::validate_arch(Some(arch)).unwrap().arch();
             for case in super::CASES {
-                assert_eq!(case.peers(arch).unwrap().len(), case.real_dispatch(arch).unwrap().launches.len());
+                assert_eq!(
+                    case.peers(arch).unwrap().len(),
+                    case.real_dispatch(arch).unwrap().launches.len()
+                );
             }
         }
     }

@@ -2,11 +2,22 @@
 
 use std::fmt;
 
-const WORKLOADS: [&str; 6] =
-    ["swiglu", "add_rms_norm", "scaled_softmax", "layer_norm_gelu", "bias_gelu", "row_sum"];
+const WORKLOADS: [&str; 6] = [
+    "swiglu",
+    "add_rms_norm",
+    "scaled_softmax",
+    "layer_norm_gelu",
+    "bias_gelu",
+    "row_sum",
+];
 /// The shapes that the defaults of the first four workloads were chosen on.
 const FITTED_SHAPES: [[u64; 2]; 3] = [[16384, 4096], [2048, 50257], [8, 4096]];
-const PRODUCTS: [[u64; 3]; 4] = [[4096, 4096, 4096], [1, 4096, 4096], [1, 14336, 4096], [1, 28672, 8192]];
+const PRODUCTS: [[u64; 3]; 4] = [
+    [4096, 4096, 4096],
+    [1, 4096, 4096],
+    [1, 14336, 4096],
+    [1, 28672, 8192],
+];
 
 /// Whoever changes a default after seeing these shapes' times must change the seed too.
 const HELD_OUT_SEED: u64 = 1;
@@ -31,13 +42,25 @@ impl fmt::Display for GpuCase {
 
 /// The standard cases.
 pub fn gpu_cases() -> Vec<GpuCase> {
-    let case = |workload, shape: &[u64], is_held_out| GpuCase { workload, shape: shape.into(), is_held_out };
+    let case = |workload, shape: &[u64], is_held_out| GpuCase {
+        workload,
+        shape: shape.into(),
+        is_held_out,
+    };
     let mut cases = Vec::new();
     for workload in WORKLOADS {
-        cases.extend(held_out_shapes().iter().map(|shape| case(workload, shape, true)));
+        cases.extend(
+            held_out_shapes()
+                .iter()
+                .map(|shape| case(workload, shape, true)),
+        );
     }
     for workload in &WORKLOADS[..4] {
-        cases.extend(FITTED_SHAPES.iter().map(|shape| case(workload, shape, false)));
+        cases.extend(
+            FITTED_SHAPES
+                .iter()
+                .map(|shape| case(workload, shape, false)),
+        );
     }
     cases.extend(PRODUCTS.iter().map(|shape| case("gemm", shape, false)));
     cases
@@ -48,8 +71,13 @@ pub fn gpu_cases() -> Vec<GpuCase> {
 fn held_out_shapes() -> Vec<[u64; 2]> {
     let mut rng = fastrand::Rng::with_seed(HELD_OUT_SEED);
     let shape = |index: usize| {
-        let length = (7.0 + 10.0 * (index as f64 + rng.f64()) / HELD_OUT_SHAPES as f64).exp2() as u64;
-        let columns = if index.is_multiple_of(2) { length | 1 } else { length.next_multiple_of(64) };
+        let length =
+            (7.0 + 10.0 * (index as f64 + rng.f64()) / HELD_OUT_SHAPES as f64).exp2() as u64;
+        let columns = if index.is_multiple_of(2) {
+            length | 1
+        } else {
+            length.next_multiple_of(64)
+        };
         let elements = (22.0 + 4.0 * rng.f64()).exp2() as u64;
         [elements / columns, columns]
     };

@@ -16,7 +16,9 @@ pub fn repeated(device: &Device, pattern: &HostTensor, bytes: u64) -> anyhow::Re
     buffer.slice(..done)?.write(&pattern.bytes()[..done])?;
     while done < buffer.len() {
         let more = done.min(buffer.len() - done);
-        device.default_stream().copy(&buffer.slice(done..done + more)?, &buffer.slice(..more)?)?;
+        device
+            .default_stream()
+            .copy(&buffer.slice(done..done + more)?, &buffer.slice(..more)?)?;
         done += more;
     }
     Ok(buffer)

@@ -24,9 +24,15 @@ impl InProcess {
             let api = Api::start(|name| rocke_sys::address(library, name))?;
             api.set_options(rocke_sys::protocol::LEAN_OPTIONS)?;
             let mut target = llvm::Target::default();
-            assert_eq!((api.LLVMGetTargetFromTriple)(triple, &mut target, ptr::null_mut()), 0);
-            let (level, reloc, model) =
-                (llvm::CODEGEN_LEVEL_AGGRESSIVE, llvm::RELOC_PIC, llvm::CODE_MODEL_DEFAULT);
+            assert_eq!(
+                (api.LLVMGetTargetFromTriple)(triple, &mut target, ptr::null_mut()),
+                0
+            );
+            let (level, reloc, model) = (
+                llvm::CODEGEN_LEVEL_AGGRESSIVE,
+                llvm::RELOC_PIC,
+                llvm::CODE_MODEL_DEFAULT,
+            );
             let machine = (api.LLVMCreateTargetMachine)(
                 target,
                 triple,
@@ -36,7 +42,11 @@ impl InProcess {
                 reloc,
                 model,
             );
-            Ok(Self { library, api, machine })
+            Ok(Self {
+                library,
+                api,
+                machine,
+            })
         }
     }
 
@@ -46,11 +56,26 @@ impl InProcess {
         // SAFETY: the parser takes over the buffer, and the context owns the module.
         unsafe {
             let context = (api.LLVMContextCreate)();
-            let text =
-                (api.LLVMCreateMemoryBufferWithMemoryRangeCopy)(ir.as_ptr().cast(), ir.len(), c"".as_ptr());
-            assert_eq!((api.LLVMParseIRInContext)(context, text, &mut module, &mut message), 0);
+            let text = (api.LLVMCreateMemoryBufferWithMemoryRangeCopy)(
+                ir.as_ptr().cast(),
+                ir.len(),
+                c"".as_ptr(),
+            );
+            assert_eq!(
+                (api.LLVMParseIRInContext)(context, text, &mut module, &mut message),
+                0
+            );
             let emit = api.LLVMTargetMachineEmitToMemoryBuffer;
-            assert_eq!(emit(self.machine, module, llvm::OBJECT_FILE, &mut message, &mut object), 0);
+            assert_eq!(
+                emit(
+                    self.machine,
+                    module,
+                    llvm::OBJECT_FILE,
+                    &mut message,
+                    &mut object
+                ),
+                0
+            );
             let size = (api.LLVMGetBufferSize)(object);
             (api.LLVMDisposeMemoryBuffer)(object);
             (api.LLVMContextDispose)(context);
@@ -66,7 +91,8 @@ impl InProcess {
         unsafe {
             self.api.set_options("-time-passes")?;
             self.compile(ir);
-            self.library.get::<unsafe extern "C" fn()>(b"LLVMShutdown")?();
+            self.library
+                .get::<unsafe extern "C" fn()>(b"LLVMShutdown")?();
         }
         Ok(())
     }

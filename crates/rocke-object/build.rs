@@ -2,5 +2,8 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::metadata=root={}", std::env::var("CARGO_MANIFEST_DIR").expect("Cargo sets it"));
+    println!(
+        "cargo::metadata=root={}",
+        std::env::var("CARGO_MANIFEST_DIR").expect("Cargo sets it")
+    );
 }

@@ -14,8 +14,18 @@ fn main() {
     // RUSTFLAGS are left out: sanitizers, coverage and static linking are meant for the host program.
     let mut rustc = Command::new(cargo_var("RUSTC"));
     rustc
-        .args(["src/worker/main.rs", "--edition=2024", "--crate-name=rocke_worker", "--cap-lints=allow"])
-        .args(["-Copt-level=1", "-Cpanic=abort", "-Cstrip=symbols", "-Ctarget-feature=-crt-static"])
+        .args([
+            "src/worker/main.rs",
+            "--edition=2024",
+            "--crate-name=rocke_worker",
+            "--cap-lints=allow",
+        ])
+        .args([
+            "-Copt-level=1",
+            "-Cpanic=abort",
+            "-Cstrip=symbols",
+            "-Ctarget-feature=-crt-static",
+        ])
         .arg("--target")
         .arg(cargo_var("TARGET"))
         .arg("-o")
@@ -23,11 +33,20 @@ fn main() {
     if let Some(linker) = env::var_os("RUSTC_LINKER") {
         rustc.arg(OsString::from_iter(["-Clinker=".into(), linker]));
     }
-    assert!(rustc.status().expect("rustc runs").success(), "the worker does not compile");
+    assert!(
+        rustc.status().expect("rustc runs").success(),
+        "the worker does not compile"
+    );
     let mut hasher = DefaultHasher::new();
     hasher.write(&fs::read(worker).expect("rustc wrote the worker"));
     println!("cargo::rustc-env=ROCKE_WORKER_ID={:016x}", hasher.finish());
 
-    let sysroot = Command::new(cargo_var("RUSTC")).arg("--print=sysroot").output().expect("rustc runs");
-    println!("cargo::rustc-env=ROCKE_SYSROOT={}", String::from_utf8_lossy(&sysroot.stdout).trim_end());
+    let sysroot = Command::new(cargo_var("RUSTC"))
+        .arg("--print=sysroot")
+        .output()
+        .expect("rustc runs");
+    println!(
+        "cargo::rustc-env=ROCKE_SYSROOT={}",
+        String::from_utf8_lossy(&sysroot.stdout).trim_end()
+    );
 }

@@ -7,11 +7,11 @@ use std::{env, fs};
 fn main() {
     let mut hasher = DefaultHasher::new();
     for layer in ["ARCH", "IR", "KERNELS", "LOWER", "OBJECT"] {
-        let root =
-            env::var(format!("DEP_ROCKE_{layer}_ROOT")).expect("each layer's build script names its root");
+        let root = env::var(format!("DEP_ROCKE_{layer}_ROOT"))
+            .expect("each layer's build script names its root");
         println!("cargo::rerun-if-changed={root}/src");
-        for path in
-            glob::glob(&format!("{}/src/**/*.rs", glob::Pattern::escape(&root))).expect("it is escaped")
+        for path in glob::glob(&format!("{}/src/**/*.rs", glob::Pattern::escape(&root)))
+            .expect("it is escaped")
         {
             hash_file(&path.expect("the sources can be listed"), &mut hasher);
         }
@@ -23,5 +23,7 @@ fn main() {
 }
 
 fn hash_file(path: &Path, hasher: &mut DefaultHasher) {
-    fs::read(path).expect("the sources can be read").hash(hasher);
+    fs::read(path)
+        .expect("the sources can be read")
+        .hash(hasher);
 }

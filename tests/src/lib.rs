@@ -31,16 +31,24 @@ pub fn devices_where(suits: impl Fn(&Device) -> bool) -> Vec<Device> {
     let mut chosen: Vec<_> = devices().into_iter().filter(&suits).collect();
     if chosen.is_empty() {
         let mut emulators = emulator_names().map(|name| open(&name));
-        chosen.push(emulators.find(suits).expect("no architecture suits this test"));
+        chosen.push(
+            emulators
+                .find(suits)
+                .expect("no architecture suits this test"),
+        );
     }
     chosen
 }
 
 fn emulator_names() -> impl Iterator<Item = String> {
-    known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd).map(|arch| format!("emu:{arch}"))
+    known_arches()
+        .iter()
+        .filter(|arch| arch.vendor() == Vendor::Amd)
+        .map(|arch| format!("emu:{arch}"))
 }
 
 /// A variable that an ignored test cannot run without.
 pub fn required(variable: &str) -> String {
-    std::env::var(variable).unwrap_or_else(|_| panic!("this test needs {variable}; see docs/architecture.md"))
+    std::env::var(variable)
+        .unwrap_or_else(|_| panic!("this test needs {variable}; see docs/architecture.md"))
 }

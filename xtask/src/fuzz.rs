@@ -24,15 +24,25 @@ pub struct Fuzz {
 impl Fuzz {
     pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
         // With a target named, build scripts and macros do not get the flags.
-        let (host, root) = (cmd!(shell, "rustc --print host-tuple").read()?, shell.current_dir());
-        cmd!(shell, "cargo build --package rocke-fuzz --features libfuzzer --profile fuzz --target {host}")
-            .env("RUSTFLAGS", COVERAGE)
-            .run()?;
+        let (host, root) = (
+            cmd!(shell, "rustc --print host-tuple").read()?,
+            shell.current_dir(),
+        );
+        cmd!(
+            shell,
+            "cargo build --package rocke-fuzz --features libfuzzer --profile fuzz --target {host}"
+        )
+        .env("RUSTFLAGS", COVERAGE)
+        .run()?;
         let program = root.join(format!("target/{host}/fuzz/fuzz"));
         let (seconds, more) = (self.seconds.to_string(), &self.more);
-        let corpus = more.iter().all(|arg| arg.starts_with('-')).then_some("corpus");
+        let corpus = more
+            .iter()
+            .all(|arg| arg.starts_with('-'))
+            .then_some("corpus");
         for target in &self.targets {
-            let _inside = shell.push_dir(shell.create_dir(root.join("target/findings").join(target))?);
+            let _inside =
+                shell.push_dir(shell.create_dir(root.join("target/findings").join(target))?);
             let limits = ["-timeout=10", "-max_len=8192", "-print_final_stats=1"];
             cmd!(
                 shell,

@@ -15,7 +15,12 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("sys", &[]),
     ("emu", &["object", "arch"]),
     ("runtime", &["emu", "object", "sys", "arch"]),
-    ("rocke", &["arch", "ir", "lower", "kernels", "fusion", "object", "sys", "emu", "runtime"]),
+    (
+        "rocke",
+        &[
+            "arch", "ir", "lower", "kernels", "fusion", "object", "sys", "emu", "runtime",
+        ],
+    ),
     ("cli", &["rocke"]),
     ("capi", &["rocke"]),
     ("py", &["rocke"]),
@@ -24,7 +29,11 @@ const LAYERS: &[(&str, &[&str])] = &[
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     let metadata = cmd!(shell, "cargo metadata --format-version 1 --no-deps").read()?;
     let faults = faults(&serde_json::from_str(&metadata)?);
-    ensure!(faults.is_empty(), "the layers are broken:\n  {}", faults.join("\n  "));
+    ensure!(
+        faults.is_empty(),
+        "the layers are broken:\n  {}",
+        faults.join("\n  ")
+    );
     println!("layers: every dependency runs down the stack");
     Ok(())
 }
@@ -51,9 +60,15 @@ fn faults(metadata: &Value) -> Vec<String> {
                 let upward = items(package, "dependencies")
                     .filter(is_ours)
                     .filter(|used| !allowed.contains(&short(used)));
-                faults.extend(upward.map(|used| format!("{} may not use {}", name(package), name(used))));
+                faults.extend(
+                    upward.map(|used| format!("{} may not use {}", name(package), name(used))),
+                );
             }
-            None => faults.push(format!("{} has no layer: add it to {}", name(package), file!())),
+            None => faults.push(format!(
+                "{} has no layer: add it to {}",
+                name(package),
+                file!()
+            )),
         }
     }
     faults

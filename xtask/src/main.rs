@@ -30,7 +30,9 @@ enum Task {
 }
 
 fn main() -> ExitCode {
-    run().inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    run()
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 fn run() -> anyhow::Result<()> {
@@ -49,11 +51,18 @@ fn run() -> anyhow::Result<()> {
 }
 
 /// The Python that was given, or else that of an environment in `target/` with these packages.
-fn python(shell: &Shell, given: Option<PathBuf>, name: &str, packages: &[&str]) -> anyhow::Result<PathBuf> {
+fn python(
+    shell: &Shell,
+    given: Option<PathBuf>,
+    name: &str,
+    packages: &[&str],
+) -> anyhow::Result<PathBuf> {
     if let Some(python) = given {
         return Ok(python);
     }
     cmd!(shell, "python3 -m venv target/{name}").run()?;
     cmd!(shell, "target/{name}/bin/pip install --quiet {packages...}").run()?;
-    Ok(shell.current_dir().join(format!("target/{name}/bin/python")))
+    Ok(shell
+        .current_dir()
+        .join(format!("target/{name}/bin/python")))
 }

@@ -28,7 +28,13 @@ pub struct Model {
 
 impl Model {
     pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
-        let Self { python, checkpoint, device, tokens, profile } = self;
+        let Self {
+            python,
+            checkpoint,
+            device,
+            tokens,
+            profile,
+        } = self;
         let python = crate::python(shell, python, "model", &["torch", "transformers"])?;
         let folder = match checkpoint {
             Some(folder) => std::path::absolute(folder)?,
@@ -41,12 +47,19 @@ impl Model {
         };
         let (scratch, prompt) = (shell.create_temp_dir()?, "What is the capital of France?");
         let trace = scratch.path().join("trace.safetensors");
-        let example = cmd!(shell, "cargo run --quiet --profile {profile} --package rocke --example llama --");
+        let example = cmd!(
+            shell,
+            "cargo run --quiet --profile {profile} --package rocke --example llama --"
+        );
         example
             .arg(&folder)
             .args([prompt, "--device", &device, "--tokens", &tokens, "--trace"])
             .arg(&trace)
             .run()?;
-        Ok(cmd!(shell, "{python} benches/peers/model_check.py {folder} {trace}").run()?)
+        Ok(cmd!(
+            shell,
+            "{python} benches/peers/model_check.py {folder} {trace}"
+        )
+        .run()?)
     }
 }

@@ -42,7 +42,11 @@ struct Case {
 }
 
 fn sizes(shape: &[u64]) -> Sizes {
-    ["M", "N", "K"].map(String::from).into_iter().zip(shape.iter().copied()).collect()
+    ["M", "N", "K"]
+        .map(String::from)
+        .into_iter()
+        .zip(shape.iter().copied())
+        .collect()
 }
 
 impl Case {
@@ -50,14 +54,25 @@ impl Case {
         let [name, shape, choices @ ..] = &text.split(':').collect::<Vec<_>>()[..] else {
             bail!("write a workload and its sizes, as in swiglu:16384x4096");
         };
-        let source = WORKLOADS.iter().find(|source| source.starts_with(&format!("{name}(")));
-        let graph = Graph::parse(&format!("graph {}", source.context("there is no such workload")?))?;
+        let source = WORKLOADS
+            .iter()
+            .find(|source| source.starts_with(&format!("{name}(")));
+        let graph = Graph::parse(&format!(
+            "graph {}",
+            source.context("there is no such workload")?
+        ))?;
         let shape: Vec<u64> = shape.split('x').map(str::parse).collect::<Result<_, _>>()?;
 
         let mut labels = vec![String::new()];
         for choice in choices {
-            let (key, values) = choice.split_once('=').context("write a choice as in threads=256/512")?;
-            let extend = |label| values.split('/').map(move |value| format!("{label} {key}={value}"));
+            let (key, values) = choice
+                .split_once('=')
+                .context("write a choice as in threads=256/512")?;
+            let extend = |label| {
+                values
+                    .split('/')
+                    .map(move |value| format!("{label} {key}={value}"))
+            };
             labels = labels.into_iter().flat_map(extend).collect();
         }
         let compile = |label: String| {
@@ -72,7 +87,15 @@ impl Case {
         let period = sizes(&[&[shape[0].min(rows)], &shape[1..]].concat());
         let inputs = graph.random_inputs(&period, 1, |_| None)?;
         let expected = graph.reference(&period, &inputs)?;
-        Ok(Case { name: (*name).to_owned(), graph, shape, inputs, expected, period, variants })
+        Ok(Case {
+            name: (*name).to_owned(),
+            graph,
+            shape,
+            inputs,
+            expected,
+            period,
+            variants,
+        })
     }
 
     fn run(&self, stopwatch: &Stopwatch, copy_rate: f64) -> Result<()> {
@@ -82,10 +105,19 @@ impl Case {
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         for (label, program) in &self.variants {
             let poisoned = HostTensor::poisoned(Scalar::Bf16, &[1 << 16]);
-            let outputs = self.graph.outputs().map(|(_, ty)| repeated(device, &poisoned, ty.bytes(&sizes)));
+            let outputs = self
+                .graph
+                .outputs()
+                .map(|(_, ty)| repeated(device, &poisoned, ty.bytes(&sizes)));
             let outputs = outputs.collect::<Result<_>>()?;
-            let workload = Workload { program, sizes: sizes.clone(), inputs: inputs.clone(), outputs };
-            self.check(&workload).with_context(|| format!("{}:{:?}{label}", self.name, self.shape))?;
+            let workload = Workload {
+                program,
+                sizes: sizes.clone(),
+                inputs: inputs.clone(),
+                outputs,
+            };
+            self.check(&workload)
+                .with_context(|| format!("{}:{:?}{label}", self.name, self.shape))?;
 
             let timing = stopwatch.time(|stream| workload.launch(stream))?;
             let tenths = |value: f64| (value * 10.0).round() / 10.0;
@@ -105,7 +137,12 @@ impl Case {
 
     fn check(&self, workload: &Workload<'_>) -> Result<()> {
         workload.launch(&workload.program.device().default_stream())?;
-        for (((_, ty), expected), output) in self.graph.outputs().zip(&self.expected).zip(&workload.outputs) {
+        for (((_, ty), expected), output) in self
+            .graph
+            .outputs()
+            .zip(&self.expected)
+            .zip(&workload.outputs)
+        {
             let period = ty.bytes(&self.period) as usize;
             let first = HostTensor::from_bytes(
                 ty.dtype,
@@ -140,25 +177,44 @@ fn host_micros(workload: &Workload<'_>) -> Result<f64> {
 
 fn main() -> Result<()> {
     let Ok(device) = Device::open(None) else {
-        eprintln!("gpu: skipped the fused kernels and the GEMM, as this machine has no GPU that rocKE knows");
+        eprintln!(
+            "gpu: skipped the fused kernels and the GEMM, as this machine has no GPU that rocKE knows"
+        );
         return Ok(());
     };
     let asked: Vec<_> = std::env::args().skip(1).collect();
-    let texts =
-        if asked.is_empty() { gpu_cases().into_iter().map(|case| case.to_string()).collect() } else { asked };
+    let texts = if asked.is_empty() {
+        gpu_cases()
+            .into_iter()
+            .map(|case| case.to_string())
+            .collect()
+    } else {
+        asked
+    };
     let (engine, stopwatch) = (Engine::new(), Stopwatch::new(&device)?);
     let cases: Vec<_> = texts
         .par_iter()
         .map(|text| Case::new(text, &engine, &device).with_context(|| text.clone()))
         .collect();
 
-    let (copy_rate, matrix_rate) =
-        (stopwatch.copy_bandwidth()?, stopwatch.matrix_rate(&engine, Scalar::Bf16)?);
-    let (copy_gb_s, atom_tflops) = ((copy_rate / 1e9).round(), matrix_rate.map(|rate| (rate / 1e12).round()));
-    println!("{}", json!({ "device": device.product(), "copy_gb_s": copy_gb_s, "atom_tflops": atom_tflops }));
-    let errors =
-        cases.into_iter().filter_map(|case| case.and_then(|case| case.run(&stopwatch, copy_rate)).err());
-    let failures = errors.inspect(|error| eprintln!("error: {error:#}")).count();
+    let (copy_rate, matrix_rate) = (
+        stopwatch.copy_bandwidth()?,
+        stopwatch.matrix_rate(&engine, Scalar::Bf16)?,
+    );
+    let (copy_gb_s, atom_tflops) = (
+        (copy_rate / 1e9).round(),
+        matrix_rate.map(|rate| (rate / 1e12).round()),
+    );
+    println!(
+        "{}",
+        json!({ "device": device.product(), "copy_gb_s": copy_gb_s, "atom_tflops": atom_tflops })
+    );
+    let errors = cases
+        .into_iter()
+        .filter_map(|case| case.and_then(|case| case.run(&stopwatch, copy_rate)).err());
+    let failures = errors
+        .inspect(|error| eprintln!("error: {error:#}"))
+        .count();
     ensure!(failures == 0, "{failures} of the cases failed");
     Ok(())
 }

@@ -32,13 +32,20 @@ fn main() -> anyhow::Result<()> {
     };
     let config = serde_json::from_str(include_str!("../../peers/smollm2.json"))?;
     let engine = Engine::with_cache(Cache::in_memory(Compiler::new(Environment::current())));
-    let (mut rng, mut drawing, start) = (fastrand::Rng::with_seed(0), Duration::ZERO, Instant::now());
+    let (mut rng, mut drawing, start) =
+        (fastrand::Rng::with_seed(0), Duration::ZERO, Instant::now());
     let mut model = Model::new(&engine, &device, &config, CAPACITY, |_, ty| {
         // Magnitudes from 2^-7 to 2^-5.
         let (start, count) = (Instant::now(), ty.bytes(&Sizes::new()) / 2);
-        let bytes = (0..count).flat_map(|_| (rng.u16(..) & 0x80ff | 0x3c00).to_le_bytes()).collect();
+        let bytes = (0..count)
+            .flat_map(|_| (rng.u16(..) & 0x80ff | 0x3c00).to_le_bytes())
+            .collect();
         drawing += start.elapsed();
-        Ok(HostTensor::from_bytes(ty.dtype, &ty.concrete_shape(&Sizes::new()), bytes)?)
+        Ok(HostTensor::from_bytes(
+            ty.dtype,
+            &ty.concrete_shape(&Sizes::new()),
+            bytes,
+        )?)
     })?;
 
     let mut token = model.feed(&(0..PROMPT).collect::<Vec<_>>())?;

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use criterion::Criterion;
 use rocke::arch::{Access, Param, ParamKind, Scalar, Signature, Vendor};
-use rocke::runtime::{Arg, Buffer, Code, Compiler, Device, Discovery, Driver, Environment, Function};
+use rocke::runtime::{
+    Arg, Buffer, Code, Compiler, Device, Discovery, Driver, Environment, Function,
+};
 use rocke_fake_hip::{Config, FakeHip};
 use rocke_sys::{address, cuda, hip};
 
@@ -24,7 +26,8 @@ struct Case {
 impl Case {
     fn new(device: &Device) -> Self {
         let list = |pointer: &str, size: &str| {
-            Vec::from_iter((0..8).map(|at| format!("{}{at}", if at < 4 { pointer } else { size }))).join(", ")
+            Vec::from_iter((0..8).map(|at| format!("{}{at}", if at < 4 { pointer } else { size })))
+                .join(", ")
         };
         let code = match device.arch().vendor() {
             Vendor::Amd => {
@@ -32,7 +35,11 @@ impl Case {
                 let ir = format!(
                     "target triple = \"amdgcn-amd-amdhsa\"\ndefine amdgpu_kernel void @idle({params}) {{ ret void }}"
                 );
-                Code::from(&Compiler::new(Environment::current()).compile(&ir, device.target()).unwrap())
+                Code::from(
+                    &Compiler::new(Environment::current())
+                        .compile(&ir, device.target())
+                        .unwrap(),
+                )
             }
             Vendor::Nvidia => {
                 let params = list(".param .u64 p", ".param .u32 n");
@@ -40,36 +47,77 @@ impl Case {
                 Code::Ptx(format!("{header}\n.visible .entry idle({params}) {{ ret; }}\n").into())
             }
         };
-        let pointer = ParamKind::Pointer { elem: Scalar::F32, access: Access::Read, align: 16 };
-        let size = ParamKind::Scalar { ty: Scalar::I32, multiple_of: 16, bounds: Some((0, 1 << 30)) };
-        let params =
-            [[pointer; 4], [size; 4]].concat().into_iter().map(|kind| Param { name: "a".into(), kind });
+        let pointer = ParamKind::Pointer {
+            elem: Scalar::F32,
+            access: Access::Read,
+            align: 16,
+        };
+        let size = ParamKind::Scalar {
+            ty: Scalar::I32,
+            multiple_of: 16,
+            bounds: Some((0, 1 << 30)),
+        };
+        let params = [[pointer; 4], [size; 4]]
+            .concat()
+            .into_iter()
+            .map(|kind| Param {
+                name: "a".into(),
+                kind,
+            });
         let signature = Signature {
             name: "idle".into(),
             params: params.collect(),
             block: [64, 1, 1],
             dynamic_lds_bytes: 0,
         };
-        let function = device.load(code.clone()).unwrap().function(&signature).unwrap();
-        Self { code, function, buffer: device.alloc(64).unwrap() }
+        let function = device
+            .load(code.clone())
+            .unwrap()
+            .function(&signature)
+            .unwrap();
+        Self {
+            code,
+            function,
+            buffer: device.alloc(64).unwrap(),
+        }
     }
 
     fn args(&self) -> [Arg<'_>; 8] {
-        std::array::from_fn(|at| if at < 4 { (&self.buffer).into() } else { black_box(4096).into() })
+        std::array::from_fn(|at| {
+            if at < 4 {
+                (&self.buffer).into()
+            } else {
+                black_box(4096).into()
+            }
+        })
     }
 }
 
 fn our_share(c: &mut Criterion) {
-    let hip = FakeHip::unlisted(&Config { ignores_launches: true, ..Config::with(&["gfx942"]) });
+    let hip = FakeHip::unlisted(&Config {
+        ignores_launches: true,
+        ..Config::with(&["gfx942"])
+    });
     let device = hip.driver().open(0).unwrap();
-    if Compiler::new(Environment::current()).flavor(device.target()).is_err() {
-        return eprintln!("launch/our_share: skipped, as this machine has no compiler for AMD code");
+    if Compiler::new(Environment::current())
+        .flavor(device.target())
+        .is_err()
+    {
+        return eprintln!(
+            "launch/our_share: skipped, as this machine has no compiler for AMD code"
+        );
     }
     let (case, stream) = (Case::new(&device), device.stream().unwrap());
-    let pipeline = device.record(|stream| stream.launch(&case.function, [8, 1, 1], &case.args())).unwrap();
+    let pipeline = device
+        .record(|stream| stream.launch(&case.function, [8, 1, 1], &case.args()))
+        .unwrap();
     let mut group = c.benchmark_group("launch/our_share");
     group.bench_function("8_arguments", |b| {
-        b.iter(|| stream.launch(&case.function, [8, 1, 1], &case.args()).unwrap())
+        b.iter(|| {
+            stream
+                .launch(&case.function, [8, 1, 1], &case.args())
+                .unwrap()
+        })
     });
     group.bench_function("pipeline", |b| b.iter(|| stream.run(&pipeline).unwrap()));
 }
@@ -85,7 +133,9 @@ unsafe fn bare_launch(code: &Code, buffer: u64) -> impl Fn() {
     let (calls, end) = unsafe {
         match code {
             Code::Object(object) => {
-                let (found, _) = Driver::search_hip(&Discovery::new(Environment::current())).found.unwrap();
+                let (found, _) = Driver::search_hip(&Discovery::new(Environment::current()))
+                    .found
+                    .unwrap();
                 let library = libloading::Library::new(found.path).unwrap();
                 let find = |name: &CStr| address(&library, name);
                 (hip::Api::resolve(find).unwrap().hipModuleLoadData)(
@@ -96,15 +146,26 @@ unsafe fn bare_launch(code: &Code, buffer: u64) -> impl Fn() {
             }
             Code::Ptx(text) => {
                 let library = libloading::Library::new(cuda::LIBRARY).unwrap();
-                let load = cuda::Api::resolve(|name| address(&library, name)).unwrap().cuModuleLoadDataEx;
-                load(&mut module, format!("{text}\0").as_ptr().cast(), 0, null_mut(), null_mut());
+                let load = cuda::Api::resolve(|name| address(&library, name))
+                    .unwrap()
+                    .cuModuleLoadDataEx;
+                load(
+                    &mut module,
+                    format!("{text}\0").as_ptr().cast(),
+                    0,
+                    null_mut(),
+                    null_mut(),
+                );
                 let find = |name: &CStr| address(&library, cuda::counterpart(name.to_str().ok()?)?);
                 (hip::Calls::resolve(find).unwrap(), cuda::LAUNCH_PARAM_END)
             }
         }
     };
     // SAFETY: the module was just loaded.
-    assert_eq!(unsafe { (calls.hipModuleGetFunction)(&mut function, module, c"idle".as_ptr()) }, 0);
+    assert_eq!(
+        unsafe { (calls.hipModuleGetFunction)(&mut function, module, c"idle".as_ptr()) },
+        0
+    );
     move || {
         let block = [buffer, buffer, buffer, buffer, 0, 0];
         let size = size_of_val(&block);
@@ -137,7 +198,11 @@ fn on_a_gpu(c: &mut Criterion) {
     let (case, stream) = (Case::new(&device), device.default_stream());
     // SAFETY: device 0 is current: HIP starts so, and loading the case has made CUDA's context so.
     let bare = unsafe { bare_launch(&case.code, case.buffer.address()) };
-    let ours = || stream.launch(&case.function, [8, 1, 1], &case.args()).unwrap();
+    let ours = || {
+        stream
+            .launch(&case.function, [8, 1, 1], &case.args())
+            .unwrap()
+    };
     let mut group = c.benchmark_group("launch/gpu");
     for (name, launch) in [("bare_driver", &bare as &dyn Fn()), ("rocke", &ours)] {
         // A full queue would make this the GPU's time, so it is drained, off the clock, after each burst.
@@ -148,8 +213,12 @@ fn on_a_gpu(c: &mut Criterion) {
             stream.synchronize().unwrap();
             spent
         };
-        let bursts =
-            |total: u64| (0..total).step_by(256).map(|done| burst(256.min(total - done))).sum::<Duration>();
+        let bursts = |total: u64| {
+            (0..total)
+                .step_by(256)
+                .map(|done| burst(256.min(total - done)))
+                .sum::<Duration>()
+        };
         group.bench_function(name, |b| b.iter_custom(bursts));
     }
 }

@@ -41,11 +41,14 @@ impl MatrixAccuracy {
 
     /// All that any architecture does to such a product.
     pub fn worst(dtype: Scalar) -> Self {
-        known_arches().iter().map(|&arch| Self::of(arch, dtype)).fold(Self::default(), |all, one| Self {
-            flushes_f16: all.flushes_f16 || one.flushes_f16,
-            inexact_additions: all.inexact_additions || one.inexact_additions,
-            narrow_sums: all.narrow_sums || one.narrow_sums,
-        })
+        known_arches()
+            .iter()
+            .map(|&arch| Self::of(arch, dtype))
+            .fold(Self::default(), |all, one| Self {
+                flushes_f16: all.flushes_f16 || one.flushes_f16,
+                inexact_additions: all.inexact_additions || one.inexact_additions,
+                narrow_sums: all.narrow_sums || one.narrow_sums,
+            })
     }
 
     /// Whether a sum comes out exact if it and all its partial sums are f32s.
@@ -58,8 +61,16 @@ impl MatrixAccuracy {
         // Each term may cost a ULP of the running sum, always in one direction. That sum heads for `sum`, and strays
         // from the straight way by a few standard deviations of a random walk.
         let running_sum = sum.abs() + 4.0 * magnitude / (k.max(1) as f64).sqrt();
-        let of_additions = if self.inexact_additions { k as f64 * ULP * running_sum } else { 0.0 };
-        let of_narrow_sums = if self.narrow_sums { NARROW_SUM_ERROR * magnitude } else { 0.0 };
+        let of_additions = if self.inexact_additions {
+            k as f64 * ULP * running_sum
+        } else {
+            0.0
+        };
+        let of_narrow_sums = if self.narrow_sums {
+            NARROW_SUM_ERROR * magnitude
+        } else {
+            0.0
+        };
         of_additions + of_narrow_sums
     }
 }

@@ -110,7 +110,11 @@ impl Arch {
 
     /// The maker.
     pub fn vendor(self) -> Vendor {
-        if self.isa() == Isa::Hopper { Vendor::Nvidia } else { Vendor::Amd }
+        if self.isa() == Isa::Hopper {
+            Vendor::Nvidia
+        } else {
+            Vendor::Amd
+        }
     }
 
     /// Lanes in a wave.
@@ -167,7 +171,11 @@ impl Arch {
 
     /// Whether instructions convert between f32 and this fp8 format.
     pub fn converts(self, fp8: Scalar) -> bool {
-        self.has(if matches!(fp8, Scalar::F8E4M3 | Scalar::F8E5M2) { Caps::FP8_OCP } else { Caps::FP8_FNUZ })
+        self.has(if matches!(fp8, Scalar::F8E4M3 | Scalar::F8E5M2) {
+            Caps::FP8_OCP
+        } else {
+            Caps::FP8_FNUZ
+        })
     }
 
     /// The matrix instructions.
@@ -180,12 +188,19 @@ impl Arch {
     /// Their `k` counts bytes, and an `I8` holds two E2M1 values. Each takes two more operands, whose low bytes are the
     /// exponents for A and for B: a lane gives the one for its own line, and for its half of K.
     pub fn scaled_atoms(self) -> &'static [Atom] {
-        if self.isa() == Isa::Cdna4 { crate::atom::CDNA4_SCALED } else { &[] }
+        if self.isa() == Isa::Cdna4 {
+            crate::atom::CDNA4_SCALED
+        } else {
+            &[]
+        }
     }
 
     /// The matrix instruction that kernels call `name`.
     pub fn atom(self, name: &str) -> Option<&'static Atom> {
-        self.atoms().iter().chain(self.scaled_atoms()).find(|atom| atom.name == name)
+        self.atoms()
+            .iter()
+            .chain(self.scaled_atoms())
+            .find(|atom| atom.name == name)
     }
 
     /// How many waves of a kernel are resident at once.

@@ -50,8 +50,9 @@ pub enum Evidence {
 impl Atom {
     /// For one of [`Arch::scaled_atoms`](crate::Arch::scaled_atoms), the instruction's code for its operands' format.
     pub fn scaled_format(&self) -> Option<u32> {
-        let mut formats =
-            [(F8E4M3, 0), (F8E5M2, 1), (I8, 4)].into_iter().filter(|_| self.name.contains("_scale_"));
+        let mut formats = [(F8E4M3, 0), (F8E5M2, 1), (I8, 4)]
+            .into_iter()
+            .filter(|_| self.name.contains("_scale_"));
         formats.find_map(|(element, code)| (element == self.a).then_some(code))
     }
 }
@@ -78,16 +79,26 @@ impl Layout {
     /// The `(row, column)` that `lane` holds in `slot`.
     pub fn position(&self, lane: u32, slot: u32) -> (u32, u32) {
         let walk = |start: Step, bits: &[Step], index: u32| {
-            let taken = bits.iter().enumerate().filter(|(bit, _)| index >> bit & 1 == 1);
+            let taken = bits
+                .iter()
+                .enumerate()
+                .filter(|(bit, _)| index >> bit & 1 == 1);
             taken.fold(start, |(row, col), (_, step)| (row + step.0, col + step.1))
         };
         let (row, col) = walk(walk((0, 0), self.lane_bits, lane), self.slot_bits, slot);
-        if self.transposed { (col, row) } else { (row, col) }
+        if self.transposed {
+            (col, row)
+        } else {
+            (row, col)
+        }
     }
 
     /// The same registers, read as the transposed matrix.
     pub const fn transposed(self) -> Layout {
-        Layout { transposed: !self.transposed, ..self }
+        Layout {
+            transposed: !self.transposed,
+            ..self
+        }
     }
 }
 
@@ -206,9 +217,17 @@ pub(crate) const RDNA4: &[Atom] = amd_atoms! {
 };
 
 /// `mma.sync` makes 16 x 8 results. Each atom is two of them side by side, so that one `ldmatrix` fills its B.
-const fn mma(name: &'static str, mnemonic: &'static str, intrinsic: &'static str, input: Scalar) -> Atom {
-    let (k, acc, a_layout, b) =
-        if input.is_int() { (32, I32, MMA_32, MMA_B32) } else { (16, F32, MMA_16, MMA_B16) };
+const fn mma(
+    name: &'static str,
+    mnemonic: &'static str,
+    intrinsic: &'static str,
+    input: Scalar,
+) -> Atom {
+    let (k, acc, a_layout, b) = if input.is_int() {
+        (32, I32, MMA_32, MMA_B32)
+    } else {
+        (16, F32, MMA_16, MMA_B16)
+    };
     let (b_layout, acc_layout, evidence) = (b.transposed(), MMA_16, Evidence::IsaGuide);
     Atom {
         name,
@@ -229,7 +248,22 @@ const fn mma(name: &'static str, mnemonic: &'static str, intrinsic: &'static str
 }
 
 pub(crate) const HOPPER: &[Atom] = &[
-    mma("mma_16x16x16_f16", "HMMA.16816.F32", "m16n8k16.row.col.f32.f16.f16.f32", F16),
-    mma("mma_16x16x16_bf16", "HMMA.16816.F32.BF16", "m16n8k16.row.col.f32.bf16.bf16.f32", Bf16),
-    mma("mma_16x16x32_i8", "IMMA.16832.S8.S8", "m16n8k32.row.col.s32.s8.s8.s32", I8),
+    mma(
+        "mma_16x16x16_f16",
+        "HMMA.16816.F32",
+        "m16n8k16.row.col.f32.f16.f16.f32",
+        F16,
+    ),
+    mma(
+        "mma_16x16x16_bf16",
+        "HMMA.16816.F32.BF16",
+        "m16n8k16.row.col.f32.bf16.bf16.f32",
+        Bf16,
+    ),
+    mma(
+        "mma_16x16x32_i8",
+        "IMMA.16832.S8.S8",
+        "m16n8k32.row.col.s32.s8.s8.s32",
+        I8,
+    ),
 ];

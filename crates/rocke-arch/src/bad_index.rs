@@ -32,10 +32,20 @@ impl BadIndex {
 
     /// What a kernel left in the word, if anything.
     pub fn decode(word: i64) -> Option<BadIndex> {
-        let kinds = [IndexKind::Element, IndexKind::Page, IndexKind::Expert, IndexKind::Offset];
-        let kind = kinds.into_iter().find(|&kind| kind as i64 == word >> Self::VALUE_BITS)?;
+        let kinds = [
+            IndexKind::Element,
+            IndexKind::Page,
+            IndexKind::Expert,
+            IndexKind::Offset,
+        ];
+        let kind = kinds
+            .into_iter()
+            .find(|&kind| kind as i64 == word >> Self::VALUE_BITS)?;
         let above = 64 - Self::VALUE_BITS;
-        Some(BadIndex { kind, value: word << above >> above })
+        Some(BadIndex {
+            kind,
+            value: word << above >> above,
+        })
     }
 }
 

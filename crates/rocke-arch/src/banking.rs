@@ -16,7 +16,11 @@ impl Banking {
     /// The lanes that are served together with `lane`, itself included.
     pub fn phase(self, lane: u32) -> impl Iterator<Item = u32> + Clone {
         (0..1u32 << self.masks.len()).map(move |choice| {
-            let chosen = self.masks.iter().enumerate().filter(|(bit, _)| choice >> bit & 1 == 1);
+            let chosen = self
+                .masks
+                .iter()
+                .enumerate()
+                .filter(|(bit, _)| choice >> bit & 1 == 1);
             chosen.fold(lane, |lane, (_, mask)| lane ^ mask)
         })
     }
@@ -28,7 +32,11 @@ impl Arch {
     /// A phase is as many neighbouring lanes as fill the banks, but for AMD's 16-byte reads. The ISA guides do not
     /// give those; they follow published measurements.
     pub fn lds_banking(self, bytes: u32, is_write: bool) -> Banking {
-        let banks = if is_write || bytes <= 4 { 32 } else { self.lds_banks() };
+        let banks = if is_write || bytes <= 4 {
+            32
+        } else {
+            self.lds_banks()
+        };
         let lanes = banks / bytes.div_ceil(4).clamp(1, 4).next_power_of_two();
         let masks: &[u32] = match self.isa() {
             Isa::Cdna2 | Isa::Cdna3 | Isa::Rdna3 if bytes == 16 && !is_write => &[1, 2, 20],

@@ -30,17 +30,27 @@ macro_rules! data_layout {
 
 impl Flavor {
     /// The compiler of ROCm before 7.2.
-    pub const LLVM20: Flavor = Flavor { data_layout: data_layout!("", "p8:128:128"), buffer_size_bits: 32 };
+    pub const LLVM20: Flavor = Flavor {
+        data_layout: data_layout!("", "p8:128:128"),
+        buffer_size_bits: 32,
+    };
     /// The compiler of ROCm from 7.2.
-    pub const LLVM22: Flavor =
-        Flavor { data_layout: data_layout!("", "p8:128:128:128:48"), buffer_size_bits: 64 };
+    pub const LLVM22: Flavor = Flavor {
+        data_layout: data_layout!("", "p8:128:128:128:48"),
+        buffer_size_bits: 64,
+    };
     /// The compiler of ROCm from 7.13.
-    pub const LLVM23: Flavor =
-        Flavor { data_layout: data_layout!("m:e-", "p8:128:128:128:48"), buffer_size_bits: 64 };
+    pub const LLVM23: Flavor = Flavor {
+        data_layout: data_layout!("m:e-", "p8:128:128:128:48"),
+        buffer_size_bits: 64,
+    };
 
     /// The presets, by name.
-    pub const PRESETS: [(&str, Flavor); 3] =
-        [("llvm20", Flavor::LLVM20), ("llvm22", Flavor::LLVM22), ("llvm23", Flavor::LLVM23)];
+    pub const PRESETS: [(&str, Flavor); 3] = [
+        ("llvm20", Flavor::LLVM20),
+        ("llvm22", Flavor::LLVM22),
+        ("llvm23", Flavor::LLVM23),
+    ];
 
     /// Whether the compiler is older than LLVM 22, which widened buffer sizes.
     pub fn predates_llvm22(&self) -> bool {
@@ -49,7 +59,10 @@ impl Flavor {
 
     /// The name of the preset with the same facts, if there is one.
     pub fn preset_name(&self) -> Option<&'static str> {
-        Flavor::PRESETS.into_iter().find(|(_, preset)| preset == self).map(|(name, _)| name)
+        Flavor::PRESETS
+            .into_iter()
+            .find(|(_, preset)| preset == self)
+            .map(|(name, _)| name)
     }
 }
 
@@ -59,7 +72,11 @@ impl fmt::Display for Flavor {
         match self.preset_name() {
             Some(name) => f.write_str(name),
             None => {
-                write!(f, "custom (i{} buffer sizes, layout {})", self.buffer_size_bits, self.data_layout)
+                write!(
+                    f,
+                    "custom (i{} buffer sizes, layout {})",
+                    self.buffer_size_bits, self.data_layout
+                )
             }
         }
     }
@@ -74,7 +91,11 @@ impl FromStr for Flavor {
     type Err = UnknownFlavor;
 
     fn from_str(text: &str) -> Result<Self, UnknownFlavor> {
-        let preset = Flavor::PRESETS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
-        preset.map(|(_, flavor)| flavor).ok_or_else(|| UnknownFlavor(text.to_owned()))
+        let preset = Flavor::PRESETS
+            .into_iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+        preset
+            .map(|(_, flavor)| flavor)
+            .ok_or_else(|| UnknownFlavor(text.to_owned()))
     }
 }

@@ -75,14 +75,29 @@ impl Unit {
         let waves = used.threads.div_ceil(wave_size).max(1);
         let groups_of = |waves_per_simd: u32| waves_per_simd.saturating_mul(SIMDS) / waves;
         let share = |pool: u32, each: u32, granule: u32| {
-            (pool / granule).checked_div(each.div_ceil(granule)).unwrap_or(u32::MAX)
+            (pool / granule)
+                .checked_div(each.div_ceil(granule))
+                .unwrap_or(u32::MAX)
         };
         let (workgroups, limiter) = [
             (groups_of(self.waves_per_simd), Limiter::WaveSlots),
-            (groups_of(share(self.vgprs, used.vgprs, self.vgpr_granule)), Limiter::Vgprs),
-            (self.sgprs.map_or(u32::MAX, |pool| groups_of(share(pool, used.sgprs, 1))), Limiter::Sgprs),
-            (share(self.lds_bytes, used.lds_bytes, self.lds_granule), Limiter::Lds),
-            (if waves > 1 { self.workgroups } else { u32::MAX }, Limiter::Workgroups),
+            (
+                groups_of(share(self.vgprs, used.vgprs, self.vgpr_granule)),
+                Limiter::Vgprs,
+            ),
+            (
+                self.sgprs
+                    .map_or(u32::MAX, |pool| groups_of(share(pool, used.sgprs, 1))),
+                Limiter::Sgprs,
+            ),
+            (
+                share(self.lds_bytes, used.lds_bytes, self.lds_granule),
+                Limiter::Lds,
+            ),
+            (
+                if waves > 1 { self.workgroups } else { u32::MAX },
+                Limiter::Workgroups,
+            ),
         ]
         .into_iter()
         .min_by_key(|&(workgroups, _)| workgroups)
@@ -114,9 +129,21 @@ mod tests {
             ("gfx1100", 97, 106, 0, 128, 12, Limiter::Vgprs),
             ("gfx1102", 97, 106, 0, 128, 9, Limiter::Vgprs),
         ] {
-            let resources = Resources { vgprs, sgprs, lds_bytes, threads };
-            let found = validate_arch(Some(arch)).unwrap().arch().occupancy(&resources);
-            assert_eq!((found.waves_per_simd, found.limiter), (waves, limiter), "{arch} {resources:?}");
+            let resources = Resources {
+                vgprs,
+                sgprs,
+                lds_bytes,
+                threads,
+            };
+            let found = validate_arch(Some(arch))
+                .unwrap()
+                .arch()
+                .occupancy(&resources);
+            assert_eq!(
+                (found.waves_per_simd, found.limiter),
+                (waves, limiter),
+                "{arch} {resources:?}"
+            );
         }
     }
 }

@@ -43,7 +43,10 @@ impl Scalar {
     /// Every type.
     pub const ALL: [Scalar; 15] = {
         use Scalar::*;
-        [Bool, I8, I16, I32, I64, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F16, Bf16, F32, F64, U8, F8E8M0]
+        [
+            Bool, I8, I16, I32, I64, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F16, Bf16, F32, F64,
+            U8, F8E8M0,
+        ]
     };
 
     /// Our spelling first, then those of NumPy, PyTorch and Triton.
@@ -84,12 +87,19 @@ impl Scalar {
 
     /// The width of a value: 1 for `Bool`.
     pub const fn bits(self) -> u32 {
-        if matches!(self, Scalar::Bool) { 1 } else { 8 * self.bytes() }
+        if matches!(self, Scalar::Bool) {
+            1
+        } else {
+            8 * self.bytes()
+        }
     }
 
     /// Whether this is an integer type. `Bool` is not.
     pub const fn is_int(self) -> bool {
-        matches!(self, Scalar::U8 | Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64)
+        matches!(
+            self,
+            Scalar::U8 | Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64
+        )
     }
 
     /// Whether this is a floating-point type.
@@ -99,7 +109,10 @@ impl Scalar {
 
     /// Whether this is one of the four signed 8-bit floats. E8M0 is not.
     pub const fn is_fp8(self) -> bool {
-        matches!(self, Scalar::F8E4M3 | Scalar::F8E5M2 | Scalar::F8E4M3Fnuz | Scalar::F8E5M2Fnuz)
+        matches!(
+            self,
+            Scalar::F8E4M3 | Scalar::F8E5M2 | Scalar::F8E4M3Fnuz | Scalar::F8E5M2Fnuz
+        )
     }
 
     /// Whether tensors and pointers may have this type, but no value in a kernel may. A kernel loads such an
@@ -110,7 +123,10 @@ impl Scalar {
 
     /// Whether codes that are packed in this type, such as 4-bit weights or MX scales, may as well be in `other`.
     pub fn packs_like(self, other: Scalar) -> bool {
-        self.bytes() == other.bytes() && [self, other].iter().all(|ty| ty.is_int() || *ty == Scalar::F8E8M0)
+        self.bytes() == other.bytes()
+            && [self, other]
+                .iter()
+                .all(|ty| ty.is_int() || *ty == Scalar::F8E8M0)
     }
 
     /// Clears the bits above this type's width.
@@ -135,7 +151,9 @@ impl Scalar {
             Scalar::F8E8M0 => power_of_two(i32::from(bits as u8) - 127),
             _ => self
                 .narrow()
-                .map_or(self.sign_extend(bits) as f64, |format| format.decode(self.truncate(bits))),
+                .map_or(self.sign_extend(bits) as f64, |format| {
+                    format.decode(self.truncate(bits))
+                }),
         }
     }
 
@@ -154,7 +172,11 @@ impl Scalar {
                 // The code is an f32's rounded exponent field. Only 2^-127 must not round up: it is code 0.
                 let bits = (value as f32).abs().to_bits();
                 let half = 1 << 22;
-                if bits <= half { 0 } else { ((bits + half) >> 23).min(255).into() }
+                if bits <= half {
+                    0
+                } else {
+                    ((bits + half) >> 23).min(255).into()
+                }
             }
             _ => {
                 let max = i64::MAX >> (64 - self.bits());
@@ -170,7 +192,11 @@ impl Scalar {
 
     /// The gap between 1 and the next float; zero for the other types.
     pub fn epsilon(self) -> f64 {
-        if self.is_float() { self.decode(self.encode(1.0) + 1) - 1.0 } else { 0.0 }
+        if self.is_float() {
+            self.decode(self.encode(1.0) + 1) - 1.0
+        } else {
+            0.0
+        }
     }
 
     fn narrow(self) -> Option<NarrowFloat> {
@@ -183,7 +209,14 @@ impl Scalar {
             Scalar::F8E5M2Fnuz => (2, 16, 0x80, 0x7f, false, 0x80),
             _ => return None,
         };
-        Some(NarrowFloat { fraction_bits, bias, sign, max, infinity, nan })
+        Some(NarrowFloat {
+            fraction_bits,
+            bias,
+            sign,
+            max,
+            infinity,
+            nan,
+        })
     }
 }
 
@@ -217,7 +250,11 @@ impl NarrowFloat {
             let steps = code - ((binade - 1) << self.fraction_bits);
             steps as f64 * power_of_two(binade as i32 - self.bias - self.fraction_bits)
         };
-        if bits & self.sign == 0 { magnitude } else { -magnitude }
+        if bits & self.sign == 0 {
+            magnitude
+        } else {
+            -magnitude
+        }
     }
 
     fn encode(&self, value: f64) -> u64 {
@@ -226,9 +263,14 @@ impl NarrowFloat {
         }
         let magnitude = value.abs().min(power_of_two(200));
         let binade = ((magnitude.to_bits() >> 52) as i32 - 1023 + self.bias).max(1);
-        let steps = (magnitude * power_of_two(self.bias + self.fraction_bits - binade)).round_ties_even();
+        let steps =
+            (magnitude * power_of_two(self.bias + self.fraction_bits - binade)).round_ties_even();
         let code = ((binade as u64 - 1) << self.fraction_bits) + steps as u64;
-        let sign = if value.is_sign_negative() { self.sign } else { 0 };
+        let sign = if value.is_sign_negative() {
+            self.sign
+        } else {
+            0
+        };
         match code {
             0 if self.nan == self.sign => 0,
             code if code <= self.max => sign | code,
@@ -254,10 +296,18 @@ impl FromStr for Scalar {
     type Err = UnknownScalar;
 
     fn from_str(text: &str) -> Result<Self, UnknownScalar> {
-        let bare = ["torch.", "numpy.", "np.", "tl."].iter().find_map(|prefix| text.strip_prefix(prefix));
-        let is_named =
-            |ty: &Scalar| ty.spellings().iter().any(|name| name.eq_ignore_ascii_case(bare.unwrap_or(text)));
-        Scalar::ALL.into_iter().find(is_named).ok_or_else(|| UnknownScalar(text.to_owned()))
+        let bare = ["torch.", "numpy.", "np.", "tl."]
+            .iter()
+            .find_map(|prefix| text.strip_prefix(prefix));
+        let is_named = |ty: &Scalar| {
+            ty.spellings()
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(bare.unwrap_or(text)))
+        };
+        Scalar::ALL
+            .into_iter()
+            .find(is_named)
+            .ok_or_else(|| UnknownScalar(text.to_owned()))
     }
 }
 
@@ -267,7 +317,8 @@ mod tests {
 
     #[test]
     fn ocp_and_fnuz_read_the_same_bytes_differently() {
-        let show = |ty: Scalar| format!("{:?}", [0x38, 0x7e, 0x7f, 0x80].map(|bits| ty.decode(bits)));
+        let show =
+            |ty: Scalar| format!("{:?}", [0x38, 0x7e, 0x7f, 0x80].map(|bits| ty.decode(bits)));
         assert_eq!(show(F8E4M3), "[1.0, 448.0, NaN, -0.0]");
         assert_eq!(show(F8E4M3Fnuz), "[0.5, 224.0, 240.0, NaN]");
     }
@@ -294,16 +345,28 @@ mod tests {
         assert_eq!(Bf16.round(f64::INFINITY), f64::INFINITY);
         assert!(F8E4M3.round(500.0).is_nan());
         assert_eq!(F8E4M3Fnuz.encode(-0.0), 0);
-        assert_eq!([I8.round(300.0), I8.round(-300.0), I8.round(-1.9)], [127.0, -128.0, -1.0]);
+        assert_eq!(
+            [I8.round(300.0), I8.round(-300.0), I8.round(-1.9)],
+            [127.0, -128.0, -1.0]
+        );
     }
 
     #[test]
     fn unsigned_bytes_and_mx_scales() {
-        assert_eq!([200.9, 300.0, -1.0, f64::NAN].map(|value| U8.round(value)), [200.0, 255.0, 0.0, 0.0]);
-        assert_eq!([0, 127, 254].map(|bits| F8E8M0.decode(bits)), [2f64.powi(-127), 1.0, 2f64.powi(127)]);
+        assert_eq!(
+            [200.9, 300.0, -1.0, f64::NAN].map(|value| U8.round(value)),
+            [200.0, 255.0, 0.0, 0.0]
+        );
+        assert_eq!(
+            [0, 127, 254].map(|bits| F8E8M0.decode(bits)),
+            [2f64.powi(-127), 1.0, 2f64.powi(127)]
+        );
         assert!((0..256).all(|bits| F8E8M0.encode(F8E8M0.decode(bits)) == bits));
         let values = [0.0, 1.49, 1.5, -4.0, f64::INFINITY];
-        assert_eq!(values.map(|value| F8E8M0.encode(value)), [0, 127, 128, 129, 255]);
+        assert_eq!(
+            values.map(|value| F8E8M0.encode(value)),
+            [0, 127, 128, 129, 255]
+        );
     }
 
     #[test]
@@ -311,6 +374,12 @@ mod tests {
         for name in ["f16", "FP16", "half", "torch.float16", "np.float16"] {
             assert_eq!(name.parse(), Ok(F16));
         }
-        assert!("f17".parse::<Scalar>().unwrap_err().to_string().contains("f16, bf16"));
+        assert!(
+            "f17"
+                .parse::<Scalar>()
+                .unwrap_err()
+                .to_string()
+                .contains("f16, bf16")
+        );
     }
 }

@@ -67,12 +67,20 @@ pub enum Access {
 impl ParamKind {
     /// A number about which nothing is assumed.
     pub const fn scalar(ty: Scalar) -> Self {
-        ParamKind::Scalar { ty, multiple_of: 1, bounds: None }
+        ParamKind::Scalar {
+            ty,
+            multiple_of: 1,
+            bounds: None,
+        }
     }
 
     /// A pointer with its element's alignment.
     pub const fn pointer(elem: Scalar, access: Access) -> Self {
-        ParamKind::Pointer { elem, access, align: elem.bytes() }
+        ParamKind::Pointer {
+            elem,
+            access,
+            align: elem.bytes(),
+        }
     }
 
     /// The size of the argument, which is also its alignment.
@@ -96,7 +104,10 @@ impl Signature {
 
     /// The size of the packed argument block.
     pub fn argument_bytes(&self) -> u32 {
-        self.offsets().zip(&self.params).last().map_or(0, |(offset, param)| offset + param.kind.bytes())
+        self.offsets()
+            .zip(&self.params)
+            .last()
+            .map_or(0, |(offset, param)| offset + param.kind.bytes())
     }
 }
 
@@ -107,9 +118,25 @@ mod tests {
     #[test]
     fn arguments_are_naturally_aligned() {
         let [int, byte, long] = [Scalar::I32, Scalar::I8, Scalar::I64].map(ParamKind::scalar);
-        let kinds = [int, ParamKind::pointer(Scalar::F32, Access::Read), byte, long, int];
-        let params = kinds.map(|kind| Param { name: String::new(), kind }).to_vec();
-        let signature = Signature { name: "k".into(), params, block: [64, 1, 1], dynamic_lds_bytes: 0 };
+        let kinds = [
+            int,
+            ParamKind::pointer(Scalar::F32, Access::Read),
+            byte,
+            long,
+            int,
+        ];
+        let params = kinds
+            .map(|kind| Param {
+                name: String::new(),
+                kind,
+            })
+            .to_vec();
+        let signature = Signature {
+            name: "k".into(),
+            params,
+            block: [64, 1, 1],
+            dynamic_lds_bytes: 0,
+        };
         assert_eq!(signature.offsets().collect::<Vec<_>>(), [0, 8, 16, 24, 32]);
         assert_eq!(signature.argument_bytes(), 36);
     }

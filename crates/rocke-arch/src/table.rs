@@ -27,29 +27,62 @@ pub(crate) static ARCHES: &[Arch] = &[
     Arch(&GFX942),
     Arch(&GFX950),
     Arch(&GFX1100),
-    Arch(&Facts { products: &["RX 7800 XT", "RX 7700 XT"], ..GFX1100.sibling("gfx1101", 30) }),
-    Arch(&Facts { products: &["RX 7600"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1102", 16) }),
+    Arch(&Facts {
+        products: &["RX 7800 XT", "RX 7700 XT"],
+        ..GFX1100.sibling("gfx1101", 30)
+    }),
+    Arch(&Facts {
+        products: &["RX 7600"],
+        unit: SMALL_WGP,
+        ..GFX1100.sibling("gfx1102", 16)
+    }),
     Arch(&Facts {
         products: &["Radeon 780M", "Radeon 760M"],
         unit: SMALL_WGP,
         ..GFX1100.sibling("gfx1103", 6)
     }),
-    Arch(&Facts { products: &["Radeon 890M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1150", 8) }),
-    Arch(&Facts { products: &["Radeon 8060S"], ..GFX1100.sibling("gfx1151", 20) }),
-    Arch(&Facts { products: &["Radeon 860M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1152", 4) }),
-    Arch(&Facts { products: &["Radeon 820M"], unit: SMALL_WGP, ..GFX1100.sibling("gfx1153", 1) }),
-    Arch(&Facts { products: &["RX 9060 XT"], ..GFX1201.sibling("gfx1200", 16) }),
+    Arch(&Facts {
+        products: &["Radeon 890M"],
+        unit: SMALL_WGP,
+        ..GFX1100.sibling("gfx1150", 8)
+    }),
+    Arch(&Facts {
+        products: &["Radeon 8060S"],
+        ..GFX1100.sibling("gfx1151", 20)
+    }),
+    Arch(&Facts {
+        products: &["Radeon 860M"],
+        unit: SMALL_WGP,
+        ..GFX1100.sibling("gfx1152", 4)
+    }),
+    Arch(&Facts {
+        products: &["Radeon 820M"],
+        unit: SMALL_WGP,
+        ..GFX1100.sibling("gfx1153", 1)
+    }),
+    Arch(&Facts {
+        products: &["RX 9060 XT"],
+        ..GFX1201.sibling("gfx1200", 16)
+    }),
     Arch(&GFX1201),
-    Arch(&Facts { unit: SMALL_WGP, ..GFX1100.sibling("gfx11-generic", 30) }),
+    Arch(&Facts {
+        unit: SMALL_WGP,
+        ..GFX1100.sibling("gfx11-generic", 30)
+    }),
     Arch(&GFX1201.sibling("gfx12-generic", 32)),
     Arch(&SM_90),
 ];
 
 const KIB: u32 = 1024;
 
-const AMD: Caps = Caps::BUFFERS.union(Caps::SCHEDULING).union(Caps::UNALIGNED_ACCESS);
-const CDNA: Caps =
-    AMD.union(Caps::DIRECT_TO_LDS).union(Caps::PACKED_F32).union(Caps::XNACK).union(Caps::SRAMECC);
+const AMD: Caps = Caps::BUFFERS
+    .union(Caps::SCHEDULING)
+    .union(Caps::UNALIGNED_ACCESS);
+const CDNA: Caps = AMD
+    .union(Caps::DIRECT_TO_LDS)
+    .union(Caps::PACKED_F32)
+    .union(Caps::XNACK)
+    .union(Caps::SRAMECC);
 
 const CU: Unit = Unit {
     waves_per_simd: 8,
@@ -72,7 +105,11 @@ const WGP: Unit = Unit {
     workgroups: 32,
 };
 
-const SMALL_WGP: Unit = Unit { vgprs: 1024, vgpr_granule: 16, ..WGP };
+const SMALL_WGP: Unit = Unit {
+    vgprs: 1024,
+    vgpr_granule: 16,
+    ..WGP
+};
 
 const GFX90A: Facts = Facts {
     name: "gfx90a",
@@ -104,7 +141,11 @@ const GFX950: Facts = Facts {
     isa: Isa::Cdna4,
     lds_bytes: 160 * KIB,
     lds_banks: 64,
-    unit: Unit { lds_bytes: 160 * KIB, lds_granule: 1280, ..CU },
+    unit: Unit {
+        lds_bytes: 160 * KIB,
+        lds_granule: 1280,
+        ..CU
+    },
     caps: CDNA
         .difference(Caps::PACKED_F32)
         .union(Caps::WIDE_DIRECT_TO_LDS)
@@ -136,7 +177,10 @@ const GFX1201: Facts = Facts {
     products: &["RX 9070 XT", "RX 9070", "R9700"],
     isa: Isa::Rdna4,
     generic: Some("gfx12-generic"),
-    caps: AMD.union(Caps::FP8_OCP).union(Caps::NAN_MIN_MAX).union(Caps::FAR_OFFSETS),
+    caps: AMD
+        .union(Caps::FP8_OCP)
+        .union(Caps::NAN_MIN_MAX)
+        .union(Caps::FAR_OFFSETS),
     atoms: atom::RDNA4,
     ..GFX1100.sibling("gfx1201", 32)
 };
@@ -172,6 +216,11 @@ const SM_90: Facts = Facts {
 
 impl Facts {
     const fn sibling(self, name: &'static str, typical_compute_units: u32) -> Facts {
-        Facts { name, products: &[], typical_compute_units, ..self }
+        Facts {
+            name,
+            products: &[],
+            typical_compute_units,
+            ..self
+        }
     }
 }

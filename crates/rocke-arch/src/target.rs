@@ -51,15 +51,26 @@ impl fmt::Display for Help {
 /// Ids are accepted as tools print them and people type them: in either case, with space around them, after a
 /// triple (`amdgcn-amd-amdhsa--gfx942`), and with features in any order (`gfx942:xnack-:sramecc+`).
 pub fn validate_arch(id: Option<&str>) -> Result<Target, ArchError> {
-    let given = id.map(str::trim).filter(|id| !id.is_empty()).ok_or(ArchError::Missing)?;
-    let unknown = |suggestion| ArchError::Unknown { given: given.to_owned(), suggestion };
+    let given = id
+        .map(str::trim)
+        .filter(|id| !id.is_empty())
+        .ok_or(ArchError::Missing)?;
+    let unknown = |suggestion| ArchError::Unknown {
+        given: given.to_owned(),
+        suggestion,
+    };
 
     let lower = given.to_ascii_lowercase();
-    let id = lower.split_once("amdgcn-amd-amdhsa-").map_or(&*lower, |(_, id)| id.trim_start_matches('-'));
+    let id = lower
+        .split_once("amdgcn-amd-amdhsa-")
+        .map_or(&*lower, |(_, id)| id.trim_start_matches('-'));
     let mut parts = id.split(':').map(str::trim);
     let name = squeeze(parts.next().unwrap_or_default());
-    let arch = known_arches().iter().find(|arch| squeeze(arch.name()) == name);
-    let mut target = Target::from(*arch.ok_or_else(|| unknown(near_miss(&name).map(Target::from)))?);
+    let arch = known_arches()
+        .iter()
+        .find(|arch| squeeze(arch.name()) == name);
+    let mut target =
+        Target::from(*arch.ok_or_else(|| unknown(near_miss(&name).map(Target::from)))?);
 
     for feature in parts {
         let accepted = Some(target);
@@ -83,7 +94,11 @@ fn squeeze(name: &str) -> String {
 fn near_miss(name: &str) -> Option<Arch> {
     let arches = || known_arches().iter().copied();
     let by_product = arches().find(|arch| {
-        name.len() >= 4 && arch.products().iter().any(|product| squeeze(product).contains(name))
+        name.len() >= 4
+            && arch
+                .products()
+                .iter()
+                .any(|product| squeeze(product).contains(name))
     });
     by_product.or_else(|| {
         let distance = |arch: Arch| {
@@ -94,7 +109,9 @@ fn near_miss(name: &str) -> Option<Arch> {
         };
         let candidates =
             arches().filter_map(|arch| Some((distance(arch).filter(|&typos| typos <= 1)?, arch)));
-        candidates.min_by_key(|&(typos, _)| typos).map(|(_, arch)| arch)
+        candidates
+            .min_by_key(|&(typos, _)| typos)
+            .map(|(_, arch)| arch)
     })
 }
 
@@ -102,7 +119,11 @@ impl Target {
     /// `arch` with the given modes. A mode that it lacks is dropped.
     pub fn new(arch: Arch, sramecc: Option<bool>, xnack: Option<bool>) -> Target {
         let keep = |mode: Option<bool>, cap| mode.filter(|_| arch.has(cap));
-        Target { arch, sramecc: keep(sramecc, Caps::SRAMECC), xnack: keep(xnack, Caps::XNACK) }
+        Target {
+            arch,
+            sramecc: keep(sramecc, Caps::SRAMECC),
+            xnack: keep(xnack, Caps::XNACK),
+        }
     }
 
     /// The architecture.
@@ -129,14 +150,21 @@ impl Target {
 
     /// Whether a device that reports this target runs code that was built for `code`.
     pub fn runs(self, code: Target) -> bool {
-        let agree = |device: Option<bool>, code: Option<bool>| device.zip(code).is_none_or(|(a, b)| a == b);
-        self.arch.runs(code.arch) && agree(self.sramecc, code.sramecc) && agree(self.xnack, code.xnack)
+        let agree =
+            |device: Option<bool>, code: Option<bool>| device.zip(code).is_none_or(|(a, b)| a == b);
+        self.arch.runs(code.arch)
+            && agree(self.sramecc, code.sramecc)
+            && agree(self.xnack, code.xnack)
     }
 }
 
 impl From<Arch> for Target {
     fn from(arch: Arch) -> Target {
-        Target { arch, sramecc: None, xnack: None }
+        Target {
+            arch,
+            sramecc: None,
+            xnack: None,
+        }
     }
 }
 
@@ -152,7 +180,8 @@ impl FromStr for Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.arch.name())?;
-        self.features().try_for_each(|(name, on)| write!(f, ":{name}{}", if on { '+' } else { '-' }))
+        self.features()
+            .try_for_each(|(name, on)| write!(f, ":{name}{}", if on { '+' } else { '-' }))
     }
 }
 
@@ -189,7 +218,10 @@ mod tests {
             ("gfx9999", None),
             ("gfx9-4-generic", None),
         ] {
-            let expected = ArchError::Unknown { given: typed.into(), suggestion: meant.map(target) };
+            let expected = ArchError::Unknown {
+                given: typed.into(),
+                suggestion: meant.map(target),
+            };
             assert_eq!(validate_arch(Some(typed)), Err(expected));
         }
     }
@@ -199,7 +231,10 @@ mod tests {
         assert_eq!(validate_arch(Some("  ")), Err(ArchError::Missing));
         for id in [None, Some("gfx9999")] {
             let message = validate_arch(id).unwrap_err().to_string();
-            assert!(message.contains("gfx90a, gfx942, gfx950") && message.contains("--arch"), "{message}");
+            assert!(
+                message.contains("gfx90a, gfx942, gfx950") && message.contains("--arch"),
+                "{message}"
+            );
         }
     }
 

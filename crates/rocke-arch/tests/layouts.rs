@@ -21,9 +21,13 @@ fn every_layout_covers_its_matrix() {
             ];
             for (layout, rows, cols) in operands {
                 let held: BTreeSet<_> = (0..arch.wave_size())
-                    .flat_map(|lane| (0..layout.slots()).map(move |slot| layout.position(lane, slot)))
+                    .flat_map(|lane| {
+                        (0..layout.slots()).map(move |slot| layout.position(lane, slot))
+                    })
                     .collect();
-                let all = (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col))).collect();
+                let all = (0..rows)
+                    .flat_map(|row| (0..cols).map(move |col| (row, col)))
+                    .collect();
                 assert_eq!(held, all, "{arch} {}", atom.name);
             }
         }
@@ -36,13 +40,20 @@ const DIGESTS: &str = include_str!("layouts.txt");
 type Placement = [u32; 5];
 
 fn digest(placements: BTreeSet<Placement>) -> String {
-    let bytes: Vec<u8> = placements.into_iter().flatten().flat_map(u32::to_le_bytes).collect();
+    let bytes: Vec<u8> = placements
+        .into_iter()
+        .flatten()
+        .flat_map(u32::to_le_bytes)
+        .collect();
     blake3::hash(&bytes).to_hex()[..16].to_owned()
 }
 
 #[test]
 fn layouts_match_the_digests_of_amds_tables() {
-    for arch in known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd) {
+    for arch in known_arches()
+        .iter()
+        .filter(|arch| arch.vendor() == Vendor::Amd)
+    {
         let tables = match arch.isa() {
             Isa::Cdna2 => "cdna2",
             Isa::Cdna3 | Isa::Cdna4 => "cdna3",
@@ -55,14 +66,18 @@ fn layouts_match_the_digests_of_amds_tables() {
             let name = format!("{tables} {} {wave} ", atom.mnemonic);
             let theirs = DIGESTS.lines().find(|line| line.starts_with(&name));
             let [a, b, d] = [atom.a_layout, atom.b_layout, atom.acc_layout].map(|layout| {
-                let places = (0..wave).flat_map(|lane| (0..layout.slots()).map(move |slot| (lane, slot)));
+                let places =
+                    (0..wave).flat_map(|lane| (0..layout.slots()).map(move |slot| (lane, slot)));
                 let place = |(lane, slot)| {
                     let (row, column) = layout.position(lane, slot);
                     [lane, slot, 0, row, column]
                 };
                 digest(places.map(place).collect())
             });
-            let ours = format!("{name}{}x{}x{} {} {a} {b} {d}", atom.m, atom.n, atom.k, atom.cycles);
+            let ours = format!(
+                "{name}{}x{}x{} {} {a} {b} {d}",
+                atom.m, atom.n, atom.k, atom.cycles
+            );
             // Other evidence is only for an instruction that the tables lack.
             let expected = (atom.evidence == Evidence::VendorTable).then_some(&*ours);
             assert_eq!(expected, theirs, "{arch} {}", atom.name);
@@ -77,13 +92,18 @@ fn the_digests_are_those_of_amds_tables() {
     let mut lines = String::new();
     for tables in ["cdna2", "cdna3", "rdna3", "rdna4"] {
         let path = folder.join(tables).with_extension("json");
-        let bytes = std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let bytes =
+            std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         let data: Value = serde_json::from_slice(&bytes).unwrap();
         for entry in data["instructions"].as_array().unwrap() {
             let mnemonic = entry["name"].as_str().unwrap();
-            let [wave, m, n, k, cycles] = ["wave", "m", "n", "k", "cycles"].map(|key| number(&entry[key]));
-            let [a, b, d] = ["A", "B", "D"]
-                .map(|operand| digest(placements(&data["tables"][number(&entry[operand]) as usize])));
+            let [wave, m, n, k, cycles] =
+                ["wave", "m", "n", "k", "cycles"].map(|key| number(&entry[key]));
+            let [a, b, d] = ["A", "B", "D"].map(|operand| {
+                digest(placements(
+                    &data["tables"][number(&entry[operand]) as usize],
+                ))
+            });
             lines += &format!(
                 "{tables} {mnemonic} {wave} {m}x{n}x{k} {cycles} {a} {b} {d}
 "
@@ -111,7 +131,13 @@ fn placements(table: &Value) -> BTreeSet<Placement> {
         let slot = number(&at[1]) * (32 / number(&table["bits"])) + number(&at[2]);
         for copy in table["lane_copies"].as_array().unwrap() {
             let lane = number(&at[0]) + number(copy);
-            placements.insert([lane, slot, index / columns / rows, index / columns % rows, index % columns]);
+            placements.insert([
+                lane,
+                slot,
+                index / columns / rows,
+                index / columns % rows,
+                index % columns,
+            ]);
         }
     }
     placements

@@ -48,7 +48,10 @@ pub(crate) unsafe fn handle<'a, T: Handle>(pointer: *const T, name: &str) -> Res
     check(pointer.cast::<u64>(), name)?;
     // SAFETY: a live handle of any kind starts with its tag.
     if unsafe { pointer.cast::<u64>().read() } != T::KIND as u64 {
-        let wanted = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
+        let wanted = std::any::type_name::<T>()
+            .rsplit("::")
+            .next()
+            .unwrap_or_default();
         return Err(invalid(format!("`{name}` is not a {wanted}")));
     }
     // SAFETY: the tag shows that `create` made it from a `T`.
@@ -56,11 +59,21 @@ pub(crate) unsafe fn handle<'a, T: Handle>(pointer: *const T, name: &str) -> Res
 }
 
 /// The body of a function that makes a handle.
-pub(crate) unsafe fn create<T: Handle>(out: *mut *mut T, make: impl FnOnce() -> Result<T>) -> rocke_status {
+pub(crate) unsafe fn create<T: Handle>(
+    out: *mut *mut T,
+    make: impl FnOnce() -> Result<T>,
+) -> rocke_status {
     // SAFETY: `out` is the caller's to write.
     guard(|| unsafe {
         put(out, ptr::null_mut())?;
-        put(out, Box::into_raw(Box::new(Tagged { kind: T::KIND as u64, value: make()? })).cast())
+        put(
+            out,
+            Box::into_raw(Box::new(Tagged {
+                kind: T::KIND as u64,
+                value: make()?,
+            }))
+            .cast(),
+        )
     })
 }
 
@@ -111,7 +124,8 @@ pub(crate) unsafe fn array<'a, T>(start: *const T, count: usize, name: &str) -> 
 
 pub(crate) unsafe fn path<'a>(pointer: *const c_char, name: &str) -> Result<&'a Path> {
     // SAFETY: it is not null, so it ends in a NUL.
-    check(pointer, name).map(|()| OsStr::from_bytes(unsafe { CStr::from_ptr(pointer) }.to_bytes()).as_ref())
+    check(pointer, name)
+        .map(|()| OsStr::from_bytes(unsafe { CStr::from_ptr(pointer) }.to_bytes()).as_ref())
 }
 
 pub(crate) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
@@ -128,7 +142,9 @@ pub(crate) unsafe fn texts<'a>(
     // SAFETY: the contract covers the array and each of its elements.
     unsafe {
         let elements = array(start, count, name)?.iter().enumerate();
-        elements.map(|(index, &element)| text(element, &format!("{name}[{index}]"))).collect()
+        elements
+            .map(|(index, &element)| text(element, &format!("{name}[{index}]")))
+            .collect()
     }
 }
 
@@ -138,12 +154,21 @@ pub(crate) struct Lent(Vec<Box<dyn Any>>);
 
 impl Lent {
     pub fn array<T: 'static>(&mut self, elements: Vec<T>) -> *const T {
-        let start = if elements.is_empty() { ptr::null() } else { elements.as_ptr() };
+        let start = if elements.is_empty() {
+            ptr::null()
+        } else {
+            elements.as_ptr()
+        };
         self.0.push(Box::new(elements));
         start
     }
 
     pub fn text(&mut self, text: &str) -> *const c_char {
-        self.array(CString::new(text).expect("names have no NUL").into_bytes_with_nul()).cast()
+        self.array(
+            CString::new(text)
+                .expect("names have no NUL")
+                .into_bytes_with_nul(),
+        )
+        .cast()
     }
 }

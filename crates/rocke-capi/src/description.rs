@@ -125,10 +125,16 @@ pub unsafe extern "C" fn rocke_describe(
                 unaligned: options.unaligned,
             });
             let target = parse_target(text(target, "target")?)?;
-            let it = engine.0.describe(&source.0, target, options.unwrap_or_default())?;
+            let it = engine
+                .0
+                .describe(&source.0, target, options.unwrap_or_default())?;
 
             let mut lent = Lent::default();
-            let steps = it.launches.iter().map(|launch| step(launch, &mut lent)).collect();
+            let steps = it
+                .launches
+                .iter()
+                .map(|launch| step(launch, &mut lent))
+                .collect();
             let plan = rocke_plan {
                 operands: rocke_operands::new(&it.inputs, &it.outputs, &it.updates, &mut lent),
                 workspace_bytes: it.workspace_bytes,
@@ -142,7 +148,11 @@ pub unsafe extern "C" fn rocke_describe(
 
 fn step(launch: &LaunchDescription, lent: &mut Lent) -> rocke_step {
     let code = launch.code.code().bytes();
-    let arguments = launch.arguments.iter().map(|it| argument(it, lent)).collect();
+    let arguments = launch
+        .arguments
+        .iter()
+        .map(|it| argument(it, lent))
+        .collect();
     rocke_step {
         code: lent.array([code, &[0]].concat()).cast(),
         code_bytes: code.len(),
@@ -169,7 +179,14 @@ fn argument(argument: &ArgumentDescription, lent: &mut Lent) -> rocke_argument {
         StepArg::F32(value) => (Number, 0, value.to_bits().into()),
     };
     let &ArgumentDescription { offset, bytes, .. } = argument;
-    rocke_argument { name: lent.text(&argument.name), offset, bytes, kind, index, value }
+    rocke_argument {
+        name: lent.text(&argument.name),
+        offset,
+        bytes,
+        kind,
+        index,
+        value,
+    }
 }
 
 /// Gives what a description holds.
@@ -184,7 +201,9 @@ pub unsafe extern "C" fn rocke_description_plan(
 
 /// Frees a description, and the arrays of its plan.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn rocke_description_free(description: *mut rocke_description) -> rocke_status {
+pub unsafe extern "C" fn rocke_description_free(
+    description: *mut rocke_description,
+) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.
     unsafe { free(description, "description") }
 }
@@ -192,5 +211,7 @@ pub unsafe extern "C" fn rocke_description_free(description: *mut rocke_descript
 /// Fails, and says which index was out of range, if a kernel has left a report in the bad-index word.
 #[unsafe(no_mangle)]
 pub extern "C" fn rocke_check_index(word: i64) -> rocke_status {
-    guard(|| BadIndex::decode(word).map_or(Ok(()), |index| Err(DeviceError::BadIndex(index).into())))
+    guard(|| {
+        BadIndex::decode(word).map_or(Ok(()), |index| Err(DeviceError::BadIndex(index).into()))
+    })
 }

@@ -50,7 +50,10 @@ impl rocke_buffer {
     pub(crate) fn span(self, name: impl Fn() -> String) -> Result<(u64, usize)> {
         let Self { address, bytes } = self;
         if address.is_null() && bytes > 0 {
-            return Err(invalid(format!("`{}` has {bytes} bytes, but its address is null", name())));
+            return Err(invalid(format!(
+                "`{}` has {bytes} bytes, but its address is null",
+                name()
+            )));
         }
         if address.addr().checked_add(bytes).is_none() {
             return Err(invalid(format!("`{}` cannot have {bytes} bytes", name())));
@@ -61,13 +64,17 @@ impl rocke_buffer {
     /// The caller must keep this memory of `device` allocated until the work queued on it is done.
     unsafe fn on(self, device: &Device, name: &str) -> Result<Buffer> {
         // SAFETY: that is what the caller promises.
-        self.span(|| name.into()).map(|(address, bytes)| unsafe { device.borrow_buffer(address, bytes) })
+        self.span(|| name.into())
+            .map(|(address, bytes)| unsafe { device.borrow_buffer(address, bytes) })
     }
 }
 
 impl rocke_stream {
     fn new(queue: Stream) -> Self {
-        Self { queue, views: ForkSafe::default() }
+        Self {
+            queue,
+            views: ForkSafe::default(),
+        }
     }
 
     /// At least `count` borrowed buffers, to point at the tensors of a launch.
@@ -84,7 +91,9 @@ impl rocke_stream {
 
 impl rocke_device {
     fn allocations(&self) -> MutexGuard<'_, HashMap<u64, Buffer>> {
-        self.allocations.lock().unwrap_or_else(PoisonError::into_inner)
+        self.allocations
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -92,13 +101,21 @@ impl rocke_device {
 ///
 /// If the process has loaded a HIP library already, that is the one used. Each emulator has memory of its own.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn rocke_device_open(name: *const c_char, out: *mut *mut rocke_device) -> rocke_status {
+pub unsafe extern "C" fn rocke_device_open(
+    name: *const c_char,
+    out: *mut *mut rocke_device,
+) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
         create(out, || {
             let device = Device::open((!name.is_null()).then(|| text(name, "name")).transpose()?)?;
-            let target = CString::new(device.target().to_string()).expect("a target's id has no NUL");
-            Ok(rocke_device { device, target, allocations: ForkSafe::default() })
+            let target =
+                CString::new(device.target().to_string()).expect("a target's id has no NUL");
+            Ok(rocke_device {
+                device,
+                target,
+                allocations: ForkSafe::default(),
+            })
         })
     }
 }
@@ -129,7 +146,13 @@ pub unsafe extern "C" fn rocke_buffer_alloc(
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
-        put(out, rocke_buffer { address: std::ptr::null_mut(), bytes: 0 })?;
+        put(
+            out,
+            rocke_buffer {
+                address: std::ptr::null_mut(),
+                bytes: 0,
+            },
+        )?;
         let device = handle(device, "device")?;
         let buffer = device.device.alloc(bytes)?;
         let address = std::ptr::with_exposed_provenance_mut(buffer.address() as usize);
@@ -146,10 +169,14 @@ pub unsafe extern "C" fn rocke_buffer_free(
 ) -> rocke_status {
     guard(|| {
         // SAFETY: the caller keeps the crate's contract.
-        let owned =
-            unsafe { handle(device, "device") }?.allocations().remove(&(buffer.address.addr() as u64));
+        let owned = unsafe { handle(device, "device") }?
+            .allocations()
+            .remove(&(buffer.address.addr() as u64));
         if owned.is_none() && !buffer.address.is_null() {
-            return Err(invalid(format!("no buffer of this device starts at {:p}", buffer.address)));
+            return Err(invalid(format!(
+                "no buffer of this device starts at {:p}",
+                buffer.address
+            )));
         }
         Ok(())
     })
@@ -162,7 +189,13 @@ pub unsafe extern "C" fn rocke_stream_new(
     out: *mut *mut rocke_stream,
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.
-    unsafe { create(out, || Ok(rocke_stream::new(handle(device, "device")?.device.stream()?))) }
+    unsafe {
+        create(out, || {
+            Ok(rocke_stream::new(
+                handle(device, "device")?.device.stream()?,
+            ))
+        })
+    }
 }
 
 /// Wraps the caller's hipStream_t or CUstream, which must be this device's and outlive the result. It is never
@@ -174,7 +207,13 @@ pub unsafe extern "C" fn rocke_stream_borrow(
     out: *mut *mut rocke_stream,
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract, and the one above.
-    unsafe { create(out, || Ok(rocke_stream::new(handle(device, "device")?.device.borrow_stream(raw)?))) }
+    unsafe {
+        create(out, || {
+            Ok(rocke_stream::new(
+                handle(device, "device")?.device.borrow_stream(raw)?,
+            ))
+        })
+    }
 }
 
 /// Copies `to.bytes` bytes from the host, after the work queued so far, and waits until that is done.
@@ -204,7 +243,9 @@ pub unsafe extern "C" fn rocke_stream_download(
         let (stream, to) = (&handle(stream, "stream")?.queue, to.cast::<u8>());
         let to = match from.bytes {
             0 => &mut [],
-            bytes => check_array(to, bytes, "to").map(|()| std::slice::from_raw_parts_mut(to, bytes))?,
+            bytes => {
+                check_array(to, bytes, "to").map(|()| std::slice::from_raw_parts_mut(to, bytes))?
+            }
         };
         Ok(stream.download(to, &from.on(stream.device(), "from")?)?)
     })

@@ -35,7 +35,8 @@ pub unsafe extern "C" fn rocke_engine_new(
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
         create(out, || {
-            let Some(&rocke_engine_options { bundle, tunings }) = optional(options, "options")? else {
+            let Some(&rocke_engine_options { bundle, tunings }) = optional(options, "options")?
+            else {
                 return Ok(rocke_engine(Engine::new()));
             };
             let mut engine = match bundle.is_null() {
@@ -68,7 +69,10 @@ pub unsafe extern "C" fn rocke_engine_tuning_usage(
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
-        let usage = handle(engine, "engine")?.0.tuning_usage().unwrap_or_default();
+        let usage = handle(engine, "engine")?
+            .0
+            .tuning_usage()
+            .unwrap_or_default();
         put(entries, usage.entries)?;
         put(applied, usage.applied)
     })
@@ -89,12 +93,18 @@ pub unsafe extern "C" fn rocke_bundle(
     // SAFETY: the caller keeps the crate's contract.
     guard(|| unsafe {
         let (engine, source) = (handle(engine, "engine")?, handle(source, "source")?);
-        let targets = texts(targets, target_count, "targets")?.into_iter().map(parse_target);
+        let targets = texts(targets, target_count, "targets")?
+            .into_iter()
+            .map(parse_target);
         let targets = targets.collect::<Result<Vec<_>>>()?;
         if targets.is_empty() {
-            return Err(invalid("`targets` is empty, and no architecture is assumed"));
+            return Err(invalid(
+                "`targets` is empty, and no architecture is assumed",
+            ));
         }
-        engine.0.bundle(&source.0, &targets, general, path(folder, "folder")?)?;
+        engine
+            .0
+            .bundle(&source.0, &targets, general, path(folder, "folder")?)?;
         Ok(())
     })
 }

@@ -8,8 +8,8 @@ use crate::boundary::{Handle, Kind, Lent, array, create, free, handle, put};
 use crate::source::named_sizes;
 use crate::status::{Result, guard, invalid};
 use crate::{
-    rocke_buffer, rocke_device, rocke_engine, rocke_operands, rocke_size, rocke_source, rocke_status,
-    rocke_stream,
+    rocke_buffer, rocke_device, rocke_engine, rocke_operands, rocke_size, rocke_source,
+    rocke_status, rocke_stream,
 };
 
 /// A family's problem, or a graph at some sizes, ready to launch on one device.
@@ -28,9 +28,18 @@ impl Handle for rocke_executable {
 impl rocke_executable {
     fn new(executable: Arc<Executable>, program: Option<Arc<Program>>) -> Self {
         let mut lent = Lent::default();
-        let operands =
-            rocke_operands::new(executable.inputs(), executable.outputs(), executable.updates(), &mut lent);
-        Self { executable, program, operands, _lent: lent }
+        let operands = rocke_operands::new(
+            executable.inputs(),
+            executable.outputs(),
+            executable.updates(),
+            &mut lent,
+        );
+        Self {
+            executable,
+            program,
+            operands,
+            _lent: lent,
+        }
     }
 
     fn of_graph(program: Arc<Program>, sizes: &Sizes) -> Result<Self> {
@@ -58,7 +67,10 @@ pub unsafe extern "C" fn rocke_load(
                     let program = engine.program_with(graph.schedule.clone(), device, None)?;
                     rocke_executable::of_graph(program.into(), &graph.sizes)
                 }
-                _ => Ok(rocke_executable::new(engine.executable(source, device)?.into(), None)),
+                _ => Ok(rocke_executable::new(
+                    engine.executable(source, device)?.into(),
+                    None,
+                )),
             }
         })
     }
@@ -78,8 +90,9 @@ pub unsafe extern "C" fn rocke_executable_resize(
     unsafe {
         create(out, || {
             let program = handle(executable, "executable")?.program.clone();
-            let program = program
-                .ok_or_else(|| invalid("only a graph has named sizes; load a family's problem anew"))?;
+            let program = program.ok_or_else(|| {
+                invalid("only a graph has named sizes; load a family's problem anew")
+            })?;
             rocke_executable::of_graph(program, &named_sizes(sizes, size_count)?)
         })
     }
@@ -117,7 +130,11 @@ pub unsafe extern "C" fn rocke_launch(
 ) -> rocke_status {
     // SAFETY: the caller keeps the crate's contract, and the one above.
     guard(|| unsafe {
-        let rocke_executable { executable, operands, .. } = handle(executable, "executable")?;
+        let rocke_executable {
+            executable,
+            operands,
+            ..
+        } = handle(executable, "executable")?;
         let stream = handle(stream, "stream")?;
         // A wrong count may be longer than its array, so it is refused before anything is read.
         if (input_count, output_count) != (operands.input_count, operands.output_count) {
@@ -130,8 +147,15 @@ pub unsafe extern "C" fn rocke_launch(
         }
         let mut views = stream.views(input_count + output_count);
         let (read, written) = views[..input_count + output_count].split_at_mut(input_count);
-        for (views, start, name) in [(&mut *read, inputs, "inputs"), (&mut *written, outputs, "outputs")] {
-            for (index, (buffer, view)) in array(start, views.len(), name)?.iter().zip(views).enumerate() {
+        for (views, start, name) in [
+            (&mut *read, inputs, "inputs"),
+            (&mut *written, outputs, "outputs"),
+        ] {
+            for (index, (buffer, view)) in array(start, views.len(), name)?
+                .iter()
+                .zip(views)
+                .enumerate()
+            {
                 let (address, bytes) = buffer.span(|| format!("{name}[{index}]"))?;
                 view.borrow_instead(address, bytes);
             }

@@ -32,7 +32,10 @@
 //! ends in a NUL, and a handle came from this library and has not been freed.
 
 #![allow(non_camel_case_types, reason = "types have their names in C")]
-#![allow(clippy::missing_safety_doc, reason = "the one contract is above, and in the header")]
+#![allow(
+    clippy::missing_safety_doc,
+    reason = "the one contract is above, and in the header"
+)]
 
 mod boundary;
 mod description;

@@ -57,9 +57,21 @@ pub struct rocke_operands {
 }
 
 impl rocke_operands {
-    pub(crate) fn new(inputs: &[Operand], outputs: &[Operand], updates: &[Update], lent: &mut Lent) -> Self {
-        let update =
-            |&Update { input, output, may_share }: &Update| rocke_update { input, output, may_share };
+    pub(crate) fn new(
+        inputs: &[Operand],
+        outputs: &[Operand],
+        updates: &[Update],
+        lent: &mut Lent,
+    ) -> Self {
+        let update = |&Update {
+                          input,
+                          output,
+                          may_share,
+                      }: &Update| rocke_update {
+            input,
+            output,
+            may_share,
+        };
         Self {
             inputs: operands(inputs, lent),
             input_count: inputs.len(),

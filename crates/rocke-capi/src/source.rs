@@ -30,10 +30,16 @@ pub(crate) unsafe fn named_sizes(sizes: *const rocke_size, count: usize) -> Resu
     let mut named = Sizes::new();
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
-        for (index, &rocke_size { name, value }) in array(sizes, count, "sizes")?.iter().enumerate() {
+        for (index, &rocke_size { name, value }) in array(sizes, count, "sizes")?.iter().enumerate()
+        {
             let name = boundary::text(name, &format!("sizes[{index}].name"))?;
-            if let Some(other) = named.insert(name.into(), value).filter(|&other| other != value) {
-                return Err(invalid(format!("`sizes` gives `{name}` two values, {other} and {value}")));
+            if let Some(other) = named
+                .insert(name.into(), value)
+                .filter(|&other| other != value)
+            {
+                return Err(invalid(format!(
+                    "`sizes` gives `{name}` two values, {other} and {value}"
+                )));
             }
         }
     }
@@ -54,7 +60,10 @@ pub unsafe extern "C" fn rocke_source_graph(
     unsafe {
         create(out, || {
             let graph = Graph::parse(boundary::text(text, "text")?)?;
-            Ok(rocke_source(Source::graph(&graph, &named_sizes(sizes, size_count)?)?))
+            Ok(rocke_source(Source::graph(
+                &graph,
+                &named_sizes(sizes, size_count)?,
+            )?))
         })
     }
 }
@@ -70,7 +79,10 @@ pub unsafe extern "C" fn rocke_source_read(
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
         create(out, || {
-            let (path, sizes) = (boundary::path(path, "path")?, named_sizes(sizes, size_count)?);
+            let (path, sizes) = (
+                boundary::path(path, "path")?,
+                named_sizes(sizes, size_count)?,
+            );
             Ok(rocke_source(Source::read(path, &sizes, Fusion::On)?))
         })
     }
@@ -87,8 +99,10 @@ pub unsafe extern "C" fn rocke_source_family(
     // SAFETY: the caller keeps the crate's contract.
     unsafe {
         create(out, || {
-            let (name, settings) =
-                (boundary::text(name, "name")?, texts(settings, setting_count, "settings")?);
+            let (name, settings) = (
+                boundary::text(name, "name")?,
+                texts(settings, setting_count, "settings")?,
+            );
             Ok(rocke_source(Source::family(name, settings)?))
         })
     }
@@ -104,8 +118,12 @@ pub unsafe extern "C" fn rocke_source_free(source: *mut rocke_source) -> rocke_s
 /// The name of a family, counting from 0, or null past the last. It lasts as long as the process.
 #[unsafe(no_mangle)]
 pub extern "C" fn rocke_family_name(index: usize) -> *const c_char {
-    static NAMES: LazyLock<Vec<CString>> =
-        LazyLock::new(|| families().iter().flat_map(|family| CString::new(family.name)).collect());
+    static NAMES: LazyLock<Vec<CString>> = LazyLock::new(|| {
+        families()
+            .iter()
+            .flat_map(|family| CString::new(family.name))
+            .collect()
+    });
     rocke::runtime::sync::holding_off_forks(|| NAMES.get(index))
         .map_or(std::ptr::null(), |name| name.as_ptr())
 }

@@ -51,7 +51,9 @@ impl<E: Into<Error>> From<E> for Failure {
         let status = match &error {
             // The usual advice names a flag of the command line.
             Error::Bind(BindError::Unbound(name)) => {
-                return invalid(format!("the size `{name}` has no value\nhelp: give it a `rocke_size`"));
+                return invalid(format!(
+                    "the size `{name}` has no value\nhelp: give it a `rocke_size`"
+                ));
             }
             Error::Bind(BindError::TooLarge { .. }) => rocke_status::OutOfMemory,
             Error::Bind(_)
@@ -59,9 +61,11 @@ impl<E: Into<Error>> From<E> for Failure {
             | Error::UnknownFamily(_)
             | Error::UnknownSource(_)
             | Error::LoneKernel(_) => rocke_status::InvalidArgument,
-            Error::Parse(_) | Error::Text(_) | Error::Plan(_) | Error::Problem(_) | Error::Verify(_) => {
-                rocke_status::InvalidSource
-            }
+            Error::Parse(_)
+            | Error::Text(_)
+            | Error::Plan(_)
+            | Error::Problem(_)
+            | Error::Verify(_) => rocke_status::InvalidSource,
             Error::Compile(_) | Error::NotInBundle { .. } | Error::StaleBundle { .. } => {
                 rocke_status::Compiler
             }
@@ -103,8 +107,14 @@ pub(crate) fn guard(body: impl FnOnce() -> Result<()>) -> rocke_status {
 
 #[cold]
 fn bug(payload: &(dyn Any + Send)) -> Failure {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
-    Failure(rocke_status::Internal, format!("a bug in rocKE: {}", text.unwrap_or("it panicked")))
+    let text = payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(payload.downcast_ref().copied());
+    Failure(
+        rocke_status::Internal,
+        format!("a bug in rocKE: {}", text.unwrap_or("it panicked")),
+    )
 }
 
 #[cold]
@@ -118,7 +128,9 @@ fn report(Failure(status, message): Failure) -> rocke_status {
 /// The message of this thread's last failure, or "". It lasts until the thread's next failure or its end.
 #[unsafe(no_mangle)]
 pub extern "C" fn rocke_last_error() -> *const c_char {
-    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    LAST_ERROR
+        .try_with(|last| last.borrow().as_ptr())
+        .unwrap_or(c"".as_ptr())
 }
 
 /// The library's version, such as "0.1.0".
@@ -137,6 +149,9 @@ mod tests {
     fn a_panic_is_a_code_and_a_message() {
         assert_eq!(guard(|| panic!("nul {}", '\0')), rocke_status::Internal);
         // SAFETY: nothing has failed on this thread since.
-        assert_eq!(unsafe { CStr::from_ptr(rocke_last_error()) }, c"a bug in rocKE: nul \\0");
+        assert_eq!(
+            unsafe { CStr::from_ptr(rocke_last_error()) },
+            c"a bug in rocKE: nul \\0"
+        );
     }
 }

@@ -6,7 +6,8 @@ use crate::rocke_status;
 use crate::status::{guard, invalid};
 
 /// Takes a warning, which lasts until it returns, and the `context` that it was set with.
-pub type rocke_warning_handler = Option<unsafe extern "C" fn(message: *const c_char, context: *mut c_void)>;
+pub type rocke_warning_handler =
+    Option<unsafe extern "C" fn(message: *const c_char, context: *mut c_void)>;
 
 /// Gives this process's warnings, such as that a kernel spills, to `handler`. Until then they go to standard error.
 ///
@@ -23,7 +24,12 @@ pub unsafe extern "C" fn rocke_set_warning_handler(
         rocke::set_warning_handler(move |warning| {
             let message = CString::new(warning.to_string()).expect("names have no NUL");
             // SAFETY: the caller has agreed to calls from any thread, with this context.
-            unsafe { handler(message.as_ptr(), std::ptr::with_exposed_provenance_mut(context)) }
+            unsafe {
+                handler(
+                    message.as_ptr(),
+                    std::ptr::with_exposed_provenance_mut(context),
+                )
+            }
         });
         Ok(())
     })

@@ -45,12 +45,18 @@ pub struct Args {
 pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let graph = args.source.unsized_graph()?;
     let source = graph.is_none().then(|| args.source.read()).transpose()?;
-    ensure!(graph.is_some() || !args.inputs.has_files(), "`--input` is for a graph");
+    ensure!(
+        graph.is_some() || !args.inputs.has_files(),
+        "`--input` is for a graph"
+    );
     ensure!(
         matches!(source, Some(Source::Kernel(_))) == args.grid.is_some(),
         "a .rir kernel takes `--grid` and its arguments, and nothing else does"
     );
-    let (device, engine) = (Device::open(args.device.as_deref())?, args.tuning.apply(Engine::new())?);
+    let (device, engine) = (
+        Device::open(args.device.as_deref())?,
+        args.tuning.apply(Engine::new())?,
+    );
     let stopwatch = Stopwatch::new(&device)?;
     let program;
     let subject = match (graph, source, args.grid) {
@@ -69,14 +75,28 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         }
         _ => unreachable!("a graph is read first, and a kernel has its grid"),
     };
-    let Subject { name, sizes, launches, checked, bytes, flops, dtype, launch } = subject;
+    let Subject {
+        name,
+        sizes,
+        launches,
+        checked,
+        bytes,
+        flops,
+        dtype,
+        launch,
+    } = subject;
     let tuning = note_tuning(&engine, args.json);
-    ensure!(launches > 0, "`{name}` computes nothing at these sizes, so there is nothing to time");
+    ensure!(
+        launches > 0,
+        "`{name}` computes nothing at these sizes, so there is nothing to time"
+    );
 
     let timing = stopwatch.time(launch)?;
     let (gb_s, copy_gb_s) = (timing.rate(bytes) / 1e9, stopwatch.copy_bandwidth()? / 1e9);
     let tflops = timing.rate(flops) / 1e12;
-    let ceiling = dtype.filter(|_| tflops > 0.0).map(|dtype| stopwatch.matrix_rate(&engine, dtype));
+    let ceiling = dtype
+        .filter(|_| tflops > 0.0)
+        .map(|dtype| stopwatch.matrix_rate(&engine, dtype));
     let matrix_tflops = ceiling.transpose()?.flatten().map(|rate| rate / 1e12);
 
     let micros = |time: Duration| time.as_secs_f64() * 1e6;
@@ -90,14 +110,38 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         });
         return report::json(out, &report);
     }
-    let (launches, checked) =
-        (report::counted(launches, "launch", "launches"), if checked { "checked" } else { "not checked" });
-    writeln!(out, "{name} on {} ({}): {launches}, {checked}", device.name(), device.product())?;
-    writeln!(out, "time    {median:.1} us, with 80% of {} runs from {low:.1} to {high:.1}", timing.runs)?;
-    writeln!(out, "memory  {gb_s:.0} GB/s, {:.0}% of a copy's {copy_gb_s:.0}", 100.0 * gb_s / copy_gb_s)?;
+    let (launches, checked) = (
+        report::counted(launches, "launch", "launches"),
+        if checked { "checked" } else { "not checked" },
+    );
+    writeln!(
+        out,
+        "{name} on {} ({}): {launches}, {checked}",
+        device.name(),
+        device.product()
+    )?;
+    writeln!(
+        out,
+        "time    {median:.1} us, with 80% of {} runs from {low:.1} to {high:.1}",
+        timing.runs
+    )?;
+    writeln!(
+        out,
+        "memory  {gb_s:.0} GB/s, {:.0}% of a copy's {copy_gb_s:.0}",
+        100.0 * gb_s / copy_gb_s
+    )?;
     if tflops > 0.0 {
-        let share = |most: f64| format!(", {:.0}% of the matrix atom's {most:.0}", 100.0 * tflops / most);
-        writeln!(out, "matrix  {tflops:.1} TFLOP/s{}", matrix_tflops.map(share).unwrap_or_default())?;
+        let share = |most: f64| {
+            format!(
+                ", {:.0}% of the matrix atom's {most:.0}",
+                100.0 * tflops / most
+            )
+        };
+        writeln!(
+            out,
+            "matrix  {tflops:.1} TFLOP/s{}",
+            matrix_tflops.map(share).unwrap_or_default()
+        )?;
     }
     Ok(())
 }

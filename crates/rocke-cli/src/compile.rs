@@ -36,21 +36,32 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let targets = arches.map(rocke::target).collect::<Result<Vec<_>, _>>()?;
     let source = args.source.read()?;
     if let Source::Graph(graph) = &source {
-        let others = if args.no_general { "" } else { ", and the general ones for any other size" };
+        let others = if args.no_general {
+            ""
+        } else {
+            ", and the general ones for any other size"
+        };
         source::note_assumed(graph, |value| {
             format!("the bundle has the fastest kernels for {value}{others}")
         });
     }
 
-    let bundle =
-        source::engine(args.no_cache, None).bundle(&source, &targets, !args.no_general, &args.output)?;
+    let bundle = source::engine(args.no_cache, None).bundle(
+        &source,
+        &targets,
+        !args.no_general,
+        &args.output,
+    )?;
     if args.json {
         return report::json(out, &json!({ "kernels": bundle.entries() }));
     }
     // Entries may share a file.
     let mut listed = BTreeSet::new();
-    let rows =
-        bundle.entries().iter().filter(|entry| listed.insert((&entry.file, &entry.target))).map(|entry| {
+    let rows = bundle
+        .entries()
+        .iter()
+        .filter(|entry| listed.insert((&entry.file, &entry.target)))
+        .map(|entry| {
             [
                 args.output.join(&entry.file).display().to_string(),
                 entry.target.clone(),

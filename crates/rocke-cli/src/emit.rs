@@ -32,7 +32,10 @@ pub struct Args {
 
 fn stage_parser() -> impl TypedValueParser<Value = Stage> {
     PossibleValuesParser::new(Stage::ALL.map(Stage::name)).map(|name| {
-        Stage::ALL.into_iter().find(|stage| stage.name() == name).expect("it is a possible value")
+        Stage::ALL
+            .into_iter()
+            .find(|stage| stage.name() == name)
+            .expect("it is a possible value")
     })
 }
 
@@ -40,20 +43,27 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let (target, source) = (rocke::target(args.arch.as_deref())?, args.source.read()?);
     let mut general = args.general;
     if let Source::Graph(graph) = &source {
-        source::note_assumed(graph, |_| "these are the general kernels, which take any sizes".into());
+        source::note_assumed(graph, |_| {
+            "these are the general kernels, which take any sizes".into()
+        });
         general |= !graph.assumed.is_empty();
     }
     let all = source.kernels(target.arch(), general)?;
-    ensure!(!all.is_empty(), "at these sizes there is nothing to compute, and so no kernel");
+    ensure!(
+        !all.is_empty(),
+        "at these sizes there is nothing to compute, and so no kernel"
+    );
     let kernels = match args.kernel.map(|number| number.get()) {
-        Some(number) => {
-            all.get(number - 1..number).with_context(|| format!("the last kernel is {}", all.len()))?
-        }
+        Some(number) => all
+            .get(number - 1..number)
+            .with_context(|| format!("the last kernel is {}", all.len()))?,
         None => &all,
     };
 
     let engine = source::engine(false, args.flavor);
-    let texts = kernels.iter().map(|kernel| engine.emit(kernel, target, args.stage));
+    let texts = kernels
+        .iter()
+        .map(|kernel| engine.emit(kernel, target, args.stage));
     for (index, text) in texts.collect::<Result<Vec<_>, _>>()?.iter().enumerate() {
         if kernels.len() > 1 {
             let comment = match args.stage {
@@ -62,7 +72,12 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
                 Stage::Ptx => "//",
             };
             let gap = if index > 0 { "\n" } else { "" };
-            writeln!(out, "{gap}{comment} --kernel {} of {}", index + 1, kernels.len())?;
+            writeln!(
+                out,
+                "{gap}{comment} --kernel {} of {}",
+                index + 1,
+                kernels.len()
+            )?;
         }
         writeln!(out, "{}", text.trim_end())?;
     }

@@ -38,7 +38,11 @@ impl Args {
             );
         };
         let usual = emulator.options();
-        let in_order = if self.one_at_a_time { Order::OneAtATime } else { usual.order };
+        let in_order = if self.one_at_a_time {
+            Order::OneAtATime
+        } else {
+            usual.order
+        };
         emulator.set_options(Options {
             profile: self.profile,
             checks: !self.no_checks,

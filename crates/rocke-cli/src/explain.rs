@@ -26,7 +26,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (target, graph) = (rocke::target(args.arch.as_deref())?, args.binding.sized(&args.graph)?);
+    let (target, graph) = (
+        rocke::target(args.arch.as_deref())?,
+        args.binding.sized(&args.graph)?,
+    );
     source::note_assumed(&graph, |value| {
         format!("these are the general kernels, with grids and bytes for {value}")
     });

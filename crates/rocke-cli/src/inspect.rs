@@ -34,17 +34,30 @@ impl FromStr for Dim3 {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let sizes: Option<Vec<u32>> =
-            text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0)).collect();
+        let sizes: Option<Vec<u32>> = text
+            .split(',')
+            .map(|size| size.trim().parse().ok().filter(|&size| size > 0))
+            .collect();
         match sizes {
-            Some(sizes) if sizes.len() <= 3 => Ok(Self([0, 1, 2].map(|axis| *sizes.get(axis).unwrap_or(&1)))),
+            Some(sizes) if sizes.len() <= 3 => {
+                Ok(Self([0, 1, 2].map(|axis| *sizes.get(axis).unwrap_or(&1))))
+            }
             _ => Err("write up to three sizes from 1 to 4294967295, such as 256 or 16,16,1"),
         }
     }
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (object, compiler) = (read_object(&args.file)?, Compiler::new(Environment::current()));
-    let threads = args.block.map(|block| block.0.into_iter().fold(1, u32::saturating_mul));
-    report::print(out, &Inspection::new(&object, threads, args.lds, &compiler), args.json)
+    let (object, compiler) = (
+        read_object(&args.file)?,
+        Compiler::new(Environment::current()),
+    );
+    let threads = args
+        .block
+        .map(|block| block.0.into_iter().fold(1, u32::saturating_mul));
+    report::print(
+        out,
+        &Inspection::new(&object, threads, args.lds, &compiler),
+        args.json,
+    )
 }

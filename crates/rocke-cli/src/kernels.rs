@@ -16,7 +16,10 @@ pub struct Args {
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     report::print(out, &Families, args.json)?;
     if !args.json {
-        writeln!(out, "Give a family's name to `compile` or `emit`, with `--set key=value`.")?;
+        writeln!(
+            out,
+            "Give a family's name to `compile` or `emit`, with `--set key=value`."
+        )?;
     }
     Ok(())
 }

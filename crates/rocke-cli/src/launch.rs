@@ -51,17 +51,29 @@ pub struct Args {
 
 #[derive(Clone)]
 pub enum Argument {
-    In { file: TensorPath, convert: Option<Scalar> },
-    Out { file: TensorPath, dtype: Scalar, count: u64 },
+    In {
+        file: TensorPath,
+        convert: Option<Scalar>,
+    },
+    Out {
+        file: TensorPath,
+        dtype: Scalar,
+        count: u64,
+    },
     Value(Arg<'static>),
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let object = read_object(&args.file)?;
-    let kernel = args.kernel.as_deref().map_or_else(|| only_kernel(&object), Ok)?;
+    let kernel = args
+        .kernel
+        .as_deref()
+        .map_or_else(|| only_kernel(&object), Ok)?;
     let device = Device::open(args.device.as_deref())?;
     args.emulation.apply(&device)?;
-    let function = device.load(&object)?.foreign_function(kernel, args.block.0, args.lds)?;
+    let function = device
+        .load(&object)?
+        .foreign_function(kernel, args.block.0, args.lds)?;
 
     let mut files = TensorFiles::default();
     let mut buffers = Vec::new();
@@ -81,12 +93,17 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut outputs = std::collections::HashMap::new();
     for (index, (argument, buffer)) in pairs().enumerate() {
         if let Argument::Out { dtype, count, .. } = *argument {
-            outputs.insert(output_name(index), HostTensor::from_bytes(dtype, &[count], buffer.to_vec()?)?);
+            outputs.insert(
+                output_name(index),
+                HostTensor::from_bytes(dtype, &[count], buffer.to_vec()?)?,
+            );
         }
     }
     files.write(|name| &outputs[name])?;
 
-    let profile = device.emulator().and_then(|emulator| emulator.take_profiles().pop());
+    let profile = device
+        .emulator()
+        .and_then(|emulator| emulator.take_profiles().pop());
     if args.json {
         let report = json!({
             "kernel": kernel,
@@ -97,11 +114,17 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         });
         return report::json(out, &report);
     }
-    profile.map_or(Ok(()), |profile| Ok(write!(out, "{}", LaunchProfile(&profile))?))
+    profile.map_or(Ok(()), |profile| {
+        Ok(write!(out, "{}", LaunchProfile(&profile))?)
+    })
 }
 
 fn only_kernel(object: &CodeObject) -> anyhow::Result<&str> {
-    let names: Vec<_> = object.kernels().iter().map(|kernel| &*kernel.name).collect();
+    let names: Vec<_> = object
+        .kernels()
+        .iter()
+        .map(|kernel| &*kernel.name)
+        .collect();
     match names[..] {
         [name] => Ok(name),
         [] => bail!("the code object has no kernel"),
@@ -120,7 +143,11 @@ fn output_name(index: usize) -> String {
 impl Argument {
     /// What the kernel gets, given this argument's [`buffer`](Self::buffer).
     pub fn value<'a>(&self, buffer: &'a Buffer) -> Arg<'a> {
-        if let Self::Value(value) = self { *value } else { buffer.into() }
+        if let Self::Value(value) = self {
+            *value
+        } else {
+            buffer.into()
+        }
     }
 
     /// The memory that it needs, which for a value is none.
@@ -128,8 +155,11 @@ impl Argument {
         Ok(match self {
             Self::In { file, convert } => {
                 let stored = file.read(None)?;
-                let tensor =
-                    if let Some(dtype) = *convert { stored.convert(dtype)? } else { stored.into_bits() };
+                let tensor = if let Some(dtype) = *convert {
+                    stored.convert(dtype)?
+                } else {
+                    stored.into_bits()
+                };
                 device.upload(tensor.bytes())?
             }
             Self::Out { dtype, count, .. } => {
@@ -155,22 +185,40 @@ impl FromStr for Argument {
         let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
         match (&*kind.trim().to_ascii_lowercase(), rest) {
             ("null", "") => Ok(Self::Value(Arg::NULL)),
-            (_, "") => {
-                Err("write in:FILE.npy, out:FILE.npy:TYPE:COUNT, TYPE:VALUE (such as i32:7) or null".into())
-            }
-            ("in", _) => {
-                Ok(match rest.rsplit_once(':').and_then(|(path, ty)| Some((path, ty.parse().ok()?))) {
-                    Some((path, dtype)) => Self::In { file: path.into(), convert: Some(dtype) },
-                    None => Self::In { file: rest.into(), convert: None },
-                })
-            }
+            (_, "") => Err(
+                "write in:FILE.npy, out:FILE.npy:TYPE:COUNT, TYPE:VALUE (such as i32:7) or null"
+                    .into(),
+            ),
+            ("in", _) => Ok(
+                match rest
+                    .rsplit_once(':')
+                    .and_then(|(path, ty)| Some((path, ty.parse().ok()?)))
+                {
+                    Some((path, dtype)) => Self::In {
+                        file: path.into(),
+                        convert: Some(dtype),
+                    },
+                    None => Self::In {
+                        file: rest.into(),
+                        convert: None,
+                    },
+                },
+            ),
             ("out", _) => {
                 let &[count, dtype, path] = &*rest.rsplitn(3, ':').collect::<Vec<_>>() else {
-                    return Err("an output is out:FILE.npy:TYPE:COUNT, such as out:y.npy:f32:1024".into());
+                    return Err(
+                        "an output is out:FILE.npy:TYPE:COUNT, such as out:y.npy:f32:1024".into(),
+                    );
                 };
-                let count =
-                    count.trim().parse().map_err(|_| format!("`{count}` is not a number of elements"))?;
-                Ok(Self::Out { file: path.into(), dtype: scalar_type(dtype.trim())?, count })
+                let count = count
+                    .trim()
+                    .parse()
+                    .map_err(|_| format!("`{count}` is not a number of elements"))?;
+                Ok(Self::Out {
+                    file: path.into(),
+                    dtype: scalar_type(dtype.trim())?,
+                    count,
+                })
             }
             (ty, value) => number(ty, value.trim()).map(Self::Value),
         }
@@ -183,22 +231,42 @@ fn scalar_type(name: &str) -> Result<Scalar, String> {
 
 /// `value` as a `ty`, which may also be unsigned. A value that the type cannot hold is refused.
 fn number(ty: &str, value: &str) -> Result<Arg<'static>, String> {
-    let signed = ty
-        .strip_prefix('u')
-        .map(|width| if width.starts_with('i') { width.into() } else { format!("i{width}") });
-    let dtype = signed.as_deref().and_then(|name| name.parse().ok()).map_or_else(|| scalar_type(ty), Ok)?;
+    let signed = ty.strip_prefix('u').map(|width| {
+        if width.starts_with('i') {
+            width.into()
+        } else {
+            format!("i{width}")
+        }
+    });
+    let dtype = signed
+        .as_deref()
+        .and_then(|name| name.parse().ok())
+        .map_or_else(|| scalar_type(ty), Ok)?;
     let bits = if dtype.is_float() {
         let fits = |number: &f64| !number.is_finite() || dtype.round(*number).is_finite();
-        value.parse().ok().filter(fits).map(|number| dtype.encode(number))
+        value
+            .parse()
+            .ok()
+            .filter(fits)
+            .map(|number| dtype.encode(number))
     } else if dtype == Scalar::Bool {
         ["false", "true", "0", "1"]
             .iter()
             .position(|word| word.eq_ignore_ascii_case(value))
             .map(|at| at as u64 % 2)
     } else {
-        let least = if signed.is_some() { 0 } else { -1i128 << (dtype.bits() - 1) };
+        let least = if signed.is_some() {
+            0
+        } else {
+            -1i128 << (dtype.bits() - 1)
+        };
         let range = least..least + (1 << dtype.bits());
-        value.parse().ok().filter(|number| range.contains(number)).map(|number: i128| number as u64)
+        value
+            .parse()
+            .ok()
+            .filter(|number| range.contains(number))
+            .map(|number: i128| number as u64)
     };
-    bits.map(|bits| Arg::scalar(dtype, bits)).ok_or_else(|| format!("`{value}` is not a value of type {ty}"))
+    bits.map(|bits| Arg::scalar(dtype, bits))
+        .ok_or_else(|| format!("`{value}` is not a value of type {ty}"))
 }

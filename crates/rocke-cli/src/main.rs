@@ -102,7 +102,10 @@ fn main() -> ExitCode {
         Command::Tune(_) => command.run(&mut out),
         _ => progress::shown(|| command.run(&mut out)),
     };
-    match start_logging().and_then(run).and_then(|()| Ok(out.flush()?)) {
+    match start_logging()
+        .and_then(run)
+        .and_then(|()| Ok(out.flush()?))
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // With standard error gone as well, the status is all that is left to say.

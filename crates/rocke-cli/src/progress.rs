@@ -22,8 +22,13 @@ struct State {
     bar: Option<ProgressBar>,
 }
 
-static PROGRESS: Progress =
-    Progress(Mutex::new(State { task: String::new(), done: 0, total: 0, since: None, bar: None }));
+static PROGRESS: Progress = Progress(Mutex::new(State {
+    task: String::new(),
+    done: 0,
+    total: 0,
+    since: None,
+    bar: None,
+}));
 
 /// Runs `work`, and shows its progress if standard error is a terminal.
 pub fn shown<T>(work: impl FnOnce() -> T) -> T {
@@ -58,11 +63,20 @@ impl Observer for Progress {
     }
 
     fn poll(&self) -> Result<(), Interruption> {
-        let State { task, done, total, since, bar } = &mut *self.state();
+        let State {
+            task,
+            done,
+            total,
+            since,
+            bar,
+        } = &mut *self.state();
         if since.get_or_insert_with(Instant::now).elapsed() >= DELAY && !task.is_empty() {
             let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?;
-            let bar =
-                bar.get_or_insert_with(|| ProgressBar::new(*total).with_style(style).with_elapsed(DELAY));
+            let bar = bar.get_or_insert_with(|| {
+                ProgressBar::new(*total)
+                    .with_style(style)
+                    .with_elapsed(DELAY)
+            });
             bar.update(|shown| {
                 shown.set_len(*total);
                 shown.set_pos(*done);

@@ -12,7 +12,10 @@ pub struct Stdout;
 fn unless_closed<T>(result: io::Result<T>, discarded: T) -> io::Result<T> {
     match result {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(discarded),
-        Err(error) => Err(io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))),
+        Err(error) => Err(io::Error::new(
+            error.kind(),
+            format!("cannot write to standard output: {error}"),
+        )),
         written => written,
     }
 }
@@ -51,7 +54,11 @@ pub fn json(out: &mut dyn Write, report: &serde_json::Value) -> anyhow::Result<(
 
 /// Writes a report as text, or for `--json`.
 pub fn print(out: &mut dyn Write, report: &dyn Report, as_json: bool) -> anyhow::Result<()> {
-    if as_json { json(out, &report.json()) } else { Ok(write!(out, "{report}")?) }
+    if as_json {
+        json(out, &report.json())
+    } else {
+        Ok(write!(out, "{report}")?)
+    }
 }
 
 /// Writes rows with their columns lined up.

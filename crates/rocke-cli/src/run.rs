@@ -51,7 +51,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    args.arch.as_deref().map(|arch| validate_arch(Some(arch))).transpose()?;
+    args.arch
+        .as_deref()
+        .map(|arch| validate_arch(Some(arch)))
+        .transpose()?;
     let schedule = args.binding.schedule(&args.graph)?;
     let device = Device::open(args.device.as_deref())?;
     args.emulation.apply(&device)?;
@@ -66,15 +69,20 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut files = TensorFiles::default();
     for TensorArg { name, file } in &args.outputs {
         name.as_deref().map(|name| graph.output(name)).transpose()?;
-        let mut chosen =
-            graph.outputs().filter(|(output, _)| name.as_deref().is_none_or(|name| name == *output));
+        let mut chosen = graph
+            .outputs()
+            .filter(|(output, _)| name.as_deref().is_none_or(|name| name == *output));
         chosen.try_for_each(|(output, _)| {
             files.reserve_as(&file.path, output, file.key.as_deref().unwrap_or(output))
         })?;
     }
     let inputs = args.inputs.read(graph, args.binding.sizes()?)?;
     let random_line = inputs.random_line();
-    let Inputs { sizes, tensors: inputs, random } = inputs;
+    let Inputs {
+        sizes,
+        tensors: inputs,
+        random,
+    } = inputs;
     let launches = program.prepare(&sizes)?.steps.len();
     let tuning = source::note_tuning(&engine, args.json);
     if let Some(command) = program.at(&sizes)?.bundle_migration() {
@@ -83,12 +91,25 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
              help: to run it with no compiler again, migrate it with\n  {command}"
         ));
     }
-    let expected = if args.check { graph.reference_on(device.arch(), &sizes, &inputs)? } else { Vec::new() };
+    let expected = if args.check {
+        graph.reference_on(device.arch(), &sizes, &inputs)?
+    } else {
+        Vec::new()
+    };
     let outputs = program.run_with(&sizes, &inputs)?;
-    let profiles = device.emulator().map(|emulator| emulator.take_profiles()).unwrap_or_default();
+    let profiles = device
+        .emulator()
+        .map(|emulator| emulator.take_profiles())
+        .unwrap_or_default();
 
     let verdict = program.check(&expected, &sizes, &inputs, &outputs)?;
-    let (Verdict { outputs: checks, steps }, outcome) = (&verdict, verdict.require());
+    let (
+        Verdict {
+            outputs: checks,
+            steps,
+        },
+        outcome,
+    ) = (&verdict, verdict.require());
     if outcome.is_ok() {
         files.write(|name| &outputs[graph.output(name).expect("only outputs were reserved").0])?;
     }
@@ -117,14 +138,25 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         }
         let launches = report::counted(launches, "launch", "launches");
         writeln!(out, "{} on {}: {launches}", graph.name(), device.name())?;
-        random_line.map(|line| writeln!(out, "{line}")).transpose()?;
-        named
-            .into_iter()
-            .try_for_each(|(name, tensor)| writeln!(out, "{name}: {tensor} = {}", preview(tensor)))?;
-        checks.iter().filter(|check| check.passed()).try_for_each(|check| writeln!(out, "check {check}"))?;
+        random_line
+            .map(|line| writeln!(out, "{line}"))
+            .transpose()?;
+        named.into_iter().try_for_each(|(name, tensor)| {
+            writeln!(out, "{name}: {tensor} = {}", preview(tensor))
+        })?;
+        checks
+            .iter()
+            .filter(|check| check.passed())
+            .try_for_each(|check| writeln!(out, "check {check}"))?;
         if !steps.is_empty() {
-            writeln!(out, "check of each stored tensor against those that it was computed from:")?;
-            steps.iter().filter(|check| check.passed()).try_for_each(|check| writeln!(out, "  {check}"))?;
+            writeln!(
+                out,
+                "check of each stored tensor against those that it was computed from:"
+            )?;
+            steps
+                .iter()
+                .filter(|check| check.passed())
+                .try_for_each(|check| writeln!(out, "  {check}"))?;
         }
     }
     outcome.map_err(anyhow::Error::msg)
@@ -134,7 +166,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
 fn preview(tensor: &HostTensor) -> String {
     const SHOWN: usize = 6;
     let show = |value: f64| {
-        if tensor.dtype().is_float() { format!("{:?}", value as f32) } else { value.to_string() }
+        if tensor.dtype().is_float() {
+            format!("{:?}", value as f32)
+        } else {
+            value.to_string()
+        }
     };
     let shown = tensor.values().take(SHOWN).map(show);
     let more = (tensor.values().len() > SHOWN).then(|| "...".to_owned());

@@ -19,7 +19,12 @@ pub struct Args {
     #[arg(long)]
     device: Option<String>,
     /// Run only the checks whose name holds this text
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
     only: String,
     /// How long one check may take
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
@@ -38,9 +43,13 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let engine = source::engine(true, None);
     let mut checks = checks(device.arch());
     if let Some(name) = args.child {
-        let check =
-            checks.iter().find(|check| check.name() == name).ok_or(anyhow!("there is no check `{name}`"))?;
-        return check.run(&engine, &device).map_err(|failure| anyhow!("{failure}"));
+        let check = checks
+            .iter()
+            .find(|check| check.name() == name)
+            .ok_or(anyhow!("there is no check `{name}`"))?;
+        return check
+            .run(&engine, &device)
+            .map_err(|failure| anyhow!("{failure}"));
     }
     let names: Vec<_> = checks.iter().map(|check| check.name()).collect();
     checks.retain(|check| check.name().contains(&args.only));
@@ -58,7 +67,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         DeviceName::Emulator(_) => "none".into(),
     };
     let compiler = match device.arch().vendor() {
-        Vendor::Amd => engine.compiler().backend(device.target())?.name().to_owned(),
+        Vendor::Amd => engine
+            .compiler()
+            .backend(device.target())?
+            .name()
+            .to_owned(),
         Vendor::Nvidia => "the driver's".into(),
     };
     let facts = [
@@ -77,20 +90,35 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let mut results = Vec::new();
     for name in checks.iter().map(|check| check.name()) {
         let mut child = Command::new(std::env::current_exe()?);
-        child.args(["selftest", "--device", &device.name().to_string(), "--child", &name]);
-        let failure =
-            isolated(&mut child, Duration::from_secs(args.timeout)).err().map(|failure| failure.to_string());
+        child.args([
+            "selftest",
+            "--device",
+            &device.name().to_string(),
+            "--child",
+            &name,
+        ]);
+        let failure = isolated(&mut child, Duration::from_secs(args.timeout))
+            .err()
+            .map(|failure| failure.to_string());
         match &failure {
             _ if args.json => {}
             None => writeln!(out, "ok      {name}")?,
-            Some(failure) => {
-                writeln!(out, "FAILED  {name}\n        {}", failure.replace('\n', "\n        "))?
-            }
+            Some(failure) => writeln!(
+                out,
+                "FAILED  {name}\n        {}",
+                failure.replace('\n', "\n        ")
+            )?,
         }
         results.push(json!({ "name": name, "passed": failure.is_none(), "failure": failure }));
     }
 
-    let (total, failed) = (results.len(), results.iter().filter(|result| result["passed"] == false).count());
+    let (total, failed) = (
+        results.len(),
+        results
+            .iter()
+            .filter(|result| result["passed"] == false)
+            .count(),
+    );
     if args.json {
         let facts = facts.into_iter().map(|(name, value)| (name, json!(value)));
         report::json(out, &facts.chain([("checks", results.into())]).collect())?;

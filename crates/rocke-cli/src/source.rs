@@ -35,9 +35,14 @@ pub struct SourceArgs {
 }
 
 fn parse_dim(text: &str) -> Result<(String, u64), String> {
-    let (name, size) = text.split_once('=').ok_or("write a name and a size, as in M=512")?;
-    let value =
-        size.trim().replace('_', "").parse().map_err(|_| format!("`{size}` is not a whole number from 0"))?;
+    let (name, size) = text
+        .split_once('=')
+        .ok_or("write a name and a size, as in M=512")?;
+    let value = size
+        .trim()
+        .replace('_', "")
+        .parse()
+        .map_err(|_| format!("`{size}` is not a whole number from 0"))?;
     Ok((name.trim().to_owned(), value))
 }
 
@@ -45,7 +50,10 @@ impl GraphArgs {
     pub fn sizes(&self) -> anyhow::Result<Sizes> {
         let mut sizes = Sizes::new();
         for (name, value) in &self.dims {
-            if let Some(other) = sizes.insert(name.clone(), *value).filter(|other| other != value) {
+            if let Some(other) = sizes
+                .insert(name.clone(), *value)
+                .filter(|other| other != value)
+            {
                 bail!("`--dim` gives `{name}` two values, {other} and {value}");
             }
         }
@@ -53,7 +61,11 @@ impl GraphArgs {
     }
 
     fn fusion(&self) -> Fusion {
-        if self.no_fuse { Fusion::Off } else { Fusion::On }
+        if self.no_fuse {
+            Fusion::Off
+        } else {
+            Fusion::On
+        }
     }
 
     pub fn schedule(&self, path: &Path) -> anyhow::Result<Schedule> {
@@ -68,8 +80,11 @@ impl GraphArgs {
 /// Says which of a graph's sizes were not given, and what follows from that, given the stand-ins for them.
 pub fn note_assumed(graph: &SizedGraph, consequence: impl FnOnce(&str) -> String) {
     if let Some(first) = graph.assumed.first() {
-        let values: Vec<_> =
-            graph.assumed.iter().map(|name| format!("{name} = {}", graph.sizes[name])).collect();
+        let values: Vec<_> = graph
+            .assumed
+            .iter()
+            .map(|name| format!("{name} = {}", graph.sizes[name]))
+            .collect();
         report::note(&format!(
             "no value was given for {}, so {}\nhelp: `--dim {first}=SIZE` picks the fastest kernels for a size",
             graph.assumed.join(", "),
@@ -81,15 +96,21 @@ pub fn note_assumed(graph: &SizedGraph, consequence: impl FnOnce(&str) -> String
 impl SourceArgs {
     /// If it is a graph, its schedule and only the sizes that were given, for tensors to settle the others.
     pub fn unsized_graph(&self) -> anyhow::Result<Option<(Schedule, Sizes)>> {
-        let is_graph =
-            self.source.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("graph"));
+        let is_graph = self
+            .source
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("graph"));
         let read = || Ok((self.graph.schedule(&self.source)?, self.graph.sizes()?));
-        (is_graph && self.settings.is_empty()).then(read).transpose()
+        (is_graph && self.settings.is_empty())
+            .then(read)
+            .transpose()
     }
 
     pub fn read(&self) -> anyhow::Result<Source> {
         let source = match self.source.to_str().and_then(Family::named) {
-            Some(family) => Source::Family(family.problem(self.settings.iter().map(String::as_str))?),
+            Some(family) => {
+                Source::Family(family.problem(self.settings.iter().map(String::as_str))?)
+            }
             None => Source::read(&self.source, &self.graph.sizes()?, self.graph.fusion())?,
         };
         ensure!(
@@ -105,9 +126,18 @@ impl SourceArgs {
 }
 
 pub fn engine(no_cache: bool, flavor: Option<Flavor>) -> Engine {
-    let compiler =
-        Compiler::with_options(Environment::current(), CompileOptions { flavor, ..Default::default() });
-    Engine::with_cache(if no_cache { Cache::in_memory(compiler) } else { Cache::new(compiler) })
+    let compiler = Compiler::with_options(
+        Environment::current(),
+        CompileOptions {
+            flavor,
+            ..Default::default()
+        },
+    );
+    Engine::with_cache(if no_cache {
+        Cache::in_memory(compiler)
+    } else {
+        Cache::new(compiler)
+    })
 }
 
 #[derive(clap::Args)]

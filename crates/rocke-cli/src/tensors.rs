@@ -21,10 +21,21 @@ impl From<&str> for TensorPath {
     /// A `#` in the name of a file or a folder starts no key.
     fn from(text: &str) -> Self {
         let lower = text.to_ascii_lowercase();
-        let is_file = [".npy", ".safetensors", ".json"].iter().any(|ending| lower.ends_with(ending));
-        match text.rsplit_once('#').filter(|_| !is_file && !Path::new(text).is_dir()) {
-            Some((path, key)) => Self { path: path.into(), key: Some(key.into()) },
-            None => Self { path: text.into(), key: None },
+        let is_file = [".npy", ".safetensors", ".json"]
+            .iter()
+            .any(|ending| lower.ends_with(ending));
+        match text
+            .rsplit_once('#')
+            .filter(|_| !is_file && !Path::new(text).is_dir())
+        {
+            Some((path, key)) => Self {
+                path: path.into(),
+                key: Some(key.into()),
+            },
+            None => Self {
+                path: text.into(),
+                key: None,
+            },
         }
     }
 }
@@ -51,11 +62,15 @@ impl FromStr for TensorArg {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let named = text.split_once('=').filter(|(name, _)| !name.contains('/'));
-        let (name, file) = named.map_or((None, text), |(name, file)| (Some(name.trim().to_owned()), file));
+        let (name, file) = named.map_or((None, text), |(name, file)| {
+            (Some(name.trim().to_owned()), file)
+        });
         let file = TensorPath::from(file);
         match (&name, &file.key) {
             _ if file.path.as_os_str().is_empty() => Err("write a file's name, as in x=x.npy"),
-            (None, Some(_)) => Err("a key needs a name, as in w=model.safetensors#model.norm.weight"),
+            (None, Some(_)) => {
+                Err("a key needs a name, as in w=model.safetensors#model.norm.weight")
+            }
             _ => Ok(Self { name, file }),
         }
     }
@@ -92,7 +107,8 @@ pub struct Inputs {
 impl Inputs {
     /// A line for a report, unless every input was given.
     pub fn random_line(&self) -> Option<String> {
-        (!self.random.is_empty()).then(|| format!("filled with random values: {}", self.random.join(", ")))
+        (!self.random.is_empty())
+            .then(|| format!("filled with random values: {}", self.random.join(", ")))
     }
 }
 
@@ -107,12 +123,18 @@ impl InputArgs {
         let random: Vec<_> = names.filter(|name| !given.contains_key(name)).collect();
         let completed = graph.complete_inputs(given, sizes, self.random.then_some(self.seed));
         let (sizes, tensors) = completed.map_err(|error| match &error {
-            BindError::Mismatch { declared, dtype, .. } if *dtype != declared.dtype => {
+            BindError::Mismatch {
+                declared, dtype, ..
+            } if *dtype != declared.dtype => {
                 anyhow!("{error}\nhelp: `--cast` converts the inputs to their declared types")
             }
             _ => error.into(),
         })?;
-        Ok(Inputs { sizes, tensors, random })
+        Ok(Inputs {
+            sizes,
+            tensors,
+            random,
+        })
     }
 
     fn read_files(&self, graph: &Graph) -> anyhow::Result<BTreeMap<String, HostTensor>> {
@@ -120,10 +142,17 @@ impl InputArgs {
         let mut given = BTreeMap::new();
         let mut add = |name: &str, stored| {
             let (index, declared) = graph.input(name)?;
-            host::progress(format_args!("reading the inputs"), given.len() as u64, packed.len() as u64);
+            host::progress(
+                format_args!("reading the inputs"),
+                given.len() as u64,
+                packed.len() as u64,
+            );
             let tensor = self.fit(stored, declared.dtype, packed[index]);
             let tensor = tensor.with_context(|| format!("cannot take the input `{name}`"))?;
-            ensure!(given.insert(name.to_owned(), tensor).is_none(), "the input `{name}` is given twice");
+            ensure!(
+                given.insert(name.to_owned(), tensor).is_none(),
+                "the input `{name}` is given twice"
+            );
             anyhow::Ok(())
         };
         for TensorArg { name, file } in &self.files {
@@ -141,7 +170,10 @@ impl InputArgs {
                 }
             }
             if !is_used {
-                let (path, key) = (file.path.display(), checkpoint.keys().next().unwrap_or("KEY"));
+                let (path, key) = (
+                    file.path.display(),
+                    checkpoint.keys().next().unwrap_or("KEY"),
+                );
                 bail!(
                     "`{path}` holds no tensor that is named like an input that is still needed\n\
                      help: name an input like its key, with `_` for each dot, or write `--input NAME={path}#{key}`"
@@ -153,11 +185,18 @@ impl InputArgs {
 
     /// An input that is given by name is not also looked for in whole checkpoints.
     fn is_named(&self, input: &str) -> bool {
-        self.files.iter().any(|arg| arg.name.as_deref() == Some(input))
+        self.files
+            .iter()
+            .any(|arg| arg.name.as_deref() == Some(input))
     }
 
     /// A file's tensor for an input that is declared as `dtype`. No number changes, except under `--cast`.
-    fn fit(&self, stored: StoredTensor, dtype: Scalar, is_packed: bool) -> anyhow::Result<HostTensor> {
+    fn fit(
+        &self,
+        stored: StoredTensor,
+        dtype: Scalar,
+        is_packed: bool,
+    ) -> anyhow::Result<HostTensor> {
         if is_packed && stored.dtype().packs_like(dtype) {
             return Ok(stored.into_bits().reinterpret(dtype)?);
         }
@@ -165,8 +204,8 @@ impl InputArgs {
             return Ok(stored.convert(dtype)?);
         }
         let tensor = stored.into_values()?;
-        let is_small =
-            (tensor.dtype(), dtype) == (Scalar::U8, Scalar::I8) && tensor.values().all(|it| it < 128.0);
+        let is_small = (tensor.dtype(), dtype) == (Scalar::U8, Scalar::I8)
+            && tensor.values().all(|it| it < 128.0);
         Ok(if is_small { tensor.cast(dtype) } else { tensor })
     }
 }

@@ -45,12 +45,26 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (source, engine, device) =
-        (args.source.read()?, Engine::new(), Device::open(args.device.as_deref())?);
+    let (source, engine, device) = (
+        args.source.read()?,
+        Engine::new(),
+        Device::open(args.device.as_deref())?,
+    );
     ensure!(device.emulator().is_none(), DeviceError::NoClock);
-    let problems = problems(&source, Machine { arch: device.arch(), compute_units: device.compute_units() })?;
+    let problems = problems(
+        &source,
+        Machine {
+            arch: device.arch(),
+            compute_units: device.compute_units(),
+        },
+    )?;
     if let Some(index) = args.child {
-        return serve(&engine, &device, problems.get(index).context("there is no such problem")?, out);
+        return serve(
+            &engine,
+            &device,
+            problems.get(index).context("there is no such problem")?,
+            out,
+        );
     }
     if let Source::Graph(graph) = &source {
         crate::source::note_assumed(graph, |values| format!("only {values} is tuned"));
@@ -60,29 +74,49 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         "there is nothing to tune: only matrix products and row reductions have choices"
     );
 
-    let mut tunings = if args.output.exists() { Tunings::read(&args.output)? } else { Tunings::default() };
+    let mut tunings = if args.output.exists() {
+        Tunings::read(&args.output)?
+    } else {
+        Tunings::default()
+    };
     // A path that cannot be written should fail now, not after the first trial.
     tunings.write(&args.output)?;
     let mut results = Vec::new();
     for (index, problem) in problems.iter().enumerate() {
         let key = Key::new(&engine, &device, problem)?;
-        let title = key.problem.split_inclusive(']').next().unwrap_or_default().to_owned();
-        let progress = ProgressBar::no_length().with_prefix(title.clone()).with_message("compiling");
-        progress.set_style(ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {msg}")?);
+        let title = key
+            .problem
+            .split_inclusive(']')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        let progress = ProgressBar::no_length()
+            .with_prefix(title.clone())
+            .with_message("compiling");
+        progress.set_style(ProgressStyle::with_template(
+            "{prefix} {bar:30} {pos}/{len} {msg}",
+        )?);
         let record = tunings.record(key.clone()).clone();
-        let mut candidates = shortlist(&engine, &device, problem, |tuning| record.get(tuning).is_some())?;
+        let mut candidates = shortlist(&engine, &device, problem, |tuning| {
+            record.get(tuning).is_some()
+        })?;
         candidates.truncate(args.limit.unwrap_or(usize::MAX));
         progress.set_length(candidates.len() as u64);
 
         let mut child = Command::new(std::env::current_exe()?);
-        child.args(["tune", "--child", &index.to_string()]).args(std::env::args_os().skip(2));
+        child
+            .args(["tune", "--child", &index.to_string()])
+            .args(std::env::args_os().skip(2));
         let mut worker = Worker::new(child, Duration::from_secs(args.timeout));
         for tuning in progress.wrap_iter(candidates.iter()) {
             progress.set_message(tuning.to_string());
             let outcome = worker.ask(&tuning.to_string())?;
             if let Outcome::Failed(why) = &outcome {
                 // Every other candidate is judged by the default, so without it they would all fail.
-                ensure!(*tuning != Tuning::default(), "the default configuration of {title} failed: {why}");
+                ensure!(
+                    *tuning != Tuning::default(),
+                    "the default configuration of {title} failed: {why}"
+                );
                 progress.suspend(|| report::note(&format!("`{tuning}` is left out: {why}")));
             }
             tunings.record(key.clone()).insert(tuning, outcome);
@@ -108,16 +142,24 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         }));
     }
     if args.json {
-        return report::json(out, &json!({ "file": args.output.to_string_lossy(), "problems": results }));
+        return report::json(
+            out,
+            &json!({ "file": args.output.to_string_lossy(), "problems": results }),
+        );
     }
-    Ok(writeln!(out, "use the winners with `--tuning {}`", args.output.display())?)
+    Ok(writeln!(
+        out,
+        "use the winners with `--tuning {}`",
+        args.output.display()
+    )?)
 }
 
 /// The distinct problems of `source` that have more than one configuration.
 fn problems(source: &Source, machine: Machine) -> anyhow::Result<Vec<Problem>> {
     let mut problems = Vec::new();
-    let mut note =
-        |problem: Option<&Problem>| problems.extend(problem.filter(|it| !problems.contains(*it)).cloned());
+    let mut note = |problem: Option<&Problem>| {
+        problems.extend(problem.filter(|it| !problems.contains(*it)).cloned())
+    };
     match source {
         Source::Kernel(_) => {}
         Source::Family(operator) => {
@@ -136,10 +178,22 @@ fn problems(source: &Source, machine: Machine) -> anyhow::Result<Vec<Problem>> {
 }
 
 /// Answers each line with an [`Outcome`]. An error ends the process, since the device may be unusable after it.
-fn serve(engine: &Engine, device: &Device, problem: &Problem, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (trial, stopwatch) = (Trial::new(engine, device, problem)?, Stopwatch::new(device)?);
+fn serve(
+    engine: &Engine,
+    device: &Device,
+    problem: &Problem,
+    out: &mut dyn Write,
+) -> anyhow::Result<()> {
+    let (trial, stopwatch) = (
+        Trial::new(engine, device, problem)?,
+        Stopwatch::new(device)?,
+    );
     for line in std::io::stdin().lock().lines() {
-        writeln!(out, "{}", serde_json::to_string(&trial.run(line?.parse()?, &stopwatch)?)?)?;
+        writeln!(
+            out,
+            "{}",
+            serde_json::to_string(&trial.run(line?.parse()?, &stopwatch)?)?
+        )?;
         out.flush()?;
     }
     Ok(())

@@ -14,8 +14,13 @@ kernel fill(%out: ptr(i32) write, %value: i32) block(1) {
 
 #[test]
 fn a_graph_a_family_and_a_kernel_are_timed() {
-    let (desk, hip) =
-        (Desk::new(), FakeHip::install(&Config { ignores_launches: true, ..Config::with(&["gfx942"]) }));
+    let (desk, hip) = (
+        Desk::new(),
+        FakeHip::install(&Config {
+            ignores_launches: true,
+            ..Config::with(&["gfx942"])
+        }),
+    );
     std::fs::write(desk.path("g.graph"), "graph g(x: f32[M]) { return 2 * x }").unwrap();
     std::fs::write(desk.path("fill.rir"), FILL).unwrap();
     // A name, the arguments, and the operations for each byte moved.
@@ -24,12 +29,22 @@ fn a_graph_a_family_and_a_kernel_are_timed() {
         ("gemm", "gemm --set m=48,n=48,k=48", 16.0),
         ("fill", "fill.rir --grid 1 out:y.npy:i32:1 i32:7", 0.0),
     ] {
-        let output =
-            desk.command(&format!("bench --json {line}")).env("ROCKE_HIP_LIB", hip.path()).output().unwrap();
-        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        let output = desk
+            .command(&format!("bench --json {line}"))
+            .env("ROCKE_HIP_LIB", hip.path())
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{line}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
         let [tflops, gb_s] = ["tflops", "gb_s"].map(|key| report[key].as_f64().unwrap());
-        assert!(report["name"] == name && report["launches"] == 1 && report["checked"] == false, "{report}");
+        assert!(
+            report["name"] == name && report["launches"] == 1 && report["checked"] == false,
+            "{report}"
+        );
         assert_eq!((1e3 * tflops / gb_s).round(), intensity, "{report}");
     }
     desk.fails("bench fill.rir", 1, "takes `--grid`");
@@ -40,11 +55,21 @@ fn a_graph_a_family_and_a_kernel_are_timed() {
 fn results_that_the_check_cannot_judge_are_not_timed() {
     let (desk, hip) = (Desk::new(), FakeHip::install(&Config::with(&["gfx942"])));
     // Rounding the product alone moves the angle by many turns.
-    std::fs::write(desk.path("g.graph"), "graph g(x: f32[64]) { return sin(x * 1.1e12) }").unwrap();
-    let output = desk.command("bench g.graph").env("ROCKE_HIP_LIB", hip.path()).output().unwrap();
+    std::fs::write(
+        desk.path("g.graph"),
+        "graph g(x: f32[64]) { return sin(x * 1.1e12) }",
+    )
+    .unwrap();
+    let output = desk
+        .command("bench g.graph")
+        .env("ROCKE_HIP_LIB", hip.path())
+        .output()
+        .unwrap();
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(
-        !output.status.success() && said.contains("nothing was timed") && said.contains("inconclusive"),
+        !output.status.success()
+            && said.contains("nothing was timed")
+            && said.contains("inconclusive"),
         "{said}"
     );
 }

@@ -8,7 +8,10 @@ use serde_json::Value;
 
 fn doctor(variables: &[(&str, &Path)], arguments: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rocke"));
-    command.arg("doctor").args(arguments).env("CUDA_VISIBLE_DEVICES", "");
+    command
+        .arg("doctor")
+        .args(arguments)
+        .env("CUDA_VISIBLE_DEVICES", "");
     command.envs(variables.iter().copied()).output().unwrap()
 }
 
@@ -21,27 +24,41 @@ fn it_reports_the_library_the_devices_and_each_architectures_compiler() {
     let hip = FakeHip::install(&Config::with(&["gfx1036", "gfx942:sramecc+:xnack-"]));
     std::fs::create_dir(hip.root().join(".info")).unwrap();
     std::fs::write(hip.root().join(".info/version"), "7.2.0\n").unwrap();
-    let variables =
-        [("ROCKE_HIP_LIB", "".as_ref()), ("ROCM_PATH", "/stale".as_ref()), ("ROCM_HOME", hip.root())];
+    let variables = [
+        ("ROCKE_HIP_LIB", "".as_ref()),
+        ("ROCM_PATH", "/stale".as_ref()),
+        ("ROCM_HOME", hip.root()),
+    ];
 
     let report = json(&doctor(&variables, &["--json"]));
     assert_eq!(report["hip"]["path"].as_str(), hip.path().to_str());
-    assert_eq!([&report["hip"]["source"], &report["hip"]["rocm_release"]], ["rocm_path", "7.2"]);
-    assert!(report["hip"]["tried"].to_string().contains("ROCM_PATH=/stale"), "{report:#}");
+    assert_eq!(
+        [&report["hip"]["source"], &report["hip"]["rocm_release"]],
+        ["rocm_path", "7.2"]
+    );
+    assert!(
+        report["hip"]["tried"]
+            .to_string()
+            .contains("ROCM_PATH=/stale"),
+        "{report:#}"
+    );
     assert_eq!(report["devices"][1]["arch"], "gfx942:sramecc+:xnack-");
     assert!(report["compiler"]["gfx942"]["name"].is_string());
 
     let text = String::from_utf8(doctor(&variables, &[]).stdout).unwrap();
-    for line in ["ROCM_PATH=/stale: no such directory", "hip:0 is `gfx1036`", "rocke selftest --device hip:1"]
-    {
+    for line in [
+        "ROCM_PATH=/stale: no such directory",
+        "hip:0 is `gfx1036`",
+        "rocke selftest --device hip:1",
+    ] {
         assert!(text.contains(line), "{text}");
     }
 }
 
 #[test]
 fn it_reports_even_when_nothing_is_found() {
-    let variables =
-        ["ROCKE_COMGR_LIB", "ROCKE_HIP_LIB", "ROCKE_LLVM_LIB"].map(|name| (name, Path::new("/gone.so")));
+    let variables = ["ROCKE_COMGR_LIB", "ROCKE_HIP_LIB", "ROCKE_LLVM_LIB"]
+        .map(|name| (name, Path::new("/gone.so")));
     let output = doctor(&variables, &["--json"]);
     assert!(output.status.success());
     let report = json(&output);
@@ -53,7 +70,9 @@ fn it_reports_even_when_nothing_is_found() {
         );
         assert_eq!(report[library]["tried"][0]["place"], "/gone.so");
     }
-    assert!(report["compiler"]["gfx942"].is_null() && report["devices"].as_array().unwrap().is_empty());
+    assert!(
+        report["compiler"]["gfx942"].is_null() && report["devices"].as_array().unwrap().is_empty()
+    );
 }
 
 #[test]

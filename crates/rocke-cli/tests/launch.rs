@@ -32,7 +32,9 @@ impl Desk {
     }
 
     fn compile(&self, name: &str, ir: &str) {
-        let artifact = Compiler::new(Environment::current()).compile(ir, "gfx942".parse().unwrap()).unwrap();
+        let artifact = Compiler::new(Environment::current())
+            .compile(ir, "gfx942".parse().unwrap())
+            .unwrap();
         std::fs::write(self.path(name), artifact.code().bytes()).unwrap();
     }
 }
@@ -42,20 +44,41 @@ const SCALE: &str = "launch k.hsaco --device emu:gfx942 --grid 1 --block 4";
 #[test]
 fn a_launch_writes_its_output_and_its_profile() {
     let desk = Desk::with_scale();
-    desk.save("a:b.npy", &HostTensor::from_fn(Scalar::F64, &[2, 2], |i| i as f64));
-    let report = desk.succeeds(&format!("{SCALE} in:a:b.npy:f32 out:y.npy:f32:5 f32:-0.5 --profile --json"));
+    desk.save(
+        "a:b.npy",
+        &HostTensor::from_fn(Scalar::F64, &[2, 2], |i| i as f64),
+    );
+    let report = desk.succeeds(&format!(
+        "{SCALE} in:a:b.npy:f32 out:y.npy:f32:5 f32:-0.5 --profile --json"
+    ));
     assert_eq!(desk.values("y.npy"), [0.0, -0.5, -1.0, -1.5, 0.0]);
     let profile = &serde_json::from_str::<Value>(&report).unwrap()["profile"];
-    assert_eq!((&profile["waves"], &profile["global_stores"]["bytes"]), (&1.into(), &16.into()));
+    assert_eq!(
+        (&profile["waves"], &profile["global_stores"]["bytes"]),
+        (&1.into(), &16.into())
+    );
 }
 
 #[test]
 fn a_launch_goes_to_the_first_gpu_through_hip() {
-    let (desk, hip) = (Desk::with_scale(), FakeHip::install(&Config::with(&["gfx942:sramecc+:xnack-"])));
-    let mut launch = desk.command("launch k.hsaco --grid 1,1,1 --block 4,1,1 in:x.npy out:y.npy:f32:4 f32:2");
-    assert!(launch.env("ROCKE_HIP_LIB", hip.path()).status().unwrap().success());
+    let (desk, hip) = (
+        Desk::with_scale(),
+        FakeHip::install(&Config::with(&["gfx942:sramecc+:xnack-"])),
+    );
+    let mut launch =
+        desk.command("launch k.hsaco --grid 1,1,1 --block 4,1,1 in:x.npy out:y.npy:f32:4 f32:2");
+    assert!(
+        launch
+            .env("ROCKE_HIP_LIB", hip.path())
+            .status()
+            .unwrap()
+            .success()
+    );
     assert_eq!(desk.values("y.npy"), [0.0, 2.0, 4.0, 6.0]);
-    assert_eq!(launch.arg("--profile").output().unwrap().status.code(), Some(1));
+    assert_eq!(
+        launch.arg("--profile").output().unwrap().status.code(),
+        Some(1)
+    );
 }
 
 #[test]
@@ -63,23 +86,59 @@ fn mistakes_are_named_and_nothing_is_written() {
     let desk = Desk::with_scale();
     for (rest, code, expected) in [
         ("in:x.npy out:y.npy:f32:4", 1, "takes 3 arguments"),
-        ("in:x.npy out:y.npy:f32:4 f64:2", 1, "must be a value of 4 bytes"),
+        (
+            "in:x.npy out:y.npy:f32:4 f64:2",
+            1,
+            "must be a value of 4 bytes",
+        ),
         ("in:x.npy out:y.npy:f32:3 f32:2", 1, "lane 3"),
         ("null out:y.npy:f32:4 f32:2", 1, "global_load"),
-        ("in:x.npy out:y.npy:f32:4 f32:2 --kernel scal", 1, "it has: scale"),
-        ("in:x.npy out:y.npy:f32:4 f32:2 --lds 70000", 1, "70000 bytes of LDS"),
+        (
+            "in:x.npy out:y.npy:f32:4 f32:2 --kernel scal",
+            1,
+            "it has: scale",
+        ),
+        (
+            "in:x.npy out:y.npy:f32:4 f32:2 --lds 70000",
+            1,
+            "70000 bytes of LDS",
+        ),
         ("in:w.npy out:y.npy:f32:4 f32:2", 1, "cannot read `w.npy`"),
-        ("in:x.npy out:y.npy:f32:99999999999999999 f32:2", 1, "out of memory"),
+        (
+            "in:x.npy out:y.npy:f32:99999999999999999 f32:2",
+            1,
+            "out of memory",
+        ),
         ("in:x.npy out:y.npy f32:2", 2, "out:FILE.npy:TYPE:COUNT"),
         ("in:x.npy out:y.npy:f32:4 2", 2, "TYPE:VALUE"),
-        ("in:x.npy out:y.npy:f32:4 i32:2147483648", 2, "not a value of type i32"),
-        ("in:x.npy out:y.npy:f32:4 u32:-1", 2, "not a value of type u32"),
-        ("in:x.npy out:y.npy:f32:4 f32:1e39", 2, "not a value of type f32"),
+        (
+            "in:x.npy out:y.npy:f32:4 i32:2147483648",
+            2,
+            "not a value of type i32",
+        ),
+        (
+            "in:x.npy out:y.npy:f32:4 u32:-1",
+            2,
+            "not a value of type u32",
+        ),
+        (
+            "in:x.npy out:y.npy:f32:4 f32:1e39",
+            2,
+            "not a value of type f32",
+        ),
     ] {
         desk.fails(&format!("{SCALE} {rest}"), code, expected);
     }
-    desk.fails("launch k.hsaco --device emu:gfx942 --grid 0 --block 4", 2, "sizes from 1");
-    desk.fails("launch k.hsaco --device emu:gfx950 --grid 1 --block 4", 1, "code for gfx942 cannot run on");
+    desk.fails(
+        "launch k.hsaco --device emu:gfx942 --grid 0 --block 4",
+        2,
+        "sizes from 1",
+    );
+    desk.fails(
+        "launch k.hsaco --device emu:gfx950 --grid 1 --block 4",
+        1,
+        "code for gfx942 cannot run on",
+    );
 }
 
 #[test]
@@ -101,13 +160,21 @@ fn one_of_several_kernels_is_chosen_and_an_endless_one_is_stopped() {
     let launch = "launch two.hsaco --device emu:gfx942 --grid 3 --block 1";
     desk.fails(launch, 1, "several kernels: idle, spin");
     desk.succeeds(&format!("{launch} --kernel idle --shuffle 1"));
-    desk.fails(&format!("{launch} --kernel spin --budget 5000"), 1, "has not ended after 5000");
+    desk.fails(
+        &format!("{launch} --kernel spin --budget 5000"),
+        1,
+        "has not ended after 5000",
+    );
 }
 
 #[test]
 fn truncated_and_foreign_files_get_a_clear_error() {
     let desk = Desk::with_scale();
-    std::fs::write(desk.path("cut.hsaco"), &std::fs::read(desk.path("k.hsaco")).unwrap()[..1000]).unwrap();
+    std::fs::write(
+        desk.path("cut.hsaco"),
+        &std::fs::read(desk.path("k.hsaco")).unwrap()[..1000],
+    )
+    .unwrap();
     std::fs::write(desk.path("empty.hsaco"), "").unwrap();
     std::os::unix::fs::symlink("/bin/sh", desk.path("host.hsaco")).unwrap();
     for (file, expected) in [
@@ -118,7 +185,11 @@ fn truncated_and_foreign_files_get_a_clear_error() {
         ("missing.hsaco", "cannot read `missing.hsaco`"),
     ] {
         desk.fails(&format!("inspect {file}"), 1, expected);
-        desk.fails(&format!("launch {file} --device emu:gfx942 --grid 1 --block 1"), 1, expected);
+        desk.fails(
+            &format!("launch {file} --device emu:gfx942 --grid 1 --block 1"),
+            1,
+            expected,
+        );
     }
 }
 
@@ -126,16 +197,24 @@ fn truncated_and_foreign_files_get_a_clear_error() {
 fn inspect_reports_resources_occupancy_and_instructions() {
     let desk = Desk::with_scale();
     let report: Value =
-        serde_json::from_str(&desk.succeeds("inspect k.hsaco --json --block 256 --lds 40000")).unwrap();
+        serde_json::from_str(&desk.succeeds("inspect k.hsaco --json --block 256 --lds 40000"))
+            .unwrap();
     let kernel = &report["kernels"][0];
     assert_eq!(
-        (&kernel["name"], &kernel["lds_bytes"], &kernel["scratch_bytes"]),
+        (
+            &kernel["name"],
+            &kernel["lds_bytes"],
+            &kernel["scratch_bytes"]
+        ),
         (&"scale".into(), &0.into(), &0.into())
     );
     assert!(kernel["vgprs"].as_u64() > Some(0) && kernel["sgprs"].as_u64() > Some(0));
     assert_eq!(kernel["instruction_mix"]["vector_memory"], 2);
     assert_eq!(kernel["occupancy"]["limited_by"], "LDS");
-    assert!(desk.succeeds("inspect k.hsaco").contains("8 of 8 waves per SIMD"));
+    assert!(
+        desk.succeeds("inspect k.hsaco")
+            .contains("8 of 8 waves per SIMD")
+    );
 }
 
 /// The emulator's own tests check the numbers of all of Triton's kernels.
@@ -143,27 +222,53 @@ fn inspect_reports_resources_occupancy_and_instructions() {
 #[ignore = "needs ../shared/peers"]
 fn tritons_objects_are_inspected_and_launched() {
     let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/peers/hsaco");
-    assert!(peers.is_dir(), "Triton's code objects are not at {}", peers.display());
-    let graph =
-        Graph::parse("graph g(x: bf16[2, 4096], w: bf16[4096]) { return rms_norm(x, w, eps=0.25) }").unwrap();
+    assert!(
+        peers.is_dir(),
+        "Triton's code objects are not at {}",
+        peers.display()
+    );
+    let graph = Graph::parse(
+        "graph g(x: bf16[2, 4096], w: bf16[4096]) { return rms_norm(x, w, eps=0.25) }",
+    )
+    .unwrap();
     let inputs = graph.random_inputs(&Sizes::new(), 0, |_| None).unwrap();
-    let (desk, expected) = (Desk::new(), graph.reference(&Sizes::new(), &inputs).unwrap().remove(0));
+    let (desk, expected) = (
+        Desk::new(),
+        graph.reference(&Sizes::new(), &inputs).unwrap().remove(0),
+    );
     desk.save("x.safetensors", &inputs[0]);
     desk.save("w.safetensors", &inputs[1]);
     for arch in ["gfx942", "gfx950", "gfx1201"] {
         let inspect = |name: &str| {
-            std::fs::copy(peers.join(arch).join(name).with_extension("hsaco"), desk.path(name)).unwrap();
+            std::fs::copy(
+                peers.join(arch).join(name).with_extension("hsaco"),
+                desk.path(name),
+            )
+            .unwrap();
             let report: Value =
                 serde_json::from_str(&desk.succeeds(&format!("inspect {name} --json"))).unwrap();
-            assert_eq!(report["kernels"][0]["instruction_mix"]["other"], Value::Null, "{name}");
+            assert_eq!(
+                report["kernels"][0]["instruction_mix"]["other"],
+                Value::Null,
+                "{name}"
+            );
             report["kernels"][0]["max_workgroup_size"].clone()
         };
-        let [block, ..] = ["rmsnorm", "silu_mul", "softmax", "gemm128", "gemm256", "attention"].map(inspect);
+        let [block, ..] = [
+            "rmsnorm",
+            "silu_mul",
+            "softmax",
+            "gemm128",
+            "gemm256",
+            "attention",
+        ]
+        .map(inspect);
         desk.succeeds(&format!(
             "launch rmsnorm --device emu:{arch} --grid 2 --block {block} --lds 16 \
              in:x.safetensors in:w.safetensors out:y.npy:bf16:8192 i32:4096 f32:0.25 null null"
         ));
-        let check = expected.check(&HostTensor::from_values(Bf16, &[2, 4096], desk.values("y.npy")).unwrap());
+        let check = expected
+            .check(&HostTensor::from_values(Bf16, &[2, 4096], desk.values("y.npy")).unwrap());
         assert!(check.passed() && check.is_conclusive(), "{arch}: {check}");
     }
 }

@@ -20,9 +20,17 @@ fn a_long_emulation_shows_a_bar() {
     )
     .unwrap();
     // A new pseudo-terminal echoes what is written to it, so one end serves for both writing and reading.
-    let mut terminal = File::options().read(true).write(true).open("/dev/ptmx").unwrap();
+    let mut terminal = File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/ptmx")
+        .unwrap();
     let mut command = desk.command("run g.graph --device emu:gfx942 --random");
-    let mut child = command.env("TERM", "xterm").stderr(terminal.try_clone().unwrap()).spawn().unwrap();
+    let mut child = command
+        .env("TERM", "xterm")
+        .stderr(terminal.try_clone().unwrap())
+        .spawn()
+        .unwrap();
 
     let (sender, seen) = mpsc::channel();
     thread::spawn(move || {

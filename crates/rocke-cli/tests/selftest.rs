@@ -9,17 +9,28 @@ use serde_json::Value;
 fn selftest(config: &Config, args: &[&str]) -> (Option<i32>, String) {
     let hip = FakeHip::install(config);
     let mut command = Command::new(env!("CARGO_BIN_EXE_rocke"));
-    let output = command.arg("selftest").args(args).env("ROCKE_HIP_LIB", hip.path()).output().unwrap();
-    (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    let output = command
+        .arg("selftest")
+        .args(args)
+        .env("ROCKE_HIP_LIB", hip.path())
+        .output()
+        .unwrap();
+    (
+        output.status.code(),
+        String::from_utf8(output.stdout).unwrap(),
+    )
 }
 
 #[test]
 fn every_check_passes_through_hip() {
     let (status, report) = selftest(&Config::with(&["gfx942:sramecc+:xnack-"]), &[]);
     assert_eq!(status, Some(0), "{report}");
-    for expected in
-        ["gfx942:sramecc+:xnack-", "HIP 6.3", "ok      atom/mfma_32x32x8_bf16", "ok      gemm/f16"]
-    {
+    for expected in [
+        "gfx942:sramecc+:xnack-",
+        "HIP 6.3",
+        "ok      atom/mfma_32x32x8_bf16",
+        "ok      gemm/f16",
+    ] {
         assert!(report.contains(expected), "{report}");
     }
 }
@@ -38,11 +49,20 @@ fn gfx950_has_its_scaled_atoms_checked_alone_and_in_products() {
 
 #[test]
 fn a_gpu_that_does_no_work_fails_each_check_in_turn() {
-    let idle = Config { ignores_launches: true, ..Config::with(&["gfx1201"]) };
+    let idle = Config {
+        ignores_launches: true,
+        ..Config::with(&["gfx1201"])
+    };
     let (status, report) = selftest(&idle, &["--only", "f16", "--json"]);
     assert_eq!(status, Some(1));
     let report: Value = serde_json::from_str(&report).unwrap();
     let checks = report["checks"].as_array().unwrap();
-    assert!(checks.len() > 5 && checks.iter().all(|check| check["passed"] == false), "{report:#}");
-    assert!(checks[0]["failure"].as_str().unwrap().contains("in lane 0"), "{report:#}");
+    assert!(
+        checks.len() > 5 && checks.iter().all(|check| check["passed"] == false),
+        "{report:#}"
+    );
+    assert!(
+        checks[0]["failure"].as_str().unwrap().contains("in lane 0"),
+        "{report:#}"
+    );
 }

@@ -8,18 +8,31 @@ use serde_json::{Value, json};
 
 /// The exit status, and all that was printed.
 fn rocke(folder: &Path, args: &str) -> (Option<i32>, String) {
-    let hip = FakeHip::install(&Config { largest_fill: 1 << 20, ..Config::with(&["gfx942"]) });
+    let hip = FakeHip::install(&Config {
+        largest_fill: 1 << 20,
+        ..Config::with(&["gfx942"])
+    });
     let mut command = Command::new(env!("CARGO_BIN_EXE_rocke"));
-    command.args(args.split(' ')).current_dir(folder).env("ROCKE_CACHE_DIR", folder.join("cache"));
+    command
+        .args(args.split(' '))
+        .current_dir(folder)
+        .env("ROCKE_CACHE_DIR", folder.join("cache"));
     let output = command.env("ROCKE_HIP_LIB", hip.path()).output().unwrap();
-    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (
+        output.status.code(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 #[test]
 fn tuning_resumes_and_its_winner_is_used() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, file) = (folder.path(), folder.path().join("rocke.tuning.json"));
-    std::fs::write(folder.join("g.graph"), "graph g(x: f16[2, 2048]) { return softmax(x, dim=-1) }").unwrap();
+    std::fs::write(
+        folder.join("g.graph"),
+        "graph g(x: f16[2, 2048]) { return softmax(x, dim=-1) }",
+    )
+    .unwrap();
     let read = || serde_json::from_slice::<Value>(&std::fs::read(&file).unwrap()).unwrap();
     for tried in [1, 2] {
         let (status, said) = rocke(folder, "tune g.graph --limit 1");
@@ -35,9 +48,15 @@ fn tuning_resumes_and_its_winner_is_used() {
     edited["entries"][0]["trials"] =
         json!({ "default": { "microseconds": 9.0 }, "parts=2": { "microseconds": 1.0 } });
     std::fs::write(&file, edited.to_string()).unwrap();
-    let (status, said) = rocke(folder, "run g.graph --random --check --json --tuning rocke.tuning.json");
+    let (status, said) = rocke(
+        folder,
+        "run g.graph --random --check --json --tuning rocke.tuning.json",
+    );
     assert_eq!(status, Some(0), "{said}");
-    assert!(serde_json::from_str::<Value>(&said).unwrap()["launches"].as_u64() > Some(1), "{said}");
+    assert!(
+        serde_json::from_str::<Value>(&said).unwrap()["launches"].as_u64() > Some(1),
+        "{said}"
+    );
 }
 
 #[test]
@@ -51,21 +70,36 @@ fn products_that_differ_in_how_b_is_stored_are_tuned_apart() {
         assert_eq!(status, Some(0), "{said}");
     }
     let file = std::fs::read(folder.path().join("rocke.tuning.json")).unwrap();
-    assert_eq!(serde_json::from_slice::<Value>(&file).unwrap()["entries"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        serde_json::from_slice::<Value>(&file).unwrap()["entries"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
 }
 
 #[test]
 fn a_file_of_another_version_is_refused_and_kept() {
-    let (folder, text) = (tempfile::tempdir().unwrap(), r#"{"version": 99, "entries": {}}"#);
+    let (folder, text) = (
+        tempfile::tempdir().unwrap(),
+        r#"{"version": 99, "entries": {}}"#,
+    );
     std::fs::write(folder.path().join("new.json"), text).unwrap();
     let (status, said) = rocke(folder.path(), "tune softmax -o new.json");
     assert!(status == Some(1) && said.contains("version 99"), "{said}");
-    assert_eq!(std::fs::read_to_string(folder.path().join("new.json")).unwrap(), text);
+    assert_eq!(
+        std::fs::read_to_string(folder.path().join("new.json")).unwrap(),
+        text
+    );
 }
 
 #[test]
 fn the_emulator_has_no_clock_to_tune_by() {
     let folder = tempfile::tempdir().unwrap();
-    assert_eq!(rocke(folder.path(), "tune gemm --device emu:gfx942").0, Some(1));
+    assert_eq!(
+        rocke(folder.path(), "tune gemm --device emu:gfx942").0,
+        Some(1)
+    );
     assert!(!folder.path().join("rocke.tuning.json").exists());
 }

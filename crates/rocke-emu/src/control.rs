@@ -52,8 +52,11 @@ pub(crate) struct Condition {
 impl Condition {
     #[inline]
     pub fn holds(self, registers: &Registers) -> bool {
-        let value =
-            if self.register == SCC { registers.get(SCC).into() } else { registers.mask(self.register) };
+        let value = if self.register == SCC {
+            registers.get(SCC).into()
+        } else {
+            registers.mask(self.register)
+        };
         (value != 0) == self.nonzero
     }
 }
@@ -92,34 +95,75 @@ impl Control {
                 decoder.line.discard();
                 (nop, Kind::Wait)
             }
-            "s_nop" => (Self::Nop { wait_states: (decoder.line.immediate()? & 15) as u32 + 1 }, Kind::Wait),
+            "s_nop" => (
+                Self::Nop {
+                    wait_states: (decoder.line.immediate()? & 15) as u32 + 1,
+                },
+                Kind::Wait,
+            ),
             "v_nop" => (nop, Kind::Vector),
-            "s_sendmsg" if decoder.line.take("sendmsg") == Some("MSG_DEALLOC_VGPRS") => (nop, Kind::Wait),
+            "s_sendmsg" if decoder.line.take("sendmsg") == Some("MSG_DEALLOC_VGPRS") => {
+                (nop, Kind::Wait)
+            }
             "s_endpgm" => (Self::End, Kind::Branch),
             "s_code_end" => (Self::EndOfCode, Kind::Branch),
-            "s_trap" => (Self::Trap { id: decoder.line.immediate()? as u16 }, Kind::Branch),
+            "s_trap" => (
+                Self::Trap {
+                    id: decoder.line.immediate()? as u16,
+                },
+                Kind::Branch,
+            ),
             "s_setpc_b64" | "s_swappc_b64" => {
-                let link = (mnemonic == "s_swappc_b64").then(|| decoder.scalar_out()).transpose()?;
-                (Self::Jump { link: link.map(|link| link.0), to: decoder.scalar_in()?, next }, Kind::Branch)
+                let link = (mnemonic == "s_swappc_b64")
+                    .then(|| decoder.scalar_out())
+                    .transpose()?;
+                (
+                    Self::Jump {
+                        link: link.map(|link| link.0),
+                        to: decoder.scalar_in()?,
+                        next,
+                    },
+                    Kind::Branch,
+                )
             }
-            "s_barrier" => (Self::Barrier { signal: true, wait: true }, Kind::Barrier),
+            "s_barrier" => (
+                Self::Barrier {
+                    signal: true,
+                    wait: true,
+                },
+                Kind::Barrier,
+            ),
             "s_barrier_signal" | "s_barrier_wait" => {
                 if decoder.line.immediate()? as i16 != -1 {
                     return Err("a named barrier".into());
                 }
                 let signal = mnemonic == "s_barrier_signal";
-                (Self::Barrier { signal, wait: !signal }, Kind::Barrier)
+                (
+                    Self::Barrier {
+                        signal,
+                        wait: !signal,
+                    },
+                    Kind::Barrier,
+                )
             }
             "buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_gl1_inv" => {
                 (Self::Invalidate { agent: true }, Kind::VectorMemory)
             }
-            "buffer_invl2" | "buffer_gl0_inv" => (Self::Invalidate { agent: false }, Kind::VectorMemory),
-            "buffer_inv" | "global_inv" => {
-                (Self::Invalidate { agent: cache_policy(decoder).0 }, Kind::VectorMemory)
+            "buffer_invl2" | "buffer_gl0_inv" => {
+                (Self::Invalidate { agent: false }, Kind::VectorMemory)
             }
-            "buffer_wbl2" | "global_wb" => {
-                (Self::WriteBack { agent: cache_policy(decoder).0 }, Kind::VectorMemory)
-            }
+            "buffer_inv" | "global_inv" => (
+                Self::Invalidate {
+                    agent: cache_policy(decoder).0,
+                },
+                Kind::VectorMemory,
+            ),
+            "buffer_wbl2" | "global_wb" => (
+                Self::WriteBack {
+                    agent: cache_policy(decoder).0,
+                },
+                Kind::VectorMemory,
+            ),
             _ => match (branch(decoder, next)?, wait(decoder)?) {
                 (Some(branch), _) => (branch, Kind::Branch),
                 (_, Some(limits)) => (Self::Wait(limits), Kind::Wait),
@@ -145,7 +189,11 @@ fn branch(decoder: &mut Decoder, next: u64) -> Decoded<Option<Control>> {
         decoder.implicit_in(register, decoder.mask_words());
     }
     let address = next.wrapping_add_signed(4 * i64::from(decoder.line.immediate()? as i16));
-    Ok(Some(Control::Branch { condition, address, target: None }))
+    Ok(Some(Control::Branch {
+        condition,
+        address,
+        target: None,
+    }))
 }
 
 fn wait(decoder: &mut Decoder) -> Decoded<Option<[u8; 4]>> {
@@ -153,14 +201,17 @@ fn wait(decoder: &mut Decoder) -> Decoded<Option<[u8; 4]>> {
     let line = &mut decoder.line;
     let mut limits = [u8::MAX; 4];
     let mut limit = |counters: &[Counter], most: i64| {
-        counters.iter().for_each(|&counter| limits[counter as usize] = most as u8 & 63);
+        counters
+            .iter()
+            .for_each(|&counter| limits[counter as usize] = most as u8 & 63);
     };
     let mnemonic = line.mnemonic;
     match mnemonic {
         "s_waitcnt" => {
             line.take("expcnt");
             line.number("vmcnt")?.inspect(|&most| limit(&[Load], most));
-            line.number("lgkmcnt")?.inspect(|&most| limit(&[Lds, Scalar], most));
+            line.number("lgkmcnt")?
+                .inspect(|&most| limit(&[Lds, Scalar], most));
         }
         "s_waitcnt_vscnt" if line.absent() => limit(&[Store], line.immediate()?),
         "s_waitcnt_vmcnt" if line.absent() => limit(&[Load], line.immediate()?),
@@ -171,7 +222,14 @@ fn wait(decoder: &mut Decoder) -> Decoded<Option<[u8; 4]>> {
         "s_wait_kmcnt" => limit(&[Scalar], line.immediate()?),
         "s_wait_loadcnt_dscnt" | "s_wait_storecnt_dscnt" => {
             let both = line.immediate()?;
-            limit(&[if mnemonic.contains("load") { Load } else { Store }], both >> 8);
+            limit(
+                &[if mnemonic.contains("load") {
+                    Load
+                } else {
+                    Store
+                }],
+                both >> 8,
+            );
             limit(&[Lds], both);
         }
         "s_wait_idle" => limit(&Counter::ALL, 0),

@@ -98,8 +98,15 @@ add_fieldwise! {
 
 impl fmt::Display for Traffic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { bytes, transactions, least_transactions } = self;
-        write!(f, "{bytes} bytes in {transactions} transactions (least: {least_transactions})")
+        let Self {
+            bytes,
+            transactions,
+            least_transactions,
+        } = self;
+        write!(
+            f,
+            "{bytes} bytes in {transactions} transactions (least: {least_transactions})"
+        )
     }
 }
 
@@ -107,12 +114,21 @@ impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "waves              {}", self.waves)?;
         writeln!(f, "wave instructions  {}", self.instructions.total())?;
-        for (kind, count) in self.instructions.by_kind().into_iter().filter(|&(_, count)| count > 0) {
+        for (kind, count) in self
+            .instructions
+            .by_kind()
+            .into_iter()
+            .filter(|&(_, count)| count > 0)
+        {
             writeln!(f, "  {kind:<17}{count}")?;
         }
         writeln!(f, "matrix FLOPs       {}", self.matrix_flops)?;
         writeln!(f, "global loads       {}", self.global_loads)?;
         writeln!(f, "global stores      {}", self.global_stores)?;
-        write!(f, "LDS cycles         {} ({} from bank conflicts)", self.lds_cycles, self.lds_conflict_cycles)
+        write!(
+            f,
+            "LDS cycles         {} ({} from bank conflicts)",
+            self.lds_cycles, self.lds_conflict_cycles
+        )
     }
 }

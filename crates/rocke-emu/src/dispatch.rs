@@ -32,7 +32,9 @@ pub(crate) struct Grid(pub [u32; 3]);
 
 impl Grid {
     pub fn len(self) -> u64 {
-        self.0.iter().fold(1, |len, &axis| len.saturating_mul(axis.into()))
+        self.0
+            .iter()
+            .fold(1, |len, &axis| len.saturating_mul(axis.into()))
     }
 
     /// x varies fastest.
@@ -70,15 +72,22 @@ impl<'a> Dispatch<'a> {
         constants.write(PACKET, &packet(kernel, launch, lds_bytes));
         constants.write(ARGUMENTS, &arguments);
         // Code object version 4 reads the upper halves of the apertures from the queue.
-        constants.write(QUEUE + 0x40, &(LDS_APERTURE >> 32 | SCRATCH_APERTURE).to_le_bytes());
+        constants.write(
+            QUEUE + 0x40,
+            &(LDS_APERTURE >> 32 | SCRATCH_APERTURE).to_le_bytes(),
+        );
 
         let grid = Grid(launch.grid);
         let has_several_waves =
             grid.len() > 1 || Grid(launch.block).len() > kernel.program.machine.lanes as u64;
-        let is_wgp_mode = !kernel.arch().isa().is_cdna() && kernel.source.descriptor.rsrc1 & WGP_MODE != 0;
-        let signals =
-            (options.checks && has_several_waves).then(|| Signals::new(kernel.arch(), grid, is_wgp_mode));
-        let own = [(kernel.image.clone(), kernel.writable_from), (Arc::new(constants), u64::MAX)];
+        let is_wgp_mode =
+            !kernel.arch().isa().is_cdna() && kernel.source.descriptor.rsrc1 & WGP_MODE != 0;
+        let signals = (options.checks && has_several_waves)
+            .then(|| Signals::new(kernel.arch(), grid, is_wgp_mode));
+        let own = [
+            (kernel.image.clone(), kernel.writable_from),
+            (Arc::new(constants), u64::MAX),
+        ];
         Ok(Self {
             kernel,
             program: &kernel.program,
@@ -99,22 +108,48 @@ impl<'a> Dispatch<'a> {
     /// A workgroup's waves, as LLVM's AMDGPU guide gives them under "Initial Kernel Execution State".
     pub fn waves(&self, workgroup: u64) -> Vec<Wave> {
         let (machine, descriptor) = (&self.program.machine, &self.kernel.source.descriptor);
-        let (ids, lanes, threads) = (self.grid.position(workgroup), machine.lanes as u64, self.block.len());
+        let (ids, lanes, threads) = (
+            self.grid.position(workgroup),
+            machine.lanes as u64,
+            self.block.len(),
+        );
         let count = threads.div_ceil(lanes) as u32;
-        let stack = if descriptor.uses_dynamic_stack { DYNAMIC_STACK } else { 0 };
+        let stack = if descriptor.uses_dynamic_stack {
+            DYNAMIC_STACK
+        } else {
+            0
+        };
         let wave = |index: u32| {
             let mut registers = Registers::new(machine.vectors, machine.lanes, machine.mode);
-            let enabled_ids =
-                ids.into_iter().zip(descriptor.workgroup_id_sgpr).filter_map(|(id, on)| on.then_some(id));
-            let info = descriptor.workgroup_info_sgpr.then_some(u32::from(index == 0) << 31 | count);
+            let enabled_ids = ids
+                .into_iter()
+                .zip(descriptor.workgroup_id_sgpr)
+                .filter_map(|(id, on)| on.then_some(id));
+            let info = descriptor
+                .workgroup_info_sgpr
+                .then_some(u32::from(index == 0) << 31 | count);
             // Each wave has scratch of its own, so its offset is zero.
-            let scratch_offset = (descriptor.private_segment && machine.isa() == Isa::Cdna2).then_some(0);
-            let initial =
-                self.user_registers.iter().copied().chain(enabled_ids).chain(info).chain(scratch_offset);
-            registers.scalar.iter_mut().zip(initial).for_each(|(register, value)| *register = value);
+            let scratch_offset =
+                (descriptor.private_segment && machine.isa() == Isa::Cdna2).then_some(0);
+            let initial = self
+                .user_registers
+                .iter()
+                .copied()
+                .chain(enabled_ids)
+                .chain(info)
+                .chain(scratch_offset);
+            registers
+                .scalar
+                .iter_mut()
+                .zip(initial)
+                .for_each(|(register, value)| *register = value);
             if machine.isa() == Isa::Rdna4 {
                 // A kernel that does not ask for z reads the whole register as y.
-                let z = if descriptor.workgroup_id_sgpr[2] { ids[2] } else { 0 };
+                let z = if descriptor.workgroup_id_sgpr[2] {
+                    ids[2]
+                } else {
+                    0
+                };
                 registers.set(TTMP + 7, z << 16 | ids[1] & 0xffff);
                 registers.set(TTMP + 8, index << 25);
                 registers.set(TTMP + 9, ids[0]);
@@ -124,10 +159,21 @@ impl<'a> Dispatch<'a> {
             let active = (threads - first).min(lanes);
             registers.set_pair(EXEC, u64::MAX >> (64 - active));
             for (thread, packed) in (first..first + active).zip(&mut registers.vector[0]) {
-                let position = self.block.position(thread).into_iter().take(descriptor.workitem_ids as usize);
-                *packed = position.rev().fold(0, |packed, coordinate| packed << 10 | coordinate);
+                let position = self
+                    .block
+                    .position(thread)
+                    .into_iter()
+                    .take(descriptor.workitem_ids as usize);
+                *packed = position
+                    .rev()
+                    .fold(0, |packed, coordinate| packed << 10 | coordinate);
             }
-            Wave::new(index, self.kernel.start, registers, Scratch::new(descriptor.scratch_bytes + stack))
+            Wave::new(
+                index,
+                self.kernel.start,
+                registers,
+                Scratch::new(descriptor.scratch_bytes + stack),
+            )
         };
         (0..count).map(wave).collect()
     }
@@ -135,27 +181,48 @@ impl<'a> Dispatch<'a> {
 
 fn validate(kernel: &Kernel, launch: &Launch) -> Result<(), String> {
     let (metadata, arch) = (&kernel.source.metadata, kernel.arch());
-    let Launch { grid, block, dynamic_lds, arguments } = *launch;
+    let Launch {
+        grid,
+        block,
+        dynamic_lds,
+        arguments,
+    } = *launch;
     let most_threads = metadata.max_workgroup_size.min(arch.max_block_threads());
     let lds = u64::from(metadata.lds_bytes) + u64::from(dynamic_lds);
-    let explicit =
-        metadata.explicit_args().map(|argument| argument.offset + argument.size).max().unwrap_or(0);
+    let explicit = metadata
+        .explicit_args()
+        .map(|argument| argument.offset + argument.size)
+        .max()
+        .unwrap_or(0);
     Err(if grid.contains(&0) || block.contains(&0) {
         format!("grid {grid:?} and block {block:?} must have no zero")
     } else if Grid(block).len() > most_threads.into() {
         format!("block {block:?} has more than the kernel's {most_threads} threads")
-    } else if let Some(required) = metadata.required_workgroup_size.filter(|&required| required != block) {
+    } else if let Some(required) = metadata
+        .required_workgroup_size
+        .filter(|&required| required != block)
+    {
         format!("the block must be {required:?}, not {block:?}")
-    } else if grid.iter().zip(block).any(|(groups, threads)| groups.checked_mul(threads).is_none()) {
+    } else if grid
+        .iter()
+        .zip(block)
+        .any(|(groups, threads)| groups.checked_mul(threads).is_none())
+    {
         format!("grid {grid:?} times block {block:?} must fit 32 bits along each axis")
     } else if arch.isa() == Isa::Rdna4 && grid[1].max(grid[2]) > 1 << 16 {
         format!("grid {grid:?} has more than 65536 workgroups along y or z")
     } else if lds > arch.lds_bytes().into() {
-        format!("it needs {lds} bytes of LDS, but {arch} has {}", arch.lds_bytes())
+        format!(
+            "it needs {lds} bytes of LDS, but {arch} has {}",
+            arch.lds_bytes()
+        )
     } else if kernel.source.descriptor.scratch_bytes > MOST_SCRATCH {
         format!("it needs more than {MOST_SCRATCH} bytes of scratch for each thread")
     } else if !(explicit as usize..=padded_argument_bytes(kernel)).contains(&arguments.len()) {
-        format!("it takes {explicit} bytes of arguments, but got {}", arguments.len())
+        format!(
+            "it takes {explicit} bytes of arguments, but got {}",
+            arguments.len()
+        )
     } else {
         return Ok(());
     })
@@ -167,7 +234,10 @@ fn padded_argument_bytes(kernel: &Kernel) -> usize {
 }
 
 fn dimensions(launch: &Launch) -> u64 {
-    (0..3).rfind(|&axis| launch.grid[axis] > 1 || launch.block[axis] > 1).unwrap_or(0) as u64 + 1
+    (0..3)
+        .rfind(|&axis| launch.grid[axis] > 1 || launch.block[axis] > 1)
+        .unwrap_or(0) as u64
+        + 1
 }
 
 /// The explicit arguments, and the hidden ones. Those for services that the emulator lacks are null.
@@ -175,8 +245,13 @@ fn arguments(kernel: &Kernel, launch: &Launch) -> Vec<u8> {
     let mut bytes = launch.arguments.to_vec();
     bytes.resize(padded_argument_bytes(kernel), 0);
     for argument in &kernel.source.metadata.args {
-        let Some(name) = argument.kind.strip_prefix("hidden_") else { continue };
-        let axis = ["_y", "_z"].iter().position(|axis| name.ends_with(axis)).map_or(0, |axis| axis + 1);
+        let Some(name) = argument.kind.strip_prefix("hidden_") else {
+            continue;
+        };
+        let axis = ["_y", "_z"]
+            .iter()
+            .position(|axis| name.ends_with(axis))
+            .map_or(0, |axis| axis + 1);
         let value: u64 = match name {
             _ if name.starts_with("block_count_") => launch.grid[axis].into(),
             _ if name.starts_with("group_size_") => launch.block[axis].into(),
@@ -188,7 +263,9 @@ fn arguments(kernel: &Kernel, launch: &Launch) -> Vec<u8> {
             _ => 0,
         };
         let slot = &mut bytes[argument.offset as usize..][..argument.size as usize];
-        slot.iter_mut().zip(value.to_le_bytes()).for_each(|(slot, byte)| *slot = byte);
+        slot.iter_mut()
+            .zip(value.to_le_bytes())
+            .for_each(|(slot, byte)| *slot = byte);
     }
     bytes
 }
@@ -227,10 +304,20 @@ fn user_registers(kernel: &Kernel, arguments: &[u8]) -> Vec<u32> {
     for (_, value) in pairs.into_iter().filter(|&(enabled, _)| enabled) {
         registers.extend([value as u32, (value >> 32) as u32]);
     }
-    registers.extend(descriptor.private_segment_size_sgpr.then_some(descriptor.scratch_bytes));
-    let dwords = arguments.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword));
     registers.extend(
-        dwords.skip(descriptor.preload_offset_dwords as usize).take(descriptor.preload_dwords as usize),
+        descriptor
+            .private_segment_size_sgpr
+            .then_some(descriptor.scratch_bytes),
+    );
+    let dwords = arguments
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&dword| u32::from_le_bytes(dword));
+    registers.extend(
+        dwords
+            .skip(descriptor.preload_offset_dwords as usize)
+            .take(descriptor.preload_dwords as usize),
     );
     registers.resize(descriptor.user_sgprs as usize, 0);
     registers

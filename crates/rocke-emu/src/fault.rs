@@ -58,10 +58,21 @@ pub enum FaultKind {
     Memory(#[from] crate::MemoryError),
     /// An access past the workgroup's LDS or the lane's scratch.
     #[error("{bytes} bytes at {space} address {address} are out of bounds: there are {size} bytes")]
-    OutOfBounds { space: Space, address: u32, bytes: u32, size: u32 },
+    OutOfBounds {
+        space: Space,
+        address: u32,
+        bytes: u32,
+        size: u32,
+    },
     /// A stored value, an address or a branch depends on memory that was never written.
-    #[error("this {what} depends on {space} address {address:#x}, which was read before it was written")]
-    Unwritten { what: &'static str, space: Space, address: u64 },
+    #[error(
+        "this {what} depends on {space} address {address:#x}, which was read before it was written"
+    )]
+    Unwritten {
+        what: &'static str,
+        space: Space,
+        address: u64,
+    },
     /// Two waves touched the same LDS bytes, one of them writing, with no barrier between.
     #[error(
         "LDS address {address} races with wave {other_wave}\n\
@@ -73,7 +84,10 @@ pub enum FaultKind {
         "global address {address:#x} races with workgroup {other_workgroup:?}\n\
          help: release at agent scope after the first access, and acquire at agent scope before the second"
     )]
-    GlobalRace { address: u64, other_workgroup: [u32; 3] },
+    GlobalRace {
+        address: u64,
+        other_workgroup: [u32; 3],
+    },
     /// Two waves of a workgroup touched the same global bytes, one of them writing, with no barrier between.
     #[error(
         "global address {address:#x} races with wave {other_wave} of the same workgroup\n\
@@ -116,13 +130,20 @@ pub enum FaultKind {
     DivergentBarrier(String),
     /// A register or LDS location was used while an operation that writes it was still in flight.
     #[error("{place} is used before the wait that covers its write\nhelp: wait on {counter} first")]
-    MissingWait { place: String, counter: &'static str },
+    MissingWait {
+        place: String,
+        counter: &'static str,
+    },
     /// Two dependent instructions are closer than the hardware allows.
     #[error(
         "{rule} needs {needed} wait states, but has {found}\n\
          help: put independent instructions or no-ops between the two"
     )]
-    MissingWaitStates { rule: &'static str, needed: u32, found: u32 },
+    MissingWaitStates {
+        rule: &'static str,
+        needed: u32,
+        found: u32,
+    },
     /// No wave can go on.
     #[error("deadlock: {0}")]
     Deadlock(&'static str),
@@ -170,15 +191,33 @@ impl fmt::Display for Site {
             return write!(f, "the assertion for {source}");
         }
         let sign = if self.offset < 0 { '-' } else { '+' };
-        write!(f, "`{}` at {sign}{:#x}", self.instruction, self.offset.unsigned_abs())
+        write!(
+            f,
+            "`{}` at {sign}{:#x}",
+            self.instruction,
+            self.offset.unsigned_abs()
+        )
     }
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, kernel, workgroup, wave, lane, at, earlier } = self;
-        write!(f, "{kind}\nnote: in `{kernel}`, workgroup {workgroup:?}, wave {wave}, lane {lane}: {at}")?;
-        earlier.iter().try_for_each(|earlier| write!(f, "\nnote: after {earlier}"))
+        let Self {
+            kind,
+            kernel,
+            workgroup,
+            wave,
+            lane,
+            at,
+            earlier,
+        } = self;
+        write!(
+            f,
+            "{kind}\nnote: in `{kernel}`, workgroup {workgroup:?}, wave {wave}, lane {lane}: {at}"
+        )?;
+        earlier
+            .iter()
+            .try_for_each(|earlier| write!(f, "\nnote: after {earlier}"))
     }
 }
 
@@ -199,13 +238,21 @@ pub(crate) type Step<T = ()> = Result<T, Box<Finding>>;
 impl From<FaultKind> for Box<Finding> {
     #[cold]
     fn from(kind: FaultKind) -> Self {
-        Box::new(Finding { kind, lane: None, earlier: None })
+        Box::new(Finding {
+            kind,
+            lane: None,
+            earlier: None,
+        })
     }
 }
 
 impl FaultKind {
     pub(crate) fn after(self, earlier: u32) -> Box<Finding> {
-        Box::new(Finding { kind: self, lane: None, earlier: Some(earlier) })
+        Box::new(Finding {
+            kind: self,
+            lane: None,
+            earlier: Some(earlier),
+        })
     }
 }
 

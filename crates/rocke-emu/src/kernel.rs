@@ -47,7 +47,10 @@ pub enum DecodeError {
 }
 
 fn emulated() -> impl Iterator<Item = Arch> {
-    known_arches().iter().copied().filter(|arch| arch.vendor() == Vendor::Amd)
+    known_arches()
+        .iter()
+        .copied()
+        .filter(|arch| arch.vendor() == Vendor::Amd)
 }
 
 fn emulated_arches() -> String {
@@ -71,22 +74,33 @@ impl Kernel {
             (false, _) => "+real-true16,+wavefrontsize64",
         };
         let decode = |address: u64, code: &[u8]| {
-            let listing =
-                disassembler.disassemble(arch.name(), features, code).map_err(DecodeError::Disassembler)?;
+            let listing = disassembler
+                .disassemble(arch.name(), features, code)
+                .map_err(DecodeError::Disassembler)?;
             Ok::<_, DecodeError>(Program::decode(machine, IMAGE + address, &listing))
         };
 
         let mut program = decode(source.entry, object.code(source))?;
-        let calls =
-            program.instructions.iter().any(|each| matches!(each.op, Op::Control(Control::Jump { .. })));
-        if let Some(text) = object.segments().iter().rfind(|segment| calls && segment.address <= source.entry)
+        let calls = program
+            .instructions
+            .iter()
+            .any(|each| matches!(each.op, Op::Control(Control::Jump { .. })));
+        if let Some(text) = object
+            .segments()
+            .iter()
+            .rfind(|segment| calls && segment.address <= source.entry)
         {
             program = decode(text.address, &object.bytes()[text.file.clone()])?;
         }
         // Firmware that preloads arguments skips the code that would load them.
-        let skipped = if source.descriptor.preload_dwords > 0 { 256 } else { 0 };
-        let start =
-            program.index(IMAGE + source.entry + skipped).ok_or_else(|| DecodeError::NoEntry(name.into()))?;
+        let skipped = if source.descriptor.preload_dwords > 0 {
+            256
+        } else {
+            0
+        };
+        let start = program
+            .index(IMAGE + source.entry + skipped)
+            .ok_or_else(|| DecodeError::NoEntry(name.into()))?;
 
         let image = Allocation::new(IMAGE, object.image_bytes());
         image.write(IMAGE, &object.image(IMAGE));
@@ -119,8 +133,12 @@ impl Kernel {
         launch: &Launch,
         options: &Options,
     ) -> Result<Counters, LaunchError> {
-        let dispatch = Dispatch::new(self, memory, launch, *options)
-            .map_err(|reason| LaunchError::Invalid { kernel: self.name().into(), reason })?;
+        let dispatch = Dispatch::new(self, memory, launch, *options).map_err(|reason| {
+            LaunchError::Invalid {
+                kernel: self.name().into(),
+                reason,
+            }
+        })?;
         Ok(schedule::run(&dispatch)?)
     }
 
@@ -128,22 +146,33 @@ impl Kernel {
     pub fn occupancy(&self, threads: u32, dynamic_lds: u32) -> Occupancy {
         let metadata = &self.source.metadata;
         let lds_bytes = metadata.lds_bytes.saturating_add(dynamic_lds);
-        self.arch().occupancy(&Resources { vgprs: metadata.vgprs, sgprs: metadata.sgprs, lds_bytes, threads })
+        self.arch().occupancy(&Resources {
+            vgprs: metadata.vgprs,
+            sgprs: metadata.sgprs,
+            lds_bytes,
+            threads,
+        })
     }
 
     /// The instructions that would fault if they ran, each with the part of it that is not modelled.
     pub fn unsupported(&self) -> impl Iterator<Item = (Site, &str)> {
-        (0..).zip(&self.program.instructions).filter_map(|(index, instruction)| match &instruction.op {
-            Op::Unsupported(what) => Some((self.site(index), what.as_str())),
-            _ => None,
-        })
+        (0..)
+            .zip(&self.program.instructions)
+            .filter_map(|(index, instruction)| match &instruction.op {
+                Op::Unsupported(what) => Some((self.site(index), what.as_str())),
+                _ => None,
+            })
     }
 
     pub(crate) fn site(&self, index: u32) -> Site {
         let instruction = &self.program[index];
         let offset = instruction.address.wrapping_sub(IMAGE + self.source.entry) as i64;
         let source = self.assertion_at(index).map(|(_, source)| source.clone());
-        Site { instruction: instruction.text.to_string(), offset, source }
+        Site {
+            instruction: instruction.text.to_string(),
+            offset,
+            source,
+        }
     }
 }
 
@@ -155,7 +184,12 @@ impl fmt::Debug for Kernel {
 
 /// Reads the descriptor's `COMPUTE_PGM_RSRC` words.
 fn machine(arch: Arch, descriptor: &Descriptor, sramecc: Option<bool>) -> Machine {
-    let Descriptor { rsrc1, rsrc3, wave_size, .. } = *descriptor;
+    let Descriptor {
+        rsrc1,
+        rsrc3,
+        wave_size,
+        ..
+    } = *descriptor;
     let cdna = arch.isa().is_cdna();
     let granule = if cdna || wave_size == 32 { 8 } else { 4 };
     let vectors = ((rsrc1 & 63) + 1) as usize * granule;
@@ -171,7 +205,11 @@ fn machine(arch: Arch, descriptor: &Descriptor, sramecc: Option<bool>) -> Machin
         lanes: wave_size as usize,
         mode: Mode(rsrc1 >> 12 & 0xff | legacy | flag(26, Mode::FP16_OVERFLOW)),
         vectors,
-        first_accumulator: if cdna { ((rsrc3 & 63) + 1) as usize * 4 } else { vectors },
+        first_accumulator: if cdna {
+            ((rsrc3 & 63) + 1) as usize * 4
+        } else {
+            vectors
+        },
         half_loads_clear: cdna && sramecc != Some(false),
     }
 }

@@ -29,7 +29,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { checks: true, budget: 200_000_000, order: Order::Parallel, profile: false }
+        Self {
+            checks: true,
+            budget: 200_000_000,
+            order: Order::Parallel,
+            profile: false,
+        }
     }
 }
 

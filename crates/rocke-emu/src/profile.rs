@@ -41,8 +41,11 @@ pub(crate) fn count_lds(
     addresses: &[u64; 64],
 ) {
     let banking = machine.arch.lds_banking(shape.bytes, shape.writes);
-    let (banks, phase_of) = (banking.banks as usize, |lane: usize| banking.phase(lane as u32).min());
-    let touched = |lane: usize| addresses[lane] / 4..(addresses[lane] + u64::from(shape.bytes)).div_ceil(4);
+    let (banks, phase_of) = (banking.banks as usize, |lane: usize| {
+        banking.phase(lane as u32).min()
+    });
+    let touched =
+        |lane: usize| addresses[lane] / 4..(addresses[lane] + u64::from(shape.bytes)).div_ceil(4);
     let mut requests: Vec<_> = ones(lanes)
         .map(|lane| (phase_of(lane), touched(lane)))
         .flat_map(|(phase, words)| words.map(move |word| (phase, word as usize % banks, word)))
@@ -52,7 +55,11 @@ pub(crate) fn count_lds(
         requests.dedup();
     }
     for phase in requests.chunk_by(|a, b| a.0 == b.0) {
-        let cycles = phase.chunk_by(|a, b| a.1 == b.1).map(<[_]>::len).max().unwrap_or(1) as u64;
+        let cycles = phase
+            .chunk_by(|a, b| a.1 == b.1)
+            .map(<[_]>::len)
+            .max()
+            .unwrap_or(1) as u64;
         counters.lds_cycles += cycles;
         counters.lds_conflict_cycles += cycles - 1;
     }

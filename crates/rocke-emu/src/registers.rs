@@ -32,7 +32,13 @@ impl Registers {
     pub fn new(vectors: usize, lanes: usize, mode: Mode) -> Self {
         let mut scalar = [GARBAGE; 256];
         scalar[usize::from(SCC)] = 0;
-        Self { scalar, vector: vec![[GARBAGE; 64]; vectors].into(), mode, indexed: 0, lanes }
+        Self {
+            scalar,
+            vector: vec![[GARBAGE; 64]; vectors].into(),
+            mode,
+            indexed: 0,
+            lanes,
+        }
     }
 
     #[inline]
@@ -69,7 +75,11 @@ impl Registers {
 
     #[inline]
     pub fn set_mask(&mut self, index: u8, mask: u64) {
-        if self.lanes == 64 { self.set_pair(index, mask) } else { self.set(index, mask as u32) }
+        if self.lanes == 64 {
+            self.set_pair(index, mask)
+        } else {
+            self.set(index, mask as u32)
+        }
     }
 
     #[inline]
@@ -118,8 +128,16 @@ const LANE_BITS: [u32; 32] = {
 #[inline(always)]
 pub(crate) fn spread(mask: u64, row: &mut Row) {
     for lane in 0..32 {
-        row[lane] = if mask as u32 & LANE_BITS[lane] == 0 { 0 } else { u32::MAX };
-        row[32 + lane] = if (mask >> 32) as u32 & LANE_BITS[lane] == 0 { 0 } else { u32::MAX };
+        row[lane] = if mask as u32 & LANE_BITS[lane] == 0 {
+            0
+        } else {
+            u32::MAX
+        };
+        row[32 + lane] = if (mask >> 32) as u32 & LANE_BITS[lane] == 0 {
+            0
+        } else {
+            u32::MAX
+        };
     }
 }
 
@@ -247,7 +265,11 @@ impl RegisterSet {
 
     #[inline]
     pub fn meets(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).fold(0, |any, (a, b)| any | a & b) != 0
+        self.0
+            .iter()
+            .zip(&other.0)
+            .fold(0, |any, (a, b)| any | a & b)
+            != 0
     }
 
     pub fn is_empty(&self) -> bool {
@@ -255,12 +277,17 @@ impl RegisterSet {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Register> {
-        self.0.iter().enumerate().flat_map(|(at, &word)| ones(word).map(move |bit| Register(at * 64 + bit)))
+        self.0
+            .iter()
+            .enumerate()
+            .flat_map(|(at, &word)| ones(word).map(move |bit| Register(at * 64 + bit)))
     }
 
     /// The lowest register in both sets.
     pub fn first_shared(&self, other: &Self) -> Option<Register> {
-        Self(std::array::from_fn(|at| self.0[at] & other.0[at])).iter().next()
+        Self(std::array::from_fn(|at| self.0[at] & other.0[at]))
+            .iter()
+            .next()
     }
 }
 

@@ -29,12 +29,24 @@ struct Board<'a> {
 pub(crate) fn run(dispatch: &Dispatch) -> Result<Counters, Box<Fault>> {
     let total = dispatch.grid.len();
     let (threads, most_resident, shuffle) = match dispatch.options.order {
-        Order::Parallel => (host::cores().min(total.min(1024) as usize), RESIDENT, Shuffle::NONE),
+        Order::Parallel => (
+            host::cores().min(total.min(1024) as usize),
+            RESIDENT,
+            Shuffle::NONE,
+        ),
         Order::OneAtATime => (1, 1, Shuffle::NONE),
         Order::Shuffled(seed) => (1, RESIDENT, Shuffle::new(seed, total)),
     };
     let (started, resident, to_resume, parked, progressed, counters, fault) = Default::default();
-    let board = Mutex::new(Board { started, resident, to_resume, parked, progressed, counters, fault });
+    let board = Mutex::new(Board {
+        started,
+        resident,
+        to_resume,
+        parked,
+        progressed,
+        counters,
+        fault,
+    });
     let take = || {
         let mut board = lock(&board);
         if board.fault.is_some() {
@@ -43,10 +55,15 @@ pub(crate) fn run(dispatch: &Dispatch) -> Result<Counters, Box<Fault>> {
             Some(workgroup)
         } else if board.started < total && board.resident < most_resident {
             let index = shuffle.apply(board.started, total);
-            (board.started, board.resident, board.progressed) = (board.started + 1, board.resident + 1, true);
+            (board.started, board.resident, board.progressed) =
+                (board.started + 1, board.resident + 1, true);
             let ended = board.started - board.resident as u64;
             drop(board);
-            host::progress(format_args!("emulating {}", dispatch.kernel.name()), ended, total);
+            host::progress(
+                format_args!("emulating {}", dispatch.kernel.name()),
+                ended,
+                total,
+            );
             Some(Workgroup::new(dispatch, index))
         } else {
             None
@@ -65,13 +82,15 @@ pub(crate) fn run(dispatch: &Dispatch) -> Result<Counters, Box<Fault>> {
         if let Some((_, fault)) = board.fault.take() {
             return Err(fault);
         }
-        board.parked.sort_by_key(|workgroup| std::cmp::Reverse(workgroup.index));
+        board
+            .parked
+            .sort_by_key(|workgroup| std::cmp::Reverse(workgroup.index));
         match board.parked.last() {
             None => return Ok(board.counters.clone()),
             Some(first) if !std::mem::take(&mut board.progressed) => {
-                return Err(
-                    first.deadlock("the wave loops without changing anything, and no other can end its wait")
-                );
+                return Err(first.deadlock(
+                    "the wave loops without changing anything, and no other can end its wait",
+                ));
             }
             Some(_) => board.to_resume = std::mem::take(&mut board.parked),
         }
@@ -95,7 +114,12 @@ impl<'a> Board<'a> {
                 self.resident -= 1;
                 self.counters += &workgroup.counters();
             }
-            Err(fault) if self.fault.as_ref().is_none_or(|(index, _)| workgroup.index < *index) => {
+            Err(fault)
+                if self
+                    .fault
+                    .as_ref()
+                    .is_none_or(|(index, _)| workgroup.index < *index) =>
+            {
                 self.fault = Some((workgroup.index, fault));
             }
             Err(_) => {}
@@ -111,7 +135,10 @@ struct Shuffle {
 }
 
 impl Shuffle {
-    const NONE: Self = Self { start: 0, stride: 1 };
+    const NONE: Self = Self {
+        start: 0,
+        stride: 1,
+    };
 
     fn new(seed: u64, len: u64) -> Self {
         fn gcd(a: u64, b: u64) -> u64 {
@@ -119,11 +146,16 @@ impl Shuffle {
         }
 
         let mut random = fastrand::Rng::with_seed(seed);
-        let stride = std::iter::repeat_with(|| random.u64(1..=len)).find(|&stride| gcd(stride, len) == 1);
-        Self { start: random.u64(..len), stride: stride.unwrap_or(1) }
+        let stride =
+            std::iter::repeat_with(|| random.u64(1..=len)).find(|&stride| gcd(stride, len) == 1);
+        Self {
+            start: random.u64(..len),
+            stride: stride.unwrap_or(1),
+        }
     }
 
     fn apply(&self, index: u64, len: u64) -> u64 {
-        ((u128::from(index) * u128::from(self.stride) + u128::from(self.start)) % u128::from(len)) as u64
+        ((u128::from(index) * u128::from(self.stride) + u128::from(self.start)) % u128::from(len))
+            as u64
     }
 }

@@ -71,7 +71,9 @@ impl Wave {
 
     /// Runs until the wave ends, waits at a barrier or has had its turn.
     pub fn run(&mut self, shared: &mut Shared) -> Step {
-        let Dispatch { program, options, .. } = shared.dispatch;
+        let Dispatch {
+            program, options, ..
+        } = shared.dispatch;
         let (mut loops, mut snapshot) = (0, None);
         self.state = loop {
             let instruction = &program[self.pc];
@@ -127,22 +129,35 @@ impl Wave {
     }
 
     #[inline]
-    fn control(&mut self, control: &Control, instruction: &Instruction, shared: &mut Shared) -> Step<Flow> {
-        let Dispatch { program, options, .. } = shared.dispatch;
+    fn control(
+        &mut self,
+        control: &Control,
+        instruction: &Instruction,
+        shared: &mut Shared,
+    ) -> Step<Flow> {
+        let Dispatch {
+            program, options, ..
+        } = shared.dispatch;
         match *control {
             Control::Nop { .. } => {}
             Control::Wait(limits) if options.checks => self.waits.wait(program, limits),
             Control::Wait(_) => {}
-            Control::Branch { condition, target, .. } => {
+            Control::Branch {
+                condition, target, ..
+            } => {
                 if condition.map_or(Ok(true), |condition| self.test(condition, instruction))? {
                     return Ok(Flow::To(target.ok_or(FaultKind::WildJump)?));
                 }
             }
             Control::Jump { to, link, next } => {
-                let target = program.index(self.registers.pair(to)).ok_or(FaultKind::WildJump)?;
+                let target = program
+                    .index(self.registers.pair(to))
+                    .ok_or(FaultKind::WildJump)?;
                 if let Some(link) = link {
                     self.registers.set_pair(link, next);
-                    self.twin.iter_mut().for_each(|twin| twin.registers.set_pair(link, next));
+                    self.twin
+                        .iter_mut()
+                        .for_each(|twin| twin.registers.set_pair(link, next));
                 }
                 return Ok(Flow::To(target));
             }
@@ -162,7 +177,11 @@ impl Wave {
                     _ => {}
                 }
                 // These take a place on a counter too, as loads unless stores have their own.
-                let counter = if invalidates { Counter::Load } else { Counter::of_stores(&program.machine) };
+                let counter = if invalidates {
+                    Counter::Load
+                } else {
+                    Counter::of_stores(&program.machine)
+                };
                 self.put_in_flight(shared.dispatch, counter, None);
             }
             Control::End => {
@@ -170,7 +189,11 @@ impl Wave {
                 return Ok(Flow::Stop(State::Ended));
             }
             Control::Trap { .. } => {
-                let &(assertion, _) = shared.dispatch.kernel.assertion_at(self.pc).ok_or(FaultKind::Trap)?;
+                let &(assertion, _) = shared
+                    .dispatch
+                    .kernel
+                    .assertion_at(self.pc)
+                    .ok_or(FaultKind::Trap)?;
                 if self.registers.exec() != 0 {
                     rehearsal::failure(assertion, &self.registers).map_or(Ok(()), Err)?;
                     *self.barrier_visits.entry(self.pc).or_default() += 1;
@@ -188,7 +211,9 @@ impl Wave {
     fn test(&self, condition: Condition, instruction: &Instruction) -> Step<bool> {
         let holds = condition.holds(&self.registers);
         match &self.twin {
-            Some(twin) if condition.register != EXEC && condition.holds(&twin.registers) != holds => {
+            Some(twin)
+                if condition.register != EXEC && condition.holds(&twin.registers) != holds =>
+            {
                 Err(twin.blame("branch", instruction))
             }
             _ => Ok(holds),
@@ -197,16 +222,23 @@ impl Wave {
 
     /// Gives the wave a twin, before a load of unwritten memory writes its registers.
     pub fn fork(&mut self) {
-        self.twin.get_or_insert_with(|| Twin::of(&self.registers).into());
+        self.twin
+            .get_or_insert_with(|| Twin::of(&self.registers).into());
     }
 
     fn follow(&mut self, instruction: &Instruction, loaded: Option<Origin>) {
-        self.twin.take_if(|twin| !twin.follow(instruction, &self.registers, loaded));
+        self.twin
+            .take_if(|twin| !twin.follow(instruction, &self.registers, loaded));
     }
 
     /// Tells the checks that the current instruction is in flight, and where it read unwritten memory.
     #[inline]
-    pub fn put_in_flight(&mut self, dispatch: &Dispatch, counter: Counter, unwritten: Option<Origin>) {
+    pub fn put_in_flight(
+        &mut self,
+        dispatch: &Dispatch,
+        counter: Counter,
+        unwritten: Option<Origin>,
+    ) {
         if dispatch.options.checks {
             self.waits.issue(dispatch.program, counter, self.pc);
             self.follow(&dispatch.program[self.pc], unwritten);

@@ -68,17 +68,31 @@ impl<'a> Workgroup<'a> {
                 waves.len(),
                 dispatch.options.checks,
             ),
-            agent: dispatch.signals.as_ref().and_then(|signals| signals.agent(index)),
+            agent: dispatch
+                .signals
+                .as_ref()
+                .and_then(|signals| signals.agent(index)),
             workspace: Workspace::new(),
             payload: [[Word::ZERO; 64]; 4],
-            counters: Counters { waves: waves.len() as u64, ..Counters::default() },
+            counters: Counters {
+                waves: waves.len() as u64,
+                ..Counters::default()
+            },
             executed: [0; Kind::COUNT],
             changed: false,
             polls: 0,
             next_checkpoint: CHECKPOINT_INSTRUCTIONS,
-            barrier: Barrier { live: waves.len() as u32, arrived: 0, completed: 0 },
+            barrier: Barrier {
+                live: waves.len() as u32,
+                arrived: 0,
+                completed: 0,
+            },
         };
-        Box::new(Self { index, waves, shared })
+        Box::new(Self {
+            index,
+            waves,
+            shared,
+        })
     }
 
     pub fn run(&mut self) -> Result<Pause, Box<Fault>> {
@@ -89,13 +103,16 @@ impl<'a> Workgroup<'a> {
             let (mut progressed, mut spun) = (false, false);
             for at in 0..self.waves.len() {
                 let wave = &mut self.waves[at];
-                if wave.state == State::AtBarrier && wave.barriers_passed < self.shared.barrier.completed {
+                if wave.state == State::AtBarrier
+                    && wave.barriers_passed < self.shared.barrier.completed
+                {
                     (wave.state, wave.pc) = (State::Ready, wave.pc + 1);
                     wave.barriers_passed += 1;
                 }
                 if matches!(wave.state, State::Ready | State::Spinning) {
                     let completed = self.shared.barrier.completed;
-                    wave.run(&mut self.shared).map_err(|finding| self.fault(at, *finding))?;
+                    wave.run(&mut self.shared)
+                        .map_err(|finding| self.fault(at, *finding))?;
                     if self.shared.barrier.completed != completed
                         && self.shared.dispatch.kernel.is_rehearsal()
                     {
@@ -106,9 +123,15 @@ impl<'a> Workgroup<'a> {
                 }
             }
             if !progressed && !spun {
-                return Err(self.deadlock("every wave waits at a barrier that too few have signalled"));
+                return Err(
+                    self.deadlock("every wave waits at a barrier that too few have signalled")
+                );
             } else if !progressed && !self.shared.changed {
-                return Ok(if ever_changed { Pause::Polling } else { Pause::Stuck });
+                return Ok(if ever_changed {
+                    Pause::Polling
+                } else {
+                    Pause::Stuck
+                });
             } else if self.shared.polls >= POLLS && self.shared.barrier.live > 0 {
                 return Ok(Pause::Polling);
             }
@@ -120,22 +143,40 @@ impl<'a> Workgroup<'a> {
     /// but in a rehearsal none may have ended instead.
     fn check_barrier_counts(&self) -> Result<(), Box<Fault>> {
         let kernel = self.shared.dispatch.kernel;
-        let Some(waiting) = self.waves.iter().find(|wave| kernel.assertion_at(wave.pc).is_some()) else {
+        let Some(waiting) = self
+            .waves
+            .iter()
+            .find(|wave| kernel.assertion_at(wave.pc).is_some())
+        else {
             return Ok(());
         };
-        let fell_short =
-            |wave: &&Wave| wave.state == State::Ended && wave.barriers_reached < waiting.barriers_reached;
-        let Some(ended) = self.waves.iter().find(fell_short) else { return Ok(()) };
+        let fell_short = |wave: &&Wave| {
+            wave.state == State::Ended && wave.barriers_reached < waiting.barriers_reached
+        };
+        let Some(ended) = self.waves.iter().find(fell_short) else {
+            return Ok(());
+        };
 
         // The barrier that is left over may be one that every wave reaches. Blame the one that the ended wave skipped most.
-        let visits = |wave: &Wave, pc: u32| i64::from(wave.barrier_visits.get(&pc).copied().unwrap_or(0));
-        let skipped =
-            waiting.barrier_visits.keys().copied().max_by_key(|&pc| visits(waiting, pc) - visits(ended, pc));
+        let visits =
+            |wave: &Wave, pc: u32| i64::from(wave.barrier_visits.get(&pc).copied().unwrap_or(0));
+        let skipped = waiting
+            .barrier_visits
+            .keys()
+            .copied()
+            .max_by_key(|&pc| visits(waiting, pc) - visits(ended, pc));
         let kind = FaultKind::DivergentBarrier(format!(
             "wave {} reaches it less often, and ends while this wave waits at a barrier",
             ended.index
         ));
-        let mut fault = self.fault(waiting.index as usize, Finding { kind, lane: None, earlier: None });
+        let mut fault = self.fault(
+            waiting.index as usize,
+            Finding {
+                kind,
+                lane: None,
+                earlier: None,
+            },
+        );
         fault.at = kernel.site(skipped.unwrap_or(waiting.pc));
         Err(fault)
     }
@@ -143,18 +184,37 @@ impl<'a> Workgroup<'a> {
     /// Blames a wave that spins, or else one that waits.
     pub fn deadlock(&self, why: &'static str) -> Box<Fault> {
         let find = |state: State| self.waves.iter().position(|wave| wave.state == state);
-        let at = find(State::Spinning).or(find(State::AtBarrier)).unwrap_or(0);
-        self.fault(at, Finding { kind: FaultKind::Deadlock(why), lane: None, earlier: None })
+        let at = find(State::Spinning)
+            .or(find(State::AtBarrier))
+            .unwrap_or(0);
+        self.fault(
+            at,
+            Finding {
+                kind: FaultKind::Deadlock(why),
+                lane: None,
+                earlier: None,
+            },
+        )
     }
 
-    fn fault(&self, at: usize, Finding { kind, lane, earlier }: Finding) -> Box<Fault> {
+    fn fault(
+        &self,
+        at: usize,
+        Finding {
+            kind,
+            lane,
+            earlier,
+        }: Finding,
+    ) -> Box<Fault> {
         let (wave, dispatch) = (&self.waves[at], self.shared.dispatch);
         Box::new(Fault {
             kind,
             kernel: dispatch.kernel.name().into(),
             workgroup: dispatch.grid.position(self.index),
             wave: wave.index,
-            lane: lane.map_or(wave.registers.exec().trailing_zeros() % 64, |lane| lane as u32),
+            lane: lane.map_or(wave.registers.exec().trailing_zeros() % 64, |lane| {
+                lane as u32
+            }),
             at: dispatch.kernel.site(wave.pc),
             earlier: earlier.map(|earlier| dispatch.kernel.site(earlier)),
         })
@@ -174,7 +234,10 @@ impl<'a> Workgroup<'a> {
             barrier: count(Kind::Barrier),
             wait: count(Kind::Wait),
         };
-        Counters { instructions, ..self.shared.counters }
+        Counters {
+            instructions,
+            ..self.shared.counters
+        }
     }
 }
 
@@ -188,7 +251,11 @@ impl Shared<'_> {
             rocke_arch::host::checkpoint();
         }
         let budget = self.dispatch.options.budget;
-        if executed > budget { Err(FaultKind::BudgetSpent { budget }.into()) } else { Ok(()) }
+        if executed > budget {
+            Err(FaultKind::BudgetSpent { budget }.into())
+        } else {
+            Ok(())
+        }
     }
 
     /// Notes a read that is coherent across the device.
@@ -200,8 +267,13 @@ impl Shared<'_> {
     pub fn arrive(&mut self, wave: &mut Wave) {
         wave.barriers_reached += 1;
         self.barrier.arrived += 1;
-        self.lds.watch.iter_mut().for_each(|watch| watch.arrive(wave.index, &wave.waits));
-        self.agent.iter_mut().for_each(|agent| agent.arrive(wave.index, wave.waits.stores_are_done()));
+        self.lds
+            .watch
+            .iter_mut()
+            .for_each(|watch| watch.arrive(wave.index, &wave.waits));
+        self.agent
+            .iter_mut()
+            .for_each(|agent| agent.arrive(wave.index, wave.waits.stores_are_done()));
         self.complete_barrier_if_full();
     }
 
@@ -211,15 +283,27 @@ impl Shared<'_> {
         if wave.barriers_reached > self.barrier.completed {
             self.barrier.arrived = self.barrier.arrived.saturating_sub(1);
         }
-        self.lds.watch.iter_mut().for_each(|watch| watch.end(wave.index));
-        self.agent.iter_mut().for_each(|agent| agent.arrive(wave.index, true));
+        self.lds
+            .watch
+            .iter_mut()
+            .for_each(|watch| watch.end(wave.index));
+        self.agent
+            .iter_mut()
+            .for_each(|agent| agent.arrive(wave.index, true));
         self.complete_barrier_if_full();
     }
 
     fn complete_barrier_if_full(&mut self) {
         if self.barrier.arrived >= self.barrier.live {
-            self.barrier = Barrier { arrived: 0, completed: self.barrier.completed + 1, ..self.barrier };
-            self.lds.watch.iter_mut().for_each(|watch| watch.complete_barrier());
+            self.barrier = Barrier {
+                arrived: 0,
+                completed: self.barrier.completed + 1,
+                ..self.barrier
+            };
+            self.lds
+                .watch
+                .iter_mut()
+                .for_each(|watch| watch.complete_barrier());
             self.agent.iter_mut().for_each(Agent::complete_barrier);
         }
     }

@@ -165,12 +165,16 @@ impl Graph {
 
     /// The name and type of each input, in order.
     pub fn inputs(&self) -> impl ExactSizeIterator<Item = (&str, &TensorType)> {
-        self.inputs.iter().map(|(name, &id)| (name.as_str(), self.ty(id)))
+        self.inputs
+            .iter()
+            .map(|(name, &id)| (name.as_str(), self.ty(id)))
     }
 
     /// The name and type of each output, in order.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, &TensorType)> {
-        self.outputs.iter().map(|(name, &id)| (name.as_str(), self.ty(id)))
+        self.outputs
+            .iter()
+            .map(|(name, &id)| (name.as_str(), self.ty(id)))
     }
 
     /// The named sizes, in the order in which they were first mentioned.
@@ -204,7 +208,10 @@ impl Graph {
     }
 
     pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
-        self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index as u32), node))
+        self.nodes
+            .iter()
+            .enumerate()
+            .map(|(index, node)| (NodeId(index as u32), node))
     }
 
     /// How often each node is an output or an operand of a node that an output needs.
@@ -222,17 +229,23 @@ impl Graph {
     /// What reports call a node.
     pub(crate) fn label(&self, id: NodeId) -> String {
         let node = self.node(id);
-        node.name.clone().unwrap_or_else(|| format!("{}_{}", node.op.name(), id.0))
+        node.name
+            .clone()
+            .unwrap_or_else(|| format!("{}_{}", node.op.name(), id.0))
     }
 
     pub(crate) fn set_name(&mut self, id: NodeId, name: &str) {
-        Arc::make_mut(&mut self.nodes)[id.index()].name.get_or_insert_with(|| name.to_owned());
+        Arc::make_mut(&mut self.nodes)[id.index()]
+            .name
+            .get_or_insert_with(|| name.to_owned());
     }
 
     pub(crate) fn add_input(&mut self, name: &str, dtype: Scalar, shape: Vec<Size>) -> Typed {
         check_identifier(name)?;
         let mut names = Vec::new();
-        shape.iter().for_each(|size| size.for_each_name(&mut |name| names.push(name.to_owned())));
+        shape
+            .iter()
+            .for_each(|size| size.for_each_name(&mut |name| names.push(name.to_owned())));
         names.iter().try_for_each(|name| self.add_size(name))?;
         if self.inputs.contains_key(name) {
             return Err(format!("there are two inputs called `{name}`"));
@@ -251,7 +264,11 @@ impl Graph {
     pub(crate) fn add_size(&mut self, name: &str) -> Typed<()> {
         check_identifier(name)?;
         self.size_names.insert(name.to_owned());
-        if self.inputs.contains_key(name) { Err(names_both(name)) } else { Ok(()) }
+        if self.inputs.contains_key(name) {
+            Err(names_both(name))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn add_output(&mut self, name: &str, id: NodeId) -> Typed<()> {
@@ -264,13 +281,21 @@ impl Graph {
     }
 
     fn push(&mut self, op: Op, args: &[NodeId], dtype: Scalar, shape: Vec<Size>) -> Typed {
-        self.weight += if let Op::Cat { .. } = op { args.len() } else { 1 };
+        self.weight += if let Op::Cat { .. } = op {
+            args.len()
+        } else {
+            1
+        };
         if self.weight > MAX_NODES {
-            return Err(format!("the graph is over the limit of {MAX_NODES} operations"));
+            return Err(format!(
+                "the graph is over the limit of {MAX_NODES} operations"
+            ));
         }
         if !View::DTYPES.contains(&dtype) && !is_index(dtype) {
             let dtypes = joined(View::DTYPES);
-            return Err(format!("graphs do not support {dtype}; their types are {dtypes}, i32 and i64"));
+            return Err(format!(
+                "graphs do not support {dtype}; their types are {dtypes}, i32 and i64"
+            ));
         }
         let dtypes = || args.iter().map(|&arg| self.ty(arg).dtype).chain([dtype]);
         let takes_indices = match op {
@@ -302,7 +327,12 @@ impl Graph {
     }
 
     /// Requires `a == b`: now where their form settles it, else when sizes are bound.
-    fn require_equal(&mut self, a: &Size, b: &Size, otherwise: impl FnOnce(&Self) -> String) -> Typed<()> {
+    fn require_equal(
+        &mut self,
+        a: &Size,
+        b: &Size,
+        otherwise: impl FnOnce(&Self) -> String,
+    ) -> Typed<()> {
         if a != b {
             let otherwise = otherwise(self);
             if a.is_polynomial() && b.is_polynomial() {
@@ -312,7 +342,11 @@ impl Graph {
             if let Some(length) = self.length_that_cancels(&slack) {
                 return self.require_element(&length, &Size::ONE);
             }
-            Arc::make_mut(&mut self.conditions).push(Condition { slack, exact: true, otherwise });
+            Arc::make_mut(&mut self.conditions).push(Condition {
+                slack,
+                exact: true,
+                otherwise,
+            });
         }
         Ok(())
     }
@@ -340,7 +374,9 @@ impl Graph {
         let mut unknown = None;
         size.for_each_name(&mut |name| {
             if !self.size_names.contains(name) {
-                unknown = Some(format!("the size `{name}` is not declared, and is in no input's shape"));
+                unknown = Some(format!(
+                    "the size `{name}` is not declared, and is in no input's shape"
+                ));
             }
         });
         unknown.map_or(Ok(()), Err)
@@ -360,7 +396,11 @@ impl Graph {
         match dim {
             _ if (-rank..rank).contains(&dim) => Ok(dim.rem_euclid(rank) as usize),
             _ if rank == 0 => Err(format!("dim {dim} is out of range: the tensor has no axes")),
-            _ => Err(format!("dim {dim} is out of range: it must be from {} to {}", -rank, rank - 1)),
+            _ => Err(format!(
+                "dim {dim} is out of range: it must be from {} to {}",
+                -rank,
+                rank - 1
+            )),
         }
     }
 
@@ -386,19 +426,35 @@ pub(crate) fn is_index(dtype: Scalar) -> bool {
 /// Refuses a shape before its sizes are multiplied out.
 pub(crate) fn check_shape(shape: &[Size]) -> Typed<()> {
     if shape.len() > MAX_RANK {
-        return Err(format!("a tensor with {} axes is over the limit of {MAX_RANK}", shape.len()));
+        return Err(format!(
+            "a tensor with {} axes is over the limit of {MAX_RANK}",
+            shape.len()
+        ));
     }
-    let terms = shape.iter().map(Size::term_count).fold(1, usize::saturating_mul);
+    let terms = shape
+        .iter()
+        .map(Size::term_count)
+        .fold(1, usize::saturating_mul);
     if terms.max(shape.iter().map(Size::length).sum()) > MAX_SIZE_LENGTH {
-        return Err(format!("these sizes are over the limit of {MAX_SIZE_LENGTH} terms"));
+        return Err(format!(
+            "these sizes are over the limit of {MAX_SIZE_LENGTH} terms"
+        ));
     }
     check_elements(shape.iter().filter_map(Size::known), || bracketed(shape))
 }
 
 /// Empty axes are left out, so that strides stay in range too.
 fn check_elements(sizes: impl Iterator<Item = i64>, what: impl FnOnce() -> String) -> Typed<()> {
-    if sizes.map(|size| size.unsigned_abs().max(1)).fold(1, u64::saturating_mul) > MAX_ELEMENTS {
-        return Err(format!("{} is over the limit of 2^{} elements", what(), MAX_ELEMENTS.ilog2()));
+    if sizes
+        .map(|size| size.unsigned_abs().max(1))
+        .fold(1, u64::saturating_mul)
+        > MAX_ELEMENTS
+    {
+        return Err(format!(
+            "{} is over the limit of 2^{} elements",
+            what(),
+            MAX_ELEMENTS.ilog2()
+        ));
     }
     Ok(())
 }
@@ -410,7 +466,10 @@ fn names_both(name: &str) -> String {
 fn check_identifier(name: &str) -> Typed<()> {
     match crate::text::is_identifier(name) {
         true => Ok(()),
-        false => Err(format!("`{}` is not a name; use letters, digits and `_`", name.escape_debug())),
+        false => Err(format!(
+            "`{}` is not a name; use letters, digits and `_`",
+            name.escape_debug()
+        )),
     }
 }
 
@@ -430,11 +489,26 @@ impl Op {
             Op::Where => "where",
             Op::Cast => "cast",
             Op::Unrounded(_) => "unrounded",
-            Op::Reduce { kind: Reduction::Fold(op), .. } => op.name(),
-            Op::Reduce { kind: Reduction::Mean, .. } => "mean",
-            Op::Reduce { kind: Reduction::Var { .. }, .. } => "var",
-            Op::Reduce { kind: Reduction::Std { .. }, .. } => "std",
-            Op::Reduce { kind: Reduction::LogSumExp, .. } => "logsumexp",
+            Op::Reduce {
+                kind: Reduction::Fold(op),
+                ..
+            } => op.name(),
+            Op::Reduce {
+                kind: Reduction::Mean,
+                ..
+            } => "mean",
+            Op::Reduce {
+                kind: Reduction::Var { .. },
+                ..
+            } => "var",
+            Op::Reduce {
+                kind: Reduction::Std { .. },
+                ..
+            } => "std",
+            Op::Reduce {
+                kind: Reduction::LogSumExp,
+                ..
+            } => "logsumexp",
             Op::Softmax { log: false, .. } => "softmax",
             Op::Softmax { log: true, .. } => "log_softmax",
             Op::Norm(Norm { centred: false, .. }) => "rms_norm",
@@ -455,14 +529,22 @@ impl Op {
     /// Whether formulas or a matrix product compute it, in f32.
     pub(crate) fn is_arithmetic(&self) -> bool {
         use Op::*;
-        matches!(self, Unary(_) | Binary(_) | Where | Reduce { .. } | Softmax { .. } | Norm(_) | Matmul)
+        matches!(
+            self,
+            Unary(_) | Binary(_) | Where | Reduce { .. } | Softmax { .. } | Norm(_) | Matmul
+        )
     }
 
     /// Whether it only renames its operand's elements.
     pub(crate) fn is_view(&self) -> bool {
         matches!(
             self,
-            Op::Reshape | Op::Contiguous | Op::Expand | Op::Permute(_) | Op::Slice(_) | Op::Strided(_)
+            Op::Reshape
+                | Op::Contiguous
+                | Op::Expand
+                | Op::Permute(_)
+                | Op::Slice(_)
+                | Op::Strided(_)
         )
     }
 }

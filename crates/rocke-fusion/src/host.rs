@@ -16,7 +16,10 @@ pub struct HostTensor {
 
 /// Data whose length does not match its type and shape.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{bytes} bytes of data do not make a tensor of type {dtype}{}", bracketed(shape))]
+#[error(
+    "{bytes} bytes of data do not make a tensor of type {dtype}{}",
+    bracketed(shape)
+)]
 pub struct WrongLength {
     /// The element type.
     pub dtype: Scalar,
@@ -29,11 +32,22 @@ pub struct WrongLength {
 impl HostTensor {
     /// Takes the elements' encoded bytes.
     pub fn from_bytes(dtype: Scalar, shape: &[u64], bytes: Vec<u8>) -> Result<Self, WrongLength> {
-        let needed = shape.iter().copied().fold(u64::from(dtype.bytes()), u64::saturating_mul);
+        let needed = shape
+            .iter()
+            .copied()
+            .fold(u64::from(dtype.bytes()), u64::saturating_mul);
         if needed != bytes.len() as u64 {
-            return Err(WrongLength { dtype, shape: shape.to_vec(), bytes: bytes.len() });
+            return Err(WrongLength {
+                dtype,
+                shape: shape.to_vec(),
+                bytes: bytes.len(),
+            });
         }
-        Ok(Self { dtype, shape: shape.to_vec(), bytes })
+        Ok(Self {
+            dtype,
+            shape: shape.to_vec(),
+            bytes,
+        })
     }
 
     /// Rounds each value to `dtype`.
@@ -55,7 +69,8 @@ impl HostTensor {
     /// Rounds `value(i)` to `dtype` for each row-major position `i`.
     pub fn from_fn(dtype: Scalar, shape: &[u64], value: impl FnMut(usize) -> f64) -> Self {
         let count = shape.iter().copied().fold(1, u64::saturating_mul) as usize;
-        Self::from_values(dtype, shape, (0..count).map(value)).expect("there is a value for each element")
+        Self::from_values(dtype, shape, (0..count).map(value))
+            .expect("there is a value for each element")
     }
 
     /// The element type.
@@ -75,11 +90,13 @@ impl HostTensor {
 
     /// The elements as numbers, in row-major order.
     pub fn values(&self) -> impl ExactSizeIterator<Item = f64> + Clone {
-        self.bytes.chunks_exact(self.dtype.bytes() as usize).map(|element| {
-            let mut bits = [0; 8];
-            bits[..element.len()].copy_from_slice(element);
-            self.dtype.decode(u64::from_le_bytes(bits))
-        })
+        self.bytes
+            .chunks_exact(self.dtype.bytes() as usize)
+            .map(|element| {
+                let mut bits = [0; 8];
+                bits[..element.len()].copy_from_slice(element);
+                self.dtype.decode(u64::from_le_bytes(bits))
+            })
     }
 
     /// The same tensor with each element rounded to `dtype`.
@@ -100,7 +117,8 @@ impl HostTensor {
     /// The tensor of type `wanted` that this [may stand in](Self::may_stand_in) for, if every value is exact in that.
     pub fn standing_for(&self, wanted: Scalar) -> Option<Self> {
         let is_exact = |value: f64| value.is_nan() || wanted.round(value) == value;
-        (Self::may_stand_in(self.dtype, wanted) && self.values().all(is_exact)).then(|| self.cast(wanted))
+        (Self::may_stand_in(self.dtype, wanted) && self.values().all(is_exact))
+            .then(|| self.cast(wanted))
     }
 }
 
@@ -114,7 +132,15 @@ impl fmt::Display for HostTensor {
 impl fmt::Debug for HostTensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 16;
-        let more = if self.values().len() > SHOWN { " ..." } else { "" };
-        write!(f, "{self} {:?}{more}", self.values().take(SHOWN).collect::<Vec<_>>())
+        let more = if self.values().len() > SHOWN {
+            " ..."
+        } else {
+            ""
+        };
+        write!(
+            f,
+            "{self} {:?}{more}",
+            self.values().take(SHOWN).collect::<Vec<_>>()
+        )
     }
 }

@@ -35,8 +35,8 @@ mod size;
 mod text;
 
 pub use graph::{
-    BindError, Graph, GraphBuilder, GraphError, MAX_ELEMENTS, MAX_NODES, MAX_RANK, Operand, StrideNames,
-    Tensor, TensorType,
+    BindError, Graph, GraphBuilder, GraphError, MAX_ELEMENTS, MAX_NODES, MAX_RANK, Operand,
+    StrideNames, Tensor, TensorType,
 };
 pub use host::{HostTensor, WrongLength};
 pub use plan::{Plan, PlanError, Step, StepArg, TENSOR_ALIGN};

@@ -75,7 +75,11 @@ pub trait Operation: Any + fmt::Debug + Send + Sync {
     }
 
     /// The types of its results, or why these operands will not do. It has at least one.
-    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String>;
+    fn infer(
+        &self,
+        operands: &[TensorType],
+        require: &mut Require<'_>,
+    ) -> Result<Vec<TensorType>, String>;
 
     /// The work for its kernels. `Arg::Input` and `Arg::Output` count as in the [`Binding`].
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String>;

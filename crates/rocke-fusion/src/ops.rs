@@ -42,7 +42,9 @@ fn exactly<'a, const N: usize>(
     name: &str,
     operands: &'a [TensorType],
 ) -> Result<&'a [TensorType; N], String> {
-    operands.try_into().map_err(|_| format!("`{name}` takes {N} operands, not {}", operands.len()))
+    operands
+        .try_into()
+        .map_err(|_| format!("`{name}` takes {N} operands, not {}", operands.len()))
 }
 
 /// The axis that `dim` names among `rank` axes, once `infer` has found it in range.

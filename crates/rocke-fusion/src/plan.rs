@@ -89,38 +89,60 @@ impl Schedule {
         self.graph.check_sizes(sizes)?;
         let mut last_use = vec![0; self.buffers.len()];
         for (index, region) in self.regions.iter().enumerate() {
-            region.loads().chain(region.stores()).for_each(|access| last_use[access.buffer] = index);
+            region
+                .loads()
+                .chain(region.stores())
+                .for_each(|access| last_use[access.buffer] = index);
         }
 
         let (mut arena, mut steps) = (Arena::default(), Vec::with_capacity(self.regions.len()));
         let mut recent = VecDeque::<(&Region, Dispatch)>::new();
         let mut blocks = vec![None; self.buffers.len()];
         for (index, region) in self.regions.iter().enumerate() {
-            let known = recent.iter().position(|(earlier, _)| earlier.is_same_work(region));
+            let known = recent
+                .iter()
+                .position(|(earlier, _)| earlier.is_same_work(region));
             let place = match known {
                 Some(place) => place,
                 None => {
-                    let dispatched =
-                        Binder::new(sizes).operator(region).and_then(|operator| dispatch(&*operator));
+                    let dispatched = Binder::new(sizes)
+                        .operator(region)
+                        .and_then(|operator| dispatch(&*operator));
                     recent.truncate(RECENT - 1);
                     recent.push_front((region, dispatched.map_err(failed(region))?));
                     0
                 }
             };
-            let Dispatch { launches, scratch_bytes } = &recent[place].1;
+            let Dispatch {
+                launches,
+                scratch_bytes,
+            } = &recent[place].1;
             for &Access { buffer, .. } in region.stores() {
                 if self.buffers[buffer].place == Place::Workspace {
-                    blocks[buffer].get_or_insert_with(|| arena.allocate(self.buffer_bytes(buffer, sizes)));
+                    blocks[buffer]
+                        .get_or_insert_with(|| arena.allocate(self.buffer_bytes(buffer, sizes)));
                 }
             }
             let scratch = arena.allocate(*scratch_bytes);
 
             let address = |access: &Access| {
-                let offset = access.offset.count(sizes).saturating_mul(access.dtype.bytes().into());
+                let offset = access
+                    .offset
+                    .count(sizes)
+                    .saturating_mul(access.dtype.bytes().into());
                 // An empty slice can start past the end.
-                let offset = if offset > 0 { offset.min(self.buffer_bytes(access.buffer, sizes)) } else { 0 };
-                let base = blocks[access.buffer].as_ref().map_or(0, |block: &memory::Block| block.start);
-                StepArg::Address(self.buffers[access.buffer].place, base.saturating_add(offset))
+                let offset = if offset > 0 {
+                    offset.min(self.buffer_bytes(access.buffer, sizes))
+                } else {
+                    0
+                };
+                let base = blocks[access.buffer]
+                    .as_ref()
+                    .map_or(0, |block: &memory::Block| block.start);
+                StepArg::Address(
+                    self.buffers[access.buffer].place,
+                    base.saturating_add(offset),
+                )
             };
             let [loads, stores]: [SmallVec<[_; 16]>; 2] =
                 [region.loads().collect(), region.stores().collect()];
@@ -147,29 +169,53 @@ impl Schedule {
                 for &arg in &launch.args {
                     args.push(resolve(arg).map_err(failed(region))?);
                 }
-                steps.push(Step { region: index, spec: launch.spec.clone(), grid: launch.grid, args });
+                steps.push(Step {
+                    region: index,
+                    spec: launch.spec.clone(),
+                    grid: launch.grid,
+                    args,
+                });
             }
 
-            let done =
-                region.loads().chain(region.stores()).filter(|access| last_use[access.buffer] == index);
+            let done = region
+                .loads()
+                .chain(region.stores())
+                .filter(|access| last_use[access.buffer] == index);
             done.filter_map(|access| blocks[access.buffer].take())
                 .chain([scratch])
                 .for_each(|it| arena.free(it));
         }
-        Ok(Plan { steps, workspace_bytes: arena.peak() })
+        Ok(Plan {
+            steps,
+            workspace_bytes: arena.peak(),
+        })
     }
 
     /// The kernels that run the graph at any sizes and any alignment, though not at their fastest.
     pub fn general_kernels(&self, machine: Machine) -> Result<Vec<Spec>, PlanError> {
         // They are the same for all sizes, so any will do that leave something to compute.
         let sizes = self.graph.typical_sizes(&Sizes::new()).unwrap_or_default();
-        let binder = Binder { sizes: &sizes, is_general: true };
+        let binder = Binder {
+            sizes: &sizes,
+            is_general: true,
+        };
         let mut specs = Vec::new();
         for region in &self.regions {
-            let dispatch = binder.operator(region).and_then(|operator| operator.dispatch_general(machine));
-            specs.extend(dispatch.map_err(failed(region))?.launches.into_iter().map(|launch| launch.spec));
+            let dispatch = binder
+                .operator(region)
+                .and_then(|operator| operator.dispatch_general(machine));
+            specs.extend(
+                dispatch
+                    .map_err(failed(region))?
+                    .launches
+                    .into_iter()
+                    .map(|launch| launch.spec),
+            );
             for part in region.parts().filter(|_| !region.siblings.is_empty()) {
-                let alone = binder.problem(part).dispatch_general(machine).map_err(failed(region))?;
+                let alone = binder
+                    .problem(part)
+                    .dispatch_general(machine)
+                    .map_err(failed(region))?;
                 specs.extend(alone.launches.into_iter().map(|launch| launch.spec));
             }
         }
@@ -178,28 +224,61 @@ impl Schedule {
 
     /// [`bytes_moved`](Self::bytes_moved) over all the regions.
     pub fn total_bytes_moved(&self, sizes: &Sizes) -> u64 {
-        self.regions.iter().map(|region| self.bytes_moved(region, sizes)).fold(0, u64::saturating_add)
+        self.regions
+            .iter()
+            .map(|region| self.bytes_moved(region, sizes))
+            .fold(0, u64::saturating_add)
     }
 
     /// The least traffic that a region can have with device memory: each element that it loads or stores, once.
     pub fn bytes_moved(&self, region: &Region, sizes: &Sizes) -> u64 {
         let bytes = |access: &Access, shape: &[Size]| {
-            let distinct = shape.iter().zip(&access.strides).filter(|(_, stride)| **stride != Size::ZERO);
+            let distinct = shape
+                .iter()
+                .zip(&access.strides)
+                .filter(|(_, stride)| **stride != Size::ZERO);
             let width = access.dtype.bytes().into();
-            distinct.map(|(size, _)| size.count(sizes)).fold(width, u64::saturating_mul)
+            distinct
+                .map(|(size, _)| size.count(sizes))
+                .fold(width, u64::saturating_mul)
         };
         let mut moved = Vec::new();
-        for (index, Region { anchor, shape, inputs, outputs, .. }) in region.parts().enumerate() {
+        for (
+            index,
+            Region {
+                anchor,
+                shape,
+                inputs,
+                outputs,
+                ..
+            },
+        ) in region.parts().enumerate()
+        {
             moved.extend(inputs.iter().chain(outputs).map(|it| bytes(it, shape)));
             moved.extend(
-                anchor.operands().iter().chain(anchor.results()).map(|it| bytes(&it.access, &it.shape)),
+                anchor
+                    .operands()
+                    .iter()
+                    .chain(anchor.results())
+                    .map(|it| bytes(&it.access, &it.shape)),
             );
             if let (Anchor::Gemm(product), [batch @ .., m, n]) = (anchor, &shape[..]) {
                 let ([a, b], k) = (&product.factors, &product.k);
-                let [left, right] = [[m, k], [k, n]].map(|sides| [batch, &sides.map(Size::clone)].concat());
+                let [left, right] =
+                    [[m, k], [k, n]].map(|sides| [batch, &sides.map(Size::clone)].concat());
                 // Siblings share their left factor.
-                moved.extend(a.loads.iter().filter(|_| index == 0).map(|it| bytes(it, &left)));
-                moved.extend(b.loads.iter().chain(&product.twin).map(|it| bytes(it, &right)));
+                moved.extend(
+                    a.loads
+                        .iter()
+                        .filter(|_| index == 0)
+                        .map(|it| bytes(it, &left)),
+                );
+                moved.extend(
+                    b.loads
+                        .iter()
+                        .chain(&product.twin)
+                        .map(|it| bytes(it, &right)),
+                );
             }
         }
         moved.into_iter().fold(0, u64::saturating_add)
@@ -209,10 +288,19 @@ impl Schedule {
     pub fn matrix_flops(&self, region: &Region, sizes: &Sizes) -> u64 {
         let flops = |part: &Region| match &part.anchor {
             Anchor::Gemm(product) => {
-                let counts = part.shape.iter().chain([&product.k]).map(|size| size.count(sizes));
-                counts.fold(if product.twin.is_some() { 4 } else { 2 }, u64::saturating_mul)
+                let counts = part
+                    .shape
+                    .iter()
+                    .chain([&product.k])
+                    .map(|size| size.count(sizes));
+                counts.fold(
+                    if product.twin.is_some() { 4 } else { 2 },
+                    u64::saturating_mul,
+                )
             }
-            Anchor::Call(call) => call.operation.matrix_flops(&Binder::new(sizes).binding(part, call)),
+            Anchor::Call(call) => call
+                .operation
+                .matrix_flops(&Binder::new(sizes).binding(part, call)),
             _ => 0,
         };
         region.parts().map(flops).fold(0, u64::saturating_add)
@@ -224,5 +312,8 @@ impl Schedule {
 }
 
 fn failed(region: &Region) -> impl FnOnce(ProblemError) -> PlanError {
-    |problem| PlanError::Kernel { value: region.writes.join("`, `"), problem }
+    |problem| PlanError::Kernel {
+        value: region.writes.join("`, `"),
+        problem,
+    }
 }

@@ -25,8 +25,18 @@ impl Graph {
     /// What each output should be, given every input in order. `sizes` holds those that the inputs do not settle.
     ///
     /// The tolerances hold for every architecture. Those of [`reference_on`](Self::reference_on) are tighter.
-    pub fn reference(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<Expected>, BindError> {
-        self.evaluate(None, &self.held_types(&self.use_counts()), sizes, inputs, &[])
+    pub fn reference(
+        &self,
+        sizes: &Sizes,
+        inputs: &[HostTensor],
+    ) -> Result<Vec<Expected>, BindError> {
+        self.evaluate(
+            None,
+            &self.held_types(&self.use_counts()),
+            sizes,
+            inputs,
+            &[],
+        )
     }
 
     /// Like [`reference`](Self::reference), allowing only for what `arch` does.
@@ -50,7 +60,13 @@ impl Graph {
         inputs: &[HostTensor],
         outputs: &[HostTensor],
     ) -> Result<Vec<Expected>, BindError> {
-        self.evaluate(Some(arch), &self.held_types(&self.use_counts()), sizes, inputs, outputs)
+        self.evaluate(
+            Some(arch),
+            &self.held_types(&self.use_counts()),
+            sizes,
+            inputs,
+            outputs,
+        )
     }
 
     /// `held` is the type that each node's value may be rounded to.
@@ -66,12 +82,18 @@ impl Graph {
         let mut uses = self.use_counts();
         // At its peak an operation holds its operands, its result and a few working copies.
         let used = self.iter().filter(|(id, _)| uses[id.index()] > 0);
-        let largest = used.map(|(_, node)| Size::product(&node.ty.shape).count(&sizes)).max().unwrap_or(0);
+        let largest = used
+            .map(|(_, node)| Size::product(&node.ty.shape).count(&sizes))
+            .max()
+            .unwrap_or(0);
         BindError::unless_room_for("the reference", largest * 4 * size_of::<Estimate>() as u64)?;
         let mut arrays = vec![Array::default(); self.nodes.len()];
         for (id, tensor) in self.inputs.values().zip(inputs) {
             let shape = tensor.shape().iter().map(|&size| size as usize).collect();
-            arrays[id.index()] = Array { shape, items: tensor.values().map(Estimate::exact).collect() };
+            arrays[id.index()] = Array {
+                shape,
+                items: tensor.values().map(Estimate::exact).collect(),
+            };
         }
         let stored: FxHashMap<_, _> = self.outputs.values().copied().zip(outputs).collect();
         let mut replaced = FxHashMap::default();
@@ -90,13 +112,19 @@ impl Graph {
             match &node.op {
                 Op::Call(call) => {
                     let results = self.evaluate_call(id, call, &operands, &sizes, arch)?;
-                    call.results(id).zip(results).for_each(|(result, array)| arrays[result.index()] = array);
+                    call.results(id)
+                        .zip(results)
+                        .for_each(|(result, array)| arrays[result.index()] = array);
                 }
                 Op::Result(_) => arrays[id.index()].round_to(held[id.index()]),
-                _ => arrays[id.index()] = evaluate(self, node, held[id.index()], &operands, &sizes, arch),
+                _ => {
+                    arrays[id.index()] =
+                        evaluate(self, node, held[id.index()], &operands, &sizes, arch)
+                }
             }
-            if let Some(tensor) =
-                stored.get(&id).filter(|it| it.values().len() == arrays[id.index()].items.len())
+            if let Some(tensor) = stored
+                .get(&id)
+                .filter(|it| it.values().len() == arrays[id.index()].items.len())
             {
                 replaced.insert(id, arrays[id.index()].clone());
                 let items = arrays[id.index()].items.iter_mut().zip(tensor.values());
@@ -110,7 +138,11 @@ impl Graph {
             }
         }
         let expected = |(name, &id): (&String, &NodeId)| {
-            Expected::new(name, self.ty(id).dtype, replaced.get(&id).unwrap_or(&arrays[id.index()]).clone())
+            Expected::new(
+                name,
+                self.ty(id).dtype,
+                replaced.get(&id).unwrap_or(&arrays[id.index()]).clone(),
+            )
         };
         Ok(self.outputs.iter().map(expected).collect())
     }
@@ -123,13 +155,27 @@ impl Graph {
         sizes: &Sizes,
         arch: Option<Arch>,
     ) -> Result<Vec<Array>, BindError> {
-        let dtypes = self.node(id).args.iter().map(|&arg| self.ty(arg).dtype).collect();
-        let shapes = call.results(id).map(|result| extents(self.shape(result), sizes)).collect();
-        let given = Given { operands, dtypes, shapes, sizes, arch };
+        let dtypes = self
+            .node(id)
+            .args
+            .iter()
+            .map(|&arg| self.ty(arg).dtype)
+            .collect();
+        let shapes = call
+            .results(id)
+            .map(|result| extents(self.shape(result), sizes))
+            .collect();
+        let given = Given {
+            operands,
+            dtypes,
+            shapes,
+            sizes,
+            arch,
+        };
         let results = call.operation.reference(&given).and_then(|results| {
             let is_whole = |array: &Array| array.items.len() == array.shape.iter().product();
-            let fit =
-                results.iter().all(is_whole) && results.iter().map(|array| &array.shape).eq(&given.shapes);
+            let fit = results.iter().all(is_whole)
+                && results.iter().map(|array| &array.shape).eq(&given.shapes);
             if fit {
                 Ok(results)
             } else {
@@ -154,12 +200,16 @@ impl Schedule {
         inputs: &[HostTensor],
         outputs: &[HostTensor],
     ) -> Result<Vec<Expected>, BindError> {
-        self.graph.evaluate(Some(arch), &self.held_types(), sizes, inputs, outputs)
+        self.graph
+            .evaluate(Some(arch), &self.held_types(), sizes, inputs, outputs)
     }
 }
 
 fn extents(shape: &[Size], sizes: &Sizes) -> Vec<usize> {
-    shape.iter().map(|size| size.count(sizes) as usize).collect()
+    shape
+        .iter()
+        .map(|size| size.count(sizes) as usize)
+        .collect()
 }
 
 fn evaluate(
@@ -173,48 +223,81 @@ fn evaluate(
     let shape = extents(&node.ty.shape, sizes);
     // The other axes of an empty tensor may be far too long to walk along.
     if shape.contains(&0) {
-        return Array { shape, items: Vec::new() };
+        return Array {
+            shape,
+            items: Vec::new(),
+        };
     }
     // As in PyTorch, a number takes part as the nearest f32.
-    let number = |value| Array { shape: Vec::new(), items: vec![Estimate::exact(Scalar::F32.round(value))] };
+    let number = |value| Array {
+        shape: Vec::new(),
+        items: vec![Estimate::exact(Scalar::F32.round(value))],
+    };
     let mut result = match &node.op {
         Op::Input | Op::Call(_) | Op::Result(_) => unreachable!("it is no primitive"),
         Op::Constant(value) => number(*value),
         Op::SizeValue(size) => number(size.eval(sizes) as f64),
         Op::Unary(op) => Array::zip(shape, [args[0]], |[x]| x.unary(*op)),
         Op::Binary(op) => Array::zip(shape, [args[0], args[1]], |[a, b]| a.binary(*op, b)),
-        Op::Where => {
-            Array::zip(shape, [args[0], args[1], args[2]], |[condition, a, b]| condition.select(a, b))
-        }
+        Op::Where => Array::zip(shape, [args[0], args[1], args[2]], |[condition, a, b]| {
+            condition.select(a, b)
+        }),
         Op::Cast => Array::zip(shape, [args[0]], |[x]| x.cast(dtype)),
-        Op::Reduce { kind, dims, .. } => args[0].fold_rows(dims, shape, |row| rows::reduce(*kind, row)),
+        Op::Reduce { kind, dims, .. } => {
+            args[0].fold_rows(dims, shape, |row| rows::reduce(*kind, row))
+        }
         Op::Softmax { dim, log } => args[0].map_rows(&[*dim], |row| rows::softmax(row, *log)),
         Op::Norm(norm) => {
             let dims: Vec<_> = (shape.len() - norm.axes..shape.len()).collect();
-            let mut result = args[0].map_rows(&dims, |row| rows::normalise(row, norm, node.ty.dtype));
-            for (op, operand) in [BinaryOp::Mul, BinaryOp::Add].into_iter().zip(norm.affine(&args[1..])) {
+            let mut result =
+                args[0].map_rows(&dims, |row| rows::normalise(row, norm, node.ty.dtype));
+            for (op, operand) in [BinaryOp::Mul, BinaryOp::Add]
+                .into_iter()
+                .zip(norm.affine(&args[1..]))
+            {
                 if let Some(operand) = operand {
                     result = Array::zip(shape.clone(), [&result, operand], |[a, b]| a.step(op, b));
                 }
             }
             result
         }
-        Op::Matmul => args[0].matmul(args[1], shape, matrix_accuracy(arch, graph.ty(node.args[0]).dtype)),
-        Op::Reshape | Op::Contiguous | Op::Unrounded(_) => Array { shape, items: args[0].items.clone() },
+        Op::Matmul => args[0].matmul(
+            args[1],
+            shape,
+            matrix_accuracy(arch, graph.ty(node.args[0]).dtype),
+        ),
+        Op::Reshape | Op::Contiguous | Op::Unrounded(_) => Array {
+            shape,
+            items: args[0].items.clone(),
+        },
         Op::Expand => Array::zip(shape, [args[0]], |[x]| x),
         Op::Permute(order) => args[0].permute(order),
-        Op::Slice(slice) => {
-            args[0].slice(slice.dim, slice.first.count(sizes) as usize, slice.step as usize, shape)
-        }
-        Op::Strided(strides) => {
-            args[0].gather(shape, strides.iter().map(|stride| stride.count(sizes) as usize).collect(), 0)
-        }
+        Op::Slice(slice) => args[0].slice(
+            slice.dim,
+            slice.first.count(sizes) as usize,
+            slice.step as usize,
+            shape,
+        ),
+        Op::Strided(strides) => args[0].gather(
+            shape,
+            strides
+                .iter()
+                .map(|stride| stride.count(sizes) as usize)
+                .collect(),
+            0,
+        ),
         Op::Cat { dim } => Array::cat(args, *dim, shape),
     };
     if dtype != node.ty.dtype {
         // No rounding to 16 bits hides a cheaper formula's error here. That of `gelu` is a share of its argument.
-        let scale = if node.op == Op::Unary(UnaryOp::Gelu) { args[0] } else { &result };
-        result = Array::zip(result.shape.clone(), [&result, scale], |[y, scale]| y.approximated(scale.value));
+        let scale = if node.op == Op::Unary(UnaryOp::Gelu) {
+            args[0]
+        } else {
+            &result
+        };
+        result = Array::zip(result.shape.clone(), [&result, scale], |[y, scale]| {
+            y.approximated(scale.value)
+        });
     }
     // Any result may be stored, and so rounded. What is only moved has been rounded already.
     let is_moved = node.op.is_view() || matches!(node.op, Op::Cat { .. } | Op::Unrounded(_));

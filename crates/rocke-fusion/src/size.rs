@@ -47,8 +47,14 @@ enum Factor {
 }
 
 impl Size {
-    pub(crate) const ZERO: Self = Self { unknown: None, scale: 0 };
-    pub(crate) const ONE: Self = Self { unknown: None, scale: 1 };
+    pub(crate) const ZERO: Self = Self {
+        unknown: None,
+        scale: 0,
+    };
+    pub(crate) const ONE: Self = Self {
+        unknown: None,
+        scale: 1,
+    };
 
     /// The value, if it depends on no name.
     pub fn known(&self) -> Option<i64> {
@@ -57,8 +63,12 @@ impl Size {
 
     /// The name, if this size is just a name.
     pub fn name(&self) -> Option<&str> {
-        let (1, [term]) = (self.scale, self.unscaled()) else { return None };
-        let [Factor::Name(name)] = &term.factors[..] else { return None };
+        let (1, [term]) = (self.scale, self.unscaled()) else {
+            return None;
+        };
+        let [Factor::Name(name)] = &term.factors[..] else {
+            return None;
+        };
         Some(name)
     }
 
@@ -68,13 +78,20 @@ impl Size {
             return self.scale;
         }
         let factor = |factor: &Factor| match factor {
-            Factor::Name(name) => sizes.get(&**name).map_or(0, |&n| i64::try_from(n).unwrap_or(i64::MAX)),
+            Factor::Name(name) => sizes
+                .get(&**name)
+                .map_or(0, |&n| i64::try_from(n).unwrap_or(i64::MAX)),
             Factor::Quotient(a, b) => a.eval(sizes).checked_div(b.eval(sizes)).unwrap_or(0),
             Factor::Min(a, b) => a.eval(sizes).min(b.eval(sizes)),
             Factor::AtLeastZero(a) => a.eval(sizes).max(0),
         };
         self.terms()
-            .map(|(coefficient, factors)| factors.iter().map(factor).fold(coefficient, i64::saturating_mul))
+            .map(|(coefficient, factors)| {
+                factors
+                    .iter()
+                    .map(factor)
+                    .fold(coefficient, i64::saturating_mul)
+            })
             .fold(0, i64::saturating_add)
     }
 
@@ -90,11 +107,18 @@ impl Size {
     /// Where this is `a*X + b` for one unbound name `X`, binds that so as to bring it nearest to `value`.
     pub(crate) fn solve(&self, value: u64, sizes: &mut Sizes) {
         let mut unbound = Vec::new();
-        self.for_each_name(&mut |name| unbound.extend((!sizes.contains_key(name)).then(|| name.to_owned())));
-        let ([name], true) = (&unbound[..], self.is_polynomial()) else { return };
+        self.for_each_name(&mut |name| {
+            unbound.extend((!sizes.contains_key(name)).then(|| name.to_owned()))
+        });
+        let ([name], true) = (&unbound[..], self.is_polynomial()) else {
+            return;
+        };
         let (b, value) = (self.eval(sizes), i64::try_from(value).unwrap_or(i64::MAX));
         sizes.insert(name.clone(), 1);
-        match value.saturating_sub(b).checked_div(self.eval(sizes).saturating_sub(b)) {
+        match value
+            .saturating_sub(b)
+            .checked_div(self.eval(sizes).saturating_sub(b))
+        {
             Some(solution) => sizes.insert(name.clone(), solution.max(0) as u64),
             None => sizes.remove(name),
         };
@@ -102,7 +126,9 @@ impl Size {
 
     /// The product of all these.
     pub fn product<'a>(sizes: impl IntoIterator<Item = &'a Self>) -> Self {
-        sizes.into_iter().fold(Self::ONE, |product, size| &product * size)
+        sizes
+            .into_iter()
+            .fold(Self::ONE, |product, size| &product * size)
     }
 
     /// `self / divisor`, rounded down. Neither may be negative, and dividing by zero gives zero.
@@ -110,22 +136,32 @@ impl Size {
         if let (Some(a), Some(b)) = (self.known(), divisor.known()) {
             return Self::from(a.checked_div(b).unwrap_or(0));
         }
-        self.exact_quotient(divisor).unwrap_or_else(|| Factor::Quotient(self.clone(), divisor.clone()).into())
+        self.exact_quotient(divisor)
+            .unwrap_or_else(|| Factor::Quotient(self.clone(), divisor.clone()).into())
     }
 
     fn exact_quotient(&self, divisor: &Self) -> Option<Self> {
         if self.unknown == divisor.unknown && self.scale.checked_rem(divisor.scale) == Some(0) {
             return Some(Self::from(self.scale / divisor.scale));
         }
-        let (by, common) = divisor.terms().next().filter(|_| divisor.term_count() == 1)?;
+        let (by, common) = divisor
+            .terms()
+            .next()
+            .filter(|_| divisor.term_count() == 1)?;
         let divide = |(coefficient, factors): (i64, &[Factor])| {
             let mut factors = SmallVec::from(factors);
             for factor in common {
                 factors.remove(factors.iter().position(|own| own == factor)?);
             }
-            (coefficient.checked_rem(by)? == 0).then(|| Term { factors, coefficient: coefficient / by })
+            (coefficient.checked_rem(by)? == 0).then(|| Term {
+                factors,
+                coefficient: coefficient / by,
+            })
         };
-        self.terms().map(divide).collect::<Option<_>>().map(Self::sum)
+        self.terms()
+            .map(divide)
+            .collect::<Option<_>>()
+            .map(Self::sum)
     }
 
     /// The smaller of two sizes, neither of which may be negative.
@@ -160,7 +196,8 @@ impl Size {
     /// Whether it holds no quotient, minimum or maximum. Two such sizes that are written differently
     /// differ for almost every binding.
     pub(crate) fn is_polynomial(&self) -> bool {
-        self.factors().all(|factor| matches!(factor, Factor::Name(_)))
+        self.factors()
+            .all(|factor| matches!(factor, Factor::Name(_)))
     }
 
     pub(crate) fn term_count(&self) -> usize {
@@ -198,10 +235,19 @@ impl Size {
     /// With 1 in place of some of its [`unknowns`](Self::unknowns), which may not be plain names.
     pub(crate) fn with_ones(&self, is_one: impl Fn(&Self) -> bool) -> Self {
         let term = |(coefficient, factors): (i64, &[Factor])| {
-            let kept = factors.iter().filter(|&factor| !is_one(&factor.clone().into()));
-            Term { factors: kept.cloned().collect(), coefficient }
+            let kept = factors
+                .iter()
+                .filter(|&factor| !is_one(&factor.clone().into()));
+            Term {
+                factors: kept.cloned().collect(),
+                coefficient,
+            }
         };
-        if self.is_polynomial() { self.clone() } else { Self::sum(self.terms().map(term).collect()) }
+        if self.is_polynomial() {
+            self.clone()
+        } else {
+            Self::sum(self.terms().map(term).collect())
+        }
     }
 
     fn factors(&self) -> impl Iterator<Item = &Factor> {
@@ -214,13 +260,22 @@ impl Size {
 
     /// The coefficient and the factors of each term. A plain number is one term.
     fn terms(&self) -> impl Iterator<Item = (i64, &[Factor])> {
-        let scaled =
-            self.unscaled().iter().map(|it| (it.coefficient.saturating_mul(self.scale), &it.factors[..]));
+        let scaled = self
+            .unscaled()
+            .iter()
+            .map(|it| (it.coefficient.saturating_mul(self.scale), &it.factors[..]));
         scaled.chain(self.known().map(|value| (value, &[][..])))
     }
 
     fn with_scale(&self, scale: i64) -> Self {
-        if scale == 0 { Self::ZERO } else { Self { unknown: self.unknown.clone(), scale } }
+        if scale == 0 {
+            Self::ZERO
+        } else {
+            Self {
+                unknown: self.unknown.clone(),
+                scale,
+            }
+        }
     }
 
     /// The normal form of any terms.
@@ -234,14 +289,24 @@ impl Size {
             alike
         });
         terms.retain(|term| term.coefficient != 0);
-        let Some(last) = terms.last() else { return Self::ZERO };
+        let Some(last) = terms.last() else {
+            return Self::ZERO;
+        };
         if last.factors.is_empty() {
             return Self::from(last.coefficient);
         }
-        let common = terms.iter().map(|term| term.coefficient.saturating_abs()).fold(0, gcd);
+        let common = terms
+            .iter()
+            .map(|term| term.coefficient.saturating_abs())
+            .fold(0, gcd);
         let scale = common * last.coefficient.signum();
-        terms.iter_mut().for_each(|term| term.coefficient = term.coefficient.saturating_div(scale));
-        Self { unknown: Some(terms.into()), scale }
+        terms
+            .iter_mut()
+            .for_each(|term| term.coefficient = term.coefficient.saturating_div(scale));
+        Self {
+            unknown: Some(terms.into()),
+            scale,
+        }
     }
 }
 
@@ -251,7 +316,10 @@ fn gcd(a: i64, b: i64) -> i64 {
 
 impl From<i64> for Size {
     fn from(value: i64) -> Self {
-        Self { unknown: None, scale: value }
+        Self {
+            unknown: None,
+            scale: value,
+        }
     }
 }
 
@@ -269,7 +337,10 @@ impl From<&Size> for Size {
 
 impl From<Factor> for Size {
     fn from(factor: Factor) -> Self {
-        Self::sum(smallvec![Term { factors: smallvec![factor], coefficient: 1 }])
+        Self::sum(smallvec![Term {
+            factors: smallvec![factor],
+            coefficient: 1
+        }])
     }
 }
 
@@ -280,10 +351,14 @@ impl Add for &Size {
         match (self.known(), other.known()) {
             (Some(0), _) => other.clone(),
             (_, Some(0)) => self.clone(),
-            _ if self.unknown == other.unknown => self.with_scale(self.scale.saturating_add(other.scale)),
+            _ if self.unknown == other.unknown => {
+                self.with_scale(self.scale.saturating_add(other.scale))
+            }
             _ => {
-                let term =
-                    |(coefficient, factors): (i64, &[Factor])| Term { factors: factors.into(), coefficient };
+                let term = |(coefficient, factors): (i64, &[Factor])| Term {
+                    factors: factors.into(),
+                    coefficient,
+                };
                 Size::sum(self.terms().chain(other.terms()).map(term).collect())
             }
         }
@@ -310,9 +385,16 @@ impl Mul for &Size {
                 let times = |(a, left): (i64, &[Factor]), (b, right): (i64, &[Factor])| {
                     let mut factors: SmallVec<_> = left.iter().chain(right).cloned().collect();
                     factors.sort();
-                    Term { factors, coefficient: a.saturating_mul(b) }
+                    Term {
+                        factors,
+                        coefficient: a.saturating_mul(b),
+                    }
                 };
-                Size::sum(self.terms().flat_map(|a| other.terms().map(move |b| times(a, b))).collect())
+                Size::sum(
+                    self.terms()
+                        .flat_map(|a| other.terms().map(move |b| times(a, b)))
+                        .collect(),
+                )
             }
         }
     }
@@ -335,7 +417,10 @@ mod tests {
         assert_eq!((&m * &n).quotient(&n), m);
         assert_eq!(&(&m + &n) - &n, m);
         let minus_four = Size::from(-4);
-        assert_eq!(&(&m - &n) * &minus_four, &(&m * &minus_four) - &(&n * &minus_four));
+        assert_eq!(
+            &(&m - &n) * &minus_four,
+            &(&m * &minus_four) - &(&n * &minus_four)
+        );
         assert_eq!((&(&m - &n) * &minus_four).to_string(), "-4*M + 4*N");
     }
 
@@ -343,11 +428,19 @@ mod tests {
     fn inexact_operations_wait_for_a_binding() {
         let [m, two, four] = shape!["M", 2, 4];
         let sizes = Sizes::from([("M".to_owned(), 3)]);
-        let cases = [(m.quotient(&two), "(M // 2)", 1), (m.smaller(&four), "min(4, M)", 3)];
+        let cases = [
+            (m.quotient(&two), "(M // 2)", 1),
+            (m.smaller(&four), "min(4, M)", 3),
+        ];
         for (size, text, value) in
-            cases.into_iter().chain([((&m - &four).at_least_zero(), "max(M - 4, 0)", 0)])
+            cases
+                .into_iter()
+                .chain([((&m - &four).at_least_zero(), "max(M - 4, 0)", 0)])
         {
-            assert_eq!((size.to_string().as_str(), size.eval(&sizes)), (text, value));
+            assert_eq!(
+                (size.to_string().as_str(), size.eval(&sizes)),
+                (text, value)
+            );
         }
     }
 }

@@ -62,16 +62,26 @@ trait At<T> {
 
 impl<T, E: Into<String>> At<T> for Result<T, E> {
     fn at(self, span: &Range<usize>) -> Parsed<T> {
-        self.map_err(|message| Mistake { message: message.into(), span: span.clone() })
+        self.map_err(|message| Mistake {
+            message: message.into(),
+            span: span.clone(),
+        })
     }
 }
 
 /// "; did you mean `x`?", if one of `known` is close to `name`.
 fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let near = known.into_iter().filter(|known| name.len() < 64 && known.len().abs_diff(name.len()) <= 2);
+    let near = known
+        .into_iter()
+        .filter(|known| name.len() < 64 && known.len().abs_diff(name.len()) <= 2);
     let typos = |known: &str| strsim::osa_distance(&name.to_lowercase(), &known.to_lowercase());
-    let best = near.map(|known| (typos(known), known)).min().filter(|&(typos, _)| typos <= name.len() / 3);
-    best.map_or(String::new(), |(_, known)| format!("; did you mean `{known}`?"))
+    let best = near
+        .map(|known| (typos(known), known))
+        .min()
+        .filter(|&(typos, _)| typos <= name.len() / 3);
+    best.map_or(String::new(), |(_, known)| {
+        format!("; did you mean `{known}`?")
+    })
 }
 
 impl ParseError {
@@ -79,7 +89,11 @@ impl ParseError {
         const LINE_ENDS: [char; 2] = ['\r', '\n'];
         let before = &text[..span.start];
         let line_start = before.rfind(LINE_ENDS).map_or(0, |end| end + 1);
-        let source_line = text[line_start..].split(LINE_ENDS).next().unwrap_or_default().to_owned();
+        let source_line = text[line_start..]
+            .split(LINE_ENDS)
+            .next()
+            .unwrap_or_default()
+            .to_owned();
         Self {
             message,
             line: 1 + before.matches(LINE_ENDS).count() - before.matches("\r\n").count(),
@@ -92,15 +106,23 @@ impl ParseError {
 
     /// Names the file in the displayed message.
     pub fn in_file(self, file: impl fmt::Display) -> Self {
-        Self { file: file.to_string(), ..self }
+        Self {
+            file: file.to_string(),
+            ..self
+        }
     }
 }
 
 impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let snippet = Snippet::source(&self.source_line).line_start(self.line).path(&self.file);
+        let snippet = Snippet::source(&self.source_line)
+            .line_start(self.line)
+            .path(&self.file);
         let underlined = snippet.annotation(AnnotationKind::Primary.span(self.span.clone()));
-        let report = Level::ERROR.no_name().primary_title(&self.message).element(underlined);
+        let report = Level::ERROR
+            .no_name()
+            .primary_title(&self.message)
+            .element(underlined);
         f.write_str(&Renderer::plain().render(&[report]))
     }
 }

@@ -10,13 +10,18 @@ impl<'k> Val<'k> {
     #[track_caller]
     pub fn offset(self, bytes: impl Operand<'k>) -> Val<'k> {
         let bytes = bytes.into_val(self.builder(), self.ty().elem().into());
-        self.builder().op(Opcode::Offset, &[], &[self, bytes], self.ty())
+        self.builder()
+            .op(Opcode::Offset, &[], &[self, bytes], self.ty())
     }
 
     /// The address of `self[index]`, for any unsigned index.
     #[track_caller]
     pub fn element(self, elem: Scalar, index: Val<'k>) -> Val<'k> {
-        let index = if index.is_float() { index } else { index.to_unsigned(self.ty().elem()) };
+        let index = if index.is_float() {
+            index
+        } else {
+            index.to_unsigned(self.ty().elem())
+        };
         self.offset(index * elem.bytes())
     }
 
@@ -30,7 +35,8 @@ impl<'k> Val<'k> {
     /// Reads a value at a multiple of `align` bytes.
     #[track_caller]
     pub fn load_with(self, ty: Type, align: u32, hint: CacheHint) -> Val<'k> {
-        self.builder().op(Opcode::Load, &[align.into(), hint as u64], &[self], ty)
+        self.builder()
+            .op(Opcode::Load, &[align.into(), hint as u64], &[self], ty)
     }
 
     /// Writes a value that is aligned to its size.
@@ -42,7 +48,8 @@ impl<'k> Val<'k> {
     /// Writes a value at a multiple of `align` bytes.
     #[track_caller]
     pub fn store_with(self, value: Val<'k>, align: u32, hint: CacheHint) {
-        self.builder().effect(Opcode::Store, &[align.into(), hint as u64], &[self, value]);
+        self.builder()
+            .effect(Opcode::Store, &[align.into(), hint as u64], &[self, value]);
     }
 
     /// Updates memory in one step, and gives what was there.
@@ -58,7 +65,13 @@ impl<'k> Val<'k> {
 
     /// Stores `new` if memory holds `expected`, and gives what was there.
     #[track_caller]
-    pub fn compare_swap(self, expected: Val<'k>, new: Val<'k>, ordering: Ordering, scope: Scope) -> Val<'k> {
+    pub fn compare_swap(
+        self,
+        expected: Val<'k>,
+        new: Val<'k>,
+        ordering: Ordering,
+        scope: Scope,
+    ) -> Val<'k> {
         self.builder().op(
             Opcode::CompareSwap,
             &[ordering as u64, scope as u64],
@@ -86,8 +99,19 @@ impl<'k> Val<'k> {
 
     /// [`buffer_load`](Self::buffer_load), with a hint for the caches.
     #[track_caller]
-    pub fn buffer_load_with(self, offset: Val<'k>, ty: Type, align: u32, hint: CacheHint) -> Val<'k> {
-        self.builder().op(Opcode::BufferLoad, &[align.into(), hint as u64], &[self, offset], ty)
+    pub fn buffer_load_with(
+        self,
+        offset: Val<'k>,
+        ty: Type,
+        align: u32,
+        hint: CacheHint,
+    ) -> Val<'k> {
+        self.builder().op(
+            Opcode::BufferLoad,
+            &[align.into(), hint as u64],
+            &[self, offset],
+            ty,
+        )
     }
 
     /// Writes this buffer at a multiple of `align` bytes, or does nothing past its end.
@@ -99,7 +123,11 @@ impl<'k> Val<'k> {
     /// [`buffer_store`](Self::buffer_store), with a hint for the caches.
     #[track_caller]
     pub fn buffer_store_with(self, offset: Val<'k>, value: Val<'k>, align: u32, hint: CacheHint) {
-        self.builder().effect(Opcode::BufferStore, &[align.into(), hint as u64], &[self, offset, value]);
+        self.builder().effect(
+            Opcode::BufferStore,
+            &[align.into(), hint as u64],
+            &[self, offset, value],
+        );
     }
 }
 

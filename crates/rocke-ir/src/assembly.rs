@@ -24,10 +24,18 @@ impl<'a> AsmTemplate<'a> {
     /// Reads the text of `inst`, which is an `asm`, or says what is wrong with it.
     pub fn of(kernel: &'a Kernel, inst: &Inst) -> Result<Self, String> {
         let mut rest = kernel.symbol(inst.imms[0]);
-        if let Some(control) = rest.chars().find(|c| c.is_control() && !c.is_ascii_whitespace()) {
+        if let Some(control) = rest
+            .chars()
+            .find(|c| c.is_control() && !c.is_ascii_whitespace())
+        {
             return Err(format!("assembly cannot hold the character {control:?}"));
         }
-        let types: Vec<_> = inst.results.iter().chain(&inst.args).map(|&value| kernel.ty(value)).collect();
+        let types: Vec<_> = inst
+            .results
+            .iter()
+            .chain(&inst.args)
+            .map(|&value| kernel.ty(value))
+            .collect();
         let (mut pieces, mut named_scalar) = (Vec::new(), vec![None; types.len()]);
         while let Some(at) = rest.find(['{', '}']) {
             let (brace, after) = rest[at..].split_at(1);
@@ -37,15 +45,20 @@ impl<'a> AsmTemplate<'a> {
                 continue;
             }
             let place = after.split_once('}').filter(|_| brace == "{");
-            let (name, after) =
-                place.ok_or("a brace in this assembly has no partner: write `{{` or `}}` for one")?;
-            let (number, is_scalar) = name.strip_suffix(":s").map_or((name, false), |number| (number, true));
+            let (name, after) = place
+                .ok_or("a brace in this assembly has no partner: write `{{` or `}}` for one")?;
+            let (number, is_scalar) = name
+                .strip_suffix(":s")
+                .map_or((name, false), |number| (number, true));
             let index = number.parse().ok().filter(|&index: &usize| index < types.len()).ok_or_else(|| {
                 let count = types.len();
                 format!("`{{{name:.20}}}` is none of the {count} values of this assembly, which count from `{{0}}`")
             })?;
             if is_scalar && !matches!(types[index], Type::Buffer) && types[index].bytes() != 4 {
-                return Err(format!("`{{{name}}}` is {}, but a scalar register takes 32 bits", types[index]));
+                return Err(format!(
+                    "`{{{name}}}` is {}, but a scalar register takes 32 bits",
+                    types[index]
+                ));
             }
             if named_scalar[index].replace(is_scalar) == Some(!is_scalar) {
                 return Err(format!(
@@ -56,8 +69,13 @@ impl<'a> AsmTemplate<'a> {
             rest = after;
         }
         pieces.push(AsmPiece::Text(rest));
-        let is_scalar =
-            types.iter().zip(named_scalar).map(|(&ty, named)| ty == Type::Buffer || named == Some(true));
-        Ok(AsmTemplate { pieces, is_scalar: is_scalar.collect() })
+        let is_scalar = types
+            .iter()
+            .zip(named_scalar)
+            .map(|(&ty, named)| ty == Type::Buffer || named == Some(true));
+        Ok(AsmTemplate {
+            pieces,
+            is_scalar: is_scalar.collect(),
+        })
     }
 }

@@ -9,7 +9,9 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::kernel::{InstId, Values};
 use crate::passes::fold;
-use crate::{Axis, Effect, Inst, Kernel, Opcode, Operand, Ordering, Region, Scope, SourceLoc, Space, Type};
+use crate::{
+    Axis, Effect, Inst, Kernel, Opcode, Operand, Ordering, Region, Scope, SourceLoc, Space, Type,
+};
 use crate::{Val, Value, Visibility};
 
 /// A builder starts with room for so many.
@@ -36,7 +38,10 @@ pub struct Blame<'k> {
 impl Blame<'_> {
     /// Runs a closure of the author's, whose instructions keep their own lines.
     pub fn lifted<R>(&self, run: impl FnOnce() -> R) -> R {
-        let _restore = Blame { builder: self.builder, outer: self.builder.loc.replace(self.outer) };
+        let _restore = Blame {
+            builder: self.builder,
+            outer: self.builder.loc.replace(self.outer),
+        };
         run()
     }
 }
@@ -71,41 +76,79 @@ impl Builder {
     /// Starts a kernel that runs in workgroups of the shape `block`.
     #[track_caller]
     pub fn new(name: &str, block: [u32; 3]) -> Builder {
-        let signature = Signature { name: name.to_owned(), params: Vec::new(), block, dynamic_lds_bytes: 0 };
-        Builder::over(Kernel::empty(signature, SourceLoc::caller()), false, USUAL_INSTS)
+        let signature = Signature {
+            name: name.to_owned(),
+            params: Vec::new(),
+            block,
+            dynamic_lds_bytes: 0,
+        };
+        Builder::over(
+            Kernel::empty(signature, SourceLoc::caller()),
+            false,
+            USUAL_INSTS,
+        )
     }
 
     /// Starts `old` afresh, with no parameters and no body.
     pub(crate) fn rebuilding(old: &Kernel, simplify: bool) -> Builder {
-        let mut kernel = Kernel::empty(Signature { params: Vec::new(), ..old.signature.clone() }, old.loc);
+        let mut kernel = Kernel::empty(
+            Signature {
+                params: Vec::new(),
+                ..old.signature.clone()
+            },
+            old.loc,
+        );
         kernel.symbols = old.symbols.clone();
         kernel.min_waves_per_simd = old.min_waves_per_simd;
         Builder::over(kernel, simplify, old.insts.len())
     }
 
     fn over(mut kernel: Kernel, simplify: bool, expected_insts: usize) -> Builder {
-        let (mut frame, mut depth, low_zeros) = (Frame::default(), SecondaryMap::new(), SecondaryMap::new());
+        let (mut frame, mut depth, low_zeros) =
+            (Frame::default(), SecondaryMap::new(), SecondaryMap::new());
         kernel.insts.reserve(expected_insts);
         kernel.values.reserve(expected_insts);
         frame.computed.reserve(expected_insts);
         depth.resize(expected_insts);
-        let state = State { kernel, frames: vec![frame], depth, low_zeros, overlay: None };
-        Builder { state: RefCell::new(state), simplify, loc: Cell::new(None) }
+        let state = State {
+            kernel,
+            frames: vec![frame],
+            depth,
+            low_zeros,
+            overlay: None,
+        };
+        Builder {
+            state: RefCell::new(state),
+            simplify,
+            loc: Cell::new(None),
+        }
     }
 
     /// The kernel, not yet verified.
     pub fn finish(self) -> Kernel {
-        let State { kernel, mut frames, .. } = self.state.into_inner();
-        Kernel { body: frames.swap_remove(0).region, ..kernel }
+        let State {
+            kernel, mut frames, ..
+        } = self.state.into_inner();
+        Kernel {
+            body: frames.swap_remove(0).region,
+            ..kernel
+        }
     }
 
     /// Adds a parameter to the signature.
     pub fn param(&self, name: &str, kind: ParamKind) -> Val<'_> {
         let state = &mut *self.state.borrow_mut();
-        state.kernel.signature.params.push(Param { name: name.to_owned(), kind });
+        state.kernel.signature.params.push(Param {
+            name: name.to_owned(),
+            kind,
+        });
         let value = state.kernel.new_param(kind.into());
         state.frames[0].region.params.push(value);
-        let (ParamKind::Pointer { align: factor, .. } | ParamKind::Scalar { multiple_of: factor, .. }) = kind;
+        let (ParamKind::Pointer { align: factor, .. }
+        | ParamKind::Scalar {
+            multiple_of: factor,
+            ..
+        }) = kind;
         state.low_zeros[value] = factor.trailing_zeros();
         Val::new(self, value, kind.into())
     }
@@ -132,7 +175,10 @@ impl Builder {
     pub fn blame_caller(&self) -> Blame<'_> {
         let outer = self.loc.get();
         self.loc.set(outer.or(Some(SourceLoc::caller())));
-        Blame { builder: self, outer }
+        Blame {
+            builder: self,
+            outer,
+        }
     }
 
     /// The shape of the workgroup.
@@ -161,11 +207,16 @@ impl Builder {
         if let Some(known) = hash.and_then(|hash| state.equal_in_scope(hash, op, imms, &args, ty)) {
             return Val::new(self, known, ty);
         }
-        let depth =
-            if is_pure && self.simplify { state.hoisted_depth(&args) } else { state.frames.len() - 1 };
+        let depth = if is_pure && self.simplify {
+            state.hoisted_depth(&args)
+        } else {
+            state.frames.len() - 1
+        };
         let id = state.append(depth, Inst::plain(op, imms, args, self.loc()), &[ty]);
         let value = state.kernel.insts[id].results[0];
-        state.frames[depth].computed.extend(hash.map(|hash| (hash, value)));
+        state.frames[depth]
+            .computed
+            .extend(hash.map(|hash| (hash, value)));
         Val::new(self, value, ty)
     }
 
@@ -215,7 +266,10 @@ impl Builder {
     /// Allocates LDS for `count` elements, aligned for the widest access.
     #[track_caller]
     pub fn lds(&self, elem: Scalar, count: u32) -> Val<'_> {
-        let (bytes, ty) = (u64::from(count) * u64::from(elem.bytes()), Type::Ptr(Space::Lds));
+        let (bytes, ty) = (
+            u64::from(count) * u64::from(elem.bytes()),
+            Type::Ptr(Space::Lds),
+        );
         let Some((memory, taken)) = self.state.borrow().overlay else {
             return self.op(Opcode::Lds, &[bytes, 16], &[], ty);
         };
@@ -242,9 +296,13 @@ impl Builder {
             built
         };
         let built = parts.into_iter().map(part).collect();
-        let State { kernel, overlay, .. } = &mut *self.state.borrow_mut();
+        let State {
+            kernel, overlay, ..
+        } = &mut *self.state.borrow_mut();
         *overlay = outer.map(|_| (memory, end));
-        let allocation = kernel.values[memory].def.expect("an instruction allocates it");
+        let allocation = kernel.values[memory]
+            .def
+            .expect("an instruction allocates it");
         kernel.insts[allocation].imms[0] = end.into();
         built
     }
@@ -264,7 +322,9 @@ impl Builder {
     /// Joins scalars and vectors into one vector.
     #[track_caller]
     pub fn concat<'k>(&'k self, pieces: &[Val<'k>]) -> Val<'k> {
-        let elem = pieces.first().map_or(Scalar::I32, |piece| piece.ty().elem());
+        let elem = pieces
+            .first()
+            .map_or(Scalar::I32, |piece| piece.ty().elem());
         self.op(
             Opcode::Concat,
             &[],
@@ -276,7 +336,12 @@ impl Builder {
     /// `a * b + c` across the wave, with the operands in the atom's layouts.
     #[track_caller]
     pub fn matrix<'k>(&'k self, atom: &Atom, a: Val<'k>, b: Val<'k>, c: Val<'k>) -> Val<'k> {
-        self.op(Opcode::Matrix, &[self.intern(atom.name)], &[a, b, c], c.ty())
+        self.op(
+            Opcode::Matrix,
+            &[self.intern(atom.name)],
+            &[a, b, c],
+            c.ty(),
+        )
     }
 
     /// Like [`matrix`](Self::matrix) for a scaled atom, with the exponents of `a` and of `b`.
@@ -288,7 +353,12 @@ impl Builder {
         c: Val<'k>,
         scales: [Val<'k>; 2],
     ) -> Val<'k> {
-        self.op(Opcode::Matrix, &[self.intern(atom.name)], &[a, b, c, scales[0], scales[1]], c.ty())
+        self.op(
+            Opcode::Matrix,
+            &[self.intern(atom.name)],
+            &[a, b, c, scales[0], scales[1]],
+            c.ty(),
+        )
     }
 
     /// Runs `then` in the threads where `condition` holds.
@@ -309,8 +379,15 @@ impl Builder {
         then: impl FnOnce() -> Vec<Val<'k>>,
         otherwise: impl FnOnce() -> Vec<Val<'k>>,
     ) -> Vec<Val<'k>> {
-        let regions = vec![self.region(&[], false, |_| then()), self.region(&[], false, |_| otherwise())];
-        let types: Vec<_> = regions[0].yields.iter().map(|&value| self.kernel().ty(value)).collect();
+        let regions = vec![
+            self.region(&[], false, |_| then()),
+            self.region(&[], false, |_| otherwise()),
+        ];
+        let types: Vec<_> = regions[0]
+            .yields
+            .iter()
+            .map(|&value| self.kernel().ty(value))
+            .collect();
         self.push(Opcode::If, &[], &[condition], regions, &types)
     }
 
@@ -325,7 +402,15 @@ impl Builder {
         carried: &[Val<'k>],
         body: impl FnOnce(Val<'k>, &[Val<'k>]) -> Vec<Val<'k>>,
     ) -> Vec<Val<'k>> {
-        let args = [&[start.into_val(self, end.ty()), end, step.into_val(self, end.ty())], carried].concat();
+        let args = [
+            &[
+                start.into_val(self, end.ty()),
+                end,
+                step.into_val(self, end.ty()),
+            ],
+            carried,
+        ]
+        .concat();
         let types: Vec<_> = [end].iter().chain(carried).map(|val| val.ty()).collect();
         let factor = args[0].known_factor().min(args[2].known_factor());
         let region = self.region(&types, true, |params| {
@@ -374,17 +459,38 @@ impl Builder {
     ) -> Region {
         let params: Vec<_> = {
             let state = &mut *self.state.borrow_mut();
-            let values: Vec<_> = params.iter().map(|&ty| state.kernel.new_param(ty)).collect();
-            values.iter().for_each(|&value| state.depth[value] = state.frames.len() as u32);
-            let region = Region { params: values.clone(), ..Region::default() };
-            state.frames.push(Frame { region, repeats, ..Frame::default() });
-            values.into_iter().zip(params).map(|(value, &ty)| Val::new(self, value, ty)).collect()
+            let values: Vec<_> = params
+                .iter()
+                .map(|&ty| state.kernel.new_param(ty))
+                .collect();
+            values
+                .iter()
+                .for_each(|&value| state.depth[value] = state.frames.len() as u32);
+            let region = Region {
+                params: values.clone(),
+                ..Region::default()
+            };
+            state.frames.push(Frame {
+                region,
+                repeats,
+                ..Frame::default()
+            });
+            values
+                .into_iter()
+                .zip(params)
+                .map(|(value, &ty)| Val::new(self, value, ty))
+                .collect()
         };
         let yields = body(&params);
         let state = &mut *self.state.borrow_mut();
-        let (yields, frame) =
-            (self.own(&mut state.kernel, &yields).into_vec(), state.frames.pop().expect("pushed above"));
-        Region { yields, ..frame.region }
+        let (yields, frame) = (
+            self.own(&mut state.kernel, &yields).into_vec(),
+            state.frames.pop().expect("pushed above"),
+        );
+        Region {
+            yields,
+            ..frame.region
+        }
     }
 
     #[track_caller]
@@ -397,7 +503,10 @@ impl Builder {
         results: &[Type],
     ) -> Vec<Val<'_>> {
         let (loc, state) = (self.loc(), &mut *self.state.borrow_mut());
-        let inst = Inst { regions, ..Inst::plain(op, imms, self.own(&mut state.kernel, args), loc) };
+        let inst = Inst {
+            regions,
+            ..Inst::plain(op, imms, self.own(&mut state.kernel, args), loc)
+        };
         let id = state.append(state.frames.len() - 1, inst, results);
         state.kernel.insts[id]
             .results
@@ -433,16 +542,32 @@ impl State {
         let id = self.kernel.new_inst(inst, results.iter().copied());
         self.frames[depth].region.insts.push(id);
         if depth > 0 {
-            self.kernel.insts[id].results.iter().for_each(|&value| self.depth[value] = depth as u32);
+            self.kernel.insts[id]
+                .results
+                .iter()
+                .for_each(|&value| self.depth[value] = depth as u32);
         }
         id
     }
 
     #[inline]
-    fn equal_in_scope(&self, hash: u64, op: Opcode, imms: &[u64], args: &[Value], ty: Type) -> Option<Value> {
-        let is_same = |inst: &Inst| inst.op == op && inst.imms.iter().eq(imms) && inst.args.iter().eq(args);
-        let mut in_scope = self.frames.iter().filter_map(|frame| frame.computed.get(&hash).copied());
-        in_scope.find(|&known| self.kernel.ty(known) == ty && self.kernel.def(known).is_some_and(is_same))
+    fn equal_in_scope(
+        &self,
+        hash: u64,
+        op: Opcode,
+        imms: &[u64],
+        args: &[Value],
+        ty: Type,
+    ) -> Option<Value> {
+        let is_same =
+            |inst: &Inst| inst.op == op && inst.imms.iter().eq(imms) && inst.args.iter().eq(args);
+        let mut in_scope = self
+            .frames
+            .iter()
+            .filter_map(|frame| frame.computed.get(&hash).copied());
+        in_scope.find(|&known| {
+            self.kernel.ty(known) == ty && self.kernel.def(known).is_some_and(is_same)
+        })
     }
 
     /// A pure instruction goes before the outermost loop that does not change its operands: a loop joins its frame

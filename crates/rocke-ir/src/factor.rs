@@ -13,7 +13,11 @@ const PATIENCE: u32 = 200;
 impl<T: Elem> Val<'_, T> {
     /// The number, if this is an integer constant.
     pub fn known_number(self) -> Option<i64> {
-        let bits = self.builder().kernel().constant(self.id()).filter(|_| self.ty().holds(Scalar::is_int));
+        let bits = self
+            .builder()
+            .kernel()
+            .constant(self.id())
+            .filter(|_| self.ty().holds(Scalar::is_int));
         bits.map(|bits| self.ty().elem().sign_extend(bits))
     }
 
@@ -25,21 +29,27 @@ impl<T: Elem> Val<'_, T> {
 
 fn low_zeros(builder: &Builder, value: Value, patience: &mut u32) -> u32 {
     let kernel = builder.kernel();
-    let is_whole = |value| matches!(kernel.ty(value), Type::Ptr(_)) || kernel.ty(value).holds(Scalar::is_int);
+    let is_whole =
+        |value| matches!(kernel.ty(value), Type::Ptr(_)) || kernel.ty(value).holds(Scalar::is_int);
     if *patience == 0 || !is_whole(value) {
         return 0;
     }
     *patience -= 1;
-    let Some(inst) = kernel.def(value) else { return builder.promised_zeros(value).min(MOST_ZEROS) };
+    let Some(inst) = kernel.def(value) else {
+        return builder.promised_zeros(value).min(MOST_ZEROS);
+    };
     let mut of = |value| low_zeros(builder, value, patience);
-    let shift = |by| kernel.constant(by).map(|by| by as u32 % kernel.ty(value).elem().bits());
+    let shift = |by| {
+        kernel
+            .constant(by)
+            .map(|by| by as u32 % kernel.ty(value).elem().bits())
+    };
 
     use Opcode::*;
     let zeros = match (inst.op, &inst.args[..], &inst.imms[..]) {
         (Const, [], &[number]) | (Lds, [], &[_, number]) => number.trailing_zeros(),
-        (Add | Sub | Or | Xor | Smin | Smax | Umin | Umax | Offset, &[a, b], _) | (Select, &[_, a, b], _) => {
-            of(a).min(of(b))
-        }
+        (Add | Sub | Or | Xor | Smin | Smax | Umin | Umax | Offset, &[a, b], _)
+        | (Select, &[_, a, b], _) => of(a).min(of(b)),
         (Mul, &[a, b], _) => of(a) + of(b),
         (And, &[a, b], _) => of(b).max(of(a)),
         (Shl, &[a, by], _) => of(a) + shift(by).unwrap_or(0),

@@ -62,7 +62,11 @@ impl Builder {
     /// Asks the compiler to place `count` instructions of these kinds next.
     #[track_caller]
     pub fn schedule_group(&self, kinds: Kinds, count: u32) {
-        self.effect(Opcode::ScheduleGroup, &[kinds.bits().into(), count.into()], &[]);
+        self.effect(
+            Opcode::ScheduleGroup,
+            &[kinds.bits().into(), count.into()],
+            &[],
+        );
     }
 
     /// Sets this wave's priority among those of its SIMD, from 0 to 3.
@@ -89,24 +93,32 @@ impl<'k> Val<'k> {
     /// Starts copying 16 bytes here from `offset` in `buffer`: [`Opcode::AsyncCopy`].
     #[track_caller]
     pub fn async_copy(self, buffer: Val<'k>, offset: Val<'k>) {
-        self.builder().effect(Opcode::AsyncCopy, &[], &[self, buffer, offset]);
+        self.builder()
+            .effect(Opcode::AsyncCopy, &[], &[self, buffer, offset]);
     }
 
     /// Starts copying `bytes` a lane here, lane after lane, from `offset` in `buffer`: [`Opcode::DirectCopy`].
     #[track_caller]
     pub fn direct_copy(self, buffer: Val<'k>, offset: Val<'k>, bytes: u32) {
-        self.builder().effect(Opcode::DirectCopy, &[bytes.into()], &[self, buffer, offset]);
+        self.builder()
+            .effect(Opcode::DirectCopy, &[bytes.into()], &[self, buffer, offset]);
     }
 
     /// Eight 16-bit elements of four blocks that the wave reads together: [`Opcode::MatrixLoad`].
     #[track_caller]
     pub fn matrix_load(self, elem: Scalar, transposed: bool) -> Val<'k> {
-        self.builder().op(Opcode::MatrixLoad, &[transposed.into()], &[self], Type::Data(elem, 8))
+        self.builder().op(
+            Opcode::MatrixLoad,
+            &[transposed.into()],
+            &[self],
+            Type::Data(elem, 8),
+        )
     }
 
     /// A column of four 16-bit elements, of a block that 16 lanes read together: [`Opcode::TransposedLoad`].
     #[track_caller]
     pub fn transposed_load(self, elem: Scalar) -> Val<'k> {
-        self.builder().op(Opcode::TransposedLoad, &[], &[self], Type::Data(elem, 4))
+        self.builder()
+            .op(Opcode::TransposedLoad, &[], &[self], Type::Data(elem, 4))
     }
 }

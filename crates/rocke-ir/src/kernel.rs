@@ -65,7 +65,14 @@ impl Inst {
         let mut own = Imms::new();
         // There are too few for a call to `memcpy` to pay.
         imms.iter().for_each(|&imm| own.push(imm));
-        Inst { op, imms: own, args, results: Values::new(), regions: Vec::new(), loc }
+        Inst {
+            op,
+            imms: own,
+            args,
+            results: Values::new(),
+            regions: Vec::new(),
+            loc,
+        }
     }
 
     /// An immediate of a verified instruction, as the keyword that it stands for.
@@ -99,7 +106,11 @@ impl SourceLoc {
     #[track_caller]
     pub(crate) fn caller() -> SourceLoc {
         let at = Location::caller();
-        SourceLoc { file: Some(at.file()), line: at.line(), column: at.column() }
+        SourceLoc {
+            file: Some(at.file()),
+            line: at.line(),
+            column: at.column(),
+        }
     }
 }
 
@@ -115,7 +126,15 @@ impl fmt::Display for SourceLoc {
 impl Kernel {
     pub(crate) fn empty(signature: Signature, loc: SourceLoc) -> Kernel {
         let (body, values, insts, symbols) = Default::default();
-        Kernel { signature, min_waves_per_simd: None, body, values, insts, symbols, loc }
+        Kernel {
+            signature,
+            min_waves_per_simd: None,
+            body,
+            values,
+            insts,
+            symbols,
+            loc,
+        }
     }
 
     /// Its name, parameters and workgroup shape.
@@ -149,7 +168,13 @@ impl Kernel {
         std::iter::from_fn(move || {
             loop {
                 if let Some(&id) = pending.last_mut()?.next() {
-                    pending.extend(self.insts[id].regions.iter().rev().map(|region| region.insts.iter()));
+                    pending.extend(
+                        self.insts[id]
+                            .regions
+                            .iter()
+                            .rev()
+                            .map(|region| region.insts.iter()),
+                    );
                     return Some(&self.insts[id]);
                 }
                 pending.pop();
@@ -178,25 +203,38 @@ impl Kernel {
     /// The bits of each element of `value`, if it is a constant.
     #[inline]
     pub fn constant(&self, value: Value) -> Option<u64> {
-        self.def(value).filter(|inst| inst.op == Opcode::Const).map(|inst| inst.imms[0])
+        self.def(value)
+            .filter(|inst| inst.op == Opcode::Const)
+            .map(|inst| inst.imms[0])
     }
 
     /// The name that a symbol immediate stands for.
     pub fn symbol(&self, imm: u64) -> &str {
-        self.symbols.get_index(imm as usize).map_or("?", String::as_str)
+        self.symbols
+            .get_index(imm as usize)
+            .map_or("?", String::as_str)
     }
 
     /// The LDS that it allocates, with padding for alignment.
     pub fn lds_bytes(&self) -> u64 {
-        self.walk().filter(|inst| inst.op == Opcode::Lds).fold(0, |end: u64, inst| match inst.imms[..] {
-            [bytes, align] => end.checked_next_multiple_of(align).unwrap_or(end).saturating_add(bytes),
-            _ => end,
-        })
+        self.walk()
+            .filter(|inst| inst.op == Opcode::Lds)
+            .fold(0, |end: u64, inst| match inst.imms[..] {
+                [bytes, align] => end
+                    .checked_next_multiple_of(align)
+                    .unwrap_or(end)
+                    .saturating_add(bytes),
+                _ => end,
+            })
     }
 
     /// How many workgroups form a cluster, if it has a `cluster_barrier` to say so.
     pub fn cluster_size(&self) -> Option<u64> {
-        self.walk().find(|inst| inst.op == Opcode::ClusterBarrier)?.imms.first().copied()
+        self.walk()
+            .find(|inst| inst.op == Opcode::ClusterBarrier)?
+            .imms
+            .first()
+            .copied()
     }
 
     pub(crate) fn intern(&mut self, name: &str) -> u64 {
@@ -209,9 +247,15 @@ impl Kernel {
 
     /// Stores `inst`, and gives it results of these types.
     #[inline]
-    pub(crate) fn new_inst(&mut self, mut inst: Inst, results: impl IntoIterator<Item = Type>) -> InstId {
+    pub(crate) fn new_inst(
+        &mut self,
+        mut inst: Inst,
+        results: impl IntoIterator<Item = Type>,
+    ) -> InstId {
         let def = Some(self.insts.next_key());
-        results.into_iter().for_each(|ty| inst.results.push(self.values.push(ValueData { ty, def })));
+        results
+            .into_iter()
+            .for_each(|ty| inst.results.push(self.values.push(ValueData { ty, def })));
         self.insts.push(inst)
     }
 }

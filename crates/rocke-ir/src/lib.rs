@@ -52,7 +52,8 @@ pub use assembly::{AsmPiece, AsmTemplate};
 pub use builder::{Blame, Builder};
 pub use hardware::Kinds;
 pub use immediate::{
-    AtomicOp, Axis, CacheHint, Counter, FloatCond, ImmKind, IntCond, Keyword, Ordering, Scope, Visibility,
+    AtomicOp, Axis, CacheHint, Counter, FloatCond, ImmKind, IntCond, Keyword, Ordering, Scope,
+    Visibility,
 };
 pub use kernel::{Inst, Kernel, Region, SourceLoc, Value};
 pub use op::{Effect, OpInfo, Opcode, Rule};

@@ -53,13 +53,17 @@ fn exp(x: Val<'_>) -> Val<'_> {
 }
 
 fn expm1(x: Val<'_>) -> Val<'_> {
-    let series = x.polynomial(&[40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0].map(f64::recip));
+    let series =
+        x.polynomial(&[40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0].map(f64::recip));
     x.abs().lt(0.5).select(x * series, exp(x) - 1.0)
 }
 
 fn tanh(x: Val<'_>) -> Val<'_> {
     let grown = expm1(x.abs() * 2.0);
-    x.abs().gt(10.0).select(x.like(1.0), grown * (grown + 2.0).fast_recip()).copysign(x)
+    x.abs()
+        .gt(10.0)
+        .select(x.like(1.0), grown * (grown + 2.0).fast_recip())
+        .copysign(x)
 }
 
 /// Splits `x` into `2^exponent * m` with `m` near 1, and gives the exponent and `log(m)`.
@@ -71,13 +75,17 @@ fn log_parts(x: Val<'_>) -> (Val<'_>, Val<'_>) {
     // log(1 + f) = 2 atanh(s) = f - s (f - s^2 (2/3 + 2/5 s^2 + ..)), in which the exact `f` leads.
     let s = f * (f + 2.0).fast_recip();
     let tail = (s * s) * (s * s).polynomial(&[2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0]);
-    (exponent.to(F32) - either(tiny, x, 24.0, 0.0), s.fma(tail - f, f))
+    (
+        exponent.to(F32) - either(tiny, x, 24.0, 0.0),
+        s.fma(tail - f, f),
+    )
 }
 
 /// Any logarithm of `x`, given its value for a finite, positive `x`.
 fn with_log_edges<'k>(x: Val<'k>, ordinary: Val<'k>) -> Val<'k> {
     let not_positive = either(x.eq(0.0), x, f64::NEG_INFINITY, f64::NAN);
-    x.gt(0.0).select(x.lt(f64::INFINITY).select(ordinary, x), not_positive)
+    x.gt(0.0)
+        .select(x.lt(f64::INFINITY).select(ordinary, x), not_positive)
 }
 
 fn log(x: Val<'_>) -> Val<'_> {
@@ -119,23 +127,36 @@ fn erf(x: Val<'_>) -> Val<'_> {
         -5.10308309e-4,
     ];
     let far = x.like(1.0) - x.abs().min_num(4.0).polynomial(&FAR).fast_exp2();
-    x.abs().ge(1.0).select(far.copysign(x), x * (x * x).polynomial(&NEAR))
+    x.abs()
+        .ge(1.0)
+        .select(far.copysign(x), x * (x * x).polynomial(&NEAR))
 }
 
 /// `|x| / 2 pi` modulo 1, in 64-bit fixed point, for `|x|` of at least a half: Payne and Hanek's reduction.
 fn turns(x: Val<'_>) -> Val<'_> {
     // The binary expansion of 1 / 2 pi, from 32 places before the point.
-    const INVERSE_TAU: [u32; 7] =
-        [0, 0x28be_60db, 0x9391_054a, 0x7f09_d5f4, 0x7d4d_3770, 0x36d8_a566, 0x4f10_e410];
+    const INVERSE_TAU: [u32; 7] = [
+        0,
+        0x28be_60db,
+        0x9391_054a,
+        0x7f09_d5f4,
+        0x7d4d_3770,
+        0x36d8_a566,
+        0x4f10_e410,
+    ];
     let bits = x.abs().bitcast(I32);
     let significand = bits & 0x7f_ffff | 0x80_0000;
     // The places before this one only add whole turns.
     let place = bits.lshr(23) - (127 + 23 - 32);
     let [high, middle, low] = [0, 1, 2].map(|word| {
         let pick = |found, index: usize| {
-            place.ge(32 * index as u32).select(bits.like(INVERSE_TAU[index + word]), found)
+            place
+                .ge(32 * index as u32)
+                .select(bits.like(INVERSE_TAU[index + word]), found)
         };
-        (1..5).fold(bits.like(INVERSE_TAU[word]), pick).to_unsigned(I64)
+        (1..5)
+            .fold(bits.like(INVERSE_TAU[word]), pick)
+            .to_unsigned(I64)
     });
     let shift = (place & 31).to_unsigned(I64);
     let window = (high << 32 | middle) << shift | (low << shift).lshr(32);
@@ -149,11 +170,20 @@ fn sine(x: Val<'_>, cosine: bool) -> Val<'_> {
     let r = small.select(x.abs(), (turns << 2).to(F32) * (FRAC_PI_2 / 2f64.powi(64)));
 
     let square = r * r;
-    let sin = (r * square).fma(square.polynomial(&[362880.0, -5040.0, 120.0, -6.0].map(f64::recip)), r);
+    let sin = (r * square).fma(
+        square.polynomial(&[362880.0, -5040.0, 120.0, -6.0].map(f64::recip)),
+        r,
+    );
     let cos = square.polynomial(&[-3628800.0, 40320.0, -720.0, 24.0, -2.0, 1.0].map(f64::recip));
     let value = (quadrant & 1).eq(0).select(sin, cos).bitcast(I32);
-    let sign = if cosine { quadrant << 30 } else { quadrant << 30 ^ x.bitcast(I32) };
-    x.abs().lt(f64::INFINITY).select((value ^ sign & 1u32 << 31).bitcast(F32), f64::NAN)
+    let sign = if cosine {
+        quadrant << 30
+    } else {
+        quadrant << 30 ^ x.bitcast(I32)
+    };
+    x.abs()
+        .lt(f64::INFINITY)
+        .select((value ^ sign & 1u32 << 31).bitcast(F32), f64::NAN)
 }
 
 fn pow<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
@@ -165,5 +195,8 @@ fn pow<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     let magnitude = gives_whole.select(magnitude.round(), magnitude);
     let is_odd = is_whole & (b * 0.5).trunc().ne(b * 0.5);
     let has_no_root = a.lt(0.0) & a.gt(f64::NEG_INFINITY) & !is_whole;
-    has_no_root.select(a.like(f64::NAN), is_odd.select(magnitude.copysign(a), magnitude))
+    has_no_root.select(
+        a.like(f64::NAN),
+        is_odd.select(magnitude.copysign(a), magnitude),
+    )
 }

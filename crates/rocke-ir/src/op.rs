@@ -101,13 +101,18 @@ impl Rule {
     /// Whether each element of the result depends only on the same element of the operands.
     pub fn is_elementwise(self) -> bool {
         use Rule::*;
-        matches!(self, IntUnary | IntBinary | Bitwise | IntCompare | Select | Convert)
-            || self.is_float_arithmetic()
+        matches!(
+            self,
+            IntUnary | IntBinary | Bitwise | IntCompare | Select | Convert
+        ) || self.is_float_arithmetic()
     }
 
     pub(crate) fn is_float_arithmetic(self) -> bool {
         use Rule::*;
-        matches!(self, FloatUnary | FloatBinary | FloatTernary | FloatCompare | MathUnary | MathBinary)
+        matches!(
+            self,
+            FloatUnary | FloatBinary | FloatTernary | FloatCompare | MathUnary | MathBinary
+        )
     }
 }
 
@@ -368,7 +373,10 @@ impl Opcode {
     /// Whether it reads lanes that its operands name, or all of them, which must then be active.
     pub fn reads_other_lanes(self) -> bool {
         use Opcode::*;
-        matches!(self, Shuffle | ShuffleXor | Matrix | MatrixLoad | TransposedLoad)
+        matches!(
+            self,
+            Shuffle | ShuffleXor | Matrix | MatrixLoad | TransposedLoad
+        )
     }
 
     /// Whether it needs other threads to run it at the same time.

@@ -26,13 +26,20 @@ pub trait Operand<'k, T = Dynamic>: Copy {
 impl Opcode {
     /// Whether its result depends on reading both of its integer operands as signed.
     pub(crate) fn reads_sign(self) -> bool {
-        matches!(self, Opcode::Sdiv | Opcode::Srem | Opcode::Smin | Opcode::Smax)
+        matches!(
+            self,
+            Opcode::Sdiv | Opcode::Srem | Opcode::Smin | Opcode::Smax
+        )
     }
 }
 
 impl<'k, T: Elem> Operand<'k, T> for Val<'k, T> {
     fn into_val(self, _: &'k Builder, like: Type) -> Self {
-        if self.ty().count() == 1 && like.count() > 1 { self.splat(like.count()) } else { self }
+        if self.ty().count() == 1 && like.count() > 1 {
+            self.splat(like.count())
+        } else {
+            self
+        }
     }
 }
 
@@ -68,7 +75,11 @@ integer_operands!(i32 u32 i64 u64);
 impl<'k, T: Float> Operand<'k, T> for f64 {
     fn into_val(self, builder: &'k Builder, like: Type) -> Val<'k, T> {
         // Beside an integer it stays a float, so that the verifier reports the mix.
-        let ty = if like.elem().is_float() { like } else { like.with_elem(Scalar::F32) };
+        let ty = if like.elem().is_float() {
+            like
+        } else {
+            like.with_elem(Scalar::F32)
+        };
         builder.bits(ty, ty.elem().encode(self)).assume()
     }
 }
@@ -129,7 +140,11 @@ impl<T: Number> ops::Neg for Val<'_, T> {
 
     #[track_caller]
     fn neg(self) -> Self {
-        if self.is_float() { self.unary(Opcode::Fneg) } else { self.like(0) - self }
+        if self.is_float() {
+            self.unary(Opcode::Fneg)
+        } else {
+            self.like(0) - self
+        }
     }
 }
 

@@ -48,7 +48,11 @@ impl Type {
 
     /// How many elements there are.
     pub fn count(self) -> u32 {
-        if let Type::Data(_, len) = self { len } else { 1 }
+        if let Type::Data(_, len) = self {
+            len
+        } else {
+            1
+        }
     }
 
     /// The size in memory.
@@ -103,7 +107,9 @@ impl FromStr for Type {
     type Err = rocke_arch::UnknownScalar;
 
     fn from_str(text: &str) -> Result<Type, Self::Err> {
-        let vector = text.rsplit_once('x').and_then(|(elem, len)| Some((elem, len.parse().ok()?)));
+        let vector = text
+            .rsplit_once('x')
+            .and_then(|(elem, len)| Some((elem, len.parse().ok()?)));
         Ok(match (text, vector) {
             ("ptr", _) => Type::Ptr(Space::Global),
             ("lds_ptr", _) => Type::Ptr(Space::Lds),

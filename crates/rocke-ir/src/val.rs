@@ -62,7 +62,12 @@ macro_rules! comparisons {
 
 impl<'k> Val<'k> {
     pub(crate) fn new(builder: &'k Builder, id: Value, ty: Type) -> Val<'k> {
-        Val { builder, id, ty, elem: PhantomData }
+        Val {
+            builder,
+            id,
+            ty,
+            elem: PhantomData,
+        }
     }
 
     /// The same value, for Rust to check from here on. The verifier reports it if its elements are not `T`s.
@@ -70,7 +75,9 @@ impl<'k> Val<'k> {
     pub fn typed<T: Elem>(self) -> Val<'k, T> {
         if let Some(elem) = T::SCALAR {
             let holds = self.ty.holds(|found| found == elem);
-            self.builder.require(holds, || format!("this value is {}, but is taken for {elem}", self.ty));
+            self.builder.require(holds, || {
+                format!("this value is {}, but is taken for {elem}", self.ty)
+            });
         }
         self.assume()
     }
@@ -104,7 +111,12 @@ impl<'k, T: Elem> Val<'k, T> {
     }
 
     pub(crate) fn assume<U>(self) -> Val<'k, U> {
-        Val { builder: self.builder, id: self.id, ty: self.ty, elem: PhantomData }
+        Val {
+            builder: self.builder,
+            id: self.id,
+            ty: self.ty,
+            elem: PhantomData,
+        }
     }
 
     pub(crate) fn is_float(self) -> bool {
@@ -183,12 +195,19 @@ impl<'k, T: Elem> Val<'k, T> {
     /// The same bits as elements of another type, however many that makes.
     #[track_caller]
     pub fn bitcast(self, elem: Scalar) -> Val<'k> {
-        self.converted(Opcode::Bitcast, Type::Data(elem, self.ty.bytes().div_ceil(elem.bytes())))
+        self.converted(
+            Opcode::Bitcast,
+            Type::Data(elem, self.ty.bytes().div_ceil(elem.bytes())),
+        )
     }
 
     #[track_caller]
     fn converted<U>(self, op: Opcode, ty: Type) -> Val<'k, U> {
-        if ty == self.ty { self.assume() } else { self.build(op, &[], &[self.dynamic()], ty) }
+        if ty == self.ty {
+            self.assume()
+        } else {
+            self.build(op, &[], &[self.dynamic()], ty)
+        }
     }
 
     /// This scalar, `len` times.
@@ -200,7 +219,12 @@ impl<'k, T: Elem> Val<'k, T> {
     /// `len` elements from `start`.
     #[track_caller]
     pub fn slice(self, start: u32, len: u32) -> Self {
-        self.build(Opcode::Slice, &[start.into()], &[self.dynamic()], self.ty.with_count(len))
+        self.build(
+            Opcode::Slice,
+            &[start.into()],
+            &[self.dynamic()],
+            self.ty.with_count(len),
+        )
     }
 
     /// One element.
@@ -212,13 +236,23 @@ impl<'k, T: Elem> Val<'k, T> {
     /// This value in another lane.
     #[track_caller]
     pub fn shuffle(self, lane: impl Operand<'k>) -> Self {
-        self.build(Opcode::Shuffle, &[], &[self.dynamic(), lane.into_val(self.builder, Type::I32)], self.ty)
+        self.build(
+            Opcode::Shuffle,
+            &[],
+            &[self.dynamic(), lane.into_val(self.builder, Type::I32)],
+            self.ty,
+        )
     }
 
     /// This value in the lane `lane_id ^ mask`.
     #[track_caller]
     pub fn shuffle_xor(self, mask: u32) -> Self {
-        self.build(Opcode::ShuffleXor, &[mask.into()], &[self.dynamic()], self.ty)
+        self.build(
+            Opcode::ShuffleXor,
+            &[mask.into()],
+            &[self.dynamic()],
+            self.ty,
+        )
     }
 
     unary!(first_lane FirstLane);
@@ -265,7 +299,12 @@ impl<'k, T: Float> Val<'k, T> {
     #[track_caller]
     pub fn unordered(self, rhs: impl Operand<'k, T>) -> Val<'k, T::Bool> {
         let args = self.matched(rhs);
-        self.build(Opcode::Fcmp, &[FloatCond::Unordered as u64], &args, args[0].ty.with_elem(Scalar::Bool))
+        self.build(
+            Opcode::Fcmp,
+            &[FloatCond::Unordered as u64],
+            &args,
+            args[0].ty.with_elem(Scalar::Bool),
+        )
     }
 
     /// `self * b + c`, rounded once.
@@ -292,8 +331,14 @@ impl<'k, T: Truth> Val<'k, T> {
     /// `then` where this is true, else `otherwise`.
     #[track_caller]
     pub fn select<U: Elem>(self, then: Val<'k, U>, otherwise: impl Operand<'k, U>) -> Val<'k, U> {
-        let [then, otherwise] = Operand::<U>::into_val(then, self.builder, self.ty).matched(otherwise);
-        self.build(Opcode::Select, &[], &[self.dynamic(), then, otherwise], then.ty)
+        let [then, otherwise] =
+            Operand::<U>::into_val(then, self.builder, self.ty).matched(otherwise);
+        self.build(
+            Opcode::Select,
+            &[],
+            &[self.dynamic(), then, otherwise],
+            then.ty,
+        )
     }
 
     /// A bit for each active lane in which this is true.

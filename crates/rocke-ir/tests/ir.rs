@@ -63,9 +63,16 @@ fn files_as_editors_save_them_read_the_same() {
 
 #[test]
 fn the_builder_reports_each_mistake_at_its_line() {
-    let (k, other) = (Builder::new("mistakes", [64, 1, 1]), Builder::new("other", [64, 1, 1]));
+    let (k, other) = (
+        Builder::new("mistakes", [64, 1, 1]),
+        Builder::new("other", [64, 1, 1]),
+    );
     let out = k.param("out", ParamKind::pointer(Scalar::F32, Access::Write));
-    let (half, single, mut leaked) = (k.constant(Scalar::F16, 1.0), k.constant(Scalar::F32, 1.0), None);
+    let (half, single, mut leaked) = (
+        k.constant(Scalar::F16, 1.0),
+        k.constant(Scalar::F32, 1.0),
+        None,
+    );
     k.when(k.thread_id(Axis::X).eq(0), || leaked = Some(single + 1.0));
     let first = line!() + 1;
     out.store(half + single);
@@ -74,14 +81,27 @@ fn the_builder_reports_each_mistake_at_its_line() {
     out.store(k.lane_id() * 0.5);
 
     let error = verify(k.finish(), arch("gfx942")).unwrap_err();
-    let places: Vec<_> = error.diagnostics.iter().map(|found| (found.loc.file, found.loc.line)).collect();
-    assert_eq!(places, [0, 1, 2, 3].map(|offset| (Some(file!()), first + offset)), "{error}");
+    let places: Vec<_> = error
+        .diagnostics
+        .iter()
+        .map(|found| (found.loc.file, found.loc.line))
+        .collect();
+    assert_eq!(
+        places,
+        [0, 1, 2, 3].map(|offset| (Some(file!()), first + offset)),
+        "{error}"
+    );
 }
 
 #[test]
 fn a_name_cannot_carry_code() {
     let kernel = Builder::new("k() {}\ndefine void @other", [1, 1, 1]).finish();
-    assert!(verify(kernel, arch("gfx942")).unwrap_err().to_string().contains("cannot be a name"));
+    assert!(
+        verify(kernel, arch("gfx942"))
+            .unwrap_err()
+            .to_string()
+            .contains("cannot be a name")
+    );
 }
 
 /// Set `ROCKE_BLESS=1` to rewrite it.
@@ -94,7 +114,15 @@ fn the_reference_lists_every_op() {
             .to_owned();
     for op in Opcode::table() {
         let imms: Vec<_> = op.imms.iter().map(ToString::to_string).collect();
-        writeln!(page, "| `{}` | {} | {} | {} |", op.name, imms.join("; "), op.rule.shape(), op.doc).unwrap();
+        writeln!(
+            page,
+            "| `{}` | {} | {} | {} |",
+            op.name,
+            imms.join("; "),
+            op.rule.shape(),
+            op.doc
+        )
+        .unwrap();
     }
     if std::env::var_os("ROCKE_BLESS").is_some() {
         std::fs::write(&path, &page).unwrap();

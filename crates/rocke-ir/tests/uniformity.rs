@@ -8,12 +8,17 @@ use rocke_ir::{Kernel, verify};
 fn check(block: &str, body: &str) {
     let text = format!("rir 1\nkernel k(%p: ptr(i32), %n: i32) block({block}) {{\n{body}\n}}");
     let arch = validate_arch(Some("gfx942")).unwrap().arch();
-    let verified = verify(text.parse::<Kernel>().unwrap(), arch).unwrap_or_else(|error| panic!("{error}"));
+    let verified =
+        verify(text.parse::<Kernel>().unwrap(), arch).unwrap_or_else(|error| panic!("{error}"));
     let table = verified.uniformity();
     for inst in verified.kernel().walk() {
         let line = text.lines().nth(inst.loc.line as usize - 1).unwrap();
         // The results come first in a line, and a loop's parameters last.
-        let names: Vec<_> = line.split('%').skip(1).filter(|name| name.contains(':')).collect();
+        let names: Vec<_> = line
+            .split('%')
+            .skip(1)
+            .filter(|name| name.contains(':'))
+            .collect();
         let params = inst.regions.iter().flat_map(|region| &region.params);
         let values: Vec<_> = inst.results.iter().chain(params).collect();
         assert_eq!(names.len(), values.len(), "{line}");

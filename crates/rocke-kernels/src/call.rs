@@ -29,7 +29,11 @@ pub(crate) struct Call {
 impl Call {
     /// A number that has been checked to fit an i32.
     pub fn size(&mut self, name: &str, size: u64) {
-        let kind = ParamKind::Scalar { ty: Scalar::I32, multiple_of: 1, bounds: Some((0, i32::MAX.into())) };
+        let kind = ParamKind::Scalar {
+            ty: Scalar::I32,
+            multiple_of: 1,
+            bounds: Some((0, i32::MAX.into())),
+        };
         self.add(name, kind, Arg::I32(size as i32));
     }
 
@@ -43,13 +47,26 @@ impl Call {
     }
 
     pub fn add(&mut self, name: &str, kind: ParamKind, arg: Arg) {
-        self.params.push(Param { name: name.to_owned(), kind });
+        self.params.push(Param {
+            name: name.to_owned(),
+            kind,
+        });
         self.args.push(arg);
     }
 
     pub fn launch(self, arch: Arch, body: impl Body, workgroups: u64) -> Launch {
-        let spec = Spec::new(arch, Kernel { body, params: self.params });
-        Launch { spec, grid: grid(workgroups), args: self.args }
+        let spec = Spec::new(
+            arch,
+            Kernel {
+                body,
+                params: self.params,
+            },
+        );
+        Launch {
+            spec,
+            grid: grid(workgroups),
+            args: self.args,
+        }
     }
 }
 
@@ -61,21 +78,37 @@ struct Kernel<B> {
 impl<B: Body> fmt::Debug for Kernel<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.body.fmt(f)?;
-        self.params.iter().try_for_each(|Param { name, kind }| match kind {
-            ParamKind::Pointer { elem, align, access } => write!(f, " {name}:{elem}:{align}:{access:?}"),
-            ParamKind::Scalar { .. } => write!(f, " {name}"),
-        })
+        self.params
+            .iter()
+            .try_for_each(|Param { name, kind }| match kind {
+                ParamKind::Pointer {
+                    elem,
+                    align,
+                    access,
+                } => write!(f, " {name}:{elem}:{align}:{access:?}"),
+                ParamKind::Scalar { .. } => write!(f, " {name}"),
+            })
     }
 }
 
 impl<B: Body> Recipe for Kernel<B> {
     fn signature(&self, arch: Arch) -> Signature {
         let block = [self.body.threads(arch), 1, 1];
-        Signature { name: self.body.name(), params: self.params.clone(), block, dynamic_lds_bytes: 0 }
+        Signature {
+            name: self.body.name(),
+            params: self.params.clone(),
+            block,
+            dynamic_lds_bytes: 0,
+        }
     }
 
     fn build(&self, arch: Arch, arguments: &Arguments<'_>) {
-        self.body.build(Inputs { k: arguments.k, arch, arguments, params: &self.params });
+        self.body.build(Inputs {
+            k: arguments.k,
+            arch,
+            arguments,
+            params: &self.params,
+        });
     }
 }
 

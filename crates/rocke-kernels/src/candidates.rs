@@ -51,18 +51,39 @@ impl Problem {
 fn row_wishes() -> Vec<Tuning> {
     let mut wishes = Vec::new();
     for threads in [32, 64, 128, 256, 512, 1024].map(Some) {
-        let base = Tuning { threads, ..Tuning::default() };
+        let base = Tuning {
+            threads,
+            ..Tuning::default()
+        };
         wishes.extend([None, Some(1), Some(2), Some(4)].map(|unroll| Tuning { unroll, ..base }));
-        wishes.extend([0, u32::MAX].map(|bytes| Tuning { lds_bytes: Some(bytes), ..base }));
-        wishes.extend([1, 2, 4, 8].map(|cluster| Tuning { cluster: Some(cluster), ..base }));
-        wishes.extend([1, 4, 16].map(|parts| Tuning { parts: Some(parts), ..base }));
+        wishes.extend([0, u32::MAX].map(|bytes| Tuning {
+            lds_bytes: Some(bytes),
+            ..base
+        }));
+        wishes.extend([1, 2, 4, 8].map(|cluster| Tuning {
+            cluster: Some(cluster),
+            ..base
+        }));
+        wishes.extend([1, 4, 16].map(|parts| Tuning {
+            parts: Some(parts),
+            ..base
+        }));
     }
     wishes
 }
 
 impl Tuning {
     fn numbers(&mut self) -> [(&'static str, &mut Option<u32>); 6] {
-        let Tuning { threads, unroll, lds_bytes, cluster, parts, stages, tile: _, align_rows: _ } = self;
+        let Tuning {
+            threads,
+            unroll,
+            lds_bytes,
+            cluster,
+            parts,
+            stages,
+            tile: _,
+            align_rows: _,
+        } = self;
         [
             ("threads", threads),
             ("unroll", unroll),
@@ -77,8 +98,10 @@ impl Tuning {
 /// As tuning files hold it: `default`, or wishes such as `tile=128x128x64x4 stages=3`, the last side being the waves.
 impl fmt::Display for Tuning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut wishes =
-            Vec::from_iter(self.tile.map(|GemmTile { m, n, k, waves }| format!("tile={m}x{n}x{k}x{waves}")));
+        let mut wishes = Vec::from_iter(
+            self.tile
+                .map(|GemmTile { m, n, k, waves }| format!("tile={m}x{n}x{k}x{waves}")),
+        );
         wishes.extend(
             self.clone()
                 .numbers()
@@ -86,7 +109,11 @@ impl fmt::Display for Tuning {
                 .filter_map(|(name, value)| Some(format!("{name}={}", (*value)?))),
         );
         wishes.extend(self.align_rows.then(|| "align_rows".to_owned()));
-        f.pad(&if wishes.is_empty() { "default".to_owned() } else { wishes.join(" ") })
+        f.pad(&if wishes.is_empty() {
+            "default".to_owned()
+        } else {
+            wishes.join(" ")
+        })
     }
 }
 
@@ -102,17 +129,28 @@ impl FromStr for Tuning {
                 return Err(ProblemError(format!("`{name}` is set twice in `{text}`")));
             }
             seen.push(name);
-            let values: Vec<u32> =
-                value.split('x').map(str::parse).collect::<Result<_, _>>().unwrap_or_default();
+            let values: Vec<u32> = value
+                .split('x')
+                .map(str::parse)
+                .collect::<Result<_, _>>()
+                .unwrap_or_default();
             match (name, &values[..]) {
                 ("default", []) => {}
                 ("align_rows", []) => tuning.align_rows = true,
                 ("tile", &[m, n, k, waves]) => tuning.tile = Some(GemmTile { m, n, k, waves }),
-                _ => match (tuning.numbers().into_iter().find(|(known, _)| *known == name), &values[..]) {
+                _ => match (
+                    tuning
+                        .numbers()
+                        .into_iter()
+                        .find(|(known, _)| *known == name),
+                    &values[..],
+                ) {
                     (Some((_, slot)), &[number]) => *slot = Some(number),
                     _ => {
-                        let numbers: String =
-                            Tuning::default().numbers().map(|(name, _)| format!(", {name}=N")).concat();
+                        let numbers: String = Tuning::default()
+                            .numbers()
+                            .map(|(name, _)| format!(", {name}=N"))
+                            .concat();
                         return Err(ProblemError(format!(
                             "`{wish}` is not a setting of a kernel\n\
                              note: the settings are default, tile=MxNxKxWAVES{numbers} and align_rows"
@@ -131,12 +169,21 @@ mod tests {
 
     #[test]
     fn candidates_differ_and_read_back_from_their_text() {
-        for (family, arch) in [("gemm", "gfx942"), ("gemm", "sm_90"), ("softmax", "gfx1201")] {
+        for (family, arch) in [
+            ("gemm", "gfx942"),
+            ("gemm", "sm_90"),
+            ("softmax", "gfx1201"),
+        ] {
             let operator = Family::named(family).unwrap().problem([]).unwrap();
             let machine = rocke_arch::validate_arch(Some(arch)).unwrap().arch().into();
             let candidates = operator.as_problem().unwrap().candidates(machine);
-            assert!(candidates.len() > 5 && candidates[0].0 == Tuning::default(), "{family} {arch}");
-            candidates.iter().for_each(|(tuning, _)| assert_eq!(tuning.to_string().parse(), Ok(*tuning)));
+            assert!(
+                candidates.len() > 5 && candidates[0].0 == Tuning::default(),
+                "{family} {arch}"
+            );
+            candidates
+                .iter()
+                .for_each(|(tuning, _)| assert_eq!(tuning.to_string().parse(), Ok(*tuning)));
         }
         assert!("tile=1x2".parse::<Tuning>().is_err());
     }

@@ -61,7 +61,9 @@ impl Operand {
     }
 
     pub fn is_fixed(&self, axes: Range<usize>) -> bool {
-        self.strides[axes].iter().all(|&stride| stride == Stride::Zero)
+        self.strides[axes]
+            .iter()
+            .all(|&stride| stride == Stride::Zero)
     }
 }
 
@@ -103,16 +105,28 @@ impl Spec {
         geometry: &Geometry,
         workgroups: u64,
     ) -> Launch {
-        let kernel = FormulaKernel { class, design: Box::new(design) };
+        let kernel = FormulaKernel {
+            class,
+            design: Box::new(design),
+        };
         let args = kernel.params().arguments(geometry);
-        Launch { spec: Spec::new(arch, kernel), grid: params::grid(workgroups), args }
+        Launch {
+            spec: Spec::new(arch, kernel),
+            grid: params::grid(workgroups),
+            args,
+        }
     }
 }
 
 impl Recipe for FormulaKernel {
     fn signature(&self, arch: Arch) -> Signature {
         let (params, block) = (self.params().signature(), [self.design.threads(arch), 1, 1]);
-        Signature { name: self.design.name(&self.class), params, block, dynamic_lds_bytes: 0 }
+        Signature {
+            name: self.design.name(&self.class),
+            params,
+            block,
+            dynamic_lds_bytes: 0,
+        }
     }
 
     fn build(&self, arch: Arch, arguments: &Arguments<'_>) {
@@ -134,10 +148,35 @@ impl FormulaKernel {
 
 impl fmt::Debug for FormulaKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let class @ Class { formula, operands, inputs, scalars, wide: _ } = &self.class;
-        write!(f, "{:?} index={} scalars={scalars}", self.design, class.index_type())?;
-        for (index, Operand { dtype, align, strides, skew, hint }) in operands.iter().enumerate() {
-            write!(f, " {}={dtype}@{align}{strides:?}", if index < *inputs { "in" } else { "out" })?;
+        let class @ Class {
+            formula,
+            operands,
+            inputs,
+            scalars,
+            wide: _,
+        } = &self.class;
+        write!(
+            f,
+            "{:?} index={} scalars={scalars}",
+            self.design,
+            class.index_type()
+        )?;
+        for (
+            index,
+            Operand {
+                dtype,
+                align,
+                strides,
+                skew,
+                hint,
+            },
+        ) in operands.iter().enumerate()
+        {
+            write!(
+                f,
+                " {}={dtype}@{align}{strides:?}",
+                if index < *inputs { "in" } else { "out" }
+            )?;
             if *skew != Skew::None {
                 write!(f, "{skew:?}")?;
             }

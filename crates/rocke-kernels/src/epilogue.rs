@@ -32,15 +32,20 @@ impl<'k> Epilogue<'_, 'k> {
         let mut loaded = BTreeMap::new();
         let mut input = |tensor: usize, offset: Coords, len: u32| {
             let strides = &class.operands[tensor].strides;
-            let moves =
-                self.axes.map(|axes| u32::from(axes.iter().any(|&axis| strides[axis] != Stride::Zero)));
+            let moves = self
+                .axes
+                .map(|axes| u32::from(axes.iter().any(|&axis| strides[axis] != Stride::Zero)));
             let offset = [offset[0] * moves[0], offset[1] * moves[1]];
-            *loaded.entry((tensor, offset)).or_insert_with(|| self.load(tensor, offset, len.pow(moves[1])))
+            *loaded
+                .entry((tensor, offset))
+                .or_insert_with(|| self.load(tensor, offset, len.pow(moves[1])))
         };
 
         for batch in runs.chunks((LOADS_IN_FLIGHT / self.inputs.max(1)).max(1)) {
             let fetch = |(offset, sums): &(_, Vec<Val<'k>>)| {
-                (0..self.inputs).map(|tensor| input(tensor, *offset, sums[0].ty().count())).collect()
+                (0..self.inputs)
+                    .map(|tensor| input(tensor, *offset, sums[0].ty().count()))
+                    .collect()
             };
             let fetched: Vec<Vec<_>> = batch.iter().map(fetch).collect();
             for ((offset, sums), stored) in batch.iter().zip(fetched) {
@@ -66,13 +71,24 @@ impl<'k> Epilogue<'_, 'k> {
     }
 
     fn load(&self, tensor: usize, offset: Coords, len: u32) -> Val<'k> {
-        let load =
-            |(_, ty, [buffer, bytes]): (_, Type, [Val<'k>; 2])| buffer.buffer_load(bytes, ty, ty.bytes());
-        self.params.k.concat(&self.pieces(tensor, offset, len).map(load).collect::<Vec<_>>())
+        let load = |(_, ty, [buffer, bytes]): (_, Type, [Val<'k>; 2])| {
+            buffer.buffer_load(bytes, ty, ty.bytes())
+        };
+        self.params.k.concat(
+            &self
+                .pieces(tensor, offset, len)
+                .map(load)
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Where each vector starts in a run, its type and its address.
-    fn pieces(&self, tensor: usize, at: Coords, len: u32) -> impl Iterator<Item = (u32, Type, [Val<'k>; 2])> {
+    fn pieces(
+        &self,
+        tensor: usize,
+        at: Coords,
+        len: u32,
+    ) -> impl Iterator<Item = (u32, Type, [Val<'k>; 2])> {
         let operand = &self.params.class.operands[tensor];
         let ty = Type::Data(storage_type(operand.dtype), operand.width().min(len));
         let starts = (0..len).step_by(ty.count() as usize);

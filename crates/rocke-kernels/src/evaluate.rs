@@ -30,8 +30,10 @@ impl<'a, 'k> Evaluation<'a, 'k> {
     /// For another formula than the kernel's main one.
     pub fn of(params: &'a Params<'k>, formula: &'a Formula) -> Self {
         let mut readers = vec![0; formula.terms().len()];
-        let reads =
-            formula.terms().flat_map(|(_, term)| term.operands()).chain(formula.outputs().iter().copied());
+        let reads = formula
+            .terms()
+            .flat_map(|(_, term)| term.operands())
+            .chain(formula.outputs().iter().copied());
         reads.for_each(|node| readers[node.index()] += 1);
         let is_lone_product = |(node, term): (Node, Term)| {
             matches!(term, Term::Binary(BinaryOp::Mul, ..)) && readers[node.index()] == 1
@@ -50,7 +52,11 @@ impl<'a, 'k> Evaluation<'a, 'k> {
     }
 
     /// Computes `roots`, and whatever they need that is not yet known. `input` gives an input's points as f32.
-    pub fn compute(&mut self, roots: &[Node], mut input: impl FnMut(usize) -> Val<'k>) -> Vec<Val<'k>> {
+    pub fn compute(
+        &mut self,
+        roots: &[Node],
+        mut input: impl FnMut(usize) -> Val<'k>,
+    ) -> Vec<Val<'k>> {
         let formula = self.formula;
         let needed = formula.needed_for(roots, |node| self.values[node.index()].is_some());
         for (node, term) in formula.terms().filter(|(node, _)| needed[node.index()]) {
@@ -62,7 +68,9 @@ impl<'a, 'k> Evaluation<'a, 'k> {
                 Term::FastUnary(accuracy, op, a) => functions::unary(op, self.get(a), accuracy),
                 Term::FastDiv(a, b) => functions::fast_div(self.get(a), self.get(b)),
                 Term::Binary(op, a, b) => self.binary(op, a, b),
-                Term::Select(condition, a, b) => self.get(condition).ne(0.0).select(self.get(a), self.get(b)),
+                Term::Select(condition, a, b) => {
+                    self.get(condition).ne(0.0).select(self.get(a), self.get(b))
+                }
                 Term::Round(dtype, a) => rounded(self.get(a), dtype).to(Scalar::F32),
                 Term::Product | Term::TwinProduct | Term::Reduce(..) => {
                     unreachable!("{node} is set before anything reads it")
@@ -75,7 +83,8 @@ impl<'a, 'k> Evaluation<'a, 'k> {
 
     /// `sum + node`, for a node that has been computed.
     pub fn add_to(&self, sum: Val<'k>, node: Node) -> Val<'k> {
-        self.factors(node).map_or_else(|| sum + self.get(node), |(a, b)| a.fma(b, sum))
+        self.factors(node)
+            .map_or_else(|| sum + self.get(node), |(a, b)| a.fma(b, sum))
     }
 
     fn get(&self, node: Node) -> Val<'k> {

@@ -225,12 +225,15 @@ impl Term {
     /// The terms that it reads.
     pub fn operands(self) -> impl Iterator<Item = Node> {
         let nodes = match self {
-            Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product | Term::TwinProduct => {
-                [None; 3]
-            }
-            Term::Unary(_, a) | Term::FastUnary(_, _, a) | Term::Round(_, a) | Term::Reduce(_, a) => {
-                [Some(a), None, None]
-            }
+            Term::Input(_)
+            | Term::Scalar(_)
+            | Term::Constant(_)
+            | Term::Product
+            | Term::TwinProduct => [None; 3],
+            Term::Unary(_, a)
+            | Term::FastUnary(_, _, a)
+            | Term::Round(_, a)
+            | Term::Reduce(_, a) => [Some(a), None, None],
             Term::Binary(_, a, b) | Term::FastDiv(a, b) => [Some(a), Some(b), None],
             Term::Select(a, b, c) => [Some(a), Some(b), Some(c)],
         };
@@ -240,7 +243,11 @@ impl Term {
     /// The same term over other operands.
     pub fn map_operands(self, new: impl Fn(Node) -> Node) -> Term {
         match self {
-            Term::Input(_) | Term::Scalar(_) | Term::Constant(_) | Term::Product | Term::TwinProduct => self,
+            Term::Input(_)
+            | Term::Scalar(_)
+            | Term::Constant(_)
+            | Term::Product
+            | Term::TwinProduct => self,
             Term::Unary(op, a) => Term::Unary(op, new(a)),
             Term::FastUnary(accuracy, op, a) => Term::FastUnary(accuracy, op, new(a)),
             Term::FastDiv(a, b) => Term::FastDiv(new(a), new(b)),
@@ -255,7 +262,10 @@ impl Term {
 impl Formula {
     /// The formula that stores one term.
     pub(crate) fn of(term: Term) -> Formula {
-        Formula { terms: IndexSet::from_iter([term]), outputs: vec![Node(0)] }
+        Formula {
+            terms: IndexSet::from_iter([term]),
+            outputs: vec![Node(0)],
+        }
     }
 
     /// Adds a term, whose operands must come from this formula.
@@ -290,7 +300,10 @@ impl Formula {
 
     /// Every term, each after those that it reads.
     pub fn terms(&self) -> impl DoubleEndedIterator<Item = (Node, Term)> + ExactSizeIterator {
-        self.terms.iter().enumerate().map(|(index, &term)| (Node(index as u32), term))
+        self.terms
+            .iter()
+            .enumerate()
+            .map(|(index, &term)| (Node(index as u32), term))
     }
 
     /// The term at `node`.
@@ -310,7 +323,8 @@ impl Formula {
         for (node, term) in self.terms().rev() {
             needed[node.index()] &= !known(node);
             if needed[node.index()] {
-                term.operands().for_each(|operand| needed[operand.index()] = true);
+                term.operands()
+                    .for_each(|operand| needed[operand.index()] = true);
             }
         }
         needed
@@ -321,9 +335,16 @@ impl Formula {
         let needed = self.needed_for(&self.outputs, |_| false);
         let (mut copy, mut nodes) = (Formula::default(), vec![Node(0); needed.len()]);
         for (node, term) in self.terms().filter(|(node, _)| needed[node.index()]) {
-            nodes[node.index()] = replace(&mut copy, term.map_operands(|operand| nodes[operand.index()]));
+            nodes[node.index()] = replace(
+                &mut copy,
+                term.map_operands(|operand| nodes[operand.index()]),
+            );
         }
-        copy.outputs = self.outputs.iter().map(|output| nodes[output.index()]).collect();
+        copy.outputs = self
+            .outputs
+            .iter()
+            .map(|output| nodes[output.index()])
+            .collect();
         copy
     }
 
@@ -364,7 +385,9 @@ impl fmt::Display for Formula {
                 Term::TwinProduct => write!(f, "twin_product "),
                 Term::Unary(op, a) => write!(f, "{}({a}) ", op.name()),
                 Term::Binary(op, a, b) => write!(f, "{}({a},{b}) ", op.name()),
-                Term::FastUnary(Accuracy::Flushing, op, a) => write!(f, "fast_{}_ftz({a}) ", op.name()),
+                Term::FastUnary(Accuracy::Flushing, op, a) => {
+                    write!(f, "fast_{}_ftz({a}) ", op.name())
+                }
                 Term::FastUnary(_, op, a) => write!(f, "fast_{}({a}) ", op.name()),
                 Term::FastDiv(a, b) => write!(f, "fast_div({a},{b}) "),
                 Term::Select(a, b, c) => write!(f, "where({a},{b},{c}) "),
@@ -373,6 +396,8 @@ impl fmt::Display for Formula {
             }?;
         }
         f.write_str("->")?;
-        self.outputs.iter().try_for_each(|node| write!(f, " {node}"))
+        self.outputs
+            .iter()
+            .try_for_each(|node| write!(f, " {node}"))
     }
 }

@@ -38,28 +38,48 @@ pub(crate) struct Geometry {
 }
 
 pub(crate) fn require(holds: bool, message: impl FnOnce() -> String) -> Result<(), ProblemError> {
-    if holds { Ok(()) } else { Err(ProblemError(message())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(ProblemError(message()))
+    }
 }
 
 fn tensors(views: &[View], arg: fn(usize) -> Arg) -> Vec<Tensor> {
-    views.iter().enumerate().map(|(index, view)| Tensor { arg: arg(index), view: view.clone() }).collect()
+    views
+        .iter()
+        .enumerate()
+        .map(|(index, view)| Tensor {
+            arg: arg(index),
+            view: view.clone(),
+        })
+        .collect()
 }
 
 impl Geometry {
     pub fn of(problem: &Problem, general: bool, tuning: Tuning) -> Result<Geometry, ProblemError> {
         check_formula(problem)?;
         let (mut sizes, rank) = (problem.shape.clone(), problem.shape.len());
-        let mut tensors =
-            [tensors(&problem.inputs, Arg::Input), tensors(&problem.outputs, Arg::Output)].concat();
-        tensors.iter().try_for_each(|tensor| check_view(tensor, rank))?;
+        let mut tensors = [
+            tensors(&problem.inputs, Arg::Input),
+            tensors(&problem.outputs, Arg::Output),
+        ]
+        .concat();
+        tensors
+            .iter()
+            .try_for_each(|tensor| check_view(tensor, rank))?;
         match &problem.kind {
             Kind::Pointwise => {}
-            Kind::Rows { axes } => {
-                require(*axes <= rank, || format!("a row has {axes} axes, but the shape has {rank}"))?
-            }
-            Kind::Gemm { k, a, b, options, .. } => {
+            Kind::Rows { axes } => require(*axes <= rank, || {
+                format!("a row has {axes} axes, but the shape has {rank}")
+            })?,
+            Kind::Gemm {
+                k, a, b, options, ..
+            } => {
                 sizes.push(*k);
-                tensors.iter_mut().for_each(|tensor| tensor.view.strides.push(0));
+                tensors
+                    .iter_mut()
+                    .for_each(|tensor| tensor.view.strides.push(0));
                 tensors.splice(
                     problem.inputs.len()..problem.inputs.len(),
                     options.tensors(problem, *k, [a, b])?,
@@ -88,9 +108,21 @@ impl Geometry {
         general: bool,
     ) -> Result<Geometry, ProblemError> {
         let tensors = [tensors(inputs, Arg::Input), tensors(outputs, Arg::Output)].concat();
-        tensors.iter().try_for_each(|tensor| check_layout(tensor, sizes.len()))?;
-        let (inputs, axes, (scalars, tuning)) = (inputs.len(), first_axis..sizes.len(), Default::default());
-        Geometry { sizes, tensors, inputs, scalars, general, tuning, streamed: None }.within_limit(axes)
+        tensors
+            .iter()
+            .try_for_each(|tensor| check_layout(tensor, sizes.len()))?;
+        let (inputs, axes, (scalars, tuning)) =
+            (inputs.len(), first_axis..sizes.len(), Default::default());
+        Geometry {
+            sizes,
+            tensors,
+            inputs,
+            scalars,
+            general,
+            tuning,
+            streamed: None,
+        }
+        .within_limit(axes)
     }
 
     fn within_limit(self, axes: Range<usize>) -> Result<Geometry, ProblemError> {
@@ -105,15 +137,26 @@ impl Geometry {
 
     /// How many points there are along `axes`.
     pub fn extent(&self, axes: Range<usize>) -> u64 {
-        self.sizes[axes].iter().fold(1, |product, &size| product.saturating_mul(size))
+        self.sizes[axes]
+            .iter()
+            .fold(1, |product, &size| product.saturating_mul(size))
     }
 
     /// The greatest of the points along `axes` and the pairs of bytes that any tensor spans.
     fn reach(&self, axes: Range<usize>) -> u64 {
-        let points = self.sizes[axes].iter().fold(1u64, |product, &size| product.saturating_mul(size.max(1)));
-        let span = |view: &View| view.span(&self.sizes).saturating_mul(view.dtype.bytes().into()) / 2;
+        let points = self.sizes[axes]
+            .iter()
+            .fold(1u64, |product, &size| product.saturating_mul(size.max(1)));
+        let span = |view: &View| {
+            view.span(&self.sizes)
+                .saturating_mul(view.dtype.bytes().into())
+                / 2
+        };
         let longest = self.sizes.iter().copied().fold(points, u64::max);
-        self.tensors.iter().map(|tensor| span(&tensor.view)).fold(longest, u64::max)
+        self.tensors
+            .iter()
+            .map(|tensor| span(&tensor.view))
+            .fold(longest, u64::max)
     }
 
     /// Drops the axes of size one in `axes`, merges neighbours that every tensor walks as one, and gives what is
@@ -132,7 +175,9 @@ impl Geometry {
             }
             if merges || self.sizes[axis] == 1 {
                 self.sizes.remove(axis);
-                self.tensors.iter_mut().for_each(|tensor| _ = tensor.view.strides.remove(axis));
+                self.tensors
+                    .iter_mut()
+                    .for_each(|tensor| _ = tensor.view.strides.remove(axis));
                 end -= 1;
             }
         }
@@ -144,7 +189,9 @@ impl Geometry {
 
     pub fn insert_unit_axis(&mut self, axis: usize) {
         self.sizes.insert(axis, 1);
-        self.tensors.iter_mut().for_each(|tensor| tensor.view.strides.insert(axis, 0));
+        self.tensors
+            .iter_mut()
+            .for_each(|tensor| tensor.view.strides.insert(axis, 0));
     }
 
     /// The class of these tensors, with nothing yet assumed about vectors. Points are numbered along `indexed`.
@@ -162,10 +209,16 @@ impl Geometry {
                 align: dtype.bytes(),
                 strides: strides.iter().map(stride).collect(),
                 skew: Skew::None,
-                hint: if self.streamed == Some(index) { CacheHint::Streaming } else { CacheHint::Cached },
+                hint: if self.streamed == Some(index) {
+                    CacheHint::Streaming
+                } else {
+                    CacheHint::Cached
+                },
             }
         };
-        let wide = self.general || self.reach(indexed) > NARROW_LIMIT || workgroups > crate::params::GRID_ROW;
+        let wide = self.general
+            || self.reach(indexed) > NARROW_LIMIT
+            || workgroups > crate::params::GRID_ROW;
         Class {
             formula,
             operands: self.tensors.iter().enumerate().map(operand).collect(),
@@ -177,9 +230,16 @@ impl Geometry {
 
     /// How many neighbours along the last axis a thread should take at once: sixteen bytes of the narrowest float.
     pub fn vector_width(&self) -> u32 {
-        let contiguous = self.tensors.iter().filter(|tensor| tensor.view.strides.last() == Some(&1));
-        let narrowest = contiguous.map(|tensor| tensor.view.dtype.bytes().max(2)).min();
-        narrowest.filter(|_| !self.general).map_or(1, |bytes| 16 / bytes)
+        let contiguous = self
+            .tensors
+            .iter()
+            .filter(|tensor| tensor.view.strides.last() == Some(&1));
+        let narrowest = contiguous
+            .map(|tensor| tensor.view.dtype.bytes().max(2))
+            .min();
+        narrowest
+            .filter(|_| !self.general)
+            .map_or(1, |bytes| 16 / bytes)
     }
 
     /// Notes in `class` which tensors are contiguous over `axes`, and which of them have aligned vectors there.
@@ -189,7 +249,8 @@ impl Geometry {
             if operand.strides[last] != Stride::One {
                 continue;
             }
-            if (axes.start..last).all(|axis| view.strides[axis] == self.extent(axis + 1..axes.end)) {
+            if (axes.start..last).all(|axis| view.strides[axis] == self.extent(axis + 1..axes.end))
+            {
                 operand.strides[axes.start..last].fill(Stride::Packed);
             }
             let others = (0..last).filter(|&axis| operand.strides[axis] != Stride::Packed);
@@ -248,22 +309,34 @@ impl View {
 /// The greatest power of two, up to 16, that divides the address after any steps along `axes`.
 pub(crate) fn alignment(view: &View, axes: impl Iterator<Item = usize>) -> u32 {
     let steps = axes.map(|axis| view.strides[axis].wrapping_mul(view.dtype.bytes().into()));
-    1 << steps.fold(u64::from(view.align) | 16, |all, step| all | step).trailing_zeros()
+    1 << steps
+        .fold(u64::from(view.align) | 16, |all, step| all | step)
+        .trailing_zeros()
 }
 
 fn check_view(tensor: &Tensor, rank: usize) -> Result<(), ProblemError> {
     let dtype = &tensor.view.dtype;
     require(View::DTYPES.contains(dtype), || {
         let names: Vec<_> = View::DTYPES.iter().copied().map(Scalar::name).collect();
-        format!("the library's kernels do not take {dtype}; they take {}", names.join(", "))
+        format!(
+            "the library's kernels do not take {dtype}; they take {}",
+            names.join(", ")
+        )
     })?;
     check_layout(tensor, rank)
 }
 
 pub(crate) fn check_layout(Tensor { arg, view }: &Tensor, rank: usize) -> Result<(), ProblemError> {
-    let View { dtype, strides, align } = view;
+    let View {
+        dtype,
+        strides,
+        align,
+    } = view;
     require(strides.len() == rank, || {
-        format!("{arg:?} has {} strides, but the shape has {rank} axes", strides.len())
+        format!(
+            "{arg:?} has {} strides, but the shape has {rank} axes",
+            strides.len()
+        )
     })?;
     require(align.is_power_of_two() && *align >= dtype.bytes(), || {
         format!("{arg:?} has the alignment {align}, which is not a power of two that suits {dtype}")
@@ -271,10 +344,19 @@ pub(crate) fn check_layout(Tensor { arg, view }: &Tensor, rank: usize) -> Result
 }
 
 fn check_formula(
-    Problem { kind, inputs, outputs, scalars, formula, .. }: &Problem,
+    Problem {
+        kind,
+        inputs,
+        outputs,
+        scalars,
+        formula,
+        ..
+    }: &Problem,
 ) -> Result<(), ProblemError> {
     let (stored, views) = (formula.outputs().len(), outputs.len());
-    require(stored == views, || format!("the formula has {stored} outputs, but the problem has {views}"))?;
+    require(stored == views, || {
+        format!("the formula has {stored} outputs, but the problem has {views}")
+    })?;
     check_terms(formula, kind, inputs.len(), scalars.len())
 }
 
@@ -285,25 +367,36 @@ pub(crate) fn check_terms(
     scalars: usize,
 ) -> Result<(), ProblemError> {
     let count = formula.terms().len();
-    require(formula.outputs().iter().all(|node| node.index() < count), || {
-        "an output is from another formula".into()
-    })?;
+    require(
+        formula.outputs().iter().all(|node| node.index() < count),
+        || "an output is from another formula".into(),
+    )?;
     formula.terms().try_for_each(|(node, term)| {
         let (holds, fault) = match term {
-            _ if term.operands().any(|operand| operand >= node) => (false, "reads a term of another formula"),
+            _ if term.operands().any(|operand| operand >= node) => {
+                (false, "reads a term of another formula")
+            }
             Term::Input(index) => (index < inputs, "reads an input that the problem lacks"),
             Term::Scalar(index) => (index < scalars, "reads a scalar that the problem lacks"),
-            Term::Product => {
-                (matches!(kind, Kind::Gemm { .. }), "is a matrix product, which only a GEMM has")
-            }
+            Term::Product => (
+                matches!(kind, Kind::Gemm { .. }),
+                "is a matrix product, which only a GEMM has",
+            ),
             Term::TwinProduct => {
                 let has_twin = matches!(kind, Kind::Gemm { options, .. } if options.twin.is_some());
-                (has_twin, "is the product with a twin, which the problem lacks")
+                (
+                    has_twin,
+                    "is the product with a twin, which the problem lacks",
+                )
             }
-            Term::Reduce(..) => (matches!(kind, Kind::Rows { .. }), "is a reduction, which only rows have"),
-            Term::Round(dtype, _) => {
-                (View::DTYPES.contains(&dtype), "rounds to a type that the kernels do not take")
-            }
+            Term::Reduce(..) => (
+                matches!(kind, Kind::Rows { .. }),
+                "is a reduction, which only rows have",
+            ),
+            Term::Round(dtype, _) => (
+                View::DTYPES.contains(&dtype),
+                "rounds to a type that the kernels do not take",
+            ),
             _ => (true, ""),
         };
         require(holds, || format!("the term {node} {fault}"))

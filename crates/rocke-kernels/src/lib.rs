@@ -49,11 +49,15 @@ mod transpose;
 pub use candidates::Footprint;
 pub use conv::{Convolution, Pass, Sliding};
 pub use family::{Example, Family, FamilyProblem, Operand, Setting, families};
-pub use formula::{Accuracy, BinaryOp, Formula, Node, ReduceOp, SUM_NOISE, Term, UnaryOp, mean_noise};
+pub use formula::{
+    Accuracy, BinaryOp, Formula, Node, ReduceOp, SUM_NOISE, Term, UnaryOp, mean_noise,
+};
 pub use gemm::{Coding, Format, GemmOptions, Prologue, Weights};
 pub use moe::ExpertSort;
 pub use operator::{Authored, Operator};
-pub use problem::{Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, Tuning, View};
+pub use problem::{
+    Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, Tuning, View,
+};
 pub use report::{BAD_INDEX_WORD, report_bad_index};
 pub use side_by_side::SideBySide;
 pub use small::{Cumsum, Gather, TopK};

@@ -53,8 +53,11 @@ pub(crate) const MOE_SORT: Family = Family::new(
     &["", "dtype=i32"],
     |settings| {
         let (tokens, choices) = (settings.get("tokens")?, settings.get("choices")?);
-        let (experts, dtype, rows) =
-            (settings.get("experts")?, settings.get("dtype")?, u64::saturating_mul(tokens, choices));
+        let (experts, dtype, rows) = (
+            settings.get("experts")?,
+            settings.get("dtype")?,
+            u64::saturating_mul(tokens, choices),
+        );
         let result = |name, shape: &[u64]| Operand::new(name, Scalar::I32, shape).written();
         let operands = [
             Operand::new("chosen", dtype, [tokens, choices]).below(experts),
@@ -63,26 +66,59 @@ pub(crate) const MOE_SORT: Family = Family::new(
             result("row_experts", &[rows]),
             result("places", &[tokens, choices]),
         ];
-        Ok(FamilyProblem::new(ExpertSort { tokens, choices, experts, dtype }, operands))
+        Ok(FamilyProblem::new(
+            ExpertSort {
+                tokens,
+                choices,
+                experts,
+                dtype,
+            },
+            operands,
+        ))
     },
 );
 
 impl Operator for ExpertSort {
     fn dispatch_as(&self, machine: Machine, _general: bool) -> Result<Dispatch, ProblemError> {
-        let (&Self { tokens, choices, experts, dtype }, most) = (self, Self::MAX_EXPERTS);
+        let (
+            &Self {
+                tokens,
+                choices,
+                experts,
+                dtype,
+            },
+            most,
+        ) = (self, Self::MAX_EXPERTS);
         let rows = tokens.saturating_mul(choices);
         require(matches!(dtype, Scalar::I32 | Scalar::I64), || {
             format!("an index is i32 or i64, not {dtype}")
         })?;
         require((1..=most).contains(&experts) && rows <= 1 << 30, || {
-            format!("there may be 1 to {most} experts and 2^30 choices in all, not {experts} and {rows}")
+            format!(
+                "there may be 1 to {most} experts and 2^30 choices in all, not {experts} and {rows}"
+            )
         })?;
         let mut call = Call::default();
-        call.add("chosen", ParamKind::pointer(dtype, Access::Read), Arg::Input(0));
-        for (output, name) in ["ends", "row_tokens", "row_experts", "places"].into_iter().enumerate() {
-            call.add(name, ParamKind::pointer(Scalar::I32, Access::Write), Arg::Output(output));
+        call.add(
+            "chosen",
+            ParamKind::pointer(dtype, Access::Read),
+            Arg::Input(0),
+        );
+        for (output, name) in ["ends", "row_tokens", "row_experts", "places"]
+            .into_iter()
+            .enumerate()
+        {
+            call.add(
+                name,
+                ParamKind::pointer(Scalar::I32, Access::Write),
+                Arg::Output(output),
+            );
         }
-        for (name, count) in [("rows", rows), ("choices", choices.min(rows)), ("experts", experts)] {
+        for (name, count) in [
+            ("rows", rows),
+            ("choices", choices.min(rows)),
+            ("experts", experts),
+        ] {
             call.add(name, ParamKind::scalar(Scalar::I32), Arg::I32(count as i32));
         }
         call.reports();
@@ -105,10 +141,19 @@ impl Body for Sort {
     /// A workgroup places one expert's choices, and the last one the bad choices. Each wave counts through a stretch
     /// of them, and so learns where its own go. No workgroup waits for another, and nothing depends on timing.
     fn build<'k>(&self, inputs: Inputs<'_, 'k>) {
-        let (k, [rows, choices, experts]) =
-            (inputs.k, ["rows", "choices", "experts"].map(|it| inputs.get(it)));
-        let (own, thread, lanes) = (k.block_id(Axis::X), k.thread_id(Axis::X), inputs.arch.wave_size());
-        let (lane, share) = (thread.urem(lanes), (rows + (THREADS - 1)).udiv(THREADS) * lanes);
+        let (k, [rows, choices, experts]) = (
+            inputs.k,
+            ["rows", "choices", "experts"].map(|it| inputs.get(it)),
+        );
+        let (own, thread, lanes) = (
+            k.block_id(Axis::X),
+            k.thread_id(Axis::X),
+            inputs.arch.wave_size(),
+        );
+        let (lane, share) = (
+            thread.urem(lanes),
+            (rows + (THREADS - 1)).udiv(THREADS) * lanes,
+        );
         let start = thread.udiv(lanes).first_lane() * share;
         let end = (start + share).min(rows);
         let chosen = |choice| inputs.get("chosen").element(self.0, choice).load(self.0);
@@ -117,19 +162,35 @@ impl Body for Sort {
         let round = |first| -> [_; UNROLL as usize] {
             std::array::from_fn(|index| {
                 let choice = lane + first + index as u32 * lanes;
-                let bucket = chosen(choice.min(end - 1)).umin(experts.to(self.0)).to(Scalar::I32);
+                let bucket = chosen(choice.min(end - 1))
+                    .umin(experts.to(self.0))
+                    .to(Scalar::I32);
                 (choice, choice.lt(end).select(bucket, i32::MAX))
             })
         };
 
-        let counts = k.for_range(start, end, UNROLL * lanes, &[own.like(0); 2], |first, counts| {
-            round(first).into_iter().fold(counts.to_vec(), |counts, (_, bucket)| {
-                vec![counts[0] + bucket.lt(own).to(Scalar::I32), counts[1] + bucket.eq(own).to(Scalar::I32)]
-            })
-        });
-        let [earlier, mine] = [0, 1].map(|index| scan_workgroup(inputs.arch, counts[index], 0, |a, b| a + b));
+        let counts = k.for_range(
+            start,
+            end,
+            UNROLL * lanes,
+            &[own.like(0); 2],
+            |first, counts| {
+                round(first)
+                    .into_iter()
+                    .fold(counts.to_vec(), |counts, (_, bucket)| {
+                        vec![
+                            counts[0] + bucket.lt(own).to(Scalar::I32),
+                            counts[1] + bucket.eq(own).to(Scalar::I32),
+                        ]
+                    })
+            },
+        );
+        let [earlier, mine] =
+            [0, 1].map(|index| scan_workgroup(inputs.arch, counts[index], 0, |a, b| a + b));
         let is_expert = own.lt(experts);
-        k.when(is_expert & thread.eq(0), || store("ends", own, earlier.total + mine.total));
+        k.when(is_expert & thread.eq(0), || {
+            store("ends", own, earlier.total + mine.total)
+        });
 
         let lanes_before = (k.constant(Scalar::I64, 1) << lane.to(Scalar::I64)) - 1;
         let place = |next, (choice, bucket): (Val<'k>, _)| {

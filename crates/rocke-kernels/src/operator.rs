@@ -55,6 +55,11 @@ impl Operator for Authored {
             return Ok(Dispatch::default());
         }
         let spec = Spec::authored(machine.arch, self.kernel.clone())?;
-        Ok(Launch { spec, grid: self.grid, args: self.args.clone() }.into())
+        Ok(Launch {
+            spec,
+            grid: self.grid,
+            args: self.args.clone(),
+        }
+        .into())
     }
 }

@@ -14,7 +14,11 @@ use crate::spec::Arguments;
 pub(crate) const GRID_ROW: u64 = 1 << 21;
 
 pub(crate) fn grid(workgroups: u64) -> [u32; 3] {
-    [workgroups.min(GRID_ROW) as u32, workgroups.div_ceil(GRID_ROW) as u32, 1]
+    [
+        workgroups.min(GRID_ROW) as u32,
+        workgroups.div_ceil(GRID_ROW) as u32,
+        1,
+    ]
 }
 
 /// What a parameter holds.
@@ -41,22 +45,39 @@ pub(crate) struct ParamList<'a> {
 
 impl<'a> ParamList<'a> {
     pub fn new(class: &'a Class) -> Self {
-        let mut list = ParamList { class, slots: Vec::new() };
+        let mut list = ParamList {
+            class,
+            slots: Vec::new(),
+        };
         for (tensor, operand) in class.operands.iter().enumerate() {
-            let access = if tensor < class.inputs { Access::Read } else { Access::Write };
+            let access = if tensor < class.inputs {
+                Access::Read
+            } else {
+                Access::Write
+            };
             list.add(
                 Slot::Tensor(tensor),
-                ParamKind::Pointer { elem: operand.dtype, access, align: operand.align },
+                ParamKind::Pointer {
+                    elem: operand.dtype,
+                    access,
+                    align: operand.align,
+                },
             );
         }
         for (tensor, operand) in class.operands.iter().enumerate() {
-            let multiple_of =
-                if operand.skew == Skew::None { operand.align / operand.dtype.bytes() } else { 1 };
-            for axis in (0..operand.strides.len()).filter(|&axis| operand.strides[axis] == Stride::Any) {
+            let multiple_of = if operand.skew == Skew::None {
+                operand.align / operand.dtype.bytes()
+            } else {
+                1
+            };
+            for axis in
+                (0..operand.strides.len()).filter(|&axis| operand.strides[axis] == Stride::Any)
+            {
                 list.add(Slot::Stride { tensor, axis }, list.index(multiple_of, None));
             }
         }
-        (0..class.scalars).for_each(|index| list.add(Slot::Scalar(index), ParamKind::scalar(Scalar::F32)));
+        (0..class.scalars)
+            .for_each(|index| list.add(Slot::Scalar(index), ParamKind::scalar(Scalar::F32)));
         list
     }
 
@@ -67,7 +88,10 @@ impl<'a> ParamList<'a> {
 
     /// The dispatch's scratch memory, as f32.
     pub fn scratch(&mut self) {
-        self.add(Slot::Scratch, ParamKind::pointer(Scalar::F32, Access::ReadWrite));
+        self.add(
+            Slot::Scratch,
+            ParamKind::pointer(Scalar::F32, Access::ReadWrite),
+        );
     }
 
     /// Where to report a bad index.
@@ -79,8 +103,14 @@ impl<'a> ParamList<'a> {
     pub fn divisors(&mut self, axes: Range<usize>) {
         for axis in axes {
             self.extent(axis..axis + 1, 1, None);
-            self.add(Slot::Magic(axis), ParamKind::scalar(self.class.index_type()));
-            self.add(Slot::Shift(axis), ParamKind::scalar(self.class.index_type()));
+            self.add(
+                Slot::Magic(axis),
+                ParamKind::scalar(self.class.index_type()),
+            );
+            self.add(
+                Slot::Shift(axis),
+                ParamKind::scalar(self.class.index_type()),
+            );
         }
     }
 
@@ -115,13 +145,25 @@ impl<'a> ParamList<'a> {
             Slot::Magic(axis) => format!("size{axis}_magic"),
             Slot::Shift(axis) => format!("size{axis}_shift"),
         };
-        self.slots.iter().map(|(slot, kind)| Param { name: name(slot), kind: *kind }).collect()
+        self.slots
+            .iter()
+            .map(|(slot, kind)| Param {
+                name: name(slot),
+                kind: *kind,
+            })
+            .collect()
     }
 
     pub fn arguments(&self, geometry: &Geometry) -> Vec<Arg> {
-        let index =
-            |value: u64| if self.class.wide { Arg::I64(value as i64) } else { Arg::I32(value as i32) };
-        let divisor = |axis: usize| reciprocal(geometry.sizes[axis], self.class.index_type().bits());
+        let index = |value: u64| {
+            if self.class.wide {
+                Arg::I64(value as i64)
+            } else {
+                Arg::I32(value as i32)
+            }
+        };
+        let divisor =
+            |axis: usize| reciprocal(geometry.sizes[axis], self.class.index_type().bits());
         let argument = |(slot, _): &(Slot, ParamKind)| match slot {
             Slot::Tensor(tensor) => geometry.tensors[*tensor].arg,
             Slot::BadIndexWord => Arg::BadIndexWord,
@@ -136,8 +178,18 @@ impl<'a> ParamList<'a> {
     }
 
     pub fn bind(self, arguments: &Arguments<'a>) -> Params<'a> {
-        let values = self.slots.into_iter().map(|(slot, _)| slot).zip(arguments.all()).collect();
-        Params { k: arguments.k, class: self.class, values, first_workgroup: arguments.first_workgroup }
+        let values = self
+            .slots
+            .into_iter()
+            .map(|(slot, _)| slot)
+            .zip(arguments.all())
+            .collect();
+        Params {
+            k: arguments.k,
+            class: self.class,
+            values,
+            first_workgroup: arguments.first_workgroup,
+        }
     }
 }
 
@@ -146,7 +198,10 @@ impl<'a> ParamList<'a> {
 fn reciprocal(divisor: u64, bits: u32) -> (u64, u32) {
     let divisor = u128::from(divisor.max(1));
     let shift = divisor.next_power_of_two().ilog2();
-    (((((1 << shift) - divisor) << bits) / divisor + 1) as u64, shift)
+    (
+        ((((1 << shift) - divisor) << bits) / divisor + 1) as u64,
+        shift,
+    )
 }
 
 /// The parameters, inside the kernel.
@@ -159,7 +214,11 @@ pub(crate) struct Params<'k> {
 
 impl<'k> Params<'k> {
     fn get(&self, slot: Slot) -> Val<'k> {
-        self.values.iter().find(|(known, _)| *known == slot).expect("a design declares what it reads").1
+        self.values
+            .iter()
+            .find(|(known, _)| *known == slot)
+            .expect("a design declares what it reads")
+            .1
     }
 
     pub fn tensor(&self, tensor: usize) -> Val<'k> {
@@ -195,12 +254,20 @@ impl<'k> Params<'k> {
     pub fn workgroup(&self) -> Val<'k> {
         let x = self.k.block_id(Axis::X);
         let x = self.index(self.first_workgroup.map_or(x, |first| x - first));
-        if self.class.wide { self.index(self.k.block_id(Axis::Y)) * GRID_ROW + x } else { x }
+        if self.class.wide {
+            self.index(self.k.block_id(Axis::Y)) * GRID_ROW + x
+        } else {
+            x
+        }
     }
 
     /// Runs `body` if this workgroup is one that was asked for, which in a narrow kernel all are.
     pub fn if_asked_for(&self, is_asked_for: Val<'k>, body: impl FnOnce()) {
-        if self.class.wide { self.k.when(is_asked_for, body) } else { body() }
+        if self.class.wide {
+            self.k.when(is_asked_for, body)
+        } else {
+            body()
+        }
     }
 
     /// The stride in elements, for any axis that is not packed.
@@ -214,7 +281,8 @@ impl<'k> Params<'k> {
 
     /// The quotient and the remainder by the size of `axis`.
     pub fn divide(&self, index: Val<'k>, axis: usize) -> (Val<'k>, Val<'k>) {
-        let quotient = (index.mul_hi(self.get(Slot::Magic(axis))) + index).lshr(self.get(Slot::Shift(axis)));
+        let quotient =
+            (index.mul_hi(self.get(Slot::Magic(axis))) + index).lshr(self.get(Slot::Shift(axis)));
         (quotient, index - quotient * self.size(axis))
     }
 
@@ -247,9 +315,20 @@ mod tests {
             let most = (1u64 << (bits - 1)) - 1;
             for divisor in [1, 2, 3, 7, 641, 4096, 50257, most / 2 + 1, most] {
                 let (magic, shift) = reciprocal(divisor, bits);
-                for n in [0, 1, divisor - 1, divisor, most / divisor * divisor - 1, most] {
+                for n in [
+                    0,
+                    1,
+                    divisor - 1,
+                    divisor,
+                    most / divisor * divisor - 1,
+                    most,
+                ] {
                     let high = ((u128::from(n) * u128::from(magic)) >> bits) as u64;
-                    assert_eq!((high + n) >> shift, n / divisor, "{n} / {divisor} in {bits} bits");
+                    assert_eq!(
+                        (high + n) >> shift,
+                        n / divisor,
+                        "{n} / {divisor} in {bits} bits"
+                    );
                 }
             }
         }

@@ -28,7 +28,11 @@ pub(crate) fn dispatch(mut geometry: Geometry, formula: Formula, machine: Machin
     if let Some(axis) = transpose::crossing_axis(&geometry) {
         return transpose::dispatch(geometry, formula, axis, machine);
     }
-    let (rank, width, points) = (axes.end, geometry.vector_width(), geometry.extent(axes.clone()));
+    let (rank, width, points) = (
+        axes.end,
+        geometry.vector_width(),
+        geometry.extent(axes.clone()),
+    );
     let is_ragged = |size: u64| !size.is_multiple_of(width.into());
     let design = Pointwise {
         rank,
@@ -53,14 +57,24 @@ impl Design for Pointwise {
     }
 
     fn sizes(&self, params: &mut ParamList<'_>) {
-        params.extent(0..self.rank, if self.has_tail { 1 } else { self.width }, None);
-        params.extent(self.rank - 1..self.rank, if self.chunks_wrap { 1 } else { self.width }, None);
+        params.extent(
+            0..self.rank,
+            if self.has_tail { 1 } else { self.width },
+            None,
+        );
+        params.extent(
+            self.rank - 1..self.rank,
+            if self.chunks_wrap { 1 } else { self.width },
+            None,
+        );
         params.divisors(1..self.rank);
     }
 
     fn build(&self, _: Arch, params: &Params<'_>) {
         let (k, class) = (params.k, params.class);
-        let origins = (0..class.operands.len()).map(|tensor| params.tensor(tensor)).collect();
+        let origins = (0..class.operands.len())
+            .map(|tensor| params.tensor(tensor))
+            .collect();
         let tensors = Tensors {
             params,
             origins,
@@ -69,18 +83,27 @@ impl Design for Pointwise {
             chunks_wrap: self.chunks_wrap,
         };
         let compute = |chunk| {
-            let inputs: Vec<_> = (0..class.inputs).map(|input| tensors.load(input, chunk)).collect();
+            let inputs: Vec<_> = (0..class.inputs)
+                .map(|input| tensors.load(input, chunk))
+                .collect();
             let input = |index: usize| widen(inputs[index], class.operands[index].dtype);
             let results = Evaluation::new(params).compute(class.formula.outputs(), input);
-            class.outputs().zip(results).for_each(|(output, value)| tensors.store(output, chunk, value));
+            class
+                .outputs()
+                .zip(results)
+                .for_each(|(output, value)| tensors.store(output, chunk, value));
         };
 
         let points = params.extent(0..self.rank);
         let thread = params.workgroup() * THREADS + params.index(k.thread_id(Axis::X));
         let first = thread * self.width;
-        k.when((first + self.width).le(points), || compute(Chunk::new(first, self.width)));
+        k.when((first + self.width).le(points), || {
+            compute(Chunk::new(first, self.width))
+        });
         if self.has_tail {
-            k.when(thread.lt(points.urem(self.width)), || compute(Chunk::new(points - 1 - thread, 1)));
+            k.when(thread.lt(points.urem(self.width)), || {
+                compute(Chunk::new(points - 1 - thread, 1))
+            });
         }
     }
 }

@@ -24,7 +24,10 @@ pub struct Problem {
 
 /// The kinds of [`Problem`].
 #[derive(Clone, Debug, PartialEq)]
-#[allow(clippy::large_enum_variant, reason = "problems are few, and are written as literals")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "problems are few, and are written as literals"
+)]
 pub enum Kind {
     /// Each point stands alone.
     Pointwise,
@@ -79,7 +82,9 @@ impl View {
     /// The element types that kernels load and store: those whose every value is exact in f32.
     pub const DTYPES: &[Scalar] = {
         use Scalar::*;
-        &[F32, F16, Bf16, Bool, U8, I8, I16, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F8E8M0]
+        &[
+            F32, F16, Bf16, Bool, U8, I8, I16, F8E4M3, F8E5M2, F8E4M3Fnuz, F8E5M2Fnuz, F8E8M0,
+        ]
     };
 
     /// A row-major tensor at the start of an allocation.
@@ -88,7 +93,11 @@ impl View {
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1));
         }
-        View { dtype, strides, align: 16 }
+        View {
+            dtype,
+            strides,
+            align: 16,
+        }
     }
 }
 
@@ -103,7 +112,10 @@ pub struct Machine {
 
 impl From<Arch> for Machine {
     fn from(arch: Arch) -> Machine {
-        Machine { arch, compute_units: arch.typical_compute_units() }
+        Machine {
+            arch,
+            compute_units: arch.typical_compute_units(),
+        }
     }
 }
 
@@ -196,28 +208,51 @@ impl Operator for Problem {
 
 impl Problem {
     /// Like [`Operator::dispatch`], with some of the choices made by the caller.
-    pub fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
+    pub fn dispatch_tuned(
+        &self,
+        machine: Machine,
+        tuning: Tuning,
+    ) -> Result<Dispatch, ProblemError> {
         self.launches(machine, false, tuning)
     }
 
-    fn launches(&self, machine: Machine, general: bool, tuning: Tuning) -> Result<Dispatch, ProblemError> {
+    fn launches(
+        &self,
+        machine: Machine,
+        general: bool,
+        tuning: Tuning,
+    ) -> Result<Dispatch, ProblemError> {
         let (geometry, formula) = (Geometry::of(self, general, tuning)?, self.formula.pruned());
-        let kept_axes = self.shape.len() - if let Kind::Rows { axes } = self.kind { axes } else { 0 };
+        let kept_axes = self.shape.len()
+            - if let Kind::Rows { axes } = self.kind {
+                axes
+            } else {
+                0
+            };
         if self.shape[..kept_axes].contains(&0) || self.outputs.is_empty() {
             return Ok(Dispatch::default());
         }
         match self.kind {
             Kind::Pointwise => Ok(pointwise::dispatch(geometry, formula, machine)),
             Kind::Rows { axes } => rows::dispatch(geometry, formula, axes, machine),
-            Kind::Gemm { tile, ref options, .. } => {
-                gemm::dispatch(geometry, formula, tile.filter(|_| !general), options, machine)
-            }
+            Kind::Gemm {
+                tile, ref options, ..
+            } => gemm::dispatch(
+                geometry,
+                formula,
+                tile.filter(|_| !general),
+                options,
+                machine,
+            ),
         }
     }
 }
 
 impl From<Launch> for Dispatch {
     fn from(launch: Launch) -> Dispatch {
-        Dispatch { launches: vec![launch], scratch_bytes: 0 }
+        Dispatch {
+            launches: vec![launch],
+            scratch_bytes: 0,
+        }
     }
 }

@@ -12,7 +12,11 @@ pub fn report_bad_index<'k>(word: Val<'k>, is_bad: Val<'k>, kind: IndexKind, ind
     word.builder().when(is_bad, || {
         let most = (1i64 << (BadIndex::VALUE_BITS - 1)) - 1;
         let wide = index.to(Scalar::I64);
-        let value = if index.ty() == wide.ty() { wide.min(most).max(!most) } else { wide } & (2 * most + 1);
+        let value = if index.ty() == wide.ty() {
+            wide.min(most).max(!most)
+        } else {
+            wide
+        } & (2 * most + 1);
         // Of several reports the greatest stays, so the message is the same on every run.
         word.atomic(
             AtomicOp::Umax,

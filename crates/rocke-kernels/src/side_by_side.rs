@@ -21,29 +21,57 @@ pub struct SideBySide(pub Vec<Problem>);
 impl Operator for SideBySide {
     fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
         let parts = match general {
-            true => self.0.iter().map(|problem| problem.dispatch_general(machine)).collect(),
+            true => self
+                .0
+                .iter()
+                .map(|problem| problem.dispatch_general(machine))
+                .collect(),
             false => self.tiled_alike(machine),
         };
         let (parts, scratch_bytes) = self.renumbered(parts?)?;
         // Joining only some would make a kernel that depends on the sizes, so general ones then take turns.
         let take_turns = general && parts.iter().any(Vec::is_empty);
-        let launches = if take_turns { parts.concat() } else { interleaved(parts, machine.arch) };
-        Ok(Dispatch { launches, scratch_bytes })
+        let launches = if take_turns {
+            parts.concat()
+        } else {
+            interleaved(parts, machine.arch)
+        };
+        Ok(Dispatch {
+            launches,
+            scratch_bytes,
+        })
     }
 }
 
 impl SideBySide {
     /// Each is tiled for its share of the machine, and so much as one problem of their joint size would be.
     fn tiled_alike(&self, machine: Machine) -> Result<Vec<Dispatch>, ProblemError> {
-        let points = |problem: &Problem| problem.shape.iter().map(|&size| size as f64).product::<f64>();
+        let points = |problem: &Problem| {
+            problem
+                .shape
+                .iter()
+                .map(|&size| size as f64)
+                .product::<f64>()
+        };
         let total: f64 = self.0.iter().map(points).sum();
         let share = |problem| {
             let units = f64::from(machine.compute_units) * points(problem) / total;
-            Machine { compute_units: (units as u32).max(1), ..machine }
+            Machine {
+                compute_units: (units as u32).max(1),
+                ..machine
+            }
         };
-        let mut parts = self.0.iter().map(|it| it.dispatch(share(it))).collect::<Result<Vec<_>, _>>()?;
+        let mut parts = self
+            .0
+            .iter()
+            .map(|it| it.dispatch(share(it)))
+            .collect::<Result<Vec<_>, _>>()?;
         let tiling = |part: &Dispatch| part.launches.first()?.spec.recipe()?.tiling();
-        let largest = self.0.iter().zip(&parts).max_by(|a, b| points(a.0).total_cmp(&points(b.0)));
+        let largest = self
+            .0
+            .iter()
+            .zip(&parts)
+            .max_by(|a, b| points(a.0).total_cmp(&points(b.0)));
         if let Some(common) = largest.and_then(|(_, part)| tiling(part)) {
             for (problem, part) in self.0.iter().zip(&mut parts) {
                 if tiling(part).is_some_and(|own| own != common)
@@ -60,7 +88,14 @@ impl SideBySide {
     /// Each problem's launches with the tensors and scratch memory numbered jointly, and the size of that memory.
     fn renumbered(&self, parts: Vec<Dispatch>) -> Result<(Vec<Vec<Launch>>, u64), ProblemError> {
         let (mut inputs, mut outputs, mut scratch, mut renumbered) = (0, 0, 0, Vec::new());
-        for (problem, Dispatch { mut launches, scratch_bytes }) in self.0.iter().zip(parts) {
+        for (
+            problem,
+            Dispatch {
+                mut launches,
+                scratch_bytes,
+            },
+        ) in self.0.iter().zip(parts)
+        {
             let read = match problem.kind {
                 Kind::Gemm { .. } => Geometry::of(problem, true, Tuning::default())?.inputs,
                 _ => problem.inputs.len(),
@@ -89,7 +124,10 @@ fn interleaved(parts: Vec<Vec<Launch>>, arch: Arch) -> Vec<Launch> {
     for stage in 0..parts.iter().map(Vec::len).max().unwrap_or(0) {
         let mut by_block = BTreeMap::<_, Vec<_>>::new();
         for launch in parts.iter().filter_map(|part| part.get(stage)) {
-            by_block.entry(launch.spec.signature().block).or_default().push(launch);
+            by_block
+                .entry(launch.spec.signature().block)
+                .or_default()
+                .push(launch);
         }
         launches.extend(by_block.into_values().flat_map(|alike| joined(alike, arch)));
     }
@@ -98,7 +136,10 @@ fn interleaved(parts: Vec<Vec<Launch>>, arch: Arch) -> Vec<Launch> {
 
 /// One launch for all of these, if they fit a row of the grid.
 fn joined(mut launches: Vec<&Launch>, arch: Arch) -> Vec<Launch> {
-    let workgroups: u64 = launches.iter().map(|it| u64::from(it.grid[0]) * u64::from(it.grid[1])).sum();
+    let workgroups: u64 = launches
+        .iter()
+        .map(|it| u64::from(it.grid[0]) * u64::from(it.grid[1]))
+        .sum();
     if launches.len() == 1 || workgroups > GRID_ROW {
         return launches.into_iter().cloned().collect();
     }
@@ -111,7 +152,11 @@ fn joined(mut launches: Vec<&Launch>, arch: Arch) -> Vec<Launch> {
         args.extend(launch.args.iter().copied().chain([Arg::I32(end as i32)]));
     }
     let recipe = Joined(launches.iter().map(|launch| launch.spec.clone()).collect());
-    vec![Launch { spec: Spec::new(arch, recipe), grid: [end, 1, 1], args }]
+    vec![Launch {
+        spec: Spec::new(arch, recipe),
+        grid: [end, 1, 1],
+        args,
+    }]
 }
 
 /// Equal kernels are neighbours. The parameters of each are followed by the workgroup before which it ends.
@@ -120,13 +165,27 @@ struct Joined(Vec<Spec>);
 
 impl Recipe for Joined {
     fn signature(&self, _: Arch) -> Signature {
-        let end = ParamKind::Scalar { ty: Scalar::I32, multiple_of: 1, bounds: Some((0, GRID_ROW as i64)) };
+        let end = ParamKind::Scalar {
+            ty: Scalar::I32,
+            multiple_of: 1,
+            bounds: Some((0, GRID_ROW as i64)),
+        };
         let params = self.0.iter().enumerate().flat_map(|(part, spec)| {
-            let own = spec.signature().params.into_iter().chain([Param { name: "end".into(), kind: end }]);
-            own.map(move |Param { name, kind }| Param { name: format!("part{part}_{name}"), kind })
+            let own = spec.signature().params.into_iter().chain([Param {
+                name: "end".into(),
+                kind: end,
+            }]);
+            own.map(move |Param { name, kind }| Param {
+                name: format!("part{part}_{name}"),
+                kind,
+            })
         });
         let first = self.0[0].signature();
-        Signature { name: format!("{}_x{}", first.name, self.0.len()), params: params.collect(), ..first }
+        Signature {
+            name: format!("{}_x{}", first.name, self.0.len()),
+            params: params.collect(),
+            ..first
+        }
     }
 
     fn build(&self, arch: Arch, arguments: &Arguments<'_>) {
@@ -150,11 +209,27 @@ impl Recipe for Joined {
                         .map(|(later, earlier)| is_later.select(later, earlier))
                         .collect()
                 };
-                let values: Vec<Val<'_>> = parts.into_iter().reduce(later).expect("a chunk is not empty");
+                let values: Vec<Val<'_>> = parts
+                    .into_iter()
+                    .reduce(later)
+                    .expect("a chunk is not empty");
                 let first_workgroup = values.last().copied();
-                let values = params.iter().map(|param| param.name.clone()).zip(values).collect();
-                let recipe = alike[0].recipe().expect("a problem's kernels are the library's");
-                recipe.build(arch, &Arguments { k, values, first_workgroup });
+                let values = params
+                    .iter()
+                    .map(|param| param.name.clone())
+                    .zip(values)
+                    .collect();
+                let recipe = alike[0]
+                    .recipe()
+                    .expect("a problem's kernels are the library's");
+                recipe.build(
+                    arch,
+                    &Arguments {
+                        k,
+                        values,
+                        first_workgroup,
+                    },
+                );
             });
         });
     }

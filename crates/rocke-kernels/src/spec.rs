@@ -36,11 +36,15 @@ impl<'k> Arguments<'k> {
 
     /// The parameter called `name`, if this kernel has one.
     pub fn find(&self, name: &str) -> Option<Val<'k>> {
-        self.values.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
+        self.values
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|&(_, value)| value)
     }
 
     pub fn get(&self, name: &str) -> Val<'k> {
-        self.find(name).unwrap_or_else(|| panic!("the recipe declares no parameter `{name}`"))
+        self.find(name)
+            .unwrap_or_else(|| panic!("the recipe declares no parameter `{name}`"))
     }
 }
 
@@ -60,13 +64,18 @@ enum Source {
 
 impl Spec {
     pub(crate) fn new(arch: Arch, recipe: impl Recipe) -> Spec {
-        Spec { arch, text: format!("{arch} {recipe:?}").into(), source: Source::Recipe(Arc::new(recipe)) }
+        Spec {
+            arch,
+            text: format!("{arch} {recipe:?}").into(),
+            source: Source::Recipe(Arc::new(recipe)),
+        }
     }
 
     /// A caller's own kernel, which must be valid on `arch`. It is known by its IR.
     pub fn authored(arch: Arch, kernel: Arc<Kernel>) -> Result<Spec, ProblemError> {
         // Only a valid kernel's text says all there is to say about it.
-        let verified = rocke_ir::verify(Kernel::clone(&kernel), arch).map_err(|error| error.to_string())?;
+        let verified =
+            rocke_ir::verify(Kernel::clone(&kernel), arch).map_err(|error| error.to_string())?;
         Ok(Spec {
             arch,
             text: format!("{arch} {}", verified.kernel()).into(),
@@ -75,12 +84,20 @@ impl Spec {
     }
 
     pub(crate) fn recipe(&self) -> Option<&dyn Recipe> {
-        if let Source::Recipe(recipe) = &self.source { Some(&**recipe) } else { None }
+        if let Source::Recipe(recipe) = &self.source {
+            Some(&**recipe)
+        } else {
+            None
+        }
     }
 
     /// The kernel, if it is a caller's own.
     pub fn authored_kernel(&self) -> Option<&Kernel> {
-        if let Source::Authored(kernel) = &self.source { Some(kernel) } else { None }
+        if let Source::Authored(kernel) = &self.source {
+            Some(kernel)
+        } else {
+            None
+        }
     }
 
     /// The architecture that it is built for.
@@ -107,7 +124,12 @@ impl Spec {
             Source::Recipe(recipe) => recipe,
             Source::Authored(kernel) => return Kernel::clone(kernel),
         };
-        let Signature { name, params, block, .. } = self.signature();
+        let Signature {
+            name,
+            params,
+            block,
+            ..
+        } = self.signature();
         let k = Builder::new(&name, block);
         let declare = |param: Param| {
             let value = k.param(&param.name, param.kind);
@@ -115,7 +137,11 @@ impl Spec {
         };
         recipe.build(
             self.arch,
-            &Arguments { k: &k, values: params.into_iter().map(declare).collect(), first_workgroup: None },
+            &Arguments {
+                k: &k,
+                values: params.into_iter().map(declare).collect(),
+                first_workgroup: None,
+            },
         );
         k.finish()
     }

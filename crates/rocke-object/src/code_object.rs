@@ -75,15 +75,28 @@ impl CodeObject {
         match elf.header.e_type(LE) {
             elf::ET_DYN => {}
             elf::ET_REL => return Err(Error::NotLinked),
-            other => return Err(Error::damaged(format!("its ELF type is {other}, not a shared object's"))),
+            other => {
+                return Err(Error::damaged(format!(
+                    "its ELF type is {other}, not a shared object's"
+                )));
+            }
         }
         let segments = segments(&elf)?;
         elf.symbols(elf::SHT_SYMTAB)?;
         let symbols = elf.symbols(elf::SHT_DYNSYM)?;
         let pointers = pointers(&elf, &symbols, &segments)?;
         let kernels = kernels(&elf, &symbols, &segments)?;
-        let Elf { target, version, .. } = elf;
-        Ok(Self(Arc::new(Parsed { bytes, target, version, segments, pointers, kernels })))
+        let Elf {
+            target, version, ..
+        } = elf;
+        Ok(Self(Arc::new(Parsed {
+            bytes,
+            target,
+            version,
+            segments,
+            pointers,
+            kernels,
+        })))
     }
 
     /// The whole file.
@@ -113,10 +126,17 @@ impl CodeObject {
 
     /// The kernel called `name`.
     pub fn kernel(&self, name: &str) -> Result<&Kernel, Error> {
-        self.kernels().iter().find(|kernel| kernel.name == name).ok_or_else(|| Error::NoSuchKernel {
-            name: name.into(),
-            known: self.kernels().iter().map(|kernel| kernel.name.clone()).collect(),
-        })
+        self.kernels()
+            .iter()
+            .find(|kernel| kernel.name == name)
+            .ok_or_else(|| Error::NoSuchKernel {
+                name: name.into(),
+                known: self
+                    .kernels()
+                    .iter()
+                    .map(|kernel| kernel.name.clone())
+                    .collect(),
+            })
     }
 
     /// The machine code of one of this object's kernels, from its entry. Functions that it calls lie elsewhere.
@@ -126,13 +146,16 @@ impl CodeObject {
 
     /// How many bytes of address space the loaded object spans.
     pub fn image_bytes(&self) -> u64 {
-        self.segments().last().map_or(0, |segment| segment.address + segment.size)
+        self.segments()
+            .last()
+            .map_or(0, |segment| segment.address + segment.size)
     }
 
     /// The object as a loader would place it at `base`, with its dynamic relocations applied.
     pub fn image(&self, base: u64) -> Vec<u8> {
         let mut image = vec![0; self.image_bytes() as usize];
-        let mut put = |at: u64, bytes: &[u8]| image[at as usize..][..bytes.len()].copy_from_slice(bytes);
+        let mut put =
+            |at: u64, bytes: &[u8]| image[at as usize..][..bytes.len()].copy_from_slice(bytes);
         for segment in self.segments() {
             put(segment.address, &self.bytes()[segment.file.clone()]);
         }
@@ -146,14 +169,21 @@ impl CodeObject {
 impl fmt::Debug for CodeObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernels: Vec<_> = self.kernels().iter().map(|kernel| &kernel.name).collect();
-        write!(f, "CodeObject({}, {} bytes, {kernels:?})", self.target(), self.bytes().len())
+        write!(
+            f,
+            "CodeObject({}, {} bytes, {kernels:?})",
+            self.target(),
+            self.bytes().len()
+        )
     }
 }
 
 impl Segment {
     /// The file's bytes from `address` to the end of the segment.
     fn file_from(&self, address: u64) -> Option<Range<usize>> {
-        let offset = address.checked_sub(self.address).filter(|&offset| offset < self.file.len() as u64)?;
+        let offset = address
+            .checked_sub(self.address)
+            .filter(|&offset| offset < self.file.len() as u64)?;
         Some(self.file.start + offset as usize..self.file.end)
     }
 }
@@ -188,9 +218,14 @@ fn segments(elf: &Elf) -> Result<Vec<Segment>, Error> {
 
 fn pointers(elf: &Elf, symbols: &Symbols, segments: &[Segment]) -> Result<Vec<Pointer>, Error> {
     let mut pointers = Vec::new();
-    for section in elf.sections.iter().filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0)
+    for section in elf
+        .sections
+        .iter()
+        .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0)
     {
-        let Some((relocations, _)) = section.rela(LE, elf.bytes)? else { continue };
+        let Some((relocations, _)) = section.rela(LE, elf.bytes)? else {
+            continue;
+        };
         for relocation in relocations {
             let (name, value) = match relocation.r_sym(LE, false) {
                 0 => ("", 0),
@@ -208,10 +243,16 @@ fn pointers(elf: &Elf, symbols: &Symbols, segments: &[Segment]) -> Result<Vec<Po
                 return Err(reloc::unsupported(kind, name));
             }
             let at = relocation.r_offset.get(LE);
-            if !segments.iter().any(|segment| segment.file_from(at).is_some_and(|rest| rest.len() >= 8)) {
+            if !segments
+                .iter()
+                .any(|segment| segment.file_from(at).is_some_and(|rest| rest.len() >= 8))
+            {
                 return Err(Error::damaged("a relocation lies outside the segments"));
             }
-            pointers.push(Pointer { at, to: value.wrapping_add_signed(relocation.r_addend.get(LE)) });
+            pointers.push(Pointer {
+                at,
+                to: value.wrapping_add_signed(relocation.r_addend.get(LE)),
+            });
         }
     }
     Ok(pointers)
@@ -225,7 +266,9 @@ fn kernels(elf: &Elf, symbols: &Symbols, segments: &[Segment]) -> Result<Vec<Ker
     let mut kernels = Vec::new();
     let mut described = false;
     for header in elf.header.program_headers(LE, elf.bytes)? {
-        let Some(mut notes) = header.notes(LE, elf.bytes)? else { continue };
+        let Some(mut notes) = header.notes(LE, elf.bytes)? else {
+            continue;
+        };
         while let Some(note) = notes.next()? {
             if note.name() == b"AMDGPU" && note.n_type(LE) == NT_AMDGPU_METADATA {
                 described = true;
@@ -250,7 +293,9 @@ fn kernel(
     let name = metadata.name.clone();
     let damaged = |what: &str| Error::damaged(format!("kernel `{name}` {what}"));
 
-    let symbol = symbols.get(metadata.symbol.as_str()).ok_or_else(|| damaged("has no descriptor symbol"))?;
+    let symbol = symbols
+        .get(metadata.symbol.as_str())
+        .ok_or_else(|| damaged("has no descriptor symbol"))?;
     let descriptor_address = symbol.st_value(LE);
     let descriptor = segments
         .iter()
@@ -268,11 +313,21 @@ fn kernel(
         .find_map(|segment| segment.file_from(entry))
         .ok_or_else(|| damaged("has its entry point outside the code"))?;
     // Hand-written assembly often gives its function no size; it then runs to the end of the segment.
-    let function = metadata.symbol.strip_suffix(".kd").and_then(|name| symbols.get(name));
+    let function = metadata
+        .symbol
+        .strip_suffix(".kd")
+        .and_then(|name| symbols.get(name));
     match function.map_or(0, |function| function.st_size(LE)) {
         0 => {}
         size if size <= code.len() as u64 => code.end = code.start + size as usize,
         _ => return Err(damaged("runs past the end of the code")),
     }
-    Ok(Kernel { name, entry, descriptor_address, descriptor, metadata, code })
+    Ok(Kernel {
+        name,
+        entry,
+        descriptor_address,
+        descriptor,
+        metadata,
+        code,
+    })
 }

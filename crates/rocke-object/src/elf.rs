@@ -37,8 +37,13 @@ pub(crate) mod reloc {
     ];
 
     pub fn unsupported(kind: u32, symbol: &str) -> crate::Error {
-        let kind = NAMES.get(kind as usize).map_or(kind.to_string(), |name| format!("R_AMDGPU_{name}"));
-        crate::Error::UnsupportedRelocation { kind, symbol: symbol.into() }
+        let kind = NAMES
+            .get(kind as usize)
+            .map_or(kind.to_string(), |name| format!("R_AMDGPU_{name}"));
+        crate::Error::UnsupportedRelocation {
+            kind,
+            symbol: symbol.into(),
+        }
     }
 }
 
@@ -66,7 +71,9 @@ impl<'a> Elf<'a> {
             .ok_or_else(|| Error::Foreign("a 32-bit or big-endian machine".into()))?;
         match (header.e_machine(LE), header.e_ident.os_abi) {
             (elf::EM_AMDGPU, ELFOSABI_AMDGPU_HSA) => {}
-            (elf::EM_AMDGPU, _) => return Err(Error::Foreign("a graphics driver, not for amdhsa".into())),
+            (elf::EM_AMDGPU, _) => {
+                return Err(Error::Foreign("a graphics driver, not for amdhsa".into()));
+            }
             (elf::EM_X86_64, _) => return Err(Error::Foreign("x86-64".into())),
             (elf::EM_AARCH64, _) => return Err(Error::Foreign("AArch64".into())),
             (190, _) => return Err(Error::Foreign("an NVIDIA GPU".into())),
@@ -87,13 +94,25 @@ impl<'a> Elf<'a> {
         for section in sections.iter() {
             sections.section_name(LE, section)?;
             // HIP takes the image to end after the section with the greatest offset, even one with no contents.
-            let size = if section.sh_type(LE) == elf::SHT_NOBITS { 0 } else { section.sh_size(LE) };
+            let size = if section.sh_type(LE) == elf::SHT_NOBITS {
+                0
+            } else {
+                section.sh_size(LE)
+            };
             within(bytes, "last section", section.sh_offset(LE), size)?;
             if section.sh_link(LE) as usize >= sections.len() {
-                return Err(Error::damaged("a section refers to another that does not exist"));
+                return Err(Error::damaged(
+                    "a section refers to another that does not exist",
+                ));
             }
         }
-        Ok(Self { bytes, header, sections, target, version })
+        Ok(Self {
+            bytes,
+            header,
+            sections,
+            target,
+            version,
+        })
     }
 
     /// The symbol table of a kind, empty if there is none, with every name and section index checked.
@@ -103,7 +122,9 @@ impl<'a> Elf<'a> {
             symbol_name(&symbols, symbol)?;
             let section = symbol.st_shndx(LE);
             if section != elf::SHN_ABS && usize::from(section) >= self.sections.len() {
-                return Err(Error::damaged("a symbol lies in a section that does not exist"));
+                return Err(Error::damaged(
+                    "a symbol lies in a section that does not exist",
+                ));
             }
         }
         Ok(symbols)
@@ -116,10 +137,19 @@ pub(crate) fn symbol_name<'a>(symbols: &Symbols<'a>, symbol: &Symbol) -> Result<
 }
 
 /// Checks that `size` bytes at `offset` lie inside the file.
-pub(crate) fn within(bytes: &[u8], part: &'static str, offset: u64, size: u64) -> Result<(), Error> {
+pub(crate) fn within(
+    bytes: &[u8],
+    part: &'static str,
+    offset: u64,
+    size: u64,
+) -> Result<(), Error> {
     let needed = offset.saturating_add(size);
     if needed > bytes.len() as u64 {
-        return Err(Error::Truncated { part, needed, found: bytes.len() });
+        return Err(Error::Truncated {
+            part,
+            needed,
+            found: bytes.len(),
+        });
     }
     Ok(())
 }

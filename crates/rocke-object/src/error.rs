@@ -35,7 +35,9 @@ pub enum Error {
     #[error("the code object is for an unknown AMD processor (machine number {0:#04x})")]
     UnknownProcessor(u32),
     /// The headers describe more bytes than there are.
-    #[error("the code object is truncated: its {part} ends at byte {needed}, but it has only {found} bytes")]
+    #[error(
+        "the code object is truncated: its {part} ends at byte {needed}, but it has only {found} bytes"
+    )]
     Truncated {
         /// What is cut off.
         part: &'static str,

@@ -99,13 +99,17 @@ pub(crate) fn decode(note: &[u8]) -> Result<Vec<Metadata>, Error> {
         kernels: Vec<Metadata>,
     }
 
-    let Note { kernels } =
-        rmp_serde::from_slice(note).map_err(|error| Error::damaged(format!("its metadata: {error}")))?;
+    let Note { kernels } = rmp_serde::from_slice(note)
+        .map_err(|error| Error::damaged(format!("its metadata: {error}")))?;
     for kernel in &kernels {
-        let fits =
-            |arg: &Argument| u64::from(arg.offset) + u64::from(arg.size) <= kernel.kernarg_bytes.into();
+        let fits = |arg: &Argument| {
+            u64::from(arg.offset) + u64::from(arg.size) <= kernel.kernarg_bytes.into()
+        };
         if kernel.kernarg_bytes > MAX_KERNARG_BYTES || !kernel.args.iter().all(fits) {
-            return Err(Error::damaged(format!("the arguments of `{}` do not fit their block", kernel.name)));
+            return Err(Error::damaged(format!(
+                "the arguments of `{}` do not fit their block",
+                kernel.name
+            )));
         }
     }
     Ok(kernels)

@@ -37,11 +37,18 @@ pub struct Target {
 impl Target {
     pub(crate) fn from_flags(flags: u32) -> Result<Self, Error> {
         let machine = flags & 0xff;
-        let &(_, processor) =
-            PROCESSORS.iter().find(|entry| entry.0 == machine).ok_or(Error::UnknownProcessor(machine))?;
+        let &(_, processor) = PROCESSORS
+            .iter()
+            .find(|entry| entry.0 == machine)
+            .ok_or(Error::UnknownProcessor(machine))?;
         // Two bits each: unsupported, any, off, on.
-        let mode = |shift: u32| [None, None, Some(false), Some(true)][(flags >> shift & 3) as usize];
-        Ok(Self { processor, xnack: mode(8), sramecc: mode(10) })
+        let mode =
+            |shift: u32| [None, None, Some(false), Some(true)][(flags >> shift & 3) as usize];
+        Ok(Self {
+            processor,
+            xnack: mode(8),
+            sramecc: mode(10),
+        })
     }
 }
 

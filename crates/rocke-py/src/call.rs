@@ -75,17 +75,29 @@ impl<'py> Call<'py> {
         self.operands.iter().map(|given| &given.layout).collect()
     }
 
-    pub fn add_input(&mut self, name: &str, dtype: Scalar, tensor: Bound<'py, PyAny>) -> PyResult<()> {
+    pub fn add_input(
+        &mut self,
+        name: &str,
+        dtype: Scalar,
+        tensor: Bound<'py, PyAny>,
+    ) -> PyResult<()> {
         self.inputs += 1;
-        let added = Origin::of(tensor, false).and_then(|origin| self.add(origin, dtype, Usage::Read));
+        let added =
+            Origin::of(tensor, false).and_then(|origin| self.add(origin, dtype, Usage::Read));
         added.map_err(|error| about(self.py, name, error))
     }
 
     /// Takes the tensors in `out`, and makes those that it leaves out.
-    pub fn add_outputs(&mut self, outputs: &[Operand], out: Option<Bound<'py, PyAny>>) -> PyResult<()> {
+    pub fn add_outputs(
+        &mut self,
+        outputs: &[Operand],
+        out: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<()> {
         let given: Few<_> = match out {
             None => outputs.iter().map(|_| None).collect(),
-            Some(several) if several.is_instance_of::<PyTuple>() || several.is_instance_of::<PyList>() => {
+            Some(several)
+                if several.is_instance_of::<PyTuple>() || several.is_instance_of::<PyList>() =>
+            {
                 several
                     .try_iter()?
                     .map(|it| it.map(|it| (!it.is_none()).then_some(it)))
@@ -94,10 +106,15 @@ impl<'py> Call<'py> {
             one => [one].into_iter().collect(),
         };
         if given.len() != outputs.len() {
-            return refuse(format!("there are {} outputs, but `out` has {}", outputs.len(), given.len()));
+            return refuse(format!(
+                "there are {} outputs, but `out` has {}",
+                outputs.len(),
+                given.len()
+            ));
         }
         for (output, tensor) in outputs.iter().zip(given) {
-            self.add_output(output, tensor).map_err(|error| about(self.py, &output.name, error))?;
+            self.add_output(output, tensor)
+                .map_err(|error| about(self.py, &output.name, error))?;
         }
         Ok(())
     }
@@ -125,9 +142,9 @@ impl<'py> Call<'py> {
         }
         self.add(origin, output.dtype, usage)?;
         match self.operands.last().map(|given| &given.layout) {
-            Some(layout) if !layout.is(output) => {
-                refuse(format!("it is `{output}`, but the tensor given is {layout}"))
-            }
+            Some(layout) if !layout.is(output) => refuse(format!(
+                "it is `{output}`, but the tensor given is {layout}"
+            )),
             _ => Ok(()),
         }
     }
@@ -135,7 +152,9 @@ impl<'py> Call<'py> {
     /// The tensor that results take after: the first in device memory, else the first.
     fn model(&self) -> Option<&Origin<'py>> {
         let origins = || self.operands.iter().map(|given| &given.origin);
-        origins().find(|origin| !origin.is_host()).or(origins().next())
+        origins()
+            .find(|origin| !origin.is_host())
+            .or(origins().next())
     }
 
     fn allocate(&self, layout: Layout) -> PyResult<Origin<'py>> {
@@ -143,10 +162,13 @@ impl<'py> Call<'py> {
             Some(Origin::Foreign(like)) if like.library.allocates() => {
                 Origin::Foreign(like.library.empty(&like.object, &layout)?)
             }
-            Some(origin) if !origin.is_host() => {
-                Origin::Ours(Bound::new(self.py, Tensor::allocate(self.py, layout, self.device)?)?)
-            }
-            _ => Origin::Foreign(Library::numpy(self.py)?.empty(self.py.None().bind(self.py), &layout)?),
+            Some(origin) if !origin.is_host() => Origin::Ours(Bound::new(
+                self.py,
+                Tensor::allocate(self.py, layout, self.device)?,
+            )?),
+            _ => Origin::Foreign(
+                Library::numpy(self.py)?.empty(self.py.None().bind(self.py), &layout)?,
+            ),
         })
     }
 
@@ -162,14 +184,21 @@ impl<'py> Call<'py> {
                 None => (self.borrow(tensor)?, tensor.described.layout.clone()),
             },
         };
-        self.operands.push(Given { memory, layout, origin, usage });
+        self.operands.push(Given {
+            memory,
+            layout,
+            origin,
+            usage,
+        });
         Ok(())
     }
 
     fn check_home(&self, home: Option<rocke::runtime::DeviceName>) -> PyResult<()> {
         match (home, self.device.get().name()) {
             (Some(home), own) if home == own => Ok(()),
-            (Some(home), own) => refuse(format!("it is on `{home}`, and the program is on `{own}`")),
+            (Some(home), own) => {
+                refuse(format!("it is on `{home}`, and the program is on `{own}`"))
+            }
             (None, _) => refuse("it is on a kind of device that rocKE does not know"),
         }
     }
@@ -196,7 +225,10 @@ impl<'py> Call<'py> {
                 };
                 Ok((device.upload(start.bytes())?, narrow))
             }
-            _ => match stands_in.then(|| layout.gather(bytes).standing_for(dtype)).flatten() {
+            _ => match stands_in
+                .then(|| layout.gather(bytes).standing_for(dtype))
+                .flatten()
+            {
                 Some(values) => device.upload(values.bytes()).map(|memory| (memory, narrow)),
                 None => device.upload(bytes).map(|memory| (memory, layout.clone())),
             },
@@ -206,30 +238,55 @@ impl<'py> Call<'py> {
 
     /// Views a tensor in device memory, and learns its library's stream.
     fn borrow(&mut self, tensor: &Foreign<'py>) -> PyResult<Buffer> {
-        let Described { address, layout, place, .. } = &tensor.described;
+        let Described {
+            address,
+            layout,
+            place,
+            ..
+        } = &tensor.described;
         self.check_home(place.device())?;
-        if !self.asked.replace(tensor.library).is_some_and(|last| std::ptr::eq(last, tensor.library)) {
+        if !self
+            .asked
+            .replace(tensor.library)
+            .is_some_and(|last| std::ptr::eq(last, tensor.library))
+        {
             match tensor.library.current_stream(self.py, *place)? {
                 Some(own) if *self.stream.get_or_insert(own) == own => {}
                 Some(_) => {
-                    return refuse("its library is on another stream than that of the tensors before it");
+                    return refuse(
+                        "its library is on another stream than that of the tensors before it",
+                    );
                 }
                 None => (self.uses_default_stream, self.must_wait) = (true, true),
             }
         }
         // SAFETY: the memory is this device's. Its library frees it in the order of the stream that we launch on, or
         // else we wait before we let go of it.
-        Ok(unsafe { self.device.get().borrow_buffer(*address, layout.span_bytes() as usize) })
+        Ok(unsafe {
+            self.device
+                .get()
+                .borrow_buffer(*address, layout.span_bytes() as usize)
+        })
     }
 
     /// Launches, and gives the outputs: one alone, or a tuple.
-    pub fn run(mut self, executable: &Executable, check_indices: bool) -> PyResult<Bound<'py, PyAny>> {
+    pub fn run(
+        mut self,
+        executable: &Executable,
+        check_indices: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let (py, default) = (self.py, self.device.stream);
         let raw = std::ptr::with_exposed_provenance_mut(self.stream.unwrap_or(0));
         // SAFETY: it is the current stream of a library that has tensors on this device, or else the null stream.
-        let borrowed =
-            self.asked.map(|_| unsafe { self.device.get().borrow_stream(raw) }).transpose().raise()?;
-        let stream = borrowed.as_ref().filter(|_| !raw.is_null()).unwrap_or(default);
+        let borrowed = self
+            .asked
+            .map(|_| unsafe { self.device.get().borrow_stream(raw) })
+            .transpose()
+            .raise()?;
+        let stream = borrowed
+            .as_ref()
+            .filter(|_| !raw.is_null())
+            .unwrap_or(default);
         let (is_fenced, must_wait) = (self.uses_default_stream && !raw.is_null(), self.must_wait);
 
         // The library's allocator knows its streams and graph captures, and can use the memory again after us.
@@ -241,14 +298,20 @@ impl<'py> Call<'py> {
         };
         let mut lent = None;
         let workspace = |bytes: usize| match lender {
-            None => stream.workspace(bytes).map_err(|error| Failure::Ours(error.into())),
+            None => stream
+                .workspace(bytes)
+                .map_err(|error| Failure::Ours(error.into())),
             Some((library, like)) => Python::attach(|py| {
                 let tensor = library
                     .empty(like.bind(py), &Layout::new(Scalar::I8, &[bytes as u64]))
                     .map_err(Failure::Raised)?;
                 lent = Some(tensor.object.unbind());
                 // SAFETY: it was just made on this device, and is freed in the order of our stream.
-                Ok(unsafe { default.device().borrow_buffer(tensor.described.address, bytes) })
+                Ok(unsafe {
+                    default
+                        .device()
+                        .borrow_buffer(tensor.described.address, bytes)
+                })
             }),
         };
         let uses_host = self.operands.iter().any(|given| given.origin.is_host());
@@ -273,7 +336,11 @@ impl<'py> Call<'py> {
                     // A call that waits in any case may as well check.
                     let is_checked =
                         must_wait || (check_indices || uses_host) && executable.follows_indices();
-                    if is_checked { stream.checked(launch) } else { launch(stream) }
+                    if is_checked {
+                        stream.checked(launch)
+                    } else {
+                        launch(stream)
+                    }
                 })
                 .or_else(Failure::raise)
         })?;
@@ -288,7 +355,11 @@ impl<'py> Call<'py> {
             // Freeing them waits for the device.
             py.detach(|| drop(copies));
         }
-        if results.len() == 1 { Ok(results.remove(0)) } else { Ok(PyTuple::new(py, results)?.into_any()) }
+        if results.len() == 1 {
+            Ok(results.remove(0))
+        } else {
+            Ok(PyTuple::new(py, results)?.into_any())
+        }
     }
 }
 
@@ -308,14 +379,24 @@ impl<'py> Origin<'py> {
 impl<'py> Given<'py> {
     /// An output's object, once one in host memory has its values.
     fn finish(&mut self, stream: &Stream) -> PyResult<Bound<'py, PyAny>> {
-        let Self { memory, layout, origin, usage } = self;
+        let Self {
+            memory,
+            layout,
+            origin,
+            usage,
+        } = self;
         let tensor = match origin {
             Origin::Ours(tensor) => return Ok(tensor.clone().into_any()),
             Origin::Foreign(tensor) => tensor,
         };
-        let (py, is_wider) = (tensor.object.py(), tensor.described.layout.dtype() != layout.dtype());
+        let (py, is_wider) = (
+            tensor.object.py(),
+            tensor.described.layout.dtype() != layout.dtype(),
+        );
         let download = |bytes: &mut [u8]| {
-            interrupt::detach(py, || stream.checked(|call| call.download(bytes, memory)).raise())
+            interrupt::detach(py, || {
+                stream.checked(|call| call.download(bytes, memory)).raise()
+            })
         };
         if is_wider {
             let mut bytes = vec![0; memory.bytes()];
@@ -368,7 +449,10 @@ pub fn about(py: Python<'_>, name: &str, error: PyErr) -> PyErr {
         || error.is_instance_of::<PyTypeError>(py)
         || error.is_instance_of::<PyBufferError>(py);
     if is_bad_input {
-        PyErr::from_type(error.get_type(py), format!("cannot take `{name}`: {}", error.value(py)))
+        PyErr::from_type(
+            error.get_type(py),
+            format!("cannot take `{name}`: {}", error.value(py)),
+        )
     } else {
         error
     }

@@ -28,14 +28,18 @@ pub fn report(
     py: Python<'_>,
     gather: impl FnOnce(fn(&dyn Report) -> Shown) -> PyResult<Shown> + Send,
 ) -> PyResult<Bound<'_, PyAny>> {
-    let shown = interrupt::detach(py, || gather(|report| (report.to_string(), report.json().to_string())))?;
+    let shown = interrupt::detach(py, || {
+        gather(|report| (report.to_string(), report.json().to_string()))
+    })?;
     py.import("rocke._report")?.call_method1("Report", shown)
 }
 
 /// Which compilers, libraries and devices were found, and why. This loads HIP, if there is one.
 #[pyfunction]
 pub fn doctor(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
-    report(py, |show| Ok(show(&Diagnosis::new(&Environment::current()))))
+    report(py, |show| {
+        Ok(show(&Diagnosis::new(&Environment::current())))
+    })
 }
 
 /// The known architectures.
@@ -111,9 +115,18 @@ pub fn compile(
         let targets = targets.collect::<Result<Vec<_>, _>>().or_else(refuse)?;
         let (source, mut kernels) = (source.sized(&sizes.unwrap_or_default())?, Vec::new());
         for &target in &targets {
-            kernels.extend(source.kernels(target.arch(), false).raise()?.into_iter().map(|it| (it, target)));
+            kernels.extend(
+                source
+                    .kernels(target.arch(), false)
+                    .raise()?
+                    .into_iter()
+                    .map(|it| (it, target)),
+            );
         }
-        output.map(|folder| shared_engine().bundle(&source, &targets, true, folder)).transpose().raise()?;
+        output
+            .map(|folder| shared_engine().bundle(&source, &targets, true, folder))
+            .transpose()
+            .raise()?;
         let names = kernels.iter().map(|(kernel, _)| kernel.signature().name);
         Ok(names
             .zip(shared_engine().compile_all(&kernels).raise()?)
@@ -141,14 +154,22 @@ pub fn inspect<'py>(
     lds: u32,
 ) -> PyResult<Bound<'py, PyAny>> {
     let object = match code {
-        ObjectArg::Compiled(code) => {
-            code.get().artifact.object().cloned().map_or_else(|| refuse("PTX is not a code object"), Ok)?
-        }
+        ObjectArg::Compiled(code) => code
+            .get()
+            .artifact
+            .object()
+            .cloned()
+            .map_or_else(|| refuse("PTX is not a code object"), Ok)?,
         ObjectArg::Bytes(bytes) => CodeObject::parse(bytes.as_bytes().to_vec()).or_else(refuse)?,
         ObjectArg::File(path) => py.detach(|| read_object(&path)).raise()?,
     };
     report(py, |show| {
-        Ok(show(&Inspection::new(&object, threads.map(u32::from), lds, shared_engine().compiler())))
+        Ok(show(&Inspection::new(
+            &object,
+            threads.map(u32::from),
+            lds,
+            shared_engine().compiler(),
+        )))
     })
 }
 
@@ -183,14 +204,17 @@ pub fn run<'py>(
         given.insert(name, tensor);
     }
     let outputs: Vec<HostTensor> = interrupt::detach(py, || {
-        let (sizes, inputs) =
-            graph.complete_inputs(given, sizes.unwrap_or_default(), random.then_some(seed)).raise()?;
+        let (sizes, inputs) = graph
+            .complete_inputs(given, sizes.unwrap_or_default(), random.then_some(seed))
+            .raise()?;
         let expected = check
             .then(|| graph.reference_on(program.device().arch(), &sizes, &inputs))
             .transpose()
             .raise()?;
         let outputs = program.run_with(&sizes, &inputs).raise()?;
-        let verdict = program.check(&expected.unwrap_or_default(), &sizes, &inputs, &outputs).raise()?;
+        let verdict = program
+            .check(&expected.unwrap_or_default(), &sizes, &inputs, &outputs)
+            .raise()?;
         verdict.require().map_err(CheckError::new_err)?;
         PyResult::Ok(outputs)
     })?;

@@ -59,10 +59,17 @@ impl Device {
         static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
         let device = py.detach(|| rocke::Device::open(name)).raise()?;
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(match open.iter().find(|known| known.get().name() == device.name()) {
-            Some(&known) => known,
-            None => *open.push_mut(Self { stream: Box::leak(Box::new(device.default_stream())) }),
-        })
+        Ok(
+            match open
+                .iter()
+                .find(|known| known.get().name() == device.name())
+            {
+                Some(&known) => known,
+                None => *open.push_mut(Self {
+                    stream: Box::leak(Box::new(device.default_stream())),
+                }),
+            },
+        )
     }
 
     /// The name that opens it.
@@ -85,7 +92,12 @@ impl Device {
 
     /// Waits for the default stream, and raises `BadIndexError` for a call that did not check its own indices.
     fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
-        py.detach(|| self.stream.synchronize().and_then(|()| self.get().check_borrowed_streams())).raise()
+        py.detach(|| {
+            self.stream
+                .synchronize()
+                .and_then(|()| self.get().check_borrowed_streams())
+        })
+        .raise()
     }
 
     fn __repr__(&self) -> String {

@@ -42,7 +42,11 @@ const CODES: [(Scalar, u8); 15] = [
 ];
 
 /// PyTorch's `float4_e2m1fn_x2`, which is taken as the bytes that hold its pairs.
-const FP4_PAIR: DataType = DataType { code: 17, bits: 4, lanes: 2 };
+const FP4_PAIR: DataType = DataType {
+    code: 17,
+    bits: 4,
+    lanes: 2,
+};
 
 #[repr(C)]
 struct Version {
@@ -122,8 +126,14 @@ impl Place {
     /// Emulated memory has no place that another library could reach.
     pub fn of(device: DeviceName) -> Option<Self> {
         match device {
-            DeviceName::Hip(id) => Some(Self { kind: ROCM, id: id as i32 }),
-            DeviceName::Cuda(id) => Some(Self { kind: CUDA, id: id as i32 }),
+            DeviceName::Hip(id) => Some(Self {
+                kind: ROCM,
+                id: id as i32,
+            }),
+            DeviceName::Cuda(id) => Some(Self {
+                kind: CUDA,
+                id: id as i32,
+            }),
             DeviceName::Emulator(_) => None,
         }
     }
@@ -152,8 +162,15 @@ impl Place {
 
 impl From<Scalar> for DataType {
     fn from(dtype: Scalar) -> Self {
-        let (_, code) = CODES.into_iter().find(|(it, _)| *it == dtype).expect("every type is listed");
-        Self { code, bits: 8 * dtype.bytes() as u8, lanes: 1 }
+        let (_, code) = CODES
+            .into_iter()
+            .find(|(it, _)| *it == dtype)
+            .expect("every type is listed");
+        Self {
+            code,
+            bits: 8 * dtype.bytes() as u8,
+            lanes: 1,
+        }
     }
 }
 
@@ -162,11 +179,21 @@ impl Header {
     ///
     /// `shape`, and `strides` unless it is null, must point to `rank` numbers.
     unsafe fn read(&self, is_read_only: bool) -> PyResult<Described> {
-        let Self { place, dtype: DataType { code, bits, lanes }, .. } = *self;
-        let is_it =
-            |&(it, its_code): &(Scalar, u8)| (its_code, 8 * it.bytes(), 1) == (code, bits.into(), lanes);
+        let Self {
+            place,
+            dtype: DataType { code, bits, lanes },
+            ..
+        } = *self;
+        let is_it = |&(it, its_code): &(Scalar, u8)| {
+            (its_code, 8 * it.bytes(), 1) == (code, bits.into(), lanes)
+        };
         let fp4_pairs = (self.dtype == FP4_PAIR).then_some(Scalar::U8);
-        let Some(dtype) = CODES.into_iter().find(is_it).map(|(dtype, _)| dtype).or(fp4_pairs) else {
+        let Some(dtype) = CODES
+            .into_iter()
+            .find(is_it)
+            .map(|(dtype, _)| dtype)
+            .or(fp4_pairs)
+        else {
             return refuse(format!(
                 "its element type, with DLPack's code {code} and {bits} bits, is not one of rocKE's\n\
                  help: convert it, or view it as the signed integers of its width"
@@ -174,7 +201,9 @@ impl Header {
         };
         let numbers = |list: *const i64| match (list.is_null(), self.rank) {
             // SAFETY: the caller's promise. A negative number is refused below.
-            (false, 1..) => unsafe { std::slice::from_raw_parts(list.cast::<u64>(), self.rank as usize) },
+            (false, 1..) => unsafe {
+                std::slice::from_raw_parts(list.cast::<u64>(), self.rank as usize)
+            },
             _ => &[],
         };
         let (shape, strides) = (numbers(self.shape), numbers(self.strides));
@@ -204,7 +233,11 @@ pub fn read_capsule(capsule: &Bound<'_, PyAny>) -> PyResult<Described> {
     // SAFETY: a capsule with one of these names holds the structure that DLPack gives for it.
     unsafe {
         if !capsule.is_valid_checked(Some(Versioned::NAME)) {
-            return capsule.pointer_checked(Some(Unversioned::NAME))?.cast::<Header>().as_ref().read(false);
+            return capsule
+                .pointer_checked(Some(Unversioned::NAME))?
+                .cast::<Header>()
+                .as_ref()
+                .read(false);
         }
         let tensor = capsule.pointer_checked(Some(Versioned::NAME))?;
         match tensor.cast::<Version>().as_ref().major {
@@ -212,7 +245,9 @@ pub fn read_capsule(capsule: &Bound<'_, PyAny>) -> PyResult<Described> {
                 let Versioned { header, flags, .. } = tensor.cast().as_ref();
                 header.read(flags & READ_ONLY != 0)
             }
-            major => refuse(format!("it comes as DLPack {major}, and rocKE reads DLPack 1")),
+            major => refuse(format!(
+                "it comes as DLPack {major}, and rocKE reads DLPack 1"
+            )),
         }
     }
 }
@@ -221,7 +256,11 @@ impl Exchange {
     /// The table of a tensor's type, if it has one that we can use.
     pub fn of(class: &Bound<'_, PyAny>) -> Option<&'static Self> {
         let capsule = class.getattr("__dlpack_c_exchange_api__").ok()?;
-        let newest = capsule.cast::<PyCapsule>().ok()?.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
+        let newest = capsule
+            .cast::<PyCapsule>()
+            .ok()?
+            .pointer_checked(Some(c"dlpack_exchange_api"))
+            .ok()?;
         let mut table = newest.cast::<Self>().as_ptr().cast_const();
         // SAFETY: every version starts with its number and the older table, and a table lives as long as the process.
         unsafe {
@@ -268,7 +307,11 @@ impl Managed for Unversioned {
     const NAME: &CStr = c"dltensor";
 
     fn new(header: Header) -> Self {
-        Self { header, context: ptr::null_mut(), deleter: end_loan }
+        Self {
+            header,
+            context: ptr::null_mut(),
+            deleter: end_loan,
+        }
     }
 }
 
@@ -276,7 +319,13 @@ impl Managed for Versioned {
     const NAME: &CStr = c"dltensor_versioned";
 
     fn new(header: Header) -> Self {
-        Self { version: VERSION, context: ptr::null_mut(), deleter: end_loan, flags: 0, header }
+        Self {
+            version: VERSION,
+            context: ptr::null_mut(),
+            deleter: end_loan,
+            flags: 0,
+            header,
+        }
     }
 }
 
@@ -321,8 +370,9 @@ pub fn lend<'py>(
 }
 
 pub fn reachable(device: DeviceName) -> PyResult<Place> {
-    let emulated =
-        || PyBufferError::new_err("no other library can reach emulated memory\nhelp: call `numpy()`");
+    let emulated = || {
+        PyBufferError::new_err("no other library can reach emulated memory\nhelp: call `numpy()`")
+    };
     Place::of(device).ok_or_else(emulated)
 }
 
@@ -333,7 +383,12 @@ fn lend_as<'py, M: Managed>(
 ) -> PyResult<Bound<'py, PyCapsule>> {
     let shape = layout.shape();
     let strides = (1..=shape.len()).map(|inner| shape[inner..].iter().product());
-    let numbers: Vec<_> = shape.iter().copied().chain(strides).map(|number| number as i64).collect();
+    let numbers: Vec<_> = shape
+        .iter()
+        .copied()
+        .chain(strides)
+        .map(|number| number as i64)
+        .collect();
     let header = Header {
         data: ptr::without_provenance_mut(memory.address() as usize),
         place: reachable(memory.device().name())?,
@@ -343,8 +398,14 @@ fn lend_as<'py, M: Managed>(
         strides: numbers[shape.len()..].as_ptr(),
         byte_offset: 0,
     };
-    let loan = Loan { managed: M::new(header), _shape_and_strides: numbers, _memory: memory.clone() };
+    let loan = Loan {
+        managed: M::new(header),
+        _shape_and_strides: numbers,
+        _memory: memory.clone(),
+    };
     let loan = NonNull::from(Box::leak(Box::new(loan))).cast();
     // SAFETY: the loan lives until the destructor or the borrower ends it.
-    unsafe { PyCapsule::new_with_pointer_and_destructor(py, loan, M::NAME, Some(end_unclaimed_loan::<M>)) }
+    unsafe {
+        PyCapsule::new_with_pointer_and_destructor(py, loan, M::NAME, Some(end_unclaimed_loan::<M>))
+    }
 }

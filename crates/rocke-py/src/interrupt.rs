@@ -16,6 +16,9 @@ impl Observer for Signals {
 #[inline]
 pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
     let outcome = py.detach(|| host::observe(&Signals, work));
-    outcome
-        .unwrap_or_else(|reason| Err(*reason.downcast().expect("`Signals` stops work only for an exception")))
+    outcome.unwrap_or_else(|reason| {
+        Err(*reason
+            .downcast()
+            .expect("`Signals` stops work only for an exception"))
+    })
 }

@@ -39,9 +39,13 @@ fn shared_engine() -> &'static rocke::Engine {
 /// Gives one of our warnings to Python's `warnings`. Where those are errors, it is too deep in a call to be raised.
 fn warn(warning: &rocke::Warning) {
     Python::try_attach(|py| {
-        let arguments = (warning.to_string(), py.get_type::<pyo3::exceptions::PyRuntimeWarning>());
-        if let Err(error) =
-            py.import("warnings").and_then(|warnings| warnings.call_method1("warn", arguments))
+        let arguments = (
+            warning.to_string(),
+            py.get_type::<pyo3::exceptions::PyRuntimeWarning>(),
+        );
+        if let Err(error) = py
+            .import("warnings")
+            .and_then(|warnings| warnings.call_method1("warn", arguments))
         {
             error.write_unraisable(py, None);
         }
@@ -68,7 +72,9 @@ mod _rocke {
         rocke::set_warning_handler(crate::warn);
         // `sys.path` also has the script's folder or the working one, which must not decide what library loads.
         let path = module.py().import("sys")?.getattr("path")?;
-        let folders = path.try_iter()?.filter_map(|entry| entry.ok()?.extract::<std::path::PathBuf>().ok());
+        let folders = path
+            .try_iter()?
+            .filter_map(|entry| entry.ok()?.extract::<std::path::PathBuf>().ok());
         let sites = folders.filter(|it| {
             it.is_absolute() && (it.ends_with("site-packages") || it.ends_with("dist-packages"))
         });

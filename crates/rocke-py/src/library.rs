@@ -35,7 +35,10 @@ impl Library {
         if let Some(library) = known().iter().find(|library| library.class.is(class)) {
             return Ok(library);
         }
-        let adapter = class.py().import("rocke._libraries")?.call_method1("adapter", (class,))?;
+        let adapter = class
+            .py()
+            .import("rocke._libraries")?
+            .call_method1("adapter", (class,))?;
         let (export, current_stream, empty, is_negated, note_write) = adapter.extract()?;
         let (exchange, class) = (Exchange::of(class), class.clone().unbind());
         let library = Box::leak(Box::new(Self {
@@ -59,7 +62,9 @@ impl Library {
     /// stream's, on exporting a tensor.
     pub fn current_stream(&self, py: Python<'_>, place: Place) -> PyResult<Option<usize>> {
         // Some ROCm builds of torch answer through the table with a stream that is not current (apache/tvm-ffi#466).
-        let exchange = self.exchange.filter(|_| !(place.is_rocm() && self.current_stream.is_some()));
+        let exchange = self
+            .exchange
+            .filter(|_| !(place.is_rocm() && self.current_stream.is_some()));
         match (exchange, &self.current_stream) {
             (Some(exchange), _) => exchange.current_stream(py, place).map(Some),
             (_, Some(current_stream)) => current_stream.call1(py, (place.id,))?.extract(py),
@@ -73,9 +78,16 @@ impl Library {
 
     /// A new tensor in the same memory as `like`. Only a library that [`allocates`](Self::allocates) has one.
     pub fn empty<'py>(&self, like: &Bound<'py, PyAny>, layout: &Layout) -> PyResult<Foreign<'py>> {
-        let (py, empty) = (like.py(), self.empty.as_ref().expect("the caller has asked"));
+        let (py, empty) = (
+            like.py(),
+            self.empty.as_ref().expect("the caller has asked"),
+        );
         Foreign::describe(
-            empty.bind(py).call1((like, PyTuple::new(py, layout.shape())?, layout.dtype().name()))?,
+            empty.bind(py).call1((
+                like,
+                PyTuple::new(py, layout.shape())?,
+                layout.dtype().name(),
+            ))?,
             true,
         )
     }
@@ -85,7 +97,11 @@ impl<'py> Foreign<'py> {
     /// Takes a tensor of the caller's.
     pub fn new(object: Bound<'py, PyAny>, is_written: bool) -> PyResult<Self> {
         let (py, tensor) = (object.py(), Self::describe(object, is_written)?);
-        let Library { is_negated, note_write, .. } = tensor.library;
+        let Library {
+            is_negated,
+            note_write,
+            ..
+        } = tensor.library;
         if let Some(is_negated) = is_negated
             && is_negated.call1(py, (&tensor.object,))?.is_truthy(py)?
         {
@@ -103,7 +119,10 @@ impl<'py> Foreign<'py> {
             // SAFETY: the table is that of the object's type.
             Some(exchange) => (unsafe { exchange.describe(&object)? }, None),
             None => {
-                let capsule = library.export.bind(object.py()).call1((&object, is_written))?;
+                let capsule = library
+                    .export
+                    .bind(object.py())
+                    .call1((&object, is_written))?;
                 (dlpack::read_capsule(&capsule)?, Some(capsule))
             }
         };
@@ -113,7 +132,12 @@ impl<'py> Foreign<'py> {
         if is_written && !described.layout.is_row_major() {
             return refuse("an output must be contiguous");
         }
-        Ok(Self { object, library, described, _capsule })
+        Ok(Self {
+            object,
+            library,
+            described,
+            _capsule,
+        })
     }
 
     /// The bytes that it spans, if they are in host memory.
@@ -129,20 +153,29 @@ impl<'py> Foreign<'py> {
     }
 
     fn host_span(&self) -> Option<*mut [u8]> {
-        let Described { address, layout, place, .. } = &self.described;
+        let Described {
+            address,
+            layout,
+            place,
+            ..
+        } = &self.described;
         let bytes = layout.span_bytes() as usize;
         let start = if bytes == 0 {
             std::ptr::dangling_mut()
         } else {
             std::ptr::with_exposed_provenance_mut(*address as usize)
         };
-        place.is_host().then_some(std::ptr::slice_from_raw_parts_mut(start, bytes))
+        place
+            .is_host()
+            .then_some(std::ptr::slice_from_raw_parts_mut(start, bytes))
     }
 
     /// Whether both are in host memory, and share some.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let spans =
-            self.host_bytes().zip(other.host_bytes()).map(|(a, b)| (a.as_ptr_range(), b.as_ptr_range()));
+        let spans = self
+            .host_bytes()
+            .zip(other.host_bytes())
+            .map(|(a, b)| (a.as_ptr_range(), b.as_ptr_range()));
         spans.is_some_and(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
     }
 
@@ -167,8 +200,14 @@ impl<'py> Foreign<'py> {
         let poison = HostTensor::poisoned(values.dtype(), &[]);
         let widened = values.cast(self.described.layout.dtype());
         let width = widened.dtype().bytes() as usize;
-        let old = self.host_bytes_mut().expect("it is in host memory").chunks_exact_mut(width);
-        let new = widened.bytes().chunks_exact(width).zip(values.bytes().chunks_exact(poison.bytes().len()));
+        let old = self
+            .host_bytes_mut()
+            .expect("it is in host memory")
+            .chunks_exact_mut(width);
+        let new = widened
+            .bytes()
+            .chunks_exact(width)
+            .zip(values.bytes().chunks_exact(poison.bytes().len()));
         for (old, (wide, narrow)) in old.zip(new) {
             if narrow != poison.bytes() {
                 old.copy_from_slice(wide);

@@ -40,9 +40,16 @@ impl Work {
             Self::Graph(program) => program.for_tensors(sizes, inputs).raise(),
             Self::Family(_) if !sizes.is_empty() => only_graphs_have_sizes(),
             Self::Family(family) => {
-                let misfit = family.inputs().iter().zip(inputs).find(|(wanted, given)| !given.is(wanted));
+                let misfit = family
+                    .inputs()
+                    .iter()
+                    .zip(inputs)
+                    .find(|(wanted, given)| !given.is(wanted));
                 misfit.map_or(Ok(family.clone()), |(wanted, given)| {
-                    refuse(format!("`{}` takes `{wanted}`, but the tensor given is {given}", family.name()))
+                    refuse(format!(
+                        "`{}` takes `{wanted}`, but the tensor given is {given}",
+                        family.name()
+                    ))
                 })
             }
         }
@@ -57,12 +64,19 @@ impl Program {
         named: Option<Bound<'py, PyDict>>,
     ) -> PyResult<Vec<Option<Bound<'py, PyAny>>>> {
         if args.len() > self.inputs.len() {
-            return refuse(format!("it takes {} inputs, not {}", self.inputs.len(), args.len()));
+            return refuse(format!(
+                "it takes {} inputs, not {}",
+                self.inputs.len(),
+                args.len()
+            ));
         }
         let mut given: Vec<_> = args.iter().map(Some).collect();
         given.resize(self.inputs.len(), None);
         for (name, tensor) in named.into_iter().flatten() {
-            if given[self.position(&name.to_string())?].replace(tensor).is_some() {
+            if given[self.position(&name.to_string())?]
+                .replace(tensor)
+                .is_some()
+            {
                 return refuse(format!("the input `{name}` is given twice"));
             }
         }
@@ -70,13 +84,19 @@ impl Program {
     }
 
     fn position(&self, name: &str) -> PyResult<usize> {
-        self.inputs.iter().position(|(own, _)| own == name).map_or_else(
-            || {
-                let names: Vec<_> = self.inputs.iter().map(|(name, _)| name.as_str()).collect();
-                refuse(format!("there is no input `{name}`; the inputs are {}", names.join(", ")))
-            },
-            Ok,
-        )
+        self.inputs
+            .iter()
+            .position(|(own, _)| own == name)
+            .map_or_else(
+                || {
+                    let names: Vec<_> = self.inputs.iter().map(|(name, _)| name.as_str()).collect();
+                    refuse(format!(
+                        "there is no input `{name}`; the inputs are {}",
+                        names.join(", ")
+                    ))
+                },
+                Ok,
+            )
     }
 }
 
@@ -108,25 +128,43 @@ impl Program {
         };
         let engine = interrupt::detach(py, || new_engine().raise())?;
         let load = || {
-            let graph =
-                |graph: &rocke::Graph| engine.program(graph, device.get()).map(|it| Work::Graph(it.into()));
+            let graph = |graph: &rocke::Graph| {
+                engine
+                    .program(graph, device.get())
+                    .map(|it| Work::Graph(it.into()))
+            };
             match &source {
                 SourceArg::Graph(parsed) => graph(&parsed.get().0),
                 SourceArg::File(path) => graph(&rocke::read_graph(path)?),
                 SourceArg::Family(family) => {
                     let problem = rocke::Source::Family(family.get().0.clone());
-                    Ok(Work::Family(engine.executable(&problem, device.get())?.into()))
+                    Ok(Work::Family(
+                        engine.executable(&problem, device.get())?.into(),
+                    ))
                 }
             }
         };
         let work = interrupt::detach(py, || load().raise())?;
         let inputs = match &work {
-            Work::Graph(it) => {
-                it.schedule().graph().inputs().map(|(name, ty)| (name.into(), ty.dtype)).collect()
-            }
-            Work::Family(it) => it.inputs().iter().map(|input| (input.name.clone(), input.dtype)).collect(),
+            Work::Graph(it) => it
+                .schedule()
+                .graph()
+                .inputs()
+                .map(|(name, ty)| (name.into(), ty.dtype))
+                .collect(),
+            Work::Family(it) => it
+                .inputs()
+                .iter()
+                .map(|input| (input.name.clone(), input.dtype))
+                .collect(),
         };
-        Ok(Self { work: work.into(), engine: engine.into(), device, inputs, check_indices })
+        Ok(Self {
+            work: work.into(),
+            engine: engine.into(),
+            device,
+            inputs,
+            check_indices,
+        })
     }
 
     /// The device that it runs on.
@@ -177,7 +215,9 @@ impl Program {
             let missing = || rocke::fusion::BindError::Missing(name.clone());
             call.add_input(name, *dtype, tensor.ok_or_else(missing).raise()?)?;
         }
-        let executable = self.work.for_tensors(&sizes.unwrap_or_default(), &call.layouts())?;
+        let executable = self
+            .work
+            .for_tensors(&sizes.unwrap_or_default(), &call.layouts())?;
         call.add_outputs(executable.outputs(), out)?;
         call.run(&executable, self.check_indices)
     }

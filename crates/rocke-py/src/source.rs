@@ -33,19 +33,31 @@ impl FromPyObject<'_, '_> for SourceArg {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        match (object.extract(), object.extract(), object.extract::<PathBuf>()) {
+        match (
+            object.extract(),
+            object.extract(),
+            object.extract::<PathBuf>(),
+        ) {
             (Ok(graph), ..) => Ok(Self::Graph(graph)),
             (_, Ok(family), _) => Ok(Self::Family(family)),
-            (.., Ok(path)) if path.to_string_lossy().trim_end().ends_with('}') => {
-                refuse("a string is taken for a file's path\nhelp: give a graph's text to `rocke.Graph`")
-            }
+            (.., Ok(path)) if path.to_string_lossy().trim_end().ends_with('}') => refuse(
+                "a string is taken for a file's path\nhelp: give a graph's text to `rocke.Graph`",
+            ),
             (.., Ok(path)) => {
-                match path.to_str().filter(|name| rocke::kernels::Family::named(name).is_some()) {
-                    Some(name) => Ok(Self::Family(Py::new(object.py(), Family::new(name, None)?)?)),
+                match path
+                    .to_str()
+                    .filter(|name| rocke::kernels::Family::named(name).is_some())
+                {
+                    Some(name) => Ok(Self::Family(Py::new(
+                        object.py(),
+                        Family::new(name, None)?,
+                    )?)),
                     None => Ok(Self::File(path)),
                 }
             }
-            _ => Err(PyTypeError::new_err("expected a rocke.Graph, a rocke.Family or a file's path")),
+            _ => Err(PyTypeError::new_err(
+                "expected a rocke.Graph, a rocke.Family or a file's path",
+            )),
         }
     }
 }
@@ -80,16 +92,35 @@ fn types<'a, 'py>(
         Known(i64),
         Named(String),
     }
-    let axis = |size: &Size| size.known().map_or_else(|| Axis::Named(size.to_string()), Axis::Known);
+    let axis = |size: &Size| {
+        size.known()
+            .map_or_else(|| Axis::Named(size.to_string()), Axis::Known)
+    };
     let types = PyDict::new(py);
     for (name, ty) in tensors {
-        types.set_item(name, (ty.dtype.name(), PyTuple::new(py, ty.shape.iter().map(axis))?))?;
+        types.set_item(
+            name,
+            (
+                ty.dtype.name(),
+                PyTuple::new(py, ty.shape.iter().map(axis))?,
+            ),
+        )?;
     }
     Ok(types)
 }
 
-fn operand_type(Operand { name, dtype, shape, .. }: &Operand) -> (&str, TensorType) {
-    (name, TensorType { dtype: *dtype, shape: shape.iter().map(|&size| Size::from(size as i64)).collect() })
+fn operand_type(
+    Operand {
+        name, dtype, shape, ..
+    }: &Operand,
+) -> (&str, TensorType) {
+    (
+        name,
+        TensorType {
+            dtype: *dtype,
+            shape: shape.iter().map(|&size| Size::from(size as i64)).collect(),
+        },
+    )
 }
 
 #[pymethods]
@@ -140,8 +171,12 @@ impl Graph {
         report(py, |show| {
             let (schedule, sizes) = (self.0.schedule(Fusion::On), sizes.unwrap_or_default());
             Ok(show(
-                &Explanation::new(&schedule, &sizes, rocke::target(arch.as_deref()).or_else(refuse)?)
-                    .raise()?,
+                &Explanation::new(
+                    &schedule,
+                    &sizes,
+                    rocke::target(arch.as_deref()).or_else(refuse)?,
+                )
+                .raise()?,
             ))
         })
     }
@@ -155,7 +190,9 @@ impl Graph {
         seed: u64,
     ) -> PyResult<Bound<'py, PyDict>> {
         let inputs = crate::interrupt::detach(py, || {
-            self.0.random_inputs(&sizes.unwrap_or_default(), seed, |_| None).raise()
+            self.0
+                .random_inputs(&sizes.unwrap_or_default(), seed, |_| None)
+                .raise()
         })?;
         let arrays = PyDict::new(py);
         for ((name, _), input) in self.0.inputs().zip(&inputs) {
@@ -182,10 +219,11 @@ impl Family {
     #[new]
     #[pyo3(signature = (name, /, **settings))]
     fn new(name: &str, settings: Option<Bound<'_, PyDict>>) -> PyResult<Self> {
-        let setting = |(key, value): (Bound<'_, PyAny>, Bound<'_, PyAny>)| match value.cast::<PyBool>() {
-            Ok(flag) => format!("{key}={}", flag.is_true()),
-            Err(_) => format!("{key}={value}"),
-        };
+        let setting =
+            |(key, value): (Bound<'_, PyAny>, Bound<'_, PyAny>)| match value.cast::<PyBool>() {
+                Ok(flag) => format!("{key}={}", flag.is_true()),
+                Err(_) => format!("{key}={value}"),
+            };
         let settings: Vec<_> = settings.into_iter().flatten().map(setting).collect();
         match Source::family(name, settings.iter().map(String::as_str)).raise()? {
             Source::Family(problem) => Ok(Self(problem)),

@@ -27,8 +27,14 @@ fn scalar(name: &str) -> PyResult<Scalar> {
 
 impl Tensor {
     pub fn allocate(py: Python<'_>, layout: Layout, device: Device) -> PyResult<Self> {
-        let memory = py.detach(|| device.get().alloc(layout.span_bytes() as usize)).raise()?;
-        Ok(Self { memory: memory.into(), layout, device })
+        let memory = py
+            .detach(|| device.get().alloc(layout.span_bytes() as usize))
+            .raise()?;
+        Ok(Self {
+            memory: memory.into(),
+            layout,
+            device,
+        })
     }
 }
 
@@ -36,23 +42,45 @@ impl Tensor {
 impl Tensor {
     #[new]
     #[pyo3(signature = (values, device=None, dtype=None))]
-    fn new(values: Bound<'_, PyAny>, device: Option<DeviceArg>, dtype: Option<&str>) -> PyResult<Self> {
+    fn new(
+        values: Bound<'_, PyAny>,
+        device: Option<DeviceArg>,
+        dtype: Option<&str>,
+    ) -> PyResult<Self> {
         let py = values.py();
-        let (device, dtype) = (Device::from_arg(py, device)?, dtype.map(scalar).transpose()?);
+        let (device, dtype) = (
+            Device::from_arg(py, device)?,
+            dtype.map(scalar).transpose()?,
+        );
         let values = Foreign::new(values, false)?.to_host_tensor()?;
         interrupt::detach(py, || {
-            let values =
-                dtype.filter(|&dtype| dtype != values.dtype()).map(|it| values.cast(it)).unwrap_or(values);
+            let values = dtype
+                .filter(|&dtype| dtype != values.dtype())
+                .map(|it| values.cast(it))
+                .unwrap_or(values);
             let memory = device.get().upload(values.bytes()).raise()?.into();
-            Ok(Self { memory, layout: Layout::new(values.dtype(), values.shape()), device })
+            Ok(Self {
+                memory,
+                layout: Layout::new(values.dtype(), values.shape()),
+                device,
+            })
         })
     }
 
     /// A tensor whose values are unspecified until they are written.
     #[staticmethod]
     #[pyo3(signature = (shape, dtype, device=None))]
-    fn empty(py: Python<'_>, shape: Vec<u64>, dtype: &str, device: Option<DeviceArg>) -> PyResult<Self> {
-        Self::allocate(py, Layout::new(scalar(dtype)?, &shape), Device::from_arg(py, device)?)
+    fn empty(
+        py: Python<'_>,
+        shape: Vec<u64>,
+        dtype: &str,
+        device: Option<DeviceArg>,
+    ) -> PyResult<Self> {
+        Self::allocate(
+            py,
+            Layout::new(scalar(dtype)?, &shape),
+            Device::from_arg(py, device)?,
+        )
     }
 
     /// The size of each axis.
@@ -77,7 +105,10 @@ impl Tensor {
     fn numpy<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let bytes = interrupt::detach(py, || self.memory.to_vec().raise())?;
         let values = HostTensor::from_bytes(self.layout.dtype(), self.layout.shape(), bytes);
-        to_numpy(py, &values.expect("the memory was allocated for this shape"))
+        to_numpy(
+            py,
+            &values.expect("the memory was allocated for this shape"),
+        )
     }
 
     /// NumPy converts the result to `dtype` by itself.
@@ -90,9 +121,9 @@ impl Tensor {
     ) -> PyResult<Bound<'py, PyAny>> {
         let _ = dtype;
         match copy {
-            Some(false) => {
-                Err(PyValueError::new_err("a tensor in device memory must be copied to become an array"))
-            }
+            Some(false) => Err(PyValueError::new_err(
+                "a tensor in device memory must be copied to become an array",
+            )),
             _ => self.numpy(py),
         }
     }
@@ -110,26 +141,44 @@ impl Tensor {
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
-        let (place, device) = (dlpack::reachable(self.device.get().name())?, self.device.get());
+        let (place, device) = (
+            dlpack::reachable(self.device.get().name())?,
+            self.device.get(),
+        );
         if copy == Some(true) || dl_device.is_some_and(|asked| asked != (place.kind, place.id)) {
             return Err(PyBufferError::new_err(
                 "a tensor is only lent where it is\nhelp: `numpy()` copies it to the host",
             ));
         }
         // -1 asks for no order at all.
-        let other =
-            stream.and_then(|stream| usize::try_from(stream).ok()).filter(|&it| it != place.default_stream());
+        let other = stream
+            .and_then(|stream| usize::try_from(stream).ok())
+            .filter(|&it| it != place.default_stream());
         // SAFETY: by DLPack's rules, it is a live stream of this device.
-        let borrowed =
-            unsafe { device.borrow_stream(std::ptr::with_exposed_provenance_mut(other.unwrap_or(0))) }
-                .raise()?;
-        if other.is_some() {
-            self.device.stream.mark().and_then(|written| borrowed.wait(&written)).raise()?;
+        let borrowed = unsafe {
+            device.borrow_stream(std::ptr::with_exposed_provenance_mut(other.unwrap_or(0)))
         }
-        dlpack::lend(py, &self.memory, &self.layout, max_version.map_or(0, |(major, _)| major))
+        .raise()?;
+        if other.is_some() {
+            self.device
+                .stream
+                .mark()
+                .and_then(|written| borrowed.wait(&written))
+                .raise()?;
+        }
+        dlpack::lend(
+            py,
+            &self.memory,
+            &self.layout,
+            max_version.map_or(0, |(major, _)| major),
+        )
     }
 
     fn __repr__(&self) -> String {
-        format!("<rocke.Tensor {} on {}>", self.layout, self.device.get().name())
+        format!(
+            "<rocke.Tensor {} on {}>",
+            self.layout,
+            self.device.get().name()
+        )
     }
 }

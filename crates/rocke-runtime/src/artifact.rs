@@ -34,10 +34,12 @@ impl Code {
     /// Reads and validates the contents of a file of code for `target`.
     pub(crate) fn parse(bytes: Vec<u8>, target: Target) -> Result<Self, String> {
         match target.arch().vendor() {
-            Vendor::Amd => CodeObject::parse(bytes).map(Self::Object).map_err(|error| error.to_string()),
-            Vendor::Nvidia => {
-                String::from_utf8(bytes).map(|text| Self::Ptx(text.into())).map_err(|error| error.to_string())
-            }
+            Vendor::Amd => CodeObject::parse(bytes)
+                .map(Self::Object)
+                .map_err(|error| error.to_string()),
+            Vendor::Nvidia => String::from_utf8(bytes)
+                .map(|text| Self::Ptx(text.into()))
+                .map_err(|error| error.to_string()),
         }
     }
 }
@@ -52,7 +54,11 @@ pub struct Artifact {
 
 impl Artifact {
     pub(crate) fn new(code: Code, target: Target, compiler: &str) -> Self {
-        Self { code, target, compiler: compiler.into() }
+        Self {
+            code,
+            target,
+            compiler: compiler.into(),
+        }
     }
 
     /// The code.

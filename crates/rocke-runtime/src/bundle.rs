@@ -91,12 +91,22 @@ impl Bundle {
         let Manifest::<serde_json::Value> { version, kernels } =
             serde_json::from_str(&encoding_rs::UTF_8.decode(&json).0).map_err(damaged(&path))?;
         if version != VERSION {
-            return Err(BundleError::Version { path, found: version });
+            return Err(BundleError::Version {
+                path,
+                found: version,
+            });
         }
-        let mut entries: Vec<BundleEntry> = serde_json::from_value(kernels).map_err(damaged(&path))?;
+        let mut entries: Vec<BundleEntry> =
+            serde_json::from_value(kernels).map_err(damaged(&path))?;
         entries.sort_by(|a, b| a.key().cmp(&b.key()));
-        match entries.iter().find(|entry| Path::new(&entry.file).file_name() != Some(entry.file.as_ref())) {
-            Some(entry) => Err(damaged(&path)(format!("`{}` is outside its folder", entry.file))),
+        match entries
+            .iter()
+            .find(|entry| Path::new(&entry.file).file_name() != Some(entry.file.as_ref()))
+        {
+            Some(entry) => Err(damaged(&path)(format!(
+                "`{}` is outside its folder",
+                entry.file
+            ))),
             None => Ok(Self { dir, entries }),
         }
     }
@@ -111,7 +121,9 @@ impl Bundle {
     ) -> Result<Self, BundleError> {
         Self::write_with_sources(
             dir,
-            kernels.into_iter().map(|(specification, code)| (specification, None, code)),
+            kernels
+                .into_iter()
+                .map(|(specification, code)| (specification, None, code)),
         )
     }
 
@@ -128,7 +140,11 @@ impl Bundle {
         // Builds for several architectures may write to one folder at once.
         let _turn = crate::sync::FolderLock::new(&dir);
         let manifest = dir.join(MANIFEST);
-        let before = if manifest.exists() { Self::open(&dir)?.entries } else { Vec::new() };
+        let before = if manifest.exists() {
+            Self::open(&dir)?.entries
+        } else {
+            Vec::new()
+        };
 
         let mut added = Vec::new();
         for (specification, source, artifact) in kernels {
@@ -137,19 +153,32 @@ impl Bundle {
             write_atomically(&path, artifact.code().bytes()).map_err(io_error("write", &path))?;
             added.push(entry);
         }
-        let by_source: HashMap<_, _> =
-            added.iter().filter_map(|new| Some((new.source_key()?, new))).collect();
-        let renewed = |old: &BundleEntry| match old.source_key().and_then(|key| by_source.get(&key)) {
-            Some(&new) => BundleEntry { specification: old.specification.clone(), ..new.clone() },
+        let by_source: HashMap<_, _> = added
+            .iter()
+            .filter_map(|new| Some((new.source_key()?, new)))
+            .collect();
+        let renewed = |old: &BundleEntry| match old.source_key().and_then(|key| by_source.get(&key))
+        {
+            Some(&new) => BundleEntry {
+                specification: old.specification.clone(),
+                ..new.clone()
+            },
             None => old.clone(),
         };
-        let mut entries: Vec<_> = before.iter().map(renewed).chain(added.iter().cloned()).collect();
+        let mut entries: Vec<_> = before
+            .iter()
+            .map(renewed)
+            .chain(added.iter().cloned())
+            .collect();
         // Reversed, so that the stable sort and `dedup` keep the newest of equal entries.
         entries.reverse();
         entries.sort_by(|a, b| a.key().cmp(&b.key()));
         entries.dedup_by(|a, b| a.key() == b.key());
 
-        let json = serde_json::to_string_pretty(&Manifest { version: VERSION, kernels: &entries });
+        let json = serde_json::to_string_pretty(&Manifest {
+            version: VERSION,
+            kernels: &entries,
+        });
         let json = json.expect("a manifest holds only strings and numbers") + "\n";
         write_atomically(&manifest, json.as_bytes()).map_err(io_error("write", &manifest))?;
         let kept: HashSet<_> = entries.iter().map(|entry| &entry.file).collect();
@@ -172,15 +201,30 @@ impl Bundle {
     /// The code for a specification that runs on `device`, checked against its digest.
     ///
     /// Code for the device's own architecture is preferred to code for a generic one.
-    pub fn get(&self, specification: &str, device: Target) -> Result<Option<Artifact>, BundleError> {
-        let first = self.entries.partition_point(|entry| *entry.specification < *specification);
-        let named = self.entries[first..].iter().take_while(|entry| entry.specification == specification);
-        let targeted = named.filter_map(|entry| Some((entry, entry.target.parse::<Target>().ok()?)));
+    pub fn get(
+        &self,
+        specification: &str,
+        device: Target,
+    ) -> Result<Option<Artifact>, BundleError> {
+        let first = self
+            .entries
+            .partition_point(|entry| *entry.specification < *specification);
+        let named = self.entries[first..]
+            .iter()
+            .take_while(|entry| entry.specification == specification);
+        let targeted =
+            named.filter_map(|entry| Some((entry, entry.target.parse::<Target>().ok()?)));
         let runnable = targeted.filter(|&(_, target)| device.runs(target));
         let best = runnable.min_by_key(|&(_, target)| {
-            (target != device, target.arch().is_generic(), target.features().count())
+            (
+                target != device,
+                target.arch().is_generic(),
+                target.features().count(),
+            )
         });
-        let Some((entry, target)) = best else { return Ok(None) };
+        let Some((entry, target)) = best else {
+            return Ok(None);
+        };
 
         let path = self.dir.join(&entry.file);
         let read = fs::read(&path);
@@ -193,29 +237,49 @@ impl Bundle {
         }
         let bytes = read.map_err(io_error("read", &path))?;
         if blake3::hash(&bytes).to_hex().as_str() != entry.blake3 {
-            return Err(damaged(&path)("its contents do not match the manifest's digest"));
+            return Err(damaged(&path)(
+                "its contents do not match the manifest's digest",
+            ));
         }
-        Ok(Some(Artifact::new(Code::parse(bytes, target).map_err(damaged(&path))?, target, &entry.compiler)))
+        Ok(Some(Artifact::new(
+            Code::parse(bytes, target).map_err(damaged(&path))?,
+            target,
+            &entry.compiler,
+        )))
     }
 }
 
 impl BundleEntry {
     fn new(specification: &str, source: Option<&str>, artifact: &Artifact) -> Self {
-        let (target, digest) = (artifact.target(), blake3::hash(artifact.code().bytes()).to_hex());
+        let (target, digest) = (
+            artifact.target(),
+            blake3::hash(artifact.code().bytes()).to_hex(),
+        );
         let (name, extension) = match artifact.code() {
-            Code::Object(object) => {
-                (object.kernels().first().map_or("module", |kernel| &kernel.name), "hsaco")
-            }
+            Code::Object(object) => (
+                object
+                    .kernels()
+                    .first()
+                    .map_or("module", |kernel| &kernel.name),
+                "hsaco",
+            ),
             Code::Ptx(_) => ("module", "ptx"),
         };
-        let name: String =
-            name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(80).collect();
+        let name: String = name
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+            .take(80)
+            .collect();
         Self {
             specification: specification.into(),
             source: source.map(String::from),
             target: target.to_string(),
             compiler: artifact.compiler().into(),
-            file: format!("{name}-{}-{}.{extension}", target.arch().name(), &digest[..16]),
+            file: format!(
+                "{name}-{}-{}.{extension}",
+                target.arch().name(),
+                &digest[..16]
+            ),
             blake3: digest.to_string(),
         }
     }
@@ -230,9 +294,16 @@ impl BundleEntry {
 }
 
 fn io_error(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> BundleError {
-    move |error| BundleError::Io { action, path: path.into(), error }
+    move |error| BundleError::Io {
+        action,
+        path: path.into(),
+        error,
+    }
 }
 
 fn damaged<E: ToString>(path: &Path) -> impl FnOnce(E) -> BundleError {
-    move |problem| BundleError::Damaged { path: path.into(), problem: problem.to_string() }
+    move |problem| BundleError::Damaged {
+        path: path.into(),
+        problem: problem.to_string(),
+    }
 }

@@ -36,12 +36,19 @@ struct Memory {
 impl Cache {
     /// A cache in memory, and in the cache directory of the compiler's environment.
     pub fn new(compiler: Compiler) -> Self {
-        Self { compiler, uses_disk: true, memory: ForkSafe::default() }
+        Self {
+            compiler,
+            uses_disk: true,
+            memory: ForkSafe::default(),
+        }
     }
 
     /// A cache that neither reads nor writes code on disk.
     pub fn in_memory(compiler: Compiler) -> Self {
-        Self { uses_disk: false, ..Self::new(compiler) }
+        Self {
+            uses_disk: false,
+            ..Self::new(compiler)
+        }
     }
 
     /// The compiler that serves misses.
@@ -66,7 +73,11 @@ impl Cache {
         }
         let artifact = match target.arch().vendor() {
             Vendor::Amd => self.read_or_compile(specification, target, emit)?,
-            Vendor::Nvidia => Artifact::new(Code::Ptx(emit(&Flavor::LLVM23)?.into()), target, "CUDA driver"),
+            Vendor::Nvidia => Artifact::new(
+                Code::Ptx(emit(&Flavor::LLVM23)?.into()),
+                target,
+                "CUDA driver",
+            ),
         };
         lock(&self.memory).bytes += artifact.code().bytes().len();
         Ok(slot.insert(artifact).clone())
@@ -84,7 +95,9 @@ impl Cache {
         let misses = kernels.iter().filter(is_miss).count();
         parallel::map("compiling kernels", kernels.len(), misses, |index| {
             let (specification, target) = &kernels[index];
-            self.get(specification.as_ref(), *target, |flavor| emit(index, flavor))
+            self.get(specification.as_ref(), *target, |flavor| {
+                emit(index, flavor)
+            })
         })
     }
 
@@ -99,11 +112,25 @@ impl Cache {
         if !self.uses_disk {
             return compile();
         }
-        let (identity, store) = (compiler.identity(target)?, compiler.store().map_err(CompileError::from)?);
-        let key =
-            Key::of(&[b"code", specification.as_bytes(), target.to_string().as_bytes(), identity.as_bytes()]);
-        if let Some(code) = store.get(key).and_then(|bytes| Code::parse(bytes, target).ok()) {
-            return Ok(Artifact::new(code, target, compiler.backend(target)?.name()));
+        let (identity, store) = (
+            compiler.identity(target)?,
+            compiler.store().map_err(CompileError::from)?,
+        );
+        let key = Key::of(&[
+            b"code",
+            specification.as_bytes(),
+            target.to_string().as_bytes(),
+            identity.as_bytes(),
+        ]);
+        if let Some(code) = store
+            .get(key)
+            .and_then(|bytes| Code::parse(bytes, target).ok())
+        {
+            return Ok(Artifact::new(
+                code,
+                target,
+                compiler.backend(target)?.name(),
+            ));
         }
         let artifact = compile()?;
         store.put(key, artifact.code().bytes());
@@ -113,17 +140,28 @@ impl Cache {
 
 impl Memory {
     fn has(&self, specification: &str, target: Target) -> bool {
-        self.slots.get(&target).is_some_and(|slots| slots.contains_key(specification))
+        self.slots
+            .get(&target)
+            .is_some_and(|slots| slots.contains_key(specification))
     }
 
     fn slot(&mut self, specification: &str, target: Target) -> Slot {
-        if let Some(slot) = self.slots.get(&target).and_then(|slots| slots.get(specification)) {
+        if let Some(slot) = self
+            .slots
+            .get(&target)
+            .and_then(|slots| slots.get(specification))
+        {
             return slot.clone();
         }
         if self.bytes > MEMORY_BYTES {
             *self = Self::default();
         }
         self.bytes += specification.len();
-        self.slots.entry(target).or_default().entry(specification.into()).or_default().clone()
+        self.slots
+            .entry(target)
+            .or_default()
+            .entry(specification.into())
+            .or_default()
+            .clone()
     }
 }

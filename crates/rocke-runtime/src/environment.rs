@@ -26,7 +26,12 @@ impl Environment {
     /// The environment of this process.
     pub fn current() -> Self {
         let python_sites = PYTHON_SITES.get().cloned().unwrap_or_default();
-        Self { vars: std::env::vars_os().collect(), root: "/".into(), mapped: None, python_sites }
+        Self {
+            vars: std::env::vars_os().collect(),
+            root: "/".into(),
+            mapped: None,
+            python_sites,
+        }
     }
 
     /// Tells every later [`current`](Self::current) which `site-packages` folders the Python interpreter in this
@@ -38,7 +43,12 @@ impl Environment {
     /// An environment with no variables and no libraries loaded, in which fixed places such as `/opt` are
     /// sought under `root`. Paths in variables are taken as they are.
     pub fn isolated(root: impl Into<PathBuf>) -> Self {
-        Self { vars: BTreeMap::new(), root: root.into(), mapped: Some(Vec::new()), python_sites: Vec::new() }
+        Self {
+            vars: BTreeMap::new(),
+            root: root.into(),
+            mapped: Some(Vec::new()),
+            python_sites: Vec::new(),
+        }
     }
 
     /// Sets a variable.
@@ -57,7 +67,10 @@ impl Environment {
 
     /// A variable's value. An empty one counts as unset.
     pub fn var(&self, name: &str) -> Option<&OsStr> {
-        self.vars.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+        self.vars
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+            .filter(|value| !value.is_empty())
     }
 
     /// Where a fixed absolute path lies in this environment.
@@ -68,8 +81,14 @@ impl Environment {
 
     /// `ROCKE_CACHE_DIR`, else `rocke` in the user's cache directory. With no home there is none.
     pub fn cache_dir(&self) -> Option<PathBuf> {
-        let absolute = |name| self.var(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let chosen = self.var("ROCKE_CACHE_DIR").and_then(|dir| std::path::absolute(dir).ok());
+        let absolute = |name| {
+            self.var(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
+        let chosen = self
+            .var("ROCKE_CACHE_DIR")
+            .and_then(|dir| std::path::absolute(dir).ok());
         chosen
             .or_else(|| Some(absolute("XDG_CACHE_HOME")?.join("rocke")))
             .or_else(|| Some(absolute("HOME")?.join(".cache/rocke")))
@@ -90,8 +109,14 @@ impl Environment {
         if value.trim().is_empty() {
             return Ok(None);
         }
-        let error = || SettingError { variable, value: value.to_string(), expected: expected.into() };
-        parse(&value.trim().to_ascii_lowercase()).map(Some).ok_or_else(error)
+        let error = || SettingError {
+            variable,
+            value: value.to_string(),
+            expected: expected.into(),
+        };
+        parse(&value.trim().to_ascii_lowercase())
+            .map(Some)
+            .ok_or_else(error)
     }
 
     pub(crate) fn number(&self, variable: &'static str) -> Result<Option<u64>, SettingError> {
@@ -106,7 +131,9 @@ impl Environment {
 
     /// The first file on `PATH` with this name.
     pub(crate) fn program(&self, name: &str) -> Option<PathBuf> {
-        self.dirs("PATH").map(|dir| dir.join(name)).find(|path| path.is_file())
+        self.dirs("PATH")
+            .map(|dir| dir.join(name))
+            .find(|path| path.is_file())
     }
 
     pub(crate) fn python_sites(&self) -> &[PathBuf] {
@@ -119,8 +146,9 @@ impl Environment {
 
     /// The directories that the dynamic loader searches before its cache, and those that it searches after.
     pub(crate) fn loader_dirs(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
-        let (system, mut first): (Vec<_>, Vec<_>) =
-            loader::search_path().into_iter().partition(|dir| loader::is_system_dir(dir));
+        let (system, mut first): (Vec<_>, Vec<_>) = loader::search_path()
+            .into_iter()
+            .partition(|dir| loader::is_system_dir(dir));
         if self.mapped.is_some() {
             first.clear();
         }

@@ -42,11 +42,12 @@ pub use artifact::{Artifact, Code};
 pub use bundle::{Bundle, BundleEntry, BundleError};
 pub use cache::Cache;
 pub use compiler::{
-    Backend, CompileError, CompileOptions, Compiler, HazardFault, Unsuitable, resolved_lib_rocm_version,
+    Backend, CompileError, CompileOptions, Compiler, HazardFault, Unsuitable,
+    resolved_lib_rocm_version,
 };
 pub use device::{
-    Arg, Buffer, Device, DeviceError, DeviceInfo, DeviceName, Driver, Element, Event, Function, Module,
-    Pipeline, Stream, get_device_arch,
+    Arg, Buffer, Device, DeviceError, DeviceInfo, DeviceName, Driver, Element, Event, Function,
+    Module, Pipeline, Stream, get_device_arch,
 };
 #[cfg(feature = "emu")]
 pub use device::{Emulator, Profile};

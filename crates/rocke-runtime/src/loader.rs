@@ -7,7 +7,11 @@ use std::slice;
 
 /// The loaded libraries, by the names that `dlopen` will recognise them by.
 pub fn mapped_libraries() -> Vec<PathBuf> {
-    unsafe extern "C" fn collect(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+    unsafe extern "C" fn collect(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        paths: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader passes a live record, and `paths` is the vector below.
         unsafe { (*paths.cast::<Vec<PathBuf>>()).extend(path_at((*info).dlpi_name)) };
         0
@@ -23,7 +27,11 @@ pub fn mapped_libraries() -> Vec<PathBuf> {
 
 /// How many libraries have been loaded so far. It never falls, and is cheap enough to ask at every launch.
 pub fn load_count() -> u64 {
-    unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+    unsafe extern "C" fn first(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        count: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader passes a live record, and `count` is the integer below.
         unsafe { *count.cast::<u64>() = (*info).dlpi_adds };
         1
@@ -65,7 +73,9 @@ pub fn search_path() -> Vec<PathBuf> {
     // SAFETY: the buffer has the size that the loader asked for, and starts with the header that it filled.
     unsafe {
         let program = libc::dlopen(std::ptr::null(), libc::RTLD_LAZY);
-        if program.is_null() || libc::dlinfo(program, RTLD_DI_SERINFOSIZE, (&raw mut info).cast()) != 0 {
+        if program.is_null()
+            || libc::dlinfo(program, RTLD_DI_SERINFOSIZE, (&raw mut info).cast()) != 0
+        {
             return Vec::new();
         }
         let mut buffer = vec![info; info.bytes / size_of::<Info>() + 1];
@@ -73,12 +83,17 @@ pub fn search_path() -> Vec<PathBuf> {
             return Vec::new();
         }
         let dirs = slice::from_raw_parts(buffer.as_ptr().add(1).cast::<Dir>(), info.count as usize);
-        dirs.iter().filter_map(|dir| path_at(dir.name)).filter(|dir| dir.is_absolute()).collect()
+        dirs.iter()
+            .filter_map(|dir| path_at(dir.name))
+            .filter(|dir| dir.is_absolute())
+            .collect()
     }
 }
 
 pub fn is_system_dir(dir: &Path) -> bool {
-    ["/lib", "/lib64", "/usr/lib", "/usr/lib64"].iter().any(|system| dir.starts_with(system))
+    ["/lib", "/lib64", "/usr/lib", "/usr/lib64"]
+        .iter()
+        .any(|system| dir.starts_with(system))
 }
 
 /// The libraries that an `ld.so.cache` file lists. Each of its formats holds their paths as C strings.
@@ -95,8 +110,16 @@ pub fn cached_libraries(cache: &[u8]) -> impl Iterator<Item = &Path> {
 pub fn explicit_loader() -> Option<PathBuf> {
     // SAFETY: `getauxval` has no preconditions. The kernel passes no interpreter base when it ran none.
     let interpreted = unsafe { libc::getauxval(libc::AT_BASE) } != 0;
-    let program = if interpreted { None } else { std::env::current_exe().ok() }?;
-    program.file_name()?.as_bytes().starts_with(b"ld-").then_some(program)
+    let program = if interpreted {
+        None
+    } else {
+        std::env::current_exe().ok()
+    }?;
+    program
+        .file_name()?
+        .as_bytes()
+        .starts_with(b"ld-")
+        .then_some(program)
 }
 
 /// # Safety

@@ -25,10 +25,16 @@ impl Key {
     /// This crate's version and its worker are part of every key, since they decide what an entry holds.
     pub fn of(parts: &[&[u8]]) -> Self {
         let mut hasher = blake3::Hasher::new();
-        for part in
-            [env!("CARGO_PKG_VERSION").as_bytes(), rocke_sys::WORKER_ID.as_bytes()].iter().chain(parts)
+        for part in [
+            env!("CARGO_PKG_VERSION").as_bytes(),
+            rocke_sys::WORKER_ID.as_bytes(),
+        ]
+        .iter()
+        .chain(parts)
         {
-            hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+            hasher
+                .update(&(part.len() as u64).to_le_bytes())
+                .update(part);
         }
         Self(hasher.finalize())
     }
@@ -50,7 +56,11 @@ pub struct FileIdentity {
 impl FileIdentity {
     pub fn of(path: &Path) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
-        Some(Self { path: path.into(), bytes: file.len(), modified: (file.mtime(), file.mtime_nsec()) })
+        Some(Self {
+            path: path.into(),
+            bytes: file.len(),
+            modified: (file.mtime(), file.mtime_nsec()),
+        })
     }
 
     pub fn is_current(&self) -> bool {
@@ -67,9 +77,17 @@ pub struct Store {
 
 impl Store {
     pub fn new(environment: &Environment) -> Result<Self, SettingError> {
-        let limit = environment.number("ROCKE_CACHE_MIB")?.unwrap_or(DEFAULT_LIMIT_MIB);
-        let dir = environment.cache_dir().filter(|_| limit > 0).map(|dir| dir.join("entries"));
-        Ok(Self { dir, limit: limit.saturating_mul(1 << 20) })
+        let limit = environment
+            .number("ROCKE_CACHE_MIB")?
+            .unwrap_or(DEFAULT_LIMIT_MIB);
+        let dir = environment
+            .cache_dir()
+            .filter(|_| limit > 0)
+            .map(|dir| dir.join("entries"));
+        Ok(Self {
+            dir,
+            limit: limit.saturating_mul(1 << 20),
+        })
     }
 
     fn path(&self, key: Key) -> Option<PathBuf> {
@@ -79,14 +97,27 @@ impl Store {
     pub fn get(&self, key: Key) -> Option<Vec<u8>> {
         let path = self.path(key)?;
         let mut file = File::open(&path).ok()?;
-        let metadata = file.metadata().ok().filter(|metadata| metadata.len() <= self.limit)?;
+        let metadata = file
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.len() <= self.limit)?;
         let (mut checksum, mut contents) = ([0; blake3::OUT_LEN], Vec::new());
-        let read = file.read_exact(&mut checksum).and_then(|()| file.read_to_end(&mut contents));
+        let read = file
+            .read_exact(&mut checksum)
+            .and_then(|()| file.read_to_end(&mut contents));
         if read.is_err() || key.checksum(&contents) != checksum {
-            tracing::warn!("the cache entry {} is damaged, and will be rebuilt", path.display());
+            tracing::warn!(
+                "the cache entry {} is damaged, and will be rebuilt",
+                path.display()
+            );
             return None;
         }
-        if metadata.modified().ok()?.elapsed().is_ok_and(|age| age > USE_RESOLUTION) {
+        if metadata
+            .modified()
+            .ok()?
+            .elapsed()
+            .is_ok_and(|age| age > USE_RESOLUTION)
+        {
             let _ = file.set_modified(SystemTime::now());
         }
         Some(contents)
@@ -94,12 +125,16 @@ impl Store {
 
     pub fn put(&self, key: Key, contents: &[u8]) {
         let Some(path) = self.path(key) else { return };
-        if let Err(error) = write_atomically(&path, &[key.checksum(contents).as_bytes(), contents].concat()) {
+        if let Err(error) = write_atomically(
+            &path,
+            &[key.checksum(contents).as_bytes(), contents].concat(),
+        ) {
             tracing::debug!("cannot write the cache entry {}: {error}", path.display());
         }
         // Listing the directory is slow, so do it about once for each 1/128 of the limit that is written. The
         // key is the die, which needs no counter shared between processes.
-        let roll = u64::from_le_bytes(*key.0.as_bytes().first_chunk().expect("a hash has 32 bytes"));
+        let roll =
+            u64::from_le_bytes(*key.0.as_bytes().first_chunk().expect("a hash has 32 bytes"));
         if roll % (self.limit / 128) < (contents.len() as u64).max(4096) {
             self.trim();
         }

@@ -71,7 +71,11 @@ impl<T: Default> Lock for RwLock<T> {
 impl<L: Lock> ForkSafe<L> {
     /// For a `static`. It starts in no generation, so that its first use starts the watch for forks.
     pub(crate) const fn in_static(lock: L) -> Self {
-        Self { lock, sound_in: AtomicU32::new(u32::MAX), replacement: OnceLock::new() }
+        Self {
+            lock,
+            sound_in: AtomicU32::new(u32::MAX),
+            replacement: OnceLock::new(),
+        }
     }
 
     #[inline]
@@ -93,7 +97,9 @@ impl<L: Lock> ForkSafe<L> {
                 }
             });
         }
-        self.replacement.get().map_or(&self.lock, |replacement| replacement)
+        self.replacement
+            .get()
+            .map_or(&self.lock, |replacement| replacement)
     }
 }
 
@@ -101,7 +107,11 @@ impl<L: Lock> From<L> for ForkSafe<L> {
     #[inline]
     fn from(lock: L) -> Self {
         watch_forks();
-        Self { lock, sound_in: fork::generation().into(), replacement: OnceLock::new() }
+        Self {
+            lock,
+            sound_in: fork::generation().into(),
+            replacement: OnceLock::new(),
+        }
     }
 }
 
@@ -117,7 +127,11 @@ impl<L: Lock> Deref for ForkSafe<L> {
 
     #[inline]
     fn deref(&self) -> &L {
-        if self.is_sound() { &self.lock } else { self.after_fork() }
+        if self.is_sound() {
+            &self.lock
+        } else {
+            self.after_fork()
+        }
     }
 }
 
@@ -159,7 +173,11 @@ pub struct FolderLock(Option<File>);
 impl FolderLock {
     /// Waits for the turn.
     pub fn new(folder: &Path) -> Self {
-        Self(File::open(folder).ok().filter(|folder| folder.lock().is_ok()))
+        Self(
+            File::open(folder)
+                .ok()
+                .filter(|folder| folder.lock().is_ok()),
+        )
     }
 }
 

@@ -76,7 +76,10 @@ pub const COUNTERPARTS: &[(&str, &CStr)] = &[
     ("hipEventElapsedTime", c"cuEventElapsedTime"),
     ("hipStreamBeginCapture", c"cuStreamBeginCapture_v2"),
     ("hipStreamEndCapture", c"cuStreamEndCapture"),
-    ("hipGraphInstantiateWithFlags", c"cuGraphInstantiateWithFlags"),
+    (
+        "hipGraphInstantiateWithFlags",
+        c"cuGraphInstantiateWithFlags",
+    ),
     ("hipGraphDestroy", c"cuGraphDestroy"),
     ("hipGraphLaunch", c"cuGraphLaunch"),
     ("hipGraphExecDestroy", c"cuGraphExecDestroy"),
@@ -84,5 +87,8 @@ pub const COUNTERPARTS: &[(&str, &CStr)] = &[
 
 /// The CUDA driver's name for one of [`hip::Calls`](crate::hip::Calls).
 pub fn counterpart(hip_name: &str) -> Option<&'static CStr> {
-    COUNTERPARTS.iter().find(|pair| pair.0 == hip_name).map(|pair| pair.1)
+    COUNTERPARTS
+        .iter()
+        .find(|pair| pair.0 == hip_name)
+        .map(|pair| pair.1)
 }

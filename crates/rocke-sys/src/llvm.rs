@@ -99,12 +99,27 @@ symbols! {
 /// What registers each part of the AMDGPU back end, and then what does so for every back end. AMD's builds before
 /// ROCm 7.2 export only the second.
 const INITIALIZERS: [[&CStr; 2]; 6] = [
-    [c"LLVMInitializeAMDGPUTargetInfo", c"LLVMInitializeAllTargetInfos"],
+    [
+        c"LLVMInitializeAMDGPUTargetInfo",
+        c"LLVMInitializeAllTargetInfos",
+    ],
     [c"LLVMInitializeAMDGPUTarget", c"LLVMInitializeAllTargets"],
-    [c"LLVMInitializeAMDGPUTargetMC", c"LLVMInitializeAllTargetMCs"],
-    [c"LLVMInitializeAMDGPUAsmPrinter", c"LLVMInitializeAllAsmPrinters"],
-    [c"LLVMInitializeAMDGPUAsmParser", c"LLVMInitializeAllAsmParsers"],
-    [c"LLVMInitializeAMDGPUDisassembler", c"LLVMInitializeAllDisassemblers"],
+    [
+        c"LLVMInitializeAMDGPUTargetMC",
+        c"LLVMInitializeAllTargetMCs",
+    ],
+    [
+        c"LLVMInitializeAMDGPUAsmPrinter",
+        c"LLVMInitializeAllAsmPrinters",
+    ],
+    [
+        c"LLVMInitializeAMDGPUAsmParser",
+        c"LLVMInitializeAllAsmParsers",
+    ],
+    [
+        c"LLVMInitializeAMDGPUDisassembler",
+        c"LLVMInitializeAllDisassemblers",
+    ],
 ];
 
 impl Api {
@@ -113,11 +128,15 @@ impl Api {
     /// # Safety
     ///
     /// As for `resolve`. No other thread may be using LLVM.
-    pub unsafe fn start(address: impl Fn(&CStr) -> Option<NonNull<c_void>>) -> Result<Self, MissingSymbol> {
+    pub unsafe fn start(
+        address: impl Fn(&CStr) -> Option<NonNull<c_void>>,
+    ) -> Result<Self, MissingSymbol> {
         // SAFETY: the caller's promise.
         let api = unsafe { Self::resolve(&address)? };
         for [own, all] in INITIALIZERS {
-            let found = address(own).or_else(|| address(all)).ok_or(MissingSymbol(own))?;
+            let found = address(own)
+                .or_else(|| address(all))
+                .ok_or(MissingSymbol(own))?;
             // SAFETY: each of these takes nothing, returns nothing and has no precondition.
             unsafe { std::mem::transmute::<NonNull<c_void>, unsafe extern "C" fn()>(found)() };
         }
@@ -136,7 +155,11 @@ impl Api {
         let arguments: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
         // SAFETY: the count is that of the arguments, which are C strings, and LLVM copies what it keeps.
         unsafe {
-            (self.LLVMParseCommandLineOptions)(arguments.len() as c_int, arguments.as_ptr(), c"".as_ptr())
+            (self.LLVMParseCommandLineOptions)(
+                arguments.len() as c_int,
+                arguments.as_ptr(),
+                c"".as_ptr(),
+            )
         };
         Ok(())
     }

@@ -67,20 +67,47 @@ pub type Reply = Result<Vec<u8>, String>;
 impl<'a> Request<'a> {
     /// A job with no passes and no options.
     pub fn new(job: Job, target: &'a str, input: &'a [u8]) -> Self {
-        Self { job, target: target.into(), passes: "".into(), options: "".into(), input: input.into() }
+        Self {
+            job,
+            target: target.into(),
+            passes: "".into(),
+            options: "".into(),
+            input: input.into(),
+        }
     }
 
     /// Sends the request in a single write.
     pub fn write_to(&self, socket: impl Write) -> io::Result<()> {
-        let Self { job, target, passes, options, input } = self;
-        write_frame(socket, *job as u8, &[target.as_bytes(), passes.as_bytes(), options.as_bytes(), input])
+        let Self {
+            job,
+            target,
+            passes,
+            options,
+            input,
+        } = self;
+        write_frame(
+            socket,
+            *job as u8,
+            &[
+                target.as_bytes(),
+                passes.as_bytes(),
+                options.as_bytes(),
+                input,
+            ],
+        )
     }
 
     /// Receives one request.
     pub fn read_from(socket: impl Read) -> io::Result<Self> {
         let (tag, [target, passes, options, input]) = read_frame(socket)?;
-        let job = *Job::ALL.get(usize::from(tag)).ok_or(io::ErrorKind::InvalidData)?;
-        let text = |bytes| String::from_utf8(bytes).map(Cow::Owned).map_err(io::Error::other);
+        let job = *Job::ALL
+            .get(usize::from(tag))
+            .ok_or(io::ErrorKind::InvalidData)?;
+        let text = |bytes| {
+            String::from_utf8(bytes)
+                .map(Cow::Owned)
+                .map_err(io::Error::other)
+        };
         Ok(Self {
             job,
             target: text(target)?,
@@ -102,14 +129,22 @@ pub fn write_reply(socket: impl Write, reply: &Reply) -> io::Result<()> {
 /// Receives one reply.
 pub fn read_reply(socket: impl Read) -> io::Result<Reply> {
     let (tag, [body]) = read_frame(socket)?;
-    Ok(if tag == 0 { Ok(body) } else { Err(String::from_utf8_lossy(&body).into_owned()) })
+    Ok(if tag == 0 {
+        Ok(body)
+    } else {
+        Err(String::from_utf8_lossy(&body).into_owned())
+    })
 }
 
 /// A frame is a tag, then each field's length and bytes.
 fn write_frame(mut socket: impl Write, tag: u8, fields: &[&[u8]]) -> io::Result<()> {
     let mut frame = vec![tag];
     for field in fields {
-        frame.extend(u32::try_from(field.len()).map_err(|_| io::ErrorKind::FileTooLarge)?.to_le_bytes());
+        frame.extend(
+            u32::try_from(field.len())
+                .map_err(|_| io::ErrorKind::FileTooLarge)?
+                .to_le_bytes(),
+        );
         frame.extend_from_slice(field);
     }
     socket.write_all(&frame)

@@ -52,7 +52,11 @@ impl Timing {
     fn of(mut times: Vec<Duration>) -> Timing {
         times.sort();
         let at = |percent: usize| times[(times.len() - 1) * percent / 100];
-        Timing { median: at(50), spread: [at(10), at(90)], runs: times.len() }
+        Timing {
+            median: at(50),
+            spread: [at(10), at(90)],
+            runs: times.len(),
+        }
     }
 
     /// So many bytes or operations a run, for each second.
@@ -67,7 +71,10 @@ impl Stopwatch {
         if device.emulator().is_some() {
             return Err(DeviceError::NoClock.into());
         }
-        Ok(Self { stream: device.default_stream(), flush: device.alloc(FLUSH_BYTES / 4)? })
+        Ok(Self {
+            stream: device.default_stream(),
+            flush: device.alloc(FLUSH_BYTES / 4)?,
+        })
     }
 
     /// Warms up, and then times what `work` queues on the stream, many times over.
@@ -91,7 +98,10 @@ impl Stopwatch {
             Ok((start, self.stream.mark()?))
         };
         let events = (0..count).map(run).collect::<Result<Vec<_>>>()?;
-        events.iter().map(|(start, end)| Ok(end.since(start)?)).collect()
+        events
+            .iter()
+            .map(|(start, end)| Ok(end.since(start)?))
+            .collect()
     }
 
     /// Bytes read plus bytes written in a second, by the driver's own copy of 1 GiB.
@@ -99,26 +109,44 @@ impl Stopwatch {
         let device = self.stream.device();
         let (from, to) = (device.alloc::<i32>(1 << 28)?, device.alloc(1 << 28)?);
         self.stream.fill(&from, 0x3f9d_c271)?;
-        Ok(self.time(|stream| Ok(stream.copy(&to, &from)?))?.rate(2 * from.bytes() as u64))
+        Ok(self
+            .time(|stream| Ok(stream.copy(&to, &from)?))?
+            .rate(2 * from.bytes() as u64))
     }
 
     /// Operations a second of the largest atom for `dtype`, on operands that never leave the registers, if the
     /// device has such an atom.
     pub fn matrix_rate(&self, engine: &Engine, dtype: Scalar) -> Result<Option<f64>> {
         let device = self.stream.device();
-        let atoms = device.arch().atoms().iter().filter(|atom| atom.a == dtype && atom.acc == Scalar::F32);
-        let Some(atom) = atoms.max_by_key(|atom| (atom.m, atom.k)) else { return Ok(None) };
+        let atoms = device
+            .arch()
+            .atoms()
+            .iter()
+            .filter(|atom| atom.a == dtype && atom.acc == Scalar::F32);
+        let Some(atom) = atoms.max_by_key(|atom| (atom.m, atom.k)) else {
+            return Ok(None);
+        };
 
         // Zeros would draw less power, and so run faster than real data does.
-        let values = HostTensor::from_fn(dtype, &[16 * u64::from(THREADS)], |index| (index as f64).sin());
-        let (operands, sums) = (device.upload(values.bytes())?, device.alloc::<f32>(16 * THREADS as usize)?);
-        let (kernel, workgroups) = (engine.load(atom_loop(atom), device)?, 8 * device.compute_units());
+        let values = HostTensor::from_fn(dtype, &[16 * u64::from(THREADS)], |index| {
+            (index as f64).sin()
+        });
+        let (operands, sums) = (
+            device.upload(values.bytes())?,
+            device.alloc::<f32>(16 * THREADS as usize)?,
+        );
+        let (kernel, workgroups) = (
+            engine.load(atom_loop(atom), device)?,
+            8 * device.compute_units(),
+        );
         let args = [(&operands).into(), (&sums).into()];
         let timing = self.time(|stream| kernel.launch(stream, [workgroups, 1, 1], &args))?;
 
         let waves = workgroups * THREADS / device.arch().wave_size();
         let factors = [2, atom.m, atom.n, atom.k, CHAINS, ROUNDS, waves];
-        Ok(Some(timing.rate(factors.into_iter().map(u64::from).product())))
+        Ok(Some(
+            timing.rate(factors.into_iter().map(u64::from).product()),
+        ))
     }
 }
 
@@ -129,21 +157,53 @@ const ROUNDS: u32 = 1024;
 
 fn atom_loop(atom: &Atom) -> Kernel {
     let k = Builder::new("atom_loop", [THREADS, 1, 1]);
-    let operands = k.param("operands", ParamKind::Pointer { elem: atom.a, access: Access::Read, align: 16 });
-    let out = k.param("sums", ParamKind::Pointer { elem: atom.acc, access: Access::Write, align: 16 });
+    let operands = k.param(
+        "operands",
+        ParamKind::Pointer {
+            elem: atom.a,
+            access: Access::Read,
+            align: 16,
+        },
+    );
+    let out = k.param(
+        "sums",
+        ParamKind::Pointer {
+            elem: atom.acc,
+            access: Access::Write,
+            align: 16,
+        },
+    );
     let first = k.thread_id(Axis::X) * 16;
-    let operand = operands.element(atom.a, first).load(Type::Data(atom.a, atom.a_layout.slots()));
+    let operand = operands
+        .element(atom.a, first)
+        .load(Type::Data(atom.a, atom.a_layout.slots()));
     let start = |chain| k.constant(Type::Data(atom.acc, atom.acc_layout.slots()), chain);
-    let sums =
-        k.for_range(0, first.like(ROUNDS), 1, &(0..CHAINS).map(start).collect::<Vec<_>>(), |_, sums| {
-            sums.iter().map(|&sum| k.matrix(atom, operand, operand, sum)).collect()
-        });
-    out.element(atom.acc, first).store(sums[1..].iter().fold(sums[0], |total, &sum| total + sum));
+    let sums = k.for_range(
+        0,
+        first.like(ROUNDS),
+        1,
+        &(0..CHAINS).map(start).collect::<Vec<_>>(),
+        |_, sums| {
+            sums.iter()
+                .map(|&sum| k.matrix(atom, operand, operand, sum))
+                .collect()
+        },
+    );
+    out.element(atom.acc, first)
+        .store(sums[1..].iter().fold(sums[0], |total, &sum| total + sum));
     k.finish()
 }
 
 /// Seeded values that make sense in an operand: its indices and offsets are in range.
-pub fn example(Operand { dtype, shape, example, .. }: &Operand, seed: u64) -> HostTensor {
+pub fn example(
+    Operand {
+        dtype,
+        shape,
+        example,
+        ..
+    }: &Operand,
+    seed: u64,
+) -> HostTensor {
     let mut rng = fastrand::Rng::with_seed(seed);
     HostTensor::from_fn(*dtype, shape, |at| match (example, dtype) {
         (Example::Ramp { first, step }, _) => *first as f64 + *step as f64 * at as f64,
@@ -174,14 +234,25 @@ impl<'a> Workload<'a> {
     pub fn new(program: &'a Program, sizes: Sizes, inputs: &[HostTensor]) -> Result<Self> {
         let (graph, device) = (program.schedule().graph(), program.device());
         let sizes = graph.sizes_of(sizes, inputs)?;
-        let inputs = inputs.iter().map(|input| device.upload(input.bytes())).collect::<Result<_, _>>()?;
-        let outputs = graph.outputs().map(|(_, ty)| device.alloc(ty.bytes(&sizes) as usize));
-        Ok(Self { program, inputs, outputs: outputs.collect::<Result<_, _>>()?, sizes })
+        let inputs = inputs
+            .iter()
+            .map(|input| device.upload(input.bytes()))
+            .collect::<Result<_, _>>()?;
+        let outputs = graph
+            .outputs()
+            .map(|(_, ty)| device.alloc(ty.bytes(&sizes) as usize));
+        Ok(Self {
+            program,
+            inputs,
+            outputs: outputs.collect::<Result<_, _>>()?,
+            sizes,
+        })
     }
 
     /// Queues one run.
     pub fn launch(&self, stream: &Stream) -> Result<()> {
-        self.program.launch(stream, &self.sizes, &self.inputs, &self.outputs)
+        self.program
+            .launch(stream, &self.sizes, &self.inputs, &self.outputs)
     }
 
     /// The least traffic with device memory that its kernels can have: each reads and writes its tensors once.
@@ -192,7 +263,11 @@ impl<'a> Workload<'a> {
     /// The multiplications and additions of its matrix products.
     pub fn flops(&self) -> u64 {
         let schedule = self.program.schedule();
-        schedule.regions().iter().map(|region| schedule.matrix_flops(region, &self.sizes)).sum()
+        schedule
+            .regions()
+            .iter()
+            .map(|region| schedule.matrix_flops(region, &self.sizes))
+            .sum()
     }
 }
 
@@ -204,9 +279,19 @@ mod tests {
 
     #[test]
     fn outliers_move_neither_the_median_nor_the_spread() {
-        let times = (1..=10).rev().chain([9000]).map(Duration::from_micros).collect();
+        let times = (1..=10)
+            .rev()
+            .chain([9000])
+            .map(Duration::from_micros)
+            .collect();
         let timing = Timing::of(times);
-        assert_eq!((timing.median.as_micros(), timing.spread.map(|time| time.as_micros())), (6, [2, 10]));
+        assert_eq!(
+            (
+                timing.median.as_micros(),
+                timing.spread.map(|time| time.as_micros())
+            ),
+            (6, [2, 10])
+        );
         assert_eq!(timing.rate(12).round(), 2e6);
     }
 

@@ -43,25 +43,42 @@ pub(crate) fn source_digest(kernel: &KernelSource, arch: Arch, passes: bool) -> 
 }
 
 fn is_from_this_build(entry: &BundleEntry) -> bool {
-    entry.specification.contains(concat!(" build=", env!("ROCKE_BUILD_ID")))
+    entry
+        .specification
+        .contains(concat!(" build=", env!("ROCKE_BUILD_ID")))
 }
 
 impl Bundled {
     pub fn new(bundle: Bundle) -> Self {
-        Self { bundle, digests: ForkSafe::default(), has_recompiled: AtomicBool::new(false) }
+        Self {
+            bundle,
+            digests: ForkSafe::default(),
+            has_recompiled: AtomicBool::new(false),
+        }
     }
 
     /// The entries that run on `device`, with their targets.
-    pub fn entries_for(&self, device: Target) -> impl Iterator<Item = (&BundleEntry, Target)> + Clone {
-        let targeted =
-            self.bundle.entries().iter().filter_map(|entry| Some((entry, entry.target.parse().ok()?)));
+    pub fn entries_for(
+        &self,
+        device: Target,
+    ) -> impl Iterator<Item = (&BundleEntry, Target)> + Clone {
+        let targeted = self
+            .bundle
+            .entries()
+            .iter()
+            .filter_map(|entry| Some((entry, entry.target.parse().ok()?)));
         targeted.filter(move |&(_, target)| device.runs(target))
     }
 
     /// The compiler of its code for `device`. That of this build's entries comes first.
     pub fn compiler_name(&self, device: Target) -> Option<&str> {
-        let entries = self.entries_for(device).map(|(entry, _)| entry).filter(|entry| entry.source.is_some());
-        entries.max_by_key(|entry| is_from_this_build(entry)).map(|entry| entry.compiler.as_str())
+        let entries = self
+            .entries_for(device)
+            .map(|(entry, _)| entry)
+            .filter(|entry| entry.source.is_some());
+        entries
+            .max_by_key(|entry| is_from_this_build(entry))
+            .map(|entry| entry.compiler.as_str())
     }
 
     /// The code of a kernel whose specification in this build is `key`.
@@ -76,8 +93,9 @@ impl Bundled {
             return Ok(Some(artifact));
         }
         let others = self.entries_for(target).map(|(entry, _)| entry);
-        let mut others =
-            others.filter(|entry| !is_from_this_build(entry) && entry.source.is_some()).peekable();
+        let mut others = others
+            .filter(|entry| !is_from_this_build(entry) && entry.source.is_some())
+            .peekable();
         if others.peek().is_none() {
             return Ok(None);
         }
@@ -93,7 +111,8 @@ impl Bundled {
 
     /// Whether another build wrote some of the code for `target`, so that a missing kernel may once have been there.
     pub fn may_be_stale(&self, target: Target) -> bool {
-        self.entries_for(target).any(|(entry, _)| !is_from_this_build(entry))
+        self.entries_for(target)
+            .any(|(entry, _)| !is_from_this_build(entry))
     }
 
     /// Whether it seems to hold an older version of a kernel that it lacks, and has not been migrated since.
@@ -107,12 +126,17 @@ impl Bundled {
 
     /// Takes note of the outcome of compiling a kernel that it lacks.
     pub fn recompiled(&self, kernel: &KernelSource, outcome: Result<Artifact>) -> Result<Artifact> {
-        self.has_recompiled.fetch_or(outcome.is_ok(), Ordering::Relaxed);
+        self.has_recompiled
+            .fetch_or(outcome.is_ok(), Ordering::Relaxed);
         outcome.map_err(|error| match error {
             Error::Compile(cause) => {
                 let file = format!("{}.rir", kernel.signature().name);
                 let command = self.migration_command(vec![file.into()]);
-                Error::StaleBundle { dir: self.bundle.dir().into(), command, cause: cause.into() }
+                Error::StaleBundle {
+                    dir: self.bundle.dir().into(),
+                    command,
+                    cause: cause.into(),
+                }
             }
             other => other,
         })
@@ -120,13 +144,25 @@ impl Bundled {
 
     /// The shell command that adds this build's code for each of the bundle's targets, given the source's arguments.
     fn migration_command(&self, source: Vec<OsString>) -> String {
-        let mut targets: Vec<_> = self.bundle.entries().iter().map(|entry| entry.target.as_str()).collect();
+        let mut targets: Vec<_> = self
+            .bundle
+            .entries()
+            .iter()
+            .map(|entry| entry.target.as_str())
+            .collect();
         targets.sort_unstable();
         targets.dedup();
-        let options =
-            ["--arch".into(), targets.join(",").into(), "-o".into(), path_argument(self.bundle.dir())];
-        let words: Vec<_> =
-            source.iter().chain(&options).map(|word| quoted(&word.to_string_lossy())).collect();
+        let options = [
+            "--arch".into(),
+            targets.join(",").into(),
+            "-o".into(),
+            path_argument(self.bundle.dir()),
+        ];
+        let words: Vec<_> = source
+            .iter()
+            .chain(&options)
+            .map(|word| quoted(&word.to_string_lossy()))
+            .collect();
         format!("rocke compile {}", words.join(" "))
     }
 }
@@ -135,9 +171,11 @@ impl Engine {
     /// `error`, but if it is about a stale bundle, with the command for all of `work` and not for a lone kernel.
     pub(crate) fn naming(&self, work: &Work, error: Error) -> Error {
         match (error, self.migration(work)) {
-            (Error::StaleBundle { dir, cause, .. }, Some(command)) => {
-                Error::StaleBundle { dir, command, cause }
-            }
+            (Error::StaleBundle { dir, cause, .. }, Some(command)) => Error::StaleBundle {
+                dir,
+                command,
+                cause,
+            },
             (error, _) => error,
         }
     }
@@ -148,14 +186,22 @@ impl Engine {
     }
 
     fn migration(&self, work: &Work) -> Option<String> {
-        Some(self.bundle.as_ref()?.migration_command(work.command_line(self.graph_file.as_deref())))
+        Some(
+            self.bundle
+                .as_ref()?
+                .migration_command(work.command_line(self.graph_file.as_deref())),
+        )
     }
 }
 
 /// A path that no command takes for an option.
 pub(crate) fn path_argument(path: &Path) -> OsString {
     let is_like_an_option = path.as_os_str().as_encoded_bytes().starts_with(b"-");
-    if is_like_an_option { Path::new(".").join(path).into() } else { path.into() }
+    if is_like_an_option {
+        Path::new(".").join(path).into()
+    } else {
+        path.into()
+    }
 }
 
 /// One word of a POSIX shell.

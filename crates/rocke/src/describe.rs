@@ -89,24 +89,42 @@ impl Engine {
     /// Compiles a family's problem, or a graph whose sizes were all given, and says how to launch it.
     ///
     /// It opens no device and loads no driver. Tunings belong to a device, and so play no part.
-    pub fn describe(&self, source: &Source, target: Target, options: DescribeOptions) -> Result<Description> {
+    pub fn describe(
+        &self,
+        source: &Source,
+        target: Target,
+        options: DescribeOptions,
+    ) -> Result<Description> {
         let (work, target) = (Work::new(source)?, self.target_for(target));
         let typical = Machine::from(target.arch());
-        let compute_units = options.compute_units.unwrap_or(typical.compute_units).max(1);
+        let compute_units = options
+            .compute_units
+            .unwrap_or(typical.compute_units)
+            .max(1);
         let plan = work.plan(|operator| match options.unaligned {
-            true => operator.dispatch_general(Machine { compute_units, ..typical }),
+            true => operator.dispatch_general(Machine {
+                compute_units,
+                ..typical
+            }),
             false => self.fastest(operator, target, compute_units, Tuning::default()),
         })?;
-        let kernels: Vec<_> =
-            plan.steps.iter().map(|step| (KernelSource::from(step.spec.clone()), target)).collect();
-        let artifacts = self.compile_all(&kernels).map_err(|error| self.naming(&work, error))?;
+        let kernels: Vec<_> = plan
+            .steps
+            .iter()
+            .map(|step| (KernelSource::from(step.spec.clone()), target))
+            .collect();
+        let artifacts = self
+            .compile_all(&kernels)
+            .map_err(|error| self.naming(&work, error))?;
         let launches = plan.steps.iter().zip(artifacts);
         Ok(Description {
             inputs: work.inputs().into(),
             outputs: work.outputs().into(),
             updates: work.updates().into(),
             workspace_bytes: plan.workspace_bytes,
-            launches: launches.map(|(step, code)| LaunchDescription::new(step, code)).collect(),
+            launches: launches
+                .map(|(step, code)| LaunchDescription::new(step, code))
+                .collect(),
         })
     }
 }
@@ -120,7 +138,9 @@ impl LaunchDescription {
             bytes: param.kind.bytes(),
             value,
         };
-        let declared = code.object().and_then(|object| object.kernel(&signature.name).ok());
+        let declared = code
+            .object()
+            .and_then(|object| object.kernel(&signature.name).ok());
         Self {
             kernel: signature.name.clone(),
             grid: step.grid,
@@ -142,7 +162,13 @@ impl LaunchDescription {
     /// The argument block, given where each tensor and the workspace start, and the address of the bad-index word.
     pub fn pack(&self, address: impl Fn(Place) -> u64, bad_index_word: u64) -> Vec<u8> {
         let mut block = vec![0; self.argument_bytes as usize];
-        for ArgumentDescription { offset, bytes, value, .. } in &self.arguments {
+        for ArgumentDescription {
+            offset,
+            bytes,
+            value,
+            ..
+        } in &self.arguments
+        {
             let bits = match *value {
                 StepArg::Address(place, offset) => address(place).wrapping_add(offset),
                 StepArg::BadIndexWord => bad_index_word,

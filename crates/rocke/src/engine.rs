@@ -36,7 +36,13 @@ impl Engine {
 
     /// An engine with the caller's choice of cache, and so of compiler.
     pub fn with_cache(cache: Cache) -> Self {
-        Self { cache: cache.into(), bundle: None, graph_file: None, tuner: None, passes: true }
+        Self {
+            cache: cache.into(),
+            bundle: None,
+            graph_file: None,
+            tuner: None,
+            passes: true,
+        }
     }
 
     /// An engine that takes all its code from a bundle, and loads no compiler.
@@ -50,19 +56,28 @@ impl Engine {
     /// Like [`from_bundle`](Self::from_bundle), with this engine's cache and compiler for what has changed.
     #[must_use]
     pub fn with_bundle(self, bundle: Bundle) -> Self {
-        Self { bundle: Some(Bundled::new(bundle).into()), ..self }
+        Self {
+            bundle: Some(Bundled::new(bundle).into()),
+            ..self
+        }
     }
 
     /// Names the graph's file, for the command that migrates a stale bundle.
     #[must_use]
     pub fn with_graph_file(self, path: impl AsRef<Path>) -> Self {
-        Self { graph_file: Some(path.as_ref().into()), ..self }
+        Self {
+            graph_file: Some(path.as_ref().into()),
+            ..self
+        }
     }
 
     /// Makes programs use the winners of `rocke tune`, for the devices and problems that have one.
     #[must_use]
     pub fn with_tunings(self, tunings: Tunings) -> Self {
-        Self { tuner: Some(Tuner::new(tunings).into()), ..self }
+        Self {
+            tuner: Some(Tuner::new(tunings).into()),
+            ..self
+        }
     }
 
     /// How many of its tunings have applied to the work that has been planned so far, if it has any.
@@ -73,7 +88,10 @@ impl Engine {
     /// Skips our optimisation passes. Results must not change, which makes this a test of the passes.
     #[must_use]
     pub fn without_passes(self) -> Self {
-        Self { passes: false, ..self }
+        Self {
+            passes: false,
+            ..self
+        }
     }
 
     /// The compiler that serves cache misses.
@@ -88,14 +106,22 @@ impl Engine {
 
     /// The code of many kernels, compiled on every core. One that spills gives a [`Warning`](crate::Warning).
     pub fn compile_all(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<Artifact>> {
-        let artifacts = self.compile_each(kernels)?.into_iter().collect::<Result<Vec<_>>>()?;
+        let artifacts = self
+            .compile_each(kernels)?
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
         artifacts.iter().for_each(warning::report_spills);
         Ok(artifacts)
     }
 
     /// Like [`compile_all`](Self::compile_all), with an outcome for each kernel and no warnings.
-    pub(crate) fn compile_each(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<Result<Artifact>>> {
-        let Some(bundle) = &self.bundle else { return self.compile_through_cache(kernels) };
+    pub(crate) fn compile_each(
+        &self,
+        kernels: &[(KernelSource, Target)],
+    ) -> Result<Vec<Result<Artifact>>> {
+        let Some(bundle) = &self.bundle else {
+            return self.compile_through_cache(kernels);
+        };
         let mut found = Vec::new();
         let mut stale = Vec::new();
         for ((key, target), (kernel, _)) in self.keys(kernels)?.into_iter().zip(kernels) {
@@ -104,18 +130,29 @@ impl Engine {
                     stale.push((kernel.clone(), target));
                     None
                 }
-                None => Some(Err(Error::NotInBundle { kernel: kernel.signature().name, target })),
+                None => Some(Err(Error::NotInBundle {
+                    kernel: kernel.signature().name,
+                    target,
+                })),
                 outcome => outcome,
             };
             found.push(outcome);
         }
         let compiled = self.compile_through_cache(&stale)?;
-        let mut compiled =
-            stale.iter().zip(compiled).map(|((kernel, _), outcome)| bundle.recompiled(kernel, outcome));
-        Ok(found.into_iter().filter_map(|outcome| outcome.or_else(|| compiled.next())).collect())
+        let mut compiled = stale
+            .iter()
+            .zip(compiled)
+            .map(|((kernel, _), outcome)| bundle.recompiled(kernel, outcome));
+        Ok(found
+            .into_iter()
+            .filter_map(|outcome| outcome.or_else(|| compiled.next()))
+            .collect())
     }
 
-    fn compile_through_cache(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<Result<Artifact>>> {
+    fn compile_through_cache(
+        &self,
+        kernels: &[(KernelSource, Target)],
+    ) -> Result<Vec<Result<Artifact>>> {
         let lower = |index: usize, flavor: &_| {
             let (kernel, target) = &kernels[index];
             kernel.lowered(target.arch(), self.passes, flavor)
@@ -133,18 +170,22 @@ impl Engine {
         let dir = dir.into();
         // Building a kernel costs far more than a cache hit, so a digest that the folder already has is kept.
         let written = Bundle::open(&dir).ok();
-        let digest = |((kernel, target), (key, _)): (&(KernelSource, Target), &(String, Target))| {
-            let mut same = written
-                .iter()
-                .flat_map(Bundle::entries)
-                .filter(|entry| entry.specification == *key && entry.target == target.to_string());
-            same.find_map(|entry| entry.source.clone())
-                .map_or_else(|| source_digest(kernel, target.arch(), self.passes), Ok)
-        };
-        let digests = kernels.iter().zip(&keys).map(digest).collect::<Result<Vec<_>>>()?;
+        let digest =
+            |((kernel, target), (key, _)): (&(KernelSource, Target), &(String, Target))| {
+                let mut same = written.iter().flat_map(Bundle::entries).filter(|entry| {
+                    entry.specification == *key && entry.target == target.to_string()
+                });
+                same.find_map(|entry| entry.source.clone())
+                    .map_or_else(|| source_digest(kernel, target.arch(), self.passes), Ok)
+            };
+        let digests = kernels
+            .iter()
+            .zip(&keys)
+            .map(digest)
+            .collect::<Result<Vec<_>>>()?;
         let entries = keys.iter().zip(&digests).zip(&artifacts);
-        let entries =
-            entries.map(|(((key, _), digest), artifact)| (key.as_str(), Some(digest.as_str()), artifact));
+        let entries = entries
+            .map(|(((key, _), digest), artifact)| (key.as_str(), Some(digest.as_str()), artifact));
         Ok(Bundle::write_with_sources(dir, entries)?)
     }
 
@@ -156,34 +197,53 @@ impl Engine {
             (Stage::Ir, _) => Ok(kernel.verified(arch, self.passes)?.kernel().to_string()),
             (Stage::Llvm, Vendor::Amd) => llvm_ir(),
             (Stage::Asm, Vendor::Amd) => Ok(self.compiler().assembly(&llvm_ir()?, target)?),
-            (Stage::Ptx, Vendor::Nvidia) => Ok(rocke_lower::ptx(&kernel.verified(arch, self.passes)?)),
+            (Stage::Ptx, Vendor::Nvidia) => {
+                Ok(rocke_lower::ptx(&kernel.verified(arch, self.passes)?))
+            }
             _ => Err(Error::NoSuchStage { stage, arch }),
         }
     }
 
     /// On the emulator, has each launch of a caller's own kernel rehearsed by a version with assertions. That takes a
     /// compiler, which an engine with a bundle must not load.
-    pub(crate) fn rehearse(&self, kernel: &KernelSource, target: Target, function: &Function) -> Result<()> {
-        let Some(emulator) =
-            function.device().emulator().filter(|_| kernel.is_authored() && self.bundle.is_none())
+    pub(crate) fn rehearse(
+        &self,
+        kernel: &KernelSource,
+        target: Target,
+        function: &Function,
+    ) -> Result<()> {
+        let Some(emulator) = function
+            .device()
+            .emulator()
+            .filter(|_| kernel.is_authored() && self.bundle.is_none())
         else {
             return Ok(());
         };
-        let Some(asserting) = kernel.verified(target.arch(), self.passes)?.asserting() else { return Ok(()) };
+        let Some(asserting) = kernel.verified(target.arch(), self.passes)?.asserting() else {
+            return Ok(());
+        };
         let key = format!("{} assertions", kernel.key(target.arch(), self.passes)?);
-        let artifact = self
-            .cache
-            .get(&key, target, |flavor| Ok::<_, Error>(rocke_lower::llvm_ir(&asserting.kernel, flavor)))?;
-        let assertions = asserting.assertions.iter().map(|(assertion, loc)| (*assertion, loc.to_string()));
+        let artifact = self.cache.get(&key, target, |flavor| {
+            Ok::<_, Error>(rocke_lower::llvm_ir(&asserting.kernel, flavor))
+        })?;
+        let assertions = asserting
+            .assertions
+            .iter()
+            .map(|(assertion, loc)| (*assertion, loc.to_string()));
         let object = artifact.object().expect("the emulator runs code objects");
         Ok(emulator.rehearse(function, object, assertions.collect())?)
     }
 
     /// The target whose code to run on a device: its own, unless the bundle has only generic code for it.
     pub(crate) fn target_for(&self, device: Target) -> Target {
-        let runnable = self.bundle.iter().flat_map(|bundle| bundle.entries_for(device)).map(|(_, code)| code);
+        let runnable = self
+            .bundle
+            .iter()
+            .flat_map(|bundle| bundle.entries_for(device))
+            .map(|(_, code)| code);
         let best = runnable.min_by_key(|code: &Target| code.arch() != device.arch());
-        best.filter(|code| code.arch() != device.arch()).unwrap_or(device)
+        best.filter(|code| code.arch() != device.arch())
+            .unwrap_or(device)
     }
 
     /// The name and version of the compiler whose code it runs on `device`.
@@ -191,7 +251,11 @@ impl Engine {
         if device.arch().vendor() == Vendor::Nvidia {
             return Ok("driver".to_owned());
         }
-        match self.bundle.as_ref().and_then(|bundle| bundle.compiler_name(device)) {
+        match self
+            .bundle
+            .as_ref()
+            .and_then(|bundle| bundle.compiler_name(device))
+        {
             Some(name) => Ok(name.to_owned()),
             None => Ok(self.compiler().backend(device)?.name().to_owned()),
         }
@@ -200,11 +264,17 @@ impl Engine {
     /// Whether it can supply this kernel's code. A stale bundle's general kernels do not take the place of a faster one
     /// that it had, if that can be compiled again.
     pub(crate) fn offers(&self, kernel: &KernelSource, target: Target) -> bool {
-        let Some(bundle) = &self.bundle else { return true };
-        let Ok(key) = kernel.key(target.arch(), self.passes) else { return false };
+        let Some(bundle) = &self.bundle else {
+            return true;
+        };
+        let Ok(key) = kernel.key(target.arch(), self.passes) else {
+            return false;
+        };
         !matches!(bundle.find(kernel, &key, target, self.passes), Ok(None))
             || bundle.has_older_version(kernel, target)
-                && self.compile_each(&[(kernel.clone(), target)]).is_ok_and(|outcomes| outcomes[0].is_ok())
+                && self
+                    .compile_each(&[(kernel.clone(), target)])
+                    .is_ok_and(|outcomes| outcomes[0].is_ok())
     }
 
     fn keys(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<(String, Target)>> {

@@ -66,7 +66,11 @@ pub enum Error {
         at.iter().map(|at| format!("\n  --> {at}")).collect::<String>(),
         earlier.iter().map(|at| format!("\n  --> {at} (the earlier instruction)")).collect::<String>()
     )]
-    Fault { fault: Box<Fault>, at: Option<String>, earlier: Option<String> },
+    Fault {
+        fault: Box<Fault>,
+        at: Option<String>,
+        earlier: Option<String>,
+    },
     /// An engine that may not compile was asked for a kernel that its bundle lacks.
     #[error(
         "the bundle has no kernel `{kernel}` that runs on {target}\n\
@@ -80,7 +84,11 @@ pub enum Error {
          help: migrate it on a machine that has a compiler, with\n  {command}",
         dir.display()
     )]
-    StaleBundle { dir: PathBuf, command: String, cause: Box<CompileError> },
+    StaleBundle {
+        dir: PathBuf,
+        command: String,
+        cause: Box<CompileError>,
+    },
     /// The architecture's code does not pass through this stage.
     #[error(
         "code for {arch} has no `{stage}` stage\nhelp: AMD's stages are ir, llvm and asm; NVIDIA's are ir and ptx"
@@ -92,7 +100,11 @@ pub enum Error {
 }
 
 fn family_names() -> String {
-    rocke_kernels::families().iter().map(|family| family.name).collect::<Vec<_>>().join(", ")
+    rocke_kernels::families()
+        .iter()
+        .map(|family| family.name)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl From<PlanError> for Error {

@@ -62,7 +62,12 @@ impl Engine {
 
 impl Executable {
     pub(crate) fn new(loader: Arc<Loader>, work: Work, tuning: Tuning) -> Self {
-        Self { loader, work, tuning, plans: Default::default() }
+        Self {
+            loader,
+            work,
+            tuning,
+            plans: Default::default(),
+        }
     }
 
     /// The name of its graph or family.
@@ -112,7 +117,12 @@ impl Executable {
         inputs: &[impl Borrow<Buffer>],
         outputs: &[impl Borrow<Buffer>],
     ) -> Result<()> {
-        self.launch_with(stream, inputs, outputs, |bytes| Ok(stream.workspace(bytes)?))
+        self.launch_with(
+            stream,
+            inputs,
+            outputs,
+            |bytes| Ok(stream.workspace(bytes)?),
+        )
     }
 
     /// Like [`launch`](Self::launch), with scratch memory from the caller's allocator.
@@ -125,15 +135,23 @@ impl Executable {
         outputs: &[impl Borrow<Buffer>],
         workspace: impl FnOnce(usize) -> Result<Buffer, E>,
     ) -> Result<(), E> {
-        let buffers: SmallVec<[&Buffer; 32]> =
-            inputs.iter().map(Borrow::borrow).chain(outputs.iter().map(Borrow::borrow)).collect();
+        let buffers: SmallVec<[&Buffer; 32]> = inputs
+            .iter()
+            .map(Borrow::borrow)
+            .chain(outputs.iter().map(Borrow::borrow))
+            .collect();
         self.work.check(&buffers, inputs.len())?;
-        let aligned = buffers.iter().all(|buffer| buffer.address().is_multiple_of(TENSOR_ALIGN.into()));
+        let aligned = buffers
+            .iter()
+            .all(|buffer| buffer.address().is_multiple_of(TENSOR_ALIGN.into()));
         let (loaded, (inputs, outputs)) = (self.loaded(aligned)?, buffers.split_at(inputs.len()));
         let bytes = loaded.plan.workspace_bytes as usize;
         let workspace = (bytes > 0).then(|| workspace(bytes)).transpose()?;
         if let Some(given) = workspace.as_ref().filter(|it| it.bytes() < bytes) {
-            let problem = format!("the workspace takes {bytes} bytes, but its buffer has {}", given.bytes());
+            let problem = format!(
+                "the workspace takes {bytes} bytes, but its buffer has {}",
+                given.bytes()
+            );
             return Err(self.work.refuse(problem).into());
         }
         self.copy_updates(stream, inputs, outputs)?;
@@ -143,13 +161,20 @@ impl Executable {
     /// Whether its kernels follow indices from device memory, so that a wait after a launch can report a bad one.
     /// Until they are loaded, it is taken that they do.
     pub fn follows_indices(&self) -> bool {
-        self.plans.iter().filter_map(OnceLock::get).all(|loaded| loaded.follows_indices)
+        self.plans
+            .iter()
+            .filter_map(OnceLock::get)
+            .all(|loaded| loaded.follows_indices)
     }
 
     #[inline]
     fn copy_updates(&self, stream: &Stream, inputs: &[&Buffer], outputs: &[&Buffer]) -> Result<()> {
         for &Update { input, output, .. } in self.updates() {
-            let (from, to, bytes) = (inputs[input], outputs[output], self.inputs()[input].bytes() as usize);
+            let (from, to, bytes) = (
+                inputs[input],
+                outputs[output],
+                self.inputs()[input].bytes() as usize,
+            );
             if from.address() != to.address() {
                 stream.copy(&to.slice(..bytes)?, &from.slice(..bytes)?)?;
             }
@@ -164,27 +189,42 @@ impl Executable {
     pub fn run(&self, tensors: &[HostTensor]) -> Result<Vec<HostTensor>> {
         let (wanted, given) = (self.given().count(), tensors.len());
         if wanted != given {
-            return Err(self.work.refuse(format!("it takes {wanted} tensors, not {given}")));
+            return Err(self
+                .work
+                .refuse(format!("it takes {wanted} tensors, not {given}")));
         }
-        let differs = |(it, tensor): &(&Operand, &HostTensor)| !it.takes(tensor.dtype(), tensor.shape());
+        let differs =
+            |(it, tensor): &(&Operand, &HostTensor)| !it.takes(tensor.dtype(), tensor.shape());
         if let Some((operand, tensor)) = self.given().zip(tensors).find(differs) {
-            return Err(self.work.refuse(format!("it takes `{operand}`, but the tensor given is {tensor}")));
+            return Err(self.work.refuse(format!(
+                "it takes `{operand}`, but the tensor given is {tensor}"
+            )));
         }
         BindError::unless_room_for("the outputs", total_bytes(self.outputs()))?;
 
         let (device, (inputs, old)) = (self.device(), tensors.split_at(self.inputs().len()));
-        let (upload, mut old) = (|tensor: &HostTensor| device.upload(tensor.bytes()), old.iter());
+        let (upload, mut old) = (
+            |tensor: &HostTensor| device.upload(tensor.bytes()),
+            old.iter(),
+        );
         let start = |output: &Operand| match output.access {
             Access::ReadWrite => upload(old.next().expect("they were counted")),
             _ => upload(&HostTensor::poisoned(output.dtype, &output.shape)),
         };
         let inputs = inputs.iter().map(upload).collect::<Result<Vec<_>, _>>()?;
-        let outputs = self.outputs().iter().map(start).collect::<Result<Vec<_>, _>>()?;
+        let outputs = self
+            .outputs()
+            .iter()
+            .map(start)
+            .collect::<Result<Vec<_>, _>>()?;
         device.default_stream().checked(|stream| {
             self.launch(stream, &inputs, &outputs)?;
             let download = |(output, buffer): (&Operand, &Buffer)| {
-                let tensor =
-                    HostTensor::from_bytes(output.dtype, &output.shape, stream.download_vec(buffer)?);
+                let tensor = HostTensor::from_bytes(
+                    output.dtype,
+                    &output.shape,
+                    stream.download_vec(buffer)?,
+                );
                 Ok(tensor.expect("the buffer was made for this shape"))
             };
             self.outputs().iter().zip(&outputs).map(download).collect()
@@ -197,12 +237,18 @@ impl Executable {
     pub fn example_inputs(&self, seed: u64) -> Result<Vec<HostTensor>> {
         BindError::unless_room_for("the inputs", total_bytes(self.given()))?;
         let mut rng = fastrand::Rng::with_seed(seed);
-        Ok(self.given().map(|operand| example(operand, rng.u64(..))).collect())
+        Ok(self
+            .given()
+            .map(|operand| example(operand, rng.u64(..)))
+            .collect())
     }
 
     /// The operands whose contents matter to a run.
     fn given(&self) -> impl Iterator<Item = &Operand> {
-        self.inputs().iter().chain(self.outputs()).filter(|operand| operand.access != Access::Write)
+        self.inputs()
+            .iter()
+            .chain(self.outputs())
+            .filter(|operand| operand.access != Access::Write)
     }
 
     #[inline]
@@ -211,8 +257,13 @@ impl Executable {
         if let Some(loaded) = slot.get() {
             return Ok(loaded);
         }
-        let plan = self.work.plan(|operator| self.loader.dispatch(operator, aligned, self.tuning))?;
-        let loaded = self.loader.load(plan).map_err(|error| self.loader.engine.naming(&self.work, error))?;
+        let plan = self
+            .work
+            .plan(|operator| self.loader.dispatch(operator, aligned, self.tuning))?;
+        let loaded = self
+            .loader
+            .load(plan)
+            .map_err(|error| self.loader.engine.naming(&self.work, error))?;
         // If another thread was faster, ours is dropped only once forks are allowed again.
         drop(holding_off_forks(|| slot.set(loaded)));
         Ok(slot.get().expect("it was just set"))
@@ -220,5 +271,8 @@ impl Executable {
 }
 
 fn total_bytes<'a>(operands: impl IntoIterator<Item = &'a Operand>) -> u64 {
-    operands.into_iter().map(Operand::bytes).fold(0, u64::saturating_add)
+    operands
+        .into_iter()
+        .map(Operand::bytes)
+        .fold(0, u64::saturating_add)
 }

@@ -33,11 +33,16 @@ pub struct FileError {
 }
 
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> FileError {
-    move |cause| FileError { action, path: path.to_owned(), cause }
+    move |cause| FileError {
+        action,
+        path: path.to_owned(),
+        cause,
+    }
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+    path.extension()
+        .is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
 /// Reads a JSON file, and turns it into what it stands for.
@@ -46,7 +51,9 @@ pub(crate) fn read_json<Json: serde::de::DeserializeOwned, T>(
     open: impl FnOnce(Json) -> Result<T, String>,
 ) -> Result<T, FileError> {
     let stored = serde_json::from_str(&read_text(path)?).map_err(io::Error::from);
-    stored.and_then(|stored| open(stored).map_err(io::Error::other)).map_err(failed("read", path))
+    stored
+        .and_then(|stored| open(stored).map_err(io::Error::other))
+        .map_err(failed("read", path))
 }
 
 /// Writes a JSON file whole, or not at all.
@@ -65,9 +72,14 @@ pub(crate) fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<(
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let read = || {
         let mut bytes = Vec::new();
-        fs::File::open(path)?.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)?;
+        fs::File::open(path)?
+            .take(MAX_TEXT_BYTES + 1)
+            .read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX_TEXT_BYTES {
-            return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
+            return Err(io::Error::other(format!(
+                "it is over the limit of {} MiB",
+                MAX_TEXT_BYTES >> 20
+            )));
         }
         Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
     };
@@ -97,7 +109,9 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
     match (path.canonicalize(), path.parent().zip(path.file_name())) {
         (Ok(target), _) if target.is_file() => Ok(target),
-        (Err(error), Some((folder, _))) if error.kind() == io::ErrorKind::NotFound && path.is_symlink() => {
+        (Err(error), Some((folder, _)))
+            if error.kind() == io::ErrorKind::NotFound && path.is_symlink() =>
+        {
             resolve(&folder.join(path.read_link()?))
         }
         (Err(_), Some((folder, name))) => Ok(folder.canonicalize()?.join(name)),
@@ -110,8 +124,12 @@ fn staging_file(target: &Path) -> io::Result<NamedTempFile> {
     let old = target.metadata().map(|old| old.permissions()).ok();
     let permissions = old.clone().unwrap_or(fs::Permissions::from_mode(0o666));
     let folder = target.parent().expect("a resolved file has a folder");
-    let staged = tempfile::Builder::new().prefix(".rocke").permissions(permissions).tempfile_in(folder)?;
+    let staged = tempfile::Builder::new()
+        .prefix(".rocke")
+        .permissions(permissions)
+        .tempfile_in(folder)?;
     // Making it applied the umask.
-    old.map(|old| staged.as_file().set_permissions(old)).transpose()?;
+    old.map(|old| staged.as_file().set_permissions(old))
+        .transpose()?;
     Ok(staged)
 }

@@ -35,7 +35,10 @@ impl LoadedKernel {
     ) -> Result<Self> {
         let function = module.function(&source.signature())?;
         engine.rehearse(&source, artifact.target(), &function)?;
-        Ok(Self { function, origin: Arc::new((engine.clone(), source, artifact)) })
+        Ok(Self {
+            function,
+            origin: Arc::new((engine.clone(), source, artifact)),
+        })
     }
 
     /// The runtime's handle to it.
@@ -46,19 +49,29 @@ impl LoadedKernel {
     /// Like [`Stream::launch`], except that an emulator's finding names the line of source that caused it.
     #[inline]
     pub fn launch(&self, stream: &Stream, grid: [u32; 3], args: &[Arg<'_>]) -> Result<()> {
-        stream.launch(&self.function, grid, args).map_err(|error| match error {
-            DeviceError::Fault(fault) => self.locate(fault),
-            error => error.into(),
-        })
+        stream
+            .launch(&self.function, grid, args)
+            .map_err(|error| match error {
+                DeviceError::Fault(fault) => self.locate(fault),
+                error => error.into(),
+            })
     }
 
     #[cold]
     fn locate(&self, fault: Box<Fault>) -> Error {
         // An assertion is in other code than the kernel's own, and knows its line.
-        let table = if fault.at.source.is_some() { None } else { self.line_table() };
+        let table = if fault.at.source.is_some() {
+            None
+        } else {
+            self.line_table()
+        };
         let in_table = |site: &Site| source_of(table.as_deref()?, site.offset.try_into().ok()?);
         let place = |site: &Site| site.source.clone().or_else(|| in_table(site));
-        Error::Fault { at: place(&fault.at), earlier: fault.earlier.as_ref().and_then(place), fault }
+        Error::Fault {
+            at: place(&fault.at),
+            earlier: fault.earlier.as_ref().and_then(place),
+            fault,
+        }
     }
 
     /// Source locations stay out of the code that runs, so this builds it again with them. It gives up if that
@@ -70,8 +83,11 @@ impl LoadedKernel {
         let ir = rocke_lower::llvm_ir_with_lines(&kernel, &compiler.flavor(target).ok()?);
         let relocatable = compiler.relocatable(&ir, target).ok()?;
 
-        let code = |object: &rocke_object::CodeObject| Some(object.code(object.kernels().first()?).to_vec());
-        let rebuilt = rocke_object::CodeObject::parse(rocke_object::link(&relocatable).ok()?).ok()?;
+        let code = |object: &rocke_object::CodeObject| {
+            Some(object.code(object.kernels().first()?).to_vec())
+        };
+        let rebuilt =
+            rocke_object::CodeObject::parse(rocke_object::link(&relocatable).ok()?).ok()?;
         if code(&rebuilt)? != code(artifact.object()?)? {
             return None;
         }
@@ -82,16 +98,22 @@ impl LoadedKernel {
 
 /// `file:line:column` for the code at `offset`. In an unlinked object, addresses count from the kernel's start.
 fn source_of(debug_line: &[u8], offset: u64) -> Option<String> {
-    let program = DebugLine::new(debug_line, LittleEndian).program(DebugLineOffset(0), 8, None, None).ok()?;
+    let program = DebugLine::new(debug_line, LittleEndian)
+        .program(DebugLineOffset(0), 8, None, None)
+        .ok()?;
     let (mut rows, mut found) = (program.rows(), None);
-    while let Some((_, &row)) = rows.next_row().ok()?.filter(|(_, row)| row.address() <= offset) {
+    while let Some((_, &row)) = rows
+        .next_row()
+        .ok()?
+        .filter(|(_, row)| row.address() <= offset)
+    {
         // What the compiler adds itself, such as a wait, has no line and belongs with what came before.
         found = row.line().map(|line| (row, line)).or(found);
     }
     let ((row, line), header) = (found?, rows.header());
     let file = row.file(header)?;
-    let path =
-        Path::new(file.directory(header).and_then(text).unwrap_or_default()).join(text(file.path_name())?);
+    let path = Path::new(file.directory(header).and_then(text).unwrap_or_default())
+        .join(text(file.path_name())?);
     Some(match row.column() {
         gimli::ColumnType::Column(column) => format!("{}:{line}:{column}", path.display()),
         gimli::ColumnType::LeftEdge => format!("{}:{line}", path.display()),
@@ -99,5 +121,9 @@ fn source_of(debug_line: &[u8], offset: u64) -> Option<String> {
 }
 
 fn text<'a>(value: AttributeValue<EndianSlice<'a, LittleEndian>>) -> Option<&'a str> {
-    if let AttributeValue::String(text) = value { str::from_utf8(text.slice()).ok() } else { None }
+    if let AttributeValue::String(text) = value {
+        str::from_utf8(text.slice()).ok()
+    } else {
+        None
+    }
 }

@@ -70,7 +70,11 @@ impl KernelSource {
                 format!("ir={}", blake3::hash(text.as_bytes()))
             }
         };
-        Ok(format!("{kernel} build={}{}", env!("ROCKE_BUILD_ID"), if passes { "" } else { " passes=off" }))
+        Ok(format!(
+            "{kernel} build={}{}",
+            env!("ROCKE_BUILD_ID"),
+            if passes { "" } else { " passes=off" }
+        ))
     }
 
     pub(crate) fn verified(&self, arch: Arch, passes: bool) -> Result<Verified> {
@@ -79,7 +83,11 @@ impl KernelSource {
             Self::Authored(kernel) => Kernel::clone(kernel),
         };
         let verified = verify(kernel, arch)?;
-        Ok(if passes { verified.optimize() } else { verified })
+        Ok(if passes {
+            verified.optimize()
+        } else {
+            verified
+        })
     }
 
     /// What the architecture's compiler takes.

@@ -25,7 +25,10 @@ pub struct Launches {
 impl Engine {
     /// Compiles and loads the kernels of an operator's dispatch.
     pub fn launches(&self, dispatch: Dispatch, device: &Device) -> Result<Launches> {
-        let has_matrices = dispatch.launches.iter().any(|launch| launch.args.contains(&Arg::A));
+        let has_matrices = dispatch
+            .launches
+            .iter()
+            .any(|launch| launch.args.contains(&Arg::A));
         let matrices = if has_matrices { 2 } else { 0 };
         let plan = plan_of(dispatch, |arg| arg.input_number(has_matrices));
         let mut counts = [0; 2];
@@ -36,7 +39,11 @@ impl Engine {
                 _ => {}
             }
         }
-        Ok(Launches { loaded: Loader::new(self, device, None)?.load(plan)?, counts, matrices })
+        Ok(Launches {
+            loaded: Loader::new(self, device, None)?.load(plan)?,
+            counts,
+            matrices,
+        })
     }
 }
 
@@ -58,6 +65,7 @@ impl Launches {
         inputs.rotate_right(self.matrices);
         let bytes = self.loaded.plan.workspace_bytes as usize;
         let workspace = (bytes > 0).then(|| stream.workspace(bytes)).transpose()?;
-        self.loaded.launch(stream, &inputs, outputs, workspace.as_ref())
+        self.loaded
+            .launch(stream, &inputs, outputs, workspace.as_ref())
     }
 }

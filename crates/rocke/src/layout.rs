@@ -28,7 +28,11 @@ impl Layout {
     /// A row-major tensor.
     #[inline]
     pub fn new(dtype: Scalar, shape: &[u64]) -> Self {
-        Self { dtype, shape: SmallVec::from_slice(shape), strides: None }
+        Self {
+            dtype,
+            shape: SmallVec::from_slice(shape),
+            strides: None,
+        }
     }
 
     /// A tensor whose elements lie `strides` elements apart along each axis.
@@ -38,15 +42,25 @@ impl Layout {
     /// Unless there is a stride for each axis.
     #[inline]
     pub fn strided(dtype: Scalar, shape: &[u64], strides: &[u64]) -> Self {
-        assert_eq!(shape.len(), strides.len(), "there is a stride for each axis");
+        assert_eq!(
+            shape.len(),
+            strides.len(),
+            "there is a stride for each axis"
+        );
         let (axes, mut dense) = (shape.iter().zip(strides), 1u64);
         let is_dense = axes.clone().rev().all(|(&size, &stride)| {
             let inner = dense;
             dense = dense.saturating_mul(size);
             size == 1 || stride == inner
         });
-        let strides = || axes.map(|(&size, &stride)| if size == 1 { 0 } else { stride }).collect();
-        Self { strides: (!is_dense && !shape.contains(&0)).then(strides), ..Self::new(dtype, shape) }
+        let strides = || {
+            axes.map(|(&size, &stride)| if size == 1 { 0 } else { stride })
+                .collect()
+        };
+        Self {
+            strides: (!is_dense && !shape.contains(&0)).then(strides),
+            ..Self::new(dtype, shape)
+        }
     }
 
     /// The element type.
@@ -92,7 +106,10 @@ impl Layout {
                     }
                     &span[at as usize * width..][..width]
                 };
-                (0..self.shape.iter().product()).flat_map(element).copied().collect()
+                (0..self.shape.iter().product())
+                    .flat_map(element)
+                    .copied()
+                    .collect()
             },
         );
         HostTensor::from_bytes(self.dtype, &self.shape, bytes).expect("the span is this tensor's")
@@ -120,6 +137,7 @@ impl Layout {
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{:?}", self.dtype, self.shape())?;
-        self.strides().map_or(Ok(()), |strides| write!(f, " with strides {strides:?}"))
+        self.strides()
+            .map_or(Ok(()), |strides| write!(f, " with strides {strides:?}"))
     }
 }

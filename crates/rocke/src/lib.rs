@@ -69,8 +69,9 @@ pub use source::{SizedGraph, Source, read_graph, target};
 pub use typed::{Argument, TypedKernel};
 pub use warning::{Warning, set_warning_handler};
 pub use {
-    rocke_arch as arch, rocke_emu as emu, rocke_fusion as fusion, rocke_ir as ir, rocke_kernels as kernels,
-    rocke_lower as lower, rocke_object as object, rocke_runtime as runtime,
+    rocke_arch as arch, rocke_emu as emu, rocke_fusion as fusion, rocke_ir as ir,
+    rocke_kernels as kernels, rocke_lower as lower, rocke_object as object,
+    rocke_runtime as runtime,
 };
 
 type Result<T, E = Error> = std::result::Result<T, E>;

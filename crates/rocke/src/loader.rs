@@ -42,7 +42,10 @@ impl Engine {
         tuning: Tuning,
     ) -> Result<Dispatch, ProblemError> {
         let typical = Machine::from(target.arch());
-        let own = Machine { compute_units, ..typical };
+        let own = Machine {
+            compute_units,
+            ..typical
+        };
         let mut fastest = None;
         for machine in [own, typical] {
             let dispatch = operator.dispatch_tuned(machine, tuning)?;
@@ -59,7 +62,10 @@ impl Engine {
     }
 
     fn offers_all(&self, dispatch: &Dispatch, target: Target) -> bool {
-        dispatch.launches.iter().all(|launch| self.offers(&launch.spec.clone().into(), target))
+        dispatch
+            .launches
+            .iter()
+            .all(|launch| self.offers(&launch.spec.clone().into(), target))
     }
 }
 
@@ -67,11 +73,19 @@ impl Loader {
     /// It builds for `arch` if that is given, and otherwise for the device.
     pub fn new(engine: &Engine, device: &Device, arch: Option<&str>) -> Result<Self> {
         let target = engine.target_for(device.build_target(arch)?);
-        Ok(Self { engine: engine.clone(), device: device.clone(), target, kernels: ForkSafe::default() })
+        Ok(Self {
+            engine: engine.clone(),
+            device: device.clone(),
+            target,
+            kernels: ForkSafe::default(),
+        })
     }
 
     pub fn kernel_count(&self) -> usize {
-        self.kernels.lock().unwrap_or_else(PoisonError::into_inner).len()
+        self.kernels
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .len()
     }
 
     /// The launches for tensors that are all `aligned`, or that may be anywhere.
@@ -81,13 +95,21 @@ impl Loader {
         aligned: bool,
         tuning: Tuning,
     ) -> Result<Dispatch, ProblemError> {
-        let machine = Machine { arch: self.target.arch(), compute_units: self.device.compute_units() };
+        let machine = Machine {
+            arch: self.target.arch(),
+            compute_units: self.device.compute_units(),
+        };
         if !aligned {
             return operator.dispatch_general(machine);
         }
-        match operator.as_problem().and_then(|problem| self.tuned(problem, machine)) {
+        match operator
+            .as_problem()
+            .and_then(|problem| self.tuned(problem, machine))
+        {
             Some(tuned) => Ok(tuned),
-            None => self.engine.fastest(operator, self.target, machine.compute_units, tuning),
+            None => self
+                .engine
+                .fastest(operator, self.target, machine.compute_units, tuning),
         }
     }
 
@@ -97,9 +119,13 @@ impl Loader {
         // This fails only for want of a compiler, which loading the kernels reports.
         let key = Key::new(&self.engine, &self.device, problem).ok()?;
         tuner.dispatch(&key, |tuning| {
-            let dispatch = problem.dispatch_tuned(machine, tuning).map_err(|error| error.to_string())?;
+            let dispatch = problem
+                .dispatch_tuned(machine, tuning)
+                .map_err(|error| error.to_string())?;
             let is_offered = self.engine.offers_all(&dispatch, self.target);
-            is_offered.then_some(dispatch).ok_or_else(|| "the bundle lacks its kernels".to_owned())
+            is_offered
+                .then_some(dispatch)
+                .ok_or_else(|| "the bundle lacks its kernels".to_owned())
         })
     }
 
@@ -109,10 +135,14 @@ impl Loader {
         let kernels = || self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
         let mut seen = FxHashSet::default();
         let specs = plan.steps.iter().map(|step| &step.spec);
-        let new: Vec<_> =
-            specs.clone().filter(|&spec| !kernels().contains_key(spec) && seen.insert(spec)).collect();
-        let sources: Vec<_> =
-            new.iter().map(|&spec| (KernelSource::from(spec.clone()), self.target)).collect();
+        let new: Vec<_> = specs
+            .clone()
+            .filter(|&spec| !kernels().contains_key(spec) && seen.insert(spec))
+            .collect();
+        let sources: Vec<_> = new
+            .iter()
+            .map(|&spec| (KernelSource::from(spec.clone()), self.target))
+            .collect();
         let artifacts = self.engine.compile_all(&sources)?;
         let modules = self.device.load_all(&artifacts)?;
         for ((spec, artifact), module) in new.into_iter().zip(artifacts).zip(&modules) {
@@ -120,11 +150,18 @@ impl Loader {
             kernels().insert(spec.clone(), kernel);
         }
         let kernels = specs.map(|spec| kernels()[spec].clone()).collect();
-        let follows_indices = plan.steps.iter().any(|step| step.args.contains(&StepArg::BadIndexWord));
+        let follows_indices = plan
+            .steps
+            .iter()
+            .any(|step| step.args.contains(&StepArg::BadIndexWord));
         if follows_indices {
             self.device.reserve_bad_index_words()?;
         }
-        Ok(LoadedPlan { plan, kernels, follows_indices })
+        Ok(LoadedPlan {
+            plan,
+            kernels,
+            follows_indices,
+        })
     }
 }
 
@@ -145,10 +182,16 @@ impl LoadedPlan {
                 Place::Workspace => workspace,
             };
             buffer.map_or(Arg::NULL, |buffer| {
-                buffer.at(offset as usize).expect("a plan stays within its tensors")
+                buffer
+                    .at(offset as usize)
+                    .expect("a plan stays within its tensors")
             })
         };
-        let bad_index_word = if self.follows_indices { stream.bad_index_word()? } else { Arg::NULL };
+        let bad_index_word = if self.follows_indices {
+            stream.bad_index_word()?
+        } else {
+            Arg::NULL
+        };
         stream.note_outputs(outputs);
         let mut args = SmallVec::<[Arg<'_>; 64]>::new();
         for (step, kernel) in self.plan.steps.iter().zip(&self.kernels) {

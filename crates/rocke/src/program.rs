@@ -4,7 +4,9 @@ use std::borrow::Borrow;
 use std::hash::Hash;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use rocke_fusion::{Check, Expected, Fusion, Graph, HostTensor, Plan, Schedule, Sizes, StrideNames};
+use rocke_fusion::{
+    Check, Expected, Fusion, Graph, HostTensor, Plan, Schedule, Sizes, StrideNames,
+};
 use rocke_kernels::Tuning;
 use rocke_runtime::sync::ForkSafe;
 use rocke_runtime::{Buffer, Device, Stream};
@@ -47,7 +49,11 @@ pub struct Verdict {
 impl Verdict {
     /// Succeeds if every check passed and that means something, and otherwise says why not.
     pub fn require(&self) -> Result<(), String> {
-        let failures = self.outputs.iter().chain(&self.steps).filter(|check| !check.passed());
+        let failures = self
+            .outputs
+            .iter()
+            .chain(&self.steps)
+            .filter(|check| !check.passed());
         let failures: String = failures.map(|check| format!("\n{check}")).collect();
         if !failures.is_empty() {
             return Err(format!("the results differ from the reference{failures}"));
@@ -55,9 +61,9 @@ impl Verdict {
         let advice = "help: use wider types or other inputs, or leave the check out";
         match self.steps.iter().all(Check::is_conclusive) {
             true => Ok(()),
-            false => {
-                Err(format!("the check is inconclusive: rounding alone can swamp these results\n{advice}"))
-            }
+            false => Err(format!(
+                "the check is inconclusive: rounding alone can swamp these results\n{advice}"
+            )),
         }
     }
 }
@@ -76,7 +82,11 @@ impl Engine {
         device: &Device,
         arch: Option<&str>,
     ) -> Result<Program> {
-        Ok(Program::new(Loader::new(self, device, arch)?.into(), schedule.into(), Tuning::default()))
+        Ok(Program::new(
+            Loader::new(self, device, arch)?.into(),
+            schedule.into(),
+            Tuning::default(),
+        ))
     }
 }
 
@@ -127,7 +137,8 @@ impl Program {
     ///
     /// The outputs start [poisoned](HostTensor::poisoned), so that a check finds any element left unwritten.
     pub fn run_with(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
-        self.at(&self.schedule.graph().sizes_of(sizes.clone(), inputs)?)?.run(inputs)
+        self.at(&self.schedule.graph().sizes_of(sizes.clone(), inputs)?)?
+            .run(inputs)
     }
 
     /// Compares the `outputs` of a run with what [`Graph::reference_on`] `expected`, and kernel by kernel if that is
@@ -139,11 +150,22 @@ impl Program {
         inputs: &[HostTensor],
         outputs: &[HostTensor],
     ) -> Result<Verdict> {
-        let checks: Vec<_> =
-            expected.iter().zip(outputs).map(|(expected, got)| expected.check(got)).collect();
-        let needs_steps = checks.iter().all(Check::passed) && !checks.iter().all(Check::is_conclusive);
-        let steps = if needs_steps { self.check_by_steps(sizes, inputs, outputs)? } else { Vec::new() };
-        Ok(Verdict { outputs: checks, steps })
+        let checks: Vec<_> = expected
+            .iter()
+            .zip(outputs)
+            .map(|(expected, got)| expected.check(got))
+            .collect();
+        let needs_steps =
+            checks.iter().all(Check::passed) && !checks.iter().all(Check::is_conclusive);
+        let steps = if needs_steps {
+            self.check_by_steps(sizes, inputs, outputs)?
+        } else {
+            Vec::new()
+        };
+        Ok(Verdict {
+            outputs: checks,
+            steps,
+        })
     }
 
     /// Checks the `outputs` of a run kernel by kernel, for a graph so deep that its own tolerances say little.
@@ -156,11 +178,25 @@ impl Program {
         inputs: &[HostTensor],
         outputs: &[HostTensor],
     ) -> Result<Vec<Check>> {
-        let program = Self::new(self.loader.clone(), self.schedule.with_intermediates().into(), self.tuning);
+        let program = Self::new(
+            self.loader.clone(),
+            self.schedule.with_intermediates().into(),
+            self.tuning,
+        );
         let mut tensors = program.run_with(sizes, inputs)?;
-        tensors.iter_mut().zip(outputs).for_each(|(again, first)| again.clone_from(first));
-        let expected = program.schedule.reference_by_steps(self.device().arch(), sizes, inputs, &tensors)?;
-        Ok(expected.iter().zip(&tensors).map(|(expected, got)| expected.check(got)).collect())
+        tensors
+            .iter_mut()
+            .zip(outputs)
+            .for_each(|(again, first)| again.clone_from(first));
+        let expected =
+            program
+                .schedule
+                .reference_by_steps(self.device().arch(), sizes, inputs, &tensors)?;
+        Ok(expected
+            .iter()
+            .zip(&tensors)
+            .map(|(expected, got)| expected.check(got))
+            .collect())
     }
 
     /// Queues a run at these sizes, as [`Executable::launch`] does. The tensors are in the graph's order.
@@ -188,7 +224,11 @@ impl Program {
     pub fn for_tensors(&self, sizes: &Sizes, inputs: &[&Layout]) -> Result<Arc<Executable>> {
         let mut key = SmallVec::<[u64; 64]>::from_slice(&[sizes.len() as u64]);
         for (name, &value) in sizes {
-            key.extend([value, name.len() as u64].into_iter().chain(name.bytes().map(u64::from)));
+            key.extend(
+                [value, name.len() as u64]
+                    .into_iter()
+                    .chain(name.bytes().map(u64::from)),
+            );
         }
         for input in inputs {
             key.push(
@@ -205,27 +245,58 @@ impl Program {
     fn bind(&self, sizes: &Sizes, inputs: &[&Layout]) -> Result<Arc<Executable>> {
         let graph = self.schedule.graph();
         if inputs.len() != graph.inputs().len() {
-            let problem = format!("it has {} inputs, not {}", graph.inputs().len(), inputs.len());
-            return Err(crate::Error::Buffers { name: graph.name().into(), problem });
+            let problem = format!(
+                "it has {} inputs, not {}",
+                graph.inputs().len(),
+                inputs.len()
+            );
+            return Err(crate::Error::Buffers {
+                name: graph.name().into(),
+                problem,
+            });
         }
-        let shapes =
-            graph.inputs().zip(inputs).map(|((name, _), input)| (name, input.dtype(), input.shape()));
+        let shapes = graph
+            .inputs()
+            .zip(inputs)
+            .map(|((name, _), input)| (name, input.dtype(), input.shape()));
         let mut sizes = graph.sizes_for_shapes(sizes.clone(), shapes)?;
         if inputs.iter().all(|input| input.is_row_major()) {
             return self.at(&sizes);
         }
-        let class = |input: &&Layout| Some(input.strides()?.iter().map(|&stride| stride.min(2)).collect());
+        let class = |input: &&Layout| {
+            Some(
+                input
+                    .strides()?
+                    .iter()
+                    .map(|&stride| stride.min(2))
+                    .collect(),
+            )
+        };
         let classes: Vec<_> = inputs.iter().map(class).collect();
         let variant = self.strided.get(&classes, || {
             let (graph, names) = graph.with_strided_inputs(&classes);
-            Ok((Self::new(self.loader.clone(), graph.schedule(Fusion::On).into(), self.tuning), names).into())
+            Ok((
+                Self::new(
+                    self.loader.clone(),
+                    graph.schedule(Fusion::On).into(),
+                    self.tuning,
+                ),
+                names,
+            )
+                .into())
         })?;
         let (program, names) = &*variant;
-        let strided = inputs.iter().filter_map(|input| Some((input.span(), input.strides()?)));
+        let strided = inputs
+            .iter()
+            .filter_map(|input| Some((input.span(), input.strides()?)));
         for (names, (span, strides)) in names.iter().zip(strided) {
             sizes.insert(names.span.clone(), span);
             sizes.extend(
-                names.strides.iter().zip(strides).filter_map(|(name, &stride)| Some((name.clone()?, stride))),
+                names
+                    .strides
+                    .iter()
+                    .zip(strides)
+                    .filter_map(|(name, &stride)| Some((name.clone()?, stride))),
             );
         }
         program.at(&sizes)
@@ -248,7 +319,12 @@ impl<K: Hash + Eq, V> Memo<K, V> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        if let Some(known) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key) {
+        if let Some(known) = self
+            .0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(key)
+        {
             return Ok(known.clone());
         }
         let made = make()?;

@@ -50,8 +50,16 @@ impl SizedGraph {
     pub fn new(schedule: impl Into<Arc<Schedule>>, given: &Sizes) -> Result<Self> {
         let schedule = schedule.into();
         let sizes = schedule.graph().typical_sizes(given)?;
-        let assumed = sizes.keys().filter(|name| !given.contains_key(*name)).cloned().collect();
-        Ok(Self { schedule, sizes, assumed })
+        let assumed = sizes
+            .keys()
+            .filter(|name| !given.contains_key(*name))
+            .cloned()
+            .collect();
+        Ok(Self {
+            schedule,
+            sizes,
+            assumed,
+        })
     }
 }
 
@@ -69,15 +77,23 @@ impl Source {
 
     /// The kernel in the text of a `.rir` file.
     pub fn kernel(text: &str) -> Result<Self> {
-        let kernel: Kernel = text.parse().map_err(|error| Error::Text(format!("{error}")))?;
+        let kernel: Kernel = text
+            .parse()
+            .map_err(|error| Error::Text(format!("{error}")))?;
         Ok(Self::Kernel(kernel.into()))
     }
 
     /// Reads a `.graph` file, or a `.rir` file, which has no use for `sizes` and `fusion`.
     pub fn read(path: impl AsRef<Path>, sizes: &Sizes, fusion: Fusion) -> Result<Self> {
         let path = path.as_ref();
-        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
-            Some("graph") => SizedGraph::new(read_graph(path)?.schedule(fusion), sizes).map(Self::Graph),
+        match path
+            .extension()
+            .map(|extension| extension.to_string_lossy().to_lowercase())
+            .as_deref()
+        {
+            Some("graph") => {
+                SizedGraph::new(read_graph(path)?.schedule(fusion), sizes).map(Self::Graph)
+            }
             Some("rir") => Self::kernel(&read_text(path)?)
                 .map_err(|error| Error::Text(format!("{}: {error}", path.display()))),
             _ => Err(Error::UnknownSource(path.into())),
@@ -89,9 +105,14 @@ impl Source {
         let mut specs: Vec<_> = match self {
             Self::Kernel(kernel) => return Ok(vec![kernel.clone()]),
             Self::Graph(graph) if general => graph.schedule.general_kernels(arch.into())?,
-            Self::Graph(SizedGraph { schedule, sizes, .. }) => {
-                schedule.plan(sizes, arch.into())?.steps.into_iter().map(|step| step.spec).collect()
-            }
+            Self::Graph(SizedGraph {
+                schedule, sizes, ..
+            }) => schedule
+                .plan(sizes, arch.into())?
+                .steps
+                .into_iter()
+                .map(|step| step.spec)
+                .collect(),
             Self::Family(problem) => problem
                 .dispatch_as(arch.into(), general)?
                 .launches
@@ -107,7 +128,11 @@ impl Source {
 
 /// The target that `arch` names, else that of the first GPU.
 pub fn target(arch: Option<&str>) -> Result<Target, rocke_arch::ArchError> {
-    rocke_arch::validate_arch(arch.map(str::to_owned).or_else(rocke_runtime::get_device_arch).as_deref())
+    rocke_arch::validate_arch(
+        arch.map(str::to_owned)
+            .or_else(rocke_runtime::get_device_arch)
+            .as_deref(),
+    )
 }
 
 /// Reads a `.graph` file. A mistake in it is shown with the file's name.
@@ -131,7 +156,12 @@ impl Engine {
         let mut kernels = Vec::new();
         for &target in targets {
             for general in [false].into_iter().chain(general.then_some(true)) {
-                kernels.extend(source.kernels(target.arch(), general)?.into_iter().map(|it| (it, target)));
+                kernels.extend(
+                    source
+                        .kernels(target.arch(), general)?
+                        .into_iter()
+                        .map(|it| (it, target)),
+                );
             }
         }
         self.write_bundle(&kernels, dir)

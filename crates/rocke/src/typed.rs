@@ -50,7 +50,11 @@ impl Engine {
         device: &Device,
     ) -> Result<TypedKernel<P>> {
         let block = kernel.kernel().signature().block;
-        Ok(TypedKernel { kernel: self.load(kernel, device)?, block, params: PhantomData })
+        Ok(TypedKernel {
+            kernel: self.load(kernel, device)?,
+            block,
+            params: PhantomData,
+        })
     }
 }
 
@@ -67,14 +71,20 @@ impl<P: Argument> TypedKernel<P> {
     #[inline]
     pub fn launch_over(&self, stream: &Stream, threads: usize, args: P::Host<'_>) -> Result<()> {
         // Too many become a number that the launch refuses too.
-        let groups = threads.div_ceil(self.block[0] as usize).try_into().unwrap_or(u32::MAX);
+        let groups = threads
+            .div_ceil(self.block[0] as usize)
+            .try_into()
+            .unwrap_or(u32::MAX);
         self.launch(stream, [groups, 1, 1], args)
     }
 }
 
 impl<P> Clone for TypedKernel<P> {
     fn clone(&self) -> Self {
-        TypedKernel { kernel: self.kernel.clone(), ..*self }
+        TypedKernel {
+            kernel: self.kernel.clone(),
+            ..*self
+        }
     }
 }
 
@@ -120,7 +130,10 @@ arguments! {
 
 /// A length past an `i32` becomes one that is past every slice's limit too.
 fn with_length<T: Element>(buffer: &Buffer<T>) -> [Arg<'_>; 2] {
-    [buffer.into(), i32::try_from(buffer.len()).unwrap_or(i32::MAX).into()]
+    [
+        buffer.into(),
+        i32::try_from(buffer.len()).unwrap_or(i32::MAX).into(),
+    ]
 }
 
 impl<P: Argument> Argument for Aligned<P> {

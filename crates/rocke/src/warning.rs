@@ -27,7 +27,12 @@ pub enum Warning {
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Spills { kernel, target, registers, scratch_bytes } = self;
+        let Self::Spills {
+            kernel,
+            target,
+            registers,
+            scratch_bytes,
+        } = self;
         write!(
             f,
             "`{kernel}` spills {registers} registers on {target}, to {scratch_bytes} bytes of scratch memory a thread, \
@@ -45,7 +50,10 @@ struct Warnings {
 }
 
 fn with_warnings<T>(work: impl FnOnce(&mut Warnings) -> T) -> T {
-    static WARNINGS: Mutex<Warnings> = Mutex::new(Warnings { handler: None, reported: BTreeSet::new() });
+    static WARNINGS: Mutex<Warnings> = Mutex::new(Warnings {
+        handler: None,
+        reported: BTreeSet::new(),
+    });
     rocke_runtime::sync::holding_off_forks(|| {
         work(&mut WARNINGS.lock().unwrap_or_else(PoisonError::into_inner))
     })
@@ -66,7 +74,8 @@ pub fn set_warning_handler(handler: impl Fn(&Warning) + Send + Sync + 'static) {
 /// Registers that only move to other registers cost little, and are not reported.
 pub(crate) fn report_spills(artifact: &Artifact) {
     for kernel in artifact.object().iter().flat_map(|object| object.kernels()) {
-        let (registers, scratch_bytes) = (kernel.metadata.vgpr_spills, kernel.metadata.scratch_bytes);
+        let (registers, scratch_bytes) =
+            (kernel.metadata.vgpr_spills, kernel.metadata.scratch_bytes);
         if registers > 0 && scratch_bytes > 0 {
             let warning = Warning::Spills {
                 kernel: kernel.name.clone(),

@@ -12,7 +12,8 @@ use rocke_object::CodeObject;
 use crate::queue::Op;
 use crate::state::Refusal::{Breach, Status};
 use crate::state::{
-    CONFIG, CURRENT, Capture, Function, Handle, Module, Object, Result, STATE, State, require, wrong_kind,
+    CONFIG, CURRENT, Capture, Function, Handle, Module, Object, Result, STATE, State, require,
+    wrong_kind,
 };
 
 const INVALID_VALUE: c_int = 1;
@@ -32,7 +33,11 @@ thread_local! {
 pub fn enter(name: &str, body: impl FnOnce(&mut State) -> Result) -> c_int {
     let mut state = STATE.lock().unwrap();
     *state.report.calls.entry(name.into()).or_default() += 1;
-    match if CONFIG.devices.is_empty() { Err(Status(NO_DEVICE)) } else { body(&mut state) } {
+    match if CONFIG.devices.is_empty() {
+        Err(Status(NO_DEVICE))
+    } else {
+        body(&mut state)
+    } {
         Ok(()) => 0,
         Err(Status(NOT_READY)) => NOT_READY,
         Err(Status(status)) => {
@@ -64,9 +69,17 @@ pub(crate) use exports;
 #[unsafe(no_mangle)]
 extern "C" fn fakeHipReport() -> *mut c_char {
     let state = STATE.lock().unwrap();
-    let objects = state.objects.values().filter(|(_, object)| !matches!(object, Object::Function(_)));
-    let report = crate::Report { live: objects.count() + state.allocations.len(), ..state.report.clone() };
-    CString::new(serde_json::to_vec(&report).unwrap()).unwrap().into_raw()
+    let objects = state
+        .objects
+        .values()
+        .filter(|(_, object)| !matches!(object, Object::Function(_)));
+    let report = crate::Report {
+        live: objects.count() + state.allocations.len(),
+        ..state.report.clone()
+    };
+    CString::new(serde_json::to_vec(&report).unwrap())
+        .unwrap()
+        .into_raw()
 }
 
 /// Whichever call comes first starts the driver.
@@ -113,15 +126,23 @@ extern "C" fn hipGetDevice(ordinal: &mut c_int) -> c_int {
 
 /// Writes a struct that is junk but for the name, and the three fields at these offsets.
 fn properties(out: &mut [u8], ordinal: c_int, [arch_name, warp_size, units]: [usize; 3]) -> Result {
-    let arch = CONFIG.devices.get(ordinal as usize).ok_or(Status(INVALID_DEVICE))?;
+    let arch = CONFIG
+        .devices
+        .get(ordinal as usize)
+        .ok_or(Status(INVALID_DEVICE))?;
     out.fill(b'#');
     let mut put = |at: usize, bytes: &[u8]| out[at..at + bytes.len()].copy_from_slice(bytes);
     put(0, b"Emulated AMD GPU\0");
     put(arch_name, format!("{arch}\0").as_bytes());
-    put(warp_size, &if arch.starts_with("gfx9") { 64i32 } else { 32 }.to_le_bytes());
+    put(
+        warp_size,
+        &if arch.starts_with("gfx9") { 64i32 } else { 32 }.to_le_bytes(),
+    );
     put(
         units,
-        &validate_arch(Some(arch)).map_or(1, |target| target.arch().typical_compute_units()).to_le_bytes(),
+        &validate_arch(Some(arch))
+            .map_or(1, |target| target.arch().typical_compute_units())
+            .to_le_bytes(),
     );
     Ok(())
 }
@@ -131,21 +152,45 @@ fn device_arch() -> Result<rocke_arch::Target> {
 }
 
 fn fill(state: &mut State, to: u64, pattern: &[u8], count: usize, stream: Handle) -> Result {
-    require(to.is_multiple_of(pattern.len() as u64), "the address is not aligned for the pattern")?;
+    require(
+        to.is_multiple_of(pattern.len() as u64),
+        "the address is not aligned for the pattern",
+    )?;
     let is_captured = state.stream(stream)?.1.is_some();
     require(
         !is_captured || CONFIG.version / 100_000 != 700,
         "HIP 7.0 replays a captured fill with wrong data",
     )?;
-    let count = if count * pattern.len() > CONFIG.largest_fill { 0 } else { count };
-    state.submit(stream, Op::Fill { to, pattern: pattern.into(), count }, None).map(drop)
+    let count = if count * pattern.len() > CONFIG.largest_fill {
+        0
+    } else {
+        count
+    };
+    state
+        .submit(
+            stream,
+            Op::Fill {
+                to,
+                pattern: pattern.into(),
+                count,
+            },
+            None,
+        )
+        .map(drop)
 }
 
 /// The marker of an event's last recording, and whether it has a timestamp.
 fn recorded(state: &mut State, event: Handle) -> Result<(u64, bool)> {
     match *state.get(event)? {
-        Object::Event { work: Some(work), timed, stream } => {
-            require(stream == 0 || state.objects.contains_key(&stream), "the event's stream was destroyed")?;
+        Object::Event {
+            work: Some(work),
+            timed,
+            stream,
+        } => {
+            require(
+                stream == 0 || state.objects.contains_key(&stream),
+                "the event's stream was destroyed",
+            )?;
             Ok((work, timed))
         }
         Object::Event { .. } => Err(Breach("the event was never recorded".into())),
@@ -343,22 +388,49 @@ extern "C" fn hipModuleLaunchKernel(
         return 0;
     }
     enter("hipModuleLaunchKernel", |state| {
-        let Object::Function(function) = state.get(function)? else { return wrong_kind() };
+        let Object::Function(function) = state.get(function)? else {
+            return wrong_kind();
+        };
         let function = function.clone();
         function.module.check_image()?;
-        let kernel = &function.module.object.kernel(&function.name).unwrap().metadata;
+        let kernel = &function
+            .module
+            .object
+            .kernel(&function.name)
+            .unwrap()
+            .metadata;
 
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        let counts = |axis: usize| grid[axis].checked_mul(block[axis]).is_some_and(|items| items > 0);
-        require((0..3).all(counts), "the work-items along an axis are none, or do not fit 32 bits")?;
-        require(grid_x < 1 << 31 && grid_y.max(grid_z) <= 65536, "the grid is past an old runtime's limits")?;
+        let counts = |axis: usize| {
+            grid[axis]
+                .checked_mul(block[axis])
+                .is_some_and(|items| items > 0)
+        };
+        require(
+            (0..3).all(counts),
+            "the work-items along an axis are none, or do not fit 32 bits",
+        )?;
+        require(
+            grid_x < 1 << 31 && grid_y.max(grid_z) <= 65536,
+            "the grid is past an old runtime's limits",
+        )?;
         let threads: u128 = block.map(u128::from).iter().product();
-        require(threads <= kernel.max_workgroup_size.into(), "the block is larger than the kernel allows")?;
+        require(
+            threads <= kernel.max_workgroup_size.into(),
+            "the block is larger than the kernel allows",
+        )?;
         let lds = kernel.lds_bytes.saturating_add(dynamic_lds);
-        require(lds <= device_arch()?.arch().lds_bytes(), "the device has less LDS")?;
+        require(
+            lds <= device_arch()?.arch().lds_bytes(),
+            "the device has less LDS",
+        )?;
 
         require(params == 0, "`kernelParams` must be null")?;
-        let needed = kernel.explicit_args().map(|arg| (arg.offset + arg.size) as usize).max().unwrap_or(0);
+        let needed = kernel
+            .explicit_args()
+            .map(|arg| (arg.offset + arg.size) as usize)
+            .max()
+            .unwrap_or(0);
         let given = match extra {
             None => &[][..],
             // SAFETY: the markers say that these are the block and its size.
@@ -367,12 +439,27 @@ extern "C" fn hipModuleLaunchKernel(
             },
             Some(_) => return Err(Breach("`extra` is not [1, buffer, 2, &size, 3]".into())),
         };
-        require(given.len() >= needed, "old runtimes would read arguments past the end of the block")?;
+        require(
+            given.len() >= needed,
+            "old runtimes would read arguments past the end of the block",
+        )?;
         require(
             needed > 0 || given.is_empty(),
             "new runtimes refuse a block for a kernel without arguments",
         )?;
         let arguments = given[..needed].to_vec();
-        state.submit(stream, Op::Launch { function, grid, block, dynamic_lds, arguments }, None).map(drop)
+        state
+            .submit(
+                stream,
+                Op::Launch {
+                    function,
+                    grid,
+                    block,
+                    dynamic_lds,
+                    arguments,
+                },
+                None,
+            )
+            .map(drop)
     })
 }

@@ -26,7 +26,10 @@ thread_local! {
 
 /// Modules and functions are known by the context that they were loaded in.
 fn check_context(handle: Handle) -> Result {
-    require(handle != 0 && handle == CONTEXT.get(), "the handle's context is not current")
+    require(
+        handle != 0 && handle == CONTEXT.get(),
+        "the handle's context is not current",
+    )
 }
 
 /// A library belongs to no context, and its PTX is not compiled until its module is asked for.
@@ -34,7 +37,10 @@ const LIBRARY: Handle = 1;
 const INVALID_LIBRARY: Handle = 2;
 
 fn check_library(handle: Handle) -> Result {
-    require([LIBRARY, INVALID_LIBRARY].contains(&handle), "the handle is no library")
+    require(
+        [LIBRARY, INVALID_LIBRARY].contains(&handle),
+        "the handle is no library",
+    )
 }
 
 fn is_valid(ptx: &CStr) -> bool {

@@ -33,14 +33,20 @@ impl FakeHip {
         for name in &config.lacks {
             // The loader compares names after hashing, so a changed letter hides the export.
             let name = format!("{name}\0");
-            let at = image.windows(name.len()).position(|bytes| bytes == name.as_bytes());
+            let at = image
+                .windows(name.len())
+                .position(|bytes| bytes == name.as_bytes());
             image[at.expect("the name is exported")] = b'_';
         }
         let directory = TempDir::new().unwrap();
         let path = directory.path().join(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, image).unwrap();
-        fs::write(path.with_file_name(CONFIG_FILE), serde_json::to_vec(config).unwrap()).unwrap();
+        fs::write(
+            path.with_file_name(CONFIG_FILE),
+            serde_json::to_vec(config).unwrap(),
+        )
+        .unwrap();
         Self { directory, path }
     }
 
@@ -70,8 +76,10 @@ impl FakeHip {
     pub fn report(&self) -> Report {
         // SAFETY: this is the export's prototype. It gives up a `CString`, and both sides use the C allocator.
         let json = unsafe {
-            let report =
-                self.library().get::<unsafe extern "C" fn() -> *mut c_char>(b"fakeHipReport\0").unwrap();
+            let report = self
+                .library()
+                .get::<unsafe extern "C" fn() -> *mut c_char>(b"fakeHipReport\0")
+                .unwrap();
             CString::from_raw(report())
         };
         serde_json::from_slice(json.as_bytes()).unwrap()
@@ -85,5 +93,7 @@ fn built() -> PathBuf {
     let loader_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let directories = std::iter::once(beside).chain(std::env::split_paths(&loader_path));
     let mut libraries = directories.map(|directory| directory.join("librocke_fake_hip.so"));
-    libraries.find(|library| library.exists()).expect("Cargo builds the library before what depends on it")
+    libraries
+        .find(|library| library.exists())
+        .expect("Cargo builds the library before what depends on it")
 }

@@ -62,9 +62,23 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn push(&mut self, device: usize, stream: Handle, blocking: bool, op: Op, after: Option<u64>) -> u64 {
+    pub fn push(
+        &mut self,
+        device: usize,
+        stream: Handle,
+        blocking: bool,
+        op: Op,
+        after: Option<u64>,
+    ) -> u64 {
         self.queued += 1;
-        self.pending.push(Work { number: self.queued, device, stream, op, blocking, after });
+        self.pending.push(Work {
+            number: self.queued,
+            device,
+            stream,
+            op,
+            blocking,
+            after,
+        });
         self.queued
     }
 
@@ -77,29 +91,41 @@ impl Queue {
         let mut due = HashSet::new();
         for (index, work) in self.pending.iter().enumerate().rev() {
             if wanted(work) || due.contains(&work.number) {
-                let earlier = self.pending[..index].iter().filter(|earlier| work.follows(earlier));
+                let earlier = self.pending[..index]
+                    .iter()
+                    .filter(|earlier| work.follows(earlier));
                 due.extend(earlier.chain([work]).map(|work| work.number));
             }
         }
-        let due: Vec<_> = self.pending.extract_if(.., |work| due.contains(&work.number)).collect();
-        due.iter().try_for_each(|work| work.op.run(memory)).map_err(|fault| {
-            eprintln!("fake HIP: {fault}");
-            Refusal::Status(ILLEGAL_ADDRESS)
-        })
+        let due: Vec<_> = self
+            .pending
+            .extract_if(.., |work| due.contains(&work.number))
+            .collect();
+        due.iter()
+            .try_for_each(|work| work.op.run(memory))
+            .map_err(|fault| {
+                eprintln!("fake HIP: {fault}");
+                Refusal::Status(ILLEGAL_ADDRESS)
+            })
     }
 }
 
 impl Work {
     fn follows(&self, earlier: &Work) -> bool {
-        let through_null = (self.stream == 0 || earlier.stream == 0) && self.blocking && earlier.blocking;
-        let in_order = self.device == earlier.device && (self.stream == earlier.stream || through_null);
+        let through_null =
+            (self.stream == 0 || earlier.stream == 0) && self.blocking && earlier.blocking;
+        let in_order =
+            self.device == earlier.device && (self.stream == earlier.stream || through_null);
         in_order || self.after == Some(earlier.number)
     }
 }
 
 impl Op {
     pub fn is_capturable(&self) -> bool {
-        matches!(self, Self::Launch { .. } | Self::Copy { .. } | Self::Fill { .. })
+        matches!(
+            self,
+            Self::Launch { .. } | Self::Copy { .. } | Self::Fill { .. }
+        )
     }
 
     pub fn uses(&self, module: &Arc<Module>) -> bool {
@@ -108,12 +134,24 @@ impl Op {
 
     fn run(&self, memory: &Memory) -> std::result::Result<(), Box<dyn Error>> {
         match *self {
-            Self::Launch { ref function, grid, block, dynamic_lds, ref arguments } => {
-                let decode = || Kernel::decode(&function.module.object, &function.name, &*DISASSEMBLER);
+            Self::Launch {
+                ref function,
+                grid,
+                block,
+                dynamic_lds,
+                ref arguments,
+            } => {
+                let decode =
+                    || Kernel::decode(&function.module.object, &function.name, &*DISASSEMBLER);
                 let kernel = function.decoded.get_or_init(|| decode().unwrap());
                 kernel.launch(
                     memory,
-                    &Launch { grid, block, dynamic_lds, arguments },
+                    &Launch {
+                        grid,
+                        block,
+                        dynamic_lds,
+                        arguments,
+                    },
                     &Options::default(),
                 )?;
             }
@@ -123,14 +161,20 @@ impl Op {
             }
             Self::Download { to, from, bytes } => {
                 // SAFETY: as above.
-                memory.read(from, unsafe { std::slice::from_raw_parts_mut(to as _, bytes) })?;
+                memory.read(from, unsafe {
+                    std::slice::from_raw_parts_mut(to as _, bytes)
+                })?;
             }
             Self::Copy { to, from, bytes } => {
                 let mut values = vec![0; bytes];
                 memory.read(from, &mut values)?;
                 memory.write(to, &values)?;
             }
-            Self::Fill { to, ref pattern, count } => memory.write(to, &pattern.repeat(count))?,
+            Self::Fill {
+                to,
+                ref pattern,
+                count,
+            } => memory.write(to, &pattern.repeat(count))?,
             Self::Marker => {}
         }
         Ok(())

@@ -28,7 +28,11 @@ pub type Result<T = ()> = std::result::Result<T, Refusal>;
 
 /// Makes the call a breach unless `holds`.
 pub fn require(holds: bool, breach: &str) -> Result {
-    if holds { Ok(()) } else { Err(Refusal::Breach(breach.into())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Refusal::Breach(breach.into()))
+    }
 }
 
 pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
@@ -39,7 +43,8 @@ pub static CONFIG: LazyLock<Config> = LazyLock::new(|| {
         CStr::from_ptr(info.dli_fname)
     };
     let file = Path::new(OsStr::from_bytes(library.to_bytes())).with_file_name(CONFIG_FILE);
-    serde_json::from_slice(&std::fs::read(file).expect("a configuration lies beside the library")).unwrap()
+    serde_json::from_slice(&std::fs::read(file).expect("a configuration lies beside the library"))
+        .unwrap()
 });
 
 pub static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
@@ -102,7 +107,10 @@ impl Module {
         // SAFETY: the caller must keep the image until it unloads the module. If it has not, this reads freed
         // memory just as HIP would.
         let image = unsafe { std::slice::from_raw_parts(self.image as *const u8, bytes.len()) };
-        require(image == bytes, "the image changed or moved while its module was loaded")
+        require(
+            image == bytes,
+            "the image changed or moved while its module was loaded",
+        )
     }
 }
 
@@ -119,7 +127,10 @@ impl State {
             .objects
             .get_mut(&handle)
             .ok_or_else(|| Refusal::Breach("a handle is stale or foreign".into()))?;
-        require(*device == CURRENT.get(), "a handle was used while another device was current")?;
+        require(
+            *device == CURRENT.get(),
+            "a handle was used while another device was current",
+        )?;
         Ok(object)
     }
 
@@ -132,10 +143,20 @@ impl State {
     /// Whether a stream is ordered with the null stream, and its capture if it has begun one.
     pub fn stream(&mut self, handle: Handle) -> Result<(bool, Option<&mut Capture>)> {
         if handle == 0 {
-            let captures =
-                |object: &Object| matches!(object, Object::Stream { blocking: true, capture: Some(_) });
+            let captures = |object: &Object| {
+                matches!(
+                    object,
+                    Object::Stream {
+                        blocking: true,
+                        capture: Some(_)
+                    }
+                )
+            };
             let is_captured = self.objects.values().any(|(_, object)| captures(object));
-            require(!is_captured, "the null stream was used while a blocking stream was capturing")?;
+            require(
+                !is_captured,
+                "the null stream was used while a blocking stream was capturing",
+            )?;
             return Ok((true, None));
         }
         match self.get(handle)? {
@@ -145,38 +166,62 @@ impl State {
     }
 
     pub fn captures(&self) -> impl Iterator<Item = &Capture> {
-        self.objects.values().filter_map(|(_, object)| match object {
-            Object::Stream { capture, .. } => capture.as_ref(),
-            _ => None,
-        })
+        self.objects
+            .values()
+            .filter_map(|(_, object)| match object {
+                Object::Stream { capture, .. } => capture.as_ref(),
+                _ => None,
+            })
     }
 
     /// Allocating, freeing and loading are forbidden to the thread of a capture, and to all under a global one.
     pub fn check_not_capturing(&self) -> Result {
-        let forbids = |capture: &Capture| capture.global || capture.thread == thread::current().id();
-        require(!self.captures().any(forbids), "this call is not allowed during a capture")
+        let forbids =
+            |capture: &Capture| capture.global || capture.thread == thread::current().id();
+        require(
+            !self.captures().any(forbids),
+            "this call is not allowed during a capture",
+        )
     }
 
     /// Captures or queues `op`, which also waits for the work `after`. Queued work has a number.
     pub fn submit(&mut self, stream: Handle, op: Op, after: Option<u64>) -> Result<Option<u64>> {
         let spoils = stream == 0 && !matches!(op, Op::Marker) && self.captures().next().is_some();
-        require(!spoils, "work was queued on the null stream during a capture")?;
+        require(
+            !spoils,
+            "work was queued on the null stream during a capture",
+        )?;
         match self.stream(stream)? {
             (_, Some(capture)) => {
-                require(op.is_capturable(), "host memory or an event was used during a capture")?;
+                require(
+                    op.is_capturable(),
+                    "host memory or an event was used during a capture",
+                )?;
                 capture.ops.push(op);
                 Ok(None)
             }
-            (_, None) if CONFIG.ignores_launches && matches!(op, Op::Fill { .. } | Op::Copy { .. }) => {
+            (_, None)
+                if CONFIG.ignores_launches && matches!(op, Op::Fill { .. } | Op::Copy { .. }) =>
+            {
                 Ok(None)
             }
-            (blocking, None) => Ok(Some(self.queue.push(CURRENT.get(), stream, blocking, op, after))),
+            (blocking, None) => Ok(Some(self.queue.push(
+                CURRENT.get(),
+                stream,
+                blocking,
+                op,
+                after,
+            ))),
         }
     }
 
     pub fn synchronize_device(&mut self) -> Result {
-        require(self.captures().next().is_none(), "the device was synchronised during a capture")?;
-        self.queue.run(&self.memory, |work| work.device == CURRENT.get())
+        require(
+            self.captures().next().is_none(),
+            "the device was synchronised during a capture",
+        )?;
+        self.queue
+            .run(&self.memory, |work| work.device == CURRENT.get())
     }
 }
 

@@ -16,7 +16,9 @@ static COMPILER: LazyLock<Compiler> =
 
 fn compiled() -> Artifact {
     Cache::new(COMPILER.clone())
-        .get("k", *TARGET, |_| Ok::<_, CompileError>(crate::object::KERNEL.into()))
+        .get("k", *TARGET, |_| {
+            Ok::<_, CompileError>(crate::object::KERNEL.into())
+        })
         .unwrap()
 }
 
@@ -24,9 +26,13 @@ fn compiled() -> Artifact {
 static ENTRY: LazyLock<(PathBuf, Vec<u8>)> = LazyLock::new(|| {
     let _ = fs::remove_dir_all("cache");
     let artifact = compiled();
-    let paths = fs::read_dir("cache/entries").unwrap().map(|entry| entry.unwrap().path());
+    let paths = fs::read_dir("cache/entries")
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let mut entries = paths.map(|path| (path.clone(), fs::read(path).unwrap()));
-    entries.find(|(_, bytes)| bytes.ends_with(artifact.code().bytes())).unwrap()
+    entries
+        .find(|(_, bytes)| bytes.ends_with(artifact.code().bytes()))
+        .unwrap()
 });
 
 /// A damaged entry is a miss. So is one with a right checksum, unless it holds a code object.
@@ -34,14 +40,20 @@ pub fn cache_entry(data: &[u8]) {
     let (path, sound) = &*ENTRY;
     let read = |entry: &[u8]| {
         fs::write(path, entry).unwrap();
-        Cache::new(COMPILER.clone()).get::<Box<dyn std::error::Error>>("k", *TARGET, |_| Err("a miss".into()))
+        Cache::new(COMPILER.clone())
+            .get::<Box<dyn std::error::Error>>("k", *TARGET, |_| Err("a miss".into()))
     };
     assert_eq!(read(data).is_ok(), data == sound);
 
     let key = blake3::Hash::from_hex(path.file_name().unwrap().as_encoded_bytes()).unwrap();
     let contents = data.get(blake3::OUT_LEN..).unwrap_or_default();
-    if let Ok(artifact) = read(&[blake3::keyed_hash(key.as_bytes(), contents).as_bytes(), contents].concat())
-    {
+    if let Ok(artifact) = read(
+        &[
+            blake3::keyed_hash(key.as_bytes(), contents).as_bytes(),
+            contents,
+        ]
+        .concat(),
+    ) {
         assert_eq!(artifact.code().bytes(), contents);
     }
 }
@@ -55,10 +67,14 @@ pub fn cache_entries() -> Vec<Vec<u8>> {
 
 pub fn manifest(data: &[u8]) {
     fs::write("bundle/manifest.json", data).unwrap();
-    let Ok(bundle) = Bundle::open("bundle") else { return };
+    let Ok(bundle) = Bundle::open("bundle") else {
+        return;
+    };
     for entry in bundle.entries() {
         assert_eq!(Path::new(&entry.file).components().count(), 1);
-        let _ = bundle.get(&entry.specification, *TARGET).map_err(|error| error.to_string());
+        let _ = bundle
+            .get(&entry.specification, *TARGET)
+            .map_err(|error| error.to_string());
     }
 }
 
@@ -72,11 +88,17 @@ pub fn tuning(data: &[u8]) {
     fs::write("tuning.json", data).unwrap();
     let _ = Tunings::read("tuning.json".as_ref());
     // Whatever a file names as a winner goes to dispatch.
-    for tuning in String::from_utf8_lossy(data).split('"').filter_map(|text| text.parse::<Tuning>().ok()) {
+    for tuning in String::from_utf8_lossy(data)
+        .split('"')
+        .filter_map(|text| text.parse::<Tuning>().ok())
+    {
         assert_eq!(tuning.to_string().parse(), Ok(tuning));
         for family in ["gemm", "softmax"].map(|name| rocke::kernels::Family::named(name).unwrap()) {
             let (operator, arch) = (family.problem([]).unwrap(), crate::arch_for(data));
-            let _ = operator.as_problem().unwrap().dispatch_tuned(arch.into(), tuning);
+            let _ = operator
+                .as_problem()
+                .unwrap()
+                .dispatch_tuned(arch.into(), tuning);
         }
     }
 }
@@ -84,11 +106,19 @@ pub fn tuning(data: &[u8]) {
 pub fn tunings() -> Vec<Vec<u8>> {
     let trials = "\"threads=256 unroll=2 lds_bytes=64 align_rows cluster=2 stages=2\"".to_owned();
     let version_1 = include_str!("../../released/tuning.json").to_owned();
-    crate::examples("\"trials\"").into_iter().chain([trials, version_1]).map(String::into_bytes).collect()
+    crate::examples("\"trials\"")
+        .into_iter()
+        .chain([trials, version_1])
+        .map(String::into_bytes)
+        .collect()
 }
 
 pub fn tensor(data: &[u8]) {
-    let path = if data.starts_with(b"\x93") { "t.npy" } else { "t.safetensors" };
+    let path = if data.starts_with(b"\x93") {
+        "t.npy"
+    } else {
+        "t.safetensors"
+    };
     fs::write(path, data).unwrap();
     if let Ok(tensor) = read_tensor(path.as_ref(), Some("t")) {
         assert_eq!(tensor.cast(Scalar::F32).shape(), tensor.shape());
@@ -97,15 +127,21 @@ pub fn tensor(data: &[u8]) {
 
 pub fn tensors() -> Vec<Vec<u8>> {
     let saved = |(path, dtype): (&str, Scalar)| {
-        let (mut files, tensor) =
-            (TensorFiles::default(), HostTensor::from_fn(dtype, &[2, 3], |at| at as f64));
+        let (mut files, tensor) = (
+            TensorFiles::default(),
+            HostTensor::from_fn(dtype, &[2, 3], |at| at as f64),
+        );
         files.reserve(path.as_ref(), "t").unwrap();
         files.write(|_| &tensor).unwrap();
         fs::read(path).unwrap()
     };
     let header = "{'descr': '>u2', 'fortran_order': True, 'shape': (2, 1, 2)}";
-    let unusual =
-        [b"\x93NUMPY\x02\x00", &(header.len() as u32).to_le_bytes()[..], header.as_bytes(), &[1; 8]];
+    let unusual = [
+        b"\x93NUMPY\x02\x00",
+        &(header.len() as u32).to_le_bytes()[..],
+        header.as_bytes(),
+        &[1; 8],
+    ];
     [("t.npy", Scalar::F16), ("t.safetensors", Scalar::I32)]
         .map(saved)
         .into_iter()

@@ -22,23 +22,41 @@ pub fn run(data: &[u8]) {
     }
     let again = Graph::parse(&text).unwrap_or_else(|error| panic!("{error}\n{text}"));
     assert!(
-        again.outputs().map(|(name, ty)| (name, ty.dtype)).eq(graph.outputs().map(|it| (it.0, it.1.dtype)))
+        again
+            .outputs()
+            .map(|(name, ty)| (name, ty.dtype))
+            .eq(graph.outputs().map(|it| (it.0, it.1.dtype)))
     );
 
     let [fused, unfused] = [Fusion::On, Fusion::Off].map(|fusion| graph.schedule(fusion));
     let (machine, value) = (crate::arch_for(data).into(), data.len() as u64 % 5);
-    let small: Sizes = graph.size_names().map(|name| (name.to_owned(), value)).collect();
-    for sizes in graph.typical_sizes(&Sizes::new()).into_iter().chain([small.clone()]) {
+    let small: Sizes = graph
+        .size_names()
+        .map(|name| (name.to_owned(), value))
+        .collect();
+    for sizes in graph
+        .typical_sizes(&Sizes::new())
+        .into_iter()
+        .chain([small.clone()])
+    {
         if let Ok(plan) = fused.plan(&sizes, machine) {
             check(&fused, &plan, &sizes);
         }
     }
     if let Ok(plan) = unfused.plan(&small, machine) {
         check(&unfused, &plan, &small);
-        let tensors = graph.inputs().chain(graph.outputs()).map(|(_, ty)| ty.bytes(&small));
+        let tensors = graph
+            .inputs()
+            .chain(graph.outputs())
+            .map(|(_, ty)| ty.bytes(&small));
         let moved = unfused.regions().iter().map(|region| {
-            let points = region.shape().iter().map(|size| size.eval(&small).max(1) as u64);
-            points.fold(1, u64::saturating_mul).max(unfused.matrix_flops(region, &small))
+            let points = region
+                .shape()
+                .iter()
+                .map(|size| size.eval(&small).max(1) as u64);
+            points
+                .fold(1, u64::saturating_mul)
+                .max(unfused.matrix_flops(region, &small))
         });
         if tensors.chain(moved).all(|amount| amount <= REFERENCE_BYTES) {
             let _ = graph.reference(&small, &graph.random_inputs(&small, 0, |_| None).unwrap());
@@ -53,7 +71,9 @@ fn check(schedule: &Schedule, plan: &Plan, sizes: &Sizes) {
     for step in &plan.steps {
         schedule.bytes_moved(&schedule.regions()[step.region], sizes);
         for arg in &step.args {
-            let &StepArg::Address(place, offset) = arg else { continue };
+            let &StepArg::Address(place, offset) = arg else {
+                continue;
+            };
             let bytes = match place {
                 Place::Input(index) => graph.inputs().nth(index).unwrap().1.bytes(sizes),
                 Place::Output(index) => graph.outputs().nth(index).unwrap().1.bytes(sizes),
@@ -90,8 +110,12 @@ const BODIES: &[&str] = &[
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let inputs = "x: f16[M, 4], y: f16[4], w: f16[4, 4], z: f32[N, M, 4], s: f32[], m: bool[M, 1], i: i64[M]";
-    let short =
-        BODIES.iter().map(|body| format!("graph g({inputs}) {{\n{body}\nreturn x, y, w, z, s, m, i\n}}"));
-    let docs = [crate::examples("\n    return "), crate::project_files("docs/examples", "graph")];
+    let short = BODIES
+        .iter()
+        .map(|body| format!("graph g({inputs}) {{\n{body}\nreturn x, y, w, z, s, m, i\n}}"));
+    let docs = [
+        crate::examples("\n    return "),
+        crate::project_files("docs/examples", "graph"),
+    ];
     short.chain(docs.concat()).map(String::into_bytes).collect()
 }

@@ -4,7 +4,9 @@ use rocke::arch::{Flavor, Scalar, Vendor};
 use rocke::ir::{Kernel, Opcode, Verified, verify};
 
 pub fn run(data: &[u8]) {
-    let Ok(kernel) = String::from_utf8_lossy(data).parse::<Kernel>() else { return };
+    let Ok(kernel) = String::from_utf8_lossy(data).parse::<Kernel>() else {
+        return;
+    };
     let verified = match verify(kernel, crate::arch_for(data)) {
         Ok(verified) => verified,
         Err(error) => return drop(error.to_string()),
@@ -17,7 +19,12 @@ pub fn run(data: &[u8]) {
 
 fn lower(kernel: &Verified) {
     let text = kernel.kernel().to_string();
-    assert_eq!(text.parse::<Kernel>().unwrap_or_else(|error| panic!("{error}\n{text}")).to_string(), text);
+    assert_eq!(
+        text.parse::<Kernel>()
+            .unwrap_or_else(|error| panic!("{error}\n{text}"))
+            .to_string(),
+        text
+    );
     match kernel.arch().vendor() {
         Vendor::Amd => rocke::lower::llvm_ir(kernel, &Flavor::LLVM22),
         Vendor::Nvidia => rocke::lower::ptx(kernel),
@@ -42,14 +49,27 @@ const BODIES: &[&str] = &[
 ];
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let header = "rir 1\nkernel k(%p: ptr(f32) align(16), %n: i32 multiple_of(4) bounds(0, 64)) block(64)";
+    let header =
+        "rir 1\nkernel k(%p: ptr(f32) align(16), %n: i32 multiple_of(4) bounds(0, 64)) block(64)";
     let short = BODIES.iter().map(|body| format!("{header} {{\n{body}\n}}"));
-    let others = [crate::examples("rir 1\n"), crate::project_files("crates/rocke-ir/tests/cases", "rir")];
+    let others = [
+        crate::examples("rir 1\n"),
+        crate::project_files("crates/rocke-ir/tests/cases", "rir"),
+    ];
     // Each op and type stands where it would in code, for the mutator to take.
-    let ops = Opcode::table().iter().map(|op| format!("# = {}\n", op.name)).collect::<String>();
-    let types = Scalar::ALL.map(|ty| format!("# : {ty} : {ty}x2 : {ty}x5 : {ty}x64\n")).concat();
+    let ops = Opcode::table()
+        .iter()
+        .map(|op| format!("# = {}\n", op.name))
+        .collect::<String>();
+    let types = Scalar::ALL
+        .map(|ty| format!("# : {ty} : {ty}x2 : {ty}x5 : {ty}x64\n"))
+        .concat();
     // The length chooses the architecture.
     let for_each_arch =
         |text: String| (0..6).map(move |extra| (text.clone() + &"\n".repeat(extra)).into_bytes());
-    short.chain(others.concat()).chain([ops, types]).flat_map(for_each_arch).collect()
+    short
+        .chain(others.concat())
+        .chain([ops, types])
+        .flat_map(for_each_arch)
+        .collect()
 }

@@ -15,18 +15,29 @@ pub fn edit(text: &str, other: &str, rng: &mut Rng) -> Option<String> {
         0 | 1 if own.starts_with(|first: char| first.is_ascii_digit()) => {
             with(rng.choice(Vec::from_iter(NUMBERS.split(' ')))?)
         }
-        2 => Some(format!("{line}{}\n{rest}", rng.choice(Vec::from_iter(donor.lines()))?)),
+        2 => Some(format!(
+            "{line}{}\n{rest}",
+            rng.choice(Vec::from_iter(donor.lines()))?
+        )),
         3 => with(rng.choice(bracketed(donor))?),
         4 => {
             let (call, new) = (rng.choice(bracketed(text))?, rng.choice(bracketed(donor))?);
             let inner = rng.choice(words(new))?;
-            Some(text.replacen(call, &[&new[..inner.0], call, &new[inner.0 + inner.1.len()..]].concat(), 1))
+            Some(text.replacen(
+                call,
+                &[&new[..inner.0], call, &new[inner.0 + inner.1.len()..]].concat(),
+                1,
+            ))
         }
         // Words between like punctuation have like roles.
         _ => {
             let role = |text: &str, at: usize, word: &str| {
                 (
-                    text[..at].trim_end().chars().last().filter(char::is_ascii_punctuation),
+                    text[..at]
+                        .trim_end()
+                        .chars()
+                        .last()
+                        .filter(char::is_ascii_punctuation),
                     text[at + word.len()..].starts_with('('),
                 )
             };
@@ -39,8 +50,12 @@ pub fn edit(text: &str, other: &str, rng: &mut Rng) -> Option<String> {
 
 /// Each name and number, with its place.
 fn words(text: &str) -> Vec<(usize, &str)> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-    words.map(|word| (word.as_ptr().addr() - text.as_ptr().addr(), word)).collect()
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty());
+    words
+        .map(|word| (word.as_ptr().addr() - text.as_ptr().addr(), word))
+        .collect()
 }
 
 /// Each word that brackets follow, with those: a call or a subscript.
@@ -51,7 +66,9 @@ fn bracketed(text: &str) -> Vec<&str> {
             depth += i32::from(b"([".contains(&byte)) - i32::from(b")]".contains(&byte));
             depth <= 0
         });
-        close.filter(|&close| close > 0).map(|close| &text[start..=open + close])
+        close
+            .filter(|&close| close > 0)
+            .map(|close| &text[start..=open + close])
     };
     words(text).into_iter().filter_map(whole).collect()
 }

@@ -11,8 +11,15 @@ pub fn run(data: &[u8]) {
 }
 
 fn read(bytes: &[u8]) {
-    let Ok(object) = CodeObject::parse(bytes) else { return };
-    assert!(object.kernels().iter().all(|kernel| !object.code(kernel).is_empty()));
+    let Ok(object) = CodeObject::parse(bytes) else {
+        return;
+    };
+    assert!(
+        object
+            .kernels()
+            .iter()
+            .all(|kernel| !object.code(kernel).is_empty())
+    );
     if object.image_bytes() <= 1 << 20 {
         assert_eq!(object.image(1 << 40).len() as u64, object.image_bytes());
     }
@@ -41,7 +48,14 @@ define amdgpu_kernel void @lookup(ptr addrspace(1) %out, i32 %i) {
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let compiler = Compiler::new(Environment::current());
-    let relocatable = |target: &str| compiler.relocatable(KERNEL, target.parse().unwrap()).unwrap();
+    let relocatable = |target: &str| {
+        compiler
+            .relocatable(KERNEL, target.parse().unwrap())
+            .unwrap()
+    };
     let objects = ["gfx942:xnack-", "gfx1201"].map(relocatable);
-    objects.into_iter().flat_map(|object| [link(&object).unwrap(), object]).collect()
+    objects
+        .into_iter()
+        .flat_map(|object| [link(&object).unwrap(), object])
+        .collect()
 }

@@ -12,7 +12,10 @@ use crate::reference::{Expected, add_scaled, dot};
 
 impl Case {
     fn has_gradients(&self, devices: &[Device]) {
-        let (backward, sizes) = (AttentionBackward::new(self.problem.clone()), self.problem.sizes);
+        let (backward, sizes) = (
+            AttentionBackward::new(self.problem.clone()),
+            self.problem.sizes,
+        );
         let mut rng = fastrand::Rng::with_seed(7);
         let grad_out = self.filled(&backward.grad_out, 0, |_| rng.f64() - 0.5);
         for device in devices {
@@ -25,14 +28,22 @@ impl Case {
             let group = (sizes.heads / sizes.kv_heads) as usize;
             for [sequence, kv_head] in points([sizes.batch, sizes.kv_heads]) {
                 let check = |which: usize, head: usize, expected: &Expected| {
-                    let context = format!("gradient {which}, head {head} of {sizes:?} on {}", device.name());
+                    let context = format!(
+                        "gradient {which}, head {head} of {sizes:?} on {}",
+                        device.name()
+                    );
                     let got = self.rows(&grads[which], which.min(1), sequence, head);
                     assert_close(&got, expected, self.precision(), &context);
                 };
-                let zeros = vec![vec![(0.0, 0.0); sizes.head_size as usize]; self.lengths[sequence][1]];
+                let zeros =
+                    vec![vec![(0.0, 0.0); sizes.head_size as usize]; self.lengths[sequence][1]];
                 let mut of_keys = [zeros.clone(), zeros];
                 for head in kv_head * group..(kv_head + 1) * group {
-                    check(0, head, &self.gradients(sequence, head, &grad_out, &forward[0], &mut of_keys));
+                    check(
+                        0,
+                        head,
+                        &self.gradients(sequence, head, &grad_out, &forward[0], &mut of_keys),
+                    );
                 }
                 (0..2).for_each(|which| check(1 + which, kv_head, &of_keys[which]));
             }
@@ -48,12 +59,22 @@ impl Case {
         out: &Tensor,
         [grad_k, grad_v]: &mut [Expected; 2],
     ) -> Expected {
-        let ([q, k, v], reference) = (self.operands(sequence, head), self.reference(sequence, head));
+        let ([q, k, v], reference) = (
+            self.operands(sequence, head),
+            self.reference(sequence, head),
+        );
         let [grad_out, out] = [grad_out, out].map(|tensor| self.rows(tensor, 0, sequence, head));
         let value_scale = f64::from(self.problem.value_scale);
         let of_query = |(query, weights): (usize, &Vec<(f64, f64)>)| {
-            let pulls: Vec<_> = v.iter().map(|v| value_scale * dot(&grad_out[query], v)).collect();
-            let mean: f64 = weights.iter().zip(&pulls).map(|(weight, pull)| weight.0 * pull).sum();
+            let pulls: Vec<_> = v
+                .iter()
+                .map(|v| value_scale * dot(&grad_out[query], v))
+                .collect();
+            let mean: f64 = weights
+                .iter()
+                .zip(&pulls)
+                .map(|(weight, pull)| weight.0 * pull)
+                .sum();
             // The kernel takes this mean from the rounded result.
             let slack = (dot(&grad_out[query], &out[query]) - mean).abs() / self.precision();
             let mut grad_q = vec![(0.0, 0.0); q[query].len()];
@@ -64,7 +85,11 @@ impl Case {
                 );
                 add_scaled(&mut grad_q, grad, &k[key]);
                 add_scaled(&mut grad_k[key], grad, &q[query]);
-                add_scaled(&mut grad_v[key], (weight * value_scale, weight * value_scale), &grad_out[query]);
+                add_scaled(
+                    &mut grad_v[key],
+                    (weight * value_scale, weight * value_scale),
+                    &grad_out[query],
+                );
             }
             grad_q
         };
@@ -74,7 +99,8 @@ impl Case {
 
 #[test]
 fn causal_grouped_heads() {
-    Case::new(causal(Bf16, [1, 4, 2, 70, 100, 64])).has_gradients(&[in_turn(0), in_turn(3)].concat());
+    Case::new(causal(Bf16, [1, 4, 2, 70, 100, 64]))
+        .has_gradients(&[in_turn(0), in_turn(3)].concat());
 }
 
 #[test]
@@ -85,8 +111,13 @@ fn large_heads() {
 
 #[test]
 fn every_change_to_the_scores() {
-    let (window, mask) =
-        (Window { before: Some(40), after: Some(9) }, Some(View::contiguous(F16, &[1, 2, 100, 136])));
+    let (window, mask) = (
+        Window {
+            before: Some(40),
+            after: Some(9),
+        },
+        Some(View::contiguous(F16, &[1, 2, 100, 136])),
+    );
     let base = problem(F16, [1, 2, 1, 100, 136, 32]);
     let problem = Attention {
         window,
@@ -103,6 +134,9 @@ fn every_change_to_the_scores() {
 
 #[test]
 fn sequences_of_different_lengths() {
-    packed(causal(F16, [4, 2, 1, 70, 70, 32]), &[[70, 70], [0, 9], [9, 0], [33, 20]])
-        .has_gradients(&in_turn(1));
+    packed(
+        causal(F16, [4, 2, 1, 70, 70, 32]),
+        &[[70, 70], [0, 9], [9, 0], [33, 20]],
+    )
+    .has_gradients(&in_turn(1));
 }

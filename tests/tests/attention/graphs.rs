@@ -12,14 +12,24 @@ fn parse(inputs: &str, body: &str) -> Result<Graph, String> {
 /// Also after a trip through the text form. Gives the number of launches.
 fn passes(turn: usize, graph: &Graph, sizes: &[(&str, u64)]) -> usize {
     let graph = Graph::parse(&graph.to_string()).unwrap_or_else(|error| panic!("{error}"));
-    let sizes: Sizes = sizes.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
+    let sizes: Sizes = sizes
+        .iter()
+        .map(|&(name, value)| (name.to_owned(), value))
+        .collect();
     let inputs = graph.random_inputs(&sizes, 1, |_| None).unwrap();
     let (expected, mut launches) = (graph.reference(&sizes, &inputs).unwrap(), 0);
     for device in in_turn(turn) {
         let program = ENGINE.program(&graph, &device).unwrap();
-        for (expected, got) in expected.iter().zip(&program.run_with(&sizes, &inputs).unwrap()) {
+        for (expected, got) in expected
+            .iter()
+            .zip(&program.run_with(&sizes, &inputs).unwrap())
+        {
             let check = expected.check(got);
-            assert!(check.passed() && check.is_conclusive(), "{check}\n{graph}on {}", device.name());
+            assert!(
+                check.passed() && check.is_conclusive(),
+                "{check}\n{graph}on {}",
+                device.name()
+            );
         }
         launches = program.prepare(&sizes).unwrap().steps.len();
     }
@@ -28,10 +38,14 @@ fn passes(turn: usize, graph: &Graph, sizes: &[(&str, u64)]) -> usize {
 
 #[test]
 fn heads_are_read_and_written_where_they_are() {
-    let body = "o = attention(q.view(1, T, 9, 64).transpose(1, 2), k[:, :, :N], v[:, :, :N], causal=true)
+    let body =
+        "o = attention(q.view(1, T, 9, 64).transpose(1, 2), k[:, :, :N], v[:, :, :N], causal=true)
                 return o.transpose(1, 2).reshape(T, 576)";
-    let graph =
-        parse("q: bf16[T, 576], k: bf16[1, 3, 96, 64], v: bf16[1, 3, 96, 64], N: size", body).unwrap();
+    let graph = parse(
+        "q: bf16[T, 576], k: bf16[1, 3, 96, 64], v: bf16[1, 3, 96, 64], N: size",
+        body,
+    )
+    .unwrap();
     assert_eq!(passes(1, &graph, &[("T", 1), ("N", 70)]), 1);
     assert_eq!(passes(4, &graph, &[("T", 20), ("N", 11)]), 1);
 }
@@ -71,7 +85,15 @@ fn the_builder_has_it_too() {
     let g = GraphBuilder::new("g");
     let [q, k, v] = ["q", "k", "v"].map(|name| g.input(name, Scalar::F16, shape![1, 1, 5, 8]));
     let mask = g.input("mask", Scalar::Bool, shape![1, 1, 5, 5]);
-    let o = q.attention(k, v, Some(mask), AttentionOptions { causal: true, ..Default::default() });
+    let o = q.attention(
+        k,
+        v,
+        Some(mask),
+        AttentionOptions {
+            causal: true,
+            ..Default::default()
+        },
+    );
     passes(3, &g.finish([("o", o)]).unwrap(), &[]);
 }
 

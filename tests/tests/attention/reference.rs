@@ -24,7 +24,9 @@ pub fn add_scaled(sums: &mut [(f64, f64)], (factor, size): (f64, f64), row: &[f6
     if size != 0.0 {
         // Below f16's least normal number, errors no longer shrink.
         let size = size + 1e-4;
-        sums.iter_mut().zip(row).for_each(|(sum, x)| *sum = (sum.0 + factor * x, sum.1 + size * x.abs()));
+        sums.iter_mut()
+            .zip(row)
+            .for_each(|(sum, x)| *sum = (sum.0 + factor * x, sum.1 + size * x.abs()));
     }
 }
 
@@ -38,19 +40,49 @@ impl Case {
 
     pub fn reference(&self, sequence: usize, head: usize) -> Head {
         let ([q, k, v], problem) = (self.operands(sequence, head), &self.problem);
-        let sink = if problem.sinks { self.tensors["sinks"].get(&[head]) } else { f64::NEG_INFINITY };
-        let mut result = Head { out: Vec::new(), log_sum_exp: Vec::new(), weights: Vec::new() };
+        let sink = if problem.sinks {
+            self.tensors["sinks"].get(&[head])
+        } else {
+            f64::NEG_INFINITY
+        };
+        let mut result = Head {
+            out: Vec::new(),
+            log_sum_exp: Vec::new(),
+            weights: Vec::new(),
+        };
         for (query, q) in q.iter().enumerate() {
             let score = |(key, k): (usize, &Vec<f64>)| {
                 let (product, at) = (dot(q, k), [sequence, head, query, key]);
                 let score = self.score(product, at);
-                (score, if score.is_finite() { (self.score(product + 1e-6, at) - score) * 1e6 } else { 0.0 })
+                (
+                    score,
+                    if score.is_finite() {
+                        (self.score(product + 1e-6, at) - score) * 1e6
+                    } else {
+                        0.0
+                    },
+                )
             };
             let scores: Vec<_> = k.iter().enumerate().map(score).collect();
-            let most = scores.iter().fold(sink.max(f64::MIN), |most, score| most.max(score.0));
-            let total = scores.iter().map(|score| (score.0 - most).exp()).sum::<f64>() + (sink - most).exp();
-            let weight = |score: f64| if total == 0.0 { 0.0 } else { (score - most).exp() / total };
-            let weights: Vec<_> = scores.iter().map(|&(score, slope)| (weight(score), slope)).collect();
+            let most = scores
+                .iter()
+                .fold(sink.max(f64::MIN), |most, score| most.max(score.0));
+            let total = scores
+                .iter()
+                .map(|score| (score.0 - most).exp())
+                .sum::<f64>()
+                + (sink - most).exp();
+            let weight = |score: f64| {
+                if total == 0.0 {
+                    0.0
+                } else {
+                    (score - most).exp() / total
+                }
+            };
+            let weights: Vec<_> = scores
+                .iter()
+                .map(|&(score, slope)| (weight(score), slope))
+                .collect();
 
             let mut out = vec![(0.0, 0.0); q.len()];
             for (&(weight, _), v) in weights.iter().zip(&v) {
@@ -73,7 +105,9 @@ impl Case {
             let [down, across] = blocks.size.map(|size| size as usize);
             self.tensors["block_mask"].get(&[sequence, head, query / down, key / across]) == 0.0
         });
-        if is_outside(problem.window.after, ahead) || is_outside(problem.window.before, -ahead) || is_blocked
+        if is_outside(problem.window.after, ahead)
+            || is_outside(problem.window.before, -ahead)
+            || is_blocked
         {
             return f64::NEG_INFINITY;
         }
@@ -84,7 +118,11 @@ impl Case {
         if problem.alibi {
             score -= self.tensors["slopes"].get(&[head]) * ahead.abs();
         }
-        match problem.mask.as_ref().map(|view| (view.dtype, self.tensors["mask"].get(&at))) {
+        match problem
+            .mask
+            .as_ref()
+            .map(|view| (view.dtype, self.tensors["mask"].get(&at)))
+        {
             Some((Scalar::Bool, 0.0)) => f64::NEG_INFINITY,
             Some((Scalar::Bool, _)) | None => score,
             Some((_, added)) => score + added,

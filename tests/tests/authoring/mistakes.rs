@@ -32,9 +32,22 @@ fn run(kernel: &Sample, device: &Device, n: i32) -> Result<Vec<f32>, Error> {
 /// The emulator's finding, which must point at `line` of this file.
 #[track_caller]
 fn fault(kernel: &Sample, device: &Device, n: i32, line: u32) -> FaultKind {
-    let error = run(kernel, device, n).err().unwrap_or_else(|| panic!("no fault on {}", device.name()));
-    let Error::Fault { fault, at: Some(at), .. } = &error else { panic!("{error}") };
-    assert!(at.contains(&format!("mistakes.rs:{line}:")), "on {}: {error}", device.name());
+    let error = run(kernel, device, n)
+        .err()
+        .unwrap_or_else(|| panic!("no fault on {}", device.name()));
+    let Error::Fault {
+        fault,
+        at: Some(at),
+        ..
+    } = &error
+    else {
+        panic!("{error}")
+    };
+    assert!(
+        at.contains(&format!("mistakes.rs:{line}:")),
+        "on {}: {error}",
+        device.name()
+    );
     fault.kind.clone()
 }
 
@@ -46,13 +59,22 @@ fn waves_race_in_global_memory_unless_a_barrier_parts_them() -> Result<(), Error
         kernel!("halve", 256, |k, x: *mut f32, n: i32| {
             let t = k.thread_id(Axis::X);
             x.store(t, x.load(t) * 0.5);
-            barrier.into_iter().for_each(|visibility| k.barrier(visibility));
+            barrier
+                .into_iter()
+                .for_each(|visibility| k.barrier(visibility));
             k.when(t.eq(0), || x.store(n, x.load(n) - 1.0));
         })
     };
     for device in emulators() {
-        assert!(matches!(fault(&halve(None), &device, 200, line), FaultKind::WaveRace { other_wave: 0, .. }));
-        assert_eq!(run(&halve(None), &device, 20)?[20], 9.5, "a wave is in order with itself");
+        assert!(matches!(
+            fault(&halve(None), &device, 200, line),
+            FaultKind::WaveRace { other_wave: 0, .. }
+        ));
+        assert_eq!(
+            run(&halve(None), &device, 20)?[20],
+            9.5,
+            "a wave is in order with itself"
+        );
         assert_eq!(run(&halve(Some(Visibility::All)), &device, 200)?[200], 99.5);
     }
     Ok(())
@@ -69,7 +91,10 @@ fn a_write_races_with_another_waves_read_or_write() {
     for device in emulators() {
         // All the waves write the first 64 places, and then each reads the place after its last.
         for n in [64, 511] {
-            assert!(matches!(fault(&shift, &device, n, line), FaultKind::WaveRace { .. }));
+            assert!(matches!(
+                fault(&shift, &device, n, line),
+                FaultKind::WaveRace { .. }
+            ));
         }
     }
 }
@@ -91,7 +116,9 @@ fn waves_may_share_a_word_store_one_value_and_signal_with_atomics() -> Result<()
         k.barrier(Visibility::Lds);
         x.store(t, 2.0);
         let before = count.atomic(AtomicOp::Add, 1, Ordering::AcqRel, Scope::Workgroup);
-        k.when(before.eq(255), || x.store(300, x.load(0) + x.load(100) + x.load(255)));
+        k.when(before.eq(255), || {
+            x.store(300, x.load(0) + x.load(100) + x.load(255))
+        });
     });
     for device in emulators() {
         run(&neighbours, &device, 0)?;
@@ -107,7 +134,9 @@ fn atomics_race_with_another_waves_plain_write_whichever_runs_first() -> Result<
     let count = |barrier: Option<Visibility>| {
         kernel!("count", 256, |k, x: *mut f32, n: i32| {
             k.when(k.thread_id(Axis::X).eq(n), || x.store(0, 0.0));
-            barrier.into_iter().for_each(|visibility| k.barrier(visibility));
+            barrier
+                .into_iter()
+                .for_each(|visibility| k.barrier(visibility));
             for _ in 0..2 {
                 x.atomic(AtomicOp::Add, 1.0, Ordering::Relaxed, Scope::Device);
             }
@@ -122,7 +151,10 @@ fn atomics_race_with_another_waves_plain_write_whichever_runs_first() -> Result<
             let error = run(&count(None), &device, clearing_thread).unwrap_err();
             let is_race = matches!(&error, Error::Fault { fault, .. } if matches!(fault.kind, FaultKind::WaveRace { .. }));
             assert!(is_race, "on {}: {error}", device.name());
-            assert_eq!(run(&count(Some(Visibility::All)), &device, clearing_thread)?[0], 512.0);
+            assert_eq!(
+                run(&count(Some(Visibility::All)), &device, clearing_thread)?[0],
+                512.0
+            );
         }
         assert_eq!(run(&last_resets, &device, 0)?[0], 0.0);
     }
@@ -143,24 +175,44 @@ fn the_verifier_refuses_what_is_sure_to_diverge() {
     }
     let arch = gfx942();
     let lds = Visibility::Lds;
-    refused!("36 of the 64 lanes of wave 1", 256, |k, t, n| k.when(t.lt(100), || k.barrier(lds)));
-    refused!("wave 0 reaches it without wave 2", 256, |k, t, n| k.when(t.lt(128), || k.barrier(lds)));
-    refused!("wave 2 reaches", 256, |k, t, n| k.when((t / 64).ge(2) & n.gt(0), || k.barrier(lds)));
-    refused!("16 of", [16, 4], |k, _t, n| k.when(k.thread_id(Axis::Y).eq(3), || k.barrier(lds)));
+    refused!("36 of the 64 lanes of wave 1", 256, |k, t, n| k
+        .when(t.lt(100), || k.barrier(lds)));
+    refused!("wave 0 reaches it without wave 2", 256, |k, t, n| k
+        .when(t.lt(128), || k.barrier(lds)));
+    refused!("wave 2 reaches", 256, |k, t, n| k
+        .when((t / 64).ge(2) & n.gt(0), || k.barrier(lds)));
+    refused!("16 of", [16, 4], |k, _t, n| k
+        .when(k.thread_id(Axis::Y).eq(3), || k.barrier(lds)));
     let strided = kernel!("strided", 256, |k, x: *const f32| {
-        k.for_range(k.thread_id(Axis::X), k.constant::<i32>(320), 256, (), |i, ()| {
-            reduce_workgroup(arch, ReduceOp::Sum, x.load(i));
-        });
+        k.for_range(
+            k.thread_id(Axis::X),
+            k.constant::<i32>(320),
+            256,
+            (),
+            |i, ()| {
+                reduce_workgroup(arch, ReduceOp::Sum, x.load(i));
+            },
+        );
     });
     let found = complaint(&strided, line!() - 3);
-    assert!(found.contains("wave 0 reaches it without wave 1 in the last round"), "{found}");
+    assert!(
+        found.contains("wave 0 reaches it without wave 1 in the last round"),
+        "{found}"
+    );
     let most = kernel!("most", 64, |k, x: f32| {
-        k.when(k.lane_id().lt(20), || _ = reduce_lanes(arch, ReduceOp::Max, x.dynamic(), 32));
+        k.when(k.lane_id().lt(20), || {
+            _ = reduce_lanes(arch, ReduceOp::Max, x.dynamic(), 32)
+        });
     });
     let found = complaint(&most, line!() - 2);
-    assert!(found.contains("lane 23 of its wave, which is inactive because of the branch"), "{found}");
-    refused!("reads lane 40", 64, |k, t, n| k.when(t.lt(20) & t.lt(n), || _ = t.shuffle(40)));
-    refused!("not a whole number of waves", 48, |k, t, n| t.shuffle_xor(16));
+    assert!(
+        found.contains("lane 23 of its wave, which is inactive because of the branch"),
+        "{found}"
+    );
+    refused!("reads lane 40", 64, |k, t, n| k
+        .when(t.lt(20) & t.lt(n), || _ = t.shuffle(40)));
+    refused!("not a whole number of waves", 48, |k, t, n| t
+        .shuffle_xor(16));
 }
 
 #[test]
@@ -180,7 +232,10 @@ fn what_may_be_right_is_left_to_the_emulator() -> Result<(), Error> {
         assert_eq!(run(&sum, &device, 512)?[0], 131328.0);
         for (n, why) in [(320, "reaches it less often"), (500, "does not reach it")] {
             let found = fault(&sum, &device, n, line);
-            assert!(matches!(&found, FaultKind::DivergentBarrier(reason) if reason.contains(why)), "{found}");
+            assert!(
+                matches!(&found, FaultKind::DivergentBarrier(reason) if reason.contains(why)),
+                "{found}"
+            );
         }
 
         let early = kernel!("early", 256, |k, _x: *mut f32, n: i32| {
@@ -188,7 +243,10 @@ fn what_may_be_right_is_left_to_the_emulator() -> Result<(), Error> {
             k.barrier(Visibility::All);
         });
         let found = fault(&early, &device, 128, line!() - 3);
-        assert!(found.to_string().contains("reaches it less often"), "{found}");
+        assert!(
+            found.to_string().contains("reaches it less often"),
+            "{found}"
+        );
         for n in [0, 256] {
             run(&early, &device, n)?;
         }
@@ -197,10 +255,16 @@ fn what_may_be_right_is_left_to_the_emulator() -> Result<(), Error> {
         let most = kernel!("most", 64, |k, x: *mut f32, n: i32| {
             let t = k.thread_id(Axis::X);
             k.when(t.lt(n), || {
-                x.store(t, reduce_lanes(arch, ReduceOp::Max, (-x.load(t)).dynamic(), 16).typed());
+                x.store(
+                    t,
+                    reduce_lanes(arch, ReduceOp::Max, (-x.load(t)).dynamic(), 16).typed(),
+                );
             });
         });
-        assert_eq!(fault(&most, &device, 20, line), FaultKind::InactiveLane { lane: 23 });
+        assert_eq!(
+            fault(&most, &device, 20, line),
+            FaultKind::InactiveLane { lane: 23 }
+        );
         assert_eq!(run(&most, &device, 32)?[31], -17.0);
     }
     Ok(())
@@ -214,15 +278,24 @@ fn divergence_that_harms_nothing_is_valid() -> Result<(), Error> {
             let t = k.thread_id(Axis::X);
             k.when(t.lt(256), || k.barrier(Visibility::Lds));
             k.when(t.lt(0), || k.barrier(Visibility::Lds));
-            k.for_range(t, k.constant::<i32>(512), 256, (), |_, ()| k.barrier(Visibility::Lds));
+            k.for_range(t, k.constant::<i32>(512), 256, (), |_, ()| {
+                k.barrier(Visibility::Lds)
+            });
             k.for_range(t, k.constant::<i32>(320), 256, (), |i, ()| {
                 k.when(i.lt(n), || k.barrier(Visibility::Lds))
             });
             k.when((t + 2).cast::<bool>(), || k.barrier(Visibility::Lds));
-            k.when(t.ge(n), || k.for_range(t, k.constant::<i32>(257), 256, (), |i, ()| _ = i.shuffle_xor(1)));
+            k.when(t.ge(n), || {
+                k.for_range(t, k.constant::<i32>(257), 256, (), |i, ()| {
+                    _ = i.shuffle_xor(1)
+                })
+            });
             k.when(t.lt(20), || x.store(t, x.load(t).shuffle_xor(3)));
         });
-        assert_eq!(run(&kernel, &device, 256)?[16..21], [20.0, 19.0, 18.0, 17.0, 21.0]);
+        assert_eq!(
+            run(&kernel, &device, 256)?[16..21],
+            [20.0, 19.0, 18.0, 17.0, 21.0]
+        );
     }
     Ok(())
 }
@@ -235,8 +308,9 @@ fn a_shuffle_is_not_judged_by_lanes_that_have_left_its_loop() -> Result<(), Erro
         let t = k.thread_id(Axis::X);
         k.when(t.lt(20), || {
             let rounds = t.lt(16).cast::<i32>() + 1;
-            let swap =
-                |round: Val<i32>, mask| k.when(round.eq(1), || x.store(t, x.load(t).shuffle_xor(mask)));
+            let swap = |round: Val<i32>, mask| {
+                k.when(round.eq(1), || x.store(t, x.load(t).shuffle_xor(mask)))
+            };
             k.for_range(0, rounds, 1, (), |round, ()| swap(round, 4));
             k.repeat(k.constant::<i32>(0), |round| {
                 swap(round, 8);
@@ -275,7 +349,10 @@ fn waves_may_meet_at_different_barriers_if_their_totals_agree() -> Result<(), Er
     });
     for device in emulators() {
         assert_eq!(run(&sides, &device, 1)?[..2], [129.0, 130.0]);
-        assert!(matches!(fault(&sides, &device, 2, line), FaultKind::DivergentBarrier(_)));
+        assert!(matches!(
+            fault(&sides, &device, 2, line),
+            FaultKind::DivergentBarrier(_)
+        ));
         run(&made_up, &device, 64)?;
     }
     Ok(())
@@ -311,27 +388,44 @@ fn the_verifier_refuses_a_stagger_that_is_never_made_up() {
         k.for_range(0, n, 1, (), |_, ()| k.barrier(Visibility::Lds));
     });
     let found = complaint(&unclosed, line!() - 3);
-    assert!(found.contains("wave 4 reaches it without wave 0 because of the branch"), "{found}");
+    assert!(
+        found.contains("wave 4 reaches it without wave 0 because of the branch"),
+        "{found}"
+    );
 }
 
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn an_atom_needs_every_lane() -> Result<(), Error> {
     for device in emulators() {
-        let atom = device.arch().atoms().iter().find(|atom| atom.a == Scalar::F16).unwrap();
+        let atom = device
+            .arch()
+            .atoms()
+            .iter()
+            .find(|atom| atom.a == Scalar::F16)
+            .unwrap();
         let line = line!() + 6;
         let product = |limit: Option<i32>| {
             kernel!("atom", 64, |k, x: *mut f32, n: i32| {
                 let a = k.constant::<f16>(1).splat(atom.a_layout.slots()).dynamic();
-                let c = k.constant::<f32>(0).splat(atom.acc_layout.slots()).dynamic();
+                let c = k
+                    .constant::<f32>(0)
+                    .splat(atom.acc_layout.slots())
+                    .dynamic();
                 let t = k.thread_id(Axis::X);
                 let multiply = || x.store(t, k.matrix(atom, a, a, c).at(0).typed::<f32>());
                 k.when(t.lt(limit.map_or(n, |limit| k.constant(limit))), multiply);
             })
         };
         assert_eq!(run(&product(None), &device, 64)?[63], atom.k as f32);
-        assert_eq!(fault(&product(None), &device, 20, line), FaultKind::InactiveLane { lane: 20 });
-        assert!(matches!(Engine::new().load_typed(&product(Some(20)), &device), Err(Error::Verify(_))));
+        assert_eq!(
+            fault(&product(None), &device, 20, line),
+            FaultKind::InactiveLane { lane: 20 }
+        );
+        assert!(matches!(
+            Engine::new().load_typed(&product(Some(20)), &device),
+            Err(Error::Verify(_))
+        ));
     }
     Ok(())
 }
@@ -350,9 +444,19 @@ fn a_direct_copy_has_one_pointer_and_fits_its_allocation() -> Result<(), Error> 
     });
     let device = Device::open(Some("emu:gfx942"))?;
     assert_eq!(run(&kernel, &device, 16)?[127], 64.0);
-    let outside = FaultKind::OutsideAllocation { offset: 320, bytes: 4, size: 320 };
+    let outside = FaultKind::OutsideAllocation {
+        offset: 320,
+        bytes: 4,
+        size: 320,
+    };
     assert_eq!(fault(&kernel, &device, 17, line), outside);
-    assert_eq!(fault(&kernel, &device, -1, line), FaultKind::DivergentPointer { offset: 4, first_offset: 0 });
+    assert_eq!(
+        fault(&kernel, &device, -1, line),
+        FaultKind::DivergentPointer {
+            offset: 4,
+            first_offset: 0
+        }
+    );
     Ok(())
 }
 
@@ -365,17 +469,27 @@ fn an_access_to_lds_stays_in_its_own_allocation() -> Result<(), Error> {
         first.store(t, x.load(t));
         second.store(t, x.load(t + 256));
         k.barrier(Visibility::All);
-        k.for_range(0, k.constant::<i32>(2), 1, (first, second), |round, (now, next)| {
-            x.store(round * 256 + t, now.load(round.eq(n & 1).select(n >> 1, t)));
-            (next, now)
-        });
+        k.for_range(
+            0,
+            k.constant::<i32>(2),
+            1,
+            (first, second),
+            |round, (now, next)| {
+                x.store(round * 256 + t, now.load(round.eq(n & 1).select(n >> 1, t)));
+                (next, now)
+            },
+        );
     });
     for device in emulators() {
         assert_eq!(run(&kernel, &device, 2 * 255)?[255..257], [256.0, 257.0]);
         for (n, offset) in [(2 * 256, 1024), (2 * 256 + 1, 1024), (-2, -4), (-1, -4)] {
             assert_eq!(
                 fault(&kernel, &device, n, line),
-                FaultKind::OutsideAllocation { offset, bytes: 4, size: 1024 }
+                FaultKind::OutsideAllocation {
+                    offset,
+                    bytes: 4,
+                    size: 1024
+                }
             );
         }
     }
@@ -386,28 +500,53 @@ fn an_access_to_lds_stays_in_its_own_allocation() -> Result<(), Error> {
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_vector_access_keeps_its_promised_alignment() -> Result<(), Error> {
     let first = line!() + 1;
-    let global = kernel!("global", 1, |_k, x: *mut f32, n: i32| x.store(8, x.load_vector(n, 4)));
-    let stored = kernel!("stored", 1, |k, x: *mut f32, n: i32| x.store(n, k.constant::<f32>(0).splat(4)));
-    let shared = kernel!("lds", 1, |k, _x: *mut f32, n: i32| k.lds::<i32>(16).store(n, n.splat(4)));
+    let global = kernel!("global", 1, |_k, x: *mut f32, n: i32| x
+        .store(8, x.load_vector(n, 4)));
+    let stored = kernel!("stored", 1, |k, x: *mut f32, n: i32| x
+        .store(n, k.constant::<f32>(0).splat(4)));
+    let shared = kernel!("lds", 1, |k, _x: *mut f32, n: i32| k
+        .lds::<i32>(16)
+        .store(n, n.splat(4)));
     let buffer = kernel!("buffer", 1, |_k, x: *mut f32, n: i32| {
-        x.dynamic().buffer(24).buffer_store((n * 4).dynamic(), n.splat(4).dynamic(), 16);
+        x.dynamic()
+            .buffer(24)
+            .buffer_store((n * 4).dynamic(), n.splat(4).dynamic(), 16);
     });
     for device in emulators() {
-        for (kernel, line) in
-            [(&global, first), (&stored, first + 1), (&shared, first + 2), (&buffer, first + 4)]
-        {
-            assert_eq!(fault(kernel, &device, 1, line), FaultKind::Misaligned { align: 16, excess: 4 });
+        for (kernel, line) in [
+            (&global, first),
+            (&stored, first + 1),
+            (&shared, first + 2),
+            (&buffer, first + 4),
+        ] {
+            assert_eq!(
+                fault(kernel, &device, 1, line),
+                FaultKind::Misaligned {
+                    align: 16,
+                    excess: 4
+                }
+            );
             run(kernel, &device, 0)?;
         }
         run(&buffer, &device, 7)?;
-        let straddles = FaultKind::StraddlesBuffer { offset: 16, bytes: 16, size: 24 };
+        let straddles = FaultKind::StraddlesBuffer {
+            offset: 16,
+            bytes: 16,
+            size: 24,
+        };
         assert_eq!(fault(&buffer, &device, 4, first + 4), straddles);
 
         // It is the address that counts, and not the index.
-        let (x, stream, global) =
-            (device.upload(&[0.0; 16])?, device.default_stream(), load(&stored, &device));
+        let (x, stream, global) = (
+            device.upload(&[0.0; 16])?,
+            device.default_stream(),
+            load(&stored, &device),
+        );
         global.launch(&stream, [1; 3], (&mut x.slice(1..)?, 3))?;
-        assert!(matches!(global.launch(&stream, [1; 3], (&mut x.slice(1..)?, 0)), Err(Error::Fault { .. })));
+        assert!(matches!(
+            global.launch(&stream, [1; 3], (&mut x.slice(1..)?, 0)),
+            Err(Error::Fault { .. })
+        ));
     }
     Ok(())
 }
@@ -418,33 +557,61 @@ fn a_vector_access_keeps_its_promised_alignment() -> Result<(), Error> {
 fn a_rehearsal_sees_its_own_stores_and_leaves_none() -> Result<(), Error> {
     let line = line!() + 5;
     let kernel = kernel!("chase", 1, |k, x: *mut f32, n: i32| {
-        x.at(3).atomic(AtomicOp::Add, n.cast::<f32>(), Ordering::Relaxed, Scope::Device);
+        x.at(3).atomic(
+            AtomicOp::Add,
+            n.cast::<f32>(),
+            Ordering::Relaxed,
+            Scope::Device,
+        );
         k.barrier(Visibility::All);
         let index = x.load(3).cast::<i32>();
         x.store(8, x.load_vector(index, 4) + x.load(0));
     });
     for device in emulators() {
-        assert_eq!(run(&kernel, &device, 12)?[3..9], [16.0, 5.0, 6.0, 7.0, 8.0, 18.0]);
-        assert_eq!(fault(&kernel, &device, 2, line), FaultKind::Misaligned { align: 16, excess: 8 });
+        assert_eq!(
+            run(&kernel, &device, 12)?[3..9],
+            [16.0, 5.0, 6.0, 7.0, 8.0, 18.0]
+        );
+        assert_eq!(
+            fault(&kernel, &device, 2, line),
+            FaultKind::Misaligned {
+                align: 16,
+                excess: 8
+            }
+        );
     }
     Ok(())
 }
 
 #[test]
 fn a_kernel_whose_promises_are_proved_is_not_rehearsed() {
-    let saxpy = kernel!("saxpy", 256, |k, a: f32, x: &[f32], y: Aligned<*mut f32>| {
-        let i = k.global_id(Axis::X);
-        y.store(4 * i, a * x.load(i) + y.load_vector(4 * i, 4));
-    });
+    let saxpy = kernel!(
+        "saxpy",
+        256,
+        |k, a: f32, x: &[f32], y: Aligned<*mut f32>| {
+            let i = k.global_id(Axis::X);
+            y.store(4 * i, a * x.load(i) + y.load_vector(4 * i, 4));
+        }
+    );
     assert!(
-        rocke::ir::verify((**saxpy.kernel()).clone(), gfx942()).unwrap().optimize().asserting().is_none()
+        rocke::ir::verify((**saxpy.kernel()).clone(), gfx942())
+            .unwrap()
+            .optimize()
+            .asserting()
+            .is_none()
     );
 }
 
 #[test]
 fn nothing_is_written_through_a_read_only_parameter() {
     let kernel = kernel!("sneaky", 1, |k, x: *const f32, n: i32| {
-        k.for_range(0, n, 1, x, |_, x| (Ptr::<f32, Writable>::new(x.dynamic()).store(n, 1.0), x.at(1)).1);
+        k.for_range(0, n, 1, x, |_, x| {
+            (
+                Ptr::<f32, Writable>::new(x.dynamic()).store(n, 1.0),
+                x.at(1),
+            )
+                .1
+        });
     });
     assert!(complaint(&kernel, line!() - 2).contains("writes through `x`, which is read-only"));
 }
@@ -453,16 +620,38 @@ fn nothing_is_written_through_a_read_only_parameter() {
 fn operators_on_integers_mean_what_they_do_in_rust() -> Result<(), Error> {
     macro_rules! results {
         ($a:expr, $b:expr) => {
-            [$a >> 1, $a >> $b, $a << $b, $a / $b, $a % $b, $b / $a, $a.min($b), $a.max($b), !$a, -$a]
+            [
+                $a >> 1,
+                $a >> $b,
+                $a << $b,
+                $a / $b,
+                $a % $b,
+                $b / $a,
+                $a.min($b),
+                $a.max($b),
+                !$a,
+                -$a,
+            ]
         };
     }
-    let kernel = kernel!("signs", 1, |_k, a: i32, b: i32, narrow: i8, wide: i64, out: &mut [i32]| {
-        let others =
-            [(narrow >> 2).cast(), (wide >> 40).cast(), a.cast::<i8>().cast(), a.lt(b).cast(), a.lshr(1)];
-        (0..)
-            .zip(results!(a, b).into_iter().chain(others))
-            .for_each(|(index, value)| out.store(index, value));
-    });
+    let kernel =
+        kernel!("signs", 1, |_k,
+                             a: i32,
+                             b: i32,
+                             narrow: i8,
+                             wide: i64,
+                             out: &mut [i32]| {
+            let others = [
+                (narrow >> 2).cast(),
+                (wide >> 40).cast(),
+                a.cast::<i8>().cast(),
+                a.lt(b).cast(),
+                a.lshr(1),
+            ];
+            (0..)
+                .zip(results!(a, b).into_iter().chain(others))
+                .for_each(|(index, value)| out.store(index, value));
+        });
     for device in crate::devices() {
         for (a, b) in [(-256i32, 3i32), (-7, 2), (1000, 5)] {
             let mut out = device.alloc(15)?;
@@ -471,7 +660,13 @@ fn operators_on_integers_mean_what_they_do_in_rust() -> Result<(), Error> {
                 1,
                 (a, b, -100, -5 << 40, &mut out),
             )?;
-            let others = [-25, -5, a as i8 as i32, i32::from(a < b), (a as u32 >> 1) as i32];
+            let others = [
+                -25,
+                -5,
+                a as i8 as i32,
+                i32::from(a < b),
+                (a as u32 >> 1) as i32,
+            ];
             assert_eq!(out.to_vec()?, [&results!(a, b)[..], &others].concat());
         }
     }
@@ -483,11 +678,28 @@ fn floats_round_as_in_pytorch_and_cast_as_in_rust() -> Result<(), Error> {
     let kernel = kernel!("rounds", 32, |k, x: &[f32], out: &mut [f32]| {
         let i = k.global_id(Axis::X);
         let value = x.load(i);
-        let results = [value.round(), value.cast::<i32>().cast(), value.cast::<i8>().cast()];
-        (0..).zip(results).for_each(|(place, result)| out.store(3 * i + place, result));
+        let results = [
+            value.round(),
+            value.cast::<i32>().cast(),
+            value.cast::<i8>().cast(),
+        ];
+        (0..)
+            .zip(results)
+            .for_each(|(place, result)| out.store(3 * i + place, result));
     });
-    let x = [2.5f32, -2.5, 0.5, 0.49999997, -0.25, 8388609.0, 3e9, -300.7, f32::NEG_INFINITY];
-    let expected = x.map(|x| [x.round_ties_even(), x as i32 as f32, f32::from(x as i8)].map(f32::to_bits));
+    let x = [
+        2.5f32,
+        -2.5,
+        0.5,
+        0.49999997,
+        -0.25,
+        8388609.0,
+        3e9,
+        -300.7,
+        f32::NEG_INFINITY,
+    ];
+    let expected =
+        x.map(|x| [x.round_ties_even(), x as i32 as f32, f32::from(x as i8)].map(f32::to_bits));
     for device in crate::devices() {
         let mut out = device.alloc(3 * x.len())?;
         load(&kernel, &device).launch_over(
@@ -495,7 +707,10 @@ fn floats_round_as_in_pytorch_and_cast_as_in_rust() -> Result<(), Error> {
             x.len(),
             (&device.upload(&x)?, &mut out),
         )?;
-        assert_eq!(Vec::from_iter(out.to_vec()?.into_iter().map(f32::to_bits)), expected.as_flattened());
+        assert_eq!(
+            Vec::from_iter(out.to_vec()?.into_iter().map(f32::to_bits)),
+            expected.as_flattened()
+        );
     }
     Ok(())
 }
@@ -506,7 +721,8 @@ fn a_number_is_not_wrapped_in_silence() {
     assert!(complaint(&wide, line!() - 1).contains("4294967296 does not fit in i32"));
     let signed = kernel!("signed", 1, |_k, n: i8| _ = n.lt(200));
     assert!(complaint(&signed, line!() - 1).contains("200 would be -56"));
-    let left = kernel!("left", 1, |_k, n: i32| _ = 3_000_000_000u32 / n.to(Scalar::I32));
+    let left = kernel!("left", 1, |_k, n: i32| _ =
+        3_000_000_000u32 / n.to(Scalar::I32));
     assert!(complaint(&left, line!() - 1).contains("would be -1294967296"));
     let masks = kernel!("masks", 1, |_k, n: i8| _ = (n & 0xf0).ult(200));
     assert!(rocke::ir::verify((**masks.kernel()).clone(), gfx942()).is_ok());
@@ -521,25 +737,43 @@ fn the_librarys_kernels_pass_their_rehearsals() -> Result<(), Error> {
     for device in emulators() {
         for (family, settings) in [
             ("gemm", "m=70 n=136 k=200"),
-            ("attention", "batch=1 heads=2 queries=70 keys=90 head_size=64 causal=true"),
+            (
+                "attention",
+                "batch=1 heads=2 queries=70 keys=90 head_size=64 causal=true",
+            ),
             ("softmax", "rows=3 cols=5000"),
             ("top_k", "rows=2 cols=3000 k=5"),
         ] {
-            let problem = rocke::kernels::Family::named(family).unwrap().problem(settings.split(' '))?;
+            let problem = rocke::kernels::Family::named(family)
+                .unwrap()
+                .problem(settings.split(' '))?;
             let mut dispatch = problem.dispatch(device.arch().into())?;
             for launch in &mut dispatch.launches {
-                launch.spec = rocke::kernels::Spec::authored(device.arch(), launch.spec.build().into())?;
+                launch.spec =
+                    rocke::kernels::Spec::authored(device.arch(), launch.spec.build().into())?;
             }
             let library = engine.family(family, settings.split(' '), &device)?;
             let inputs = library.example_inputs(0)?;
             let expected = library.run(&inputs)?;
 
-            let inputs = inputs.iter().map(|it| device.upload(it.bytes())).collect::<Result<Vec<_>, _>>()?;
-            let outputs =
-                expected.iter().map(|it| device.alloc(it.bytes().len())).collect::<Result<Vec<_>, _>>()?;
-            let [inputs, outputs] = [&inputs, &outputs].map(|buffers| buffers.iter().collect::<Vec<_>>());
-            engine.launches(dispatch, &device)?.run(&device.default_stream(), &inputs, &outputs)?;
-            assert!(outputs[0].to_vec()? == expected[0].bytes(), "{family} on {}", device.name());
+            let inputs = inputs
+                .iter()
+                .map(|it| device.upload(it.bytes()))
+                .collect::<Result<Vec<_>, _>>()?;
+            let outputs = expected
+                .iter()
+                .map(|it| device.alloc(it.bytes().len()))
+                .collect::<Result<Vec<_>, _>>()?;
+            let [inputs, outputs] =
+                [&inputs, &outputs].map(|buffers| buffers.iter().collect::<Vec<_>>());
+            engine
+                .launches(dispatch, &device)?
+                .run(&device.default_stream(), &inputs, &outputs)?;
+            assert!(
+                outputs[0].to_vec()? == expected[0].bytes(),
+                "{family} on {}",
+                device.name()
+            );
         }
     }
     Ok(())

@@ -23,7 +23,14 @@ impl Device {
 #[test]
 fn attention() -> Result {
     let (engine, device) = (Engine::new(), Device::open(None)?);
-    let sizes = AttentionSizes { batch: 1, heads: 1, kv_heads: 1, queries: 8, keys: 8, head_size: 16 };
+    let sizes = AttentionSizes {
+        batch: 1,
+        heads: 1,
+        kv_heads: 1,
+        queries: 8,
+        keys: 8,
+        head_size: 16,
+    };
     let ones = HostTensor::from_fn(Scalar::Bf16, &[8, 16], |_| 1.0);
     let (stream, out) = (device.default_stream(), device.alloc(ones.bytes().len())?);
     let [q, k, v] = [(); 3].map(|()| device.upload(ones.bytes()).unwrap());
@@ -33,16 +40,28 @@ fn attention() -> Result {
 }
 
 #[test]
-#[allow(unused_variables, clippy::redundant_closure, reason = "the page is written to be read")]
+#[allow(
+    unused_variables,
+    clippy::redundant_closure,
+    reason = "the page is written to be read"
+)]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn cache() -> Result {
     let target: Target = "gfx942".parse()?;
-    let kernel = rocke::ir::verify(include_str!("../../../docs/examples/ramp.rir").parse()?, target.arch())?;
+    let kernel = rocke::ir::verify(
+        include_str!("../../../docs/examples/ramp.rir").parse()?,
+        target.arch(),
+    )?;
     let emit_llvm_ir = |flavor: &Flavor| Result::Ok(rocke::lower::llvm_ir(&kernel, flavor));
     include!(concat!(env!("OUT_DIR"), "/cache.rs"));
     let again = Cache::new(Compiler::new(Environment::current()));
     assert!(
-        again.get("my kernel v3, tile 64", target, emit_llvm_ir)?.object().unwrap().kernel("ramp").is_ok()
+        again
+            .get("my kernel v3, tile 64", target, emit_llvm_ir)?
+            .object()
+            .unwrap()
+            .kernel("ramp")
+            .is_ok()
     );
     Ok(())
 }
@@ -50,9 +69,14 @@ fn cache() -> Result {
 #[test]
 #[allow(unused_variables, reason = "the page is written to be read")]
 fn graphs() -> Result {
-    let (graph, device) = (Graph::parse("graph g(x: f32[M]) { return -x }")?, Device::open(None)?);
-    let (inputs, sizes) =
-        ([HostTensor::from_values(Scalar::F32, &[1], [2.0])?], Sizes::from([("M".into(), 1)]));
+    let (graph, device) = (
+        Graph::parse("graph g(x: f32[M]) { return -x }")?,
+        Device::open(None)?,
+    );
+    let (inputs, sizes) = (
+        [HostTensor::from_values(Scalar::F32, &[1], [2.0])?],
+        Sizes::from([("M".into(), 1)]),
+    );
     let (input_buffers, output_buffers) = ([device.upload(inputs[0].bytes())?], [device.alloc(4)?]);
     let stream = device.default_stream();
     include!(concat!(env!("OUT_DIR"), "/graphs.rs"));
@@ -67,16 +91,20 @@ fn runtime() -> Result {
         let i = k.global_id(Axis::X);
         k.when(i.lt(count), || x.store(i, x.load(i) * by));
     });
-    let (artifact, signature) =
-        (engine.compile(&scale, device.target())?, scale.kernel().signature().clone());
+    let (artifact, signature) = (
+        engine.compile(&scale, device.target())?,
+        scale.kernel().signature().clone(),
+    );
 
     let double = kernel!("double", 3, |k, from: *const f32, to: *mut f32| {
         let i = k.global_id(Axis::X);
         to.store(i, from.load(i) * 2.0);
     });
-    let up =
-        device.load(&engine.compile(&double, device.target())?)?.function(double.kernel().signature())?;
-    let (down, [up_grid, down_grid], bytes, y) = (up.clone(), [[1; 3]; 2], 12, device.alloc::<f32>(3)?);
+    let up = device
+        .load(&engine.compile(&double, device.target())?)?
+        .function(double.kernel().signature())?;
+    let (down, [up_grid, down_grid], bytes, y) =
+        (up.clone(), [[1; 3]; 2], 12, device.alloc::<f32>(3)?);
     include!(concat!(env!("OUT_DIR"), "/runtime.rs"));
     assert_eq!(y.to_vec()?, [8.0, 16.0, 24.0]);
     Ok(())

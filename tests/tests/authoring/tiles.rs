@@ -10,38 +10,49 @@ use crate::{complaint, devices, load};
 #[test]
 fn a_register_tile_hangs_over_the_edges_of_its_matrix() -> Result<(), Error> {
     let (rows, columns) = (11, 1000);
-    let input: Vec<_> = (0..rows * columns).map(|index| f16::from_f32((index % 37) as f32)).collect();
+    let input: Vec<_> = (0..rows * columns)
+        .map(|index| f16::from_f32((index % 37) as f32))
+        .collect();
     let bias: Vec<_> = (0..columns).map(|column| column as f32).collect();
     let expected = input.chunks(columns).enumerate().flat_map(|(index, row)| {
         let sum: f32 = row.iter().map(|value| value.to_f32()).sum();
-        row.iter()
-            .enumerate()
-            .map(move |(column, value)| sum + value.to_f32() * column as f32 + (index ^ column) as f32)
+        row.iter().enumerate().map(move |(column, value)| {
+            sum + value.to_f32() * column as f32 + (index ^ column) as f32
+        })
     });
     for device in devices() {
         let arch = device.arch();
-        let kernel = kernel!("tile", 256, |k,
-                                           x: Aligned<&[f16]>,
-                                           bias: &[f32],
-                                           m: i32,
-                                           n: MultipleOf<8>,
-                                           out: &mut [f32]| {
-            k.for_range(0, m, 4, (), |row, ()| {
-                let corner = [row, k.constant(0)];
-                let x =
-                    RegisterTile::load(&TensorView::new(x, &[m, n]), corner, [4, 1024]).map(Val::cast::<f32>);
-                let bias = x.load_alike(&TensorView::strided(bias, &[m, n], &[0, 1]), corner);
-                let tile = x
-                    .zip(&bias, |x, bias| x * bias)
-                    .zip(&x.reduce_rows(arch, ReduceOp::Sum), |x, sum| x + sum);
-                let tile = tile.map_at(corner, |[row, columns], x| x + (row ^ columns).cast::<f32>());
-                tile.store(&TensorView::new(out, &[m, n]), corner);
-            });
-        });
-        let (x, bias, mut out) = (device.upload(&input)?, device.upload(&bias)?, device.alloc(input.len())?);
+        let kernel = kernel!(
+            "tile",
+            256,
+            |k, x: Aligned<&[f16]>, bias: &[f32], m: i32, n: MultipleOf<8>, out: &mut [f32]| {
+                k.for_range(0, m, 4, (), |row, ()| {
+                    let corner = [row, k.constant(0)];
+                    let x = RegisterTile::load(&TensorView::new(x, &[m, n]), corner, [4, 1024])
+                        .map(Val::cast::<f32>);
+                    let bias = x.load_alike(&TensorView::strided(bias, &[m, n], &[0, 1]), corner);
+                    let tile = x
+                        .zip(&bias, |x, bias| x * bias)
+                        .zip(&x.reduce_rows(arch, ReduceOp::Sum), |x, sum| x + sum);
+                    let tile = tile.map_at(corner, |[row, columns], x| {
+                        x + (row ^ columns).cast::<f32>()
+                    });
+                    tile.store(&TensorView::new(out, &[m, n]), corner);
+                });
+            }
+        );
+        let (x, bias, mut out) = (
+            device.upload(&input)?,
+            device.upload(&bias)?,
+            device.alloc(input.len())?,
+        );
         let args = (&x, &bias, rows as i32, columns as i32, &mut out);
         load(&kernel, &device).launch(&device.default_stream(), [1, 1, 1], args)?;
-        assert!(out.to_vec()?.into_iter().eq(expected.clone()), "{}", device.name());
+        assert!(
+            out.to_vec()?.into_iter().eq(expected.clone()),
+            "{}",
+            device.name()
+        );
     }
     Ok(())
 }
@@ -56,8 +67,9 @@ fn a_scan_keeps_the_order_of_the_threads() -> Result<(), Error> {
         };
     }
     const IDENTITY: u32 = 1 << 16;
-    for (device, threads) in
-        devices().into_iter().flat_map(|device| [20, 192].map(|threads| (device.clone(), threads)))
+    for (device, threads) in devices()
+        .into_iter()
+        .flat_map(|device| [20, 192].map(|threads| (device.clone(), threads)))
     {
         let kernel = kernel!("scan", threads, |k, x: &[i32], out: &mut [i32]| {
             k.for_range(0, x.len(), threads, (), |start, ()| {
@@ -70,16 +82,29 @@ fn a_scan_keeps_the_order_of_the_threads() -> Result<(), Error> {
                     .for_each(|(index, value)| out.store(at * 3 + index, value));
             });
         });
-        let input: Vec<u32> =
-            (0..2 * threads).map(|index| index.wrapping_mul(0x9e37_79b9) | IDENTITY).collect();
-        let fold = |values: &[u32]| values.iter().fold(IDENTITY, |f, &g| compose!(f, g, u32::wrapping_mul));
+        let input: Vec<u32> = (0..2 * threads)
+            .map(|index| index.wrapping_mul(0x9e37_79b9) | IDENTITY)
+            .collect();
+        let fold = |values: &[u32]| {
+            values
+                .iter()
+                .fold(IDENTITY, |f, &g| compose!(f, g, u32::wrapping_mul))
+        };
         let expected = input.chunks(threads as usize).flat_map(|round| {
-            (0..round.len())
-                .flat_map(move |thread| [thread, thread + 1, round.len()].map(|end| fold(&round[..end])))
+            (0..round.len()).flat_map(move |thread| {
+                [thread, thread + 1, round.len()].map(|end| fold(&round[..end]))
+            })
         });
-        let (x, mut out) = (device.upload(&input)?.cast()?, device.alloc(3 * input.len())?);
+        let (x, mut out) = (
+            device.upload(&input)?.cast()?,
+            device.alloc(3 * input.len())?,
+        );
         load(&kernel, &device).launch(&device.default_stream(), [1, 1, 1], (&x, &mut out))?;
-        assert!(out.cast::<u32>()?.to_vec()?.into_iter().eq(expected), "{threads} on {}", device.name());
+        assert!(
+            out.cast::<u32>()?.to_vec()?.into_iter().eq(expected),
+            "{threads} on {}",
+            device.name()
+        );
     }
     Ok(())
 }
@@ -100,17 +125,52 @@ fn misuse_is_reported_at_its_line() {
             assert!(found.contains($message), "{found}");
         };
     }
-    let three = Team { size: 64, count: 3, interleaved: false };
-    refused!("must be powers of two", 64, |_x, tile| tile([24, 64]).reduce_rows(arch, ReduceOp::Max));
+    let three = Team {
+        size: 64,
+        count: 3,
+        interleaved: false,
+    };
+    refused!("must be powers of two", 64, |_x, tile| tile([24, 64])
+        .reduce_rows(arch, ReduceOp::Max));
     refused!("1 to 512 elements", 64, |_x, tile| tile([4, 4]));
-    refused!("dealt to the threads differently", 64, |_x, tile| tile([8, 8]).zip(&tile([4, 16]), |a, _| a));
-    refused!("has 4 elements, not 2", 64, |_x, tile| tile([8, 32]).map(|run| run.slice(0, 2)));
-    refused!("and a power of two", 192, |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x));
-    refused!("3 elements are not", 64, |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x.splat(3)));
-    refused!("one axis", [8, 8], |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x));
-    refused!("not whole waves", 100, |x, _t| scan_workgroup(arch, x, 0, |a, b| a + b));
-    refused!("not f32 in 0", 64, |x, _t| reduce_lanes(arch, ReduceOp::Sum, x.into(), 0));
-    refused!("3 teams of 64", 64, |x, _t| three.reduce(arch, x.into(), &[]));
+    refused!("dealt to the threads differently", 64, |_x, tile| tile([
+        8, 8
+    ])
+    .zip(&tile([4, 16]), |a, _| a));
+    refused!("has 4 elements, not 2", 64, |_x, tile| tile([8, 32])
+        .map(|run| run.slice(0, 2)));
+    refused!("and a power of two", 192, |x, _t| reduce_workgroup(
+        arch,
+        ReduceOp::Sum,
+        x
+    ));
+    refused!("3 elements are not", 64, |x, _t| reduce_workgroup(
+        arch,
+        ReduceOp::Sum,
+        x.splat(3)
+    ));
+    refused!("one axis", [8, 8], |x, _t| reduce_workgroup(
+        arch,
+        ReduceOp::Sum,
+        x
+    ));
+    refused!("not whole waves", 100, |x, _t| scan_workgroup(
+        arch,
+        x,
+        0,
+        |a, b| a + b
+    ));
+    refused!("not f32 in 0", 64, |x, _t| reduce_lanes(
+        arch,
+        ReduceOp::Sum,
+        x.into(),
+        0
+    ));
+    refused!("3 teams of 64", 64, |x, _t| three.reduce(
+        arch,
+        x.into(),
+        &[]
+    ));
 }
 
 #[test]
@@ -119,11 +179,16 @@ fn a_row_product_covers_its_shape_exactly_or_refuses_it() {
     let mut covered = 0;
     for &arch in rocke::arch::known_arches() {
         for atom in arch.atoms().iter().filter(|atom| atom.a == Scalar::F16) {
-            for ([m, n], waves) in
-                sides.iter().flat_map(|&m| sides.map(|n| [m, n])).zip([1, 2, 3].iter().cycle())
+            for ([m, n], waves) in sides
+                .iter()
+                .flat_map(|&m| sides.map(|n| [m, n]))
+                .zip([1, 2, 3].iter().cycle())
             {
-                let Ok(product) = RowProduct::new(arch, atom, [m, n, 64], *waves, false) else { continue };
-                let sums = product.offsets().len() as u32 * product.run() * waves * arch.wave_size();
+                let Ok(product) = RowProduct::new(arch, atom, [m, n, 64], *waves, false) else {
+                    continue;
+                };
+                let sums =
+                    product.offsets().len() as u32 * product.run() * waves * arch.wave_size();
                 assert_eq!(sums, m * n, "{m} x {n} in {waves} waves of {arch}");
                 covered += 1;
             }
@@ -132,9 +197,17 @@ fn a_row_product_covers_its_shape_exactly_or_refuses_it() {
     assert!(covered > 100, "{covered}");
 
     let arch = validate_arch(Some("gfx942")).unwrap().arch();
-    let atom = arch.atoms().iter().find(|atom| atom.a == Scalar::F16 && atom.m == 16).unwrap();
-    let refusal =
-        |shape, transposed| RowProduct::new(arch, atom, shape, 2, transposed).err().unwrap().to_string();
+    let atom = arch
+        .atoms()
+        .iter()
+        .find(|atom| atom.a == Scalar::F16 && atom.m == 16)
+        .unwrap();
+    let refusal = |shape, transposed| {
+        RowProduct::new(arch, atom, shape, 2, transposed)
+            .err()
+            .unwrap()
+            .to_string()
+    };
     assert!(refusal([96, 64, 64], false).contains("M must be a power of two"));
     assert!(refusal([64, 40, 64], false).contains("N must be"));
     assert!(refusal([64, 64, 48], false).contains("K must be"));
@@ -144,7 +217,11 @@ fn a_row_product_covers_its_shape_exactly_or_refuses_it() {
 #[test]
 fn a_product_refuses_operands_of_another_shape() {
     let arch = validate_arch(Some("gfx942")).unwrap().arch();
-    let atom = arch.atoms().iter().find(|atom| atom.a == Scalar::F16 && atom.m == 16).unwrap();
+    let atom = arch
+        .atoms()
+        .iter()
+        .find(|atom| atom.a == Scalar::F16 && atom.m == 16)
+        .unwrap();
     let product = RowProduct::new(arch, atom, [32, 64, 32], 2, false).unwrap();
     macro_rules! refused {
         ($message:literal, $threads:literal, |$k:ident, $tile:ident, $thread:ident| $body:expr) => {
@@ -159,9 +236,14 @@ fn a_product_refuses_operands_of_another_shape() {
     }
     let whole = product.tile();
     let (m_side, n_side, deep) = ([32, 32], [64, 32], [64, 64]);
-    refused!("is f16 in [64, 64]", 128, |k, tile, t| whole.read(&[m_side, deep].map(tile), t));
-    refused!("takes 128 threads", 64, |k, tile, t| whole.read(&[m_side, n_side].map(tile), t));
-    refused!("reads 2 tiles, not 1", 128, |k, tile, t| whole.read(&[tile(m_side)], t));
-    refused!("M side is 1 runs", 128, |k, _tile, t| product.hold(&whole.runs(&whole.zeros(k)), t));
-    refused!("2 factors", 128, |k, _tile, t| product.scale_rows(&whole.zeros(k), &[t, t]));
+    refused!("is f16 in [64, 64]", 128, |k, tile, t| whole
+        .read(&[m_side, deep].map(tile), t));
+    refused!("takes 128 threads", 64, |k, tile, t| whole
+        .read(&[m_side, n_side].map(tile), t));
+    refused!("reads 2 tiles, not 1", 128, |k, tile, t| whole
+        .read(&[tile(m_side)], t));
+    refused!("M side is 1 runs", 128, |k, _tile, t| product
+        .hold(&whole.runs(&whole.zeros(k)), t));
+    refused!("2 factors", 128, |k, _tile, t| product
+        .scale_rows(&whole.zeros(k), &[t, t]));
 }

@@ -23,13 +23,31 @@ fn the_pipelined_gemm_keeps_loads_in_flight_across_its_matrix_work() {
     for (arch, load) in [("gfx942", "buffer_load_dwordx4"), ("gfx950", "offen lds")] {
         let target = rocke::arch::validate_arch(Some(arch)).unwrap();
         let gemm = pipelined_gemm(tiling(target.arch()).unwrap(), 3);
-        let assembly = Engine::new().emit(&(&gemm).into(), target, rocke::Stage::Asm).unwrap();
-        let round = assembly.split_once("s_barrier").unwrap().1.split_once("s_cbranch").unwrap().0;
+        let assembly = Engine::new()
+            .emit(&(&gemm).into(), target, rocke::Stage::Asm)
+            .unwrap();
+        let round = assembly
+            .split_once("s_barrier")
+            .unwrap()
+            .1
+            .split_once("s_cbranch")
+            .unwrap()
+            .0;
         // Copies go out before the round's work. Loads to registers go out after it, for the next round to hide.
-        let starts =
-            if arch == "gfx950" { round.split("v_mfma").next() } else { round.rsplit("v_mfma").next() };
-        assert_eq!([starts.unwrap(), round].map(|text| text.matches(load).count()), [4, 4], "{round}");
-        assert!(arch == "gfx950" || !round.rsplit_once("v_mfma").unwrap().0.contains("vmcnt"), "{round}");
+        let starts = if arch == "gfx950" {
+            round.split("v_mfma").next()
+        } else {
+            round.rsplit("v_mfma").next()
+        };
+        assert_eq!(
+            [starts.unwrap(), round].map(|text| text.matches(load).count()),
+            [4, 4],
+            "{round}"
+        );
+        assert!(
+            arch == "gfx950" || !round.rsplit_once("v_mfma").unwrap().0.contains("vmcnt"),
+            "{round}"
+        );
     }
 }
 
@@ -38,11 +56,19 @@ fn the_pipelined_gemm_keeps_loads_in_flight_across_its_matrix_work() {
 fn the_gemms_neither_spill_nor_conflict_in_lds() {
     let device = Device::open(Some("emu:gfx942")).unwrap();
     let emulator = device.emulator().unwrap();
-    emulator.set_options(rocke::emu::Options { profile: true, ..emulator.options() });
+    emulator.set_options(rocke::emu::Options {
+        profile: true,
+        ..emulator.options()
+    });
     gemms(&device).unwrap();
-    let costs = emulator.take_profiles().into_iter().map(|profile| profile.counters);
+    let costs = emulator
+        .take_profiles()
+        .into_iter()
+        .map(|profile| profile.counters);
     assert_eq!(
-        costs.map(|cost| (cost.instructions.scratch, cost.lds_conflict_cycles)).collect::<Vec<_>>(),
+        costs
+            .map(|cost| (cost.instructions.scratch, cost.lds_conflict_cycles))
+            .collect::<Vec<_>>(),
         [(0, 0); 2]
     );
 }

@@ -17,7 +17,10 @@ fn each_version_gets_its_own_enum_values() {
         let artifact = compile_store(&compiler, "GFX942:xnack-:sramecc+").unwrap();
         assert_eq!(artifact.compiler(), format!("comgr {version}"));
         assert_eq!(machine.calls("action "), actions);
-        assert_eq!(machine.calls("isa ").last().unwrap(), "amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-");
+        assert_eq!(
+            machine.calls("isa ").last().unwrap(),
+            "amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-"
+        );
     }
 }
 
@@ -27,11 +30,19 @@ fn a_comgr_that_exits_on_our_options_compiles_without_them() {
         let machine = Machine::with_fake_comgr();
         // The second compiler goes by what the first has left on disk.
         for _ in 0..2 {
-            compile_store(&Compiler::new(machine.with_cache().with_var(variable, "1")), "gfx942").unwrap();
+            compile_store(
+                &Compiler::new(machine.with_cache().with_var(variable, "1")),
+                "gfx942",
+            )
+            .unwrap();
         }
         let compiles = machine.calls("options -O3");
         assert_eq!(compiles.len(), 2);
-        assert!(compiles.iter().all(|options| options.contains("-mllvm -disable-lsr") == is_given));
+        assert!(
+            compiles
+                .iter()
+                .all(|options| options.contains("-mllvm -disable-lsr") == is_given)
+        );
     }
 }
 
@@ -46,7 +57,12 @@ fn an_accident_during_the_first_probe_is_not_remembered_as_a_refusal() {
 
         compile_store(&Compiler::new(machine.with_cache()), "gfx942").unwrap();
         let compiles = machine.calls("options -O3");
-        assert!(compiles.iter().all(|options| options.contains("-disable-lsr")), "{accident}: {compiles:?}");
+        assert!(
+            compiles
+                .iter()
+                .all(|options| options.contains("-disable-lsr")),
+            "{accident}: {compiles:?}"
+        );
     }
 }
 
@@ -57,7 +73,9 @@ fn older_and_unknown_versions_are_refused_by_name() {
         let compiler = Compiler::new(machine.environment().with_var("FAKE_VERSION", version));
         let error = compile_store(&compiler, "gfx942").unwrap_err().to_string();
         assert!(
-            error.contains(&format!("it is comgr {version}; rocKE works with comgr 2.8 and 3.x")),
+            error.contains(&format!(
+                "it is comgr {version}; rocKE works with comgr 2.8 and 3.x"
+            )),
             "{error}"
         );
         assert!(machine.calls("action").is_empty());
@@ -69,9 +87,14 @@ fn every_error_carries_the_log_and_the_output_is_checked() {
     let machine = Machine::with_fake_comgr();
     let compiler = Compiler::new(machine.environment());
     let fails = |name, id, cause| {
-        let error =
-            compiler.compile(&module(&Flavor::LLVM20, name, "", ""), target(id)).unwrap_err().to_string();
-        assert!(error.contains(cause) && error.contains("the fake's log"), "{error}");
+        let error = compiler
+            .compile(&module(&Flavor::LLVM20, name, "", ""), target(id))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains(cause) && error.contains("the fake's log"),
+            "{error}"
+        );
     };
     machine.write("on-compile", "error");
     fails("store", "gfx942", "amd_comgr_do_action returned 1");
@@ -85,41 +108,84 @@ fn every_error_carries_the_log_and_the_output_is_checked() {
 #[test]
 fn llvm_serves_what_comgr_does_not_know_unless_one_is_forced() {
     let machine = Machine::with_fake_comgr();
-    let environment =
-        machine.environment().with_var("ROCKE_LLVM_LIB", LLVM.backend(target("gfx950")).unwrap().path());
+    let environment = machine.environment().with_var(
+        "ROCKE_LLVM_LIB",
+        LLVM.backend(target("gfx950")).unwrap().path(),
+    );
     let made_by = |forced, id| {
         let compiler = Compiler::new(environment.clone().with_var("ROCKE_COMPILER", forced));
-        compile_store(&compiler, id)
-            .map_or_else(|error| error.to_string(), |artifact| artifact.compiler().into())
+        compile_store(&compiler, id).map_or_else(
+            |error| error.to_string(),
+            |artifact| artifact.compiler().into(),
+        )
     };
     assert_eq!(made_by("", "gfx942"), "comgr 3.0");
     assert!(made_by("", "gfx950").starts_with("LLVM "));
     assert!(made_by(" LLVM\n", "gfx942").starts_with("LLVM "));
-    assert!(made_by("comgr", "gfx950").starts_with("no compiler for gfx950 is available\ncomgr 3.0 "));
-    assert_eq!(made_by("clang", "gfx942"), "ROCKE_COMPILER is `clang`, but must be comgr or llvm");
+    assert!(
+        made_by("comgr", "gfx950").starts_with("no compiler for gfx950 is available\ncomgr 3.0 ")
+    );
+    assert_eq!(
+        made_by("clang", "gfx942"),
+        "ROCKE_COMPILER is `clang`, but must be comgr or llvm"
+    );
 
     let chosen = Compiler::new(environment.with_var("ROCKE_COMGR_LIB", machine.path("gone.so")));
-    assert!(matches!(compile_store(&chosen, "gfx942"), Err(CompileError::Unusable { .. })));
+    assert!(matches!(
+        compile_store(&chosen, "gfx942"),
+        Err(CompileError::Unusable { .. })
+    ));
 }
 
 #[test]
 fn the_flavor_comes_from_the_caller_the_variable_the_compiler_and_the_release() {
     let machine = Machine::with_fake_comgr();
     let flavor = |flavor, variables: &[(&str, &str)]| {
-        let environment =
-            variables.iter().fold(machine.environment(), |all, (name, value)| all.with_var(name, value));
-        Compiler::with_options(environment, CompileOptions { flavor, ..Default::default() })
-            .flavor(target("gfx942"))
+        let environment = variables
+            .iter()
+            .fold(machine.environment(), |all, (name, value)| {
+                all.with_var(name, value)
+            });
+        Compiler::with_options(
+            environment,
+            CompileOptions {
+                flavor,
+                ..Default::default()
+            },
+        )
+        .flavor(target("gfx942"))
     };
     let silent = ("FAKE_NO_PROBE", "1");
-    assert!(flavor(None, &[silent]).unwrap_err().to_string().contains("set ROCKE_LLVM_FLAVOR"));
+    assert!(
+        flavor(None, &[silent])
+            .unwrap_err()
+            .to_string()
+            .contains("set ROCKE_LLVM_FLAVOR")
+    );
     machine.write("opt/rocm/.info/version", "7.2.0\n");
     assert_eq!(flavor(None, &[silent]).unwrap(), Flavor::LLVM22);
-    assert_eq!(flavor(None, &[]).unwrap(), Flavor { data_layout: "e-fake".into(), buffer_size_bits: 64 });
-    assert_eq!(flavor(None, &[("ROCKE_LLVM_FLAVOR", "llvm23")]).unwrap(), Flavor::LLVM23);
-    assert_eq!(flavor(Some(Flavor::LLVM20), &[("ROCKE_LLVM_FLAVOR", "llvm23")]).unwrap(), Flavor::LLVM20);
-    let typo = flavor(None, &[("ROCKE_LLVM_FLAVOR", "lvm22")]).unwrap_err().to_string();
-    assert_eq!(typo, "ROCKE_LLVM_FLAVOR is `lvm22`, but must be one of llvm20, llvm22, llvm23");
+    assert_eq!(
+        flavor(None, &[]).unwrap(),
+        Flavor {
+            data_layout: "e-fake".into(),
+            buffer_size_bits: 64
+        }
+    );
+    assert_eq!(
+        flavor(None, &[("ROCKE_LLVM_FLAVOR", "llvm23")]).unwrap(),
+        Flavor::LLVM23
+    );
+    assert_eq!(
+        flavor(Some(Flavor::LLVM20), &[("ROCKE_LLVM_FLAVOR", "llvm23")]).unwrap(),
+        Flavor::LLVM20
+    );
+    let typo = flavor(None, &[("ROCKE_LLVM_FLAVOR", "lvm22")])
+        .unwrap_err()
+        .to_string();
+    assert_eq!(
+        typo,
+        "ROCKE_LLVM_FLAVOR is `lvm22`, but must be one of llvm20, llvm22, llvm23"
+    );
 }
 
 #[test]

@@ -22,14 +22,28 @@ fn a_compiler_without_s_wait_alu_is_passed_over_for_gfx12_and_the_reason_is_give
     machine.write("object", WITHOUT_WAIT);
     let alone = Compiler::new(machine.environment());
     let error = alone.backend(target("gfx1201")).unwrap_err().to_string();
-    assert!(error.contains("is passed over: it emits no `s_wait_alu`"), "{error}");
+    assert!(
+        error.contains("is passed over: it emits no `s_wait_alu`"),
+        "{error}"
+    );
     assert_eq!(alone.backend(target("gfx942")).unwrap().name(), "comgr 3.0");
 
     let llvm = LLVM.backend(target("gfx1201")).unwrap();
-    let both = machine.environment().with_var("ROCKE_LLVM_LIB", llvm.path());
-    assert_eq!(Compiler::new(both.clone()).backend(target("gfx1201")).unwrap().name(), llvm.name());
+    let both = machine
+        .environment()
+        .with_var("ROCKE_LLVM_LIB", llvm.path());
+    assert_eq!(
+        Compiler::new(both.clone())
+            .backend(target("gfx1201"))
+            .unwrap()
+            .name(),
+        llvm.name()
+    );
     let report = Diagnosis::new(&both).to_string();
-    assert!(report.contains("comgr 3.0 is passed over for gfx1201: it emits no `s_wait_alu`"), "{report}");
+    assert!(
+        report.contains("comgr 3.0 is passed over for gfx1201: it emits no `s_wait_alu`"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -39,7 +53,12 @@ fn a_hazard_probe_runs_once_and_only_a_finished_one_is_remembered() {
     machine.write("on-compile", "kill");
     assert!(chosen().unwrap_err().to_string().contains("died"));
     machine.write("object", "s_endpgm\n");
-    assert!(chosen().unwrap_err().to_string().contains("came out as other instructions"));
+    assert!(
+        chosen()
+            .unwrap_err()
+            .to_string()
+            .contains("came out as other instructions")
+    );
 
     machine.write("object", WITH_WAIT);
     for _ in 0..2 {
@@ -72,14 +91,22 @@ pub fn a_16_pass_mfma_is_read_in_time(compiler: &Compiler) {
     let device = Device::open(Some("emu:gfx950")).unwrap();
     for gap in 16..=20 {
         let id = target(["gfx950", "gfx950:sramecc+:xnack-"][gap % 2]);
-        let artifact = compiler.compile(&late_read(&compiler.flavor(id).unwrap(), gap), id).unwrap();
+        let artifact = compiler
+            .compile(&late_read(&compiler.flavor(id).unwrap(), gap), id)
+            .unwrap();
         let object = artifact.object().unwrap();
         assert_eq!(object.target().to_string(), id.to_string());
 
         // 0x38 is 1 in E4M3, so each sum is 64.
         let data = device.upload(&[0x38u8; 32]).unwrap();
-        let function = device.load(object).unwrap().foreign_function("late_read", [64, 1, 1], 0).unwrap();
-        let launched = device.default_stream().launch(&function, [1; 3], &[(&data).into()]);
+        let function = device
+            .load(object)
+            .unwrap()
+            .foreign_function("late_read", [64, 1, 1], 0)
+            .unwrap();
+        let launched = device
+            .default_stream()
+            .launch(&function, [1; 3], &[(&data).into()]);
         launched.unwrap_or_else(|error| panic!("with a gap of {gap}: {error}"));
         assert_eq!(data.to_vec().unwrap()[..4], 4096f32.to_le_bytes());
     }
@@ -93,27 +120,45 @@ fn a_fault_in_a_padded_kernel_still_names_its_line() {
     let lane = k.thread_id(Axis::X);
     let factors = k.param("factors", ParamKind::pointer(atom.a, Access::Read));
     let sums = k.param("sums", ParamKind::pointer(Scalar::F32, Access::Write));
-    let factor = factors.element(atom.a, lane * 32).load(Type::Data(atom.a, 32));
+    let factor = factors
+        .element(atom.a, lane * 32)
+        .load(Type::Data(atom.a, 32));
     let zeros = k.constant(Type::Data(Scalar::F32, 16), 0);
     let product = k.scaled_matrix(atom, [factor; 2], zeros, [lane.like(127); 2]);
     let line = line!() + 1;
     sums.element(Scalar::F32, lane * 16).store(product);
 
-    let (factors, too_few) = (device.upload(&[0u8; 2048]).unwrap(), device.alloc::<f32>(16).unwrap());
+    let (factors, too_few) = (
+        device.upload(&[0u8; 2048]).unwrap(),
+        device.alloc::<f32>(16).unwrap(),
+    );
     let kernel = engine().load(k.finish(), &device).unwrap();
-    let launched = kernel.launch(&device.default_stream(), [1; 3], &[(&factors).into(), (&too_few).into()]);
+    let launched = kernel.launch(
+        &device.default_stream(),
+        [1; 3],
+        &[(&factors).into(), (&too_few).into()],
+    );
     let error = launched.unwrap_err().to_string();
     assert!(error.contains(&format!("hazards.rs:{line}")), "{error}");
 }
 
 pub fn packed_f32_is_used_on_gfx942_and_never_on_gfx950(compiler: &Compiler) {
     let engine = Engine::with_cache(Cache::in_memory(compiler.clone()));
-    let graph = "graph g(a: f32[4096, 4096], s: f32[4096, 1], b: f32[4096, 4096]) { return a.T * s + b }";
+    let graph =
+        "graph g(a: f32[4096, 4096], s: f32[4096, 1], b: f32[4096, 4096]) { return a.T * s + b }";
     let schedule = Graph::parse(graph).unwrap().schedule(Fusion::On);
     for (id, is_packed) in [("gfx942", true), ("gfx950:sramecc+:xnack-", false)] {
-        let plan = schedule.plan(&Sizes::new(), target(id).arch().into()).unwrap();
-        let assembly = engine.emit(&plan.steps[0].spec.clone().into(), target(id), Stage::Asm).unwrap();
+        let plan = schedule
+            .plan(&Sizes::new(), target(id).arch().into())
+            .unwrap();
+        let assembly = engine
+            .emit(&plan.steps[0].spec.clone().into(), target(id), Stage::Asm)
+            .unwrap();
         let packed = ["v_pk_fma_f32", "v_pk_mul_f32", "v_pk_add_f32"];
-        assert_eq!(packed.iter().any(|name| assembly.contains(name)), is_packed, "{assembly}");
+        assert_eq!(
+            packed.iter().any(|name| assembly.contains(name)),
+            is_packed,
+            "{assembly}"
+        );
     }
 }

@@ -20,21 +20,38 @@ const UNDER_TEST: &str = "ROCKE_TEST_COMPILERS_OF_CHILD";
 #[ignore = "needs comgr or other LLVMs, in ROCKE_TEST_COMPILERS"]
 fn the_listed_compilers_pass_these_tests_too() {
     let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-    child.arg("real_compilers::").env(UNDER_TEST, rocke_tests::required("ROCKE_TEST_COMPILERS"));
+    child
+        .arg("real_compilers::")
+        .env(UNDER_TEST, rocke_tests::required("ROCKE_TEST_COMPILERS"));
     let output = child.output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && !report.contains(" 0 passed"), "{report}");
+    assert!(
+        output.status.success() && !report.contains(" 0 passed"),
+        "{report}"
+    );
 }
 
 /// For each compiler, an environment in which there is no other.
 fn environments() -> Vec<Environment> {
     let libraries = match std::env::var_os(UNDER_TEST) {
         Some(listed) => std::env::split_paths(&listed).collect(),
-        None => vec![Compiler::new(Environment::isolated("/")).llvm().unwrap().into_result().unwrap().0.path],
+        None => vec![
+            Compiler::new(Environment::isolated("/"))
+                .llvm()
+                .unwrap()
+                .into_result()
+                .unwrap()
+                .0
+                .path,
+        ],
     };
     let only = |library: PathBuf| {
         let is_comgr = library.to_string_lossy().contains("libamd_comgr");
-        let variable = if is_comgr { "ROCKE_COMGR_LIB" } else { "ROCKE_LLVM_LIB" };
+        let variable = if is_comgr {
+            "ROCKE_COMGR_LIB"
+        } else {
+            "ROCKE_LLVM_LIB"
+        };
         Environment::isolated("/nonexistent")
             .with_var("TMPDIR", std::env::temp_dir())
             .with_var(variable, library)
@@ -58,9 +75,12 @@ fn compile(compiler: &Compiler, ir: &str, id: &str) -> Result<CodeObject, Compil
 #[test]
 fn each_known_target_compiles_or_is_refused_by_name() {
     for_each_compiler(|compiler, flavor| {
-        for arch in known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd) {
-            let ir =
-                store_kernel(flavor, 7).replace("i32 500", &format!("i32 {}00", arch.code_object_version()));
+        for arch in known_arches()
+            .iter()
+            .filter(|arch| arch.vendor() == Vendor::Amd)
+        {
+            let ir = store_kernel(flavor, 7)
+                .replace("i32 500", &format!("i32 {}00", arch.code_object_version()));
             match compile(compiler, &ir, arch.name()) {
                 Ok(object) => {
                     assert_eq!(object.target().processor, arch.name());
@@ -81,17 +101,26 @@ fn just_the_releases_that_mishandle_hazards_are_passed_over() {
         let backend = compiler.backend(target("gfx942")).unwrap();
         let fault = |id| match compiler.backend(target(id)) {
             Ok(_) => None,
-            Err(CompileError::NoCompiler { reasons, .. }) => reasons.iter().find_map(|reason| match reason {
-                Unsuitable::Faulty { fault, .. } => Some(*fault),
-                _ => None,
-            }),
+            Err(CompileError::NoCompiler { reasons, .. }) => {
+                reasons.iter().find_map(|reason| match reason {
+                    Unsuitable::Faulty { fault, .. } => Some(*fault),
+                    _ => None,
+                })
+            }
             Err(error) => panic!("{error}"),
         };
-        let is_one_of = |releases: &[&str]| releases.iter().any(|name| backend.name().starts_with(name));
+        let is_one_of =
+            |releases: &[&str]| releases.iter().any(|name| backend.name().starts_with(name));
         // ROCm 6.4's LLVM is 19.0.0, with later fixes.
         let lacks_wait_alu = is_one_of(&["LLVM 18", "LLVM 19.1", "comgr 2"]);
-        assert_eq!(fault("gfx1201"), lacks_wait_alu.then_some(HazardFault::NoWaitAlu));
-        assert_eq!(fault("gfx950"), is_one_of(&["LLVM 19.0"]).then_some(HazardFault::ShortMfmaWait));
+        assert_eq!(
+            fault("gfx1201"),
+            lacks_wait_alu.then_some(HazardFault::NoWaitAlu)
+        );
+        assert_eq!(
+            fault("gfx950"),
+            is_one_of(&["LLVM 19.0"]).then_some(HazardFault::ShortMfmaWait)
+        );
     });
 }
 
@@ -115,7 +144,13 @@ fn staggered_barriers_stay_staggered() {
 fn target_features_reach_the_object() {
     for_each_compiler(|compiler, flavor| {
         for id in ["gfx942", "gfx942:sramecc+:xnack-", "gfx90a:xnack+"] {
-            assert_eq!(compile(compiler, &store_kernel(flavor, 7), id).unwrap().target().to_string(), id);
+            assert_eq!(
+                compile(compiler, &store_kernel(flavor, 7), id)
+                    .unwrap()
+                    .target()
+                    .to_string(),
+                id
+            );
         }
     });
 }
@@ -127,18 +162,28 @@ fn a_used_worker_gives_the_same_bytes_as_a_fresh_one() {
         compile(compiler, &store_kernel(flavor, 8), "gfx90a").unwrap();
         compiler
             .assemble(
-                &compiler.assembly(&store_kernel(flavor, 9), target("gfx942")).unwrap(),
+                &compiler
+                    .assembly(&store_kernel(flavor, 9), target("gfx942"))
+                    .unwrap(),
                 target("gfx942"),
             )
             .unwrap();
-        assert_eq!(compile(compiler, &store_kernel(flavor, 7), "gfx942").unwrap().bytes(), first.bytes());
+        assert_eq!(
+            compile(compiler, &store_kernel(flavor, 7), "gfx942")
+                .unwrap()
+                .bytes(),
+            first.bytes()
+        );
     });
 }
 
 #[test]
 fn the_flavor_is_one_that_the_compiler_accepts() {
     for_each_compiler(|compiler, flavor| {
-        let (rsrc, bits) = ("ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1", flavor.buffer_size_bits);
+        let (rsrc, bits) = (
+            "ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1",
+            flavor.buffer_size_bits,
+        );
         let store = "void @llvm.amdgcn.raw.ptr.buffer.store.i32";
         let body = format!(
             "%r = call {rsrc}(ptr addrspace(1) %out, i16 0, i{bits} 4, i32 159744)\n\
@@ -148,8 +193,9 @@ fn the_flavor_is_one_that_the_compiler_accepts() {
             "declare {rsrc}(ptr addrspace(1), i16, i{bits}, i32)\n\
              declare {store}(i32, ptr addrspace(8), i32, i32, i32)"
         );
-        let assembly =
-            compiler.assembly(&module(flavor, "k", &body, &declarations), target("gfx942")).unwrap();
+        let assembly = compiler
+            .assembly(&module(flavor, "k", &body, &declarations), target("gfx942"))
+            .unwrap();
         assert!(assembly.contains("buffer_store_dword"), "{assembly}");
     });
 }
@@ -174,17 +220,28 @@ fn assembly_assembles_to_the_same_kernel_and_disassembles() {
         for id in ["gfx942", "gfx90a:xnack-", "gfx1100"] {
             let ir = store_kernel(flavor, 1234);
             let direct = compile(compiler, &ir, id).unwrap();
-            let assembled =
-                compiler.assemble(&compiler.assembly(&ir, target(id)).unwrap(), target(id)).unwrap();
+            let assembled = compiler
+                .assemble(&compiler.assembly(&ir, target(id)).unwrap(), target(id))
+                .unwrap();
             let assembled = assembled.object().unwrap();
             let (ours, theirs) = (&assembled.kernels()[0], &direct.kernels()[0]);
             assert_eq!(assembled.code(ours), direct.code(theirs));
             assert_eq!((&ours.metadata, assembled.version()), (&theirs.metadata, 5));
 
             let code = [direct.code(theirs), &[0xff; 4]].concat();
-            let listing = compiler.disassemble(target(id).arch().name(), "", &code).unwrap();
-            assert_eq!(listing.iter().map(|line| line.size as usize).sum::<usize>(), code.len());
-            assert!(listing.iter().any(|line| line.text.contains("0x4d2") && line.size > 4), "{listing:?}");
+            let listing = compiler
+                .disassemble(target(id).arch().name(), "", &code)
+                .unwrap();
+            assert_eq!(
+                listing.iter().map(|line| line.size as usize).sum::<usize>(),
+                code.len()
+            );
+            assert!(
+                listing
+                    .iter()
+                    .any(|line| line.text.contains("0x4d2") && line.size > 4),
+                "{listing:?}"
+            );
             assert_eq!(listing.last().unwrap().text, "");
         }
     });
@@ -194,7 +251,10 @@ fn assembly_assembles_to_the_same_kernel_and_disassembles() {
 fn no_middle_end_runs_unless_asked_for() {
     for environment in environments() {
         let multiplies = |passes: Option<&str>| {
-            let options = CompileOptions { passes: passes.map(String::from), ..Default::default() };
+            let options = CompileOptions {
+                passes: passes.map(String::from),
+                ..Default::default()
+            };
             let compiler = Compiler::with_options(environment.clone(), options);
             // Only the middle end works out what a loop leaves behind.
             let body = "entry: br label %loop\n\
@@ -202,7 +262,10 @@ fn no_middle_end_runs_unless_asked_for() {
                 %y = fmul float %x, 3.0\n%next = add i32 %i, 1\n%more = icmp ult i32 %next, 5\n\
                 br i1 %more, label %loop, label %done\ndone: store float %y, ptr addrspace(1) %out";
             let ir = module(&compiler.flavor(target("gfx942")).unwrap(), "k", body, "");
-            compiler.assembly(&ir, target("gfx942")).unwrap().contains("v_mul_f32")
+            compiler
+                .assembly(&ir, target("gfx942"))
+                .unwrap()
+                .contains("v_mul_f32")
         };
         assert!(multiplies(None));
         assert!(!multiplies(Some("default<O3>")));
@@ -213,7 +276,10 @@ fn no_middle_end_runs_unless_asked_for() {
 fn our_options_reach_the_code_generator_and_the_callers_override_them() {
     for environment in environments() {
         let loads = |options: &str| {
-            let options = CompileOptions { llvm_options: Some(options.into()), ..Default::default() };
+            let options = CompileOptions {
+                llvm_options: Some(options.into()),
+                ..Default::default()
+            };
             let compiler = Compiler::with_options(environment.clone(), options);
             // Of the code generator's passes, only those that we turn off see that both blocks load the same word.
             let body = "entry: %lane = call i32 @llvm.amdgcn.workitem.id.x()\n\
@@ -221,8 +287,17 @@ fn our_options_reach_the_code_generator_and_the_callers_override_them() {
                 %big = icmp sgt i32 %a, 9\nbr i1 %big, label %again, label %done\n\
                 again: %b = load i32, ptr addrspace(1) %own\nstore i32 %b, ptr addrspace(1) %out\nbr label %done\ndone:";
             let flavor = compiler.flavor(target("gfx942")).unwrap();
-            let ir = module(&flavor, "k", body, "declare i32 @llvm.amdgcn.workitem.id.x()");
-            compiler.assembly(&ir, target("gfx942")).unwrap().matches("global_load_dword").count()
+            let ir = module(
+                &flavor,
+                "k",
+                body,
+                "declare i32 @llvm.amdgcn.workitem.id.x()",
+            );
+            compiler
+                .assembly(&ir, target("gfx942"))
+                .unwrap()
+                .matches("global_load_dword")
+                .count()
         };
         assert_eq!([loads(""), loads("-amdgpu-scalar-ir-passes=1")], [2, 1]);
     }
@@ -235,10 +310,28 @@ fn every_failure_is_an_error_that_names_its_cause_and_the_next_compile_works() {
         let with = |body: &str, rest: &str| module(flavor, "k", body, rest);
         let cases = [
             (with("%x = frobnicate i32 1", ""), "frobnicate"),
-            (with("%a = add i32 %b, 1\n%b = add i32 %a, 1", ""), "dominate"),
-            (with("call void @llvm.amdgcn.misspelt()", "declare void @llvm.amdgcn.misspelt()"), "misspelt"),
-            (with("call void @__ocml_missing()", "declare void @__ocml_missing()"), "__ocml_missing"),
-            (with("", "").replace("nounwind", "\"target-features\"=\"+dot1-insts\""), "`k` is missing"),
+            (
+                with("%a = add i32 %b, 1\n%b = add i32 %a, 1", ""),
+                "dominate",
+            ),
+            (
+                with(
+                    "call void @llvm.amdgcn.misspelt()",
+                    "declare void @llvm.amdgcn.misspelt()",
+                ),
+                "misspelt",
+            ),
+            (
+                with(
+                    "call void @__ocml_missing()",
+                    "declare void @__ocml_missing()",
+                ),
+                "__ocml_missing",
+            ),
+            (
+                with("", "").replace("nounwind", "\"target-features\"=\"+dot1-insts\""),
+                "`k` is missing",
+            ),
             (
                 with(
                     "store volatile i8 1, ptr addrspace(3) @lds",
@@ -266,7 +359,9 @@ fn every_failure_is_an_error_that_names_its_cause_and_the_next_compile_works() {
             );
             compile(compiler, &store_kernel(flavor, 7), "gfx1100").unwrap();
         }
-        let error = compiler.assemble("v_frobnicate v0", target("gfx942")).unwrap_err();
+        let error = compiler
+            .assemble("v_frobnicate v0", target("gfx942"))
+            .unwrap_err();
         assert!(
             matches!(&error, CompileError::Rejected { log, .. } if log.contains("v_frobnicate")),
             "{error}"

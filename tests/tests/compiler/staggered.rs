@@ -11,7 +11,11 @@ use crate::support::target;
 fn ping_pong(is_scalar: bool, visibility: Visibility) -> Definition<(*mut f32, i32)> {
     kernel!("ping_pong", 512, |k, x: *mut f32, n: i32| {
         let (sums, t) = (k.lds::<f32>(256), k.thread_id(Axis::X));
-        let half = if is_scalar { (t / 256).first_lane() } else { t / 256 };
+        let half = if is_scalar {
+            (t / 256).first_lane()
+        } else {
+            t / 256
+        };
         let slot = (t + half * 64) % 256;
         k.when(half.eq(0), || sums.store(t, x.load(t)));
         k.barrier(visibility);
@@ -33,13 +37,20 @@ pub fn waves_pass_data_through_lds(compiler: &Compiler) {
     // Each of three rounds takes `x` to `4 x + 1`.
     let expected: Vec<_> = (0..512).map(|t| input[t % 256] * 64.0 + 21.0).collect();
     for id in ["gfx942", "gfx950", "gfx1100", "gfx1201"] {
-        if id != "gfx942" && matches!(compiler.backend(target(id)), Err(CompileError::NoCompiler { .. })) {
+        if id != "gfx942"
+            && matches!(
+                compiler.backend(target(id)),
+                Err(CompileError::NoCompiler { .. })
+            )
+        {
             continue;
         }
         let device = Device::open(Some(&format!("emu:{id}"))).unwrap();
         for is_scalar in [false, true] {
             for visibility in [Visibility::Lds, Visibility::All] {
-                let kernel = engine.load_typed(&ping_pong(is_scalar, visibility), &device).unwrap();
+                let kernel = engine
+                    .load_typed(&ping_pong(is_scalar, visibility), &device)
+                    .unwrap();
                 let mut x = device.upload(&input).unwrap();
                 let launched = kernel.launch(&device.default_stream(), [1; 3], (&mut x, 3));
                 launched.unwrap_or_else(|error| panic!("on {id}: {error}"));
@@ -53,5 +64,10 @@ pub fn waves_pass_data_through_lds(compiler: &Compiler) {
 fn nvidia_needs_every_thread_at_the_same_barrier() {
     let kernel = ping_pong(false, Visibility::Lds);
     let error = verify((**kernel.kernel()).clone(), target("sm_90").arch()).unwrap_err();
-    assert!(error.to_string().contains("256 of the workgroup's 512 threads reach it"), "{error}");
+    assert!(
+        error
+            .to_string()
+            .contains("256 of the workgroup's 512 threads reach it"),
+        "{error}"
+    );
 }

@@ -27,7 +27,12 @@ pub fn module(flavor: &Flavor, name: &str, body: &str, rest: &str) -> String {
 }
 
 pub fn store_kernel(flavor: &Flavor, value: usize) -> String {
-    module(flavor, "store", &format!("store i32 {value}, ptr addrspace(1) %out"), "")
+    module(
+        flavor,
+        "store",
+        &format!("store i32 {value}, ptr addrspace(1) %out"),
+        "",
+    )
 }
 
 /// The toolchain's LLVM, whatever else the machine has.
@@ -44,13 +49,24 @@ pub static FAKE_COMGR: LazyLock<PathBuf> =
 /// Builds `fakes/NAME.rs`, unless a run before this one has.
 pub fn build_fake(name: &str, source: &str) -> PathBuf {
     let dir = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let library = dir.join(format!("fake-{name}-{}.so", &blake3::hash(source.as_bytes()).to_hex()[..16]));
+    let library = dir.join(format!(
+        "fake-{name}-{}.so",
+        &blake3::hash(source.as_bytes()).to_hex()[..16]
+    ));
     if !library.exists() {
         let building = tempfile::tempdir_in(dir).unwrap();
         let status = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
-            .args(["--edition=2024", "--crate-type=cdylib", "-Cstrip=symbols", "-o"])
+            .args([
+                "--edition=2024",
+                "--crate-type=cdylib",
+                "-Cstrip=symbols",
+                "-o",
+            ])
             .arg(building.path().join("fake.so"))
-            .arg(format!("{}/tests/compiler/fakes/{name}.rs", env!("CARGO_MANIFEST_DIR")))
+            .arg(format!(
+                "{}/tests/compiler/fakes/{name}.rs",
+                env!("CARGO_MANIFEST_DIR")
+            ))
             .status();
         assert!(status.unwrap().success());
         fs::rename(building.path().join("fake.so"), &library).unwrap();
@@ -64,7 +80,12 @@ pub struct Machine(TempDir);
 impl Machine {
     pub fn new() -> Self {
         // Glob characters and spaces in a path must stay text.
-        let machine = Self(tempfile::Builder::new().prefix("a [machine] *").tempdir().unwrap());
+        let machine = Self(
+            tempfile::Builder::new()
+                .prefix("a [machine] *")
+                .tempdir()
+                .unwrap(),
+        );
         fs::create_dir(machine.path("tmp")).unwrap();
         machine
     }
@@ -77,7 +98,10 @@ impl Machine {
     }
 
     pub fn install_fake_comgr(&self, path: &str) -> PathBuf {
-        self.write("object", compile_store(&LLVM, "gfx942").unwrap().code().bytes());
+        self.write(
+            "object",
+            compile_store(&LLVM, "gfx942").unwrap().code().bytes(),
+        );
         self.write(path, fs::read(&*FAKE_COMGR).unwrap())
     }
 
@@ -91,7 +115,8 @@ impl Machine {
 
     /// An environment in which what one `Compiler` learns is there for the next.
     pub fn with_cache(&self) -> Environment {
-        self.environment().with_var("ROCKE_CACHE_DIR", self.path("cache"))
+        self.environment()
+            .with_var("ROCKE_CACHE_DIR", self.path("cache"))
     }
 
     pub fn write(&self, relative: &str, contents: impl AsRef<[u8]>) -> PathBuf {
@@ -103,27 +128,47 @@ impl Machine {
 
     /// A child writes the script, because a file that this process has open cannot be run while it forks.
     pub fn script(&self, relative: &str, body: &str) {
-        let (draft, path) =
-            (self.write(&format!("{relative}.draft"), format!("#!/bin/sh\n{body}\n")), self.path(relative));
-        assert!(Command::new("cp").arg(draft).arg(&path).status().unwrap().success());
+        let (draft, path) = (
+            self.write(&format!("{relative}.draft"), format!("#!/bin/sh\n{body}\n")),
+            self.path(relative),
+        );
+        assert!(
+            Command::new("cp")
+                .arg(draft)
+                .arg(&path)
+                .status()
+                .unwrap()
+                .success()
+        );
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
     /// What the fake comgr has recorded after `prefix`.
     pub fn calls(&self, prefix: &str) -> Vec<String> {
         let calls = fs::read_to_string(self.path("calls")).unwrap_or_default();
-        calls.lines().filter_map(|line| line.strip_prefix(prefix)).map(String::from).collect()
+        calls
+            .lines()
+            .filter_map(|line| line.strip_prefix(prefix))
+            .map(String::from)
+            .collect()
     }
 
     pub fn files(&self, dir: &str) -> Vec<PathBuf> {
-        fs::read_dir(self.path(dir)).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+        fs::read_dir(self.path(dir))
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path())
+            .collect()
     }
 }
 
 pub fn eventually(what: &str, holds: impl Fn() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened that {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "it never happened that {what}"
+        );
         thread::sleep(Duration::from_millis(10));
     }
 }

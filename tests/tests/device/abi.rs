@@ -13,13 +13,18 @@ fn the_real_hip_exports_our_calls_and_starts_cleanly() {
     // HIP brings its comgr along, which this process's other tests would then compile with.
     if !crate::is_child() {
         return crate::in_child(|child| {
-            child.env_remove("ROCKE_HIP_LIB").env("ROCM_PATH", required("ROCKE_TEST_ROCM"))
+            child
+                .env_remove("ROCKE_HIP_LIB")
+                .env("ROCM_PATH", required("ROCKE_TEST_ROCM"))
         });
     }
     let driver = Driver::hip().unwrap();
     assert!(driver.version().unwrap() >= (6, 0));
     match driver.devices() {
-        Ok(devices) => assert!(devices.iter().all(|device| device.arch.starts_with("gfx")), "{devices:?}"),
+        Ok(devices) => assert!(
+            devices.iter().all(|device| device.arch.starts_with("gfx")),
+            "{devices:?}"
+        ),
         Err(error @ DeviceError::Unavailable { .. }) => {
             assert!(error.to_string().contains("finds no GPU"), "{error}")
         }
@@ -37,15 +42,31 @@ fn prototypes(source: &str) -> Vec<(&str, Vec<usize>)> {
         pointer if pointer.starts_with('*') => 8,
         other => panic!("the size of `{other}` is not known"),
     };
-    let declarations = source.split("\n        fn ").skip(1).map(|rest| rest.split_once('(').unwrap());
+    let declarations = source
+        .split("\n        fn ")
+        .skip(1)
+        .map(|rest| rest.split_once('(').unwrap());
     let sizes = |rest: &str| {
-        rest.split(')').next().unwrap().split(',').filter(|it| it.contains(':')).map(size).collect()
+        rest.split(')')
+            .next()
+            .unwrap()
+            .split(',')
+            .filter(|it| it.contains(':'))
+            .map(size)
+            .collect()
     };
-    declarations.map(|(name, rest)| (name, sizes(rest))).collect()
+    declarations
+        .map(|(name, rest)| (name, sizes(rest)))
+        .collect()
 }
 
 /// Has a C++ compiler check that each expression has its value, and each function its parameter sizes.
-fn check_header(include: &str, prelude: &str, values: &[(String, i64)], functions: &[(&str, Vec<usize>)]) {
+fn check_header(
+    include: &str,
+    prelude: &str,
+    values: &[(String, i64)],
+    functions: &[(&str, Vec<usize>)],
+) {
     let mut source = format!(
         "{prelude}\n#include <cstddef>\n#include <cstdio>\n\
          template <size_t... N> struct Sizes {{}};\n\
@@ -55,10 +76,23 @@ fn check_header(include: &str, prelude: &str, values: &[(String, i64)], function
          }};\n"
     );
     for (name, sizes) in functions {
-        let takes = format!("Takes<{}>", sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(", "));
-        writeln!(source, "using check_{name} = decltype({takes}::equal({takes}::only(&{name})));").unwrap();
+        let takes = format!(
+            "Takes<{}>",
+            sizes
+                .iter()
+                .map(usize::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
+        );
+        writeln!(
+            source,
+            "using check_{name} = decltype({takes}::equal({takes}::only(&{name})));"
+        )
+        .unwrap();
     }
-    let prints = values.iter().map(|(expression, _)| format!("printf(\"%ld\\n\", (long)({expression}));\n"));
+    let prints = values
+        .iter()
+        .map(|(expression, _)| format!("printf(\"%ld\\n\", (long)({expression}));\n"));
     writeln!(source, "int main() {{\n{}}}", prints.collect::<String>()).unwrap();
 
     let directory = tempfile::tempdir().unwrap();
@@ -68,11 +102,22 @@ fn check_header(include: &str, prelude: &str, values: &[(String, i64)], function
         .current_dir(&directory)
         .output()
         .unwrap();
-    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    let printed =
-        String::from_utf8(Command::new(directory.path().join("a.out")).output().unwrap().stdout).unwrap();
-    let theirs =
-        values.iter().zip(printed.lines()).map(|((name, _), value)| (name.clone(), value.parse().unwrap()));
+    assert!(
+        built.status.success(),
+        "{}",
+        String::from_utf8_lossy(&built.stderr)
+    );
+    let printed = String::from_utf8(
+        Command::new(directory.path().join("a.out"))
+            .output()
+            .unwrap()
+            .stdout,
+    )
+    .unwrap();
+    let theirs = values
+        .iter()
+        .zip(printed.lines())
+        .map(|((name, _), value)| (name.clone(), value.parse().unwrap()));
     assert_eq!(theirs.collect::<Vec<_>>(), values);
 }
 
@@ -101,14 +146,19 @@ fn hips_header_agrees_with_our_constants_layouts_and_prototypes() {
         HIP_LAUNCH_PARAM_BUFFER_SIZE = hip::LAUNCH_PARAM_BUFFER_SIZE,
         HIP_LAUNCH_PARAM_END = hip::LAUNCH_PARAM_END,
     };
-    for (ty, layout) in ["hipDeviceProp_tR0600", "hipDeviceProp_tR0000"].into_iter().zip(hip::PROPERTIES) {
+    for (ty, layout) in ["hipDeviceProp_tR0600", "hipDeviceProp_tR0000"]
+        .into_iter()
+        .zip(hip::PROPERTIES)
+    {
         let fields = [
             ("name", 0),
             ("gcnArchName", layout.arch_name),
             ("warpSize", layout.warp_size),
             ("multiProcessorCount", layout.multiprocessors),
         ];
-        values.extend(fields.map(|(field, offset)| (format!("offsetof({ty}, {field})"), offset as i64)));
+        values.extend(
+            fields.map(|(field, offset)| (format!("offsetof({ty}, {field})"), offset as i64)),
+        );
         values.push((format!("sizeof({ty})"), layout.bytes as i64));
     }
     let prelude = "#define __HIP_PLATFORM_AMD__\n#define __HIP_DISABLE_CPP_FUNCTIONS__\n\
@@ -122,7 +172,9 @@ fn comgrs_header_agrees_with_our_constants_and_prototypes() {
     let root = required("ROCKE_TEST_ROCM");
     let header = std::fs::read_to_string(format!("{root}/include/amd_comgr/amd_comgr.h")).unwrap();
     let [major, minor] = ["MAJOR", "MINOR"].map(|part| {
-        let (_, rest) = header.split_once(&format!("#define AMD_COMGR_INTERFACE_VERSION_{part}")).unwrap();
+        let (_, rest) = header
+            .split_once(&format!("#define AMD_COMGR_INTERFACE_VERSION_{part}"))
+            .unwrap();
         rest.split_whitespace().next().unwrap().parse().unwrap()
     });
     let numbering = comgr::Numbering::of(major, minor).unwrap();
@@ -142,8 +194,10 @@ fn comgrs_header_agrees_with_our_constants_and_prototypes() {
         AMD_COMGR_ACTION_ASSEMBLE_SOURCE_TO_RELOCATABLE = numbering.action_assemble_source_to_relocatable,
     };
     // The disassembler takes callbacks, which `prototypes` cannot read. The compiler tests call it for real.
-    let source =
-        include_str!("../../../crates/rocke-sys/src/comgr.rs").split("DisassemblerApi").next().unwrap();
+    let source = include_str!("../../../crates/rocke-sys/src/comgr.rs")
+        .split("DisassemblerApi")
+        .next()
+        .unwrap();
     check_header(
         &format!("{root}/include"),
         "#include <amd_comgr/amd_comgr.h>",
@@ -177,8 +231,10 @@ fn cudas_header_agrees_with_our_constants_and_prototypes() {
     };
     let mut functions = prototypes(include_str!("../../../crates/rocke-sys/src/cuda.rs"));
     let shared = prototypes(HIP_SOURCE).into_iter();
-    functions
-        .extend(shared.filter_map(|(name, sizes)| Some((cuda::counterpart(name)?.to_str().unwrap(), sizes))));
+    functions.extend(
+        shared
+            .filter_map(|(name, sizes)| Some((cuda::counterpart(name)?.to_str().unwrap(), sizes))),
+    );
     check_header(&include, "#include <cuda.h>", &values, &functions);
 }
 

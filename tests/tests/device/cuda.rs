@@ -18,11 +18,21 @@ fn errors_carry_the_drivers_own_names_and_its_compilers_log() {
     let (_library, driver) = two_gpus();
     let device = driver.open_first().unwrap();
     assert_eq!(
-        (device.arch().name(), device.compute_units(), driver.version().unwrap()),
+        (
+            device.arch().name(),
+            device.compute_units(),
+            driver.version().unwrap()
+        ),
         ("sm_90", 132, (12, 8))
     );
-    assert_refused(device.load(Code::Ptx("ret;".into())), "(218)\nline 1; fatal: missing .version");
-    assert_refused(device.load(&kernels("gfx942")), "code for gfx942 cannot run on `cuda:0`");
+    assert_refused(
+        device.load(Code::Ptx("ret;".into())),
+        "(218)\nline 1; fatal: missing .version",
+    );
+    assert_refused(
+        device.load(&kernels("gfx942")),
+        "code for gfx942 cannot run on `cuda:0`",
+    );
     assert_refused(device.alloc::<u8>(1), "cuMemAlloc_v2 failed");
 }
 
@@ -30,18 +40,31 @@ fn errors_carry_the_drivers_own_names_and_its_compilers_log() {
 fn launches_get_their_context_and_their_shared_memory() {
     let (library, driver) = two_gpus();
     let small = signature("k", 256, &[("n", ParamKind::scalar(Scalar::I32))]);
-    let large = Signature { dynamic_lds_bytes: 100 << 10, ..small.clone() };
+    let large = Signature {
+        dynamic_lds_bytes: 100 << 10,
+        ..small.clone()
+    };
     let mut switches = Vec::new();
     for (ordinal, signature) in [(0, small), (1, large)] {
         let device = driver.open(ordinal).unwrap();
-        let function = device.load(Code::Ptx(".version 8.0".into())).unwrap().function(&signature).unwrap();
+        let function = device
+            .load(Code::Ptx(".version 8.0".into()))
+            .unwrap()
+            .function(&signature)
+            .unwrap();
         let before = library.report().count("cuCtxSetCurrent");
         // Unlike AMD's, NVIDIA's grids may have more than 32 bits of threads.
-        device.default_stream().launch(&function, [1 << 30, 1, 1], &[1.into()]).unwrap();
+        device
+            .default_stream()
+            .launch(&function, [1 << 30, 1, 1], &[1.into()])
+            .unwrap();
         switches.push(library.report().count("cuCtxSetCurrent") - before);
     }
     // The first device's context stays current, so the second's is set and then put back.
-    assert_eq!((switches, library.report().count("cuLaunchKernel")), (vec![0, 2], 2));
+    assert_eq!(
+        (switches, library.report().count("cuLaunchKernel")),
+        (vec![0, 2], 2)
+    );
 }
 
 #[test]
@@ -50,8 +73,17 @@ fn a_smaller_use_of_a_kernel_takes_no_shared_memory_from_a_larger() {
     let device = driver.open_first().unwrap();
     let module = device.load(Code::Ptx(".version 8.0".into())).unwrap();
     let plain = signature("k", 256, &[("n", ParamKind::scalar(Scalar::I32))]);
-    let [large, _small] = [100 << 10, 16]
-        .map(|dynamic_lds_bytes| module.function(&Signature { dynamic_lds_bytes, ..plain.clone() }).unwrap());
-    device.default_stream().launch(&large, [1, 1, 1], &[1.into()]).unwrap();
+    let [large, _small] = [100 << 10, 16].map(|dynamic_lds_bytes| {
+        module
+            .function(&Signature {
+                dynamic_lds_bytes,
+                ..plain.clone()
+            })
+            .unwrap()
+    });
+    device
+        .default_stream()
+        .launch(&large, [1, 1, 1], &[1.into()])
+        .unwrap();
     assert_eq!(library.report().count("cuLaunchKernel"), 1);
 }

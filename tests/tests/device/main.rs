@@ -40,14 +40,29 @@ fn kernels(target: &str) -> CodeObject {
 }
 
 fn signature(name: &str, threads: u32, params: &[(&str, ParamKind)]) -> Signature {
-    let params = params.iter().map(|&(name, kind)| Param { name: name.into(), kind }).collect();
-    Signature { name: name.into(), params, block: [threads, 1, 1], dynamic_lds_bytes: 0 }
+    let params = params
+        .iter()
+        .map(|&(name, kind)| Param {
+            name: name.into(),
+            kind,
+        })
+        .collect();
+    Signature {
+        name: name.into(),
+        params,
+        block: [threads, 1, 1],
+        dynamic_lds_bytes: 0,
+    }
 }
 
 fn axpy_signature() -> Signature {
     let floats = ParamKind::pointer(Scalar::F32, Access::ReadWrite);
     let [a, n] = [Scalar::F32, Scalar::I32].map(ParamKind::scalar);
-    signature("axpy", 64, &[("x", floats), ("y", floats), ("a", a), ("n", n)])
+    signature(
+        "axpy",
+        64,
+        &[("x", floats), ("y", floats), ("a", a), ("n", n)],
+    )
 }
 
 /// `y += a * x` on one device.
@@ -55,12 +70,28 @@ struct Axpy(Function);
 
 impl Axpy {
     fn load(device: &Device) -> Self {
-        Self(device.load(&kernels(device.arch().name())).unwrap().function(&axpy_signature()).unwrap())
+        Self(
+            device
+                .load(&kernels(device.arch().name()))
+                .unwrap()
+                .function(&axpy_signature())
+                .unwrap(),
+        )
     }
 
-    fn queue(&self, stream: &Stream, a: f32, x: &Buffer<f32>, y: &Buffer<f32>) -> Result<(), DeviceError> {
+    fn queue(
+        &self,
+        stream: &Stream,
+        a: f32,
+        x: &Buffer<f32>,
+        y: &Buffer<f32>,
+    ) -> Result<(), DeviceError> {
         let n = y.len() as u32;
-        stream.launch(&self.0, [n.div_ceil(64), 1, 1], &[x.into(), y.into(), a.into(), n.into()])
+        stream.launch(
+            &self.0,
+            [n.div_ceil(64), 1, 1],
+            &[x.into(), y.into(), a.into(), n.into()],
+        )
     }
 }
 
@@ -74,7 +105,10 @@ fn fake_gpu() -> (FakeHip, Device) {
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug, E: std::fmt::Display>(result: Result<T, E>, expected: &str) {
     let message = result.map_err(|error| error.to_string()).unwrap_err();
-    assert!(message.contains(expected), "expected `{expected}` in:\n{message}");
+    assert!(
+        message.contains(expected),
+        "expected `{expected}` in:\n{message}"
+    );
 }
 
 /// Whether [`in_child`] started this process.
@@ -85,9 +119,18 @@ fn is_child() -> bool {
 /// Runs the current test again in a process of its own, for what depends on a process's state.
 fn in_child(prepare: impl FnOnce(&mut Command) -> &mut Command) {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"]);
+    command.args([
+        std::thread::current().name().unwrap(),
+        "--exact",
+        "--include-ignored",
+        "--nocapture",
+    ]);
     command.env("ROCKE_TEST_IS_CHILD", "1");
-    let Output { status, stdout, stderr } = prepare(&mut command).output().unwrap();
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = prepare(&mut command).output().unwrap();
     let said = String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned();
     assert!(status.success() && said.contains("1 passed"), "{said}");
 }

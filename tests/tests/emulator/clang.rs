@@ -16,14 +16,24 @@ fn clang() -> String {
 }
 
 fn output_of(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     output.stdout
 }
 
 fn compile(clang: &str, source: &str) -> Command {
     let mut command = Command::new(clang);
-    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/emulator").join(source));
+    command.arg(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/emulator")
+            .join(source),
+    );
     command.args(["-ffp-contract=off", "-fwrapv", "-w"]);
     command
 }
@@ -31,26 +41,46 @@ fn compile(clang: &str, source: &str) -> Command {
 /// Builds `source` in every way, and checks what it leaves in a zeroed buffer for each seed.
 fn check(clang: &str, source: &str, flags: &[&str], expected: impl Fn(u64) -> Vec<u8>) {
     let expected = SEEDS.map(expected);
-    let builds = ALL.iter().flat_map(|arch| [(arch, "-O0", "-w"), (arch, "-O3", "-w")]);
-    for (arch, level, extra) in
-        builds.chain([(&"gfx1100", "-O3", "-mwavefrontsize64"), (&"gfx1151", "-O3", "-w")])
-    {
+    let builds = ALL
+        .iter()
+        .flat_map(|arch| [(arch, "-O0", "-w"), (arch, "-O3", "-w")]);
+    for (arch, level, extra) in builds.chain([
+        (&"gfx1100", "-O3", "-mwavefrontsize64"),
+        (&"gfx1151", "-O3", "-w"),
+    ]) {
         let mut command = compile(clang, source);
-        command.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={arch}"), "-nogpulib", level, extra]);
+        command.args([
+            "--target=amdgcn-amd-amdhsa",
+            &format!("-mcpu={arch}"),
+            "-nogpulib",
+            level,
+            extra,
+        ]);
         let object = output_of(command.args(flags).args(["-c", "-o", "-"]));
         let kernel = decode(&rocke_object::link(&object).unwrap(), "test");
         for (seed, expected) in SEEDS.into_iter().zip(&expected) {
             let memory = Memory::new();
             let out = upload(&memory, &vec![0; expected.len()]);
             let arguments = &[out, seed].map(u64::to_le_bytes).concat();
-            let launch = Launch { grid: [GROUPS, 1, 1], block: [THREADS, 1, 1], dynamic_lds: 0, arguments };
+            let launch = Launch {
+                grid: [GROUPS, 1, 1],
+                block: [THREADS, 1, 1],
+                dynamic_lds: 0,
+                arguments,
+            };
             let build = format!("{arch} {level} {extra}, seed {seed}");
             kernel
                 .launch(&memory, &launch, &Options::default())
                 .unwrap_or_else(|error| panic!("{build}: {error}"));
             let got = download(&memory, out, expected.len());
             for (at, (got, want)) in got.chunks(8).zip(expected.chunks(8)).enumerate() {
-                assert_eq!(got, want, "{build}: result {} of thread {}", at % 256, at / 256);
+                assert_eq!(
+                    got,
+                    want,
+                    "{build}: result {} of thread {}",
+                    at % 256,
+                    at / 256
+                );
             }
         }
     }
@@ -62,8 +92,14 @@ fn c_agrees_with_the_host() {
     let clang = clang();
     let folder = tempfile::tempdir().unwrap();
     let host = folder.path().join("host");
-    output_of(compile(&clang, "portable.c").args(["-O1", "-lm", "-o"]).arg(&host));
-    check(&clang, "portable.c", &[], |seed| output_of(Command::new(&host).arg(seed.to_string())));
+    output_of(
+        compile(&clang, "portable.c")
+            .args(["-O1", "-lm", "-o"])
+            .arg(&host),
+    );
+    check(&clang, "portable.c", &[], |seed| {
+        output_of(Command::new(&host).arg(seed.to_string()))
+    });
 }
 
 #[test]

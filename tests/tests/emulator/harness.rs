@@ -41,12 +41,26 @@ pub fn download(memory: &Memory, address: u64, len: usize) -> Vec<u8> {
 /// Wraps the body of a [`Test::asm`] in a kernel.
 pub fn assemble(name: &str, directives: &str, body: &str) -> Vec<u8> {
     let arch = arch(name);
-    let (vcc, exec, mask) =
-        if arch.wave_size() == 64 { ("vcc", "exec", "b64") } else { ("vcc_lo", "exec_lo", "b32") };
-    let body = body.replace(';', "\n").replace("VCC", vcc).replace("EXEC", exec).replace("MASK", mask);
-    let generation =
-        if arch.isa().is_cdna() { ".amdhsa_accum_offset 64" } else { ".amdhsa_wavefront_size32 1" };
-    let denormals = if directives.contains("denorm_mode_32") { "" } else { ".amdhsa_float_denorm_mode_32 3" };
+    let (vcc, exec, mask) = if arch.wave_size() == 64 {
+        ("vcc", "exec", "b64")
+    } else {
+        ("vcc_lo", "exec_lo", "b32")
+    };
+    let body = body
+        .replace(';', "\n")
+        .replace("VCC", vcc)
+        .replace("EXEC", exec)
+        .replace("MASK", mask);
+    let generation = if arch.isa().is_cdna() {
+        ".amdhsa_accum_offset 64"
+    } else {
+        ".amdhsa_wavefront_size32 1"
+    };
+    let denormals = if directives.contains("denorm_mode_32") {
+        ""
+    } else {
+        ".amdhsa_float_denorm_mode_32 3"
+    };
     let wave_size = arch.wave_size();
     let text = format!(
         ".text
@@ -80,7 +94,9 @@ pub fn assemble(name: &str, directives: &str, body: &str) -> Vec<u8> {
           .max_flat_workgroup_size: 1024 }}] }}
         .end_amdgpu_metadata\n"
     );
-    let artifact = LLVM.assemble(&text, target(name)).unwrap_or_else(|error| panic!("{name}: {error}"));
+    let artifact = LLVM
+        .assemble(&text, target(name))
+        .unwrap_or_else(|error| panic!("{name}: {error}"));
     artifact.code().bytes().to_vec()
 }
 
@@ -98,13 +114,21 @@ pub struct Test {
 
 impl Test {
     pub fn new(kernel: Kernel) -> Self {
-        Self { threads: kernel.arch().wave_size(), kernel, groups: 1, lds: 4096, options: Options::default() }
+        Self {
+            threads: kernel.arch().wave_size(),
+            kernel,
+            groups: 1,
+            lds: 4096,
+            options: Options::default(),
+        }
     }
 
     /// From LLVM IR that defines `@test`.
     pub fn ir(arch: &str, ir: &str) -> Self {
         let ir = format!("target triple = \"amdgcn-amd-amdhsa\"\n{ir}");
-        let artifact = LLVM.compile(&ir, target(arch)).unwrap_or_else(|error| panic!("{error}"));
+        let artifact = LLVM
+            .compile(&ir, target(arch))
+            .unwrap_or_else(|error| panic!("{error}"));
         Self::new(decode(artifact.code().bytes(), "test"))
     }
 
@@ -121,7 +145,10 @@ impl Test {
     }
 
     pub fn waves(self, waves: u32) -> Self {
-        Self { threads: waves * self.kernel.arch().wave_size(), ..self }
+        Self {
+            threads: waves * self.kernel.arch().wave_size(),
+            ..self
+        }
     }
 
     pub fn groups(self, groups: u32) -> Self {
@@ -133,7 +160,10 @@ impl Test {
     }
 
     pub fn unchecked(self) -> Self {
-        self.options(Options { checks: false, ..Options::default() })
+        self.options(Options {
+            checks: false,
+            ..Options::default()
+        })
     }
 
     pub fn launch(&self, memory: &Memory, input: u64, output: u64) -> Result<Counters, Box<Fault>> {
@@ -144,20 +174,36 @@ impl Test {
             dynamic_lds: self.lds,
             arguments,
         };
-        self.kernel.launch(memory, &launch, &self.options).map_err(|error| match error {
-            LaunchError::Fault(fault) => fault,
-            invalid => panic!("{invalid}"),
-        })
+        self.kernel
+            .launch(memory, &launch, &self.options)
+            .map_err(|error| match error {
+                LaunchError::Fault(fault) => fault,
+                invalid => panic!("{invalid}"),
+            })
     }
 
     /// Launches with an unwritten output buffer, and returns that.
     pub fn try_run(&self, input: &[u32]) -> Result<(Vec<u32>, Counters), Box<Fault>> {
         let memory = Memory::new();
-        let input = upload(&memory, &input.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>());
+        let input = upload(
+            &memory,
+            &input
+                .iter()
+                .flat_map(|word| word.to_le_bytes())
+                .collect::<Vec<_>>(),
+        );
         let output = memory.allocate(4 * OUTPUT_WORDS as u64).unwrap();
         let counters = self.launch(&memory, input, output)?;
         let bytes = download(&memory, output, 4 * OUTPUT_WORDS);
-        Ok((bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect(), counters))
+        Ok((
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&word| u32::from_le_bytes(word))
+                .collect(),
+            counters,
+        ))
     }
 
     #[track_caller]
@@ -170,20 +216,33 @@ impl Test {
 
     #[track_caller]
     pub fn fault(&self, input: &[u32]) -> Fault {
-        *self.try_run(input).err().unwrap_or_else(|| panic!("no fault on {}", self.kernel.arch()))
+        *self
+            .try_run(input)
+            .err()
+            .unwrap_or_else(|| panic!("no fault on {}", self.kernel.arch()))
     }
 }
 
 /// Runs `body` with v[2:5] set to `start(lane)`, and returns what they then hold in each lane.
 #[track_caller]
-pub fn in_lanes(name: &str, directives: &str, body: &str, start: impl Fn(u32) -> [u32; 4]) -> Vec<[u32; 4]> {
+pub fn in_lanes(
+    name: &str,
+    directives: &str,
+    body: &str,
+    start: impl Fn(u32) -> [u32; 4],
+) -> Vec<[u32; 4]> {
     let lanes = arch(name).wave_size();
     let body = format!(
         "v_lshlrev_b32 v63, 4, v0; global_load_dwordx4 v[2:5], v63, s[4:5]; {body}; s_mov_MASK EXEC, -1
         global_store_dwordx4 v63, v[2:5], s[6:7]"
     );
     let input: Vec<u32> = (0..lanes).flat_map(start).collect();
-    Test::asm_with(name, directives, &body).unchecked().run(&input).as_chunks().0[..lanes as usize].to_vec()
+    Test::asm_with(name, directives, &body)
+        .unchecked()
+        .run(&input)
+        .as_chunks()
+        .0[..lanes as usize]
+        .to_vec()
 }
 
 /// 0, 1, 2 and so on, as input.

@@ -14,8 +14,12 @@ fn element(matrix: u32, (row, column): (u32, u32)) -> f64 {
 fn registers(matrix: u32, ty: Scalar, layout: Layout, lanes: u32) -> Vec<u32> {
     let per_word = 32 / ty.bits();
     let word = |register: u32, lane: u32| {
-        let bits =
-            |at: u32| ty.encode(element(matrix, layout.position(lane, register * per_word + at))) as u32;
+        let bits = |at: u32| {
+            ty.encode(element(
+                matrix,
+                layout.position(lane, register * per_word + at),
+            )) as u32
+        };
         (0..per_word).map(|at| bits(at) << (at * ty.bits())).sum()
     };
     (0..layout.slots() / per_word)
@@ -33,52 +37,81 @@ fn check(name: &str, atom: &Atom, mnemonic: &str, b: Scalar) {
     let (mut body, mut ranges) = (String::from("v_mov_b32 v2, v1\n"), Vec::new());
     for (first, operand) in [8, 16, 32].into_iter().zip(&operands) {
         let last = first + operand.len() as u32 / lanes - 1;
-        body.extend(
-            (first..=last)
-                .map(|at| format!("global_load_dword v{at}, v2, s[4:5]; v_add_u32 v2, {}, v2\n", 4 * lanes)),
-        );
+        body.extend((first..=last).map(|at| {
+            format!(
+                "global_load_dword v{at}, v2, s[4:5]; v_add_u32 v2, {}, v2\n",
+                4 * lanes
+            )
+        }));
         ranges.push(format!("v[{first}:{last}]"));
     }
-    let signs = if mnemonic.ends_with("iu8") { "neg_lo:[1,1,0]" } else { "" };
+    let signs = if mnemonic.ends_with("iu8") {
+        "neg_lo:[1,1,0]"
+    } else {
+        ""
+    };
     body += &format!(
         "s_waitcnt vmcnt(0); {mnemonic} {}, {} {signs}; s_nop 15; s_nop 7\n",
         ranges[2],
         ranges.join(", ")
     );
     let slots = 0..atom.acc_layout.slots();
-    body.extend(
-        slots.clone().map(|slot| {
-            format!("global_store_dword v1, v{}, s[6:7] offset:{}\n", 32 + slot, 4 * lanes * slot)
-        }),
-    );
+    body.extend(slots.clone().map(|slot| {
+        format!(
+            "global_store_dword v1, v{}, s[6:7] offset:{}\n",
+            32 + slot,
+            4 * lanes * slot
+        )
+    }));
 
     let (output, counters) = Test::asm(name, &body).try_run(&operands.concat()).unwrap();
     for (slot, lane) in slots.flat_map(|slot| (0..lanes).map(move |lane| (slot, lane))) {
         let (row, column) = atom.acc_layout.position(lane, slot);
-        let product: f64 = (0..atom.k).map(|k| element(0, (row, k)) * element(1, (k, column))).sum();
-        let got = atom.acc.decode(output[(slot * lanes + lane) as usize].into());
-        assert_eq!(got, product + element(2, (row, column)), "{name}: {mnemonic} at {row}, {column}");
+        let product: f64 = (0..atom.k)
+            .map(|k| element(0, (row, k)) * element(1, (k, column)))
+            .sum();
+        let got = atom
+            .acc
+            .decode(output[(slot * lanes + lane) as usize].into());
+        assert_eq!(
+            got,
+            product + element(2, (row, column)),
+            "{name}: {mnemonic} at {row}, {column}"
+        );
     }
-    assert_eq!(counters.matrix_flops, u64::from(2 * atom.m * atom.n * atom.k));
+    assert_eq!(
+        counters.matrix_flops,
+        u64::from(2 * atom.m * atom.n * atom.k)
+    );
 }
 
 #[test]
 fn every_atom() {
     for name in ALL {
-        arch(name).atoms().iter().for_each(|atom| check(name, atom, atom.mnemonic, atom.b));
+        arch(name)
+            .atoms()
+            .iter()
+            .for_each(|atom| check(name, atom, atom.mnemonic, atom.b));
     }
 }
 
 #[test]
 fn the_factors_may_be_different_fp8_types() {
     let atom = arch("gfx942").atom("mfma_16x16x32_fp8").unwrap();
-    check("gfx942", atom, "v_mfma_f32_16x16x32_fp8_bf8", Scalar::F8E5M2Fnuz);
+    check(
+        "gfx942",
+        atom,
+        "v_mfma_f32_16x16x32_fp8_bf8",
+        Scalar::F8E5M2Fnuz,
+    );
 }
 
 #[test]
 fn rdna3_needs_its_factors_in_both_halves_of_the_wave() {
-    let fault =
-        Test::asm("gfx1100", "v_mov_b32 v8, v0; v_wmma_f32_16x16x16_f16 v[32:39], v[8:15], v[16:23], 0")
-            .fault(&[]);
+    let fault = Test::asm(
+        "gfx1100",
+        "v_mov_b32 v8, v0; v_wmma_f32_16x16x16_f16 v[32:39], v[8:15], v[16:23], 0",
+    )
+    .fault(&[]);
     assert!(matches!(fault.kind, FaultKind::Unsupported(what) if what.contains("lanes 16 to 31")));
 }

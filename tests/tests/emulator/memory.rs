@@ -6,7 +6,11 @@ use crate::harness::{ALL, CDNA, RDNA, Test, arch, counting, download, in_lanes, 
 
 /// Makes s[8:11] a buffer descriptor for the first `bytes` of the input. s12 is 8, and s13 is 0.
 fn descriptor(name: &str, bytes: u32) -> String {
-    let format = if arch(name).isa().is_cdna() { "0x27000" } else { "0x31014000" };
+    let format = if arch(name).isa().is_cdna() {
+        "0x27000"
+    } else {
+        "0x31014000"
+    };
     format!(
         "s_mov_b64 s[8:9], s[4:5]; s_mov_b32 s10, {bytes}; s_mov_b32 s11, {format}; s_mov_b32 s12, 8; s_mov_b32 s13, 0"
     )
@@ -26,16 +30,22 @@ fn narrow_and_unaligned_loads() {
         assert_eq!(load(name, "global_load_dword", 3), 0x0706_0584);
         // With SRAM ECC, which CDNA may have on, the other half is cleared.
         let other = if CDNA.contains(name) { 0 } else { 0x8281 };
-        assert_eq!(load(name, "global_load_sbyte_d16_hi", 0), 0xff81_0000 | other);
+        assert_eq!(
+            load(name, "global_load_sbyte_d16_hi", 0),
+            0xff81_0000 | other
+        );
     }
 }
 
 #[test]
 fn two_address_lds_instructions() {
-    let body = "ds_write2st64_b32 v1, v2, v3 offset0:1 offset1:2; ds_write_b16_d16_hi v1, v4 offset:256
+    let body =
+        "ds_write2st64_b32 v1, v2, v3 offset0:1 offset1:2; ds_write_b16_d16_hi v1, v4 offset:256
         v_mov_b32 v2, v1; ds_read2_b32 v[2:3], v2 offset0:128 offset1:64";
     for name in ALL {
-        let lanes = in_lanes(name, "", body, |lane| [lane << 16, 100 + lane, 0x77_0000, 0]);
+        let lanes = in_lanes(name, "", body, |lane| {
+            [lane << 16, 100 + lane, 0x77_0000, 0]
+        });
         assert_eq!(lanes[9][..2], [109, 0x9_0077]);
     }
 }
@@ -50,17 +60,23 @@ fn buffers_check_each_dword_against_their_size() {
         assert_eq!(in_lanes(name, "", &body, |_| [1, 2, 3, 4])[0], [3, 4, 0, 0]);
 
         // Stores past the size are dropped, though memory goes on.
-        let store = "buffer_store_dword v1, v1, s[8:11], s13 offen; global_load_dword v2, v1, s[4:5]";
-        let output =
-            Test::asm(name, &format!("{}; {store}; {STORE_V2}", descriptor(name, 12))).run(&counting(64));
+        let store =
+            "buffer_store_dword v1, v1, s[8:11], s13 offen; global_load_dword v2, v1, s[4:5]";
+        let output = Test::asm(
+            name,
+            &format!("{}; {store}; {STORE_V2}", descriptor(name, 12)),
+        )
+        .run(&counting(64));
         assert_eq!(output[..5], [0, 4, 8, 3, 4]);
     }
 }
 
 #[test]
 fn another_generations_descriptor_reads_zeros() {
-    let body =
-        format!("{}; buffer_load_dword v2, v1, s[8:11], s13 offen; {STORE_V2}", descriptor("gfx942", 256));
+    let body = format!(
+        "{}; buffer_load_dword v2, v1, s[8:11], s13 offen; {STORE_V2}",
+        descriptor("gfx942", 256)
+    );
     for name in RDNA {
         assert_eq!(Test::asm(name, &body).run(&counting(64))[..32], [0; 32]);
     }
@@ -70,11 +86,17 @@ fn another_generations_descriptor_reads_zeros() {
 fn a_range_check_that_hangs_on_the_scalar_offset_is_refused() {
     let test = |bytes| {
         let load = "buffer_load_dword v2, v1, s[8:11], s12 offen";
-        Test::asm("gfx942", &format!("{}; {load}; {STORE_V2}", descriptor("gfx942", bytes)))
+        Test::asm(
+            "gfx942",
+            &format!("{}; {load}; {STORE_V2}", descriptor("gfx942", bytes)),
+        )
     };
     assert_eq!(test(264).run(&counting(66))[63], 65);
     let fault = test(256).fault(&counting(66));
-    assert!(matches!(fault.kind, FaultKind::Unsupported(_)) && fault.lane == 62, "{fault}");
+    assert!(
+        matches!(fault.kind, FaultKind::Unsupported(_)) && fault.lane == 62,
+        "{fault}"
+    );
 }
 
 #[test]
@@ -85,22 +107,38 @@ fn direct_loads_fill_lds_lane_by_lane() {
             s_waitcnt vmcnt(0); ds_read_b32 v2, v1 offset:528; {STORE_V2}",
             descriptor(name, 32)
         );
-        assert_eq!(Test::asm(name, &body).run(&counting(8))[..6], [5, 4, 7, 6, 0, 0]);
+        assert_eq!(
+            Test::asm(name, &body).run(&counting(8))[..6],
+            [5, 4, 7, 6, 0, 0]
+        );
     }
 }
 
 #[test]
 fn atomics_apply_lane_after_lane() {
     let atomic = |name: &str, instruction: &str, start: u32| {
-        let body = format!("v_mov_b32 v6, 0; v_mov_b32 v7, {start}; ds_write_b32 v6, v7; {instruction}");
+        let body =
+            format!("v_mov_b32 v6, 0; v_mov_b32 v7, {start}; ds_write_b32 v6, v7; {instruction}");
         let lanes = in_lanes(name, "", &body, |lane| [0, lane, lane + 1, 2]);
         [0, 1, 2, 3, 4].map(|lane| lanes[lane][0])
     };
     for name in ALL {
-        assert_eq!(atomic(name, "ds_add_rtn_u32 v2, v6, v4", 10), [10, 11, 13, 16, 20]);
-        assert_eq!(atomic(name, "ds_inc_rtn_u32 v2, v6, v5", 0), [0, 1, 2, 0, 1]);
-        assert_eq!(atomic(name, "ds_dec_rtn_u32 v2, v6, v5", 1), [1, 0, 2, 1, 0]);
-        assert_eq!(atomic(name, "ds_max_rtn_i32 v2, v6, v3", u32::MAX), [u32::MAX, 0, 1, 2, 3]);
+        assert_eq!(
+            atomic(name, "ds_add_rtn_u32 v2, v6, v4", 10),
+            [10, 11, 13, 16, 20]
+        );
+        assert_eq!(
+            atomic(name, "ds_inc_rtn_u32 v2, v6, v5", 0),
+            [0, 1, 2, 0, 1]
+        );
+        assert_eq!(
+            atomic(name, "ds_dec_rtn_u32 v2, v6, v5", 1),
+            [1, 0, 2, 1, 0]
+        );
+        assert_eq!(
+            atomic(name, "ds_max_rtn_i32 v2, v6, v3", u32::MAX),
+            [u32::MAX, 0, 1, 2, 3]
+        );
         // The generations name the two operands in opposite orders.
         let swap = if CDNA.contains(name) {
             "ds_cmpst_rtn_b32 v2, v6, v3, v4"
@@ -114,10 +152,15 @@ fn atomics_apply_lane_after_lane() {
 #[test]
 fn kernels_address_past_four_gibibytes() {
     let memory = Memory::new();
-    let (input, output) = (memory.allocate(64 << 30).unwrap(), upload(&memory, &[0; 256]));
+    let (input, output) = (
+        memory.allocate(64 << 30).unwrap(),
+        upload(&memory, &[0; 256]),
+    );
     memory.write(input + (40 << 30), &[7; 256]).unwrap();
-    let test =
-        Test::asm("gfx942", &format!("s_add_u32 s5, s5, 10; global_load_dword v2, v1, s[4:5]; {STORE_V2}"));
+    let test = Test::asm(
+        "gfx942",
+        &format!("s_add_u32 s5, s5, 10; global_load_dword v2, v1, s[4:5]; {STORE_V2}"),
+    );
     test.launch(&memory, input, output).unwrap();
     assert_eq!(download(&memory, output, 256), [7; 256]);
 }
@@ -130,13 +173,30 @@ fn the_host_is_held_to_its_allocations() {
     assert_eq!(download(&memory, base, 7), [1, 9, 9, 9, 9, 9, 7]);
     assert_eq!(
         memory.write(base + 6, &[0; 2]),
-        Err(MemoryError::OutOfBounds { address: base + 6, bytes: 2, base, size: 7 })
+        Err(MemoryError::OutOfBounds {
+            address: base + 6,
+            bytes: 2,
+            base,
+            size: 7
+        })
     );
-    assert_eq!(memory.read(0, &mut [0]), Err(MemoryError::Unmapped { address: 0 }));
-    assert_eq!(memory.allocate(u64::MAX), Err(MemoryError::Exhausted { bytes: u64::MAX }));
+    assert_eq!(
+        memory.read(0, &mut [0]),
+        Err(MemoryError::Unmapped { address: 0 })
+    );
+    assert_eq!(
+        memory.allocate(u64::MAX),
+        Err(MemoryError::Exhausted { bytes: u64::MAX })
+    );
     assert!(memory.free(base + 1).is_err());
     memory.free(base).unwrap();
-    assert_eq!(memory.free(base), Err(MemoryError::Freed { address: base, base }));
+    assert_eq!(
+        memory.free(base),
+        Err(MemoryError::Freed {
+            address: base,
+            base
+        })
+    );
 }
 
 #[test]

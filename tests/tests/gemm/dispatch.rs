@@ -5,11 +5,19 @@ use rocke::kernels::{Dispatch, Family, ProblemError};
 
 fn dispatch(arch: &str, settings: &str) -> Result<Dispatch, ProblemError> {
     let arch = validate_arch(Some(arch)).unwrap().arch();
-    Family::named("gemm").unwrap().problem(settings.split(' '))?.dispatch(arch.into())
+    Family::named("gemm")
+        .unwrap()
+        .problem(settings.split(' '))?
+        .dispatch(arch.into())
 }
 
 fn kernels(arch: &str, settings: &str) -> Vec<String> {
-    dispatch(arch, settings).unwrap().launches.iter().map(|launch| launch.spec.name()).collect()
+    dispatch(arch, settings)
+        .unwrap()
+        .launches
+        .iter()
+        .map(|launch| launch.spec.name())
+        .collect()
 }
 
 #[test]
@@ -35,7 +43,11 @@ fn the_tile_fits_the_shape() {
         ("gated=true", "f16_128x64x64"),
         ("dtype=f32", "f32_64x128x16"),
     ] {
-        assert_eq!(kernels("sm_90", settings), [format!("gemm_{tile}")], "{settings}");
+        assert_eq!(
+            kernels("sm_90", settings),
+            [format!("gemm_{tile}")],
+            "{settings}"
+        );
     }
 }
 
@@ -46,8 +58,13 @@ fn a_tile_that_does_not_suit_comes_with_one_that_does() {
         ("256x256x128", "bytes of LDS", "128x256x64 with 8 waves"),
         ("16x16x64", "sixteen bytes", "16x16x64 with 1 waves"),
     ] {
-        let error = dispatch("gfx942", &format!("tile={tile}")).unwrap_err().to_string();
-        assert!(error.contains(reason) && error.ends_with(nearest), "{error}");
+        let error = dispatch("gfx942", &format!("tile={tile}"))
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains(reason) && error.ends_with(nearest),
+            "{error}"
+        );
     }
 }
 
@@ -55,7 +72,13 @@ fn a_tile_that_does_not_suit_comes_with_one_that_does() {
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_recommended_tile_does_not_spill() {
     let engine = rocke::Engine::new();
-    let operands = ["dtype=f16", "dtype=f32", "dtype=i8", "k=4095", "weights=awq"];
+    let operands = [
+        "dtype=f16",
+        "dtype=f32",
+        "dtype=i8",
+        "k=4095",
+        "weights=awq",
+    ];
     let refused = [
         "tile=256x256x512",
         "tile=512x512x512 waves=16",
@@ -63,16 +86,24 @@ fn a_recommended_tile_does_not_spill() {
         "tile=500x16x256 waves=2",
     ];
     for arch in ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"] {
-        for (operands, refused) in operands.into_iter().flat_map(|it| refused.map(|refused| (it, refused))) {
-            let error = dispatch(arch, &format!("{operands} {refused}")).unwrap_err().to_string();
-            let [.., "is", tile, "with", waves, "waves"] = error.split(' ').collect::<Vec<_>>()[..] else {
+        for (operands, refused) in operands
+            .into_iter()
+            .flat_map(|it| refused.map(|refused| (it, refused)))
+        {
+            let error = dispatch(arch, &format!("{operands} {refused}"))
+                .unwrap_err()
+                .to_string();
+            let [.., "is", tile, "with", waves, "waves"] = error.split(' ').collect::<Vec<_>>()[..]
+            else {
                 panic!("{error}")
             };
             let settings = format!("{operands} tile={tile} waves={waves}");
             let spec = dispatch(arch, &settings).unwrap().launches.remove(0).spec;
             let artifact = engine.compile(spec, arch.parse().unwrap()).unwrap();
             assert_eq!(
-                artifact.object().unwrap().kernels()[0].metadata.scratch_bytes,
+                artifact.object().unwrap().kernels()[0]
+                    .metadata
+                    .scratch_bytes,
                 0,
                 "{settings} on {arch}"
             );
@@ -88,11 +119,18 @@ fn candidates_start_with_the_default_and_are_few() {
         ("gfx950", "m=300 n=200 dtype=i8"),
         ("gfx1100", "m=16 weights=awq"),
     ] {
-        let operator = Family::named("gemm").unwrap().problem(settings.split(' ')).unwrap();
+        let operator = Family::named("gemm")
+            .unwrap()
+            .problem(settings.split(' '))
+            .unwrap();
         let machine = validate_arch(Some(arch)).unwrap().arch().into();
         let candidates = operator.as_problem().unwrap().candidates(machine);
         assert_eq!(candidates[0].0, Default::default());
-        assert!((5..120).contains(&candidates.len()), "{} for {settings}", candidates.len());
+        assert!(
+            (5..120).contains(&candidates.len()),
+            "{} for {settings}",
+            candidates.len()
+        );
     }
 }
 

@@ -29,16 +29,26 @@ const GRAPHS: &[&str] = &[
 fn quantised_and_grouped_products_are_one_launch_with_their_epilogues() {
     let sizes = Sizes::from_iter([("M".to_owned(), 37)]);
     for (case, text) in GRAPHS.iter().enumerate() {
-        let graph = Graph::parse(&format!("graph g{text}\n}}")).unwrap_or_else(|error| panic!("{error}"));
-        assert_eq!(Graph::parse(&graph.to_string()).unwrap().to_string(), graph.to_string());
+        let graph =
+            Graph::parse(&format!("graph g{text}\n}}")).unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(
+            Graph::parse(&graph.to_string()).unwrap().to_string(),
+            graph.to_string()
+        );
         assert_eq!(graph.schedule(Fusion::On).regions().len(), 1, "{graph}");
         let inputs = graph.random_inputs(&sizes, 0, |_| None).unwrap();
         let expected = graph.reference(&sizes, &inputs).unwrap();
         for device in devices_for(case) {
-            let outputs =
-                ENGINE.program(&graph, device).and_then(|program| program.run_with(&sizes, &inputs));
-            let check = expected[0].check(&outputs.unwrap_or_else(|error| panic!("{error}\n{graph}"))[0]);
-            assert!(check.passed() && check.is_conclusive(), "{check}\n{graph}on {}", device.name());
+            let outputs = ENGINE
+                .program(&graph, device)
+                .and_then(|program| program.run_with(&sizes, &inputs));
+            let check =
+                expected[0].check(&outputs.unwrap_or_else(|error| panic!("{error}\n{graph}"))[0]);
+            assert!(
+                check.passed() && check.is_conclusive(),
+                "{check}\n{graph}on {}",
+                device.name()
+            );
         }
     }
 }
@@ -56,7 +66,10 @@ fn weights_of_the_wrong_shape_are_named() {
 
 #[test]
 fn the_manuals_graph_has_a_region_for_each_product() {
-    let text = include_str!("../../../docs/gemm.md").split("```").nth(1).unwrap();
+    let text = include_str!("../../../docs/gemm.md")
+        .split("```")
+        .nth(1)
+        .unwrap();
     let graph = Graph::parse(text).unwrap_or_else(|error| panic!("{error}"));
     assert_eq!(graph.schedule(Fusion::On).regions().len(), 4);
 }

@@ -40,7 +40,8 @@ pub fn small(seed: u64) -> impl Fn([u64; 3]) -> f64 + Copy {
 }
 
 pub fn points([batch, rows, columns]: [u64; 3]) -> impl Iterator<Item = [u64; 3]> {
-    (0..batch * rows * columns).map(move |at| [at / columns / rows, at / columns % rows, at % columns])
+    (0..batch * rows * columns)
+        .map(move |at| [at / columns / rows, at / columns % rows, at % columns])
 }
 
 /// Three axes over bytes of the host.
@@ -65,7 +66,14 @@ impl Tensor {
             _ => [columns * (rows + pad), 1, rows + pad],
         };
         let bytes = vec![0xff; ((batch * strides[0]).max(1) * u64::from(dtype.bytes())) as usize];
-        let mut tensor = Tensor { view: View { dtype, strides: strides.to_vec(), align: 16 }, bytes };
+        let mut tensor = Tensor {
+            view: View {
+                dtype,
+                strides: strides.to_vec(),
+                align: 16,
+            },
+            bytes,
+        };
         points(shape).for_each(|at| tensor.set(at, value(at)));
         tensor
     }
@@ -80,21 +88,31 @@ impl Tensor {
     }
 
     fn place(&self, at: [u64; 3]) -> std::ops::Range<usize> {
-        let index: u64 = at.iter().zip(&self.view.strides).map(|(at, stride)| at * stride).sum();
+        let index: u64 = at
+            .iter()
+            .zip(&self.view.strides)
+            .map(|(at, stride)| at * stride)
+            .sum();
         let size = self.view.dtype.bytes() as usize;
         index as usize * size..(index as usize + 1) * size
     }
 
     fn set(&mut self, at: [u64; 3], value: f64) {
         let (dtype, place) = (self.view.dtype, self.place(at));
-        let bits = if dtype.is_float() { dtype.encode(value) } else { value as i64 as u64 };
+        let bits = if dtype.is_float() {
+            dtype.encode(value)
+        } else {
+            value as i64 as u64
+        };
         self.bytes[place].copy_from_slice(&bits.to_le_bytes()[..dtype.bytes() as usize]);
     }
 
     pub fn get(&self, at: [u64; 3]) -> f64 {
-        self.view
-            .dtype
-            .decode(self.bytes[self.place(at)].iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+        self.view.dtype.decode(
+            self.bytes[self.place(at)]
+                .iter()
+                .rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+        )
     }
 }
 
@@ -140,12 +158,21 @@ impl Product {
     }
 
     pub fn problem(&self) -> Problem {
-        let ([batch, m, n, k], views) = (self.sizes, self.inputs.iter().map(|input| input.view.clone()));
+        let ([batch, m, n, k], views) = (
+            self.sizes,
+            self.inputs.iter().map(|input| input.view.clone()),
+        );
         let mut inputs: Vec<_> = views.collect();
         let [b, a] = [inputs.pop(), inputs.pop()].map(Option::unwrap);
         inputs.truncate(self.epilogue_inputs);
         Problem {
-            kind: Kind::Gemm { k, a, b, tile: self.tile, options: self.options.clone() },
+            kind: Kind::Gemm {
+                k,
+                a,
+                b,
+                tile: self.tile,
+                options: self.options.clone(),
+            },
             shape: vec![batch, m, n],
             inputs,
             outputs: vec![self.output.view.clone()],
@@ -156,7 +183,13 @@ impl Product {
 
     pub fn dispatch(&self, device: &Device) -> Dispatch {
         let compute_units = self.compute_units.unwrap_or(device.compute_units());
-        let (machine, problem) = (Machine { arch: device.arch(), compute_units }, self.problem());
+        let (machine, problem) = (
+            Machine {
+                arch: device.arch(),
+                compute_units,
+            },
+            self.problem(),
+        );
         let dispatch = match self.general {
             true => problem.dispatch_general(machine),
             false => problem.dispatch_tuned(machine, self.tuning),
@@ -167,20 +200,36 @@ impl Product {
     /// The result, and the names of the kernels that made it.
     pub fn run(&self, device: &Device) -> Result<(Tensor, Vec<String>), rocke::Error> {
         let (dispatch, stream) = (self.dispatch(device), device.default_stream());
-        let names = dispatch.launches.iter().map(|launch| launch.spec.name()).collect();
-        let inputs: Vec<_> = self.inputs.iter().map(|input| device.upload(&input.bytes).unwrap()).collect();
-        let (inputs, output): (Vec<_>, _) = (inputs.iter().collect(), device.upload(&self.output.bytes)?);
+        let names = dispatch
+            .launches
+            .iter()
+            .map(|launch| launch.spec.name())
+            .collect();
+        let inputs: Vec<_> = self
+            .inputs
+            .iter()
+            .map(|input| device.upload(&input.bytes).unwrap())
+            .collect();
+        let (inputs, output): (Vec<_>, _) =
+            (inputs.iter().collect(), device.upload(&self.output.bytes)?);
         let launches = ENGINE.launches(dispatch, device)?;
         launches.run(&stream, &inputs, &[&output])?;
         stream.synchronize()?;
-        Ok((Tensor { bytes: output.to_vec()?, ..self.output.clone() }, names))
+        Ok((
+            Tensor {
+                bytes: output.to_vec()?,
+                ..self.output.clone()
+            },
+            names,
+        ))
     }
 
     /// Requires `expected` at each point and the padding untouched, and gives the names of the kernels.
     pub fn gives(&self, device: &Device, expected: impl Fn([u64; 3]) -> f64) -> Vec<String> {
         let [batch, m, n, _] = self.sizes;
-        let (mut result, names) =
-            self.run(device).unwrap_or_else(|error| panic!("{error}\n{:?}", self.dispatch(device)));
+        let (mut result, names) = self
+            .run(device)
+            .unwrap_or_else(|error| panic!("{error}\n{:?}", self.dispatch(device)));
         let batch = if self.options.is_grouped { 1 } else { batch };
         let tolerance = self.tolerance(device, points([batch, m, n]).map(&expected));
         for at in points([batch, m, n]) {
@@ -196,7 +245,10 @@ impl Product {
             );
             result.set(at, self.output.get(at));
         }
-        assert!(result.bytes == self.output.bytes, "{names:?} wrote between the rows");
+        assert!(
+            result.bytes == self.output.bytes,
+            "{names:?} wrote between the rows"
+        );
         names
     }
 
@@ -204,7 +256,8 @@ impl Product {
     /// the largest result stands.
     fn tolerance(&self, device: &Device, expected: impl Iterator<Item = f64>) -> f64 {
         let mut factors = self.inputs.iter().rev().take(2);
-        let is_exact = |it: &Tensor| MatrixAccuracy::of(device.arch(), it.view.dtype).keeps_exact_sums();
+        let is_exact =
+            |it: &Tensor| MatrixAccuracy::of(device.arch(), it.view.dtype).keeps_exact_sums();
         if device.emulator().is_some() || factors.all(is_exact) {
             return 0.0;
         }
@@ -224,7 +277,9 @@ pub fn dot(
     b: impl Fn([u64; 3]) -> f64,
 ) -> impl Fn([u64; 3]) -> f64 {
     let a: Vec<_> = points([batch, m, k]).map(a).collect();
-    let b: Vec<_> = points([batch, n, k]).map(|[batch, column, depth]| b([batch, depth, column])).collect();
+    let b: Vec<_> = points([batch, n, k])
+        .map(|[batch, column, depth]| b([batch, depth, column]))
+        .collect();
     move |[batch, row, column]| {
         let [row, column] = [batch * m + row, batch * n + column].map(|line| (line * k) as usize);
         let mut sum = 0.0;

@@ -20,19 +20,35 @@ fn weighted(
 ) -> Product {
     let ([_, _, n, k], mut product) = (sizes, Product::new([dtype; 2], sizes, "ntn", 0));
     let tensor = |(index, (dtype, [rows, columns])): (_, (_, [u64; 2]))| {
-        Tensor::dense(dtype, [1, rows, columns], |[_, row, column]| elements(index, row, column))
+        Tensor::dense(dtype, [1, rows, columns], |[_, row, column]| {
+            elements(index, row, column)
+        })
     };
-    let mut tensors: Vec<_> =
-        weights.tensors(dtype, [k, n]).unwrap().into_iter().enumerate().map(tensor).collect();
+    let mut tensors: Vec<_> = weights
+        .tensors(dtype, [k, n])
+        .unwrap()
+        .into_iter()
+        .enumerate()
+        .map(tensor)
+        .collect();
     let (view, prologue) = weights.matrix(dtype, [k, n], &[1], true).unwrap();
-    let b = Tensor { view, ..tensors.remove(0) };
+    let b = Tensor {
+        view,
+        ..tensors.remove(0)
+    };
     tensors.extend([product.inputs.remove(0), b]);
     product.options.prologues[1] = Some(prologue);
-    Product { inputs: tensors, ..product }
+    Product {
+        inputs: tensors,
+        ..product
+    }
 }
 
 fn packed(bits: u32, values: impl Iterator<Item = u64>) -> f64 {
-    values.enumerate().map(|(place, value)| value << (place as u32 * bits)).sum::<u64>() as f64
+    values
+        .enumerate()
+        .map(|(place, value)| value << (place as u32 * bits))
+        .sum::<u64>() as f64
 }
 
 #[test]
@@ -45,38 +61,76 @@ fn gptq() {
     ];
     for (case, (bits, group, sizes, parts)) in cases.into_iter().enumerate() {
         let (count, top) = (u64::from(32 / bits), 1 << bits);
-        let (level, zero) = (|k, n| pick(6, [0, k, n], top), |group, n| pick(7, [0, group, n], top));
-        let product =
-            weighted(F16, sizes, Weights::Gptq { bits, group }, |tensor, row, column| match tensor {
-                0 => packed(bits, (0..count).map(|place| level(row * count + place, column))),
+        let (level, zero) = (
+            |k, n| pick(6, [0, k, n], top),
+            |group, n| pick(7, [0, group, n], top),
+        );
+        let product = weighted(
+            F16,
+            sizes,
+            Weights::Gptq { bits, group },
+            |tensor, row, column| match tensor {
+                0 => packed(
+                    bits,
+                    (0..count).map(|place| level(row * count + place, column)),
+                ),
                 1 => scale([0, row, column]),
-                _ => packed(bits, (0..count).map(|place| zero(row, column * count + place))),
-            });
-        let product = Product { tuning: Tuning { parts, ..Tuning::default() }, ..product };
-        let weight = |[_, k, n]: [u64; 3]| {
-            (level(k, n) as f64 - ((zero(k / group, n) + 1) % top) as f64) * scale([0, k / group, n])
+                _ => packed(
+                    bits,
+                    (0..count).map(|place| zero(row, column * count + place)),
+                ),
+            },
+        );
+        let product = Product {
+            tuning: Tuning {
+                parts,
+                ..Tuning::default()
+            },
+            ..product
         };
-        devices_for(case).iter().for_each(|device| _ = product.gives(device, dot(sizes, small(1), weight)));
+        let weight = |[_, k, n]: [u64; 3]| {
+            (level(k, n) as f64 - ((zero(k / group, n) + 1) % top) as f64)
+                * scale([0, k / group, n])
+        };
+        devices_for(case)
+            .iter()
+            .for_each(|device| _ = product.gives(device, dot(sizes, small(1), weight)));
     }
 }
 
 #[test]
 fn awq() {
-    for (case, (group, sizes, general)) in
-        [(64, [1, 40, 96, 192], false), (32, [1, 2, 72, 96], false), (32, [1, 5, 24, 64], true)]
-            .into_iter()
-            .enumerate()
+    for (case, (group, sizes, general)) in [
+        (64, [1, 40, 96, 192], false),
+        (32, [1, 2, 72, 96], false),
+        (32, [1, 5, 24, 64], true),
+    ]
+    .into_iter()
+    .enumerate()
     {
-        let (level, zero) = (|k, n| pick(6, [0, k, n], 16), |group, n| pick(7, [0, group, n], 16));
-        let columns = |word: u64| [0, 2, 4, 6, 1, 3, 5, 7].into_iter().map(move |column| 8 * word + column);
-        let product = weighted(Bf16, sizes, Weights::Awq { group }, |tensor, row, column| match tensor {
-            0 => packed(4, columns(column).map(|column| level(row, column))),
-            1 => scale([0, row, column]),
-            _ => packed(4, columns(column).map(|column| zero(row, column))),
-        });
+        let (level, zero) = (
+            |k, n| pick(6, [0, k, n], 16),
+            |group, n| pick(7, [0, group, n], 16),
+        );
+        let columns = |word: u64| {
+            [0, 2, 4, 6, 1, 3, 5, 7]
+                .into_iter()
+                .map(move |column| 8 * word + column)
+        };
+        let product = weighted(
+            Bf16,
+            sizes,
+            Weights::Awq { group },
+            |tensor, row, column| match tensor {
+                0 => packed(4, columns(column).map(|column| level(row, column))),
+                1 => scale([0, row, column]),
+                _ => packed(4, columns(column).map(|column| zero(row, column))),
+            },
+        );
         let product = Product { general, ..product };
-        let weight =
-            |[_, k, n]: [u64; 3]| (level(k, n) as f64 - zero(k / group, n) as f64) * scale([0, k / group, n]);
+        let weight = |[_, k, n]: [u64; 3]| {
+            (level(k, n) as f64 - zero(k / group, n) as f64) * scale([0, k / group, n])
+        };
         devices_for(case + 1)
             .iter()
             .for_each(|device| _ = product.gives(device, dot(sizes, small(1), weight)));
@@ -86,18 +140,34 @@ fn awq() {
 #[test]
 fn block_scales_on_both_sides() {
     let sizes @ [_, m, _, k] = [1, 36, 160, 320];
-    let weights = Weights::Blocks { dtype: F8E4M3, columns: 128, group: 128 };
-    let mut product =
-        weighted(Bf16, sizes, weights, |tensor, n, k| [small(2)([0, k, n]), scale([0, k, n])][tensor]);
+    let weights = Weights::Blocks {
+        dtype: F8E4M3,
+        columns: 128,
+        group: 128,
+    };
+    let mut product = weighted(Bf16, sizes, weights, |tensor, n, k| {
+        [small(2)([0, k, n]), scale([0, k, n])][tensor]
+    });
     let scales = Tensor::dense(F32, [1, m, k.div_ceil(128)], scale);
-    let inputs = vec![(scales.view.clone(), Coding::Blocks { shape: [1, 128], format: Format::Number })];
-    product.options.prologues[0] = Some(Prologue { inputs, ..product.options.prologues[1].clone().unwrap() });
+    let inputs = vec![(
+        scales.view.clone(),
+        Coding::Blocks {
+            shape: [1, 128],
+            format: Format::Number,
+        },
+    )];
+    product.options.prologues[0] = Some(Prologue {
+        inputs,
+        ..product.options.prologues[1].clone().unwrap()
+    });
     product.inputs[1] = Tensor::dense(F8E4M3, [1, m, k], small(1));
     product.inputs.insert(0, scales);
 
     let a = |at: [u64; 3]| small(1)(at) * scale([0, at[1], at[2] / 128]);
     let b = |at: [u64; 3]| small(2)(at) * scale([0, at[1] / 128, at[2] / 128]);
-    devices_for(1).iter().for_each(|device| _ = product.gives(device, dot(sizes, a, b)));
+    devices_for(1)
+        .iter()
+        .for_each(|device| _ = product.gives(device, dot(sizes, a, b)));
 }
 
 pub fn fp4(code: u64) -> f64 {
@@ -118,17 +188,27 @@ fn mx_element(weights: Weights, side: u64, tensor: usize, line: u64, place: u64)
 fn mx_value(side: u64, line: u64, depth: u64) -> f64 {
     let element = |tensor, place| mx_element(Weights::MxFp8(F8E4M3), side, tensor, line, place);
     element(0, depth)
-        * if element(1, depth / 32) == 255.0 { f64::NAN } else { (element(1, depth / 32) - 127.0).exp2() }
+        * if element(1, depth / 32) == 255.0 {
+            f64::NAN
+        } else {
+            (element(1, depth / 32) - 127.0).exp2()
+        }
 }
 
 #[test]
 fn mx_weights() {
     let sizes = [1, 33, 48, 160];
-    for (case, weights) in [Weights::MxFp4, Weights::MxFp8(F8E4M3)].into_iter().enumerate() {
-        let product =
-            weighted(Bf16, sizes, weights, |tensor, n, place| mx_element(weights, 1, tensor, n, place));
+    for (case, weights) in [Weights::MxFp4, Weights::MxFp8(F8E4M3)]
+        .into_iter()
+        .enumerate()
+    {
+        let product = weighted(Bf16, sizes, weights, |tensor, n, place| {
+            mx_element(weights, 1, tensor, n, place)
+        });
         let expected = dot(sizes, small(1), |[_, k, n]| mx_value(1, n, k));
-        devices_for(case + 3).iter().for_each(|device| _ = product.gives(device, &expected));
+        devices_for(case + 3)
+            .iter()
+            .for_each(|device| _ = product.gives(device, &expected));
     }
 }
 
@@ -139,9 +219,12 @@ fn mx_on_both_sides_takes_the_scaled_atoms_where_there_are_some() {
         (Weights::MxFp8(F8E4M3), [1, 3, 96, 640], None, Some(2)),
         (Weights::MxFp8(F8E5M2), [1, 40, 33, 256], None, None),
     ];
-    for (case, (weights, sizes @ [_, m, _, k], compute_units, parts)) in cases.into_iter().enumerate() {
-        let mut product =
-            weighted(Bf16, sizes, weights, |tensor, n, place| mx_element(weights, 1, tensor, n, place));
+    for (case, (weights, sizes @ [_, m, _, k], compute_units, parts)) in
+        cases.into_iter().enumerate()
+    {
+        let mut product = weighted(Bf16, sizes, weights, |tensor, n, place| {
+            mx_element(weights, 1, tensor, n, place)
+        });
         let [values, exponents] = [0, 1].map(|tensor| {
             let (dtype, [rows, columns]) = weights.tensors(Bf16, [k, m]).unwrap()[tensor];
             Tensor::dense(dtype, [1, rows, columns], |[_, row, place]| {
@@ -149,16 +232,33 @@ fn mx_on_both_sides_takes_the_scaled_atoms_where_there_are_some() {
             })
         });
         let (view, prologue) = weights.input(Bf16, [m, k], &[1], true).unwrap();
-        (product.inputs[1], product.options.prologues[0]) = (Tensor { view, ..values }, Some(prologue));
+        (product.inputs[1], product.options.prologues[0]) =
+            (Tensor { view, ..values }, Some(prologue));
         product.inputs.insert(0, exponents);
-        let product = Product { compute_units, tuning: Tuning { parts, ..Tuning::default() }, ..product };
+        let product = Product {
+            compute_units,
+            tuning: Tuning {
+                parts,
+                ..Tuning::default()
+            },
+            ..product
+        };
 
-        let expected = dot(sizes, |[_, m, k]| mx_value(0, m, k), |[_, k, n]| mx_value(1, n, k));
+        let expected = dot(
+            sizes,
+            |[_, m, k]| mx_value(0, m, k),
+            |[_, k, n]| mx_value(1, n, k),
+        );
         let has_atoms = |device: &&Device| !device.arch().scaled_atoms().is_empty();
-        for device in
-            DEVICES.iter().filter(has_atoms).chain(devices_for(case + 3).iter().filter(|it| !has_atoms(it)))
+        for device in DEVICES
+            .iter()
+            .filter(has_atoms)
+            .chain(devices_for(case + 3).iter().filter(|it| !has_atoms(it)))
         {
-            assert_eq!(product.gives(device, &expected)[0].contains("mx"), has_atoms(&device));
+            assert_eq!(
+                product.gives(device, &expected)[0].contains("mx"),
+                has_atoms(&device)
+            );
         }
     }
 }
@@ -175,11 +275,17 @@ fn pointwise_prologues() {
     for (case, (sizes @ [batch, m, _, k], layouts)) in cases.into_iter().enumerate() {
         let prologue = |other, inputs| {
             let mut formula = Formula::default();
-            let [own, other, three] = [Term::Input(0), other, Term::Scalar(0)].map(|term| formula.push(term));
+            let [own, other, three] =
+                [Term::Input(0), other, Term::Scalar(0)].map(|term| formula.push(term));
             let scaled = formula.binary(BinaryOp::Mul, own, other);
             let shifted = formula.binary(BinaryOp::Add, scaled, three);
             formula.output(shifted);
-            Some(Prologue { formula, dtype: F16, coding: Coding::Plain, inputs })
+            Some(Prologue {
+                formula,
+                dtype: F16,
+                coding: Coding::Plain,
+                inputs,
+            })
         };
         let other = match case % 2 {
             0 => Tensor::dense(F32, [batch, 1, k], small(4)).repeated_along(1),
@@ -187,9 +293,18 @@ fn pointwise_prologues() {
         };
         let mut product = Product::new([F16, I8], sizes, layouts, 0);
         let inputs = vec![(other.view.clone(), Coding::Plain)];
-        product.options.prologues = [prologue(Term::Input(1), inputs), prologue(Term::Scalar(0), Vec::new())];
+        product.options.prologues = [
+            prologue(Term::Input(1), inputs),
+            prologue(Term::Scalar(0), Vec::new()),
+        ];
         product.inputs.insert(0, other.clone());
-        let expected = dot(sizes, |at| small(1)(at) * other.get(at) + 3.0, |at| small(2)(at) * 3.0 + 3.0);
-        devices_for(case).iter().for_each(|device| _ = product.gives(device, &expected));
+        let expected = dot(
+            sizes,
+            |at| small(1)(at) * other.get(at) + 3.0,
+            |at| small(2)(at) * 3.0 + 3.0,
+        );
+        devices_for(case)
+            .iter()
+            .for_each(|device| _ = product.gives(device, &expected));
     }
 }

@@ -28,7 +28,13 @@ struct Sweep {
 /// From decoding to training, over the projections of a small and a large model, and a narrow adapter.
 const REAL_PRODUCTS: Sweep = Sweep {
     m: &[1, 8, 32, 128, 512, 2048, 8192],
-    n_and_k: &[[768, 1024], [4096, 4096], [14336, 4096], [4096, 14336], [128, 8192]],
+    n_and_k: &[
+        [768, 1024],
+        [4096, 4096],
+        [14336, 4096],
+        [4096, 14336],
+        [128, 8192],
+    ],
 };
 const SMALL_PRODUCTS: Sweep = Sweep {
     m: &[8, 32, 64, 128],
@@ -47,9 +53,22 @@ const SMALL_PRODUCTS: Sweep = Sweep {
 
 #[test]
 fn plain_products() {
-    let types = ["f16", "f8e4m3fnuz", "f8e4m3", "f32", "f8e5m2", "i8", "f8e5m2fnuz", "bf16"];
+    let types = [
+        "f16",
+        "f8e4m3fnuz",
+        "f8e4m3",
+        "f32",
+        "f8e5m2",
+        "i8",
+        "f8e5m2fnuz",
+        "bf16",
+    ];
     let mut graphs = Vec::from(types.map(|ty| {
-        let result = if ty.contains('8') { "bfloat16(a @ b.T)" } else { "a @ b.T" };
+        let result = if ty.contains('8') {
+            "bfloat16(a @ b.T)"
+        } else {
+            "a @ b.T"
+        };
         format!("(a: {ty}[M, $K], b: {ty}[$N, $K]) {{ return {result}")
     }));
     graphs.extend(
@@ -68,16 +87,46 @@ fn plain_products() {
 #[test]
 fn quantised_products() {
     let graphs = [
-        ("gptq4", "a: f16[M, $K], b: i32[$K/8, $N], s: f16[$K/128, $N], z: i32[$K/128, $N/8]"),
-        ("blocks", "a: f8e4m3[M, $K], t: f32[M, $K/128], b: f8e4m3[$N, $K], s: f32[$N/128, $K/128]"),
-        ("mxfp8", "a: f8e4m3[M, $K], t: f8e8m0[M, $K/32], b: f8e4m3[$N, $K], s: f8e8m0[$N, $K/32]"),
-        ("gptq8", "a: f16[M, $K], b: i32[$K/4, $N], s: f16[$K/128, $N], z: i32[$K/128, $N/4]"),
-        ("awq", "a: f16[M, $K], b: i32[$K, $N/8], s: f16[$K/128, $N], z: i32[$K/128, $N/8]"),
-        ("mxfp8", "a: bf16[M, $K], b: f8e4m3[$N, $K], s: f8e8m0[$N, $K/32]"),
-        ("mxfp4", "a: bf16[M, $K], b: u8[$N, $K/2], s: f8e8m0[$N, $K/32]"),
-        ("mxfp4", "a: u8[M, $K/2], t: f8e8m0[M, $K/32], b: u8[$N, $K/2], s: f8e8m0[$N, $K/32]"),
-        ("blocks", "a: bf16[M, $K], b: f8e4m3[$N, $K], s: f32[$N/128, $K/128]"),
-        ("mxfp8", "a: f8e5m2[M, $K], t: f8e8m0[M, $K/32], b: f8e5m2[$N, $K], s: f8e8m0[$N, $K/32]"),
+        (
+            "gptq4",
+            "a: f16[M, $K], b: i32[$K/8, $N], s: f16[$K/128, $N], z: i32[$K/128, $N/8]",
+        ),
+        (
+            "blocks",
+            "a: f8e4m3[M, $K], t: f32[M, $K/128], b: f8e4m3[$N, $K], s: f32[$N/128, $K/128]",
+        ),
+        (
+            "mxfp8",
+            "a: f8e4m3[M, $K], t: f8e8m0[M, $K/32], b: f8e4m3[$N, $K], s: f8e8m0[$N, $K/32]",
+        ),
+        (
+            "gptq8",
+            "a: f16[M, $K], b: i32[$K/4, $N], s: f16[$K/128, $N], z: i32[$K/128, $N/4]",
+        ),
+        (
+            "awq",
+            "a: f16[M, $K], b: i32[$K, $N/8], s: f16[$K/128, $N], z: i32[$K/128, $N/8]",
+        ),
+        (
+            "mxfp8",
+            "a: bf16[M, $K], b: f8e4m3[$N, $K], s: f8e8m0[$N, $K/32]",
+        ),
+        (
+            "mxfp4",
+            "a: bf16[M, $K], b: u8[$N, $K/2], s: f8e8m0[$N, $K/32]",
+        ),
+        (
+            "mxfp4",
+            "a: u8[M, $K/2], t: f8e8m0[M, $K/32], b: u8[$N, $K/2], s: f8e8m0[$N, $K/32]",
+        ),
+        (
+            "blocks",
+            "a: bf16[M, $K], b: f8e4m3[$N, $K], s: f32[$N/128, $K/128]",
+        ),
+        (
+            "mxfp8",
+            "a: f8e5m2[M, $K], t: f8e8m0[M, $K/32], b: f8e5m2[$N, $K], s: f8e8m0[$N, $K/32]",
+        ),
     ];
     let graphs = graphs.map(|(format, inputs)| {
         let zeros = if inputs.contains(" z:") { "z, " } else { "" };
@@ -91,18 +140,36 @@ fn quantised_products() {
 #[test]
 fn convolutions() {
     let passes = [
-        ("x: T[M, 8, 8, $K], y: T[$N, 3, 3, $K]", "conv2d(a, b, padding=1)"),
-        ("x: T[$N, 3, 3, $K], y: T[M, 8, 8, $N]", "conv2d_input([M, $K, 8, 8], a, b, padding=1)"),
-        ("x: T[M, 8, 8, $K], y: T[M, 8, 8, $N]", "conv2d_weight(a, [$N, $K, 3, 3], b, padding=1)"),
+        (
+            "x: T[M, 8, 8, $K], y: T[$N, 3, 3, $K]",
+            "conv2d(a, b, padding=1)",
+        ),
+        (
+            "x: T[$N, 3, 3, $K], y: T[M, 8, 8, $N]",
+            "conv2d_input([M, $K, 8, 8], a, b, padding=1)",
+        ),
+        (
+            "x: T[M, 8, 8, $K], y: T[M, 8, 8, $N]",
+            "conv2d_weight(a, [$N, $K, 3, 3], b, padding=1)",
+        ),
     ];
     let graphs = ["f16", "bf16", "f32"].map(|ty| {
         passes.map(|(inputs, result)| {
             let views = "a = permute(x, [0, 3, 1, 2])\nb = permute(y, [0, 3, 1, 2])";
-            format!("({}) {{\n{views}\nreturn permute({result}, [0, 2, 3, 1])", inputs.replace('T', ty))
+            format!(
+                "({}) {{\n{views}\nreturn permute({result}, [0, 2, 3, 1])",
+                inputs.replace('T', ty)
+            )
         })
     });
-    let real = Sweep { m: &[1, 12, 49, 392, 3136], n_and_k: &[[64, 64], [128, 128], [256, 256], [512, 512]] };
-    let small = Sweep { m: &[1, 2, 4, 16], n_and_k: &[[32, 64], [64, 64], [128, 64], [64, 128], [128, 128]] };
+    let real = Sweep {
+        m: &[1, 12, 49, 392, 3136],
+        n_and_k: &[[64, 64], [128, 128], [256, 256], [512, 512]],
+    };
+    let small = Sweep {
+        m: &[1, 2, 4, 16],
+        n_and_k: &[[32, 64], [64, 64], [128, 64], [64, 128], [128, 128]],
+    };
     cover(graphs.as_flattened(), &real, &small);
 }
 
@@ -117,8 +184,10 @@ fn mixtures_of_experts() {
             "(x: {ty}[M, $K], w: {ty}[2, $N, $K], ends: i32[2], scale: f32[M, 1]) {{ return silu({result})"
         )
     });
-    let real =
-        Sweep { m: &[2, 16, 64, 256, 1024, 8192], n_and_k: &[[768, 2048], [2048, 7168], [14336, 4096]] };
+    let real = Sweep {
+        m: &[2, 16, 64, 256, 1024, 8192],
+        n_and_k: &[[768, 2048], [2048, 7168], [14336, 4096]],
+    };
     cover(&graphs, &real, &SMALL_PRODUCTS);
 }
 
@@ -135,11 +204,27 @@ impl Tiled {
     /// The kernel that adds up a split product is left out: it runs wherever that does.
     fn of(spec: &Spec) -> Option<Self> {
         let Signature { name, block, .. } = spec.signature();
-        let sides: Vec<u32> =
-            name.rsplit('_').next()?.split('x').map_while(|side| side.parse().ok()).collect();
-        let [m, n, k] = sides.try_into().ok().filter(|_| !name.contains("combine"))?;
-        let tile = GemmTile { m, n, k, waves: block[0] / spec.arch().wave_size() };
-        Some(Self { tile, is_split: name.contains("stretch"), name })
+        let sides: Vec<u32> = name
+            .rsplit('_')
+            .next()?
+            .split('x')
+            .map_while(|side| side.parse().ok())
+            .collect();
+        let [m, n, k] = sides
+            .try_into()
+            .ok()
+            .filter(|_| !name.contains("combine"))?;
+        let tile = GemmTile {
+            m,
+            n,
+            k,
+            waves: block[0] / spec.arch().wave_size(),
+        };
+        Some(Self {
+            tile,
+            is_split: name.contains("stretch"),
+            name,
+        })
     }
 }
 
@@ -149,7 +234,10 @@ fn cover(graphs: &[String], real: &Sweep, small: &Sweep) {
         for device in devices_for(case) {
             for kernel in chosen_kernels(&real_problems, device.arch().isa()) {
                 let Some((problem, plan)) = reach(&kernel, &small_problems, device.arch()) else {
-                    panic!("no small sizes reach {kernel:?} on {}; widen their sweep\n{graph}", device.name())
+                    panic!(
+                        "no small sizes reach {kernel:?} on {}; widen their sweep\n{graph}",
+                        device.name()
+                    )
                 };
                 check(problem.schedule.graph(), &problem.sizes(), &plan, device);
             }
@@ -178,13 +266,21 @@ fn problems(graph: &str, sweep: &Sweep) -> Vec<Problem> {
         let mut text = format!("graph g{graph}\n}}");
         for (name, size) in [("$N", n), ("$K", k)] {
             for divisor in [128, 32, 16, 8, 4, 2] {
-                text = text.replace(&format!("{name}/{divisor}"), &size.div_ceil(divisor).to_string());
+                text = text.replace(
+                    &format!("{name}/{divisor}"),
+                    &size.div_ceil(divisor).to_string(),
+                );
             }
             text = text.replace(name, &size.to_string());
         }
         let graph = Graph::parse(&text).unwrap_or_else(|error| panic!("{error}"));
         let schedule = Rc::new(graph.schedule(Fusion::On));
-        problems.extend(sweep.m.iter().map(|&m| Problem { schedule: schedule.clone(), m, n, k }));
+        problems.extend(sweep.m.iter().map(|&m| Problem {
+            schedule: schedule.clone(),
+            m,
+            n,
+            k,
+        }));
     }
     problems.sort_by_key(|problem| problem.m * problem.n * problem.k);
     problems
@@ -193,7 +289,9 @@ fn problems(graph: &str, sweep: &Sweep) -> Vec<Problem> {
 /// The kernels that any architecture of `isa` chooses.
 fn chosen_kernels(problems: &[Problem], isa: Isa) -> Vec<Tiled> {
     let arches = known_arches().iter().filter(|arch| arch.isa() == isa);
-    let machines: BTreeMap<_, _> = arches.map(|&arch| (arch.typical_compute_units(), arch.into())).collect();
+    let machines: BTreeMap<_, _> = arches
+        .map(|&arch| (arch.typical_compute_units(), arch.into()))
+        .collect();
     let mut specs = HashSet::new();
     for problem in problems {
         for &machine in machines.values() {
@@ -218,8 +316,14 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
         it.m >= rows.into() && it.n >= tile.n.into() && it.k >= steps * u64::from(tile.k)
     };
     // Convolutions and the scaled atoms take no tile from a caller, but follow the machine's size.
-    let unpinned = Tuning { parts: Some(1 + u32::from(is_split)), ..Tuning::default() };
-    let pinned = Tuning { tile: Some(tile), ..unpinned };
+    let unpinned = Tuning {
+        parts: Some(1 + u32::from(is_split)),
+        ..Tuning::default()
+    };
+    let pinned = Tuning {
+        tile: Some(tile),
+        ..unpinned
+    };
     let steerings = [
         (pinned, 1),
         (unpinned, 1),
@@ -230,12 +334,23 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
         (unpinned, 64),
     ];
 
-    for problem in problems.iter().filter(|it| kernel.name.starts_with("conv") || fills(it)) {
+    for problem in problems
+        .iter()
+        .filter(|it| kernel.name.starts_with("conv") || fills(it))
+    {
         for (tuning, compute_units) in steerings {
-            let machine = Machine { arch, compute_units };
-            let plan = problem.schedule.plan_with(&problem.sizes(), |it| it.dispatch_tuned(machine, tuning));
-            let has_it =
-                |plan: &Plan| plan.steps.iter().any(|it| Tiled::of(&it.spec).as_ref() == Some(kernel));
+            let machine = Machine {
+                arch,
+                compute_units,
+            };
+            let plan = problem
+                .schedule
+                .plan_with(&problem.sizes(), |it| it.dispatch_tuned(machine, tuning));
+            let has_it = |plan: &Plan| {
+                plan.steps
+                    .iter()
+                    .any(|it| Tiled::of(&it.spec).as_ref() == Some(kernel))
+            };
             if let Some(plan) = plan.ok().filter(has_it) {
                 return Some((problem, plan));
             }
@@ -248,10 +363,15 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
 fn check(graph: &Graph, sizes: &Sizes, plan: &Plan, device: &Device) {
     let context = format!("{graph}with {sizes:?} on {}", device.name());
     let inputs = graph.random_inputs(sizes, 0, |_| None).unwrap();
-    let blank: Vec<_> =
-        graph.outputs().map(|(_, ty)| HostTensor::poisoned(ty.dtype, &ty.concrete_shape(sizes))).collect();
+    let blank: Vec<_> = graph
+        .outputs()
+        .map(|(_, ty)| HostTensor::poisoned(ty.dtype, &ty.concrete_shape(sizes)))
+        .collect();
     let upload = |tensors: &[HostTensor]| -> Vec<Buffer> {
-        tensors.iter().map(|tensor| device.upload(tensor.bytes()).unwrap()).collect()
+        tensors
+            .iter()
+            .map(|tensor| device.upload(tensor.bytes()).unwrap())
+            .collect()
     };
     let (input_buffers, output_buffers) = (upload(&inputs), upload(&blank));
     let workspace: Buffer = device.alloc(plan.workspace_bytes as usize).unwrap();
@@ -272,7 +392,8 @@ fn check(graph: &Graph, sizes: &Sizes, plan: &Plan, device: &Device) {
     for step in &plan.steps {
         let args: Vec<_> = step.args.iter().map(argument).collect();
         let kernel = ENGINE.load(step.spec.clone(), device);
-        let launched = kernel.and_then(|kernel| kernel.launch(&device.default_stream(), step.grid, &args));
+        let launched =
+            kernel.and_then(|kernel| kernel.launch(&device.default_stream(), step.grid, &args));
         launched.unwrap_or_else(|error| panic!("{error}\n{context}"));
     }
     assert_eq!(bad_index_word.to_vec().unwrap(), [0], "{context}");
@@ -282,7 +403,14 @@ fn check(graph: &Graph, sizes: &Sizes, plan: &Plan, device: &Device) {
     };
     let outputs: Vec<_> = blank.iter().zip(&output_buffers).map(download).collect();
     let expected = graph.reference_on(device.arch(), sizes, &inputs).unwrap();
-    for check in expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got)) {
-        assert!(check.passed() && check.is_conclusive(), "{check}\n{context}");
+    for check in expected
+        .iter()
+        .zip(&outputs)
+        .map(|(expected, got)| expected.check(got))
+    {
+        assert!(
+            check.passed() && check.is_conclusive(),
+            "{check}\n{context}"
+        );
     }
 }

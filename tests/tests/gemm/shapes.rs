@@ -10,7 +10,9 @@ use crate::harness::{DEVICES, Product, Tensor, devices_for, dot, small};
 fn every_layout_with_and_without_tails() {
     let layouts = ["ntn", "nnn", "tnn", "ttn", "ntt", "nnt", "tnt", "ttt"];
     let shapes = [([1, 72, 80, 192], 8), ([2, 67, 35, 73], 1)];
-    let cases = layouts.iter().flat_map(|layouts| shapes.map(|shape| (layouts, shape)));
+    let cases = layouts
+        .iter()
+        .flat_map(|layouts| shapes.map(|shape| (layouts, shape)));
     for (case, (layouts, (sizes, pad))) in cases.enumerate() {
         let dtype = [F16, Bf16, F16][case % 3];
         devices_for(case)
@@ -34,7 +36,11 @@ fn every_pair_of_types() {
         [F32, F32],
         [F16, Bf16],
     ];
-    let shapes = [([1, 40, 48, 272], "ntn"), ([1, 48, 32, 144], "tnn"), ([1, 19, 21, 35], "nnn")];
+    let shapes = [
+        ([1, 40, 48, 272], "ntn"),
+        ([1, 48, 32, 144], "tnn"),
+        ([1, 19, 21, 35], "nnn"),
+    ];
     for (case, pair) in pairs.into_iter().enumerate() {
         for (turn, (sizes, layouts)) in shapes.into_iter().enumerate() {
             devices_for(case + 2 * turn)
@@ -57,11 +63,16 @@ fn f32_without_a_matrix_instruction() {
         ([1, 12, 72, 36], "tnn", 0, None),
         ([1, 9, 20, 24], "ntn", 0, tile(8, 16, 16, 1)),
     ];
-    let mut devices = devices_where(|device| device.arch().atoms().iter().all(|atom| atom.a != F32));
+    let mut devices =
+        devices_where(|device| device.arch().atoms().iter().all(|atom| atom.a != F32));
     devices.dedup_by_key(|device| device.arch().isa());
     for (sizes, layouts, pad, tile) in cases {
         for device in &devices {
-            let names = Product { tile, ..Product::new([F32; 2], sizes, layouts, pad) }.is_right(device);
+            let names = Product {
+                tile,
+                ..Product::new([F32; 2], sizes, layouts, pad)
+            }
+            .is_right(device);
             assert!(names[0].starts_with("gemm"), "{names:?}");
         }
     }
@@ -72,13 +83,27 @@ fn f32_without_a_matrix_instruction() {
 fn every_ocp_code_counts_on_the_matrix_cores() {
     let code = |index: u64| F8E4M3.decode(index);
     let sizes = [1, 256, 256, 16];
-    let (a, b) = (|at: [u64; 3]| if at[2] == 3 { code(at[1]) } else { 0.0 }, |at: [u64; 3]| code(at[2]));
-    let inputs = vec![Tensor::dense(F8E4M3, [1, 256, 16], a), Tensor::new(F8E4M3, [1, 16, 256], b't', 0, b)];
-    let product = Product { inputs, ..Product::new([F8E4M3; 2], sizes, "ntn", 0) };
+    let (a, b) = (
+        |at: [u64; 3]| if at[2] == 3 { code(at[1]) } else { 0.0 },
+        |at: [u64; 3]| code(at[2]),
+    );
+    let inputs = vec![
+        Tensor::dense(F8E4M3, [1, 256, 16], a),
+        Tensor::new(F8E4M3, [1, 16, 256], b't', 0, b),
+    ];
+    let product = Product {
+        inputs,
+        ..Product::new([F8E4M3; 2], sizes, "ntn", 0)
+    };
     for device in DEVICES.iter() {
         let names = product.gives(device, |[_, row, column]| code(row) * code(column));
         let has_atom = device.arch().atoms().iter().any(|atom| atom.a.is_fp8());
-        assert_eq!(names[0].contains("f8e4m3"), has_atom, "{names:?} on {}", device.name());
+        assert_eq!(
+            names[0].contains("f8e4m3"),
+            has_atom,
+            "{names:?} on {}",
+            device.name()
+        );
     }
 }
 
@@ -106,7 +131,11 @@ fn empty_sums_and_the_general_kernel() {
     for device in devices_for(0) {
         Product::new([F16; 2], [1, 20, 24, 0], "ntn", 8).is_right(device);
         for sizes in [[2, 67, 35, 73], [1, 1, 3, 1]] {
-            Product { general: true, ..Product::new([Bf16; 2], sizes, "tnt", 1) }.is_right(device);
+            Product {
+                general: true,
+                ..Product::new([Bf16; 2], sizes, "tnt", 1)
+            }
+            .is_right(device);
         }
     }
 }
@@ -114,11 +143,22 @@ fn empty_sums_and_the_general_kernel() {
 #[test]
 fn large_tiles() {
     for (case, (side, threads, layouts)) in
-        [(256, 512, "ntn"), (128, 256, "tnn"), (128, 256, "nnn")].into_iter().enumerate()
+        [(256, 512, "ntn"), (128, 256, "tnn"), (128, 256, "nnn")]
+            .into_iter()
+            .enumerate()
     {
         for device in devices_for(case + 1) {
-            let tile = Some(GemmTile { m: side, n: side, k: 64, waves: threads / device.arch().wave_size() });
-            Product { tile, ..Product::new([F16; 2], [1, 136, 144, 192], layouts, 0) }.is_right(device);
+            let tile = Some(GemmTile {
+                m: side,
+                n: side,
+                k: 64,
+                waves: threads / device.arch().wave_size(),
+            });
+            Product {
+                tile,
+                ..Product::new([F16; 2], [1, 136, 144, 192], layouts, 0)
+            }
+            .is_right(device);
         }
     }
 }
@@ -126,12 +166,28 @@ fn large_tiles() {
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn plain_fp8_on_gfx950s_scaled_atoms() {
-    let cases = [(F8E4M3, [1, 70, 72, 272], "ntn"), (F8E5M2, [1, 48, 80, 144], "tnn")];
+    let cases = [
+        (F8E4M3, [1, 70, 72, 272], "ntn"),
+        (F8E5M2, [1, 48, 80, 144], "tnn"),
+    ];
     for device in &devices_where(|device| !device.arch().scaled_atoms().is_empty()) {
         for (dtype, sizes, layouts) in cases {
-            let tile = Some(GemmTile { m: 64, n: 64, k: 128, waves: 4 });
-            let product = Product { tile, ..Product::new([dtype; 2], sizes, layouts, 0) };
-            assert!(product.dispatch(device).launches[0].spec.to_string().contains("mfma_scale"));
+            let tile = Some(GemmTile {
+                m: 64,
+                n: 64,
+                k: 128,
+                waves: 4,
+            });
+            let product = Product {
+                tile,
+                ..Product::new([dtype; 2], sizes, layouts, 0)
+            };
+            assert!(
+                product.dispatch(device).launches[0]
+                    .spec
+                    .to_string()
+                    .contains("mfma_scale")
+            );
             product.is_right(device);
         }
     }
@@ -139,14 +195,20 @@ fn plain_fp8_on_gfx950s_scaled_atoms() {
 
 #[test]
 fn shuffled_weights() {
-    for (case, (dtypes, m)) in [([F16; 2], 40), ([F8E4M3; 2], 3), ([Bf16, I8], 20)].into_iter().enumerate() {
+    for (case, (dtypes, m)) in [([F16; 2], 40), ([F8E4M3; 2], 3), ([Bf16, I8], 20)]
+        .into_iter()
+        .enumerate()
+    {
         let (sizes @ [_, _, n, k], run) = ([1, m, 80, 272], u64::from(16 / dtypes[1].bytes()));
         let mut product = Product::new(dtypes, sizes, "ntn", 0);
         let shuffled = |[block, piece, index]: [u64; 3]| {
             small(2)([0, piece * run + index % run, block * 16 + index / run])
         };
-        product.inputs[1].bytes = Tensor::dense(dtypes[1], [n / 16, k / run, 16 * run], shuffled).bytes;
+        product.inputs[1].bytes =
+            Tensor::dense(dtypes[1], [n / 16, k / run, 16 * run], shuffled).bytes;
         product.options.is_shuffled = true;
-        devices_for(case).iter().for_each(|device| _ = product.gives(device, dot(sizes, small(1), small(2))));
+        devices_for(case)
+            .iter()
+            .for_each(|device| _ = product.gives(device, dot(sizes, small(1), small(2))));
     }
 }

@@ -3,7 +3,9 @@
 use rocke::{Engine, Error, Stage};
 use rocke_arch::Scalar::{F16, I16, I32};
 use rocke_arch::{Caps, Vendor, validate_arch};
-use rocke_ir::{Axis, Builder, CacheHint, Counter, Kernel, Keyword, Kinds, Type, Val, Visibility, verify};
+use rocke_ir::{
+    Axis, Builder, CacheHint, Counter, Kernel, Keyword, Kinds, Type, Val, Visibility, verify,
+};
 use rocke_runtime::Device;
 use rocke_tests::devices_where;
 
@@ -17,7 +19,9 @@ fn devices_with(caps: Caps) -> Vec<Device> {
 }
 
 fn refusal(kernel: Kernel, arch: &str) -> String {
-    verify(kernel, validate_arch(Some(arch)).unwrap().arch()).unwrap_err().to_string()
+    verify(kernel, validate_arch(Some(arch)).unwrap().arch())
+        .unwrap_err()
+        .to_string()
 }
 
 /// Sums, for each thread, the first word that its mirror image copied in each step. LDS is a ring of three steps,
@@ -25,14 +29,21 @@ fn refusal(kernel: Kernel, arch: &str) -> String {
 fn ring(bytes: u32, pending: u32) -> Kernel {
     kernel(THREADS, |k, input, output| {
         let (thread, half) = (k.thread_id(Axis::X), THREADS * bytes);
-        let (lds, wave) = ([0, 1].map(|_| k.lds(I32, 3 * half / 4)), (thread >> 6).first_lane());
+        let (lds, wave) = (
+            [0, 1].map(|_| k.lds(I32, 3 * half / 4)),
+            (thread >> 6).first_lane(),
+        );
         // The last step is past the end, and so is zeros.
         let source = input.buffer((STEPS - 1) * 2 * half);
         let stage = |step, part: u32| lds[part as usize].offset(Val::urem(step, 3) * half);
         let copy = |step| {
             for part in [0, 1] {
                 let to = stage(step, part).offset(wave * (64 * bytes));
-                to.direct_copy(source, step * (2 * half) + thread * bytes + part * half, bytes);
+                to.direct_copy(
+                    source,
+                    step * (2 * half) + thread * bytes + part * half,
+                    bytes,
+                );
             }
             k.async_commit();
         };
@@ -41,7 +52,11 @@ fn ring(bytes: u32, pending: u32) -> Kernel {
             k.async_wait(pending);
             k.barrier(Visibility::Lds);
             copy(step + 2);
-            let read = |part| stage(step, part).offset((thread ^ (THREADS - 1)) * bytes).load(I32);
+            let read = |part| {
+                stage(step, part)
+                    .offset((thread ^ (THREADS - 1)) * bytes)
+                    .load(I32)
+            };
             vec![sum[0] + read(0) + read(1)]
         });
         output.element(I32, thread).store(sum[0]);
@@ -49,9 +64,16 @@ fn ring(bytes: u32, pending: u32) -> Kernel {
 }
 
 fn launch(device: &Device, kernel: Kernel) -> Result<(), Error> {
-    let (input, output) = (device.upload(&[1u8; 1 << 14])?, device.alloc::<u8>(1 << 12)?);
+    let (input, output) = (
+        device.upload(&[1u8; 1 << 14])?,
+        device.alloc::<u8>(1 << 12)?,
+    );
     let kernel = Engine::new().load(kernel, device)?;
-    kernel.launch(&device.default_stream(), [1, 1, 1], &[(&input).into(), (&output).into()])
+    kernel.launch(
+        &device.default_stream(),
+        [1, 1, 1],
+        &[(&input).into(), (&output).into()],
+    )
 }
 
 fn emulator(arch: &str) -> Device {
@@ -61,12 +83,20 @@ fn emulator(arch: &str) -> Device {
 fn sum_through_the_ring(bytes: u32, caps: Caps) {
     let half = THREADS * bytes / 4;
     let input: Vec<u32> = (0..STEPS * 2 * half).collect();
-    let sum =
-        |thread: u32| (0..2 * (STEPS - 1)).map(|part| part * half + (THREADS - 1 - thread) * bytes / 4).sum();
+    let sum = |thread: u32| {
+        (0..2 * (STEPS - 1))
+            .map(|part| part * half + (THREADS - 1 - thread) * bytes / 4)
+            .sum()
+    };
     for device in devices_with(caps) {
         let kernel = verified(&ring(bytes, 1), &device).optimize();
         let found: Vec<u32> = run(&device, &kernel, 1, &input, THREADS as usize);
-        assert_eq!(found, (0..THREADS).map(sum).collect::<Vec<u32>>(), "{}", device.name());
+        assert_eq!(
+            found,
+            (0..THREADS).map(sum).collect::<Vec<u32>>(),
+            "{}",
+            device.name()
+        );
     }
 }
 
@@ -89,11 +119,17 @@ fn the_next_step_stays_in_flight_and_the_barrier_follows_its_wait() {
     let assembly = engine.emit(&ring(4, 1).into(), target, Stage::Asm).unwrap();
     let (before, after) = assembly.split_once("s_barrier").unwrap();
     let wait = before.rsplit_once("vmcnt(").unwrap().1;
-    assert!(!wait.contains(" lds") && !wait.contains(".LBB"), "{assembly}");
+    assert!(
+        !wait.contains(" lds") && !wait.contains(".LBB"),
+        "{assembly}"
+    );
     assert!(wait.starts_with("2)"), "{assembly}");
     // Before LLVM 22, each read of LDS waits for every copy.
     if !engine.compiler().flavor(target).unwrap().predates_llvm22() {
-        assert!(!after.split_once("s_cbranch").unwrap().0.contains("vmcnt"), "{assembly}");
+        assert!(
+            !after.split_once("s_cbranch").unwrap().0.contains("vmcnt"),
+            "{assembly}"
+        );
     }
 }
 
@@ -110,25 +146,42 @@ fn a_wait_counts_the_path_with_the_fewest_copies() {
         k.async_wait(1);
         k.for_range(0, k.block_id(Axis::X), 1, &[], |_, _| {
             k.async_wait(1);
-            k.when(k.block_id(Axis::Y).eq(0), || lds.direct_copy(input.buffer(256), thread * 4, 4));
+            k.when(k.block_id(Axis::Y).eq(0), || {
+                lds.direct_copy(input.buffer(256), thread * 4, 4)
+            });
             group(2);
             Vec::new()
         });
-        [2, 1, 0].into_iter().for_each(|pending| k.async_wait(pending));
+        [2, 1, 0]
+            .into_iter()
+            .for_each(|pending| k.async_wait(pending));
     });
-    let text = rocke_lower::llvm_ir(&verified(&kernel, &emulator("gfx942")), &rocke_arch::Flavor::LLVM22);
+    let text = rocke_lower::llvm_ir(
+        &verified(&kernel, &emulator("gfx942")),
+        &rocke_arch::Flavor::LLVM22,
+    );
     let counts = text
         .split("s.waitcnt(i32 ")
         .skip(1)
         .map(|rest| rest.split_once(')').unwrap().0.parse::<u32>().unwrap());
-    assert_eq!(counts.map(|packed| packed & 15 | packed >> 14 << 4).collect::<Vec<_>>(), [5, 2, 4, 2, 0]);
+    assert_eq!(
+        counts
+            .map(|packed| packed & 15 | packed >> 14 << 4)
+            .collect::<Vec<_>>(),
+        [5, 2, 4, 2, 0]
+    );
 }
 
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_wait_that_is_too_lax_is_found_at_its_line() {
-    let error = launch(&emulator("gfx942"), ring(4, 2)).unwrap_err().to_string();
-    assert!(error.contains("vmcnt") && error.contains(file!()), "{error}");
+    let error = launch(&emulator("gfx942"), ring(4, 2))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("vmcnt") && error.contains(file!()),
+        "{error}"
+    );
 }
 
 #[test]
@@ -136,14 +189,28 @@ fn a_wait_that_is_too_lax_is_found_at_its_line() {
 fn gfx950s_transposed_load_gives_each_lane_a_column() {
     let kernel = kernel(64, |k, input, output| {
         let (lane, lds) = (k.thread_id(Axis::X), k.lds(F16, 256));
-        lds.offset(lane * 8).store(input.offset(lane * 8).load(Type::Data(F16, 4)));
+        lds.offset(lane * 8)
+            .store(input.offset(lane * 8).load(Type::Data(F16, 4)));
         k.barrier(Visibility::Lds);
-        output.offset(lane * 8).store(lds.offset(lane * 8).transposed_load(F16));
+        output
+            .offset(lane * 8)
+            .store(lds.offset(lane * 8).transposed_load(F16));
     });
-    let expected: Vec<u16> = (0..256).map(|at| at / 64 * 64 + at % 4 * 16 + at % 64 / 4).collect();
+    let expected: Vec<u16> = (0..256)
+        .map(|at| at / 64 * 64 + at % 4 * 16 + at % 64 / 4)
+        .collect();
     for device in devices_with(Caps::TRANSPOSED_LDS_READ) {
         let input: Vec<u16> = (0..256).collect();
-        assert_eq!(run::<_, u16>(&device, &verified(&kernel, &device).optimize(), 1, &input, 256), expected);
+        assert_eq!(
+            run::<_, u16>(
+                &device,
+                &verified(&kernel, &device).optimize(),
+                1,
+                &input,
+                256
+            ),
+            expected
+        );
     }
     assert!(refusal(kernel, "gfx942").contains("gfx942 has no `transposed_load`"));
 }
@@ -154,14 +221,29 @@ fn hints_change_no_result() {
     let kernel = kernel(64, |k, input, output| {
         let offset = k.thread_id(Axis::X) * 4;
         k.set_priority(3);
-        let value = input.buffer(256).buffer_load_with(offset, Type::I32, 4, CacheHint::Streaming);
+        let value = input
+            .buffer(256)
+            .buffer_load_with(offset, Type::I32, 4, CacheHint::Streaming);
         k.schedule_group(Kinds::GLOBAL_LOAD, 1);
         k.schedule_barrier(Kinds::VECTOR | Kinds::SCALAR);
-        Counter::ALL.iter().for_each(|&counter| k.wait_count(counter, 40));
-        output.buffer(256).buffer_store_with(offset, value + 1, 4, CacheHint::Streaming);
+        Counter::ALL
+            .iter()
+            .for_each(|&counter| k.wait_count(counter, 40));
+        output
+            .buffer(256)
+            .buffer_store_with(offset, value + 1, 4, CacheHint::Streaming);
     });
     for device in devices_with(Caps::SCHEDULING) {
-        assert_eq!(run::<_, i32>(&device, &verified(&kernel, &device).optimize(), 1, &[6; 64], 64), [7; 64]);
+        assert_eq!(
+            run::<_, i32>(
+                &device,
+                &verified(&kernel, &device).optimize(),
+                1,
+                &[6; 64],
+                64
+            ),
+            [7; 64]
+        );
     }
 }
 
@@ -169,9 +251,18 @@ fn hints_change_no_result() {
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn each_counter_has_its_own_field() {
     let waits = [
-        ("gfx942", ["vmcnt(17)", "vmcnt(18)", "lgkmcnt(3)", "lgkmcnt(4)"]),
-        ("gfx1100", ["vmcnt(17)", "vscnt null, 18", "lgkmcnt(3)", "lgkmcnt(4)"]),
-        ("gfx1201", ["loadcnt 0x11", "storecnt 0x12", "dscnt 0x3", "kmcnt 0x4"]),
+        (
+            "gfx942",
+            ["vmcnt(17)", "vmcnt(18)", "lgkmcnt(3)", "lgkmcnt(4)"],
+        ),
+        (
+            "gfx1100",
+            ["vmcnt(17)", "vscnt null, 18", "lgkmcnt(3)", "lgkmcnt(4)"],
+        ),
+        (
+            "gfx1201",
+            ["loadcnt 0x11", "storecnt 0x12", "dscnt 0x3", "kmcnt 0x4"],
+        ),
     ];
     let kernel = kernel(64, |k, _, _| {
         for (&counter, pending) in Counter::ALL.iter().zip([17, 18, 3, 4]) {
@@ -181,10 +272,19 @@ fn each_counter_has_its_own_field() {
     });
     for (arch, expected) in waits {
         let target = validate_arch(Some(arch)).unwrap();
-        let assembly = Engine::new().emit(&kernel.clone().into(), target, Stage::Asm).unwrap();
-        let found: Vec<_> = assembly.lines().filter(|line| line.contains("s_wait")).collect();
+        let assembly = Engine::new()
+            .emit(&kernel.clone().into(), target, Stage::Asm)
+            .unwrap();
+        let found: Vec<_> = assembly
+            .lines()
+            .filter(|line| line.contains("s_wait"))
+            .collect();
         assert!(
-            found.len() == 4 && found.iter().zip(expected).all(|(line, end)| line.ends_with(end)),
+            found.len() == 4
+                && found
+                    .iter()
+                    .zip(expected)
+                    .all(|(line, end)| line.ends_with(end)),
             "{assembly}"
         );
     }
@@ -193,18 +293,36 @@ fn each_counter_has_its_own_field() {
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn assembly_runs_and_its_text_stays_text() {
-    let text = "v_xor_b32 {0}, {2:s}, {1} ; \"$0\" ${{1}} \\22 %x # größer\n\tv_lshlrev_b32 {0}, 1, {0}";
+    let text =
+        "v_xor_b32 {0}, {2:s}, {1} ; \"$0\" ${{1}} \\22 %x # größer\n\tv_lshlrev_b32 {0}, 1, {0}";
     let kernel = kernel(32, |k, _, output| {
         let thread = k.thread_id(Axis::X);
-        k.asm_effect("; {0} {1} {2} {3}", &[output, output.buffer(thread), k.lds(I32, 1), thread.to(I16)]);
-        output.element(I32, thread).store(k.asm(text, I32, &[thread, thread + 5]));
+        k.asm_effect(
+            "; {0} {1} {2} {3}",
+            &[output, output.buffer(thread), k.lds(I32, 1), thread.to(I16)],
+        );
+        output
+            .element(I32, thread)
+            .store(k.asm(text, I32, &[thread, thread + 5]));
     });
     let printed = kernel.to_string();
     let parsed: Kernel = printed.parse().unwrap();
     assert!(parsed.to_string() == printed && parsed.symbol(1) == text);
     for device in devices_where(|device| device.arch().vendor() == Vendor::Amd) {
-        let found: Vec<i32> = run(&device, &verified(&parsed, &device).optimize(), 1, &[0u8], 32);
-        assert!(found.into_iter().eq((0..32).map(|thread| (thread ^ 5) << 1)), "{}", device.name());
+        let found: Vec<i32> = run(
+            &device,
+            &verified(&parsed, &device).optimize(),
+            1,
+            &[0u8],
+            32,
+        );
+        assert!(
+            found
+                .into_iter()
+                .eq((0..32).map(|thread| (thread ^ 5) << 1)),
+            "{}",
+            device.name()
+        );
     }
 }
 
@@ -213,27 +331,45 @@ fn assembly_runs_and_its_text_stays_text() {
 fn a_hazard_in_assembly_is_found_at_its_line() {
     let line = line!() + 3;
     let kernel = kernel(64, |k, _, output| {
-        let text = "v_mov_b32 {0}, {1}\nv_mov_b32_dpp {0}, {0} row_mirror row_mask:0xf bank_mask:0xf";
+        let text =
+            "v_mov_b32 {0}, {1}\nv_mov_b32_dpp {0}, {0} row_mirror row_mask:0xf bank_mask:0xf";
         let mirrored = k.asm(text, I32, &[k.lane_id()]);
         output.element(I32, k.lane_id()).store(mirrored);
     });
     let error = launch(&emulator("gfx942"), kernel).unwrap_err().to_string();
-    assert!(error.contains("wait states") && error.contains(&format!("{}:{line}:", file!())), "{error}");
+    assert!(
+        error.contains("wait states") && error.contains(&format!("{}:{line}:", file!())),
+        "{error}"
+    );
 }
 
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn what_a_target_cannot_do_is_refused() {
-    let asm = |text: &'static str| move |k: &Builder| k.asm_effect(text, &[k.lane_id(), k.lane_id().to(I16)]);
+    let asm = |text: &'static str| {
+        move |k: &Builder| k.asm_effect(text, &[k.lane_id(), k.lane_id().to(I16)])
+    };
     let copy = |k: &Builder, bytes| {
-        let pointer = k.param("p", rocke_arch::ParamKind::pointer(I32, rocke_arch::Access::Read));
-        k.lds(I32, 256).direct_copy(pointer.buffer(4), k.lane_id(), bytes);
+        let pointer = k.param(
+            "p",
+            rocke_arch::ParamKind::pointer(I32, rocke_arch::Access::Read),
+        );
+        k.lds(I32, 256)
+            .direct_copy(pointer.buffer(4), k.lane_id(), bytes);
     };
     type Build<'a> = &'a dyn Fn(&Builder);
     let cases: [(Build<'_>, _, _); 9] = [
-        (&|k| copy(k, 16), "gfx942", "copies 4 bytes a lane to LDS, not 16"),
+        (
+            &|k| copy(k, 16),
+            "gfx942",
+            "copies 4 bytes a lane to LDS, not 16",
+        ),
         (&|k| copy(k, 4), "gfx1201", "has no `direct_copy`"),
-        (&|k| k.wait_count(Counter::Lds, 0), "sm_90", "has no `wait_count`"),
+        (
+            &|k| k.wait_count(Counter::Lds, 0),
+            "sm_90",
+            "has no `wait_count`",
+        ),
         (&asm(""), "sm_90", "AMD assembly"),
         (&asm("{2}"), "gfx942", "none of the 2 values"),
         (&asm("{0"), "gfx942", "no partner"),
@@ -245,7 +381,14 @@ fn what_a_target_cannot_do_is_refused() {
         let error = refusal(kernel(64, |k, _, _| build(k)), arch);
         assert!(error.contains(expected), "{error}");
     }
-    let error =
-        Engine::new().load(kernel(64, |k, _, _| k.asm_effect("v_frobnicate", &[])), &emulator("gfx942"));
-    assert!(error.unwrap_err().to_string().contains("invalid instruction"));
+    let error = Engine::new().load(
+        kernel(64, |k, _, _| k.asm_effect("v_frobnicate", &[])),
+        &emulator("gfx942"),
+    );
+    assert!(
+        error
+            .unwrap_err()
+            .to_string()
+            .contains("invalid instruction")
+    );
 }

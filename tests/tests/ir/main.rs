@@ -20,8 +20,16 @@ static COMPILER: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Environment
 /// A kernel whose only parameters are two pointers to bytes: one that it reads, and one that it writes.
 fn kernel(threads: u32, body: impl for<'k> FnOnce(&'k Builder, Val<'k>, Val<'k>)) -> Kernel {
     let k = Builder::new("test", [threads, 1, 1]);
-    let pointer = |access| ParamKind::Pointer { elem: Scalar::I8, access, align: 16 };
-    body(&k, k.param("input", pointer(Access::Read)), k.param("output", pointer(Access::ReadWrite)));
+    let pointer = |access| ParamKind::Pointer {
+        elem: Scalar::I8,
+        access,
+        align: 16,
+    };
+    body(
+        &k,
+        k.param("input", pointer(Access::Read)),
+        k.param("output", pointer(Access::ReadWrite)),
+    );
     k.finish()
 }
 
@@ -50,16 +58,28 @@ fn run_with<I: bytemuck::Pod, O: bytemuck::Pod>(
         rocke_arch::Vendor::Nvidia => Code::Ptx(rocke_lower::ptx(kernel).into()),
         rocke_arch::Vendor::Amd => {
             let text = rocke_lower::llvm_ir(kernel, &compiler.flavor(device.target()).unwrap());
-            (&compiler.compile(&text, device.target()).unwrap_or_else(|error| panic!("{error}\n{text}")))
+            (&compiler
+                .compile(&text, device.target())
+                .unwrap_or_else(|error| panic!("{error}\n{text}")))
                 .into()
         }
     };
-    let function = device.load(code).unwrap().function(kernel.kernel().signature()).unwrap();
+    let function = device
+        .load(code)
+        .unwrap()
+        .function(kernel.kernel().signature())
+        .unwrap();
     let input = device.upload::<u8>(bytemuck::cast_slice(input)).unwrap();
     let output = device.upload(&vec![0u8; outputs * size_of::<O>()]).unwrap();
     let args: [Arg<'_>; 2] = [(&input).into(), (&output).into()];
+    let bytes = device
+        .default_stream()
+        .launch(&function, [groups, 1, 1], &args)
+        .and_then(|()| output.to_vec());
     let bytes =
-        device.default_stream().launch(&function, [groups, 1, 1], &args).and_then(|()| output.to_vec());
-    let bytes = bytes.unwrap_or_else(|error| panic!("on {}: {error}\n{}", device.name(), kernel.kernel()));
-    bytes.chunks(size_of::<O>()).map(bytemuck::pod_read_unaligned).collect()
+        bytes.unwrap_or_else(|error| panic!("on {}: {error}\n{}", device.name(), kernel.kernel()));
+    bytes
+        .chunks(size_of::<O>())
+        .map(bytemuck::pod_read_unaligned)
+        .collect()
 }

@@ -9,11 +9,13 @@ use rocke_ir::{Builder, Type, Val};
 pub const VARIABLES: [Scalar; 12] = [I8, I16, I32, I32, I32, I64, I64, F16, Bf16, F32, F32, F64];
 
 const INT_OPS: &[Opcode] = &[
-    Add, Sub, Mul, MulHi, Sdiv, Udiv, Srem, Urem, Smin, Smax, Umin, Umax, Shl, Lshr, Ashr, And, Or, Xor,
-    Popcount, Clz,
+    Add, Sub, Mul, MulHi, Sdiv, Udiv, Srem, Urem, Smin, Smax, Umin, Umax, Shl, Lshr, Ashr, And, Or,
+    Xor, Popcount, Clz,
 ];
-const FLOAT_OPS: &[Opcode] =
-    &[Fadd, Fsub, Fmul, Fdiv, Sqrt, Fneg, Fabs, Fmin, Fmax, FminNum, FmaxNum, Floor, Ceil, Trunc, Round];
+const FLOAT_OPS: &[Opcode] = &[
+    Fadd, Fsub, Fmul, Fdiv, Sqrt, Fneg, Fabs, Fmin, Fmax, FminNum, FmaxNum, Floor, Ceil, Trunc,
+    Round,
+];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Source {
@@ -57,8 +59,21 @@ pub struct Test(usize, Source);
 /// Mostly the values at which ops and folding rules change their behaviour.
 pub fn number(rng: &mut Rng, ty: Scalar) -> u64 {
     if ty.is_float() {
-        let edges =
-            [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, f64::INFINITY, f64::NAN, 65504.0, 3e9, -1e19, 1e-7, 1e-40];
+        let edges = [
+            0.0,
+            -0.0,
+            1.0,
+            -1.0,
+            0.5,
+            2.5,
+            f64::INFINITY,
+            f64::NAN,
+            65504.0,
+            3e9,
+            -1e19,
+            1e-7,
+            1e-40,
+        ];
         return ty.encode(if rng.bool() {
             edges[rng.usize(..edges.len())]
         } else {
@@ -100,11 +115,23 @@ pub fn generate(rng: &mut Rng, len: usize, depth: u32) -> Vec<Statement> {
                     args: [source(rng, ty), source(rng, ty)],
                 }
             }
-            8..11 => Statement::Convert { to, from: other, signed: rng.bool() },
-            11 => Statement::Select { to, test, other: source(rng, ty) },
+            8..11 => Statement::Convert {
+                to,
+                from: other,
+                signed: rng.bool(),
+            },
+            11 => Statement::Select {
+                to,
+                test,
+                other: source(rng, ty),
+            },
             12 => Statement::Rotate(to),
             13 => Statement::If(test, body(rng), body(rng)),
-            14 => Statement::For { count: variable(rng, I32), counter: variable(rng, I32), body: body(rng) },
+            14 => Statement::For {
+                count: variable(rng, I32),
+                counter: variable(rng, I32),
+                body: body(rng),
+            },
             _ => Statement::Twice(body(rng)),
         }
     };
@@ -133,21 +160,39 @@ pub fn build<'k>(k: &'k Builder, statements: &[Statement], variables: &[Val<'k>]
             Statement::Op { to, op, args } => {
                 let [a, b] = args.map(|arg| read(arg, to));
                 vars[to] = match op {
-                    Popcount | Clz | Sqrt | Fneg | Fabs | Floor | Ceil | Trunc | Round => a.unary(op),
+                    Popcount | Clz | Sqrt | Fneg | Fabs | Floor | Ceil | Trunc | Round => {
+                        a.unary(op)
+                    }
                     _ if is_division(op) => a.binary(op, (b & 63) + 1),
                     _ if picks_a_zero(op) => a.binary(op, b) + 0.0,
                     _ => a.binary(op, b),
                 };
             }
-            Statement::Convert { to, from, signed: true } => vars[to] = vars[from].to(VARIABLES[to]),
+            Statement::Convert {
+                to,
+                from,
+                signed: true,
+            } => vars[to] = vars[from].to(VARIABLES[to]),
             Statement::Convert { to, from, .. } => vars[to] = vars[from].to_unsigned(VARIABLES[to]),
-            Statement::Select { to, test, other } => vars[to] = holds(test).select(vars[to], read(other, to)),
-            Statement::Rotate(_) if len == 1 => {}
-            Statement::Rotate(to) => vars[to] = k.concat(&[vars[to].slice(1, len - 1), vars[to].at(0)]),
-            Statement::If(test, ref then, ref otherwise) => {
-                vars = k.branch(holds(test).at(0), || build(k, then, &vars), || build(k, otherwise, &vars));
+            Statement::Select { to, test, other } => {
+                vars[to] = holds(test).select(vars[to], read(other, to))
             }
-            Statement::For { count, counter, ref body } => {
+            Statement::Rotate(_) if len == 1 => {}
+            Statement::Rotate(to) => {
+                vars[to] = k.concat(&[vars[to].slice(1, len - 1), vars[to].at(0)])
+            }
+            Statement::If(test, ref then, ref otherwise) => {
+                vars = k.branch(
+                    holds(test).at(0),
+                    || build(k, then, &vars),
+                    || build(k, otherwise, &vars),
+                );
+            }
+            Statement::For {
+                count,
+                counter,
+                ref body,
+            } => {
                 vars = k.for_range(0, vars[count].at(0) & 3, 1, &vars, |round, carried| {
                     let mut carried = carried.to_vec();
                     carried[counter] = round.splat(len);
@@ -158,7 +203,10 @@ pub fn build<'k>(k: &'k Builder, statements: &[Statement], variables: &[Val<'k>]
                 vars.push(k.constant(I32, 2));
                 vars = k.repeat(&vars, |carried| {
                     let (left, carried) = carried.split_last().unwrap();
-                    ((*left - 1).gt(0), [build(k, body, carried), vec![*left - 1]].concat())
+                    (
+                        (*left - 1).gt(0),
+                        [build(k, body, carried), vec![*left - 1]].concat(),
+                    )
                 });
                 vars.pop();
             }
@@ -175,27 +223,48 @@ pub fn interpret(statements: &[Statement], vars: &mut [Vec<u64>]) {
             Source::Variable(index) => vars[index][at],
             Source::Constant(bits) => bits,
         };
-        let holds = |Test(left, right), at: usize| match (VARIABLES[left], vars[left][at], read(right, at)) {
-            (ty, a, b) if ty.is_float() => ty.decode(a) < ty.decode(b),
-            (ty, a, b) => ty.sign_extend(a) < ty.sign_extend(b),
-        };
+        let holds =
+            |Test(left, right), at: usize| match (VARIABLES[left], vars[left][at], read(right, at))
+            {
+                (ty, a, b) if ty.is_float() => ty.decode(a) < ty.decode(b),
+                (ty, a, b) => ty.sign_extend(a) < ty.sign_extend(b),
+            };
         let each = |element: &dyn Fn(usize) -> u64| (0..len).map(element).collect::<Vec<_>>();
         match *statement {
-            Statement::Op { to, op, args: [a, b] } => {
-                let apply = if VARIABLES[to].is_float() { float_op } else { int_op };
+            Statement::Op {
+                to,
+                op,
+                args: [a, b],
+            } => {
+                let apply = if VARIABLES[to].is_float() {
+                    float_op
+                } else {
+                    int_op
+                };
                 vars[to] = each(&|at| apply(op, VARIABLES[to], read(a, at), read(b, at)));
             }
             Statement::Convert { to, from, signed } => {
-                vars[to] = each(&|at| convert(vars[from][at], VARIABLES[from], VARIABLES[to], signed));
+                vars[to] =
+                    each(&|at| convert(vars[from][at], VARIABLES[from], VARIABLES[to], signed));
             }
             Statement::Select { to, test, other } => {
-                vars[to] = each(&|at| if holds(test, at) { vars[to][at] } else { read(other, at) });
+                vars[to] = each(&|at| {
+                    if holds(test, at) {
+                        vars[to][at]
+                    } else {
+                        read(other, at)
+                    }
+                });
             }
             Statement::Rotate(to) => vars[to].rotate_left(1),
             Statement::If(test, ref then, ref otherwise) => {
                 interpret(if holds(test, 0) { then } else { otherwise }, vars)
             }
-            Statement::For { count, counter, ref body } => {
+            Statement::For {
+                count,
+                counter,
+                ref body,
+            } => {
                 for round in 0..vars[count][0] & 3 {
                     vars[counter].fill(round);
                     interpret(body, vars);
@@ -208,7 +277,10 @@ pub fn interpret(statements: &[Statement], vars: &mut [Vec<u64>]) {
 
 fn int_op(op: Opcode, ty: Scalar, a: u64, b: u64) -> u64 {
     let b = if is_division(op) { (b & 63) + 1 } else { b };
-    let ([x, y], [p, q]) = ([a, b].map(|bits| i128::from(ty.sign_extend(bits))), [a, b].map(i128::from));
+    let ([x, y], [p, q]) = (
+        [a, b].map(|bits| i128::from(ty.sign_extend(bits))),
+        [a, b].map(i128::from),
+    );
     let shift = b % u64::from(ty.bits());
     let result = match op {
         Add => x + y,
@@ -256,9 +328,15 @@ fn float_op(op: Opcode, ty: Scalar, a: u64, b: u64) -> u64 {
 }
 
 fn convert(bits: u64, from: Scalar, to: Scalar, signed: bool) -> u64 {
-    let whole = if signed { i128::from(from.sign_extend(bits)) } else { bits.into() };
+    let whole = if signed {
+        i128::from(from.sign_extend(bits))
+    } else {
+        bits.into()
+    };
     match (from.is_float(), to) {
-        (true, _) if to.is_int() && !signed => (from.decode(bits) as u64).min(to.truncate(u64::MAX)),
+        (true, _) if to.is_int() && !signed => {
+            (from.decode(bits) as u64).min(to.truncate(u64::MAX))
+        }
         (true, _) => to.encode(from.decode(bits)),
         (false, F32) => (whole as f32).to_bits().into(),
         (false, _) if to.is_float() => to.encode(whole as f64),

@@ -29,16 +29,25 @@ impl Case {
             input.extend((0..THREADS * len).map(|_| program::number(rng, ty)));
         }
         let kept = (0..VARIABLES.len()).filter(|_| rng.u8(..4) > 0).collect();
-        Case { statements: program::generate(rng, 16, 2), len, kept, input }
+        Case {
+            statements: program::generate(rng, 16, 2),
+            len,
+            kept,
+            input,
+        }
     }
 
     fn kernel(&self) -> Kernel {
         kernel(THREADS as u32, |k, input, output| {
             let first = k.thread_id(Axis::X) * self.len as u32;
-            let index = |variable: usize, at: usize| first + (variable * THREADS * self.len + at) as u32;
+            let index =
+                |variable: usize, at: usize| first + (variable * THREADS * self.len + at) as u32;
             let load = |(variable, &ty): (usize, &Scalar)| {
-                let elements = (0..self.len)
-                    .map(|at| input.element(Scalar::I64, index(variable, at)).load(Type::from(ty)));
+                let elements = (0..self.len).map(|at| {
+                    input
+                        .element(Scalar::I64, index(variable, at))
+                        .load(Type::from(ty))
+                });
                 k.concat(&elements.collect::<Vec<_>>())
             };
             let results = program::build(
@@ -46,10 +55,14 @@ impl Case {
                 &self.statements,
                 &VARIABLES.iter().enumerate().map(load).collect::<Vec<_>>(),
             );
-            for (&variable, at) in
-                self.kept.iter().flat_map(|variable| (0..self.len).map(move |at| (variable, at)))
+            for (&variable, at) in self
+                .kept
+                .iter()
+                .flat_map(|variable| (0..self.len).map(move |at| (variable, at)))
             {
-                output.element(Scalar::I64, index(variable, at)).store(results[variable].at(at as u32));
+                output
+                    .element(Scalar::I64, index(variable, at))
+                    .store(results[variable].at(at as u32));
             }
         })
     }
@@ -59,11 +72,13 @@ impl Case {
             let of = |values: &[u64], variable: usize| {
                 values[(variable * THREADS + thread) * self.len..][..self.len].to_vec()
             };
-            let mut expected: Vec<_> =
-                (0..VARIABLES.len()).map(|variable| of(&self.input, variable)).collect();
+            let mut expected: Vec<_> = (0..VARIABLES.len())
+                .map(|variable| of(&self.input, variable))
+                .collect();
             program::interpret(&self.statements, &mut expected);
             for &variable in &self.kept {
-                let plain = |bits: &u64| (!VARIABLES[variable].decode(*bits).is_nan()).then_some(*bits);
+                let plain =
+                    |bits: &u64| (!VARIABLES[variable].decode(*bits).is_nan()).then_some(*bits);
                 let [found, expected] = [&of(output, variable), &expected[variable]]
                     .map(|all| all.iter().map(plain).collect::<Vec<_>>());
                 assert_eq!(
@@ -85,7 +100,11 @@ fn printing_then_parsing_changes_nothing() {
         assert_eq!(parsed.to_string(), built.to_string(), "seed {seed}");
         let [built, parsed] =
             [built, parsed].map(|kernel| rocke_ir::verify(kernel, arch).unwrap().optimize());
-        assert_eq!(parsed.kernel().to_string(), built.kernel().to_string(), "seed {seed}");
+        assert_eq!(
+            parsed.kernel().to_string(),
+            built.kernel().to_string(),
+            "seed {seed}"
+        );
         rocke_ir::verify(parsed.kernel().clone(), arch).unwrap();
     }
 }
@@ -100,7 +119,10 @@ fn passes_on_and_off_give_the_hosts_results() {
             let plain = verified(&case.kernel(), &device);
             for (passes, kernel) in [("on", plain.optimize()), ("off", plain)] {
                 let output = run(&device, &kernel, 1, &case.input, case.input.len());
-                case.check(&output, &format!("{}, seed {seed}, passes {passes}", device.name()));
+                case.check(
+                    &output,
+                    &format!("{}, seed {seed}, passes {passes}", device.name()),
+                );
             }
         }
     }

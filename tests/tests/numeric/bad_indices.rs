@@ -19,10 +19,18 @@ struct Lookup {
 
 impl Lookup {
     fn new(device: &Device) -> Self {
-        let graph = parse("table: f32[3, 4], id: i64[1]", "return embedding(id, table)");
+        let graph = parse(
+            "table: f32[3, 4], id: i64[1]",
+            "return embedding(id, table)",
+        );
         let program = ENGINE.program(&graph, device).unwrap();
         let [table, id, out] = [48, 8, 16].map(|bytes| device.upload(&vec![0; bytes]).unwrap());
-        Self { program, table, id, out }
+        Self {
+            program,
+            table,
+            id,
+            out,
+        }
     }
 
     fn set(&self, stream: &Stream, id: i64) {
@@ -30,7 +38,12 @@ impl Lookup {
     }
 
     fn launch(&self, stream: &Stream) -> Result<(), Error> {
-        self.program.launch(stream, &Sizes::new(), &[&self.table, &self.id], &[&self.out])
+        self.program.launch(
+            stream,
+            &Sizes::new(),
+            &[&self.table, &self.id],
+            &[&self.out],
+        )
     }
 
     fn queue(&self, stream: &Stream, id: i64) {
@@ -40,7 +53,8 @@ impl Lookup {
 
     fn run(&self, id: i64) -> Result<Vec<HostTensor>, Error> {
         let table = HostTensor::from_fn(Scalar::F32, &[3, 4], |_| 1.0);
-        self.program.run(&[table, HostTensor::from_fn(Scalar::I64, &[1], |_| id as f64)])
+        self.program
+            .run(&[table, HostTensor::from_fn(Scalar::I64, &[1], |_| id as f64)])
     }
 }
 
@@ -60,7 +74,9 @@ fn each_call_gets_its_own_report() {
         let lookup = &Lookup::new(device);
         thread::scope(|scope| {
             for (id, expected) in [(1, None), (3, Some(3)), (-7, Some(-7))] {
-                scope.spawn(move || (0..100).for_each(|_| assert_eq!(reported(lookup.run(id)), expected)));
+                scope.spawn(move || {
+                    (0..100).for_each(|_| assert_eq!(reported(lookup.run(id)), expected))
+                });
             }
         });
     }
@@ -78,7 +94,10 @@ fn each_stream_gets_its_own_report_once() {
         assert_eq!(reported(lookups[0].out.to_vec()), None);
         assert_eq!(reported(streams[1].checked(Stream::synchronize)), None);
         assert_eq!(reported(lookups[2].out.to_vec()), Some(5));
-        assert_eq!(streams.each_ref().map(|it| reported(it.synchronize())), [None, Some(4), None]);
+        assert_eq!(
+            streams.each_ref().map(|it| reported(it.synchronize())),
+            [None, Some(4), None]
+        );
         assert_eq!(reported(streams[1].synchronize()), None);
     }
 }
@@ -97,11 +116,17 @@ fn a_pipeline_reports_to_the_stream_that_ran_it() {
                 stream.run(&pipeline).unwrap();
                 previous = stream.mark().unwrap();
             }
-            assert_eq!([1, 0, 2].map(|at| reported(streams[at].synchronize())), [None, Some(4), Some(5)]);
+            assert_eq!(
+                [1, 0, 2].map(|at| reported(streams[at].synchronize())),
+                [None, Some(4), Some(5)]
+            );
 
             streams[0].run(&pipeline).unwrap();
             drop(pipeline);
-            assert_eq!([2, 0].map(|at| reported(streams[at].synchronize())), [None, Some(5)]);
+            assert_eq!(
+                [2, 0].map(|at| reported(streams[at].synchronize())),
+                [None, Some(5)]
+            );
         }
     }
 }
@@ -139,29 +164,58 @@ fn a_borrowed_stream_reports_what_its_owner_captured() {
     // SAFETY: these are HIP's prototypes, and the stream is never destroyed.
     unsafe {
         let library = hip.library();
-        let create =
-            library.get::<extern "C" fn(&mut *mut c_void, u32) -> c_int>(b"hipStreamCreateWithFlags");
-        let begin = library.get::<extern "C" fn(*mut c_void, c_int) -> c_int>(b"hipStreamBeginCapture");
-        let end = library.get::<extern "C" fn(*mut c_void, &mut usize) -> c_int>(b"hipStreamEndCapture");
-        let instantiate =
-            library.get::<extern "C" fn(&mut usize, usize, u64) -> c_int>(b"hipGraphInstantiateWithFlags");
-        let replay = library.get::<extern "C" fn(usize, *mut c_void) -> c_int>(b"hipGraphLaunch").unwrap();
-        let wait = library.get::<extern "C" fn(*mut c_void) -> c_int>(b"hipStreamSynchronize").unwrap();
+        let create = library
+            .get::<extern "C" fn(&mut *mut c_void, u32) -> c_int>(b"hipStreamCreateWithFlags");
+        let begin =
+            library.get::<extern "C" fn(*mut c_void, c_int) -> c_int>(b"hipStreamBeginCapture");
+        let end =
+            library.get::<extern "C" fn(*mut c_void, &mut usize) -> c_int>(b"hipStreamEndCapture");
+        let instantiate = library
+            .get::<extern "C" fn(&mut usize, usize, u64) -> c_int>(b"hipGraphInstantiateWithFlags");
+        let replay = library
+            .get::<extern "C" fn(usize, *mut c_void) -> c_int>(b"hipGraphLaunch")
+            .unwrap();
+        let wait = library
+            .get::<extern "C" fn(*mut c_void) -> c_int>(b"hipStreamSynchronize")
+            .unwrap();
 
         let (mut graph, mut executable) = (0, 0);
         let allocations = hip.report().count("hipMalloc");
-        assert_eq!([create.unwrap()(&mut raw, 1), begin.unwrap()(raw, 0)], [0, 0]);
+        assert_eq!(
+            [create.unwrap()(&mut raw, 1), begin.unwrap()(raw, 0)],
+            [0, 0]
+        );
         lookup.launch(&device.borrow_stream(raw).unwrap()).unwrap();
-        assert_eq!([end.unwrap()(raw, &mut graph), instantiate.unwrap()(&mut executable, graph, 0)], [0, 0]);
+        assert_eq!(
+            [
+                end.unwrap()(raw, &mut graph),
+                instantiate.unwrap()(&mut executable, graph, 0)
+            ],
+            [0, 0]
+        );
         assert_eq!(hip.report().count("hipMalloc"), allocations);
 
         assert_eq!(replay(executable, raw), 0);
         assert_eq!(reported(device.default_stream().synchronize()), None);
-        assert_eq!(reported(device.borrow_stream(raw).unwrap().synchronize()), Some(7));
+        assert_eq!(
+            reported(device.borrow_stream(raw).unwrap().synchronize()),
+            Some(7)
+        );
         assert_eq!([replay(executable, raw), wait(raw)], [0, 0]);
-        for (name, handle) in [("hipGraphExecDestroy", executable), ("hipGraphDestroy", graph)] {
-            assert_eq!(library.get::<extern "C" fn(usize) -> c_int>(name.as_bytes()).unwrap()(handle), 0);
+        for (name, handle) in [
+            ("hipGraphExecDestroy", executable),
+            ("hipGraphDestroy", graph),
+        ] {
+            assert_eq!(
+                library
+                    .get::<extern "C" fn(usize) -> c_int>(name.as_bytes())
+                    .unwrap()(handle),
+                0
+            );
         }
     }
-    assert_eq!([(); 2].map(|()| reported(device.check_borrowed_streams())), [Some(7), None]);
+    assert_eq!(
+        [(); 2].map(|()| reported(device.check_borrowed_streams())),
+        [Some(7), None]
+    );
 }

@@ -6,15 +6,28 @@ use crate::harness::{Case, ENGINE, devices_for, parse};
 
 /// Requires a pass under each tuning, and gives how many launches each took.
 fn passes_with(case: &Case, tunings: &[Tuning]) -> Vec<usize> {
-    let Case { graph, sizes, inputs } = case;
+    let Case {
+        graph,
+        sizes,
+        inputs,
+    } = case;
     let (expected, mut launches) = (graph.reference(sizes, inputs).unwrap(), Vec::new());
     for &tuning in tunings {
         for device in devices_for(&format!("{graph}{tuning:?}")) {
             let context = format!("{graph}with {sizes:?} and {tuning:?}, on {}", device.name());
             let program = ENGINE.program(graph, device).unwrap().with_tuning(tuning);
-            let outputs = program.run(inputs).unwrap_or_else(|error| panic!("{error}\n{context}"));
-            for check in expected.iter().zip(&outputs).map(|(expected, got)| expected.check(got)) {
-                assert!(check.passed() && check.is_conclusive(), "{check}\n{context}");
+            let outputs = program
+                .run(inputs)
+                .unwrap_or_else(|error| panic!("{error}\n{context}"));
+            for check in expected
+                .iter()
+                .zip(&outputs)
+                .map(|(expected, got)| expected.check(got))
+            {
+                assert!(
+                    check.passed() && check.is_conclusive(),
+                    "{check}\n{context}"
+                );
             }
             launches.push(program.prepare(sizes).unwrap().steps.len());
         }
@@ -24,9 +37,19 @@ fn passes_with(case: &Case, tunings: &[Tuning]) -> Vec<usize> {
 
 #[test]
 fn odd_rows_in_registers_in_lds_streamed_and_split() {
-    let base = Tuning { align_rows: true, threads: Some(128), ..Tuning::default() };
-    let in_lds = |bytes| Tuning { lds_bytes: Some(bytes), ..base };
-    let in_cluster = |bytes| Tuning { cluster: Some(4), ..in_lds(bytes) };
+    let base = Tuning {
+        align_rows: true,
+        threads: Some(128),
+        ..Tuning::default()
+    };
+    let in_lds = |bytes| Tuning {
+        lds_bytes: Some(bytes),
+        ..base
+    };
+    let in_cluster = |bytes| Tuning {
+        cluster: Some(4),
+        ..in_lds(bytes)
+    };
     let tunings = [
         base,
         in_cluster(8192),
@@ -34,47 +57,106 @@ fn odd_rows_in_registers_in_lds_streamed_and_split() {
         in_lds(32768),
         in_lds(4096),
         in_lds(0),
-        Tuning { parts: Some(3), ..base },
+        Tuning {
+            parts: Some(3),
+            ..base
+        },
     ];
     for (inputs, body, length) in [
-        ("x: bf16[M, N], w: bf16[N], b: f32[N]", "return layer_norm(x, w, b)", 2053),
-        ("x: f32[M, N], y: f16[M, N]", "h = x + y\nreturn h, softmax(h, -1), amax(h, -1)", 1031),
-        ("x: f16[M, N], y: f16[M, 3000], m: bool[N]", "return softmax(where(m, x, y[:, :N]), -1)", 2051),
+        (
+            "x: bf16[M, N], w: bf16[N], b: f32[N]",
+            "return layer_norm(x, w, b)",
+            2053,
+        ),
+        (
+            "x: f32[M, N], y: f16[M, N]",
+            "h = x + y\nreturn h, softmax(h, -1), amax(h, -1)",
+            1031,
+        ),
+        (
+            "x: f16[M, N], y: f16[M, 3000], m: bool[N]",
+            "return softmax(where(m, x, y[:, :N]), -1)",
+            2051,
+        ),
     ] {
         // Nine rows of an odd length start at every alignment.
-        passes_with(&Case::random(parse(inputs, body), &[("M", 9), ("N", length)]), &tunings);
+        passes_with(
+            &Case::random(parse(inputs, body), &[("M", 9), ("N", length)]),
+            &tunings,
+        );
     }
 }
 
 #[test]
 fn a_rows_head_and_tail_at_every_length_around_a_whole_number_of_rounds() {
     let graph = parse("x: f16[M, N], w: f16[N]", "return rms_norm(x, w)");
-    let tuning = Tuning { align_rows: true, threads: Some(64), ..Tuning::default() };
+    let tuning = Tuning {
+        align_rows: true,
+        threads: Some(64),
+        ..Tuning::default()
+    };
     for length in (1017..1050).chain(128..131) {
-        passes_with(&Case::random(graph.clone(), &[("M", 8), ("N", length)]), &[tuning]);
+        passes_with(
+            &Case::random(graph.clone(), &[("M", 8), ("N", length)]),
+            &[tuning],
+        );
     }
 }
 
 #[test]
 fn a_few_long_rows_take_a_launch_for_each_stage() {
-    for (body, stages) in [("return softmax(x, -1)", 2), ("return sum(x, -1), amin(x, -1)", 1)] {
+    for (body, stages) in [
+        ("return softmax(x, -1)", 2),
+        ("return sum(x, -1), amin(x, -1)", 1),
+    ] {
         let case = Case::random(parse("x: f32[2, 70001]", body), &[]);
-        assert!(passes_with(&case, &[Tuning::default()]).iter().all(|&launches| launches == stages + 1));
+        assert!(
+            passes_with(&case, &[Tuning::default()])
+                .iter()
+                .all(|&launches| launches == stages + 1)
+        );
     }
-    let columns = Case::random(parse("x: f16[1500, 37]", "return softmax(x, 0), mean(x, 0)"), &[]);
-    passes_with(&columns, &[Tuning::default(), Tuning { parts: Some(40), ..Tuning::default() }]);
+    let columns = Case::random(
+        parse("x: f16[1500, 37]", "return softmax(x, 0), mean(x, 0)"),
+        &[],
+    );
+    passes_with(
+        &columns,
+        &[
+            Tuning::default(),
+            Tuning {
+                parts: Some(40),
+                ..Tuning::default()
+            },
+        ],
+    );
 }
 
 #[test]
 fn matrix_products_with_any_number_of_stages() {
-    let tile = Some(GemmTile { m: 128, n: 64, k: 32, waves: 4 });
-    let tunings = [2, 5].map(|stages| Tuning { tile, stages: Some(stages), ..Tuning::default() });
+    let tile = Some(GemmTile {
+        m: 128,
+        n: 64,
+        k: 32,
+        waves: 4,
+    });
+    let tunings = [2, 5].map(|stages| Tuning {
+        tile,
+        stages: Some(stages),
+        ..Tuning::default()
+    });
     for (inputs, body) in [
         ("a: bf16[136, K], b: bf16[72, K]", "return a @ b.T"),
-        ("a: f16[K, 136], b: f16[K, 72], c: f16[72]", "return relu(a.T @ b + c)"),
+        (
+            "a: f16[K, 136], b: f16[K, 72], c: f16[72]",
+            "return relu(a.T @ b + c)",
+        ),
     ] {
         for depth in [32, 232] {
-            passes_with(&Case::random(parse(inputs, body), &[("K", depth)]), &tunings);
+            passes_with(
+                &Case::random(parse(inputs, body), &[("K", depth)]),
+                &tunings,
+            );
         }
     }
 }
@@ -82,12 +164,27 @@ fn matrix_products_with_any_number_of_stages() {
 #[test]
 fn twin_products_share_their_loop_and_their_parts() {
     for (dtype, k) in [("bf16", 64), ("f32", 32)] {
-        let tile = Some(GemmTile { m: 128, n: 64, k: k / 2, waves: 4 });
+        let tile = Some(GemmTile {
+            m: 128,
+            n: 64,
+            k: k / 2,
+            waves: 4,
+        });
         let inputs = format!("x: {dtype}[136, 104], g: {dtype}[72, 104], u: {dtype}[72, 104]");
         let case = Case::random(parse(&inputs, "return silu(x @ g.T) * (x @ u.T)"), &[]);
         for parts in [1, 2] {
-            let launches = passes_with(&case, &[Tuning { tile, parts: Some(parts), ..Tuning::default() }]);
-            assert!(launches.iter().all(|&launches| launches == parts as usize), "{launches:?}");
+            let launches = passes_with(
+                &case,
+                &[Tuning {
+                    tile,
+                    parts: Some(parts),
+                    ..Tuning::default()
+                }],
+            );
+            assert!(
+                launches.iter().all(|&launches| launches == parts as usize),
+                "{launches:?}"
+            );
         }
     }
 }

@@ -8,8 +8,14 @@ use crate::harness::{Case, DEVICES, ENGINE, devices_for, parse};
 /// A tensor with PyTorch's axes, and whether its channels are last in memory.
 fn declared(name: &str, dtype: &str, [n, c, h, w]: [u64; 4], channels_last: bool) -> [String; 2] {
     match channels_last {
-        true => [format!("{name}: {dtype}[{n}, {h}, {w}, {c}]"), format!("permute({name}, [0, 3, 1, 2])")],
-        false => [format!("{name}: {dtype}[{n}, {c}, {h}, {w}]"), name.to_owned()],
+        true => [
+            format!("{name}: {dtype}[{n}, {h}, {w}, {c}]"),
+            format!("permute({name}, [0, 3, 1, 2])"),
+        ],
+        false => [
+            format!("{name}: {dtype}[{n}, {c}, {h}, {w}]"),
+            name.to_owned(),
+        ],
     }
 }
 
@@ -17,36 +23,101 @@ fn declared(name: &str, dtype: &str, [n, c, h, w]: [u64; 4], channels_last: bool
 type Layer = (&'static str, bool, [[u64; 4]; 3], &'static str);
 
 const LAYERS: &[Layer] = &[
-    ("f16", true, [[2, 64, 9, 7], [72, 64, 3, 3], [2, 72, 9, 7]], "padding=1"),
+    (
+        "f16",
+        true,
+        [[2, 64, 9, 7], [72, 64, 3, 3], [2, 72, 9, 7]],
+        "padding=1",
+    ),
     (
         "bf16",
         false,
         [[3, 24, 8, 11], [16, 24, 3, 2], [3, 16, 4, 5]],
         "stride=[2, 3], padding=[1, 2], dilation=[1, 2]",
     ),
-    ("f16", true, [[2, 3, 17, 17], [20, 3, 7, 7], [2, 20, 9, 9]], "stride=2, padding=3"),
-    ("f16", false, [[1, 14, 6, 9], [18, 7, 2, 3], [1, 18, 3, 3]], "dilation=3, groups=2"),
-    ("bf16", true, [[5, 48, 6, 6], [48, 16, 1, 1], [5, 48, 3, 3]], "stride=2, groups=3"),
-    ("f32", true, [[2, 8, 5, 6], [12, 8, 3, 3], [2, 12, 7, 8]], "padding=2"),
-    ("f32", false, [[2, 5, 7, 6], [9, 5, 2, 3], [2, 9, 4, 3]], "stride=2, padding=1"),
+    (
+        "f16",
+        true,
+        [[2, 3, 17, 17], [20, 3, 7, 7], [2, 20, 9, 9]],
+        "stride=2, padding=3",
+    ),
+    (
+        "f16",
+        false,
+        [[1, 14, 6, 9], [18, 7, 2, 3], [1, 18, 3, 3]],
+        "dilation=3, groups=2",
+    ),
+    (
+        "bf16",
+        true,
+        [[5, 48, 6, 6], [48, 16, 1, 1], [5, 48, 3, 3]],
+        "stride=2, groups=3",
+    ),
+    (
+        "f32",
+        true,
+        [[2, 8, 5, 6], [12, 8, 3, 3], [2, 12, 7, 8]],
+        "padding=2",
+    ),
+    (
+        "f32",
+        false,
+        [[2, 5, 7, 6], [9, 5, 2, 3], [2, 9, 4, 3]],
+        "stride=2, padding=1",
+    ),
     // Depthwise.
-    ("f16", true, [[2, 24, 10, 9], [24, 1, 3, 3], [2, 24, 10, 9]], "padding=1, groups=24"),
-    ("f32", false, [[2, 3, 9, 12], [6, 1, 5, 5], [2, 6, 5, 6]], "stride=2, padding=2, groups=3"),
+    (
+        "f16",
+        true,
+        [[2, 24, 10, 9], [24, 1, 3, 3], [2, 24, 10, 9]],
+        "padding=1, groups=24",
+    ),
+    (
+        "f32",
+        false,
+        [[2, 3, 9, 12], [6, 1, 5, 5], [2, 6, 5, 6]],
+        "stride=2, padding=2, groups=3",
+    ),
     // Sums that are divided into parts: the filter's gradient, and then the other two.
-    ("bf16", true, [[3, 8, 20, 21], [8, 8, 2, 2], [3, 8, 19, 20]], "stride=1"),
-    ("f16", true, [[1, 8, 14, 14], [8, 8, 12, 12], [1, 8, 3, 3]], "stride=1"),
+    (
+        "bf16",
+        true,
+        [[3, 8, 20, 21], [8, 8, 2, 2], [3, 8, 19, 20]],
+        "stride=1",
+    ),
+    (
+        "f16",
+        true,
+        [[1, 8, 14, 14], [8, 8, 12, 12], [1, 8, 3, 3]],
+        "stride=1",
+    ),
 ];
 
 /// Checks what `call` makes of each layer. It is given the layer's `x`, `w` and `dy`, and the shapes.
 fn check_layers(call: impl Fn([&str; 3], &[[u64; 4]; 3], &str) -> String) {
     for &(dtype, channels_last, shapes, settings) in LAYERS {
-        let tensors =
-            [0, 1, 2].map(|role| declared(["x", "w", "dy"][role], dtype, shapes[role], channels_last));
-        let result = call(tensors.each_ref().map(|[_, view]| view.as_str()), &shapes, settings);
-        let inputs = format!("{}, b: {dtype}[{}]", tensors.map(|[input, _]| input).join(", "), shapes[1][0]);
-        let order = if channels_last { [0, 2, 3, 1] } else { [0, 1, 2, 3] };
+        let tensors = [0, 1, 2]
+            .map(|role| declared(["x", "w", "dy"][role], dtype, shapes[role], channels_last));
+        let result = call(
+            tensors.each_ref().map(|[_, view]| view.as_str()),
+            &shapes,
+            settings,
+        );
+        let inputs = format!(
+            "{}, b: {dtype}[{}]",
+            tensors.map(|[input, _]| input).join(", "),
+            shapes[1][0]
+        );
+        let order = if channels_last {
+            [0, 2, 3, 1]
+        } else {
+            [0, 1, 2, 3]
+        };
         let graph = parse(&inputs, &format!("return permute({result}, {order:?})"));
-        assert_eq!(Graph::parse(&graph.to_string()).unwrap().to_string(), graph.to_string());
+        assert_eq!(
+            Graph::parse(&graph.to_string()).unwrap().to_string(),
+            graph.to_string()
+        );
         assert_eq!(graph.schedule(Fusion::On).regions().len(), 1, "{graph}");
         Case::random(graph, &[]).passes();
     }
@@ -67,7 +138,10 @@ fn data_gradients() {
 #[test]
 fn weight_gradients() {
     check_layers(|[x, w, dy], shapes, settings| {
-        format!("{w} - 0.5 * conv2d_weight({x}, {:?}, {dy}, {settings})", shapes[1])
+        format!(
+            "{w} - 0.5 * conv2d_weight({x}, {:?}, {dy}, {settings})",
+            shapes[1]
+        )
     });
 }
 
@@ -88,17 +162,28 @@ fn run_at_any_sizes(engine: &Engine, device: &Device) {
 
 #[test]
 fn sizes_may_be_named_or_zero() {
-    devices_for("empty convolutions").iter().for_each(|device| run_at_any_sizes(&ENGINE, device));
+    devices_for("empty convolutions")
+        .iter()
+        .for_each(|device| run_at_any_sizes(&ENGINE, device));
 }
 
 #[test]
 fn general_kernels_serve_every_size() {
     for device in devices_for("general convolutions") {
-        let specs = training_step().schedule(Fusion::On).general_kernels(device.arch().into()).unwrap();
-        let kernels: Vec<_> = specs.into_iter().map(|spec| (spec.into(), device.arch().into())).collect();
+        let specs = training_step()
+            .schedule(Fusion::On)
+            .general_kernels(device.arch().into())
+            .unwrap();
+        let kernels: Vec<_> = specs
+            .into_iter()
+            .map(|spec| (spec.into(), device.arch().into()))
+            .collect();
         let folder = tempfile::tempdir().unwrap();
         ENGINE.write_bundle(&kernels, folder.path()).unwrap();
-        run_at_any_sizes(&Engine::from_bundle(Bundle::open(folder.path()).unwrap()), device);
+        run_at_any_sizes(
+            &Engine::from_bundle(Bundle::open(folder.path()).unwrap()),
+            device,
+        );
     }
 }
 
@@ -106,12 +191,18 @@ fn general_kernels_serve_every_size() {
 fn large_tiles() {
     let inputs = "x: f16[9, 61, 64, 64], w: f16[120, 1, 2, 64], b: f16[120]";
     let y = "conv2d(permute(x, [0, 3, 1, 2]), permute(w, [0, 3, 1, 2]), b, padding=[0, 1])";
-    Case::random(parse(inputs, &format!("return permute({y}, [0, 2, 3, 1])")), &[]).passes();
+    Case::random(
+        parse(inputs, &format!("return permute({y}, [0, 2, 3, 1])")),
+        &[],
+    )
+    .passes();
 }
 
 #[test]
 fn poolings() {
-    for (dtype, shape, channels_last) in [("f16", [2, 16, 11, 9], true), ("f32", [3, 5, 8, 13], false)] {
+    for (dtype, shape, channels_last) in
+        [("f16", [2, 16, 11, 9], true), ("f32", [3, 5, 8, 13], false)]
+    {
         let [input, x] = declared("x", dtype, shape, channels_last);
         let body = format!(
             "return max_pool2d({x}, 3, stride=2, padding=1), max_pool2d({x}, [2, 3], dilation=2) * 2, \
@@ -123,8 +214,9 @@ fn poolings() {
 
 #[test]
 fn results_are_those_worked_out_by_hand() {
-    let tensor =
-        |shape: &[u64], values: &[f64]| HostTensor::from_values(Scalar::F32, shape, values.iter().copied());
+    let tensor = |shape: &[u64], values: &[f64]| {
+        HostTensor::from_values(Scalar::F32, shape, values.iter().copied())
+    };
     let given = [
         tensor(&[1, 1, 1, 4], &[-1.0, -2.0, 3.0, 4.0]).unwrap(),
         tensor(&[1, 1, 1, 2], &[10.0, 1.0]).unwrap(),
@@ -133,10 +225,17 @@ fn results_are_those_worked_out_by_hand() {
         dx = conv2d_input([1, 1, 1, 4], w, y, stride=2, padding=[0, 1])
         dw = conv2d_weight(x, [1, 1, 1, 2], y, stride=2, padding=[0, 1])
         return y, dx, dw, max_pool2d(x, [1, 2], padding=[0, 1]), max_pool2d(sqrt(x), [1, 2], stride=1)";
-    let program =
-        ENGINE.program(&parse("x: f32[1, 1, 1, 4], w: f32[1, 1, 1, 2]", body), &devices_for(body)[0]);
-    let results: Vec<Vec<_>> =
-        program.unwrap().run(&given).unwrap().iter().map(|it| it.values().collect()).collect();
+    let program = ENGINE.program(
+        &parse("x: f32[1, 1, 1, 4], w: f32[1, 1, 1, 2]", body),
+        &devices_for(body)[0],
+    );
+    let results: Vec<Vec<_>> = program
+        .unwrap()
+        .run(&given)
+        .unwrap()
+        .iter()
+        .map(|it| it.values().collect())
+        .collect();
     assert_eq!(
         format!("{results:?}"),
         "[[-1.0, -17.0, 40.0], [-1.0, -170.0, -17.0, 400.0], [194.0, -50.0], [-1.0, 3.0, 4.0], [NaN, NaN, 2.0]]"
@@ -148,9 +247,15 @@ fn mistakes_are_named() {
     for (call, cause) in [
         ("conv2d(x, w, groups=2)", "the channels of `input`"),
         ("conv2d(x, w, stride=0)", "the stride must be from 1"),
-        ("conv2d(x, w, padding=[1, -1])", "`padding` is one number or two"),
+        (
+            "conv2d(x, w, padding=[1, -1])",
+            "`padding` is one number or two",
+        ),
         ("conv2d(x, w, dilation=4)", "must be at most 8, but is 9"),
-        ("conv2d_input([1, 4, 8, 8], w, x)", "the sizes of `grad_output`"),
+        (
+            "conv2d_input([1, 4, 8, 8], w, x)",
+            "the sizes of `grad_output`",
+        ),
         ("max_pool2d(x, 2, padding=2)", "twice the padding"),
     ] {
         let text = format!("graph g(x: f16[1, 4, 8, 8], w: f16[4, 4, 3, 3]) {{ return {call} }}");
@@ -158,6 +263,9 @@ fn mistakes_are_named() {
         assert!(error.contains(cause), "{error}");
     }
     let graph = parse("x: f16[4096, 64, 64, 64]", "return max_pool2d(x, 2)");
-    let error = graph.schedule(Fusion::On).plan(&Default::default(), DEVICES[0].arch().into()).unwrap_err();
+    let error = graph
+        .schedule(Fusion::On)
+        .plan(&Default::default(), DEVICES[0].arch().into())
+        .unwrap_err();
     assert!(error.to_string().contains("split the batch"), "{error}");
 }

@@ -52,28 +52,49 @@ const CASES: &[(&str, &str, &str)] = &[
 ];
 
 fn load(family: &str, settings: &str, device: &Device) -> Executable {
-    ENGINE.family(family, settings.split(' '), device).unwrap_or_else(|error| panic!("{settings}: {error}"))
+    ENGINE
+        .family(family, settings.split(' '), device)
+        .unwrap_or_else(|error| panic!("{settings}: {error}"))
 }
 
 /// The emulator refuses any access outside a buffer, and each buffer has just its operand's size.
 #[test]
 fn every_family_computes_its_graph_on_its_operands() {
     for family in rocke::kernels::families() {
-        assert!(CASES.iter().any(|case| case.0 == family.name), "{} has no case", family.name);
+        assert!(
+            CASES.iter().any(|case| case.0 == family.name),
+            "{} has no case",
+            family.name
+        );
     }
     for (family, settings, body) in CASES {
         for device in devices_for(settings) {
             let executable = load(family, settings, device);
             let inputs = executable.example_inputs(1).unwrap();
-            let outputs = executable.run(&inputs).unwrap_or_else(|error| panic!("{settings}: {error}"));
-            let updated = executable.outputs().iter().filter(|operand| operand.access == Access::ReadWrite);
-            let header: Vec<_> = executable.inputs().iter().chain(updated).map(ToString::to_string).collect();
+            let outputs = executable
+                .run(&inputs)
+                .unwrap_or_else(|error| panic!("{settings}: {error}"));
+            let updated = executable
+                .outputs()
+                .iter()
+                .filter(|operand| operand.access == Access::ReadWrite);
+            let header: Vec<_> = executable
+                .inputs()
+                .iter()
+                .chain(updated)
+                .map(ToString::to_string)
+                .collect();
             let graph = parse(&header.join(", "), body);
-            let expected = graph.reference_on(device.arch(), &Sizes::new(), &inputs).unwrap();
+            let expected = graph
+                .reference_on(device.arch(), &Sizes::new(), &inputs)
+                .unwrap();
             assert_eq!(expected.len(), outputs.len(), "{family} {settings}");
             for (expected, got) in expected.iter().zip(&outputs) {
                 let check = expected.check(got);
-                assert!(check.passed() && check.is_conclusive(), "{family} {settings}: {check}");
+                assert!(
+                    check.passed() && check.is_conclusive(),
+                    "{family} {settings}: {check}"
+                );
             }
         }
     }
@@ -82,21 +103,31 @@ fn every_family_computes_its_graph_on_its_operands() {
 #[test]
 fn buffers_are_checked_and_may_be_unaligned() {
     let device = &devices_for("transpose")[0];
-    let (transpose, stream) = (load("transpose", "rows=16 cols=64", device), device.default_stream());
+    let (transpose, stream) = (
+        load("transpose", "rows=16 cols=64", device),
+        device.default_stream(),
+    );
     let inputs = transpose.example_inputs(0).unwrap();
     let memory: Buffer = device.alloc(8192).unwrap();
     let at = |start: usize, bytes: usize| memory.slice(start..start + bytes).unwrap();
     let refusal = |inputs: &[Buffer], outputs: &[Buffer]| {
-        transpose.launch(&stream, inputs, outputs).unwrap_err().to_string()
+        transpose
+            .launch(&stream, inputs, outputs)
+            .unwrap_err()
+            .to_string()
     };
     assert!(refusal(&[at(0, 2048)], &[]).ends_with("it has 1 inputs and 1 outputs, not 1 and 0"));
     assert!(
-        refusal(&[at(0, 2046)], &[at(4096, 2048)]).ends_with("`x` takes 2048 bytes, but its buffer has 2046")
+        refusal(&[at(0, 2046)], &[at(4096, 2048)])
+            .ends_with("`x` takes 2048 bytes, but its buffer has 2046")
     );
     assert!(refusal(&[at(0, 2048)], &[at(2032, 2048)]).ends_with("the output `out` overlaps `x`"));
 
     let (x, out) = (at(2, 2048), at(4102, 2048));
     x.write(inputs[0].bytes()).unwrap();
     transpose.launch(&stream, &[x], &[&out]).unwrap();
-    assert_eq!(out.to_vec().unwrap(), transpose.run(&inputs).unwrap()[0].bytes());
+    assert_eq!(
+        out.to_vec().unwrap(),
+        transpose.run(&inputs).unwrap()[0].bytes()
+    );
 }

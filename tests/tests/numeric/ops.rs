@@ -7,16 +7,28 @@ use crate::harness::{Case, DEVICES, FLOATS, parse};
 
 /// One graph for each float type, which returns every expression.
 fn in_each_float(inputs: &str, expressions: &[impl AsRef<str>], sizes: &[(&str, u64)]) {
-    let body = format!("return {}", expressions.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", "));
+    let body = format!(
+        "return {}",
+        expressions
+            .iter()
+            .map(AsRef::as_ref)
+            .collect::<Vec<_>>()
+            .join(", ")
+    );
     for dtype in FLOATS {
-        Case::random(parse(&inputs.replace("T[", &format!("{dtype}[")), &body), sizes).passes();
+        Case::random(
+            parse(&inputs.replace("T[", &format!("{dtype}[")), &body),
+            sizes,
+        )
+        .passes();
     }
 }
 
 #[test]
 fn the_feed_forward_example_on_every_device() {
-    let example =
-        include_str!("../../../docs/examples/ffn.graph").replace("2048", "192").replace("512", "128");
+    let example = include_str!("../../../docs/examples/ffn.graph")
+        .replace("2048", "192")
+        .replace("512", "128");
     Case::random(Graph::parse(&example).unwrap(), &[("M", 37)]).passes_on(&DEVICES);
 }
 
@@ -24,18 +36,50 @@ fn the_feed_forward_example_on_every_device() {
 fn unary_functions() {
     let needs_positive = ["sqrt", "rsqrt", "log", "log2", "log1p"];
     let call = |op: &UnaryOp| {
-        format!("{}({})", op.name(), if needs_positive.contains(&op.name()) { "p" } else { "x" })
+        format!(
+            "{}({})",
+            op.name(),
+            if needs_positive.contains(&op.name()) {
+                "p"
+            } else {
+                "x"
+            }
+        )
     };
-    in_each_float("x: T[211], p: T[211]", &UnaryOp::ALL.iter().map(call).collect::<Vec<_>>(), &[]);
+    in_each_float(
+        "x: T[211], p: T[211]",
+        &UnaryOp::ALL.iter().map(call).collect::<Vec<_>>(),
+        &[],
+    );
 }
 
 #[test]
 fn binary_functions() {
-    let call = |op: &BinaryOp| format!("{}({}, y)", op.name(), if *op == BinaryOp::Pow { "p" } else { "x" });
+    let call = |op: &BinaryOp| {
+        format!(
+            "{}({}, y)",
+            op.name(),
+            if *op == BinaryOp::Pow { "p" } else { "x" }
+        )
+    };
     let mut expressions: Vec<_> = BinaryOp::ALL.iter().map(call).collect();
-    expressions
-        .extend(["x ** 2", "x ** 3", "x ** 4", "p ** -0.5", "2 ** x", "x == x", "x / M"].map(String::from));
-    in_each_float("x: T[M, 24], p: T[M, 1], y: T[24]", &expressions, &[("M", 9)]);
+    expressions.extend(
+        [
+            "x ** 2",
+            "x ** 3",
+            "x ** 4",
+            "p ** -0.5",
+            "2 ** x",
+            "x == x",
+            "x / M",
+        ]
+        .map(String::from),
+    );
+    in_each_float(
+        "x: T[M, 24], p: T[M, 1], y: T[24]",
+        &expressions,
+        &[("M", 9)],
+    );
 }
 
 #[test]
@@ -50,31 +94,59 @@ fn choices_and_logic() {
         "sum(m, 0)",
         "amax(m & (x > 2), 1)",
     ];
-    in_each_float("x: T[7, 40], y: T[7, 40], m: bool[7, 40]", &expressions, &[]);
+    in_each_float(
+        "x: T[7, 40], y: T[7, 40], m: bool[7, 40]",
+        &expressions,
+        &[],
+    );
 }
 
 #[test]
 fn casts_between_all_types() {
-    let types = [Scalar::F32, Scalar::F16, Scalar::Bf16, Scalar::Bool, Scalar::I8, Scalar::I16];
+    let types = [
+        Scalar::F32,
+        Scalar::F16,
+        Scalar::Bf16,
+        Scalar::Bool,
+        Scalar::I8,
+        Scalar::I16,
+    ];
     let casts: Vec<_> = types.iter().map(|to| format!("cast(x, {to})")).collect();
     for (from, length) in types.into_iter().zip([64, 67].into_iter().cycle()) {
-        let body = format!("return {}, x.bfloat16().float(), x * 0.25", casts.join(", "));
+        let body = format!(
+            "return {}, x.bfloat16().float(), x * 0.25",
+            casts.join(", ")
+        );
         Case::random(parse(&format!("x: {from}[{length}]"), &body), &[]).passes();
     }
 }
 
 #[test]
 fn reductions_over_any_axes() {
-    let folds = ReduceOp::ALL.iter().filter(|&&op| op != ReduceOp::Prod).map(|op| op.name());
-    for (dims, dtype) in
-        ["-1", "0", "1", "(0, 2)", "(1, 2)", "none"].into_iter().zip(FLOATS.into_iter().cycle())
+    let folds = ReduceOp::ALL
+        .iter()
+        .filter(|&&op| op != ReduceOp::Prod)
+        .map(|op| op.name());
+    for (dims, dtype) in ["-1", "0", "1", "(0, 2)", "(1, 2)", "none"]
+        .into_iter()
+        .zip(FLOATS.into_iter().cycle())
     {
-        let calls = folds.clone().chain(["var", "logsumexp"]).map(|name| format!("{name}(x, {dims})"));
+        let calls = folds
+            .clone()
+            .chain(["var", "logsumexp"])
+            .map(|name| format!("{name}(x, {dims})"));
         let body = format!(
             "return {}, mean(x, {dims}, keepdim=true), prod(p, {dims})",
             calls.collect::<Vec<_>>().join(", ")
         );
-        Case::random(parse(&format!("x: {dtype}[5, 6, 24], p: {dtype}[5, 6, 24]"), &body), &[]).passes();
+        Case::random(
+            parse(
+                &format!("x: {dtype}[5, 6, 24], p: {dtype}[5, 6, 24]"),
+                &body,
+            ),
+            &[],
+        )
+        .passes();
     }
 }
 
@@ -93,9 +165,10 @@ fn softmax_and_norms() {
 #[test]
 fn matrix_products_with_epilogues() {
     let inputs = "x: T[M, 40], w: T[56, 40], v: T[56, 40], b: T[56], r: f32[M, 56], s: T[M, 1]";
-    for expressions in
-        [&["silu(linear(x, w)) * linear(x, v, b)"][..], &["relu(x @ w.T * s) + r", "(x @ v.T).T > 0"]]
-    {
+    for expressions in [
+        &["silu(linear(x, w)) * linear(x, v, b)"][..],
+        &["relu(x @ w.T * s) + r", "(x @ v.T).T > 0"],
+    ] {
         in_each_float(inputs, expressions, &[("M", 19)]);
     }
 }

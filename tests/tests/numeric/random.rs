@@ -20,10 +20,20 @@ struct Generator {
 impl Generator {
     fn case(seed: u64) -> Case {
         let mut rng = Rng::with_seed(seed);
-        let sizes =
-            ["M", "N"].map(|name| (name, rng.choice([0, 1, 2, 3, 5, 7, 8, 8, 13, 16, 16, 33, 40]).unwrap()));
-        let mut generator =
-            Self { rng, sizes, inputs: Vec::new(), statements: String::new(), values: Vec::new() };
+        let sizes = ["M", "N"].map(|name| {
+            (
+                name,
+                rng.choice([0, 1, 2, 3, 5, 7, 8, 8, 13, 16, 16, 33, 40])
+                    .unwrap(),
+            )
+        });
+        let mut generator = Self {
+            rng,
+            sizes,
+            inputs: Vec::new(),
+            statements: String::new(),
+            values: Vec::new(),
+        };
         let dtype = generator.pick(&FLOATS);
         let shape = generator.pick(&["M, N", "2, M, N", "M, 3, N", "N, M, 8"]);
         let first = generator.input(&format!("{dtype}[{shape}]"));
@@ -54,9 +64,13 @@ impl Generator {
     fn try_statement(&mut self, expression: &str) -> bool {
         let name = format!("v{}", self.values.len());
         let statement = format!("{name} = {expression}\n");
-        let Some(graph) = self.graph(&statement, &name) else { return false };
+        let Some(graph) = self.graph(&statement, &name) else {
+            return false;
+        };
         let ty = graph.output(&name).unwrap().1.clone();
-        let is_kept = graph.infer_sizes(sizes(&self.sizes), []).is_ok_and(|sizes| ty.bytes(&sizes) < 40_000);
+        let is_kept = graph
+            .infer_sizes(sizes(&self.sizes), [])
+            .is_ok_and(|sizes| ty.bytes(&sizes) < 40_000);
         if is_kept {
             self.statements += &statement;
             self.values.push((name, ty));
@@ -89,19 +103,31 @@ impl Generator {
         match self.rng.u8(..25) {
             0 | 1 => {
                 use UnaryOp::*;
-                format!("{}({x})", self.pick(&[Neg, Abs, Sin, Tanh, Sigmoid, Silu, Relu, Gelu, Erf]).name())
+                format!(
+                    "{}({x})",
+                    self.pick(&[Neg, Abs, Sin, Tanh, Sigmoid, Silu, Relu, Gelu, Erf])
+                        .name()
+                )
             }
             2..=4 => format!("{x} {operator} {other}"),
             5 => {
-                let axes =
-                    shape.iter().map(|size| if self.rng.bool() { size.to_string() } else { "1".into() });
+                let axes = shape.iter().map(|size| {
+                    if self.rng.bool() {
+                        size.to_string()
+                    } else {
+                        "1".into()
+                    }
+                });
                 let ty = format!("{dtype}[{}]", axes.collect::<Vec<_>>().join(", "));
                 format!("{x} {operator} {}", self.input(&ty))
             }
             6 => format!("where({x} > 0.25, {other}, {x} * 0.5)"),
             7 => format!("cast({x}, {})", self.pick(&FLOATS)),
             8 | 9 => {
-                format!("{}({x}, {dim}, keepdim={keepdim})", self.pick(&["sum", "mean", "amax", "logsumexp"]))
+                format!(
+                    "{}({x}, {dim}, keepdim={keepdim})",
+                    self.pick(&["sum", "mean", "amax", "logsumexp"])
+                )
             }
             10 => self.pick(&[
                 format!("softmax({x}, {dim})"),
@@ -111,8 +137,14 @@ impl Generator {
             11 | 12 => {
                 let columns = self.pick(&["M", "N", "8", "5"]);
                 match keepdim {
-                    true => format!("{x} @ {}", self.input(&format!("{dtype}[{last}, {columns}]"))),
-                    false => format!("linear({x}, {})", self.input(&format!("{dtype}[{columns}, {last}]"))),
+                    true => format!(
+                        "{x} @ {}",
+                        self.input(&format!("{dtype}[{last}, {columns}]"))
+                    ),
+                    false => format!(
+                        "linear({x}, {})",
+                        self.input(&format!("{dtype}[{columns}, {last}]"))
+                    ),
                 }
             }
             13 => format!("{x} @ {other}.mT * 0.25"),
@@ -128,11 +160,18 @@ impl Generator {
                 ])
             ),
             17 => {
-                format!("{x}[{}{}]", ":, ".repeat(dim), self.pick(&["1:", ":-1", "::2", "0", "-1:", "1:4"]))
+                format!(
+                    "{x}[{}{}]",
+                    ":, ".repeat(dim),
+                    self.pick(&["1:", ":-1", "::2", "0", "-1:", "1:4"])
+                )
             }
             18 => format!("cat([{x}, {other}], {dim})"),
             19 => {
-                format!("slice_scatter({other}, amax({x}), {dim}, {})", self.pick(&["1, 2", "-2", "none, 3"]))
+                format!(
+                    "slice_scatter({other}, amax({x}), {dim}, {})",
+                    self.pick(&["1, 2", "-2", "none, 3"])
+                )
             }
             20 => {
                 let [gate, up] = [(); 2].map(|()| self.input(&format!("{dtype}[8, {last}]")));
@@ -141,7 +180,8 @@ impl Generator {
             21 => format!("cat([-{x}[..., 1:], {x}[..., :1]], -1) {operator} {other}"),
             22 => format!("softmax({x} @ {other}.mT * 0.25, -1) @ {other}"),
             23 => {
-                let [a, b] = ["5", "N"].map(|columns| self.input(&format!("{dtype}[{last}, {columns}]")));
+                let [a, b] =
+                    ["5", "N"].map(|columns| self.input(&format!("{dtype}[{last}, {columns}]")));
                 format!("cat([{x} @ {a}, {x} @ tanh({b})], -1)")
             }
             _ => format!("{x}[None].expand(2{})", ", -1".repeat(shape.len())),

@@ -4,21 +4,45 @@ use crate::harness::{Case, DEVICES, FLOATS, parse};
 
 #[test]
 fn pointwise_at_any_size() {
-    let graph = parse("x: f16[M, N], y: f16[M, N], b: f32[N]", "return silu(x) * y, x + b");
-    for (m, n) in [(0, 5), (5, 0), (1, 1), (1, 7), (13, 1), (3, 8), (17, 251), (2, 4104)] {
+    let graph = parse(
+        "x: f16[M, N], y: f16[M, N], b: f32[N]",
+        "return silu(x) * y, x + b",
+    );
+    for (m, n) in [
+        (0, 5),
+        (5, 0),
+        (1, 1),
+        (1, 7),
+        (13, 1),
+        (3, 8),
+        (17, 251),
+        (2, 4104),
+    ] {
         Case::random(graph.clone(), &[("M", m), ("N", n)]).passes();
     }
 }
 
 #[test]
 fn rows_at_any_size() {
-    let lengths =
-        [(0, 5), (3, 0), (1, 1), (70, 2), (5, 63), (9, 64), (3, 257), (2, 4096), (2, 5003), (1, 70001)];
+    let lengths = [
+        (0, 5),
+        (3, 0),
+        (1, 1),
+        (70, 2),
+        (5, 63),
+        (9, 64),
+        (3, 257),
+        (2, 4096),
+        (2, 5003),
+        (1, 70001),
+    ];
     for ((m, n), dtype) in lengths.into_iter().zip(FLOATS.into_iter().cycle()) {
         let inputs = format!("x: {dtype}[M, N], w: {dtype}[N], b: {dtype}[M]");
-        for body in
-            ["return softmax(x, -1), sum(x, -1) + b", "return layer_norm(x, w, w)", "return amax(x, 0)"]
-        {
+        for body in [
+            "return softmax(x, -1), sum(x, -1) + b",
+            "return layer_norm(x, w, w)",
+            "return amax(x, 0)",
+        ] {
             Case::random(parse(&inputs, body), &[("M", m), ("N", n)]).passes();
         }
     }
@@ -38,8 +62,10 @@ fn matrix_products_at_any_size() {
         (3, 5, 2053),
     ];
     for ((m, n, k), dtype) in shapes.into_iter().zip(FLOATS.into_iter().cycle()) {
-        let graph =
-            parse(&format!("a: {dtype}[M, K], b: {dtype}[N, K], c: {dtype}[N]"), "return linear(a, b, c)");
+        let graph = parse(
+            &format!("a: {dtype}[M, K], b: {dtype}[N, K], c: {dtype}[N]"),
+            "return linear(a, b, c)",
+        );
         Case::random(graph, &[("M", m), ("N", n), ("K", k)]).passes();
     }
 }

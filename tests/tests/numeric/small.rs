@@ -12,63 +12,107 @@ fn tensor(dtype: Scalar, shape: &[u64], values: &[f64]) -> HostTensor {
 
 /// Each output's values, as text in which NaN equals itself.
 fn results(inputs: &str, body: &str, given: &[HostTensor]) -> String {
-    let program = ENGINE.program(&parse(inputs, body), &devices_for(body)[0]).unwrap();
+    let program = ENGINE
+        .program(&parse(inputs, body), &devices_for(body)[0])
+        .unwrap();
     format!(
         "{:?}",
-        program.run(given).unwrap().iter().map(|it| it.values().collect()).collect::<Vec<Vec<_>>>()
+        program
+            .run(given)
+            .unwrap()
+            .iter()
+            .map(|it| it.values().collect())
+            .collect::<Vec<Vec<_>>>()
     )
 }
 
 #[test]
 fn gathers() {
     for (inputs, body) in [
-        ("table: bf16[50, 576], ids: i32[2, M]", "return embedding(ids, table)"),
-        ("table: f32[33, 7], ids: i64[M]", "return index_select(table.T, 1, ids) * 2"),
+        (
+            "table: bf16[50, 576], ids: i32[2, M]",
+            "return embedding(ids, table)",
+        ),
+        (
+            "table: f32[33, 7], ids: i64[M]",
+            "return index_select(table.T, 1, ids) * 2",
+        ),
         ("x: f16[M, 40], at: i64[M, 3]", "return gather(x, -1, at)"),
         ("x: bool[9, 16], at: i32[M, 16]", "return gather(x, 0, at)"),
     ] {
-        [0, 1, 37].into_iter().for_each(|m| Case::random(parse(inputs, body), &[("M", m)]).passes());
+        [0, 1, 37]
+            .into_iter()
+            .for_each(|m| Case::random(parse(inputs, body), &[("M", m)]).passes());
     }
 }
 
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_bad_index_is_reported_once_and_not_followed() {
-    let graph = parse("table: f32[3, 4], ids: i64[2]", "return embedding(ids, table)");
+    let graph = parse(
+        "table: f32[3, 4], ids: i64[2]",
+        "return embedding(ids, table)",
+    );
     let run = |program: &rocke::Program, id: f64| {
-        program.run(&[tensor(Scalar::F32, &[3, 4], &[1.0; 12]), tensor(Scalar::I64, &[2], &[0.0, id])])
+        program.run(&[
+            tensor(Scalar::F32, &[3, 4], &[1.0; 12]),
+            tensor(Scalar::I64, &[2], &[0.0, id]),
+        ])
     };
     // The report belongs to the device, so this test must not share one with others.
     let device = rocke::Device::open(Some("emu:gfx942"));
     let program = ENGINE.program(&graph, &device.unwrap()).unwrap();
     for id in [3i64, -1, 1 << 32] {
         let error = run(&program, id as f64).unwrap_err();
-        assert!(matches!(error, Error::Device(DeviceError::BadIndex(bad)) if bad.value == id), "{error}");
+        assert!(
+            matches!(error, Error::Device(DeviceError::BadIndex(bad)) if bad.value == id),
+            "{error}"
+        );
         assert!(run(&program, 2.0).is_ok());
     }
 }
 
 #[test]
 fn running_sums() {
-    for (dtype, rows, length) in
-        [("f32", 70, 5), ("f16", 3, 1000), ("bf16", 2, 20_000), ("f32", 2, 4099), ("f32", 4, 0)]
-    {
-        let graph = parse(&format!("x: {dtype}[M, N]"), "return cumsum(x, dim=1), cumsum(x, dim=0)");
+    for (dtype, rows, length) in [
+        ("f32", 70, 5),
+        ("f16", 3, 1000),
+        ("bf16", 2, 20_000),
+        ("f32", 2, 4099),
+        ("f32", 4, 0),
+    ] {
+        let graph = parse(
+            &format!("x: {dtype}[M, N]"),
+            "return cumsum(x, dim=1), cumsum(x, dim=0)",
+        );
         Case::random(graph, &[("M", rows), ("N", length)]).passes();
     }
 }
 
 #[test]
 fn rankings() {
-    for (dtype, rows, length) in [("f32", 70, 8), ("f16", 5, 1000), ("bf16", 2, 50_257), ("i8", 3, 640)] {
+    for (dtype, rows, length) in [
+        ("f32", 70, 8),
+        ("f16", 5, 1000),
+        ("bf16", 2, 50_257),
+        ("i8", 3, 640),
+    ] {
         let body = "v, i = topk(x, 5)\nw, j = topk(x, 2, dim=0, largest=false)\nreturn v, i, w, j, argmax(x), argmin(x, dim=-1)";
-        Case::random(parse(&format!("x: {dtype}[M, N]"), body), &[("M", rows), ("N", length)]).passes();
+        Case::random(
+            parse(&format!("x: {dtype}[M, N]"), body),
+            &[("M", rows), ("N", length)],
+        )
+        .passes();
     }
 }
 
 #[test]
 fn rankings_treat_nan_and_ties_as_pytorch_does() {
-    let x = tensor(Scalar::F32, &[6], &[0.0, 5.0, f64::NAN, -0.0, 5.0, f64::NEG_INFINITY]);
+    let x = tensor(
+        Scalar::F32,
+        &[6],
+        &[0.0, 5.0, f64::NAN, -0.0, 5.0, f64::NEG_INFINITY],
+    );
     let body = "v, i = topk(x, 6)\nw, j = topk(x, 6, largest=false)\nreturn i, j, argmin(x)";
     assert_eq!(
         results("x: f32[6]", body, &[x]),
@@ -79,13 +123,31 @@ fn rankings_treat_nan_and_ties_as_pytorch_does() {
 #[test]
 fn a_long_row_is_divided_among_workgroups() {
     // Few values make many ties, and small integers exact sums.
-    let value = |at: usize| if at == 9000 { 9.0 } else { (at * at % 7) as f64 - 2.0 };
+    let value = |at: usize| {
+        if at == 9000 {
+            9.0
+        } else {
+            (at * at % 7) as f64 - 2.0
+        }
+    };
     for (dtype, rows, length) in [(Scalar::F32, 1, 4 * 8201), (Scalar::Bf16, 2, 8209)] {
         let body = "v, i = topk(x, 3)\nreturn cumsum(cast(x, f32), dim=1), v, i, argmin(x, dim=1)";
         let graph = parse(&format!("x: {dtype}[{rows}, {length}]"), body);
-        let case = Case::given(graph, vec![HostTensor::from_fn(dtype, &[rows, length], value)]);
-        let plan = case.graph.schedule(Fusion::On).plan(&case.sizes, DEVICES[0].arch().into()).unwrap();
-        let launches = |role| plan.steps.iter().filter(|step| step.spec.name().contains(role)).count();
+        let case = Case::given(
+            graph,
+            vec![HostTensor::from_fn(dtype, &[rows, length], value)],
+        );
+        let plan = case
+            .graph
+            .schedule(Fusion::On)
+            .plan(&case.sizes, DEVICES[0].arch().into())
+            .unwrap();
+        let launches = |role| {
+            plan.steps
+                .iter()
+                .filter(|step| step.spec.name().contains(role))
+                .count()
+        };
         assert_eq!(["_part", "_heat"].map(launches), [1, 2], "{plan:?}");
         case.passes();
     }
@@ -95,12 +157,22 @@ fn a_long_row_is_divided_among_workgroups() {
 fn transposes_are_tiled() {
     for (inputs, body) in [
         ("x: f16[136, 264]", "return x.T"),
-        ("x: f32[67, 35], y: f32[35, 67], b: f32[35, 1]", "return relu(x.T * y + b), y + 1"),
+        (
+            "x: f32[67, 35], y: f32[35, 67], b: f32[35, 1]",
+            "return relu(x.T * y + b), y + 1",
+        ),
         ("x: bf16[3, 20, 5, 36]", "return permute(x, [0, 3, 2, 1])"),
     ] {
         let case = Case::random(parse(inputs, body), &[]);
-        let plan = case.graph.schedule(Fusion::On).plan(&case.sizes, DEVICES[0].arch().into()).unwrap();
-        assert!(plan.steps[0].spec.name().starts_with("transpose"), "{plan:?}");
+        let plan = case
+            .graph
+            .schedule(Fusion::On)
+            .plan(&case.sizes, DEVICES[0].arch().into())
+            .unwrap();
+        assert!(
+            plan.steps[0].spec.name().starts_with("transpose"),
+            "{plan:?}"
+        );
         case.passes();
     }
 }
@@ -118,7 +190,10 @@ fn rope_turns_each_pair() {
         "[[-3.0, 2.0, 1.0, 4.0], [-2.0, 1.0, 3.0, 4.0]]"
     );
 
-    let graph = parse("x: bf16[2, 3, S, 64], c: f32[S, 32], s: f32[S, 32]", "return rope(x, c, s)");
+    let graph = parse(
+        "x: bf16[2, 3, S, 64], c: f32[S, 32], s: f32[S, 32]",
+        "return rope(x, c, s)",
+    );
     assert_eq!(graph.schedule(Fusion::On).regions().len(), 1);
     Case::random(graph, &[("S", 19)]).passes();
 }
@@ -126,7 +201,9 @@ fn rope_turns_each_pair() {
 #[test]
 fn a_norm_with_residual_and_quantised_output_is_one_kernel() {
     for (norm, dtype) in [("rms_norm(h, w)", "i8"), ("layer_norm(h, w, w)", "f8e4m3")] {
-        let body = format!("h = x + r\nq, scale = quantize({norm}, {dtype}, smooth=w)\nreturn h, q, scale");
+        let body = format!(
+            "h = x + r\nq, scale = quantize({norm}, {dtype}, smooth=w)\nreturn h, q, scale"
+        );
         let graph = parse("x: f16[M, 768], r: f16[M, 768], w: f16[768]", &body);
         assert_eq!(graph.schedule(Fusion::On).regions().len(), 1);
         Case::random(graph, &[("M", 5)]).passes();
@@ -140,9 +217,17 @@ fn a_norm_with_residual_and_quantised_output_is_one_kernel() {
 
 #[test]
 fn no_kernel_ranks_more_than_a_row_holds() {
-    let top = Family::named("top_k").unwrap().problem(["cols=4", "k=5"]).unwrap();
+    let top = Family::named("top_k")
+        .unwrap()
+        .problem(["cols=4", "k=5"])
+        .unwrap();
     for general in [false, true] {
-        let error = top.dispatch_as(DEVICES[0].arch().into(), general).unwrap_err();
-        assert!(error.to_string().contains("cannot rank 5 of a row of 4"), "{error}");
+        let error = top
+            .dispatch_as(DEVICES[0].arch().into(), general)
+            .unwrap_err();
+        assert!(
+            error.to_string().contains("cannot rank 5 of a row of 4"),
+            "{error}"
+        );
     }
 }

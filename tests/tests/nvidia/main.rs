@@ -8,7 +8,10 @@ use std::process::Command;
 fn assemble(ptx: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("kernel.ptx"), ptx).unwrap();
-    let run = Command::new("ptxas").args(["-v", "-arch=sm_90", "kernel.ptx"]).current_dir(&folder).output();
+    let run = Command::new("ptxas")
+        .args(["-v", "-arch=sm_90", "kernel.ptx"])
+        .current_dir(&folder)
+        .output();
     let output = run.expect("ptxas is on the path");
     let report = String::from_utf8_lossy(&output.stderr).into_owned();
     assert!(output.status.success(), "{report}\n{ptx}");

@@ -18,15 +18,24 @@ fn unknown<'k>(memory: Val<'k>, ty: Type) -> Val<'k> {
         Type::Ptr(Space::Lds) => memory.builder().lds(Scalar::I32, 64),
         Type::Buffer => memory.buffer(unknown(memory, Type::I32)),
         Type::Data(Scalar::Bool, _) => unknown(memory, ty.with_elem(Scalar::I8)).ne(0),
-        Type::Data(_, len) => memory.load(ty.with_count(len.next_power_of_two())).slice(0, len),
+        Type::Data(_, len) => memory
+            .load(ty.with_count(len.next_power_of_two()))
+            .slice(0, len),
     }
 }
 
 fn apply<'k>(memory: Val<'k>, op: Opcode, (imms, args, result): &Form) {
-    let (k, args) = (memory.builder(), args.iter().map(|&ty| unknown(memory, ty)).collect::<Vec<_>>());
+    let (k, args) = (
+        memory.builder(),
+        args.iter()
+            .map(|&ty| unknown(memory, ty))
+            .collect::<Vec<_>>(),
+    );
     match result.map(|ty| k.op(op, imms, &args, ty)) {
         None => k.effect(op, imms, &args),
-        Some(value) if value.ty().elem() == Scalar::Bool => memory.store(value.at(0).to(Scalar::I8)),
+        Some(value) if value.ty().elem() == Scalar::Bool => {
+            memory.store(value.at(0).to(Scalar::I8))
+        }
         Some(value) if matches!(value.ty(), Type::Data(..)) => memory.store(value.at(0)),
         Some(_) => {}
     }
@@ -38,10 +47,18 @@ type Form = (Vec<u64>, Vec<Type>, Option<Type>);
 fn candidates(op: &OpInfo) -> Vec<Form> {
     let (global, lds, int) = (Type::Ptr(Space::Global), Type::Ptr(Space::Lds), Type::I32);
     let mut forms = Vec::new();
-    let elems = || Scalar::ALL.into_iter().filter(|elem| !elem.is_tensor_only());
+    let elems = || {
+        Scalar::ALL
+            .into_iter()
+            .filter(|elem| !elem.is_tensor_only())
+    };
     for ty in elems().flat_map(|elem| [1, 3, 4].map(|len| Type::Data(elem, len))) {
         let (test, one) = (ty.with_elem(Scalar::Bool), ty.with_count(1));
-        let mut shapes = vec![(vec![ty, ty], Some(test)), (vec![ty, int], Some(ty)), (vec![one], Some(ty))];
+        let mut shapes = vec![
+            (vec![ty, ty], Some(test)),
+            (vec![ty, int], Some(ty)),
+            (vec![one], Some(ty)),
+        ];
         shapes.extend((0..4).map(|operands| (vec![ty; operands], Some(ty))));
         shapes.extend([test, Type::BOOL].map(|condition| (vec![condition, ty, ty], Some(ty))));
         for elem in elems() {
@@ -50,14 +67,21 @@ fn candidates(op: &OpInfo) -> Vec<Form> {
         }
         for place in [vec![global], vec![lds], vec![Type::Buffer, int]] {
             shapes.push(([&place[..], &[ty]].concat(), None));
-            shapes.extend((0..3).map(|values| ([place.clone(), vec![ty; values]].concat(), Some(ty))));
+            shapes.extend(
+                (0..3).map(|values| ([place.clone(), vec![ty; values]].concat(), Some(ty))),
+            );
         }
         shapes.extend([(Vec::new(), None), (vec![lds, Type::Buffer, int], None)]);
         shapes.push((vec![lds], Some(ty.with_count(8))));
         for (args, result) in shapes {
             // The first immediate takes every word, and the others follow it as far as they go.
-            let rounds =
-                op.imms.first().map_or(1, |kind| if let ImmKind::Word(all) = kind { all.len() } else { 2 });
+            let rounds = op.imms.first().map_or(1, |kind| {
+                if let ImmKind::Word(all) = kind {
+                    all.len()
+                } else {
+                    2
+                }
+            });
             for round in 0..rounds as u64 {
                 let imm = |kind: &ImmKind| match kind {
                     ImmKind::Word(words) => round % words.len() as u64,
@@ -96,14 +120,21 @@ fn every_op_assembles_in_every_type() {
                 | Rule::Loop
         )
     };
-    let direct = |op: &&OpInfo| hopper().has(op.caps) && !op.opcode.is_composite() && !is_indirect(op.rule);
+    let direct =
+        |op: &&OpInfo| hopper().has(op.caps) && !op.opcode.is_composite() && !is_indirect(op.rule);
     // The verifier refuses AMD's assembly here, and a recorded mistake everywhere.
-    for op in Opcode::table().iter().filter(direct).filter(|op| !matches!(op.name, "asm" | "mistake")) {
+    for op in Opcode::table()
+        .iter()
+        .filter(direct)
+        .filter(|op| !matches!(op.name, "asm" | "mistake"))
+    {
         let mut forms = candidates(op);
         forms.retain(|form| kernel("trial", |memory| apply(memory, op.opcode, form)).is_some());
         assert!(!forms.is_empty(), "no form of `{}` was found", op.name);
         // Many ops share their name with a PTX instruction, which must not trouble a kernel that is called so.
-        let all = kernel(op.name, |memory| forms.iter().for_each(|form| apply(memory, op.opcode, form)));
+        let all = kernel(op.name, |memory| {
+            forms.iter().for_each(|form| apply(memory, op.opcode, form))
+        });
         assemble(&ptx(&all.unwrap()));
     }
 }
@@ -113,8 +144,13 @@ fn every_op_assembles_in_every_type() {
 fn every_atom_assembles() {
     for atom in hopper().atoms() {
         let kernel = kernel(atom.name, |memory| {
-            let operands = [(atom.a, atom.a_layout), (atom.b, atom.b_layout), (atom.acc, atom.acc_layout)];
-            let [a, b, c] = operands.map(|(elem, layout)| unknown(memory, Type::Data(elem, layout.slots())));
+            let operands = [
+                (atom.a, atom.a_layout),
+                (atom.b, atom.b_layout),
+                (atom.acc, atom.acc_layout),
+            ];
+            let [a, b, c] =
+                operands.map(|(elem, layout)| unknown(memory, Type::Data(elem, layout.slots())));
             memory.store(memory.builder().matrix(atom, a, b, c));
         });
         assemble(&ptx(&kernel.unwrap()));
@@ -126,7 +162,9 @@ fn every_atom_assembles() {
 fn all_of_the_lds_can_be_declared() {
     let kernel = kernel("large", |memory| {
         let k = memory.builder();
-        let place = k.lds(Scalar::I8, hopper().lds_bytes()).offset(k.thread_id(Axis::X));
+        let place = k
+            .lds(Scalar::I8, hopper().lds_bytes())
+            .offset(k.thread_id(Axis::X));
         memory.store(place.load(Scalar::I8));
     });
     assemble(&ptx(&kernel.unwrap()));
@@ -138,9 +176,15 @@ fn lanes_are_tracked_only_where_a_wave_can_split() {
     for (splits, ballots) in [(false, 0), (true, 3)] {
         let kernel = kernel("nested", |memory| {
             let k = memory.builder();
-            let bound = if splits { k.lane_id() } else { k.block_id(Axis::X) };
+            let bound = if splits {
+                k.lane_id()
+            } else {
+                k.block_id(Axis::X)
+            };
             k.when(bound.gt(3), || {
-                let sum = k.for_range(0, bound, 1, &[bound], |_, sum| vec![sum[0] + sum[0].first_lane()]);
+                let sum = k.for_range(0, bound, 1, &[bound], |_, sum| {
+                    vec![sum[0] + sum[0].first_lane()]
+                });
                 memory.store(sum[0]);
             });
         });
@@ -161,9 +205,14 @@ fn library_kernels_assemble_without_spills() {
         ("softmax", "cols=128256"),
         ("softmax", "rows=2 cols=1000001"),
     ] {
-        let problem = Family::named(family).unwrap().problem(settings.split(' ')).unwrap();
+        let problem = Family::named(family)
+            .unwrap()
+            .problem(settings.split(' '))
+            .unwrap();
         for launch in problem.dispatch(hopper().into()).unwrap().launches {
-            let report = assemble(&ptx(&verify(launch.spec.build(), hopper()).unwrap().optimize()));
+            let report = assemble(&ptx(&verify(launch.spec.build(), hopper())
+                .unwrap()
+                .optimize()));
             assert!(report.contains(" 0 bytes spill stores"), "{report}");
         }
     }

@@ -25,7 +25,9 @@ fn with_no_compiler(bundle: &Path) -> Engine {
 
 fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap());
-    files.map(|file| (file.file_name().into(), fs::read(file.path()).unwrap())).collect()
+    files
+        .map(|file| (file.file_name().into(), fs::read(file.path()).unwrap()))
+        .collect()
 }
 
 fn copy_of_the_released_bundle() -> tempfile::TempDir {
@@ -38,8 +40,13 @@ fn copy_of_the_released_bundle() -> tempfile::TempDir {
 
 fn command(error: Error) -> String {
     let message = error.to_string();
-    let Error::StaleBundle { command, .. } = error else { panic!("{message}") };
-    assert!(message.contains("no compiler for gfx") && message.ends_with(&command), "{message}");
+    let Error::StaleBundle { command, .. } = error else {
+        panic!("{message}")
+    };
+    assert!(
+        message.contains("no compiler for gfx") && message.ends_with(&command),
+        "{message}"
+    );
     command
 }
 
@@ -52,10 +59,17 @@ fn from_another_build(
 ) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     let targets: Vec<_> = targets.iter().map(|id| id.parse().unwrap()).collect();
-    engine().bundle(source, &targets, true, folder.path()).unwrap();
+    engine()
+        .bundle(source, &targets, true, folder.path())
+        .unwrap();
     let path = folder.path().join("manifest.json");
     let mut manifest: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    for (index, entry) in manifest["kernels"].as_array_mut().unwrap().iter_mut().enumerate() {
+    for (index, entry) in manifest["kernels"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .enumerate()
+    {
         if has_changed(entry["specification"].as_str().unwrap()) {
             entry["source"] = format!("{index:064x}").into();
         }
@@ -72,7 +86,10 @@ fn the_released_bundle_is_compiled_again_and_left_as_it_is() {
     let engine = with_a_compiler(folder.path());
     let kernels = run_and_check(&engine, &graph, "emu:gfx942", 100).unwrap();
 
-    let fastest = graph.schedule(Fusion::On).plan(&rows(100), kernels[0].arch().into()).unwrap();
+    let fastest = graph
+        .schedule(Fusion::On)
+        .plan(&rows(100), kernels[0].arch().into())
+        .unwrap();
     assert!(fastest.steps.iter().map(|step| &step.spec).eq(&kernels));
     assert_eq!(contents(folder.path()), contents(&released("ffn-bundle")));
     // It never had code for this one.
@@ -84,19 +101,36 @@ fn the_released_bundle_is_compiled_again_and_left_as_it_is() {
 fn with_no_compiler_the_released_bundle_names_the_command_that_migrates_it() {
     let folder = copy_of_the_released_bundle();
     let graph = read_graph(released("ffn.graph")).unwrap();
-    let run = |count| run_and_check(&with_no_compiler(folder.path()), &graph, "emu:gfx942", count);
-    let expected = format!("rocke compile ffn.graph --dim M=4 --arch gfx942 -o {}", folder.path().display());
+    let run = |count| {
+        run_and_check(
+            &with_no_compiler(folder.path()),
+            &graph,
+            "emu:gfx942",
+            count,
+        )
+    };
+    let expected = format!(
+        "rocke compile ffn.graph --dim M=4 --arch gfx942 -o {}",
+        folder.path().display()
+    );
     assert_eq!(command(run(4).unwrap_err()), expected);
 
     let source = Source::graph(&graph, &rows(4)).unwrap();
-    engine().bundle(&source, &["gfx942".parse().unwrap()], true, folder.path()).unwrap();
+    engine()
+        .bundle(&source, &["gfx942".parse().unwrap()], true, folder.path())
+        .unwrap();
     run(4).unwrap();
     run(1).unwrap();
     // The release that wrote it can still use it.
     let before = Bundle::open(released("ffn-bundle")).unwrap();
     let after = Bundle::open(folder.path()).unwrap();
     for entry in before.entries() {
-        assert!(after.get(&entry.specification, "gfx942".parse().unwrap()).unwrap().is_some());
+        assert!(
+            after
+                .get(&entry.specification, "gfx942".parse().unwrap())
+                .unwrap()
+                .is_some()
+        );
     }
 }
 
@@ -118,25 +152,43 @@ fn writing_a_kernel_again_renews_the_code_of_other_builds_entries() {
     let before = Bundle::open(folder.path()).unwrap();
     let path = folder.path().join("manifest.json");
     let manifest = fs::read_to_string(&path).unwrap();
-    fs::write(path, manifest.replace(&before.entries()[0].compiler, "an older compiler")).unwrap();
+    fs::write(
+        path,
+        manifest.replace(&before.entries()[0].compiler, "an older compiler"),
+    )
+    .unwrap();
 
-    let after = engine().bundle(&source, &["gfx942".parse().unwrap()], true, folder.path()).unwrap();
-    assert!(before.entries().iter().all(|entry| after.entries().contains(entry)));
+    let after = engine()
+        .bundle(&source, &["gfx942".parse().unwrap()], true, folder.path())
+        .unwrap();
+    assert!(
+        before
+            .entries()
+            .iter()
+            .all(|entry| after.entries().contains(entry))
+    );
 }
 
 #[test]
 fn graphs_that_lower_to_the_same_kernels_share_a_bundle() {
     let folder = tempfile::tempdir().unwrap();
-    let graphs = ["x * x + x", "x + x * x"]
-        .map(|formula| Graph::parse(&format!("graph g(x: f32[M]) {{ return {formula} }}")).unwrap());
+    let graphs = ["x * x + x", "x + x * x"].map(|formula| {
+        Graph::parse(&format!("graph g(x: f32[M]) {{ return {formula} }}")).unwrap()
+    });
     for graph in &graphs {
         let source = Source::graph(graph, &rows(64)).unwrap();
-        engine().bundle(&source, &["gfx942".parse().unwrap()], false, folder.path()).unwrap();
+        engine()
+            .bundle(&source, &["gfx942".parse().unwrap()], false, folder.path())
+            .unwrap();
     }
     for graph in &graphs {
         run_and_check(&with_no_compiler(folder.path()), graph, "emu:gfx942", 64).unwrap();
     }
-    assert_eq!(contents(folder.path()).len(), 2, "the manifest, and one code object for both");
+    assert_eq!(
+        contents(folder.path()).len(),
+        2,
+        "the manifest, and one code object for both"
+    );
 }
 
 #[test]
@@ -159,7 +211,9 @@ fn general_kernels_stand_in_for_a_changed_one_only_with_no_compiler() {
     let graph = Graph::parse(NORM).unwrap();
     let source = Source::graph(&graph, &rows(8)).unwrap();
     let fastest = run_and_check(&engine(), &graph, "emu:gfx942", 8).unwrap();
-    let folder = from_another_build(&source, &["gfx942"], |it| it.starts_with(&fastest[0].to_string()));
+    let folder = from_another_build(&source, &["gfx942"], |it| {
+        it.starts_with(&fastest[0].to_string())
+    });
     let kernels = |engine| run_and_check(&engine, &graph, "emu:gfx942", 8).unwrap();
     assert_eq!(kernels(with_a_compiler(folder.path())), fastest);
     assert_ne!(kernels(with_no_compiler(folder.path())), fastest);
@@ -169,8 +223,11 @@ fn general_kernels_stand_in_for_a_changed_one_only_with_no_compiler() {
 fn a_family_is_migrated_with_its_settings() {
     let source = Source::family("softmax", ["rows=3", "cols=40"]).unwrap();
     let folder = from_another_build(&source, &["gfx942"], |_| true);
-    let described =
-        with_no_compiler(folder.path()).describe(&source, "gfx942".parse().unwrap(), Default::default());
+    let described = with_no_compiler(folder.path()).describe(
+        &source,
+        "gfx942".parse().unwrap(),
+        Default::default(),
+    );
     let expected = format!(
         "rocke compile softmax --set rows=3 --set cols=40 --arch gfx942 -o {}",
         folder.path().display()

@@ -10,7 +10,9 @@ use rocke::runtime::{Cache, Compiler, Environment};
 use rocke::{Engine, Sizes};
 
 fn released(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("released").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("released")
+        .join(name)
 }
 
 /// It leaves the user's cache alone.
@@ -35,6 +37,9 @@ fn run_and_check(
     let plan = program.prepare(&sizes)?;
     let inputs = graph.random_inputs(&sizes, 0, |_| None)?;
     let expected = graph.reference_on(device.arch(), &sizes, &inputs)?;
-    program.check(&expected, &sizes, &inputs, &program.run(&inputs)?)?.require().unwrap();
+    program
+        .check(&expected, &sizes, &inputs, &program.run(&inputs)?)?
+        .require()
+        .unwrap();
     Ok(plan.steps.into_iter().map(|step| step.spec).collect())
 }

@@ -9,7 +9,12 @@ use crate::{engine, released, run_and_check};
 fn the_released_graphs_run() {
     for (file, launches) in [("ffn.graph", 3), ("tuned.graph", 2)] {
         let graph = read_graph(released(file)).unwrap();
-        assert!(run_and_check(&engine(), &graph, "emu:gfx942", 3).unwrap().len() >= launches);
+        assert!(
+            run_and_check(&engine(), &graph, "emu:gfx942", 3)
+                .unwrap()
+                .len()
+                >= launches
+        );
     }
 }
 
@@ -23,12 +28,19 @@ fn the_released_kernel_computes_causal_attention() {
     let expected = graph.reference(&Sizes::new(), &inputs).unwrap();
 
     let source = Source::read(released("attention.rir"), &Sizes::new(), Fusion::On).unwrap();
-    let Source::Kernel(kernel) = source else { panic!("it is not a kernel") };
+    let Source::Kernel(kernel) = source else {
+        panic!("it is not a kernel")
+    };
     let device = rocke_tests::open("emu:gfx950");
     let kernel = engine().load(kernel, &device).unwrap();
-    let tensors: Vec<_> = inputs.iter().map(|input| device.upload(input.bytes()).unwrap()).collect();
+    let tensors: Vec<_> = inputs
+        .iter()
+        .map(|input| device.upload(input.bytes()).unwrap())
+        .collect();
     let shape = inputs[0].shape();
-    let out = device.upload(HostTensor::poisoned(Scalar::F16, shape).bytes()).unwrap();
+    let out = device
+        .upload(HostTensor::poisoned(Scalar::F16, shape).bytes())
+        .unwrap();
 
     // Each tensor is followed by the bytes from one batch, head and row to the next.
     let steps = [70 * 128i64, 70 * 128, 128].map(Arg::from);
@@ -41,9 +53,11 @@ fn the_released_kernel_computes_causal_attention() {
     args.extend([1i32, 70, 1, 1, 1, 70, 70, 0].map(Arg::from));
     args.extend([0.125f32.into(), 1f32.into(), Arg::from(&out)]);
     args.extend(steps);
-    kernel.launch(&device.default_stream(), [1, 1, 1], &args).unwrap();
+    kernel
+        .launch(&device.default_stream(), [1, 1, 1], &args)
+        .unwrap();
 
-    let check =
-        expected[0].check(&HostTensor::from_bytes(Scalar::F16, shape, out.to_vec().unwrap()).unwrap());
+    let check = expected[0]
+        .check(&HostTensor::from_bytes(Scalar::F16, shape, out.to_vec().unwrap()).unwrap());
     assert!(check.passed() && check.is_conclusive(), "{check}");
 }

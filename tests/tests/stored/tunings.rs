@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 use crate::{engine, released, rows};
 
 fn machine(device: &Device) -> Machine {
-    Machine { arch: device.arch(), compute_units: device.compute_units() }
+    Machine {
+        arch: device.arch(),
+        compute_units: device.compute_units(),
+    }
 }
 
 fn read_json(name: &str) -> Value {
@@ -33,10 +36,20 @@ fn problems(line: &str, sizes: &Sizes, machine: Machine) -> Vec<Problem> {
         Ok(Dispatch::default())
     };
     if line.starts_with("graph") {
-        Graph::parse(line).unwrap().schedule(Fusion::On).plan_with(sizes, note).unwrap();
+        Graph::parse(line)
+            .unwrap()
+            .schedule(Fusion::On)
+            .plan_with(sizes, note)
+            .unwrap();
     } else {
         let (name, settings) = line.split_once(' ').unwrap();
-        note(&*Family::named(name).unwrap().problem(settings.split(' ')).unwrap()).unwrap();
+        note(
+            &*Family::named(name)
+                .unwrap()
+                .problem(settings.split(' '))
+                .unwrap(),
+        )
+        .unwrap();
     }
     problems.retain(|problem| problem.candidates(machine).len() > 1);
     problems
@@ -46,16 +59,24 @@ fn problems(line: &str, sizes: &Sizes, machine: Machine) -> Vec<Problem> {
 fn h200() -> (FakeHip, Device) {
     let library = FakeHip::unlisted(&Config::with(&["sm_90"]));
     // SAFETY: the library implements the driver API.
-    let device = unsafe { Driver::load_cuda(library.path()) }.unwrap().open_first().unwrap();
+    let device = unsafe { Driver::load_cuda(library.path()) }
+        .unwrap()
+        .open_first()
+        .unwrap();
     (library, device)
 }
 
 /// The kernels of `tuned.graph` with this many rows, and what the engine then says of its tunings.
 fn kernels(tunings: Tunings, device: &Device, count: u64) -> (Vec<Spec>, String) {
     let engine = engine().with_tunings(tunings);
-    let program = engine.program(&read_graph(released("tuned.graph")).unwrap(), device).unwrap();
+    let program = engine
+        .program(&read_graph(released("tuned.graph")).unwrap(), device)
+        .unwrap();
     let steps = program.prepare(&rows(count)).unwrap().steps;
-    (steps.into_iter().map(|step| step.spec).collect(), engine.tuning_usage().unwrap().to_string())
+    (
+        steps.into_iter().map(|step| step.spec).collect(),
+        engine.tuning_usage().unwrap().to_string(),
+    )
 }
 
 /// The same, with these choices for its row kernel and its GEMM.
@@ -63,7 +84,10 @@ fn kernels_with(choices: [&str; 2], device: &Device) -> Vec<Spec> {
     let graph = fs::read_to_string(released("tuned.graph")).unwrap();
     let problems = problems(&graph, &rows(700), machine(device));
     let launches = problems.iter().zip(choices).flat_map(|(problem, choice)| {
-        problem.dispatch_tuned(machine(device), choice.parse().unwrap()).unwrap().launches
+        problem
+            .dispatch_tuned(machine(device), choice.parse().unwrap())
+            .unwrap()
+            .launches
     });
     launches.map(|launch| launch.spec).collect()
 }
@@ -71,16 +95,26 @@ fn kernels_with(choices: [&str; 2], device: &Device) -> Vec<Spec> {
 #[test]
 fn the_h200s_winners_reach_dispatch() {
     let (_library, device) = h200();
-    let (tuned, usage) = kernels(Tunings::read(&released("tuning.json")).unwrap(), &device, 700);
+    let (tuned, usage) = kernels(
+        Tunings::read(&released("tuning.json")).unwrap(),
+        &device,
+        700,
+    );
     assert_eq!(tuned, kernels_with(["threads=128", "default"], &device));
     assert_ne!(tuned, kernels_with(["default", "default"], &device));
     assert_eq!(usage, "2 of 2 tuning entries applied");
 
     // There the GEMM's winner is the default. Without that trial, the next fastest shows.
     let mut file = read_json("tuning.json");
-    file["entries"][0]["trials"].as_object_mut().unwrap().remove("default");
+    file["entries"][0]["trials"]
+        .as_object_mut()
+        .unwrap()
+        .remove("default");
     let (tuned, _) = kernels(read(&file).unwrap(), &device, 700);
-    assert_eq!(tuned, kernels_with(["threads=128", "tile=128x256x64x8 parts=2"], &device));
+    assert_eq!(
+        tuned,
+        kernels_with(["threads=128", "tile=128x256x64x8 parts=2"], &device)
+    );
 }
 
 #[test]
@@ -88,9 +122,15 @@ fn what_does_not_apply_is_counted_with_its_reason() {
     let (_library, device) = h200();
     let mut file = read_json("tuning.json");
     let usage = |file: &Value, device, count| kernels(read(file).unwrap(), device, count).1;
-    assert_eq!(usage(&file, &device, 701), "0 of 2 tuning entries applied; 2 are for other work");
+    assert_eq!(
+        usage(&file, &device, 701),
+        "0 of 2 tuning entries applied; 2 are for other work"
+    );
     let emulator = rocke_tests::open("emu:gfx942");
-    assert_eq!(usage(&file, &emulator, 700), "0 of 2 tuning entries applied; 2 are for another device");
+    assert_eq!(
+        usage(&file, &emulator, 700),
+        "0 of 2 tuning entries applied; 2 are for another device"
+    );
 
     file["entries"][1]["compiler"] = json!("LLVM 22.1.2");
     file["entries"][0]["trials"]["tile=100x100x7x3"] = json!({ "microseconds": 1.0 });
@@ -130,14 +170,24 @@ fn each_released_key_finds_its_problem() {
     let tunings = read(&file).unwrap();
 
     let mut found = Vec::new();
-    for line in fs::read_to_string(released("formulas.txt")).unwrap().lines() {
+    for line in fs::read_to_string(released("formulas.txt"))
+        .unwrap()
+        .lines()
+    {
         for problem in problems(line, &Sizes::new(), machine(&device)) {
-            let key =
-                Key { compiler: "LLVM 22.1.2".into(), ..Key::new(&engine(), &device, &problem).unwrap() };
-            let winner = tunings.best(&key).unwrap_or_else(|| panic!("{line}\nhas no entry for {key:?}"));
+            let key = Key {
+                compiler: "LLVM 22.1.2".into(),
+                ..Key::new(&engine(), &device, &problem).unwrap()
+            };
+            let winner = tunings
+                .best(&key)
+                .unwrap_or_else(|| panic!("{line}\nhas no entry for {key:?}"));
             let index = winner.parts.unwrap();
             let text = file["entries"][index as usize]["problem"].as_str().unwrap();
-            for (_, term) in TELLING_TERMS.iter().filter(|(name, _)| line.starts_with(name)) {
+            for (_, term) in TELLING_TERMS
+                .iter()
+                .filter(|(name, _)| line.starts_with(name))
+            {
                 assert!(text.contains(term), "{line}\ntook the entry of {text}");
             }
             found.push(index);
@@ -151,10 +201,15 @@ fn each_released_key_finds_its_problem() {
 fn each_released_winner_still_dispatches() {
     let device = rocke_tests::open("emu:gfx942");
     let tunings = Tunings::read(&released("formulas.tuning.json")).unwrap();
-    for line in fs::read_to_string(released("formulas.txt")).unwrap().lines() {
+    for line in fs::read_to_string(released("formulas.txt"))
+        .unwrap()
+        .lines()
+    {
         for problem in problems(line, &Sizes::new(), machine(&device)) {
-            let key =
-                Key { compiler: "LLVM 22.1.2".into(), ..Key::new(&engine(), &device, &problem).unwrap() };
+            let key = Key {
+                compiler: "LLVM 22.1.2".into(),
+                ..Key::new(&engine(), &device, &problem).unwrap()
+            };
             let winner = tunings.best(&key).unwrap();
             assert_ne!(winner, Tuning::default());
             problem
@@ -170,11 +225,16 @@ fn a_key_depends_on_what_decides_the_configuration() {
     let key = |inputs: &str, result: &str| {
         let graph = format!("graph g({inputs}) {{ return {result} }}");
         let problem = problems(&graph, &Sizes::new(), machine(&device)).remove(0);
-        Key { compiler: "LLVM 22.1.2".into(), ..Key::new(&engine(), &device, &problem).unwrap() }
+        Key {
+            compiler: "LLVM 22.1.2".into(),
+            ..Key::new(&engine(), &device, &problem).unwrap()
+        }
     };
     let applies = |tuned: &Key, wanted: Key| {
         let mut tunings = Tunings::default();
-        tunings.record(tuned.clone()).insert(&Tuning::default(), Outcome::Microseconds(1.0));
+        tunings
+            .record(tuned.clone())
+            .insert(&Tuning::default(), Outcome::Microseconds(1.0));
         tunings.best(&wanted).is_some()
     };
 
@@ -183,14 +243,40 @@ fn a_key_depends_on_what_decides_the_configuration() {
     assert!(applies(&gemm, key(matrices, "gelu(a @ b.T + c).float()")));
     assert!(!applies(&gemm, key(matrices, "a @ b")));
     assert!(!applies(&gemm, key(matrices, "a[:128] @ b.T")));
-    assert!(!applies(&gemm, key(&matrices.replace("f16", "f32"), "a @ b.T")));
-    for (compiler, expected) in [("LLVM 22.1.3", true), ("LLVM 23.1.2", false), ("comgr 3.0", false)] {
-        assert_eq!(applies(&gemm, Key { compiler: compiler.into(), ..gemm.clone() }), expected, "{compiler}");
+    assert!(!applies(
+        &gemm,
+        key(&matrices.replace("f16", "f32"), "a @ b.T")
+    ));
+    for (compiler, expected) in [
+        ("LLVM 22.1.3", true),
+        ("LLVM 23.1.2", false),
+        ("comgr 3.0", false),
+    ] {
+        assert_eq!(
+            applies(
+                &gemm,
+                Key {
+                    compiler: compiler.into(),
+                    ..gemm.clone()
+                }
+            ),
+            expected,
+            "{compiler}"
+        );
     }
 
     let softmax = key("x: f16[512, 512]", "softmax(x, 1)");
-    assert!(applies(&softmax, key("x: f16[512, 512]", "exp(x - amax(x, 1, true)) / sum(exp(x), 1, true)")));
-    assert!(applies(&softmax, key("x: f32[512, 512]", "softmax(x, 1).half()")));
+    assert!(applies(
+        &softmax,
+        key(
+            "x: f16[512, 512]",
+            "exp(x - amax(x, 1, true)) / sum(exp(x), 1, true)"
+        )
+    ));
+    assert!(applies(
+        &softmax,
+        key("x: f32[512, 512]", "softmax(x, 1).half()")
+    ));
     assert!(!applies(&softmax, key("x: f32[512, 512]", "softmax(x, 1)")));
     assert!(!applies(&softmax, key("x: f16[512, 512]", "softmax(x, 0)")));
     assert!(!applies(&softmax, key("x: f16[512, 512]", "sum(x, 1)")));
@@ -219,7 +305,10 @@ fn a_migrated_file_keeps_every_trial_and_reads_back() {
 #[test]
 fn the_keys_of_version_2_are_fixed() {
     let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-    Tunings::read(&released("tuning.json")).unwrap().write(&path).unwrap();
+    Tunings::read(&released("tuning.json"))
+        .unwrap()
+        .write(&path)
+        .unwrap();
     let file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     let [gemm, rows] = [0, 1].map(|index| &file["entries"][index]);
     assert_eq!(file["version"], 2);
@@ -227,11 +316,28 @@ fn the_keys_of_version_2_are_fixed() {
         gemm["problem"],
         "gemm [700, 2048] k=1024 a=f16[1024, 1]@16 b=f16[1, 1024]@16 out=[2048, 1]@16"
     );
-    assert_eq!(gemm["details"], json!(["gelu", "in f16[1, 1024]", "in f16[1024, 1]", "out f16[2048, 1]"]));
-    assert_eq!(rows["problem"], "rows [700, 1024] axes=1 in=[1024, 1]@16 out=rows");
+    assert_eq!(
+        gemm["details"],
+        json!([
+            "gelu",
+            "in f16[1, 1024]",
+            "in f16[1024, 1]",
+            "out f16[2048, 1]"
+        ])
+    );
+    assert_eq!(
+        rows["problem"],
+        "rows [700, 1024] axes=1 in=[1024, 1]@16 out=rows"
+    );
     assert_eq!(
         rows["details"],
-        json!(["in f16[0, 1]", "in f16[1024, 1]", "out f16[1024, 1]", "rsqrt", "sum"])
+        json!([
+            "in f16[0, 1]",
+            "in f16[1024, 1]",
+            "out f16[1024, 1]",
+            "rsqrt",
+            "sum"
+        ])
     );
 }
 
@@ -239,11 +345,27 @@ fn the_keys_of_version_2_are_fixed() {
 fn a_mistake_in_a_file_is_an_error_that_names_it() {
     let text = read_json("tuning.json").to_string();
     for (right, wrong, expected) in [
-        ("\"threads=128\"", "\"thread=128\"", "in entry 2, `thread=128` is not a setting"),
-        ("\"threads=128\"", "\"threads=128 threads=64\"", "in entry 2, `threads` is set twice"),
-        ("\"tile=128x256x32x8\"", "\"tile=128x256x32\"", "in entry 1, `tile=128x256x32` is not a setting"),
+        (
+            "\"threads=128\"",
+            "\"thread=128\"",
+            "in entry 2, `thread=128` is not a setting",
+        ),
+        (
+            "\"threads=128\"",
+            "\"threads=128 threads=64\"",
+            "in entry 2, `threads` is set twice",
+        ),
+        (
+            "\"tile=128x256x32x8\"",
+            "\"tile=128x256x32\"",
+            "in entry 1, `tile=128x256x32` is not a setting",
+        ),
         ("5.216", "-5.216", "the time of `threads=128` is negative"),
-        ("\"microseconds\":5.216", "\"microsecond\":5.216", "in entry 2, unknown variant `microsecond`"),
+        (
+            "\"microseconds\":5.216",
+            "\"microsecond\":5.216",
+            "in entry 2, unknown variant `microsecond`",
+        ),
         ("axes=1", "axis=1", "in entry 2, `rows [700, 1024] axis=1"),
     ] {
         let error = read(&serde_json::from_str(&text.replace(right, wrong)).unwrap()).unwrap_err();
@@ -254,5 +376,8 @@ fn a_mistake_in_a_file_is_an_error_that_names_it() {
 #[test]
 fn spacing_does_not_change_a_key() {
     let respaced = read_json("tuning.json").to_string().replace(' ', " \u{a0}");
-    assert_eq!(read(&respaced.parse().unwrap()), read(&read_json("tuning.json")));
+    assert_eq!(
+        read(&respaced.parse().unwrap()),
+        read(&read_json("tuning.json"))
+    );
 }

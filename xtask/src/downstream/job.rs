@@ -23,28 +23,49 @@ pub struct Job {
 
 impl Job {
     pub fn new(checkout: &Path) -> anyhow::Result<Self> {
-        let (file, sizes) =
-            (checkout.join("docs/examples/ffn.graph"), Sizes::from([("M".into(), ROWS.parse()?)]));
+        let (file, sizes) = (
+            checkout.join("docs/examples/ffn.graph"),
+            Sizes::from([("M".into(), ROWS.parse()?)]),
+        );
         let graph = Graph::parse(&fs::read_to_string(&file)?)?;
         let inputs = graph.random_inputs(&sizes, 0, |_| None)?;
-        Ok(Self { expected: graph.reference(&sizes, &inputs)?, file, graph, sizes, inputs })
+        Ok(Self {
+            expected: graph.reference(&sizes, &inputs)?,
+            file,
+            graph,
+            sizes,
+            inputs,
+        })
     }
 }
 
 impl Outside {
     /// Gives `run` a folder with `NAME.bin` for each input, and checks the one that it leaves for each output.
     pub fn run_job(&self, run: impl FnOnce(&Path) -> anyhow::Result<()>) -> anyhow::Result<()> {
-        let (Job { graph, sizes, inputs, expected, .. }, folder) = (&self.job, self.fresh("tensors")?);
+        let (
+            Job {
+                graph,
+                sizes,
+                inputs,
+                expected,
+                ..
+            },
+            folder,
+        ) = (&self.job, self.fresh("tensors")?);
         let file = |name| folder.join(format!("{name}.bin"));
         for ((name, _), input) in graph.inputs().zip(inputs) {
             fs::write(file(name), input.bytes())?;
         }
         for (name, ty) in graph.outputs() {
-            fs::write(file(name), HostTensor::poisoned(ty.dtype, &ty.concrete_shape(sizes)).bytes())?;
+            fs::write(
+                file(name),
+                HostTensor::poisoned(ty.dtype, &ty.concrete_shape(sizes)).bytes(),
+            )?;
         }
         run(&folder)?;
         for ((name, ty), expected) in graph.outputs().zip(expected) {
-            let got = HostTensor::from_bytes(ty.dtype, &ty.concrete_shape(sizes), fs::read(file(name))?)?;
+            let got =
+                HostTensor::from_bytes(ty.dtype, &ty.concrete_shape(sizes), fs::read(file(name))?)?;
             let check = expected.check(&got);
             ensure!(check.passed() && check.is_conclusive(), "{check}");
             println!("check {check}");

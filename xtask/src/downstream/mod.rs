@@ -54,10 +54,15 @@ enum Step {
 impl Downstream {
     pub fn run(self, shell: &Shell) -> anyhow::Result<()> {
         let (start, scratch) = (Instant::now(), shell.create_temp_dir()?);
-        let outside =
-            Outside::prepare(shell, self.dir.as_deref().unwrap_or(scratch.path()), self.rocm, self.torch)?;
-        for step in
-            Step::value_variants().iter().filter(|step| self.only.is_empty() || self.only.contains(step))
+        let outside = Outside::prepare(
+            shell,
+            self.dir.as_deref().unwrap_or(scratch.path()),
+            self.rocm,
+            self.torch,
+        )?;
+        for step in Step::value_variants()
+            .iter()
+            .filter(|step| self.only.is_empty() || self.only.contains(step))
         {
             println!("downstream [{}s]: {step:?}", start.elapsed().as_secs());
             let run = match step {

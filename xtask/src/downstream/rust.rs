@@ -14,30 +14,60 @@ use super::job::{ARCH, DEVICE, Job, ROWS};
 use super::outside::Node;
 
 fn build(outside: &Outside, name: &str) -> anyhow::Result<PathBuf> {
-    let (shell, checkout, examples) = (&outside.shell, &outside.checkout, outside.fresh("examples")?);
-    cmd!(shell, "cp --archive {checkout}/docs/examples/. {examples}").quiet().run()?;
-    cmd!(shell, "cargo build --quiet --manifest-path {examples}/rust/{name}/Cargo.toml").run()?;
+    let (shell, checkout, examples) = (
+        &outside.shell,
+        &outside.checkout,
+        outside.fresh("examples")?,
+    );
+    cmd!(shell, "cp --archive {checkout}/docs/examples/. {examples}")
+        .quiet()
+        .run()?;
+    cmd!(
+        shell,
+        "cargo build --quiet --manifest-path {examples}/rust/{name}/Cargo.toml"
+    )
+    .run()?;
     Ok(outside.root.join("target/debug").join(name))
 }
 
 /// `emit` lowers each of the job's kernels, and once that is compiled here, `launch` runs it.
 pub fn layers(outside: &Outside) -> anyhow::Result<()> {
     let (emit, launch) = (build(outside, "emit")?, build(outside, "launch")?);
-    let (shell, Job { graph, sizes, .. }, target) = (&outside.shell, &outside.job, ARCH.parse::<Target>()?);
-    let plan = graph.schedule(Fusion::On).plan(sizes, target.arch().into())?;
+    let (shell, Job { graph, sizes, .. }, target) =
+        (&outside.shell, &outside.job, ARCH.parse::<Target>()?);
+    let plan = graph
+        .schedule(Fusion::On)
+        .plan(sizes, target.arch().into())?;
     let compiler = Compiler::new(Environment::current());
-    let flavor = compiler.flavor(target)?.preset_name().context("no preset fits the compiler's flavor")?;
+    let flavor = compiler
+        .flavor(target)?
+        .preset_name()
+        .context("no preset fits the compiler's flavor")?;
 
     outside.run_job(|folder| {
-        shell.write_file(folder.join("workspace.bin"), vec![0; plan.workspace_bytes as usize])?;
+        shell.write_file(
+            folder.join("workspace.bin"),
+            vec![0; plan.workspace_bytes as usize],
+        )?;
         for step in &plan.steps {
             shell.write_file(folder.join("kernel.rir"), step.spec.build().to_string())?;
             let ir = cmd!(shell, "{emit} {folder}/kernel.rir {ARCH} {flavor}").read()?;
-            shell.write_file(folder.join("kernel.hsaco"), compiler.compile(&ir, target)?.code().bytes())?;
+            shell.write_file(
+                folder.join("kernel.hsaco"),
+                compiler.compile(&ir, target)?.code().bytes(),
+            )?;
 
             let args = step.args.iter().map(|&arg| word(&outside.job, folder, arg));
-            let (args, grid) = (args.collect::<Result<Vec<_>, _>>()?, step.grid.map(|side| side.to_string()));
-            cmd!(shell, "{launch} {DEVICE} {folder}/kernel.hsaco {grid...} {args...}").quiet().run()?;
+            let (args, grid) = (
+                args.collect::<Result<Vec<_>, _>>()?,
+                step.grid.map(|side| side.to_string()),
+            );
+            cmd!(
+                shell,
+                "{launch} {DEVICE} {folder}/kernel.hsaco {grid...} {args...}"
+            )
+            .quiet()
+            .run()?;
         }
         Ok(())
     })
@@ -52,7 +82,11 @@ fn word(job: &Job, folder: &Path, arg: StepArg) -> anyhow::Result<String> {
                 Place::Output(index) => job.graph.outputs().nth(index),
                 Place::Workspace => None,
             };
-            format!("{offset}:{}/{}.bin", folder.display(), tensor.map_or("workspace", |(name, _)| name))
+            format!(
+                "{offset}:{}/{}.bin",
+                folder.display(),
+                tensor.map_or("workspace", |(name, _)| name)
+            )
         }
         StepArg::I32(value) => format!("i32:{value}"),
         StepArg::I64(value) => format!("i64:{value}"),
@@ -64,16 +98,23 @@ fn word(job: &Job, folder: &Path, arg: StepArg) -> anyhow::Result<String> {
 pub fn ahead_of_time(outside: &Outside) -> anyhow::Result<()> {
     let program = build(outside, "ahead-of-time")?;
     outside.without_rust(Node::Bundle, |there| {
-        outside.run_job(|folder| Ok(there(cmd!(outside.shell, "{program} {DEVICE} {folder}")).run()?))
+        outside
+            .run_job(|folder| Ok(there(cmd!(outside.shell, "{program} {DEVICE} {folder}")).run()?))
     })
 }
 
 /// The program checks that rocKE has not loaded HIP, although it could have found this one.
 pub fn own_hip(outside: &Outside) -> anyhow::Result<()> {
-    let (program, hip) = (build(outside, "own-hip")?, FakeHip::install(&Config::with(&[ARCH])));
+    let (program, hip) = (
+        build(outside, "own-hip")?,
+        FakeHip::install(&Config::with(&[ARCH])),
+    );
     let (library, graph) = (hip.path(), &outside.job.file);
     outside.run_job(|folder| {
-        let command = cmd!(outside.shell, "{program} {library} {ARCH} {graph} {folder} {ROWS}");
+        let command = cmd!(
+            outside.shell,
+            "{program} {library} {ARCH} {graph} {folder} {ROWS}"
+        );
         Ok(command.env("ROCKE_HIP_LIB", library).run()?)
     })
 }

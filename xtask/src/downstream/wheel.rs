@@ -34,7 +34,12 @@ np.asarray(rocke.Program(graph, device, bundle=bundle)(**inputs)).tofile(f'{fold
 const WRITE_BUNDLE: &str = "import rocke, sys; rocke.compile(*sys.argv[1:3], output=sys.argv[3])";
 
 pub fn run(outside: &Outside) -> anyhow::Result<()> {
-    let Outside { shell, checkout, job, .. } = outside;
+    let Outside {
+        shell,
+        checkout,
+        job,
+        ..
+    } = outside;
     let (wheels, project) = (outside.fresh("wheels")?, checkout.join("crates/rocke-py"));
     let (builder, user) = (shell.create_dir("maturin")?, outside.fresh("python")?);
     let install = ["install", "--quiet", "--disable-pip-version-check"];
@@ -45,14 +50,23 @@ pub fn run(outside: &Outside) -> anyhow::Result<()> {
         "{builder}/bin/maturin build --quiet --locked --profile dev -m {project}/Cargo.toml -o {wheels}"
     )
     .run()?;
-    let wheel = shell.read_dir(&wheels)?.pop().context("maturin wrote no wheel")?;
-    ensure!(wheel.to_string_lossy().contains("-abi3-"), "{} is not for the stable ABI", wheel.display());
+    let wheel = shell
+        .read_dir(&wheels)?
+        .pop()
+        .context("maturin wrote no wheel")?;
+    ensure!(
+        wheel.to_string_lossy().contains("-abi3-"),
+        "{} is not for the stable ABI",
+        wheel.display()
+    );
 
     let python = user.join("bin/python");
     cmd!(shell, "python3 -m venv {user}").run()?;
     cmd!(shell, "{user}/bin/pip {install...} {wheel}").run()?;
     let packages = cmd!(shell, "{user}/bin/pip freeze").read()?;
-    let mut names = packages.lines().filter_map(|line| line.split(['=', ' ']).next());
+    let mut names = packages
+        .lines()
+        .filter_map(|line| line.split(['=', ' ']).next());
     ensure!(
         names.all(|name| ["numpy", "rocke"].contains(&name)),
         "the wheel brought more than NumPy:\n{packages}"
@@ -64,8 +78,10 @@ pub fn run(outside: &Outside) -> anyhow::Result<()> {
         let bundle = (node == Node::Bundle).then_some(&bundle);
         outside.without_rust(node, |there| {
             outside.run_job(|folder| {
-                let command =
-                    cmd!(shell, "{python} -c {MAIN_JOB} {graph} {DEVICE} {ROWS} {folder} {bundle...}");
+                let command = cmd!(
+                    shell,
+                    "{python} -c {MAIN_JOB} {graph} {DEVICE} {ROWS} {folder} {bundle...}"
+                );
                 Ok(there(command).quiet().run()?)
             })
         })?;
@@ -75,7 +91,8 @@ pub fn run(outside: &Outside) -> anyhow::Result<()> {
     cmd!(shell, "{user}/bin/pip {install...} pytest").run()?;
     cmd!(shell, "cp --archive {project}/tests {user}").run()?;
     let hip = FakeHip::unlisted(&Config::with(&[ARCH]));
-    let pytest = cmd!(shell, "{python} -m pytest {user}/tests").env("ROCKE_TEST_FAKE_HIP", hip.path());
+    let pytest =
+        cmd!(shell, "{python} -m pytest {user}/tests").env("ROCKE_TEST_FAKE_HIP", hip.path());
     let skips = run_pytest(pytest.env_remove("PYTHONPATH"), &[NO_TORCH, HAS_GPU])?;
     ensure!(
         skips.iter().any(|line| line.contains(NO_TORCH)),
@@ -83,22 +100,35 @@ pub fn run(outside: &Outside) -> anyhow::Result<()> {
     );
 
     // Without one, the summary lists the rest as ignored.
-    let Some(python) = &outside.torch else { return Ok(()) };
+    let Some(python) = &outside.torch else {
+        return Ok(());
+    };
     let site = outside.fresh("site")?;
-    cmd!(shell, "{user}/bin/pip {install...} --no-deps --target {site} {wheel}").run()?;
-    let pytest =
-        cmd!(shell, "{python} -m pytest {user}/tests/pytorch").env("ROCKE_TEST_FAKE_HIP", hip.path());
+    cmd!(
+        shell,
+        "{user}/bin/pip {install...} --no-deps --target {site} {wheel}"
+    )
+    .run()?;
+    let pytest = cmd!(shell, "{python} -m pytest {user}/tests/pytorch")
+        .env("ROCKE_TEST_FAKE_HIP", hip.path());
     run_pytest(pytest.env("PYTHONPATH", site), &[NO_GPU])?;
     Ok(())
 }
 
 /// Fails if a test fails, or is skipped for a reason that is not `allowed`. Gives the report's lines about skips.
 fn run_pytest(pytest: Cmd<'_>, allowed: &[&str]) -> anyhow::Result<Vec<String>> {
-    let outcome = pytest.args(["--quiet", "-rs", "--color=no"]).ignore_status().output()?;
+    let outcome = pytest
+        .args(["--quiet", "-rs", "--color=no"])
+        .ignore_status()
+        .output()?;
     let report = String::from_utf8_lossy(&outcome.stdout);
     print!("{report}{}", String::from_utf8_lossy(&outcome.stderr));
     ensure!(outcome.status.success(), "the wheel's tests failed");
-    let skips: Vec<_> = report.lines().filter(|line| line.starts_with("SKIPPED")).map(String::from).collect();
+    let skips: Vec<_> = report
+        .lines()
+        .filter(|line| line.starts_with("SKIPPED"))
+        .map(String::from)
+        .collect();
     for line in &skips {
         ensure!(
             allowed.iter().any(|reason| line.contains(reason)),

@@ -25,53 +25,88 @@ pub struct Emission {
 /// Every family's own cases, and the general kernel for the first of them, on every architecture.
 pub fn all() -> impl Iterator<Item = Case> {
     families().iter().flat_map(|family| {
-        let own = family.gate_cases().iter().map(|&settings| (settings, false));
-        own.chain([(family.gate_cases()[0], true)]).flat_map(move |(settings, general)| {
-            known_arches().iter().map(move |&arch| Case { family, settings, general, arch })
-        })
+        let own = family
+            .gate_cases()
+            .iter()
+            .map(|&settings| (settings, false));
+        own.chain([(family.gate_cases()[0], true)])
+            .flat_map(move |(settings, general)| {
+                known_arches().iter().map(move |&arch| Case {
+                    family,
+                    settings,
+                    general,
+                    arch,
+                })
+            })
     })
 }
 
 impl Case {
     pub fn name(&self) -> String {
-        let settings: Vec<_> =
-            self.settings.split_whitespace().chain(self.general.then_some("general")).collect();
+        let settings: Vec<_> = self
+            .settings
+            .split_whitespace()
+            .chain(self.general.then_some("general"))
+            .collect();
         format!("{}({})/{}", self.family.name, settings.join(","), self.arch)
     }
 
     /// Each dialect's name, with its flavor unless it is PTX.
     pub fn dialects(&self) -> Vec<(String, Option<Flavor>)> {
         let dialects = match self.arch.vendor() {
-            Vendor::Amd => Flavor::PRESETS.map(|(name, flavor)| (name, Some(flavor))).to_vec(),
+            Vendor::Amd => Flavor::PRESETS
+                .map(|(name, flavor)| (name, Some(flavor)))
+                .to_vec(),
             Vendor::Nvidia => vec![("ptx", None)],
         };
-        dialects.into_iter().map(|(name, flavor)| (format!("{}/{name}", self.name()), flavor)).collect()
+        dialects
+            .into_iter()
+            .map(|(name, flavor)| (format!("{}/{name}", self.name()), flavor))
+            .collect()
     }
 
     fn kernels(&self) -> anyhow::Result<Vec<Kernel>> {
-        let (problem, machine) = (self.family.problem(self.settings.split_whitespace())?, self.arch.into());
+        let (problem, machine) = (
+            self.family.problem(self.settings.split_whitespace())?,
+            self.arch.into(),
+        );
         let dispatch = problem.dispatch_as(machine, self.general)?;
         ensure!(!dispatch.launches.is_empty(), "it launches nothing");
-        Ok(dispatch.launches.iter().map(|launch| launch.spec.build()).collect())
+        Ok(dispatch
+            .launches
+            .iter()
+            .map(|launch| launch.spec.build())
+            .collect())
     }
 
     /// The text in every dialect: from the builder, or after a trip through the text form.
     pub fn emit(&self, through_text: bool) -> anyhow::Result<Vec<Emission>> {
         let prepare = |kernel: Kernel| {
-            let kernel = if through_text { kernel.to_string().parse()? } else { kernel };
+            let kernel = if through_text {
+                kernel.to_string().parse()?
+            } else {
+                kernel
+            };
             anyhow::Ok(verify(kernel, self.arch)?.optimize())
         };
-        let kernels = self
-            .kernels()
-            .and_then(|kernels| kernels.into_iter().map(prepare).collect::<Result<Vec<_>, _>>());
+        let kernels = self.kernels().and_then(|kernels| {
+            kernels
+                .into_iter()
+                .map(prepare)
+                .collect::<Result<Vec<_>, _>>()
+        });
         let kernels = kernels.with_context(|| self.name())?;
         let emission = |(name, flavor): (String, Option<Flavor>)| {
             let lower = |kernel| {
-                flavor
-                    .as_ref()
-                    .map_or_else(|| rocke_lower::ptx(kernel), |flavor| rocke_lower::llvm_ir(kernel, flavor))
+                flavor.as_ref().map_or_else(
+                    || rocke_lower::ptx(kernel),
+                    |flavor| rocke_lower::llvm_ir(kernel, flavor),
+                )
             };
-            Emission { name, text: kernels.iter().map(lower).collect() }
+            Emission {
+                name,
+                text: kernels.iter().map(lower).collect(),
+            }
         };
         Ok(self.dialects().into_iter().map(emission).collect())
     }
@@ -86,7 +121,9 @@ impl Case {
             }
             let text = rocke_lower::llvm_ir(&kernel, &compiler.flavor(self.arch.into())?);
             let artifact = compiler.compile(&text, self.arch.into())?;
-            let object = artifact.object().context("the compiler made no code object")?;
+            let object = artifact
+                .object()
+                .context("the compiler made no code object")?;
             let scratch = object.kernel(&name)?.metadata.scratch_bytes;
             ensure!(scratch == 0, "`{name}` spills {scratch} bytes");
             Cost::of_code_object(object, compiler)

@@ -31,13 +31,21 @@ struct Successors {
 }
 
 impl Cost {
-    pub fn of_code_object(object: &CodeObject, disassembler: &dyn Disassembler) -> anyhow::Result<Cost> {
+    pub fn of_code_object(
+        object: &CodeObject,
+        disassembler: &dyn Disassembler,
+    ) -> anyhow::Result<Cost> {
         let kernel = object.kernels().first().context("it has no kernel")?;
         let code = object.code(kernel);
         let processor = object.target().processor;
-        let features = if processor.starts_with("gfx1") { "+real-true16" } else { "" };
-        let mut listing =
-            disassembler.disassemble(processor, features, code).map_err(anyhow::Error::from_boxed)?;
+        let features = if processor.starts_with("gfx1") {
+            "+real-true16"
+        } else {
+            ""
+        };
+        let mut listing = disassembler
+            .disassemble(processor, features, code)
+            .map_err(anyhow::Error::from_boxed)?;
         listing.retain(|instruction| instruction.text.trim() != "s_code_end");
 
         let mut offsets = vec![0];
@@ -45,7 +53,11 @@ impl Cost {
             offsets.push(offsets[offsets.len() - 1] + instruction.size as usize);
         }
         let flow = listing.iter().zip(&offsets).map(|(instruction, &offset)| {
-            let mnemonic = instruction.text.split_whitespace().next().unwrap_or_default();
+            let mnemonic = instruction
+                .text
+                .split_whitespace()
+                .next()
+                .unwrap_or_default();
             let is_branch = mnemonic == "s_branch" || mnemonic.starts_with("s_cbranch");
             // SOPP's low 16 bits count dwords from the next instruction.
             let dwords = i16::from_le_bytes([code[offset], code[offset + 1]]);
@@ -96,7 +108,11 @@ fn loop_sizes(flow: impl Iterator<Item = Successors>) -> Vec<usize> {
     let mut graph = DiGraphMap::<usize, ()>::new();
     for (index, successors) in flow.enumerate() {
         let next = successors.falls_through.then_some(index + 1);
-        graph.extend(next.into_iter().chain(successors.target).map(|to| (index, to)));
+        graph.extend(
+            next.into_iter()
+                .chain(successors.target)
+                .map(|to| (index, to)),
+        );
     }
     let mut loops = petgraph::algo::kosaraju_scc(&graph);
     loops.retain(|instructions| instructions.len() > 1);
@@ -110,7 +126,11 @@ impl fmt::Display for Cost {
         if let Some([vgprs, sgprs]) = self.registers {
             write!(f, " vgprs={vgprs} sgprs={sgprs}")?;
         }
-        write!(f, " lds={} instructions={}", self.lds_bytes, self.instructions)?;
+        write!(
+            f,
+            " lds={} instructions={}",
+            self.lds_bytes, self.instructions
+        )?;
         let loops: Vec<_> = self.loops.iter().map(usize::to_string).collect();
         if !loops.is_empty() {
             write!(f, " loops={}", loops.join(","))?;
@@ -131,7 +151,9 @@ impl Record {
         let mut lines = text.lines();
         let compiler = lines.next().unwrap_or_default().to_owned();
         let entries = lines.filter_map(|line| line.split_once(' '));
-        let lines = entries.map(|(name, cost)| (name.into(), cost.into())).collect();
+        let lines = entries
+            .map(|(name, cost)| (name.into(), cost.into()))
+            .collect();
         Record { compiler, lines }
     }
 }
@@ -139,7 +161,9 @@ impl Record {
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.compiler)?;
-        self.lines.iter().try_for_each(|(name, cost)| writeln!(f, "{name} {cost}"))
+        self.lines
+            .iter()
+            .try_for_each(|(name, cost)| writeln!(f, "{name} {cost}"))
     }
 }
 
@@ -159,7 +183,10 @@ mod tests {
             (false, None),
             (false, Some(2)),
         ];
-        let flow = flow.map(|(falls_through, target)| Successors { falls_through, target });
+        let flow = flow.map(|(falls_through, target)| Successors {
+            falls_through,
+            target,
+        });
         assert_eq!(loop_sizes(flow.into_iter()), [5]);
     }
 }

@@ -26,7 +26,12 @@ pub struct Gate {
     #[arg(long)]
     bless: bool,
     /// Takes only the cases whose name, such as `softmax()/gfx942/llvm22`, contains this.
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
     only: String,
     /// Prints the digests or the text, and checks nothing.
     #[arg(long, value_parser = ["digests", "text"], conflicts_with = "bless")]
@@ -37,11 +42,17 @@ type Digests = BTreeMap<String, String>;
 
 fn digests(emissions: &[Emission]) -> Digests {
     let digest = |text: &str| blake3::hash(text.as_bytes()).to_hex()[..16].to_owned();
-    emissions.iter().map(|emission| (emission.name.clone(), digest(&emission.text))).collect()
+    emissions
+        .iter()
+        .map(|emission| (emission.name.clone(), digest(&emission.text)))
+        .collect()
 }
 
 fn format(digests: &Digests) -> String {
-    digests.iter().map(|(name, digest)| format!("{digest} {name}\n")).collect()
+    digests
+        .iter()
+        .map(|(name, digest)| format!("{digest} {name}\n"))
+        .collect()
 }
 
 fn parse(text: &str) -> Digests {
@@ -54,48 +65,87 @@ fn parse(text: &str) -> Digests {
 /// The names that are in only one of them, or have different digests.
 fn differences<'a>(a: &'a Digests, b: &'a Digests) -> Vec<&'a str> {
     let names: BTreeSet<_> = a.keys().chain(b.keys()).collect();
-    names.into_iter().filter(|&name| a.get(name) != b.get(name)).map(String::as_str).collect()
+    names
+        .into_iter()
+        .filter(|&name| a.get(name) != b.get(name))
+        .map(String::as_str)
+        .collect()
 }
 
 impl Gate {
     pub fn run(&self, shell: &Shell) -> anyhow::Result<()> {
         let only = &self.only;
-        let cases: Vec<_> =
-            case::all().filter(|case| case.dialects().iter().any(|(name, _)| name.contains(only))).collect();
-        ensure!(!cases.is_empty(), "no case's name contains `{only}`; the names are in {DIGESTS}");
+        let cases: Vec<_> = case::all()
+            .filter(|case| case.dialects().iter().any(|(name, _)| name.contains(only)))
+            .collect();
+        ensure!(
+            !cases.is_empty(),
+            "no case's name contains `{only}`; the names are in {DIGESTS}"
+        );
         let emit = |through_text| {
-            let all = cases.par_iter().map(|case| case.emit(through_text)).collect::<Result<Vec<_>, _>>()?;
+            let all = cases
+                .par_iter()
+                .map(|case| case.emit(through_text))
+                .collect::<Result<Vec<_>, _>>()?;
             anyhow::Ok(
-                all.into_iter().flatten().filter(|emission| emission.name.contains(only)).collect::<Vec<_>>(),
+                all.into_iter()
+                    .flatten()
+                    .filter(|emission| emission.name.contains(only))
+                    .collect::<Vec<_>>(),
             )
         };
         let emissions = emit(false)?;
         let current = digests(&emissions);
         if let Some(what) = &self.print {
-            let text = || emissions.iter().map(|emission| emission.text.as_str()).collect();
-            print!("{}", if what == "text" { text() } else { format(&current) });
+            let text = || {
+                emissions
+                    .iter()
+                    .map(|emission| emission.text.as_str())
+                    .collect()
+            };
+            print!(
+                "{}",
+                if what == "text" {
+                    text()
+                } else {
+                    format(&current)
+                }
+            );
             return Ok(());
         }
 
         let this = std::env::current_exe()?;
-        let second_process = parse(&cmd!(shell, "{this} gate --print digests --only={only}").read()?);
+        let second_process =
+            parse(&cmd!(shell, "{this} gate --print digests --only={only}").read()?);
         for (way, other) in [
             ("after a trip through the text form", digests(&emit(true)?)),
             ("in a second process", second_process),
         ] {
             let unstable = differences(&current, &other);
-            ensure!(unstable.is_empty(), "these cases emit other bytes {way}:\n  {}", unstable.join("\n  "));
+            ensure!(
+                unstable.is_empty(),
+                "these cases emit other bytes {way}:\n  {}",
+                unstable.join("\n  ")
+            );
         }
         let costs = compile(&cases)?;
         let changed_costs = self.compare_costs(shell, &cases, costs)?;
 
-        let stored =
-            if shell.path_exists(DIGESTS) { parse(&shell.read_file(DIGESTS)?) } else { Digests::new() };
-        let (blessed, mut others): (Digests, Digests) =
-            stored.into_iter().partition(|(name, _)| name.contains(only));
+        let stored = if shell.path_exists(DIGESTS) {
+            parse(&shell.read_file(DIGESTS)?)
+        } else {
+            Digests::new()
+        };
+        let (blessed, mut others): (Digests, Digests) = stored
+            .into_iter()
+            .partition(|(name, _)| name.contains(only));
         let changed = differences(&current, &blessed);
         if self.bless {
-            println!("gate: blessed {} cases, of which {} changed", current.len(), changed.len());
+            println!(
+                "gate: blessed {} cases, of which {} changed",
+                current.len(),
+                changed.len()
+            );
             others.extend(current.clone());
             return Ok(shell.write_file(DIGESTS, format(&others))?);
         }
@@ -110,12 +160,14 @@ impl Gate {
             );
             return Ok(());
         }
-        let altered =
-            emissions.iter().filter(|new| changed.contains(&&*new.name) && blessed.contains_key(&new.name));
+        let altered = emissions
+            .iter()
+            .filter(|new| changed.contains(&&*new.name) && blessed.contains_key(&new.name));
         for emission in altered.take(DIFFS_SHOWN) {
             eprintln!(
                 "{}",
-                diff(shell, emission).unwrap_or_else(|error| format!("no diff can be shown: {error:#}"))
+                diff(shell, emission)
+                    .unwrap_or_else(|error| format!("no diff can be shown: {error:#}"))
             );
         }
         bail!(
@@ -125,7 +177,12 @@ impl Gate {
     }
 
     /// Prints each kernel whose costs differ from the record, and gives their number. With `--bless` it records them.
-    fn compare_costs(&self, shell: &Shell, cases: &[Case], current: Record) -> anyhow::Result<usize> {
+    fn compare_costs(
+        &self,
+        shell: &Shell,
+        cases: &[Case],
+        current: Record,
+    ) -> anyhow::Result<usize> {
         let stored = Record::parse(&shell.read_file(COSTS).unwrap_or_default());
         if stored.compiler != current.compiler && !stored.lines.is_empty() {
             println!(
@@ -136,20 +193,32 @@ impl Gate {
         }
         let names: BTreeSet<_> = cases.iter().map(Case::name).collect();
         let is_taken = |launch: &str| {
-            self.only.is_empty() || launch.rsplit_once('/').is_some_and(|(case, _)| names.contains(case))
+            self.only.is_empty()
+                || launch
+                    .rsplit_once('/')
+                    .is_some_and(|(case, _)| names.contains(case))
         };
-        let (blessed, mut others): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            stored.lines.into_iter().partition(|(launch, _)| is_taken(launch));
+        let (blessed, mut others): (BTreeMap<_, _>, BTreeMap<_, _>) = stored
+            .lines
+            .into_iter()
+            .partition(|(launch, _)| is_taken(launch));
         let changed = differences(&current.lines, &blessed);
         for &launch in &changed {
-            let [old, new] =
-                [&blessed, &current.lines].map(|it| it.get(launch).map_or("nothing", String::as_str));
+            let [old, new] = [&blessed, &current.lines]
+                .map(|it| it.get(launch).map_or("nothing", String::as_str));
             println!("{launch}\n  - {old}\n  + {new}");
         }
         let count = changed.len();
         if self.bless {
             others.extend(current.lines);
-            shell.write_file(COSTS, Record { lines: others, ..current }.to_string())?;
+            shell.write_file(
+                COSTS,
+                Record {
+                    lines: others,
+                    ..current
+                }
+                .to_string(),
+            )?;
         }
         Ok(count)
     }
@@ -164,33 +233,54 @@ fn compile(cases: &[Case]) -> anyhow::Result<Record> {
     for (case, outcome) in cases.iter().zip(outcomes) {
         match outcome {
             Ok(costs) => {
-                let line = |(launch, cost)| (format!("{}/{launch}", case.name()), format!("{cost}"));
+                let line =
+                    |(launch, cost)| (format!("{}/{launch}", case.name()), format!("{cost}"));
                 lines.extend(costs.iter().enumerate().map(line));
             }
             Err(error) => faults.push(format!("{}: {error:#}", case.name())),
         }
     }
-    ensure!(faults.is_empty(), "these cases do not compile cleanly:\n  {}", faults.join("\n  "));
+    ensure!(
+        faults.is_empty(),
+        "these cases do not compile cleanly:\n  {}",
+        faults.join("\n  ")
+    );
 
     let mut compiled = BTreeMap::<_, usize>::new();
-    for case in cases.iter().filter(|case| case.arch.vendor() == Vendor::Amd) {
+    for case in cases
+        .iter()
+        .filter(|case| case.arch.vendor() == Vendor::Amd)
+    {
         let target = case.arch.into();
         *compiled
-            .entry((compiler.backend(target)?.name().to_owned(), compiler.flavor(target)?.to_string()))
+            .entry((
+                compiler.backend(target)?.name().to_owned(),
+                compiler.flavor(target)?.to_string(),
+            ))
             .or_default() += 1;
     }
     for ((backend, flavor), count) in &compiled {
         println!("gate: compiled and linked {count} cases with {backend}, in the flavor {flavor}");
     }
-    let presets = Flavor::PRESETS.map(|(name, _)| name).into_iter().chain(["ptx"]);
-    let hashed: Vec<_> = presets.filter(|name| compiled.keys().all(|(_, flavor)| flavor != name)).collect();
+    let presets = Flavor::PRESETS
+        .map(|(name, _)| name)
+        .into_iter()
+        .chain(["ptx"]);
+    let hashed: Vec<_> = presets
+        .filter(|name| compiled.keys().all(|(_, flavor)| flavor != name))
+        .collect();
     println!("gate: only hashed {}", hashed.join(", "));
 
     // The record names a compiler even when only PTX was asked for.
-    let amd = known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd);
+    let amd = known_arches()
+        .iter()
+        .filter(|arch| arch.vendor() == Vendor::Amd);
     let backends = amd.map(|&arch| Ok(compiler.backend(arch.into())?.name().to_owned()));
     let backends = backends.collect::<anyhow::Result<BTreeSet<_>>>()?;
-    Ok(Record { compiler: Vec::from_iter(backends).join(", "), lines })
+    Ok(Record {
+        compiler: Vec::from_iter(backends).join(", "),
+        lines,
+    })
 }
 
 /// Builds the commit that last touched the digests, and compares what it emits.
@@ -199,14 +289,27 @@ fn diff(shell: &Shell, new: &Emission) -> anyhow::Result<String> {
     let folder = shell.create_dir("target/gate")?;
     let (source, archive) = (folder.join(&commit), folder.join("source.tar"));
     if !source.exists() {
-        cmd!(shell, "git archive --prefix={commit}/ --output {archive} {commit}").quiet().run()?;
+        cmd!(
+            shell,
+            "git archive --prefix={commit}/ --output {archive} {commit}"
+        )
+        .quiet()
+        .run()?;
         // With today's times on the files, cargo does not mistake another commit's build for this one's.
-        cmd!(shell, "tar --extract --touch --file {archive} --directory {folder}").quiet().run()?;
+        cmd!(
+            shell,
+            "tar --extract --touch --file {archive} --directory {folder}"
+        )
+        .quiet()
+        .run()?;
     }
     let (_inside, name) = (shell.push_dir(source), &new.name);
     let old = cmd!(shell, "cargo xtask gate --print text --only={name}")
         .env("CARGO_TARGET_DIR", folder.join("build"))
         .read()?;
     let diff = similar::TextDiff::from_lines(old.trim_end(), new.text.trim_end());
-    Ok(diff.unified_diff().header(&format!("{name} at {commit}"), &format!("{name} now")).to_string())
+    Ok(diff
+        .unified_diff()
+        .header(&format!("{name} at {commit}"), &format!("{name} now"))
+        .to_string())
 }

@@ -19,13 +19,17 @@ fn text(x: f64, y: f64, attributes: &str, words: impl std::fmt::Display) -> Stri
 }
 
 fn line([x1, x2]: [f64; 2], [y1, y2]: [f64; 2], opacity: f64) -> String {
-    format!("<path d=\"M{x1:.1} {y1:.0}L{x2:.1} {y2:.0}\" stroke=\"{TEXT}\" stroke-opacity=\"{opacity}\"/>\n")
+    format!(
+        "<path d=\"M{x1:.1} {y1:.0}L{x2:.1} {y2:.0}\" stroke=\"{TEXT}\" stroke-opacity=\"{opacity}\"/>\n"
+    )
 }
 
 /// Ours is round and Triton's square, for those who see no difference in the colours.
 fn mark(side: usize, x: f64, y: f64) -> String {
     let (x, y, radius, colour) = (x - 4.0, y - 4.0, [4, 0][side], COLOURS[side]);
-    format!("<rect x=\"{x:.1}\" y=\"{y:.0}\" width=\"8\" height=\"8\" rx=\"{radius}\" fill=\"{colour}\"/>\n")
+    format!(
+        "<rect x=\"{x:.1}\" y=\"{y:.0}\" width=\"8\" height=\"8\" rx=\"{radius}\" fill=\"{colour}\"/>\n"
+    )
 }
 
 pub fn svg(panels: &[Times]) -> String {
@@ -33,10 +37,18 @@ pub fn svg(panels: &[Times]) -> String {
     const BOLD: &str = " font-weight=\"bold\"";
     let rows = &panels[0].kernels;
     let y = |row: usize| TOP + ROW_HEIGHT * row as f64;
-    let (width, bottom) = (NAMES_WIDTH + PANEL_WIDTH * panels.len() as f64, y(rows.len()));
-    let decades = panels.iter().flat_map(|panel| &panel.kernels).flat_map(|(_, times)| times.map(f64::log10));
-    let (least, most) =
-        (decades.clone().fold(f64::MAX, f64::min) - 0.15, decades.fold(f64::MIN, f64::max) + 0.15);
+    let (width, bottom) = (
+        NAMES_WIDTH + PANEL_WIDTH * panels.len() as f64,
+        y(rows.len()),
+    );
+    let decades = panels
+        .iter()
+        .flat_map(|panel| &panel.kernels)
+        .flat_map(|(_, times)| times.map(f64::log10));
+    let (least, most) = (
+        decades.clone().fold(f64::MAX, f64::min) - 0.15,
+        decades.fold(f64::MIN, f64::max) + 0.15,
+    );
 
     let mut body = text(0.0, 16.0, BOLD, "Cold compile, ms");
     for (side, name) in ["rocKE", "Triton"].into_iter().enumerate() {
@@ -54,12 +66,24 @@ pub fn svg(panels: &[Times]) -> String {
         for decade in least.ceil() as i32..=most.floor() as i32 {
             let at = x(decade.into());
             body += &line([at; 2], [TOP - 12.0, bottom - 8.0], 0.3);
-            body += &text(at, bottom + 6.0, " text-anchor=\"middle\"", 10f64.powi(decade));
+            body += &text(
+                at,
+                bottom + 6.0,
+                " text-anchor=\"middle\"",
+                10f64.powi(decade),
+            );
         }
         for (row, ((_, times), ratio)) in panel.kernels.iter().zip(ratios).enumerate() {
             let ends = times.map(|ms| x(ms.log10()));
-            body += &(line(ends, [y(row); 2], 0.8) + &mark(0, ends[0], y(row)) + &mark(1, ends[1], y(row)));
-            body += &text(left + AXIS_WIDTH + 38.0, y(row) + 4.0, END, format!("{ratio:.1}x"));
+            body += &(line(ends, [y(row); 2], 0.8)
+                + &mark(0, ends[0], y(row))
+                + &mark(1, ends[1], y(row)));
+            body += &text(
+                left + AXIS_WIDTH + 38.0,
+                y(row) + 4.0,
+                END,
+                format!("{ratio:.1}x"),
+            );
         }
     }
     let height = bottom + 14.0;

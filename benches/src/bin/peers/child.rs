@@ -20,16 +20,27 @@ pub enum Child {
     Passes { library: PathBuf, processor: String },
     /// Prints the milliseconds of comgr's three actions, for the IR on standard input.
     #[command(hide = true)]
-    ThreeActions { library: PathBuf, processor: String, repeats: u32 },
+    ThreeActions {
+        library: PathBuf,
+        processor: String,
+        repeats: u32,
+    },
     /// Prints the milliseconds of a sweep, on all cores or on the one with this number.
     #[command(hide = true)]
     Sweep { target: Target, core: Option<usize> },
     /// Prints the nanoseconds of a family's call.
     #[command(hide = true)]
-    Call { calls: u32, family: String, settings: Vec<String> },
+    Call {
+        calls: u32,
+        family: String,
+        settings: Vec<String>,
+    },
     /// Runs a command, and prints its [`Usage`].
     #[command(hide = true)]
-    Measure { program: OsString, arguments: Vec<OsString> },
+    Measure {
+        program: OsString,
+        arguments: Vec<OsString>,
+    },
 }
 
 impl Child {
@@ -44,11 +55,22 @@ impl Child {
                 llvm.compile(&ir);
                 llvm.time_passes(&ir)?;
             }
-            Child::ThreeActions { library, processor, repeats } => {
-                println!("{}", comgr::three_actions(&library, &processor, &ir()?, repeats)?);
+            Child::ThreeActions {
+                library,
+                processor,
+                repeats,
+            } => {
+                println!(
+                    "{}",
+                    comgr::three_actions(&library, &processor, &ir()?, repeats)?
+                );
             }
             Child::Sweep { target, core } => println!("{}", sweep::once(target, core)?),
-            Child::Call { calls, family, settings } => {
+            Child::Call {
+                calls,
+                family,
+                settings,
+            } => {
                 println!("{}", interfaces::call(calls, &family, &settings)?)
             }
             Child::Measure { program, arguments } => {
@@ -89,13 +111,20 @@ impl Usage {
             libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
             usage.ru_maxrss
         };
-        Ok(Self { ms, mib: peak_kib as f64 / 1024.0, printed: String::from_utf8(outcome?.stdout)? })
+        Ok(Self {
+            ms,
+            mib: peak_kib as f64 / 1024.0,
+            printed: String::from_utf8(outcome?.stdout)?,
+        })
     }
 }
 
 /// This program again, with a [`Child`]'s name and its standard input.
 pub fn command(name: &str, input: &str) -> anyhow::Result<Command> {
-    let (mut command, mut file) = (Command::new(std::env::current_exe()?), tempfile::tempfile()?);
+    let (mut command, mut file) = (
+        Command::new(std::env::current_exe()?),
+        tempfile::tempfile()?,
+    );
     file.write_all(input.as_bytes())?;
     file.rewind()?;
     command.arg(name).stdin(file);
@@ -104,8 +133,14 @@ pub fn command(name: &str, input: &str) -> anyhow::Result<Command> {
 
 /// Runs any command, and makes its failure an error.
 pub fn output(command: &mut Command) -> anyhow::Result<Output> {
-    let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    ensure!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(output)
 }
 

@@ -20,7 +20,10 @@ pub struct Times {
 
 impl Times {
     pub fn ratios(&self) -> Vec<f64> {
-        self.kernels.iter().map(|(_, [ours, theirs])| theirs / ours).collect()
+        self.kernels
+            .iter()
+            .map(|(_, [ours, theirs])| theirs / ours)
+            .collect()
     }
 }
 
@@ -32,7 +35,10 @@ fn build(case: &Case, target: Target) -> anyhow::Result<Verified> {
 
 /// What `compiler` is given for a case's main kernel.
 pub fn lowered(case: &Case, target: Target, compiler: &Compiler) -> anyhow::Result<String> {
-    Ok(llvm_ir(&build(case, target)?.optimize(), &compiler.flavor(target)?))
+    Ok(llvm_ir(
+        &build(case, target)?.optimize(),
+        &compiler.flavor(target)?,
+    ))
 }
 
 /// Compiles each of a case's kernels, one after the other as Triton does.
@@ -44,24 +50,43 @@ fn compile_all(case: &Case, target: Target, llvm: &Compiler) -> anyhow::Result<(
     Ok(())
 }
 
-pub fn beside_triton(options: &Options, llvm: &Compiler, triton: &Triton) -> anyhow::Result<Vec<Times>> {
+pub fn beside_triton(
+    options: &Options,
+    llvm: &Compiler,
+    triton: &Triton,
+) -> anyhow::Result<Vec<Times>> {
     let title = format!(
         "Cold compile through {}, median of {}",
         llvm.backend(options.arch[0])?.name(),
         options.repeats
     );
-    table(&title, &["Target", "Kernel", "rocKE, ms", "Triton, ms", "Ratio"]);
+    table(
+        &title,
+        &["Target", "Kernel", "rocKE, ms", "Triton, ms", "Ratio"],
+    );
     let on_target = |&target: &Target| {
-        let mut times = Times { target, kernels: Vec::new() };
+        let mut times = Times {
+            target,
+            kernels: Vec::new(),
+        };
         for case in options.cases() {
             let peers = case.peers(target.arch())?;
-            let theirs = peers.iter().map(|peer| triton.cold_ms(target.arch(), peer, options.repeats));
+            let theirs = peers
+                .iter()
+                .map(|peer| triton.cold_ms(target.arch(), peer, options.repeats));
             let theirs = theirs.sum::<anyhow::Result<f64>>()?;
             let ours = median_ms(options.repeats, || compile_all(case, target, llvm))?;
-            println!("| {target} | {} | {ours:.1} | {theirs:.0} | {:.1}x |", case.name, theirs / ours);
+            println!(
+                "| {target} | {} | {ours:.1} | {theirs:.0} | {:.1}x |",
+                case.name,
+                theirs / ours
+            );
             times.kernels.push((case.name, [ours, theirs]));
         }
-        println!("| {target} | geometric mean | | | {:.1}x |", geometric_mean(&times.ratios()));
+        println!(
+            "| {target} | geometric mean | | | {:.1}x |",
+            geometric_mean(&times.ratios())
+        );
         Ok(times)
     };
     options.arch.iter().map(on_target).collect()
@@ -71,7 +96,16 @@ pub fn beside_triton(options: &Options, llvm: &Compiler, triton: &Triton) -> any
 pub fn split(options: &Options, llvm: &Compiler) -> anyhow::Result<()> {
     table(
         "Our stages. Build is from the settings to verified IR, and the share is that of all before LLVM",
-        &["Target", "Kernel", "Build, µs", "Passes, µs", "Lower, µs", "LLVM, ms", "Link, µs", "Share"],
+        &[
+            "Target",
+            "Kernel",
+            "Build, µs",
+            "Passes, µs",
+            "Lower, µs",
+            "LLVM, ms",
+            "Link, µs",
+            "Share",
+        ],
     );
     for &target in &options.arch {
         let flavor = llvm.flavor(target)?;
@@ -81,14 +115,19 @@ pub fn split(options: &Options, llvm: &Compiler) -> anyhow::Result<()> {
                 let (kernel, passes) = timed(|| kernel.map(|kernel| kernel.optimize()));
                 let (text, lowering) = timed(|| kernel.map(|kernel| llvm_ir(&kernel, &flavor)));
                 let (object, generating) = timed(|| anyhow::Ok(llvm.relocatable(&text?, target)?));
-                let (linked, linking) = timed(|| anyhow::Ok(link(&object?).and_then(CodeObject::parse)?));
+                let (linked, linking) =
+                    timed(|| anyhow::Ok(link(&object?).and_then(CodeObject::parse)?));
                 linked.map(|_| [building, passes, lowering, generating, linking])
             };
-            let runs = (0..=options.repeats).map(once).collect::<anyhow::Result<Vec<_>>>()?;
-            let stages: [f64; 5] =
-                std::array::from_fn(|stage| median(runs[1..].iter().map(|run| run[stage]).collect()));
+            let runs = (0..=options.repeats)
+                .map(once)
+                .collect::<anyhow::Result<Vec<_>>>()?;
+            let stages: [f64; 5] = std::array::from_fn(|stage| {
+                median(runs[1..].iter().map(|run| run[stage]).collect())
+            });
             let share = 100.0 * stages[..3].iter().sum::<f64>() / stages.iter().sum::<f64>();
-            let ([building, passes, lowering, _, linking], name) = (stages.map(|ms| ms * 1e3), case.name);
+            let ([building, passes, lowering, _, linking], name) =
+                (stages.map(|ms| ms * 1e3), case.name);
             println!(
                 "| {target} | {name} | {building:.0} | {passes:.0} | {lowering:.0} | {:.1} | {linking:.0} | {share:.1}% |",
                 stages[3]

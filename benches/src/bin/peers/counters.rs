@@ -28,9 +28,18 @@ impl Run {
     ];
 
     fn cells(&self) -> [u64; 9] {
-        let Run(Profile { counters, occupancy, .. }, metadata) = self;
-        let (kinds, [loads, stores]) =
-            (counters.instructions, [counters.global_loads, counters.global_stores]);
+        let Run(
+            Profile {
+                counters,
+                occupancy,
+                ..
+            },
+            metadata,
+        ) = self;
+        let (kinds, [loads, stores]) = (
+            counters.instructions,
+            [counters.global_loads, counters.global_stores],
+        );
         [
             kinds.total() - kinds.matrix - kinds.wait,
             kinds.wait,
@@ -55,36 +64,65 @@ pub fn beside_triton(options: &Options, llvm: &Compiler, triton: &Triton) -> any
         let (device, mut shares) = (Device::open(Some(&format!("emu:{target}")))?, Vec::new());
         for case in options.cases() {
             let runs = run_both(&engine, &device, case, triton);
-            let [ours, theirs] =
-                runs.with_context(|| format!("{} on {target}", case.name))?.map(|run| run.cells());
+            let [ours, theirs] = runs
+                .with_context(|| format!("{} on {target}", case.name))?
+                .map(|run| run.cells());
             let share = 100.0 * ours[0] as f64 / theirs[0] as f64;
-            let cells: String = ours.iter().zip(theirs).map(|(a, b)| format!(" {a}, {b} |")).collect();
+            let cells: String = ours
+                .iter()
+                .zip(theirs)
+                .map(|(a, b)| format!(" {a}, {b} |"))
+                .collect();
             println!("| {target} | {} | {share:.0}% |{cells}", case.name);
             shares.push(share);
         }
-        println!("| {target} | geometric mean | {:.0}% |", geometric_mean(&shares));
+        println!(
+            "| {target} | geometric mean | {:.0}% |",
+            geometric_mean(&shares)
+        );
     }
     Ok(())
 }
 
 /// Also checks that their results agree.
-fn run_both(engine: &Engine, device: &Device, case: &Case, triton: &Triton) -> anyhow::Result<[Run; 2]> {
-    let ((problem, dispatch), stream) = (case.small_dispatch(device.arch())?, device.default_stream());
+fn run_both(
+    engine: &Engine,
+    device: &Device,
+    case: &Case,
+    triton: &Triton,
+) -> anyhow::Result<[Run; 2]> {
+    let ((problem, dispatch), stream) =
+        (case.small_dispatch(device.arch())?, device.default_stream());
     let mut rng = fastrand::Rng::with_seed(1);
-    let input = |Operand { dtype, shape, example, .. }: &Operand| {
+    let input = |Operand {
+                     dtype,
+                     shape,
+                     example,
+                     ..
+                 }: &Operand| {
         let tensor = HostTensor::from_fn(*dtype, shape, |at| match *example {
             Example::Ramp { first, step } => (first + step * at as u64) as f64,
             _ => case.spread * (rng.f64() - 0.5),
         });
         device.upload(tensor.bytes())
     };
-    let inputs = problem.inputs().iter().map(input).collect::<Result<Vec<_>, _>>()?;
+    let inputs = problem
+        .inputs()
+        .iter()
+        .map(input)
+        .collect::<Result<Vec<_>, _>>()?;
     let Operand { dtype, shape, .. } = &problem.outputs()[0];
     let unwritten = HostTensor::from_fn(*dtype, shape, |_| f64::NAN);
-    let outputs = [device.upload(unwritten.bytes())?, device.upload(unwritten.bytes())?];
+    let outputs = [
+        device.upload(unwritten.bytes())?,
+        device.upload(unwritten.bytes())?,
+    ];
 
     let emulator = device.emulator().expect("the device was opened as one");
-    emulator.set_options(emu::Options { profile: true, ..emulator.options() });
+    emulator.set_options(emu::Options {
+        profile: true,
+        ..emulator.options()
+    });
     let run = |metadata: &Metadata| {
         let mut profiles = emulator.take_profiles().into_iter();
         let mut total = profiles.next().context("the launch left no profile")?;
@@ -95,8 +133,14 @@ fn run_both(engine: &Engine, device: &Device, case: &Case, triton: &Triton) -> a
     let launch = &dispatch.launches[0];
     let artifact = engine.compile(launch.spec.clone(), device.target())?;
     let mut buffers: Vec<_> = inputs.iter().collect();
-    buffers.rotate_left(if launch.args.contains(&Planned::A) { 2 } else { 0 });
-    engine.launches(dispatch, device)?.run(&stream, &buffers, &[&outputs[0]])?;
+    buffers.rotate_left(if launch.args.contains(&Planned::A) {
+        2
+    } else {
+        0
+    });
+    engine
+        .launches(dispatch, device)?
+        .run(&stream, &buffers, &[&outputs[0]])?;
     let ours = run(&artifact.object().expect("the target is AMD's").kernels()[0].metadata)?;
 
     let peers = case.peers(device.arch())?;
@@ -107,7 +151,9 @@ fn run_both(engine: &Engine, device: &Device, case: &Case, triton: &Triton) -> a
         let (object, lds_bytes) = triton.code(device.arch(), &peer)?;
         let kernel = &object.kernels()[0];
         let block = [kernel.metadata.max_workgroup_size, 1, 1];
-        let function = device.load(&object)?.foreign_function(&kernel.name, block, lds_bytes)?;
+        let function = device
+            .load(&object)?
+            .foreign_function(&kernel.name, block, lds_bytes)?;
         let tensors = peer.tensors.iter().flat_map(|tensor| match tensor {
             Tensor::Inputs => &inputs[..],
             Tensor::Output => &outputs[1..],
@@ -119,15 +165,27 @@ fn run_both(engine: &Engine, device: &Device, case: &Case, triton: &Triton) -> a
             Number::Float(value) => Arg::from(value),
         });
         // Triton adds two pointers to scratch memory, which these kernels do not use.
-        let args: Vec<_> = tensors.map(Arg::from).chain(numbers).chain([Arg::NULL; 2]).collect();
+        let args: Vec<_> = tensors
+            .map(Arg::from)
+            .chain(numbers)
+            .chain([Arg::NULL; 2])
+            .collect();
         stream.launch(&function, peer.grid, &args)?;
         first_kernel.get_or_insert_with(|| kernel.metadata.clone());
     }
     let theirs = run(&first_kernel.expect("a case has a peer"))?;
 
-    let download = |buffer: &Buffer| anyhow::Ok(HostTensor::from_bytes(*dtype, shape, buffer.to_vec()?)?);
-    for (at, (a, b)) in download(&outputs[0])?.values().zip(download(&outputs[1])?.values()).enumerate() {
-        ensure!((a - b).abs() <= 1e-2 * b.abs() + case.slack, "element {at} is {a}, where Triton's is {b}");
+    let download =
+        |buffer: &Buffer| anyhow::Ok(HostTensor::from_bytes(*dtype, shape, buffer.to_vec()?)?);
+    for (at, (a, b)) in download(&outputs[0])?
+        .values()
+        .zip(download(&outputs[1])?.values())
+        .enumerate()
+    {
+        ensure!(
+            (a - b).abs() <= 1e-2 * b.abs() + case.slack,
+            "element {at} is {a}, where Triton's is {b}"
+        );
     }
     Ok([ours, theirs])
 }

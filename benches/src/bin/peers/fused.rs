@@ -16,10 +16,11 @@ pub fn comparison(cases: &[GpuCase], ours: &str, theirs: &str) -> anyhow::Result
     writeln!(table, "|{}", "---|".repeat(7))?;
     let mut held_out = Vec::new();
     for case in cases {
-        let our_us = field(ours, case, "us").with_context(|| format!("rocKE has no time for {case}"))?;
+        let our_us =
+            field(ours, case, "us").with_context(|| format!("rocKE has no time for {case}"))?;
         let share = field(ours, case, "percent_of_copy").unwrap_or(f64::NAN);
-        let eager_us =
-            field(theirs, case, "eager_us").with_context(|| format!("PyTorch has no time for {case}"))?;
+        let eager_us = field(theirs, case, "eager_us")
+            .with_context(|| format!("PyTorch has no time for {case}"))?;
         let compiled_us = field(theirs, case, "compiled_us");
         let speed_up = eager_us.min(compiled_us.unwrap_or(f64::INFINITY)) / our_us;
 
@@ -46,7 +47,8 @@ pub fn comparison(cases: &[GpuCase], ours: &str, theirs: &str) -> anyhow::Result
 
 fn field(lines: &str, case: &GpuCase, name: &str) -> Option<f64> {
     let mut reports = lines.lines().filter_map(|line| line.parse::<Value>().ok());
-    reports.find(|it| it["case"] == case.workload && it["shape"] == Value::from(&case.shape[..]))?[name]
+    reports.find(|it| it["case"] == case.workload && it["shape"] == Value::from(&case.shape[..]))?
+        [name]
         .as_f64()
 }
 
@@ -75,7 +77,10 @@ mod tests {
             r#""eager_us": 990"#,
         ]);
         let table = comparison(&cases, &ours, &theirs).unwrap();
-        assert!(table.contains("mean of 2.00, from 0.50 to 8.00. rocKE is slower in 1."), "{table}");
+        assert!(
+            table.contains("mean of 2.00, from 0.50 to 8.00. rocKE is slower in 1."),
+            "{table}"
+        );
         // A case that failed may not drop out of the mean.
         assert!(comparison(&cases, "", &theirs).is_err());
     }

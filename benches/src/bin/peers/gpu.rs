@@ -15,15 +15,26 @@ use crate::{Options, Section, fused, sibling};
 
 /// A section, our programs for it with their arguments, and its script in `peers/`.
 const PAIRS: [(Section, &[&[&str]], &str); 5] = [
-    (Section::GpuFused, &[&["launch", "--bench", "launch/gpu"], &["gpu"]], "torch_peer.py"),
-    (Section::GpuAttention, &[&["gpu_attention"]], "torch_attention.py"),
+    (
+        Section::GpuFused,
+        &[&["launch", "--bench", "launch/gpu"], &["gpu"]],
+        "torch_peer.py",
+    ),
+    (
+        Section::GpuAttention,
+        &[&["gpu_attention"]],
+        "torch_attention.py",
+    ),
     (Section::GpuLayers, &[], "torch_layers.py"),
     (Section::GpuModel, &[&["gpu_model"]], "model_peer.py"),
     (Section::GpuPython, &[], "python_peer.py"),
 ];
 
 pub fn beside_torch(options: &Options) -> anyhow::Result<()> {
-    let pairs: Vec<_> = PAIRS.into_iter().filter(|&(section, ..)| options.wants(section)).collect();
+    let pairs: Vec<_> = PAIRS
+        .into_iter()
+        .filter(|&(section, ..)| options.wants(section))
+        .collect();
     if pairs.is_empty() && !options.wants(Section::GpuFamilies) {
         return Ok(());
     }
@@ -35,7 +46,9 @@ pub fn beside_torch(options: &Options) -> anyhow::Result<()> {
         families(&device)?;
     }
     let mut probe = Command::new(&options.torch);
-    let probe = probe.args(["-c", "import torch; assert torch.cuda.is_available()"]).output();
+    let probe = probe
+        .args(["-c", "import torch; assert torch.cuda.is_available()"])
+        .output();
     let has_torch = probe.is_ok_and(|output| output.status.success());
     for (section, programs, script) in pairs {
         println!("\n{}, on {}\n", section.title(), device.product());
@@ -45,7 +58,9 @@ pub fn beside_torch(options: &Options) -> anyhow::Result<()> {
         }
         if has_torch {
             let mut python = Command::new(&options.torch);
-            python.arg(options.sources.join("peers").join(script)).env("ROCKE", sibling("rocke")?);
+            python
+                .arg(options.sources.join("peers").join(script))
+                .env("ROCKE", sibling("rocke")?);
             if section == Section::GpuFused {
                 let cases = gpu_cases();
                 let theirs = run(python.args(cases.iter().map(ToString::to_string)))?;
@@ -55,7 +70,9 @@ pub fn beside_torch(options: &Options) -> anyhow::Result<()> {
             }
         } else {
             let python = options.torch.display();
-            println!("Skipped {script}, as {python} has no PyTorch for this GPU. Name another with --torch.");
+            println!(
+                "Skipped {script}, as {python} has no PyTorch for this GPU. Name another with --torch."
+            );
         }
     }
     Ok(())
@@ -66,11 +83,30 @@ fn families(device: &Device) -> anyhow::Result<()> {
     let (engine, stopwatch) = (Engine::new(), Stopwatch::new(device)?);
     let copy_rate = stopwatch.copy_bandwidth()?;
     table(
-        &format!("Each family on {}, whose copy reaches {:.0} GB/s", device.product(), copy_rate / 1e9),
-        &["Family", "Size", "Launches", "µs", "Share of copy", "TFLOP/s", "Workspace, KiB"],
+        &format!(
+            "Each family on {}, whose copy reaches {:.0} GB/s",
+            device.product(),
+            copy_rate / 1e9
+        ),
+        &[
+            "Family",
+            "Size",
+            "Launches",
+            "µs",
+            "Share of copy",
+            "TFLOP/s",
+            "Workspace, KiB",
+        ],
     );
-    for Problem { family, size, settings } in problems::all() {
-        let problem = Family::named(family).expect("the family exists").problem(settings)?;
+    for Problem {
+        family,
+        size,
+        settings,
+    } in problems::all()
+    {
+        let problem = Family::named(family)
+            .expect("the family exists")
+            .problem(settings)?;
         let (bytes, flops) = (problem.bytes_moved(), problem.matrix_flops());
         let executable = engine.executable(&Source::Family(problem), device)?;
         let filled = |operands: &[Operand]| {

@@ -101,7 +101,9 @@ impl Options {
     }
 
     fn cases(&self) -> impl Iterator<Item = &'static Case> + Clone {
-        CASES.iter().filter(|case| self.kernel.is_empty() || self.kernel.iter().any(|name| name == case.name))
+        CASES.iter().filter(|case| {
+            self.kernel.is_empty() || self.kernel.iter().any(|name| name == case.name)
+        })
     }
 }
 

@@ -4,7 +4,11 @@ use std::time::Instant;
 
 /// Starts a Markdown table. Rows are printed as they are measured.
 pub fn table(title: &str, columns: &[&str]) {
-    println!("\n{title}\n\n| {} |\n|{}", columns.join(" | "), "---|".repeat(columns.len()));
+    println!(
+        "\n{title}\n\n| {} |\n|{}",
+        columns.join(" | "),
+        "---|".repeat(columns.len())
+    );
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {
@@ -23,7 +27,10 @@ pub fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
 }
 
 /// The median milliseconds of `work`, after one run to warm up.
-pub fn median_ms<T>(repeats: u32, mut work: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<f64> {
+pub fn median_ms<T>(
+    repeats: u32,
+    mut work: impl FnMut() -> anyhow::Result<T>,
+) -> anyhow::Result<f64> {
     work()?;
     let once = |_| {
         let (outcome, ms) = timed(&mut work);

@@ -19,22 +19,42 @@ pub fn beside_triton(options: &Options, triton: &Triton) -> anyhow::Result<()> {
         &format!(
             "A new process's first code object for {target}, with an empty cache and with a warm one, in ms"
         ),
-        &["Kernel", "rocke compile", "Triton", "Ratio", "rocke compile, warm"],
+        &[
+            "Kernel",
+            "rocke compile",
+            "Triton",
+            "Ratio",
+            "rocke compile, warm",
+        ],
     );
-    for case in options.cases().filter(|case| !options.kernel.is_empty() || KERNELS.contains(&case.name)) {
+    for case in options
+        .cases()
+        .filter(|case| !options.kernel.is_empty() || KERNELS.contains(&case.name))
+    {
         let ours = median_ms(repeats, || {
-            child::output(rocke_compile(case, target, tempfile::tempdir()?.path())?.arg("--no-general"))
+            child::output(
+                rocke_compile(case, target, tempfile::tempdir()?.path())?.arg("--no-general"),
+            )
         })?;
         let peer = case.peers(target.arch())?.remove(0);
         let theirs = median_ms(repeats, || {
             let cache = tempfile::tempdir()?;
             child::output(
-                triton.command(target.arch(), &peer).arg("--once").env("TRITON_CACHE_DIR", cache.path()),
+                triton
+                    .command(target.arch(), &peer)
+                    .arg("--once")
+                    .env("TRITON_CACHE_DIR", cache.path()),
             )
         })?;
         let folder = tempfile::tempdir()?;
-        let warm = median_ms(repeats, || child::output(&mut rocke_compile(case, target, folder.path())?))?;
-        println!("| {} | {ours:.0} | {theirs:.0} | {:.1}x | {warm:.1} |", case.name, theirs / ours);
+        let warm = median_ms(repeats, || {
+            child::output(&mut rocke_compile(case, target, folder.path())?)
+        })?;
+        println!(
+            "| {} | {ours:.0} | {theirs:.0} | {:.1}x | {warm:.1} |",
+            case.name,
+            theirs / ours
+        );
     }
     Ok(())
 }
@@ -42,8 +62,16 @@ pub fn beside_triton(options: &Options, triton: &Triton) -> anyhow::Result<()> {
 /// The command, with its cache and its bundle in `folder`.
 fn rocke_compile(case: &Case, target: Target, folder: &Path) -> anyhow::Result<Command> {
     let mut command = Command::new(sibling("rocke")?);
-    command.args(["compile", case.family, "--arch", &target.to_string(), "-o"]).arg(folder.join("bundle"));
-    command.args(case.real_settings(target.arch()).iter().flat_map(|setting| ["--set", setting]));
-    command.env("ROCKE_COMPILER", "llvm").env("ROCKE_CACHE_DIR", folder.join("cache"));
+    command
+        .args(["compile", case.family, "--arch", &target.to_string(), "-o"])
+        .arg(folder.join("bundle"));
+    command.args(
+        case.real_settings(target.arch())
+            .iter()
+            .flat_map(|setting| ["--set", setting]),
+    );
+    command
+        .env("ROCKE_COMPILER", "llvm")
+        .env("ROCKE_CACHE_DIR", folder.join("cache"));
     Ok(command)
 }

@@ -16,14 +16,23 @@ const CANDIDATES: usize = 100;
 const PROBLEMS: [&str; 2] = ["m=256 n=256 k=4096", "m=256 n=256 k=4096 dtype=bf16"];
 
 pub fn scaling(options: &Options) -> anyhow::Result<()> {
-    let (target, cores) = (options.arch[0].to_string(), thread::available_parallelism()?.get());
+    let (target, cores) = (
+        options.arch[0].to_string(),
+        thread::available_parallelism()?.get(),
+    );
     let sweep = |core: Option<usize>| {
-        child::number(child::command("sweep", "")?.arg(&target).args(core.map(|core| core.to_string())))
+        child::number(
+            child::command("sweep", "")?
+                .arg(&target)
+                .args(core.map(|core| core.to_string())),
+        )
     };
     // Cores that share a cache or a clock slow each other down, whatever they run.
     let on_each_core = || {
         let times = thread::scope(|scope| {
-            let threads: Vec<_> = (0..cores).map(|core| scope.spawn(move || sweep(Some(core)))).collect();
+            let threads: Vec<_> = (0..cores)
+                .map(|core| scope.spawn(move || sweep(Some(core))))
+                .collect();
             threads
                 .into_iter()
                 .map(|thread| thread.join().expect("it does not panic"))
@@ -31,7 +40,8 @@ pub fn scaling(options: &Options) -> anyhow::Result<()> {
         });
         anyhow::Ok(times? / cores as f64)
     };
-    let rounds = (0..options.repeats.min(3)).map(|_| Ok([sweep(Some(0))?, sweep(None)?, on_each_core()?]));
+    let rounds =
+        (0..options.repeats.min(3)).map(|_| Ok([sweep(Some(0))?, sweep(None)?, on_each_core()?]));
     let rounds = rounds.collect::<anyhow::Result<Vec<_>>>()?;
     let [one, all, crowded] =
         std::array::from_fn(|way| median(rounds.iter().map(|round| round[way]).collect()));
@@ -47,7 +57,10 @@ pub fn scaling(options: &Options) -> anyhow::Result<()> {
         ],
     );
     let shares = [one / all / cores as f64, one / crowded].map(|share| 100.0 * share);
-    println!("| {cores} | {one:.0} | {all:.0} | {:.0}% | {:.0}% |", shares[0], shares[1]);
+    println!(
+        "| {cores} | {one:.0} | {all:.0} | {:.0}% | {:.0}% |",
+        shares[0], shares[1]
+    );
     Ok(())
 }
 
@@ -60,12 +73,16 @@ pub fn once(target: Target, core: Option<usize>) -> anyhow::Result<f64> {
     );
     let (mut wanted, mut compiled, mut total) = (CANDIDATES, 0, 0.0);
     for settings in PROBLEMS {
-        let gemm = Family::named("gemm").expect("the family exists").problem(settings.split(' '))?;
+        let gemm = Family::named("gemm")
+            .expect("the family exists")
+            .problem(settings.split(' '))?;
         let problem = gemm.as_problem().expect("a GEMM has a formula");
         let candidates = problem.candidates(target.arch().into());
         let (taken, surplus) = candidates.split_at(wanted.min(candidates.len()));
         let (listed, ms) = timed(|| {
-            shortlist(&engine, &device, problem, |tuning| surplus.iter().any(|(other, _)| other == tuning))
+            shortlist(&engine, &device, problem, |tuning| {
+                surplus.iter().any(|(other, _)| other == tuning)
+            })
         });
         (wanted, compiled, total) = (wanted - taken.len(), compiled + listed?.len(), total + ms);
     }
@@ -78,12 +95,22 @@ pub fn once(target: Target, core: Option<usize>) -> anyhow::Result<f64> {
 fn keep_to(core: usize) -> anyhow::Result<()> {
     // SAFETY: a set of zeros is empty, and each call is given its size.
     unsafe {
-        let ([mut allowed, mut chosen], size) =
-            ([mem::zeroed::<libc::cpu_set_t>(); 2], size_of::<libc::cpu_set_t>());
-        ensure!(libc::sched_getaffinity(0, size, &mut allowed) == 0, io::Error::last_os_error());
-        let cpu = (0..8 * size).filter(|&cpu| libc::CPU_ISSET(cpu, &allowed)).nth(core);
+        let ([mut allowed, mut chosen], size) = (
+            [mem::zeroed::<libc::cpu_set_t>(); 2],
+            size_of::<libc::cpu_set_t>(),
+        );
+        ensure!(
+            libc::sched_getaffinity(0, size, &mut allowed) == 0,
+            io::Error::last_os_error()
+        );
+        let cpu = (0..8 * size)
+            .filter(|&cpu| libc::CPU_ISSET(cpu, &allowed))
+            .nth(core);
         libc::CPU_SET(cpu.context("there is no such core")?, &mut chosen);
-        ensure!(libc::sched_setaffinity(0, size, &chosen) == 0, io::Error::last_os_error());
+        ensure!(
+            libc::sched_setaffinity(0, size, &chosen) == 0,
+            io::Error::last_os_error()
+        );
     }
     Ok(())
 }

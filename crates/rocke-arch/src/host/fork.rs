@@ -79,7 +79,9 @@ pub fn generation() -> u32 {
 /// Waits until no thread holds off forks, and keeps it so until this thread calls [`finish`].
 pub fn prepare() {
     WAITING_FORKS.fetch_add(1, Relaxed);
-    FORKING.set(Some(ManuallyDrop::new(GATE.write().unwrap_or_else(PoisonError::into_inner))));
+    FORKING.set(Some(ManuallyDrop::new(
+        GATE.write().unwrap_or_else(PoisonError::into_inner),
+    )));
 }
 
 /// Ends what [`prepare`] began, on one side of the fork.

@@ -22,5 +22,7 @@ pub mod fork;
 mod observer;
 mod threads;
 
-pub use observer::{Interruption, Observer, POLL_INTERVAL, checkpoint, checkpoint_at, observe, progress};
+pub use observer::{
+    Interruption, Observer, POLL_INTERVAL, checkpoint, checkpoint_at, observe, progress,
+};
 pub use threads::{cores, on_threads};

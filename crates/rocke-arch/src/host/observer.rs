@@ -37,7 +37,10 @@ struct Stopped(Interruption);
 ///
 /// Engines, devices and programs stay usable after an interruption. The outputs of a launch are then partly written.
 #[inline]
-pub fn observe<T>(observer: &'static dyn Observer, work: impl FnOnce() -> T) -> Result<T, Interruption> {
+pub fn observe<T>(
+    observer: &'static dyn Observer,
+    work: impl FnOnce() -> T,
+) -> Result<T, Interruption> {
     let outer = OBSERVER.replace(Some(observer));
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     OBSERVER.set(outer);
@@ -56,8 +59,14 @@ pub fn checkpoint() {
     if threads::is_abandoned() {
         panic::resume_unwind(Box::new(Stopped("its caller has stopped".into())));
     }
-    let is_due = || LAST_POLL.get().is_none_or(|last| last.elapsed() >= POLL_INTERVAL);
-    let Some(observer) = OBSERVER.get().filter(|_| is_due()) else { return };
+    let is_due = || {
+        LAST_POLL
+            .get()
+            .is_none_or(|last| last.elapsed() >= POLL_INTERVAL)
+    };
+    let Some(observer) = OBSERVER.get().filter(|_| is_due()) else {
+        return;
+    };
     // The observer may call back into rocKE, or wait for a thread that is about to fork, as taking Python's GIL does.
     OBSERVER.set(None);
     let verdict = fork::allowing(|| observer.poll());

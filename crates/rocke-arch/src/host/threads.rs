@@ -17,8 +17,9 @@ thread_local! {
 }
 
 pub(super) fn is_abandoned() -> bool {
-    let is_set =
-        |flag: &RefCell<Option<Arc<AtomicBool>>>| flag.borrow().as_ref().is_some_and(|it| it.load(Relaxed));
+    let is_set = |flag: &RefCell<Option<Arc<AtomicBool>>>| {
+        flag.borrow().as_ref().is_some_and(|it| it.load(Relaxed))
+    };
     ABANDONED.try_with(is_set).unwrap_or(false)
 }
 
@@ -27,7 +28,10 @@ pub fn cores() -> usize {
     // A `LazyLock` that another thread was filling at a fork would hang the child.
     static CORES: AtomicUsize = AtomicUsize::new(0);
     if CORES.load(Relaxed) == 0 {
-        CORES.store(thread::available_parallelism().map_or(1, NonZero::get), Relaxed);
+        CORES.store(
+            thread::available_parallelism().map_or(1, NonZero::get),
+            Relaxed,
+        );
     }
     CORES.load(Relaxed)
 }
@@ -49,7 +53,13 @@ pub fn on_threads(threads: usize, work: impl Fn() + Sync) {
         return work();
     }
     let holds_off_forks = fork::is_held_off();
-    let work = &|| if holds_off_forks { fork::holding_off(&work) } else { work() };
+    let work = &|| {
+        if holds_off_forks {
+            fork::holding_off(&work)
+        } else {
+            work()
+        }
+    };
     // Helpers pause for a fork, so whoever waits for them must not hold it up.
     fork::allowing(|| {
         thread::scope(|scope| {

@@ -1,6 +1,9 @@
 //! The C interface, called as C would call it. `cargo xtask downstream` runs real C programs.
 
-#![allow(clippy::undocumented_unsafe_blocks, reason = "each test passes pointers to its own locals")]
+#![allow(
+    clippy::undocumented_unsafe_blocks,
+    reason = "each test passes pointers to its own locals"
+)]
 
 mod launches;
 mod refusals;
@@ -25,7 +28,10 @@ fn ok(status: rocke_status) {
 #[track_caller]
 fn fails(status: rocke_status, expected: rocke_status, words: &str) {
     let message = text(rocke_last_error());
-    assert!(status == expected && message.contains(words), "{status:?}: {message}");
+    assert!(
+        status == expected && message.contains(words),
+        "{status:?}: {message}"
+    );
 }
 
 #[track_caller]
@@ -36,7 +42,10 @@ fn made<T>(make: impl FnOnce(*mut *mut T) -> rocke_status) -> *mut T {
 }
 
 fn rows(value: u64) -> rocke_size {
-    rocke_size { name: c"M".as_ptr(), value }
+    rocke_size {
+        name: c"M".as_ptr(),
+        value,
+    }
 }
 
 /// [`SCALE`] with two rows, on a device.
@@ -66,10 +75,21 @@ impl Session {
     }
 
     fn upload<T>(&self, values: &[T]) -> rocke_buffer {
-        let mut buffer = rocke_buffer { address: null_mut(), bytes: 0 };
+        let mut buffer = rocke_buffer {
+            address: null_mut(),
+            bytes: 0,
+        };
         unsafe {
-            ok(rocke_buffer_alloc(self.device, size_of_val(values), &mut buffer));
-            ok(rocke_stream_upload(self.stream, buffer, values.as_ptr().cast()));
+            ok(rocke_buffer_alloc(
+                self.device,
+                size_of_val(values),
+                &mut buffer,
+            ));
+            ok(rocke_stream_upload(
+                self.stream,
+                buffer,
+                values.as_ptr().cast(),
+            ));
         }
         buffer
     }
@@ -82,7 +102,10 @@ impl Session {
 
     /// Multiplies the columns of `x` by 10 and 100.
     fn run(&self, scale: *const rocke_executable, x: &[f32]) -> Vec<f32> {
-        let (inputs, y) = ([self.upload(x), self.upload(&[10.0f32, 100.0])], self.upload(x));
+        let (inputs, y) = (
+            [self.upload(x), self.upload(&[10.0f32, 100.0])],
+            self.upload(x),
+        );
         ok(unsafe { rocke_launch(scale, self.stream, inputs.as_ptr(), 2, &y, 1) });
         self.download(y)
     }
@@ -106,7 +129,9 @@ impl Drop for Session {
 fn the_header_is_fresh() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let config = cbindgen::Config::from_file(root.join("cbindgen.toml")).unwrap();
-    let header = cbindgen::Builder::new().with_config(config).with_src(root.join("src/lib.rs"));
+    let header = cbindgen::Builder::new()
+        .with_config(config)
+        .with_src(root.join("src/lib.rs"));
     let (mut fresh, path) = (Vec::new(), root.join("include/rocke.h"));
     header.generate().unwrap().write(&mut fresh);
     if std::env::var_os("ROCKE_BLESS").is_some() {
@@ -122,7 +147,10 @@ fn the_header_is_fresh() {
 fn a_kernel_that_spills_says_so() {
     static HEARD: std::sync::Mutex<Vec<(String, usize)>> = std::sync::Mutex::new(Vec::new());
     unsafe extern "C" fn hear(message: *const c_char, context: *mut std::ffi::c_void) {
-        HEARD.lock().unwrap().push((text(message).into(), context.addr()));
+        HEARD
+            .lock()
+            .unwrap()
+            .push((text(message).into(), context.addr()));
     }
     unsafe {
         fails(
@@ -130,9 +158,13 @@ fn a_kernel_that_spills_says_so() {
             rocke_status::InvalidArgument,
             "`handler` is null",
         );
-        ok(rocke_set_warning_handler(Some(hear), std::ptr::without_provenance_mut(7)));
+        ok(rocke_set_warning_handler(
+            Some(hear),
+            std::ptr::without_provenance_mut(7),
+        ));
         let engine = made(|out| rocke_engine_new(null(), out));
-        let source = made(|out| rocke_source_family(c"gemm".as_ptr(), &c"tile=256x256x64".as_ptr(), 1, out));
+        let source =
+            made(|out| rocke_source_family(c"gemm".as_ptr(), &c"tile=256x256x64".as_ptr(), 1, out));
         for _ in 0..2 {
             ok(rocke_description_free(made(|out| {
                 rocke_describe(engine, source, c"gfx950".as_ptr(), null(), out)
@@ -141,6 +173,11 @@ fn a_kernel_that_spills_says_so() {
         ok(rocke_source_free(source));
         ok(rocke_engine_free(engine));
     }
-    let [(message, 7)] = &HEARD.lock().unwrap().clone()[..] else { panic!("{HEARD:?}") };
-    assert!(message.starts_with("`gemm_f16_256x256x64` spills "), "{message}");
+    let [(message, 7)] = &HEARD.lock().unwrap().clone()[..] else {
+        panic!("{HEARD:?}")
+    };
+    assert!(
+        message.starts_with("`gemm_f16_256x256x64` spills "),
+        "{message}"
+    );
 }

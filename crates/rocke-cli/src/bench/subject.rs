@@ -25,7 +25,10 @@ pub struct Subject<'a> {
 
 /// A matrix product's weights are usually the largest input.
 fn largest(inputs: &[HostTensor]) -> Option<Scalar> {
-    inputs.iter().max_by_key(|input| input.bytes().len()).map(HostTensor::dtype)
+    inputs
+        .iter()
+        .max_by_key(|input| input.bytes().len())
+        .map(HostTensor::dtype)
 }
 
 impl<'a> Subject<'a> {
@@ -35,16 +38,35 @@ impl<'a> Subject<'a> {
         inputs: &[HostTensor],
         checked: bool,
     ) -> anyhow::Result<Self> {
-        let (graph, launches) = (program.schedule().graph(), program.prepare(&sizes)?.steps.len());
+        let (graph, launches) = (
+            program.schedule().graph(),
+            program.prepare(&sizes)?.steps.len(),
+        );
         if checked {
             let expected = graph.reference_on(program.device().arch(), &sizes, inputs)?;
-            let verdict = program.check(&expected, &sizes, inputs, &program.run_with(&sizes, inputs)?)?;
-            verdict.require().map_err(|why| anyhow!("nothing was timed, because {why}"))?;
+            let verdict = program.check(
+                &expected,
+                &sizes,
+                inputs,
+                &program.run_with(&sizes, inputs)?,
+            )?;
+            verdict
+                .require()
+                .map_err(|why| anyhow!("nothing was timed, because {why}"))?;
         }
         let workload = Workload::new(program, sizes.clone(), inputs)?;
         let (name, bytes, flops) = (graph.name().into(), workload.bytes(), workload.flops());
         let launch = Box::new(move |stream: &Stream| workload.launch(stream));
-        Ok(Self { name, sizes, launches, checked, bytes, flops, dtype: largest(inputs), launch })
+        Ok(Self {
+            name,
+            sizes,
+            launches,
+            checked,
+            bytes,
+            flops,
+            dtype: largest(inputs),
+            launch,
+        })
     }
 
     pub fn family(
@@ -53,20 +75,43 @@ impl<'a> Subject<'a> {
         problem: FamilyProblem,
         seed: u64,
     ) -> anyhow::Result<Self> {
-        let (name, bytes, flops) = (problem.name().into(), problem.bytes_moved(), problem.matrix_flops());
+        let (name, bytes, flops) = (
+            problem.name().into(),
+            problem.bytes_moved(),
+            problem.matrix_flops(),
+        );
         let executable = engine.executable(&Source::Family(problem), device)?;
         let examples = executable.example_inputs(seed)?;
-        let inputs = examples[..executable.inputs().len()].iter().map(|input| device.upload(input.bytes()));
-        let outputs = executable.outputs().iter().map(|output| device.alloc(output.bytes() as usize));
-        let (inputs, outputs) =
-            (inputs.collect::<Result<Vec<_>, _>>()?, outputs.collect::<Result<Vec<_>, _>>()?);
+        let inputs = examples[..executable.inputs().len()]
+            .iter()
+            .map(|input| device.upload(input.bytes()));
+        let outputs = executable
+            .outputs()
+            .iter()
+            .map(|output| device.alloc(output.bytes() as usize));
+        let (inputs, outputs) = (
+            inputs.collect::<Result<Vec<_>, _>>()?,
+            outputs.collect::<Result<Vec<_>, _>>()?,
+        );
 
-        let (launches, dtype) = (executable.plan()?.steps.len(), examples.first().map(HostTensor::dtype));
+        let (launches, dtype) = (
+            executable.plan()?.steps.len(),
+            examples.first().map(HostTensor::dtype),
+        );
         let launch = Box::new(move |stream: &Stream| executable.launch(stream, &inputs, &outputs));
         launch(&device.default_stream())?;
         // Work that passed over a bad index would be timed as faster than it is.
         device.default_stream().synchronize()?;
-        Ok(Self { name, sizes: Sizes::new(), launches, checked: false, bytes, flops, dtype, launch })
+        Ok(Self {
+            name,
+            sizes: Sizes::new(),
+            launches,
+            checked: false,
+            bytes,
+            flops,
+            dtype,
+            launch,
+        })
     }
 
     /// It is taken to move each of its buffers once.
@@ -78,16 +123,32 @@ impl<'a> Subject<'a> {
         arguments: Vec<Argument>,
     ) -> anyhow::Result<Self> {
         let (name, kernel) = (kernel.signature().name, engine.load(kernel, device)?);
-        let buffers =
-            arguments.iter().map(|argument| argument.buffer(device)).collect::<Result<Vec<_>, _>>()?;
-        let (launches, bytes) =
-            (usize::from(!grid.contains(&0)), buffers.iter().map(Buffer::bytes).sum::<usize>());
+        let buffers = arguments
+            .iter()
+            .map(|argument| argument.buffer(device))
+            .collect::<Result<Vec<_>, _>>()?;
+        let (launches, bytes) = (
+            usize::from(!grid.contains(&0)),
+            buffers.iter().map(Buffer::bytes).sum::<usize>(),
+        );
         let launch = Box::new(move |stream: &Stream| {
-            let args: Vec<_> =
-                arguments.iter().zip(&buffers).map(|(argument, it)| argument.value(it)).collect();
+            let args: Vec<_> = arguments
+                .iter()
+                .zip(&buffers)
+                .map(|(argument, it)| argument.value(it))
+                .collect();
             kernel.launch(stream, grid, &args)
         });
         let (sizes, bytes) = (Sizes::new(), bytes as u64);
-        Ok(Self { name, sizes, launches, checked: false, bytes, flops: 0, dtype: None, launch })
+        Ok(Self {
+            name,
+            sizes,
+            launches,
+            checked: false,
+            bytes,
+            flops: 0,
+            dtype: None,
+            launch,
+        })
     }
 }

@@ -16,7 +16,11 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(command: Command, timeout: Duration) -> Worker {
-        Worker { command, timeout, running: None }
+        Worker {
+            command,
+            timeout,
+            running: None,
+        }
     }
 
     /// The outcome of one candidate. After a failure to answer, the next one gets a new process.
@@ -51,11 +55,19 @@ impl Worker {
 
     fn start(&mut self) -> io::Result<(Child, Receiver<String>)> {
         let ((output, input), (sender, lines)) = (io::pipe()?, mpsc::channel());
-        let child = self.command.stdin(Stdio::piped()).stdout(input.try_clone()?).stderr(input).spawn();
+        let child = self
+            .command
+            .stdin(Stdio::piped())
+            .stdout(input.try_clone()?)
+            .stderr(input)
+            .spawn();
         // The command would keep the pipe open, and the child's death would go unseen.
         self.command.stdout(Stdio::null()).stderr(Stdio::null());
         thread::spawn(move || {
-            BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+            BufReader::new(output)
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
         });
         Ok((child?, lines))
     }
@@ -74,12 +86,20 @@ mod tests {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
         let mut worker = Worker::new(command, Duration::from_secs(60));
-        let failure =
-            |outcome| if let Ok(Outcome::Failed(why)) = outcome { why } else { panic!("{outcome:?}") };
+        let failure = |outcome| {
+            if let Ok(Outcome::Failed(why)) = outcome {
+                why
+            } else {
+                panic!("{outcome:?}")
+            }
+        };
 
         assert_eq!(worker.ask("good").unwrap(), Outcome::Microseconds(5.0));
         let why = failure(worker.ask("fault"));
-        assert!(why.contains("SIGSEGV") && why.contains("page fault"), "{why}");
+        assert!(
+            why.contains("SIGSEGV") && why.contains("page fault"),
+            "{why}"
+        );
         worker.timeout = Duration::from_millis(20);
         assert!(failure(worker.ask("hang")).contains("did not end"));
         worker.timeout = Duration::from_secs(60);

@@ -26,19 +26,33 @@ impl Desk {
     }
 
     pub fn values(&self, name: &str) -> Vec<f64> {
-        read_tensor(&self.path(name), None).unwrap().values().collect()
+        read_tensor(&self.path(name), None)
+            .unwrap()
+            .values()
+            .collect()
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rocke"));
-        command.args(line.split_whitespace()).current_dir(&self.0).env("ROCKE_CACHE_DIR", self.path("cache"));
+        command
+            .args(line.split_whitespace())
+            .current_dir(&self.0)
+            .env("ROCKE_CACHE_DIR", self.path("cache"));
         command
     }
 
     #[track_caller]
     pub fn succeeds(&self, line: &str) -> String {
-        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
-        assert!(status.success(), "rocke {line}\n{}", String::from_utf8_lossy(&stderr));
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.command(line).output().unwrap();
+        assert!(
+            status.success(),
+            "rocke {line}\n{}",
+            String::from_utf8_lossy(&stderr)
+        );
         String::from_utf8(stdout).unwrap()
     }
 
@@ -46,7 +60,13 @@ impl Desk {
     pub fn fails(&self, line: &str, code: i32, expected: &str) {
         let output = self.command(line).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(code) && said.contains(expected), "rocke {line}\n{said}");
-        assert!(!self.path("y.npy").exists(), "rocke {line} wrote its output");
+        assert!(
+            output.status.code() == Some(code) && said.contains(expected),
+            "rocke {line}\n{said}"
+        );
+        assert!(
+            !self.path("y.npy").exists(),
+            "rocke {line} wrote its output"
+        );
     }
 }

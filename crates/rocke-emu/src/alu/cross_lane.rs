@@ -26,17 +26,9 @@ pub(crate) enum CrossLane {
         inactive: Inactive,
     },
     /// `ds_permute`: each lane sends its value to another.
-    Scatter {
-        result: u16,
-        source: u16,
-        to: Route,
-    },
+    Scatter { result: u16, source: u16, to: Route },
     /// Trades the odd blocks of `a` for the even blocks of `b`.
-    SwapBlocks {
-        a: u16,
-        b: u16,
-        block: usize,
-    },
+    SwapBlocks { a: u16, b: u16, block: usize },
 }
 
 /// How a lane finds its partner.
@@ -74,18 +66,30 @@ impl CrossLane {
         let op = match name {
             "v_readfirstlane_b32" | "v_readlane_b32" => {
                 let (result, source) = (decoder.scalar_out()?.0, decoder.vector_in(1)?);
-                let lane = (name == "v_readlane_b32").then(|| decoder.uniform_in(Ty::U32)).transpose()?;
-                Self::ReadLane { result, source, lane }
+                let lane = (name == "v_readlane_b32")
+                    .then(|| decoder.uniform_in(Ty::U32))
+                    .transpose()?;
+                Self::ReadLane {
+                    result,
+                    source,
+                    lane,
+                }
             }
             "v_writelane_b32" => Self::WriteLane {
                 result: decoder.vector_out(1)?,
                 source: decoder.uniform_in(Ty::U32)?,
                 lane: decoder.uniform_in(Ty::U32)?,
             },
-            "v_permlane16_b32" | "v_permlanex16_b32" | "v_permlane16_var_b32" | "v_permlanex16_var_b32" => {
+            "v_permlane16_b32"
+            | "v_permlanex16_b32"
+            | "v_permlane16_var_b32"
+            | "v_permlanex16_var_b32" => {
                 let (result, source) = (decoder.vector_out(1)?, decoder.vector_in(1)?);
                 let from = if name.contains("var") {
-                    Route::Register { register: decoder.vector_in(1)?, across }
+                    Route::Register {
+                        register: decoder.vector_in(1)?,
+                        across,
+                    }
                 } else {
                     Route::Nibbles {
                         low: decoder.uniform_in(Ty::U32)?,
@@ -98,7 +102,12 @@ impl CrossLane {
                     [false, true] => Inactive::Zero,
                     [false, false] => Inactive::LeaveResult,
                 };
-                Self::Gather { result, source, from, inactive }
+                Self::Gather {
+                    result,
+                    source,
+                    from,
+                    inactive,
+                }
             }
             "v_permlane64_b32" if decoder.machine.lanes == 64 => Self::Gather {
                 result: decoder.vector_out(1)?,
@@ -109,42 +118,84 @@ impl CrossLane {
             "v_permlane16_swap_b32" | "v_permlane32_swap_b32" => {
                 let (a, b) = (decoder.vector_out(1)?, decoder.vector_out(1)?);
                 decoder.reads = decoder.writes;
-                Self::SwapBlocks { a, b, block: if name.contains("16") { 16 } else { 32 } }
+                Self::SwapBlocks {
+                    a,
+                    b,
+                    block: if name.contains("16") { 16 } else { 32 },
+                }
             }
             "ds_swizzle_b32" => Self::Gather {
                 result: decoder.vector_out(1)?,
                 source: decoder.vector_in(1)?,
-                from: swizzle(decoder.line.take("offset").unwrap_or("swizzle(BITMASK_PERM,\"00000\")"))?,
+                from: swizzle(
+                    decoder
+                        .line
+                        .take("offset")
+                        .unwrap_or("swizzle(BITMASK_PERM,\"00000\")"),
+                )?,
                 inactive: Inactive::Zero,
             },
             "ds_bpermute_b32" | "ds_bpermute_fi_b32" | "ds_permute_b32" => {
-                let (result, register, source) =
-                    (decoder.vector_out(1)?, decoder.vector_in(1)?, decoder.vector_in(1)?);
+                let (result, register, source) = (
+                    decoder.vector_out(1)?,
+                    decoder.vector_in(1)?,
+                    decoder.vector_in(1)?,
+                );
                 let offset = decoder.line.number("offset")?.unwrap_or(0) as u32;
                 // RDNA 3 runs a wave of 64 as two halves, which cannot reach each other.
-                let span =
-                    if decoder.machine.isa() == rocke_arch::Isa::Rdna3 { 32 } else { decoder.machine.lanes };
-                let route = Route::Address { register, offset, span };
+                let span = if decoder.machine.isa() == rocke_arch::Isa::Rdna3 {
+                    32
+                } else {
+                    decoder.machine.lanes
+                };
+                let route = Route::Address {
+                    register,
+                    offset,
+                    span,
+                };
                 match name {
-                    "ds_permute_b32" => Self::Scatter { result, source, to: route },
-                    "ds_bpermute_b32" => {
-                        Self::Gather { result, source, from: route, inactive: Inactive::Zero }
-                    }
-                    _ => Self::Gather { result, source, from: route, inactive: Inactive::Fetch },
+                    "ds_permute_b32" => Self::Scatter {
+                        result,
+                        source,
+                        to: route,
+                    },
+                    "ds_bpermute_b32" => Self::Gather {
+                        result,
+                        source,
+                        from: route,
+                        inactive: Inactive::Zero,
+                    },
+                    _ => Self::Gather {
+                        result,
+                        source,
+                        from: route,
+                        inactive: Inactive::Fetch,
+                    },
                 }
             }
             _ => return Ok(None),
         };
-        decoder.traits.set(Traits::PERMLANE, name.starts_with("v_permlane"));
-        decoder.traits.set(Traits::ONE_LANE, matches!(op, Self::ReadLane { .. } | Self::WriteLane { .. }));
+        decoder
+            .traits
+            .set(Traits::PERMLANE, name.starts_with("v_permlane"));
+        decoder.traits.set(
+            Traits::ONE_LANE,
+            matches!(op, Self::ReadLane { .. } | Self::WriteLane { .. }),
+        );
         Ok(Some(op))
     }
 
     /// The scalar register that chooses the lane of a `v_readlane` or `v_writelane`.
     pub fn lane_select(&self) -> Option<u8> {
         match *self {
-            Self::ReadLane { lane: Some(Uniform::Register(index)), .. }
-            | Self::WriteLane { lane: Uniform::Register(index), .. } => Some(index),
+            Self::ReadLane {
+                lane: Some(Uniform::Register(index)),
+                ..
+            }
+            | Self::WriteLane {
+                lane: Uniform::Register(index),
+                ..
+            } => Some(index),
             _ => None,
         }
     }
@@ -152,15 +203,28 @@ impl CrossLane {
     pub fn execute(&self, registers: &mut Registers) {
         let (exec, lanes) = (registers.exec(), registers.lanes);
         match *self {
-            Self::ReadLane { result, source, lane } => {
+            Self::ReadLane {
+                result,
+                source,
+                lane,
+            } => {
                 let lane = lane.map_or(exec.trailing_zeros().into(), |lane| lane.read(registers));
                 registers.set(result, registers.row(source)[lane as usize % lanes]);
             }
-            Self::WriteLane { result, source, lane } => {
+            Self::WriteLane {
+                result,
+                source,
+                lane,
+            } => {
                 let lane = lane.read(registers) as usize % lanes;
                 registers.vector[usize::from(result)][lane] = source.read(registers) as u32;
             }
-            Self::Gather { result, source, ref from, inactive } => {
+            Self::Gather {
+                result,
+                source,
+                ref from,
+                inactive,
+            } => {
                 let (mut row, mut written) = ([0; 64], exec);
                 for lane in ones(exec) {
                     let from = from.partner(registers, lane);
@@ -172,16 +236,27 @@ impl CrossLane {
                 }
                 registers.write(result, &row, written, 0);
             }
-            Self::Scatter { result, source, ref to } => {
+            Self::Scatter {
+                result,
+                source,
+                ref to,
+            } => {
                 let mut row = [0; 64];
-                ones(exec).for_each(|lane| row[to.partner(registers, lane)] = registers.row(source)[lane]);
+                ones(exec).for_each(|lane| {
+                    row[to.partner(registers, lane)] = registers.row(source)[lane]
+                });
                 registers.write(result, &row, exec, 0);
             }
             Self::SwapBlocks { a, b, block } => {
-                let traded =
-                    |from: u16| -> Row { std::array::from_fn(|lane| registers.row(from)[lane ^ block]) };
+                let traded = |from: u16| -> Row {
+                    std::array::from_fn(|lane| registers.row(from)[lane ^ block])
+                };
                 let (into_a, into_b) = (traded(b), traded(a));
-                let odd = if block == 16 { 0xffff_0000_ffff_0000 } else { 0xffff_ffff_0000_0000 };
+                let odd = if block == 16 {
+                    0xffff_0000_ffff_0000
+                } else {
+                    0xffff_ffff_0000_0000
+                };
                 registers.write(a, &into_a, exec & odd, 0);
                 registers.write(b, &into_b, exec & !odd, 0);
             }
@@ -191,14 +266,20 @@ impl CrossLane {
 
 impl Route {
     fn fixed(partner: impl Fn(usize) -> usize) -> Self {
-        Self::Fixed(Box::new(std::array::from_fn(|lane| partner(lane) as u8 % 64)))
+        Self::Fixed(Box::new(std::array::from_fn(|lane| {
+            partner(lane) as u8 % 64
+        })))
     }
 
     #[inline]
     fn partner(&self, registers: &Registers, lane: usize) -> usize {
         match *self {
             Self::Fixed(ref partners) => partners[lane].into(),
-            Self::Address { register, offset, span } => {
+            Self::Address {
+                register,
+                offset,
+                span,
+            } => {
                 let index = registers.row(register)[lane].wrapping_add(offset) as usize / 4;
                 lane & !(span - 1) | index & (span - 1)
             }
@@ -216,18 +297,22 @@ impl Route {
 /// The route of a `ds_swizzle_b32`, which LLVM prints as `swizzle(MODE,...)`.
 fn swizzle(text: &str) -> Decoded<Route> {
     let unknown = || format!("`{text}`");
-    let (mode, rest) =
-        inside(text, "swizzle(", ')').and_then(|text| text.split_once(',')).ok_or_else(unknown)?;
+    let (mode, rest) = inside(text, "swizzle(", ')')
+        .and_then(|text| text.split_once(','))
+        .ok_or_else(unknown)?;
     if mode == "BITMASK_PERM" {
         // One letter for each bit of the lane, highest first: zero, one, preserved or inverted.
         let bits = |letters: &str| {
-            rest.trim_matches('"')
-                .chars()
-                .fold(0, |mask, letter| mask << 1 | usize::from(letters.contains(letter)))
+            rest.trim_matches('"').chars().fold(0, |mask, letter| {
+                mask << 1 | usize::from(letters.contains(letter))
+            })
         };
         return Ok(Route::fixed(|lane| lane & (32 | bits("pi")) ^ bits("1i")));
     }
-    let numbers = rest.split(',').map(|text| Ok(number(text)? as usize)).collect::<Decoded<Vec<_>>>()?;
+    let numbers = rest
+        .split(',')
+        .map(|text| Ok(number(text)? as usize))
+        .collect::<Decoded<Vec<_>>>()?;
     Ok(match (mode, numbers.as_slice()) {
         ("QUAD_PERM", [_, _, _, _]) => Route::fixed(|lane| lane & !3 | numbers[lane % 4]),
         ("SWAP", &[group]) => Route::fixed(|lane| lane ^ group),

@@ -44,7 +44,9 @@ impl Dpp {
         let eights = line.list("dpp8")?;
         let bound_control = eights.is_some() | line.flag("bound_ctrl");
         let from: [Option<i64>; 64] = if let Some(list) = eights.or(line.list("quad_perm")?) {
-            std::array::from_fn(|lane| Some((lane - lane % list.len()) as i64 + list[lane % list.len()]))
+            std::array::from_fn(|lane| {
+                Some((lane - lane % list.len()) as i64 + list[lane % list.len()])
+            })
         } else {
             let (amount, pattern) = PATTERNS
                 .iter()
@@ -52,11 +54,17 @@ impl Dpp {
                 .ok_or("this DPP pattern")?;
             std::array::from_fn(|lane| pattern(amount, lane as i64))
         };
-        let (rows, banks) = (line.number("row_mask")?.unwrap_or(15), line.number("bank_mask")?.unwrap_or(15));
-        let enabled =
-            (0..64).map(|lane| ((rows >> (lane / 16) & banks >> (lane / 4 % 4) & 1) as u64) << lane);
+        let (rows, banks) = (
+            line.number("row_mask")?.unwrap_or(15),
+            line.number("bank_mask")?.unwrap_or(15),
+        );
+        let enabled = (0..64)
+            .map(|lane| ((rows >> (lane / 16) & banks >> (lane / 4 % 4) & 1) as u64) << lane);
         Ok(Self {
-            from: from.map(|lane| lane.filter(|lane| (0..64).contains(lane)).map(|lane| lane as u8)),
+            from: from.map(|lane| {
+                lane.filter(|lane| (0..64).contains(lane))
+                    .map(|lane| lane as u8)
+            }),
             enabled: enabled.sum(),
             bound_control,
             fetch_inactive: line.flag("fi"),

@@ -49,7 +49,11 @@ pub(crate) trait Float:
     /// A subnormal becomes the zero of its sign.
     #[inline(always)]
     fn flushed(self) -> Self {
-        if self.bits() & Self::EXPONENT == 0 { Self::with_bits(self.bits() & Self::SIGN) } else { self }
+        if self.bits() & Self::EXPONENT == 0 {
+            Self::with_bits(self.bits() & Self::SIGN)
+        } else {
+            self
+        }
     }
 
     fn ldexp(self, exponent: i32) -> Self {
@@ -99,7 +103,9 @@ impl Float for f16 {
     fn narrow(value: f64) -> Self {
         let nearest = value as f32;
         let toward_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs());
-        f16::from_f32(f32::from_bits(toward_zero | u32::from(f64::from(nearest) != value)))
+        f16::from_f32(f32::from_bits(
+            toward_zero | u32::from(f64::from(nearest) != value),
+        ))
     }
 
     fn fma(self, b: Self, c: Self) -> Self {
@@ -110,12 +116,24 @@ impl Float for f16 {
 /// The same as `f16::to_f32`, without the run-time dispatch that keeps a loop from vectorising.
 #[inline(always)]
 pub(crate) fn widen(x: f16) -> f32 {
-    let (sign, magnitude) = (u32::from(x.to_bits() & 0x8000), u32::from(x.to_bits() & 0x7fff));
+    let (sign, magnitude) = (
+        u32::from(x.to_bits() & 0x8000),
+        u32::from(x.to_bits() & 0x7fff),
+    );
     let subnormal = (magnitude as i32 as f32 / 16_777_216.0).to_bits();
     let quiet = u32::from(magnitude > 0x7c00) << 22;
-    let rebias = if magnitude >= 0x7c00 { 255 - 31 } else { 127 - 15 };
+    let rebias = if magnitude >= 0x7c00 {
+        255 - 31
+    } else {
+        127 - 15
+    };
     f32::from_bits(
-        sign << 16 | if magnitude < 0x400 { subnormal } else { ((magnitude << 13) + (rebias << 23)) | quiet },
+        sign << 16
+            | if magnitude < 0x400 {
+                subnormal
+            } else {
+                ((magnitude << 13) + (rebias << 23)) | quiet
+            },
     )
 }
 
@@ -138,7 +156,8 @@ impl Nans {
     #[inline(always)]
     pub fn pick<T: Float>(self, greater: bool, a: T, b: T) -> T {
         let signals = (self == Self::IgnoreQuiet) & (a.signalling() | b.signalling());
-        let gives_nan = a.nan() & b.nan() | signals | (self == Self::Propagate) & (a.nan() | b.nan());
+        let gives_nan =
+            a.nan() & b.nan() | signals | (self == Self::Propagate) & (a.nan() | b.nan());
         let a_is_greater = (a > b) | (a == b) & b.negative();
         if gives_nan {
             if a.nan() { a.quiet() } else { b.quiet() }
@@ -151,7 +170,11 @@ impl Nans {
 
     pub fn median<T: Float>(self, a: T, b: T, c: T) -> T {
         let (min, max) = (|a, b| self.pick(false, a, b), |a, b| self.pick(true, a, b));
-        if a.nan() || b.nan() || c.nan() { min(min(a, b), c) } else { max(min(a, b), min(max(a, b), c)) }
+        if a.nan() || b.nan() || c.nan() {
+            min(min(a, b), c)
+        } else {
+            max(min(a, b), min(max(a, b), c))
+        }
     }
 }
 
@@ -163,19 +186,35 @@ pub(crate) fn class<T: Float>(x: T) -> u32 {
         magnitude if magnitude == T::EXPONENT => 3,
         _ => 1 + u32::from(x.exponent() > 0),
     };
-    if x.negative() { 5 - from_zero } else { 6 + from_zero }
+    if x.negative() {
+        5 - from_zero
+    } else {
+        6 + from_zero
+    }
 }
 
 /// Stays below 1 even when `x - floor(x)` rounds up to it.
 pub(crate) fn fract<T: Float>(x: T) -> T {
     let (fraction, one) = (T::narrow(x.wide() - x.wide().floor()), T::narrow(1.0));
-    if fraction == one { T::with_bits(one.bits() - 1) } else { fraction }
+    if fraction == one {
+        T::with_bits(one.bits() - 1)
+    } else {
+        fraction
+    }
 }
 
 /// The sine of `turns` whole turns, exact at each quarter.
 pub(crate) fn sin_turns(turns: f64) -> f64 {
-    let near = if turns == 0.0 { turns } else { turns - turns.round_ties_even() };
-    let folded = if near.abs() > 0.25 { 0.5f64.copysign(near) - near } else { near };
+    let near = if turns == 0.0 {
+        turns
+    } else {
+        turns - turns.round_ties_even()
+    };
+    let folded = if near.abs() > 0.25 {
+        0.5f64.copysign(near) - near
+    } else {
+        near
+    };
     (folded * std::f64::consts::TAU).sin()
 }
 
@@ -209,7 +248,14 @@ pub(crate) fn div_scale<T: Float>(x: T, denominator: T, numerator: T) -> (T, boo
             (true, true) => only(denominator, -scale),
             (true, false) => (x.ldexp(-scale), false),
             (false, true) => only(numerator, scale),
-            (false, false) => (if numerator.exponent() <= tiny { x.ldexp(scale) } else { x }, false),
+            (false, false) => (
+                if numerator.exponent() <= tiny {
+                    x.ldexp(scale)
+                } else {
+                    x
+                },
+                false,
+            ),
         }
     }
 }
@@ -236,7 +282,11 @@ pub(crate) fn div_fixup<T: Float>(quotient: T, denominator: T, numerator: T) -> 
     let is_special = |x: f64| x == 0.0 || !x.is_finite();
     // f16 is divided in f32, where it cannot leave the range.
     let out_of_range = T::TY.bits() > 16 && is_special(T::narrow(n / d).wide());
-    T::narrow(if is_special(n) || is_special(d) || out_of_range { n / d } else { q.copysign(n / d) })
+    T::narrow(if is_special(n) || is_special(d) || out_of_range {
+        n / d
+    } else {
+        q.copysign(n / d)
+    })
 }
 
 /// The first 1201 bits of 2/pi.
@@ -252,7 +302,8 @@ const TWO_OVER_PI: [u64; 19] = [
 /// The 53 bits of 2/pi that reducing `x` needs at this step.
 pub(crate) fn trig_preop(x: f64, step: u32) -> f64 {
     let skipped = (step & 31) as i32 * 53 + (x.exponent() - 1077).max(0);
-    let word = |ahead: usize| u128::from(*TWO_OVER_PI.get(skipped as usize / 64 + ahead).unwrap_or(&0));
+    let word =
+        |ahead: usize| u128::from(*TWO_OVER_PI.get(skipped as usize / 64 + ahead).unwrap_or(&0));
     let bits = (word(0) << 64 | word(1)) << (skipped % 64) >> (128 - 53);
     (bits as f64).ldexp(if x.exponent() >= 1968 { 128 } else { 0 } - 53 - skipped)
 }

@@ -11,7 +11,10 @@ use crate::registers::{EXEC, M0, Mode, SCC, VCC};
 /// Splits `add_f32_e64` into the operation's name and the suffix of its encoding.
 pub(super) fn split_encoding(name: &str) -> (&str, &str) {
     let suffixes = ["_e64_dpp", "_dpp", "_sdwa", "_e32", "_e64"];
-    suffixes.iter().find_map(|suffix| Some((name.strip_suffix(suffix)?, *suffix))).unwrap_or((name, ""))
+    suffixes
+        .iter()
+        .find_map(|suffix| Some((name.strip_suffix(suffix)?, *suffix)))
+        .unwrap_or((name, ""))
 }
 
 pub(super) fn decode(decoder: &mut Decoder, name: &str) -> Decoded<Alu> {
@@ -22,7 +25,13 @@ pub(super) fn decode(decoder: &mut Decoder, name: &str) -> Decoded<Alu> {
         let (a, b) = (decoder.line.operand()?, decoder.line.operand()?);
         decoder.line.operands.extend([a, b, b, a]);
         let name = format!("mov_{ty}");
-        Alu::Pair([decode_single(decoder, &name)?, decode_single(decoder, &name)?].into())
+        Alu::Pair(
+            [
+                decode_single(decoder, &name)?,
+                decode_single(decoder, &name)?,
+            ]
+            .into(),
+        )
     } else {
         Alu::Vector(decode_single(decoder, name)?.into())
     })
@@ -41,14 +50,28 @@ fn canonical(name: &str) -> (String, bool) {
         _ => (stem, false),
     };
     // The legacy 16-bit instructions differ only in clearing the upper half.
-    let rest = if rest.ends_with("16") { rest.replace("_legacy", "") } else { rest.into() };
+    let rest = if rest.ends_with("16") {
+        rest.replace("_legacy", "")
+    } else {
+        rest.into()
+    };
     (format!("{stem}{rest}"), accumulates)
 }
 
 impl VectorOp {
     fn new(operation: Operation, result: Destination) -> Self {
         let (sources, dpp, flag, scale) = Default::default();
-        Self { operation, sources, dpp, result, flag, sets_exec: false, scale, clamp: false, indexed: 0 }
+        Self {
+            operation,
+            sources,
+            dpp,
+            result,
+            flag,
+            sets_exec: false,
+            scale,
+            clamp: false,
+            indexed: 0,
+        }
     }
 
     fn take_output_modifiers(&mut self, decoder: &mut Decoder) -> Decoded<()> {
@@ -56,8 +79,15 @@ impl VectorOp {
             self.clamp = decoder.line.flag("clamp");
             // In IEEE mode the hardware may ignore the output modifier, so there it is left unmodelled.
             if decoder.machine.mode.0 & Mode::IEEE == 0 {
-                let divisor = decoder.line.number("div")?.map(|divisor| 1.0 / divisor as f64);
-                self.scale = decoder.line.number("mul")?.map(|factor| factor as f64).or(divisor);
+                let divisor = decoder
+                    .line
+                    .number("div")?
+                    .map(|divisor| 1.0 / divisor as f64);
+                self.scale = decoder
+                    .line
+                    .number("mul")?
+                    .map(|factor| factor as f64)
+                    .or(divisor);
             }
         }
         Ok(())
@@ -71,7 +101,11 @@ pub(super) fn decode_single(decoder: &mut Decoder, name: &str) -> Decoded<Vector
     let operation = table::lookup(decoder, &canonical)?;
     let is_mix = name.starts_with("fma_mix");
     let mut op_sel = decoder.line.list("op_sel")?.unwrap_or_default();
-    let high_result = if is_mix { name.contains("mixhi") } else { op_sel.pop() == Some(1) };
+    let high_result = if is_mix {
+        name.contains("mixhi")
+    } else {
+        op_sel.pop() == Some(1)
+    };
 
     let mut op = VectorOp::new(operation, Destination::None);
     let mut result_operand = None;
@@ -80,7 +114,13 @@ pub(super) fn decode_single(decoder: &mut Decoder, name: &str) -> Decoded<Vector
         // On CDNA, a 16-bit result clears the upper half unless the instruction exists only as VOP3.
         let vop3_only = encoding.is_empty() && !name.contains("legacy");
         let keeps_half = !decoder.machine.is_cdna() || vop3_only || accumulates;
-        op.result = result(decoder, operand, ty, operand.high_half || high_result, keeps_half)?;
+        op.result = result(
+            decoder,
+            operand,
+            ty,
+            operand.high_half || high_result,
+            keeps_half,
+        )?;
         result_operand = Some(operand);
         if high_result && !is_mix {
             decoder.traits |= Traits::SHIFTED_RESULT;
@@ -95,30 +135,51 @@ pub(super) fn decode_single(decoder: &mut Decoder, name: &str) -> Decoded<Vector
     }
     if accumulates {
         let high_half = result_operand.is_some_and(|operand| operand.high_half) || high_result;
-        decoder.line.operands.extend(result_operand.map(|operand| Operand { high_half, ..operand }));
+        decoder
+            .line
+            .operands
+            .extend(result_operand.map(|operand| Operand {
+                high_half,
+                ..operand
+            }));
     }
 
-    let is_half = if is_mix { [0, 1, 2].map(decoder.line.switches("op_sel_hi", false)?) } else { [false; 3] };
+    let is_half = if is_mix {
+        [0, 1, 2].map(decoder.line.switches("op_sel_hi", false)?)
+    } else {
+        [false; 3]
+    };
     for (at, ty) in op.operation.inputs.clone().into_iter().enumerate() {
         let operand = match ty {
             Ty::LaneId => Value::Null.into(),
-            Ty::Mask if decoder.line.operands.is_empty() => {
-                Value::Scalar { first: VCC, count: decoder.mask_words() as u8 }.into()
+            Ty::Mask if decoder.line.operands.is_empty() => Value::Scalar {
+                first: VCC,
+                count: decoder.mask_words() as u8,
             }
+            .into(),
             _ => decoder.line.operand()?,
         };
         let widen = is_half.get(at) == Some(&true);
         let high = operand.high_half || op_sel.get(at) == Some(&1) && (widen || !is_mix);
         let mut source = source(decoder, operand, if widen { Ty::F16 } else { ty }, high)?;
         if widen {
-            source = Source { ty, widen, clear: source.clear << 16, flip: source.flip << 16, ..source };
+            source = Source {
+                ty,
+                widen,
+                clear: source.clear << 16,
+                flip: source.flip << 16,
+                ..source
+            };
         }
         select_field(decoder, &mut source, at, operand.sext)?;
         op.sources.push(source);
     }
 
     if canonical.starts_with("dot2_f32") {
-        let (low, high) = (decoder.line.switches("neg_lo", false)?, decoder.line.switches("neg_hi", false)?);
+        let (low, high) = (
+            decoder.line.switches("neg_lo", false)?,
+            decoder.line.switches("neg_hi", false)?,
+        );
         for at in 0..2 {
             op.sources[at].flip ^= u32::from(low(at)) << 15 | u32::from(high(at)) << 31;
         }
@@ -126,7 +187,11 @@ pub(super) fn decode_single(decoder: &mut Decoder, name: &str) -> Decoded<Vector
         op.sources[2].clear |= u32::from(high(2)) << 31;
     }
     if name.starts_with("movrel") {
-        op.indexed = if name.starts_with("movrels") { 1 } else { 1 << 3 };
+        op.indexed = if name.starts_with("movrels") {
+            1
+        } else {
+            1 << 3
+        };
         decoder.implicit_in(M0, 1);
     }
     if encoding.ends_with("_dpp") {
@@ -147,7 +212,13 @@ pub(super) fn decode_uniform(decoder: &mut Decoder, name: &str) -> Decoded<Vecto
         decoder.scalar_out()?.0
     };
     if accumulates {
-        decoder.line.operands.push_back(Value::Scalar { first: index, count: 1 }.into());
+        decoder.line.operands.push_back(
+            Value::Scalar {
+                first: index,
+                count: 1,
+            }
+            .into(),
+        );
     }
     let mut op = VectorOp::new(operation, Destination::Scalar(index));
     for ty in op.operation.inputs.clone() {
@@ -165,8 +236,14 @@ fn decode_packed(decoder: &mut Decoder, name: &str) -> Decoded<[VectorOp; 2]> {
     let mut operands: Vec<Operand> = decoder.line.operands.drain(..).collect();
     operands.extend(accumulates.then_some(result_operand));
     let line = &mut decoder.line;
-    let selects = [line.switches("op_sel", false)?, line.switches("op_sel_hi", true)?];
-    let negates = [line.switches("neg_lo", false)?, line.switches("neg_hi", false)?];
+    let selects = [
+        line.switches("op_sel", false)?,
+        line.switches("op_sel_hi", true)?,
+    ];
+    let negates = [
+        line.switches("neg_lo", false)?,
+        line.switches("neg_hi", false)?,
+    ];
     let rest = decoder.line.clone();
 
     let mut half = |half: usize| {
@@ -175,14 +252,33 @@ fn decode_packed(decoder: &mut Decoder, name: &str) -> Decoded<[VectorOp; 2]> {
         let operation = table::lookup(decoder, &canonical)?;
         let ty = operation.value.ok_or("these operands")?;
         let wide = ty.bits() == 32;
-        let target = if wide { word_of(result_operand, half == 1) } else { result_operand };
-        let mut op = VectorOp::new(operation, result(decoder, target, ty, !wide && half == 1, true)?);
+        let target = if wide {
+            word_of(result_operand, half == 1)
+        } else {
+            result_operand
+        };
+        let mut op = VectorOp::new(
+            operation,
+            result(decoder, target, ty, !wide && half == 1, true)?,
+        );
         for at in 0..op.operation.inputs.len() {
             // `v_pk_mov_b32` takes one word from each source, and `op_sel` chooses both.
-            let (at, select) = if name == "mov_b32" { (half, &selects[0]) } else { (at, &selects[half]) };
-            let operand = Operand { neg: negates[half](at), ..*operands.get(at).ok_or("these operands")? };
-            let operand = if wide { word_of(operand, select(at)) } else { operand };
-            op.sources.push(source(decoder, operand, ty, !wide && select(at))?);
+            let (at, select) = if name == "mov_b32" {
+                (half, &selects[0])
+            } else {
+                (at, &selects[half])
+            };
+            let operand = Operand {
+                neg: negates[half](at),
+                ..*operands.get(at).ok_or("these operands")?
+            };
+            let operand = if wide {
+                word_of(operand, select(at))
+            } else {
+                operand
+            };
+            op.sources
+                .push(source(decoder, operand, ty, !wide && select(at))?);
         }
         op.take_output_modifiers(decoder)?;
         Decoded::Ok(op)
@@ -193,10 +289,17 @@ fn decode_packed(decoder: &mut Decoder, name: &str) -> Decoded<[VectorOp; 2]> {
 /// One word of a 64-bit operand.
 fn word_of(operand: Operand, high: bool) -> Operand {
     let value = match operand.value {
-        Value::Vector { first, accumulator, .. } => {
-            Value::Vector { first: first + u16::from(high), count: 1, accumulator }
-        }
-        Value::Scalar { first, .. } => Value::Scalar { first: first + u8::from(high), count: 1 },
+        Value::Vector {
+            first, accumulator, ..
+        } => Value::Vector {
+            first: first + u16::from(high),
+            count: 1,
+            accumulator,
+        },
+        Value::Scalar { first, .. } => Value::Scalar {
+            first: first + u8::from(high),
+            count: 1,
+        },
         Value::Integer(value) if high => Value::Integer(value >> 32),
         _ if high => Value::Null,
         low => low,
@@ -211,13 +314,23 @@ fn source(decoder: &mut Decoder, operand: Operand, ty: Ty, high: bool) -> Decode
         value => Place::Uniform(decoder.read_uniform(value, ty)?),
     };
     let field = match ty.bits() {
-        16 => Field { signed: ty == Ty::I16, ..Field::half(high) },
+        16 => Field {
+            signed: ty == Ty::I16,
+            ..Field::half(high)
+        },
         _ if high => return Err("`op_sel` on a whole register".into()),
         _ => Field::WHOLE,
     };
     let sign = 1 << (ty.bits().min(32) - 1);
     let (clear, flip) = (u32::from(operand.abs) * sign, u32::from(operand.neg) * sign);
-    Ok(Source { place, ty, field, widen: false, clear, flip })
+    Ok(Source {
+        place,
+        ty,
+        field,
+        widen: false,
+        clear,
+        flip,
+    })
 }
 
 fn sdwa_field(select: &str, signed: bool) -> Decoded<Field> {
@@ -227,14 +340,21 @@ fn sdwa_field(select: &str, signed: bool) -> Decoded<Field> {
         _ if select == "DWORD" => (32, "0"),
         _ => return Err(format!("`{select}`")),
     };
-    Ok(Field { shift: bits * u32::from(index.as_bytes()[0] - b'0'), bits, signed })
+    Ok(Field {
+        shift: bits * u32::from(index.as_bytes()[0] - b'0'),
+        bits,
+        signed,
+    })
 }
 
 /// Applies SDWA's `src0_sel` or `src1_sel`, or the `byte_sel` of an fp8 conversion.
 fn select_field(decoder: &mut Decoder, source: &mut Source, at: usize, sext: bool) -> Decoded<()> {
     if let Some(byte) = decoder.line.number("byte_sel")? {
         source.field = sdwa_field(&format!("BYTE_{byte}"), false)?;
-    } else if let Some(select) = ["src0_sel", "src1_sel"].get(at).and_then(|name| decoder.line.take(name)) {
+    } else if let Some(select) = ["src0_sel", "src1_sel"]
+        .get(at)
+        .and_then(|name| decoder.line.take(name))
+    {
         let field = sdwa_field(select, sext)?;
         if field.bits >= source.field.bits {
             source.field.shift = field.shift;
@@ -260,7 +380,13 @@ fn result(
         let unused = decoder.line.take("dst_unused").unwrap_or("UNUSED_PAD");
         let field = sdwa_field(select, unused == "UNUSED_SEXT")?;
         match field.bits {
-            32 => (Field { bits: ty.bits().min(32), ..Field::WHOLE }, false),
+            32 => (
+                Field {
+                    bits: ty.bits().min(32),
+                    ..Field::WHOLE
+                },
+                false,
+            ),
             _ => {
                 decoder.traits |= Traits::SHIFTED_RESULT;
                 (field, unused == "UNUSED_PRESERVE")
@@ -273,5 +399,9 @@ fn result(
     } else {
         (Field::WHOLE, false)
     };
-    Ok(Destination::Vector { first, field, keep_rest })
+    Ok(Destination::Vector {
+        first,
+        field,
+        keep_rest,
+    })
 }

@@ -66,16 +66,26 @@ impl Plan {
                 .flat_map(move |slot| (0..lanes).step_by(step).map(move |lane| (lane, slot)));
             places.map(move |(lane, slot)| {
                 let (row, column) = layout.position(lane, slot);
-                (row as usize, column as usize / step, ((slot * 64 + lane) as usize / step) as u16)
+                (
+                    row as usize,
+                    column as usize / step,
+                    ((slot * 64 + lane) as usize / step) as u16,
+                )
             })
         };
         let (m, n, k) = (atom.m as usize, atom.n as usize, atom.k as usize);
         let (mut a, mut b) = (vec![0; m * k], vec![0; n / RUN * k]);
         elements(atom.a_layout, 1).for_each(|(row, column, place)| a[row * k + column] = place);
         elements(atom.b_layout, RUN).for_each(|(row, strip, place)| b[strip * k + row] = place);
-        let runs = elements(atom.acc_layout, RUN).map(|(row, strip, _)| (row, strip)).collect();
-        let plan =
-            Arc::new(Self { has_copies: a.len() < (lanes * atom.a_layout.slots()) as usize, a, b, runs });
+        let runs = elements(atom.acc_layout, RUN)
+            .map(|(row, strip, _)| (row, strip))
+            .collect();
+        let plan = Arc::new(Self {
+            has_copies: a.len() < (lanes * atom.a_layout.slots()) as usize,
+            a,
+            b,
+            runs,
+        });
         plans.push((atom, plan.clone()));
         plan
     }
@@ -84,15 +94,28 @@ impl Plan {
 impl Matrix {
     pub fn decode(decoder: &mut Decoder) -> Decoded<Self> {
         let (arch, mnemonic) = (decoder.machine.arch, decoder.line.mnemonic);
-        let find = |mnemonic: &str| arch.atoms().iter().find(|atom| atom.mnemonic == mnemonic).ok_or(UNKNOWN);
+        let find = |mnemonic: &str| {
+            arch.atoms()
+                .iter()
+                .find(|atom| atom.mnemonic == mnemonic)
+                .ok_or(UNKNOWN)
+        };
         let is_scaled = mnemonic.ends_with("_f8f6f4");
         let [atom, of_b] = if is_scaled {
             scaled::atoms(decoder)?
         } else {
             // A mixed fp8 instruction takes each factor as the unmixed one of that type does.
             [
-                find(&mnemonic.replace("fp8_bf8", "fp8_fp8").replace("bf8_fp8", "bf8_bf8"))?,
-                find(&mnemonic.replace("fp8_bf8", "bf8_bf8").replace("bf8_fp8", "fp8_fp8"))?,
+                find(
+                    &mnemonic
+                        .replace("fp8_bf8", "fp8_fp8")
+                        .replace("bf8_fp8", "bf8_bf8"),
+                )?,
+                find(
+                    &mnemonic
+                        .replace("fp8_bf8", "bf8_bf8")
+                        .replace("bf8_fp8", "fp8_fp8"),
+                )?,
             ]
         };
         if atom.k != of_b.k {
@@ -110,9 +133,17 @@ impl Matrix {
         let result = decoder.vector_out(result_words)?;
         let mut factor = |element: Scalar, layout: Layout, signed: bool| {
             let words = (layout.slots() * element.bytes() / 4) as usize;
-            decoder.vector_in(words).map(|first| Factor { first, words, element, signed })
+            decoder.vector_in(words).map(|first| Factor {
+                first,
+                words,
+                element,
+                signed,
+            })
         };
-        let factors = [factor(atom.a, atom.a_layout, signed[0])?, factor(of_b.b, atom.b_layout, signed[1])?];
+        let factors = [
+            factor(atom.a, atom.a_layout, signed[0])?,
+            factor(of_b.b, atom.b_layout, signed[1])?,
+        ];
         let addend = decoder.input(result_words)?;
         Ok(Self {
             atom,
@@ -127,51 +158,87 @@ impl Matrix {
     }
 
     pub fn flops(&self) -> u64 {
-        let in_element = if self.scales.is_some() && self.atom.a.is_int() { 2 } else { 1 };
+        let in_element = if self.scales.is_some() && self.atom.a.is_int() {
+            2
+        } else {
+            1
+        };
         (2 * self.atom.m * self.atom.n * self.atom.k * in_element).into()
     }
 
     pub fn factor_registers(&self) -> RegisterSet {
-        let [mut a, b] = self.factors.map(|factor| RegisterSet::vectors(factor.first, factor.words));
+        let [mut a, b] = self
+            .factors
+            .map(|factor| RegisterSet::vectors(factor.first, factor.words));
         a |= &b;
         a
     }
 
     pub fn addend_registers(&self) -> RegisterSet {
         match self.addend {
-            Input::Vector(first) => RegisterSet::vectors(first, self.atom.acc_layout.slots() as usize),
+            Input::Vector(first) => {
+                RegisterSet::vectors(first, self.atom.acc_layout.slots() as usize)
+            }
             Input::Uniform(_) => RegisterSet::default(),
         }
     }
 
     /// Matrix instructions ignore EXEC.
-    pub(super) fn execute(&self, registers: &mut Registers, widened: &mut [Wide; 2], simd: Simd) -> Step {
-        let repeats = |factor: &Factor| factor.rows(registers).iter().all(|row| row[..16] == row[16..32]);
+    pub(super) fn execute(
+        &self,
+        registers: &mut Registers,
+        widened: &mut [Wide; 2],
+        simd: Simd,
+    ) -> Step {
+        let repeats = |factor: &Factor| {
+            factor
+                .rows(registers)
+                .iter()
+                .all(|row| row[..16] == row[16..32])
+        };
         if self.plan.has_copies && !self.factors.iter().all(repeats) {
-            return unsupported("a WMMA whose factors differ between lanes 0 to 15 and lanes 16 to 31");
+            return unsupported(
+                "a WMMA whose factors differ between lanes 0 to 15 and lanes 16 to 31",
+            );
         }
         let Some(scales) = self.scales else {
-            simd.run(Multiplication { matrix: self, registers, widened });
+            simd.run(Multiplication {
+                matrix: self,
+                registers,
+                widened,
+            });
             return Ok(());
         };
         let lines = [0, 1].map(|side| {
             let factor = &self.factors[side];
-            scales[side].apply(registers, factor.rows(registers), factor.element, self.atom.a_layout)
+            scales[side].apply(
+                registers,
+                factor.rows(registers),
+                factor.element,
+                self.atom.a_layout,
+            )
         });
         let (result, layout) = (self.start(registers), self.atom.acc_layout);
-        scaled::accumulate(&mut registers.vector[result..][..layout.slots() as usize], layout, &lines);
+        scaled::accumulate(
+            &mut registers.vector[result..][..layout.slots() as usize],
+            layout,
+            &lines,
+        );
         Ok(())
     }
 
     /// Puts C in the result's registers, and gives the first of them.
     #[inline(always)]
     fn start(&self, registers: &mut Registers) -> usize {
-        let (result, words) = (usize::from(self.result), self.atom.acc_layout.slots() as usize);
+        let (result, words) = (
+            usize::from(self.result),
+            self.atom.acc_layout.slots() as usize,
+        );
         match self.addend {
             Input::Vector(first) if usize::from(first) == result => {}
-            Input::Vector(first) => {
-                registers.vector.copy_within(first.into()..usize::from(first) + words, result)
-            }
+            Input::Vector(first) => registers
+                .vector
+                .copy_within(first.into()..usize::from(first) + words, result),
             Input::Uniform(uniform) => {
                 let value = uniform.read(registers) as u32;
                 registers.vector[result..][..words].fill([value; 64]);
@@ -192,20 +259,36 @@ impl Vectorised for Multiplication<'_> {
 
     #[inline(always)]
     fn run<S: pulp::Simd>(self, simd: S) {
-        let Self { matrix: Matrix { atom, plan, factors, clamp, flushes, .. }, registers, widened } = self;
+        let Self {
+            matrix:
+                Matrix {
+                    atom,
+                    plan,
+                    factors,
+                    clamp,
+                    flushes,
+                    ..
+                },
+            registers,
+            widened,
+        } = self;
         for (factor, wide) in factors.iter().zip(&mut *widened) {
             factor.widen(registers, *flushes, wide);
         }
         let result = self.matrix.start(registers);
-        let (a, b, k) =
-            (widened[0].as_flattened(), widened[1].as_flattened().as_chunks::<RUN>().0, atom.k as usize);
-        for (sums, runs) in
-            registers.vector[result..].iter_mut().zip(plan.runs.chunks_exact(registers.lanes / RUN))
+        let (a, b, k) = (
+            widened[0].as_flattened(),
+            widened[1].as_flattened().as_chunks::<RUN>().0,
+            atom.k as usize,
+        );
+        for (sums, runs) in registers.vector[result..]
+            .iter_mut()
+            .zip(plan.runs.chunks_exact(registers.lanes / RUN))
         {
             for (sums, &(row, strip)) in sums.as_chunks_mut::<RUN>().0.iter_mut().zip(runs) {
                 let places = plan.a[row * k..][..k].iter().zip(&plan.b[strip * k..][..k]);
-                let terms =
-                    places.map(|(&i, &j)| (a[usize::from(i) % a.len()], &b[usize::from(j) % b.len()]));
+                let terms = places
+                    .map(|(&i, &j)| (a[usize::from(i) % a.len()], &b[usize::from(j) % b.len()]));
                 if atom.acc == Scalar::F32 {
                     add_floats(simd, sums, terms);
                 } else {
@@ -225,7 +308,10 @@ fn add_floats<'a, S: pulp::Simd>(
 ) {
     let mut run: [f32; RUN] = bytemuck::cast(*sums);
     for (a, b) in terms {
-        let (a, b) = (simd.splat_f32s(f32::from_bits(a)), S::as_simd_f32s(bytemuck::cast_slice(b)).0);
+        let (a, b) = (
+            simd.splat_f32s(f32::from_bits(a)),
+            S::as_simd_f32s(bytemuck::cast_slice(b)).0,
+        );
         for (sum, &b) in S::as_mut_simd_f32s(&mut run).0.iter_mut().zip(b) {
             *sum = simd.mul_add_f32s(a, b, *sum);
         }
@@ -234,7 +320,11 @@ fn add_floats<'a, S: pulp::Simd>(
 }
 
 #[inline(always)]
-fn add_integers<'a>(sums: &mut [u32; RUN], terms: impl Iterator<Item = (u32, &'a [u32; RUN])>, clamp: bool) {
+fn add_integers<'a>(
+    sums: &mut [u32; RUN],
+    terms: impl Iterator<Item = (u32, &'a [u32; RUN])>,
+    clamp: bool,
+) {
     let mut products = [0u32; RUN];
     for (a, b) in terms {
         for (product, &b) in products.iter_mut().zip(b) {
@@ -252,7 +342,8 @@ fn add_integers<'a>(sums: &mut [u32; RUN], terms: impl Iterator<Item = (u32, &'a
 
 /// The f32 bits of every value of each one-byte type.
 static WIDE_BYTES: LazyLock<[[u32; 256]; Scalar::ALL.len()]> = LazyLock::new(|| {
-    Scalar::ALL.map(|element| std::array::from_fn(|bits| (element.decode(bits as u64) as f32).to_bits()))
+    Scalar::ALL
+        .map(|element| std::array::from_fn(|bits| (element.decode(bits as u64) as f32).to_bits()))
 });
 
 impl Factor {
@@ -271,19 +362,31 @@ impl Factor {
         }
 
         let bits = self.element.bits();
-        let half = |x: u32, exponent: u32| if flushes & (x & exponent == 0) { x & 0x8000 } else { x };
-        for (row, slots) in self.rows(registers).iter().zip(wide.chunks_exact_mut(32 / bits as usize)) {
+        let half = |x: u32, exponent: u32| {
+            if flushes & (x & exponent == 0) {
+                x & 0x8000
+            } else {
+                x
+            }
+        };
+        for (row, slots) in self
+            .rows(registers)
+            .iter()
+            .zip(wide.chunks_exact_mut(32 / bits as usize))
+        {
             let from = &row[..registers.lanes];
             for (to, shift) in slots.iter_mut().zip((0..).map(|slot| slot * bits)) {
                 match self.element {
                     Scalar::F32 => *to = *row,
                     Scalar::Bf16 => each(from, shift, to, |x| half(x, 0x7f80) << 16),
-                    Scalar::F16 => {
-                        each(from, shift, to, |x| widen(f16::from_bits(half(x, 0x7c00) as u16)).to_bits())
-                    }
+                    Scalar::F16 => each(from, shift, to, |x| {
+                        widen(f16::from_bits(half(x, 0x7c00) as u16)).to_bits()
+                    }),
                     Scalar::I8 if self.signed => each(from, shift, to, |x| x as i8 as u32),
                     Scalar::I8 => each(from, shift, to, |x| x & 0xff),
-                    fp8 => each(from, shift, to, |x| WIDE_BYTES[fp8 as usize][x as usize & 0xff]),
+                    fp8 => each(from, shift, to, |x| {
+                        WIDE_BYTES[fp8 as usize][x as usize & 0xff]
+                    }),
                 }
             }
         }

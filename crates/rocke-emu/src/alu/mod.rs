@@ -35,18 +35,34 @@ impl Alu {
     pub fn decode(decoder: &mut Decoder, next: u64) -> Decoded<Option<(Self, Kind)>> {
         let mnemonic = decoder.line.mnemonic;
         Ok(Some(if let Some(op) = CrossLane::decode(decoder)? {
-            (Self::CrossLane(op), if mnemonic.starts_with("ds_") { Kind::Lds } else { Kind::Vector })
+            (
+                Self::CrossLane(op),
+                if mnemonic.starts_with("ds_") {
+                    Kind::Lds
+                } else {
+                    Kind::Vector
+                },
+            )
         } else if mnemonic.starts_with("v_mfma") || mnemonic.starts_with("v_wmma") {
             (Self::Matrix(Matrix::decode(decoder)?.into()), Kind::Matrix)
         } else if let Some(name) = mnemonic.strip_prefix("v_s_") {
-            (Self::Vector(forms::decode_uniform(decoder, name)?.into()), Kind::Vector)
+            (
+                Self::Vector(forms::decode_uniform(decoder, name)?.into()),
+                Kind::Vector,
+            )
         } else if let Some(name) = mnemonic.strip_prefix("v_") {
             (forms::decode(decoder, name)?, Kind::Vector)
         } else if let Some(name) = mnemonic.strip_prefix("s_") {
             if name.contains("_f32") || name.contains("_f16") {
-                (Self::Vector(forms::decode_uniform(decoder, name)?.into()), Kind::Scalar)
+                (
+                    Self::Vector(forms::decode_uniform(decoder, name)?.into()),
+                    Kind::Scalar,
+                )
             } else {
-                (Self::Scalar(ScalarOp::decode(decoder, name, next)?), Kind::Scalar)
+                (
+                    Self::Scalar(ScalarOp::decode(decoder, name, next)?),
+                    Kind::Scalar,
+                )
             }
         } else {
             return Ok(None);
@@ -69,7 +85,8 @@ impl Alu {
 /// Decodes `v_dual_x ... :: v_dual_y ...`, whose first half the decoder holds.
 pub(crate) fn decode_dual<'a>(decoder: &mut Decoder<'a>, second: &'a str) -> Decoded<Alu> {
     let half = |decoder: &mut Decoder| {
-        let op = forms::decode_single(decoder, decoder.line.mnemonic.trim_start_matches("v_dual_"))?;
+        let op =
+            forms::decode_single(decoder, decoder.line.mnemonic.trim_start_matches("v_dual_"))?;
         decoder.line.finish().map(|()| op)
     };
     let first = half(decoder)?;

@@ -89,13 +89,21 @@ impl Operands {
     }
 
     fn leading_zeros(self, x: u64) -> i128 {
-        if x == 0 { -1 } else { (x.leading_zeros() + self.bits - 64).into() }
+        if x == 0 {
+            -1
+        } else {
+            (x.leading_zeros() + self.bits - 64).into()
+        }
     }
 
     fn field(self, signed: bool) -> i128 {
         let width = (self.b as u32 >> 16 & 0x7f).min(self.bits);
         let field = self.a >> self.shift() & ((1 << width) - 1);
-        if signed && width > 0 { field << (128 - width) >> (128 - width) } else { field }
+        if signed && width > 0 {
+            field << (128 - width) >> (128 - width)
+        } else {
+            field
+        }
     }
 }
 
@@ -137,14 +145,36 @@ fn table(stem: &str, signed: bool) -> Option<(Function, Condition)> {
         "lshr" | "ashr" => (|x| x.a >> x.shift(), NonZero),
         "bfe" if signed => (|x| x.field(true), NonZero),
         "bfe" => (|x| x.field(false), NonZero),
-        "bfm" => (|x| ((1 << (x.a as u32 & (x.bits - 1))) - 1) << x.shift(), Unchanged),
-        "brev" => (|x| (x.raw().reverse_bits() >> (64 - x.bits)).into(), Unchanged),
+        "bfm" => (
+            |x| ((1 << (x.a as u32 & (x.bits - 1))) - 1) << x.shift(),
+            Unchanged,
+        ),
+        "brev" => (
+            |x| (x.raw().reverse_bits() >> (64 - x.bits)).into(),
+            Unchanged,
+        ),
         "bcnt0_i32" => (|x| (x.bits - x.raw().count_ones()).into(), NonZero),
         "bcnt1_i32" => (|x| x.raw().count_ones().into(), NonZero),
-        "ff0_i32" => {
-            (|x| if x.raw().count_ones() == x.bits { -1 } else { x.a.trailing_ones().into() }, Unchanged)
-        }
-        "ff1_i32" | "ctz_i32" => (|x| if x.a == 0 { -1 } else { x.a.trailing_zeros().into() }, Unchanged),
+        "ff0_i32" => (
+            |x| {
+                if x.raw().count_ones() == x.bits {
+                    -1
+                } else {
+                    x.a.trailing_ones().into()
+                }
+            },
+            Unchanged,
+        ),
+        "ff1_i32" | "ctz_i32" => (
+            |x| {
+                if x.a == 0 {
+                    -1
+                } else {
+                    x.a.trailing_zeros().into()
+                }
+            },
+            Unchanged,
+        ),
         "flbit" | "cls" | "flbit_i32" | "cls_i32" | "clz_i32" => {
             (|x| x.leading_zeros((x.a ^ x.a >> 127) as u64), Unchanged)
         }
@@ -165,14 +195,22 @@ impl ScalarOp {
     pub fn decode(decoder: &mut Decoder, name: &str, next: u64) -> Decoded<Self> {
         Ok(match name {
             "getpc_b64" => {
-                decoder.line.operands.push_back(Value::Integer(next as i64).into());
+                decoder
+                    .line
+                    .operands
+                    .push_back(Value::Integer(next as i64).into());
                 Self::Compute(Compute::decode(decoder, "mov_b64")?)
             }
             "movrels_b32" | "movrels_b64" | "movreld_b32" | "movreld_b64" => {
                 decoder.traits |= Traits::ADDRESSED_BY_M0;
                 decoder.implicit_in(M0, 1);
                 let ((result, words), source) = (decoder.scalar_out()?, decoder.scalar_in()?);
-                Self::MoveRelative { result, source, words, relative_source: name.starts_with("movrels") }
+                Self::MoveRelative {
+                    result,
+                    source,
+                    words,
+                    relative_source: name.starts_with("movrels"),
+                }
             }
             "set_gpr_idx_on" => {
                 let list = decoder.line.take("gpr_idx").ok_or("these operands")?;
@@ -180,22 +218,40 @@ impl ScalarOp {
                     ["SRC0", "SRC1", "SRC2", "DST"].map(|operand| u8::from(list.contains(operand)));
                 let operands = operands.iter().rev().fold(0, |mask, bit| mask << 1 | bit);
                 decoder.implicit_out(M0, 1);
-                Self::SetIndexing { index: Some(decoder.uniform_in(Ty::U32)?), operands }
+                Self::SetIndexing {
+                    index: Some(decoder.uniform_in(Ty::U32)?),
+                    operands,
+                }
             }
-            "set_gpr_idx_off" => Self::SetIndexing { index: None, operands: 0 },
-            "round_mode" => {
-                Self::SetMode { source: decoder.uniform_in(Ty::U32)?, shift: 0, mask: Mode::ROUNDING }
-            }
-            "denorm_mode" => {
-                Self::SetMode { source: decoder.uniform_in(Ty::U32)?, shift: 4, mask: Mode::DENORMALS }
-            }
+            "set_gpr_idx_off" => Self::SetIndexing {
+                index: None,
+                operands: 0,
+            },
+            "round_mode" => Self::SetMode {
+                source: decoder.uniform_in(Ty::U32)?,
+                shift: 0,
+                mask: Mode::ROUNDING,
+            },
+            "denorm_mode" => Self::SetMode {
+                source: decoder.uniform_in(Ty::U32)?,
+                shift: 4,
+                mask: Mode::DENORMALS,
+            },
             "getreg_b32" => {
                 let (shift, mask) = mode_field(decoder)?;
-                Self::GetMode { result: decoder.scalar_out()?.0, shift, mask }
+                Self::GetMode {
+                    result: decoder.scalar_out()?.0,
+                    shift,
+                    mask,
+                }
             }
             "setreg_b32" | "setreg_imm32_b32" => match mode_field(decoder)? {
                 (_, mask) if mask & Mode::IEEE != 0 => return Err("the IEEE bit".into()),
-                (shift, mask) => Self::SetMode { source: decoder.uniform_in(Ty::U32)?, shift, mask },
+                (shift, mask) => Self::SetMode {
+                    source: decoder.uniform_in(Ty::U32)?,
+                    shift,
+                    mask,
+                },
             },
             _ => Self::Compute(Compute::decode(decoder, name)?),
         })
@@ -205,9 +261,18 @@ impl ScalarOp {
     pub fn execute(&self, registers: &mut Registers) {
         match *self {
             Self::Compute(ref op) => op.execute(registers),
-            Self::MoveRelative { result, source, words, relative_source } => {
+            Self::MoveRelative {
+                result,
+                source,
+                words,
+                relative_source,
+            } => {
                 let offset = registers.get(M0) as usize;
-                let (from, to) = if relative_source { (offset, 0) } else { (0, offset) };
+                let (from, to) = if relative_source {
+                    (offset, 0)
+                } else {
+                    (0, offset)
+                };
                 let (from, to) = (usize::from(source) + from, usize::from(result) + to);
                 if from.max(to) + words <= M0.into() {
                     registers.scalar.copy_within(from..from + words, to);
@@ -220,11 +285,18 @@ impl ScalarOp {
                     registers.set(M0, registers.get(M0) & !0xf0ff | fields);
                 }
             }
-            Self::GetMode { result, shift, mask } => {
-                registers.set(result, (registers.mode.0 & mask) >> shift)
-            }
-            Self::SetMode { source, shift, mask } => {
-                registers.mode.0 = registers.mode.0 & !mask | (source.read(registers) as u32) << shift & mask;
+            Self::GetMode {
+                result,
+                shift,
+                mask,
+            } => registers.set(result, (registers.mode.0 & mask) >> shift),
+            Self::SetMode {
+                source,
+                shift,
+                mask,
+            } => {
+                registers.mode.0 =
+                    registers.mode.0 & !mask | (source.read(registers) as u32) << shift & mask;
             }
         }
     }
@@ -245,7 +317,10 @@ fn mode_field(decoder: &mut Decoder) -> Decoded<(u32, u32)> {
 
 impl Compute {
     fn decode(decoder: &mut Decoder, name: &str) -> Decoded<Self> {
-        let (stem, ty) = name.trim_end_matches("_b16").rsplit_once('_').ok_or(UNKNOWN)?;
+        let (stem, ty) = name
+            .trim_end_matches("_b16")
+            .rsplit_once('_')
+            .ok_or(UNKNOWN)?;
         let (signed, bits) = (
             ty.starts_with('i'),
             ty.get(1..)
@@ -259,22 +334,36 @@ impl Compute {
             _ => (stem, Exec::No),
         };
         // The `k` forms carry a 16-bit constant, and `addk` and `mulk` also read their result register.
-        let has_constant =
-            ["movk", "cmovk", "addk", "mulk", "cmpk"].iter().any(|form| stem.starts_with(form));
+        let has_constant = ["movk", "cmovk", "addk", "mulk", "cmpk"]
+            .iter()
+            .any(|form| stem.starts_with(form));
         let (function, condition) =
             table(&stem.replacen('k', "", has_constant.into()), signed).ok_or(UNKNOWN)?;
         if has_constant {
             let operands = &mut decoder.line.operands;
             operands.rotate_right(1.min(operands.len()));
             let constant = decoder.line.immediate()?;
-            let constant = if signed { (constant as i16).into() } else { constant & 0xffff };
+            let constant = if signed {
+                (constant as i16).into()
+            } else {
+                constant & 0xffff
+            };
             let operands = &mut decoder.line.operands;
-            operands.extend(operands.front().copied().filter(|_| matches!(&stem[..3], "add" | "mul")));
+            operands.extend(
+                operands
+                    .front()
+                    .copied()
+                    .filter(|_| matches!(&stem[..3], "add" | "mul")),
+            );
             operands.push_back(Value::Integer(constant).into());
         }
 
         let has_result = !stem.contains("cmp");
-        let (result, words) = if has_result { decoder.scalar_out()? } else { (SINK, 1) };
+        let (result, words) = if has_result {
+            decoder.scalar_out()?
+        } else {
+            (SINK, 1)
+        };
         let ty = match (bits, signed) {
             (64, true) => Ty::I64,
             (64, false) => Ty::U64,
@@ -293,7 +382,16 @@ impl Compute {
         if !matches!(condition, Condition::Unchanged) {
             decoder.implicit_out(SCC, 1);
         }
-        Ok(Self { function, condition, sources: [a, b], bits, signed, result, wide_result: words == 2, exec })
+        Ok(Self {
+            function,
+            condition,
+            sources: [a, b],
+            bits,
+            signed,
+            result,
+            wide_result: words == 2,
+            exec,
+        })
     }
 
     #[inline]
@@ -308,10 +406,21 @@ impl Compute {
 
     #[inline]
     fn execute(&self, registers: &mut Registers) {
-        let (a, b) =
-            (self.extend(self.sources[0].read(registers)), self.extend(self.sources[1].read(registers)));
-        let (old, scc) = (registers.pair(self.result).into(), registers.get(SCC).into());
-        let value = (self.function)(Operands { a, b, old, scc, bits: self.bits });
+        let (a, b) = (
+            self.extend(self.sources[0].read(registers)),
+            self.extend(self.sources[1].read(registers)),
+        );
+        let (old, scc) = (
+            registers.pair(self.result).into(),
+            registers.get(SCC).into(),
+        );
+        let value = (self.function)(Operands {
+            a,
+            b,
+            old,
+            scc,
+            bits: self.bits,
+        });
         let condition = match self.condition {
             Condition::Unchanged => scc == 1,
             Condition::NonZero => self.extend(value as u64) != 0,
@@ -320,11 +429,19 @@ impl Compute {
         };
         registers.set(SCC, condition.into());
         let mut write = |index: u8, wide: bool, value: i128| {
-            if wide { registers.set_pair(index, value as u64) } else { registers.set(index, value as u32) }
+            if wide {
+                registers.set_pair(index, value as u64)
+            } else {
+                registers.set(index, value as u32)
+            }
         };
         if self.exec != Exec::No {
             write(EXEC, self.bits == 64, value);
         }
-        write(self.result, self.wide_result, if self.exec == Exec::Save { b } else { value });
+        write(
+            self.result,
+            self.wide_result,
+            if self.exec == Exec::Save { b } else { value },
+        );
     }
 }

@@ -23,11 +23,15 @@ fn has_scales(mnemonic: &str) -> bool {
 /// The atom for each factor, whose formats `cbsz` and `blgp` name.
 pub(super) fn atoms(decoder: &mut Decoder) -> Decoded<[&'static Atom; 2]> {
     let (arch, mnemonic) = (decoder.machine.arch, decoder.line.mnemonic);
-    let mnemonic =
-        if has_scales(mnemonic) { mnemonic.into() } else { mnemonic.replace("mfma", "mfma_scale") };
+    let mnemonic = if has_scales(mnemonic) {
+        mnemonic.into()
+    } else {
+        mnemonic.replace("mfma", "mfma_scale")
+    };
     let mut find = |modifier| {
         let format = decoder.line.number(modifier)?.unwrap_or(0) as u32;
-        let is_it = |atom: &&Atom| atom.mnemonic == mnemonic && atom.scaled_format() == Some(format);
+        let is_it =
+            |atom: &&Atom| atom.mnemonic == mnemonic && atom.scaled_format() == Some(format);
         Decoded::Ok(arch.scaled_atoms().iter().find(is_it).ok_or(UNKNOWN)?)
     };
     Ok([find("cbsz")?, find("blgp")?])
@@ -35,9 +39,15 @@ pub(super) fn atoms(decoder: &mut Decoder) -> Decoded<[&'static Atom; 2]> {
 
 pub(super) fn scales(decoder: &mut Decoder) -> Decoded<[Scale; 2]> {
     if !has_scales(decoder.line.mnemonic) {
-        return Ok([Scale { source: Input::Uniform(Uniform::Constant(127)), shift: 0 }; 2]);
+        return Ok([Scale {
+            source: Input::Uniform(Uniform::Constant(127)),
+            shift: 0,
+        }; 2]);
     }
-    let (low, high) = (decoder.line.switches("op_sel", false)?, decoder.line.switches("op_sel_hi", false)?);
+    let (low, high) = (
+        decoder.line.switches("op_sel", false)?,
+        decoder.line.switches("op_sel_hi", false)?,
+    );
     let mut scale = |side: usize| {
         let source = decoder.input(1)?;
         let shift = match source {
@@ -64,12 +74,13 @@ impl Scale {
             (0..registers.lanes).flat_map(|lane| (0..layout.slots()).map(move |slot| (lane, slot)))
         {
             let (line, depth) = layout.position(lane as u32, slot);
-            let (line, byte) =
-                (&mut lines[line as usize], bytes[slot as usize / 4][lane] >> (slot % 4 * 8) & 0xff);
+            let (line, byte) = (
+                &mut lines[line as usize],
+                bytes[slot as usize / 4][lane] >> (slot % 4 * 8) & 0xff,
+            );
             match element {
-                Scalar::I8 => {
-                    line[2 * depth as usize..][..2].copy_from_slice(&[byte & 15, byte >> 4].map(fp4))
-                }
+                Scalar::I8 => line[2 * depth as usize..][..2]
+                    .copy_from_slice(&[byte & 15, byte >> 4].map(fp4)),
                 fp8 => line[depth as usize] = fp8.decode(byte.into()),
             }
         }
@@ -83,7 +94,9 @@ impl Scale {
                 exponent => 2f64.powi(exponent as i32 - 127),
             };
             let (line, block) = (lane % lines.len(), lane / lines.len());
-            lines[line][block * BLOCK..][..BLOCK].iter_mut().for_each(|value| *value *= scale);
+            lines[line][block * BLOCK..][..BLOCK]
+                .iter_mut()
+                .for_each(|value| *value *= scale);
         }
         lines
     }
@@ -99,7 +112,11 @@ pub(super) fn accumulate(sums: &mut [Row], layout: Layout, [a, b]: &[Vec<[f64; 2
     for (slot, sums) in (0..).zip(sums) {
         for (lane, sum) in (0..).zip(sums) {
             let (row, column) = layout.position(lane, slot);
-            let dot: f64 = a[row as usize].iter().zip(&b[column as usize]).map(|(a, b)| a * b).sum();
+            let dot: f64 = a[row as usize]
+                .iter()
+                .zip(&b[column as usize])
+                .map(|(a, b)| a * b)
+                .sum();
             *sum = ((f64::from(f32::from_bits(*sum)) + dot) as f32).to_bits();
         }
     }

@@ -24,7 +24,10 @@ pub(super) fn lookup(decoder: &mut Decoder, name: &str) -> Decoded<Operation> {
         "b64" | "u64" | "i64" => long(stem, ty == "i64"),
         _ => None,
     };
-    if let Some(operation) = by_type.or_else(|| conversion(decoder, &name)).or_else(|| other(&name)) {
+    if let Some(operation) = by_type
+        .or_else(|| conversion(decoder, &name))
+        .or_else(|| other(&name))
+    {
         return Ok(operation);
     }
     dot(decoder, &name)
@@ -60,7 +63,13 @@ fn floating<T: Float>(decoder: &mut Decoder, stem: &str) -> Option<Operation> {
     let unary = |function: fn(f64) -> f64| op(move |a: T| T::narrow(function(a.wide())));
     let mut transcendental = |function: fn(f64) -> f64, flushes: bool| {
         decoder.traits |= Traits::TRANSCENDENTAL;
-        let flush = move |x: T| if flushes && T::TY == Ty::F32 { x.flushed() } else { x };
+        let flush = move |x: T| {
+            if flushes && T::TY == Ty::F32 {
+                x.flushed()
+            } else {
+                x
+            }
+        };
         op(move |a: T| flush(T::narrow(function(flush(a).wide()))))
     };
     Some(match stem {
@@ -69,7 +78,9 @@ fn floating<T: Float>(decoder: &mut Decoder, stem: &str) -> Option<Operation> {
         "subrev" => op(|a: T, b: T| b - a),
         "mul" => op(|a: T, b: T| a * b),
         "fma" => op(|a: T, b: T, c: T| a.fma(b, c)),
-        "mad" => op(|a: T, b: T, c: T| ((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed()),
+        "mad" => {
+            op(|a: T, b: T, c: T| ((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed())
+        }
         "floor" => unary(f64::floor),
         "ceil" => unary(f64::ceil),
         "trunc" => unary(f64::trunc),
@@ -104,9 +115,19 @@ fn extremum<T: Float>(mode: Mode, stem: &str) -> Option<Operation> {
     let (stem, nans) = match stem.strip_suffix("_num") {
         Some(stem) => (stem.into(), Nans::Ignore),
         None if stem.contains("imum") => (stem.replace("imum", ""), Nans::Propagate),
-        None => (stem.into(), if mode.0 & Mode::IEEE == 0 { Nans::Ignore } else { Nans::IgnoreQuiet }),
+        None => (
+            stem.into(),
+            if mode.0 & Mode::IEEE == 0 {
+                Nans::Ignore
+            } else {
+                Nans::IgnoreQuiet
+            },
+        ),
     };
-    let (first, second) = (stem.starts_with("max"), stem.ends_with("max") || stem == "max3");
+    let (first, second) = (
+        stem.starts_with("max"),
+        stem.ends_with("max") || stem == "max3",
+    );
     Some(match stem.as_str() {
         "min" | "max" => op(move |a: T, b: T| nans.pick(first, a, b)),
         "min3" | "max3" | "minmax" | "maxmin" => {
@@ -119,12 +140,24 @@ fn extremum<T: Float>(mode: Mode, stem: &str) -> Option<Operation> {
 
 /// Operations on 16 or 32 bits. The narrow ones run at 32 bits on extended operands.
 fn integer(decoder: &mut Decoder, stem: &str, ty: &str) -> Decoded<Option<Operation>> {
-    let (signed, bits) = (ty.starts_with('i'), if ty.ends_with("16") { 16 } else { 32 });
+    let (signed, bits) = (
+        ty.starts_with('i'),
+        if ty.ends_with("16") { 16 } else { 32 },
+    );
     let shift = bits - 1;
     // Flipping the sign bit lets unsigned comparisons order signed numbers.
     let bias = u32::from(signed) << 31;
-    let pick = move |greater: bool, a: u32, b: u32| if (a ^ bias > b ^ bias) == greater { a } else { b };
-    let (first, second) = (stem.starts_with("max"), stem.ends_with("max") || stem == "max3");
+    let pick = move |greater: bool, a: u32, b: u32| {
+        if (a ^ bias > b ^ bias) == greater {
+            a
+        } else {
+            b
+        }
+    };
+    let (first, second) = (
+        stem.starts_with("max"),
+        stem.ends_with("max") || stem == "max3",
+    );
     let extend = move |x: u32| i64::from(x ^ bias) - i64::from(bias);
     let least = -(i64::from(signed) << shift);
     let saturate = move |x: i64| x.clamp(least, least + (1 << bits) - 1) as u32;
@@ -134,7 +167,9 @@ fn integer(decoder: &mut Decoder, stem: &str, ty: &str) -> Decoded<Option<Operat
         "add" if clamp => op(move |a, b| saturate(extend(a) + extend(b))),
         "sub" if clamp => op(move |a, b| saturate(extend(a) - extend(b))),
         "subrev" if clamp => op(move |a, b| saturate(extend(b) - extend(a))),
-        "mad" if clamp => op(move |a, b, c| saturate(extend(a).wrapping_mul(extend(b)) + extend(c))),
+        "mad" if clamp => {
+            op(move |a, b, c| saturate(extend(a).wrapping_mul(extend(b)) + extend(c)))
+        }
         "add" => op(u32::wrapping_add),
         "sub" => op(u32::wrapping_sub),
         "subrev" => op(|a: u32, b: u32| b.wrapping_sub(a)),
@@ -142,9 +177,15 @@ fn integer(decoder: &mut Decoder, stem: &str, ty: &str) -> Decoded<Option<Operat
         "mul_hi" => op(move |a, b| (extend(a).wrapping_mul(extend(b)) >> 32) as u32),
         "mad" => op(|a: u32, b: u32, c: u32| a.wrapping_mul(b).wrapping_add(c)),
         "min" | "max" => op(move |a, b| pick(first, a, b)),
-        "min3" | "max3" | "minmax" | "maxmin" => op(move |a, b, c| pick(second, pick(first, a, b), c)),
-        "med3" => op(move |a, b, c| pick(true, pick(false, a, b), pick(false, pick(true, a, b), c))),
-        "mov" | "accvgpr_read" | "accvgpr_write" | "accvgpr_mov" | "movrels" | "movreld" => op(|a: u32| a),
+        "min3" | "max3" | "minmax" | "maxmin" => {
+            op(move |a, b, c| pick(second, pick(first, a, b), c))
+        }
+        "med3" => {
+            op(move |a, b, c| pick(true, pick(false, a, b), pick(false, pick(true, a, b), c)))
+        }
+        "mov" | "accvgpr_read" | "accvgpr_write" | "accvgpr_mov" | "movrels" | "movreld" => {
+            op(|a: u32| a)
+        }
         "cndmask" => op(|a: u32, b: u32, take_b: bool| if take_b { b } else { a }),
         "not" => op(|a: u32| !a),
         "and" => op(|a: u32, b: u32| a & b),
@@ -158,18 +199,32 @@ fn integer(decoder: &mut Decoder, stem: &str, ty: &str) -> Decoded<Option<Operat
             let truth = decoder.line.number("bitop3")?.unwrap_or(0);
             let row: [u32; 8] = std::array::from_fn(|row| (truth >> row & 1).wrapping_neg() as u32);
             op(move |a, b, c| {
-                let given_a =
-                    |at: usize| mux(b, mux(c, row[at + 3], row[at + 2]), mux(c, row[at + 1], row[at]));
+                let given_a = |at: usize| {
+                    mux(
+                        b,
+                        mux(c, row[at + 3], row[at + 2]),
+                        mux(c, row[at + 1], row[at]),
+                    )
+                };
                 mux(a, given_a(4), given_a(0))
             })
         }
-        _ => match if signed { compare::<i32>(stem) } else { compare::<u32>(stem) } {
+        _ => match if signed {
+            compare::<i32>(stem)
+        } else {
+            compare::<u32>(stem)
+        } {
             Some(operation) => operation,
             None => return Ok(None),
         },
     };
     if bits == 16 {
-        for ty in operation.inputs.iter_mut().chain(&mut operation.value).filter(|ty| **ty != Ty::Mask) {
+        for ty in operation
+            .inputs
+            .iter_mut()
+            .chain(&mut operation.value)
+            .filter(|ty| **ty != Ty::Mask)
+        {
             *ty = if signed { Ty::I16 } else { Ty::U16 };
         }
     }
@@ -195,7 +250,10 @@ fn long(stem: &str, signed: bool) -> Option<Operation> {
 
 fn conversion(decoder: &Decoder, name: &str) -> Option<Operation> {
     let name = name.strip_prefix("cvt_")?;
-    let fp8 = match (name.contains("fp8"), decoder.machine.arch.has(Caps::FP8_FNUZ)) {
+    let fp8 = match (
+        name.contains("fp8"),
+        decoder.machine.arch.has(Caps::FP8_FNUZ),
+    ) {
         (true, true) => Scalar::F8E4M3Fnuz,
         (true, false) => Scalar::F8E4M3,
         (false, true) => Scalar::F8E5M2Fnuz,
@@ -229,11 +287,15 @@ fn conversion(decoder: &Decoder, name: &str) -> Option<Operation> {
         "rpi_i32_f32" | "nearest_i32_f32" => op(|a: f32| (a + 0.5).floor() as i32),
         "pk_f16_f32" => op(|a: f32, b: f32| [a, b].map(f16::from_f32)),
         "pk_bf16_f32" => op(|a: f32, b: f32| [a, b].map(bf16::from_f32)),
-        "pkrtz_f16_f32" | "pk_rtz_f16_f32" => op(|a: f32, b: f32| [a, b].map(float::f16_toward_zero)),
+        "pkrtz_f16_f32" | "pk_rtz_f16_f32" => {
+            op(|a: f32, b: f32| [a, b].map(float::f16_toward_zero))
+        }
         "pk_i16_f32" => op(move |a: f32, b: f32| halves(a as i16 as u16, b as i16 as u16)),
         "pk_u16_f32" => op(move |a: f32, b: f32| halves(a as u16, b as u16)),
         "pk_i16_i32" => op(move |a, b| halves(to_i16(a), to_i16(b))),
-        "pk_u16_u32" => op(move |a: u32, b: u32| halves(a.min(0xffff) as u16, b.min(0xffff) as u16)),
+        "pk_u16_u32" => {
+            op(move |a: u32, b: u32| halves(a.min(0xffff) as u16, b.min(0xffff) as u16))
+        }
         "f32_fp8" | "f32_bf8" => op(from_fp8),
         "pk_f32_fp8" | "pk_f32_bf8" => {
             op(move |a: u16| join(from_fp8(a).to_bits(), from_fp8(a >> 8).to_bits()))
@@ -253,14 +315,22 @@ fn other(name: &str) -> Option<Operation> {
     let i24 = |x: i32| i64::from(x << 8 >> 8);
     let below = |width: u32| 1u32.wrapping_shl(width) - 1;
     let or_none = |found: bool, position: u32| if found { position } else { u32::MAX };
-    let zero_wins = |a: f32, b: f32| if a == 0.0 || b == 0.0 { (0.0, 0.0) } else { (a, b) };
+    let zero_wins = |a: f32, b: f32| {
+        if a == 0.0 || b == 0.0 {
+            (0.0, 0.0)
+        } else {
+            (a, b)
+        }
+    };
     Some(match name {
         "add_co_u32" => op(u32::overflowing_add),
         "sub_co_u32" => op(u32::overflowing_sub),
         "subrev_co_u32" => op(|a: u32, b: u32| b.overflowing_sub(a)),
         "addc_co_u32" | "add_co_ci_u32" => op(u32::carrying_add),
         "subb_co_u32" | "sub_co_ci_u32" => op(u32::borrowing_sub),
-        "subbrev_co_u32" | "subrev_co_ci_u32" => op(|a: u32, b: u32, c: bool| b.borrowing_sub(a, c)),
+        "subbrev_co_u32" | "subrev_co_ci_u32" => {
+            op(|a: u32, b: u32, c: bool| b.borrowing_sub(a, c))
+        }
         "add3_u32" => op(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
         "add_lshl_u32" => op(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
         "lshl_add_u32" => op(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
@@ -271,7 +341,11 @@ fn other(name: &str) -> Option<Operation> {
         "xad_u32" => op(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
         "sad_u32" => op(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
         "sad_u8" => op(|a: u32, b: u32, c: u32| {
-            let differences = a.to_le_bytes().into_iter().zip(b.to_le_bytes()).map(|(a, b)| a.abs_diff(b));
+            let differences = a
+                .to_le_bytes()
+                .into_iter()
+                .zip(b.to_le_bytes())
+                .map(|(a, b)| a.abs_diff(b));
             differences.fold(c, |sum, difference| sum.wrapping_add(difference.into()))
         }),
         "mul_u32_u24" => op(move |a, b| (u24(a) * u24(b)) as u32),
@@ -300,7 +374,9 @@ fn other(name: &str) -> Option<Operation> {
         "bcnt_u32_b32" => op(|a: u32, b: u32| b.wrapping_add(a.count_ones())),
         "ffbh_u32" | "clz_i32_u32" => op(move |a: u32| or_none(a != 0, a.leading_zeros())),
         "ffbl_b32" | "ctz_i32_b32" => op(move |a: u32| or_none(a != 0, a.trailing_zeros())),
-        "ffbh_i32" | "cls_i32" => op(move |a: i32| or_none(a != a >> 31, (a ^ a >> 31).leading_zeros())),
+        "ffbh_i32" | "cls_i32" => {
+            op(move |a: i32| or_none(a != a >> 31, (a ^ a >> 31).leading_zeros()))
+        }
         "mbcnt_lo_u32_b32" | "mbcnt_hi_u32_b32" => {
             let half = if name.contains("hi") { 32 } else { 0 };
             op(move |a: u32, b: u32, LaneId(lane)| {
@@ -318,11 +394,14 @@ fn other(name: &str) -> Option<Operation> {
             }))
         }),
         "pack_b32_f16" => op(|a: f16, b: f16| [a, b]),
-        "sat_pk_u8_i16" => op(|a: i32| ((a >> 16).clamp(0, 255) << 8 | (a << 16 >> 16).clamp(0, 255)) as u16),
+        "sat_pk_u8_i16" => {
+            op(|a: i32| ((a >> 16).clamp(0, 255) << 8 | (a << 16 >> 16).clamp(0, 255)) as u16)
+        }
         "ashr_pk_i8_i32" | "ashr_pk_u8_i32" => {
             let least = if name.contains("i8") { -128 } else { 0 };
-            let byte =
-                move |x: i32, shift: u32| u16::from(x.wrapping_shr(shift).clamp(least, least + 255) as u8);
+            let byte = move |x: i32, shift: u32| {
+                u16::from(x.wrapping_shr(shift).clamp(least, least + 255) as u8)
+            };
             op(move |a, b, shift| byte(b, shift) << 8 | byte(a, shift))
         }
         "mul_legacy_f32" | "mul_dx9_zero_f32" => op(move |a, b| {
@@ -335,7 +414,9 @@ fn other(name: &str) -> Option<Operation> {
         }),
         "trig_preop_f64" => op(float::trig_preop),
         "fma_mix_f32" => op(f32::mul_add),
-        "fma_mixlo_f16" | "fma_mixhi_f16" => op(|a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c))),
+        "fma_mixlo_f16" | "fma_mixhi_f16" => {
+            op(|a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c)))
+        }
         _ => return None,
     })
 }
@@ -349,23 +430,40 @@ fn dot(decoder: &mut Decoder, name: &str) -> Decoded<Operation> {
     let (bits, signed) = match name {
         "dot2_f32_f16" => return Ok(op(|a: [f16; 2], b, c: f32| sum(a, b, c.into()) as f32)),
         "dot2_f32_bf16" => return Ok(op(|a: [bf16; 2], b, c: f32| sum(a, b, c.into()) as f32)),
-        "dot2_f16_f16" => return Ok(op(|a: [f16; 2], b, c: f16| f16::narrow(sum(a, b, c.into())))),
+        "dot2_f16_f16" => {
+            return Ok(op(|a: [f16; 2], b, c: f16| {
+                f16::narrow(sum(a, b, c.into()))
+            }));
+        }
         "dot2_i32_i16" | "dot2_u32_u16" => (16, name.contains('i')),
         "dot4_i32_i8" | "dot4_u32_u8" | "dot4_i32_iu8" => (8, name.contains('i')),
         "dot8_i32_i4" | "dot8_u32_u4" | "dot8_i32_iu4" => (4, name.contains('i')),
         _ => return Err(UNKNOWN.into()),
     };
-    let operands_signed =
-        if name.contains("_iu") { [0, 1].map(decoder.line.switches("neg_lo", false)?) } else { [signed; 2] };
+    let operands_signed = if name.contains("_iu") {
+        [0, 1].map(decoder.line.switches("neg_lo", false)?)
+    } else {
+        [signed; 2]
+    };
     let clamp = decoder.line.flag("clamp");
     let field = |x: u32, at: u32, bits: u32, signed: bool| {
         let top = x << (32 - bits - at);
-        (if signed { i64::from(top as i32) } else { i64::from(top) }) >> (32 - bits)
+        (if signed {
+            i64::from(top as i32)
+        } else {
+            i64::from(top)
+        }) >> (32 - bits)
     };
     Ok(op(move |a: u32, b: u32, c: u32| {
-        let product = |at| field(a, at, bits, operands_signed[0]) * field(b, at, bits, operands_signed[1]);
-        let total = field(c, 0, 32, signed) + (0..32).step_by(bits as usize).map(product).sum::<i64>();
+        let product =
+            |at| field(a, at, bits, operands_signed[0]) * field(b, at, bits, operands_signed[1]);
+        let total =
+            field(c, 0, 32, signed) + (0..32).step_by(bits as usize).map(product).sum::<i64>();
         let least = -(i64::from(signed) << 31);
-        (if clamp { total.clamp(least, least + i64::from(u32::MAX)) } else { total }) as u32
+        (if clamp {
+            total.clamp(least, least + i64::from(u32::MAX))
+        } else {
+            total
+        }) as u32
     }))
 }

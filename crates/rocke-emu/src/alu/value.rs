@@ -193,7 +193,10 @@ pub(crate) struct Operation {
 
 impl Operation {
     pub fn keeping_subnormal_inputs(self) -> Self {
-        Self { flushes_inputs: false, ..self }
+        Self {
+            flushes_inputs: false,
+            ..self
+        }
     }
 }
 

@@ -76,7 +76,10 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub fn new() -> Self {
-        let outputs = Outputs { value: [[0; 64]; 2], flag: [0; 64] };
+        let outputs = Outputs {
+            value: [[0; 64]; 2],
+            flag: [0; 64],
+        };
         Self {
             staged: [[[0; 64]; 2]; 4],
             outputs: [outputs; 2],
@@ -87,10 +90,18 @@ impl Workspace {
 }
 
 impl Field {
-    pub const WHOLE: Self = Self { shift: 0, bits: 32, signed: false };
+    pub const WHOLE: Self = Self {
+        shift: 0,
+        bits: 32,
+        signed: false,
+    };
 
     pub fn half(high: bool) -> Self {
-        Self { shift: 16 * u32::from(high), bits: 16, signed: false }
+        Self {
+            shift: 16 * u32::from(high),
+            bits: 16,
+            signed: false,
+        }
     }
 
     fn mask(self) -> u32 {
@@ -101,8 +112,13 @@ impl Field {
     #[inline(always)]
     fn extract(self, row: &mut Row) {
         let (up, down) = (32 - self.bits - self.shift, 32 - self.bits);
-        let keep = if self.signed { u32::MAX } else { u32::MAX >> down };
-        row.iter_mut().for_each(|x| *x = (x.wrapping_shl(up) as i32).wrapping_shr(down) as u32 & keep);
+        let keep = if self.signed {
+            u32::MAX
+        } else {
+            u32::MAX >> down
+        };
+        row.iter_mut()
+            .for_each(|x| *x = (x.wrapping_shl(up) as i32).wrapping_shr(down) as u32 & keep);
     }
 }
 
@@ -113,7 +129,11 @@ pub(super) fn execute<const N: usize>(
     registers: &mut Registers,
     workspace: &mut Workspace,
 ) -> Step {
-    workspace.simd.run(Execution { ops, registers, workspace })
+    workspace.simd.run(Execution {
+        ops,
+        registers,
+        workspace,
+    })
 }
 
 struct Execution<'a, const N: usize> {
@@ -127,7 +147,12 @@ impl<const N: usize> Vectorised for Execution<'_, N> {
 
     #[inline(always)]
     fn run<S: pulp::Simd>(self, _: S) -> Step {
-        let Workspace { staged, outputs, simd, .. } = self.workspace;
+        let Workspace {
+            staged,
+            outputs,
+            simd,
+            ..
+        } = self.workspace;
         let mut written = [0; N];
         for at in 0..N {
             written[at] = self.ops[at].compute(self.registers, staged, &mut outputs[at], *simd)?;
@@ -153,7 +178,8 @@ impl VectorOp {
         if !mode.is_plain() {
             self.check_mode(mode)?;
         }
-        let is_usual = mode.is_plain() && self.indexed | registers.indexed == 0 && self.dpp.is_none();
+        let is_usual =
+            mode.is_plain() && self.indexed | registers.indexed == 0 && self.dpp.is_none();
         let mut active = registers.exec();
         let mut sources = [[&[0; 64]; 2]; 4];
         for (at, (source, rows)) in self.sources.iter().zip(staged).enumerate() {
@@ -173,8 +199,19 @@ impl VectorOp {
                 }
             };
         }
-        let lanes = if matches!(self.result, Destination::Scalar(_)) { 1 } else { registers.lanes };
-        (self.operation.run)(&Inputs { sources, lanes, simd }, outputs);
+        let lanes = if matches!(self.result, Destination::Scalar(_)) {
+            1
+        } else {
+            registers.lanes
+        };
+        (self.operation.run)(
+            &Inputs {
+                sources,
+                lanes,
+                simd,
+            },
+            outputs,
+        );
         if !mode.is_plain() || self.clamp || self.scale.is_some() {
             self.finish(mode, &mut outputs.value);
         }
@@ -182,14 +219,22 @@ impl VectorOp {
     }
 
     /// Stages a source under DPP, relative addressing or flushing, and returns the lanes still to be written.
-    fn stage_unusual(&self, at: usize, registers: &Registers, rows: &mut [Row; 2], mut active: u64) -> u64 {
+    fn stage_unusual(
+        &self,
+        at: usize,
+        registers: &Registers,
+        rows: &mut [Row; 2],
+        mut active: u64,
+    ) -> u64 {
         let source = &self.sources[at];
         source.fetch(registers, self.offset(registers, at), rows);
         if let (Some(dpp), 0) = (&self.dpp, at) {
             active = dpp.shuffle(&mut rows[..source.ty.words()], active);
         }
         source.modify(rows);
-        if self.operation.flushes_inputs && source.ty.is_float() && registers.mode.flushes(source.ty.bits()).0
+        if self.operation.flushes_inputs
+            && source.ty.is_float()
+            && registers.mode.flushes(source.ty.bits()).0
         {
             adjust(source.ty, rows, Adjustment::Flush);
         }
@@ -198,7 +243,8 @@ impl VectorOp {
 
     fn check_mode(&self, mode: Mode) -> Step {
         let gives = |test: fn(Ty) -> bool| self.operation.value.is_some_and(test);
-        let narrows = self.operation.inputs.contains(&Ty::F32) && gives(|ty| ty != Ty::F32 && ty != Ty::F64);
+        let narrows =
+            self.operation.inputs.contains(&Ty::F32) && gives(|ty| ty != Ty::F32 && ty != Ty::F64);
         if mode.0 & Mode::ROUNDING != 0 && (narrows || gives(Ty::is_float)) {
             unsupported("rounding modes other than to nearest even")
         } else if mode.0 & Mode::FP16_OVERFLOW != 0 && (narrows || gives(|ty| ty == Ty::F16)) {
@@ -221,12 +267,20 @@ impl VectorOp {
     }
 
     fn finish(&self, mode: Mode, rows: &mut [Row; 2]) {
-        let Some(ty) = self.operation.value.filter(|ty| ty.is_float()) else { return };
+        let Some(ty) = self.operation.value.filter(|ty| ty.is_float()) else {
+            return;
+        };
         if let Some(scale) = self.scale {
             adjust(ty, rows, Adjustment::Scale(scale));
         }
         if self.clamp {
-            adjust(ty, rows, Adjustment::Clamp { nan_to_zero: mode.0 & Mode::DX10_CLAMP != 0 });
+            adjust(
+                ty,
+                rows,
+                Adjustment::Clamp {
+                    nan_to_zero: mode.0 & Mode::DX10_CLAMP != 0,
+                },
+            );
         }
         if mode.flushes(ty.bits()).1 {
             adjust(ty, rows, Adjustment::Flush);
@@ -237,12 +291,20 @@ impl VectorOp {
     fn commit(&self, registers: &mut Registers, outputs: &mut Outputs, active: u64) {
         match self.result {
             Destination::None => {}
-            Destination::Scalar(index) if self.operation.flag => registers.set(index, outputs.flag[0] & 1),
+            Destination::Scalar(index) if self.operation.flag => {
+                registers.set(index, outputs.flag[0] & 1)
+            }
             Destination::Scalar(index) => registers.set(index, outputs.value[0][0]),
-            Destination::Vector { first, field, keep_rest } => {
+            Destination::Vector {
+                first,
+                field,
+                keep_rest,
+            } => {
                 if field != Field::WHOLE {
                     Field { shift: 0, ..field }.extract(&mut outputs.value[0]);
-                    outputs.value[0].iter_mut().for_each(|x| *x = x.wrapping_shl(field.shift));
+                    outputs.value[0]
+                        .iter_mut()
+                        .for_each(|x| *x = x.wrapping_shl(field.shift));
                 }
                 let keep = if keep_rest { !field.mask() } else { 0 };
                 let words = self.operation.value.map_or(0, Ty::words);
@@ -258,7 +320,10 @@ impl VectorOp {
         }
         if self.flag.is_some() || self.sets_exec {
             let mask = gather(&outputs.flag) & active;
-            for index in [self.flag, self.sets_exec.then_some(EXEC)].into_iter().flatten() {
+            for index in [self.flag, self.sets_exec.then_some(EXEC)]
+                .into_iter()
+                .flatten()
+            {
                 registers.set_mask(index, mask);
             }
         }
@@ -281,7 +346,9 @@ impl Source {
                     *row = *registers.vector.get(index).unwrap_or(registers.row(0));
                 }
             }
-            Place::Uniform(mask) if self.ty == Ty::Mask => spread(mask.read(registers), &mut rows[0]),
+            Place::Uniform(mask) if self.ty == Ty::Mask => {
+                spread(mask.read(registers), &mut rows[0])
+            }
             Place::Uniform(uniform) => {
                 let value = uniform.read(registers);
                 rows[0].fill(value as u32);
@@ -300,10 +367,12 @@ impl Source {
             self.field.extract(top);
         }
         if self.widen {
-            top.iter_mut().for_each(|x| *x = widen(f16::from_bits(*x as u16)).to_bits());
+            top.iter_mut()
+                .for_each(|x| *x = widen(f16::from_bits(*x as u16)).to_bits());
         }
         if self.clear | self.flip != 0 {
-            top.iter_mut().for_each(|x| *x = *x & !self.clear ^ self.flip);
+            top.iter_mut()
+                .for_each(|x| *x = *x & !self.clear ^ self.flip);
         }
     }
 }

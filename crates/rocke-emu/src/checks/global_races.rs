@@ -62,7 +62,11 @@ impl Record {
             (wave.index, 9),
             (coherent.into(), 8),
         ];
-        Self(fields.into_iter().fold(0, |bits, (field, shift)| bits | u64::from(field) << shift))
+        Self(
+            fields
+                .into_iter()
+                .fold(0, |bits, (field, shift)| bits | u64::from(field) << shift),
+        )
     }
 
     /// One bit for each byte of a mask.
@@ -106,7 +110,11 @@ impl Record {
     /// A fault whose earlier instruction is this access.
     fn blame(self, kind: FaultKind) -> Box<Finding> {
         let instruction = (self.0 >> 29) as u32 & Self::LAST_INSTRUCTION;
-        if instruction < Self::LAST_INSTRUCTION { kind.after(instruction) } else { kind.into() }
+        if instruction < Self::LAST_INSTRUCTION {
+            kind.after(instruction)
+        } else {
+            kind.into()
+        }
     }
 }
 
@@ -221,9 +229,22 @@ impl Agent<'_> {
     }
 
     fn view(&self, wave: &Wave, reach: Reach) -> GlobalAccess<'_> {
-        let Agent { signals, ref order, observed, acquired, .. } = *self;
+        let Agent {
+            signals,
+            ref order,
+            observed,
+            acquired,
+            ..
+        } = *self;
         let this = Record::new(self.workgroup, wave, self.epoch, reach != Reach::Plain);
-        GlobalAccess { signals, order, this, reach, observed, acquired }
+        GlobalAccess {
+            signals,
+            order,
+            this,
+            reach,
+            observed,
+            acquired,
+        }
     }
 
     pub fn access(&mut self, wave: &Wave, reach: Reach) -> GlobalAccess<'_> {
@@ -234,8 +255,11 @@ impl Agent<'_> {
     /// An access that writes, from a wave that may have waited for all its earlier stores.
     pub fn storing(&mut self, wave: &Wave, reach: Reach) -> GlobalAccess<'_> {
         if wave.waits.stores_are_done() {
-            self.released =
-                if self.signals.needs_write_back { self.written_back } else { self.close_epoch() };
+            self.released = if self.signals.needs_write_back {
+                self.written_back
+            } else {
+                self.close_epoch()
+            };
         }
         self.open_epoch();
         if reach != Reach::Plain {
@@ -243,11 +267,19 @@ impl Agent<'_> {
         }
         if reach != Reach::Plain || !self.signals.stores_show_scope {
             let (accessed, released) = (self.close_epoch(), self.released);
-            if std::mem::replace(&mut self.signalled, (accessed, released)) != (accessed, released) {
+            if std::mem::replace(&mut self.signalled, (accessed, released)) != (accessed, released)
+            {
                 let mut log = lock(&self.signals.log);
                 log.clock += 1;
-                let signal = Signal { time: log.clock, accessed, released };
-                log.by_workgroup.entry(self.workgroup).or_default().push(signal);
+                let signal = Signal {
+                    time: log.clock,
+                    accessed,
+                    released,
+                };
+                log.by_workgroup
+                    .entry(self.workgroup)
+                    .or_default()
+                    .push(signal);
             }
         }
         self.view(wave, reach)
@@ -274,7 +306,9 @@ impl GlobalAccess<'_> {
     #[inline(always)]
     fn is_unordered(&self, other: Record, is_write: bool) -> bool {
         other.workgroup() == self.this.workgroup()
-            && !self.order.precedes(other.wave(), other.epoch(), is_write, self.this.wave())
+            && !self
+                .order
+                .precedes(other.wave(), other.epoch(), is_write, self.this.wave())
     }
 
     /// Whether `other` is such an access to any of these bytes, by another wave.
@@ -287,9 +321,18 @@ impl GlobalAccess<'_> {
 
     /// Coherent accesses are atomic loads and stores, which may meet.
     #[inline(always)]
-    fn require_after_siblings(&self, other: Record, is_write: bool, bytes: u64, address: u64) -> Step {
+    fn require_after_siblings(
+        &self,
+        other: Record,
+        is_write: bool,
+        bytes: u64,
+        address: u64,
+    ) -> Step {
         if self.is_siblings(other, is_write, bytes) && !(other.coherent() && self.this.coherent()) {
-            return Err(other.blame(FaultKind::WaveRace { address, other_wave: other.wave() }));
+            return Err(other.blame(FaultKind::WaveRace {
+                address,
+                other_wave: other.wave(),
+            }));
         }
         Ok(())
     }
@@ -301,8 +344,14 @@ impl GlobalAccess<'_> {
             return self.this.with_bytes(bytes, bytes);
         }
         let continues = earlier.wave() == self.this.wave() && self.is_unordered(earlier, is_write);
-        self.this
-            .with_bytes(earlier.bytes() | bytes, if continues { earlier.wave_bytes() | bytes } else { bytes })
+        self.this.with_bytes(
+            earlier.bytes() | bytes,
+            if continues {
+                earlier.wave_bytes() | bytes
+            } else {
+                bytes
+            },
+        )
     }
 
     #[inline(always)]
@@ -319,7 +368,9 @@ impl GlobalAccess<'_> {
         // The first workgroup to read stays, so that threads do not fight over data that all read. So does its first wave
         // since a barrier: waves run in turn, so it is a later one whose write could race with that.
         let reader = Record(shadow.reader.load(Relaxed));
-        if self.reach == Reach::Plain && (reader.0 == 0 || reader.workgroup() == self.this.workgroup()) {
+        if self.reach == Reach::Plain
+            && (reader.0 == 0 || reader.workgroup() == self.this.workgroup())
+        {
             let record = match self.is_siblings(reader, false, 0xf) {
                 true => reader.with_bytes(reader.bytes() | bytes, reader.wave_bytes()),
                 false => self.after(reader, false, bytes),
@@ -333,10 +384,13 @@ impl GlobalAccess<'_> {
     #[inline(always)]
     pub fn write(&self, shadow: &Shadow, address: u64, mask: u32, changed: bool) -> Step {
         let bytes = Record::bytes_of(mask);
-        let [writer, reader] = [&shadow.writer, &shadow.reader].map(|record| Record(record.load(Relaxed)));
+        let [writer, reader] =
+            [&shadow.writer, &shadow.reader].map(|record| Record(record.load(Relaxed)));
         if changed && self.is_foreign(writer, bytes) {
             match self.reach {
-                Reach::Plain => self.require(writer, self.needs_release(writer), self.observed, address)?,
+                Reach::Plain => {
+                    self.require(writer, self.needs_release(writer), self.observed, address)?
+                }
                 _ => self.require_for_coherent(writer, address)?,
             }
         }
@@ -388,21 +442,36 @@ impl GlobalAccess<'_> {
     }
 
     fn require_for_coherent(&self, writer: Record, address: u64) -> Step {
-        if self.needs_release(writer) { self.require(writer, true, u64::MAX, address) } else { Ok(()) }
+        if self.needs_release(writer) {
+            self.require(writer, true, u64::MAX, address)
+        } else {
+            Ok(())
+        }
     }
 
     /// Requires a signal, no later than `time`, that follows the `other` access and perhaps its release.
     #[inline(never)]
     fn require(&self, other: Record, released: bool, time: u64, address: u64) -> Step {
         let log = lock(&self.signals.log);
-        let signals = log.by_workgroup.get(&other.workgroup()).map_or(&[][..], Vec::as_slice);
+        let signals = log
+            .by_workgroup
+            .get(&other.workgroup())
+            .map_or(&[][..], Vec::as_slice);
         let latest = signals[..signals.partition_point(|signal| signal.time <= time)].last();
-        if latest
-            .is_some_and(|signal| other.epoch() <= if released { signal.released } else { signal.accessed })
-        {
+        if latest.is_some_and(|signal| {
+            other.epoch()
+                <= if released {
+                    signal.released
+                } else {
+                    signal.accessed
+                }
+        }) {
             return Ok(());
         }
         let other_workgroup = self.signals.grid.position(other.workgroup().into());
-        Err(other.blame(FaultKind::GlobalRace { address, other_workgroup }))
+        Err(other.blame(FaultKind::GlobalRace {
+            address,
+            other_workgroup,
+        }))
     }
 }

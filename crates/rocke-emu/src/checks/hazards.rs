@@ -45,10 +45,21 @@ impl History {
 
     fn check(&self, program: &Program, instruction: &Instruction) -> Step {
         let mut found = 0;
-        for earlier in (0..self.len).rev().take(HORIZON).map(|at| self.ring[at % HORIZON]) {
-            let is_broken = |suspect: &&Suspect| suspect.earlier == earlier && found < suspect.needed;
-            if let Some(&Suspect { needed, rule, .. }) = instruction.suspects.iter().find(is_broken) {
-                return Err(FaultKind::MissingWaitStates { rule, needed, found }.after(earlier));
+        for earlier in (0..self.len)
+            .rev()
+            .take(HORIZON)
+            .map(|at| self.ring[at % HORIZON])
+        {
+            let is_broken =
+                |suspect: &&Suspect| suspect.earlier == earlier && found < suspect.needed;
+            if let Some(&Suspect { needed, rule, .. }) = instruction.suspects.iter().find(is_broken)
+            {
+                return Err(FaultKind::MissingWaitStates {
+                    rule,
+                    needed,
+                    found,
+                }
+                .after(earlier));
             }
             found += program[earlier].wait_states;
         }
@@ -73,20 +84,38 @@ pub(crate) fn mark_suspects(program: &mut Program) {
         seen.clear();
         pending.push((earlier + 1, 0));
         while let Some((index, distance)) = pending.pop() {
-            if distance >= reach || seen.iter().any(|&(seen, nearer)| seen == index && nearer <= distance) {
+            if distance >= reach
+                || seen
+                    .iter()
+                    .any(|&(seen, nearer)| seen == index && nearer <= distance)
+            {
                 continue;
             }
             seen.push((index, distance));
             let (first, second) = (&program[earlier], &program[index]);
             let mut broken = None;
             rules(&program.machine, first, second, |applies, needed, rule| {
-                if applies && needed > broken.as_ref().map_or(distance, |broken: &Suspect| broken.needed) {
-                    broken = Some(Suspect { earlier, needed, rule });
+                if applies
+                    && needed
+                        > broken
+                            .as_ref()
+                            .map_or(distance, |broken: &Suspect| broken.needed)
+                {
+                    broken = Some(Suspect {
+                        earlier,
+                        needed,
+                        rule,
+                    });
                 }
             });
             // A later MFMA into the same registers takes over their hazards.
-            if matrix(first).is_none() || matrix(second).is_none() || !first.writes.meets(&second.writes) {
-                pending.extend(successors(second, index).map(|next| (next, distance + second.wait_states)));
+            if matrix(first).is_none()
+                || matrix(second).is_none()
+                || !first.writes.meets(&second.writes)
+            {
+                pending.extend(
+                    successors(second, index).map(|next| (next, distance + second.wait_states)),
+                );
             }
             program.instructions[index as usize].suspects.extend(broken);
         }
@@ -95,7 +124,9 @@ pub(crate) fn mark_suspects(program: &mut Program) {
 
 fn successors(instruction: &Instruction, index: u32) -> impl Iterator<Item = u32> {
     match instruction.op {
-        Op::Control(Control::Branch { condition, target, .. }) => [condition.map(|_| index + 1), target],
+        Op::Control(Control::Branch {
+            condition, target, ..
+        }) => [condition.map(|_| index + 1), target],
         Op::Control(Control::Jump { .. } | Control::End | Control::EndOfCode) => [None, None],
         _ => [Some(index + 1), None],
     }
@@ -134,8 +165,16 @@ fn rules(
     if !machine.is_cdna() {
         let feeds_factor =
             matrix(second).is_some_and(|second| first.writes.meets(&second.factor_registers()));
-        rule(matrix(first).is_some() && feeds_factor, 1, "a WMMA result read as A or B");
-        rule(writes_exec && second.traits.contains(Traits::PERMLANE), 1, "a permlane after `v_cmpx`");
+        rule(
+            matrix(first).is_some() && feeds_factor,
+            1,
+            "a WMMA result read as A or B",
+        );
+        rule(
+            writes_exec && second.traits.contains(Traits::PERMLANE),
+            1,
+            "a permlane after `v_cmpx`",
+        );
         return;
     }
     match (first.kind, &first.op) {
@@ -162,24 +201,57 @@ fn after_valu(
     writes_exec: bool,
     mut rule: impl FnMut(bool, u32, &'static str),
 ) {
-    let writes = |first_scalar: u8, count| first.writes.meets(&RegisterSet::scalars(first_scalar, count));
-    let (vector, scalar) =
-        (first.writes.only_vectors().meets(&second.reads), first.writes.only_scalars().meets(&second.reads));
-    let (was, is) = (|traits| first.traits.contains(traits), |traits| second.traits.contains(traits));
+    let writes = |first_scalar: u8, count| {
+        first
+            .writes
+            .meets(&RegisterSet::scalars(first_scalar, count))
+    };
+    let (vector, scalar) = (
+        first.writes.only_vectors().meets(&second.reads),
+        first.writes.only_scalars().meets(&second.reads),
+    );
+    let (was, is) = (
+        |traits| first.traits.contains(traits),
+        |traits| second.traits.contains(traits),
+    );
     let is_mfma = second.kind == Kind::Matrix;
     let is_valu = second.kind == Kind::Vector || is_mfma;
     let is_vmem = matches!(second.kind, Kind::VectorMemory | Kind::Scratch);
     let selects_lane = matches!(&second.op, Op::Alu(Alu::CrossLane(op)) if op.lane_select().is_some_and(|index| writes(index, 1)));
 
     rule(vector && is(Traits::DPP), 2, "a VALU result read by DPP");
-    rule(writes_exec && is(Traits::DPP), 5, "DPP after a VALU write to EXEC");
-    rule(scalar && is_vmem, 5, "an SGPR written by the VALU and read by a memory instruction");
+    rule(
+        writes_exec && is(Traits::DPP),
+        5,
+        "DPP after a VALU write to EXEC",
+    );
+    rule(
+        scalar && is_vmem,
+        5,
+        "an SGPR written by the VALU and read by a memory instruction",
+    );
     rule(selects_lane, 4, "a lane select written by the VALU");
-    rule(writes(VCC, 2) && is(Traits::DIV_FMAS), 4, "`v_div_fmas` after a VALU write to VCC");
-    rule(vector && is_mfma && !was(Traits::DOT), 2, "a VALU result read by an MFMA");
-    rule(writes_exec && is_mfma, 4, "an MFMA after a VALU write to EXEC");
+    rule(
+        writes(VCC, 2) && is(Traits::DIV_FMAS),
+        4,
+        "`v_div_fmas` after a VALU write to VCC",
+    );
+    rule(
+        vector && is_mfma && !was(Traits::DOT),
+        2,
+        "a VALU result read by an MFMA",
+    );
+    rule(
+        writes_exec && is_mfma,
+        4,
+        "an MFMA after a VALU write to EXEC",
+    );
     let follows_dot = was(Traits::DOT) && !is(Traits::DOT) && !is_mfma;
-    rule(vector && follows_dot, 3, "a dot product read by another instruction");
+    rule(
+        vector && follows_dot,
+        3,
+        "a dot product read by another instruction",
+    );
     rule(
         first.writes.meets(&second.writes) && follows_dot,
         3,
@@ -189,13 +261,41 @@ fn after_valu(
         return;
     }
     let from_transcendental = was(Traits::TRANSCENDENTAL) && !is(Traits::TRANSCENDENTAL);
-    rule(vector && is_valu && from_transcendental, 1, "a transcendental result read by the VALU");
-    rule(vector && is_valu && was(Traits::SHIFTED_RESULT), 1, "an SDWA or `op_sel` result read by the VALU");
-    rule(scalar && is_valu, 2, "an SGPR written by the VALU and read by the VALU");
-    rule(vector && is(Traits::ONE_LANE), 1, "a VALU result read by `v_readlane`");
-    rule(writes_exec && is(Traits::ONE_LANE), 4, "a lane access after a VALU write to EXEC");
-    rule(vector && is(Traits::PERMLANE), 2, "a VALU result read by a permlane");
-    rule(writes_exec && is(Traits::PERMLANE), 4, "a permlane after a VALU write to EXEC");
+    rule(
+        vector && is_valu && from_transcendental,
+        1,
+        "a transcendental result read by the VALU",
+    );
+    rule(
+        vector && is_valu && was(Traits::SHIFTED_RESULT),
+        1,
+        "an SDWA or `op_sel` result read by the VALU",
+    );
+    rule(
+        scalar && is_valu,
+        2,
+        "an SGPR written by the VALU and read by the VALU",
+    );
+    rule(
+        vector && is(Traits::ONE_LANE),
+        1,
+        "a VALU result read by `v_readlane`",
+    );
+    rule(
+        writes_exec && is(Traits::ONE_LANE),
+        4,
+        "a lane access after a VALU write to EXEC",
+    );
+    rule(
+        vector && is(Traits::PERMLANE),
+        2,
+        "a VALU result read by a permlane",
+    );
+    rule(
+        writes_exec && is(Traits::PERMLANE),
+        4,
+        "a permlane after a VALU write to EXEC",
+    );
 }
 
 fn after_mfma(
@@ -208,10 +308,23 @@ fn after_mfma(
     let passes = mfma.atom.cycles / 4;
     // From CDNA 3 on, f32 atoms run outside the XDL unit and have shorter rules.
     let is_xdl = |mfma: &Matrix| isa == Isa::Cdna2 || mfma.atom.a != Scalar::F32;
-    let until_written = passes + if is_xdl(mfma) { 3 + u32::from(isa == Isa::Cdna4) } else { 2 };
+    let until_written = passes
+        + if is_xdl(mfma) {
+            3 + u32::from(isa == Isa::Cdna4)
+        } else {
+            2
+        };
     let Some(next) = matrix(second) else {
-        rule(first.writes.meets(&second.reads), until_written, "reading an MFMA result");
-        rule(first.writes.meets(&second.writes), until_written, "overwriting an MFMA result");
+        rule(
+            first.writes.meets(&second.reads),
+            until_written,
+            "reading an MFMA result",
+        );
+        rule(
+            first.writes.meets(&second.writes),
+            until_written,
+            "overwriting an MFMA result",
+        );
         rule(
             is_xdl(mfma) && mfma.addend_registers().meets(&second.writes),
             passes - 1,
@@ -219,10 +332,19 @@ fn after_mfma(
         );
         return;
     };
-    rule(first.writes.meets(&next.factor_registers()), until_written, "an MFMA result read as A or B");
+    rule(
+        first.writes.meets(&next.factor_registers()),
+        until_written,
+        "an MFMA result read as A or B",
+    );
     // An accumulator that passes whole from one MFMA to the next is forwarded.
     let addend = next.addend_registers();
-    let overlaps = first.writes.meets(&addend) && first.writes != addend && (is_xdl(mfma) || !is_xdl(next));
-    let extra = if isa == Isa::Cdna2 || !is_xdl(mfma) { 0 } else { 1 + u32::from(isa == Isa::Cdna4) };
+    let overlaps =
+        first.writes.meets(&addend) && first.writes != addend && (is_xdl(mfma) || !is_xdl(next));
+    let extra = if isa == Isa::Cdna2 || !is_xdl(mfma) {
+        0
+    } else {
+        1 + u32::from(isa == Isa::Cdna4)
+    };
     rule(overlaps, passes + extra, "part of an MFMA result read as C");
 }

@@ -114,13 +114,35 @@ impl LdsWatch {
             return Ok(());
         }
         self.check_last_write(access, index, mask)?;
-        let Write { phase, wave, instruction, .. } = access.this;
-        let (reads, this) = (&mut self.cells[index].reads, Reader { bits: mask, instruction, wave });
+        let Write {
+            phase,
+            wave,
+            instruction,
+            ..
+        } = access.this;
+        let (reads, this) = (
+            &mut self.cells[index].reads,
+            Reader {
+                bits: mask,
+                instruction,
+                wave,
+            },
+        );
         if phase > reads.phase || reads.readers[0].bits == 0 {
-            *reads = Reads { phase, readers: [this, Reader::default()] };
+            *reads = Reads {
+                phase,
+                readers: [this, Reader::default()],
+            };
         } else if phase == reads.phase {
             let reader = &mut reads.readers[usize::from(reads.readers[0].wave != wave)];
-            *reader = Reader { bits: if reader.wave == wave { reader.bits | mask } else { mask }, ..this };
+            *reader = Reader {
+                bits: if reader.wave == wave {
+                    reader.bits | mask
+                } else {
+                    mask
+                },
+                ..this
+            };
         }
         Ok(())
     }
@@ -134,26 +156,38 @@ impl LdsWatch {
         if changed {
             self.check_last_write(access, index, mask)?;
             let Reads { phase, readers } = &self.cells[index].reads;
-            let races = |reader: &&Reader| reader.wave != access.this.wave && reader.bits & mask != 0;
+            let races =
+                |reader: &&Reader| reader.wave != access.this.wave && reader.bits & mask != 0;
             if *phase >= access.passed
                 && let Some(reader) = readers.iter().find(races)
             {
                 let address = byte_address(index, reader.bits & mask);
-                return Err(
-                    FaultKind::LdsRace { address, other_wave: reader.wave.into() }.after(reader.instruction)
-                );
+                return Err(FaultKind::LdsRace {
+                    address,
+                    other_wave: reader.wave.into(),
+                }
+                .after(reader.instruction));
             }
         }
         let cell = &mut self.cells[index];
-        let continues = (cell.write.wave, cell.write.phase) == (access.this.wave, access.this.phase);
-        cell.written_bits = if continues { cell.written_bits | mask } else { mask };
+        let continues =
+            (cell.write.wave, cell.write.phase) == (access.this.wave, access.this.phase);
+        cell.written_bits = if continues {
+            cell.written_bits | mask
+        } else {
+            mask
+        };
         cell.write = access.this;
         Ok(())
     }
 
     #[inline(always)]
     fn check_last_write(&self, access: &LdsAccess, index: usize, mask: u32) -> Step {
-        let Cell { write, written_bits, .. } = &self.cells[index];
+        let Cell {
+            write,
+            written_bits,
+            ..
+        } = &self.cells[index];
         let is_ordered = if write.wave == access.this.wave {
             !write.direct || access.this.direct || write.number <= access.direct_loads_done
         } else {
@@ -170,9 +204,15 @@ impl LdsWatch {
     fn write_race(&self, access: &LdsAccess, write: &Write, address: u32) -> Box<Finding> {
         let kind = if write.wave == access.this.wave || write.phase < access.passed {
             let place = format!("LDS address {address}, which wave {} writes,", write.wave);
-            FaultKind::MissingWait { place, counter: self.counters[usize::from(write.direct)] }
+            FaultKind::MissingWait {
+                place,
+                counter: self.counters[usize::from(write.direct)],
+            }
         } else {
-            FaultKind::LdsRace { address, other_wave: write.wave.into() }
+            FaultKind::LdsRace {
+                address,
+                other_wave: write.wave.into(),
+            }
         };
         kind.after(write.instruction)
     }

@@ -18,7 +18,12 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub fn blame(self, what: &'static str) -> Box<Finding> {
-        FaultKind::Unwritten { what, space: self.space, address: self.address }.after(self.load)
+        FaultKind::Unwritten {
+            what,
+            space: self.space,
+            address: self.address,
+        }
+        .after(self.load)
     }
 }
 
@@ -33,14 +38,25 @@ pub(crate) struct Twin {
 
 impl Twin {
     pub fn of(registers: &Registers) -> Self {
-        let latest = Origin { load: 0, space: Space::Global, address: 0 };
+        let latest = Origin {
+            load: 0,
+            space: Space::Global,
+            address: 0,
+        };
         let origins = vec![latest; Register::COUNT];
-        Self { registers: registers.clone(), differs: RegisterSet::default(), origins, latest }
+        Self {
+            registers: registers.clone(),
+            differs: RegisterSet::default(),
+            origins,
+            latest,
+        }
     }
 
     /// The unwritten memory that one of the instruction's sources depends on.
     pub fn origin(&self, instruction: &Instruction) -> Option<Origin> {
-        self.differs.first_shared(&instruction.reads).map(|register| self.origins[register.0])
+        self.differs
+            .first_shared(&instruction.reads)
+            .map(|register| self.origins[register.0])
     }
 
     pub fn blame(&self, what: &'static str, instruction: &Instruction) -> Box<Finding> {
@@ -58,7 +74,8 @@ impl Twin {
         let origin = loaded.or_else(|| self.origin(instruction));
         let differed = self.differs;
         for register in instruction.writes.iter() {
-            self.differs.put(register, !register.agrees(registers, &self.registers));
+            self.differs
+                .put(register, !register.agrees(registers, &self.registers));
             if origin.is_some() || !differed.contains(register) {
                 self.origins[register.0] = origin.unwrap_or(self.latest);
             }

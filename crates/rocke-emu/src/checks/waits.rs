@@ -21,13 +21,21 @@ impl Counter {
 
     /// CDNA counts stores with the loads, in one order.
     pub fn of_stores(machine: &Machine) -> Self {
-        if machine.is_cdna() { Self::Load } else { Self::Store }
+        if machine.is_cdna() {
+            Self::Load
+        } else {
+            Self::Store
+        }
     }
 
     pub fn name(self, machine: &Machine) -> &'static str {
         let merged = ["vmcnt", "vscnt", "lgkmcnt", "lgkmcnt"];
         let split = ["loadcnt", "storecnt", "dscnt", "kmcnt"];
-        (if machine.isa() == rocke_arch::Isa::Rdna4 { split } else { merged })[self as usize]
+        (if machine.isa() == rocke_arch::Isa::Rdna4 {
+            split
+        } else {
+            merged
+        })[self as usize]
     }
 }
 
@@ -83,14 +91,21 @@ impl Waits {
             if counter != Counter::Scalar || limit == 0 {
                 queue.drain(..queue.len().saturating_sub(limit.into()));
             }
-            queue.iter().for_each(|&index| self.awaited |= &program[index].writes);
+            queue
+                .iter()
+                .for_each(|&index| self.awaited |= &program[index].writes);
         }
     }
 
     #[inline]
     pub fn check(&self, program: &Program, instruction: &Instruction) -> Step {
-        let is_clear = !self.awaited.meets(&instruction.reads) & !self.awaited.meets(&instruction.writes);
-        if is_clear { Ok(()) } else { self.check_each(program, instruction) }
+        let is_clear =
+            !self.awaited.meets(&instruction.reads) & !self.awaited.meets(&instruction.writes);
+        if is_clear {
+            Ok(())
+        } else {
+            self.check_each(program, instruction)
+        }
     }
 
     fn check_each(&self, program: &Program, instruction: &Instruction) -> Step {
@@ -108,7 +123,10 @@ impl Waits {
             }
             for &load in queue.iter().rev() {
                 if let Some(register) = program[load].writes.first_shared(&used) {
-                    let (place, counter) = (program.machine.name(register), counter.name(&program.machine));
+                    let (place, counter) = (
+                        program.machine.name(register),
+                        counter.name(&program.machine),
+                    );
                     return Err(FaultKind::MissingWait { place, counter }.after(load));
                 }
             }

@@ -35,7 +35,10 @@ struct Progress {
 
 impl WaveOrder {
     pub fn new(stores_need_wait: bool) -> Self {
-        Self { stores_need_wait, ..Self::default() }
+        Self {
+            stores_need_wait,
+            ..Self::default()
+        }
     }
 
     /// A wave reaches a barrier, or ends.
@@ -45,7 +48,10 @@ impl WaveOrder {
 
     pub fn complete_barrier(&mut self, epoch: u32) {
         self.barrier = epoch;
-        self.waves.iter_mut().filter(|wave| !wave.holds_back_stores).for_each(|wave| wave.published = epoch);
+        self.waves
+            .iter_mut()
+            .filter(|wave| !wave.holds_back_stores)
+            .for_each(|wave| wave.published = epoch);
     }
 
     pub fn signal(&mut self, wave: u32, epoch: u32) {
@@ -65,9 +71,15 @@ impl WaveOrder {
     /// Whether what `earlier_wave` did in `epoch` comes before what `wave` does now.
     #[inline]
     pub fn precedes(&self, earlier_wave: u32, epoch: u32, is_write: bool, wave: u32) -> bool {
-        let by_barrier =
-            if is_write { self.is_published(earlier_wave, epoch) } else { epoch <= self.barrier };
+        let by_barrier = if is_write {
+            self.is_published(earlier_wave, epoch)
+        } else {
+            epoch <= self.barrier
+        };
         by_barrier
-            || epoch <= self.waves[earlier_wave as usize].signalled.min(self.waves[wave as usize].observed)
+            || epoch
+                <= self.waves[earlier_wave as usize]
+                    .signalled
+                    .min(self.waves[wave as usize].observed)
     }
 }

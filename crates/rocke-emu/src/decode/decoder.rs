@@ -41,7 +41,9 @@ impl Machine {
     /// A register's name in assembly.
     pub fn name(&self, register: Register) -> String {
         match register.vector_index() {
-            Some(index) if index >= self.first_accumulator => format!("a{}", index - self.first_accumulator),
+            Some(index) if index >= self.first_accumulator => {
+                format!("a{}", index - self.first_accumulator)
+            }
             Some(index) => format!("v{index}"),
             None => format!("s{}", register.0),
         }
@@ -59,9 +61,24 @@ pub(crate) struct Decoder<'a> {
 impl Decoder<'_> {
     /// The first of the `words` vector registers that `value` names.
     pub fn locate(&self, value: Value, words: usize) -> Decoded<u16> {
-        let Value::Vector { first, count, accumulator } = value else { return Err("these operands".into()) };
-        let Machine { vectors, first_accumulator, .. } = *self.machine;
-        let (base, end) = if accumulator { (first_accumulator, vectors) } else { (0, first_accumulator) };
+        let Value::Vector {
+            first,
+            count,
+            accumulator,
+        } = value
+        else {
+            return Err("these operands".into());
+        };
+        let Machine {
+            vectors,
+            first_accumulator,
+            ..
+        } = *self.machine;
+        let (base, end) = if accumulator {
+            (first_accumulator, vectors)
+        } else {
+            (0, first_accumulator)
+        };
         let first = base + usize::from(first);
         if usize::from(count) != words {
             Err("these operands".into())
@@ -110,7 +127,11 @@ impl Decoder<'_> {
     /// The next operand, which must carry no modifier.
     pub fn plain(&mut self) -> Decoded<Value> {
         let operand = self.line.operand()?;
-        if operand == Operand::from(operand.value) { Ok(operand.value) } else { Err("this modifier".into()) }
+        if operand == Operand::from(operand.value) {
+            Ok(operand.value)
+        } else {
+            Err("this modifier".into())
+        }
     }
 
     pub fn vector_in(&mut self, words: usize) -> Decoded<u16> {

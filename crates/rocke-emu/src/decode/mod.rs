@@ -96,22 +96,41 @@ impl Program {
             instructions.push(Instruction::decode(&machine, text.trim(), address, next));
             address = next;
         }
-        instructions.push(Instruction::decode(&machine, "s_code_end", address, address));
+        instructions.push(Instruction::decode(
+            &machine,
+            "s_code_end",
+            address,
+            address,
+        ));
 
-        let addresses: Vec<u64> = instructions.iter().map(|instruction| instruction.address).collect();
+        let addresses: Vec<u64> = instructions
+            .iter()
+            .map(|instruction| instruction.address)
+            .collect();
         for instruction in &mut instructions {
-            if let Op::Control(Control::Branch { address, target, .. }) = &mut instruction.op {
-                *target = addresses.binary_search(address).ok().map(|index| index as u32);
+            if let Op::Control(Control::Branch {
+                address, target, ..
+            }) = &mut instruction.op
+            {
+                *target = addresses
+                    .binary_search(address)
+                    .ok()
+                    .map(|index| index as u32);
             }
         }
-        let mut program = Self { machine, instructions };
+        let mut program = Self {
+            machine,
+            instructions,
+        };
         hazards::mark_suspects(&mut program);
         program
     }
 
     /// The index of the instruction that starts at `address`.
     pub fn index(&self, address: u64) -> Option<u32> {
-        let index = self.instructions.binary_search_by_key(&address, |instruction| instruction.address);
+        let index = self
+            .instructions
+            .binary_search_by_key(&address, |instruction| instruction.address);
         index.ok().map(|index| index as u32)
     }
 }
@@ -127,22 +146,40 @@ impl std::ops::Index<u32> for Program {
 
 impl Instruction {
     fn decode(machine: &Machine, text: &str, address: u64, next: u64) -> Self {
-        let (first, second) = text.split_once(" :: ").map_or((text, None), |(x, y)| (x, Some(y)));
+        let (first, second) = text
+            .split_once(" :: ")
+            .map_or((text, None), |(x, y)| (x, Some(y)));
         let (reads, writes, traits) = Default::default();
-        let mut decoder = Decoder { line: Line::parse(first), machine, reads, writes, traits };
+        let mut decoder = Decoder {
+            line: Line::parse(first),
+            machine,
+            reads,
+            writes,
+            traits,
+        };
         let decoded = match second {
-            Some(second) => alu::decode_dual(&mut decoder, second).map(|alu| (Op::Alu(alu), Kind::Vector)),
+            Some(second) => {
+                alu::decode_dual(&mut decoder, second).map(|alu| (Op::Alu(alu), Kind::Vector))
+            }
             None => decode_op(&mut decoder, next),
         };
-        let Decoder { line, reads, writes, traits, .. } = decoder;
-        let (op, kind) = decoded.and_then(|op| line.finish().map(|()| op)).unwrap_or_else(|part| {
-            let what = match (line.mnemonic, part.as_str()) {
-                ("", _) => "this word, which LLVM cannot disassemble".into(),
-                (mnemonic, UNKNOWN) => format!("`{mnemonic}`"),
-                (mnemonic, part) => format!("`{mnemonic}` with {part}"),
-            };
-            (Op::Unsupported(what), Kind::Wait)
-        });
+        let Decoder {
+            line,
+            reads,
+            writes,
+            traits,
+            ..
+        } = decoder;
+        let (op, kind) = decoded
+            .and_then(|op| line.finish().map(|()| op))
+            .unwrap_or_else(|part| {
+                let what = match (line.mnemonic, part.as_str()) {
+                    ("", _) => "this word, which LLVM cannot disassemble".into(),
+                    (mnemonic, UNKNOWN) => format!("`{mnemonic}`"),
+                    (mnemonic, part) => format!("`{mnemonic}` with {part}"),
+                };
+                (Op::Unsupported(what), Kind::Wait)
+            });
         let wait_states = hazards::wait_states(machine, &op, kind);
         Self {
             op,

@@ -41,7 +41,13 @@ pub(crate) struct Operand {
 
 impl From<Value> for Operand {
     fn from(value: Value) -> Self {
-        Self { value, high_half: false, neg: false, abs: false, sext: false }
+        Self {
+            value,
+            high_half: false,
+            neg: false,
+            abs: false,
+            sext: false,
+        }
     }
 }
 
@@ -62,7 +68,11 @@ impl<'a> Line<'a> {
         };
         let mut tokens = text.split(separates).filter(|token| !token.is_empty());
         let mnemonic = tokens.next().unwrap_or_default();
-        let mut line = Self { mnemonic, operands: VecDeque::new(), modifiers: Vec::new() };
+        let mut line = Self {
+            mnemonic,
+            operands: VecDeque::new(),
+            modifiers: Vec::new(),
+        };
         for token in tokens {
             match operand(token) {
                 Some(operand) => line.operands.push_back(operand),
@@ -73,12 +83,16 @@ impl<'a> Line<'a> {
     }
 
     pub fn operand(&mut self) -> Decoded<Operand> {
-        self.operands.pop_front().ok_or_else(|| "these operands".into())
+        self.operands
+            .pop_front()
+            .ok_or_else(|| "these operands".into())
     }
 
     /// Takes the next operand if it is `off` or `null`.
     pub fn absent(&mut self) -> bool {
-        self.operands.pop_front_if(|operand| matches!(operand.value, Value::Off | Value::Null)).is_some()
+        self.operands
+            .pop_front_if(|operand| matches!(operand.value, Value::Off | Value::Null))
+            .is_some()
     }
 
     pub fn immediate(&mut self) -> Decoded<i64> {
@@ -90,7 +104,10 @@ impl<'a> Line<'a> {
     }
 
     pub fn take(&mut self, name: &str) -> Option<&'a str> {
-        let at = self.modifiers.iter().position(|modifier| modifier.0 == name)?;
+        let at = self
+            .modifiers
+            .iter()
+            .position(|modifier| modifier.0 == name)?;
         Some(self.modifiers.remove(at).1)
     }
 
@@ -104,11 +121,22 @@ impl<'a> Line<'a> {
 
     /// A modifier such as `op_sel:[0,1]`.
     pub fn list(&mut self, name: &str) -> Decoded<Option<Vec<i64>>> {
-        self.take(name).map(|list| list.trim_matches(['[', ']']).split(',').map(number).collect()).transpose()
+        self.take(name)
+            .map(|list| {
+                list.trim_matches(['[', ']'])
+                    .split(',')
+                    .map(number)
+                    .collect()
+            })
+            .transpose()
     }
 
     /// A list of zeros and ones, as a function of the position.
-    pub fn switches(&mut self, name: &str, default: bool) -> Decoded<impl Fn(usize) -> bool + use<>> {
+    pub fn switches(
+        &mut self,
+        name: &str,
+        default: bool,
+    ) -> Decoded<impl Fn(usize) -> bool + use<>> {
         let list = self.list(name)?.unwrap_or_default();
         Ok(move |at: usize| list.get(at).map_or(default, |&switch| switch != 0))
     }
@@ -130,10 +158,15 @@ impl<'a> Line<'a> {
 
 pub(crate) fn number(text: &str) -> Decoded<i64> {
     let text = text.trim();
-    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-    let magnitude =
-        digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
-    magnitude.map(|magnitude| (magnitude as i64).wrapping_mul(sign)).map_err(|_| format!("`{text}`"))
+    let (sign, digits) = text
+        .strip_prefix('-')
+        .map_or((1, text), |digits| (-1, digits));
+    let magnitude = digits
+        .strip_prefix("0x")
+        .map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
+    magnitude
+        .map(|magnitude| (magnitude as i64).wrapping_mul(sign))
+        .map_err(|_| format!("`{text}`"))
 }
 
 pub(crate) fn inside<'a>(text: &'a str, open: &str, close: char) -> Option<&'a str> {
@@ -142,22 +175,46 @@ pub(crate) fn inside<'a>(text: &'a str, open: &str, close: char) -> Option<&'a s
 
 fn modifier(token: &str) -> (&str, &str) {
     let (name, rest) = token.split_at(token.find([':', '(']).unwrap_or(token.len()));
-    (name, rest.strip_prefix(':').or_else(|| inside(rest, "(", ')')).unwrap_or(rest))
+    (
+        name,
+        rest.strip_prefix(':')
+            .or_else(|| inside(rest, "(", ')'))
+            .unwrap_or(rest),
+    )
 }
 
 fn operand(token: &str) -> Option<Operand> {
     if let Some(value) = value(token) {
         Some(value.into())
-    } else if let Some(inner) = token.strip_prefix('-').or_else(|| inside(token, "neg(", ')')) {
-        Some(Operand { neg: true, ..operand(inner)? })
+    } else if let Some(inner) = token
+        .strip_prefix('-')
+        .or_else(|| inside(token, "neg(", ')'))
+    {
+        Some(Operand {
+            neg: true,
+            ..operand(inner)?
+        })
     } else if let Some(inner) = inside(token, "|", '|') {
-        Some(Operand { abs: true, ..operand(inner)? })
+        Some(Operand {
+            abs: true,
+            ..operand(inner)?
+        })
     } else if let Some(inner) = inside(token, "sext(", ')') {
-        Some(Operand { sext: true, ..operand(inner)? })
+        Some(Operand {
+            sext: true,
+            ..operand(inner)?
+        })
     } else if let Some(inner) = token.strip_suffix(".h") {
-        Some(Operand { high_half: true, ..operand(inner)? })
+        Some(Operand {
+            high_half: true,
+            ..operand(inner)?
+        })
     } else {
-        operand(token.strip_suffix(".l").or_else(|| inside(token, "lit(", ')'))?)
+        operand(
+            token
+                .strip_suffix(".l")
+                .or_else(|| inside(token, "lit(", ')'))?,
+        )
     }
 }
 
@@ -180,7 +237,10 @@ fn value(token: &str) -> Option<Value> {
             _ => {}
         }
     }
-    if token.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()) {
+    if token
+        .trim_start_matches('-')
+        .starts_with(|c: char| c.is_ascii_digit())
+    {
         return match number(token) {
             Ok(value) if token.starts_with("0x") => Some(Value::Literal(value as u64)),
             Ok(value) => Some(Value::Integer(value)),
@@ -195,7 +255,11 @@ fn value(token: &str) -> Option<Value> {
     match file {
         "s" if last < VCC => scalar(first, count),
         "ttmp" if last < 16 => scalar(TTMP + first, count),
-        "v" | "a" => Some(Value::Vector { first: first.into(), count, accumulator: file == "a" }),
+        "v" | "a" => Some(Value::Vector {
+            first: first.into(),
+            count,
+            accumulator: file == "a",
+        }),
         _ => None,
     }
 }

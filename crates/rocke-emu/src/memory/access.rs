@@ -84,7 +84,12 @@ impl Shape {
             verb @ ("read2st64" | "write2st64") => (verb == "write2st64", Some(64)),
             _ => return None,
         };
-        let mut shape = Self { store, pair_stride, transposed, ..Self::default() };
+        let mut shape = Self {
+            store,
+            pair_stride,
+            transposed,
+            ..Self::default()
+        };
         for word in words {
             shape.signed |= matches!(word, "sbyte" | "i8" | "sshort" | "i16");
             match word {
@@ -116,7 +121,8 @@ pub(super) fn size_in_bytes(word: &str) -> Option<u32> {
 /// returns the old value. The rest of the policy changes only speed.
 pub(crate) fn cache_policy(decoder: &mut Decoder) -> (bool, bool) {
     let line = &mut decoder.line;
-    let [glc, sc0, sc1, ..] = ["glc", "sc0", "sc1", "slc", "dlc", "scc", "nt"].map(|name| line.flag(name));
+    let [glc, sc0, sc1, ..] =
+        ["glc", "sc0", "sc1", "slc", "dlc", "scc", "nt"].map(|name| line.flag(name));
     let returns = line.take("th").is_some_and(|hint| hint.contains("RETURN"));
     let wide_scope = matches!(line.take("scope"), Some("SCOPE_DEV" | "SCOPE_SYS"));
     (glc || sc1 || wide_scope, glc || sc0 || returns)
@@ -138,8 +144,10 @@ impl Access {
         let (address, action, bytes) = match Shape::parse(name) {
             Some(shape) => {
                 if let Some(stride) = shape.pair_stride {
-                    let [first, second] = ["offset0", "offset1"].map(|name| decoder.line.number(name));
-                    let in_bytes = |steps: Option<i64>| steps.unwrap_or(0) * stride * i64::from(shape.bytes);
+                    let [first, second] =
+                        ["offset0", "offset1"].map(|name| decoder.line.number(name));
+                    let in_bytes =
+                        |steps: Option<i64>| steps.unwrap_or(0) * stride * i64::from(shape.bytes);
                     offsets = (in_bytes(first?), Some(in_bytes(second?)));
                 }
                 let (address, action) = transfer_operands(decoder, family, &shape)?;
@@ -152,13 +160,28 @@ impl Access {
                 (address, action, atomic.bytes)
             }
         };
-        Ok((Self { address, action, bytes, offsets, coherent }, kind))
+        Ok((
+            Self {
+                address,
+                action,
+                bytes,
+                offsets,
+                coherent,
+            },
+            kind,
+        ))
     }
 
     /// The data registers of a store or atomic that reads more than 64 bits of them a while after it issues.
     pub fn late_read_registers(&self) -> RegisterSet {
-        let is_prompt =
-            matches!(self.address, Address::Lds(_) | Address::Buffer { soffset: Uniform::Register(_), .. });
+        let is_prompt = matches!(
+            self.address,
+            Address::Lds(_)
+                | Address::Buffer {
+                    soffset: Uniform::Register(_),
+                    ..
+                }
+        );
         match self.action {
             Action::Store { data, .. } if self.bytes > 8 && !is_prompt => {
                 RegisterSet::vectors(data[0], self.bytes as usize / 4)
@@ -172,15 +195,32 @@ impl Access {
     }
 }
 
-fn transfer_operands(decoder: &mut Decoder, family: Family, shape: &Shape) -> Decoded<(Address, Action)> {
+fn transfer_operands(
+    decoder: &mut Decoder,
+    family: Family,
+    shape: &Shape,
+) -> Decoded<(Address, Action)> {
     let words = shape.bytes.div_ceil(4) as usize;
     let action = if shape.store {
         let pair = shape.pair_stride.is_some();
         let (address, data) = with_data(decoder, family, |decoder| {
             let first = decoder.vector_in(words)?;
-            Ok([first, if pair { decoder.vector_in(words)? } else { first }])
+            Ok([
+                first,
+                if pair {
+                    decoder.vector_in(words)?
+                } else {
+                    first
+                },
+            ])
         })?;
-        return Ok((address, Action::Store { data, high_half: shape.half == Some(Half::High) }));
+        return Ok((
+            address,
+            Action::Store {
+                data,
+                high_half: shape.half == Some(Half::High),
+            },
+        ));
     } else if shape.to_lds || decoder.line.flag("lds") {
         if !decoder.machine.is_cdna()
             || shape.signed
@@ -192,11 +232,19 @@ fn transfer_operands(decoder: &mut Decoder, family: Family, shape: &Shape) -> De
         decoder.implicit_in(M0, 1);
         Action::LoadToLds
     } else {
-        let result = decoder.vector_out(if shape.pair_stride.is_some() { 2 * words } else { words })?;
+        let result = decoder.vector_out(if shape.pair_stride.is_some() {
+            2 * words
+        } else {
+            words
+        })?;
         if shape.transposed {
             Action::LoadTransposed { result }
         } else {
-            Action::Load { result, signed: shape.signed, half: shape.half }
+            Action::Load {
+                result,
+                signed: shape.signed,
+                half: shape.half,
+            }
         }
     };
     Ok((with_data(decoder, family, |_| Ok(()))?.0, action))
@@ -209,14 +257,18 @@ fn atomic_operands(
     returns: bool,
 ) -> Decoded<(Address, Action)> {
     let words = atomic.bytes as usize / 4;
-    let mut result = (returns && family != Family::Buffer).then(|| decoder.vector_out(words)).transpose()?;
+    let mut result = (returns && family != Family::Buffer)
+        .then(|| decoder.vector_out(words))
+        .transpose()?;
     let (address, [data, second]) = with_data(decoder, family, |decoder| {
         if !atomic.has_second_operand() {
             decoder.vector_in(words).map(|data| [data, data])
         } else if family == Family::Ds {
             Ok([decoder.vector_in(words)?, decoder.vector_in(words)?])
         } else {
-            decoder.vector_in(2 * words).map(|data| [data, data + words as u16])
+            decoder
+                .vector_in(2 * words)
+                .map(|data| [data, data + words as u16])
         }
     })?;
     if returns && family == Family::Buffer {
@@ -224,9 +276,20 @@ fn atomic_operands(
         result = Some(data);
     }
     // CDNA's `ds_cmpst` alone names the value to compare with first.
-    let [data, second] =
-        if decoder.line.mnemonic.contains("cmpst_") { [second, data] } else { [data, second] };
-    Ok((address, Action::Atomic { atomic, data, second, result }))
+    let [data, second] = if decoder.line.mnemonic.contains("cmpst_") {
+        [second, data]
+    } else {
+        [data, second]
+    };
+    Ok((
+        address,
+        Action::Atomic {
+            atomic,
+            data,
+            second,
+            result,
+        },
+    ))
 }
 
 /// Takes the address operands, and calls `data` at the place among them where the data stand.
@@ -235,23 +298,41 @@ fn with_data<T>(
     family: Family,
     data: impl FnOnce(&mut Decoder) -> Decoded<T>,
 ) -> Decoded<(Address, T)> {
-    let optional_vector =
-        |decoder: &mut Decoder| (!decoder.line.absent()).then(|| decoder.vector_in(1)).transpose();
+    let optional_vector = |decoder: &mut Decoder| {
+        (!decoder.line.absent())
+            .then(|| decoder.vector_in(1))
+            .transpose()
+    };
     Ok(match family {
         Family::Ds => (Address::Lds(decoder.vector_in(1)?), data(decoder)?),
         Family::Global | Family::Flat => {
             let words = decoder.words_ahead(0).clamp(1, 2);
             let (vector, data) = (decoder.vector_in(words)?, data(decoder)?);
             let generic = family == Family::Flat;
-            let base = (!generic && !decoder.line.absent()).then(|| decoder.scalar_in()).transpose()?;
+            let base = (!generic && !decoder.line.absent())
+                .then(|| decoder.scalar_in())
+                .transpose()?;
             if words != 2 - usize::from(base.is_some()) {
                 return Err("these operands".into());
             }
-            (Address::Flat { vector, base, generic }, data)
+            (
+                Address::Flat {
+                    vector,
+                    base,
+                    generic,
+                },
+                data,
+            )
         }
         Family::Scratch => {
             let (vector, data) = (optional_vector(decoder)?, data(decoder)?);
-            (Address::Scratch { vector, base: decoder.uniform_in(Ty::U32)? }, data)
+            (
+                Address::Scratch {
+                    vector,
+                    base: decoder.uniform_in(Ty::U32)?,
+                },
+                data,
+            )
         }
         Family::Buffer => {
             let data = data(decoder)?;
@@ -260,7 +341,14 @@ fn with_data<T>(
             }
             decoder.line.flag("offen");
             let (vector, descriptor) = (optional_vector(decoder)?, decoder.scalar_in()?);
-            (Address::Buffer { vector, descriptor, soffset: decoder.uniform_in(Ty::U32)? }, data)
+            (
+                Address::Buffer {
+                    vector,
+                    descriptor,
+                    soffset: decoder.uniform_in(Ty::U32)?,
+                },
+                data,
+            )
         }
     })
 }

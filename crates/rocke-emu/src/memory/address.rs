@@ -40,23 +40,46 @@ pub(super) struct Targets {
 }
 
 impl Address {
-    pub fn resolve(self, machine: &Machine, registers: &Registers, offset: i64, bytes: u32) -> Step<Targets> {
+    pub fn resolve(
+        self,
+        machine: &Machine,
+        registers: &Registers,
+        offset: i64,
+        bytes: u32,
+    ) -> Step<Targets> {
         let exec = registers.exec();
-        let mut targets =
-            Targets { addresses: [0; 64], bytes: [bytes as u8; 64], global: 0, lds: 0, scratch: 0 };
+        let mut targets = Targets {
+            addresses: [0; 64],
+            bytes: [bytes as u8; 64],
+            global: 0,
+            lds: 0,
+            scratch: 0,
+        };
         let row = |vector: Option<u16>| vector.map_or(&[0; 64], |vector| registers.row(vector));
         // Offsets within LDS, scratch or a buffer wrap at 32 bits.
         let offsets = |row: &Row, base: u64| {
             row.map(|lane| u64::from(lane.wrapping_add(base.wrapping_add_signed(offset) as u32)))
         };
         match self {
-            Self::Lds(vector) => (targets.addresses, targets.lds) = (offsets(registers.row(vector), 0), exec),
-            Self::Scratch { vector, base } => {
-                (targets.addresses, targets.scratch) = (offsets(row(vector), base.read(registers)), exec);
+            Self::Lds(vector) => {
+                (targets.addresses, targets.lds) = (offsets(registers.row(vector), 0), exec)
             }
-            Self::Flat { vector, base, generic } => {
-                let (low, high) = (registers.row(vector), row(base.is_none().then_some(vector + 1)));
-                let base = base.map_or(0, |base| registers.pair(base)).wrapping_add_signed(offset);
+            Self::Scratch { vector, base } => {
+                (targets.addresses, targets.scratch) =
+                    (offsets(row(vector), base.read(registers)), exec);
+            }
+            Self::Flat {
+                vector,
+                base,
+                generic,
+            } => {
+                let (low, high) = (
+                    registers.row(vector),
+                    row(base.is_none().then_some(vector + 1)),
+                );
+                let base = base
+                    .map_or(0, |base| registers.pair(base))
+                    .wrapping_add_signed(offset);
                 targets.addresses =
                     std::array::from_fn(|lane| base.wrapping_add(join(low[lane], high[lane])));
                 for lane in ones(if generic { exec } else { 0 }) {
@@ -69,7 +92,11 @@ impl Address {
                 }
                 targets.global = exec & !targets.lds & !targets.scratch;
             }
-            Self::Buffer { vector, descriptor, soffset } => {
+            Self::Buffer {
+                vector,
+                descriptor,
+                soffset,
+            } => {
                 let words = [0, 1, 2, 3].map(|at| registers.get(descriptor.wrapping_add(at)));
                 let soffset = u64::from(soffset.read(registers) as u32);
                 let base = (join(words[0], words[1]) & 0xffff_ffff_ffff) + soffset;
@@ -102,8 +129,16 @@ fn buffer_limit(machine: &Machine, words: [u32; 4]) -> Step<u64> {
     if words[1] >> 16 != 0 && !steers_cache || words[3] & ADD_LANE != 0 {
         return unsupported("strided or swizzled buffers");
     }
-    let format = if machine.is_cdna() { words[3] >> 15 & 0xf } else { words[3] >> 12 & 0x3f };
-    let check = if machine.is_cdna() { 3 } else { words[3] >> 28 & 3 };
+    let format = if machine.is_cdna() {
+        words[3] >> 15 & 0xf
+    } else {
+        words[3] >> 12 & 0x3f
+    };
+    let check = if machine.is_cdna() {
+        3
+    } else {
+        words[3] >> 28 & 3
+    };
     Ok(match check {
         // No format means an unbound resource. Check 0 compares the offset with the stride, which is zero.
         _ if format == 0 || check == 0 || records == 0 => 0,

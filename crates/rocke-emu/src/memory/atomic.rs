@@ -24,12 +24,15 @@ fn add<T: Float>(old: u64, data: u64) -> u64 {
 }
 
 fn add_pairs<T: Lane + std::ops::Add<Output = T>>(old: u64, data: u64) -> u64 {
-    let half = |shift: u32| (T::with_bits(old >> shift) + T::with_bits(data >> shift)).bits() << shift;
+    let half =
+        |shift: u32| (T::with_bits(old >> shift) + T::with_bits(data >> shift)).bits() << shift;
     half(0) | half(16)
 }
 
 fn pick<T: Float, const GREATER: bool>(old: u64, data: u64) -> u64 {
-    Nans::Ignore.pick(GREATER, T::with_bits(old), T::with_bits(data)).bits()
+    Nans::Ignore
+        .pick(GREATER, T::with_bits(old), T::with_bits(data))
+        .bits()
 }
 
 impl Atomic {
@@ -49,9 +52,17 @@ impl Atomic {
         };
         let rule = Rule::Plain(match (stem, class, bytes) {
             ("cmpswap" | "cmpst" | "cmpstore", "b", _) => {
-                return Some(Self { rule: Rule::CompareSwap, bytes });
+                return Some(Self {
+                    rule: Rule::CompareSwap,
+                    bytes,
+                });
             }
-            ("mskor", ..) => return Some(Self { rule: Rule::MaskOr, bytes }),
+            ("mskor", ..) => {
+                return Some(Self {
+                    rule: Rule::MaskOr,
+                    bytes,
+                });
+            }
             ("add", "f", 4) => add::<f32>,
             ("add", "f", _) => add::<f64>,
             ("min", "f", 4) => pick::<f32, false>,
@@ -76,7 +87,13 @@ impl Atomic {
             ("or", ..) => |old, data| old | data,
             ("xor", ..) => |old, data| old ^ data,
             ("inc", ..) => |old, data| if old >= data { 0 } else { old + 1 },
-            ("dec", ..) => |old, data| if old == 0 || old > data { data } else { old - 1 },
+            ("dec", ..) => |old, data| {
+                if old == 0 || old > data {
+                    data
+                } else {
+                    old - 1
+                }
+            },
             _ => return None,
         });
         Some(Self { rule, bytes })

@@ -38,7 +38,11 @@ impl Default for Heap {
     fn default() -> Self {
         static DEVICES: AtomicU64 = AtomicU64::new(0);
         let start = DEVICES.fetch_add(LARGEST_ALLOCATION, Relaxed) % (HEAP.end - HEAP.start);
-        Self { live: BTreeMap::new(), freed: VecDeque::new(), next: HEAP.start + start }
+        Self {
+            live: BTreeMap::new(),
+            freed: VecDeque::new(),
+            next: HEAP.start + start,
+        }
     }
 }
 
@@ -52,7 +56,12 @@ pub enum MemoryError {
          that is offset {} of the allocation of {size} bytes at {base:#x}",
         address.wrapping_sub(*base) as i64
     )]
-    OutOfBounds { address: u64, bytes: u64, base: u64, size: u64 },
+    OutOfBounds {
+        address: u64,
+        bytes: u64,
+        base: u64,
+        size: u64,
+    },
     /// The address is near no allocation.
     #[error("global address {address:#x} is in no allocation")]
     Unmapped { address: u64 },
@@ -77,7 +86,10 @@ impl Memory {
     pub fn allocate(&self, bytes: u64) -> Result<u64, MemoryError> {
         let mut heap = lock(&self.heap);
         let base = (bytes <= LARGEST_ALLOCATION)
-            .then(|| heap.gap(heap.next, bytes).or_else(|| heap.gap(HEAP.start, bytes)))
+            .then(|| {
+                heap.gap(heap.next, bytes)
+                    .or_else(|| heap.gap(HEAP.start, bytes))
+            })
             .flatten()
             .ok_or(MemoryError::Exhausted { bytes })?;
         let allocation = Allocation::new(base, bytes);
@@ -89,8 +101,12 @@ impl Memory {
     /// Frees the allocation that starts at `address`.
     pub fn free(&self, address: u64) -> Result<(), MemoryError> {
         let mut heap = lock(&self.heap);
-        let allocation = heap.live.remove(&address).ok_or_else(|| heap.explain(address, 0))?;
-        heap.freed.push_front(address..address + allocation.size.max(1));
+        let allocation = heap
+            .live
+            .remove(&address)
+            .ok_or_else(|| heap.explain(address, 0))?;
+        heap.freed
+            .push_front(address..address + allocation.size.max(1));
         heap.freed.truncate(FREES_REMEMBERED);
         Ok(())
     }
@@ -108,7 +124,8 @@ impl Memory {
 
     /// Copies `bytes` to device memory at `address`.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
-        self.find(address, bytes.len() as u64)?.write(address, bytes);
+        self.find(address, bytes.len() as u64)?
+            .write(address, bytes);
         Ok(())
     }
 
@@ -137,7 +154,9 @@ impl Memory {
 
 impl std::fmt::Debug for Memory {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Memory").field("allocations", &lock(&self.heap).live.len()).finish()
+        f.debug_struct("Memory")
+            .field("allocations", &lock(&self.heap).live.len())
+            .finish()
     }
 }
 
@@ -154,12 +173,22 @@ impl Heap {
 
     fn explain(&self, address: u64, bytes: u64) -> MemoryError {
         if let Some(freed) = self.freed.iter().find(|freed| freed.contains(&address)) {
-            return MemoryError::Freed { address, base: freed.start };
+            return MemoryError::Freed {
+                address,
+                base: freed.start,
+            };
         }
-        match self.live.range(..address.saturating_add(GUARD / 2)).next_back() {
-            Some((&base, near)) if address < near.guard_end() => {
-                MemoryError::OutOfBounds { address, bytes, base, size: near.size }
-            }
+        match self
+            .live
+            .range(..address.saturating_add(GUARD / 2))
+            .next_back()
+        {
+            Some((&base, near)) if address < near.guard_end() => MemoryError::OutOfBounds {
+                address,
+                bytes,
+                base,
+                size: near.size,
+            },
             _ => MemoryError::Unmapped { address },
         }
     }
@@ -176,12 +205,20 @@ pub(crate) struct Allocation {
 
 impl Allocation {
     pub fn new(base: u64, size: u64) -> Self {
-        Self { base, size, cells: Sparse::new(size.div_ceil(4) as usize), original: None }
+        Self {
+            base,
+            size,
+            cells: Sparse::new(size.div_ceil(4) as usize),
+            original: None,
+        }
     }
 
     pub fn copy_on_write(original: Arc<Allocation>) -> Self {
         let blank = Self::new(original.base, original.size);
-        Self { original: Some(original), ..blank }
+        Self {
+            original: Some(original),
+            ..blank
+        }
     }
 
     fn guard_end(&self) -> u64 {
@@ -196,15 +233,25 @@ impl Allocation {
 
     #[inline]
     pub fn words(&self) -> Words<'_> {
-        let original = self.original.as_ref().map(|original| original.cells.cursor());
-        Words { base: self.base, cells: self.cells.cursor(), original }
+        let original = self
+            .original
+            .as_ref()
+            .map(|original| original.cells.cursor());
+        Words {
+            base: self.base,
+            cells: self.cells.cursor(),
+            original,
+        }
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) {
         let mut words = self.words();
         for (at, piece) in pieces(address, bytes.len()) {
             let (shift, mask) = (at % 4 * 8, low_bytes(piece.len() as u32));
-            let value = bytes[piece].iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
+            let value = bytes[piece]
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | u32::from(byte));
             words.store(at, Word::known(value << shift), mask << shift);
         }
     }
@@ -245,7 +292,9 @@ impl Words<'_> {
     pub fn store(&mut self, address: u64, new: Word, mask: u32) -> bool {
         let index = self.index(address);
         let original = &mut self.original;
-        let Cell(cell) = self.cells.touch_with(index, |index| Cell(original_word(original, index).0.into()));
+        let Cell(cell) = self
+            .cells
+            .touch_with(index, |index| Cell(original_word(original, index).0.into()));
         let old = if mask == u32::MAX {
             let old = cell.load(Relaxed);
             cell.store(new.0, Relaxed);

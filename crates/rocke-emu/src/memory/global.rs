@@ -24,20 +24,36 @@ struct Mapping {
 
 impl Mapping {
     fn cursors(&self) -> (Words<'_>, Option<Cursor<'_, Shadow>>) {
-        (self.allocation.words(), self.shadow.as_ref().map(Sparse::cursor))
+        (
+            self.allocation.words(),
+            self.shadow.as_ref().map(Sparse::cursor),
+        )
     }
 }
 
 impl<'a> Global<'a> {
     /// `own` lies below the heap, in order. Each comes with the address from which it may be written.
     pub fn new(memory: &'a Memory, own: [(Arc<Allocation>, u64); 2], watch_races: bool) -> Self {
-        let heap = memory.allocations().into_iter().map(|allocation| (allocation, 0));
-        let mappings = own.into_iter().chain(heap).map(|(allocation, writable_from)| {
-            let shadow = (watch_races && writable_from < u64::MAX)
-                .then(|| Sparse::new(allocation.size.div_ceil(4) as usize));
-            Mapping { allocation, writable_from, shadow }
-        });
-        Self { memory, mappings: mappings.collect() }
+        let heap = memory
+            .allocations()
+            .into_iter()
+            .map(|allocation| (allocation, 0));
+        let mappings = own
+            .into_iter()
+            .chain(heap)
+            .map(|(allocation, writable_from)| {
+                let shadow = (watch_races && writable_from < u64::MAX)
+                    .then(|| Sparse::new(allocation.size.div_ceil(4) as usize));
+                Mapping {
+                    allocation,
+                    writable_from,
+                    shadow,
+                }
+            });
+        Self {
+            memory,
+            mappings: mappings.collect(),
+        }
     }
 
     /// Like [`new`](Self::new), except that what is stored is seen only here.
@@ -53,18 +69,30 @@ impl<'a> Global<'a> {
     pub fn port<'p>(&'p self, access: Option<GlobalAccess<'p>>) -> GlobalPort<'p> {
         let mapping = &self.mappings[0];
         let (words, shadow) = mapping.cursors();
-        GlobalPort { global: self, mapping, words, shadow, access }
+        GlobalPort {
+            global: self,
+            mapping,
+            words,
+            shadow,
+            access,
+        }
     }
 
     fn below(&self, address: u64) -> &Mapping {
-        let after = self.mappings.partition_point(|mapping| mapping.allocation.base <= address);
+        let after = self
+            .mappings
+            .partition_point(|mapping| mapping.allocation.base <= address);
         &self.mappings[after.saturating_sub(1)]
     }
 
     /// How many bytes its allocation has from `address` on.
     pub fn room(&self, address: u64) -> u64 {
         let allocation = &self.below(address).allocation;
-        if allocation.holds(address, 0) { allocation.base + allocation.size - address } else { 0 }
+        if allocation.holds(address, 0) {
+            allocation.base + allocation.size - address
+        } else {
+            0
+        }
     }
 }
 
@@ -88,7 +116,12 @@ impl GlobalPort<'_> {
         }
         let error = match self.global.memory.explain(address, bytes) {
             MemoryError::Unmapped { .. } if address.wrapping_sub(base) < size + 4096 => {
-                MemoryError::OutOfBounds { address, bytes, base, size }
+                MemoryError::OutOfBounds {
+                    address,
+                    bytes,
+                    base,
+                    size,
+                }
             }
             error => error,
         };
@@ -100,7 +133,11 @@ impl Port for GlobalPort<'_> {
     #[inline(always)]
     fn admit(&mut self, _: usize, address: u64, bytes: u32) -> Step {
         let bytes = bytes.into();
-        if self.mapping.allocation.holds(address, bytes) { Ok(()) } else { self.find(address, bytes) }
+        if self.mapping.allocation.holds(address, bytes) {
+            Ok(())
+        } else {
+            self.find(address, bytes)
+        }
     }
 
     #[inline(always)]
@@ -118,7 +155,12 @@ impl Port for GlobalPort<'_> {
         }
         let changed = self.words.store(address, word, mask);
         if let (Some(access), Some(shadow)) = (&self.access, &mut self.shadow) {
-            access.write(shadow.touch(self.words.index(address)), address, mask, changed)?;
+            access.write(
+                shadow.touch(self.words.index(address)),
+                address,
+                mask,
+                changed,
+            )?;
         }
         Ok(changed)
     }

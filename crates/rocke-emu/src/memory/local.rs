@@ -11,7 +11,13 @@ fn check_bounds(space: Space, address: u64, bytes: u32, size: u32) -> Step {
     if address + u64::from(bytes) <= size.into() {
         Ok(())
     } else {
-        Err(FaultKind::OutOfBounds { space, address: address as u32, bytes, size }.into())
+        Err(FaultKind::OutOfBounds {
+            space,
+            address: address as u32,
+            bytes,
+            size,
+        }
+        .into())
     }
 }
 
@@ -39,7 +45,12 @@ impl Lds {
     }
 
     pub fn port(&mut self, access: LdsAccess) -> impl Port {
-        LdsPort { words: &mut self.words, size: self.size, watch: self.watch.as_mut(), access }
+        LdsPort {
+            words: &mut self.words,
+            size: self.size,
+            watch: self.watch.as_mut(),
+            access,
+        }
     }
 }
 
@@ -86,7 +97,11 @@ pub(crate) struct Scratch {
 
 impl Scratch {
     pub fn new(size: u32) -> Self {
-        Self { rows: Vec::new(), size, lane: 0 }
+        Self {
+            rows: Vec::new(),
+            size,
+            lane: 0,
+        }
     }
 }
 
@@ -99,7 +114,10 @@ impl Port for Scratch {
 
     #[inline]
     fn load_word(&mut self, address: u64, _: u32) -> Step<Word> {
-        Ok(self.rows.get(address as usize / 4).map_or(Word::UNWRITTEN, |row| row[self.lane]))
+        Ok(self
+            .rows
+            .get(address as usize / 4)
+            .map_or(Word::UNWRITTEN, |row| row[self.lane]))
     }
 
     #[inline]

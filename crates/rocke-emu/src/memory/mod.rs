@@ -62,5 +62,11 @@ pub(crate) trait Port {
 fn straddle(address: u64, bytes: u32) -> (u32, [(u64, u32); 2]) {
     let shift = address as u32 % 4 * 8;
     let mask = u64::from(low_bytes(bytes)) << shift;
-    (shift, [(address & !3, mask as u32), ((address & !3) + 4, (mask >> 32) as u32)])
+    (
+        shift,
+        [
+            (address & !3, mask as u32),
+            ((address & !3) + 4, (mask >> 32) as u32),
+        ],
+    )
 }

@@ -25,8 +25,12 @@ pub(crate) struct ScalarLoad {
 
 impl ScalarLoad {
     pub fn decode(decoder: &mut Decoder) -> Decoded<Option<Self>> {
-        let Some(size) = decoder.line.mnemonic.strip_prefix("s_load_") else { return Ok(None) };
-        let bytes = size_in_bytes(size).filter(|bytes| (1..=64).contains(bytes)).ok_or(UNKNOWN)?;
+        let Some(size) = decoder.line.mnemonic.strip_prefix("s_load_") else {
+            return Ok(None);
+        };
+        let bytes = size_in_bytes(size)
+            .filter(|bytes| (1..=64).contains(bytes))
+            .ok_or(UNKNOWN)?;
         let (result, base) = (decoder.scalar_out()?.0, decoder.scalar_in()?);
         let (register_offset, offset) = match decoder.uniform_in(Ty::U32)? {
             Uniform::Constant(offset) => (Uniform::Constant(0), offset as i64),
@@ -34,7 +38,15 @@ impl ScalarLoad {
         };
         let offset = offset + decoder.line.number("offset")?.unwrap_or(0);
         let (signed, coherent) = (size.starts_with('i'), cache_policy(decoder).0);
-        Ok(Some(Self { result, base, register_offset, offset, bytes, signed, coherent }))
+        Ok(Some(Self {
+            result,
+            base,
+            register_offset,
+            offset,
+            bytes,
+            signed,
+            coherent,
+        }))
     }
 
     fn address(&self, registers: &Registers) -> u64 {
@@ -45,7 +57,11 @@ impl ScalarLoad {
     pub fn execute(&self, wave: &mut Wave, shared: &mut Shared) -> Step {
         let dispatch = shared.dispatch;
         let address = self.address(&wave.registers);
-        if let Some(twin) = wave.twin.as_ref().filter(|twin| self.address(&twin.registers) != address) {
+        if let Some(twin) = wave
+            .twin
+            .as_ref()
+            .filter(|twin| self.address(&twin.registers) != address)
+        {
             return Err(twin.blame("address", &dispatch.program[wave.pc]));
         }
         // LLVM widens a scalar load up to its alignment. What lies past the allocation reads as unwritten.
@@ -53,16 +69,30 @@ impl ScalarLoad {
         let is_widened = room > 0 && address.is_multiple_of(self.bytes.next_power_of_two().into());
         let bytes = if is_widened { room } else { self.bytes };
 
-        let reach = if self.coherent { Reach::Coherent } else { Reach::Plain };
-        let mut port = dispatch.global.port(shared.agent.as_mut().map(|agent| agent.access(wave, reach)));
+        let reach = if self.coherent {
+            Reach::Coherent
+        } else {
+            Reach::Plain
+        };
+        let mut port = dispatch
+            .global
+            .port(shared.agent.as_mut().map(|agent| agent.access(wave, reach)));
         port.admit(0, address, bytes)?;
         let mut origin = None;
         for at in 0..self.bytes.div_ceil(4) {
             let address = address + u64::from(4 * at);
-            let word = if 4 * at < bytes { port.load(address, self.bytes.min(4))? } else { Word::UNWRITTEN };
+            let word = if 4 * at < bytes {
+                port.load(address, self.bytes.min(4))?
+            } else {
+                Word::UNWRITTEN
+            };
             let word = word.extend(self.bytes.min(4), self.signed);
             if word.unknown_bits() != 0 && dispatch.options.checks {
-                origin.get_or_insert(Origin { load: wave.pc, space: Space::Global, address });
+                origin.get_or_insert(Origin {
+                    load: wave.pc,
+                    space: Space::Global,
+                    address,
+                });
                 wave.fork();
             }
             let index = self.result.wrapping_add(at as u8);

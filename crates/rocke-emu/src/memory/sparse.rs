@@ -20,12 +20,19 @@ fn empty<T>(len: usize) -> Box<[OnceLock<T>]> {
 impl<T> Sparse<T> {
     pub fn new(len: usize) -> Self {
         let pages = len.div_ceil(PAGE);
-        Self { directories: empty(pages.div_ceil(DIRECTORY)), pages }
+        Self {
+            directories: empty(pages.div_ceil(DIRECTORY)),
+            pages,
+        }
     }
 
     #[inline]
     pub fn cursor(&self) -> Cursor<'_, T> {
-        Cursor { array: self, number: usize::MAX, page: None }
+        Cursor {
+            array: self,
+            number: usize::MAX,
+            page: None,
+        }
     }
 
     #[inline]
@@ -35,7 +42,8 @@ impl<T> Sparse<T> {
 
     #[cold]
     fn add_page(&self, number: usize, mut fill: impl FnMut(usize) -> T) -> &[T; PAGE] {
-        let directory = self.directories[number / DIRECTORY].get_or_init(|| empty(self.pages.min(DIRECTORY)));
+        let directory =
+            self.directories[number / DIRECTORY].get_or_init(|| empty(self.pages.min(DIRECTORY)));
         directory[number % DIRECTORY]
             .get_or_init(|| Box::new(std::array::from_fn(|at| fill(number * PAGE + at))))
     }

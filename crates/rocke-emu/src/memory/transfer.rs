@@ -20,20 +20,33 @@ impl Access {
     pub fn execute(&self, wave: &mut Wave, shared: &mut Shared) -> Step {
         let first = self.targets(wave, shared, self.offsets.0)?;
         // Both addresses are read before a load can overwrite their register.
-        let second = self.offsets.1.map(|offset| self.targets(wave, shared, offset)).transpose()?;
+        let second = self
+            .offsets
+            .1
+            .map(|offset| self.targets(wave, shared, offset))
+            .transpose()?;
         let mut origin = None;
-        for (part, targets) in [Some(&first), second.as_ref()].into_iter().flatten().enumerate() {
+        for (part, targets) in [Some(&first), second.as_ref()]
+            .into_iter()
+            .flatten()
+            .enumerate()
+        {
             origin = origin.or(self.transfer(wave, shared, targets, part)?);
         }
 
-        let in_lds =
-            matches!(self.address, Address::Lds(_)) || first.lds != 0 && first.global | first.scratch == 0;
-        let is_store = matches!(self.action, Action::Store { .. } | Action::Atomic { result: None, .. });
+        let in_lds = matches!(self.address, Address::Lds(_))
+            || first.lds != 0 && first.global | first.scratch == 0;
+        let is_store = matches!(
+            self.action,
+            Action::Store { .. } | Action::Atomic { result: None, .. }
+        );
         let dispatch = shared.dispatch;
         match (in_lds, is_store) {
             (true, _) => wave.put_in_flight(dispatch, Counter::Lds, origin),
             (false, false) => wave.put_in_flight(dispatch, Counter::Load, origin),
-            (false, true) if dispatch.options.checks => wave.waits.issue_store(dispatch.program, wave.pc),
+            (false, true) if dispatch.options.checks => {
+                wave.waits.issue_store(dispatch.program, wave.pc)
+            }
             (false, true) => {}
         }
         Ok(())
@@ -41,8 +54,13 @@ impl Access {
 
     fn targets(&self, wave: &Wave, shared: &Shared, offset: i64) -> Step<Targets> {
         let program = shared.dispatch.program;
-        let resolve = |registers| self.address.resolve(&program.machine, registers, offset, self.bytes);
-        let Some(twin) = &wave.twin else { return resolve(&wave.registers) };
+        let resolve = |registers| {
+            self.address
+                .resolve(&program.machine, registers, offset, self.bytes)
+        };
+        let Some(twin) = &wave.twin else {
+            return resolve(&wave.registers);
+        };
         let (targets, twins) = (resolve(&wave.registers)?, resolve(&twin.registers)?);
         let differs = |&lane: &usize| {
             let (bytes, twin_bytes) = (targets.bytes[lane], twins.bytes[lane]);
@@ -51,8 +69,13 @@ impl Access {
         let writes = matches!(self.action, Action::Store { .. } | Action::Atomic { .. });
         if let Some(lane) = ones(wave.registers.exec() & twin.registers.exec()).find(differs) {
             Err(twin.blame("address", &program[wave.pc]).in_lane(lane))
-        } else if let Some(lane) = ones(targets.global ^ twins.global).next().filter(|_| writes) {
-            Err(twin.blame("store's lane mask", &program[wave.pc]).in_lane(lane))
+        } else if let Some(lane) = ones(targets.global ^ twins.global)
+            .next()
+            .filter(|_| writes)
+        {
+            Err(twin
+                .blame("store's lane mask", &program[wave.pc])
+                .in_lane(lane))
         } else {
             Ok(targets)
         }
@@ -75,7 +98,12 @@ impl Access {
                 }
                 Verb::Store
             }
-            Action::Atomic { atomic, data, second, .. } => {
+            Action::Atomic {
+                atomic,
+                data,
+                second,
+                ..
+            } => {
                 pack(wave, data, &mut shared.payload[..words]);
                 pack(wave, second, &mut shared.payload[2..2 + words]);
                 Verb::Atomic(atomic)
@@ -91,11 +119,19 @@ impl Access {
             Action::Store { .. } | Action::Atomic { result: None, .. } => return Ok(None),
             Action::LoadToLds => return self.deposit(wave, shared).map(|()| None),
             Action::Load { result, half, .. } => (result + (part * words) as u16, half),
-            Action::LoadTransposed { result } | Action::Atomic { result: Some(result), .. } => (result, None),
+            Action::LoadTransposed { result }
+            | Action::Atomic {
+                result: Some(result),
+                ..
+            } => (result, None),
         };
         let dispatch = shared.dispatch;
         let payload = &mut shared.payload[..words];
-        let origin = dispatch.options.checks.then(|| first_unwritten(wave, payload, targets)).flatten();
+        let origin = dispatch
+            .options
+            .checks
+            .then(|| first_unwritten(wave, payload, targets))
+            .flatten();
         if origin.is_some() {
             wave.fork();
         }
@@ -110,19 +146,39 @@ impl Access {
         if let Some(half) = half {
             let shift = if half == Half::High { 16 } else { 0 };
             payload[0] = payload[0].map(|word| word.map(|x| (x & 0xffff) << shift));
-            keep = if dispatch.program.machine.half_loads_clear { 0 } else { !(0xffff << shift) };
+            keep = if dispatch.program.machine.half_loads_clear {
+                0
+            } else {
+                !(0xffff << shift)
+            };
         }
         let exec = wave.registers.exec();
         for (index, row) in (result..).zip(&*payload) {
-            wave.registers.write(index, &std::array::from_fn(|lane| row[lane].value()), exec, keep);
+            wave.registers.write(
+                index,
+                &std::array::from_fn(|lane| row[lane].value()),
+                exec,
+                keep,
+            );
             if let Some(twin) = &mut wave.twin {
-                twin.registers.write(index, &row.map(Word::twin), exec & twin.registers.exec(), keep);
+                twin.registers.write(
+                    index,
+                    &row.map(Word::twin),
+                    exec & twin.registers.exec(),
+                    keep,
+                );
             }
         }
         Ok(origin)
     }
 
-    fn visit_spaces(&self, wave: &mut Wave, shared: &mut Shared, targets: &Targets, verb: Verb) -> Step {
+    fn visit_spaces(
+        &self,
+        wave: &mut Wave,
+        shared: &mut Shared,
+        targets: &Targets,
+        verb: Verb,
+    ) -> Step {
         let dispatch = shared.dispatch;
         let (reads, writes) = (!matches!(verb, Verb::Store), !matches!(verb, Verb::Load));
         let is_atomic = reads && writes;
@@ -130,12 +186,20 @@ impl Access {
             let mut access = LdsAccess::new(wave, Counter::Lds);
             if let Verb::Atomic(atomic) = verb {
                 access.make_atomic(atomic.is_compare_swap());
-                shared.agent.iter_mut().for_each(|agent| agent.lds_atomic(wave.index));
+                shared
+                    .agent
+                    .iter_mut()
+                    .for_each(|agent| agent.lds_atomic(wave.index));
             }
             let mut port = shared.lds.port(access);
-            shared.changed |= visit(&mut port, targets, targets.lds, verb, &mut shared.payload)?.changed != 0;
+            shared.changed |=
+                visit(&mut port, targets, targets.lds, verb, &mut shared.payload)?.changed != 0;
             if dispatch.options.profile {
-                let shape = profile::LdsShape { bytes: self.bytes, writes, is_atomic };
+                let shape = profile::LdsShape {
+                    bytes: self.bytes,
+                    writes,
+                    is_atomic,
+                };
                 profile::count_lds(
                     &mut shared.counters,
                     &dispatch.program.machine,
@@ -146,8 +210,15 @@ impl Access {
             }
         }
         if targets.scratch != 0 {
-            shared.changed |=
-                visit(&mut wave.scratch, targets, targets.scratch, verb, &mut shared.payload)?.changed != 0;
+            shared.changed |= visit(
+                &mut wave.scratch,
+                targets,
+                targets.scratch,
+                verb,
+                &mut shared.payload,
+            )?
+            .changed
+                != 0;
         }
         if targets.global == 0 {
             return Ok(());
@@ -159,18 +230,37 @@ impl Access {
             _ => Reach::Plain,
         };
         let _indivisible = (reach != Reach::Plain).then(|| dispatch.global.memory.lock_atomics());
-        let access = shared
-            .agent
-            .as_mut()
-            .map(|agent| if writes { agent.storing(wave, reach) } else { agent.access(wave, reach) });
-        let visited =
-            visit(&mut dispatch.global.port(access), targets, targets.global, verb, &mut shared.payload)?;
+        let access = shared.agent.as_mut().map(|agent| {
+            if writes {
+                agent.storing(wave, reach)
+            } else {
+                agent.access(wave, reach)
+            }
+        });
+        let visited = visit(
+            &mut dispatch.global.port(access),
+            targets,
+            targets.global,
+            verb,
+            &mut shared.payload,
+        )?;
         shared.changed |= visited.changed != 0;
-        if let Some(lane) = ones(visited.stored_unknown).next().filter(|_| dispatch.options.checks) {
+        if let Some(lane) = ones(visited.stored_unknown)
+            .next()
+            .filter(|_| dispatch.options.checks)
+        {
             let instruction = &dispatch.program[wave.pc];
             // An atomic can take in the unwritten bytes itself.
-            let own = Origin { load: wave.pc, space: Space::Global, address: targets.addresses[lane] };
-            let origin = wave.twin.as_ref().and_then(|twin| twin.origin(instruction)).unwrap_or(own);
+            let own = Origin {
+                load: wave.pc,
+                space: Space::Global,
+                address: targets.addresses[lane],
+            };
+            let origin = wave
+                .twin
+                .as_ref()
+                .and_then(|twin| twin.origin(instruction))
+                .unwrap_or(own);
             return Err(origin.blame("stored value").in_lane(lane));
         }
         if reads && reach != Reach::Plain {
@@ -178,9 +268,13 @@ impl Access {
         }
         if dispatch.options.profile {
             let counters = &mut shared.counters;
-            let traffic = if writes { &mut counters.global_stores } else { &mut counters.global_loads };
-            let ranges =
-                ones(targets.global).map(|lane| (targets.addresses[lane], targets.bytes[lane].into()));
+            let traffic = if writes {
+                &mut counters.global_stores
+            } else {
+                &mut counters.global_loads
+            };
+            let ranges = ones(targets.global)
+                .map(|lane| (targets.addresses[lane], targets.bytes[lane].into()));
             profile::count_global(traffic, ranges);
         }
         Ok(())
@@ -189,16 +283,34 @@ impl Access {
     /// Writes a direct-to-LDS load's data: lane after lane from M0 plus the offset, a dword or four apart.
     fn deposit(&self, wave: &Wave, shared: &mut Shared) -> Step {
         let machine = &shared.dispatch.program.machine;
-        let base = wave.registers.get(M0) & if machine.isa() == Isa::Cdna4 { 0x3_ffff } else { 0xffff };
+        let base = wave.registers.get(M0)
+            & if machine.isa() == Isa::Cdna4 {
+                0x3_ffff
+            } else {
+                0xffff
+            };
         let base = base.wrapping_add(self.offsets.0 as u32);
         let (bytes, lds) = (self.bytes.max(4), wave.registers.exec());
-        let addresses =
-            std::array::from_fn(|lane| base.wrapping_add(lane as u32 * bytes.next_power_of_two()).into());
-        let targets = Targets { addresses, bytes: [bytes as u8; 64], global: 0, lds, scratch: 0 };
+        let addresses = std::array::from_fn(|lane| {
+            base.wrapping_add(lane as u32 * bytes.next_power_of_two())
+                .into()
+        });
+        let targets = Targets {
+            addresses,
+            bytes: [bytes as u8; 64],
+            global: 0,
+            lds,
+            scratch: 0,
+        };
         let mut port = shared.lds.port(LdsAccess::new(wave, Counter::Load));
-        shared.changed |= visit(&mut port, &targets, lds, Verb::Store, &mut shared.payload)?.changed != 0;
+        shared.changed |=
+            visit(&mut port, &targets, lds, Verb::Store, &mut shared.payload)?.changed != 0;
         if shared.dispatch.options.profile {
-            let shape = profile::LdsShape { bytes, writes: true, is_atomic: false };
+            let shape = profile::LdsShape {
+                bytes,
+                writes: true,
+                is_atomic: false,
+            };
             profile::count_lds(&mut shared.counters, machine, shape, lds, &addresses);
         }
         Ok(())
@@ -207,29 +319,49 @@ impl Access {
 
 /// Copies registers from `first` on into the payload.
 fn pack(wave: &Wave, first: u16, rows: &mut [[Word; 64]]) {
-    let twin = wave.twin.as_ref().map_or(&wave.registers, |twin| &twin.registers);
+    let twin = wave
+        .twin
+        .as_ref()
+        .map_or(&wave.registers, |twin| &twin.registers);
     for (index, row) in (first..).zip(rows) {
-        for ((word, &value), &twin) in row.iter_mut().zip(wave.registers.row(index)).zip(twin.row(index)) {
+        for ((word, &value), &twin) in row
+            .iter_mut()
+            .zip(wave.registers.row(index))
+            .zip(twin.row(index))
+        {
             *word = Word::new(value, twin);
         }
     }
 }
 
 fn first_unwritten(wave: &Wave, payload: &[[Word; 64]], targets: &Targets) -> Option<Origin> {
-    if payload.as_flattened().iter().fold(0, |any, word| any | word.unknown_bits()) == 0 {
+    if payload
+        .as_flattened()
+        .iter()
+        .fold(0, |any, word| any | word.unknown_bits())
+        == 0
+    {
         return None;
     }
     ones(wave.registers.exec()).find_map(|lane| {
-        let (at, word) =
-            payload.iter().map(|row| row[lane]).enumerate().find(|(_, word)| word.unknown_bits() != 0)?;
-        let address =
-            targets.addresses[lane] + 4 * at as u64 + u64::from(word.unknown_bits().trailing_zeros() / 8);
+        let (at, word) = payload
+            .iter()
+            .map(|row| row[lane])
+            .enumerate()
+            .find(|(_, word)| word.unknown_bits() != 0)?;
+        let address = targets.addresses[lane]
+            + 4 * at as u64
+            + u64::from(word.unknown_bits().trailing_zeros() / 8);
         let space = match (targets.lds >> lane & 1, targets.scratch >> lane & 1) {
             (1, _) => Space::Lds,
             (_, 1) => Space::Scratch,
             _ => Space::Global,
         };
-        Some(Origin { load: wave.pc, space, address })
+        Some(Origin {
+            load: wave.pc,
+            space,
+            address,
+        })
     })
 }
 
@@ -244,7 +376,9 @@ fn transpose(payload: &mut [[Word; 64]], registers: &Registers) -> Step {
         read[half / 2][from].rotate_left(16 * ((half ^ row) as u32 & 1))
     };
     for (at, words) in payload.iter_mut().enumerate() {
-        *words = std::array::from_fn(|lane| element(lane, 2 * at + 1).merge(element(lane, 2 * at), 0xffff));
+        *words = std::array::from_fn(|lane| {
+            element(lane, 2 * at + 1).merge(element(lane, 2 * at), 0xffff)
+        });
     }
     Ok(())
 }

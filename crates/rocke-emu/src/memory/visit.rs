@@ -43,12 +43,18 @@ pub(super) fn visit(
 ) -> Step<Visited> {
     let mut visited = Visited::default();
     for lane in ones(lanes) {
-        let visit = Visit { lane, address: targets.addresses[lane], bytes: targets.bytes[lane].into() };
-        let outcome = port.admit(lane, visit.address, visit.bytes).and_then(|()| match verb {
-            Verb::Load => visit.load(port, payload),
-            Verb::Store => visit.store(port, payload, &mut visited),
-            Verb::Atomic(atomic) => visit.modify(atomic, port, payload, &mut visited),
-        });
+        let visit = Visit {
+            lane,
+            address: targets.addresses[lane],
+            bytes: targets.bytes[lane].into(),
+        };
+        let outcome = port
+            .admit(lane, visit.address, visit.bytes)
+            .and_then(|()| match verb {
+                Verb::Load => visit.load(port, payload),
+                Verb::Store => visit.store(port, payload, &mut visited),
+                Verb::Atomic(atomic) => visit.modify(atomic, port, payload, &mut visited),
+            });
         outcome.map_err(|finding| finding.in_lane(lane))?;
     }
     Ok(visited)
@@ -64,7 +70,8 @@ impl Visit {
     /// Each dword's row in the payload, and its address.
     #[inline(always)]
     fn dwords(self) -> impl Iterator<Item = (usize, u64)> {
-        (0..self.bytes.div_ceil(4).min(4) as usize).map(move |at| (at, self.address + 4 * at as u64))
+        (0..self.bytes.div_ceil(4).min(4) as usize)
+            .map(move |at| (at, self.address + 4 * at as u64))
     }
 
     #[inline(always)]
@@ -89,7 +96,8 @@ impl Visit {
             unknown |= payload[at][self.lane].unknown_bits();
         }
         visited.changed |= u64::from(changed) << self.lane;
-        visited.stored_unknown |= u64::from(unknown & low_bytes(self.bytes.min(4)) != 0) << self.lane;
+        visited.stored_unknown |=
+            u64::from(unknown & low_bytes(self.bytes.min(4)) != 0) << self.lane;
         Ok(())
     }
 
@@ -105,13 +113,21 @@ impl Visit {
             return unsupported("an atomic that is misaligned or partly out of range");
         }
         let read = |payload: &Payload, at: usize| {
-            [payload[at][self.lane], if self.bytes == 8 { payload[at + 1][self.lane] } else { Word::ZERO }]
+            [
+                payload[at][self.lane],
+                if self.bytes == 8 {
+                    payload[at + 1][self.lane]
+                } else {
+                    Word::ZERO
+                },
+            ]
         };
         let (data, second) = (read(payload, 0), read(payload, 2));
         self.load(port, payload)?;
         let old = read(payload, 0);
         let [new, twin] = [Word::value, Word::twin].map(|side| {
-            let [old, data, second] = [old, data, second].map(|[low, high]| join(side(low), side(high)));
+            let [old, data, second] =
+                [old, data, second].map(|[low, high]| join(side(low), side(high)));
             atomic.apply(old, data, second)
         });
         for (at, shift) in [0, 32].into_iter().enumerate() {

@@ -56,7 +56,13 @@ impl Word {
     #[inline]
     pub fn extend(self, bytes: u32, signed: bool) -> Self {
         let unused = 32 - 8 * bytes;
-        self.map(|x| if signed { ((x << unused) as i32 >> unused) as u32 } else { x << unused >> unused })
+        self.map(|x| {
+            if signed {
+                ((x << unused) as i32 >> unused) as u32
+            } else {
+                x << unused >> unused
+            }
+        })
     }
 }
 

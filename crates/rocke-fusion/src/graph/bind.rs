@@ -10,7 +10,10 @@ use crate::{HostTensor, Scalar, Size, Sizes};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BindError {
     /// A size, input or output that the graph does not have.
-    #[error("the graph has no {what} `{name}`; its {what}s are {}", bracketed(known))]
+    #[error(
+        "the graph has no {what} `{name}`; its {what}s are {}",
+        bracketed(known)
+    )]
     Unknown {
         /// `size`, `input` or `output`.
         what: &'static str,
@@ -23,7 +26,9 @@ pub enum BindError {
     #[error("the size `{0}` has no value\nhelp: give it one, as with `--dim {0}=512`")]
     Unbound(String),
     /// An input that was not given.
-    #[error("no tensor was given for the input `{0}`\nhelp: pass `--input {0}=FILE`, or `--random`")]
+    #[error(
+        "no tensor was given for the input `{0}`\nhelp: pass `--input {0}=FILE`, or `--random`"
+    )]
     Missing(String),
     /// A tensor whose type or shape is not the declared one.
     #[error(
@@ -64,7 +69,14 @@ pub enum BindError {
 fn with(sizes: &Sizes) -> String {
     match sizes.is_empty() {
         true => String::new(),
-        false => format!(" (with {})", joined(sizes.iter().map(|(name, value)| format!("{name} = {value}")))),
+        false => format!(
+            " (with {})",
+            joined(
+                sizes
+                    .iter()
+                    .map(|(name, value)| format!("{name} = {value}"))
+            )
+        ),
     }
 }
 
@@ -85,15 +97,26 @@ impl BindError {
         granted.map_err(|_| Self::TooLarge { what, bytes })
     }
 
-    fn unknown<'a>(what: &'static str, name: &str, known: impl Iterator<Item = &'a String>) -> Self {
-        Self::Unknown { what, name: name.to_owned(), known: known.cloned().collect() }
+    fn unknown<'a>(
+        what: &'static str,
+        name: &str,
+        known: impl Iterator<Item = &'a String>,
+    ) -> Self {
+        Self::Unknown {
+            what,
+            name: name.to_owned(),
+            known: known.cloned().collect(),
+        }
     }
 }
 
 impl Graph {
     /// The position and type of the input called `name`.
     pub fn input(&self, name: &str) -> Result<(usize, &TensorType), BindError> {
-        let found = self.inputs.get_full(name).map(|(index, _, &id)| (index, self.ty(id)));
+        let found = self
+            .inputs
+            .get_full(name)
+            .map(|(index, _, &id)| (index, self.ty(id)));
         found.ok_or_else(|| BindError::unknown("input", name, self.inputs.keys()))
     }
 
@@ -101,20 +124,30 @@ impl Graph {
     /// [packs like](Scalar::packs_like) the declared one then gives the same results.
     pub fn packed_inputs(&self) -> Vec<bool> {
         let mut is_packed = vec![true; self.nodes.len()];
-        self.outputs.values().for_each(|output| is_packed[output.index()] = false);
+        self.outputs
+            .values()
+            .for_each(|output| is_packed[output.index()] = false);
         for (index, node) in self.nodes.iter().enumerate().rev() {
             let unpacks = match &node.op {
                 Op::Call(call) => call.operation.unpacks_integers(),
                 op => op.is_view() && is_packed[index],
             };
-            node.args.iter().for_each(|arg| is_packed[arg.index()] &= unpacks);
+            node.args
+                .iter()
+                .for_each(|arg| is_packed[arg.index()] &= unpacks);
         }
-        self.inputs.values().map(|input| is_packed[input.index()]).collect()
+        self.inputs
+            .values()
+            .map(|input| is_packed[input.index()])
+            .collect()
     }
 
     /// The position and type of the output called `name`.
     pub fn output(&self, name: &str) -> Result<(usize, &TensorType), BindError> {
-        let found = self.outputs.get_full(name).map(|(index, _, &id)| (index, self.ty(id)));
+        let found = self
+            .outputs
+            .get_full(name)
+            .map(|(index, _, &id)| (index, self.ty(id)));
         found.ok_or_else(|| BindError::unknown("output", name, self.outputs.keys()))
     }
 
@@ -124,7 +157,12 @@ impl Graph {
         sizes: Sizes,
         inputs: impl IntoIterator<Item = (&'a str, &'a HostTensor)>,
     ) -> Result<Sizes, BindError> {
-        self.sizes_for_shapes(sizes, inputs.into_iter().map(|(name, it)| (name, it.dtype(), it.shape())))
+        self.sizes_for_shapes(
+            sizes,
+            inputs
+                .into_iter()
+                .map(|(name, it)| (name, it.dtype(), it.shape())),
+        )
     }
 
     /// Like [`infer_sizes`](Self::infer_sizes), given only the type and shape of each tensor.
@@ -133,24 +171,36 @@ impl Graph {
         mut sizes: Sizes,
         inputs: impl IntoIterator<Item = (&'a str, Scalar, &'a [u64])>,
     ) -> Result<Sizes, BindError> {
-        let inputs =
-            inputs.into_iter().map(|(name, dtype, shape)| Ok((name, self.input(name)?.1, (dtype, shape))));
+        let inputs = inputs
+            .into_iter()
+            .map(|(name, dtype, shape)| Ok((name, self.input(name)?.1, (dtype, shape))));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let mismatch = |name: &str,
-                        declared: &TensorType,
-                        (dtype, shape): (Scalar, &[u64]),
-                        sizes: &Sizes| {
-            let (name, sizes) = (name.to_owned(), mentioned(&declared.shape, sizes));
-            Err(BindError::Mismatch { name, declared: declared.clone(), sizes, dtype, shape: shape.into() })
-        };
+        let mismatch =
+            |name: &str, declared: &TensorType, (dtype, shape): (Scalar, &[u64]), sizes: &Sizes| {
+                let (name, sizes) = (name.to_owned(), mentioned(&declared.shape, sizes));
+                Err(BindError::Mismatch {
+                    name,
+                    declared: declared.clone(),
+                    sizes,
+                    dtype,
+                    shape: shape.into(),
+                })
+            };
         for &(name, declared, tensor) in &inputs {
             if (tensor.0, tensor.1.len()) != (declared.dtype, declared.shape.len()) {
                 return mismatch(name, declared, tensor, &Sizes::new());
             }
         }
-        let axes = || inputs.iter().flat_map(|(_, declared, tensor)| declared.shape.iter().zip(tensor.1));
+        let axes = || {
+            inputs
+                .iter()
+                .flat_map(|(_, declared, tensor)| declared.shape.iter().zip(tensor.1))
+        };
         // Plain names go first, as `M + N` can only be solved once one of them is known.
-        for (size, &value) in axes().filter(|(size, _)| size.name().is_some()).chain(axes()) {
+        for (size, &value) in axes()
+            .filter(|(size, _)| size.name().is_some())
+            .chain(axes())
+        {
             size.solve(value, &mut sizes);
         }
         self.check_names(&sizes)?;
@@ -169,7 +219,11 @@ impl Graph {
             return Err(BindError::Missing(name.clone()));
         }
         if inputs.len() > self.inputs.len() {
-            return Err(BindError::unknown("input", &format!("#{}", self.inputs.len()), self.inputs.keys()));
+            return Err(BindError::unknown(
+                "input",
+                &format!("#{}", self.inputs.len()),
+                self.inputs.keys(),
+            ));
         }
         self.infer_sizes(sizes, self.inputs.keys().map(String::as_str).zip(inputs))
     }
@@ -180,8 +234,18 @@ impl Graph {
     pub fn typical_sizes(&self, given: &Sizes) -> Result<Sizes, BindError> {
         const LARGE: u64 = 4096;
         let complete = |(value, large): (u64, Option<&String>)| {
-            let stand_in = |name: &String| (name.clone(), if Some(name) == large { LARGE } else { value });
-            let sizes = self.size_names.iter().map(stand_in).chain(given.clone()).collect();
+            let stand_in = |name: &String| {
+                (
+                    name.clone(),
+                    if Some(name) == large { LARGE } else { value },
+                )
+            };
+            let sizes = self
+                .size_names
+                .iter()
+                .map(stand_in)
+                .chain(given.clone())
+                .collect();
             self.check_sizes(&sizes).ok().map(|()| sizes)
         };
         let uniform = [LARGE, 3840, 256, 16, 1].map(|value| (value, None));
@@ -194,28 +258,40 @@ impl Graph {
         if let Some(name) = sizes.keys().find(|name| !self.size_names.contains(*name)) {
             return Err(BindError::unknown("size", name, self.size_names.iter()));
         }
-        let unbound = self.size_names.iter().find(|name| !sizes.contains_key(*name));
+        let unbound = self
+            .size_names
+            .iter()
+            .find(|name| !sizes.contains_key(*name));
         unbound.map_or(Ok(()), |name| Err(BindError::Unbound(name.clone())))
     }
 
     /// Checks that every size has a value, and that every operation has a meaning for those values.
     pub(crate) fn check_sizes(&self, sizes: &Sizes) -> Result<(), BindError> {
         self.check_names(sizes)?;
-        let impossible =
-            |problem, shape: &[Size]| BindError::Impossible { problem, sizes: mentioned(shape, sizes) };
+        let impossible = |problem, shape: &[Size]| BindError::Impossible {
+            problem,
+            sizes: mentioned(shape, sizes),
+        };
         for node in self.nodes.iter() {
             let values = node.ty.shape.iter().map(|size| size.eval(sizes));
-            check_elements(values, || node.ty.to_string()).map_err(|why| impossible(why, &node.ty.shape))?;
+            check_elements(values, || node.ty.to_string())
+                .map_err(|why| impossible(why, &node.ty.shape))?;
         }
         // Arithmetic on sizes saturates, so larger ones could cancel in a condition that they break.
         if let Some(name) = sizes.keys().find(|&name| sizes[name] > MAX_ELEMENTS) {
-            let problem = format!("the size `{name}` is over the limit of 2^{}", MAX_ELEMENTS.ilog2());
+            let problem = format!(
+                "the size `{name}` is over the limit of 2^{}",
+                MAX_ELEMENTS.ilog2()
+            );
             return Err(impossible(problem, &[name.as_str().into()]));
         }
         for condition in self.conditions.iter() {
             let slack = condition.slack.eval(sizes);
             if slack < 0 || (condition.exact && slack > 0) {
-                return Err(impossible(condition.otherwise.clone(), std::slice::from_ref(&condition.slack)));
+                return Err(impossible(
+                    condition.otherwise.clone(),
+                    std::slice::from_ref(&condition.slack),
+                ));
             }
         }
         Ok(())
@@ -230,6 +306,9 @@ impl TensorType {
 
     /// The memory that it takes once the named sizes have these values.
     pub fn bytes(&self, sizes: &Sizes) -> u64 {
-        self.shape.iter().map(|size| size.count(sizes)).fold(self.dtype.bytes().into(), u64::saturating_mul)
+        self.shape
+            .iter()
+            .map(|size| size.count(sizes))
+            .fold(self.dtype.bytes().into(), u64::saturating_mul)
     }
 }

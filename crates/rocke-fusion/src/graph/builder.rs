@@ -59,8 +59,13 @@ pub trait Operand<'g> {
 impl<'g> Operand<'g> for Tensor<'g> {
     fn into_tensor(self, builder: &'g GraphBuilder) -> Tensor<'g> {
         let is_own = std::ptr::eq(self.builder, builder);
-        builder
-            .tensor(|_| if is_own { Ok(self.id) } else { Err("this tensor belongs to another graph".into()) })
+        builder.tensor(|_| {
+            if is_own {
+                Ok(self.id)
+            } else {
+                Err("this tensor belongs to another graph".into())
+            }
+        })
     }
 }
 
@@ -125,7 +130,9 @@ impl GraphBuilder {
             <[_; N]>::try_from(results)
                 .map_err(|results| format!("`{name}` has {} results, not {N}", results.len()))
         });
-        results.unwrap_or([NodeId(0); N]).map(|id| Tensor { builder: self, id })
+        results
+            .unwrap_or([NodeId(0); N])
+            .map(|id| Tensor { builder: self, id })
     }
 
     /// The graph with these named outputs, or the first mistake that was made.
@@ -138,10 +145,15 @@ impl GraphBuilder {
         let ids = self.ids(&tensors);
         let (mut graph, at) = (self.0.borrow().clone()?, Location::caller());
         for (name, id) in names.into_iter().zip(ids) {
-            graph.add_output(name, id).map_err(|message| GraphError { message, at })?;
+            graph
+                .add_output(name, id)
+                .map_err(|message| GraphError { message, at })?;
         }
         match graph.outputs.is_empty() {
-            true => Err(GraphError { message: "a graph needs an output".into(), at }),
+            true => Err(GraphError {
+                message: "a graph needs an output".into(),
+                at,
+            }),
             false => Ok(graph),
         }
     }
@@ -149,12 +161,17 @@ impl GraphBuilder {
     #[track_caller]
     fn attempt<T>(&self, change: impl FnOnce(&mut Graph) -> Typed<T>) -> Option<T> {
         let (mut state, at) = (self.0.borrow_mut(), Location::caller());
-        change(state.as_mut().ok()?).map_err(|message| *state = Err(GraphError { message, at })).ok()
+        change(state.as_mut().ok()?)
+            .map_err(|message| *state = Err(GraphError { message, at }))
+            .ok()
     }
 
     #[track_caller]
     fn tensor(&self, add: impl FnOnce(&mut Graph) -> Typed) -> Tensor<'_> {
-        Tensor { builder: self, id: self.attempt(add).unwrap_or(NodeId(0)) }
+        Tensor {
+            builder: self,
+            id: self.attempt(add).unwrap_or(NodeId(0)),
+        }
     }
 
     #[track_caller]
@@ -208,17 +225,34 @@ impl<'g> Tensor<'g> {
     /// renormalised, the weights of a token add up to one.
     #[track_caller]
     pub fn moe_route(self, k: i64, renormalize: bool) -> [Self; 2] {
-        let routing = self.builder.attempt(|graph| graph.moe_route(self.id, k.into(), renormalize));
-        routing.unwrap_or([NodeId(0); 2]).map(|id| Tensor { id, ..self })
+        let routing = self
+            .builder
+            .attempt(|graph| graph.moe_route(self.id, k.into(), renormalize));
+        routing
+            .unwrap_or([NodeId(0); 2])
+            .map(|id| Tensor { id, ..self })
     }
 
     /// For each row, the weighted sum of what its experts make of it. `routing` is the weights and the indices.
     #[track_caller]
     pub fn moe(self, routing: [Self; 2], experts: Experts<Self>) -> Self {
         let (id, activation) = (|tensor| self.builder.id(tensor), experts.activation);
-        let (routing, matrices, scales) =
-            (routing.map(id), experts.matrices.map(id), experts.scales.map(|it| it.map(id)));
-        self.builder.tensor(|graph| graph.moe(self.id, routing, Experts { matrices, scales, activation }))
+        let (routing, matrices, scales) = (
+            routing.map(id),
+            experts.matrices.map(id),
+            experts.scales.map(|it| it.map(id)),
+        );
+        self.builder.tensor(|graph| {
+            graph.moe(
+                self.id,
+                routing,
+                Experts {
+                    matrices,
+                    scales,
+                    activation,
+                },
+            )
+        })
     }
 
     pointwise! {
@@ -305,13 +339,19 @@ impl<'g> Tensor<'g> {
     /// Gives it a name for reports, unless it has one.
     #[track_caller]
     pub fn named(self, name: &str) -> Self {
-        self.builder.attempt(|graph| super::check_identifier(name).map(|()| graph.set_name(self.id, name)));
+        self.builder
+            .attempt(|graph| super::check_identifier(name).map(|()| graph.set_name(self.id, name)));
         self
     }
 
     /// Its type, or the mistake that left it without one.
     pub fn ty(self) -> Result<TensorType, GraphError> {
-        self.builder.0.borrow().as_ref().map(|graph| graph.ty(self.id).clone()).map_err(GraphError::clone)
+        self.builder
+            .0
+            .borrow()
+            .as_ref()
+            .map(|graph| graph.ty(self.id).clone())
+            .map_err(GraphError::clone)
     }
 }
 
@@ -345,6 +385,7 @@ impl ops::Neg for Tensor<'_> {
 
     #[track_caller]
     fn neg(self) -> Self {
-        self.builder.tensor(|graph| graph.unary(UnaryOp::Neg, self.id))
+        self.builder
+            .tensor(|graph| graph.unary(UnaryOp::Neg, self.id))
     }
 }

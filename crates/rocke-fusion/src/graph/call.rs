@@ -44,15 +44,25 @@ impl<'a> Require<'a> {
     }
 
     /// The operand called `name` has one of `dtypes`, and just these sizes.
-    pub fn shaped(&mut self, name: &str, ty: &TensorType, dtypes: &[Scalar], shape: &[Size]) -> Typed<()> {
+    pub fn shaped(
+        &mut self,
+        name: &str,
+        ty: &TensorType,
+        dtypes: &[Scalar],
+        shape: &[Size],
+    ) -> Typed<()> {
         self.type_and_rank(name, ty, dtypes, shape.len())?;
-        ty.shape.iter().zip(shape).enumerate().try_for_each(|(axis, (found, wanted))| {
-            self.equal(
-                found,
-                wanted,
-                format_args!("axis {axis} of `{name}` and what the other operands make it"),
-            )
-        })
+        ty.shape
+            .iter()
+            .zip(shape)
+            .enumerate()
+            .try_for_each(|(axis, (found, wanted))| {
+                self.equal(
+                    found,
+                    wanted,
+                    format_args!("axis {axis} of `{name}` and what the other operands make it"),
+                )
+            })
     }
 
     /// The sizes of the operand called `name`, which must have that many axes and one of `dtypes`.
@@ -66,41 +76,67 @@ impl<'a> Require<'a> {
         Ok(std::array::from_fn(|axis| ty.shape[axis].clone()))
     }
 
-    fn type_and_rank(&self, name: &str, ty: &TensorType, dtypes: &[Scalar], rank: usize) -> Typed<()> {
-        let refuse = |wanted| format!("`{}` needs `{name}` to have {wanted}, but it is {ty}", self.operation);
+    fn type_and_rank(
+        &self,
+        name: &str,
+        ty: &TensorType,
+        dtypes: &[Scalar],
+        rank: usize,
+    ) -> Typed<()> {
+        let refuse = |wanted| {
+            format!(
+                "`{}` needs `{name}` to have {wanted}, but it is {ty}",
+                self.operation
+            )
+        };
         if !dtypes.contains(&ty.dtype) {
             return Err(refuse(format!("one of the types {}", joined(dtypes))));
         }
-        if ty.shape.len() == rank { Ok(()) } else { Err(refuse(format!("rank {rank}"))) }
+        if ty.shape.len() == rank {
+            Ok(())
+        } else {
+            Err(refuse(format!("rank {rank}")))
+        }
     }
 
     /// `a == b`. `what` names the two in the plural, as in "the head sizes of `q` and `k`".
     pub fn equal(&mut self, a: &Size, b: &Size, what: impl fmt::Display) -> Typed<()> {
         let operation = self.operation;
-        self.graph
-            .require_equal(a, b, |_| format!("in `{operation}`, {what} must agree, but are {a} and {b}"))
+        self.graph.require_equal(a, b, |_| {
+            format!("in `{operation}`, {what} must agree, but are {a} and {b}")
+        })
     }
 
     /// `size <= most`. `what` names the first.
     pub fn at_most(&mut self, size: &Size, most: &Size, what: impl fmt::Display) -> Typed<()> {
         let operation = self.operation;
-        [size, most].into_iter().try_for_each(|size| self.graph.require_declared(size))?;
-        let otherwise = || format!("in `{operation}`, {what} must be at most {most}, but is {size}");
+        [size, most]
+            .into_iter()
+            .try_for_each(|size| self.graph.require_declared(size))?;
+        let otherwise =
+            || format!("in `{operation}`, {what} must be at most {most}, but is {size}");
         self.graph.require_not_negative(most - size, otherwise)
     }
 
     /// `size >= 1`. `what` names it.
     pub fn positive(&mut self, size: &Size, what: impl fmt::Display) -> Typed<()> {
-        let otherwise = || format!("in `{}`, {what} must be at least 1, but is {size}", self.operation);
+        let otherwise = || {
+            format!(
+                "in `{}`, {what} must be at least 1, but is {size}",
+                self.operation
+            )
+        };
         self.graph.require_declared(size)?;
-        self.graph.require_not_negative(size - &Size::ONE, otherwise)
+        self.graph
+            .require_not_negative(size - &Size::ONE, otherwise)
     }
 
     /// `divisor` divides `size`. `what` names the latter.
     pub fn multiple(&mut self, size: &Size, divisor: &Size, what: impl fmt::Display) -> Typed<()> {
         let (operation, whole) = (self.operation, &size.quotient(divisor) * divisor);
-        let otherwise =
-            |_: &Graph| format!("in `{operation}`, {what} must be a multiple of {divisor}, but is {size}");
+        let otherwise = |_: &Graph| {
+            format!("in `{operation}`, {what} must be a multiple of {divisor}, but is {size}")
+        };
         self.graph.require_equal(size, &whole, otherwise)
     }
 
@@ -111,11 +147,22 @@ impl<'a> Require<'a> {
 }
 
 impl Graph {
-    pub(crate) fn apply(&mut self, operation: Arc<dyn Operation>, operands: &[NodeId]) -> Typed<Vec<NodeId>> {
-        let (name, types) =
-            (operation.name(), operands.iter().map(|&id| self.ty(id).clone()).collect::<Vec<_>>());
+    pub(crate) fn apply(
+        &mut self,
+        operation: Arc<dyn Operation>,
+        operands: &[NodeId],
+    ) -> Typed<Vec<NodeId>> {
+        let (name, types) = (
+            operation.name(),
+            operands
+                .iter()
+                .map(|&id| self.ty(id).clone())
+                .collect::<Vec<_>>(),
+        );
         let results = operation.infer(&types, &mut Require::new(self, name))?;
-        let updated: Vec<_> = (0..results.len()).map(|result| operation.updates(result)).collect();
+        let updated: Vec<_> = (0..results.len())
+            .map(|result| operation.updates(result))
+            .collect();
         if results.is_empty() || (operation.takes_epilogue() && updated != [None]) {
             return Err(format!(
                 "`{name}` must have a result, and only one new result if it takes an epilogue"
@@ -123,14 +170,22 @@ impl Graph {
         }
         for (result, (ty, &operand)) in results.iter().zip(&updated).enumerate() {
             self.require_valid_sizes(&ty.shape)?;
-            if operand.is_some_and(|it| types.get(it) != Some(ty) || updated[..result].contains(&operand)) {
+            if operand
+                .is_some_and(|it| types.get(it) != Some(ty) || updated[..result].contains(&operand))
+            {
                 return Err(format!(
                     "result {result} of `{name}` must update an operand of its own, of type {ty}"
                 ));
             }
         }
-        let call = Op::Call(Call { operation, results: results.len() });
+        let call = Op::Call(Call {
+            operation,
+            results: results.len(),
+        });
         let call = self.push(call, operands, Scalar::F32, Vec::new())?;
-        results.into_iter().map(|ty| self.push(Op::Result(name), &[call], ty.dtype, ty.shape)).collect()
+        results
+            .into_iter()
+            .map(|ty| self.push(Op::Result(name), &[call], ty.dtype, ty.shape))
+            .collect()
     }
 }

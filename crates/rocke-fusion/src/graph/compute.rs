@@ -9,7 +9,11 @@ use crate::size::bracketed;
 
 /// The type of a result that is not in general a whole number. fp8 is for storage: only `cast` makes it.
 fn as_float(dtype: Scalar) -> Scalar {
-    if dtype.is_float() && dtype.bytes() > 1 { dtype } else { Scalar::F32 }
+    if dtype.is_float() && dtype.bytes() > 1 {
+        dtype
+    } else {
+        Scalar::F32
+    }
 }
 
 /// Formulas work in f32, which holds every whole number below this, and rounds no other to one of those.
@@ -22,12 +26,19 @@ impl Graph {
 
     pub(crate) fn size_value(&mut self, size: Size) -> Typed {
         self.require_declared(&size)?;
-        let op = size.known().map_or(Op::SizeValue(size), |value| Op::Constant(value as f64));
+        let op = size
+            .known()
+            .map_or(Op::SizeValue(size), |value| Op::Constant(value as f64));
         self.push(op, &[], Scalar::F32, Vec::new())
     }
 
     pub(crate) fn unary(&mut self, op: UnaryOp, x: NodeId) -> Typed {
-        self.push(Op::Unary(op), &[x], as_float(self.nominal_type(x)), self.shape(x).to_vec())
+        self.push(
+            Op::Unary(op),
+            &[x],
+            as_float(self.nominal_type(x)),
+            self.shape(x).to_vec(),
+        )
     }
 
     pub(crate) fn cast(&mut self, x: NodeId, dtype: Scalar) -> Typed {
@@ -48,7 +59,10 @@ impl Graph {
             Mul if common == Scalar::Bool => (common, [a, b]),
             Add | Sub | Mul | Pow if common.is_float() => (as_float(common), [a, b]),
             _ => {
-                return Err(format!("`{}` has no {common} form; cast an operand to a float type", op.name()));
+                return Err(format!(
+                    "`{}` has no {common} form; cast an operand to a float type",
+                    op.name()
+                ));
             }
         };
         self.push(Op::Binary(op), &args, dtype, shape)
@@ -56,7 +70,10 @@ impl Graph {
 
     pub(crate) fn select(&mut self, condition: NodeId, a: NodeId, b: NodeId) -> Typed {
         if self.ty(condition).dtype != Scalar::Bool {
-            return Err(format!("the condition must be bool, but it is {}", self.ty(condition)));
+            return Err(format!(
+                "the condition must be bool, but it is {}",
+                self.ty(condition)
+            ));
         }
         let dtype = self.promote(a, b);
         let (shape, [condition, a, b]) = self.broadcast([condition, a, b], 0)?;
@@ -69,7 +86,9 @@ impl Graph {
             return Err("`clamp` needs `min`, `max` or both".into());
         }
         let raised = min.map_or(Ok(x), |min| self.binary(BinaryOp::Maximum, x, min))?;
-        max.map_or(Ok(raised), |max| self.binary(BinaryOp::Minimum, raised, max))
+        max.map_or(Ok(raised), |max| {
+            self.binary(BinaryOp::Minimum, raised, max)
+        })
     }
 
     /// `a and b` with `Minimum`, `a or b` with `Maximum`.
@@ -84,11 +103,21 @@ impl Graph {
     }
 
     /// No `dims` means all of them.
-    pub(crate) fn reduce(&mut self, kind: Reduction, x: NodeId, dims: &[i64], keepdim: bool) -> Typed {
+    pub(crate) fn reduce(
+        &mut self,
+        kind: Reduction,
+        x: NodeId,
+        dims: &[i64],
+        keepdim: bool,
+    ) -> Typed {
         let ty = self.ty(x);
         let rank = ty.shape.len();
         let all = dims.is_empty() || (rank == 0 && matches!(dims, [0 | -1]));
-        let mut dims = if all { (0..rank).collect() } else { Self::axes(dims, rank)? };
+        let mut dims = if all {
+            (0..rank).collect()
+        } else {
+            Self::axes(dims, rank)?
+        };
         dims.sort_unstable();
         let kept = |(axis, size): (usize, &Size)| match dims.contains(&axis) {
             true => keepdim.then_some(Size::ONE),
@@ -97,13 +126,25 @@ impl Graph {
         let shape = ty.shape.iter().enumerate().filter_map(kept).collect();
         let picks = matches!(kind, Reduction::Fold(ReduceOp::Max | ReduceOp::Min));
         let dtype = if picks { ty.dtype } else { as_float(ty.dtype) };
-        self.push(Op::Reduce { kind, dims, keepdim }, &[x], dtype, shape)
+        self.push(
+            Op::Reduce {
+                kind,
+                dims,
+                keepdim,
+            },
+            &[x],
+            dtype,
+            shape,
+        )
     }
 
     pub(crate) fn softmax(&mut self, x: NodeId, dim: i64, log: bool) -> Typed {
         let ty = self.ty(x).clone();
         self.push(
-            Op::Softmax { dim: Self::axis(dim, ty.shape.len())?, log },
+            Op::Softmax {
+                dim: Self::axis(dim, ty.shape.len())?,
+                log,
+            },
             &[x],
             as_float(ty.dtype),
             ty.shape,
@@ -121,7 +162,10 @@ impl Graph {
     ) -> Typed {
         let ty = self.ty(x).clone();
         let affine: Vec<_> = weight.into_iter().chain(bias).collect();
-        let rows: Vec<_> = row.into_iter().chain(affine.iter().map(|&id| self.shape(id).to_vec())).collect();
+        let rows: Vec<_> = row
+            .into_iter()
+            .chain(affine.iter().map(|&id| self.shape(id).to_vec()))
+            .collect();
         let axes = rows.first().map_or(1, Vec::len);
         if ty.shape.is_empty() {
             return Err(format!("{ty} has no axis to normalise"));
@@ -140,14 +184,26 @@ impl Graph {
                 self.require_equal(a, b, mismatch)?;
             }
         }
-        let norm = Norm { centred, axes, eps, weight: weight.is_some(), bias: bias.is_some() };
-        self.push(Op::Norm(norm), &[&[x], &affine[..]].concat(), as_float(ty.dtype), ty.shape)
+        let norm = Norm {
+            centred,
+            axes,
+            eps,
+            weight: weight.is_some(),
+            bias: bias.is_some(),
+        };
+        self.push(
+            Op::Norm(norm),
+            &[&[x], &affine[..]].concat(),
+            as_float(ty.dtype),
+            ty.shape,
+        )
     }
 
     pub(crate) fn matmul(&mut self, a: NodeId, b: NodeId) -> Typed {
         let (left, right) = (self.ty(a).clone(), self.ty(b).clone());
         let refuse = |why: &str| format!("cannot multiply {left} by {right}: {why}");
-        let is_quantised = |dtype: Scalar| matches!(dtype, Scalar::U8 | Scalar::I8) || dtype.is_fp8();
+        let is_quantised =
+            |dtype: Scalar| matches!(dtype, Scalar::U8 | Scalar::I8) || dtype.is_fp8();
         let dtype = match [left.dtype, right.dtype] {
             [a, b] if is_quantised(a) && is_quantised(b) => Scalar::F32,
             [a, b] | [b, a] if as_float(a) == a && (a == b || is_quantised(b)) => a,
@@ -162,16 +218,29 @@ impl Graph {
         };
         self.require_equal(k, right_k, |_| {
             let transposed = right.shape.last() == Some(k);
-            let hint = if transposed { "; did you mean to transpose the second with `.T`?" } else { "" };
+            let hint = if transposed {
+                "; did you mean to transpose the second with `.T`?"
+            } else {
+                ""
+            };
             refuse(&format!("the inner sizes {k} and {right_k} differ{hint}"))
         })?;
 
         let (a_is_vector, b_is_vector) = (left.shape.len() == 1, right.shape.len() == 1);
-        let a = if a_is_vector { self.unsqueeze(a, 0)? } else { a };
-        let b = if b_is_vector { self.unsqueeze(b, 1)? } else { b };
+        let a = if a_is_vector {
+            self.unsqueeze(a, 0)?
+        } else {
+            a
+        };
+        let b = if b_is_vector {
+            self.unsqueeze(b, 1)?
+        } else {
+            b
+        };
         let (mut shape, [a, b]) = self.broadcast([a, b], 2)?;
         shape.extend(
-            [(a, 1), (b, 0)].map(|(id, back)| self.shape(id)[self.shape(id).len() - 1 - back].clone()),
+            [(a, 1), (b, 0)]
+                .map(|(id, back)| self.shape(id)[self.shape(id).len() - 1 - back].clone()),
         );
         let mut product = self.push(Op::Matmul, &[a, b], dtype, shape)?;
         for (is_vector, dim) in [(a_is_vector, -2), (b_is_vector, -1)] {
@@ -198,7 +267,12 @@ impl Graph {
     fn promote(&self, a: NodeId, b: NodeId) -> Scalar {
         let rank = |id| {
             let node = self.node(id);
-            (node.ty.dtype.is_float(), node.ty.dtype.is_int(), !node.ty.shape.is_empty(), !node.is_number)
+            (
+                node.ty.dtype.is_float(),
+                node.ty.dtype.is_int(),
+                !node.ty.shape.is_empty(),
+                !node.is_number,
+            )
         };
         let promoted = match rank(a).cmp(&rank(b)) {
             std::cmp::Ordering::Less => self.nominal_type(b),
@@ -206,7 +280,11 @@ impl Graph {
             std::cmp::Ordering::Greater => self.nominal_type(a),
         };
         // The other operand would be rounded to a power of two.
-        if promoted == Scalar::F8E8M0 { Scalar::F32 } else { promoted }
+        if promoted == Scalar::F8E8M0 {
+            Scalar::F32
+        } else {
+            promoted
+        }
     }
 
     /// The operands of a comparison. Indices meet indices as they are, and anything else as floats.
@@ -250,7 +328,11 @@ impl Graph {
         mut ids: [NodeId; N],
         skip: usize,
     ) -> Typed<(Vec<Size>, [NodeId; N])> {
-        let rank = ids.iter().map(|&id| self.shape(id).len() - skip).max().unwrap_or(0);
+        let rank = ids
+            .iter()
+            .map(|&id| self.shape(id).len() - skip)
+            .max()
+            .unwrap_or(0);
         let mut shape = vec![Size::ONE; rank];
         for id in ids {
             let own = self.shape(id).to_vec();
@@ -261,7 +343,8 @@ impl Graph {
                     *common = size;
                 } else if reach(common) == reach(&size) {
                     self.require_equal(common, &size, |graph| {
-                        let types: Vec<_> = ids.iter().map(|&id| graph.ty(id).to_string()).collect();
+                        let types: Vec<_> =
+                            ids.iter().map(|&id| graph.ty(id).to_string()).collect();
                         format!(
                             "cannot broadcast {}: the sizes {common} and {size} differ",
                             types.join(" with ")
@@ -276,7 +359,8 @@ impl Graph {
         for id in &mut ids {
             let mut wanted = self.shape(*id).to_vec();
             let axes = wanted.iter_mut().rev().skip(skip).zip(shape.iter().rev());
-            axes.filter(|(own, _)| self.is_at_most_one(own)).for_each(|(own, common)| own.clone_from(common));
+            axes.filter(|(own, _)| self.is_at_most_one(own))
+                .for_each(|(own, common)| own.clone_from(common));
             if wanted != self.shape(*id) {
                 *id = self.expand(*id, wanted)?;
             }

@@ -43,7 +43,9 @@ impl Graph {
     /// The length of a slice whose having its element is all that makes `difference` zero.
     pub(super) fn length_that_cancels(&self, difference: &Size) -> Option<Size> {
         let cancels = |length: &Size| difference.with_ones(|it| it == length) == Size::ZERO;
-        difference.unknowns().find(|unknown| self.is_at_most_one(unknown) && cancels(unknown))
+        difference
+            .unknowns()
+            .find(|unknown| self.is_at_most_one(unknown) && cancels(unknown))
     }
 
     /// The same nodes, with 1 for each length that can only be that.
@@ -53,7 +55,10 @@ impl Graph {
             return Cow::Borrowed(self);
         }
         let mut graph = self.clone();
-        for size in Arc::make_mut(&mut graph.nodes).iter_mut().flat_map(|node| &mut node.ty.shape) {
+        for size in Arc::make_mut(&mut graph.nodes)
+            .iter_mut()
+            .flat_map(|node| &mut node.ty.shape)
+        {
             *size = size.with_ones(|unknown| ones.contains(unknown));
         }
         Cow::Owned(graph)

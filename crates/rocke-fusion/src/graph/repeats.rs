@@ -25,7 +25,8 @@ impl Graph {
                 originals.push(id);
                 continue;
             }
-            let mut operands: SmallVec<_> = node.args.iter().map(|arg| originals[arg.index()]).collect();
+            let mut operands: SmallVec<_> =
+                node.args.iter().map(|arg| originals[arg.index()]).collect();
             if matches!(node.op, Op::Binary(BinaryOp::Add | BinaryOp::Mul)) {
                 operands.sort_unstable();
             }

@@ -24,7 +24,9 @@ impl Graph {
         let ty = self.ty(x).clone();
         let asked = format!("{} with strides {}", bracketed(&shape), bracketed(&strides));
         let ([length], true) = (&ty.shape[..], shape.len() == strides.len()) else {
-            return Err(format!("cannot view {ty} as {asked}: it takes a stride for each size"));
+            return Err(format!(
+                "cannot view {ty} as {asked}: it takes a stride for each size"
+            ));
         };
         self.require_valid_sizes(&shape)?;
         let mut slack = length - &Size::ONE;
@@ -32,7 +34,8 @@ impl Graph {
             self.require_valid_sizes(std::slice::from_ref(stride))?;
             if stride.known().is_none() {
                 // Kernels are told of a broadcast by the form of its stride.
-                let fix = || format!("the stride {stride} is zero; write 0 for an axis that repeats");
+                let fix =
+                    || format!("the stride {stride} is zero; write 0 for an axis that repeats");
                 self.require_not_negative(stride - &Size::ONE, fix)?;
             }
             super::check_shape(&[size.clone(), stride.clone()])?;
@@ -63,7 +66,11 @@ impl Graph {
         }
         let whole = |id| Access::whole(0, self.ty(id).dtype, self.shape(id));
         let mut access = whole(base);
-        for &view in views.iter().rev().filter(|&&view| self.node(view).op != Op::Cast) {
+        for &view in views
+            .iter()
+            .rev()
+            .filter(|&&view| self.node(view).op != Op::Cast)
+        {
             let node = self.node(view);
             let operand = self.shape(node.args[0]);
             match access.reindexed(&Reindex::of_view(self, node), operand, &node.ty.shape) {
@@ -92,7 +99,9 @@ impl Graph {
     fn may_be_permuted(&self, id: NodeId) -> bool {
         let mut pending = vec![id];
         for _ in 0..MAX_VIEWS {
-            let Some(id) = pending.pop() else { return false };
+            let Some(id) = pending.pop() else {
+                return false;
+            };
             let node = self.node(id);
             match node.op {
                 _ if node.ty.shape.len() < 2 => {}
@@ -114,8 +123,10 @@ impl Graph {
         let (mut graph, mut nodes) = (self.clone(), Vec::with_capacity(self.nodes.len()));
         let (mut moved, mut names, mut inputs) = (Vec::<NodeId>::new(), Vec::new(), 0..);
         for node in self.nodes.iter() {
-            let mut node =
-                Node { args: node.args.iter().map(|arg| moved[arg.index()]).collect(), ..node.clone() };
+            let mut node = Node {
+                args: node.args.iter().map(|arg| moved[arg.index()]).collect(),
+                ..node.clone()
+            };
             let here = NodeId(nodes.len() as u32);
             if let Some(index) = (node.op == Op::Input).then(|| inputs.next()).flatten() {
                 graph.inputs[index] = here;
@@ -125,7 +136,10 @@ impl Graph {
                         (given[axis] > 1).then(|| graph.fresh_size(format!("stride{index}_{axis}")))
                     };
                     let strides: Vec<_> = (0..node.ty.shape.len()).map(name).collect();
-                    let ty = TensorType { dtype: node.ty.dtype, shape: vec![span.as_str().into()] };
+                    let ty = TensorType {
+                        dtype: node.ty.dtype,
+                        shape: vec![span.as_str().into()],
+                    };
                     nodes.push(Node { ty, ..node.clone() });
                     let size = |(name, &given): (&Option<String>, _)| {
                         name.as_deref().map_or(Size::from(given as i64), Size::from)
@@ -138,8 +152,17 @@ impl Graph {
             moved.push(NodeId(nodes.len() as u32));
             nodes.push(node);
         }
-        graph.outputs.values_mut().for_each(|id| *id = moved[id.index()]);
-        (Self { nodes: nodes.into(), ..graph }, names)
+        graph
+            .outputs
+            .values_mut()
+            .for_each(|id| *id = moved[id.index()]);
+        (
+            Self {
+                nodes: nodes.into(),
+                ..graph
+            },
+            names,
+        )
     }
 
     fn fresh_size(&mut self, mut name: String) -> String {

@@ -10,9 +10,12 @@ use super::{Graph, NodeId, Op, Typed};
 impl Graph {
     pub(crate) fn unrounded(&mut self, x: NodeId) -> Typed {
         match self.ty(x).dtype {
-            dtype @ (Scalar::F16 | Scalar::Bf16) => {
-                self.push(Op::Unrounded(dtype), &[x], Scalar::F32, self.shape(x).to_vec())
-            }
+            dtype @ (Scalar::F16 | Scalar::Bf16) => self.push(
+                Op::Unrounded(dtype),
+                &[x],
+                Scalar::F32,
+                self.shape(x).to_vec(),
+            ),
             _ => Ok(x),
         }
     }
@@ -28,14 +31,17 @@ impl Graph {
     /// The type that each node's value is held in: its own, or f32 if only `unrounded` reads it.
     pub(crate) fn held_types(&self, uses: &[u32]) -> Vec<Scalar> {
         let mut held: Vec<_> = self.nodes.iter().map(|node| node.ty.dtype).collect();
-        for (_, node) in
-            self.iter().filter(|(id, node)| matches!(node.op, Op::Unrounded(_)) && uses[id.index()] > 0)
+        for (_, node) in self
+            .iter()
+            .filter(|(id, node)| matches!(node.op, Op::Unrounded(_)) && uses[id.index()] > 0)
         {
             let mut inner = node.args[0];
             while uses[inner.index()] == 1 && self.can_give_f32(inner) {
                 held[inner.index()] = Scalar::F32;
                 // A product with a vector drops an axis.
-                let Op::Reshape = self.node(inner).op else { break };
+                let Op::Reshape = self.node(inner).op else {
+                    break;
+                };
                 inner = self.node(inner).args[0];
             }
         }

@@ -17,8 +17,8 @@ impl Graph {
     pub(crate) fn reshape(&mut self, x: NodeId, mut shape: Vec<Size>) -> Typed {
         check_shape(&shape)?;
         // Only an inferred first axis, or one that is named, can take up a slice that may be empty.
-        let is_open =
-            shape.first() == Some(&Size::from(-1)) || Size::product(&shape) == Size::product(self.shape(x));
+        let is_open = shape.first() == Some(&Size::from(-1))
+            || Size::product(&shape) == Size::product(self.shape(x));
         let x = if is_open { x } else { self.not_empty(x)? };
         let (count, asked) = (Size::product(self.shape(x)), shape.clone());
         if let Some(free) = shape.iter().position(|size| size.known() == Some(-1)) {
@@ -27,7 +27,10 @@ impl Graph {
                 return Err(format!("only one size of {} can be -1", bracketed(asked)));
             }
             if shape.contains(&Size::from(0)) {
-                return Err(format!("beside a size of 0, the -1 in {} could be anything", bracketed(asked)));
+                return Err(format!(
+                    "beside a size of 0, the -1 in {} could be anything",
+                    bracketed(asked)
+                ));
             }
             shape[free] = count.quotient(&Size::product(&shape));
         }
@@ -42,14 +45,28 @@ impl Graph {
 
     /// `x`, with each axis of at most one element required to have that one.
     fn not_empty(&mut self, x: NodeId) -> Typed {
-        let settled = |size: &Size| if self.is_at_most_one(size) { Size::ONE } else { size.clone() };
+        let settled = |size: &Size| {
+            if self.is_at_most_one(size) {
+                Size::ONE
+            } else {
+                size.clone()
+            }
+        };
         let shape: Vec<_> = self.shape(x).iter().map(settled).collect();
-        if shape == self.shape(x) { Ok(x) } else { self.expand(x, shape) }
+        if shape == self.shape(x) {
+            Ok(x)
+        } else {
+            self.expand(x, shape)
+        }
     }
 
     pub(crate) fn contiguous(&mut self, x: NodeId) -> Typed {
         let ty = self.ty(x).clone();
-        if self.node(x).op.is_view() { self.push(Op::Contiguous, &[x], ty.dtype, ty.shape) } else { Ok(x) }
+        if self.node(x).op.is_view() {
+            self.push(Op::Contiguous, &[x], ty.dtype, ty.shape)
+        } else {
+            Ok(x)
+        }
     }
 
     pub(crate) fn unsqueeze(&mut self, x: NodeId, dim: i64) -> Typed {
@@ -71,7 +88,9 @@ impl Graph {
                 let x = self.expand(x, settled)?;
                 self.reshape(x, shape)
             }
-            None => Err(format!("cannot squeeze an axis of size {size}: the rank would depend on its value")),
+            None => Err(format!(
+                "cannot squeeze an axis of size {size}: the rank would depend on its value"
+            )),
         }
     }
 
@@ -92,8 +111,12 @@ impl Graph {
     /// A size of -1 keeps the axis as it is.
     pub(crate) fn expand(&mut self, x: NodeId, mut shape: Vec<Size>) -> Typed {
         let (ty, asked) = (self.ty(x).clone(), shape.clone());
-        let refuse =
-            |_: &Self| format!("cannot expand {ty} to {}: only axes of size 1 can grow", bracketed(&asked));
+        let refuse = |_: &Self| {
+            format!(
+                "cannot expand {ty} to {}: only axes of size 1 can grow",
+                bracketed(&asked)
+            )
+        };
         if shape.len() < ty.shape.len() {
             return Err(refuse(self));
         }
@@ -113,7 +136,10 @@ impl Graph {
     pub(crate) fn permute(&mut self, x: NodeId, dims: &[i64]) -> Typed {
         let ty = self.ty(x);
         if dims.len() != ty.shape.len() {
-            return Err(format!("{} does not name each axis of {ty}", bracketed(dims)));
+            return Err(format!(
+                "{} does not name each axis of {ty}",
+                bracketed(dims)
+            ));
         }
         let order = Self::axes(dims, dims.len())?;
         let shape = order.iter().map(|&axis| ty.shape[axis].clone()).collect();
@@ -129,14 +155,23 @@ impl Graph {
 
     /// `.T`.
     pub(crate) fn reverse_axes(&mut self, x: NodeId) -> Typed {
-        self.permute(x, &(0..self.shape(x).len() as i64).rev().collect::<Vec<_>>())
+        self.permute(
+            x,
+            &(0..self.shape(x).len() as i64).rev().collect::<Vec<_>>(),
+        )
     }
 
     /// Python's `start:stop:step` along one axis.
     ///
     /// Bounds are clamped to the axis as in Python. That would hide the length between named bounds from later
     /// operations, so those must be in range instead.
-    pub(crate) fn slice(&mut self, x: NodeId, dim: i64, bounds: [Option<Size>; 2], step: i64) -> Typed {
+    pub(crate) fn slice(
+        &mut self,
+        x: NodeId,
+        dim: i64,
+        bounds: [Option<Size>; 2],
+        step: i64,
+    ) -> Typed {
         self.slice_with(x, dim, bounds, step, OneElement::Clamped)
     }
 
@@ -158,18 +193,29 @@ impl Graph {
         if step <= 0 {
             return Err(format!("a slice's step must be positive, not {step}"));
         }
-        bounds.iter().flatten().try_for_each(|bound| self.require_declared(bound))?;
+        bounds
+            .iter()
+            .flatten()
+            .try_for_each(|bound| self.require_declared(bound))?;
         let size = ty.shape[dim].clone();
         // PyTorch writes a missing stop as the greatest integer.
         let most = super::MAX_ELEMENTS as i64;
-        let clamp = |bound: Size| bound.known().map_or(bound, |at| at.clamp(-most, most).into());
+        let clamp = |bound: Size| {
+            bound
+                .known()
+                .map_or(bound, |at| at.clamp(-most, most).into())
+        };
         let [start, stop] = bounds.map(|bound| bound.map(clamp));
         let bounds = [start, stop.filter(|stop| stop.known() < Some(most))];
         if bounds == [None, None] && step == 1 {
             return Ok(x);
         }
-        let from_end =
-            bounds.each_ref().map(|bound| bound.as_ref().and_then(Size::known).is_some_and(|at| at < 0));
+        let from_end = bounds.each_ref().map(|bound| {
+            bound
+                .as_ref()
+                .and_then(Size::known)
+                .is_some_and(|at| at < 0)
+        });
         let place = |which: usize, default: &Size| match &bounds[which] {
             Some(bound) if from_end[which] => &size + bound,
             bound => bound.as_ref().unwrap_or(default).clone(),
@@ -182,25 +228,41 @@ impl Graph {
         let is_required = is_single && !is_named && one == OneElement::Required;
         let (first, span) = if is_named || is_required {
             for slack in [start.clone(), span.clone(), &size - &stop] {
-                self.require_not_negative(slack, || format!("{start}:{stop} is outside axis {dim} of {ty}"))?;
+                self.require_not_negative(slack, || {
+                    format!("{start}:{stop} is outside axis {dim} of {ty}")
+                })?;
             }
             (start, span)
         } else if from_end[0] && bounds[1].is_none() {
             (start.at_least_zero(), span.smaller(&size))
         } else {
             let first = start.at_least_zero();
-            let end = if from_end[1] { stop } else { stop.smaller(&size) };
+            let end = if from_end[1] {
+                stop
+            } else {
+                stop.smaller(&size)
+            };
             let span = (&end - &first).at_least_zero();
             (first, span)
         };
         // Any longer step picks the same single element, and would overflow a stride.
         let step = step.min(most);
-        ty.shape[dim] = if is_single { span } else { (&span + &Size::from(step - 1)).quotient(&step.into()) };
+        ty.shape[dim] = if is_single {
+            span
+        } else {
+            (&span + &Size::from(step - 1)).quotient(&step.into())
+        };
         if is_single && ty.shape[dim].known().is_none() {
             self.note_at_most_one(ty.shape[dim].clone());
         }
         self.push(
-            Op::Slice(Box::new(Slice { dim, bounds, first, step, is_required })),
+            Op::Slice(Box::new(Slice {
+                dim,
+                bounds,
+                first,
+                step,
+                is_required,
+            })),
             &[x],
             ty.dtype,
             ty.shape,
@@ -211,10 +273,17 @@ impl Graph {
     pub(crate) fn narrow(&mut self, x: NodeId, dim: i64, start: Size, length: &Size) -> Typed {
         let stop = &start + length;
         let reaches_end = stop == Size::ZERO && start != Size::ZERO;
-        let part = self.part(x, dim, [Some(start.clone()), (!reaches_end).then_some(stop)])?;
+        let part = self.part(
+            x,
+            dim,
+            [Some(start.clone()), (!reaches_end).then_some(stop)],
+        )?;
         let found = self.shape(part)[Self::axis(dim, self.shape(x).len())?].clone();
         self.require_equal(&found, length, |graph| {
-            format!("axis {dim} of {} does not have {length} elements from {start}", graph.ty(x))
+            format!(
+                "axis {dim} of {} does not have {length} elements from {start}",
+                graph.ty(x)
+            )
         })?;
         Ok(part)
     }
@@ -223,7 +292,11 @@ impl Graph {
     pub(crate) fn index(&mut self, x: NodeId, dim: i64, index: Size) -> Typed {
         let ty = self.ty(x).clone();
         let size = &ty.shape[Self::axis(dim, ty.shape.len())?];
-        if index.known().zip(size.known()).is_some_and(|(index, size)| !(-size..size).contains(&index)) {
+        if index
+            .known()
+            .zip(size.known())
+            .is_some_and(|(index, size)| !(-size..size).contains(&index))
+        {
             return Err(format!("index {index} is outside axis {dim} of {ty}"));
         }
         let one = self.narrow(x, dim, index, &Size::ONE)?;
@@ -257,7 +330,9 @@ impl Graph {
     }
 
     pub(crate) fn cat(&mut self, parts: &[NodeId], dim: i64) -> Typed {
-        let first = self.ty(*parts.first().ok_or("there is nothing to concatenate")?).clone();
+        let first = self
+            .ty(*parts.first().ok_or("there is nothing to concatenate")?)
+            .clone();
         let dim = Self::axis(dim, first.shape.len())?;
         let mut joined = first.clone();
         for &part in &parts[1..] {
@@ -285,21 +360,36 @@ impl Graph {
         [start, stop]: [Option<Size>; 2],
     ) -> Typed {
         let replaced = self.part(x, dim, [start.or(Some(Size::ZERO)), stop])?;
-        let Op::Slice(slice) = &self.node(replaced).op else { unreachable!("it was just added") };
+        let Op::Slice(slice) = &self.node(replaced).op else {
+            unreachable!("it was just added")
+        };
         let (ty, first) = (self.ty(replaced).clone(), slice.first.clone());
         let end = &first + &ty.shape[slice.dim];
-        let value = if self.ty(value).dtype == ty.dtype { value } else { self.cast(value, ty.dtype)? };
+        let value = if self.ty(value).dtype == ty.dtype {
+            value
+        } else {
+            self.cast(value, ty.dtype)?
+        };
         let value = self.expand(value, ty.shape)?;
-        let (before, after) =
-            (self.part(x, dim, [None, Some(first)])?, self.part(x, dim, [Some(end), None])?);
+        let (before, after) = (
+            self.part(x, dim, [None, Some(first)])?,
+            self.part(x, dim, [Some(end), None])?,
+        );
         let joined = self.cat(&[before, value, after], dim)?;
         // The sizes of the parts add up to that of `x`, though not always in a form that shows it.
         let shape = self.shape(x).to_vec();
-        if self.shape(joined) == shape { Ok(joined) } else { self.expand(joined, shape) }
+        if self.shape(joined) == shape {
+            Ok(joined)
+        } else {
+            self.expand(joined, shape)
+        }
     }
 
     pub(crate) fn stack(&mut self, parts: &[NodeId], dim: i64) -> Typed {
-        let parts = parts.iter().map(|&part| self.unsqueeze(part, dim)).collect::<Typed<Vec<_>>>()?;
+        let parts = parts
+            .iter()
+            .map(|&part| self.unsqueeze(part, dim))
+            .collect::<Typed<Vec<_>>>()?;
         self.cat(&parts, dim)
     }
 }

@@ -14,8 +14,14 @@ pub(super) fn register(registry: &mut Registry) {
         Ok(vec![call.build(|graph| graph.rope(x, table, interleaved))?])
     });
     registry.register("quantize", &["input", "dtype", "smooth"], |call| {
-        let (x, dtype, smooth) = (call.get("input")?, call.get("dtype")?, call.optional("smooth")?);
-        Ok(call.build(|graph| graph.quantize(x, dtype, smooth))?.to_vec())
+        let (x, dtype, smooth) = (
+            call.get("input")?,
+            call.get("dtype")?,
+            call.optional("smooth")?,
+        );
+        Ok(call
+            .build(|graph| graph.quantize(x, dtype, smooth))?
+            .to_vec())
     });
 }
 
@@ -24,7 +30,10 @@ impl Graph {
     /// two neighbours if `interleaved`, and otherwise an element from each half.
     pub(crate) fn rope(&mut self, x: NodeId, [cos, sin]: [NodeId; 2], interleaved: bool) -> Typed {
         let ty = self.ty(x).clone();
-        let (features, rest) = ty.shape.split_last().ok_or("`rope` needs an axis of features")?;
+        let (features, rest) = ty
+            .shape
+            .split_last()
+            .ok_or("`rope` needs an axis of features")?;
         if features.known().is_some_and(|features| features % 2 != 0) {
             return Err(format!(
                 "`rope` turns pairs, so it needs an even number of features, but its input is {ty}"
@@ -35,11 +44,16 @@ impl Graph {
         pairs.rotate_left(interleaved.into());
         let paired = self.reshape(x, [rest, &pairs].concat())?;
         let paired = self.cast(paired, Scalar::F32)?;
-        let [a, b] = [self.index(paired, within, Size::ZERO)?, self.index(paired, within, Size::ONE)?];
+        let [a, b] = [
+            self.index(paired, within, Size::ZERO)?,
+            self.index(paired, within, Size::ONE)?,
+        ];
 
         let mut turned = |own, op, other| {
-            let [along, across] =
-                [self.binary(BinaryOp::Mul, own, cos)?, self.binary(BinaryOp::Mul, other, sin)?];
+            let [along, across] = [
+                self.binary(BinaryOp::Mul, own, cos)?,
+                self.binary(BinaryOp::Mul, other, sin)?,
+            ];
             let sum = self.binary(op, along, across)?;
             self.cast(sum, ty.dtype)
         };
@@ -59,8 +73,10 @@ impl Graph {
         if dtype != Scalar::I8 && !dtype.is_fp8() {
             return Err(format!("`quantize` makes i8 or an fp8 type, not {dtype}"));
         }
-        let most =
-            (0..128).map(|bits| dtype.decode(bits)).filter(|value| value.is_finite()).fold(0.0, f64::max);
+        let most = (0..128)
+            .map(|bits| dtype.decode(bits))
+            .filter(|value| value.is_finite())
+            .fold(0.0, f64::max);
         let x = self.cast(x, Scalar::F32)?;
         let x = smooth.map_or(Ok(x), |smooth| self.binary(BinaryOp::Mul, x, smooth))?;
         let magnitude = self.unary(UnaryOp::Abs, x)?;
@@ -69,7 +85,11 @@ impl Graph {
         // A row of zeros must stay zeros.
         let scale = self.with_number(BinaryOp::Maximum, scale, f32::MIN_POSITIVE.into())?;
         let scaled = self.binary(BinaryOp::Div, x, scale)?;
-        let rounded = if dtype == Scalar::I8 { self.unary(UnaryOp::Round, scaled)? } else { scaled };
+        let rounded = if dtype == Scalar::I8 {
+            self.unary(UnaryOp::Round, scaled)?
+        } else {
+            scaled
+        };
         Ok([self.cast(rounded, dtype)?, scale])
     }
 }

@@ -12,16 +12,24 @@ use crate::{Size, TensorType};
 pub(super) fn register(registry: &mut Registry) {
     registry.register(
         "conv2d",
-        &["input", "weight", "bias", "stride", "padding", "dilation", "groups"],
+        &[
+            "input", "weight", "bias", "stride", "padding", "dilation", "groups",
+        ],
         |call| {
-            let (operands, bias) =
-                ([call.get("input")?, call.get("weight")?], call.optional::<NodeId>("bias")?);
+            let (operands, bias) = (
+                [call.get("input")?, call.get("weight")?],
+                call.optional::<NodeId>("bias")?,
+            );
             let features = Conv2d::apply(call, Wanted::Features, operands)?[0];
-            let Some(bias) = bias else { return Ok(vec![features]) };
+            let Some(bias) = bias else {
+                return Ok(vec![features]);
+            };
             let channels = call.ty(features).shape[1].clone();
             if call.ty(bias).shape.len() != 1 {
-                return call
-                    .refuse(format!("`bias` must have the shape [{channels}], but is {}", call.ty(bias)));
+                return call.refuse(format!(
+                    "`bias` must have the shape [{channels}], but is {}",
+                    call.ty(bias)
+                ));
             }
             call.build(|graph| {
                 let bias = graph.reshape(bias, vec![channels, Size::ONE, Size::ONE])?;
@@ -29,16 +37,36 @@ pub(super) fn register(registry: &mut Registry) {
             })
         },
     );
-    const OF_INPUT: &[&str] =
-        &["input_size", "weight", "grad_output", "stride", "padding", "dilation", "groups"];
+    const OF_INPUT: &[&str] = &[
+        "input_size",
+        "weight",
+        "grad_output",
+        "stride",
+        "padding",
+        "dilation",
+        "groups",
+    ];
     registry.register("conv2d_input", OF_INPUT, |call| {
-        let (shape, operands) = (call.get("input_size")?, [call.get("grad_output")?, call.get("weight")?]);
+        let (shape, operands) = (
+            call.get("input_size")?,
+            [call.get("grad_output")?, call.get("weight")?],
+        );
         Conv2d::apply(call, Wanted::InputGradient(shape), operands)
     });
-    const OF_WEIGHT: &[&str] =
-        &["input", "weight_size", "grad_output", "stride", "padding", "dilation", "groups"];
+    const OF_WEIGHT: &[&str] = &[
+        "input",
+        "weight_size",
+        "grad_output",
+        "stride",
+        "padding",
+        "dilation",
+        "groups",
+    ];
     registry.register("conv2d_weight", OF_WEIGHT, |call| {
-        let (shape, operands) = (call.get("weight_size")?, [call.get("grad_output")?, call.get("input")?]);
+        let (shape, operands) = (
+            call.get("weight_size")?,
+            [call.get("grad_output")?, call.get("input")?],
+        );
         Conv2d::apply(call, Wanted::WeightGradient(shape), operands)
     });
 }
@@ -67,7 +95,11 @@ pub enum Wanted {
 
 impl Default for Conv2d {
     fn default() -> Self {
-        Conv2d { wanted: Wanted::Features, sliding: Sliding::default(), groups: 1 }
+        Conv2d {
+            wanted: Wanted::Features,
+            sliding: Sliding::default(),
+            groups: 1,
+        }
     }
 }
 
@@ -83,7 +115,14 @@ impl Conv2d {
             dilation: pair(call, "dilation", Some([1; 2]))?,
         };
         let groups = call.get_or("groups", 1)?;
-        call.apply(Conv2d { wanted, sliding, groups }, &operands)
+        call.apply(
+            Conv2d {
+                wanted,
+                sliding,
+                groups,
+            },
+            &operands,
+        )
     }
 
     /// The two operands and the result, in the order input, weights, features.
@@ -95,7 +134,12 @@ impl Conv2d {
         }
     }
 
-    fn shapes(&self, Binding { inputs, outputs, .. }: &Binding<'_>) -> [[u64; 4]; 3] {
+    fn shapes(
+        &self,
+        Binding {
+            inputs, outputs, ..
+        }: &Binding<'_>,
+    ) -> [[u64; 4]; 3] {
         self.by_role([&inputs[0], &inputs[1], &outputs[0]].map(|tensor| four(&tensor.shape)))
     }
 }
@@ -110,7 +154,15 @@ impl Operation for Conv2d {
     }
 
     fn arguments(&self, operands: &[&str]) -> String {
-        let (Sliding { stride, padding, dilation }, first, second) = (self.sliding, operands[0], operands[1]);
+        let (
+            Sliding {
+                stride,
+                padding,
+                dilation,
+            },
+            first,
+            second,
+        ) = (self.sliding, operands[0], operands[1]);
         let tensors = match &self.wanted {
             Wanted::Features => format!("{first}, {second}"),
             Wanted::InputGradient(shape) => format!("{}, {second}, {first}", bracketed(shape)),
@@ -122,22 +174,41 @@ impl Operation for Conv2d {
         )
     }
 
-    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
+    fn infer(
+        &self,
+        operands: &[TensorType],
+        require: &mut Require<'_>,
+    ) -> Result<Vec<TensorType>, String> {
         let [first, second] = super::exactly(self.name(), operands)?;
         let (dtype, names) = (first.dtype, ["input", "weight", "grad_output"]);
         if self.groups < 1 {
-            return Err(format!("`groups` must be at least 1, but is {}", self.groups));
+            return Err(format!(
+                "`groups` must be at least 1, but is {}",
+                self.groups
+            ));
         }
         let given = match &self.wanted {
             Wanted::Features => None,
-            Wanted::InputGradient(shape) | Wanted::WeightGradient(shape) => {
-                Some(TensorType { dtype, shape: shape.clone() })
-            }
+            Wanted::InputGradient(shape) | Wanted::WeightGradient(shape) => Some(TensorType {
+                dtype,
+                shape: shape.clone(),
+            }),
         };
         let mut shapes = Vec::new();
-        for (name, ty) in names.into_iter().zip(self.by_role([Some(first), Some(second), given.as_ref()])) {
-            let dtypes = if Convolution::DTYPES.contains(&dtype) { &[dtype] } else { Convolution::DTYPES };
-            shapes.extend(ty.map(|ty| require.tensor::<4>(name, ty, dtypes)).transpose()?);
+        for (name, ty) in
+            names
+                .into_iter()
+                .zip(self.by_role([Some(first), Some(second), given.as_ref()]))
+        {
+            let dtypes = if Convolution::DTYPES.contains(&dtype) {
+                &[dtype]
+            } else {
+                Convolution::DTYPES
+            };
+            shapes.extend(
+                ty.map(|ty| require.tensor::<4>(name, ty, dtypes))
+                    .transpose()?,
+            );
         }
 
         let (image, [filters, per_group, down, across], groups) =
@@ -150,9 +221,16 @@ impl Operation for Conv2d {
         require.multiple(filters, &groups, "the number of filters")?;
         let features = features(image, filters, [down, across], &self.sliding, require)?;
         for (found, expected) in shapes[2..].iter().flatten().zip(&features) {
-            require.equal(found, expected, "the sizes of `grad_output` and of the convolution")?;
+            require.equal(
+                found,
+                expected,
+                "the sizes of `grad_output` and of the convolution",
+            )?;
         }
-        Ok(vec![given.unwrap_or(TensorType { dtype, shape: features })])
+        Ok(vec![given.unwrap_or(TensorType {
+            dtype,
+            shape: features,
+        })])
     }
 
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
@@ -162,23 +240,41 @@ impl Operation for Conv2d {
             Wanted::WeightGradient(_) => Pass::WeightGradient,
         };
         let [image, filter, _] = self.shapes(bound);
-        Ok(operator(bound, pass, [image, filter], self.groups as u64, self.sliding))
+        Ok(operator(
+            bound,
+            pass,
+            [image, filter],
+            self.groups as u64,
+            self.sliding,
+        ))
     }
 
     /// Writes out the matrix of patches, and multiplies it.
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
-        let Given { operands, shapes, .. } = given;
+        let Given {
+            operands, shapes, ..
+        } = given;
         let accuracy = given.matrix_accuracy(given.dtypes[0]);
-        let [image, filter, features] =
-            self.by_role([&operands[0].shape, &operands[1].shape, &shapes[0]].map(|shape| four(shape)));
+        let [image, filter, features] = self
+            .by_role([&operands[0].shape, &operands[1].shape, &shapes[0]].map(|shape| four(shape)));
         let (groups, [batch, _, p, q], [_, c, r, s]) = (self.groups as usize, features, filter);
-        let (o, windows) = (filter[0] / groups, Windows::new(&self.sliding, [image, filter, features]));
-        let shaped =
-            |array: &Array, shape: &[usize]| Array { shape: shape.to_vec(), items: array.items.clone() };
+        let (o, windows) = (
+            filter[0] / groups,
+            Windows::new(&self.sliding, [image, filter, features]),
+        );
+        let shaped = |array: &Array, shape: &[usize]| Array {
+            shape: shape.to_vec(),
+            items: array.items.clone(),
+        };
         // The product of patches and filters, from `[groups, N * height * width, channels]` to PyTorch's axes.
-        let convolved = |patches: Array, filters: Array, [n, channels, height, width]: [usize; 4]| {
-            let product =
-                patches.matmul(&filters, vec![groups, n * height * width, channels / groups], accuracy);
+        let convolved = |patches: Array,
+                         filters: Array,
+                         [n, channels, height, width]: [usize; 4]| {
+            let product = patches.matmul(
+                &filters,
+                vec![groups, n * height * width, channels / groups],
+                accuracy,
+            );
             shaped(&product, &[groups, n, height * width, channels / groups]).permute(&[1, 0, 3, 2])
         };
         let result = match self.wanted {
@@ -188,7 +284,9 @@ impl Operation for Conv2d {
             }
             Wanted::InputGradient(_) => {
                 let filters = shaped(operands[1], &[groups, o, c, r * s]).permute(&[0, 1, 3, 2]);
-                let patches = windows.reversed([image[2], image[3]]).patches(operands[0], groups);
+                let patches = windows
+                    .reversed([image[2], image[3]])
+                    .patches(operands[0], groups);
                 convolved(patches, shaped(&filters, &[groups, o * r * s, c]), image)
             }
             Wanted::WeightGradient(_) => {
@@ -201,7 +299,10 @@ impl Operation for Conv2d {
                 )
             }
         };
-        Ok(vec![Array { shape: shapes[0].clone(), ..result }])
+        Ok(vec![Array {
+            shape: shapes[0].clone(),
+            ..result
+        }])
     }
 
     fn operand_layout(&self, _: usize) -> Layout {

@@ -16,7 +16,13 @@ pub(super) fn register(registry: &mut Registry) {
     }
     registry.register("embedding", &["input", "weight"], |call| {
         let operands = [call.get("weight")?, call.get("input")?];
-        call.apply(Gather { dim: 0, whole_slices: true }, &operands)
+        call.apply(
+            Gather {
+                dim: 0,
+                whole_slices: true,
+            },
+            &operands,
+        )
     });
 }
 
@@ -33,22 +39,40 @@ pub struct Gather {
 
 impl Operation for Gather {
     fn name(&self) -> &'static str {
-        if self.whole_slices { "index_select" } else { "gather" }
+        if self.whole_slices {
+            "index_select"
+        } else {
+            "gather"
+        }
     }
 
     fn arguments(&self, operands: &[&str]) -> String {
         format!("{}, {}, {}", operands[0], self.dim, operands[1])
     }
 
-    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
+    fn infer(
+        &self,
+        operands: &[TensorType],
+        require: &mut Require<'_>,
+    ) -> Result<Vec<TensorType>, String> {
         let (name, [source, indices]) = (self.name(), super::exactly(self.name(), operands)?);
         if !matches!(indices.dtype, Scalar::I32 | Scalar::I64) {
-            return Err(format!("`{name}` needs indices of i32 or i64, but they are {indices}"));
+            return Err(format!(
+                "`{name}` needs indices of i32 or i64, but they are {indices}"
+            ));
         }
         let axis = require.axis(self.dim, source.shape.len())?;
         if self.whole_slices {
-            let shape = [&source.shape[..axis], &indices.shape, &source.shape[axis + 1..]].concat();
-            return Ok(vec![TensorType { dtype: source.dtype, shape }]);
+            let shape = [
+                &source.shape[..axis],
+                &indices.shape,
+                &source.shape[axis + 1..],
+            ]
+            .concat();
+            return Ok(vec![TensorType {
+                dtype: source.dtype,
+                shape,
+            }]);
         }
         if source.shape.len() != indices.shape.len() {
             return Err(format!(
@@ -62,18 +86,34 @@ impl Operation for Gather {
                 format!("axis {other} of the indices"),
             )?;
         }
-        Ok(vec![TensorType { dtype: source.dtype, shape: indices.shape.clone() }])
+        Ok(vec![TensorType {
+            dtype: source.dtype,
+            shape: indices.shape.clone(),
+        }])
     }
 
-    fn lower(&self, Binding { inputs, outputs, .. }: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
-        let (source, indices, axis) =
-            (&inputs[0].view, &inputs[1].view, axis_of(self.dim, inputs[0].shape.len()));
+    fn lower(
+        &self,
+        Binding {
+            inputs, outputs, ..
+        }: &Binding<'_>,
+    ) -> Result<Box<dyn Operator>, String> {
+        let (source, indices, axis) = (
+            &inputs[0].view,
+            &inputs[1].view,
+            axis_of(self.dim, inputs[0].shape.len()),
+        );
         let (before, after) = (&source.strides[..axis], &source.strides[axis + 1..]);
         let zeros = |count: usize| vec![0; count];
         let (picked_axes, index_strides) = match self.whole_slices {
             true => (
                 indices.strides.len(),
-                [zeros(before.len()), indices.strides.clone(), zeros(after.len())].concat(),
+                [
+                    zeros(before.len()),
+                    indices.strides.clone(),
+                    zeros(after.len()),
+                ]
+                .concat(),
             ),
             false => (1, indices.strides.clone()),
         };
@@ -84,21 +124,54 @@ impl Operation for Gather {
                 strides: [&[source.strides[axis]], before, &zeros(picked_axes), after].concat(),
                 ..*source
             },
-            indices: View { strides: index_strides, ..*indices },
+            indices: View {
+                strides: index_strides,
+                ..*indices
+            },
             output: outputs[0].view.clone(),
         }))
     }
 
-    fn reference(&self, Given { operands, shapes, .. }: &Given<'_>) -> Result<Vec<Array>, String> {
-        let (source, indices, axis) = (operands[0], operands[1], axis_of(self.dim, operands[0].shape.len()));
+    fn reference(
+        &self,
+        Given {
+            operands, shapes, ..
+        }: &Given<'_>,
+    ) -> Result<Vec<Array>, String> {
+        let (source, indices, axis) = (
+            operands[0],
+            operands[1],
+            axis_of(self.dim, operands[0].shape.len()),
+        );
         let choices = source.shape[axis];
-        if let Some(bad) = indices.items.iter().find(|index| !(0.0..choices as f64).contains(&index.value)) {
-            return Err(format!("the index {} is out of range for {choices} elements", bad.value));
+        if let Some(bad) = indices
+            .items
+            .iter()
+            .find(|index| !(0.0..choices as f64).contains(&index.value))
+        {
+            return Err(format!(
+                "the index {} is out of range for {choices} elements",
+                bad.value
+            ));
         }
-        let picked_axes = axis..axis + if self.whole_slices { indices.shape.len() } else { 1 };
+        let picked_axes = axis..axis
+            + if self.whole_slices {
+                indices.shape.len()
+            } else {
+                1
+            };
         Ok(vec![Array::from_fn(shapes[0].clone(), |point| {
-            let index = indices.at(if self.whole_slices { &point[picked_axes.clone()] } else { point });
-            let picked = [&point[..axis], &[index.value as usize], &point[picked_axes.end..]].concat();
+            let index = indices.at(if self.whole_slices {
+                &point[picked_axes.clone()]
+            } else {
+                point
+            });
+            let picked = [
+                &point[..axis],
+                &[index.value as usize],
+                &point[picked_axes.end..],
+            ]
+            .concat();
             source.at(&picked).undetermined_if(index.radius > 0.0)
         })])
     }
@@ -112,6 +185,7 @@ impl Operation for Gather {
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        (operand == 1).then(|| Draw::Integers(0..shapes[0][axis_of(self.dim, shapes[0].len())] as i64))
+        (operand == 1)
+            .then(|| Draw::Integers(0..shapes[0][axis_of(self.dim, shapes[0].len())] as i64))
     }
 }

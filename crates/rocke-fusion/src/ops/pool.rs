@@ -4,14 +4,22 @@ use rocke_kernels::{BinaryOp, Convolution, Operator, Pass, ReduceOp, Sliding};
 
 use super::window::{Windows, features, four, operator, pair};
 use crate::operation::{
-    Arguments, Array, Binding, Estimate, Given, Layout, Mistake, NodeId, Operation, Registry, Require,
+    Arguments, Array, Binding, Estimate, Given, Layout, Mistake, NodeId, Operation, Registry,
+    Require,
 };
 use crate::{Size, TensorType};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.register(
         "max_pool2d",
-        &["input", "kernel_size", "stride", "padding", "dilation", "ceil_mode"],
+        &[
+            "input",
+            "kernel_size",
+            "stride",
+            "padding",
+            "dilation",
+            "ceil_mode",
+        ],
         |call| {
             let dilation = pair(call, "dilation", Some([1; 2]))?;
             Pool2d::apply(call, Pooling::Max, dilation)
@@ -19,7 +27,14 @@ pub(super) fn register(registry: &mut Registry) {
     );
     registry.register(
         "avg_pool2d",
-        &["input", "kernel_size", "stride", "padding", "ceil_mode", "count_include_pad"],
+        &[
+            "input",
+            "kernel_size",
+            "stride",
+            "padding",
+            "ceil_mode",
+            "count_include_pad",
+        ],
         |call| {
             let counts_padding = call.get_or("count_include_pad", true)?;
             Pool2d::apply(call, Pooling::Mean { counts_padding }, [1; 2])
@@ -57,30 +72,65 @@ impl Pool2d {
         dilation: [u64; 2],
     ) -> Result<Vec<NodeId>, Mistake> {
         if call.get_or("ceil_mode", false)? {
-            return call.refuse("`ceil_mode` must be false; pad the input to whole windows instead");
+            return call
+                .refuse("`ceil_mode` must be false; pad the input to whole windows instead");
         }
         let (x, window) = (call.get("input")?, pair(call, "kernel_size", None)?);
-        let (stride, padding) = (pair(call, "stride", Some(window))?, pair(call, "padding", Some([0; 2]))?);
-        call.apply(Pool2d { pooling, window, sliding: Sliding { stride, padding, dilation } }, &[x])
+        let (stride, padding) = (
+            pair(call, "stride", Some(window))?,
+            pair(call, "padding", Some([0; 2]))?,
+        );
+        call.apply(
+            Pool2d {
+                pooling,
+                window,
+                sliding: Sliding {
+                    stride,
+                    padding,
+                    dilation,
+                },
+            },
+            &[x],
+        )
     }
 }
 
 impl Operation for Pool2d {
     fn name(&self) -> &'static str {
-        if self.pooling == Pooling::Max { "max_pool2d" } else { "avg_pool2d" }
+        if self.pooling == Pooling::Max {
+            "max_pool2d"
+        } else {
+            "avg_pool2d"
+        }
     }
 
     fn arguments(&self, operands: &[&str]) -> String {
-        let Sliding { stride, padding, dilation } = self.sliding;
+        let Sliding {
+            stride,
+            padding,
+            dilation,
+        } = self.sliding;
         let last = match self.pooling {
             Pooling::Max => format!("dilation={dilation:?}"),
             Pooling::Mean { counts_padding } => format!("count_include_pad={counts_padding}"),
         };
-        format!("{}, {:?}, stride={stride:?}, padding={padding:?}, {last}", operands[0], self.window)
+        format!(
+            "{}, {:?}, stride={stride:?}, padding={padding:?}, {last}",
+            operands[0], self.window
+        )
     }
 
-    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
-        let ([x], Self { window, sliding, .. }) = (super::exactly(self.name(), operands)?, self);
+    fn infer(
+        &self,
+        operands: &[TensorType],
+        require: &mut Require<'_>,
+    ) -> Result<Vec<TensorType>, String> {
+        let (
+            [x],
+            Self {
+                window, sliding, ..
+            },
+        ) = (super::exactly(self.name(), operands)?, self);
         let image: [Size; 4] = require.tensor("input", x, Convolution::DTYPES)?;
         if !(0..2).all(|axis| {
             (1..=Sliding::MAX).contains(&window[axis]) && sliding.padding[axis] <= window[axis] / 2
@@ -116,18 +166,32 @@ impl Operation for Pool2d {
         ))
     }
 
-    fn reference(&self, Given { operands, shapes, .. }: &Given<'_>) -> Result<Vec<Array>, String> {
+    fn reference(
+        &self,
+        Given {
+            operands, shapes, ..
+        }: &Given<'_>,
+    ) -> Result<Vec<Array>, String> {
         let (x, [r, s]) = (operands[0], self.window.map(|size| size as usize));
-        let windows = Windows::new(&self.sliding, [four(&x.shape), [1, 1, r, s], four(&shapes[0])]);
+        let windows = Windows::new(
+            &self.sliding,
+            [four(&x.shape), [1, 1, r, s], four(&shapes[0])],
+        );
         Ok(vec![Array::from_fn(shapes[0].clone(), |at| {
             let (rows, columns) = (&windows.reads[0][at[2]], &windows.reads[1][at[3]]);
-            let row = |&y| columns.iter().flatten().map(move |&column| x.at(&[at[0], at[1], y, column]));
+            let row = |&y| {
+                columns
+                    .iter()
+                    .flatten()
+                    .map(move |&column| x.at(&[at[0], at[1], y, column]))
+            };
             let items: Vec<_> = rows.iter().flatten().flat_map(row).collect();
             let Pooling::Mean { counts_padding } = self.pooling else {
                 return Estimate::reduce(ReduceOp::Max, &items);
             };
             let count = if counts_padding { r * s } else { items.len() };
-            Estimate::reduce(ReduceOp::Sum, &items).step(BinaryOp::Div, Estimate::exact(count as f64))
+            Estimate::reduce(ReduceOp::Sum, &items)
+                .step(BinaryOp::Div, Estimate::exact(count as f64))
         })])
     }
 

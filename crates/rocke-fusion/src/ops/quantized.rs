@@ -4,20 +4,37 @@ use rocke_arch::Scalar;
 use rocke_kernels::{GemmOptions, Kind, Operator, Prologue, View, Weights};
 
 use super::matmul::Product;
-use crate::operation::{Array, Binding, Draw, Estimate, Given, NodeId, Operation, Registry, Require};
+use crate::operation::{
+    Array, Binding, Draw, Estimate, Given, NodeId, Operation, Registry, Require,
+};
 use crate::{Size, TensorType};
 
 pub(super) fn register(registry: &mut Registry) {
-    const PARAMS: &[&str] = &["input", "weight", "scales", "zeros", "input_scales", "format", "group"];
+    const PARAMS: &[&str] = &[
+        "input",
+        "weight",
+        "scales",
+        "zeros",
+        "input_scales",
+        "format",
+        "group",
+    ];
     registry.register("quantized_matmul", PARAMS, |call| {
         let mut operands = vec![call.get("input")?, call.get("weight")?, call.get("scales")?];
         let (format, group): (String, i64) = (call.get("format")?, call.get_or("group", 128)?);
         // GPTQ's configurations write -1 for all of K.
-        let group = if group == -1 { u64::MAX } else { group.max(0) as u64 };
+        let group = if group == -1 {
+            u64::MAX
+        } else {
+            group.max(0) as u64
+        };
         let weights = Weights::named(&format, call.ty(operands[1]).dtype, group);
         let operation = QuantizedMatmul(weights.or_else(|error| call.refuse(error.to_string()))?);
-        let (fourth, other) =
-            if operation.has_zeros() { ("zeros", "input_scales") } else { ("input_scales", "zeros") };
+        let (fourth, other) = if operation.has_zeros() {
+            ("zeros", "input_scales")
+        } else {
+            ("input_scales", "zeros")
+        };
         if call.optional::<NodeId>(other)?.is_some() {
             return call.refuse(format!("the format {format} has no `{other}`"));
         }
@@ -42,16 +59,37 @@ impl QuantizedMatmul {
     fn input(self, operands: usize, stored: Scalar) -> Option<Weights> {
         match self.0 {
             _ if operands < 4 || self.has_zeros() => None,
-            Weights::Blocks { group, .. } => Some(Weights::Blocks { dtype: stored, columns: 1, group }),
+            Weights::Blocks { group, .. } => Some(Weights::Blocks {
+                dtype: stored,
+                columns: 1,
+                group,
+            }),
             _ if stored.is_fp8() => Some(Weights::MxFp8(stored)),
             _ => Some(Weights::MxFp4),
         }
     }
 
     /// K and N, from the length of the input's rows and the shapes of the weights and their scales.
-    fn sizes(self, input: Option<Weights>, length: u64, weight: &[u64], scales: &[u64]) -> [u64; 2] {
-        let k = if input == Some(Weights::MxFp4) { 2 * length } else { length };
-        [k, if self.has_zeros() { scales[1] } else { weight[0] }]
+    fn sizes(
+        self,
+        input: Option<Weights>,
+        length: u64,
+        weight: &[u64],
+        scales: &[u64],
+    ) -> [u64; 2] {
+        let k = if input == Some(Weights::MxFp4) {
+            2 * length
+        } else {
+            length
+        };
+        [
+            k,
+            if self.has_zeros() {
+                scales[1]
+            } else {
+                weight[0]
+            },
+        ]
     }
 }
 
@@ -68,12 +106,27 @@ impl Operation for QuantizedMatmul {
             Weights::MxFp8(_) => ("mxfp8".to_owned(), 32),
             Weights::MxFp4 => ("mxfp4".to_owned(), 32),
         };
-        let key = if self.has_zeros() { "zeros" } else { "input_scales" };
-        let fourth: String = operands[3..].iter().map(|name| format!(", {key}={name}")).collect();
-        format!("{}{fourth}, format=\"{format}\", group={}", operands[..3].join(", "), group as i64)
+        let key = if self.has_zeros() {
+            "zeros"
+        } else {
+            "input_scales"
+        };
+        let fourth: String = operands[3..]
+            .iter()
+            .map(|name| format!(", {key}={name}"))
+            .collect();
+        format!(
+            "{}{fourth}, format=\"{format}\", group={}",
+            operands[..3].join(", "),
+            group as i64
+        )
     }
 
-    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
+    fn infer(
+        &self,
+        operands: &[TensorType],
+        require: &mut Require<'_>,
+    ) -> Result<Vec<TensorType>, String> {
         if !(3 + usize::from(self.has_zeros())..=4).contains(&operands.len()) {
             return Err(
                 "`quantized_matmul` takes an input, weights, their scales, and for GPTQ and AWQ `zeros`"
@@ -85,15 +138,24 @@ impl Operation for QuantizedMatmul {
             let known = ty.shape.iter().map(|size| Some(size.known()? as u64));
             known.collect::<Option<Vec<_>>>()?.try_into().ok()
         };
-        let length = x.shape.last().and_then(Size::known).filter(|_| x.shape.len() >= 2);
-        let (Some(length), Some(weight), Some(scales)) = (length, fixed(&operands[1]), fixed(&operands[2]))
+        let length = x
+            .shape
+            .last()
+            .and_then(Size::known)
+            .filter(|_| x.shape.len() >= 2);
+        let (Some(length), Some(weight), Some(scales)) =
+            (length, fixed(&operands[1]), fixed(&operands[2]))
         else {
             return Err(
                 "`quantized_matmul` takes matrices, in which only the input's rows may be a named size"
                     .into(),
             );
         };
-        let dtype = if input.is_some() { Scalar::Bf16 } else { x.dtype };
+        let dtype = if input.is_some() {
+            Scalar::Bf16
+        } else {
+            x.dtype
+        };
         if !matches!(dtype, Scalar::F16 | Scalar::Bf16) {
             return Err(format!(
                 "`quantized_matmul` takes an input of f16 or bf16, or one with scales, not {x}"
@@ -101,30 +163,41 @@ impl Operation for QuantizedMatmul {
         }
 
         let [k, n] = self.sizes(input, length as u64, &weight, &scales);
-        let mut check =
-            |name: &str, ty: &TensorType, (dtype, shape): (Scalar, [u64; 2]), rows: Option<&Size>| {
-                use Scalar::{Bf16, F8E8M0, F16, F32, I8, U8};
-                let dtypes: &[Scalar] = match (dtype, name.ends_with("scales")) {
-                    (I8, true) => &[F8E8M0, U8, I8],
-                    (_, true) => &[F16, Bf16, F32, F8E8M0],
-                    (I8, false) => &[U8, I8],
-                    (_, false) => &[dtype],
-                };
-                let (found, [first, second]) =
-                    (require.tensor::<2>(name, ty, dtypes)?, shape.map(|size| Size::from(size as i64)));
-                let what = format!("the sizes of `{name}` and those for K = {k} and N = {n}");
-                require.equal(&found[0], rows.unwrap_or(&first), &what)?;
-                require.equal(&found[1], &second, &what)
+        let mut check = |name: &str,
+                         ty: &TensorType,
+                         (dtype, shape): (Scalar, [u64; 2]),
+                         rows: Option<&Size>| {
+            use Scalar::{Bf16, F8E8M0, F16, F32, I8, U8};
+            let dtypes: &[Scalar] = match (dtype, name.ends_with("scales")) {
+                (I8, true) => &[F8E8M0, U8, I8],
+                (_, true) => &[F16, Bf16, F32, F8E8M0],
+                (I8, false) => &[U8, I8],
+                (_, false) => &[dtype],
             };
-        let tensors = |weights: Weights| weights.tensors(dtype, [k, n]).map_err(|error| error.to_string());
-        for ((name, ty), wanted) in
-            ["weight", "scales", "zeros"].into_iter().zip(&operands[1..]).zip(tensors(self.0)?)
+            let (found, [first, second]) = (
+                require.tensor::<2>(name, ty, dtypes)?,
+                shape.map(|size| Size::from(size as i64)),
+            );
+            let what = format!("the sizes of `{name}` and those for K = {k} and N = {n}");
+            require.equal(&found[0], rows.unwrap_or(&first), &what)?;
+            require.equal(&found[1], &second, &what)
+        };
+        let tensors = |weights: Weights| {
+            weights
+                .tensors(dtype, [k, n])
+                .map_err(|error| error.to_string())
+        };
+        for ((name, ty), wanted) in ["weight", "scales", "zeros"]
+            .into_iter()
+            .zip(&operands[1..])
+            .zip(tensors(self.0)?)
         {
             check(name, ty, wanted, None)?;
         }
         if let Some(input) = input {
-            for ((name, ty), wanted) in
-                [("input", x), ("input_scales", &operands[3])].into_iter().zip(tensors(input)?)
+            for ((name, ty), wanted) in [("input", x), ("input_scales", &operands[3])]
+                .into_iter()
+                .zip(tensors(input)?)
             {
                 check(name, ty, wanted, Some(&x.shape[0]))?;
             }
@@ -138,40 +211,90 @@ impl Operation for QuantizedMatmul {
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
         let (tensors, x) = (&bound.inputs, &bound.inputs[0]);
         let (input, rank) = (self.input(tensors.len(), x.view.dtype), x.shape.len());
-        let [k, n] = self.sizes(input, x.shape[rank - 1], &tensors[1].shape, &tensors[2].shape);
-        let dtype = if input.is_some() { Scalar::Bf16 } else { x.view.dtype };
+        let [k, n] = self.sizes(
+            input,
+            x.shape[rank - 1],
+            &tensors[1].shape,
+            &tensors[2].shape,
+        );
+        let dtype = if input.is_some() {
+            Scalar::Bf16
+        } else {
+            x.view.dtype
+        };
         // The types and alignments are the operands' own.
         let of_operands = |(mut view, mut prologue): (View, Prologue), operands: &[usize]| {
-            let views = [&mut view].into_iter().chain(prologue.inputs.iter_mut().map(|(view, _)| view));
+            let views = [&mut view]
+                .into_iter()
+                .chain(prologue.inputs.iter_mut().map(|(view, _)| view));
             for (view, &operand) in views.zip(operands) {
-                (view.dtype, view.align) = (tensors[operand].view.dtype, tensors[operand].view.align);
+                (view.dtype, view.align) =
+                    (tensors[operand].view.dtype, tensors[operand].view.align);
             }
             (view, Some(prologue))
         };
-        let scaled = input.map(|input| input.input(dtype, [x.shape[0], k], &[], true)).transpose();
+        let scaled = input
+            .map(|input| input.input(dtype, [x.shape[0], k], &[], true))
+            .transpose();
         let weights = self.0.matrix(dtype, [k, n], &x.shape[..rank - 2], true);
         let (a, left) = scaled
             .map_err(|error| error.to_string())?
             .map_or((x.view.clone(), None), |a| of_operands(a, &[0, 3]));
         let (b, right) = of_operands(weights.map_err(|error| error.to_string())?, &[1, 2, 3]);
-        let options = GemmOptions { prologues: [left, right], ..GemmOptions::default() };
-        let added = if input.is_some() { vec![3, 2] } else { (2..tensors.len()).collect() };
-        Ok(Box::new(Product::new(bound, Kind::Gemm { k, a, b, tile: None, options }, added)))
+        let options = GemmOptions {
+            prologues: [left, right],
+            ..GemmOptions::default()
+        };
+        let added = if input.is_some() {
+            vec![3, 2]
+        } else {
+            (2..tensors.len()).collect()
+        };
+        Ok(Box::new(Product::new(
+            bound,
+            Kind::Gemm {
+                k,
+                a,
+                b,
+                tile: None,
+                options,
+            },
+            added,
+        )))
     }
 
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
         let (operands, shape) = (given.operands, given.shapes[0].clone());
-        let (input, length) =
-            (self.input(operands.len(), given.dtypes[0]), operands[0].shape[shape.len() - 1]);
-        let (k, n) =
-            (if input == Some(Weights::MxFp4) { 2 * length } else { length }, shape[shape.len() - 1]);
-        let dtype = if input.is_some() { Scalar::Bf16 } else { given.dtypes[0] };
+        let (input, length) = (
+            self.input(operands.len(), given.dtypes[0]),
+            operands[0].shape[shape.len() - 1],
+        );
+        let (k, n) = (
+            if input == Some(Weights::MxFp4) {
+                2 * length
+            } else {
+                length
+            },
+            shape[shape.len() - 1],
+        );
+        let dtype = if input.is_some() {
+            Scalar::Bf16
+        } else {
+            given.dtypes[0]
+        };
         let b = Array::from_fn(vec![k, n], |at| {
             dequantised(self.0, &operands[1..], given.dtypes[2], at[0], at[1]).rounded(dtype)
         });
         let scaled = input.map(|input| {
             let value = |at: &[usize]| {
-                dequantised(input, &[operands[0], operands[3]], given.dtypes[3], at[1], at[0]).rounded(dtype)
+                dequantised(
+                    input,
+                    &[operands[0], operands[3]],
+                    given.dtypes[3],
+                    at[1],
+                    at[0],
+                )
+                .rounded(dtype)
             };
             Array::from_fn(vec![shape[0], k], value)
         });
@@ -191,9 +314,14 @@ impl Operation for QuantizedMatmul {
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        let (terms, is_mx) = (*shapes[0].last()?, matches!(self.0, Weights::MxFp4 | Weights::MxFp8(_)));
+        let (terms, is_mx) = (
+            *shapes[0].last()?,
+            matches!(self.0, Weights::MxFp4 | Weights::MxFp8(_)),
+        );
         match (operand, self.0) {
-            (1 | 3, _) if self.has_zeros() => Some(Draw::Integers(i32::MIN.into()..i32::MAX.into())),
+            (1 | 3, _) if self.has_zeros() => {
+                Some(Draw::Integers(i32::MIN.into()..i32::MAX.into()))
+            }
             (2 | 3, _) if is_mx => Some(Draw::Integers(123..127)),
             (2, Weights::Gptq { bits: 8, .. }) => Some(Draw::weights(terms << 12)),
             (2, _) => Some(Draw::weights(terms)),
@@ -202,7 +330,10 @@ impl Operation for QuantizedMatmul {
     }
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
-        let (x, [weight, scales]) = (&bound.inputs[0], [1, 2].map(|operand| &bound.inputs[operand].shape));
+        let (x, [weight, scales]) = (
+            &bound.inputs[0],
+            [1, 2].map(|operand| &bound.inputs[operand].shape),
+        );
         let [k, n] = self.sizes(
             self.input(bound.inputs.len(), x.view.dtype),
             x.shape[x.shape.len() - 1],
@@ -214,7 +345,13 @@ impl Operation for QuantizedMatmul {
 }
 
 /// One weight, by the definition of its format.
-fn dequantised(weights: Weights, tensors: &[&Array], scale_type: Scalar, k: usize, n: usize) -> Estimate {
+fn dequantised(
+    weights: Weights,
+    tensors: &[&Array],
+    scale_type: Scalar,
+    k: usize,
+    n: usize,
+) -> Estimate {
     use rocke_kernels::BinaryOp::Mul;
 
     let field = |tensor: usize, at: [usize; 2], bits: usize, place: usize| {
@@ -228,21 +365,28 @@ fn dequantised(weights: Weights, tensors: &[&Array], scale_type: Scalar, k: usiz
         Weights::Gptq { bits, group } => {
             let (bits, count, group) = (bits as usize, 32 / bits as usize, k / group as usize);
             let zero = (field(2, [group, n / count], bits, n % count) + 1.0) % f64::from(1 << bits);
-            (Estimate::exact(field(0, [k / count, n], bits, k % count) - zero), tensors[1].at(&[group, n]))
+            (
+                Estimate::exact(field(0, [k / count, n], bits, k % count) - zero),
+                tensors[1].at(&[group, n]),
+            )
         }
         Weights::Awq { group } => {
             let (place, group) = ([0, 4, 1, 5, 2, 6, 3, 7][n % 8], k / group as usize);
             let level = field(0, [k, n / 8], 4, place) - field(2, [group, n / 8], 4, place);
             (Estimate::exact(level), tensors[1].at(&[group, n]))
         }
-        Weights::Blocks { columns, group, .. } => {
-            (tensors[0].at(&[n, k]), tensors[1].at(&[n / columns as usize, k / group as usize]))
-        }
+        Weights::Blocks { columns, group, .. } => (
+            tensors[0].at(&[n, k]),
+            tensors[1].at(&[n / columns as usize, k / group as usize]),
+        ),
         Weights::MxFp8(_) => (tensors[0].at(&[n, k]), exponent()),
         Weights::MxFp4 => {
             let code = field(0, [n, k / 2], 4, k % 2) as usize;
             let magnitude = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code % 8];
-            (Estimate::exact(if code < 8 { magnitude } else { -magnitude }), exponent())
+            (
+                Estimate::exact(if code < 8 { magnitude } else { -magnitude }),
+                exponent(),
+            )
         }
     };
     value.binary(Mul, scale)

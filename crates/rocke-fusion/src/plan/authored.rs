@@ -11,7 +11,8 @@
 
 use rocke_arch::{Access, ParamKind, Scalar};
 use rocke_kernels::{
-    Arg, Dispatch, Formula, Kind, Launch, Machine, Operator, Problem, ProblemError, Term, Tuning, View,
+    Arg, Dispatch, Formula, Kind, Launch, Machine, Operator, Problem, ProblemError, Term, Tuning,
+    View,
 };
 
 use super::TENSOR_ALIGN;
@@ -35,36 +36,67 @@ struct Tensor {
 }
 
 impl Checked {
-    pub fn lower(operation: &dyn Operation, bound: Binding<'_>) -> Result<Box<dyn Operator>, String> {
+    pub fn lower(
+        operation: &dyn Operation,
+        bound: Binding<'_>,
+    ) -> Result<Box<dyn Operator>, String> {
         let operator = operation.lower(&bound)?;
         if operator.as_problem().is_some() {
             return Ok(operator);
         }
-        let Binding { mut inputs, outputs, epilogue, .. } = bound;
+        let Binding {
+            mut inputs,
+            outputs,
+            epilogue,
+            ..
+        } = bound;
         let has_epilogue = epilogue.is_some();
         if let Some((epilogue, result)) = epilogue.zip(outputs.first()) {
-            inputs.extend(
-                epilogue.inputs.into_iter().map(|view| Strided { shape: result.shape.clone(), view }),
-            );
+            inputs.extend(epilogue.inputs.into_iter().map(|view| Strided {
+                shape: result.shape.clone(),
+                view,
+            }));
         }
-        let input = |(index, layout)| Tensor { input: Some(index), output: None, layout };
+        let input = |(index, layout)| Tensor {
+            input: Some(index),
+            output: None,
+            layout,
+        };
         let mut tensors: Vec<_> = inputs.into_iter().enumerate().map(input).collect();
         for (index, layout) in outputs.into_iter().enumerate() {
-            match if has_epilogue { None } else { operation.updates(index) } {
+            match if has_epilogue {
+                None
+            } else {
+                operation.updates(index)
+            } {
                 Some(operand) => tensors[operand].output = Some(index),
-                None => tensors.push(Tensor { input: None, output: Some(index), layout }),
+                None => tensors.push(Tensor {
+                    input: None,
+                    output: Some(index),
+                    layout,
+                }),
             }
         }
-        Ok(Box::new(Checked { operator, operation: operation.name(), tensors }))
+        Ok(Box::new(Checked {
+            operator,
+            operation: operation.name(),
+            tensors,
+        }))
     }
 
     /// The alignment that the caller's own kernels need of `tensor`, or why one of them cannot take it.
     fn needed_align(&self, tensor: &Tensor, launches: &[Launch]) -> Result<u32, String> {
         let mut needed = 1;
         for launch in launches {
-            let Some(kernel) = launch.spec.authored_kernel() else { continue };
+            let Some(kernel) = launch.spec.authored_kernel() else {
+                continue;
+            };
             let signature = kernel.signature();
-            for (param, &arg) in signature.params.iter().zip(&launch.args).filter(|(_, arg)| tensor.is(**arg))
+            for (param, &arg) in signature
+                .params
+                .iter()
+                .zip(&launch.args)
+                .filter(|(_, arg)| tensor.is(**arg))
             {
                 let refuse = |problem: String| {
                     Err(format!(
@@ -119,7 +151,11 @@ impl Operator for Checked {
     }
 
     fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
-        self.with_copies(self.operator.dispatch_tuned(machine, tuning)?, machine, false)
+        self.with_copies(
+            self.operator.dispatch_tuned(machine, tuning)?,
+            machine,
+            false,
+        )
     }
 }
 
@@ -131,12 +167,19 @@ impl Checked {
         machine: Machine,
         general: bool,
     ) -> Result<Dispatch, ProblemError> {
-        let Dispatch { mut launches, mut scratch_bytes } = dispatch;
+        let Dispatch {
+            mut launches,
+            mut scratch_bytes,
+        } = dispatch;
         let (mut before, mut after) = (Vec::new(), Vec::new());
         for tensor in &self.tensors {
             let view = &tensor.layout.view;
             // General launches serve tensors at any address.
-            let known_align = if general { view.dtype.bytes() } else { view.align };
+            let known_align = if general {
+                view.dtype.bytes()
+            } else {
+                view.align
+            };
             if self.needed_align(tensor, &launches)? <= known_align {
                 continue;
             }
@@ -144,16 +187,30 @@ impl Checked {
             scratch_bytes = start.saturating_add(tensor.span_bytes());
             let scratch = Arg::Scratch(start);
             let args = launches.iter_mut().flat_map(|launch| &mut launch.args);
-            args.filter(|arg| tensor.is(**arg)).for_each(|arg| *arg = scratch);
+            args.filter(|arg| tensor.is(**arg))
+                .for_each(|arg| *arg = scratch);
 
             let copy = tensor.copy().dispatch_as(machine, general)?.launches;
             let between = |from, to| copy.iter().map(move |launch| redirected(launch, from, to));
-            before.extend(tensor.input.into_iter().flat_map(|input| between(Arg::Input(input), scratch)));
-            after.extend(tensor.output.into_iter().flat_map(|output| between(scratch, Arg::Output(output))));
+            before.extend(
+                tensor
+                    .input
+                    .into_iter()
+                    .flat_map(|input| between(Arg::Input(input), scratch)),
+            );
+            after.extend(
+                tensor
+                    .output
+                    .into_iter()
+                    .flat_map(|output| between(scratch, Arg::Output(output))),
+            );
         }
         launches.splice(..0, before);
         launches.append(&mut after);
-        Ok(Dispatch { launches, scratch_bytes })
+        Ok(Dispatch {
+            launches,
+            scratch_bytes,
+        })
     }
 }
 
@@ -169,18 +226,24 @@ impl Tensor {
             .iter()
             .zip(&view.strides)
             .map(|(size, &stride)| size.saturating_sub(1).saturating_mul(stride));
-        reach.fold(1, u64::saturating_add).saturating_mul(view.dtype.bytes().into())
+        reach
+            .fold(1, u64::saturating_add)
+            .saturating_mul(view.dtype.bytes().into())
     }
 
     /// A copy of its bits from one place to another.
     fn copy(&self) -> Problem {
         let Strided { shape, view } = &self.layout;
-        let distinct = |(&size, &stride): (&u64, &u64)| if stride == 0 { size.min(1) } else { size };
+        let distinct =
+            |(&size, &stride): (&u64, &u64)| if stride == 0 { size.min(1) } else { size };
         let mut formula = Formula::default();
         let element = formula.push(Term::Input(0));
         formula.output(element);
         let is_bytes = view.dtype.bytes() == 1;
-        let view = View { dtype: if is_bytes { Scalar::I8 } else { view.dtype }, ..view.clone() };
+        let view = View {
+            dtype: if is_bytes { Scalar::I8 } else { view.dtype },
+            ..view.clone()
+        };
         let copy = Problem {
             kind: Kind::Pointwise,
             shape: shape.iter().zip(&view.strides).map(distinct).collect(),
@@ -200,5 +263,8 @@ fn redirected(launch: &Launch, from: Arg, to: Arg) -> Launch {
         Arg::Output(_) => to,
         other => other,
     };
-    Launch { args: launch.args.iter().map(redirect).collect(), ..launch.clone() }
+    Launch {
+        args: launch.args.iter().map(redirect).collect(),
+        ..launch.clone()
+    }
 }

@@ -45,7 +45,12 @@ impl Arena {
             return;
         }
         end = self.take_gap(end).unwrap_or(end);
-        if let Some((&before, _)) = self.gaps.range(..start).next_back().filter(|&(_, &end)| end == start) {
+        if let Some((&before, _)) = self
+            .gaps
+            .range(..start)
+            .next_back()
+            .filter(|&(_, &end)| end == start)
+        {
             self.take_gap(before);
             start = before;
         }
@@ -75,7 +80,10 @@ mod tests {
         let mut live: Vec<Block> = Vec::new();
         for _ in 0..2000 {
             let block = arena.allocate(rng.u64(1..4000));
-            assert!(live.iter().all(|other| other.end <= block.start || block.end <= other.start));
+            assert!(
+                live.iter()
+                    .all(|other| other.end <= block.start || block.end <= other.start)
+            );
             live.push(block);
             if live.len() > 10 {
                 arena.free(live.swap_remove(rng.usize(..live.len())));

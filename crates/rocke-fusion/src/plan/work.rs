@@ -21,7 +21,10 @@ pub(super) struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub fn new(sizes: &'a Sizes) -> Self {
-        Self { sizes, is_general: false }
+        Self {
+            sizes,
+            is_general: false,
+        }
     }
 
     pub fn operator(self, region: &Region) -> Result<Box<dyn Operator>, ProblemError> {
@@ -29,32 +32,61 @@ impl<'a> Binder<'a> {
             Anchor::Call(call) => Checked::lower(&*call.operation, self.binding(region, call))?,
             Anchor::Copy => Box::new(in_halves(self.problem(region))),
             _ if region.siblings.is_empty() => Box::new(self.problem(region)),
-            _ => Box::new(SideBySide(region.parts().map(|part| self.problem(part)).collect())),
+            _ => Box::new(SideBySide(
+                region.parts().map(|part| self.problem(part)).collect(),
+            )),
         })
     }
 
     pub fn binding(self, region: &Region, call: &Invocation) -> Binding<'a> {
-        let (this, operation) = (Self { is_general: false, ..self }, &call.operation);
+        let (this, operation) = (
+            Self {
+                is_general: false,
+                ..self
+            },
+            &call.operation,
+        );
         let strided = |Placed { access, shape }: &Placed, layout| {
             let (shape, mut view) = (Size::eval_all(shape, self.sizes), this.view(access));
             match layout {
                 Layout::RowMajor => view.strides = View::contiguous(view.dtype, &shape).strides,
-                Layout::UnitLast => view.strides.iter_mut().rev().take(1).for_each(|stride| *stride = 1),
+                Layout::UnitLast => view
+                    .strides
+                    .iter_mut()
+                    .rev()
+                    .take(1)
+                    .for_each(|stride| *stride = 1),
                 Layout::Strided => {}
             }
             Strided { shape, view }
         };
-        let Problem { shape, inputs, outputs, scalars, formula, .. } = this.problem(region);
-        let results = (0..).zip(&call.results).map(|(index, it)| strided(it, operation.result_layout(index)));
+        let Problem {
+            shape,
+            inputs,
+            outputs,
+            scalars,
+            formula,
+            ..
+        } = this.problem(region);
+        let results = (0..)
+            .zip(&call.results)
+            .map(|(index, it)| strided(it, operation.result_layout(index)));
         Binding {
             inputs: (0..)
                 .zip(&call.operands)
                 .map(|(index, it)| strided(it, operation.operand_layout(index)))
                 .collect(),
             outputs: results
-                .chain(outputs.into_iter().map(|view| Strided { shape: shape.clone(), view }))
+                .chain(outputs.into_iter().map(|view| Strided {
+                    shape: shape.clone(),
+                    view,
+                }))
                 .collect(),
-            epilogue: operation.takes_epilogue().then_some(Epilogue { formula, inputs, scalars }),
+            epilogue: operation.takes_epilogue().then_some(Epilogue {
+                formula,
+                inputs,
+                scalars,
+            }),
             sizes: self.sizes,
         }
     }
@@ -68,9 +100,21 @@ impl<'a> Binder<'a> {
                 Anchor::Gemm(product) => self.gemm(product),
             },
             shape: region.shape.iter().map(|size| self.eval(size)).collect(),
-            inputs: region.inputs.iter().map(|access| self.view(access)).collect(),
-            outputs: region.outputs.iter().map(|access| self.view(access)).collect(),
-            scalars: region.scalars.iter().map(|scalar| scalar.eval(self.sizes)).collect(),
+            inputs: region
+                .inputs
+                .iter()
+                .map(|access| self.view(access))
+                .collect(),
+            outputs: region
+                .outputs
+                .iter()
+                .map(|access| self.view(access))
+                .collect(),
+            scalars: region
+                .scalars
+                .iter()
+                .map(|scalar| scalar.eval(self.sizes))
+                .collect(),
             formula: Formula::clone(&region.formula),
         }
     }
@@ -78,23 +122,39 @@ impl<'a> Binder<'a> {
     fn gemm(self, Product { k, factors, twin }: &Product) -> Kind {
         let prologue = |factor: &Factor| {
             let (formula, dtype) = factor.prologue.clone()?;
-            let inputs = factor.loads[1..].iter().map(|access| (self.view(access), Coding::Plain)).collect();
-            Some(Prologue { formula, dtype, coding: Coding::Plain, inputs })
+            let inputs = factor.loads[1..]
+                .iter()
+                .map(|access| (self.view(access), Coding::Plain))
+                .collect();
+            Some(Prologue {
+                formula,
+                dtype,
+                coding: Coding::Plain,
+                inputs,
+            })
         };
-        let (prologues, twin) = (factors.each_ref().map(prologue), twin.as_ref().map(|twin| self.view(twin)));
+        let (prologues, twin) = (
+            factors.each_ref().map(prologue),
+            twin.as_ref().map(|twin| self.view(twin)),
+        );
         let [a, b] = factors.each_ref().map(|factor| self.view(&factor.loads[0]));
         Kind::Gemm {
             k: self.eval(k),
             a,
             b,
             tile: None,
-            options: GemmOptions { prologues, twin, ..GemmOptions::default() },
+            options: GemmOptions {
+                prologues,
+                twin,
+                ..GemmOptions::default()
+            },
         }
     }
 
     fn view(self, access: &Access) -> View {
         let dtype = access.dtype;
-        let offset = self.eval(&access.offset).wrapping_mul(dtype.bytes().into()) | u64::from(TENSOR_ALIGN);
+        let offset =
+            self.eval(&access.offset).wrapping_mul(dtype.bytes().into()) | u64::from(TENSOR_ALIGN);
         // A stride is zero by accident where an inner size is, and must not pass for a broadcast then.
         let stride = |stride: &Size| self.eval(stride).max((*stride != Size::ZERO).into());
         View {
@@ -105,7 +165,11 @@ impl<'a> Binder<'a> {
     }
 
     fn eval(self, size: &Size) -> u64 {
-        if self.is_general && size.known().is_none() { 2 } else { size.count(self.sizes) }
+        if self.is_general && size.known().is_none() {
+            2
+        } else {
+            size.count(self.sizes)
+        }
     }
 }
 
@@ -114,7 +178,12 @@ pub(super) fn in_halves(mut copy: Problem) -> Problem {
     let pieces = u64::from(copy.outputs[0].dtype.bytes() / Scalar::I16.bytes());
     copy.shape.push(pieces);
     for view in copy.inputs.iter_mut().chain(&mut copy.outputs) {
-        view.strides = view.strides.iter().map(|stride| stride * pieces).chain([1]).collect();
+        view.strides = view
+            .strides
+            .iter()
+            .map(|stride| stride * pieces)
+            .chain([1])
+            .collect();
         view.dtype = Scalar::I16;
     }
     copy

@@ -16,7 +16,10 @@ pub struct Array {
 }
 
 /// The position of each element of `shape`, in row-major order.
-pub(super) fn positions(shape: &[usize], strides: Vec<usize>) -> impl Iterator<Item = usize> + use<> {
+pub(super) fn positions(
+    shape: &[usize],
+    strides: Vec<usize>,
+) -> impl Iterator<Item = usize> + use<> {
     let (shape, mut index, mut next) = (shape.to_vec(), vec![0; shape.len()], 0);
     (0..shape.iter().product()).map(move |count: usize| {
         host::checkpoint_at(count, 1);
@@ -36,8 +39,16 @@ pub(super) fn positions(shape: &[usize], strides: Vec<usize>) -> impl Iterator<I
 
 /// The strides with which a row-major array of this shape is broadcast to `rank` axes.
 pub(super) fn strides(shape: &[usize], rank: usize) -> Vec<usize> {
-    let stride = |axis: usize| if shape[axis] == 1 { 0 } else { shape[axis + 1..].iter().product() };
-    std::iter::repeat_n(0, rank - shape.len()).chain((0..shape.len()).map(stride)).collect()
+    let stride = |axis: usize| {
+        if shape[axis] == 1 {
+            0
+        } else {
+            shape[axis + 1..].iter().product()
+        }
+    };
+    std::iter::repeat_n(0, rank - shape.len())
+        .chain((0..shape.len()).map(stride))
+        .collect()
 }
 
 impl Array {
@@ -51,17 +62,25 @@ impl Array {
             }
             item(&index)
         };
-        Self { items: (0..shape.iter().product()).map(at).collect(), shape }
+        Self {
+            items: (0..shape.iter().product()).map(at).collect(),
+            shape,
+        }
     }
 
     /// The element at `index`.
     pub fn at(&self, index: &[usize]) -> Estimate {
-        self.items[index.iter().zip(&self.shape).fold(0, |position, (at, size)| position * size + at)]
+        self.items[index
+            .iter()
+            .zip(&self.shape)
+            .fold(0, |position, (at, size)| position * size + at)]
     }
 
     /// Allows for one rounding of each element to `dtype`.
     pub fn round_to(&mut self, dtype: Scalar) {
-        self.items.iter_mut().for_each(|item| *item = item.rounded(dtype));
+        self.items
+            .iter_mut()
+            .for_each(|item| *item = item.rounded(dtype));
     }
 
     /// Applies `f` to the elements of `arrays`, broadcast to `shape`.
@@ -71,16 +90,26 @@ impl Array {
         f: impl Fn([Estimate; N]) -> Estimate,
     ) -> Self {
         let mut sources = arrays.map(|array| {
-            positions(&shape, strides(&array.shape, shape.len())).map(move |position| array.items[position])
+            positions(&shape, strides(&array.shape, shape.len()))
+                .map(move |position| array.items[position])
         });
-        let next = |_| f(sources.each_mut().map(|source| source.next().expect("each covers the shape")));
-        Self { items: (0..shape.iter().product::<usize>()).map(next).collect(), shape }
+        let next = |_| {
+            f(sources
+                .each_mut()
+                .map(|source| source.next().expect("each covers the shape")))
+        };
+        Self {
+            items: (0..shape.iter().product::<usize>()).map(next).collect(),
+            shape,
+        }
     }
 
     /// See [`Estimate::usable_as`].
     pub(super) fn usable_as(&self, dtype: Scalar) -> Cow<'_, Self> {
         match self.items.iter().any(|item| item.may_overflow(dtype)) {
-            true => Cow::Owned(Self::zip(self.shape.clone(), [self], |[item]| item.usable_as(dtype))),
+            true => Cow::Owned(Self::zip(self.shape.clone(), [self], |[item]| {
+                item.usable_as(dtype)
+            })),
             false => Cow::Borrowed(self),
         }
     }
@@ -88,7 +117,8 @@ impl Array {
     /// Puts the axes in this order.
     pub fn permute(&self, order: &[usize]) -> Self {
         let own = strides(&self.shape, order.len());
-        let [shape, strides] = [&self.shape, &own].map(|list| order.iter().map(|&axis| list[axis]).collect());
+        let [shape, strides] =
+            [&self.shape, &own].map(|list| order.iter().map(|&axis| list[axis]).collect());
         self.gather(shape, strides, 0)
     }
 
@@ -102,7 +132,9 @@ impl Array {
 
     pub(super) fn gather(&self, shape: Vec<usize>, strides: Vec<usize>, start: usize) -> Self {
         Self {
-            items: positions(&shape, strides).map(|position| self.items[start + position]).collect(),
+            items: positions(&shape, strides)
+                .map(|position| self.items[start + position])
+                .collect(),
             shape,
         }
     }
@@ -121,7 +153,10 @@ impl Array {
 
     /// The order of axes that puts `dims` last.
     fn rows_last(&self, dims: &[usize]) -> Vec<usize> {
-        (0..self.shape.len()).filter(|axis| !dims.contains(axis)).chain(dims.iter().copied()).collect()
+        (0..self.shape.len())
+            .filter(|axis| !dims.contains(axis))
+            .chain(dims.iter().copied())
+            .collect()
     }
 
     fn row_length(&self, dims: &[usize]) -> usize {
@@ -129,13 +164,21 @@ impl Array {
     }
 
     /// Turns each row along `dims` into one element of an array of `shape`.
-    pub fn fold_rows(&self, dims: &[usize], shape: Vec<usize>, f: impl Fn(&[Estimate]) -> Estimate) -> Self {
+    pub fn fold_rows(
+        &self,
+        dims: &[usize],
+        shape: Vec<usize>,
+        f: impl Fn(&[Estimate]) -> Estimate,
+    ) -> Self {
         let (rows, length) = (self.permute(&self.rows_last(dims)), self.row_length(dims));
         let items = (0..shape.iter().product()).map(|row: usize| {
             host::checkpoint_at(row * length, length);
             f(&rows.items[row * length..][..length])
         });
-        Self { items: items.collect(), shape }
+        Self {
+            items: items.collect(),
+            shape,
+        }
     }
 
     /// Replaces each row along `dims`.
@@ -147,7 +190,12 @@ impl Array {
             host::checkpoint_at(index * length, length);
             f(row)
         };
-        rows.items = rows.items.chunks(length).enumerate().flat_map(replace).collect();
+        rows.items = rows
+            .items
+            .chunks(length)
+            .enumerate()
+            .flat_map(replace)
+            .collect();
         let mut back: Vec<_> = (0..order.len()).collect();
         back.sort_by_key(|&axis| order[axis]);
         rows.permute(&back)

@@ -73,7 +73,11 @@ impl HostTensor {
 
 impl Expected {
     pub(super) fn new(name: &str, dtype: Scalar, array: Array) -> Self {
-        Self { name: name.to_owned(), dtype, array }
+        Self {
+            name: name.to_owned(),
+            dtype,
+            array,
+        }
     }
 
     /// The exact values, in row-major order.
@@ -84,7 +88,11 @@ impl Expected {
     /// Compares every element. Against a tensor of another type or shape, all of them are wrong.
     pub fn check(&self, got: &HostTensor) -> Check {
         let items = &self.array.items;
-        let measurable = || items.iter().filter(|item| item.value.is_finite() && !item.is_undetermined());
+        let measurable = || {
+            items
+                .iter()
+                .filter(|item| item.value.is_finite() && !item.is_undetermined())
+        };
         let count = measurable().count().max(1) as f64;
         let mut check = Check {
             name: self.name.clone(),
@@ -92,32 +100,53 @@ impl Expected {
             wrong: 0,
             unwritten: 0,
             unjudged: 0,
-            mean_value: measurable().map(|item| item.value.abs()).fold(0.0, f64::add) / count,
+            mean_value: measurable()
+                .map(|item| item.value.abs())
+                .fold(0.0, f64::add)
+                / count,
             mean_tolerance: measurable().map(|item| item.radius).fold(0.0, f64::add) / count,
             worst: None,
         };
         if got.dtype() != self.dtype
-            || !got.shape().iter().map(|&size| size as usize).eq(self.array.shape.clone())
+            || !got
+                .shape()
+                .iter()
+                .map(|&size| size as usize)
+                .eq(self.array.shape.clone())
         {
-            return Check { wrong: items.len().max(1), ..check };
+            return Check {
+                wrong: items.len().max(1),
+                ..check
+            };
         }
 
         let mut worst_share = 0.0;
         let encoded = got.bytes().chunks_exact(self.dtype.bytes() as usize);
-        for (position, ((&item, got), bytes)) in items.iter().zip(got.values()).zip(encoded).enumerate() {
+        for (position, ((&item, got), bytes)) in
+            items.iter().zip(got.values()).zip(encoded).enumerate()
+        {
             rocke_arch::host::checkpoint_at(position, 1);
             let is_unwritten = match self.dtype {
                 Scalar::Bool => bytes[0] > 1,
                 dtype => dtype.is_float() && bytes.chunks(POISON.len()).all(|pair| pair == POISON),
             };
-            let share = if is_unwritten { f64::INFINITY } else { self.share_of_tolerance(item, got) };
+            let share = if is_unwritten {
+                f64::INFINITY
+            } else {
+                self.share_of_tolerance(item, got)
+            };
             check.wrong += usize::from(share > 1.0);
             check.unwritten += usize::from(is_unwritten);
             check.unjudged += usize::from(item.is_undetermined() && share == 0.0);
             if share > worst_share {
                 worst_share = share;
                 let index = self.index_of(position);
-                check.worst = Some(Miss { index, got, expected: item.value, tolerance: item.radius });
+                check.worst = Some(Miss {
+                    index,
+                    got,
+                    expected: item.value,
+                    tolerance: item.radius,
+                });
             }
         }
         check
@@ -130,12 +159,19 @@ impl Expected {
         }
         if item.value.is_finite() && !got.is_finite() {
             // However wide the tolerance, only a value at the end of its type's range may leave that.
-            let allowed = Estimate { radius: item.radius.min(item.value.abs() * CONCLUSIVE), ..item };
+            let allowed = Estimate {
+                radius: item.radius.min(item.value.abs() * CONCLUSIVE),
+                ..item
+            };
             let overflow = self.dtype.round(f64::INFINITY.copysign(item.value));
             let has_overflowed = allowed.may_overflow(self.dtype) && distance(got, overflow) == 0.0;
             return if has_overflowed { 0.0 } else { f64::INFINITY };
         }
-        if item.is_undetermined() { 0.0 } else { error / item.radius }
+        if item.is_undetermined() {
+            0.0
+        } else {
+            error / item.radius
+        }
     }
 
     fn index_of(&self, position: usize) -> Vec<usize> {
@@ -154,34 +190,68 @@ impl Check {
 
     /// Whether a pass is evidence: most elements were judged, by tolerances under a tenth of their values.
     pub fn is_conclusive(&self) -> bool {
-        let limit = if self.mean_value == 0.0 { CONCLUSIVE_AT_ZERO } else { self.mean_value * CONCLUSIVE };
+        let limit = if self.mean_value == 0.0 {
+            CONCLUSIVE_AT_ZERO
+        } else {
+            self.mean_value * CONCLUSIVE
+        };
         self.unjudged <= self.elements / 2 && self.mean_tolerance < limit
     }
 }
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, elements, wrong, unwritten, unjudged, mean_value, mean_tolerance, worst } = self;
+        let Self {
+            name,
+            elements,
+            wrong,
+            unwritten,
+            unjudged,
+            mean_value,
+            mean_tolerance,
+            worst,
+        } = self;
         match (self.passed(), self.is_conclusive()) {
             (true, true) => write!(f, "{name}: ok, {elements} elements")?,
-            (true, false) => {
-                write!(f, "{name}: inconclusive, as rounding alone can swamp these {elements} elements")?
-            }
-            (false, _) => write!(f, "{name}: FAILED, {wrong} of {elements} elements are wrong")?,
+            (true, false) => write!(
+                f,
+                "{name}: inconclusive, as rounding alone can swamp these {elements} elements"
+            )?,
+            (false, _) => write!(
+                f,
+                "{name}: FAILED, {wrong} of {elements} elements are wrong"
+            )?,
         }
-        for (count, what) in [(unwritten, "never written"), (unjudged, "too ill-conditioned to judge")] {
+        for (count, what) in [
+            (unwritten, "never written"),
+            (unjudged, "too ill-conditioned to judge"),
+        ] {
             if *count > 0 {
                 write!(f, ", {count} {what}")?;
             }
         }
         if unjudged < elements {
-            write!(f, "; mean magnitude {mean_value:.2e}, mean tolerance {mean_tolerance:.1e}")?;
+            write!(
+                f,
+                "; mean magnitude {mean_value:.2e}, mean tolerance {mean_tolerance:.1e}"
+            )?;
         }
-        let Some(Miss { index, got, expected, tolerance }) = worst else { return Ok(()) };
+        let Some(Miss {
+            index,
+            got,
+            expected,
+            tolerance,
+        }) = worst
+        else {
+            return Ok(());
+        };
         let (index, got, expected) = (bracketed(index), *got as f32, *expected as f32);
         if !got.is_finite() && expected.is_finite() {
             return write!(f, "; worst at {index}: {got:?} for {expected:?}");
         }
-        write!(f, "; worst at {index}: {got:?} for {expected:?}, where {tolerance:.1e} is allowed")
+        write!(
+            f,
+            "; worst at {index}: {got:?} for {expected:?}, where {tolerance:.1e} is allowed"
+        )
     }
 }

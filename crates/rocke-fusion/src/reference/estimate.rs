@@ -47,12 +47,26 @@ impl Estimate {
 
     /// Gives up on judging it, under a condition.
     pub fn undetermined_if(self, condition: bool) -> Self {
-        if condition { Self { radius: f64::INFINITY, ..self } } else { self }
+        if condition {
+            Self {
+                radius: f64::INFINITY,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// Adds to the tolerance of a finite value.
     pub fn widened(self, by: f64) -> Self {
-        if self.value.is_finite() { Self { radius: self.radius + by, ..self } } else { self }
+        if self.value.is_finite() {
+            Self {
+                radius: self.radius + by,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     fn ends(self) -> [f64; 2] {
@@ -65,13 +79,22 @@ impl Estimate {
 
     /// `value`, which might as well have been any of `others`.
     fn spanning(value: f64, others: impl IntoIterator<Item = f64>) -> Self {
-        Self { value, radius: others.into_iter().map(|other| distance(other, value)).fold(0.0, f64::max) }
+        Self {
+            value,
+            radius: others
+                .into_iter()
+                .map(|other| distance(other, value))
+                .fold(0.0, f64::max),
+        }
     }
 
     /// For a result that is either exact or off by a whole step, which is more likely than a rounding error of
     /// that size.
     fn stepwise(self) -> Self {
-        Self { radius: MARGIN * self.radius, ..self }
+        Self {
+            radius: MARGIN * self.radius,
+            ..self
+        }
     }
 
     /// Allows for one rounding to `dtype`.
@@ -86,22 +109,34 @@ impl Estimate {
         if self.radius == 0.0 && dtype.round(self.value) == self.value {
             return self;
         }
-        self.widened(MARGIN * rounding * (self.value.abs() + self.radius).max(least_normal) + UNDERFLOW)
+        self.widened(
+            MARGIN * rounding * (self.value.abs() + self.radius).max(least_normal) + UNDERFLOW,
+        )
     }
 
     /// Allows for a cheaper formula, whose error is a share of `scale`. An exact result has none.
     pub(super) fn approximated(self, scale: f64) -> Self {
-        if self.radius == 0.0 { self } else { self.widened(CHEAPER_FORMULA * scale.abs()) }
+        if self.radius == 0.0 {
+            self
+        } else {
+            self.widened(CHEAPER_FORMULA * scale.abs())
+        }
     }
 
     /// What is known once a device has stored `value` for it. Every reader has that, fused or not.
     pub(super) fn stored_as(self, value: f64) -> Self {
-        if self.radius == 0.0 { self } else { Self::exact(value) }
+        if self.radius == 0.0 {
+            self
+        } else {
+            Self::exact(value)
+        }
     }
 
     /// The square root of what no rounding makes negative.
     pub(super) fn root_of_non_negative(self) -> Self {
-        let roots = self.ends().map(|end| if end < 0.0 { 0.0 } else { end.sqrt() });
+        let roots = self
+            .ends()
+            .map(|end| if end < 0.0 { 0.0 } else { end.sqrt() });
         Self::spanning(self.value.sqrt(), roots).rounded(Scalar::F32)
     }
 
@@ -117,7 +152,9 @@ impl Estimate {
 
     /// One f32 operation inside a larger one.
     pub fn step(self, op: BinaryOp, other: Self) -> Self {
-        self.binary(op, other).rounded(Scalar::F32).usable_as(Scalar::F32)
+        self.binary(op, other)
+            .rounded(Scalar::F32)
+            .usable_as(Scalar::F32)
     }
 
     /// After a conversion.
@@ -125,7 +162,10 @@ impl Estimate {
         if dtype == Scalar::Bool {
             return self.binary(BinaryOp::Ne, Self::exact(0.0));
         }
-        match Self::spanning(dtype.round(self.value), self.ends().map(|end| dtype.round(end))) {
+        match Self::spanning(
+            dtype.round(self.value),
+            self.ends().map(|end| dtype.round(end)),
+        ) {
             certain if certain.radius == 0.0 && !self.is_undetermined() => certain,
             // Three of its roundings would be a fifth of the value, too much for a check to mean anything.
             either if dtype.is_fp8() => either.undetermined_if(self.is_undetermined()),
@@ -136,12 +176,19 @@ impl Estimate {
 
     /// The first where this is not zero, else the second.
     pub fn select(self, if_true: Self, if_false: Self) -> Self {
-        let (chosen, other) = if self.value != 0.0 { (if_true, if_false) } else { (if_false, if_true) };
+        let (chosen, other) = if self.value != 0.0 {
+            (if_true, if_false)
+        } else {
+            (if_false, if_true)
+        };
         if self.radius == 0.0 {
             return chosen;
         }
         let jump = Self::spanning(chosen.value, [other.value]).stepwise();
-        Self { radius: jump.radius + chosen.radius.max(other.radius), ..chosen }
+        Self {
+            radius: jump.radius + chosen.radius.max(other.radius),
+            ..chosen
+        }
     }
 
     /// A function of it, before any rounding.
@@ -150,7 +197,10 @@ impl Estimate {
         let (x, value) = (self.value, apply_unary(op, self.value));
         let result = match op {
             _ if self.radius == 0.0 => Self::exact(value),
-            Sin | Cos if x.is_finite() => Self { value, radius: self.radius.min(2.0) },
+            Sin | Cos if x.is_finite() => Self {
+                value,
+                radius: self.radius.min(2.0),
+            },
             _ => Self::spanning(value, self.ends().map(|end| apply_unary(op, end))),
         }
         .undetermined_if(self.is_undetermined() || (op == Reciprocal && self.may_be_zero()));
@@ -179,11 +229,18 @@ impl Estimate {
             Self::exact(value)
         } else if matches!(op, Eq | Ne) {
             let may_meet = (self.value - other.value).abs() <= self.radius + other.radius;
-            Self { value, radius: may_meet.into() }
+            Self {
+                value,
+                radius: may_meet.into(),
+            }
         } else {
             // Between the corners these are monotonic, apart from what a power does at zero.
             let zero = (op == Pow && self.may_be_zero()).then_some(0.0);
-            let corners = self.ends().into_iter().chain(zero).flat_map(|a| other.ends().map(|b| (a, b)));
+            let corners = self
+                .ends()
+                .into_iter()
+                .chain(zero)
+                .flat_map(|a| other.ends().map(|b| (a, b)));
             Self::spanning(value, corners.map(|(a, b)| apply_binary(op, a, b)))
         }
         .undetermined_if(
@@ -221,7 +278,9 @@ fn apply_unary(op: UnaryOp, x: f64) -> f64 {
         UnaryOp::Silu => x / (1.0 + libm::exp(-x)),
         UnaryOp::Relu => apply_binary(BinaryOp::Maximum, x, 0.0),
         UnaryOp::Gelu => 0.5 * x * libm::erfc(-x / SQRT_2),
-        UnaryOp::GeluTanh => 0.5 * x * (1.0 + libm::tanh(FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x))),
+        UnaryOp::GeluTanh => {
+            0.5 * x * (1.0 + libm::tanh(FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)))
+        }
         UnaryOp::Floor => x.floor(),
         UnaryOp::Ceil => x.ceil(),
         UnaryOp::Trunc => x.trunc(),

@@ -10,22 +10,40 @@ use super::rows::accumulation_error;
 
 /// The accuracy on `arch`, or with none the worst of all.
 pub(crate) fn matrix_accuracy(arch: Option<Arch>, dtype: Scalar) -> MatrixAccuracy {
-    arch.map_or_else(|| MatrixAccuracy::worst(dtype), |arch| MatrixAccuracy::of(arch, dtype))
+    arch.map_or_else(
+        || MatrixAccuracy::worst(dtype),
+        |arch| MatrixAccuracy::of(arch, dtype),
+    )
 }
 
 impl Array {
     /// The matrix product with `other`, which has `shape`. Leading axes broadcast. Its tolerances allow for
     /// the device's [`accuracy`](crate::operation::Given::matrix_accuracy).
     pub fn matmul(&self, other: &Self, shape: Vec<usize>, accuracy: MatrixAccuracy) -> Self {
-        let (batch, &[m, n]) = shape.split_last_chunk().expect("a product has rows and columns");
+        let (batch, &[m, n]) = shape
+            .split_last_chunk()
+            .expect("a product has rows and columns");
         let k = self.shape[self.shape.len() - 1];
-        let matrices =
-            |array: &Self| positions(batch, strides(&array.shape[..array.shape.len() - 2], batch.len()));
+        let matrices = |array: &Self| {
+            positions(
+                batch,
+                strides(&array.shape[..array.shape.len() - 2], batch.len()),
+            )
+        };
         let product = |(i, j): (usize, usize)| {
-            let (a, b) = (&self.items[i * m * k..][..m * k], &other.items[j * k * n..][..k * n]);
+            let (a, b) = (
+                &self.items[i * m * k..][..m * k],
+                &other.items[j * k * n..][..k * n],
+            );
             Matrices { a, b, m, k, n }.product(accuracy)
         };
-        Self { items: matrices(self).zip(matrices(other)).flat_map(product).collect(), shape }
+        Self {
+            items: matrices(self)
+                .zip(matrices(other))
+                .flat_map(product)
+                .collect(),
+            shape,
+        }
     }
 }
 
@@ -51,7 +69,11 @@ fn magnitude(x: &Estimate) -> f64 {
 /// What is lost if a subnormal f16 is read as zero, as the matrix cores of gfx90a do.
 fn flushable(x: &Estimate) -> f64 {
     let may_be_subnormal = x.value.abs() - x.radius < F16_LEAST_NORMAL;
-    if may_be_subnormal { F16_LEAST_NORMAL.min(x.value.abs() + x.radius) } else { 0.0 }
+    if may_be_subnormal {
+        F16_LEAST_NORMAL.min(x.value.abs() + x.radius)
+    } else {
+        0.0
+    }
 }
 
 impl Matrices<'_> {
@@ -59,7 +81,10 @@ impl Matrices<'_> {
     /// this takes the greatest effect of three kinds of error: independent ones, ones that all have the same
     /// sign, and ones that all shrink or all grow their values.
     fn product(&self, accuracy: MatrixAccuracy) -> Vec<Estimate> {
-        let independent: [Aspect; 2] = [|x| x.radius * x.radius, |x| (magnitude(x) + x.radius).powi(2)];
+        let independent: [Aspect; 2] = [
+            |x| x.radius * x.radius,
+            |x| (magnitude(x) + x.radius).powi(2),
+        ];
         let same_sign: [Aspect; 2] = [|x| x.radius, finite];
         let same_scale: [Aspect; 2] = [|x| x.radius.copysign(x.value), finite];
 
@@ -70,13 +95,20 @@ impl Matrices<'_> {
                 true => self.dots(weight, error),
             };
             if accuracy.flushes_f16 && matrix.iter().any(|x| flushable(x) > 0.0) {
-                radii.iter_mut().zip(dots([flushable, magnitude])).for_each(|(radius, lost)| *radius += lost);
+                radii
+                    .iter_mut()
+                    .zip(dots([flushable, magnitude]))
+                    .for_each(|(radius, lost)| *radius += lost);
             }
             if matrix.iter().any(|x| x.radius > 0.0) {
                 let [noise, shift, scale] = [independent, same_sign, same_scale].map(dots);
                 for (at, radius) in radii.iter_mut().enumerate() {
                     let greatest = noise[at].sqrt().max(shift[at].abs()).max(scale[at].abs());
-                    *radius += if noise[at].is_nan() { f64::INFINITY } else { greatest };
+                    *radius += if noise[at].is_nan() {
+                        f64::INFINITY
+                    } else {
+                        greatest
+                    };
                 }
             }
         }
@@ -86,9 +118,16 @@ impl Matrices<'_> {
             Estimate { value, radius }
                 .widened(accumulation_error(self.k, self.k as f64, magnitude, value))
                 .widened(accuracy.excess_error(self.k, magnitude, value))
-                .undetermined_if(magnitude > f32::MAX.into() || (value.is_infinite() && radius > 0.0))
+                .undetermined_if(
+                    magnitude > f32::MAX.into() || (value.is_infinite() && radius > 0.0),
+                )
         };
-        values.into_iter().zip(magnitudes).zip(radii).map(estimate).collect()
+        values
+            .into_iter()
+            .zip(magnitudes)
+            .zip(radii)
+            .map(estimate)
+            .collect()
     }
 
     /// The plain product of one aspect of each matrix.
@@ -108,7 +147,10 @@ impl Matrices<'_> {
                 host::checkpoint_at(step * ROWS * n, ROWS * n);
                 for (sum_row, a_row) in sums.chunks_exact_mut(n).zip(a.chunks_exact(k)) {
                     let weight = of_a(&a_row[step]);
-                    sum_row.iter_mut().zip(b_row).for_each(|(sum, b)| *sum += weight * b);
+                    sum_row
+                        .iter_mut()
+                        .zip(b_row)
+                        .for_each(|(sum, b)| *sum += weight * b);
                 }
             }
         };

@@ -15,7 +15,8 @@ const PARTIAL_SUMS: f64 = 256.0;
 /// The first part covers rounding errors that mostly cancel. The second covers a `chain` of additions into one
 /// accumulator that all round the same way, as they do when the terms are alike.
 pub(super) fn accumulation_error(count: usize, chain: f64, magnitude: f64, sum: f64) -> f64 {
-    F32_ROUNDING * (MARGIN * (1.0 + libm::log2(count.max(1) as f64)) * magnitude + chain / 2.0 * sum.abs())
+    F32_ROUNDING
+        * (MARGIN * (1.0 + libm::log2(count.max(1) as f64)) * magnitude + chain / 2.0 * sum.abs())
 }
 
 impl Estimate {
@@ -39,20 +40,40 @@ fn sum(terms: impl Iterator<Item = Estimate>) -> Estimate {
     let (mut total, mut magnitude, mut count) = (Estimate::exact(0.0), 0.0, 0);
     for term in terms {
         rocke_arch::host::checkpoint_at(count, 1);
-        total = Estimate { value: total.value + term.value, radius: total.radius + term.radius };
-        magnitude += if term.value.is_finite() { term.value.abs() } else { 0.0 };
+        total = Estimate {
+            value: total.value + term.value,
+            radius: total.radius + term.radius,
+        };
+        magnitude += if term.value.is_finite() {
+            term.value.abs()
+        } else {
+            0.0
+        };
         count += 1;
     }
     total
-        .widened(accumulation_error(count, count as f64 / PARTIAL_SUMS, magnitude, total.value))
+        .widened(accumulation_error(
+            count,
+            count as f64 / PARTIAL_SUMS,
+            magnitude,
+            total.value,
+        ))
         .undetermined_if(magnitude > f32::MAX.into())
 }
 
 fn product(row: &[Estimate]) -> Estimate {
-    let total = row.iter().fold(Estimate::exact(1.0), |total, &factor| total.step(Mul, factor));
+    let total = row.iter().fold(Estimate::exact(1.0), |total, &factor| {
+        total.step(Mul, factor)
+    });
     // In another order, the large factors might overflow before the small ones are met.
-    let growth: f64 = row.iter().map(|it| it.value.abs().max(1.0)).filter(|it| it.is_finite()).product();
-    total.widened(growth * f64::from(f32::MIN_POSITIVE)).undetermined_if(growth > f32::MAX.into())
+    let growth: f64 = row
+        .iter()
+        .map(|it| it.value.abs().max(1.0))
+        .filter(|it| it.is_finite())
+        .product();
+    total
+        .widened(growth * f64::from(f32::MIN_POSITIVE))
+        .undetermined_if(growth > f32::MAX.into())
 }
 
 fn mean(terms: impl ExactSizeIterator<Item = Estimate>, correction: f64) -> Estimate {
@@ -85,7 +106,12 @@ fn sum_of_exp(row: &[Estimate]) -> Estimate {
 }
 
 pub(super) fn reduce(kind: Reduction, row: &[Estimate]) -> Estimate {
-    let fold = |op, start| row.iter().fold(Estimate::exact(start), |best: Estimate, &x| best.binary(op, x));
+    let fold = |op, start| {
+        row.iter()
+            .fold(Estimate::exact(start), |best: Estimate, &x| {
+                best.binary(op, x)
+            })
+    };
     match kind {
         Reduction::Fold(ReduceOp::Sum) => sum(row.iter().copied()),
         Reduction::Fold(ReduceOp::Prod) => product(row),
@@ -103,13 +129,22 @@ pub(super) fn reduce(kind: Reduction, row: &[Estimate]) -> Estimate {
             });
             let scaled: Vec<_> = row
                 .iter()
-                .map(|x| Estimate { value: x.value / scale.value, radius: x.radius / scale.value })
+                .map(|x| Estimate {
+                    value: x.value / scale.value,
+                    radius: x.radius / scale.value,
+                })
                 .collect();
-            mean_square(&centre(&scaled), correction).root_of_non_negative().binary(Mul, scale)
+            mean_square(&centre(&scaled), correction)
+                .root_of_non_negative()
+                .binary(Mul, scale)
         }
         Reduction::LogSumExp => {
-            let shift = Some(peak(row)).filter(|peak| peak.value.is_finite()).unwrap_or(Estimate::exact(0.0));
-            sum_of_exp(&minus(row, shift)).unary(UnaryOp::Log).step(Add, shift)
+            let shift = Some(peak(row))
+                .filter(|peak| peak.value.is_finite())
+                .unwrap_or(Estimate::exact(0.0));
+            sum_of_exp(&minus(row, shift))
+                .unary(UnaryOp::Log)
+                .step(Add, shift)
         }
     }
 }
@@ -119,18 +154,26 @@ pub(super) fn softmax(row: &[Estimate], log: bool) -> Vec<Estimate> {
     let total = sum_of_exp(&shifted);
     match log {
         true => minus(&shifted, total.unary(UnaryOp::Log)),
-        false => shifted.iter().map(|x| x.unary(UnaryOp::Exp).step(Div, total)).collect(),
+        false => shifted
+            .iter()
+            .map(|x| x.unary(UnaryOp::Exp).step(Div, total))
+            .collect(),
     }
 }
 
-pub(super) fn normalise(row: &[Estimate], &Norm { centred, eps, .. }: &Norm, dtype: Scalar) -> Vec<Estimate> {
+pub(super) fn normalise(
+    row: &[Estimate],
+    &Norm { centred, eps, .. }: &Norm,
+    dtype: Scalar,
+) -> Vec<Estimate> {
     let row = match (centred, dtype) {
         (false, _) => row,
         (true, Scalar::F32) => &centre(row),
         // A 16-bit norm need not correct its mean.
         (true, _) => &minus(row, mean(row.iter().copied(), 0.0)),
     };
-    let scale =
-        mean_square(row, 0.0).step(Add, Estimate::exact(Scalar::F32.round(eps))).unary(UnaryOp::Rsqrt);
+    let scale = mean_square(row, 0.0)
+        .step(Add, Estimate::exact(Scalar::F32.round(eps)))
+        .unary(UnaryOp::Rsqrt);
     row.iter().map(|x| x.step(Mul, scale)).collect()
 }

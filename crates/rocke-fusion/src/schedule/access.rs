@@ -28,10 +28,7 @@ pub(crate) enum Reindex<'a> {
     /// Each new axis is an old one, or else repeats the elements.
     Axes(Axes<Option<usize>>),
     /// The same order in this shape, followed by `repeats` axes that repeat the elements.
-    Reshape {
-        shape: &'a [Size],
-        repeats: usize,
-    },
+    Reshape { shape: &'a [Size], repeats: usize },
     Slice {
         dim: usize,
         first: &'a Size,
@@ -60,7 +57,12 @@ pub(super) fn row_major(shape: &[Size]) -> Shape {
 
 impl Access {
     pub(crate) fn whole(buffer: usize, dtype: Scalar, shape: &[Size]) -> Self {
-        Self { buffer, dtype, strides: row_major(shape), offset: Size::ZERO }
+        Self {
+            buffer,
+            dtype,
+            strides: row_major(shape),
+            offset: Size::ZERO,
+        }
     }
 
     /// The same elements as their 16-bit parts, the lowest first.
@@ -88,9 +90,10 @@ impl Access {
     pub(crate) fn reindexed(&self, how: &Reindex<'_>, old: &[Size], new: &[Size]) -> Option<Self> {
         let mut offset = self.offset.clone();
         let mut strides: Shape = match how {
-            Reindex::Axes(axes) => {
-                axes.iter().map(|axis| axis.map_or(Size::ZERO, |axis| self.strides[axis].clone())).collect()
-            }
+            Reindex::Axes(axes) => axes
+                .iter()
+                .map(|axis| axis.map_or(Size::ZERO, |axis| self.strides[axis].clone()))
+                .collect(),
             Reindex::Reshape { shape, repeats } => {
                 let mut strides = self.reshaped(old, shape)?;
                 strides.resize(shape.len() + repeats, Size::ZERO);
@@ -109,7 +112,11 @@ impl Access {
             .zip(new)
             .filter(|(_, size)| **size == Size::ONE)
             .for_each(|(it, _)| *it = Size::ZERO);
-        Some(Self { strides, offset, ..*self })
+        Some(Self {
+            strides,
+            offset,
+            ..*self
+        })
     }
 
     /// Splits `old` into runs of axes that step evenly through memory, and deals the new axes out among them.
@@ -130,7 +137,9 @@ impl Access {
         let mut strides: Shape = smallvec![Size::ZERO; new.len()];
         let (mut run, mut dealt) = (0, Size::ONE);
         for axis in real_axes(new).rev() {
-            let Some((length, stride)) = runs.get(run) else { break };
+            let Some((length, stride)) = runs.get(run) else {
+                break;
+            };
             strides[axis] = &dealt * *stride;
             dealt = &dealt * &new[axis];
             // The last run takes what is left: the graph has required the totals to agree.
@@ -148,16 +157,24 @@ impl<'a> Reindex<'a> {
         let old = graph.shape(node.args[0]);
         let new = &node.ty.shape[..];
         match &node.op {
-            Op::Reshape => Self::Reshape { shape: new, repeats: 0 },
+            Op::Reshape => Self::Reshape {
+                shape: new,
+                repeats: 0,
+            },
             Op::Contiguous | Op::Expand => {
                 let source = |axis: usize| {
                     let source = (axis + old.len()).checked_sub(new.len())?;
-                    (old[source] == new[axis] || !graph.is_at_most_one(&old[source])).then_some(source)
+                    (old[source] == new[axis] || !graph.is_at_most_one(&old[source]))
+                        .then_some(source)
                 };
                 Self::Axes((0..new.len()).map(source).collect())
             }
             Op::Permute(order) => Self::permute(order),
-            Op::Slice(slice) => Self::Slice { dim: slice.dim, first: &slice.first, step: slice.step },
+            Op::Slice(slice) => Self::Slice {
+                dim: slice.dim,
+                first: &slice.first,
+                step: slice.step,
+            },
             Op::Strided(steps) => Self::Steps(steps),
             op => unreachable!("`{}` is no view", op.name()),
         }
@@ -165,7 +182,11 @@ impl<'a> Reindex<'a> {
 
     /// NumPy's broadcast of `old` to `rank` axes.
     pub(super) fn broadcast(old: &[Size], rank: usize) -> Self {
-        Self::Axes((0..rank).map(|axis| (axis + old.len()).checked_sub(rank)).collect())
+        Self::Axes(
+            (0..rank)
+                .map(|axis| (axis + old.len()).checked_sub(rank))
+                .collect(),
+        )
     }
 
     /// Whether it changes nothing, where it keeps the shape.
@@ -184,7 +205,14 @@ mod tests {
     use crate::shape;
 
     fn reshape(access: &Access, old: &[Size], new: &[Size]) -> Option<String> {
-        let reshaped = access.reindexed(&Reindex::Reshape { shape: new, repeats: 0 }, old, new)?;
+        let reshaped = access.reindexed(
+            &Reindex::Reshape {
+                shape: new,
+                repeats: 0,
+            },
+            old,
+            new,
+        )?;
         Some(crate::size::bracketed(reshaped.strides))
     }
 
@@ -192,11 +220,19 @@ mod tests {
     fn reshapes_split_and_merge_only_even_runs() {
         let (stored, turned) = (shape!["M", 12], shape![12, "M"]);
         let rows = Access::whole(0, Scalar::F32, &stored);
-        let columns = rows.reindexed(&Reindex::permute(&[1, 0]), &stored, &turned).unwrap();
+        let columns = rows
+            .reindexed(&Reindex::permute(&[1, 0]), &stored, &turned)
+            .unwrap();
         let flat = [Size::product(&stored)];
         assert_eq!(reshape(&rows, &stored, &flat).unwrap(), "[1]");
-        assert_eq!(reshape(&rows, &stored, &shape![3, "M", 1, 4]).unwrap(), "[4*M, 4, 0, 1]");
-        assert_eq!(reshape(&columns, &turned, &shape![3, 4, "M"]).unwrap(), "[4, 1, 12]");
+        assert_eq!(
+            reshape(&rows, &stored, &shape![3, "M", 1, 4]).unwrap(),
+            "[4*M, 4, 0, 1]"
+        );
+        assert_eq!(
+            reshape(&columns, &turned, &shape![3, 4, "M"]).unwrap(),
+            "[4, 1, 12]"
+        );
         assert_eq!(reshape(&columns, &turned, &flat), None);
     }
 }

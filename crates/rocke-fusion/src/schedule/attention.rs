@@ -35,20 +35,39 @@ struct Mask {
 
 impl Written {
     pub fn ending_at(graph: &Graph, uses: &[u32], id: NodeId) -> Option<Self> {
-        let (Op::Matmul, &[weights, v]) = (&graph.node(id).op, &graph.node(id).args[..]) else { return None };
+        let (Op::Matmul, &[weights, v]) = (&graph.node(id).op, &graph.node(id).args[..]) else {
+            return None;
+        };
         let (scores, dtype) = (graph.shape(weights), graph.ty(v).dtype);
         let is_step = |id: NodeId| uses[id.index()] == 1 && graph.shape(id) == scores;
-        let softmax = if graph.node(weights).op == Op::Cast { graph.node(weights).args[0] } else { weights };
-        let is_softmax = graph.node(softmax).op == Op::Softmax { dim: scores.len() - 1, log: false };
-        if !is_softmax || !is_step(weights) || !is_step(softmax) || graph.ty(weights).dtype != dtype {
+        let softmax = if graph.node(weights).op == Op::Cast {
+            graph.node(weights).args[0]
+        } else {
+            weights
+        };
+        let is_softmax = graph.node(softmax).op
+            == Op::Softmax {
+                dim: scores.len() - 1,
+                log: false,
+            };
+        if !is_softmax || !is_step(weights) || !is_step(softmax) || graph.ty(weights).dtype != dtype
+        {
             return None;
         }
 
-        let start = Self { operands: [v; 3], mask: None, scale: 1.0, steps: vec![weights, softmax] };
+        let start = Self {
+            operands: [v; 3],
+            mask: None,
+            scale: 1.0,
+            steps: vec![weights, softmax],
+        };
         let found = start.back_from(graph, graph.node(softmax).args[0], &is_step)?;
         let features = |id| graph.shape(id).last().and_then(Size::known);
         let suits = matches!(dtype, Scalar::F16 | Scalar::Bf16)
-            && found.operands.iter().all(|&operand| graph.ty(operand).dtype == dtype)
+            && found
+                .operands
+                .iter()
+                .all(|&operand| graph.ty(operand).dtype == dtype)
             && graph.shape(id).len() <= 4
             && features(v).is_some_and(|size| (1..=256).contains(&size))
             && features(v) == features(found.operands[0])
@@ -57,29 +76,53 @@ impl Written {
     }
 
     /// Follows the scores back to their product. A mask must come after all scaling.
-    fn back_from(&self, graph: &Graph, id: NodeId, is_step: &dyn Fn(NodeId) -> bool) -> Option<Self> {
+    fn back_from(
+        &self,
+        graph: &Graph,
+        id: NodeId,
+        is_step: &dyn Fn(NodeId) -> bool,
+    ) -> Option<Self> {
         let (node, steps) = (graph.node(id), [&self.steps[..], &[id]].concat());
         if !is_step(id) || steps.len() > MOST_STEPS + 3 {
             return None;
         }
         let here = Self { steps, ..*self };
         let scaled = |scores, by: f64| {
-            Self { scale: self.scale * by, steps: here.steps.clone(), ..here }
-                .back_from(graph, scores, is_step)
+            Self {
+                scale: self.scale * by,
+                steps: here.steps.clone(),
+                ..here
+            }
+            .back_from(graph, scores, is_step)
         };
         let masked = |scores, values, is_inverted| {
-            let masked = Self { mask: Some(Mask { values, is_inverted }), steps: here.steps.clone(), ..here };
-            (self.mask.is_none() && self.scale == 1.0).then(|| masked.back_from(graph, scores, is_step))?
+            let masked = Self {
+                mask: Some(Mask {
+                    values,
+                    is_inverted,
+                }),
+                steps: here.steps.clone(),
+                ..here
+            };
+            (self.mask.is_none() && self.scale == 1.0)
+                .then(|| masked.back_from(graph, scores, is_step))?
         };
         let is_float = |id| matches!(graph.ty(id).dtype, Scalar::F16 | Scalar::Bf16 | Scalar::F32);
         let hides = |id| number(graph, id, 3) == Some(f64::NEG_INFINITY);
         match (&node.op, &node.args[..]) {
-            (Op::Matmul, &[q, k]) => Some(Self { operands: [q, k, self.operands[2]], ..here }),
-            (Op::Cast | Op::Unrounded(_), &[scores]) if node.ty.dtype == Scalar::F32 => scaled(scores, 1.0),
-            (Op::Binary(BinaryOp::Mul), &[a, b]) => {
-                [[a, b], [b, a]].into_iter().find_map(|[scores, by]| scaled(scores, number(graph, by, 3)?))
+            (Op::Matmul, &[q, k]) => Some(Self {
+                operands: [q, k, self.operands[2]],
+                ..here
+            }),
+            (Op::Cast | Op::Unrounded(_), &[scores]) if node.ty.dtype == Scalar::F32 => {
+                scaled(scores, 1.0)
             }
-            (Op::Binary(BinaryOp::Div), &[scores, by]) => scaled(scores, number(graph, by, 3)?.recip()),
+            (Op::Binary(BinaryOp::Mul), &[a, b]) => [[a, b], [b, a]]
+                .into_iter()
+                .find_map(|[scores, by]| scaled(scores, number(graph, by, 3)?)),
+            (Op::Binary(BinaryOp::Div), &[scores, by]) => {
+                scaled(scores, number(graph, by, 3)?.recip())
+            }
             (Op::Binary(BinaryOp::Add), &[a, b]) if is_float(a) && is_float(b) => {
                 masked(a, b, false).or_else(|| masked(b, a, false))
             }
@@ -101,12 +144,27 @@ impl Written {
         let padded = [&vec![Size::ONE; 4 - shape.len()], &shape[..]].concat();
         let batched = |fuser: &mut Fuser, x: &Lazy, matrix: &[Size]| {
             let x = fuser.in_memory(x);
-            fuser.view(&x, &Reindex::broadcast(&x.shape, 4), &[&padded[..2], matrix].concat())
+            fuser.view(
+                &x,
+                &Reindex::broadcast(&x.shape, 4),
+                &[&padded[..2], matrix].concat(),
+            )
         };
-        let [q, k, v] = self.operands.map(&value).map(|x| batched(fuser, &x, &x.shape[x.shape.len() - 2..]));
+        let [q, k, v] = self
+            .operands
+            .map(&value)
+            .map(|x| batched(fuser, &x, &x.shape[x.shape.len() - 2..]));
         let scores = [q.shape[2].clone(), v.shape[2].clone()];
-        let mut args = vec![q, fuser.view(&k, &Reindex::permute(&[0, 1, 3, 2]), &v.shape), v];
-        if let Some(Mask { values, is_inverted }) = self.mask {
+        let mut args = vec![
+            q,
+            fuser.view(&k, &Reindex::permute(&[0, 1, 3, 2]), &v.shape),
+            v,
+        ];
+        if let Some(Mask {
+            values,
+            is_inverted,
+        }) = self.mask
+        {
             let (mut mask, zero) = (value(values), fuser.constant(0.0));
             if is_inverted {
                 mask = fuser.pointwise(&mask.shape, Scalar::Bool, [&mask, &zero], |[a, b]| {
@@ -117,14 +175,30 @@ impl Written {
         }
 
         let wanted = fuser.destination(graph, id);
-        let wanted =
-            wanted.and_then(|access| access.reindexed(&Reindex::broadcast(shape, 4), shape, &padded));
-        let result = Slot { ty: TensorType { dtype: *dtype, shape: padded }, wanted, is_output: false };
+        let wanted = wanted
+            .and_then(|access| access.reindexed(&Reindex::broadcast(shape, 4), shape, &padded));
+        let result = Slot {
+            ty: TensorType {
+                dtype: *dtype,
+                shape: padded,
+            },
+            wanted,
+            is_output: false,
+        };
         let operation = crate::ops::written_attention(self.scale, self.mask.is_some());
         let out = fuser
-            .call(Arc::new(operation), &self.steps, &args.iter().collect::<Vec<_>>(), vec![result])
+            .call(
+                Arc::new(operation),
+                &self.steps,
+                &args.iter().collect::<Vec<_>>(),
+                vec![result],
+            )
             .remove(0);
-        fuser.view(&out, &Reindex::Axes((4 - shape.len()..4).map(Some).collect()), shape)
+        fuser.view(
+            &out,
+            &Reindex::Axes((4 - shape.len()..4).map(Some).collect()),
+            shape,
+        )
     }
 }
 

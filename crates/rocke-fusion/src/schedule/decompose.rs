@@ -18,7 +18,13 @@ use crate::graph::{Node, Op, Reduction, is_index};
 pub(super) const INNER: Scalar = Scalar::F32;
 
 impl Fuser {
-    pub fn operation(&mut self, graph: &Graph, node: &Node, args: &[&Lazy], precision: Precision) -> Lazy {
+    pub fn operation(
+        &mut self,
+        graph: &Graph,
+        node: &Node,
+        args: &[&Lazy],
+        precision: Precision,
+    ) -> Lazy {
         let dtype = precision.dtype;
         let shape = &node.ty.shape[..];
         let constant = |operand: usize| match graph.node(node.args[operand]).op {
@@ -28,9 +34,9 @@ impl Fuser {
         match (&node.op, args) {
             (Op::Constant(value), []) => self.constant(*value),
             (Op::SizeValue(size), []) => self.scalar(RuntimeScalar::Size(size.clone())),
-            (Op::Unary(op), [x]) => {
-                self.pointwise(shape, dtype, [x], |[x]| Term::unary(*op, x, precision.accuracy))
-            }
+            (Op::Unary(op), [x]) => self.pointwise(shape, dtype, [x], |[x]| {
+                Term::unary(*op, x, precision.accuracy)
+            }),
             (Op::Binary(Pow), [x, _]) if constant(1) == Some(2.0) => self.binary(Mul, x, x, dtype),
             (Op::Binary(Pow), [x, _]) if constant(1) == Some(3.0) => {
                 let square = self.inner(Mul, x, x);
@@ -46,7 +52,8 @@ impl Fuser {
                 self.pointwise(shape, dtype, [a, b], |[a, b]| Term::FastDiv(a, b))
             }
             (Op::Binary(op), [a, b]) if is_index(a.dtype) => {
-                let [a, b] = [a, b].map(|x| self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape));
+                let [a, b] =
+                    [a, b].map(|x| self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape));
                 let difference = self.index_difference(&a, &b);
                 let zero = self.constant(0.0);
                 self.binary(*op, &difference, &zero, dtype)
@@ -61,7 +68,9 @@ impl Fuser {
                 let x = self.index_as_float(x);
                 self.operation(graph, node, &[&x], precision)
             }
-            (Op::Cast | Op::Unrounded(_), [x]) if dtype == Scalar::F32 || x.dtype == Scalar::Bool => {
+            (Op::Cast | Op::Unrounded(_), [x])
+                if dtype == Scalar::F32 || x.dtype == Scalar::Bool =>
+            {
                 (*x).clone().with_type(dtype)
             }
             (Op::Cast, [x]) => self.pointwise(shape, dtype, [x], |[x]| Term::Round(dtype, x)),
@@ -69,7 +78,9 @@ impl Fuser {
                 let kept = self.reduction(*kind, Rows { x, dims }, precision);
                 self.view(&kept, &Reindex::Reshape { shape, repeats: 0 }, shape)
             }
-            (Op::Softmax { dim, log: false }, [x]) => self.softmax(Rows { x, dims: &[*dim] }, precision),
+            (Op::Softmax { dim, log: false }, [x]) => {
+                self.softmax(Rows { x, dims: &[*dim] }, precision)
+            }
             (Op::Softmax { dim, log: true }, [x]) => {
                 let max = self.reduce(ReduceOp::Max, x, &[*dim], INNER);
                 let shifted = self.inner(Sub, x, &max);
@@ -104,7 +115,9 @@ impl Fuser {
 
     /// `a` and `b` are broadcast to the shape of `condition`.
     pub(super) fn select(&mut self, condition: &Lazy, a: &Lazy, b: &Lazy, dtype: Scalar) -> Lazy {
-        self.pointwise(&condition.shape, dtype, [condition, a, b], |[c, a, b]| Term::Select(c, a, b))
+        self.pointwise(&condition.shape, dtype, [condition, a, b], |[c, a, b]| {
+            Term::Select(c, a, b)
+        })
     }
 
     /// Keeps the reduced axes, with size one.
@@ -131,8 +144,14 @@ impl Fuser {
 
     /// `log(sum(exp(x)))` of rows whose maximum is zero. Beside its 1, no flushed term is missed.
     fn log_of_exp_sum(&mut self, x: &Lazy, dims: &[usize], precision: Precision) -> Lazy {
-        let accuracy = if precision.accuracy == Accuracy::Full { Accuracy::Full } else { Accuracy::Flushing };
-        let exp = self.pointwise(&x.shape, INNER, [x], |[x]| Term::unary(UnaryOp::Exp, x, accuracy));
+        let accuracy = if precision.accuracy == Accuracy::Full {
+            Accuracy::Full
+        } else {
+            Accuracy::Flushing
+        };
+        let exp = self.pointwise(&x.shape, INNER, [x], |[x]| {
+            Term::unary(UnaryOp::Exp, x, accuracy)
+        });
         let sum = self.reduce(ReduceOp::Sum, &exp, dims, INNER);
         self.unary(UnaryOp::Log, &sum, INNER)
     }

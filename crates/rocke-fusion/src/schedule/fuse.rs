@@ -63,11 +63,20 @@ pub(super) struct Fuser {
 
 impl Fuser {
     pub fn new(graph: &Graph, uses: &[u32], fusion: Fusion) -> Self {
-        let destinations =
-            if fusion == Fusion::On { Destinations::of(graph, uses) } else { Destinations::default() };
+        let destinations = if fusion == Fusion::On {
+            Destinations::of(graph, uses)
+        } else {
+            Destinations::default()
+        };
         // Growing these in steps would hash and copy everything again each time.
         let (terms, tensors) = (Terms::for_nodes(uses.len()), Vec::with_capacity(uses.len()));
-        Self { fusion, terms, tensors, destinations, ..Self::default() }
+        Self {
+            fusion,
+            terms,
+            tensors,
+            destinations,
+            ..Self::default()
+        }
     }
 
     /// Starts on an operation of the graph.
@@ -85,24 +94,39 @@ impl Fuser {
     }
 
     pub fn constant(&mut self, value: f64) -> Lazy {
-        Lazy { dtype: Scalar::F32, shape: Shape::new(), root: self.terms.constant(value as f32) }
+        Lazy {
+            dtype: Scalar::F32,
+            shape: Shape::new(),
+            root: self.terms.constant(value as f32),
+        }
     }
 
     pub fn scalar(&mut self, scalar: RuntimeScalar) -> Lazy {
-        Lazy { dtype: Scalar::F32, shape: Shape::new(), root: self.terms.scalar(scalar) }
+        Lazy {
+            dtype: Scalar::F32,
+            shape: Shape::new(),
+            root: self.terms.scalar(scalar),
+        }
     }
 
     pub fn view(&mut self, x: &Lazy, how: &Reindex<'_>, shape: &[Size]) -> Lazy {
         if *x.shape == *shape && how.keeps_order() {
             return x.clone();
         }
-        let reindex =
-            |terms: &mut Terms, access: &Access| Some(terms.load(access.reindexed(how, &x.shape, shape)?));
+        let reindex = |terms: &mut Terms, access: &Access| {
+            Some(terms.load(access.reindexed(how, &x.shape, shape)?))
+        };
         let root = self.terms.map_loads(x.root, reindex).unwrap_or_else(|| {
             let copy = self.store(x).root;
-            self.terms.map_loads(copy, reindex).expect("a row-major tensor takes any shape")
+            self.terms
+                .map_loads(copy, reindex)
+                .expect("a row-major tensor takes any shape")
         });
-        Lazy { dtype: x.dtype, shape: shape.into(), root }
+        Lazy {
+            dtype: x.dtype,
+            shape: shape.into(),
+            root,
+        }
     }
 
     pub fn pointwise<const N: usize>(
@@ -112,19 +136,37 @@ impl Fuser {
         operands: [&Lazy; N],
         term: impl FnOnce([Node; N]) -> Term,
     ) -> Lazy {
-        let operands = operands.map(|x| match *x.shape == *shape || self.terms.is_number(x.root) {
-            true => x.root,
-            false => self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape).root,
-        });
-        let value = Lazy { dtype, shape: shape.into(), root: self.terms.push(term(operands), self.current) };
+        let operands = operands.map(
+            |x| match *x.shape == *shape || self.terms.is_number(x.root) {
+                true => x.root,
+                false => {
+                    self.view(x, &Reindex::broadcast(&x.shape, shape.len()), shape)
+                        .root
+                }
+            },
+        );
+        let value = Lazy {
+            dtype,
+            shape: shape.into(),
+            root: self.terms.push(term(operands), self.current),
+        };
         let terms = self.terms.reachable([value.root], |_| false);
         if !LAZY_LIMITS.allow(self.terms.count_onto(Count::default(), &terms)) {
             return self.store(&value);
         }
         let shrinks = self.bytes_per_point(&terms, shape) > dtype.bytes();
-        let Some((draft, _)) = self.last_producer(&terms).filter(|_| shrinks) else { return value };
+        let Some((draft, _)) = self.last_producer(&terms).filter(|_| shrinks) else {
+            return value;
+        };
         let target = self.new_tensor(dtype, shape);
-        match self.join(draft, &Work { value: &value, reduce: None, target: &target }) {
+        match self.join(
+            draft,
+            &Work {
+                value: &value,
+                reduce: None,
+                target: &target,
+            },
+        ) {
             Ok(()) => self.load(target, shape),
             Err(_) => {
                 self.tensors.pop();
@@ -148,12 +190,17 @@ impl Fuser {
         let loaded = self.terms.as_load(x.root).filter(|access| {
             let tensor = &self.tensors[access.buffer];
             // A row kernel that computes it may go on with f32.
-            let may_be_forwarded =
-                |writer: usize| matches!(self.drafts[writer].anchor, Anchor::Pointwise | Anchor::Rows { .. });
+            let may_be_forwarded = |writer: usize| {
+                matches!(
+                    self.drafts[writer].anchor,
+                    Anchor::Pointwise | Anchor::Rows { .. }
+                )
+            };
             tensor.is_rounded || !tensor.writer.is_some_and(may_be_forwarded)
         });
         let is_exact = |&dtype: &Scalar| {
-            loaded.is_some_and(|it| it.dtype == dtype) || !self.terms.changes_when_stored(x.root, dtype)
+            loaded.is_some_and(|it| it.dtype == dtype)
+                || !self.terms.changes_when_stored(x.root, dtype)
         };
         [Scalar::F16, Scalar::Bf16].into_iter().find(is_exact)
     }
@@ -169,10 +216,19 @@ impl Fuser {
         let result = self.new_tensor(dtype, &kept);
 
         let order: Axes = outer.into_iter().chain(row).collect();
-        let (rows_last, shape) = (Reindex::permute(&order), order.iter().map(|&axis| x.shape[axis].clone()));
+        let (rows_last, shape) = (
+            Reindex::permute(&order),
+            order.iter().map(|&axis| x.shape[axis].clone()),
+        );
         let value = self.view(x, &rows_last, &shape.collect::<Shape>());
-        let target = result.reindexed(&rows_last, &kept, &value.shape).expect("any access can be permuted");
-        self.place(&Work { value: &value, reduce: Some(op), target: &target });
+        let target = result
+            .reindexed(&rows_last, &kept, &value.shape)
+            .expect("any access can be permuted");
+        self.place(&Work {
+            value: &value,
+            reduce: Some(op),
+            target: &target,
+        });
         self.load(result, &kept)
     }
 
@@ -181,12 +237,19 @@ impl Fuser {
     /// If the result `is_output`, and some parts are an input's elements in their own places, it is an [`Update`](crate::Update).
     pub fn cat(&mut self, graph: &Graph, parts: &[Lazy], dim: usize, is_output: bool) -> Lazy {
         let id = self.current.expect("an operation has begun");
-        let (whole, targets) = self.take_join(graph, id, dim, parts.iter().map(|part| &part.shape[..]));
+        let (whole, targets) =
+            self.take_join(graph, id, dim, parts.iter().map(|part| &part.shape[..]));
         for (value, target) in parts.iter().zip(&targets) {
             match self.input_already_at(value, target).filter(|_| is_output) {
                 Some(input) => self.tensors[whole.buffer].starts_as = Some(input),
-                None if self.as_stored(value).is_some_and(|access| access.buffer == whole.buffer) => {}
-                None => self.place(&Work { value, reduce: None, target }),
+                None if self
+                    .as_stored(value)
+                    .is_some_and(|access| access.buffer == whole.buffer) => {}
+                None => self.place(&Work {
+                    value,
+                    reduce: None,
+                    target,
+                }),
             }
         }
         self.tensors[whole.buffer].computed = None;
@@ -197,7 +260,9 @@ impl Fuser {
     fn input_already_at(&self, value: &Lazy, target: &Access) -> Option<usize> {
         let load = self.terms.as_load(value.root)?;
         let (from, to) = (&self.tensors[load.buffer], &self.tensors[target.buffer]);
-        let Place::Input(input) = from.place else { return None };
+        let Place::Input(input) = from.place else {
+            return None;
+        };
         let alike = (from.dtype, &from.elements, &load.strides, &load.offset)
             == (to.dtype, &to.elements, &target.strides, &target.offset);
         (alike && to.starts_as.is_none_or(|other| other == input) && to.elements != Size::ZERO)
@@ -206,7 +271,11 @@ impl Fuser {
 
     /// Stores `x` to one of the graph's outputs, from where later operations read it.
     pub fn output(&mut self, x: &Lazy, index: usize) -> Lazy {
-        let value = if self.whole_intermediate(x).is_some() { x.clone() } else { self.store(x) };
+        let value = if self.whole_intermediate(x).is_some() {
+            x.clone()
+        } else {
+            self.store(x)
+        };
         let buffer = self.as_stored(&value).expect("it was stored").buffer;
         self.tensors[buffer].place = Place::Output(index);
         value
@@ -214,13 +283,20 @@ impl Fuser {
 
     /// `x` as a plain load of its own type.
     pub fn in_memory(&mut self, x: &Lazy) -> Lazy {
-        if self.as_stored(x).is_some() { x.clone() } else { self.store(x) }
+        if self.as_stored(x).is_some() {
+            x.clone()
+        } else {
+            self.store(x)
+        }
     }
 
     /// The 16-bit parts of indices, which are always in memory. The lowest is first.
     pub fn as_i16(&mut self, x: &Lazy) -> Vec<Lazy> {
         let whole = self.as_stored(x).expect("no formula gives indices").clone();
-        whole.as_i16().map(|part| self.load(part, &x.shape)).collect()
+        whole
+            .as_i16()
+            .map(|part| self.load(part, &x.shape))
+            .collect()
     }
 
     /// Whether storing `x` once and loading it for each use moves fewer bytes than computing it for each.
@@ -229,18 +305,24 @@ impl Fuser {
             return false;
         }
         let read = self.bytes_per_point(&self.terms.reachable([x.root], |_| false), &x.shape);
-        !x.shape.is_empty() && u64::from(uses - 1) * u64::from(read) > u64::from((uses + 1) * x.dtype.bytes())
+        !x.shape.is_empty()
+            && u64::from(uses - 1) * u64::from(read) > u64::from((uses + 1) * x.dtype.bytes())
     }
 
     /// What these terms load at each point. A broadcast load is shared by many points, and counts as nothing.
     fn bytes_per_point(&self, terms: &[Node], shape: &[Size]) -> u32 {
-        let dense = self.terms.loads(terms).filter(|access| access.is_dense(shape));
+        let dense = self
+            .terms
+            .loads(terms)
+            .filter(|access| access.is_dense(shape));
         dense.map(|access| access.dtype.bytes()).sum()
     }
 
     /// Notes that `x` is the value of the current operation.
     pub fn end(&mut self, x: &Lazy) {
-        let is_new = self.as_stored(x).is_some_and(|access| self.tensors[access.buffer].holds.is_none());
+        let is_new = self
+            .as_stored(x)
+            .is_some_and(|access| self.tensors[access.buffer].holds.is_none());
         if is_new && let Some(tensor) = self.whole_intermediate(x) {
             self.tensors[tensor].holds = self.current;
         }
@@ -248,8 +330,9 @@ impl Fuser {
 
     /// The workspace tensor that is `x`, element for element.
     fn whole_intermediate(&self, x: &Lazy) -> Option<usize> {
-        let access =
-            self.as_stored(x).filter(|access| self.tensors[access.buffer].place == Place::Workspace)?;
+        let access = self
+            .as_stored(x)
+            .filter(|access| self.tensors[access.buffer].place == Place::Workspace)?;
         let is_whole = access.offset == Size::ZERO
             && access.strides == row_major(&x.shape)
             && self.tensors[access.buffer].elements == Size::product(&x.shape)
@@ -258,12 +341,18 @@ impl Fuser {
     }
 
     fn as_stored(&self, x: &Lazy) -> Option<&Access> {
-        self.terms.as_load(x.root).filter(|access| access.dtype == x.dtype)
+        self.terms
+            .as_load(x.root)
+            .filter(|access| access.dtype == x.dtype)
     }
 
     fn store(&mut self, value: &Lazy) -> Lazy {
         let target = self.new_tensor(value.dtype, &value.shape);
-        self.place(&Work { value, reduce: None, target: &target });
+        self.place(&Work {
+            value,
+            reduce: None,
+            target: &target,
+        });
         self.load(target, &value.shape)
     }
 
@@ -276,20 +365,33 @@ impl Fuser {
         }
         let mut boundary = None;
         if let Some((draft, tensor)) = producer {
-            let Err(misfit) = self.join(draft, work) else { return };
+            let Err(misfit) = self.join(draft, work) else {
+                return;
+            };
             boundary = Some((misfit, tensor));
         }
         let shape = &work.value.shape;
-        let sibling =
-            self.by_shape.get(shape).filter(|&&sibling| producer.is_none_or(|(draft, _)| sibling > draft));
-        if sibling.copied().is_none_or(|sibling| self.join(sibling, work).is_err()) {
+        let sibling = self
+            .by_shape
+            .get(shape)
+            .filter(|&&sibling| producer.is_none_or(|(draft, _)| sibling > draft));
+        if sibling
+            .copied()
+            .is_none_or(|sibling| self.join(sibling, work).is_err())
+        {
             let draft = self.start(Anchor::Pointwise, shape, boundary);
             self.by_shape.insert(shape.clone(), draft);
-            self.join(draft, work).expect("a lazy value fits an empty region");
+            self.join(draft, work)
+                .expect("a lazy value fits an empty region");
         }
     }
 
-    fn start(&mut self, anchor: Anchor, shape: &[Size], boundary: Option<(Boundary, usize)>) -> usize {
+    fn start(
+        &mut self,
+        anchor: Anchor,
+        shape: &[Size],
+        boundary: Option<(Boundary, usize)>,
+    ) -> usize {
         self.drafts.push(Draft::new(anchor, shape, boundary));
         self.drafts.len() - 1
     }
@@ -304,7 +406,10 @@ impl Fuser {
 
     /// A tensor that gets memory only if some region turns out to load it.
     fn new_tensor(&mut self, dtype: Scalar, shape: &[Size]) -> Access {
-        let (elements, origin) = (Size::product(shape), self.current.expect("an operation has begun"));
+        let (elements, origin) = (
+            Size::product(shape),
+            self.current.expect("an operation has begun"),
+        );
         self.tensors.push(Tensor {
             dtype,
             elements,
@@ -320,7 +425,11 @@ impl Fuser {
     }
 
     fn load(&mut self, access: Access, shape: &[Size]) -> Lazy {
-        Lazy { dtype: access.dtype, shape: shape.into(), root: self.terms.load(access) }
+        Lazy {
+            dtype: access.dtype,
+            shape: shape.into(),
+            root: self.terms.load(access),
+        }
     }
 }
 

@@ -20,8 +20,12 @@ impl Fuser {
     pub(super) fn index_difference(&mut self, a: &Lazy, b: &Lazy) -> Lazy {
         let [a, b] = [a, b].map(|x| self.digits(x));
         let zero = self.constant(0.0);
-        let zero = Lazy { shape: a[0].shape.clone(), ..zero };
-        let difference = |at| self.inner(Sub, a.get(at).unwrap_or(&zero), b.get(at).unwrap_or(&zero));
+        let zero = Lazy {
+            shape: a[0].shape.clone(),
+            ..zero
+        };
+        let difference =
+            |at| self.inner(Sub, a.get(at).unwrap_or(&zero), b.get(at).unwrap_or(&zero));
         let digits = (0..a.len().max(b.len())).map(difference).collect();
         self.number_from(digits)
     }
@@ -43,6 +47,10 @@ impl Fuser {
             let shifted = self.inner(Mul, &higher, &base);
             self.inner(Add, &shifted, &digit)
         };
-        digits.into_iter().rev().reduce(append).expect("an integer has digits")
+        digits
+            .into_iter()
+            .rev()
+            .reduce(append)
+            .expect("an integer has digits")
     }
 }

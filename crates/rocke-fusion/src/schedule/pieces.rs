@@ -43,14 +43,30 @@ impl Pieces {
             let cut = |arg: &Option<&Lazy>| {
                 let Some(arg) = arg else { return part.clone() };
                 let arg = fuser.view(arg, &Reindex::broadcast(&arg.shape, whole.len()), whole);
-                fuser.view(&arg, &Reindex::Slice { dim, first: &first, step: 1 }, &part.shape)
+                fuser.view(
+                    &arg,
+                    &Reindex::Slice {
+                        dim,
+                        first: &first,
+                        step: 1,
+                    },
+                    &part.shape,
+                )
             };
             let args: Vec<_> = args.iter().map(cut).collect();
             first = &first + &part.shape[dim];
-            let node =
-                Node { ty: TensorType { dtype: node.ty.dtype, shape: part.shape.to_vec() }, ..node.clone() };
+            let node = Node {
+                ty: TensorType {
+                    dtype: node.ty.dtype,
+                    shape: part.shape.to_vec(),
+                },
+                ..node.clone()
+            };
             fuser.operation(graph, &node, &args.iter().collect::<Vec<_>>(), precision)
         };
-        Self { dim, parts: self.parts.into_iter().map(piece).collect() }
+        Self {
+            dim,
+            parts: self.parts.into_iter().map(piece).collect(),
+        }
     }
 }

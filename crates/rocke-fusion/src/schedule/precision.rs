@@ -56,7 +56,11 @@ pub(super) fn plan(graph: &Graph, uses: &[u32]) -> Vec<Precision> {
     };
     let mut plan: Vec<_> = graph.held_types(uses).into_iter().map(exact).collect();
 
-    for (id, node) in graph.iter().rev().filter(|(id, node)| uses[id.index()] > 0 && !node.is_number) {
+    for (id, node) in graph
+        .iter()
+        .rev()
+        .filter(|(id, node)| uses[id.index()] > 0 && !node.is_number)
+    {
         let dtype = plan[id.index()].dtype;
         if dtype != node.ty.dtype {
             continue;
@@ -71,7 +75,10 @@ pub(super) fn plan(graph: &Graph, uses: &[u32]) -> Vec<Precision> {
                     Op::Matmul => is_16_bit(dtype),
                     _ => is_rounded && is_16_bit(dtype),
                 };
-                (is_rounded, is_narrowed || (keeps_relative_error(reader) && hidden_later))
+                (
+                    is_rounded,
+                    is_narrowed || (keeps_relative_error(reader) && hidden_later),
+                )
             }
             Readers::None | Readers::Caller | Readers::Several => (true, is_16_bit(dtype)),
         };
@@ -86,10 +93,20 @@ pub(super) fn plan(graph: &Graph, uses: &[u32]) -> Vec<Precision> {
             // `x / amax(x) - 1` must reach zero.
             (is_rounded, hides_errors) = (true, true);
         }
-        let has_sums = matches!(node.op, Op::Reduce { .. } | Op::Softmax { .. } | Op::Norm(_));
+        let has_sums = matches!(
+            node.op,
+            Op::Reduce { .. } | Op::Softmax { .. } | Op::Norm(_)
+        );
         let repeats = Some(originals[id.index()])
             .filter(|&first| has_sums && first != id && plan[first.index()].dtype == dtype);
-        plan[id.index()] = Precision { dtype, is_rounded, hides_errors, accuracy, uses_reciprocal, repeats };
+        plan[id.index()] = Precision {
+            dtype,
+            is_rounded,
+            hides_errors,
+            accuracy,
+            uses_reciprocal,
+            repeats,
+        };
     }
     plan
 }
@@ -102,8 +119,17 @@ impl Schedule {
         let uses = graph.use_counts();
         let rounds = |it: &Precision| it.is_rounded || it.uses_reciprocal || it.repeats.is_some();
         let mut may_round: Vec<_> = plan(graph, &uses).iter().map(rounds).collect();
-        self.buffers.iter().filter_map(|buffer| buffer.origin).for_each(|id| may_round[id.index()] = true);
-        let mut mark_operands = |id| graph.node(id).args.iter().for_each(|arg| may_round[arg.index()] = true);
+        self.buffers
+            .iter()
+            .filter_map(|buffer| buffer.origin)
+            .for_each(|id| may_round[id.index()] = true);
+        let mut mark_operands = |id| {
+            graph
+                .node(id)
+                .args
+                .iter()
+                .for_each(|arg| may_round[arg.index()] = true)
+        };
         for (id, node) in graph.iter().filter(|(id, _)| uses[id.index()] > 0) {
             // These readers may put an operand in memory themselves, and an attention does so with its mask.
             if node.op.is_view() || matches!(node.op, Op::Cat { .. } | Op::Matmul | Op::Call(_)) {
@@ -129,12 +155,19 @@ fn readers(graph: &Graph, uses: &[u32], originals: &[NodeId]) -> Vec<Readers> {
     let mut readers = vec![Readers::None; uses.len()];
     let mut add = |value: NodeId, reader| {
         let known = &mut readers[originals[value.index()].index()];
-        *known = if *known == Readers::None || *known == reader { reader } else { Readers::Several };
+        *known = if *known == Readers::None || *known == reader {
+            reader
+        } else {
+            Readers::Several
+        };
     };
     for (id, node) in graph.iter().filter(|(id, _)| uses[id.index()] > 0) {
         node.args.iter().for_each(|&arg| add(arg, Readers::One(id)));
     }
-    graph.outputs.values().for_each(|&output| add(output, Readers::Caller));
+    graph
+        .outputs
+        .values()
+        .for_each(|&output| add(output, Readers::Caller));
     readers
 }
 
@@ -156,7 +189,10 @@ fn is_step(node: &Node) -> bool {
 fn keeps_relative_error(node: &Node) -> bool {
     use {BinaryOp::*, UnaryOp::*};
     match node.op {
-        Op::Unary(op) => matches!(op, Neg | Abs | Relu | Reciprocal | Sqrt | Rsqrt | Tanh | Sigmoid | Silu),
+        Op::Unary(op) => matches!(
+            op,
+            Neg | Abs | Relu | Reciprocal | Sqrt | Rsqrt | Tanh | Sigmoid | Silu
+        ),
         Op::Binary(op) => matches!(op, Mul | Div | Maximum | Minimum),
         Op::Where | Op::Softmax { log: false, .. } => true,
         _ => node.op.is_view(),

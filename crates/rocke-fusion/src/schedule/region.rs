@@ -74,7 +74,10 @@ impl Product {
     /// In the order of the GEMM's options, and then the two matrices.
     pub fn loads(&self) -> impl Iterator<Item = &Access> {
         let others = self.factors.iter().flat_map(|factor| &factor.loads[1..]);
-        self.twin.iter().chain(others).chain(self.factors.iter().map(|factor| &factor.loads[0]))
+        self.twin
+            .iter()
+            .chain(others)
+            .chain(self.factors.iter().map(|factor| &factor.loads[0]))
     }
 }
 
@@ -138,7 +141,9 @@ impl Region {
             Boundary::MatrixOperand => {
                 format!("each tile of a matrix product reads whole rows or columns of `{value}`")
             }
-            Boundary::Operand => format!("it has kernels of its own, which read `{value}` from memory"),
+            Boundary::Operand => {
+                format!("it has kernels of its own, which read `{value}` from memory")
+            }
             Boundary::Closed => format!("the kernel that computes `{value}` takes no further work"),
             Boundary::ReducesProduct => {
                 format!("it reduces `{value}`, whose rows are spread over a matrix product's tiles")
@@ -147,7 +152,9 @@ impl Region {
                 format!("it reduces over other rows than the kernel that computes `{value}`")
             }
             Boundary::Rearranged => {
-                format!("it needs elements of `{value}` at other points than where they are computed")
+                format!(
+                    "it needs elements of `{value}` at other points than where they are computed"
+                )
             }
             Boundary::Concatenated => format!("the parts of `{value}` are joined in memory"),
             Boundary::Full => format!("the kernel that computes `{value}` has no room for more"),
@@ -172,11 +179,16 @@ impl Region {
             a.anchor.is_like(&b.anchor)
                 && (&a.shape, &a.scalars, &a.formula) == (&b.shape, &b.scalars, &b.formula)
         };
-        let lies_alike =
-            |(a, b): (&Access, &Access)| (a.dtype, &a.strides, &a.offset) == (b.dtype, &b.strides, &b.offset);
+        let lies_alike = |(a, b): (&Access, &Access)| {
+            (a.dtype, &a.strides, &a.offset) == (b.dtype, &b.strides, &b.offset)
+        };
         self.siblings.len() == other.siblings.len()
             && self.parts().zip(other.parts()).all(is_alike)
-            && self.loads().chain(self.stores()).zip(other.loads().chain(other.stores())).all(lies_alike)
+            && self
+                .loads()
+                .chain(self.stores())
+                .zip(other.loads().chain(other.stores()))
+                .all(lies_alike)
     }
 
     /// Itself and its siblings.
@@ -194,8 +206,13 @@ impl Region {
 
     /// In the order of `Arg::Output`.
     pub(crate) fn stores(&self) -> impl Iterator<Item = &Access> {
-        self.parts()
-            .flat_map(|part| part.anchor.results().iter().map(|result| &result.access).chain(&part.outputs))
+        self.parts().flat_map(|part| {
+            part.anchor
+                .results()
+                .iter()
+                .map(|result| &result.access)
+                .chain(&part.outputs)
+        })
     }
 }
 
@@ -215,20 +232,35 @@ impl Anchor {
     }
 
     fn matrices(&self) -> impl Iterator<Item = &Access> {
-        if let Self::Gemm(product) = self { Some(product.loads()) } else { None }.into_iter().flatten()
+        if let Self::Gemm(product) = self {
+            Some(product.loads())
+        } else {
+            None
+        }
+        .into_iter()
+        .flatten()
     }
 
     pub(crate) fn operands(&self) -> &[Placed] {
-        if let Self::Call(call) = self { &call.operands } else { &[] }
+        if let Self::Call(call) = self {
+            &call.operands
+        } else {
+            &[]
+        }
     }
 
     pub(crate) fn results(&self) -> &[Placed] {
-        if let Self::Call(call) = self { &call.results } else { &[] }
+        if let Self::Call(call) = self {
+            &call.results
+        } else {
+            &[]
+        }
     }
 
     /// What it loads itself.
     pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
-        self.matrices().chain(self.operands().iter().map(|operand| &operand.access))
+        self.matrices()
+            .chain(self.operands().iter().map(|operand| &operand.access))
     }
 }
 

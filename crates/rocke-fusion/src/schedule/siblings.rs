@@ -14,8 +14,14 @@ pub(super) fn gather(regions: &mut Vec<Region>, buffers: usize) {
     // The launches so far are at the front. Behind them lie the husks of regions that have joined one.
     let mut count = 0;
     for next in 0..regions.len() {
-        let (earlier, [region, ..]) = regions.split_at_mut(next) else { unreachable!("it is in range") };
-        let earliest = region.loads().map(|access| ready[access.buffer]).max().unwrap_or(0);
+        let (earlier, [region, ..]) = regions.split_at_mut(next) else {
+            unreachable!("it is in range")
+        };
+        let earliest = region
+            .loads()
+            .map(|access| ready[access.buffer])
+            .max()
+            .unwrap_or(0);
         let mut candidates = earliest.max(usize::saturating_sub(count, REACH))..count;
         let sibling = candidates.rfind(|&index| earlier[index].has_room_for(region));
         for &Access { buffer, .. } in region.stores() {
@@ -40,7 +46,13 @@ impl Region {
             (Anchor::Gemm(own), Anchor::Gemm(other)) => own.shares_left(other),
             _ => false,
         };
-        let tensors = || self.loads().chain(self.stores()).chain(other.loads()).chain(other.stores()).count();
+        let tensors = || {
+            self.loads()
+                .chain(self.stores())
+                .chain(other.loads())
+                .chain(other.stores())
+                .count()
+        };
         are_alike
             && self.parts().count() < MOST
             && tensors() * (self.shape.len().max(other.shape.len()) + 1) <= 192
@@ -48,7 +60,10 @@ impl Region {
 
     fn adopt(&mut self, other: &mut Self) {
         self.ops.append(&mut other.ops);
-        for (own, added) in [(&mut self.reads, &mut other.reads), (&mut self.writes, &mut other.writes)] {
+        for (own, added) in [
+            (&mut self.reads, &mut other.reads),
+            (&mut self.writes, &mut other.writes),
+        ] {
             added.retain(|name| !own.contains(name));
             own.append(added);
         }

@@ -61,13 +61,21 @@ impl Fuser {
         let rounded = self.pointwise(&mean.shape, INNER, [mean], |[x]| Term::Round(grid, x));
         let change = self.inner(Sub, &rounded, mean);
         let [change, size] = [&change, mean].map(|x| self.unary(UnaryOp::Abs, x, INNER));
-        let share = self.scalar(RuntimeScalar::MeanNoise { length: rows.length(), dtype: grid });
+        let share = self.scalar(RuntimeScalar::MeanNoise {
+            length: rows.length(),
+            dtype: grid,
+        });
         let noise = self.inner(Mul, &size, &share);
         let is_noise = self.inner(Le, &change, &noise);
         self.select(&is_noise, &rounded, mean, dtype)
     }
 
-    pub(super) fn variance(&mut self, rows: Rows<'_>, correction: f64, precision: Precision) -> Lazy {
+    pub(super) fn variance(
+        &mut self,
+        rows: Rows<'_>,
+        correction: f64,
+        precision: Precision,
+    ) -> Lazy {
         let Moments { squares, .. } = self.moments(rows, None, precision.accuracy);
         let count = self.count(rows, correction);
         self.binary(Div, &squares, &count, precision.dtype)
@@ -84,14 +92,27 @@ impl Fuser {
         let Moments { squares, .. } = self.moments(rows, scale.as_ref(), precision.accuracy);
         let count = self.count(rows, correction);
         let variance = self.inner(Div, &squares, &count);
-        let Some(scale) = scale else { return self.unary(UnaryOp::Sqrt, &variance, precision.dtype) };
+        let Some(scale) = scale else {
+            return self.unary(UnaryOp::Sqrt, &variance, precision.dtype);
+        };
         let scaled = self.unary(UnaryOp::Sqrt, &variance, INNER);
         // The scale is a power of two, so this is exact.
-        self.pointwise(&scaled.shape, precision.dtype, [&scaled, &scale], |[a, b]| Term::FastDiv(a, b))
+        self.pointwise(
+            &scaled.shape,
+            precision.dtype,
+            [&scaled, &scale],
+            |[a, b]| Term::FastDiv(a, b),
+        )
     }
 
     /// `(x - mean) / sqrt(variance + eps) * weight + bias`. RMSNorm takes the mean as zero.
-    pub(super) fn norm(&mut self, norm: Norm, x: &Lazy, affine: &[&Lazy], precision: Precision) -> Lazy {
+    pub(super) fn norm(
+        &mut self,
+        norm: Norm,
+        x: &Lazy,
+        affine: &[&Lazy],
+        precision: Precision,
+    ) -> Lazy {
         let dims: Vec<_> = (x.shape.len() - norm.axes..x.shape.len()).collect();
         let rows = Rows { x, dims: &dims };
         let (mut value, squares) = if norm.centred {
@@ -106,11 +127,21 @@ impl Fuser {
 
         let [weight, bias] = norm.affine(affine.iter().copied());
         let steps = [(Mul, Some(&scale)), (Mul, weight), (Add, bias)];
-        for (step, (op, operand)) in
-            steps.into_iter().filter_map(|(op, operand)| Some((op, operand?))).enumerate()
+        for (step, (op, operand)) in steps
+            .into_iter()
+            .filter_map(|(op, operand)| Some((op, operand?)))
+            .enumerate()
         {
-            value =
-                self.binary(op, &value, operand, if step == affine.len() { precision.dtype } else { INNER });
+            value = self.binary(
+                op,
+                &value,
+                operand,
+                if step == affine.len() {
+                    precision.dtype
+                } else {
+                    INNER
+                },
+            );
         }
         value
     }
@@ -119,10 +150,16 @@ impl Fuser {
     fn moments(&mut self, rows: Rows<'_>, scale: Option<&Lazy>, accuracy: Accuracy) -> Moments {
         let sum = self.reduce(ReduceOp::Sum, rows.x, rows.dims, INNER);
         let pivot = self.over_length(&sum, rows, Accuracy::Fast);
-        if let Some(grid) = self.narrow_type(rows.x).filter(|_| accuracy != Accuracy::Full) {
+        if let Some(grid) = self
+            .narrow_type(rows.x)
+            .filter(|_| accuracy != Accuracy::Full)
+        {
             let mean = self.snapped(&pivot, rows, grid, INNER);
             let deviation = self.deviation(rows.x, &mean, scale);
-            return Moments { mean, squares: self.sum_of_squares(&deviation, rows.dims) };
+            return Moments {
+                mean,
+                squares: self.sum_of_squares(&deviation, rows.dims),
+            };
         }
         let deviation = self.deviation(rows.x, &pivot, scale);
         let residue = self.reduce(ReduceOp::Sum, &deviation, rows.dims, INNER);
@@ -140,12 +177,17 @@ impl Fuser {
         let noise = self.with_number(Mul, &about_pivot, SUM_NOISE.into());
         let is_noise = self.inner(Lt, &squares, &noise);
         let zero = self.constant(0.0);
-        Moments { mean, squares: self.select(&is_noise, &zero, &squares, INNER) }
+        Moments {
+            mean,
+            squares: self.select(&is_noise, &zero, &squares, INNER),
+        }
     }
 
     /// `(x - centre) * scale`. Products with a power of two are exact, so that can be one FMA.
     fn deviation(&mut self, x: &Lazy, centre: &Lazy, scale: Option<&Lazy>) -> Lazy {
-        let Some(scale) = scale else { return self.inner(Sub, x, centre) };
+        let Some(scale) = scale else {
+            return self.inner(Sub, x, centre);
+        };
         let [x, centre] = [x, centre].map(|it| self.inner(Mul, it, scale));
         let offset = self.unary(UnaryOp::Neg, &centre, INNER);
         self.inner(Add, &x, &offset)
@@ -177,6 +219,9 @@ impl Fuser {
     }
 
     fn count(&mut self, rows: Rows<'_>, correction: f64) -> Lazy {
-        self.scalar(RuntimeScalar::Count { length: rows.length(), correction: correction.to_bits() })
+        self.scalar(RuntimeScalar::Count {
+            length: rows.length(),
+            correction: correction.to_bits(),
+        })
     }
 }

@@ -37,8 +37,13 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
     let (mut uses, mut attentions) = (graph.use_counts(), FxHashMap::default());
     let precisions = precision::plan(graph, &uses);
     let has_own_type = |id: NodeId| precisions[id.index()].dtype == graph.ty(id).dtype;
-    for (id, _) in graph.iter().rev().filter(|&(id, _)| fusion == Fusion::On && has_own_type(id)) {
-        if let Some(written) = Written::ending_at(graph, &uses, id).filter(|_| uses[id.index()] > 0) {
+    for (id, _) in graph
+        .iter()
+        .rev()
+        .filter(|&(id, _)| fusion == Fusion::On && has_own_type(id))
+    {
+        if let Some(written) = Written::ending_at(graph, &uses, id).filter(|_| uses[id.index()] > 0)
+        {
             written.steps.iter().for_each(|step| uses[step.index()] = 0);
             attentions.insert(id, written);
         }
@@ -47,20 +52,34 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
     let mut outputs: Vec<_> = graph.outputs.values().copied().zip(0..).collect();
     outputs.sort_unstable();
     let mut is_output = vec![false; uses.len()];
-    outputs.iter().for_each(|(id, _)| is_output[id.index()] = true);
+    outputs
+        .iter()
+        .for_each(|(id, _)| is_output[id.index()] = true);
 
     let (fuser, values) = (Fuser::new(graph, &uses, fusion), vec![None; uses.len()]);
-    let mut walk =
-        Walk { graph, fuser, is_output, precisions, values, pieces: FxHashMap::default(), attentions };
+    let mut walk = Walk {
+        graph,
+        fuser,
+        is_output,
+        precisions,
+        values,
+        pieces: FxHashMap::default(),
+        attentions,
+    };
     let (mut outputs, mut inputs) = (outputs.into_iter().peekable(), 0..);
     for (id, node) in graph.iter() {
         walk.fuser.begin(id);
         let value = match node.op {
-            Op::Input => Some(walk.fuser.input(Place::Input(inputs.next().unwrap_or_default()), &node.ty)),
+            Op::Input => Some(
+                walk.fuser
+                    .input(Place::Input(inputs.next().unwrap_or_default()), &node.ty),
+            ),
             _ if uses[id.index()] == 0 => None,
             _ => walk.value(id, node),
         };
-        let (Some(mut value), fuser) = (value, &mut walk.fuser) else { continue };
+        let (Some(mut value), fuser) = (value, &mut walk.fuser) else {
+            continue;
+        };
         while let Some((_, index)) = outputs.next_if(|&(output, _)| output == id) {
             value = fuser.output(&value, index);
         }
@@ -87,10 +106,21 @@ pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
 
 impl Walk<'_> {
     fn value(&mut self, id: NodeId, node: &Node) -> Option<Lazy> {
-        let Self { graph, fuser, is_output, precisions, values, pieces, attentions } = self;
+        let Self {
+            graph,
+            fuser,
+            is_output,
+            precisions,
+            values,
+            pieces,
+            attentions,
+        } = self;
         let found = || node.args.iter().map(|arg| values[arg.index()].as_ref());
-        let args =
-            || found().map(|arg| arg.expect("what a used node reads is used")).collect::<SmallVec<[_; 4]>>();
+        let args = || {
+            found()
+                .map(|arg| arg.expect("what a used node reads is used"))
+                .collect::<SmallVec<[_; 4]>>()
+        };
         let precision = precisions[id.index()];
         let mut own = match &node.op {
             Op::Result(_) => return values[id.index()].take(),
@@ -115,22 +145,33 @@ impl Walk<'_> {
                     values[operand.index()].clone().expect("it is used")
                 }));
             }
-            _ if let Some(value) = precision.repeats.and_then(|first| values[first.index()].clone()) => {
+            _ if let Some(value) = precision
+                .repeats
+                .and_then(|first| values[first.index()].clone()) =>
+            {
                 return Some(value);
             }
             Op::Cat { dim } => {
                 let part = |part: &Lazy| part.clone().with_type(node.ty.dtype);
-                Pieces { dim: *dim, parts: args().into_iter().map(part).collect() }
+                Pieces {
+                    dim: *dim,
+                    parts: args().into_iter().map(part).collect(),
+                }
             }
             _ if let Some(given) = pieces.remove(&id) => {
                 given.map(graph, fuser, node, &found().collect::<Vec<_>>(), precision)
             }
             _ => return Some(fuser.operation(graph, node, &args(), precision)),
         };
-        match own.reader(graph, fuser, id).filter(|reader| !pieces.contains_key(reader)) {
+        match own
+            .reader(graph, fuser, id)
+            .filter(|reader| !pieces.contains_key(reader))
+        {
             Some(reader) => {
                 if precision.is_rounded {
-                    own.parts.iter_mut().for_each(|part| *part = fuser.rounded(part));
+                    own.parts
+                        .iter_mut()
+                        .for_each(|part| *part = fuser.rounded(part));
                 }
                 pieces.insert(reader, own);
                 None
@@ -141,7 +182,11 @@ impl Walk<'_> {
 }
 
 /// For such readers, what must be stored is the value under the views, in its own order and before any broadcast.
-fn strided_readers(graph: &Graph, uses: &[u32], attentions: &FxHashMap<NodeId, Written>) -> Vec<Strided> {
+fn strided_readers(
+    graph: &Graph,
+    uses: &[u32],
+    attentions: &FxHashMap<NodeId, Written>,
+) -> Vec<Strided> {
     let mut readers = vec![Strided::Nobody; graph.nodes.len()];
     attentions
         .values()
@@ -152,7 +197,9 @@ fn strided_readers(graph: &Graph, uses: &[u32], attentions: &FxHashMap<NodeId, W
             let reader = match &node.op {
                 Op::Reshape | Op::Contiguous | Op::Expand | Op::Permute(_) => readers[id.index()],
                 Op::Matmul => Strided::Product,
-                Op::Call(call) if call.operation.operand_layout(index) != Layout::RowMajor => Strided::Call,
+                Op::Call(call) if call.operation.operand_layout(index) != Layout::RowMajor => {
+                    Strided::Call
+                }
                 _ => Strided::Nobody,
             };
             readers[arg.index()] = readers[arg.index()].max(reader);

@@ -17,7 +17,10 @@ impl fmt::Display for Size {
             })?;
             let magnitude = coefficient.unsigned_abs();
             let number = (magnitude != 1 || factors.is_empty()).then(|| magnitude.to_string());
-            let parts: Vec<_> = number.into_iter().chain(factors.iter().map(Factor::to_string)).collect();
+            let parts: Vec<_> = number
+                .into_iter()
+                .chain(factors.iter().map(Factor::to_string))
+                .collect();
             f.write_str(&parts.join("*"))?;
         }
         Ok(())
@@ -41,7 +44,8 @@ impl fmt::Display for Factor {
 
 impl Size {
     fn is_one_factor(&self) -> bool {
-        self.known().is_some() || (self.scale, self.term_count(), self.factors().count()) == (1, 1, 1)
+        self.known().is_some()
+            || (self.scale, self.term_count(), self.factors().count()) == (1, 1, 1)
     }
 }
 
@@ -52,5 +56,9 @@ pub(crate) fn bracketed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> 
 
 /// Writes a list as `a, b`.
 pub(crate) fn joined<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -10,7 +10,9 @@ pub(super) enum Token {
     Name,
     #[regex("[0-9][0-9_]*")]
     Integer,
-    #[regex(r"([0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][+-]?[0-9]+)?|[0-9][0-9_]*[eE][+-]?[0-9]+")]
+    #[regex(
+        r"([0-9][0-9_]*\.[0-9_]*|\.[0-9][0-9_]*)([eE][+-]?[0-9]+)?|[0-9][0-9_]*[eE][+-]?[0-9]+"
+    )]
     Float,
     #[regex(r#""[^"\r\n]*"|'[^'\r\n]*'"#)]
     Text,
@@ -22,8 +24,9 @@ pub(super) enum Token {
 }
 
 /// Names that stand for a value, or that start a statement.
-const RESERVED: [&str; 10] =
-    ["return", "true", "false", "none", "inf", "nan", "True", "False", "None", "graph"];
+const RESERVED: [&str; 10] = [
+    "return", "true", "false", "none", "inf", "nan", "True", "False", "None", "graph",
+];
 
 /// Whether `text` can name a tensor or a size.
 pub(crate) fn is_identifier(text: &str) -> bool {

@@ -97,7 +97,11 @@ impl<'t> Parser<'t> {
         self.outputs()?;
         self.eat(";");
         self.expect("}")?;
-        if self.token == Token::End { Ok(()) } else { self.unexpected("the end of the file") }
+        if self.token == Token::End {
+            Ok(())
+        } else {
+            self.unexpected("the end of the file")
+        }
     }
 
     fn input(&mut self) -> Parsed<()> {
@@ -109,11 +113,20 @@ impl<'t> Parser<'t> {
         }
         self.skip_modules();
         let dtype_span = self.span.clone();
-        let dtype = self.name("an element type")?.parse::<Scalar>().map_err(|error| error.to_string());
+        let dtype = self
+            .name("an element type")?
+            .parse::<Scalar>()
+            .map_err(|error| error.to_string());
         let dtype = dtype.at(&dtype_span)?;
-        let shape =
-            if self.eat("[") { self.separated("]", |this| this.typed(Value::size))? } else { Vec::new() };
-        let id = self.graph.add_input(name, dtype, shape).at(&self.since(name_span.start))?;
+        let shape = if self.eat("[") {
+            self.separated("]", |this| this.typed(Value::size))?
+        } else {
+            Vec::new()
+        };
+        let id = self
+            .graph
+            .add_input(name, dtype, shape)
+            .at(&self.since(name_span.start))?;
         self.variables.insert(name, Value::Tensor(id));
         Ok(())
     }
@@ -126,14 +139,22 @@ impl<'t> Parser<'t> {
         }
         let targets = self.since(start);
         if self.text() == "[" {
-            return Err("write `x = slice_scatter(x, value, dim, start, end)` to replace part of a tensor")
-                .at(&self.span);
+            return Err(
+                "write `x = slice_scatter(x, value, dim, start, end)` to replace part of a tensor",
+            )
+            .at(&self.span);
         }
         self.expect("=")?;
         let value = self.expression()?;
-        let values = if names.len() == 1 { std::slice::from_ref(&value) } else { value.items() };
+        let values = if names.len() == 1 {
+            std::slice::from_ref(&value)
+        } else {
+            value.items()
+        };
         if values.len() != names.len() {
-            return value.expected(&format!("a list of {}", names.len())).at(&targets);
+            return value
+                .expected(&format!("a list of {}", names.len()))
+                .at(&targets);
         }
         for (name, value) in names.into_iter().zip(values) {
             if self.graph.size_names.contains(name) {
@@ -149,9 +170,17 @@ impl<'t> Parser<'t> {
 
     fn outputs(&mut self) -> Parsed<()> {
         loop {
-            let Argument { keyword, value, span } = self.argument()?;
+            let Argument {
+                keyword,
+                value,
+                span,
+            } = self.argument()?;
             let written = &self.lexer.source()[span.clone()];
-            let names: Vec<_> = written.trim_matches(['(', ')']).split(',').map(str::trim).collect();
+            let names: Vec<_> = written
+                .trim_matches(['(', ')'])
+                .split(',')
+                .map(str::trim)
+                .collect();
             let are_names =
                 names.iter().all(|name| is_identifier(name)) && names.len() == value.items().len();
             for (index, item) in value.items().iter().enumerate() {
@@ -181,12 +210,17 @@ impl<'t> Parser<'t> {
 
     fn binding_at_least(&mut self, least: u8) -> Parsed<Value> {
         if self.depth == MAX_NESTING {
-            return Err(format!("this is nested past the limit of {MAX_NESTING} levels")).at(&self.span);
+            return Err(format!(
+                "this is nested past the limit of {MAX_NESTING} levels"
+            ))
+            .at(&self.span);
         }
         self.depth += 1;
         let mut left = self.prefixed()?;
         let mut compared = false;
-        while let Some(&(_, power, infix)) = INFIX.iter().find(|it| it.0 == self.text() && it.1 >= least) {
+        while let Some(&(_, power, infix)) =
+            INFIX.iter().find(|it| it.0 == self.text() && it.1 >= least)
+        {
             let span = self.advance();
             if power == COMPARISON && std::mem::replace(&mut compared, true) {
                 return Err("comparisons do not chain; write `(a < b) & (b < c)`").at(&span);
@@ -208,9 +242,10 @@ impl<'t> Parser<'t> {
         match (sign, &value) {
             ("+", _) => Ok(value),
             ("-", _) => value.negate(&mut self.graph),
-            (_, &Value::Tensor(x)) if self.graph.ty(x).dtype == Scalar::Bool => {
-                self.graph.with_number(BinaryOp::Eq, x, 0.0).map(Value::Tensor)
-            }
+            (_, &Value::Tensor(x)) if self.graph.ty(x).dtype == Scalar::Bool => self
+                .graph
+                .with_number(BinaryOp::Eq, x, 0.0)
+                .map(Value::Tensor),
             _ => Err("`~` takes a bool tensor".into()),
         }
         .at(&span)
@@ -225,12 +260,21 @@ impl<'t> Parser<'t> {
                 let span = self.span.clone();
                 let name = self.name("a method's name")?;
                 match self.text() {
-                    "(" => self.call(name, span, Some(Argument { keyword: None, value, span: receiver }))?,
+                    "(" => self.call(
+                        name,
+                        span,
+                        Some(Argument {
+                            keyword: None,
+                            value,
+                            span: receiver,
+                        }),
+                    )?,
                     _ => self.attribute(&value, name).at(&span)?,
                 }
             } else if self.eat("[") {
                 let subscripts = self.separated("]", Self::subscript)?;
-                self.subscripted(&value, subscripts).at(&self.since(bracket))?
+                self.subscripted(&value, subscripts)
+                    .at(&self.since(bracket))?
             } else {
                 return Ok(value);
             };
@@ -240,23 +284,30 @@ impl<'t> Parser<'t> {
     fn atom(&mut self) -> Parsed<Value> {
         self.skip_modules();
         let (token, text, start) = (self.token, self.text(), self.span.start);
-        if !matches!(token, Token::Name | Token::Integer | Token::Float | Token::Text)
-            && !matches!(text, "(" | "[")
+        if !matches!(
+            token,
+            Token::Name | Token::Integer | Token::Float | Token::Text
+        ) && !matches!(text, "(" | "[")
         {
             return self.unexpected("a value");
         }
         let span = self.advance();
         let digits = || text.replace('_', "");
         match (token, text) {
-            (Token::Integer, _) if let Ok(value) = digits().parse::<i64>() => Ok(Value::Size(value.into())),
-            (Token::Integer | Token::Float, _) => {
-                digits().parse().map(Value::Float).map_err(|_| "this is not a number").at(&span)
+            (Token::Integer, _) if let Ok(value) = digits().parse::<i64>() => {
+                Ok(Value::Size(value.into()))
             }
+            (Token::Integer | Token::Float, _) => digits()
+                .parse()
+                .map(Value::Float)
+                .map_err(|_| "this is not a number")
+                .at(&span),
             (Token::Text, _) => Ok(Value::Text(text[1..text.len() - 1].into())),
             (Token::Name, _) if self.text() == "(" => self.call(text, span, None),
             (Token::Name, _) => self.lookup(text).at(&span),
             _ => {
-                let mut items = self.separated(if text == "(" { ")" } else { "]" }, Self::expression)?;
+                let mut items =
+                    self.separated(if text == "(" { ")" } else { "]" }, Self::expression)?;
                 match text == "(" && items.len() == 1 {
                     true => Ok(items.remove(0)),
                     false => Value::list(items).at(&self.since(start)),
@@ -276,13 +327,22 @@ impl<'t> Parser<'t> {
             "nan" | "NaN" => Value::Float(f64::NAN),
             "pi" => Value::Float(std::f64::consts::PI),
             _ => Value::Dtype(name.parse().map_err(|_| {
-                let known = self.variables.keys().copied().chain(self.graph.size_names());
+                let known = self
+                    .variables
+                    .keys()
+                    .copied()
+                    .chain(self.graph.size_names());
                 format!("`{name}` is not defined{}", suggestion(name, known))
             })?),
         })
     }
 
-    fn call(&mut self, name: &str, span: Range<usize>, receiver: Option<Argument<'t>>) -> Parsed<Value> {
+    fn call(
+        &mut self,
+        name: &str,
+        span: Range<usize>,
+        receiver: Option<Argument<'t>>,
+    ) -> Parsed<Value> {
         self.expect("(")?;
         let mut arguments = self.separated(")", Self::argument)?;
         if let Some(receiver) = receiver {
@@ -298,7 +358,11 @@ impl<'t> Parser<'t> {
             self.advance();
         }
         let start = self.span.start;
-        Ok(Argument { keyword, value: self.expression()?, span: self.since(start) })
+        Ok(Argument {
+            keyword,
+            value: self.expression()?,
+            span: self.since(start),
+        })
     }
 
     fn attribute(&mut self, value: &Value, name: &str) -> Typed<Value> {
@@ -307,8 +371,17 @@ impl<'t> Parser<'t> {
             "T" => self.graph.reverse_axes(x).map(Value::Tensor),
             "mT" => self.graph.transpose(x, -2, -1).map(Value::Tensor),
             "dtype" => Ok(Value::Dtype(self.graph.ty(x).dtype)),
-            "shape" => Value::list(self.graph.shape(x).iter().cloned().map(Value::Size).collect()),
-            _ => Err(format!("a tensor has `.T`, `.mT`, `.shape` and `.dtype`, but no `.{name}`")),
+            "shape" => Value::list(
+                self.graph
+                    .shape(x)
+                    .iter()
+                    .cloned()
+                    .map(Value::Size)
+                    .collect(),
+            ),
+            _ => Err(format!(
+                "a tensor has `.T`, `.mT`, `.shape` and `.dtype`, but no `.{name}`"
+            )),
         }
     }
 
@@ -321,32 +394,49 @@ impl<'t> Parser<'t> {
         }
         let start = self.optional(Value::size)?;
         if !self.eat(":") {
-            return start
-                .map_or_else(|| self.unexpected("an index or a slice"), |at| Ok(Subscript::Index(at)));
+            return start.map_or_else(
+                || self.unexpected("an index or a slice"),
+                |at| Ok(Subscript::Index(at)),
+            );
         }
         let stop = self.optional(Value::size)?;
-        let step = if self.eat(":") { self.optional(Value::integer)? } else { None };
+        let step = if self.eat(":") {
+            self.optional(Value::integer)?
+        } else {
+            None
+        };
         Ok(Subscript::Slice([start, stop], step.unwrap_or(1)))
     }
 
     /// One of the three parts of a slice.
     fn optional<T>(&mut self, convert: fn(&Value) -> Typed<T>) -> Parsed<Option<T>> {
-        (!matches!(self.text(), ":" | "," | "]")).then(|| self.typed(convert)).transpose()
+        (!matches!(self.text(), ":" | "," | "]"))
+            .then(|| self.typed(convert))
+            .transpose()
     }
 
     fn subscripted(&mut self, value: &Value, subscripts: Vec<Subscript>) -> Typed<Value> {
         if let (Value::List(items), [Subscript::Index(index)]) = (value, &subscripts[..]) {
             let count = items.len() as i64;
-            let index = index.known().filter(|index| (-count..count).contains(index));
+            let index = index
+                .known()
+                .filter(|index| (-count..count).contains(index));
             let item = index.map(|index| items[index.rem_euclid(count) as usize].clone());
             return item.ok_or_else(|| format!("this index is outside a list of {count}"));
         }
-        let &Value::Tensor(mut x) = value else { return value.expected("a tensor") };
-        let used =
-            subscripts.iter().filter(|it| matches!(it, Subscript::Index(_) | Subscript::Slice(..))).count();
+        let &Value::Tensor(mut x) = value else {
+            return value.expected("a tensor");
+        };
+        let used = subscripts
+            .iter()
+            .filter(|it| matches!(it, Subscript::Index(_) | Subscript::Slice(..)))
+            .count();
         let ty = self.graph.ty(x);
-        let spare =
-            ty.shape.len().checked_sub(used).ok_or_else(|| format!("{ty} has fewer than {used} axes"))?;
+        let spare = ty
+            .shape
+            .len()
+            .checked_sub(used)
+            .ok_or_else(|| format!("{ty} has fewer than {used} axes"))?;
         let (mut spare, mut dim) = (Some(spare as i64), 0);
         for subscript in subscripts {
             let (next, passed): (NodeId, i64) = match subscript {
@@ -362,7 +452,11 @@ impl<'t> Parser<'t> {
     }
 
     /// Items with commas between them, and perhaps after them, up to and including `close`.
-    fn separated<T>(&mut self, close: &str, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    fn separated<T>(
+        &mut self,
+        close: &str,
+        item: impl Fn(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             items.push(item(self)?);
@@ -391,11 +485,19 @@ impl<'t> Parser<'t> {
     }
 
     fn new_name(&mut self) -> Parsed<&'t str> {
-        if is_identifier(self.text()) { self.name("a name") } else { self.unexpected("a name") }
+        if is_identifier(self.text()) {
+            self.name("a name")
+        } else {
+            self.unexpected("a name")
+        }
     }
 
     fn expect(&mut self, text: &str) -> Parsed<()> {
-        if self.eat(text) { Ok(()) } else { self.unexpected(&format!("`{text}`")) }
+        if self.eat(text) {
+            Ok(())
+        } else {
+            self.unexpected(&format!("`{text}`"))
+        }
     }
 
     fn eat(&mut self, text: &str) -> bool {
@@ -416,11 +518,18 @@ impl<'t> Parser<'t> {
                 stray as u32
             ),
             (_, _) => {
-                let hint = if self.text() == "//" { "; a comment starts with `#`" } else { "" };
+                let hint = if self.text() == "//" {
+                    "; a comment starts with `#`"
+                } else {
+                    ""
+                };
                 format!("expected {wanted}, found `{:.40}`{hint}", self.text())
             }
         };
-        Err(Mistake { message, span: self.span.clone() })
+        Err(Mistake {
+            message,
+            span: self.span.clone(),
+        })
     }
 
     fn text(&self) -> &'t str {

@@ -20,7 +20,11 @@ impl fmt::Display for Graph {
         let sizes = unmentioned.iter().map(|name| format!("{name}: size"));
         writeln!(f, "graph {}({}) {{", self.name, joined(inputs.chain(sizes)))?;
         for ((id, node), name) in self.iter().zip(&names) {
-            let args: Vec<_> = node.args.iter().map(|arg| names[arg.index()].as_str()).collect();
+            let args: Vec<_> = node
+                .args
+                .iter()
+                .map(|arg| names[arg.index()].as_str())
+                .collect();
             if let Op::Call(call) = &node.op {
                 let results = joined(call.results(id).map(|result| &names[result.index()]));
                 writeln!(
@@ -37,22 +41,36 @@ impl fmt::Display for Graph {
             value if value == name => name.clone(),
             value => format!("{name}={value}"),
         };
-        writeln!(f, "    return {}\n}}", joined(self.outputs.iter().map(output)))
+        writeln!(
+            f,
+            "    return {}\n}}",
+            joined(self.outputs.iter().map(output))
+        )
     }
 }
 
 impl Graph {
     /// How each node is written where it is used: a number as itself, anything else by a name of its own.
     fn spellings(&self) -> Vec<String> {
-        let mut taken: FxHashSet<_> = self.inputs.keys().chain(&self.size_names).cloned().collect();
+        let mut taken: FxHashSet<_> = self
+            .inputs
+            .keys()
+            .chain(&self.size_names)
+            .cloned()
+            .collect();
         let spell = |(index, node): (usize, &Node)| match &node.op {
             Op::Input => node.name.clone().expect("an input has a name"),
             Op::Constant(value) => number(*value),
             Op::SizeValue(size) => size.to_string(),
             _ => {
-                let mut candidates =
-                    node.name.iter().cloned().chain((index..).map(|number| format!("t{number}")));
-                candidates.find(|name| taken.insert(name.clone())).expect("there is no end of names")
+                let mut candidates = node
+                    .name
+                    .iter()
+                    .cloned()
+                    .chain((index..).map(|number| format!("t{number}")));
+                candidates
+                    .find(|name| taken.insert(name.clone()))
+                    .expect("there is no end of names")
             }
         };
         self.nodes.iter().enumerate().map(spell).collect()
@@ -65,16 +83,25 @@ fn number(value: f64) -> String {
 
 fn expression(node: &Node, args: &[&str]) -> Option<String> {
     let rest = match &node.op {
-        Op::Input | Op::Constant(_) | Op::SizeValue(_) | Op::Call(_) | Op::Result(_) => return None,
+        Op::Input | Op::Constant(_) | Op::SizeValue(_) | Op::Call(_) | Op::Result(_) => {
+            return None;
+        }
         // As a slice, this would be clamped.
         Op::Slice(slice) if slice.is_required => {
             let start = slice.bounds[0].clone().unwrap_or(Size::ZERO);
             return Some(format!("narrow({}, {}, {start}, 1)", args[0], slice.dim));
         }
         Op::Slice(slice) => {
-            let [start, stop] =
-                slice.bounds.clone().map(|bound| bound.map(|it| it.to_string()).unwrap_or_default());
-            return Some(format!("{}[{}{start}:{stop}:{}]", args[0], ":, ".repeat(slice.dim), slice.step));
+            let [start, stop] = slice
+                .bounds
+                .clone()
+                .map(|bound| bound.map(|it| it.to_string()).unwrap_or_default());
+            return Some(format!(
+                "{}[{}{start}:{stop}:{}]",
+                args[0],
+                ":, ".repeat(slice.dim),
+                slice.step
+            ));
         }
         Op::Cat { dim } => return Some(format!("cat({}, dim={dim})", bracketed(args))),
         Op::Norm(norm) => {
@@ -89,12 +116,23 @@ fn expression(node: &Node, args: &[&str]) -> Option<String> {
                 number(norm.eps)
             ));
         }
-        Op::Unary(_) | Op::Binary(_) | Op::Where | Op::Matmul | Op::Unrounded(_) | Op::Contiguous => {
-            String::new()
-        }
+        Op::Unary(_)
+        | Op::Binary(_)
+        | Op::Where
+        | Op::Matmul
+        | Op::Unrounded(_)
+        | Op::Contiguous => String::new(),
         Op::Cast => format!(", \"{}\"", node.ty.dtype),
-        Op::Reduce { kind: Reduction::Var { correction } | Reduction::Std { correction }, dims, keepdim } => {
-            format!(", dim={}, keepdim={keepdim}, correction={}", bracketed(dims), number(*correction))
+        Op::Reduce {
+            kind: Reduction::Var { correction } | Reduction::Std { correction },
+            dims,
+            keepdim,
+        } => {
+            format!(
+                ", dim={}, keepdim={keepdim}, correction={}",
+                bracketed(dims),
+                number(*correction)
+            )
         }
         Op::Reduce { dims, keepdim, .. } => format!(", dim={}, keepdim={keepdim}", bracketed(dims)),
         Op::Softmax { dim, .. } => format!(", dim={dim}"),

@@ -35,7 +35,9 @@ impl Registry {
     /// The library's operations.
     pub fn new() -> Self {
         let mut registry = Self(IndexMap::new());
-        crate::ops::LIBRARY.iter().for_each(|register| register(&mut registry));
+        crate::ops::LIBRARY
+            .iter()
+            .for_each(|register| register(&mut registry));
         registry
     }
 
@@ -56,7 +58,9 @@ impl Registry {
 
     /// Makes the call, if the function is one of these.
     pub(super) fn call(&self, call: &mut Call<'_>) -> Parsed<Option<Value>> {
-        let Some((params, body)) = self.0.get(call.name) else { return Ok(None) };
+        let Some((params, body)) = self.0.get(call.name) else {
+            return Ok(None);
+        };
         Ok(Some(match body(&mut Arguments(call.bind(params)?))?[..] {
             [only] => Value::Tensor(only),
             ref several => Value::List(several.iter().copied().map(Value::Tensor).collect()),
@@ -108,7 +112,11 @@ impl Arguments<'_, '_> {
 
     /// An argument that may be left out, or be `none`.
     pub fn optional<T: FromArgument>(&mut self, param: &str) -> Result<Option<T>, Mistake> {
-        self.0.argument(param).is_some().then(|| self.get(param)).transpose()
+        self.0
+            .argument(param)
+            .is_some()
+            .then(|| self.get(param))
+            .transpose()
     }
 
     /// An argument with a default.
@@ -122,7 +130,11 @@ impl Arguments<'_, '_> {
     }
 
     /// Adds an operation to the graph, and gives its results.
-    pub fn apply(&mut self, operation: impl Operation, operands: &[NodeId]) -> Result<Vec<NodeId>, Mistake> {
+    pub fn apply(
+        &mut self,
+        operation: impl Operation,
+        operands: &[NodeId],
+    ) -> Result<Vec<NodeId>, Mistake> {
         self.build(|graph| graph.apply(Arc::new(operation), operands))
     }
 

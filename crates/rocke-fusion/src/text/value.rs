@@ -63,13 +63,19 @@ impl Value {
     }
 
     pub fn integer(&self) -> Typed<i64> {
-        self.size().ok().and_then(|size| size.known()).map_or_else(|| self.expected("a whole number"), Ok)
+        self.size()
+            .ok()
+            .and_then(|size| size.known())
+            .map_or_else(|| self.expected("a whole number"), Ok)
     }
 
     pub fn number(&self) -> Typed<f64> {
         match self {
             Self::Float(value) => Ok(*value),
-            _ => self.integer().map(|value| value as f64).or_else(|_| self.expected("a number")),
+            _ => self
+                .integer()
+                .map(|value| value as f64)
+                .or_else(|_| self.expected("a number")),
         }
     }
 
@@ -107,7 +113,10 @@ impl Value {
         match self {
             Self::Size(size) => Ok(Self::Size(&Size::ZERO - size)),
             Self::Float(value) => Ok(Self::Float(-value)),
-            _ => self.tensor(graph).and_then(|x| graph.unary(UnaryOp::Neg, x)).map(Self::Tensor),
+            _ => self
+                .tensor(graph)
+                .and_then(|x| graph.unary(UnaryOp::Neg, x))
+                .map(Self::Tensor),
         }
     }
 
@@ -138,7 +147,9 @@ impl Value {
             Infix::Logical(_) => {
                 return Err("`&` and `|` take bool tensors; put comparisons in brackets".into());
             }
-            Infix::FloorDiv => return Err("`//` divides sizes; for tensors, write `floor(a / b)`".into()),
+            Infix::FloorDiv => {
+                return Err("`//` divides sizes; for tensors, write `floor(a / b)`".into());
+            }
         }))
     }
 }
@@ -149,11 +160,14 @@ fn combine_sizes(a: &Size, infix: Infix, b: &Size, graph: &mut Graph) -> Typed<O
         Infix::Pointwise(BinaryOp::Sub) => a - b,
         Infix::Pointwise(BinaryOp::Mul) => a * b,
         Infix::Pointwise(BinaryOp::Maximum) => b + &(a - b).at_least_zero(),
-        Infix::Pointwise(BinaryOp::Minimum) if a.is_never_negative() && b.is_never_negative() => a.smaller(b),
+        Infix::Pointwise(BinaryOp::Minimum) if a.is_never_negative() && b.is_never_negative() => {
+            a.smaller(b)
+        }
         Infix::Pointwise(BinaryOp::Minimum) => a - &(a - b).at_least_zero(),
         Infix::FloorDiv => {
             for slack in [a.clone(), b - &Size::ONE] {
-                graph.require_not_negative(slack, || format!("cannot divide the size {a} by {b}"))?;
+                graph
+                    .require_not_negative(slack, || format!("cannot divide the size {a} by {b}"))?;
             }
             a.quotient(b)
         }

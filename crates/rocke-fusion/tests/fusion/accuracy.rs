@@ -19,9 +19,14 @@ fn a_reported_error_is_allowed_only_on_the_hardware_that_has_it() {
     let ones = |shape: [usize; 2]| Array::from_fn(shape.to_vec(), |_| Estimate::exact(1.0));
     for (dtype, k, relative_error, inexact) in cases {
         for &arch in known_arches() {
-            let product = ones([1, k]).matmul(&ones([k, 1]), vec![1, 1], MatrixAccuracy::of(arch, dtype));
+            let product =
+                ones([1, k]).matmul(&ones([k, 1]), vec![1, 1], MatrixAccuracy::of(arch, dtype));
             let Estimate { value, radius } = product.items[0];
-            assert_eq!(relative_error * value <= radius, inexact.contains(&arch.isa()), "{dtype} on {arch}");
+            assert_eq!(
+                relative_error * value <= radius,
+                inexact.contains(&arch.isa()),
+                "{dtype} on {arch}"
+            );
         }
     }
 }
@@ -29,11 +34,17 @@ fn a_reported_error_is_allowed_only_on_the_hardware_that_has_it() {
 #[test]
 fn a_long_product_is_still_judged_conclusively_with_every_allowance() {
     for dtype in [Scalar::Bf16, Scalar::F8E4M3] {
-        let graph = graph(&format!("a: {dtype}[4, 32768], b: {dtype}[32768, 4]"), "return (a @ b).float()");
+        let graph = graph(
+            &format!("a: {dtype}[4, 32768], b: {dtype}[32768, 4]"),
+            "return (a @ b).float()",
+        );
         let inputs = graph.random_inputs(&Sizes::new(), 0, |_| None).unwrap();
         let expected = graph.reference(&Sizes::new(), &inputs).unwrap().remove(0);
-        let check =
-            expected.check(&HostTensor::from_values(Scalar::F32, &[4, 4], expected.values()).unwrap());
-        assert!(check.passed() && check.mean_tolerance < check.mean_value / 20.0, "{check}");
+        let check = expected
+            .check(&HostTensor::from_values(Scalar::F32, &[4, 4], expected.values()).unwrap());
+        assert!(
+            check.passed() && check.mean_tolerance < check.mean_value / 20.0,
+            "{check}"
+        );
     }
 }

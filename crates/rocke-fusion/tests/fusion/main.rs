@@ -9,7 +9,8 @@ use rocke_fusion::Graph;
 
 /// A graph from its inputs and its statements.
 fn graph(inputs: &str, body: &str) -> Graph {
-    Graph::parse(&format!("graph g({inputs}) {{\n{body}\n}}")).unwrap_or_else(|error| panic!("{error}"))
+    Graph::parse(&format!("graph g({inputs}) {{\n{body}\n}}"))
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 const FFN: &str = "# One transformer feed-forward block.

@@ -25,7 +25,10 @@ fn types_follow_pytorch_and_survive_printing() {
         ("amax(q)", "i8[]"),
         ("std(z, 1, correction=0)", "f32[B, 12]"),
         ("F.layer_norm(x, (12,), none, y)", "f16[M, 12]"),
-        ("torch.nn.functional.rms_norm(z, y).to(torch.bfloat16)", "bf16[B, M, 12]"),
+        (
+            "torch.nn.functional.rms_norm(z, y).to(torch.bfloat16)",
+            "bf16[B, M, 12]",
+        ),
         ("z @ z.mT", "f32[B, M, M]"),
         ("z @ y.float()", "f32[B, M]"),
         ("y @ y", "bf16[]"),
@@ -33,7 +36,10 @@ fn types_follow_pytorch_and_survive_printing() {
         ("z.view(-1, 3, 4)", "f32[B*M, 3, 4]"),
         ("z.flatten(1).T", "f32[12*M, B]"),
         ("x[2:M][:9223372036854775807]", "f16[M - 2, 12]"),
-        ("x.reshape(x.shape[0] // 2, -1)", "f16[(M // 2), ((12*M) // (M // 2))]"),
+        (
+            "x.reshape(x.shape[0] // 2, -1)",
+            "f16[(M // 2), ((12*M) // (M // 2))]",
+        ),
         ("z[..., None, 1:-2:4]", "f32[B, M, 1, 3]"),
         ("z[0, -1]", "f32[12]"),
         ("x[1:] - x[:-1] + x[:1]", "f16[max(M - 1, 0), 12]"),
@@ -46,7 +52,11 @@ fn types_follow_pytorch_and_survive_printing() {
         ("stack(x.chunk(3, dim=1), dim=-1)", "f16[M, 4, 3]"),
     ] {
         let original = graph(INPUTS, &format!("return r={expression}"));
-        assert_eq!(original.output("r").unwrap().1.to_string(), expected, "{expression}");
+        assert_eq!(
+            original.output("r").unwrap().1.to_string(),
+            expected,
+            "{expression}"
+        );
         let text = original.to_string();
         let again = Graph::parse(&text).unwrap_or_else(|error| panic!("{error}"));
         assert_eq!(again.to_string(), text);
@@ -59,8 +69,13 @@ fn the_builder_and_the_text_agree() {
     let builder = GraphBuilder::new("g");
     let x = builder.input("x", Scalar::F16, shape!["M", 8]);
     let w = builder.input("w", Scalar::F16, shape![4, 8]);
-    let built = builder.finish([("y", (1.0 - x.matmul(w.t())).softmax(-1))]).unwrap();
-    let parsed = graph("x: f16[M, 8], w: f16[4, 8]", "y = softmax(1 - x @ w.T, dim=-1) return y");
+    let built = builder
+        .finish([("y", (1.0 - x.matmul(w.t())).softmax(-1))])
+        .unwrap();
+    let parsed = graph(
+        "x: f16[M, 8], w: f16[4, 8]",
+        "y = softmax(1 - x @ w.T, dim=-1) return y",
+    );
     assert_eq!(built.to_string(), parsed.to_string());
 }
 
@@ -70,7 +85,12 @@ fn the_builder_reports_its_first_mistake_at_the_callers_line() {
     let x = builder.input("x", Scalar::F16, shape!["M", 8]);
     let (wrong, line) = (x + x.t(), line!());
     let error = builder.finish([("y", wrong.softmax(7))]).unwrap_err();
-    assert!(error.message.starts_with("cannot broadcast f16[M, 8] with f16[8, M]"), "{error}");
+    assert!(
+        error
+            .message
+            .starts_with("cannot broadcast f16[M, 8] with f16[8, M]"),
+        "{error}"
+    );
     assert_eq!((error.at.file(), error.at.line()), (file!(), line));
 }
 
@@ -95,16 +115,35 @@ fn mistakes_are_shown_where_they_are() {
         "y = x",
     ];
     let files = bodies.map(|body| format!("graph g({INPUTS}) {{\n{body}\n}}"));
-    let others = ["", "graph g(x: f17[2]) { return x }", "// note\ngraph", "graph g(x: f16[2], x: f16[2]) {"];
-    let shown = |text: &str| Graph::parse(text).unwrap_err().in_file("g.graph").to_string();
-    let all: Vec<_> = files.iter().map(String::as_str).chain(others).map(shown).collect();
+    let others = [
+        "",
+        "graph g(x: f17[2]) { return x }",
+        "// note\ngraph",
+        "graph g(x: f16[2], x: f16[2]) {",
+    ];
+    let shown = |text: &str| {
+        Graph::parse(text)
+            .unwrap_err()
+            .in_file("g.graph")
+            .to_string()
+    };
+    let all: Vec<_> = files
+        .iter()
+        .map(String::as_str)
+        .chain(others)
+        .map(shown)
+        .collect();
     insta::assert_snapshot!(all.join("\n\n"));
 }
 
 #[test]
 fn the_most_negative_bound_survives_printing() {
-    let graph = Graph::parse("graph g(x: f32[M, N]) { return x[1, 4:-9223372036854775807] }").unwrap();
-    assert_eq!(Graph::parse(&graph.to_string()).unwrap().to_string(), graph.to_string());
+    let graph =
+        Graph::parse("graph g(x: f32[M, N]) { return x[1, 4:-9223372036854775807] }").unwrap();
+    assert_eq!(
+        Graph::parse(&graph.to_string()).unwrap().to_string(),
+        graph.to_string()
+    );
 }
 
 #[test]
@@ -119,9 +158,12 @@ fn files_as_people_save_them_read_the_same() {
     for text in [
         format!("\u{feff}{}", FFN.replace('\n', "\r\n")),
         FFN.replace('\n', "\r"),
-        FFN.replace("    ", "\t").replace("One", "Überprüfung, 前馈"),
+        FFN.replace("    ", "\t")
+            .replace("One", "Überprüfung, 前馈"),
         FFN.replace(' ', "\u{a0}").replace('"', "'"),
-        FFN.replacen("f16", "torch.float16", 1).replacen("f16", "half", 1).replacen("f16", "FP16", 1),
+        FFN.replacen("f16", "torch.float16", 1)
+            .replacen("f16", "half", 1)
+            .replacen("f16", "FP16", 1),
     ] {
         assert_eq!(Graph::parse(&text).unwrap().to_string(), clean);
         let error = Graph::parse(&text.replace("w_down.T", "w_down")).unwrap_err();
@@ -133,11 +175,23 @@ fn files_as_people_save_them_read_the_same() {
 fn input_past_a_limit_is_refused() {
     let doubling = "x = cat([x[1:], x[2:]])\n".repeat(40);
     for (body, expected) in [
-        (format!("return {}x", "(".repeat(100_000)), MAX_NESTING.to_string()),
-        (format!("return {}x", "-".repeat(100_000)), MAX_NESTING.to_string()),
+        (
+            format!("return {}x", "(".repeat(100_000)),
+            MAX_NESTING.to_string(),
+        ),
+        (
+            format!("return {}x", "-".repeat(100_000)),
+            MAX_NESTING.to_string(),
+        ),
         (format!("{doubling} return x"), "256 terms".into()),
-        ("return x.expand(99999999, 99999999, M)".into(), "2^48 elements".into()),
-        ("return x[None, None, None, None, None, None, None, None]".into(), "limit of 8".into()),
+        (
+            "return x.expand(99999999, 99999999, M)".into(),
+            "2^48 elements".into(),
+        ),
+        (
+            "return x[None, None, None, None, None, None, None, None]".into(),
+            "limit of 8".into(),
+        ),
     ] {
         let error = Graph::parse(&format!("graph g(x: f16[M]) {{ {body} }}")).unwrap_err();
         assert!(error.message.contains(&expected), "{}", error.message);
@@ -148,44 +202,97 @@ fn input_past_a_limit_is_refused() {
 fn sizes_come_from_the_inputs_or_are_refused_by_name() {
     let graph = graph("x: f16[M, 2*N], y: f16[M]", "return x.reshape(-1, 4)");
     let bind = |x: &[u64], y: &[u64], dtype| {
-        let inputs = [HostTensor::from_fn(Scalar::F16, x, |_| 0.0), HostTensor::from_fn(dtype, y, |_| 0.0)];
-        graph.sizes_of(Sizes::new(), &inputs).map_err(|error| error.to_string())
+        let inputs = [
+            HostTensor::from_fn(Scalar::F16, x, |_| 0.0),
+            HostTensor::from_fn(dtype, y, |_| 0.0),
+        ];
+        graph
+            .sizes_of(Sizes::new(), &inputs)
+            .map_err(|error| error.to_string())
     };
-    assert_eq!(bind(&[2, 6], &[2], Scalar::F16), Ok(Sizes::from([("M".into(), 2), ("N".into(), 3)])));
+    assert_eq!(
+        bind(&[2, 6], &[2], Scalar::F16),
+        Ok(Sizes::from([("M".into(), 2), ("N".into(), 3)]))
+    );
     for (result, expected) in [
         (
             bind(&[2, 6], &[3], Scalar::F16),
             "`y` is declared as f16[M] (with M = 2), but the tensor given is f16[3]",
         ),
-        (bind(&[2, 6], &[2], Scalar::F32), "`y` is declared as f16[M], but the tensor given is f32[2]"),
-        (bind(&[2, 5], &[2], Scalar::F16), "`x` is declared as f16[M, 2*N] (with M = 2, N = 2), but"),
-        (bind(&[3, 2], &[3], Scalar::F16), "cannot reshape f16[M, 2*N] to [-1, 4]"),
+        (
+            bind(&[2, 6], &[2], Scalar::F32),
+            "`y` is declared as f16[M], but the tensor given is f32[2]",
+        ),
+        (
+            bind(&[2, 5], &[2], Scalar::F16),
+            "`x` is declared as f16[M, 2*N] (with M = 2, N = 2), but",
+        ),
+        (
+            bind(&[3, 2], &[3], Scalar::F16),
+            "cannot reshape f16[M, 2*N] to [-1, 4]",
+        ),
     ] {
-        assert!(result.as_ref().is_err_and(|message| message.starts_with(expected)), "{result:?}");
+        assert!(
+            result
+                .as_ref()
+                .is_err_and(|message| message.starts_with(expected)),
+            "{result:?}"
+        );
     }
 }
 
 #[test]
 fn a_size_too_large_to_compute_with_is_refused() {
-    let graph = graph("x: f16[8], N: size, S: size", "return as_strided(x, [N], [S])");
-    let error = graph.infer_sizes(Sizes::from([("N".into(), 2), ("S".into(), u64::MAX)]), []).unwrap_err();
-    assert!(error.to_string().starts_with("the size `S` is over the limit of 2^48"), "{error}");
+    let graph = graph(
+        "x: f16[8], N: size, S: size",
+        "return as_strided(x, [N], [S])",
+    );
+    let error = graph
+        .infer_sizes(Sizes::from([("N".into(), 2), ("S".into(), u64::MAX)]), [])
+        .unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .starts_with("the size `S` is over the limit of 2^48"),
+        "{error}"
+    );
 }
 
 #[test]
 fn an_empty_window_is_refused_by_name() {
-    let error = Graph::parse("graph g(x: f16[1, 8, 4, 4], w: f16[8, 8, 0, 3]) { return conv2d(x, w) }");
-    assert_eq!(error.unwrap_err().message, "in `conv2d`, the window's height must be at least 1, but is 0");
+    let error =
+        Graph::parse("graph g(x: f16[1, 8, 4, 4], w: f16[8, 8, 0, 3]) { return conv2d(x, w) }");
+    assert_eq!(
+        error.unwrap_err().message,
+        "in `conv2d`, the window's height must be at least 1, but is 0"
+    );
 }
 
 #[test]
 fn a_pooling_takes_its_arguments_in_pytorchs_order() {
     let pooled = |arguments| {
-        Graph::parse(&format!("graph g(x: f16[1, 8, 4, 4]) {{ return avg_pool2d(x, 3, 2, 1, {arguments}) }}"))
+        Graph::parse(&format!(
+            "graph g(x: f16[1, 8, 4, 4]) {{ return avg_pool2d(x, 3, 2, 1, {arguments}) }}"
+        ))
     };
-    assert!(pooled("False").unwrap().to_string().contains("count_include_pad=true"));
-    assert!(pooled("False, False").unwrap().to_string().contains("count_include_pad=false"));
-    assert!(pooled("True").unwrap_err().message.starts_with("`ceil_mode` must be false"));
+    assert!(
+        pooled("False")
+            .unwrap()
+            .to_string()
+            .contains("count_include_pad=true")
+    );
+    assert!(
+        pooled("False, False")
+            .unwrap()
+            .to_string()
+            .contains("count_include_pad=false")
+    );
+    assert!(
+        pooled("True")
+            .unwrap_err()
+            .message
+            .starts_with("`ceil_mode` must be false")
+    );
 }
 
 /// Tokens that often make sense together, so that the parser gets past its first line.

@@ -81,7 +81,9 @@ impl UniformityTable {
         };
         analysis.levels.resize(kernel.values.len());
         analysis.region(&kernel.body);
-        UniformityTable { levels: analysis.levels }
+        UniformityTable {
+            levels: analysis.levels,
+        }
     }
 
     /// The threads that agree on `value`.
@@ -91,16 +93,22 @@ impl UniformityTable {
 
     /// The threads that take the same side of an `if`, or as many rounds of a loop, among those that reach it.
     pub fn of_control(&self, inst: &Inst) -> Uniformity {
-        controls(inst).iter().map(|&value| self.of(value)).max().unwrap_or_default()
+        controls(inst)
+            .iter()
+            .map(|&value| self.of(value))
+            .max()
+            .unwrap_or_default()
     }
 
     /// Whether `region` has a `barrier` under control that is not uniform across the workgroup.
     pub fn has_divergent_barrier(&self, kernel: &Kernel, region: &Region) -> bool {
         kernel.insts(region).any(|inst| {
-            inst.regions.iter().any(|nested| match self.of_control(inst) {
-                Uniformity::Workgroup => self.has_divergent_barrier(kernel, nested),
-                _ => kernel.holds(nested, |op| op == Opcode::Barrier),
-            })
+            inst.regions
+                .iter()
+                .any(|nested| match self.of_control(inst) {
+                    Uniformity::Workgroup => self.has_divergent_barrier(kernel, nested),
+                    _ => kernel.holds(nested, |op| op == Opcode::Barrier),
+                })
         })
     }
 }
@@ -142,7 +150,9 @@ impl Analysis<'_> {
             } else if let Some(&result) = inst.results.first() {
                 let (own, operands) = self.rule(inst);
                 self.levels[result] = own;
-                operands.iter().for_each(|&operand| self.depend(result, operand));
+                operands
+                    .iter()
+                    .for_each(|&operand| self.depend(result, operand));
             }
         }
     }
@@ -157,8 +167,8 @@ impl Analysis<'_> {
         } else {
             let body = &inst.regions[0];
             // Each of these lists has its controls first, and then one value for each result.
-            let [first, carried, next] =
-                [&inst.args[..], &body.params, &body.yields].map(|list| &list[list.len() - results.len()..]);
+            let [first, carried, next] = [&inst.args[..], &body.params, &body.yields]
+                .map(|list| &list[list.len() - results.len()..]);
             if let (Opcode::For, &[start, _, step, ..]) = (inst.op, &inst.args[..]) {
                 self.depend_pairwise(&[body.params[0]; 2], &[start, step]);
             }
@@ -170,7 +180,9 @@ impl Analysis<'_> {
             self.depend_pairwise(results, carried);
         }
         for &control in controls(inst) {
-            results.iter().for_each(|&result| self.depend(result, control));
+            results
+                .iter()
+                .for_each(|&result| self.depend(result, control));
         }
     }
 
@@ -206,14 +218,22 @@ impl Analysis<'_> {
     /// whole number of waves.
     fn tells_only_waves_apart(&self, inst: &Inst) -> bool {
         use Opcode::*;
-        let (Udiv | Sdiv | Lshr | Ashr | And | Icmp, &[left, right]) = (inst.op, &inst.args[..]) else {
+        let (Udiv | Sdiv | Lshr | Ashr | And | Icmp, &[left, right]) = (inst.op, &inst.args[..])
+        else {
             return false;
         };
         let is_swapped = inst.op == Icmp && matches!(inst.keyword(0), IntCond::Sle | IntCond::Ule);
-        let [position, number] = if is_swapped { [right, left] } else { [left, right] };
+        let [position, number] = if is_swapped {
+            [right, left]
+        } else {
+            [left, right]
+        };
         let is_position = |def: &Inst| def.op == ThreadId && def.keyword::<Axis>(0) == Axis::X;
-        let Some(number) =
-            self.kernel.def(position).filter(|def| is_position(def)).and(self.kernel.constant(number))
+        let Some(number) = self
+            .kernel
+            .def(position)
+            .filter(|def| is_position(def))
+            .and(self.kernel.constant(number))
         else {
             return false;
         };
@@ -228,7 +248,10 @@ impl Analysis<'_> {
     }
 
     fn depend_pairwise(&mut self, users: &[Value], operands: &[Value]) {
-        users.iter().zip(operands).for_each(|(&user, &operand)| self.depend(user, operand));
+        users
+            .iter()
+            .zip(operands)
+            .for_each(|(&user, &operand)| self.depend(user, operand));
     }
 
     /// Keeps `user` at least as divergent as `operand`, now and if a back edge raises that later.

@@ -20,7 +20,9 @@ use rocke_arch::{Assertion, ParamKind, Scalar, Vendor};
 
 use super::{dead_code, fold};
 use crate::analysis::{Uniformity, UniformityTable};
-use crate::{Builder, Inst, Kernel, Opcode, Region, Rule, SourceLoc, Space, Type, Val, Value, Verified};
+use crate::{
+    Builder, Inst, Kernel, Opcode, Region, Rule, SourceLoc, Space, Type, Val, Value, Verified,
+};
 
 /// A kernel with assertions, which takes the same arguments as the one that it was made from.
 #[derive(Clone, Debug)]
@@ -40,7 +42,11 @@ impl Verified {
         let (source, kernel) = (self.expanded(), &self.kernel);
         if !kernel.holds(&kernel.body, |op| op == Opcode::Asm) {
             let bare = rebuild(&source, Work::Dropped)?;
-            if !bare.kernel.kernel.holds(&bare.kernel.kernel.body, reads_memory) {
+            if !bare
+                .kernel
+                .kernel
+                .holds(&bare.kernel.kernel.body, reads_memory)
+            {
                 return Some(bare);
             }
         }
@@ -50,7 +56,10 @@ impl Verified {
 
 fn reads_memory(op: Opcode) -> bool {
     use Rule::*;
-    matches!(op.info().rule, Load | BufferLoad | MatrixLoad | TransposedLoad | Atomic | CompareSwap)
+    matches!(
+        op.info().rule,
+        Load | BufferLoad | MatrixLoad | TransposedLoad | Atomic | CompareSwap
+    )
 }
 
 /// What becomes of a kernel's stores and other effects.
@@ -82,7 +91,11 @@ fn rebuild(source: &Verified, work: Work) -> Option<Asserting> {
         let copy = k.param(&param.name, param.kind);
         asserter.copies[value] = match param.kind {
             ParamKind::Pointer { align, .. } => {
-                vec![copy, low_bits(copy) & !(align - 1), k.constant(Type::I32, 0)]
+                vec![
+                    copy,
+                    low_bits(copy) & !(align - 1),
+                    k.constant(Type::I32, 0),
+                ]
             }
             ParamKind::Scalar { .. } => vec![copy],
         };
@@ -91,15 +104,25 @@ fn rebuild(source: &Verified, work: Work) -> Option<Asserting> {
     let assertions = asserter.assertions;
     let mut kernel = k.finish();
     dead_code::remove(&mut kernel);
-    (!assertions.is_empty())
-        .then_some(Asserting { kernel: Verified { kernel, arch: source.arch }, assertions })
+    (!assertions.is_empty()).then_some(Asserting {
+        kernel: Verified {
+            kernel,
+            arch: source.arch,
+        },
+        assertions,
+    })
 }
 
 /// The IR has no op that reads a pointer's bits, since no kernel should depend on them.
 fn low_bits(pointer: Val<'_>) -> Val<'_> {
     match pointer.ty() {
-        Type::Ptr(Space::Lds) => pointer.builder().asm("v_mov_b32 {0}, {1}", Type::I32, &[pointer]),
-        _ => pointer.builder().asm("v_lshlrev_b64 {0}, 0, {1}", Type::I64, &[pointer]).to(Scalar::I32),
+        Type::Ptr(Space::Lds) => pointer
+            .builder()
+            .asm("v_mov_b32 {0}, {1}", Type::I32, &[pointer]),
+        _ => pointer
+            .builder()
+            .asm("v_lshlrev_b64 {0}, 0, {1}", Type::I64, &[pointer])
+            .to(Scalar::I32),
     }
 }
 
@@ -159,7 +182,11 @@ impl<'k> Asserter<'k> {
             Opcode::Offset => vec![copy, of(0)[1] + args[1].to(Scalar::I32), of(0)[2]],
             Opcode::Buffer => vec![copy, of(0)[1], args[1]],
             Opcode::Select => {
-                vec![copy, args[0].select(of(1)[1], of(2)[1]), args[0].select(of(1)[2], of(2)[2])]
+                vec![
+                    copy,
+                    args[0].select(of(1)[1], of(2)[1]),
+                    args[0].select(of(1)[2], of(2)[2]),
+                ]
             }
             // Assembly can point anywhere.
             _ => vec![copy, low_bits(copy), number(u32::MAX.into())],
@@ -177,12 +204,18 @@ impl<'k> Asserter<'k> {
                     .iter()
                     .map(|region| k.region(&[], false, |_| self.region(region, &[])))
                     .collect();
-                let types: Vec<_> = regions[0].yields.iter().map(|&value| k.kernel().ty(value)).collect();
+                let types: Vec<_> = regions[0]
+                    .yields
+                    .iter()
+                    .map(|&value| k.kernel().ty(value))
+                    .collect();
                 k.push(Opcode::If, &[], &args, regions, &types)
             }
-            Opcode::For => k.for_range(args[0], args[1], args[2], &args[3..], |counter, carried| {
-                self.region(body, &[&[counter], carried].concat())
-            }),
+            Opcode::For => {
+                k.for_range(args[0], args[1], args[2], &args[3..], |counter, carried| {
+                    self.region(body, &[&[counter], carried].concat())
+                })
+            }
             _ => k.repeat(&args, |carried| {
                 let mut yields = self.region(body, carried);
                 (yields.remove(0), yields)
@@ -199,13 +232,21 @@ impl<'k> Asserter<'k> {
     }
 
     fn flattened(&self, values: &[Value]) -> Vec<Val<'k>> {
-        values.iter().flat_map(|&value| &self.copies[value]).copied().collect()
+        values
+            .iter()
+            .flat_map(|&value| &self.copies[value])
+            .copied()
+            .collect()
     }
 
     fn define(&mut self, values: &[Value], flattened: &[Val<'k>]) {
         let mut flattened = flattened.iter().copied();
         for &value in values {
-            let count = if has_companions(self.old.ty(value)) { 3 } else { 1 };
+            let count = if has_companions(self.old.ty(value)) {
+                3
+            } else {
+                1
+            };
             self.copies[value] = flattened.by_ref().take(count).collect();
         }
     }
@@ -215,8 +256,14 @@ impl<'k> Asserter<'k> {
 impl<'k> Asserter<'k> {
     fn check_access(&mut self, inst: &Inst) {
         use Opcode::*;
-        let data_bytes =
-            || self.old.ty(*inst.results.first().unwrap_or(&inst.args[inst.args.len() - 1])).bytes();
+        let data_bytes = || {
+            self.old
+                .ty(*inst
+                    .results
+                    .first()
+                    .unwrap_or(&inst.args[inst.args.len() - 1]))
+                .bytes()
+        };
         let (bytes, align) = match inst.op {
             Load | Store | BufferLoad | BufferStore => (data_bytes(), inst.imms[0] as u32),
             Atomic | CompareSwap | TransposedLoad => (data_bytes(), data_bytes()),
@@ -232,7 +279,12 @@ impl<'k> Asserter<'k> {
             self.check_align(inst, start + offset, align, offset.ult(size));
             if offset.known_factor().min(size.known_factor()) < bytes {
                 let straddles = offset.ult(size) & (size - offset).ult(bytes);
-                self.fail_if(inst, straddles, Assertion::InBuffer { bytes }, [offset, size]);
+                self.fail_if(
+                    inst,
+                    straddles,
+                    Assertion::InBuffer { bytes },
+                    [offset, size],
+                );
             }
         }
         let [pointer, mut position, size] = self.copies[inst.args[0]][..] else {
@@ -241,13 +293,23 @@ impl<'k> Asserter<'k> {
         if inst.op == DirectCopy {
             if self.uniformity.of(inst.args[0]) == Uniformity::Divergent {
                 let first = position.first_lane();
-                self.fail_if(inst, position.ne(first), Assertion::UniformPointer, [position, first]);
+                self.fail_if(
+                    inst,
+                    position.ne(first),
+                    Assertion::UniformPointer,
+                    [position, first],
+                );
             }
             position = position + self.k.lane_id() * bytes;
         }
         if pointer.ty() == Type::Ptr(Space::Lds) {
             let is_outside = size.ult(bytes) | (size - bytes).ult(position);
-            self.fail_if(inst, is_outside, Assertion::InAllocation { bytes }, [position, size]);
+            self.fail_if(
+                inst,
+                is_outside,
+                Assertion::InAllocation { bytes },
+                [position, size],
+            );
         }
         if pointer.ty() != Type::Buffer {
             self.check_align(inst, position, align, self.k.constant(Type::BOOL, 1));
@@ -257,12 +319,19 @@ impl<'k> Asserter<'k> {
     fn check_align(&mut self, inst: &Inst, position: Val<'k>, align: u32, is_accessed: Val<'k>) {
         if position.known_factor() < align {
             let excess = position & (align - 1);
-            self.fail_if(inst, is_accessed & excess.ne(0), Assertion::Aligned { align }, [excess; 2]);
+            self.fail_if(
+                inst,
+                is_accessed & excess.ne(0),
+                Assertion::Aligned { align },
+                [excess; 2],
+            );
         }
     }
 
     fn check_lanes(&mut self, inst: &Inst) {
-        if !inst.op.reads_other_lanes() || (self.control < Uniformity::Divergent && !self.has_partial_wave) {
+        if !inst.op.reads_other_lanes()
+            || (self.control < Uniformity::Divergent && !self.has_partial_wave)
+        {
             return;
         }
         let active = self.active_lanes();
@@ -280,7 +349,12 @@ impl<'k> Asserter<'k> {
     fn barrier(&mut self, inst: &Inst) {
         if self.control == Uniformity::Divergent {
             let absent = self.launched_lanes ^ self.active_lanes();
-            self.fail_if(inst, absent.ne(0), Assertion::WholeWaveAtBarrier, [lowest_bit(absent); 2]);
+            self.fail_if(
+                inst,
+                absent.ne(0),
+                Assertion::WholeWaveAtBarrier,
+                [lowest_bit(absent); 2],
+            );
         }
         match self.next_trap(inst, Assertion::EqualBarrierCounts) {
             Some(trap) => self.k.asm_effect(&format!("s_trap {trap}"), &[]),
@@ -292,7 +366,13 @@ impl<'k> Asserter<'k> {
         self.k.constant(Type::BOOL, 1).ballot()
     }
 
-    fn fail_if(&mut self, inst: &Inst, fails: Val<'k>, assertion: Assertion, operands: [Val<'k>; 2]) {
+    fn fail_if(
+        &mut self,
+        inst: &Inst,
+        fails: Val<'k>,
+        assertion: Assertion,
+        operands: [Val<'k>; 2],
+    ) {
         if fold::constant(fails) != Some(0)
             && let Some(trap) = self.next_trap(inst, assertion)
         {
@@ -303,7 +383,9 @@ impl<'k> Asserter<'k> {
 
     /// A kernel that has more assertions than there are traps gets only the first ones.
     fn next_trap(&mut self, inst: &Inst, assertion: Assertion) -> Option<u16> {
-        let trap = u16::try_from(self.assertions.len()).ok()?.checked_add(Assertion::FIRST_TRAP)?;
+        let trap = u16::try_from(self.assertions.len())
+            .ok()?
+            .checked_add(Assertion::FIRST_TRAP)?;
         self.assertions.push((assertion, inst.loc));
         Some(trap)
     }

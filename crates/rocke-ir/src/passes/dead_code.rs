@@ -9,17 +9,36 @@ use crate::{Effect, Kernel, Opcode, Region, Value};
 pub(super) fn remove(kernel: &mut Kernel) {
     let live = Liveness::of(kernel);
     kernel.body.insts.retain(|&id| live.insts[id]);
-    for (_, inst) in kernel.insts.iter_mut().filter(|(id, inst)| !inst.regions.is_empty() && live.insts[*id])
+    for (_, inst) in kernel
+        .insts
+        .iter_mut()
+        .filter(|(id, inst)| !inst.regions.is_empty() && live.insts[*id])
     {
-        let is_kept: Vec<bool> = inst.results.iter().map(|&result| live.values[result]).collect();
+        let is_kept: Vec<bool> = inst
+            .results
+            .iter()
+            .map(|&result| live.values[result])
+            .collect();
         // Each list has its controls first, and then one value for each result.
         let kept = |values: &[Value]| -> Vec<Value> {
             let (controls, carried) = values.split_at(values.len() - is_kept.len());
-            let carried = carried.iter().zip(&is_kept).filter(|&(_, &is_kept)| is_kept);
-            controls.iter().chain(carried.map(|(value, _)| value)).copied().collect()
+            let carried = carried
+                .iter()
+                .zip(&is_kept)
+                .filter(|&(_, &is_kept)| is_kept);
+            controls
+                .iter()
+                .chain(carried.map(|(value, _)| value))
+                .copied()
+                .collect()
         };
         let is_loop = inst.op != Opcode::If;
-        for Region { params, yields, insts } in &mut inst.regions {
+        for Region {
+            params,
+            yields,
+            insts,
+        } in &mut inst.regions
+        {
             insts.retain(|&id| live.insts[id]);
             *yields = kept(yields);
             if is_loop {
@@ -50,10 +69,18 @@ impl Liveness {
         let mut parents = SecondaryMap::new();
         // For a carried value, as a parameter or as a result: its instruction and its place among the results.
         let mut carriers = SecondaryMap::new();
-        let mut pending: Vec<_> = kernel.body.params.iter().map(|&param| Item::Value(param)).collect();
+        let mut pending: Vec<_> = kernel
+            .body
+            .params
+            .iter()
+            .map(|&param| Item::Value(param))
+            .collect();
         for (id, inst) in &kernel.insts {
             for region in &inst.regions {
-                region.insts.iter().for_each(|&child| parents[child] = Some(id));
+                region
+                    .insts
+                    .iter()
+                    .for_each(|&child| parents[child] = Some(id));
                 for carried in [&inst.results[..], tail(&region.params, inst.results.len())] {
                     carried
                         .iter()
@@ -76,8 +103,10 @@ impl Liveness {
                     pending.extend(kernel.values[value].def.map(Item::Inst));
                     if let Some((id, index)) = carriers[value] {
                         let inst = &kernel.insts[id];
-                        let lists =
-                            inst.regions.iter().flat_map(|region| [&region.params[..], &region.yields]);
+                        let lists = inst
+                            .regions
+                            .iter()
+                            .flat_map(|region| [&region.params[..], &region.yields]);
                         let lists = lists
                             .chain([&inst.results[..]])
                             .chain((inst.op != Opcode::If).then_some(&inst.args[..]));
@@ -96,7 +125,10 @@ impl Liveness {
                         Opcode::Loop => (&[], &inst.regions[0].yields[..1]),
                         _ => (&inst.args, &[]),
                     };
-                    let needed = operands.iter().chain(own).filter(|&&value| !live.values[value]);
+                    let needed = operands
+                        .iter()
+                        .chain(own)
+                        .filter(|&&value| !live.values[value]);
                     pending.extend(needed.map(|&value| Item::Value(value)));
                 }
                 _ => {}

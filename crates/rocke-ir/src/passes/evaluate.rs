@@ -5,7 +5,13 @@ use rocke_arch::Scalar;
 use crate::{FloatCond, IntCond, Keyword, Opcode};
 
 /// One element of `op(args)`, where the operands are of type `from` and the result of type `to`.
-pub(crate) fn evaluate(op: Opcode, imms: &[u64], args: &[u64], from: Scalar, to: Scalar) -> Option<u64> {
+pub(crate) fn evaluate(
+    op: Opcode,
+    imms: &[u64],
+    args: &[u64],
+    from: Scalar,
+    to: Scalar,
+) -> Option<u64> {
     let arg = |index: usize| args.get(index).copied().unwrap_or(0);
     let (a, b) = (arg(0), arg(1));
     let (signed_a, signed_b) = (from.sign_extend(a), from.sign_extend(b));
@@ -53,7 +59,11 @@ pub(crate) fn evaluate(op: Opcode, imms: &[u64], args: &[u64], from: Scalar, to:
         Sqrt => float(x.sqrt())?,
         Fma => match to {
             Scalar::F64 => float(x.mul_add(y, to.decode(arg(2))))?,
-            Scalar::F32 => float((x as f32).mul_add(y as f32, to.decode(arg(2)) as f32).into())?,
+            Scalar::F32 => float(
+                (x as f32)
+                    .mul_add(y as f32, to.decode(arg(2)) as f32)
+                    .into(),
+            )?,
             _ => return None,
         },
         Fneg => a ^ sign,
@@ -86,11 +96,14 @@ pub(crate) fn evaluate(op: Opcode, imms: &[u64], args: &[u64], from: Scalar, to:
         Concat if args.iter().all(|&piece| piece == a) => a,
 
         // Approximate, or not a function of constants alone.
-        FastRecip | FastRsqrt | FastExp2 | Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf
-        | Sin | Cos | Pow | Const | ThreadId | BlockId | GridSize | LaneId | Select | Bitcast | Concat
-        | Lds | Offset | Load | Store | Atomic | CompareSwap | Fence | Buffer | BufferLoad | BufferStore
-        | Barrier | Shuffle | ShuffleXor | FirstLane | Ballot | Matrix | ScheduleBarrier | ScheduleGroup
-        | AsyncCopy | DirectCopy | AsyncCommit | AsyncWait | ClusterBarrier | ClusterStore | MatrixLoad
-        | TransposedLoad | WaitCount | Asm | Mistake | SetPriority | If | For | Loop => return None,
+        FastRecip | FastRsqrt | FastExp2 | Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p
+        | Tanh | Erf | Sin | Cos | Pow | Const | ThreadId | BlockId | GridSize | LaneId
+        | Select | Bitcast | Concat | Lds | Offset | Load | Store | Atomic | CompareSwap
+        | Fence | Buffer | BufferLoad | BufferStore | Barrier | Shuffle | ShuffleXor
+        | FirstLane | Ballot | Matrix | ScheduleBarrier | ScheduleGroup | AsyncCopy
+        | DirectCopy | AsyncCommit | AsyncWait | ClusterBarrier | ClusterStore | MatrixLoad
+        | TransposedLoad | WaitCount | Asm | Mistake | SetPriority | If | For | Loop => {
+            return None;
+        }
     })
 }

@@ -34,11 +34,14 @@ enum Rewrite {
 fn rewrite(arch: Arch, op: Opcode, imms: &[u64], from: Scalar, to: Scalar) -> Option<Rewrite> {
     let rule = op.info().rule;
     let is_narrow = |elem: Scalar| elem.is_float() && elem.bytes() < 4;
-    let is_native = from == F16 && matches!(op, Opcode::Fadd | Opcode::Fsub | Opcode::Fmul | Opcode::Fma);
+    let is_native =
+        from == F16 && matches!(op, Opcode::Fadd | Opcode::Fsub | Opcode::Fmul | Opcode::Fma);
     Some(match rule {
         _ if rule.is_float_arithmetic() && is_narrow(from) && !is_native => Rewrite::ThroughF32,
         _ if op.is_composite() => Rewrite::Math,
-        _ if matches!(op, Opcode::Fmin | Opcode::Fmax) && !(arch.has(Caps::NAN_MIN_MAX) && from == F32) => {
+        _ if matches!(op, Opcode::Fmin | Opcode::Fmax)
+            && !(arch.has(Caps::NAN_MIN_MAX) && from == F32) =>
+        {
             Rewrite::NanBySelect
         }
         Rule::Convert if from == to => return None,
@@ -57,7 +60,14 @@ fn rewrite(arch: Arch, op: Opcode, imms: &[u64], from: Scalar, to: Scalar) -> Op
 pub(super) fn applies(kernel: &Kernel, arch: Arch, inst: &Inst) -> bool {
     let types = inst.args.first().zip(inst.results.first());
     types.is_some_and(|(&arg, &result)| {
-        rewrite(arch, inst.op, &inst.imms, kernel.ty(arg).elem(), kernel.ty(result).elem()).is_some()
+        rewrite(
+            arch,
+            inst.op,
+            &inst.imms,
+            kernel.ty(arg).elem(),
+            kernel.ty(result).elem(),
+        )
+        .is_some()
     })
 }
 
@@ -70,7 +80,9 @@ pub(super) fn op<'k>(
     args: &[Val<'k>],
     ty: Type,
 ) -> Val<'k> {
-    let Some(rewrite) = args.first().and_then(|arg| rewrite(arch, op, imms, arg.ty().elem(), ty.elem()))
+    let Some(rewrite) = args
+        .first()
+        .and_then(|arg| rewrite(arch, op, imms, arg.ty().elem(), ty.elem()))
     else {
         return k.op(op, imms, args, ty);
     };
@@ -78,12 +90,20 @@ pub(super) fn op<'k>(
     match rewrite {
         Rewrite::ThroughF32 => {
             let wide: Vec<_> = args.iter().map(|arg| arg.to(F32)).collect();
-            let wide_ty = if ty.elem() == Bool { ty } else { ty.with_elem(F32) };
+            let wide_ty = if ty.elem() == Bool {
+                ty
+            } else {
+                ty.with_elem(F32)
+            };
             self::op(k, arch, op, imms, &wide, wide_ty).to(ty.elem())
         }
         Rewrite::Math => math::expand(op, args),
         Rewrite::NanBySelect => {
-            let number = if op == Opcode::Fmin { x.min_num(args[1]) } else { x.max_num(args[1]) };
+            let number = if op == Opcode::Fmin {
+                x.min_num(args[1])
+            } else {
+                x.max_num(args[1])
+            };
             x.unordered(args[1]).select(x.like(f64::NAN), number)
         }
         Rewrite::FromBool => x.select(k.constant(ty, 1), 0),

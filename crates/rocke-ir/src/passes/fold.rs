@@ -49,7 +49,10 @@ pub(super) fn constant(val: Val<'_>) -> Option<u64> {
 fn made_by(val: Val<'_>, op: Opcode) -> Option<(u64, Vals<'_>)> {
     let kernel = val.builder().kernel();
     let inst = kernel.def(val.id()).filter(|inst| inst.op == op)?;
-    let args = inst.args.iter().map(|&arg| Val::new(val.builder(), arg, kernel.ty(arg)));
+    let args = inst
+        .args
+        .iter()
+        .map(|&arg| Val::new(val.builder(), arg, kernel.ty(arg)));
     Some((inst.imms.first().copied().unwrap_or(0), args.collect()))
 }
 
@@ -62,7 +65,9 @@ fn once_for_splats<'k>(
     ty: Type,
 ) -> Option<Val<'k>> {
     let is_splat = |arg: &Val<'k>| {
-        k.kernel().def(arg.id()).is_some_and(|inst| matches!(inst.op, Opcode::Const | Opcode::Splat))
+        k.kernel()
+            .def(arg.id())
+            .is_some_and(|inst| matches!(inst.op, Opcode::Const | Opcode::Splat))
     };
     if ty.count() == 1 || !op.info().rule.is_elementwise() || !args.iter().all(is_splat) {
         return None;
@@ -74,7 +79,9 @@ fn once_for_splats<'k>(
 fn unary<'k>(op: Opcode, a: Val<'k>, ty: Type) -> Option<Val<'k>> {
     let inner = || made_by(a, op).map(|(_, args)| args[0]);
     match op {
-        Opcode::Convert | Opcode::ConvertUnsigned | Opcode::Bitcast | Opcode::Splat if a.ty() == ty => {
+        Opcode::Convert | Opcode::ConvertUnsigned | Opcode::Bitcast | Opcode::Splat
+            if a.ty() == ty =>
+        {
             Some(a)
         }
         // narrow(widen(x)) = x
@@ -95,8 +102,10 @@ fn binary<'k>(op: Opcode, a: Val<'k>, b: Val<'k>) -> Option<Val<'k>> {
 
     // One order for commuting operands, with a constant last, lets equal computations meet.
     let rank = |val: Val<'k>| (constant(val).is_some(), val.id());
-    if matches!(op, Add | Mul | MulHi | And | Or | Xor | Smin | Smax | Umin | Umax | Fadd | Fmul)
-        && rank(b) < rank(a)
+    if matches!(
+        op,
+        Add | Mul | MulHi | And | Or | Xor | Smin | Smax | Umin | Umax | Fadd | Fmul
+    ) && rank(b) < rank(a)
     {
         return Some(b.binary(op, a));
     }
@@ -110,8 +119,11 @@ fn binary<'k>(op: Opcode, a: Val<'k>, b: Val<'k>) -> Option<Val<'k>> {
 
     let (elem, bits) = (b.ty().elem(), constant(b)?);
     let ones = elem.truncate(u64::MAX);
-    let chained =
-        || made_by(a, op).map(|(_, args)| (args[0], args[1])).filter(|&(_, inner)| constant(inner).is_some());
+    let chained = || {
+        made_by(a, op)
+            .map(|(_, args)| (args[0], args[1]))
+            .filter(|&(_, inner)| constant(inner).is_some())
+    };
     match op {
         Add | Sub | Or | Xor | Shl | Lshr | Ashr | Offset if bits == 0 => Some(a),
         Mul | MulHi | And | Umin if bits == 0 => Some(b),
@@ -130,9 +142,9 @@ fn binary<'k>(op: Opcode, a: Val<'k>, b: Val<'k>) -> Option<Val<'k>> {
         // (x + c) + d = x + (c + d)
         Add | Mul | And | Or | Xor => chained().map(|(x, c)| x.binary(op, c.binary(op, b))),
         // A 32-bit step through global memory is unsigned, so two of them do not add up in 32 bits.
-        Offset if a.ty() == Type::Ptr(Space::Lds) || b.ty() == Type::I64 => {
-            chained().filter(|(_, c)| c.ty() == b.ty()).map(|(base, c)| base.offset(c + b))
-        }
+        Offset if a.ty() == Type::Ptr(Space::Lds) || b.ty() == Type::I64 => chained()
+            .filter(|(_, c)| c.ty() == b.ty())
+            .map(|(base, c)| base.offset(c + b)),
         _ => None,
     }
 }
@@ -168,7 +180,8 @@ fn concat<'k>(pieces: &[Val<'k>]) -> Option<Val<'k>> {
     let (start, whole) = made_by(pieces[0], Opcode::Slice)?;
     let mut end = start;
     for &piece in pieces {
-        made_by(piece, Opcode::Slice).filter(|(at, of)| *at == end && of[0].id() == whole[0].id())?;
+        made_by(piece, Opcode::Slice)
+            .filter(|(at, of)| *at == end && of[0].id() == whole[0].id())?;
         end += u64::from(piece.ty().count());
     }
     Some(whole[0].slice(start as u32, (end - start) as u32))

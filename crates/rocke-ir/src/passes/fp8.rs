@@ -19,7 +19,8 @@ pub(super) fn decode(x: Val<'_>) -> Val<'_> {
     let (format, byte) = (x.ty().elem(), x.bitcast(I8).to(I32));
     let (fraction, bias) = fields(format);
     let shift = F32_FRACTION - fraction;
-    let value = ((byte << shift) & (1u32 << 31 | 0x7f << shift)).bitcast(F32) * 2f64.powi(F32_BIAS - bias);
+    let value =
+        ((byte << shift) & (1u32 << 31 | 0x7f << shift)).bitcast(F32) * 2f64.powi(F32_BIAS - bias);
     if format.encode(f64::NAN) == SIGN {
         return byte.eq(-128).select(value.like(f64::NAN), value);
     }

@@ -27,18 +27,30 @@ impl Verified {
     /// The kernel with only the ops that a back end prints directly: see [`Opcode::is_composite`].
     pub fn expanded(&self) -> Cow<'_, Verified> {
         let is_composite = |inst| expand::applies(&self.kernel, self.arch, inst);
-        if self.kernel.walk().any(is_composite) { Cow::Owned(self.copy(false)) } else { Cow::Borrowed(self) }
+        if self.kernel.walk().any(is_composite) {
+            Cow::Owned(self.copy(false))
+        } else {
+            Cow::Borrowed(self)
+        }
     }
 
     fn copy(&self, simplify: bool) -> Verified {
         let (old, builder) = (&self.kernel, Builder::rebuilding(&self.kernel, simplify));
-        let mut copier = Copier { source: self, builder: &builder, simplify, copies: SecondaryMap::new() };
+        let mut copier = Copier {
+            source: self,
+            builder: &builder,
+            simplify,
+            copies: SecondaryMap::new(),
+        };
         copier.copies.resize(old.values.len());
         for (&value, param) in old.body.params.iter().zip(&old.signature.params) {
             copier.copies[value] = Some(builder.param(&param.name, param.kind));
         }
         copier.inline(&old.body);
-        Verified { kernel: builder.finish(), arch: self.arch }
+        Verified {
+            kernel: builder.finish(),
+            arch: self.arch,
+        }
     }
 }
 
@@ -54,23 +66,35 @@ impl<'k> Copier<'k> {
     fn copies_of(&self, values: &[Value]) -> SmallVec<[Val<'k>; 4]> {
         let mut copies = SmallVec::new();
         for &value in values {
-            copies.push(self.copies[value].expect("verified values are defined before they are used"));
+            copies.push(
+                self.copies[value].expect("verified values are defined before they are used"),
+            );
         }
         copies
     }
 
     fn define(&mut self, values: &[Value], copies: &[Val<'k>]) {
-        values.iter().zip(copies).for_each(|(&value, &copy)| self.copies[value] = Some(copy));
+        values
+            .iter()
+            .zip(copies)
+            .for_each(|(&value, &copy)| self.copies[value] = Some(copy));
     }
 
     fn types_of(&self, values: &[Value]) -> Vec<Type> {
-        values.iter().map(|&value| self.source.kernel.ty(value)).collect()
+        values
+            .iter()
+            .map(|&value| self.source.kernel.ty(value))
+            .collect()
     }
 
     fn inline(&mut self, region: &'k Region) {
         for inst in self.source.kernel.insts(region) {
             self.builder.set_loc(inst.loc);
-            if inst.regions.is_empty() { self.plain(inst) } else { self.nested(inst) }
+            if inst.regions.is_empty() {
+                self.plain(inst)
+            } else {
+                self.nested(inst)
+            }
         }
     }
 
@@ -78,7 +102,14 @@ impl<'k> Copier<'k> {
         let (Verified { kernel, arch }, args) = (self.source, self.copies_of(&inst.args));
         match inst.results.first() {
             Some(&result) => {
-                let copy = expand::op(self.builder, *arch, inst.op, &inst.imms, &args, kernel.ty(result));
+                let copy = expand::op(
+                    self.builder,
+                    *arch,
+                    inst.op,
+                    &inst.imms,
+                    &args,
+                    kernel.ty(result),
+                );
                 self.copies[result] = Some(copy);
             }
             None => self.builder.effect(inst.op, &inst.imms, &args),
@@ -95,17 +126,28 @@ impl<'k> Copier<'k> {
             self.inline(taken);
             return self.define(&inst.results, &self.copies_of(&taken.yields));
         }
-        let regions = inst.regions.iter().map(|region| self.region(region, inst.op != Opcode::If)).collect();
+        let regions = inst
+            .regions
+            .iter()
+            .map(|region| self.region(region, inst.op != Opcode::If))
+            .collect();
         self.builder.set_loc(inst.loc);
-        let results = self.builder.push(inst.op, &inst.imms, &args, regions, &self.types_of(&inst.results));
+        let results = self.builder.push(
+            inst.op,
+            &inst.imms,
+            &args,
+            regions,
+            &self.types_of(&inst.results),
+        );
         self.define(&inst.results, &results);
     }
 
     fn region(&mut self, region: &'k Region, repeats: bool) -> Region {
-        self.builder.region(&self.types_of(&region.params), repeats, |copies| {
-            self.define(&region.params, copies);
-            self.inline(region);
-            self.copies_of(&region.yields).into_vec()
-        })
+        self.builder
+            .region(&self.types_of(&region.params), repeats, |copies| {
+                self.define(&region.params, copies);
+                self.inline(region);
+                self.copies_of(&region.yields).into_vec()
+            })
     }
 }

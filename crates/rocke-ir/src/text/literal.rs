@@ -35,29 +35,42 @@ pub(super) fn parse(text: &str, elem: Scalar) -> Option<u64> {
 }
 
 pub(super) fn unsigned(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+    text.strip_prefix("0x")
+        .map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16))
+        .ok()
 }
 
 /// The characters that text holds only after a backslash, and the letters that stand for them there.
-const ESCAPES: [(char, char); 5] = [('"', '"'), ('\\', '\\'), ('\n', 'n'), ('\r', 'r'), ('\t', 't')];
+const ESCAPES: [(char, char); 5] = [
+    ('"', '"'),
+    ('\\', '\\'),
+    ('\n', 'n'),
+    ('\r', 'r'),
+    ('\t', 't'),
+];
 
 pub(super) fn write_text(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     f.write_str("\"")?;
-    text.chars().try_for_each(|plain| match ESCAPES.iter().find(|escape| escape.0 == plain) {
-        Some((_, letter)) => write!(f, "\\{letter}"),
-        None => write!(f, "{plain}"),
-    })?;
+    text.chars().try_for_each(
+        |plain| match ESCAPES.iter().find(|escape| escape.0 == plain) {
+            Some((_, letter)) => write!(f, "\\{letter}"),
+            None => write!(f, "{plain}"),
+        },
+    )?;
     f.write_str("\"")
 }
 
 /// The bytes from after an opening quote to after the closing one, which must be on the same line.
 pub(super) fn text_len(rest: &str) -> Option<usize> {
     let mut is_escaped = false;
-    let end = rest.bytes().take_while(|byte| !b"\r\n".contains(byte)).position(|byte| {
-        let closes = byte == b'"' && !is_escaped;
-        is_escaped = byte == b'\\' && !is_escaped;
-        closes
-    });
+    let end = rest
+        .bytes()
+        .take_while(|byte| !b"\r\n".contains(byte))
+        .position(|byte| {
+            let closes = byte == b'"' && !is_escaped;
+            is_escaped = byte == b'\\' && !is_escaped;
+            closes
+        });
     end.map(|end| end + 1)
 }
 
@@ -65,7 +78,9 @@ pub(super) fn parse_text(quoted: &str) -> Option<String> {
     let (mut text, mut rest) = (String::new(), quoted[1..quoted.len() - 1].chars());
     while let Some(next) = rest.next() {
         let letter = if next == '\\' { rest.next() } else { None };
-        text.push(letter.map_or(Some(next), |letter| ESCAPES.iter().find(|e| e.1 == letter).map(|e| e.0))?);
+        text.push(letter.map_or(Some(next), |letter| {
+            ESCAPES.iter().find(|e| e.1 == letter).map(|e| e.0)
+        })?);
     }
     Some(text)
 }

@@ -11,5 +11,8 @@ use rocke_arch::Access;
 /// The number after `rir` at the top of a file.
 pub const FORMAT_VERSION: u32 = 1;
 
-const ACCESS_WORDS: [(&str, Access); 3] =
-    [("read", Access::Read), ("write", Access::Write), ("read_write", Access::ReadWrite)];
+const ACCESS_WORDS: [(&str, Access); 3] = [
+    ("read", Access::Read),
+    ("write", Access::Write),
+    ("read_write", Access::ReadWrite),
+];

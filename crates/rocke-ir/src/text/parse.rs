@@ -51,9 +51,17 @@ impl FromStr for Kernel {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Kernel> {
-        let loc = SourceLoc { file: None, line: 1, column: 1 };
-        let signature =
-            Signature { name: String::new(), params: Vec::new(), block: [1; 3], dynamic_lds_bytes: 0 };
+        let loc = SourceLoc {
+            file: None,
+            line: 1,
+            column: 1,
+        };
+        let signature = Signature {
+            name: String::new(),
+            params: Vec::new(),
+            block: [1; 3],
+            dynamic_lds_bytes: 0,
+        };
         let mut parser = Parser {
             lexer: Token::lexer(text),
             token: Token::Unknown,
@@ -63,7 +71,10 @@ impl FromStr for Kernel {
             scopes: vec![FxHashMap::default()],
         };
         if text.len() > MAX_BYTES {
-            return Err(parser.error(format!("the text is larger than the limit of {} MiB", MAX_BYTES >> 20)));
+            return Err(parser.error(format!(
+                "the text is larger than the limit of {} MiB",
+                MAX_BYTES >> 20
+            )));
         }
         parser.advance();
         parser.file()?;
@@ -88,16 +99,20 @@ struct Declared<'a> {
 }
 
 fn error_at(loc: SourceLoc, message: String) -> ParseError {
-    ParseError { line: loc.line, column: loc.column, message }
+    ParseError {
+        line: loc.line,
+        column: loc.column,
+        message,
+    }
 }
 
 impl<'a> Parser<'a> {
     fn file(&mut self) -> Result<()> {
         self.skip_newlines();
         if !self.eat("rir") {
-            return Err(
-                self.unexpected(format_args!("`rir {FORMAT_VERSION}`, with which a kernel file starts"))
-            );
+            return Err(self.unexpected(format_args!(
+                "`rir {FORMAT_VERSION}`, with which a kernel file starts"
+            )));
         }
         self.word(
             format_args!("format version {FORMAT_VERSION}; a newer one needs a newer rocKE"),
@@ -142,9 +157,15 @@ impl<'a> Parser<'a> {
                 {
                     None => None,
                     Some(&[least, most]) => Some((least, most)),
-                    Some(_) => return Err(error_at(at, "write `bounds(least, greatest)`".to_owned())),
+                    Some(_) => {
+                        return Err(error_at(at, "write `bounds(least, greatest)`".to_owned()));
+                    }
                 };
-                ParamKind::Scalar { ty, multiple_of, bounds }
+                ParamKind::Scalar {
+                    ty,
+                    multiple_of,
+                    bounds,
+                }
             }
             Type::Ptr(crate::Space::Global) => {
                 self.expect("(")?;
@@ -154,7 +175,11 @@ impl<'a> Parser<'a> {
                     .iter()
                     .find(|(word, _)| self.eat(word))
                     .map_or(Access::ReadWrite, |found| found.1);
-                ParamKind::Pointer { elem, access, align: self.attribute("align")?.unwrap_or(elem.bytes()) }
+                ParamKind::Pointer {
+                    elem,
+                    access,
+                    align: self.attribute("align")?.unwrap_or(elem.bytes()),
+                }
             }
             ty => {
                 return Err(error_at(
@@ -163,12 +188,18 @@ impl<'a> Parser<'a> {
                 ));
             }
         };
-        self.kernel.signature.params.push(Param { name: declared.name[1..].to_owned(), kind });
+        self.kernel.signature.params.push(Param {
+            name: declared.name[1..].to_owned(),
+            kind,
+        });
         self.define_param(&declared)
     }
 
     fn block(&mut self, params: Vec<Value>) -> Result<Region> {
-        let mut region = Region { params, ..Region::default() };
+        let mut region = Region {
+            params,
+            ..Region::default()
+        };
         self.skip_newlines();
         self.expect("{")?;
         loop {
@@ -186,11 +217,21 @@ impl<'a> Parser<'a> {
 
     fn region(&mut self) -> Result<Region> {
         if self.scopes.len() > MAX_NESTING {
-            return Err(self.error(format!("regions nest deeper than the limit of {MAX_NESTING}")));
+            return Err(self.error(format!(
+                "regions nest deeper than the limit of {MAX_NESTING}"
+            )));
         }
         self.scopes.push(FxHashMap::default());
-        let param = |parser: &mut Self| parser.declared().and_then(|declared| parser.define_param(&declared));
-        let params = if self.at("(") { self.enclosed("(", ")", param)? } else { Vec::new() };
+        let param = |parser: &mut Self| {
+            parser
+                .declared()
+                .and_then(|declared| parser.define_param(&declared))
+        };
+        let params = if self.at("(") {
+            self.enclosed("(", ")", param)?
+        } else {
+            Vec::new()
+        };
         let region = self.block(params);
         self.scopes.pop();
         region
@@ -217,11 +258,24 @@ impl<'a> Parser<'a> {
         }
         if op == Opcode::If {
             self.skip_newlines();
-            regions.push(if self.eat("else") { self.region()? } else { Region::default() });
+            regions.push(if self.eat("else") {
+                self.region()?
+            } else {
+                Region::default()
+            });
         }
 
-        let inst = Inst { op, imms, args, results: Values::new(), regions, loc };
-        let id = self.kernel.new_inst(inst, results.iter().map(|result| result.ty));
+        let inst = Inst {
+            op,
+            imms,
+            args,
+            results: Values::new(),
+            regions,
+            loc,
+        };
+        let id = self
+            .kernel
+            .new_inst(inst, results.iter().map(|result| result.ty));
         for (index, declared) in results.iter().enumerate() {
             self.define(declared, self.kernel.insts[id].results[index])?;
         }
@@ -231,12 +285,17 @@ impl<'a> Parser<'a> {
     fn opcode(&mut self) -> Result<Opcode> {
         let (loc, name) = (self.loc, self.word("an instruction or `}`", Some)?);
         Opcode::from_name(name).ok_or_else(|| {
-            let names = Opcode::table().iter().map(|info| info.name).filter(|_| name.len() < 32);
+            let names = Opcode::table()
+                .iter()
+                .map(|info| info.name)
+                .filter(|_| name.len() < 32);
             let nearest = names
                 .map(|known| (strsim::osa_distance(known, name), known))
                 .min()
                 .filter(|near| near.0 <= 2);
-            let hint = nearest.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default();
+            let hint = nearest
+                .map(|(_, known)| format!("; did you mean `{known}`?"))
+                .unwrap_or_default();
             error_at(loc, format!("there is no op `{name:.40}`{hint}"))
         })
     }
@@ -258,7 +317,11 @@ impl<'a> Parser<'a> {
                 ImmKind::Text => self.text().map(|text| self.kernel.intern(&text))?,
             });
         }
-        if imms.is_empty() { Ok(imms) } else { self.expect("]").map(|()| imms) }
+        if imms.is_empty() {
+            Ok(imms)
+        } else {
+            self.expect("]").map(|()| imms)
+        }
     }
 
     fn operands(&mut self) -> Result<Values> {
@@ -267,7 +330,9 @@ impl<'a> Parser<'a> {
         while more {
             let (loc, name) = (self.loc, self.name()?);
             let value = self.scopes.iter().rev().find_map(|scope| scope.get(name));
-            values.push(*value.ok_or_else(|| error_at(loc, format!("`{name:.40}` is not defined here")))?);
+            values.push(
+                *value.ok_or_else(|| error_at(loc, format!("`{name:.40}` is not defined here")))?,
+            );
             more = self.eat(",");
         }
         Ok(values)
@@ -278,7 +343,11 @@ impl<'a> Parser<'a> {
         if !self.eat(":") {
             return Err(self.unexpected(format_args!("`:` and the type of `{name:.40}`")));
         }
-        Ok(Declared { name, loc, ty: self.parsed("a type")? })
+        Ok(Declared {
+            name,
+            loc,
+            ty: self.parsed("a type")?,
+        })
     }
 
     fn define_param(&mut self, declared: &Declared<'a>) -> Result<Value> {
@@ -293,7 +362,10 @@ impl<'a> Parser<'a> {
                 format!("`{name:.40}` is already defined; give each value its own name"),
             ));
         }
-        self.scopes.last_mut().expect("the kernel's scope stays open").insert(name, value);
+        self.scopes
+            .last_mut()
+            .expect("the kernel's scope stays open")
+            .insert(name, value);
         Ok(())
     }
 
@@ -335,7 +407,9 @@ impl<'a> Parser<'a> {
 
     fn parsed<T: FromStr<Err: Display>>(&mut self, expected: &str) -> Result<T> {
         let loc = self.loc;
-        self.word(expected, Some)?.parse().map_err(|error| error_at(loc, format!("{error}")))
+        self.word(expected, Some)?
+            .parse()
+            .map_err(|error| error_at(loc, format!("{error}")))
     }
 
     fn name(&mut self) -> Result<&'a str> {
@@ -347,15 +421,24 @@ impl<'a> Parser<'a> {
     }
 
     fn text(&mut self) -> Result<String> {
-        let text = (self.token == Token::Text).then(|| literal::parse_text(self.lexer.slice())).flatten();
-        let expected = r#"text in double quotes, on one line, whose only escapes are \" \\ \n \r and \t"#;
+        let text = (self.token == Token::Text)
+            .then(|| literal::parse_text(self.lexer.slice()))
+            .flatten();
+        let expected =
+            r#"text in double quotes, on one line, whose only escapes are \" \\ \n \r and \t"#;
         let text = text.ok_or_else(|| self.unexpected(expected))?;
         self.advance();
         Ok(text)
     }
 
-    fn word<T>(&mut self, expected: impl Display, read: impl FnOnce(&'a str) -> Option<T>) -> Result<T> {
-        let value = (self.token == Token::Word).then(|| read(self.lexer.slice())).flatten();
+    fn word<T>(
+        &mut self,
+        expected: impl Display,
+        read: impl FnOnce(&'a str) -> Option<T>,
+    ) -> Result<T> {
+        let value = (self.token == Token::Word)
+            .then(|| read(self.lexer.slice()))
+            .flatten();
         let value = value.ok_or_else(|| self.unexpected(expected))?;
         self.advance();
         Ok(value)
@@ -370,7 +453,11 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, text: &str) -> Result<()> {
-        if self.eat(text) { Ok(()) } else { Err(self.unexpected(format_args!("`{text}`"))) }
+        if self.eat(text) {
+            Ok(())
+        } else {
+            Err(self.unexpected(format_args!("`{text}`")))
+        }
     }
 
     fn skip_newlines(&mut self) {
@@ -385,7 +472,10 @@ impl<'a> Parser<'a> {
         if self.token == Token::Newline {
             (self.loc.line, self.line_start) = (self.loc.line + 1, self.lexer.span().end);
         }
-        self.token = self.lexer.next().map_or(Token::End, |token| token.unwrap_or(Token::Unknown));
+        self.token = self
+            .lexer
+            .next()
+            .map_or(Token::End, |token| token.unwrap_or(Token::Unknown));
         self.loc.column = (self.lexer.span().start - self.line_start) as u32 + 1;
         passed
     }

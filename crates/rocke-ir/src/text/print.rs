@@ -11,7 +11,10 @@ use crate::{ImmKind, Inst, Kernel, Opcode, Region, Value};
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "rir {FORMAT_VERSION}\n\nkernel {}(", self.signature.name)?;
-        self.signature.params.iter().try_for_each(|param| write_param(f, param))?;
+        self.signature
+            .params
+            .iter()
+            .try_for_each(|param| write_param(f, param))?;
         let [x, y, z] = self.signature.block;
         write!(f, ") block({x}, {y}, {z})")?;
         if let Some(waves) = self.min_waves_per_simd {
@@ -25,12 +28,22 @@ impl Display for Kernel {
 fn write_param(f: &mut Formatter<'_>, param: &Param) -> fmt::Result {
     write!(f, "    %{}: ", param.name)?;
     match param.kind {
-        ParamKind::Pointer { elem, access, align } => {
-            let (access, _) =
-                ACCESS_WORDS.iter().find(|(_, known)| *known == access).expect("all are listed");
+        ParamKind::Pointer {
+            elem,
+            access,
+            align,
+        } => {
+            let (access, _) = ACCESS_WORDS
+                .iter()
+                .find(|(_, known)| *known == access)
+                .expect("all are listed");
             write!(f, "ptr({elem}) {access} align({align})")?;
         }
-        ParamKind::Scalar { ty, multiple_of, bounds } => {
+        ParamKind::Scalar {
+            ty,
+            multiple_of,
+            bounds,
+        } => {
             write!(f, "{ty}")?;
             if multiple_of != 1 {
                 write!(f, " multiple_of({multiple_of})")?;
@@ -57,7 +70,10 @@ pub(crate) struct Printer<'a> {
     names: SecondaryMap<Value, Name<'a>>,
 }
 
-fn separated<T>(items: &[T], write: impl Fn(&mut Formatter<'_>, usize, &T) -> fmt::Result) -> impl Display {
+fn separated<T>(
+    items: &[T],
+    write: impl Fn(&mut Formatter<'_>, usize, &T) -> fmt::Result,
+) -> impl Display {
     fmt::from_fn(move |f| {
         items.iter().enumerate().try_for_each(|(index, item)| {
             f.write_str(if index == 0 { "" } else { ", " })?;
@@ -73,9 +89,13 @@ impl<'a> Printer<'a> {
             names[value] = Name::Param(&param.name);
         }
         let defined = kernel.walk().flat_map(|inst| {
-            inst.results.iter().chain(inst.regions.iter().flat_map(|region| &region.params))
+            inst.results
+                .iter()
+                .chain(inst.regions.iter().flat_map(|region| &region.params))
         });
-        defined.zip(0..).for_each(|(&value, number)| names[value] = Name::Number(number));
+        defined
+            .zip(0..)
+            .for_each(|(&value, number)| names[value] = Name::Number(number));
         Printer { kernel, names }
     }
 
@@ -86,15 +106,19 @@ impl<'a> Printer<'a> {
                 Name::Param(name) => write!(f, "%{name}"),
                 Name::Number(number) => write!(f, "%{number}"),
             }?;
-            if typed { write!(f, ": {}", self.kernel.ty(value)) } else { Ok(()) }
+            if typed {
+                write!(f, ": {}", self.kernel.ty(value))
+            } else {
+                Ok(())
+            }
         })
     }
 
     /// An instruction without its regions. It copes with invalid ones, for the verifier's sake.
     pub fn head(&self, inst: &Inst) -> impl Display {
         let info = inst.op.info();
-        let imms =
-            separated(&inst.imms, move |f, index, &imm| match (info.imms.get(index), inst.results.first()) {
+        let imms = separated(&inst.imms, move |f, index, &imm| {
+            match (info.imms.get(index), inst.results.first()) {
                 (Some(ImmKind::Literal), Some(&result)) => {
                     literal::write(f, self.kernel.ty(result).elem(), imm)
                 }
@@ -104,7 +128,8 @@ impl<'a> Printer<'a> {
                 (Some(ImmKind::Symbol), _) => f.write_str(self.kernel.symbol(imm)),
                 (Some(ImmKind::Text), _) => literal::write_text(f, self.kernel.symbol(imm)),
                 _ => write!(f, "{imm}"),
-            });
+            }
+        });
         fmt::from_fn(move |f| {
             if !inst.results.is_empty() {
                 write!(f, "{} = ", self.values(&inst.results, true))?;
@@ -113,7 +138,11 @@ impl<'a> Printer<'a> {
             if !inst.imms.is_empty() {
                 write!(f, "[{imms}]")?;
             }
-            if inst.args.is_empty() { Ok(()) } else { write!(f, " {}", self.values(&inst.args, false)) }
+            if inst.args.is_empty() {
+                Ok(())
+            } else {
+                write!(f, " {}", self.values(&inst.args, false))
+            }
         })
     }
 
@@ -123,7 +152,10 @@ impl<'a> Printer<'a> {
         for inst in self.kernel.insts(region) {
             write!(f, "{:inner$}{}", "", self.head(inst))?;
             for (index, nested) in inst.regions.iter().enumerate() {
-                if inst.op == Opcode::If && index == 1 && nested.insts.is_empty() && nested.yields.is_empty()
+                if inst.op == Opcode::If
+                    && index == 1
+                    && nested.insts.is_empty()
+                    && nested.yields.is_empty()
                 {
                     continue;
                 }
@@ -136,7 +168,12 @@ impl<'a> Printer<'a> {
             writeln!(f)?;
         }
         if !region.yields.is_empty() {
-            writeln!(f, "{:inner$}yield {}", "", self.values(&region.yields, false))?;
+            writeln!(
+                f,
+                "{:inner$}yield {}",
+                "",
+                self.values(&region.yields, false)
+            )?;
         }
         write!(f, "{:indent$}}}", "")
     }

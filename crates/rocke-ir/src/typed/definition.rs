@@ -42,7 +42,10 @@ impl<P: Parameters> Definition<P> {
     ) -> Self {
         let k = Thread(Builder::new(name, block.sizes()));
         body(&k, P::declare(&k, names));
-        Definition { kernel: k.0.finish().into(), params: PhantomData }
+        Definition {
+            kernel: k.0.finish().into(),
+            params: PhantomData,
+        }
     }
 
     /// The kernel, not yet verified.
@@ -53,7 +56,10 @@ impl<P: Parameters> Definition<P> {
 
 impl<P> Clone for Definition<P> {
     fn clone(&self) -> Self {
-        Definition { kernel: self.kernel.clone(), params: PhantomData }
+        Definition {
+            kernel: self.kernel.clone(),
+            params: PhantomData,
+        }
     }
 }
 
@@ -125,7 +131,15 @@ impl<const N: u32> Parameter for MultipleOf<N> {
 }
 
 fn size<'k>(k: &'k Builder, name: &str, multiple_of: u32, most: u32) -> Val<'k, i32> {
-    k.param(name, ParamKind::Scalar { ty: Scalar::I32, multiple_of, bounds: Some((0, most.into())) }).assume()
+    k.param(
+        name,
+        ParamKind::Scalar {
+            ty: Scalar::I32,
+            multiple_of,
+            bounds: Some((0, most.into())),
+        },
+    )
+    .assume()
 }
 
 macro_rules! numbers {
@@ -148,7 +162,14 @@ macro_rules! memory {
 
             fn declare<'k>(k: &'k Builder, name: &str, align: u32) -> Self::Inside<'k> {
                 let align = align.max(T::ELEM.bytes());
-                Ptr::new(k.param(name, ParamKind::Pointer { elem: T::ELEM, access: Access::$access, align }))
+                Ptr::new(k.param(
+                    name,
+                    ParamKind::Pointer {
+                        elem: T::ELEM,
+                        access: Access::$access,
+                        align,
+                    },
+                ))
             }
         }
 
@@ -157,7 +178,10 @@ macro_rules! memory {
 
             fn declare<'k>(k: &'k Builder, name: &str, align: u32) -> Self::Inside<'k> {
                 let start = <$pointer>::declare(k, name, align);
-                Slice { start, len: size(k, &format!("{name}__len"), 1, Slice::<T>::MAX_LEN) }
+                Slice {
+                    start,
+                    len: size(k, &format!("{name}__len"), 1, Slice::<T>::MAX_LEN),
+                }
             }
         }
     };

@@ -45,7 +45,11 @@ pub struct Ptr<'k, T, A = ReadOnly> {
 impl<'k, T: Known, A: Copy> Ptr<'k, T, A> {
     /// Takes a plain pointer for one to `T`s.
     pub fn new(address: Val<'k>) -> Self {
-        Ptr { address, hint: CacheHint::Cached, marks: PhantomData }
+        Ptr {
+            address,
+            hint: CacheHint::Cached,
+            marks: PhantomData,
+        }
     }
 
     /// The plain pointer.
@@ -55,7 +59,10 @@ impl<'k, T: Known, A: Copy> Ptr<'k, T, A> {
 
     /// The same address, for data that is touched once and so is not worth caching.
     pub fn streaming(self) -> Self {
-        Ptr { hint: CacheHint::Streaming, ..self }
+        Ptr {
+            hint: CacheHint::Streaming,
+            ..self
+        }
     }
 
     /// What its accesses tell the caches.
@@ -66,14 +73,22 @@ impl<'k, T: Known, A: Copy> Ptr<'k, T, A> {
     /// The address of the element at `index`.
     #[track_caller]
     pub fn at(self, index: impl Index<'k>) -> Self {
-        Ptr { address: self.address.element(T::ELEM, index.value(self.address.builder())), ..self }
+        Ptr {
+            address: self
+                .address
+                .element(T::ELEM, index.value(self.address.builder())),
+            ..self
+        }
     }
 
     /// The `len` elements from here in device memory, of which there may be at most [`Slice::MAX_LEN`]. This is how
     /// a workgroup takes its part of a larger tensor. It is fast only when both are the same across the wave.
     #[track_caller]
     pub fn slice(self, len: impl Operand<'k, i32>) -> Slice<'k, T, A> {
-        Slice { start: self, len: len.into_val(self.address.builder(), Type::I32).max(0) }
+        Slice {
+            start: self,
+            len: len.into_val(self.address.builder(), Type::I32).max(0),
+        }
     }
 
     /// Reads the element at `index`.
@@ -86,7 +101,10 @@ impl<'k, T: Known, A: Copy> Ptr<'k, T, A> {
     #[track_caller]
     pub fn load_vector(self, index: impl Index<'k>, len: u32) -> Val<'k, T> {
         let ty = Type::Data(T::ELEM, len);
-        self.at(index).address.load_with(ty, natural_align(ty), self.hint).assume()
+        self.at(index)
+            .address
+            .load_with(ty, natural_align(ty), self.hint)
+            .assume()
     }
 }
 
@@ -95,7 +113,9 @@ impl<'k, T: Known> Ptr<'k, T, Writable> {
     #[track_caller]
     pub fn store(self, index: impl Index<'k>, value: impl Operand<'k, T>) {
         let value = element(self.address, value);
-        self.at(index).address.store_with(value, natural_align(value.ty()), self.hint);
+        self.at(index)
+            .address
+            .store_with(value, natural_align(value.ty()), self.hint);
     }
 
     /// Updates the element here in one step, and gives what it was.
@@ -107,7 +127,9 @@ impl<'k, T: Known> Ptr<'k, T, Writable> {
         ordering: Ordering,
         scope: Scope,
     ) -> Val<'k, T> {
-        self.address.atomic(op, element(self.address, value), ordering, scope).assume()
+        self.address
+            .atomic(op, element(self.address, value), ordering, scope)
+            .assume()
     }
 
     /// Stores `new` if the element here is `expected`, and gives what it was.
@@ -120,7 +142,9 @@ impl<'k, T: Known> Ptr<'k, T, Writable> {
         scope: Scope,
     ) -> Val<'k, T> {
         let (expected, new) = (element(self.address, expected), element(self.address, new));
-        self.address.compare_swap(expected, new, ordering, scope).assume()
+        self.address
+            .compare_swap(expected, new, ordering, scope)
+            .assume()
     }
 }
 
@@ -144,7 +168,12 @@ pub struct Slice<'k, T, A = ReadOnly> {
 
 impl<'k, T: Known, A: Copy> Slice<'k, T, A> {
     /// The most elements in a slice: they are counted in an `i32`, and their bytes in 32 bits. Pointers reach further.
-    pub const MAX_LEN: u32 = (u32::MAX - 15) / if T::ELEM.bytes() > 1 { T::ELEM.bytes() } else { 2 };
+    pub const MAX_LEN: u32 = (u32::MAX - 15)
+        / if T::ELEM.bytes() > 1 {
+            T::ELEM.bytes()
+        } else {
+            2
+        };
 
     /// How many elements there are.
     pub fn len(self) -> Val<'k, i32> {
@@ -158,14 +187,19 @@ impl<'k, T: Known, A: Copy> Slice<'k, T, A> {
 
     /// The same elements, which are touched once and so are not worth caching.
     pub fn streaming(self) -> Self {
-        Slice { start: self.start.streaming(), ..self }
+        Slice {
+            start: self.start.streaming(),
+            ..self
+        }
     }
 
     /// Reads the element at `index`, or gives zero if there is none.
     #[track_caller]
     pub fn load(self, index: impl Index<'k>) -> Val<'k, T> {
         let (buffer, offset) = self.place(index);
-        buffer.buffer_load_with(offset, T::ELEM.into(), T::ELEM.bytes(), self.start.hint).assume()
+        buffer
+            .buffer_load_with(offset, T::ELEM.into(), T::ELEM.bytes(), self.start.hint)
+            .assume()
     }
 
     /// An index is first held to the length, so that its bytes cannot wrap round into the slice.
@@ -173,7 +207,10 @@ impl<'k, T: Known, A: Copy> Slice<'k, T, A> {
     fn place(self, index: impl Index<'k>) -> (Val<'k>, Val<'k>) {
         let index = index.value(self.len.builder());
         let index = index.umin(self.len.to(index.ty().elem())).to(Scalar::I32);
-        (self.start.address.buffer(self.len * T::ELEM.bytes()), index * T::ELEM.bytes())
+        (
+            self.start.address.buffer(self.len * T::ELEM.bytes()),
+            index * T::ELEM.bytes(),
+        )
     }
 }
 
@@ -182,7 +219,12 @@ impl<'k, T: Known> Slice<'k, T, Writable> {
     #[track_caller]
     pub fn store(self, index: impl Index<'k>, value: impl Operand<'k, T>) {
         let ((buffer, offset), value) = (self.place(index), element(self.start.address, value));
-        let message = || format!("a slice takes one element at a time, not {}: use `as_ptr()`", value.ty());
+        let message = || {
+            format!(
+                "a slice takes one element at a time, not {}: use `as_ptr()`",
+                value.ty()
+            )
+        };
         value.builder().require(value.ty().count() == 1, message);
         buffer.buffer_store_with(offset, value, T::ELEM.bytes(), self.start.hint);
     }

@@ -82,9 +82,14 @@ impl Thread {
         otherwise: impl FnOnce() -> C,
     ) -> C {
         let mut nesting = None;
-        let values =
-            self.0.branch(condition.dynamic(), || nesting.insert(then()).flatten(), || otherwise().flatten());
-        nesting.expect("both closures run on the host").refill(&values)
+        let values = self.0.branch(
+            condition.dynamic(),
+            || nesting.insert(then()).flatten(),
+            || otherwise().flatten(),
+        );
+        nesting
+            .expect("both closures run on the host")
+            .refill(&values)
     }
 
     /// Runs `body` with a counter from `start`, while below `end`, by `step`. Each round gives the next one's
@@ -99,9 +104,12 @@ impl Thread {
         body: impl FnOnce(Val<'k, I>, C) -> C,
     ) -> C {
         let (start, step) = (end.like(start).dynamic(), end.like(step).dynamic());
-        let round =
-            |index: Val<'k>, values: &[_]| body(index.assume(), carried.clone().refill(values)).flatten();
-        let last = self.0.for_range(start, end.dynamic(), step, &carried.flatten(), round);
+        let round = |index: Val<'k>, values: &[_]| {
+            body(index.assume(), carried.clone().refill(values)).flatten()
+        };
+        let last = self
+            .0
+            .for_range(start, end.dynamic(), step, &carried.flatten(), round);
         carried.refill(&last)
     }
 

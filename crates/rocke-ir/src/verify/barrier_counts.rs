@@ -75,14 +75,27 @@ impl UnevenBarrier<'_> {
 /// The mistakes among all of a kernel's uneven barriers.
 pub(super) fn check<'a>(barriers: &[UnevenBarrier<'a>]) -> Vec<(&'a Inst, String)> {
     let waves = 0..barriers.first().map_or(0, |barrier| barrier.passes.len());
-    let total_lead = |wave, other| barriers.iter().map(|barrier| barrier.least_lead(wave, other)).sum();
-    let total_leads: Vec<Vec<i128>> =
-        waves.clone().map(|wave| waves.clone().map(|other| total_lead(wave, other)).collect()).collect();
+    let total_lead = |wave, other| {
+        barriers
+            .iter()
+            .map(|barrier| barrier.least_lead(wave, other))
+            .sum()
+    };
+    let total_leads: Vec<Vec<i128>> = waves
+        .clone()
+        .map(|wave| waves.clone().map(|other| total_lead(wave, other)).collect())
+        .collect();
 
     let mistake = |barrier: &UnevenBarrier<'a>| {
         let pair = |wave: usize| Some((wave, barrier.leaves_behind(wave, &total_leads[wave])?));
-        let mut visitors = waves.clone().filter(|&wave| barrier.passes[wave].most() > 0);
-        let (wave, other) = if barrier.passes.iter().any(|passes| matches!(passes, Passes::Unknown)) {
+        let mut visitors = waves
+            .clone()
+            .filter(|&wave| barrier.passes[wave].most() > 0);
+        let (wave, other) = if barrier
+            .passes
+            .iter()
+            .any(|passes| matches!(passes, Passes::Unknown))
+        {
             // It is not known which of these waves pass it, so it must be wrong for each.
             *visitors.map(pair).collect::<Option<Vec<_>>>()?.first()?
         } else {

@@ -46,8 +46,14 @@ pub(super) fn check(kernel: &Kernel, arch: Arch) -> Vec<(&Inst, String)> {
     };
     checker.region(&kernel.body, &everyone);
     // A barrier that splits a wave has no count, so the totals would blame the others.
-    if !checker.found.iter().any(|(inst, _)| inst.op == Opcode::Barrier) {
-        checker.found.extend(barrier_counts::check(&checker.uneven_barriers));
+    if !checker
+        .found
+        .iter()
+        .any(|(inst, _)| inst.op == Opcode::Barrier)
+    {
+        checker
+            .found
+            .extend(barrier_counts::check(&checker.uneven_barriers));
     }
     // A helper such as a reduction makes the same mistake many times in one line.
     checker.found.dedup_by_key(|(inst, _)| inst.loc);
@@ -78,13 +84,21 @@ impl<'a> Active<'a> {
     /// hold only in rounds that some threads do not run.
     fn under_unknown(&self, control: Uniformity) -> Self {
         let is_exact = self.is_exact && !self.thins_out && control == Uniformity::Workgroup;
-        Active { last_round: self.at_most.clone(), is_exact, ..self.repeated_unknown_times(control) }
+        Active {
+            last_round: self.at_most.clone(),
+            is_exact,
+            ..self.repeated_unknown_times(control)
+        }
     }
 
     /// With `runs` multiplied by a number of which nothing is known but its uniformity.
     fn repeated_unknown_times(&self, control: Uniformity) -> Self {
         let is_common_factor = !self.thins_out && control == Uniformity::Workgroup;
-        Active { runs: self.runs.clone().filter(|_| is_common_factor), is_scaled: true, ..self.clone() }
+        Active {
+            runs: self.runs.clone().filter(|_| is_common_factor),
+            is_scaled: true,
+            ..self.clone()
+        }
     }
 
     /// Without the threads that are known to run no `rounds` of a region of `inst`, or not to stay until its last.
@@ -102,12 +116,25 @@ impl<'a> Active<'a> {
                 .collect::<Vec<_>>()
         };
         let last_round = keep(&self.last_round, &stays);
-        let cause = if last_round == self.last_round { self.cause } else { Some(inst) };
+        let cause = if last_round == self.last_round {
+            self.cause
+        } else {
+            Some(inst)
+        };
         let at_most = keep(&self.at_most, &|thread| rounds(thread) > 0);
         let multiplied =
             |(thread, &runs): (usize, &u32)| u32::try_from(i128::from(runs) * rounds(thread)).ok();
-        let runs = self.runs.as_ref().and_then(|runs| runs.iter().enumerate().map(multiplied).collect());
-        Active { at_most, last_round, runs, cause, ..*self }
+        let runs = self
+            .runs
+            .as_ref()
+            .and_then(|runs| runs.iter().enumerate().map(multiplied).collect());
+        Active {
+            at_most,
+            last_round,
+            runs,
+            cause,
+            ..*self
+        }
     }
 
     fn reason(&self) -> String {
@@ -138,9 +165,15 @@ impl<'a> Checker<'a> {
             let mistake = match inst.op {
                 Opcode::Barrier if self.barriers_match_by_count => {
                     self.count_barrier(inst, active);
-                    if has_everyone { None } else { self.split_wave(active) }
+                    if has_everyone {
+                        None
+                    } else {
+                        self.split_wave(active)
+                    }
                 }
-                Opcode::Barrier | Opcode::ClusterBarrier if !has_everyone => self.aligned_barrier(active),
+                Opcode::Barrier | Opcode::ClusterBarrier if !has_everyone => {
+                    self.aligned_barrier(active)
+                }
                 op if op.reads_other_lanes() && !has_whole_waves => self.cross_lane(inst, active),
                 _ => None,
             };
@@ -177,19 +210,28 @@ impl<'a> Checker<'a> {
     ) -> Option<Active<'a>> {
         let condition = self.values.of(inst.args[0])?;
         let enters = |thread: usize| condition[thread].is_none_or(|bit| (bit != 0) == (side == 0));
-        let outer = if condition.contains(&None) { &outer.under_unknown(control) } else { outer };
+        let outer = if condition.contains(&None) {
+            &outer.under_unknown(control)
+        } else {
+            outer
+        };
         Some(outer.narrowed(inst, |thread| enters(thread).into(), enters))
     }
 
     fn counted_loop(&mut self, inst: &'a Inst, outer: &Active<'a>) -> Option<Active<'a>> {
-        let bounds = inst.args[..3].iter().map(|&bound| self.values.of(bound)).collect::<Option<Vec<_>>>()?;
+        let bounds = inst.args[..3]
+            .iter()
+            .map(|&bound| self.values.of(bound))
+            .collect::<Option<Vec<_>>>()?;
         let elem = self.kernel.ty(inst.args[0]).elem();
         let rounds_of = |thread: usize| {
             let bound = |index: usize| Some(i128::from(elem.sign_extend(bounds[index][thread]?)));
             let step = bound(2).filter(|&step| step > 0)?;
             Some(((bound(1)? - bound(0)?).max(0) + step - 1) / step)
         };
-        let rounds = (0..self.threads).map(rounds_of).collect::<Option<Vec<_>>>()?;
+        let rounds = (0..self.threads)
+            .map(rounds_of)
+            .collect::<Option<Vec<_>>>()?;
         let most = rounds
             .iter()
             .zip(&outer.last_round)
@@ -207,8 +249,11 @@ impl<'a> Checker<'a> {
         if active.cause.is_none() && active.runs.is_some() {
             return;
         }
-        let passes =
-            active.at_most.chunks(self.wave_size).enumerate().map(|(wave, lanes)| match &active.runs {
+        let passes = active
+            .at_most
+            .chunks(self.wave_size)
+            .enumerate()
+            .map(|(wave, lanes)| match &active.runs {
                 Some(runs) => Passes::Exactly(runs[wave * self.wave_size]),
                 None if lanes.contains(&true) => Passes::Unknown,
                 None => Passes::Exactly(0),
@@ -223,13 +268,18 @@ impl<'a> Checker<'a> {
 
     /// The mistake in a barrier that some lanes of a wave reach without the others.
     fn split_wave(&self, active: &Active<'a>) -> Option<String> {
-        let runs =
-            active.runs.clone().unwrap_or_else(|| active.at_most.iter().map(|&may| may.into()).collect());
-        let mut splits = runs.chunks(self.wave_size).enumerate().filter_map(|(wave, lanes)| {
-            let most = lanes.iter().max().filter(|&&most| most > 0)?;
-            let reached = lanes.iter().filter(|&runs| runs == most).count();
-            Some((reached < lanes.len()).then_some((wave, reached, lanes.len())))
-        });
+        let runs = active
+            .runs
+            .clone()
+            .unwrap_or_else(|| active.at_most.iter().map(|&may| may.into()).collect());
+        let mut splits = runs
+            .chunks(self.wave_size)
+            .enumerate()
+            .filter_map(|(wave, lanes)| {
+                let most = lanes.iter().max().filter(|&&most| most > 0)?;
+                let reached = lanes.iter().filter(|&runs| runs == most).count();
+                Some((reached < lanes.len()).then_some((wave, reached, lanes.len())))
+            });
         let (wave, reached, lanes) = if active.is_exact {
             splits.find_map(|split| split)?
         } else {
@@ -247,7 +297,9 @@ impl<'a> Checker<'a> {
     fn aligned_barrier(&self, active: &Active<'a>) -> Option<String> {
         let count = |threads: &[bool]| threads.iter().filter(|&&is_active| is_active).count();
         let partial = [&active.last_round, &active.at_most].map(|threads| count(threads));
-        let reached = partial.into_iter().find(|reached| (1..self.threads).contains(reached))?;
+        let reached = partial
+            .into_iter()
+            .find(|reached| (1..self.threads).contains(reached))?;
         Some(format!(
             "this barrier is divergent: at most {reached} of the workgroup's {} threads reach it, {}\n\
              help: make every thread reach it, and put only the work under the condition",
@@ -257,11 +309,19 @@ impl<'a> Checker<'a> {
     }
 
     fn cross_lane(&mut self, inst: &Inst, active: &Active<'a>) -> Option<String> {
-        let named = if inst.op == Opcode::Shuffle { Some(self.values.of(inst.args[1])?) } else { None };
+        let named = if inst.op == Opcode::Shuffle {
+            Some(self.values.of(inst.args[1])?)
+        } else {
+            None
+        };
         let reads_of = |threads| self.inactive_reads(inst, named.as_deref(), threads);
         let reads = reads_of(&active.at_most);
         let (thread, lane) = if active.is_exact {
-            reads.into_iter().chain(reads_of(&active.last_round)).flatten().next()?
+            reads
+                .into_iter()
+                .chain(reads_of(&active.last_round))
+                .flatten()
+                .next()?
         } else {
             // It is not known which of these threads run it, so it must be wrong for each.
             *reads.into_iter().collect::<Option<Vec<_>>>()?.first()?
@@ -287,7 +347,9 @@ impl<'a> Checker<'a> {
             for lane in (0..lanes.len()).filter(|&lane| lanes[lane]) {
                 let thread = wave * self.wave_size + lane;
                 let source = match (inst.op, named) {
-                    (_, Some(named)) => named[thread].map(|source| source as usize % self.wave_size),
+                    (_, Some(named)) => {
+                        named[thread].map(|source| source as usize % self.wave_size)
+                    }
                     (Opcode::ShuffleXor, _) => Some(lane ^ inst.imms[0] as usize),
                     _ => first_inactive,
                 };

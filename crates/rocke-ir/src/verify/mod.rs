@@ -56,11 +56,20 @@ pub struct Diagnostic {
 
 impl fmt::Display for VerifyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the kernel `{}` is not valid for {}", self.kernel.escape_debug(), self.arch)?;
+        write!(
+            f,
+            "the kernel `{}` is not valid for {}",
+            self.kernel.escape_debug(),
+            self.arch
+        )?;
         for Diagnostic { message, loc, inst } in &self.diagnostics {
             write!(f, "\n\n{message}\n  --> {loc}")?;
             if let Some(inst) = inst {
-                write!(f, "\n   | {inst}\n   | {}", "^".repeat(inst.chars().count()))?;
+                write!(
+                    f,
+                    "\n   | {inst}\n   | {}",
+                    "^".repeat(inst.chars().count())
+                )?;
             }
         }
         Ok(())
@@ -86,18 +95,31 @@ pub fn verify(kernel: Kernel, arch: Arch) -> Result<Verified, VerifyError> {
     verifier.lds();
     if verifier.found.is_empty() && verifier.may_diverge {
         let mistakes = convergence::check(&kernel, arch);
-        verifier.found.extend(mistakes.into_iter().map(|(inst, message)| (Some(inst), message)));
+        verifier.found.extend(
+            mistakes
+                .into_iter()
+                .map(|(inst, message)| (Some(inst), message)),
+        );
     }
     if verifier.found.is_empty() {
         return Ok(Verified { kernel, arch });
     }
     let printer = Printer::new(&kernel);
-    let diagnostics = verifier.found.into_iter().map(|(inst, message)| Diagnostic {
-        message,
-        loc: inst.map_or(kernel.loc, |inst| inst.loc),
-        inst: inst.filter(|inst| inst.op != Opcode::Mistake).map(|inst| printer.head(inst).to_string()),
-    });
-    Err(VerifyError { kernel: kernel.signature.name.clone(), arch, diagnostics: diagnostics.collect() })
+    let diagnostics = verifier
+        .found
+        .into_iter()
+        .map(|(inst, message)| Diagnostic {
+            message,
+            loc: inst.map_or(kernel.loc, |inst| inst.loc),
+            inst: inst
+                .filter(|inst| inst.op != Opcode::Mistake)
+                .map(|inst| printer.head(inst).to_string()),
+        });
+    Err(VerifyError {
+        kernel: kernel.signature.name.clone(),
+        arch,
+        diagnostics: diagnostics.collect(),
+    })
 }
 
 /// HIP and CUDA both stop at this.
@@ -124,7 +146,12 @@ fn is_identifier(name: &str) -> bool {
 }
 
 impl<'a> Verifier<'a> {
-    fn require(&mut self, holds: bool, inst: Option<&'a Inst>, message: impl FnOnce() -> String) -> bool {
+    fn require(
+        &mut self,
+        holds: bool,
+        inst: Option<&'a Inst>,
+        message: impl FnOnce() -> String,
+    ) -> bool {
         if !holds {
             self.found.push((inst, message()));
         }
@@ -133,32 +160,65 @@ impl<'a> Verifier<'a> {
 
     fn signature(&mut self) {
         let (signature, arch) = (&self.kernel.signature, self.arch);
-        for name in [&signature.name].into_iter().chain(signature.params.iter().map(|param| &param.name)) {
+        for name in [&signature.name]
+            .into_iter()
+            .chain(signature.params.iter().map(|param| &param.name))
+        {
             self.require(is_identifier(name), None, || {
                 format!("{name:?} cannot be a name: use up to 200 ASCII letters, digits and `_`, with no digit first")
             });
         }
-        for (index, (&value, param)) in self.kernel.body.params.iter().zip(&signature.params).enumerate() {
-            if matches!(param.kind, ParamKind::Pointer { access: Access::Read, .. }) {
+        for (index, (&value, param)) in self
+            .kernel
+            .body
+            .params
+            .iter()
+            .zip(&signature.params)
+            .enumerate()
+        {
+            if matches!(
+                param.kind,
+                ParamKind::Pointer {
+                    access: Access::Read,
+                    ..
+                }
+            ) {
                 self.read_only[value] = index.try_into().ok();
             }
         }
         let mut names = HashSet::new();
         for param in &signature.params {
             let name = param.name.escape_debug();
-            self.require(names.insert(&param.name), None, || format!("two parameters are called `{name}`"));
+            self.require(names.insert(&param.name), None, || {
+                format!("two parameters are called `{name}`")
+            });
             let (holds, fix) = match param.kind {
-                ParamKind::Pointer { align, .. } => {
-                    (align.is_power_of_two(), "its alignment must be a power of two")
-                }
-                ParamKind::Scalar { ty: Scalar::Bool, .. } => (false, "pass a bool as an integer"),
-                ParamKind::Scalar { multiple_of: 1, bounds: None, .. } => continue,
-                ParamKind::Scalar { ty, multiple_of, bounds } => (
-                    ty.is_int() && multiple_of > 0 && bounds.is_none_or(|(least, most)| least <= most),
+                ParamKind::Pointer { align, .. } => (
+                    align.is_power_of_two(),
+                    "its alignment must be a power of two",
+                ),
+                ParamKind::Scalar {
+                    ty: Scalar::Bool, ..
+                } => (false, "pass a bool as an integer"),
+                ParamKind::Scalar {
+                    multiple_of: 1,
+                    bounds: None,
+                    ..
+                } => continue,
+                ParamKind::Scalar {
+                    ty,
+                    multiple_of,
+                    bounds,
+                } => (
+                    ty.is_int()
+                        && multiple_of > 0
+                        && bounds.is_none_or(|(least, most)| least <= most),
                     "only an integer has a divisor, which is positive, or bounds, which are in order",
                 ),
             };
-            self.require(holds, None, || format!("the parameter `{name}` is not valid: {fix}"));
+            self.require(holds, None, || {
+                format!("the parameter `{name}` is not valid: {fix}")
+            });
         }
         let bytes = signature.argument_bytes();
         self.require(bytes <= MAX_ARGUMENT_BYTES, None, || {
@@ -168,7 +228,9 @@ impl<'a> Verifier<'a> {
         });
 
         let (block, most) = (signature.block, arch.max_block_threads());
-        let threads = block.iter().fold(1u32, |product, &size| product.saturating_mul(size));
+        let threads = block
+            .iter()
+            .fold(1u32, |product, &size| product.saturating_mul(size));
         self.require((1..=most).contains(&threads), None, || {
             format!("a workgroup of {block:?} has {threads} threads, but {arch} allows 1 to {most}")
         });
@@ -182,8 +244,11 @@ impl<'a> Verifier<'a> {
 
     fn lds(&mut self) {
         let (needed, limit, arch) = (self.kernel.lds_bytes(), self.arch.lds_bytes(), self.arch);
-        let largest =
-            self.kernel.walk().filter(|inst| inst.op == Opcode::Lds).max_by_key(|inst| inst.imms.first());
+        let largest = self
+            .kernel
+            .walk()
+            .filter(|inst| inst.op == Opcode::Lds)
+            .max_by_key(|inst| inst.imms.first());
         self.require(needed <= limit.into(), largest, || {
             format!(
                 "it needs {needed} bytes of LDS, but {arch} has {limit}: \
@@ -201,7 +266,11 @@ impl<'a> Verifier<'a> {
         self.require(owner.is_some() || region.yields.is_empty(), None, || {
             "a kernel yields nothing: store its results".to_owned()
         });
-        let defined = self.kernel.insts(region).flat_map(|inst| &inst.results).chain(&region.params);
+        let defined = self
+            .kernel
+            .insts(region)
+            .flat_map(|inst| &inst.results)
+            .chain(&region.params);
         defined.for_each(|&value| self.visible[value] = false);
     }
 
@@ -209,10 +278,16 @@ impl<'a> Verifier<'a> {
         for &value in values {
             let ty = self.kernel.ty(value);
             self.require((1..=Type::MAX_LEN).contains(&ty.count()), inst, || {
-                format!("there is no type {ty}: a vector has 1 to {} elements", Type::MAX_LEN)
+                format!(
+                    "there is no type {ty}: a vector has 1 to {} elements",
+                    Type::MAX_LEN
+                )
             });
             self.require(!ty.holds(Scalar::is_tensor_only), inst, || {
-                format!("only a pointer's elements can be {}: use i8, and `convert_unsigned`", ty.elem())
+                format!(
+                    "only a pointer's elements can be {}: use i8, and `convert_unsigned`",
+                    ty.elem()
+                )
             });
             self.visible[value] = true;
         }
@@ -229,7 +304,9 @@ impl<'a> Verifier<'a> {
         let (info, arch) = (inst.op.info(), self.arch);
         self.uses(&inst.args, Some(inst));
         let is_offered = info.caps.is_empty() || arch.caps().intersects(info.caps);
-        self.require(is_offered, Some(inst), || format!("{arch} has no `{}`", info.name));
+        self.require(is_offered, Some(inst), || {
+            format!("{arch} has no `{}`", info.name)
+        });
         if self.immediates(inst)
             && let Err(message) = rules::check(self.kernel, arch, self.cluster_size, inst)
         {
@@ -256,21 +333,30 @@ impl<'a> Verifier<'a> {
             (Offset | Buffer, &[base, _], &[result]) if self.read_only[base].is_some() => {
                 self.read_only[result] = self.read_only[base];
             }
-            (Select, &[_, a, b], &[result]) if self.read_only[a].and(self.read_only[b]).is_some() => {
+            (Select, &[_, a, b], &[result])
+                if self.read_only[a].and(self.read_only[b]).is_some() =>
+            {
                 self.read_only[result] = self.read_only[a];
             }
             (For | Loop, args, _) => {
-                let carried = inst.regions.iter().flat_map(|body| body.params.iter().rev());
+                let carried = inst
+                    .regions
+                    .iter()
+                    .flat_map(|body| body.params.iter().rev());
                 for (&carried, &first) in carried.zip(args.iter().rev()) {
                     self.read_only[carried] = self.read_only[first];
                 }
             }
             (Store | BufferStore | Atomic | CompareSwap, &[address, ..], _) => {
                 if let Some(index) = self.read_only[address] {
-                    let name = self.kernel.signature.params[usize::from(index)].name.escape_debug();
+                    let name = self.kernel.signature.params[usize::from(index)]
+                        .name
+                        .escape_debug();
                     self.found.push((
                         Some(inst),
-                        format!("this writes through `{name}`, which is read-only: declare it writable"),
+                        format!(
+                            "this writes through `{name}`, which is read-only: declare it writable"
+                        ),
                     ));
                 }
             }
@@ -282,19 +368,26 @@ impl<'a> Verifier<'a> {
         let (name, kinds) = (inst.op.info().name, inst.op.info().imms);
         let before = self.found.len();
         self.require(kinds.len() == inst.imms.len(), Some(inst), || {
-            format!("`{name}` takes {} immediates, not {}", kinds.len(), inst.imms.len())
+            format!(
+                "`{name}` takes {} immediates, not {}",
+                kinds.len(),
+                inst.imms.len()
+            )
         });
         for (&kind, &imm) in kinds.iter().zip(&inst.imms) {
             let holds = match kind {
-                ImmKind::Literal => {
-                    inst.results.iter().all(|&v| self.kernel.ty(v).elem().truncate(imm) == imm)
-                }
+                ImmKind::Literal => inst
+                    .results
+                    .iter()
+                    .all(|&v| self.kernel.ty(v).elem().truncate(imm) == imm),
                 ImmKind::Number(_, most) => imm <= most,
                 ImmKind::Align => imm.is_power_of_two() && imm <= 4096,
                 ImmKind::Word(words) => imm < words.len() as u64,
                 ImmKind::Symbol | ImmKind::Text => imm < self.kernel.symbols.len() as u64,
             };
-            self.require(holds, Some(inst), || format!("`{name}` has {imm} where it takes {kind}"));
+            self.require(holds, Some(inst), || {
+                format!("`{name}` has {imm} where it takes {kind}")
+            });
         }
         self.found.len() == before
     }

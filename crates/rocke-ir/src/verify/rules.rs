@@ -16,10 +16,18 @@ pub(super) fn check(
     cluster_size: Option<u64>,
     inst: &Inst,
 ) -> Result<(), String> {
-    let types = |values: &[Value]| values.iter().map(|&value| kernel.ty(value)).collect::<Types>();
+    let types = |values: &[Value]| {
+        values
+            .iter()
+            .map(|&value| kernel.ty(value))
+            .collect::<Types>()
+    };
     let (args, results) = (types(&inst.args), types(&inst.results));
-    let regions: Vec<_> =
-        inst.regions.iter().map(|region| (types(&region.params), types(&region.yields))).collect();
+    let regions: Vec<_> = inst
+        .regions
+        .iter()
+        .map(|region| (types(&region.params), types(&region.yields)))
+        .collect();
     let info = inst.op.info();
 
     let fits = if regions.is_empty() {
@@ -30,10 +38,19 @@ pub(super) fn check(
     if !fits {
         let mut found = format!("({}) -> ({})", list(&args), list(&results));
         for (params, yields) in &regions {
-            write!(found, ", with a region that takes ({}) and yields ({})", list(params), list(yields))
-                .unwrap();
+            write!(
+                found,
+                ", with a region that takes ({}) and yields ({})",
+                list(params),
+                list(yields)
+            )
+            .unwrap();
         }
-        return Err(format!("`{}` is {}; but here it is {found}", info.name, info.rule.shape()));
+        return Err(format!(
+            "`{}` is {}; but here it is {found}",
+            info.name,
+            info.rule.shape()
+        ));
     }
     match inst.op {
         Opcode::Matrix => matrix(arch, kernel.symbol(inst.imms[0]), &args),
@@ -48,17 +65,22 @@ pub(super) fn check(
             inst.imms[0],
             arch.wave_size()
         )),
-        Opcode::ClusterBarrier if inst.imms[0] == 0 || cluster_size != Some(inst.imms[0]) => {
-            Err("a kernel has one size of cluster, from 1 up: give every `cluster_barrier` the same"
-                .to_owned())
-        }
-        Opcode::ClusterStore if cluster_size.is_none() => {
-            Err("this kernel has no cluster: put a `cluster_barrier` before and after the store".to_owned())
-        }
+        Opcode::ClusterBarrier if inst.imms[0] == 0 || cluster_size != Some(inst.imms[0]) => Err(
+            "a kernel has one size of cluster, from 1 up: give every `cluster_barrier` the same"
+                .to_owned(),
+        ),
+        Opcode::ClusterStore if cluster_size.is_none() => Err(
+            "this kernel has no cluster: put a `cluster_barrier` before and after the store"
+                .to_owned(),
+        ),
         Opcode::Fence if inst.keyword::<Ordering>(0) == Ordering::Relaxed => {
             Err("a relaxed fence orders nothing: use acquire, release or acq_rel".to_owned())
         }
-        Opcode::For if kernel.def(inst.args[2]).is_some_and(|step| is_not_positive(step, args[2])) => {
+        Opcode::For
+            if kernel
+                .def(inst.args[2])
+                .is_some_and(|step| is_not_positive(step, args[2])) =>
+        {
             Err("this loop would never end: its step must be positive".to_owned())
         }
         _ => Ok(()),
@@ -68,17 +90,27 @@ pub(super) fn check(
 fn direct_copy(arch: Arch, bytes: u64) -> Result<(), String> {
     match (bytes, arch.has(Caps::WIDE_DIRECT_TO_LDS)) {
         (4, _) | (16, true) => Ok(()),
-        (_, true) => Err(format!("{arch} copies 4 or 16 bytes a lane to LDS, not {bytes}")),
+        (_, true) => Err(format!(
+            "{arch} copies 4 or 16 bytes a lane to LDS, not {bytes}"
+        )),
         (_, false) => Err(format!("{arch} copies 4 bytes a lane to LDS, not {bytes}")),
     }
 }
 
 fn is_not_positive(def: &Inst, ty: Type) -> bool {
-    def.op == Opcode::Const && def.imms.first().is_some_and(|&bits| ty.elem().sign_extend(bits) <= 0)
+    def.op == Opcode::Const
+        && def
+            .imms
+            .first()
+            .is_some_and(|&bits| ty.elem().sign_extend(bits) <= 0)
 }
 
 fn list(types: &[Type]) -> String {
-    types.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")
+    types
+        .iter()
+        .map(Type::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn matrix(arch: Arch, name: &str, args: &[Type]) -> Result<(), String> {
@@ -86,13 +118,23 @@ fn matrix(arch: Arch, name: &str, args: &[Type]) -> Result<(), String> {
         let names: Vec<_> = arch.atoms().iter().map(|atom| atom.name).collect();
         format!("{arch} has no atom `{name}`; it has {}", names.join(", "))
     })?;
-    let operands = [(atom.a, atom.a_layout), (atom.b, atom.b_layout), (atom.acc, atom.acc_layout)];
-    let mut expected = operands.map(|(elem, layout)| Type::Data(elem, layout.slots())).to_vec();
+    let operands = [
+        (atom.a, atom.a_layout),
+        (atom.b, atom.b_layout),
+        (atom.acc, atom.acc_layout),
+    ];
+    let mut expected = operands
+        .map(|(elem, layout)| Type::Data(elem, layout.slots()))
+        .to_vec();
     expected.extend(atom.scaled_format().map_or(&[][..], |_| &[Type::I32; 2]));
     if args == expected {
         return Ok(());
     }
-    Err(format!("on {arch}, `{name}` takes ({}); but here it has ({})", list(&expected), list(args)))
+    Err(format!(
+        "on {arch}, `{name}` takes ({}); but here it has ({})",
+        list(&expected),
+        list(args)
+    ))
 }
 
 fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
@@ -109,7 +151,9 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
     let counter = |ty: Type| ty == Type::I32 || ty == Type::I64;
 
     match (inst.op.info().rule, args, results) {
-        (Rule::Const, [], [Data(..)]) | (Rule::Index, [], [Type::I32]) | (Rule::Nullary, [], []) => true,
+        (Rule::Const, [], [Data(..)])
+        | (Rule::Index, [], [Type::I32])
+        | (Rule::Nullary, [], []) => true,
         (Rule::IntUnary, &[a], &[out]) => int(a) && a == out,
         (Rule::IntBinary, &[a, b], &[out]) => int(a) && a == b && a == out,
         (Rule::Bitwise, &[a, b], &[out]) => (int(a) || boolean(a)) && a == b && a == out,
@@ -117,7 +161,9 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
         (Rule::FloatUnary, &[a], &[out]) => float(a) && a == out,
         (Rule::FloatBinary, &[a, b], &[out]) => float(a) && a == b && a == out,
         (Rule::FloatTernary, &[a, b, c], &[out]) => float(a) && a == b && a == c && a == out,
-        (Rule::FloatCompare, &[a, b], &[out]) => float(a) && a == b && out == a.with_elem(Scalar::Bool),
+        (Rule::FloatCompare, &[a, b], &[out]) => {
+            float(a) && a == b && out == a.with_elem(Scalar::Bool)
+        }
         (Rule::MathUnary, &[a], &[out]) => math(a) && a == out,
         (Rule::MathBinary, &[a, b], &[out]) => math(a) && a == b && a == out,
         (Rule::Select, &[Data(Scalar::Bool, len), a, b], &[out]) => {
@@ -150,11 +196,12 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
         (Rule::ClusterStore, &[Ptr(Space::Lds), Type::I32, ty], []) => word(ty),
         (Rule::MatrixLoad, [Ptr(Space::Lds)], &[Data(elem, 8)]) => elem.bytes() == 2,
         (Rule::TransposedLoad, [Ptr(Space::Lds)], &[Data(elem, 4)]) => elem.bytes() == 2,
-        (Rule::Asm, _, [] | [Data(..) | Ptr(_)]) => args
-            .iter()
-            .chain(results)
-            .all(|&ty| !boolean(ty) && ty.bytes().is_power_of_two() && (2..=64).contains(&ty.bytes())),
-        (Rule::Lane, &[a], &[out]) | (Rule::Shuffle, &[a, Type::I32], &[out]) => word(a) && a == out,
+        (Rule::Asm, _, [] | [Data(..) | Ptr(_)]) => args.iter().chain(results).all(|&ty| {
+            !boolean(ty) && ty.bytes().is_power_of_two() && (2..=64).contains(&ty.bytes())
+        }),
+        (Rule::Lane, &[a], &[out]) | (Rule::Shuffle, &[a, Type::I32], &[out]) => {
+            word(a) && a == out
+        }
         (Rule::Ballot, [Type::BOOL], [Type::I64]) => true,
         (Rule::Matrix, &[_, _, c, ..], &[out]) => c == out,
         _ => false,
@@ -163,10 +210,14 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
 
 fn nested(rule: Rule, args: &[Type], results: &[Type], regions: &[(Types, Types)]) -> bool {
     match (rule, args, regions) {
-        (Rule::If, [Type::BOOL], [_, _]) => {
-            regions.iter().all(|(params, yields)| params.is_empty() && yields[..] == *results)
-        }
-        (Rule::For, [start @ (Type::I32 | Type::I64), end, step, carried @ ..], [(params, yields)]) => {
+        (Rule::If, [Type::BOOL], [_, _]) => regions
+            .iter()
+            .all(|(params, yields)| params.is_empty() && yields[..] == *results),
+        (
+            Rule::For,
+            [start @ (Type::I32 | Type::I64), end, step, carried @ ..],
+            [(params, yields)],
+        ) => {
             let bounds_agree = start == end && start == step;
             bounds_agree
                 && carried == results

@@ -25,7 +25,11 @@ pub(super) struct Combine {
 
 impl Combine {
     fn team(&self) -> Team {
-        Team { size: 8, count: self.head_size.div_ceil(RUN).next_power_of_two().max(8), interleaved: true }
+        Team {
+            size: 8,
+            count: self.head_size.div_ceil(RUN).next_power_of_two().max(8),
+            interleaved: true,
+        }
     }
 
     fn join<'k>(&self, inputs: Inputs<'_, 'k>, [batch, head, query]: [Val<'k>; 3], start: Val<'k>) {
@@ -41,27 +45,50 @@ impl Combine {
         let level = team.reduce(inputs.arch, thread, &[(ReduceOp::Max, level[0])])[0];
 
         let limit = Some(run.like(self.head_size));
-        let zeros = [k.constant(Scalar::F32, 0), k.constant(Type::Data(Scalar::F32, RUN), 0)];
+        let zeros = [
+            k.constant(Scalar::F32, 0),
+            k.constant(Type::Data(Scalar::F32, RUN), 0),
+        ];
         let sums = k.for_range(member, splits, team.size, &zeros, |split, carried| {
             let weight = (at("split_mass", split * 2).load() - level).exp();
             let total = at("split_mass", split * 2 + 1).load();
             let parts = at("split_out", run.like(0)).tile([split, run * RUN], [None, limit]);
-            let parts = crate::tile::GlobalTile { strides: [run.like(4 * padded), run.like(4)], ..parts };
-            vec![total.fma(weight, carried[0]), k.concat(&parts.load([0, 0], RUN)).fma(weight, carried[1])]
+            let parts = crate::tile::GlobalTile {
+                strides: [run.like(4 * padded), run.like(4)],
+                ..parts
+            };
+            vec![
+                total.fma(weight, carried[0]),
+                k.concat(&parts.load([0, 0], RUN)).fma(weight, carried[1]),
+            ]
         });
-        let each = [sums[0]].into_iter().chain((0..RUN).map(|at| sums[1].at(at)));
-        let sums =
-            team.reduce(inputs.arch, thread, &each.map(|sum| (ReduceOp::Sum, sum)).collect::<Vec<_>>());
+        let each = [sums[0]]
+            .into_iter()
+            .chain((0..RUN).map(|at| sums[1].at(at)));
+        let sums = team.reduce(
+            inputs.arch,
+            thread,
+            &each.map(|sum| (ReduceOp::Sum, sum)).collect::<Vec<_>>(),
+        );
 
-        let sink = inputs.optional("sinks").map(|sinks| sinks.from(&[head]).load());
-        let (factor, log_sum_exp) =
-            Mass { level, total: sums[0] }.finish(sink, inputs.arguments.find("blind"));
+        let sink = inputs
+            .optional("sinks")
+            .map(|sinks| sinks.from(&[head]).load());
+        let (factor, log_sum_exp) = Mass {
+            level,
+            total: sums[0],
+        }
+        .finish(sink, inputs.arguments.find("blind"));
         let out = inputs.tensor("out").from(&[batch, head, start + query]);
         let first_member = Some(run.like(1));
         out.tile([member, run * RUN], [first_member, limit])
             .store([0, 0], (k.concat(&sums[1..]) * factor).to(out.dtype));
         if let Some(lse) = inputs.optional("lse") {
-            k.when(thread.eq(0), || lse.from(&[batch, head, start + query]).base.store(log_sum_exp));
+            k.when(thread.eq(0), || {
+                lse.from(&[batch, head, start + query])
+                    .base
+                    .store(log_sum_exp)
+            });
         }
     }
 }
@@ -76,10 +103,13 @@ impl Body for Combine {
     }
 
     fn build(&self, inputs: Inputs<'_, '_>) {
-        let ([query, head], batch) = inputs.place(["queries", "heads"].map(|name| inputs.get(name)));
+        let ([query, head], batch) =
+            inputs.place(["queries", "heads"].map(|name| inputs.get(name)));
         inputs.k.when(batch.lt(inputs.get("batch")), || {
             let Span { start, len } = Span::of(inputs, QUERIES, batch);
-            inputs.k.when(query.lt(len), || self.join(inputs, [batch, head, query], start));
+            inputs.k.when(query.lt(len), || {
+                self.join(inputs, [batch, head, query], start)
+            });
         });
     }
 }

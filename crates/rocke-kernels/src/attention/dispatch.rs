@@ -30,13 +30,27 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(problem: &'a Attention, machine: Machine, is_general: bool) -> Result<Self, ProblemError> {
-        problem.check().map(|()| Plan { problem, machine, is_general })
+    pub fn new(
+        problem: &'a Attention,
+        machine: Machine,
+        is_general: bool,
+    ) -> Result<Self, ProblemError> {
+        problem.check().map(|()| Plan {
+            problem,
+            machine,
+            is_general,
+        })
     }
 
     fn forward(&self) -> Result<Dispatch, ProblemError> {
         let (problem, arch) = (self.problem, self.machine.arch);
-        let AttentionSizes { batch, heads, queries, head_size, .. } = problem.sizes;
+        let AttentionSizes {
+            batch,
+            heads,
+            queries,
+            head_size,
+            ..
+        } = problem.sizes;
         if [batch, heads, queries].contains(&0) || head_size == 0 && problem.log_sum_exp.is_none() {
             return Ok(Dispatch::default());
         }
@@ -48,23 +62,41 @@ impl<'a> Plan<'a> {
                 call.real("blind", f32::NAN);
             }
             self.add(call, "out", &problem.out, QUERIES, Arg::Output(0));
-            problem.log_sum_exp.iter().for_each(|view| self.add(call, "lse", view, QUERIES, Arg::Output(1)));
+            problem
+                .log_sum_exp
+                .iter()
+                .for_each(|view| self.add(call, "lse", view, QUERIES, Arg::Output(1)));
         };
-        let (mut call, workgroups) = self.call(&design, splits, |name| name != "sinks" || splits == 1)?;
+        let (mut call, workgroups) =
+            self.call(&design, splits, |name| name != "sinks" || splits == 1)?;
         call.real("value_scale", problem.value_scale);
         if splits == 1 {
             results(&mut call);
             return Ok(call.launch(arch, Forward(design), workgroups).into());
         }
 
-        let (rows, row) = (batch * heads * queries, splits * head_size.next_multiple_of(8));
-        require(rows.saturating_mul(row) <= 1 << 40 && rows <= 1 << 30, || {
-            "too many rows to split".to_owned()
-        })?;
+        let (rows, row) = (
+            batch * heads * queries,
+            splits * head_size.next_multiple_of(8),
+        );
+        require(
+            rows.saturating_mul(row) <= 1 << 40 && rows <= 1 << 30,
+            || "too many rows to split".to_owned(),
+        )?;
         let parts = |call: &mut Call, out: &str| {
             let view = |row| View::contiguous(Scalar::F32, &[batch, heads, queries, row]);
-            call.tensor(out, &view(row), if head_size.is_multiple_of(4) { 4 } else { 1 }, Arg::Scratch(0));
-            call.tensor("split_mass", &view(2 * splits), 1, Arg::Scratch(4 * rows * row));
+            call.tensor(
+                out,
+                &view(row),
+                if head_size.is_multiple_of(4) { 4 } else { 1 },
+                Arg::Scratch(0),
+            );
+            call.tensor(
+                "split_mass",
+                &view(2 * splits),
+                1,
+                Arg::Scratch(4 * rows * row),
+            );
             call.size("splits", splits);
         };
         parts(&mut call, "out");
@@ -72,9 +104,17 @@ impl<'a> Plan<'a> {
         parts(&mut join, "split_out");
         results(&mut join);
         join.size("heads", heads);
-        let combine = Combine { head_size: design.head_size };
-        let launches = vec![call.launch(arch, Forward(design), workgroups), join.launch(arch, combine, rows)];
-        Ok(Dispatch { launches, scratch_bytes: 4 * rows * (row + 2 * splits) })
+        let combine = Combine {
+            head_size: design.head_size,
+        };
+        let launches = vec![
+            call.launch(arch, Forward(design), workgroups),
+            join.launch(arch, combine, rows),
+        ];
+        Ok(Dispatch {
+            launches,
+            scratch_bytes: 4 * rows * (row + 2 * splits),
+        })
     }
 
     fn group(&self) -> u64 {
@@ -98,13 +138,19 @@ impl<'a> Plan<'a> {
                 .chain(&problem.log_sum_exp)
                 .all(|view| is_near(view, features))
             && problem.mask.iter().all(|view| is_near(view, keys));
-        if packs && group <= 128 { group as u32 } else { 1 }
+        if packs && group <= 128 {
+            group as u32
+        } else {
+            1
+        }
     }
 
     fn shape(&self, pack: u32) -> Shape {
         let (problem, rows) = (self.problem, self.problem.sizes.queries * u64::from(pack));
-        let has_large_blocks =
-            problem.blocks.as_ref().is_none_or(|blocks| blocks.size[0] % Tiling::MOST_ROWS == 0);
+        let has_large_blocks = problem
+            .blocks
+            .as_ref()
+            .is_none_or(|blocks| blocks.size[0] % Tiling::MOST_ROWS == 0);
         match rows {
             _ if self.key_width() == 1 || !has_large_blocks => Shape::Modest,
             _ if rows <= Tiling::LEAST_ROWS.into() => Shape::Decode,
@@ -119,19 +165,35 @@ impl<'a> Plan<'a> {
         let AttentionSizes { queries, keys, .. } = problem.sizes;
         let workgroups = self.grid(design).into_iter().fold(1, u64::saturating_mul);
         let room = 8 * units / u64::from(design.tiling.waves);
-        let seen = problem.window.before.map_or(keys, |before| keys.min(before.saturating_add(queries)));
+        let seen = problem
+            .window
+            .before
+            .map_or(keys, |before| keys.min(before.saturating_add(queries)));
         let is_worth_it = !self.is_general && queries <= u64::from(Tiling::MOST_ROWS);
-        let own_choice =
-            if is_worth_it { (room / workgroups).min(seen / LEAST_SPLIT).clamp(1, 128) } else { 1 };
+        let own_choice = if is_worth_it {
+            (room / workgroups).min(seen / LEAST_SPLIT).clamp(1, 128)
+        } else {
+            1
+        };
         problem.splits.map_or(own_choice, u64::from)
     }
 
     fn key_width(&self) -> u32 {
-        self.laid_out(&self.problem.k, KEYS).1.min(self.laid_out(&self.problem.v, KEYS).1)
+        self.laid_out(&self.problem.k, KEYS)
+            .1
+            .min(self.laid_out(&self.problem.v, KEYS).1)
     }
 
     fn is_plain(&self) -> bool {
-        let Attention { scale, change, soft_cap, alibi, mask, filter, .. } = self.problem;
+        let Attention {
+            scale,
+            change,
+            soft_cap,
+            alibi,
+            mask,
+            filter,
+            ..
+        } = self.problem;
         (1e-20..1e20).contains(scale)
             && !(self.is_general
                 || change.is_some()
@@ -156,7 +218,13 @@ impl<'a> Plan<'a> {
             head_size,
             tiling: Tiling::choose(
                 arch,
-                Demand { dtype, head_size: head_size.max(1), shape, holds, is_copied },
+                Demand {
+                    dtype,
+                    head_size: head_size.max(1),
+                    shape,
+                    holds,
+                    is_copied,
+                },
             )?,
             own,
             pack,
@@ -175,8 +243,17 @@ impl<'a> Plan<'a> {
 
     /// The tiles of rows, the heads and the sequences that get workgroups.
     fn grid(&self, design: &Design) -> [u64; 3] {
-        let (AttentionSizes { batch, heads, kv_heads, queries, keys, .. }, pack) =
-            (self.problem.sizes, u64::from(design.pack));
+        let (
+            AttentionSizes {
+                batch,
+                heads,
+                kv_heads,
+                queries,
+                keys,
+                ..
+            },
+            pack,
+        ) = (self.problem.sizes, u64::from(design.pack));
         let (rows, heads) = [(queries * pack, heads / pack), (keys, kv_heads)][design.own];
         [rows.div_ceil(design.tiling.rows.into()), heads, batch]
     }
@@ -190,7 +267,9 @@ impl<'a> Plan<'a> {
     ) -> Result<(Call, u64), ProblemError> {
         let (problem, mut call, [tiles, heads, batch]) =
             (self.problem, self.inputs(is_read), self.grid(design));
-        let workgroups = [tiles, heads, batch].into_iter().fold(splits, u64::saturating_mul);
+        let workgroups = [tiles, heads, batch]
+            .into_iter()
+            .fold(splits, u64::saturating_mul);
         require(workgroups <= 1 << 30, || {
             format!("attention would take {workgroups} workgroups; split the batch")
         })?;
@@ -203,23 +282,37 @@ impl<'a> Plan<'a> {
             ("before", reach(problem.window.before)),
             ("after", reach(problem.window.after)),
         ];
-        sizes.into_iter().for_each(|(name, size)| call.size(name, size));
+        sizes
+            .into_iter()
+            .for_each(|(name, size)| call.size(name, size));
         match problem.storage {
             KvStorage::Packed { total } => call.size("total_keys", total),
             KvStorage::Paged { pages, .. } => call.size("pages", pages),
             KvStorage::Dense | KvStorage::Partial => {}
         }
         call.real("scale", problem.scale);
-        problem.soft_cap.iter().for_each(|&cap| call.real("soft_cap", cap));
+        problem
+            .soft_cap
+            .iter()
+            .for_each(|&cap| call.real("soft_cap", cap));
         Ok((call, workgroups))
     }
 
     /// Some of the inputs, and what it takes to find a sequence's queries.
     fn inputs(&self, is_read: impl Fn(&str) -> bool) -> Call {
         let (problem, mut call) = (self.problem, Call::default());
-        let AttentionSizes { batch, heads, queries, keys, .. } = problem.sizes;
-        for (index, (name, view)) in
-            problem.input_views().into_iter().enumerate().filter(|(_, it)| is_read(it.0))
+        let AttentionSizes {
+            batch,
+            heads,
+            queries,
+            keys,
+            ..
+        } = problem.sizes;
+        for (index, (name, view)) in problem
+            .input_views()
+            .into_iter()
+            .enumerate()
+            .filter(|(_, it)| is_read(it.0))
         {
             let arg = Arg::Input(index);
             match name {
@@ -236,7 +329,10 @@ impl<'a> Plan<'a> {
         }
         call.size("batch", batch);
         call.size("queries", queries);
-        problem.packed_queries.iter().for_each(|&total| call.size("total_queries", total));
+        problem
+            .packed_queries
+            .iter()
+            .for_each(|&total| call.size("total_queries", total));
         if problem.packed_queries.is_some() || problem.storage != KvStorage::Dense {
             call.reports();
         }
@@ -253,7 +349,11 @@ impl<'a> Plan<'a> {
     fn laid_out(&self, view: &View, side: usize) -> (View, u32) {
         let (problem, shape) = (self.problem, self.problem.shapes()[side]);
         let (mut view, width) = lay_out(view, &shape[..view.strides.len()], self.is_general);
-        if [problem.packed_queries.is_some(), matches!(problem.storage, KvStorage::Packed { .. })][side] {
+        if [
+            problem.packed_queries.is_some(),
+            matches!(problem.storage, KvStorage::Packed { .. }),
+        ][side]
+        {
             view.strides[0] = 0;
         }
         let width = if view.strides[2] < shape[3] { 1 } else { width };

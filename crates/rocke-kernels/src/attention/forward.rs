@@ -32,7 +32,10 @@ impl Body for Forward {
 /// each needs one tile in LDS and only one of them is ever in registers.
 fn attend<'k>(work: &Work<'_, 'k>) -> Running<'k> {
     let (k, thread, [start, end]) = (work.inputs.k, work.thread, work.range());
-    let (keys, values) = (Feed::new(*work, "k", Role::Dot), Feed::new(*work, "v", Role::Mix));
+    let (keys, values) = (
+        Feed::new(*work, "k", Role::Dot),
+        Feed::new(*work, "v", Role::Mix),
+    );
     let step_from = |start: Val<'k>| work.step(work.next_visible(start, end), end);
 
     let (first, slopes) = (step_from(start), work.slopes());
@@ -43,23 +46,38 @@ fn attend<'k>(work: &Work<'_, 'k>) -> Running<'k> {
     let arriving = values.request_at_barrier(first);
 
     // With no keys the one round hides all its scores.
-    let last = k.repeat(&[fresh.flat(), vec![first.start], arriving].concat(), |mut carried| {
-        let mut running = fresh.take_like(&mut carried);
-        let step = Step { start: carried[0], end, pages: None };
-        let next = step_from(step.start + work.design.tiling.step);
-        let products = work.dot.multiply(work.dot.tile().zeros(k), &queries, &keys.tile, thread);
-        let exponents = running.admit(work, &work.scores(&products, step, slopes.as_deref()).runs);
-        work.report_pages(next);
+    let last = k.repeat(
+        &[fresh.flat(), vec![first.start], arriving].concat(),
+        |mut carried| {
+            let mut running = fresh.take_like(&mut carried);
+            let step = Step {
+                start: carried[0],
+                end,
+                pages: None,
+            };
+            let next = step_from(step.start + work.design.tiling.step);
+            let products =
+                work.dot
+                    .multiply(work.dot.tile().zeros(k), &queries, &keys.tile, thread);
+            let exponents =
+                running.admit(work, &work.scores(&products, step, slopes.as_deref()).runs);
+            work.report_pages(next);
 
-        values.arrive(&carried[1..]);
-        let arriving = keys.request_at_barrier(next);
-        let weights = work.mix.hold(&running.weigh(work, &exponents), thread);
-        running.sums = work.mix.multiply(running.sums, &weights, &values.tile, thread);
+            values.arrive(&carried[1..]);
+            let arriving = keys.request_at_barrier(next);
+            let weights = work.mix.hold(&running.weigh(work, &exponents), thread);
+            running.sums = work
+                .mix
+                .multiply(running.sums, &weights, &values.tile, thread);
 
-        keys.arrive(&arriving);
-        let arriving = values.request_at_barrier(next);
-        (next.start.lt(end), [running.flat(), vec![next.start], arriving].concat())
-    });
+            keys.arrive(&arriving);
+            let arriving = values.request_at_barrier(next);
+            (
+                next.start.lt(end),
+                [running.flat(), vec![next.start], arriving].concat(),
+            )
+        },
+    );
     values.drain();
     fresh.take_like(&mut &last[..])
 }
@@ -68,7 +86,11 @@ fn finish<'k>(work: &Work<'_, 'k>, running: &Running<'k>) {
     let (inputs, zero) = (work.inputs, work.batch.like(0));
     // A split's results go to scratch memory, where sequences are never packed and the splits are the last axis.
     let target = |name: &str, each: u32| match inputs.arguments.find("splits") {
-        Some(_) => inputs.tensor(name).from(&[work.batch, work.heads[QUERIES], zero, work.split * each]),
+        Some(_) => {
+            inputs
+                .tensor(name)
+                .from(&[work.batch, work.heads[QUERIES], zero, work.split * each])
+        }
         None => work.sequence(name, QUERIES),
     };
     let mut factors = Vec::new();
@@ -81,12 +103,18 @@ fn finish<'k>(work: &Work<'_, 'k>, running: &Running<'k>) {
             factors.push(inputs.get("value_scale"));
             continue;
         }
-        let sink = inputs.optional("sinks").map(|sinks| sinks.from(&[work.head_of(row)]).load());
+        let sink = inputs
+            .optional("sinks")
+            .map(|sinks| sinks.from(&[work.head_of(row)]).load());
         let (factor, log_sum_exp) = mass.finish(sink, inputs.arguments.find("blind"));
         factors.push(factor * inputs.get("value_scale"));
         if inputs.optional("lse").is_some() {
             work.store_row(work.sequence("lse", QUERIES), row, log_sum_exp);
         }
     }
-    work.store(target("out", work.design.head_size.next_multiple_of(8)), &running.sums, &factors);
+    work.store(
+        target("out", work.design.head_size.next_multiple_of(8)),
+        &running.sums,
+        &factors,
+    );
 }

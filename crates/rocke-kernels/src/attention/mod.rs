@@ -117,7 +117,10 @@ pub struct Window {
 
 impl Window {
     /// No key that is later than the diagonal.
-    pub const CAUSAL: Window = Window { before: None, after: Some(0) };
+    pub const CAUSAL: Window = Window {
+        before: None,
+        after: Some(0),
+    };
 }
 
 /// Which blocks of the scores are visible.
@@ -155,7 +158,14 @@ pub enum KvStorage {
 impl Attention {
     /// Plain attention over row-major tensors, scaled by `1 / sqrt(head_size)`.
     pub fn new(dtype: Scalar, sizes: AttentionSizes) -> Attention {
-        let AttentionSizes { batch, heads, kv_heads, queries, keys, head_size } = sizes;
+        let AttentionSizes {
+            batch,
+            heads,
+            kv_heads,
+            queries,
+            keys,
+            head_size,
+        } = sizes;
         let q = View::contiguous(dtype, &[batch, heads, queries, head_size]);
         let k = View::contiguous(dtype, &[batch, kv_heads, keys, head_size]);
         Attention {
@@ -185,15 +195,28 @@ impl Attention {
     /// The tensors that it reads, in the order of `Arg::Input`: `q`, `k` and `v`, and then those that it has of `mask`,
     /// `block_mask`, `slopes`, `sinks`, `query_offsets`, `key_offsets`, `key_lengths` and `page_table`.
     pub fn inputs(&self) -> Vec<&'static str> {
-        self.input_views().into_iter().map(|(name, _)| name).collect()
+        self.input_views()
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect()
     }
 
     fn input_views(&self) -> Vec<(&'static str, View)> {
-        let list = |dtype, is_there: bool| is_there.then(|| View { dtype, strides: vec![1], align: 4 });
+        let list = |dtype, is_there: bool| {
+            is_there.then(|| View {
+                dtype,
+                strides: vec![1],
+                align: 4,
+            })
+        };
         let table = match self.storage {
             KvStorage::Paged { page_size, .. } => {
                 let width = self.sizes.keys.div_ceil(page_size.max(1).into());
-                Some(View { dtype: Scalar::I32, strides: vec![width, 1], align: 4 })
+                Some(View {
+                    dtype: Scalar::I32,
+                    strides: vec![width, 1],
+                    align: 4,
+                })
             }
             _ => None,
         };
@@ -202,14 +225,34 @@ impl Attention {
             ("k", Some(self.k.clone())),
             ("v", Some(self.v.clone())),
             ("mask", self.mask.clone()),
-            ("block_mask", self.blocks.as_ref().map(|blocks| blocks.view.clone())),
+            (
+                "block_mask",
+                self.blocks.as_ref().map(|blocks| blocks.view.clone()),
+            ),
             ("slopes", list(Scalar::F32, self.alibi)),
             ("sinks", list(Scalar::F32, self.sinks)),
-            ("query_offsets", list(Scalar::I32, self.packed_queries.is_some())),
-            ("key_offsets", list(Scalar::I32, matches!(self.storage, KvStorage::Packed { .. }))),
-            ("key_lengths", list(Scalar::I32, self.storage == KvStorage::Partial || table.is_some())),
+            (
+                "query_offsets",
+                list(Scalar::I32, self.packed_queries.is_some()),
+            ),
+            (
+                "key_offsets",
+                list(
+                    Scalar::I32,
+                    matches!(self.storage, KvStorage::Packed { .. }),
+                ),
+            ),
+            (
+                "key_lengths",
+                list(
+                    Scalar::I32,
+                    self.storage == KvStorage::Partial || table.is_some(),
+                ),
+            ),
             ("page_table", table),
         ];
-        all.into_iter().filter_map(|(name, view)| Some((name, view?))).collect()
+        all.into_iter()
+            .filter_map(|(name, view)| Some((name, view?)))
+            .collect()
     }
 }

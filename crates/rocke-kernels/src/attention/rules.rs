@@ -33,14 +33,34 @@ pub(super) struct Rule {
 }
 
 impl Rule {
-    fn new(function: impl for<'k> Fn(Val<'k>, Site<'k>) -> Val<'k> + Send + Sync + 'static) -> Rule {
+    fn new(
+        function: impl for<'k> Fn(Val<'k>, Site<'k>) -> Val<'k> + Send + Sync + 'static,
+    ) -> Rule {
         let k = Builder::new("rule", [1, 1, 1]);
         let param = |name, ty| k.param(name, ParamKind::scalar(ty)).splat(2);
         let [batch, head, query, key, queries, keys] =
-            ["batch", "head", "query", "key", "queries", "keys"].map(|name| param(name, Scalar::I32));
-        let result = function(param("score", Scalar::F32), Site { batch, head, query, key, queries, keys });
-        k.param("result", ParamKind::pointer(Scalar::F32, rocke_arch::Access::Write)).store(result);
-        Rule { function: Arc::new(function), text: k.finish().to_string().into() }
+            ["batch", "head", "query", "key", "queries", "keys"]
+                .map(|name| param(name, Scalar::I32));
+        let result = function(
+            param("score", Scalar::F32),
+            Site {
+                batch,
+                head,
+                query,
+                key,
+                queries,
+                keys,
+            },
+        );
+        k.param(
+            "result",
+            ParamKind::pointer(Scalar::F32, rocke_arch::Access::Write),
+        )
+        .store(result);
+        Rule {
+            function: Arc::new(function),
+            text: k.finish().to_string().into(),
+        }
     }
 
     pub fn apply<'k>(&self, score: Val<'k>, site: Site<'k>) -> Val<'k> {
@@ -69,8 +89,13 @@ pub struct ScoreChange {
 
 impl ScoreChange {
     /// A change for the forward pass.
-    pub fn new(value: impl for<'k> Fn(Val<'k>, Site<'k>) -> Val<'k> + Send + Sync + 'static) -> ScoreChange {
-        ScoreChange { value: Rule::new(value), derivative: None }
+    pub fn new(
+        value: impl for<'k> Fn(Val<'k>, Site<'k>) -> Val<'k> + Send + Sync + 'static,
+    ) -> ScoreChange {
+        ScoreChange {
+            value: Rule::new(value),
+            derivative: None,
+        }
     }
 
     /// Adds its derivative by the score, which the backward pass needs.
@@ -79,7 +104,10 @@ impl ScoreChange {
         self,
         derivative: impl for<'k> Fn(Val<'k>, Site<'k>) -> Val<'k> + Send + Sync + 'static,
     ) -> ScoreChange {
-        ScoreChange { derivative: Some(Rule::new(derivative)), ..self }
+        ScoreChange {
+            derivative: Some(Rule::new(derivative)),
+            ..self
+        }
     }
 }
 
@@ -89,7 +117,11 @@ pub struct KeyFilter(pub(super) Rule);
 
 impl KeyFilter {
     /// A filter. Hidden scores are still computed: a [`BlockMask`](super::BlockMask) saves that work.
-    pub fn new(is_visible: impl for<'k> Fn(Site<'k>) -> Val<'k> + Send + Sync + 'static) -> KeyFilter {
-        KeyFilter(Rule::new(move |score, site| is_visible(site).select(score, f32::NEG_INFINITY)))
+    pub fn new(
+        is_visible: impl for<'k> Fn(Site<'k>) -> Val<'k> + Send + Sync + 'static,
+    ) -> KeyFilter {
+        KeyFilter(Rule::new(move |score, site| {
+            is_visible(site).select(score, f32::NEG_INFINITY)
+        }))
     }
 }

@@ -32,7 +32,8 @@ pub(super) struct Running<'k> {
 
 impl<'k> Running<'k> {
     pub fn new(work: &Work<'_, 'k>) -> Self {
-        let each_row = |value: f32| vec![work.inputs.k.constant(Scalar::F32, value); work.dot.rows().len()];
+        let each_row =
+            |value: f32| vec![work.inputs.k.constant(Scalar::F32, value); work.dot.rows().len()];
         Running {
             levels: each_row(f32::MIN),
             totals: each_row(0.0),
@@ -47,8 +48,17 @@ impl<'k> Running<'k> {
 
     /// Takes one like this from the front of what was carried.
     pub fn take_like(&self, carried: &mut &[Val<'k>]) -> Self {
-        let mut take = |like: &[Val<'k>]| carried.split_off(..like.len()).expect("it was carried").to_vec();
-        Running { levels: take(&self.levels), totals: take(&self.totals), sums: take(&self.sums) }
+        let mut take = |like: &[Val<'k>]| {
+            carried
+                .split_off(..like.len())
+                .expect("it was carried")
+                .to_vec()
+        };
+        Running {
+            levels: take(&self.levels),
+            totals: take(&self.totals),
+            sums: take(&self.sums),
+        }
     }
 
     /// Raises the levels that `scores` are too far above, and gives the base-2 logarithms of their weights. A row's
@@ -59,7 +69,9 @@ impl<'k> Running<'k> {
         let has_max = work.inputs.arch.has(Caps::NAN_MIN_MAX);
         let max = move |a: Val<'k>, b: Val<'k>| if has_max { a.max(b) } else { a.max_num(b) };
         let peak = |runs: &[(_, Val<'k>)]| {
-            let each = runs.iter().flat_map(|&(_, run)| (0..work.dot.run()).map(move |at| run.at(at)));
+            let each = runs
+                .iter()
+                .flat_map(|&(_, run)| (0..work.dot.run()).map(move |at| run.at(at)));
             each.reduce(max).expect("a row has scores")
         };
         let peaks: Vec<_> = scores.chunks(in_row).map(peak).collect();
@@ -81,15 +93,35 @@ impl<'k> Running<'k> {
                 raised.totals[row] = self.totals[row] * factors[row];
             }
             raised.sums = work.mix.scale_rows(&self.sums, &factors);
-            let taken: Vec<_> = raised.levels.iter().map(|&level| is_huge(level).select(level, 0)).collect();
-            let bases = raised.levels.iter().zip(&taken).map(|(&level, &taken)| level - taken);
-            let runs = runs.iter().enumerate().map(|(index, &run)| run - taken[index / in_row]);
+            let taken: Vec<_> = raised
+                .levels
+                .iter()
+                .map(|&level| is_huge(level).select(level, 0))
+                .collect();
+            let bases = raised
+                .levels
+                .iter()
+                .zip(&taken)
+                .map(|(&level, &taken)| level - taken);
+            let runs = runs
+                .iter()
+                .enumerate()
+                .map(|(index, &run)| run - taken[index / in_row]);
             results(&raised, bases.chain(runs).collect())
         };
         let needs = |(&peak, &level)| {
-            if fuses { is_over(peak, level) | is_huge(level) } else { is_over(peak, level) }
+            if fuses {
+                is_over(peak, level) | is_huge(level)
+            } else {
+                is_over(peak, level)
+            }
         };
-        let any = peaks.iter().zip(&self.levels).map(needs).reduce(|a, b| a | b).expect("a thread has rows");
+        let any = peaks
+            .iter()
+            .zip(&self.levels)
+            .map(needs)
+            .reduce(|a, b| a | b)
+            .expect("a thread has rows");
         let keep = || results(self, [&self.levels[..], &runs].concat());
         let mut joined = &work.inputs.k.branch(any.ballot().ne(0), raise, keep)[..];
 
@@ -98,7 +130,11 @@ impl<'k> Running<'k> {
             Some((bases, runs)) => runs[index].fma(unit, bases[index / in_row].fma(-unit, LIFT)),
             None => (runs[index] - self.levels[index / in_row]).fma(unit, LIFT),
         };
-        scores.iter().enumerate().map(|(index, &(offset, _))| (offset, exponent(index))).collect()
+        scores
+            .iter()
+            .enumerate()
+            .map(|(index, &(offset, _))| (offset, exponent(index)))
+            .collect()
     }
 
     /// The weights with these exponents, in the atom's type. They are added to the totals.
@@ -106,10 +142,18 @@ impl<'k> Running<'k> {
         let weights: Vec<_> = exponents.iter().map(|(_, run)| run.fast_exp2()).collect();
         let rows = weights.chunks(weights.len() / self.totals.len());
         for (total, runs) in self.totals.iter_mut().zip(rows) {
-            let added = runs.iter().copied().reduce(|a, b| a + b).expect("a row has runs");
+            let added = runs
+                .iter()
+                .copied()
+                .reduce(|a, b| a + b)
+                .expect("a row has runs");
             *total = *total + reduce_vector(work.inputs.arch, ReduceOp::Sum, added);
         }
-        exponents.iter().zip(weights).map(|(&(offset, _), run)| (offset, narrow(work, run))).collect()
+        exponents
+            .iter()
+            .zip(weights)
+            .map(|(&(offset, _), run)| (offset, narrow(work, run)))
+            .collect()
     }
 
     /// Each row's level as a true score, and its total.
@@ -130,7 +174,11 @@ fn narrow<'k>(work: &Work<'_, 'k>, weights: Val<'k>) -> Val<'k> {
     }
     // Rounding ties up takes a third of the instructions. It may lose a NaN, which the row's total keeps.
     let halves = (weights.bitcast(Scalar::I32) + 0x8000).bitcast(dtype);
-    work.inputs.k.concat(&(0..weights.ty().count()).map(|at| halves.at(2 * at + 1)).collect::<Vec<_>>())
+    work.inputs.k.concat(
+        &(0..weights.ty().count())
+            .map(|at| halves.at(2 * at + 1))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// A row's sum of exponentials: `total * exp(level)`, with a finite level.
@@ -143,13 +191,21 @@ pub(super) struct Mass<'k> {
 impl<'k> Mass<'k> {
     /// What to multiply the weighted sums by, and the logarithm of the whole. With no mass that is `blind`, or zero.
     pub fn finish(self, sink: Option<Val<'k>>, blind: Option<Val<'k>>) -> (Val<'k>, Val<'k>) {
-        let Mass { mut level, mut total } = self;
+        let Mass {
+            mut level,
+            mut total,
+        } = self;
         let mut kept = total.like(1);
         if let Some(sink) = sink {
             level = level.max_num(sink);
             kept = (self.level - level).exp();
             total = total.fma(kept, (sink - level).exp());
         }
-        (total.eq(0).select(blind.unwrap_or(total), kept * total.fast_recip()), level + total.log())
+        (
+            total
+                .eq(0)
+                .select(blind.unwrap_or(total), kept * total.fast_recip()),
+            level + total.log(),
+        )
     }
 }

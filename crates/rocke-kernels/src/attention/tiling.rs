@@ -51,19 +51,39 @@ impl Tiling {
     pub const MOST_ROWS: u32 = 128;
 
     pub fn choose(arch: Arch, demand: Demand) -> Result<Tiling, ProblemError> {
-        let Demand { dtype, head_size, holds: [results, operands, streams], .. } = demand;
-        let (lanes, padded) = (arch.wave_size(), head_size.next_power_of_two().max(RowProduct::GRAIN));
+        let Demand {
+            dtype,
+            head_size,
+            holds: [results, operands, streams],
+            ..
+        } = demand;
+        let (lanes, padded) = (
+            arch.wave_size(),
+            head_size.next_power_of_two().max(RowProduct::GRAIN),
+        );
         let is_large = demand.shape == Shape::Large && padded <= 128;
-        let wave_rows = if is_large && (lanes == 64 || demand.is_copied) { 32 } else { Self::LEAST_ROWS };
+        let wave_rows = if is_large && (lanes == 64 || demand.is_copied) {
+            32
+        } else {
+            Self::LEAST_ROWS
+        };
         let fits = |atom: &&Atom| atom.a == dtype && atom.acc == Scalar::F32 && atom.m <= wave_rows;
-        let atom = (arch.atoms().iter().filter(fits).max_by_key(|atom| (atom.m, atom.k)))
-            .ok_or_else(|| ProblemError(format!("{arch} has no matrix instruction for {dtype}")))?;
+        let atom = (arch
+            .atoms()
+            .iter()
+            .filter(fits)
+            .max_by_key(|atom| (atom.m, atom.k)))
+        .ok_or_else(|| ProblemError(format!("{arch} has no matrix instruction for {dtype}")))?;
         let copies = atom.a_layout.slots() * lanes / (atom.m * atom.k);
 
         let result = wave_rows * head_size.next_multiple_of(RowProduct::GRAIN) / lanes;
         let in_registers = results * result + operands * copies * result / 2;
         let parked = in_registers > if copies > 1 { CROWD } else { LASTING_REGISTERS };
-        let lasting = if parked && (copies == 1 || is_large) { results * result } else { in_registers };
+        let lasting = if parked && (copies == 1 || is_large) {
+            results * result
+        } else {
+            in_registers
+        };
         let least_step = TileProduct::min_depth(atom, lanes).max(atom.m);
         let mut step = match () {
             // Loads that wait in registers need room too.
@@ -81,12 +101,29 @@ impl Tiling {
         // Each thread has sixteen bytes of a step to load.
         waves = waves.min(step * padded / 8 / lanes);
         let lds_bytes = |waves: u32, step: u32| {
-            (streams * step + if parked { operands * waves * wave_rows } else { 0 }) * padded * dtype.bytes()
+            (streams * step
+                + if parked {
+                    operands * waves * wave_rows
+                } else {
+                    0
+                })
+                * padded
+                * dtype.bytes()
         };
         while lds_bytes(waves, step) > arch.lds_bytes() {
-            if step > least_step { step /= 2 } else { waves /= 2 }
+            if step > least_step {
+                step /= 2
+            } else {
+                waves /= 2
+            }
         }
-        Ok(Tiling { atom: atom.name, waves, rows: waves * wave_rows, step, parked })
+        Ok(Tiling {
+            atom: atom.name,
+            waves,
+            rows: waves * wave_rows,
+            step,
+            parked,
+        })
     }
 }
 

@@ -24,13 +24,21 @@ pub(crate) const CONV: Family = Family::new(
         SIDE,
         CHANNELS,
         setting("filters", "128", "the channels of the result"),
-        setting("groups", "1", "the groups that the channels are divided into"),
+        setting(
+            "groups",
+            "1",
+            "the groups that the channels are divided into",
+        ),
         WINDOW,
         STRIDE,
         PADDING,
         DILATION,
         setting("bias", "false", "whether to add a value for each channel"),
-        setting("activation", "none", "a function of one value, such as relu"),
+        setting(
+            "activation",
+            "none",
+            "a function of one value, such as relu",
+        ),
     ],
     &[
         "bias=true activation=relu batch=64",
@@ -41,19 +49,31 @@ pub(crate) const CONV: Family = Family::new(
         "pass=weight",
     ],
     |settings| {
-        let passes =
-            [("forward", Pass::Forward), ("data", Pass::DataGradient), ("weight", Pass::WeightGradient)];
+        let passes = [
+            ("forward", Pass::Forward),
+            ("data", Pass::DataGradient),
+            ("weight", Pass::WeightGradient),
+        ];
         let (_, pass) = settings.choice("pass", &passes, |(name, _)| name)?;
         let (mut formula, mut inputs) = (Formula::default(), Vec::new());
         let mut value = formula.push(Term::Product);
         if settings.get("bias")? {
-            inputs.push(View { strides: vec![0, 1, 0, 0], ..View::contiguous(settings.get("dtype")?, &[]) });
+            inputs.push(View {
+                strides: vec![0, 1, 0, 0],
+                ..View::contiguous(settings.get("dtype")?, &[])
+            });
             let bias = formula.push(Term::Input(0));
             value = formula.binary(BinaryOp::Add, value, bias);
         }
         value = settings.activation(&mut formula, value, settings.get("dtype")?)?;
         formula.output(value);
-        problem(settings, pass, [settings.get("filters")?, settings.get("groups")?], formula, inputs)
+        problem(
+            settings,
+            pass,
+            [settings.get("filters")?, settings.get("groups")?],
+            formula,
+            inputs,
+        )
     },
 );
 
@@ -74,9 +94,23 @@ pub(crate) const POOL: Family = Family::new(
     ],
     &["stride=2", "op=avg dtype=f32 layout=nchw window=7"],
     |settings| {
-        let passes = [("max", Pass::MaxPool), ("avg", Pass::AvgPool { counts_padding: true })];
+        let passes = [
+            ("max", Pass::MaxPool),
+            (
+                "avg",
+                Pass::AvgPool {
+                    counts_padding: true,
+                },
+            ),
+        ];
         let (_, pass) = settings.choice("op", &passes, |(name, _)| name)?;
-        problem(settings, pass, [settings.get("channels")?; 2], Formula::of(Term::Product), Vec::new())
+        problem(
+            settings,
+            pass,
+            [settings.get("channels")?; 2],
+            Formula::of(Term::Product),
+            Vec::new(),
+        )
     },
 );
 
@@ -88,14 +122,22 @@ fn problem(
     inputs: Vec<View>,
 ) -> Result<FamilyProblem, ProblemError> {
     let pair = |key| settings.get::<u64>(key).map(|value| [value; 2]);
-    let (dtype, channels, side, window) =
-        (settings.get("dtype")?, settings.get("channels")?, pair("side")?, pair("window")?);
+    let (dtype, channels, side, window) = (
+        settings.get("dtype")?,
+        settings.get("channels")?,
+        pair("side")?,
+        pair("window")?,
+    );
     let mut conv = Convolution {
         pass,
         image: [settings.get("batch")?, channels, side[0], side[1]],
         filter: [filters, channels / groups.max(1), window[0], window[1]],
         groups,
-        sliding: Sliding { stride: pair("stride")?, padding: pair("padding")?, dilation: pair("dilation")? },
+        sliding: Sliding {
+            stride: pair("stride")?,
+            padding: pair("padding")?,
+            dilation: pair("dilation")?,
+        },
         operands: Vec::new(),
         formula,
         inputs,
@@ -111,12 +153,24 @@ fn problem(
         Ok((view, Operand::new(name(pass, role), dtype, shape)))
     };
     let (roles, result) = pass.roles();
-    let (views, mut operands): (_, Vec<_>) = roles.iter().map(tensor).collect::<Result<_, ProblemError>>()?;
+    let (views, mut operands): (_, Vec<_>) = roles
+        .iter()
+        .map(tensor)
+        .collect::<Result<_, ProblemError>>()?;
     let ((view, out), channels) = (tensor(&result)?, conv.shape(result)?[1]);
-    operands.extend(conv.inputs.iter().map(|_| Operand::new("bias", dtype, [channels])));
+    operands.extend(
+        conv.inputs
+            .iter()
+            .map(|_| Operand::new("bias", dtype, [channels])),
+    );
     operands.push(out.written());
     (conv.operands, conv.outputs) = (views, vec![view]);
-    let factors = [&conv.features()?[..], &conv.filter[1..], &[u64::from(!pass.is_pooling())]].concat();
+    let factors = [
+        &conv.features()?[..],
+        &conv.filter[1..],
+        &[u64::from(!pass.is_pooling())],
+    ]
+    .concat();
     Ok(FamilyProblem::new(conv, operands).multiplying(&factors))
 }
 

@@ -6,7 +6,9 @@ use rocke_arch::{Arch, Scalar};
 use rocke_ir::{Axis, Type, Val};
 
 use super::point::{Element, Point};
-use super::{DILATION, IN, OUT, PADDING, PART, POINTS, Pass, RANK, SHARE, SPAN, STRIDE, TILES, WORKGROUPS};
+use super::{
+    DILATION, IN, OUT, PADDING, PART, POINTS, Pass, RANK, SHARE, SPAN, STRIDE, TILES, WORKGROUPS,
+};
 use crate::class::{Class, Design, Stride};
 use crate::epilogue::Epilogue;
 use crate::params::{GRID_ROW, ParamList, Params};
@@ -66,17 +68,43 @@ impl Design for Kernel {
     }
 
     fn threads(&self, _: Arch) -> u32 {
-        if let Method::Tiled { tiling, .. } = &self.method { tiling.threads() } else { THREADS }
+        if let Method::Tiled { tiling, .. } = &self.method {
+            tiling.threads()
+        } else {
+            THREADS
+        }
     }
 
     fn sizes(&self, params: &mut ParamList<'_>) {
-        let tiles = if let Method::Tiled { tiles, .. } = &self.method { &tiles[..] } else { &[] };
-        let inner = self.sides.iter().map(Vec::as_slice).chain([tiles]).flat_map(|axes| axes.iter().skip(1));
+        let tiles = if let Method::Tiled { tiles, .. } = &self.method {
+            &tiles[..]
+        } else {
+            &[]
+        };
+        let inner = self
+            .sides
+            .iter()
+            .map(Vec::as_slice)
+            .chain([tiles])
+            .flat_map(|axes| axes.iter().skip(1));
         for &axis in inner.chain(STRIDE.iter().filter(|_| self.has_holes)) {
             params.divisors(axis..axis + 1);
         }
-        let edges = if self.pass == Pass::DataGradient { OUT } else { IN };
-        for size in [&POINTS[..], &[SHARE, WORKGROUPS], &edges, &STRIDE, &PADDING, &DILATION].concat() {
+        let edges = if self.pass == Pass::DataGradient {
+            OUT
+        } else {
+            IN
+        };
+        for size in [
+            &POINTS[..],
+            &[SHARE, WORKGROUPS],
+            &edges,
+            &STRIDE,
+            &PADDING,
+            &DILATION,
+        ]
+        .concat()
+        {
             params.extent(size..size + 1, 1, None);
         }
         params.extent(SPAN..SPAN + 1, 1, Some((0, GlobalTile::MAX_SPAN as i64)));
@@ -89,14 +117,24 @@ impl Design for Kernel {
             // Neighbours share the edges of their windows, which they then find in the L2 cache.
             let workgroup = by_chiplet(arch, workgroup, count);
             match self.method {
-                Method::Tiled { ref tiling, ref tiles, axes, whole_steps } => {
+                Method::Tiled {
+                    ref tiling,
+                    ref tiles,
+                    axes,
+                    whole_steps,
+                } => {
                     let tile = Point::numbered(params, workgroup, tiles);
                     self.multiply(params, tiling, &tile, axes, whole_steps);
                 }
                 Method::Direct { width, unroll } => {
                     let first = (workgroup * THREADS + k.thread_id(Axis::X)) * width;
                     k.when(first.lt(params.size(POINTS[0])), || {
-                        self.walk(params, &Point::numbered(params, first, &self.sides[0]), width, unroll);
+                        self.walk(
+                            params,
+                            &Point::numbered(params, first, &self.sides[0]),
+                            width,
+                            unroll,
+                        );
                     });
                 }
             }
@@ -135,7 +173,10 @@ impl Kernel {
         axes: [usize; 2],
         whole_steps: bool,
     ) {
-        let corner = [tile.at(TILES[0]) * tiling.tile().m, tile.at(TILES[1]) * tiling.tile().n];
+        let corner = [
+            tile.at(TILES[0]) * tiling.tile().m,
+            tile.at(TILES[1]) * tiling.tile().n,
+        ];
         let (product, depth) = (&tile.before(RANK), &self.sides[2]);
         let source = |side: usize| {
             let tensor = self.operand(params, side);
@@ -143,14 +184,26 @@ impl Kernel {
             let locate = move |at: &Place<'k>| {
                 // The rows past the edge repeat the last ones. Nothing stores their sums.
                 let last = params.size(POINTS[side]) - [width, 1][axes[side]];
-                let row = &Point::numbered(params, (corner[side] + at.row()).min(last), &self.sides[side]);
+                let row = &Point::numbered(
+                    params,
+                    (corner[side] + at.row()).min(last),
+                    &self.sides[side],
+                );
                 let (moving, fixed) = match whole_steps {
                     true => (at.start, at.origin[1] + at.offset[1]),
                     false => (at.depth(), at.start.like(0)),
                 };
-                let (within, step) =
-                    (Point::along(depth[depth.len() - 1], fixed), Point::numbered(params, moving, depth));
-                self.element(params, tensor, &[product, row, &within, &step], &[moving.lt(at.end)]).address()
+                let (within, step) = (
+                    Point::along(depth[depth.len() - 1], fixed),
+                    Point::numbered(params, moving, depth),
+                );
+                self.element(
+                    params,
+                    tensor,
+                    &[product, row, &within, &step],
+                    &[moving.lt(at.end)],
+                )
+                .address()
             };
             Stored::new(tiling.dtype(), axes[side], width, locate).with_costly_rows()
         };
@@ -159,37 +212,75 @@ impl Kernel {
         let origin = sums.origin();
         let address = |tensor, offset: Coords| {
             let place = [0, 1].map(|side| corner[side] + origin[side] + offset[side]);
-            let [row, column] = [0, 1].map(|side| Point::numbered(params, place[side], &self.sides[side]));
+            let [row, column] =
+                [0, 1].map(|side| Point::numbered(params, place[side], &self.sides[side]));
             let inside = [0, 1].map(|side| place[side].lt(params.size(POINTS[side])));
-            self.element(params, tensor, &[product, &row, &column], &inside).address()
+            self.element(params, tensor, &[product, &row, &column], &inside)
+                .address()
         };
         let axes = [&self.sides[0][..], &self.sides[1]];
-        Epilogue { params, inputs: self.operand(params, 0), axes, address: &address }
-            .store(&sums.runs_of_each());
+        Epilogue {
+            params,
+            inputs: self.operand(params, 0),
+            axes,
+            address: &address,
+        }
+        .store(&sums.runs_of_each());
     }
 
     fn walk<'k>(&self, params: &Params<'k>, result: &Point<'k>, width: u32, unroll: u32) {
-        let (k, axis, Range { start, end }) = (params.k, self.vector_axis(None), Self::terms(params, result));
+        let (k, axis, Range { start, end }) = (
+            params.k,
+            self.vector_axis(None),
+            Self::terms(params, result),
+        );
         let further = |count: u32| Point::along(axis, k.constant(Scalar::I32, count));
         // One operand's share of a term, and whether that lies on the image.
         let load = |number: usize, term: Val<'k>| {
-            let (tensor, point) =
-                (self.operand(params, number), Point::numbered(params, term, &self.sides[2]));
+            let (tensor, point) = (
+                self.operand(params, number),
+                Point::numbered(params, term, &self.sides[2]),
+            );
             let operand = &params.class.operands[tensor];
-            let len = if operand.strides[axis] == Stride::Zero { 1 } else { width };
+            let len = if operand.strides[axis] == Stride::Zero {
+                1
+            } else {
+                width
+            };
             let ty = Type::Data(operand.dtype, operand.width().min(len));
-            let element = |at| self.element(params, tensor, &[result, &further(at), &point], &[term.lt(end)]);
+            let element = |at| {
+                self.element(
+                    params,
+                    tensor,
+                    &[result, &further(at), &point],
+                    &[term.lt(end)],
+                )
+            };
             let piece = |element: Element<'k>| {
                 let [buffer, bytes] = element.address();
                 buffer.buffer_load(bytes, ty, ty.bytes())
             };
-            let pieces: Vec<_> = (0..len).step_by(ty.count() as usize).map(element).map(piece).collect();
+            let pieces: Vec<_> = (0..len)
+                .step_by(ty.count() as usize)
+                .map(element)
+                .map(piece)
+                .collect();
             let exists = element(0).conditions.into_iter().reduce(|a, b| a & b);
-            (k.concat(&pieces).to(Scalar::F32).splat(width), exists.expect("one was given"))
+            (
+                k.concat(&pieces).to(Scalar::F32).splat(width),
+                exists.expect("one was given"),
+            )
         };
 
-        let nothing = if self.pass == Pass::MaxPool { f32::NEG_INFINITY } else { 0.0 };
-        let initial = [k.constant(Type::Data(Scalar::F32, width), nothing), k.constant(Scalar::I32, 0)];
+        let nothing = if self.pass == Pass::MaxPool {
+            f32::NEG_INFINITY
+        } else {
+            0.0
+        };
+        let initial = [
+            k.constant(Type::Data(Scalar::F32, width), nothing),
+            k.constant(Scalar::I32, 0),
+        ];
         let last = k.for_range(start, end, unroll, &initial, |first, carried| {
             (0..unroll).fold(carried.to_vec(), |carried, step| {
                 let (so_far, (values, exists)) = (carried[0], load(0, first + step));
@@ -202,15 +293,25 @@ impl Kernel {
             })
         });
         let values = match self.pass {
-            Pass::AvgPool { counts_padding: true } => last[0] / end.to(Scalar::F32),
-            Pass::AvgPool { counts_padding: false } => last[0] / last[1].to(Scalar::F32),
+            Pass::AvgPool {
+                counts_padding: true,
+            } => last[0] / end.to(Scalar::F32),
+            Pass::AvgPool {
+                counts_padding: false,
+            } => last[0] / last[1].to(Scalar::F32),
             _ => last[0],
         };
 
-        let address =
-            |tensor, [_, at]: Coords| self.element(params, tensor, &[result, &further(at)], &[]).address();
-        let epilogue =
-            Epilogue { params, inputs: self.operand(params, 0), axes: [&[], &[axis]], address: &address };
+        let address = |tensor, [_, at]: Coords| {
+            self.element(params, tensor, &[result, &further(at)], &[])
+                .address()
+        };
+        let epilogue = Epilogue {
+            params,
+            inputs: self.operand(params, 0),
+            axes: [&[], &[axis]],
+            address: &address,
+        };
         epilogue.store(&[([0, 0], vec![values])]);
     }
 }

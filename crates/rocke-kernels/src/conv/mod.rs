@@ -75,7 +75,11 @@ pub struct Sliding {
 
 impl Default for Sliding {
     fn default() -> Self {
-        Sliding { stride: [1; 2], padding: [0; 2], dilation: [1; 2] }
+        Sliding {
+            stride: [1; 2],
+            padding: [0; 2],
+            dilation: [1; 2],
+        }
     }
 }
 
@@ -85,12 +89,21 @@ impl Sliding {
 
     /// Refuses a setting that is out of range.
     pub fn check(&self) -> Result<(), ProblemError> {
-        let settings =
-            [("stride", self.stride, 1), ("padding", self.padding, 0), ("dilation", self.dilation, 1)];
+        let settings = [
+            ("stride", self.stride, 1),
+            ("padding", self.padding, 0),
+            ("dilation", self.dilation, 1),
+        ];
         settings.into_iter().try_for_each(|(name, pair, least)| {
-            require(pair.iter().all(|value| (least..=Self::MAX).contains(value)), || {
-                format!("the {name} must be from {least} to {}, but is {pair:?}", Self::MAX)
-            })
+            require(
+                pair.iter().all(|value| (least..=Self::MAX).contains(value)),
+                || {
+                    format!(
+                        "the {name} must be from {least} to {}, but is {pair:?}",
+                        Self::MAX
+                    )
+                },
+            )
         })
     }
 }
@@ -162,7 +175,11 @@ impl Pass {
         const WINDOWS: &[usize] = &[BATCH, OUT[0], OUT[1]];
         const PATCH: &[usize] = &[TAP[0], TAP[1], IN_CHANNEL];
         match self {
-            Pass::DataGradient => [&[BATCH, IN[0], IN[1]], &[IN_CHANNEL], &[TAP[0], TAP[1], OUT_CHANNEL]],
+            Pass::DataGradient => [
+                &[BATCH, IN[0], IN[1]],
+                &[IN_CHANNEL],
+                &[TAP[0], TAP[1], OUT_CHANNEL],
+            ],
             Pass::WeightGradient => [&[OUT_CHANNEL], PATCH, WINDOWS],
             _ => [WINDOWS, &[OUT_CHANNEL], PATCH],
         }
@@ -175,14 +192,29 @@ impl Convolution {
 
     /// The shape of the features, or why the image and the filter do not fit.
     pub fn features(&self) -> Result<[u64; 4], ProblemError> {
-        let Self { image, filter, groups, sliding, .. } = self;
+        let Self {
+            image,
+            filter,
+            groups,
+            sliding,
+            ..
+        } = self;
         sliding.check()?;
-        let divides = filter[1].checked_mul(*groups) == Some(image[1]) && filter[0].is_multiple_of(*groups);
-        require(divides && (!self.pass.is_pooling() || filter[..2] == [*groups, 1]), || {
-            format!("the filter {filter:?} does not suit {} channels in {groups} groups", image[1])
-        })?;
+        let divides =
+            filter[1].checked_mul(*groups) == Some(image[1]) && filter[0].is_multiple_of(*groups);
+        require(
+            divides && (!self.pass.is_pooling() || filter[..2] == [*groups, 1]),
+            || {
+                format!(
+                    "the filter {filter:?} does not suit {} channels in {groups} groups",
+                    image[1]
+                )
+            },
+        )?;
         let windows = |axis: usize| {
-            let reach = filter[2 + axis].checked_sub(1)?.checked_mul(sliding.dilation[axis])?;
+            let reach = filter[2 + axis]
+                .checked_sub(1)?
+                .checked_mul(sliding.dilation[axis])?;
             let padded = image[2 + axis].checked_add(2 * sliding.padding[axis])?;
             Some(padded.checked_sub(reach)?.checked_sub(1)? / sliding.stride[axis] + 1)
         };
@@ -205,17 +237,38 @@ impl Convolution {
 
     fn check(&self) -> Result<(), ProblemError> {
         let (operands, outputs) = (self.pass.roles().0.len(), self.formula.outputs().len());
-        require(self.operands.len() == operands && self.outputs.len() == outputs, || {
-            format!("{:?} with this formula takes {operands} operands and {outputs} outputs", self.pass)
-        })?;
+        require(
+            self.operands.len() == operands && self.outputs.len() == outputs,
+            || {
+                format!(
+                    "{:?} with this formula takes {operands} operands and {outputs} outputs",
+                    self.pass
+                )
+            },
+        )?;
         let first = &self.operands[0];
         require_dtype("an operand", first, Self::DTYPES)?;
-        require_dtype("the last operand", &self.operands[operands - 1], &[first.dtype])?;
+        require_dtype(
+            "the last operand",
+            &self.operands[operands - 1],
+            &[first.dtype],
+        )?;
         let mut others = self.inputs.iter().chain(&self.outputs);
         others.try_for_each(|view| require_dtype("a tensor of the formula", view, View::DTYPES))?;
         let (a, b, options) = (first.clone(), first.clone(), Default::default());
-        let product = Kind::Gemm { k: 0, a, b, tile: None, options };
-        check_terms(&self.formula, &product, self.inputs.len(), self.scalars.len())
+        let product = Kind::Gemm {
+            k: 0,
+            a,
+            b,
+            tile: None,
+            options,
+        };
+        check_terms(
+            &self.formula,
+            &product,
+            self.inputs.len(),
+            self.scalars.len(),
+        )
     }
 
     /// The formula's inputs, the operands and the outputs, laid over all the axes.
@@ -225,19 +278,37 @@ impl Convolution {
         for role in [Role::Image, Role::Filter, Role::Features] {
             let ((axes, grouped), mut shape) = (role.axes(), self.shape(role)?);
             shape[grouped] /= self.groups.max(1);
-            axes.into_iter().zip(shape).for_each(|(axis, size)| sizes[axis] = size);
+            axes.into_iter()
+                .zip(shape)
+                .for_each(|(axis, size)| sizes[axis] = size);
         }
-        let Sliding { stride, padding, dilation } = self.sliding;
+        let Sliding {
+            stride,
+            padding,
+            dilation,
+        } = self.sliding;
         sizes[STRIDE[0]..].copy_from_slice([stride, padding, dilation].as_flattened());
         (sizes[GROUP], sizes[SPAN]) = (self.groups, GlobalTile::MAX_SPAN);
 
         let ((roles, result), first_input) = (self.pass.roles(), self.operands.len());
-        let inputs = (first_input..).zip(&self.inputs).map(|(index, view)| (Arg::Input(index), view, result));
-        let operands = (0..).zip(&self.operands).map(|(index, view)| (Arg::Input(index), view, roles[index]));
-        let outputs = (0..).zip(&self.outputs).map(|(index, view)| (Arg::Output(index), view, result));
+        let inputs = (first_input..)
+            .zip(&self.inputs)
+            .map(|(index, view)| (Arg::Input(index), view, result));
+        let operands = (0..)
+            .zip(&self.operands)
+            .map(|(index, view)| (Arg::Input(index), view, roles[index]));
+        let outputs = (0..)
+            .zip(&self.outputs)
+            .map(|(index, view)| (Arg::Output(index), view, result));
         let mut tensors = Vec::new();
         for (arg, view, role) in inputs.chain(operands).chain(outputs) {
-            let (mut tensor, shape) = (Tensor { arg, view: view.clone() }, self.shape(role)?);
+            let (mut tensor, shape) = (
+                Tensor {
+                    arg,
+                    view: view.clone(),
+                },
+                self.shape(role)?,
+            );
             check_layout(&tensor, 4)?;
             if !is_within_limits(shape, view) {
                 // A general kernel is also asked for at made-up sizes. The bounds of this one refuse the launch.
@@ -251,26 +322,48 @@ impl Convolution {
                 })?;
             }
             let ((axes, grouped), mut strides) = (role.axes(), vec![0; RANK]);
-            axes.into_iter().zip(&view.strides).for_each(|(axis, &stride)| strides[axis] = stride);
+            axes.into_iter()
+                .zip(&view.strides)
+                .for_each(|(axis, &stride)| strides[axis] = stride);
             strides[GROUP] = view.strides[grouped].saturating_mul(sizes[axes[grouped]]);
             // An axis with one point may have any stride.
-            tensor.view.strides = (0..RANK).map(|axis| strides[axis] * u64::from(sizes[axis] > 1)).collect();
+            tensor.view.strides = (0..RANK)
+                .map(|axis| strides[axis] * u64::from(sizes[axis] > 1))
+                .collect();
             tensors.push(tensor);
         }
         let (inputs, scalars) = (tensors.len() - self.outputs.len(), self.scalars.clone());
-        Ok(Geometry { sizes, tensors, inputs, scalars, general, tuning: Tuning::default(), streamed: None })
+        Ok(Geometry {
+            sizes,
+            tensors,
+            inputs,
+            scalars,
+            general,
+            tuning: Tuning::default(),
+            streamed: None,
+        })
     }
 }
 
 fn is_within_limits(shape: [u64; 4], view: &View) -> bool {
-    let points = shape.iter().fold(1u64, |product, &size| product.saturating_mul(size.max(1)));
+    let points = shape
+        .iter()
+        .fold(1u64, |product, &size| product.saturating_mul(size.max(1)));
     // One that is broadcast spans more once it has been repacked.
-    let bytes = view.span(&shape).max(points).saturating_mul(view.dtype.bytes().into());
+    let bytes = view
+        .span(&shape)
+        .max(points)
+        .saturating_mul(view.dtype.bytes().into());
     bytes <= GlobalTile::MAX_SPAN && points <= MAX_POINTS
 }
 
 impl Operator for Convolution {
     fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
-        choice::dispatch(self.pass, self.geometry(general)?, self.formula.pruned(), machine)
+        choice::dispatch(
+            self.pass,
+            self.geometry(general)?,
+            self.formula.pruned(),
+            machine,
+        )
     }
 }

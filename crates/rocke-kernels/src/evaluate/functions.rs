@@ -71,7 +71,10 @@ pub(super) fn fast_div<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     // Where `a s` overflows or underflows, so does the quotient.
     let [tiny, huge] = [-96, 96].map(|exponent| 2f64.powi(exponent));
     let [down, up] = [-32, 32].map(|exponent| b.like(2f64.powi(exponent)));
-    let scale = b.abs().lt(tiny).select(up, b.abs().gt(huge).select(down, 1.0));
+    let scale = b
+        .abs()
+        .lt(tiny)
+        .select(up, b.abs().gt(huge).select(down, 1.0));
     (a * scale) * (b * scale).fast_recip()
 }
 
@@ -98,8 +101,14 @@ fn by_squaring(x: Val<'_>, exponent: u32) -> Val<'_> {
 /// The standard normal distribution function, within 3e-6.
 fn fast_normal_cdf(x: Val<'_>) -> Val<'_> {
     // A minimax fit of log2 of the tail beyond |x|. It falls for every |x|, so it needs no clamp.
-    const LOG2_TAIL: [f64; 6] =
-        [-4.34025424e-4, 6.97190547e-3, -5.18816039e-2, -0.459654182, -1.15102375, -1.0];
+    const LOG2_TAIL: [f64; 6] = [
+        -4.34025424e-4,
+        6.97190547e-3,
+        -5.18816039e-2,
+        -0.459654182,
+        -1.15102375,
+        -1.0,
+    ];
     let tail = x.abs().polynomial(&LOG2_TAIL).fast_exp2();
     x.lt(0.0).select(tail, x.like(1.0) - tail)
 }

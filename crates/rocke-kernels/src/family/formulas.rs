@@ -4,7 +4,8 @@ use rocke_arch::Scalar;
 
 use super::{COLS, DTYPE, Family, FamilyProblem, Operand, ROWS, Setting, Settings, setting};
 use crate::{
-    Accuracy, BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, UnaryOp, View, mean_noise,
+    Accuracy, BinaryOp, Formula, Kind, Node, Problem, ProblemError, ReduceOp, Term, UnaryOp, View,
+    mean_noise,
 };
 
 const EPS: Setting = setting("eps", "1e-5", "added to the variance");
@@ -20,14 +21,23 @@ pub(crate) const POINTWISE: Family = Family::new(
         setting("op", "mul", "a function of two values"),
         setting("broadcast", "false", "whether y is one row"),
     ],
-    &["", "dtype=bf16 activation=gelu op=add broadcast=true", "dtype=f32 activation=sin rows=3 cols=1001"],
+    &[
+        "",
+        "dtype=bf16 activation=gelu op=add broadcast=true",
+        "dtype=f32 activation=sin rows=3 cols=1001",
+    ],
     pointwise,
 );
 
 pub(crate) const REDUCE: Family = Family::new(
     "reduce",
     "one value for each row",
-    &[DTYPE, ROWS, COLS, setting("op", "sum", "sum, prod, amax or amin")],
+    &[
+        DTYPE,
+        ROWS,
+        COLS,
+        setting("op", "sum", "sum, prod, amax or amin"),
+    ],
     &["", "dtype=f32 op=amax cols=33"],
     reduce,
 );
@@ -90,12 +100,30 @@ enum Extent {
 
 impl RowProblem {
     fn new(settings: &Settings<'_>, kind: Kind) -> Result<RowProblem, ProblemError> {
-        let (dtype, shape) = (settings.get("dtype")?, vec![settings.get("rows")?, settings.get("cols")?]);
+        let (dtype, shape) = (
+            settings.get("dtype")?,
+            vec![settings.get("rows")?, settings.get("cols")?],
+        );
         let mut formula = Formula::default();
-        let (x, inputs) = (formula.push(Term::Input(0)), vec![View::contiguous(dtype, &shape)]);
+        let (x, inputs) = (
+            formula.push(Term::Input(0)),
+            vec![View::contiguous(dtype, &shape)],
+        );
         let operands = vec![Operand::new("x", dtype, shape.clone())];
-        let problem = Problem { kind, shape, inputs, outputs: Vec::new(), scalars: Vec::new(), formula };
-        Ok(RowProblem { problem, operands, dtype, x })
+        let problem = Problem {
+            kind,
+            shape,
+            inputs,
+            outputs: Vec::new(),
+            scalars: Vec::new(),
+            formula,
+        };
+        Ok(RowProblem {
+            problem,
+            operands,
+            dtype,
+            x,
+        })
     }
 
     fn tensor(&self, name: &str, extent: Extent) -> (View, Operand) {
@@ -105,19 +133,29 @@ impl RowProblem {
             Extent::Row => (vec![0, 1], &shape[1..]),
             Extent::Column => (vec![1, 0], &shape[..1]),
         };
-        (View { strides, ..View::contiguous(self.dtype, &[]) }, Operand::new(name, self.dtype, stored))
+        (
+            View {
+                strides,
+                ..View::contiguous(self.dtype, &[])
+            },
+            Operand::new(name, self.dtype, stored),
+        )
     }
 
     fn input(&mut self, name: &str, extent: Extent) -> Node {
         let (view, operand) = self.tensor(name, extent);
         self.problem.inputs.push(view);
         self.operands.push(operand);
-        self.problem.formula.push(Term::Input(self.problem.inputs.len() - 1))
+        self.problem
+            .formula
+            .push(Term::Input(self.problem.inputs.len() - 1))
     }
 
     fn scalar(&mut self, value: f32) -> Node {
         self.problem.scalars.push(value);
-        self.problem.formula.push(Term::Scalar(self.problem.scalars.len() - 1))
+        self.problem
+            .formula
+            .push(Term::Scalar(self.problem.scalars.len() - 1))
     }
 
     fn binary(&mut self, op: BinaryOp, a: Node, b: Node) -> Node {
@@ -167,7 +205,10 @@ impl RowProblem {
         let excess = formula.binary(BinaryOp::Minimum, excess, greatest);
         let squares = formula.binary(BinaryOp::Sub, about_pivot, excess);
         let mean = formula.binary(BinaryOp::Add, pivot, shift);
-        [formula.binary(BinaryOp::Sub, self.x, mean), formula.unary(UnaryOp::Abs, squares)]
+        [
+            formula.binary(BinaryOp::Sub, self.x, mean),
+            formula.unary(UnaryOp::Abs, squares),
+        ]
     }
 
     fn sum_of_squares(&mut self, x: Node) -> Node {
@@ -183,21 +224,38 @@ impl RowProblem {
         let (view, operand) = self.tensor("out", extent);
         self.problem.outputs.push(view);
         self.problem.formula.output(value);
-        Ok(FamilyProblem::new(self.problem, self.operands.into_iter().chain([operand.written()])))
+        Ok(FamilyProblem::new(
+            self.problem,
+            self.operands.into_iter().chain([operand.written()]),
+        ))
     }
 }
 
 fn pointwise(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Pointwise)?;
-    let y = rows.input("y", if settings.get("broadcast")? { Extent::Row } else { Extent::Matrix });
+    let y = rows.input(
+        "y",
+        if settings.get("broadcast")? {
+            Extent::Row
+        } else {
+            Extent::Matrix
+        },
+    );
     let activated = settings.activation(&mut rows.problem.formula, rows.x, rows.dtype)?;
-    let value = rows.binary(settings.choice("op", BinaryOp::ALL, BinaryOp::name)?, activated, y);
+    let value = rows.binary(
+        settings.choice("op", BinaryOp::ALL, BinaryOp::name)?,
+        activated,
+        y,
+    );
     rows.finish(value, Extent::Matrix)
 }
 
 fn reduce(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let mut rows = RowProblem::new(settings, Kind::Rows { axes: 1 })?;
-    let value = rows.problem.formula.reduce(settings.choice("op", ReduceOp::ALL, ReduceOp::name)?, rows.x);
+    let value = rows.problem.formula.reduce(
+        settings.choice("op", ReduceOp::ALL, ReduceOp::name)?,
+        rows.x,
+    );
     rows.finish(value, Extent::Column)
 }
 
@@ -206,7 +264,11 @@ fn softmax(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
     let formula = &mut rows.problem.formula;
     let max = formula.reduce(ReduceOp::Max, rows.x);
     let shifted = formula.binary(BinaryOp::Sub, rows.x, max);
-    let exp = formula.push(Term::unary(UnaryOp::Exp, shifted, Accuracy::for_type(rows.dtype)));
+    let exp = formula.push(Term::unary(
+        UnaryOp::Exp,
+        shifted,
+        Accuracy::for_type(rows.dtype),
+    ));
     let sum = formula.reduce(ReduceOp::Sum, exp);
     let scale = formula.unary(UnaryOp::Reciprocal, sum);
     let value = formula.binary(BinaryOp::Mul, exp, scale);

@@ -74,7 +74,13 @@ impl Family {
         problem: Describe,
     ) -> Family {
         assert!(!gate_cases.is_empty(), "a family needs gate cases");
-        Family { name, about, settings, gate_cases, problem }
+        Family {
+            name,
+            about,
+            settings,
+            gate_cases,
+            problem,
+        }
     }
 
     /// The family called `name`.
@@ -87,22 +93,38 @@ impl Family {
         &self,
         settings: impl IntoIterator<Item = &'a str>,
     ) -> Result<FamilyProblem, ProblemError> {
-        let mut values: Vec<_> =
-            self.settings.iter().map(|setting| (setting.name, setting.default)).collect();
+        let mut values: Vec<_> = self
+            .settings
+            .iter()
+            .map(|setting| (setting.name, setting.default))
+            .collect();
         for setting in settings {
             let (key, value) = setting.split_once('=').ok_or_else(|| {
-                ProblemError(format!("the setting `{setting}` has no value; write `key=value`"))
+                ProblemError(format!(
+                    "the setting `{setting}` has no value; write `key=value`"
+                ))
             })?;
-            let Some(slot) = values.iter_mut().find(|(name, _)| name.eq_ignore_ascii_case(key.trim())) else {
+            let Some(slot) = values
+                .iter_mut()
+                .find(|(name, _)| name.eq_ignore_ascii_case(key.trim()))
+            else {
                 let names: Vec<_> = self.settings.iter().map(|setting| setting.name).collect();
-                let message = format!("`{}` has no setting `{key}`; it has {}", self.name, names.join(", "));
+                let message = format!(
+                    "`{}` has no setting `{key}`; it has {}",
+                    self.name,
+                    names.join(", ")
+                );
                 return Err(ProblemError(message));
             };
             slot.1 = value.trim();
         }
-        let changed =
-            values.iter().zip(self.settings).filter(|((_, value), setting)| *value != setting.default);
-        let settings = changed.map(|((key, value), _)| format!("{key}={value}")).collect();
+        let changed = values
+            .iter()
+            .zip(self.settings)
+            .filter(|((_, value), setting)| *value != setting.default);
+        let settings = changed
+            .map(|((key, value), _)| format!("{key}={value}"))
+            .collect();
         let mut problem = (self.problem)(&Settings(values))?;
         problem.settings = settings;
         problem.name = self.name;
@@ -120,11 +142,21 @@ pub(crate) struct Settings<'a>(Vec<(&'static str, &'a str)>);
 impl Settings<'_> {
     /// These, and the defaults of any of `others` that they lack.
     pub fn or_defaults(&self, others: &[Setting]) -> Self {
-        Settings(self.0.iter().copied().chain(others.iter().map(|it| (it.name, it.default))).collect())
+        Settings(
+            self.0
+                .iter()
+                .copied()
+                .chain(others.iter().map(|it| (it.name, it.default)))
+                .collect(),
+        )
     }
 
     pub fn text(&self, key: &str) -> &str {
-        self.0.iter().find(|(name, _)| *name == key).expect("a family reads only its own settings").1
+        self.0
+            .iter()
+            .find(|(name, _)| *name == key)
+            .expect("a family reads only its own settings")
+            .1
     }
 
     pub fn invalid(&self, key: &str, fix: impl std::fmt::Display) -> ProblemError {
@@ -132,7 +164,9 @@ impl Settings<'_> {
     }
 
     pub fn get<T: FromStr<Err: std::fmt::Display>>(&self, key: &str) -> Result<T, ProblemError> {
-        self.text(key).parse().map_err(|error| self.invalid(key, error))
+        self.text(key)
+            .parse()
+            .map_err(|error| self.invalid(key, error))
     }
 
     pub fn choice<T: Copy>(
@@ -141,13 +175,22 @@ impl Settings<'_> {
         choices: &[T],
         name: fn(T) -> &'static str,
     ) -> Result<T, ProblemError> {
-        choices.iter().copied().find(|&choice| name(choice) == self.text(key)).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|&choice| name(choice)).collect();
-            self.invalid(key, format!("choose from {}", names.join(", ")))
-        })
+        choices
+            .iter()
+            .copied()
+            .find(|&choice| name(choice) == self.text(key))
+            .ok_or_else(|| {
+                let names: Vec<_> = choices.iter().map(|&choice| name(choice)).collect();
+                self.invalid(key, format!("choose from {}", names.join(", ")))
+            })
     }
 
-    pub fn activation(&self, formula: &mut Formula, x: Node, dtype: Scalar) -> Result<Node, ProblemError> {
+    pub fn activation(
+        &self,
+        formula: &mut Formula,
+        x: Node,
+        dtype: Scalar,
+    ) -> Result<Node, ProblemError> {
         Ok(match self.text("activation") {
             "none" => x,
             _ => {
@@ -158,6 +201,14 @@ impl Settings<'_> {
     }
 }
 
-pub(crate) const fn setting(name: &'static str, default: &'static str, about: &'static str) -> Setting {
-    Setting { name, default, about }
+pub(crate) const fn setting(
+    name: &'static str,
+    default: &'static str,
+    about: &'static str,
+) -> Setting {
+    Setting {
+        name,
+        default,
+        about,
+    }
 }

@@ -70,16 +70,23 @@ impl Operand {
     /// The same tensor, as an output.
     #[must_use]
     pub fn written(self) -> Operand {
-        Operand { access: Access::Write, ..self }
+        Operand {
+            access: Access::Write,
+            ..self
+        }
     }
 
     /// Whether a tensor of this type and shape can be it.
     pub fn takes(&self, dtype: Scalar, shape: &[u64]) -> bool {
-        self.shape == shape && (self.dtype == dtype || self.is_packed && self.dtype.packs_like(dtype))
+        self.shape == shape
+            && (self.dtype == dtype || self.is_packed && self.dtype.packs_like(dtype))
     }
 
     pub(crate) fn updated(self) -> Operand {
-        Operand { access: Access::ReadWrite, ..self }
+        Operand {
+            access: Access::ReadWrite,
+            ..self
+        }
     }
 
     pub(crate) fn below(self, bound: u64) -> Operand {
@@ -87,16 +94,25 @@ impl Operand {
     }
 
     pub(crate) fn within(self, range: Range<i64>) -> Operand {
-        Operand { example: Example::Within(range), ..self }
+        Operand {
+            example: Example::Within(range),
+            ..self
+        }
     }
 
     pub(crate) fn ramp(self, first: u64, step: u64) -> Operand {
-        Operand { example: Example::Ramp { first, step }, ..self }
+        Operand {
+            example: Example::Ramp { first, step },
+            ..self
+        }
     }
 
     /// The memory that it takes.
     pub fn bytes(&self) -> u64 {
-        self.shape.iter().copied().fold(self.dtype.bytes().into(), u64::saturating_mul)
+        self.shape
+            .iter()
+            .copied()
+            .fold(self.dtype.bytes().into(), u64::saturating_mul)
     }
 }
 
@@ -113,9 +129,14 @@ impl FamilyProblem {
         operator: impl Operator + 'static,
         operands: impl IntoIterator<Item = Operand>,
     ) -> Self {
-        let (inputs, outputs): (Vec<_>, _) =
-            operands.into_iter().partition(|operand| operand.access == Access::Read);
-        let bytes_moved = inputs.iter().chain(&outputs).map(Operand::bytes).fold(0, u64::saturating_add);
+        let (inputs, outputs): (Vec<_>, _) = operands
+            .into_iter()
+            .partition(|operand| operand.access == Access::Read);
+        let bytes_moved = inputs
+            .iter()
+            .chain(&outputs)
+            .map(Operand::bytes)
+            .fold(0, u64::saturating_add);
         FamilyProblem {
             name: "",
             settings: Vec::new(),
@@ -129,12 +150,18 @@ impl FamilyProblem {
 
     /// For a problem that touches only a part of some operands.
     pub(crate) fn moving(self, parts: &[u64]) -> Self {
-        FamilyProblem { bytes_moved: parts.iter().copied().fold(0, u64::saturating_add), ..self }
+        FamilyProblem {
+            bytes_moved: parts.iter().copied().fold(0, u64::saturating_add),
+            ..self
+        }
     }
 
     /// For a problem whose multiplications number the product of `factors`.
     pub(crate) fn multiplying(self, factors: &[u64]) -> Self {
-        FamilyProblem { matrix_flops: factors.iter().copied().fold(2, u64::saturating_mul), ..self }
+        FamilyProblem {
+            matrix_flops: factors.iter().copied().fold(2, u64::saturating_mul),
+            ..self
+        }
     }
 
     /// The least traffic that it can have with device memory: each element that it loads or stores, once.
@@ -169,7 +196,9 @@ impl FamilyProblem {
 
     /// Which of [`inputs`](Self::inputs) an argument of its launches points to, if any.
     pub fn input_of(&self, arg: Arg) -> Option<usize> {
-        let is_gemm = self.as_problem().is_some_and(|problem| matches!(problem.kind, Kind::Gemm { .. }));
+        let is_gemm = self
+            .as_problem()
+            .is_some_and(|problem| matches!(problem.kind, Kind::Gemm { .. }));
         arg.input_number(is_gemm)
     }
 }

@@ -53,12 +53,18 @@ impl Format {
 
 impl Coding {
     pub(super) fn format(self) -> Format {
-        if let Coding::Blocks { format, .. } = self { format } else { Format::Number }
+        if let Coding::Blocks { format, .. } = self {
+            format
+        } else {
+            Format::Number
+        }
     }
 
     /// The logarithms of how many points an element of `dtype` serves, along the rows and along K.
     pub(super) fn shifts(self, dtype: Scalar) -> [u32; 2] {
-        let Coding::Blocks { shape, format } = self else { return [0, 0] };
+        let Coding::Blocks { shape, format } = self else {
+            return [0, 0];
+        };
         let mut shifts = shape.map(u32::ilog2);
         if let Some((bits, axis)) = format.packing() {
             shifts[axis] = (dtype.bits() / bits).ilog2();
@@ -82,7 +88,9 @@ impl Coding {
             (Format::Exponent, _) if !matches!(dtype, Scalar::F8E8M0 | Scalar::U8 | Scalar::I8) => {
                 "exponents are stored as f8e8m0, u8 or i8"
             }
-            (Format::Interleaved, _) if dtype != Scalar::I32 => "interleaved values are stored in i32",
+            (Format::Interleaved, _) if dtype != Scalar::I32 => {
+                "interleaved values are stored in i32"
+            }
             (_, Some(_)) if !matches!(dtype, Scalar::U8 | Scalar::I8 | Scalar::I32) => {
                 "packed values are stored in u8, i8 or i32"
             }

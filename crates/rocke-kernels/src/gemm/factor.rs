@@ -27,13 +27,22 @@ impl Factor {
 
     /// Itself, as a factor of the second product.
     pub fn second(&self) -> Factor {
-        let parts = self.twin.map_or_else(|| self.parts.clone(), |twin| vec![(twin, Coding::Plain)]);
-        Factor { parts, ..self.clone() }
+        let parts = self
+            .twin
+            .map_or_else(|| self.parts.clone(), |twin| vec![(twin, Coding::Plain)]);
+        Factor {
+            parts,
+            ..self.clone()
+        }
     }
 
     /// Whether a stride for each axis finds every value.
     pub fn is_strided(&self) -> bool {
-        !self.is_shuffled && self.parts.iter().all(|&(_, coding)| coding == Coding::Plain)
+        !self.is_shuffled
+            && self
+                .parts
+                .iter()
+                .all(|&(_, coding)| coding == Coding::Plain)
     }
 
     /// Whether the matrix cores can take it as it is stored.
@@ -70,8 +79,16 @@ impl Factor {
 
     /// The same bytes as a scaled atom takes them, if they are MX and each step of 128 has aligned vectors.
     pub fn as_mx(&self, geometry: &Geometry, k_axis: usize) -> Option<Factor> {
-        let &[(matrix, values), (exponents, Coding::Blocks { shape: [1, 32], format: Format::Exponent })] =
-            &self.parts[..]
+        let &[
+            (matrix, values),
+            (
+                exponents,
+                Coding::Blocks {
+                    shape: [1, 32],
+                    format: Format::Exponent,
+                },
+            ),
+        ] = &self.parts[..]
         else {
             return None;
         };
@@ -95,14 +112,27 @@ impl Factor {
             && matches!(self.dtype, Scalar::Bf16 | Scalar::F32);
         let parts = vec![
             (matrix, Coding::Plain),
-            (exponents, Coding::Blocks { shape: [1, block], format: Format::Exponent }),
+            (
+                exponents,
+                Coding::Blocks {
+                    shape: [1, block],
+                    format: Format::Exponent,
+                },
+            ),
         ];
-        (is_whole && is_plain).then(|| Factor { parts, formula: None, dtype, ..self.clone() })
+        (is_whole && is_plain).then(|| Factor {
+            parts,
+            formula: None,
+            dtype,
+            ..self.clone()
+        })
     }
 
     /// Adds its value to `target`, whose inputs are the geometry's.
     fn splice(&self, target: &mut Formula) -> Node {
-        let Some(formula) = &self.formula else { return target.push(Term::Input(self.matrix())) };
+        let Some(formula) = &self.formula else {
+            return target.push(Term::Input(self.matrix()));
+        };
         let mut nodes = Vec::new();
         for (_, term) in formula.terms() {
             nodes.push(target.push(match term {
@@ -128,7 +158,9 @@ pub(super) fn common_type(arch: Arch, factors: &[Factor; 2], k: u64) -> Scalar {
     };
     [I8, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, Bf16]
         .into_iter()
-        .find(|&dtype| Tiling::exists(arch, dtype) && factors.iter().all(|factor| holds(dtype, factor)))
+        .find(|&dtype| {
+            Tiling::exists(arch, dtype) && factors.iter().all(|factor| holds(dtype, factor))
+        })
         .unwrap_or(F32)
 }
 
@@ -137,7 +169,9 @@ pub(super) fn as_reduction(formula: &Formula, factors: &[Factor; 2]) -> Formula 
     formula.rewritten(|formula, term| {
         let [a, b] = match term {
             Term::Product => factors.each_ref().map(|factor| factor.splice(formula)),
-            Term::TwinProduct => factors.each_ref().map(|factor| factor.second().splice(formula)),
+            Term::TwinProduct => factors
+                .each_ref()
+                .map(|factor| factor.second().splice(formula)),
             _ => return formula.push(term),
         };
         let product = formula.binary(BinaryOp::Mul, a, b);

@@ -14,7 +14,11 @@ use crate::tile::{GlobalTile, GroupTile, Source, Sums, by_chiplet, clipped};
 
 impl Design for Gemm {
     fn tiling(&self) -> Option<Tuning> {
-        Some(Tuning { tile: Some(self.tiling.tile()), stages: self.tiling.stages(), ..Tuning::default() })
+        Some(Tuning {
+            tile: Some(self.tiling.tile()),
+            stages: self.tiling.stages(),
+            ..Tuning::default()
+        })
     }
 
     fn name(&self, _: &Class) -> String {
@@ -25,7 +29,11 @@ impl Design for Gemm {
             Role::Stretch => "_stretch",
             Role::Combine => "_combine",
         };
-        let mx = if self.factors[0].has_exponents() { "mx_" } else { "" };
+        let mx = if self.factors[0].has_exponents() {
+            "mx_"
+        } else {
+            ""
+        };
         format!("gemm{role}_{mx}{dtype}_{}x{}x{}", tile.m, tile.n, tile.k)
     }
 
@@ -35,7 +43,11 @@ impl Design for Gemm {
 
     fn sizes(&self, params: &mut ParamList<'_>) {
         let ([m, n, k], of) = (self.multiples, |count| self.axes.of(count));
-        let k = if self.ragged_k { k } else { self.tiling.tile().k };
+        let k = if self.ragged_k {
+            k
+        } else {
+            self.tiling.tile().k
+        };
         for (axis, multiple_of) in (self.axes.m..).zip([m, n, k]) {
             params.extent(axis..axis + 1, multiple_of, None);
         }
@@ -54,7 +66,9 @@ impl Design for Gemm {
             params.divisors(of(Count::Steps)..of(Count::Share) + 1);
             counts.push(Count::Shared);
         }
-        counts.into_iter().for_each(|count| params.extent(of(count)..of(count) + 1, 1, None));
+        counts
+            .into_iter()
+            .for_each(|count| params.extent(of(count)..of(count) + 1, 1, None));
     }
 
     fn build(&self, arch: Arch, params: &Params<'_>) {
@@ -62,10 +76,12 @@ impl Design for Gemm {
             Role::Stretch => self.multiply_stretch(params),
             Role::Combine => self.combine(params),
             Role::Whole => {
-                let (workgroup, count) = (params.workgroup(), params.size(self.axes.of(Count::Whole)));
+                let (workgroup, count) =
+                    (params.workgroup(), params.size(self.axes.of(Count::Whole)));
                 params.if_asked_for(workgroup.lt(count), || {
                     let work = self.work(params, by_chiplet(arch, workgroup, count));
-                    let finish = || epilogue::store(&work, &work.sums(Some(work.depth.like(0)..work.depth)));
+                    let finish =
+                        || epilogue::store(&work, &work.sums(Some(work.depth.like(0)..work.depth)));
                     match self.group_ends {
                         Some(_) => params.k.when(work.corner[0].lt(work.ends[0]), finish),
                         None => finish(),
@@ -112,7 +128,9 @@ impl Gemm {
             ends: [m, n],
             depth,
         };
-        let Some(ends) = self.group_ends else { return work };
+        let Some(ends) = self.group_ends else {
+            return work;
+        };
         let GroupTile { group, rows } = GroupTile::find(
             self.tiling.arch(),
             [params.tensor(ends), params.bad_index_word()],
@@ -134,7 +152,10 @@ impl<'k> Work<'_, 'k> {
     /// The sums over `depths` of K, or with none, zeros that are arranged likewise.
     pub fn sums(&self, depths: Option<Range<Val<'k>>>) -> Sums<'k> {
         let [left, right] = &self.design.factors;
-        let ([a, b], second) = ([self.source(0, left), self.source(1, right)], right.second());
+        let ([a, b], second) = (
+            [self.source(0, left), self.source(1, right)],
+            right.second(),
+        );
         match right.twin {
             Some(_) => self.sums_of([&*a, &*b, &*self.source(1, &second)], depths),
             None => self.sums_of([&*a, &*b], depths),
@@ -156,9 +177,16 @@ impl<'k> Work<'_, 'k> {
     pub fn window(&self, tensor: usize, axes: [usize; 2], shift: u32) -> GlobalTile<'k> {
         let (params, m) = (self.params, self.design.axes.m);
         let operand = &params.class.operands[tensor];
-        let mut elements = if m > 0 { params.locate(tensor, self.batch, 0..m) } else { self.batch.like(0) };
+        let mut elements = if m > 0 {
+            params.locate(tensor, self.batch, 0..m)
+        } else {
+            self.batch.like(0)
+        };
         let mut limits = [None; 2];
-        for (side, along) in axes.into_iter().enumerate().filter(|&(_, along)| along != self.design.axes.k())
+        for (side, along) in axes
+            .into_iter()
+            .enumerate()
+            .filter(|&(_, along)| along != self.design.axes.k())
         {
             let start = self.corner[along - m];
             elements = elements + start.lshr([shift, 0][side]) * params.stride(tensor, along);
@@ -167,7 +195,8 @@ impl<'k> Work<'_, 'k> {
         GlobalTile {
             corner: params.advance(tensor, params.tensor(tensor), elements),
             elem: storage_type(operand.dtype),
-            strides: axes.map(|along| params.stride(tensor, along).to(Scalar::I32) * operand.dtype.bytes()),
+            strides: axes
+                .map(|along| params.stride(tensor, along).to(Scalar::I32) * operand.dtype.bytes()),
             origin: [params.k.constant(Scalar::I32, 0); 2],
             limits,
             exists: None,

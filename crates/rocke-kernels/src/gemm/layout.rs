@@ -12,7 +12,12 @@ use crate::tile::{GlobalTile, SKINNY};
 pub(super) fn side_of(factors: &[Factor; 2], tensor: usize) -> Option<(usize, Coding)> {
     let find = |side: usize| {
         let twin = factors[side].twin.map(|twin| (twin, Coding::Plain));
-        factors[side].parts.iter().chain(&twin).find(|part| part.0 == tensor).map(|part| (side, part.1))
+        factors[side]
+            .parts
+            .iter()
+            .chain(&twin)
+            .find(|part| part.0 == tensor)
+            .map(|part| (side, part.1))
     };
     find(0).or_else(|| find(1))
 }
@@ -31,7 +36,10 @@ pub(super) fn orient(
     let is_transposed = options.twin.is_none() && is_better_transposed(geometry, axes);
     if is_transposed {
         geometry.sizes.swap(axes.m, axes.n());
-        geometry.tensors.iter_mut().for_each(|tensor| tensor.view.strides.swap(axes.m, axes.n()));
+        geometry
+            .tensors
+            .iter_mut()
+            .for_each(|tensor| tensor.view.strides.swap(axes.m, axes.n()));
         factors.reverse();
     }
     (axes, is_transposed)
@@ -44,8 +52,14 @@ pub(super) fn use_scaled_atoms(
     factors: &mut [Factor; 2],
     arch: Arch,
 ) -> Option<&'static Atom> {
-    let [a, b] = [factors[0].as_mx(geometry, axes.k())?, factors[1].as_mx(geometry, axes.k())?];
-    let atom = arch.scaled_atoms().iter().find(|atom| (atom.a, atom.b) == (a.dtype, b.dtype))?;
+    let [a, b] = [
+        factors[0].as_mx(geometry, axes.k())?,
+        factors[1].as_mx(geometry, axes.k())?,
+    ];
+    let atom = arch
+        .scaled_atoms()
+        .iter()
+        .find(|atom| (atom.a, atom.b) == (a.dtype, b.dtype))?;
     geometry.sizes[axes.k()] /= if a.dtype.is_fp8() { 1 } else { 2 };
     *factors = [a, b];
     Some(atom)
@@ -54,12 +68,20 @@ pub(super) fn use_scaled_atoms(
 /// Merges the batch into M where B is shared and the rest line up, as for `x[batch, tokens, K] @ weights`.
 fn fold_batch(geometry: &mut Geometry, [a, b]: &[Factor; 2]) -> Axes {
     let batch_axes = geometry.sizes.len() - 3;
-    if a.parts.iter().any(|&(tensor, coding)| coding.shifts(geometry.tensors[tensor].view.dtype)[0] > 0) {
+    if a.parts
+        .iter()
+        .any(|&(tensor, coding)| coding.shifts(geometry.tensors[tensor].view.dtype)[0] > 0)
+    {
         // Blocks of rows count from the first row of each matrix.
-        return Axes { m: geometry.collapse(0..batch_axes).end };
+        return Axes {
+            m: geometry.collapse(0..batch_axes).end,
+        };
     }
     let mut m = geometry.collapse(0..batch_axes + 1).end - 1;
-    if b.parts.iter().any(|&(tensor, _)| geometry.tensors[tensor].view.strides[m] != 0) {
+    if b.parts
+        .iter()
+        .any(|&(tensor, _)| geometry.tensors[tensor].view.strides[m] != 0)
+    {
         // M was 1 and is gone, and this is a batch axis.
         m += 1;
         geometry.insert_unit_axis(m);
@@ -69,7 +91,10 @@ fn fold_batch(geometry: &mut Geometry, [a, b]: &[Factor; 2]) -> Axes {
 
 /// The kernel stores runs along N, and has its thinnest tiles along M. Otherwise it computes `B^T A^T`.
 fn is_better_transposed(geometry: &Geometry, axes: Axes) -> bool {
-    let (strides, [m, n]) = (&geometry.tensors[geometry.inputs].view.strides, [axes.m, axes.n()]);
+    let (strides, [m, n]) = (
+        &geometry.tensors[geometry.inputs].view.strides,
+        [axes.m, axes.n()],
+    );
     match geometry.sizes[m].min(geometry.sizes[n]) {
         _ if geometry.general => false,
         ..=SKINNY => geometry.sizes[n] < geometry.sizes[m],
@@ -96,28 +121,39 @@ pub(super) fn access_widths(
             }
             None => ([Some((axes.n(), 0)), None], 3),
         };
-        let Some(&(axis, shift)) =
-            candidates.iter().flatten().find(|&&(axis, _)| view.strides[axis] == 1 && !geometry.general)
+        let Some(&(axis, shift)) = candidates
+            .iter()
+            .flatten()
+            .find(|&&(axis, _)| view.strides[axis] == 1 && !geometry.general)
         else {
             return 1;
         };
         let others = (0..view.strides.len()).filter(|&other| other != axis);
-        let whole = geometry.sizes[axis].trailing_zeros().min(16).saturating_sub(shift);
+        let whole = geometry.sizes[axis]
+            .trailing_zeros()
+            .min(16)
+            .saturating_sub(shift);
         let width = (alignment(view, others) / view.dtype.bytes()).min(1 << whole.min(most));
         if width > 1 {
             multiples[axis - axes.m] = multiples[axis - axes.m].max(width << shift);
         }
         width
     };
-    ((0..geometry.tensors.len()).map(&mut width).collect(), multiples)
+    (
+        (0..geometry.tensors.len()).map(&mut width).collect(),
+        multiples,
+    )
 }
 
 /// Whether some tensor's part of a tile is too long for 32-bit offsets.
 pub(super) fn spans_too_much(geometry: &Geometry, axes: Axes, tile: GemmTile) -> bool {
     geometry.tensors.iter().any(|tensor| {
-        let steps = [tile.m, tile.n, tile.k].into_iter().zip(&tensor.view.strides[axes.m..]);
-        let elements =
-            steps.map(|(size, &stride)| stride.saturating_mul(size.into())).fold(16, u64::saturating_add);
+        let steps = [tile.m, tile.n, tile.k]
+            .into_iter()
+            .zip(&tensor.view.strides[axes.m..]);
+        let elements = steps
+            .map(|(size, &stride)| stride.saturating_mul(size.into()))
+            .fold(16, u64::saturating_add);
         elements > GlobalTile::MAX_SPAN / u64::from(tensor.view.dtype.bytes())
     })
 }

@@ -100,11 +100,23 @@ pub(crate) fn dispatch(
 ) -> Result<Dispatch, ProblemError> {
     let mut factors = options.factors(&geometry);
     let (axes, is_transposed) = orient(&mut geometry, &mut factors, options);
-    let named =
-        named_tile.map(|tile| if is_transposed { GemmTile { m: tile.n, n: tile.m, ..tile } } else { tile });
+    let named = named_tile.map(|tile| {
+        if is_transposed {
+            GemmTile {
+                m: tile.n,
+                n: tile.m,
+                ..tile
+            }
+        } else {
+            tile
+        }
+    });
     let is_free = named.or(geometry.tuning.tile).is_none() && !geometry.general;
-    let scaled =
-        if is_free { use_scaled_atoms(&mut geometry, axes, &mut factors, machine.arch) } else { None };
+    let scaled = if is_free {
+        use_scaled_atoms(&mut geometry, axes, &mut factors, machine.arch)
+    } else {
+        None
+    };
     let [m, k] = [axes.m, axes.k()].map(|axis| geometry.sizes[axis]);
     // One tile has all the rows, so each element of B is read once, unless a batch shares it.
     let weights = factors[1].matrix();
@@ -129,12 +141,14 @@ pub(crate) fn dispatch(
         named,
         scaled,
     };
-    let (tiling, split) = choice.tiling(&widths, machine).map_err(|error| match named {
-        Some(_) if is_transposed => ProblemError(format!(
-            "{error} (this product runs transposed, so M and N are exchanged in these tiles)"
-        )),
-        _ => error,
-    })?;
+    let (tiling, split) = choice
+        .tiling(&widths, machine)
+        .map_err(|error| match named {
+            Some(_) if is_transposed => ProblemError(format!(
+                "{error} (this product runs transposed, so M and N are exchanged in these tiles)"
+            )),
+            _ => error,
+        })?;
     if spans_too_much(&geometry, axes, tiling.tile()) {
         require(is_strided, || {
             "a grouped, shuffled or block-quantised GEMM needs each tile of each tensor to span less than 2 GiB".into()
@@ -144,17 +158,33 @@ pub(crate) fn dispatch(
 
     // The rows after the last group go nowhere along K.
     let may_end_early = options.is_grouped && factors.iter().any(|factor| factor.formula.is_some());
-    let ragged_k = geometry.general || may_end_early || k == 0 || !k.is_multiple_of(tiling.tile().k.into());
+    let ragged_k =
+        geometry.general || may_end_early || k == 0 || !k.is_multiple_of(tiling.tile().k.into());
     let group_ends = options.is_grouped.then(|| geometry.inputs - 3);
-    let design = Gemm { axes, tiling, factors, group_ends, ragged_k, multiples, role: Role::Whole };
+    let design = Gemm {
+        axes,
+        tiling,
+        factors,
+        group_ends,
+        ragged_k,
+        multiples,
+        role: Role::Whole,
+    };
     Ok(design.launches(geometry, formula, &widths, split, machine.arch))
 }
 
 /// The threads that share a row of B, if it has few `vectors`. Starting a workgroup for each of the shortest rows would
 /// take longer than reading them, and a thread that has more than two vectors of the others waits for them in turns.
 fn short_row_team(vectors: u64, arch: Arch) -> Option<u32> {
-    let (vectors, wave) = (u32::try_from(vectors).ok()?.checked_next_power_of_two()?, arch.wave_size());
-    (vectors <= 512).then_some(if vectors <= 4 * wave { vectors.min(wave) } else { vectors / 2 })
+    let (vectors, wave) = (
+        u32::try_from(vectors).ok()?.checked_next_power_of_two()?,
+        arch.wave_size(),
+    );
+    (vectors <= 512).then_some(if vectors <= 4 * wave {
+        vectors.min(wave)
+    } else {
+        vectors / 2
+    })
 }
 
 impl Gemm {
@@ -172,30 +202,65 @@ impl Gemm {
             Some(_) => (1, GroupTile::count(batch, m, tile.m)),
             None => (batch, m.div_ceil(tile.m.into())),
         };
-        let (across, steps, band) = (n.div_ceil(tile.n.into()), k.div_ceil(tile.k.into()), u64::from(BAND));
+        let (across, steps, band) = (
+            n.div_ceil(tile.n.into()),
+            k.div_ceil(tile.k.into()),
+            u64::from(BAND),
+        );
         let tiles = batch * down * across;
         let whole = tiles - split.shared;
 
         let class = self.class(&geometry, formula, widths, tiles);
-        let order = [down * across, band * across, (down - 1) % band + 1, down.div_ceil(band)];
-        geometry.sizes.extend(order.into_iter().chain([steps, split.share, whole, split.shared]));
+        let order = [
+            down * across,
+            band * across,
+            (down - 1) % band + 1,
+            down.div_ceil(band),
+        ];
+        geometry.sizes.extend(
+            order
+                .into_iter()
+                .chain([steps, split.share, whole, split.shared]),
+        );
         let launch = |(role, workgroups)| {
-            Spec::launch(arch, class.clone(), Gemm { role, ..self.clone() }, &geometry, workgroups)
+            Spec::launch(
+                arch,
+                class.clone(),
+                Gemm {
+                    role,
+                    ..self.clone()
+                },
+                &geometry,
+                workgroups,
+            )
         };
-        let roles =
-            [(Role::Whole, whole), (Role::Stretch, split.sharers(steps)), (Role::Combine, split.shared)];
+        let roles = [
+            (Role::Whole, whole),
+            (Role::Stretch, split.sharers(steps)),
+            (Role::Combine, split.shared),
+        ];
         Dispatch {
-            launches: roles.into_iter().filter(|&(_, workgroups)| workgroups > 0).map(launch).collect(),
+            launches: roles
+                .into_iter()
+                .filter(|&(_, workgroups)| workgroups > 0)
+                .map(launch)
+                .collect(),
             scratch_bytes: split::scratch_bytes(split, &self.tiling, steps),
         }
     }
 
-    fn class(&self, geometry: &Geometry, formula: Formula, widths: &[u32], workgroups: u64) -> Class {
+    fn class(
+        &self,
+        geometry: &Geometry,
+        formula: Formula,
+        widths: &[u32],
+        workgroups: u64,
+    ) -> Class {
         let mut class = geometry.class(formula, 0..self.axes.m, workgroups);
         for (tensor, operand) in class.operands.iter_mut().enumerate() {
             operand.align *= widths[tensor];
-            let missing =
-                side_of(&self.factors, tensor).map_or(self.axes.k(), |(side, _)| self.axes.n() - side);
+            let missing = side_of(&self.factors, tensor)
+                .map_or(self.axes.k(), |(side, _)| self.axes.n() - side);
             operand.strides[missing] = Stride::Zero;
         }
         class

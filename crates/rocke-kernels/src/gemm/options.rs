@@ -53,17 +53,31 @@ impl GemmOptions {
     ) -> Result<Vec<Tensor>, ProblemError> {
         let rank = problem.shape.len();
         require(rank >= 2, || {
-            format!("a GEMM's shape ends in M and N, but this one is {:?}", problem.shape)
+            format!(
+                "a GEMM's shape ends in M and N, but this one is {:?}",
+                problem.shape
+            )
         })?;
         let laid = |side: usize, arg: Arg, view: &View, coding: Coding| {
-            let mut tensor = Tensor { arg, view: view.clone() };
+            let mut tensor = Tensor {
+                arg,
+                view: view.clone(),
+            };
             if let Some(fault) = coding.fault(view.dtype) {
-                return Err(ProblemError(format!("{arg:?} cannot be read from {}: {fault}", view.dtype)));
+                return Err(ProblemError(format!(
+                    "{arg:?} cannot be read from {}: {fault}",
+                    view.dtype
+                )));
             }
             check_layout(&tensor, rank)?;
-            require(side == 1 || !self.is_grouped || coding.shifts(view.dtype)[0] == 0, || {
-                format!("{arg:?} has elements that serve several rows, but a group may start at any row")
-            })?;
+            require(
+                side == 1 || !self.is_grouped || coding.shifts(view.dtype)[0] == 0,
+                || {
+                    format!(
+                        "{arg:?} has elements that serve several rows, but a group may start at any row"
+                    )
+                },
+            )?;
             if side == 1 {
                 tensor.view.strides.swap(rank - 2, rank - 1);
             }
@@ -74,13 +88,19 @@ impl GemmOptions {
         let mut tensors = Vec::new();
         let next = |tensors: &[Tensor]| Arg::Input(problem.inputs.len() + tensors.len());
         // Twins move through the same code, so each is taken to be no better aligned than the other.
-        let b =
-            &View { align: self.twin.as_ref().map_or(b.align, |twin| twin.align.min(b.align)), ..b.clone() };
+        let b = &View {
+            align: self
+                .twin
+                .as_ref()
+                .map_or(b.align, |twin| twin.align.min(b.align)),
+            ..b.clone()
+        };
         if let Some(twin) = &self.twin {
             let is_plain = self.prologues[1].is_none() && !self.is_grouped && !self.is_shuffled;
-            require(is_plain && (twin.dtype, &twin.strides) == (b.dtype, &b.strides), || {
-                "a twin needs a plain B, and has its type and strides".to_owned()
-            })?;
+            require(
+                is_plain && (twin.dtype, &twin.strides) == (b.dtype, &b.strides),
+                || "a twin needs a plain B, and has its type and strides".to_owned(),
+            )?;
             tensors.push(laid(1, next(&tensors), b, Coding::Plain)?);
         }
         for (side, prologue) in self.prologues.iter().enumerate() {
@@ -92,20 +112,31 @@ impl GemmOptions {
         }
         if self.is_grouped {
             let stays = |view: &View| view.strides.first() == Some(&0);
-            require(rank == 3 && problem.outputs.iter().chain([a]).all(stays), || {
-                "a grouped GEMM has the shape [groups, M, N], and the same A and outputs for every group"
+            require(
+                rank == 3 && problem.outputs.iter().chain([a]).all(stays),
+                || {
+                    "a grouped GEMM has the shape [groups, M, N], and the same A and outputs for every group"
                     .to_owned()
-            })?;
-            let view = View { dtype: Scalar::I32, strides: vec![1, 0, 0, 0], align: 4 };
-            tensors.push(Tensor { arg: next(&tensors), view });
+                },
+            )?;
+            let view = View {
+                dtype: Scalar::I32,
+                strides: vec![1, 0, 0, 0],
+                align: 4,
+            };
+            tensors.push(Tensor {
+                arg: next(&tensors),
+                view,
+            });
         }
         for (side, (arg, view)) in [(Arg::A, a), (Arg::B, b)].into_iter().enumerate() {
             tensors.push(laid(side, arg, view, self.coding(side))?);
         }
         if self.is_shuffled {
             let (n, run) = (problem.shape[rank - 1], u64::from(16 / b.dtype.bytes()));
-            let is_whole =
-                n.is_multiple_of(16) && k.is_multiple_of(run) && self.coding(1).shifts(b.dtype) == [0, 0];
+            let is_whole = n.is_multiple_of(16)
+                && k.is_multiple_of(run)
+                && self.coding(1).shifts(b.dtype) == [0, 0];
             require(is_whole && b.strides[rank - 2..] == [1, k], || {
                 format!(
                     "a shuffled B is an unpacked, row-major [N, K] with N a multiple of 16 and K of {run}"
@@ -116,22 +147,39 @@ impl GemmOptions {
     }
 
     fn coding(&self, side: usize) -> Coding {
-        self.prologues[side].as_ref().map_or(Coding::Plain, |prologue| prologue.coding)
+        self.prologues[side]
+            .as_ref()
+            .map_or(Coding::Plain, |prologue| prologue.coding)
     }
 
     /// The two sides, in a geometry that has the [`tensors`](Self::tensors).
     pub(super) fn factors(&self, geometry: &Geometry) -> [Factor; 2] {
-        let added: usize = self.prologues.iter().flatten().map(|prologue| prologue.inputs.len()).sum();
+        let added: usize = self
+            .prologues
+            .iter()
+            .flatten()
+            .map(|prologue| prologue.inputs.len())
+            .sum();
         let mut numbers = geometry.inputs - 2 - usize::from(self.is_grouped) - added..;
         let twin = self.twin.as_ref().map(|_| numbers.start - 1);
         [0, 1].map(|side| {
             let (matrix, prologue) = (geometry.inputs - 2 + side, self.prologues[side].as_ref());
-            let codings = prologue.iter().flat_map(|prologue| &prologue.inputs).map(|&(_, coding)| coding);
-            let others = codings.zip(&mut numbers).map(|(coding, tensor)| (tensor, coding));
+            let codings = prologue
+                .iter()
+                .flat_map(|prologue| &prologue.inputs)
+                .map(|&(_, coding)| coding);
+            let others = codings
+                .zip(&mut numbers)
+                .map(|(coding, tensor)| (tensor, coding));
             Factor {
-                parts: [(matrix, self.coding(side))].into_iter().chain(others).collect(),
+                parts: [(matrix, self.coding(side))]
+                    .into_iter()
+                    .chain(others)
+                    .collect(),
                 formula: prologue.map(|prologue| prologue.formula.pruned()),
-                dtype: prologue.map_or(geometry.tensors[matrix].view.dtype, |prologue| prologue.dtype),
+                dtype: prologue.map_or(geometry.tensors[matrix].view.dtype, |prologue| {
+                    prologue.dtype
+                }),
                 is_shuffled: side == 1 && self.is_shuffled,
                 twin: twin.filter(|_| side == 1),
             }
@@ -141,9 +189,15 @@ impl GemmOptions {
 
 impl Prologue {
     fn check(&self, problem: &Problem) -> Result<(), ProblemError> {
-        require(self.formula.outputs().len() == 1 && View::DTYPES.contains(&self.dtype), || {
-            "a prologue has one output, of a type that the library's kernels take".to_owned()
-        })?;
-        check_terms(&self.formula, &Kind::Pointwise, 1 + self.inputs.len(), problem.scalars.len())
+        require(
+            self.formula.outputs().len() == 1 && View::DTYPES.contains(&self.dtype),
+            || "a prologue has one output, of a type that the library's kernels take".to_owned(),
+        )?;
+        check_terms(
+            &self.formula,
+            &Kind::Pointwise,
+            1 + self.inputs.len(),
+            problem.scalars.len(),
+        )
     }
 }

@@ -53,20 +53,39 @@ impl Weights {
             ("gptq4", Weights::Gptq { bits: 4, group }),
             ("gptq8", Weights::Gptq { bits: 8, group }),
             ("awq", Weights::Awq { group }),
-            ("blocks", Weights::Blocks { dtype: stored, columns: group, group }),
+            (
+                "blocks",
+                Weights::Blocks {
+                    dtype: stored,
+                    columns: group,
+                    group,
+                },
+            ),
             ("mxfp8", Weights::MxFp8(stored)),
             ("mxfp4", Weights::MxFp4),
         ];
-        let found = known.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        let found = known
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name));
         found.map(|&(_, weights)| weights).ok_or_else(|| {
             let names = known.map(|(name, _)| name).join(", ");
-            ProblemError(format!("there are no weights called `{name}`; the formats are {names}"))
+            ProblemError(format!(
+                "there are no weights called `{name}`; the formats are {names}"
+            ))
         })
     }
 
     /// The type and the shape of each tensor, for a `k x n` matrix that is multiplied in `dtype`. Quotients round up.
-    pub fn tensors(self, dtype: Scalar, [k, n]: [u64; 2]) -> Result<Vec<(Scalar, [u64; 2])>, ProblemError> {
-        Ok(self.parts(dtype, [k, n])?.into_iter().map(|part| (part.dtype, part.shape)).collect())
+    pub fn tensors(
+        self,
+        dtype: Scalar,
+        [k, n]: [u64; 2],
+    ) -> Result<Vec<(Scalar, [u64; 2])>, ProblemError> {
+        Ok(self
+            .parts(dtype, [k, n])?
+            .into_iter()
+            .map(|part| (part.dtype, part.shape))
+            .collect())
     }
 
     /// The view of B and its prologue, for a problem with these batch axes. If the weights are not `shared` by the
@@ -91,7 +110,15 @@ impl Weights {
         let mut inputs: Vec<_> = self.parts(dtype, [k, n])?.into_iter().map(view).collect();
         let (matrix, coding) = inputs.remove(0);
 
-        Ok((matrix, Prologue { formula: self.formula(), dtype, coding, inputs }))
+        Ok((
+            matrix,
+            Prologue {
+                formula: self.formula(),
+                dtype,
+                coding,
+                inputs,
+            },
+        ))
     }
 
     /// Like [`matrix`](Self::matrix), for an `m x k` A whose rows are stored as the columns of these weights are,
@@ -105,13 +132,23 @@ impl Weights {
     ) -> Result<(View, Prologue), ProblemError> {
         let by_rows = match self {
             _ if self.has_k_first() => {
-                return Err(ProblemError("GPTQ and AWQ quantise only the weights".into()));
+                return Err(ProblemError(
+                    "GPTQ and AWQ quantise only the weights".into(),
+                ));
             }
-            Weights::Blocks { dtype, group, .. } => Weights::Blocks { dtype, columns: 1, group },
+            Weights::Blocks { dtype, group, .. } => Weights::Blocks {
+                dtype,
+                columns: 1,
+                group,
+            },
             mx => mx,
         };
         let (mut matrix, mut prologue) = by_rows.matrix(dtype, [k, m], batch, shared)?;
-        let views = prologue.inputs.iter_mut().map(|(view, _)| view).chain([&mut matrix]);
+        let views = prologue
+            .inputs
+            .iter_mut()
+            .map(|(view, _)| view)
+            .chain([&mut matrix]);
         views.for_each(|view| view.strides.swap(batch.len(), batch.len() + 1));
         Ok((matrix, prologue))
     }
@@ -145,15 +182,22 @@ impl Weights {
         use Scalar::{F32, I8, I32};
 
         let part = |dtype: Scalar, [columns, group]: [u64; 2], format| {
-            let side =
-                |size: u64, whole: u64| u32::try_from(if size >= whole.max(2) { 1 << 30 } else { size });
+            let side = |size: u64, whole: u64| {
+                u32::try_from(if size >= whole.max(2) { 1 << 30 } else { size })
+            };
             let shape = [side(columns, n), side(group, k)].map(|side| side.unwrap_or(0));
             let coding = Coding::Blocks { shape, format };
             if let Some(fault) = coding.fault(dtype) {
-                return Err(ProblemError(format!("the weights {self:?} are not valid: {fault}")));
+                return Err(ProblemError(format!(
+                    "the weights {self:?} are not valid: {fault}"
+                )));
             }
             let [n, k] = [0, 1].map(|axis| [n, k][axis].div_ceil(1 << coding.shifts(dtype)[axis]));
-            Ok(Part { dtype, shape: if self.has_k_first() { [k, n] } else { [n, k] }, coding })
+            Ok(Part {
+                dtype,
+                shape: if self.has_k_first() { [k, n] } else { [n, k] },
+                coding,
+            })
         };
         let parts = match self {
             Weights::Gptq { bits, group } => vec![
@@ -166,8 +210,15 @@ impl Weights {
                 part(dtype, [1, group], Format::Number),
                 part(I32, [1, group], Format::Interleaved),
             ],
-            Weights::Blocks { dtype, columns, group } => {
-                vec![part(dtype, [1, 1], Format::Number), part(F32, [columns, group], Format::Number)]
+            Weights::Blocks {
+                dtype,
+                columns,
+                group,
+            } => {
+                vec![
+                    part(dtype, [1, 1], Format::Number),
+                    part(F32, [columns, group], Format::Number),
+                ]
             }
             Weights::MxFp8(other) if !other.is_fp8() => {
                 return Err(ProblemError(format!(
@@ -175,9 +226,15 @@ impl Weights {
                 )));
             }
             Weights::MxFp8(fp8) => {
-                vec![part(fp8, [1, 1], Format::Number), part(I8, [1, 32], Format::Exponent)]
+                vec![
+                    part(fp8, [1, 1], Format::Number),
+                    part(I8, [1, 32], Format::Exponent),
+                ]
             }
-            Weights::MxFp4 => vec![part(I8, [1, 1], Format::Fp4), part(I8, [1, 32], Format::Exponent)],
+            Weights::MxFp4 => vec![
+                part(I8, [1, 1], Format::Fp4),
+                part(I8, [1, 32], Format::Exponent),
+            ],
         };
         parts.into_iter().collect()
     }

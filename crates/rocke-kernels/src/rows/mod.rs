@@ -71,7 +71,11 @@ impl Rows {
     }
 
     fn kept(&self) -> Option<&Kept> {
-        if let Residence::Streamed { kept, .. } = &self.residence { kept.as_ref() } else { None }
+        if let Residence::Streamed { kept, .. } = &self.residence {
+            kept.as_ref()
+        } else {
+            None
+        }
     }
 }
 
@@ -99,14 +103,18 @@ pub(crate) fn dispatch(
     }
     // Even the general kernel must know what is the same along a row, to store it once.
     for (operand, tensor) in class.operands.iter_mut().zip(&geometry.tensors) {
-        if tensor.view.strides[axes.clone()].iter().all(|&stride| stride == 0) {
+        if tensor.view.strides[axes.clone()]
+            .iter()
+            .all(|&stride| stride == 0)
+        {
             operand.strides[axes.clone()].fill(Stride::Zero);
         }
     }
 
     let [_, along] = outputs(&class, axes.clone());
-    if let Some((output, _)) =
-        along.iter().find(|&&(output, _)| length > 1 && class.operands[output].is_fixed(axes.clone()))
+    if let Some((output, _)) = along
+        .iter()
+        .find(|&&(output, _)| length > 1 && class.operands[output].is_fixed(axes.clone()))
     {
         let output = output - class.inputs;
         return Err(ProblemError(format!(
@@ -121,9 +129,22 @@ pub(crate) fn dispatch(
     let stages = stages(&class.formula);
     geometry.sizes.push(parts);
     let launch = |stage| {
-        let design = Rows { split_stage: Some(stage), ..design.clone() };
-        let parts = if stage == stages.len() && along.is_empty() { 1 } else { parts };
-        Spec::launch(machine.arch, class.clone(), design, &geometry, workgroups * parts)
+        let design = Rows {
+            split_stage: Some(stage),
+            ..design.clone()
+        };
+        let parts = if stage == stages.len() && along.is_empty() {
+            1
+        } else {
+            parts
+        };
+        Spec::launch(
+            machine.arch,
+            class.clone(),
+            design,
+            &geometry,
+            workgroups * parts,
+        )
     };
     let reductions = stages.iter().map(Vec::len).sum::<usize>() as u64;
     Ok(Dispatch {
@@ -145,7 +166,10 @@ fn outputs(class: &Class, axes: Range<usize>) -> [Vec<(usize, Node)>; 2] {
     let is_once = |&(output, node): &(usize, Node)| {
         !varying[node.index()] && class.operands[output].is_fixed(axes.clone())
     };
-    let (once, along) = class.outputs().zip(class.formula.outputs().iter().copied()).partition(is_once);
+    let (once, along) = class
+        .outputs()
+        .zip(class.formula.outputs().iter().copied())
+        .partition(is_once);
     [once, along]
 }
 
@@ -153,7 +177,11 @@ fn outputs(class: &Class, axes: Range<usize>) -> [Vec<(usize, Node)>; 2] {
 fn stages(formula: &Formula) -> Vec<Vec<Reduction>> {
     let (mut stages, mut depths) = (Vec::new(), Vec::<usize>::new());
     for (node, term) in formula.terms() {
-        let mut depth = term.operands().map(|operand| depths[operand.index()]).max().unwrap_or(0);
+        let mut depth = term
+            .operands()
+            .map(|operand| depths[operand.index()])
+            .max()
+            .unwrap_or(0);
         if let Term::Reduce(op, operand) = term {
             stages.resize_with(stages.len().max(depth + 1), Vec::new);
             stages[depth].push((node, op, operand));

@@ -49,8 +49,12 @@ pub(super) struct Points<'a, 'k> {
 
 impl<'k> Points<'_, 'k> {
     pub fn compute(&mut self, tensors: &Tensors<'_, 'k>, roots: &[Node]) -> Vec<Val<'k>> {
-        self.values
-            .compute(roots, |input| widen(self.inputs[input], tensors.params.class.operands[input].dtype))
+        self.values.compute(roots, |input| {
+            widen(
+                self.inputs[input],
+                tensors.params.class.operands[input].dtype,
+            )
+        })
     }
 }
 
@@ -62,9 +66,16 @@ fn head_and_body<'k>(design: &Rows, params: &Params<'k>, starts: &[Val<'k>]) -> 
         Edges::Tail => (length.like(0), length & whole_vectors),
         Edges::HeadAndTail { leader, points } => {
             // A shifted load reads on past its vector, which must not take it past the row.
-            let overruns = params.class.operands.iter().any(|operand| operand.skew == Skew::Shifted);
+            let overruns = params
+                .class
+                .operands
+                .iter()
+                .any(|operand| operand.skew == Skew::Shifted);
             let head = -starts[leader] & (points - 1);
-            (head, (length - head - if overruns { design.width } else { 0 }) & whole_vectors)
+            (
+                head,
+                (length - head - if overruns { design.width } else { 0 }) & whole_vectors,
+            )
         }
     }
 }
@@ -81,8 +92,11 @@ impl<'a, 'k> Row<'a, 'k> {
     ) -> Self {
         let (&Rows { ref axes, team, .. }, thread) = (design, params.k.thread_id(Axis::X));
         let (place, member) = team.place(thread);
-        let (row, rows, member) =
-            (first_row + params.index(place), params.extent(0..axes.start), params.index(member));
+        let (row, rows, member) = (
+            first_row + params.index(place),
+            params.extent(0..axes.start),
+            params.index(member),
+        );
         let (number, exists) = match team.count {
             1 => (row, params.k.constant(Type::BOOL, 1)),
             _ => (row.min(rows - 1), row.lt(rows)),
@@ -123,7 +137,16 @@ impl<'a, 'k> Row<'a, 'k> {
     }
 
     fn hold(&mut self) {
-        let (&Rows { ref axes, team, width, edges, .. }, params) = (self.design, self.tensors.params);
+        let (
+            &Rows {
+                ref axes,
+                team,
+                width,
+                edges,
+                ..
+            },
+            params,
+        ) = (self.design, self.tensors.params);
         if let Residence::Registers { vectors, unsure } = self.design.residence {
             for step in 0..vectors {
                 let place = (self.rank + step * team.size) * width;
@@ -131,17 +154,24 @@ impl<'a, 'k> Row<'a, 'k> {
                 let chunk = match exists {
                     Some(_) => Chunk::new(place.min(self.body - width), width),
                     // Elsewhere so large a step would take a 64-bit addition for each tensor.
-                    None if self.arch.has(Caps::FAR_OFFSETS) => {
-                        Chunk { base: self.rank * width, ahead: step * team.size * width, width }
-                    }
+                    None if self.arch.has(Caps::FAR_OFFSETS) => Chunk {
+                        base: self.rank * width,
+                        ahead: step * team.size * width,
+                        width,
+                    },
                     None => Chunk::new(place, width),
                 };
-                self.held.push(Points { exists, ..self.fetch(chunk.after(self.head), None) });
+                self.held.push(Points {
+                    exists,
+                    ..self.fetch(chunk.after(self.head), None)
+                });
             }
         }
         if edges != Edges::None {
             let (point, length) = (
-                self.rank.lt(self.head).select(self.rank, self.body + self.rank),
+                self.rank
+                    .lt(self.head)
+                    .select(self.rank, self.body + self.rank),
                 params.extent(axes.clone()),
             );
             self.held.push(Points {
@@ -158,11 +188,16 @@ impl<'a, 'k> Row<'a, 'k> {
         let segment = (self.tensors.params.extent(axes.clone()) + (cluster * granule - 1))
             .udiv(cluster * granule)
             * granule;
-        (self.head, self.body) = (self.head + part * segment, (self.body - part * segment).min(segment));
+        (self.head, self.body) = (
+            self.head + part * segment,
+            (self.body - part * segment).min(segment),
+        );
     }
 
     fn keep(&self) {
-        let (Some(shelf), params) = (&self.shelf, self.tensors.params) else { return };
+        let (Some(shelf), params) = (&self.shelf, self.tensors.params) else {
+            return;
+        };
         self.sweep(0, shelf.end(self.body), &[], |chunks, _| {
             shelf.fill(&self.tensors, self.head, chunks);
             Vec::new()
@@ -184,17 +219,28 @@ impl<'a, 'k> Row<'a, 'k> {
     /// Notes a reduction's result.
     pub fn learn(&mut self, node: Node, total: Val<'k>) {
         self.known.set(node, total);
-        self.held.iter_mut().for_each(|held| held.values.set(node, total));
+        self.held
+            .iter_mut()
+            .for_each(|held| held.values.set(node, total));
     }
 
     /// Loads every input's chunk, from the shelf if it is `kept_at` a place there. What nothing reads is dropped later.
     pub fn fetch(&self, chunk: Chunk<'k>, kept_at: Option<Chunk<'k>>) -> Points<'a, 'k> {
         let load = |input| {
-            let kept = self.shelf.as_ref().zip(kept_at).and_then(|(shelf, place)| shelf.load(input, place));
+            let kept = self
+                .shelf
+                .as_ref()
+                .zip(kept_at)
+                .and_then(|(shelf, place)| shelf.load(input, place));
             kept.unwrap_or_else(|| self.tensors.load(input, chunk))
         };
         let inputs = (0..self.tensors.params.class.inputs).map(load).collect();
-        Points { chunk, exists: None, inputs, values: self.known.clone() }
+        Points {
+            chunk,
+            exists: None,
+            inputs,
+            values: self.known.clone(),
+        }
     }
 
     /// Runs `visit` on each vector that is not in registers, if the row has such, carrying values from one to the next.
@@ -206,15 +252,25 @@ impl<'a, 'k> Row<'a, 'k> {
         let span = |from, end, is_kept: bool, carried: &[Val<'k>]| {
             self.sweep(from, end, carried, |chunks, carried| {
                 // A load cannot move above a store later, so a batch's all come first.
-                let fetch = |&chunk: &Chunk<'k>| self.fetch(chunk.after(self.head), is_kept.then_some(chunk));
+                let fetch = |&chunk: &Chunk<'k>| {
+                    self.fetch(chunk.after(self.head), is_kept.then_some(chunk))
+                };
                 let batch: Vec<_> = chunks.iter().map(fetch).collect();
-                batch.into_iter().fold(carried.to_vec(), |carried, points| visit(points, &carried))
+                batch
+                    .into_iter()
+                    .fold(carried.to_vec(), |carried, points| visit(points, &carried))
             })
         };
         matches!(self.design.residence, Residence::Streamed { .. }).then(|| {
-            let Some(shelf) = &self.shelf else { return span(0, self.body, false, carried) };
+            let Some(shelf) = &self.shelf else {
+                return span(0, self.body, false, carried);
+            };
             let carried = span(0, shelf.end(self.body), true, carried);
-            if shelf.kept.overflows { span(shelf.kept.points, self.body, false, &carried) } else { carried }
+            if shelf.kept.overflows {
+                span(shelf.kept.points, self.body, false, &carried)
+            } else {
+                carried
+            }
         })
     }
 
@@ -226,15 +282,31 @@ impl<'a, 'k> Row<'a, 'k> {
         carried: &[Val<'k>],
         visit: impl Fn(&[Chunk<'k>], &[Val<'k>]) -> Vec<Val<'k>>,
     ) -> Vec<Val<'k>> {
-        let (k, width, round) = (end.builder(), self.design.width, self.design.team.size * self.design.width);
+        let (k, width, round) = (
+            end.builder(),
+            self.design.width,
+            self.design.team.size * self.design.width,
+        );
         let stride = self.parts.map_or(end.like(round), |parts| parts * round);
         let chunk = |place, step: u32| match self.parts {
             Some(_) => Chunk::new(place + stride * step, width),
-            None => Chunk { base: place, ahead: step * round, width },
+            None => Chunk {
+                base: place,
+                ahead: step * round,
+                width,
+            },
         };
-        let first = if self.parts.is_some() { self.rank } else { self.member };
+        let first = if self.parts.is_some() {
+            self.rank
+        } else {
+            self.member
+        };
         let mut state = [&[first * width + from], carried].concat();
-        if let Residence::Streamed { unroll: unroll @ 2.., .. } = self.design.residence {
+        if let Residence::Streamed {
+            unroll: unroll @ 2..,
+            ..
+        } = self.design.residence
+        {
             state = k.for_range(
                 state[0],
                 end - stride * (unroll - 1),
@@ -246,6 +318,8 @@ impl<'a, 'k> Row<'a, 'k> {
                 },
             );
         }
-        k.for_range(state[0], end, stride, &state[1..], |place, carried| visit(&[chunk(place, 0)], carried))
+        k.for_range(state[0], end, stride, &state[1..], |place, carried| {
+            visit(&[chunk(place, 0)], carried)
+        })
     }
 }

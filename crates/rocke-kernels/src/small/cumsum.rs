@@ -36,17 +36,28 @@ impl Operator for Cumsum {
             return Ok(Dispatch::default());
         }
 
-        let (rows, length, width) =
-            (geometry.extent(0..axis), geometry.sizes[axis], whole_vectors(&geometry));
+        let (rows, length, width) = (
+            geometry.extent(0..axis),
+            geometry.sizes[axis],
+            whole_vectors(&geometry),
+        );
         let are_columns = geometry.tensors[0].view.strides[axis - 1] == 1 && rows >= length;
         let parts = Parts::of(&mut geometry, axis, width, u64::MAX, machine);
         let sharers = match length / u64::from(width) {
             _ if general || parts.is_some() => Some(256),
             vectors if vectors <= 8 || are_columns => None,
             ..=128 => Some(64),
-            _ => Some(if rows < machine.compute_units.into() { 1024 } else { 256 }),
+            _ => Some(if rows < machine.compute_units.into() {
+                1024
+            } else {
+                256
+            }),
         };
-        let workgroups = if sharers.is_some() { rows } else { rows.div_ceil(SOLITARY_THREADS.into()) };
+        let workgroups = if sharers.is_some() {
+            rows
+        } else {
+            rows.div_ceil(SOLITARY_THREADS.into())
+        };
         let workgroups = workgroups * parts.map_or(1, |parts| geometry.sizes[parts.count]);
         let mut class = geometry.class(Formula::default(), 0..axis + 1, workgroups);
         geometry.classify_vectors(&mut class, axis..axis + 1, width);
@@ -54,7 +65,12 @@ impl Operator for Cumsum {
             Spec::launch(
                 machine.arch,
                 class.clone(),
-                Kernel { axis, width, sharers, role },
+                Kernel {
+                    axis,
+                    width,
+                    sharers,
+                    role,
+                },
                 &geometry,
                 workgroups,
             )
@@ -114,16 +130,25 @@ impl Design for Kernel {
 
     fn build<'k>(&self, arch: Arch, params: &Params<'k>) {
         let (k, workgroup, threads) = (params.k, params.workgroup(), self.threads(arch));
-        let (thread, zero) = (params.index(k.thread_id(Axis::X)), k.constant(Scalar::F32, -0.0));
+        let (thread, zero) = (
+            params.index(k.thread_id(Axis::X)),
+            k.constant(Scalar::F32, -0.0),
+        );
         let (Role::Total(parts) | Role::Part(parts)) = self.role else {
-            let row = if self.sharers.is_some() { workgroup } else { workgroup * threads + thread };
+            let row = if self.sharers.is_some() {
+                workgroup
+            } else {
+                workgroup * threads + thread
+            };
             let points = thread.like(0)..params.size(self.axis);
-            return k
-                .when(row.lt(params.extent(0..self.axis)), || self.scan(arch, params, row, points, zero));
+            return k.when(row.lt(params.extent(0..self.axis)), || {
+                self.scan(arch, params, row, points, zero)
+            });
         };
 
-        let ((row, part, points), total) =
-            (parts.find(params), |at| params.scratch().element(Scalar::F32, at));
+        let ((row, part, points), total) = (parts.find(params), |at| {
+            params.scratch().element(Scalar::F32, at)
+        });
         // Each thread adds every so many terms, in a fixed order.
         let sum = |terms: Range<Val<'k>>, width: u32, term: &dyn Fn(Val<'k>) -> Val<'k>| {
             let add = |at, sum: &[Val<'k>]| vec![sum[0] + term(at)];
@@ -134,16 +159,26 @@ impl Design for Kernel {
                 &[zero.splat(width)],
                 add,
             );
-            scan_workgroup(arch, reduce_vector(arch, ReduceOp::Sum, own[0]), zero, |a, b| a + b).total
+            scan_workgroup(
+                arch,
+                reduce_vector(arch, ReduceOp::Sum, own[0]),
+                zero,
+                |a, b| a + b,
+            )
+            .total
         };
         k.when(row.lt(params.extent(0..self.axis)), || match self.role {
             Role::Total(_) => {
                 let tensors = row_of(params, row, self.axis);
-                let sum = sum(points, self.width, &|first| values(&tensors, Chunk::new(first, self.width)));
+                let sum = sum(points, self.width, &|first| {
+                    values(&tensors, Chunk::new(first, self.width))
+                });
                 k.when(thread.eq(0), || total(workgroup).store(sum));
             }
             _ => {
-                let before = sum(workgroup - part..workgroup, 1, &|earlier| total(earlier).load(Scalar::F32));
+                let before = sum(workgroup - part..workgroup, 1, &|earlier| {
+                    total(earlier).load(Scalar::F32)
+                });
                 self.scan(arch, params, row, points, before);
             }
         });
@@ -160,9 +195,15 @@ impl Kernel {
         points: Range<Val<'k>>,
         before: Val<'k>,
     ) {
-        let (k, width, tensors, zero) =
-            (params.k, self.width, row_of(params, row, self.axis), before.like(-0.0));
-        let member = self.sharers.map_or(row.like(0), |_| params.index(k.thread_id(Axis::X)));
+        let (k, width, tensors, zero) = (
+            params.k,
+            self.width,
+            row_of(params, row, self.axis),
+            before.like(-0.0),
+        );
+        let member = self
+            .sharers
+            .map_or(row.like(0), |_| params.index(k.thread_id(Axis::X)));
         k.for_range(
             points.start,
             points.end,
@@ -182,7 +223,9 @@ impl Kernel {
                     let scan = scan_workgroup(arch, running.at(width - 1), zero, |a, b| a + b);
                     (scan.before, scan.total)
                 });
-                k.when(first.lt(points.end), || tensors.store(1, chunk, running + (carried[0] + before)));
+                k.when(first.lt(points.end), || {
+                    tensors.store(1, chunk, running + (carried[0] + before))
+                });
                 vec![carried[0] + total]
             },
         );

@@ -37,15 +37,29 @@ impl Operator for Gather {
         require_dtype("an index", &self.indices, &[Scalar::I32, Scalar::I64])?;
         require_dtype("the output", &self.output, &[self.source.dtype])?;
         // The choices are axis 0, along which only the source moves.
-        let fixed = |view: &View| View { strides: [&[0], &view.strides[..]].concat(), ..view.clone() };
-        let (sizes, inputs) =
-            ([&[self.choices], &self.shape[..]].concat(), [self.source.clone(), fixed(&self.indices)]);
+        let fixed = |view: &View| View {
+            strides: [&[0], &view.strides[..]].concat(),
+            ..view.clone()
+        };
+        let (sizes, inputs) = (
+            [&[self.choices], &self.shape[..]].concat(),
+            [self.source.clone(), fixed(&self.indices)],
+        );
         let mut geometry = Geometry::of_views(sizes, &inputs, &[fixed(&self.output)], 1, general)?;
         let axes = geometry.collapse(1..geometry.sizes.len());
         let picks_rows = geometry.tensors[INDICES].view.strides[axes.end - 1] == 0;
-        let design = Kernel { rank: axes.end, width: if picks_rows { whole_vectors(&geometry) } else { 1 } };
+        let design = Kernel {
+            rank: axes.end,
+            width: if picks_rows {
+                whole_vectors(&geometry)
+            } else {
+                1
+            },
+        };
 
-        let workgroups = geometry.extent(axes.clone()).div_ceil((THREADS * design.width).into());
+        let workgroups = geometry
+            .extent(axes.clone())
+            .div_ceil((THREADS * design.width).into());
         if workgroups == 0 {
             return Ok(Dispatch::default());
         }
@@ -79,21 +93,43 @@ impl Design for Kernel {
     }
 
     fn build(&self, _: Arch, params: &Params<'_>) {
-        let first = (params.workgroup() * THREADS + params.index(params.k.thread_id(Axis::X))) * self.width;
+        let first =
+            (params.workgroup() * THREADS + params.index(params.k.thread_id(Axis::X))) * self.width;
         params.k.when(first.lt(params.extent(1..self.rank)), || {
-            let origins = [SOURCE, INDICES, OUTPUT].map(|tensor| params.tensor(tensor)).to_vec();
-            let mut tensors =
-                Tensors { params, origins, phases: Vec::new(), axes: 1..self.rank, chunks_wrap: false };
+            let origins = [SOURCE, INDICES, OUTPUT]
+                .map(|tensor| params.tensor(tensor))
+                .to_vec();
+            let mut tensors = Tensors {
+                params,
+                origins,
+                phases: Vec::new(),
+                axes: 1..self.rank,
+                chunks_wrap: false,
+            };
             let index = tensors.load(INDICES, Chunk::new(first, 1)).to(Scalar::I64);
             let is_valid = index.ult(params.size(0).to(Scalar::I64));
-            report_bad_index(params.bad_index_word(), !is_valid, IndexKind::Element, index);
+            report_bad_index(
+                params.bad_index_word(),
+                !is_valid,
+                IndexKind::Element,
+                index,
+            );
 
             let picked = index.to(params.class.index_type()) * params.stride(SOURCE, 0);
             tensors.origins[SOURCE] = params.advance(SOURCE, params.tensor(SOURCE), picked);
             let chunk = Chunk::new(first, self.width);
-            let ty = Type::Data(storage_type(params.class.operands[SOURCE].dtype), self.width);
+            let ty = Type::Data(
+                storage_type(params.class.operands[SOURCE].dtype),
+                self.width,
+            );
             let load = || vec![tensors.load(SOURCE, chunk).splat(self.width)];
-            tensors.store(OUTPUT, chunk, params.k.branch(is_valid, load, || vec![params.k.bits(ty, 0)])[0]);
+            tensors.store(
+                OUTPUT,
+                chunk,
+                params
+                    .k
+                    .branch(is_valid, load, || vec![params.k.bits(ty, 0)])[0],
+            );
         });
     }
 }

@@ -17,12 +17,20 @@ use crate::geometry::Geometry;
 use crate::params::Params;
 use crate::{ProblemError, View};
 
-pub(crate) fn require_dtype(what: &str, view: &View, dtypes: &[Scalar]) -> Result<(), ProblemError> {
+pub(crate) fn require_dtype(
+    what: &str,
+    view: &View,
+    dtypes: &[Scalar],
+) -> Result<(), ProblemError> {
     if dtypes.contains(&view.dtype) {
         return Ok(());
     }
     let names: Vec<_> = dtypes.iter().map(|dtype| dtype.name()).collect();
-    Err(ProblemError(format!("{what} is {}, but must be one of {}", view.dtype, names.join(", "))))
+    Err(ProblemError(format!(
+        "{what} is {}, but must be one of {}",
+        view.dtype,
+        names.join(", ")
+    )))
 }
 
 /// Reduces the axes before the last to the fewest, and gives the position of the last.
@@ -38,14 +46,28 @@ fn collapse_rows(geometry: &mut Geometry) -> Result<usize, ProblemError> {
 /// The widest vectors that divide the last axis.
 fn whole_vectors(geometry: &Geometry) -> u32 {
     let length = geometry.sizes[geometry.sizes.len() - 1];
-    geometry.vector_width().min(1 << length.trailing_zeros().min(4))
+    geometry
+        .vector_width()
+        .min(1 << length.trailing_zeros().min(4))
 }
 
 /// The tensors along `axis`, in the row that has the number `row` along the axes before it.
 fn row_of<'a, 'k>(params: &'a Params<'k>, row: Val<'k>, axis: usize) -> Tensors<'a, 'k> {
-    let origin = |tensor| params.advance(tensor, params.tensor(tensor), params.locate(tensor, row, 0..axis));
+    let origin = |tensor| {
+        params.advance(
+            tensor,
+            params.tensor(tensor),
+            params.locate(tensor, row, 0..axis),
+        )
+    };
     let origins = (0..params.class.operands.len()).map(origin).collect();
-    Tensors { params, origins, phases: Vec::new(), axes: axis..axis + 1, chunks_wrap: false }
+    Tensors {
+        params,
+        origins,
+        phases: Vec::new(),
+        axes: axis..axis + 1,
+        chunks_wrap: false,
+    }
 }
 
 /// A chunk of the input, as f32.

@@ -36,7 +36,9 @@ impl Parts {
             return None;
         }
         let count = geometry.sizes.len();
-        geometry.sizes.extend([parts, vectors / parts * u64::from(width), vectors % parts]);
+        geometry
+            .sizes
+            .extend([parts, vectors / parts * u64::from(width), vectors % parts]);
         Some(Parts { count, width })
     }
 

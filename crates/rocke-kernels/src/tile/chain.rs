@@ -39,7 +39,8 @@ impl RowProduct {
 
     /// Whether the N side may have K along its rows in LDS.
     pub fn can_transpose(arch: Arch) -> bool {
-        arch.caps().intersects(Caps::MATRIX_LOAD | Caps::TRANSPOSED_LDS_READ)
+        arch.caps()
+            .intersects(Caps::MATRIX_LOAD | Caps::TRANSPOSED_LDS_READ)
     }
 
     /// Divides the rows of `[m, n, k]` among `waves`. With `transposed`, the N side has K along its rows in LDS.
@@ -63,10 +64,15 @@ impl RowProduct {
             transposed => (Reading::Vectors { transposed }, 8),
         };
         let padded = shape.map(u32::next_power_of_two);
-        let mut product = TileProduct::with_run(atom, arch.wave_size(), padded, [waves, 1], reading, run);
+        let mut product =
+            TileProduct::with_run(atom, arch.wave_size(), padded, [waves, 1], reading, run);
         product.sides[1].repeats.retain(|&column| column < shape[1]);
         product.steps.retain(|&depth| depth < shape[2]);
-        Ok(RowProduct { places: product.places(), product, arch })
+        Ok(RowProduct {
+            places: product.places(),
+            product,
+            arch,
+        })
     }
 
     /// The product itself, for its accumulators, its origin, its runs and how it reads the N side.
@@ -94,24 +100,45 @@ impl RowProduct {
     }
 
     /// Combines 32 bits over the lanes that share a row of the result.
-    pub fn across_row<'k>(&self, value: Val<'k>, combine: impl Fn(Val<'k>, Val<'k>) -> Val<'k>) -> Val<'k> {
-        let bits = (0..).zip(&self.product.result.threads).filter(|(_, step)| step[1] != 0);
-        bits.fold(value, |value, (bit, _)| combine(value, value.shuffle_xor(1 << bit)))
+    pub fn across_row<'k>(
+        &self,
+        value: Val<'k>,
+        combine: impl Fn(Val<'k>, Val<'k>) -> Val<'k>,
+    ) -> Val<'k> {
+        let bits = (0..)
+            .zip(&self.product.result.threads)
+            .filter(|(_, step)| step[1] != 0);
+        bits.fold(value, |value, (bit, _)| {
+            combine(value, value.shuffle_xor(1 << bit))
+        })
     }
 
     /// The accumulators, with each of the thread's [`rows`](Self::rows) multiplied by its factor.
     #[track_caller]
     pub fn scale_rows<'k>(&self, accumulators: &[Val<'k>], factors: &[Val<'k>]) -> Vec<Val<'k>> {
         let rows = self.rows();
-        let message = || format!("a thread has {} rows, but there are {} factors", rows.len(), factors.len());
+        let message = || {
+            format!(
+                "a thread has {} rows, but there are {} factors",
+                rows.len(),
+                factors.len()
+            )
+        };
         if let Some(first) = accumulators.first()
-            && !first.builder().require(rows.len() == factors.len(), message)
+            && !first
+                .builder()
+                .require(rows.len() == factors.len(), message)
         {
             return accumulators.to_vec();
         }
         let factors: BTreeMap<_, _> = rows.into_iter().zip(factors).collect();
         let scale = |(&sums, places): (&Val<'k>, &Vec<Coords>)| {
-            sums * sums.builder().concat(&places.iter().map(|[row, _]| *factors[row]).collect::<Vec<_>>())
+            sums * sums.builder().concat(
+                &places
+                    .iter()
+                    .map(|[row, _]| *factors[row])
+                    .collect::<Vec<_>>(),
+            )
         };
         accumulators.iter().zip(&self.places).map(scale).collect()
     }
@@ -119,7 +146,14 @@ impl RowProduct {
     /// Makes the M side, in registers, of runs that are laid out as a result is and have the atom's input type.
     #[track_caller]
     pub fn hold<'k>(&self, runs: &[(Coords, Val<'k>)], thread: Val<'k>) -> Held<'k> {
-        let (k, TileProduct { sides: [side, _], steps, .. }) = (thread.builder(), &self.product);
+        let (
+            k,
+            TileProduct {
+                sides: [side, _],
+                steps,
+                ..
+            },
+        ) = (thread.builder(), &self.product);
         let _blame = k.blame_caller();
         if !self.require_m_side(runs, k) {
             return Held(Home::Registers(Vec::new()));
@@ -132,9 +166,19 @@ impl RowProduct {
                 let column = depth + across;
                 runs[&[row + down, column - column % run]].slice(column % run, len)
             };
-            k.concat(&(0..1 << side.slots.len()).step_by(len as usize).map(piece).collect::<Vec<_>>())
+            k.concat(
+                &(0..1 << side.slots.len())
+                    .step_by(len as usize)
+                    .map(piece)
+                    .collect::<Vec<_>>(),
+            )
         };
-        let step = |&depth: &u32| side.repeats.iter().map(|&row| fragment(row, depth)).collect();
+        let step = |&depth: &u32| {
+            side.repeats
+                .iter()
+                .map(|&row| fragment(row, depth))
+                .collect()
+        };
         Held(Home::Registers(steps.iter().map(step).collect()))
     }
 
@@ -148,13 +192,27 @@ impl RowProduct {
         }
         let threads = &product.result.threads;
         let reach = |axis: usize| {
-            let last = runs.iter().map(|(offset, _)| offset[axis]).max().unwrap_or(0);
+            let last = runs
+                .iter()
+                .map(|(offset, _)| offset[axis])
+                .max()
+                .unwrap_or(0);
             (last + threads.iter().map(|step| step[axis]).sum::<u32>() + 1).next_power_of_two()
         };
-        let writes = SharedAccess { threads, width: self.run(), is_write: true };
-        let tile =
-            SharedTile::new(k, self.arch, product.elem, [reach(0), reach(1)], &[product.reads(0), writes]);
-        runs.iter().for_each(|&(offset, run)| tile.pointer(threads, thread, offset).store(run));
+        let writes = SharedAccess {
+            threads,
+            width: self.run(),
+            is_write: true,
+        };
+        let tile = SharedTile::new(
+            k,
+            self.arch,
+            product.elem,
+            [reach(0), reach(1)],
+            &[product.reads(0), writes],
+        );
+        runs.iter()
+            .for_each(|&(offset, run)| tile.pointer(threads, thread, offset).store(run));
         k.barrier(Visibility::Lds);
         Held(Home::Shared(tile))
     }
@@ -188,7 +246,13 @@ impl RowProduct {
     fn require_m_side(&self, runs: &[(Coords, Val<'_>)], k: &Builder) -> bool {
         let product = &self.product;
         let depth = product.steps.len() as u32 * product.atom.map_or(1, |atom| atom.k);
-        let lanes_in_row = 1 << product.result.threads.iter().filter(|step| step[1] != 0).count();
+        let lanes_in_row = 1
+            << product
+                .result
+                .threads
+                .iter()
+                .filter(|step| step[1] != 0)
+                .count();
         let (rows, ty) = (self.rows(), Type::Data(product.elem, self.run()));
         let wanted = rows.len() as u32 * depth / lanes_in_row / self.run();
         let belongs = |&([row, column], run): &(Coords, Val<'_>)| {
@@ -209,27 +273,47 @@ impl RowProduct {
     }
 
     /// Where two lanes share a row of the result but each needs all of an operand's, they swap what they have.
-    fn with_copies<'k>(&self, runs: &[(Coords, Val<'k>)], thread: Val<'k>) -> BTreeMap<Coords, Val<'k>> {
+    fn with_copies<'k>(
+        &self,
+        runs: &[(Coords, Val<'k>)],
+        thread: Val<'k>,
+    ) -> BTreeMap<Coords, Val<'k>> {
         let Some(bit) = self.copy_bit() else {
             return runs.iter().copied().collect();
         };
-        let (is_upper, apart) = ((thread & (1 << bit)).ne(0), self.product.result.threads[bit][1]);
+        let (is_upper, apart) = (
+            (thread & (1 << bit)).ne(0),
+            self.product.result.threads[bit][1],
+        );
         let swap = |&([row, column], run): &(Coords, Val<'k>)| {
             let own = run.bitcast(rocke_arch::Scalar::I32);
-            let words: Vec<_> =
-                (0..own.ty().count()).map(|word| own.at(word).shuffle_xor(1 << bit)).collect();
+            let words: Vec<_> = (0..own.ty().count())
+                .map(|word| own.at(word).shuffle_xor(1 << bit))
+                .collect();
             let other = thread.builder().concat(&words);
             let pick = |upper, lower| is_upper.select(upper, lower).bitcast(run.ty().elem());
-            [([row, column], pick(other, own)), ([row, column + apart], pick(own, other))]
+            [
+                ([row, column], pick(other, own)),
+                ([row, column + apart], pick(own, other)),
+            ]
         };
         runs.iter().flat_map(swap).collect()
     }
 }
 
 /// Says why [`RowProduct::new`] cannot take these.
-fn check(arch: Arch, atom: &Atom, [m, n, k]: [u32; 3], waves: u32, transposed: bool) -> Result<(), String> {
+fn check(
+    arch: Arch,
+    atom: &Atom,
+    [m, n, k]: [u32; 3],
+    waves: u32,
+    transposed: bool,
+) -> Result<(), String> {
     const LONGEST_SIDE: u32 = 1024;
-    let (grain, most_waves) = (RowProduct::GRAIN, arch.max_block_threads() / arch.wave_size());
+    let (grain, most_waves) = (
+        RowProduct::GRAIN,
+        arch.max_block_threads() / arch.wave_size(),
+    );
     if arch.atom(atom.name) != Some(atom) {
         return Err("that atom is another architecture's".into());
     }
@@ -242,12 +326,20 @@ fn check(arch: Arch, atom: &Atom, [m, n, k]: [u32; 3], waves: u32, transposed: b
         ));
     }
     if !m.is_power_of_two() || m < waves * atom.n {
-        return Err(format!("M must be a power of two, with at least {} rows for each wave", atom.n));
+        return Err(format!(
+            "M must be a power of two, with at least {} rows for each wave",
+            atom.n
+        ));
     }
-    for (name, side, least) in [("N", n, atom.m), ("K", k, TileProduct::min_depth(atom, arch.wave_size()))] {
+    for (name, side, least) in [
+        ("N", n, atom.m),
+        ("K", k, TileProduct::min_depth(atom, arch.wave_size())),
+    ] {
         let multiple = least.max(grain);
         if side < least || !(side.is_power_of_two() || side.is_multiple_of(multiple)) {
-            return Err(format!("{name} must be a power of two from {least}, or a multiple of {multiple}"));
+            return Err(format!(
+                "{name} must be a power of two from {least}, or a multiple of {multiple}"
+            ));
         }
     }
     Ok(())

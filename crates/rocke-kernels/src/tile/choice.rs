@@ -55,13 +55,21 @@ pub(crate) struct Split {
 
 impl Split {
     pub fn none(tiles: u64) -> Split {
-        Split { whole: tiles, shared: 0, share: 1 }
+        Split {
+            whole: tiles,
+            shared: 0,
+            share: 1,
+        }
     }
 
     /// Every tile in about so many parts.
     pub fn in_parts(tiles: u64, steps: u64, parts: u64) -> Split {
         match steps.div_ceil(parts.max(1)) {
-            share if share < steps => Split { whole: 0, shared: tiles, share },
+            share if share < steps => Split {
+                whole: 0,
+                shared: tiles,
+                share,
+            },
             _ => Split::none(tiles),
         }
     }
@@ -91,14 +99,18 @@ impl Job {
     pub fn menu(&self) -> impl DoubleEndedIterator<Item = GemmTile> + Clone {
         let (arch, wave_size) = (self.machine.arch, self.machine.arch.wave_size());
         // Where lanes hold copies of the operands, half the depth fills as many registers.
-        let has_copies = atoms(arch, self.dtype).any(|it| it.a_layout.slots() * wave_size > it.m * it.k);
+        let has_copies =
+            atoms(arch, self.dtype).any(|it| it.a_layout.slots() * wave_size > it.m * it.k);
         let (deep, is_skinny) = (if has_copies { 64 } else { 128 }, self.sizes[1] <= SKINNY);
         // M, N, the bytes along K, and the threads.
         let menu = match self.loads {
             Loads::Narrow if self.is_by_fmas() => vec![[64, 128, 64, 128], [64, 64, 64, 256]],
             // Each piece of a narrow load takes a register and an address of its own.
             Loads::Narrow => vec![[64, 64, 64, 256]],
-            _ if is_skinny => vec![[16, 64, 2 * deep, 4 * wave_size], [16, 32, 2 * deep, 2 * wave_size]],
+            _ if is_skinny => vec![
+                [16, 64, 2 * deep, 4 * wave_size],
+                [16, 32, 2 * deep, 2 * wave_size],
+            ],
             _ if self.is_by_fmas() => vec![
                 [64, 128, 64, 128],
                 [128, 64, 64, 128],
@@ -117,7 +129,12 @@ impl Job {
                 [32, 32, 256, 128],
             ],
             Loads::Packed if arch.has(Caps::ASYNC_COPY) => {
-                vec![[128, 128, 128, 128], [128, 64, 128, 128], [64, 64, 128, 128], [32, 64, 256, 128]]
+                vec![
+                    [128, 128, 128, 128],
+                    [128, 64, 128, 128],
+                    [64, 64, 128, 128],
+                    [32, 64, 256, 128],
+                ]
             }
             Loads::Whole => vec![
                 [128, 128, deep, 256],
@@ -126,12 +143,18 @@ impl Job {
                 [32, 64, 2 * deep, 256],
                 [32, 64, 128, 256],
             ],
-            _ => vec![[128, 128, deep, 256], [128, 64, deep, 256], [64, 64, 128, 256], [32, 64, 128, 256]],
+            _ => vec![
+                [128, 128, deep, 256],
+                [128, 64, deep, 256],
+                [64, 64, 128, 256],
+                [32, 64, 128, 256],
+            ],
         };
         menu.into_iter().map(move |[m, n, bytes, threads]| {
             // Twins share the room that one N side would have, as long as each thread has something to load.
-            let is_halved =
-                self.has_twin && n / 2 * bytes >= 16 * threads && n / 2 * m >= 256 * threads / wave_size;
+            let is_halved = self.has_twin
+                && n / 2 * bytes >= 16 * threads
+                && n / 2 * m >= 256 * threads / wave_size;
             GemmTile {
                 m,
                 n: n >> u32::from(is_halved),
@@ -149,11 +172,22 @@ impl Job {
             let [m, n, k, waves] = [m, n << u32::from(self.has_twin), k, waves].map(f64::from);
             let share = (m * n / waves).sqrt();
             let wave_m = share.clamp(m / waves, m);
-            [m * n / waves, (m + n) * k / waves, (wave_m + m * n / waves / wave_m) * k]
+            [
+                m * n / waves,
+                (m + n) * k / waves,
+                (wave_m + m * n / waves / wave_m) * k,
+            ]
         };
-        let wide = Job { sizes: [1, u64::MAX, u64::MAX, u64::MAX], ..*self };
-        let asks_no_more =
-            |known: GemmTile| demands(tile).into_iter().zip(demands(known)).all(|(own, most)| own <= most);
+        let wide = Job {
+            sizes: [1, u64::MAX, u64::MAX, u64::MAX],
+            ..*self
+        };
+        let asks_no_more = |known: GemmTile| {
+            demands(tile)
+                .into_iter()
+                .zip(demands(known))
+                .all(|(own, most)| own <= most)
+        };
         // Beyond two waves on each SIMD, each has fewer registers.
         tile.waves * wave_size <= 512 && self.menu().chain(wide.menu()).any(asks_no_more)
     }
@@ -161,7 +195,9 @@ impl Job {
     /// How many tiles there are, and how many steps each has.
     pub fn counts(&self, tile: GemmTile) -> [u64; 2] {
         let [batch, m, n, k] = self.sizes;
-        let tiles = m.div_ceil(tile.m.into()).saturating_mul(n.div_ceil(tile.n.into()));
+        let tiles = m
+            .div_ceil(tile.m.into())
+            .saturating_mul(n.div_ceil(tile.n.into()));
         [batch.saturating_mul(tiles), k.div_ceil(tile.k.into())]
     }
 
@@ -173,10 +209,16 @@ impl Job {
     ) -> (GemmTile, Split) {
         let plans = tiles.into_iter().flat_map(|tile| {
             let model = self.model(tile);
-            splits(self.counts(tile)).into_iter().map(move |split| (model.cycles(split), tile, split))
+            splits(self.counts(tile))
+                .into_iter()
+                .map(move |split| (model.cycles(split), tile, split))
         });
         let rank = |&(cycles, _, split): &(f64, _, Split)| {
-            if split.shared > 0 { cycles.max(BRIEF) } else { cycles }
+            if split.shared > 0 {
+                cycles.max(BRIEF)
+            } else {
+                cycles
+            }
         };
         let (_, tile, split) = plans
             .min_by(|a, b| rank(a).total_cmp(&rank(b)).then(a.0.total_cmp(&b.0)))
@@ -187,7 +229,9 @@ impl Job {
     /// As many stages as leave room for the workgroups that each compute unit gets, if the operands are copied.
     pub fn stages(&self, tile: GemmTile, split: Split) -> Option<u32> {
         let model = self.model(tile);
-        model.copies.then(|| model.stages(model.each(split.whole.max(split.sharers(model.steps)))))
+        model
+            .copies
+            .then(|| model.stages(model.each(split.whole.max(split.sharers(model.steps)))))
     }
 
     fn is_by_fmas(&self) -> bool {
@@ -196,12 +240,18 @@ impl Job {
 
     fn model(&self, tile: GemmTile) -> Model<'_> {
         let (arch, bytes) = (self.machine.arch, f64::from(self.dtype.bytes()));
-        let tile = GemmTile { n: tile.n << u32::from(self.has_twin), ..tile };
+        let tile = GemmTile {
+            n: tile.n << u32::from(self.has_twin),
+            ..tile
+        };
         let (threads, step_bytes) = (tile.waves * arch.wave_size(), tile.step_bytes(self.dtype));
         let [sums, k, waves] = [tile.m * tile.n, tile.k, tile.waves].map(f64::from);
 
-        let rates = atoms(arch, self.dtype).map(|it| SIMDS * f64::from(it.m * it.n * it.k / it.cycles));
-        let (math, lds_rate) = rates.reduce(f64::max).map_or((FMAS, 105.0), |rate| (rate, 300.0));
+        let rates =
+            atoms(arch, self.dtype).map(|it| SIMDS * f64::from(it.m * it.n * it.k / it.cycles));
+        let (math, lds_rate) = rates
+            .reduce(f64::max)
+            .map_or((FMAS, 105.0), |rate| (rate, 300.0));
         let feed_rate = match self.loads {
             Loads::Narrow => 16.0,
             Loads::Wide | Loads::Packed => 64.0,
@@ -210,12 +260,29 @@ impl Job {
         let read = 2.0 * (sums * waves).sqrt() * k * bytes;
         let step = sums * k / math + f64::from(step_bytes) / feed_rate + read / lds_rate;
 
-        let is_read_as_it_lies = !self.is_by_fmas() || fma::reads_along_k(tile.m * tile.n / threads);
-        let least = Tiling::least_stages(arch).filter(|_| self.loads == Loads::Whole && is_read_as_it_lies);
+        let is_read_as_it_lies =
+            !self.is_by_fmas() || fma::reads_along_k(tile.m * tile.n / threads);
+        let least =
+            Tiling::least_stages(arch).filter(|_| self.loads == Loads::Whole && is_read_as_it_lies);
         let lds_bytes = step_bytes * least.unwrap_or(1 + u32::from(self.is_by_fmas()));
         let vgprs = (tile.m * tile.n / threads * 5 / 4 + 72).min(256);
-        let residents = arch.occupancy(&Resources { vgprs, sgprs: 0, lds_bytes, threads }).workgroups.max(1);
-        Model { job: self, tile, steps: self.counts(tile)[1], step, residents, copies: least.is_some() }
+        let residents = arch
+            .occupancy(&Resources {
+                vgprs,
+                sgprs: 0,
+                lds_bytes,
+                threads,
+            })
+            .workgroups
+            .max(1);
+        Model {
+            job: self,
+            tile,
+            steps: self.counts(tile)[1],
+            step,
+            residents,
+            copies: least.is_some(),
+        }
     }
 }
 
@@ -244,33 +311,62 @@ impl Model<'_> {
     }
 
     fn cycles(&self, split: Split) -> f64 {
-        let (Job { machine, dtype, sizes, has_twin, adds_by_tile, .. }, sums) =
-            (*self.job, f64::from(self.tile.m * self.tile.n));
-        let ([batch, m, n, k], units) =
-            (sizes.map(|size| size as f64), f64::from(machine.compute_units.max(1)));
-        let memory = batch * (m + n * f64::from(1 + u32::from(has_twin))) * k * f64::from(dtype.bytes());
+        let (
+            Job {
+                machine,
+                dtype,
+                sizes,
+                has_twin,
+                adds_by_tile,
+                ..
+            },
+            sums,
+        ) = (*self.job, f64::from(self.tile.m * self.tile.n));
+        let ([batch, m, n, k], units) = (
+            sizes.map(|size| size as f64),
+            f64::from(machine.compute_units.max(1)),
+        );
+        let memory =
+            batch * (m + n * f64::from(1 + u32::from(has_twin))) * k * f64::from(dtype.bytes());
         // A stretch that does not end with a tile goes on in the next, and each leaves sums that are twice as wide.
-        let visits = if self.steps.is_multiple_of(split.share) { 1.0 } else { 2.0 };
+        let visits = if self.steps.is_multiple_of(split.share) {
+            1.0
+        } else {
+            2.0
+        };
         let products = self.launch(split.whole, self.steps, 1.0, sums)
             + self.launch(split.sharers(self.steps), split.share, visits, 2.0 * sums);
 
         let parts = self.steps.div_ceil(split.share) as f64 + visits - 1.0;
-        let added = if adds_by_tile { self.each(split.shared) as f64 } else { split.shared as f64 / units };
+        let added = if adds_by_tile {
+            self.each(split.shared) as f64
+        } else {
+            split.shared as f64 / units
+        };
         let launches = u32::from(split.shared > 0) * (1 + u32::from(split.whole > 0));
         let adding = f64::from(launches) * LAUNCH + added * parts * 4.0 * sums / SCRATCH_BYTES;
-        (products.hypot(memory / units / MEMORY_BYTES) + adding) * if launches > 0 { LEAST_GAIN } else { 1.0 }
+        (products.hypot(memory / units / MEMORY_BYTES) + adding)
+            * if launches > 0 { LEAST_GAIN } else { 1.0 }
     }
 
     /// For `workgroups` that each take so many `steps` of so many tiles, and store so many sums for each.
     fn launch(&self, workgroups: u64, steps: u64, tiles: f64, stored: f64) -> f64 {
         let (each, residents) = (self.each(workgroups), u64::from(self.residents));
-        let ahead = if self.copies { self.stages(each) - 1 } else { 1 };
+        let ahead = if self.copies {
+            self.stages(each) - 1
+        } else {
+            1
+        };
         // Loads hide behind the steps ahead of them, and behind the other workgroups, but never quite.
         let round = |together: u64| {
             let step = (together as f64 * self.step + BARRIER).hypot(LATENCY / f64::from(ahead));
             steps as f64 * step + tiles * (together as f64 * stored / STORED_SUMS + START_AND_END)
         };
         (each / residents) as f64 * round(residents)
-            + if each % residents > 0 { round(each % residents) } else { 0.0 }
+            + if each % residents > 0 {
+                round(each % residents)
+            } else {
+                0.0
+            }
     }
 }

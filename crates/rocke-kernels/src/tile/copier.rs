@@ -28,14 +28,26 @@ impl<'a, 'k> Copier<'a, 'k> {
         shape: Coords,
         reads: &[SharedAccess<'_>],
     ) -> Self {
-        let (k, &Pipeline { arch, stages, columns: Range { start, end }, .. }) =
-            (pipeline.builder(), pipeline);
+        let (
+            k,
+            &Pipeline {
+                arch,
+                stages,
+                columns: Range { start, end },
+                ..
+            },
+        ) = (pipeline.builder(), pipeline);
         let (axis, thread, threads) = (source.axis(), k.thread_id(Axis::X), k.block_shape()[0]);
         let (shape, run) = (oriented(axis == 0, shape), 16 / source.elem().bytes());
-        let steps = Distribution::steps(1, run, shape[1]).chain(Distribution::steps(0, 1, shape[0]));
+        let steps =
+            Distribution::steps(1, run, shape[1]).chain(Distribution::steps(0, 1, shape[0]));
         let dealt = Distribution::deal(steps, threads);
         let writers = arch.has(Caps::ASYNC_COPY).then(|| dealt.threads.clone());
-        let writes = writers.as_ref().map(|threads| SharedAccess { threads, width: run, is_write: true });
+        let writes = writers.as_ref().map(|threads| SharedAccess {
+            threads,
+            width: run,
+            is_write: true,
+        });
         let accesses: Vec<_> = writes.into_iter().chain(reads.iter().copied()).collect();
         let first = SharedTile::with_stages(k, arch, source.elem(), shape, &accesses, stages);
 
@@ -46,10 +58,23 @@ impl<'a, 'k> Copier<'a, 'k> {
                 None => first.piece_at(thread, threads, index),
             };
             let (origin, offset) = (oriented(axis == 0, origin), oriented(axis == 0, offset));
-            Place { origin, offset, entry: source.look_up(origin[0] + offset[0]), start, end }
+            Place {
+                origin,
+                offset,
+                entry: source.look_up(origin[0] + offset[0]),
+                start,
+                end,
+            }
         };
         let pieces = (0..).zip(dealt.offsets()).map(piece).collect();
-        Copier { source, first, writers, pieces, wave: thread.first_lane(), threads }
+        Copier {
+            source,
+            first,
+            writers,
+            pieces,
+            wave: thread.first_lane(),
+            threads,
+        }
     }
 
     pub fn copy(&self, stage: Val<'k>, start: Val<'k>) {
@@ -59,9 +84,12 @@ impl<'a, 'k> Copier<'a, 'k> {
             match &self.writers {
                 Some(writers) => {
                     let offset = oriented(self.source.axis() == 0, at.offset);
-                    tile.pointer(writers, thread, offset).async_copy(buffer, bytes);
+                    tile.pointer(writers, thread, offset)
+                        .async_copy(buffer, bytes);
                 }
-                None => tile.piece(self.wave + index * self.threads).direct_copy(buffer, bytes, 16),
+                None => tile
+                    .piece(self.wave + index * self.threads)
+                    .direct_copy(buffer, bytes, 16),
             }
         }
     }

@@ -29,7 +29,13 @@ impl Distribution {
 
     /// The steps that cover `from..to` along `axis`, where both are powers of two.
     pub(crate) fn steps(axis: usize, from: u32, to: u32) -> impl Iterator<Item = Coords> + Clone {
-        (from.ilog2()..to.ilog2()).map(move |bit| if axis == 0 { [1 << bit, 0] } else { [0, 1 << bit] })
+        (from.ilog2()..to.ilog2()).map(move |bit| {
+            if axis == 0 {
+                [1 << bit, 0]
+            } else {
+                [0, 1 << bit]
+            }
+        })
     }
 
     /// Where a thread's first element is.
@@ -45,7 +51,11 @@ impl Distribution {
 
 /// `[row, depth]` as a row and a column of a tile, which may have K along its rows, and the other way round.
 pub(super) fn oriented<T>(is_transposed: bool, [row, depth]: [T; 2]) -> [T; 2] {
-    if is_transposed { [depth, row] } else { [row, depth] }
+    if is_transposed {
+        [depth, row]
+    } else {
+        [row, depth]
+    }
 }
 
 /// The sum of the steps whose bits are set in `index`.
@@ -55,7 +65,9 @@ pub(super) fn walk(steps: &[Coords], index: u32) -> Coords {
 
 /// The exclusive or of the images of the bits that are set in `value`.
 pub(super) fn map_constant(value: u32, images: impl Iterator<Item = u32>) -> u32 {
-    images.enumerate().fold(0, |sum, (bit, image)| sum ^ (image * (value >> bit & 1)))
+    images
+        .enumerate()
+        .fold(0, |sum, (bit, image)| sum ^ (image * (value >> bit & 1)))
 }
 
 /// [`map_constant`] on the device, with one mask and shift for all the bits that move equally far.
@@ -67,7 +79,14 @@ pub(super) fn map_bits(value: Val<'_>, images: impl Iterator<Item = u32>) -> Val
             .for_each(|to| *masks.entry(to - from).or_default() |= 1 << from);
     }
     let moved = |(shift, mask): (i32, u32)| {
-        if shift < 0 { (value & mask).lshr(-shift) } else { (value & mask) << shift }
+        if shift < 0 {
+            (value & mask).lshr(-shift)
+        } else {
+            (value & mask) << shift
+        }
     };
-    masks.into_iter().map(moved).fold(value.like(0), |sum, part| sum ^ part)
+    masks
+        .into_iter()
+        .map(moved)
+        .fold(value.like(0), |sum, part| sum ^ part)
 }

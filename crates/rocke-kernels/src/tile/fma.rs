@@ -17,7 +17,10 @@ pub(super) const RUN: u32 = 4;
 pub(super) fn lane_grid(share: Coords, wave_size: u32) -> Option<Coords> {
     // Eight runs fill the banks.
     let across = (share[1] / RUN).min(8);
-    wave_size.checked_div(across).filter(|&down| down <= share[0]).map(|down| [down, across])
+    wave_size
+        .checked_div(across)
+        .filter(|&down| down <= share[0])
+        .map(|down| [down, across])
 }
 
 /// Whether a lane that has so many `sums` can read its operands along K, which takes four times their registers.
@@ -27,7 +30,12 @@ pub(super) fn reads_along_k(sums: u32) -> bool {
 
 impl TileProduct {
     /// Like [`new`](Self::new), for waves whose share has a [`lane_grid`].
-    pub(super) fn of_fmas(wave_size: u32, [m, n, k]: [u32; 3], waves: Coords, reading: Reading) -> Self {
+    pub(super) fn of_fmas(
+        wave_size: u32,
+        [m, n, k]: [u32; 3],
+        waves: Coords,
+        reading: Reading,
+    ) -> Self {
         let share = [m / waves[0], n / waves[1]];
         let lanes = lane_grid(share, wave_size).expect("a tiling has checked its tile");
         let runs = [0, 1].map(|axis| (share[axis] / lanes[axis]).min(RUN));
@@ -37,8 +45,13 @@ impl TileProduct {
         let turns = |axis| Distribution::steps(axis, runs[axis], reach[axis]).enumerate();
         let mut threads: Vec<_> = turns(1).chain(turns(0)).collect();
         threads.sort_by_key(|&(turn, _)| turn);
-        let wave_steps = Distribution::steps(1, share[1], n).chain(Distribution::steps(0, share[0], m));
-        let threads: Vec<_> = threads.into_iter().map(|(_, step)| step).chain(wave_steps).collect();
+        let wave_steps =
+            Distribution::steps(1, share[1], n).chain(Distribution::steps(0, share[0], m));
+        let threads: Vec<_> = threads
+            .into_iter()
+            .map(|(_, step)| step)
+            .chain(wave_steps)
+            .collect();
 
         let own = |axis| {
             Distribution::steps(axis, 1, runs[axis]).chain(Distribution::steps(
@@ -48,12 +61,26 @@ impl TileProduct {
             ))
         };
         let side = |axis: usize, slots: u32| {
-            let rows = Distribution { threads: Vec::new(), registers: own(axis).collect() };
+            let rows = Distribution {
+                threads: Vec::new(),
+                registers: own(axis).collect(),
+            };
             Side {
-                threads: threads.iter().map(|step| reading.stored(axis, [step[axis], 0])).collect(),
+                threads: threads
+                    .iter()
+                    .map(|step| reading.stored(axis, [step[axis], 0]))
+                    .collect(),
                 slots: Distribution::steps(0, 1, slots).collect(),
-                repeats: rows.offsets().step_by(slots as usize).map(|at| at[axis]).collect(),
-                width: if reading.is_transposed(axis) { runs[axis] } else { RUN },
+                repeats: rows
+                    .offsets()
+                    .step_by(slots as usize)
+                    .map(|at| at[axis])
+                    .collect(),
+                width: if reading.is_transposed(axis) {
+                    runs[axis]
+                } else {
+                    RUN
+                },
             }
         };
         TileProduct {
@@ -64,7 +91,10 @@ impl TileProduct {
             sides: [side(0, 1), side(1, RUN)],
             n_sides: 1,
             steps: (0..k).collect(),
-            result: Distribution { threads, registers: own(1).chain(own(0)).collect() },
+            result: Distribution {
+                threads,
+                registers: own(1).chain(own(0)).collect(),
+            },
             run: RUN,
             reading,
         }

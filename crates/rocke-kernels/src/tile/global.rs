@@ -55,29 +55,47 @@ impl<'k> GlobalTile<'k> {
     /// The buffer, and the offset in it, of the element that is `offset` past the thread's origin.
     pub fn address(&self, offset: Coords) -> [Val<'k>; 2] {
         let first = self.origin[0] * self.strides[0] + self.origin[1] * self.strides[1];
-        self.guard(offset, first + self.strides[0] * offset[0] + self.strides[1] * offset[1])
+        self.guard(
+            offset,
+            first + self.strides[0] * offset[0] + self.strides[1] * offset[1],
+        )
     }
 
     /// Like [`address`](Self::address), for an element that is `bytes` from the corner whatever the strides say.
     pub fn guard(&self, offset: Coords, bytes: Val<'k>) -> [Val<'k>; 2] {
         let keep_inside = |bytes: Val<'k>, axis: usize| match self.limits[axis] {
-            Some(limit) => (self.origin[axis] + offset[axis]).lt(limit).select(bytes, Self::NOWHERE),
+            Some(limit) => (self.origin[axis] + offset[axis])
+                .lt(limit)
+                .select(bytes, Self::NOWHERE),
             None => bytes,
         };
         let size = bytes.like(Self::NOWHERE);
-        let buffer = self.corner.buffer(self.exists.map_or(size, |exists| exists.select(size, 0)));
+        let buffer = self
+            .corner
+            .buffer(self.exists.map_or(size, |exists| exists.select(size, 0)));
         [buffer, (0..2).fold(bytes, keep_inside)]
     }
 
     /// Where each piece starts among the neighbours, and its address.
     fn pieces(&self, offset: Coords, len: u32) -> impl Iterator<Item = (u32, [Val<'k>; 2])> {
         let is_valid = self.width.is_power_of_two() && self.axis < 2;
-        let message = || format!("a tile cannot move {} neighbours along axis {}", self.width, self.axis);
-        let len = if self.corner.builder().require(is_valid, message) { len } else { 0 };
-        (0..len).step_by(self.width.max(1) as usize).map(move |start| {
-            let mut offset = offset;
-            offset[self.axis] += start;
-            (start, self.address(offset))
-        })
+        let message = || {
+            format!(
+                "a tile cannot move {} neighbours along axis {}",
+                self.width, self.axis
+            )
+        };
+        let len = if self.corner.builder().require(is_valid, message) {
+            len
+        } else {
+            0
+        };
+        (0..len)
+            .step_by(self.width.max(1) as usize)
+            .map(move |start| {
+                let mut offset = offset;
+                offset[self.axis] += start;
+                (start, self.address(offset))
+            })
     }
 }

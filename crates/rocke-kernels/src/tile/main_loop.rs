@@ -13,7 +13,8 @@ use super::pipeline::Way;
 use super::scales::Scales;
 use super::staging::{as_words, unpacked};
 use super::{
-    Loader, Pipeline, Place, SharedTile, Source, TileProduct, Tiling, await_last_round, pin_schedule,
+    Loader, Pipeline, Place, SharedTile, Source, TileProduct, Tiling, await_last_round,
+    pin_schedule,
 };
 
 impl Tiling {
@@ -29,12 +30,20 @@ impl Tiling {
         let stages = copied.map_or(2, |(_, stages)| stages);
         // A step of FMAs is long already.
         let is_unrolled = stages == 2 && product.atom.is_some();
-        let pipeline = Pipeline { arch, columns: depths, step: self.tile().k, stages, is_unrolled };
+        let pipeline = Pipeline {
+            arch,
+            columns: depths,
+            step: self.tile().k,
+            stages,
+            is_unrolled,
+        };
         let loaders: [_; N] = from_fn(|index| {
             let side = index.min(1);
             let (shape, reads) = (self.operand_shape(side), &[product.reads(side)]);
             let way = match copied {
-                Some((stored, _)) => Way::Copied(Copier::new(&pipeline, stored[index], shape, reads)),
+                Some((stored, _)) => {
+                    Way::Copied(Copier::new(&pipeline, stored[index], shape, reads))
+                }
                 None => Way::ThroughRegisters(Feed::new(
                     &pipeline,
                     sources[index],
@@ -44,17 +53,27 @@ impl Tiling {
                     reads,
                 )),
             };
-            Loader { pipeline: &pipeline, way }
+            Loader {
+                pipeline: &pipeline,
+                way,
+            }
         });
 
-        let words = |fragments: Vec<Val<'k>>| fragments.into_iter().map(as_words).collect::<Vec<_>>();
+        let words =
+            |fragments: Vec<Val<'k>>| fragments.into_iter().map(as_words).collect::<Vec<_>>();
         let multiply = |sums: &mut [Val<'k>], [words, scales]: &[Vec<Val<'k>>; 2]| {
-            let fragments: Vec<_> = words.iter().map(|words| words.bitcast(self.dtype())).collect();
+            let fragments: Vec<_> = words
+                .iter()
+                .map(|words| words.bitcast(self.dtype()))
+                .collect();
             product.accumulate_step(sums, &fragments, scales);
         };
         let scales = Scales::new(product, [sources[0], sources[1]], pipeline.columns.end);
         let loaded = scales.load(pipeline.columns.start);
-        let nothing = [words(product.zero_fragments(k)), vec![k.constant(Type::I32, 0); loaded.len()]];
+        let nothing = [
+            words(product.zero_fragments(k)),
+            vec![k.constant(Type::I32, 0); loaded.len()],
+        ];
         let (mut sums, waiting, _) = pipeline.run(
             loaders.each_ref(),
             (product.zeros(k), nothing, loaded),
@@ -91,8 +110,13 @@ impl Tiling {
         Range { start, end }: Range<Val<'k>>,
     ) -> Vec<Val<'k>> {
         let (k, step) = (end.builder(), self.tile().k);
-        let pipeline =
-            Pipeline { arch: self.arch(), columns: start..end, step, stages: 1, is_unrolled: false };
+        let pipeline = Pipeline {
+            arch: self.arch(),
+            columns: start..end,
+            step,
+            stages: 1,
+            is_unrolled: false,
+        };
         let sides: [_; N] = from_fn(|index| {
             let side = index.min(1);
             Feed::new(
@@ -104,8 +128,10 @@ impl Tiling {
                 &[product.reads(side)],
             )
         });
-        let blocks: Vec<_> =
-            sides.iter().flat_map(|side| side.places.iter().map(move |at| (side, at))).collect();
+        let blocks: Vec<_> = sides
+            .iter()
+            .flat_map(|side| side.places.iter().map(move |at| (side, at)))
+            .collect();
         let load = |&(side, at): &(&Feed<'_, 'k>, &Place<'k>), start| side.load(at, start);
 
         await_last_round(k);
@@ -121,26 +147,33 @@ impl Tiling {
             .zip(&arrived)
             .for_each(|((side, at), loaded)| side.write(&side.tile, at, start, loaded));
 
-        let (zeros, tiles) = (product.zeros(k), sides.each_ref().map(|side| side.tile.clone()));
+        let (zeros, tiles) = (
+            product.zeros(k),
+            sides.each_ref().map(|side| side.tile.clone()),
+        );
         // The counter is how far past the end the round's loads are, so its sign alone tells whether they exist.
-        let mut last = k.repeat(&[&zeros[..], &[start + 2 * step - end], &arriving].concat(), |carried| {
-            let (mut sums, past) = (carried[..zeros.len()].to_vec(), carried[zeros.len()]);
-            let waiting = unpacked(&carried[zeros.len() + 1..], &arrived);
-            k.barrier(Visibility::Lds);
-            let late = self.multiply_early(product, &tiles, &mut sums);
-            pin_schedule(k, self.arch());
-            k.barrier(Visibility::Lds);
-
-            let mut next = vec![past + step];
-            for (index, block @ (side, at)) in blocks.iter().enumerate() {
-                side.write(&side.tile, at, end + past - step, &waiting[index]);
-                next.extend(load(block, end + past).into_iter().map(as_words));
-                let share = index * late.len() / blocks.len()..(index + 1) * late.len() / blocks.len();
-                product.accumulate(&mut sums, &late[share]);
+        let mut last = k.repeat(
+            &[&zeros[..], &[start + 2 * step - end], &arriving].concat(),
+            |carried| {
+                let (mut sums, past) = (carried[..zeros.len()].to_vec(), carried[zeros.len()]);
+                let waiting = unpacked(&carried[zeros.len() + 1..], &arrived);
+                k.barrier(Visibility::Lds);
+                let late = self.multiply_early(product, &tiles, &mut sums);
                 pin_schedule(k, self.arch());
-            }
-            (next[0].lt(2 * step), [sums, next].concat())
-        });
+                k.barrier(Visibility::Lds);
+
+                let mut next = vec![past + step];
+                for (index, block @ (side, at)) in blocks.iter().enumerate() {
+                    side.write(&side.tile, at, end + past - step, &waiting[index]);
+                    next.extend(load(block, end + past).into_iter().map(as_words));
+                    let share =
+                        index * late.len() / blocks.len()..(index + 1) * late.len() / blocks.len();
+                    product.accumulate(&mut sums, &late[share]);
+                    pin_schedule(k, self.arch());
+                }
+                (next[0].lt(2 * step), [sums, next].concat())
+            },
+        );
         last.truncate(zeros.len());
         last
     }
@@ -154,8 +187,8 @@ impl Tiling {
     ) -> Vec<(usize, [Val<'k>; 2])> {
         let mut atoms = product.read(tiles, sums[0].builder().thread_id(Axis::X));
         // The late atoms' operands wait in registers, of which large accumulators leave few.
-        let late =
-            atoms.split_off(atoms.len() - atoms.len() / if self.sums_per_thread() > 64 { 4 } else { 2 });
+        let late = atoms
+            .split_off(atoms.len() - atoms.len() / if self.sums_per_thread() > 64 { 4 } else { 2 });
         product.accumulate(sums, &atoms);
         late
     }

@@ -47,7 +47,9 @@ pub use view::TensorView;
 #[track_caller]
 fn threads_of(k: &Builder) -> u32 {
     let block = k.block_shape();
-    k.require(block[1..] == [1, 1], || format!("this takes a workgroup with one axis, not {block:?}"));
+    k.require(block[1..] == [1, 1], || {
+        format!("this takes a workgroup with one axis, not {block:?}")
+    });
     block[0].max(1)
 }
 

@@ -9,7 +9,9 @@ use rocke_ir::{Builder, Type, Val, Visibility};
 use super::copier::Copier;
 use super::feed::Feed;
 use super::staging::{packed, unpacked};
-use super::{SharedAccess, SharedTile, Source, Stored, Tiling, await_last_round, pin_schedule, threads_of};
+use super::{
+    SharedAccess, SharedTile, Source, Stored, Tiling, await_last_round, pin_schedule, threads_of,
+};
 
 /// A loop along the columns of some matrices, in steps. LDS is a ring of steps: one is being read, and the others
 /// are on their way. Each round has one barrier.
@@ -66,7 +68,13 @@ impl<'k> Pipeline<'k> {
             )
         });
         let columns = columns.start.dynamic()..columns.end.dynamic();
-        Pipeline { arch, columns, step, stages: stages.clamp(2, most), is_unrolled: false }
+        Pipeline {
+            arch,
+            columns,
+            step,
+            stages: stages.clamp(2, most),
+            is_unrolled: false,
+        }
     }
 
     /// Allocates LDS for `rows` of `source`, swizzled to suit `reads`.
@@ -82,8 +90,10 @@ impl<'k> Pipeline<'k> {
     ) -> Loader<'a, 'k> {
         let (k, elem, step) = (self.builder(), source.elem(), self.step);
         let (_blame, threads) = (k.blame_caller(), threads_of(k));
-        let (run, bytes) =
-            (16 / elem.bytes(), u64::from(rows).saturating_mul(u64::from(step) * u64::from(elem.bytes())));
+        let (run, bytes) = (
+            16 / elem.bytes(),
+            u64::from(rows).saturating_mul(u64::from(step) * u64::from(elem.bytes())),
+        );
         let fits = [rows, step, threads].into_iter().all(u32::is_power_of_two)
             && rows.min(step) >= run
             && (16 * u64::from(threads)..=self.arch.lds_bytes().into()).contains(&bytes);
@@ -105,7 +115,10 @@ impl<'k> Pipeline<'k> {
         } else {
             Way::ThroughRegisters(Feed::new(self, source, elem, [rows, step], false, reads))
         };
-        Loader { pipeline: self, way }
+        Loader {
+            pipeline: self,
+            way,
+        }
     }
 
     /// Runs `body` for each step, and at least once. Each round gives the next one's `carried` values, and the last
@@ -117,18 +130,43 @@ impl<'k> Pipeline<'k> {
         carried: C,
         mut body: impl FnMut(&mut Round<'a, 'k, N>, C) -> C,
     ) -> C {
-        let (k, &Pipeline { step, stages, columns: Range { start, end }, .. }) = (self.builder(), self);
+        let (
+            k,
+            &Pipeline {
+                step,
+                stages,
+                columns: Range { start, end },
+                ..
+            },
+        ) = (self.builder(), self);
         let blame = k.blame_caller();
-        let is_own = loaders.iter().all(|loader| std::ptr::eq(loader.pipeline, self));
-        k.require(is_own, || "a loader serves only the pipeline that made it".to_owned());
+        let is_own = loaders
+            .iter()
+            .all(|loader| std::ptr::eq(loader.pipeline, self));
+        k.require(is_own, || {
+            "a loader serves only the pipeline that made it".to_owned()
+        });
         let number = |value: u32| k.constant(Type::I32, value);
-        let copies = loaders.iter().any(|loader| matches!(loader.way, Way::Copied(_)));
+        let copies = loaders
+            .iter()
+            .any(|loader| matches!(loader.way, Way::Copied(_)));
         let round = |start: Val<'k>, ready: Val<'k>, refill| {
             let tiles = loaders.map(|loader| loader.first().stage(ready));
-            Round { start, tiles, loaders, refill, started: 0 }
+            Round {
+                start,
+                tiles,
+                loaders,
+                refill,
+                started: 0,
+            }
         };
         let feeds: Vec<_> = loaders.iter().filter_map(|loader| loader.feed()).collect();
-        let load = |start| feeds.iter().flat_map(|feed| feed.load_step(start)).collect::<Vec<_>>();
+        let load = |start| {
+            feeds
+                .iter()
+                .flat_map(|feed| feed.load_step(start))
+                .collect::<Vec<_>>()
+        };
 
         await_last_round(k);
         let mut arriving = load(start);
@@ -151,11 +189,19 @@ impl<'k> Pipeline<'k> {
             load(start + step)
         };
         for stage in 0..stages - 1 {
-            arriving = finish(round(start, number(0), [number(stage), start + stage * step]), &arriving);
+            arriving = finish(
+                round(start, number(0), [number(stage), start + stage * step]),
+                &arriving,
+            );
         }
-        let first = ([start, number(0), number(stages - 1)], packed(&arriving), carried);
+        let first = (
+            [start, number(0), number(stages - 1)],
+            packed(&arriving),
+            carried,
+        );
         let last = k.repeat(&first.flatten(), |values| {
-            let ([mut start, mut ready, mut spent], mut words, mut carried) = first.clone().refill(values);
+            let ([mut start, mut ready, mut spent], mut words, mut carried) =
+                first.clone().refill(values);
             for turn in 0..if self.is_unrolled { stages } else { 1 } {
                 if self.is_unrolled {
                     (ready, spent) = (number(turn), number((turn + stages - 1) % stages));
@@ -167,10 +213,16 @@ impl<'k> Pipeline<'k> {
                 let mut round = round(start, ready, [spent, start + (stages - 1) * step]);
                 carried = blame.lifted(|| body(&mut round, carried));
                 words = packed(&finish(round, &unpacked(&words, &arriving)));
-                (start, ready, spent) =
-                    (start + step, ready.eq(stages - 1).select(number(0), ready + 1), ready);
+                (start, ready, spent) = (
+                    start + step,
+                    ready.eq(stages - 1).select(number(0), ready + 1),
+                    ready,
+                );
             }
-            (start.lt(end), ([start, ready, spent], words, carried).flatten())
+            (
+                start.lt(end),
+                ([start, ready, spent], words, carried).flatten(),
+            )
         });
         if copies {
             // The copies from past the end still write their zeros, to LDS that the workgroup may soon give up.
@@ -186,7 +238,11 @@ impl<'k> Pipeline<'k> {
 
 impl<'a, 'k> Loader<'a, 'k> {
     fn feed(&self) -> Option<&Feed<'a, 'k>> {
-        if let Way::ThroughRegisters(feed) = &self.way { Some(feed) } else { None }
+        if let Way::ThroughRegisters(feed) = &self.way {
+            Some(feed)
+        } else {
+            None
+        }
     }
 
     fn first(&self) -> &SharedTile<'k> {
@@ -207,7 +263,11 @@ impl<const N: usize> Round<'_, '_, N> {
 
     /// Starts those of the next loader only, so that they can be spread over the round.
     pub fn prefetch_one(&mut self) {
-        if let Some(Loader { way: Way::Copied(copier), .. }) = self.loaders.get(self.started) {
+        if let Some(Loader {
+            way: Way::Copied(copier),
+            ..
+        }) = self.loaders.get(self.started)
+        {
             copier.copy(self.refill[0], self.refill[1]);
         }
         self.started += 1;

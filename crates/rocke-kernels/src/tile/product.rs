@@ -74,7 +74,10 @@ pub(super) fn steps_of(layout: Layout, wave_size: u32) -> [Vec<Coords>; 2] {
 }
 
 fn along(steps: &[Coords], axis: usize) -> impl Iterator<Item = u32> {
-    steps.iter().map(move |step| step[axis]).filter(|&distance| distance != 0)
+    steps
+        .iter()
+        .map(move |step| step[axis])
+        .filter(|&distance| distance != 0)
 }
 
 fn powers(from: u32, to: u32) -> impl Iterator<Item = u32> {
@@ -82,10 +85,20 @@ fn powers(from: u32, to: u32) -> impl Iterator<Item = u32> {
 }
 
 /// Renumbers the bits of an index so that those `in_lane` come first, up to `run`, and then those `across_lanes`.
-fn gather_bits(in_lane: &[u32], across_lanes: &[u32], run: u32, size: u32) -> impl Fn(u32) -> u32 + use<> {
+fn gather_bits(
+    in_lane: &[u32],
+    across_lanes: &[u32],
+    run: u32,
+    size: u32,
+) -> impl Fn(u32) -> u32 + use<> {
     let (near, far) = in_lane.split_at(in_lane.len().min(run.ilog2() as usize));
     let order = [near, across_lanes, far].concat();
-    let image = |bit: u32| order.iter().position(|&known| known == bit).map_or(bit, |place| 1 << place);
+    let image = |bit: u32| {
+        order
+            .iter()
+            .position(|&known| known == bit)
+            .map_or(bit, |place| 1 << place)
+    };
     let images: Vec<_> = powers(1, size).map(image).collect();
     move |index| map_constant(index, images.iter().copied())
 }
@@ -111,7 +124,8 @@ impl TileProduct {
     /// The least K for which each lane of `atom` can read sixteen bytes at a time.
     pub fn min_depth(atom: &Atom, wave_size: u32) -> u32 {
         let [lanes, _] = steps_of(atom.a_layout, wave_size);
-        atom.k.max((16 / atom.a.bytes()) << along(&lanes, 1).count())
+        atom.k
+            .max((16 / atom.a.bytes()) << along(&lanes, 1).count())
     }
 
     /// Divides `[m, n, k]` among a grid of `waves`. All are powers of two, and each wave gets whole atoms and
@@ -123,7 +137,11 @@ impl TileProduct {
         waves: Coords,
         reading: Reading,
     ) -> TileProduct {
-        let run = if reading.is_by_matrices() && reading.is_transposed(1) { 2 } else { 8 };
+        let run = if reading.is_by_matrices() && reading.is_transposed(1) {
+            2
+        } else {
+            8
+        };
         Self::with_run(atom, wave_size, shape, waves, reading, run)
     }
 
@@ -148,38 +166,79 @@ impl TileProduct {
         let [lanes, slots] = steps_of(a, wave_size);
         let in_lane: Vec<_> = along(&slots, 1).chain(powers(atom.k, k)).collect();
         // A matrix load deals out pairs of neighbours: along K, and when it transposes, along the rows.
-        let contiguous = if reading.is_by_matrices() { 2 } else { read_width };
-        let depth = gather_bits(&in_lane, &along(&lanes, 1).collect::<Vec<_>>(), contiguous, k);
+        let contiguous = if reading.is_by_matrices() {
+            2
+        } else {
+            read_width
+        };
+        let depth = gather_bits(
+            &in_lane,
+            &along(&lanes, 1).collect::<Vec<_>>(),
+            contiguous,
+            k,
+        );
 
         let [acc_lanes, acc_slots] = steps_of(acc_layout, wave_size);
         let in_lane: Vec<_> = along(&acc_slots, 0).chain(powers(atom.m, wave_n)).collect();
         let run = run.min(1 << in_lane.len());
         let column = gather_bits(&in_lane, &along(&acc_lanes, 0).collect::<Vec<_>>(), run, n);
 
-        let side = |axis: usize, layout: Layout, atom_rows: u32, wave_rows: u32, row: &dyn Fn(u32) -> u32| {
-            let [mut threads, slots] = steps_of(layout, wave_size)
-                .map(|steps| steps.into_iter().map(|[at, k]| [row(at), depth(k)]).collect::<Vec<_>>());
+        let side = |axis: usize,
+                    layout: Layout,
+                    atom_rows: u32,
+                    wave_rows: u32,
+                    row: &dyn Fn(u32) -> u32| {
+            let [mut threads, slots] = steps_of(layout, wave_size).map(|steps| {
+                steps
+                    .into_iter()
+                    .map(|[at, k]| [row(at), depth(k)])
+                    .collect::<Vec<_>>()
+            });
             let mut width = read_width;
             if reading.is_by_matrices() {
                 // Eight lanes point at the lines of each block, and the blocks follow the operand's registers.
-                let line = |step| if reading.is_transposed(axis) { [0, step] } else { [row(step), 0] };
-                threads = [1, 2, 4].map(line).into_iter().chain(slots[1..].iter().copied()).collect();
+                let line = |step| {
+                    if reading.is_transposed(axis) {
+                        [0, step]
+                    } else {
+                        [row(step), 0]
+                    }
+                };
+                threads = [1, 2, 4]
+                    .map(line)
+                    .into_iter()
+                    .chain(slots[1..].iter().copied())
+                    .collect();
             } else if reading.is_transposed(axis) {
                 // A lane points at four rows for one K, and gets four K of the row that its own number names.
                 threads.splice(..4, [threads[2], threads[3], slots[0], slots[1]]);
                 width = 4;
             }
             threads.extend(wave_steps.clone().map(|step| [step[axis], 0]));
-            let threads = threads.into_iter().map(|step| reading.stored(axis, step)).collect();
-            let repeats = (0..wave_rows).step_by(atom_rows as usize).map(row).collect();
-            Side { threads, slots, repeats, width }
+            let threads = threads
+                .into_iter()
+                .map(|step| reading.stored(axis, step))
+                .collect();
+            let repeats = (0..wave_rows)
+                .step_by(atom_rows as usize)
+                .map(row)
+                .collect();
+            Side {
+                threads,
+                slots,
+                repeats,
+                width,
+            }
         };
-        let sides =
-            [side(0, m_layout, atom.n, wave_m, &|row| row), side(1, n_layout, atom.m, wave_n, &column)];
+        let sides = [
+            side(0, m_layout, atom.n, wave_m, &|row| row),
+            side(1, n_layout, atom.m, wave_n, &column),
+        ];
 
         let place = |&[n, m]: &Coords| [m, column(n)];
-        let repeats =
-            powers(atom.m, wave_n).map(|n| [0, column(n)]).chain(Distribution::steps(0, atom.n, wave_m));
+        let repeats = powers(atom.m, wave_n)
+            .map(|n| [0, column(n)])
+            .chain(Distribution::steps(0, atom.n, wave_m));
         let result = Distribution {
             threads: acc_lanes.iter().map(place).chain(wave_steps).collect(),
             registers: acc_slots.iter().map(place).chain(repeats).collect(),
@@ -203,7 +262,11 @@ impl TileProduct {
 
     /// How the M side (0) or the N side (1) is read, for choosing its tile's swizzle.
     pub fn reads(&self, side: usize) -> SharedAccess<'_> {
-        SharedAccess { threads: &self.sides[side].threads, width: self.sides[side].width, is_write: false }
+        SharedAccess {
+            threads: &self.sides[side].threads,
+            width: self.sides[side].width,
+            is_write: false,
+        }
     }
 
     /// A thread's accumulators, all zero.
@@ -215,8 +278,14 @@ impl TileProduct {
     /// Reads both tiles, and gives every atom that their product takes, in order along K: the accumulator that it
     /// adds to, and its two operands.
     #[track_caller]
-    pub fn read<'k>(&self, tiles: &[SharedTile<'k>], thread: Val<'k>) -> Vec<(usize, [Val<'k>; 2])> {
-        self.fragments(tiles, thread).flat_map(|fragments| self.atoms(&fragments)).collect()
+    pub fn read<'k>(
+        &self,
+        tiles: &[SharedTile<'k>],
+        thread: Val<'k>,
+    ) -> Vec<(usize, [Val<'k>; 2])> {
+        self.fragments(tiles, thread)
+            .flat_map(|fragments| self.atoms(&fragments))
+            .collect()
     }
 
     /// The operands of each atom-deep step along K, those of the M side first. Each step is read when it is asked for.
@@ -233,7 +302,13 @@ impl TileProduct {
         });
         let side = |(index, tile): (usize, _)| self.side_fragments(index.min(1), tile, thread);
         let mut sides: Vec<_> = tiles.iter().enumerate().map(side).collect();
-        self.steps.iter().map(move |_| sides.iter_mut().filter_map(Iterator::next).flatten().collect())
+        self.steps.iter().map(move |_| {
+            sides
+                .iter_mut()
+                .filter_map(Iterator::next)
+                .flatten()
+                .collect()
+        })
     }
 
     pub(super) fn side_fragments<'k>(
@@ -242,9 +317,20 @@ impl TileProduct {
         tile: &SharedTile<'k>,
         thread: Val<'k>,
     ) -> impl Iterator<Item = Vec<Val<'k>>> {
-        let (Side { threads, slots, repeats, width }, k) = (&self.sides[index], thread.builder());
+        let (
+            Side {
+                threads,
+                slots,
+                repeats,
+                width,
+            },
+            k,
+        ) = (&self.sides[index], thread.builder());
         self.require_covered(index, tile, k);
-        let (ty, is_transposed) = (Type::Data(self.elem, *width), self.reading.is_transposed(index));
+        let (ty, is_transposed) = (
+            Type::Data(self.elem, *width),
+            self.reading.is_transposed(index),
+        );
         let mut loaded = BTreeMap::new();
         let mut fragment = move |row: u32, depth: u32| {
             let place = |slot| {
@@ -254,27 +340,44 @@ impl TileProduct {
             let pointer = |at| tile.pointer(threads, thread, at);
             let every = |len: u32| (0..1 << slots.len()).step_by(len as usize).map(place);
             if self.reading.is_by_matrices() {
-                return k.op(Opcode::MatrixLoad, &[is_transposed.into()], &[pointer(place(0))], ty);
+                return k.op(
+                    Opcode::MatrixLoad,
+                    &[is_transposed.into()],
+                    &[pointer(place(0))],
+                    ty,
+                );
             }
             if is_transposed && self.atom.is_some() {
                 let fours = every(*width).map(|at| pointer(at).transposed_load(self.elem));
                 return k.concat(&fours.collect::<Vec<_>>());
             }
             let stored = slots.iter().map(|&step| oriented(is_transposed, step));
-            let len = 1 << stored.zip(Distribution::steps(1, 1, *width)).take_while(|(a, b)| a == b).count();
+            let len = 1
+                << stored
+                    .zip(Distribution::steps(1, 1, *width))
+                    .take_while(|(a, b)| a == b)
+                    .count();
             let piece = |[row, column]: Coords| {
                 let start = [row, column - column % width];
-                loaded.entry(start).or_insert_with(|| pointer(start).load(ty)).slice(column % width, len)
+                loaded
+                    .entry(start)
+                    .or_insert_with(|| pointer(start).load(ty))
+                    .slice(column % width, len)
             };
             k.concat(&every(len).map(piece).collect::<Vec<_>>())
         };
 
-        self.steps.iter().map(move |&depth| repeats.iter().map(|&row| fragment(row, depth)).collect())
+        self.steps
+            .iter()
+            .map(move |&depth| repeats.iter().map(|&row| fragment(row, depth)).collect())
     }
 
     /// Of a larger tile, or with fewer threads, only a part would be multiplied. A smaller one would be read twice.
     fn require_covered(&self, side: usize, tile: &SharedTile<'_>, k: &Builder) {
-        let (elem, shape) = (self.elem, self.reading.stored(side, [self.shape[side], self.shape[2]]));
+        let (elem, shape) = (
+            self.elem,
+            self.reading.stored(side, [self.shape[side], self.shape[2]]),
+        );
         k.require((tile.elem, tile.shape) == (elem, shape), || {
             let name = ["M", "N"][side];
             format!(
@@ -284,16 +387,26 @@ impl TileProduct {
         });
         let wanted = 1 << self.result.threads.len();
         let found = k.block_shape().into_iter().fold(1, u32::saturating_mul);
-        k.require(found >= wanted, || format!("this product takes {wanted} threads, but there are {found}"));
+        k.require(found >= wanted, || {
+            format!("this product takes {wanted} threads, but there are {found}")
+        });
     }
 
     /// The atoms of one step's [`fragments`](Self::fragments).
     pub fn atoms<'k>(&self, fragments: &[Val<'k>]) -> Vec<(usize, [Val<'k>; 2])> {
         let (rows, columns) = fragments.split_at(self.sides[0].repeats.len());
-        let operands = |m, n| if self.reading.is_by_matrices() { [m, n] } else { [n, m] };
+        let operands = |m, n| {
+            if self.reading.is_by_matrices() {
+                [m, n]
+            } else {
+                [n, m]
+            }
+        };
         let sides = columns.chunks(self.sides[1].repeats.len());
-        let grid =
-            sides.flat_map(|side| rows.iter().flat_map(move |&m| side.iter().map(move |&n| operands(m, n))));
+        let grid = sides.flat_map(|side| {
+            rows.iter()
+                .flat_map(move |&m| side.iter().map(move |&n| operands(m, n)))
+        });
         grid.enumerate().collect()
     }
 
@@ -302,7 +415,11 @@ impl TileProduct {
         let zeros = |side: &Side| {
             vec![k.constant(Type::Data(self.elem, 1 << side.slots.len()), 0); side.repeats.len()]
         };
-        [zeros(&self.sides[0]), zeros(&self.sides[1]).repeat(self.n_sides)].concat()
+        [
+            zeros(&self.sides[0]),
+            zeros(&self.sides[1]).repeat(self.n_sides),
+        ]
+        .concat()
     }
 
     /// Runs some of the atoms that [`read`](Self::read) gave.
@@ -335,16 +452,24 @@ impl TileProduct {
         let Some(atom) = self.atom.filter(|_| !scales.is_empty()) else {
             return self.accumulate(accumulators, &self.atoms(fragments));
         };
-        for ((index, operands), (_, scales)) in self.atoms(fragments).into_iter().zip(self.atoms(scales)) {
+        for ((index, operands), (_, scales)) in
+            self.atoms(fragments).into_iter().zip(self.atoms(scales))
+        {
             accumulators[index] =
-                scales[0].builder().scaled_matrix(atom, operands, accumulators[index], scales);
+                scales[0]
+                    .builder()
+                    .scaled_matrix(atom, operands, accumulators[index], scales);
         }
     }
 
     /// The row of a side's tile that this thread reads for each of its fragments, when it reads vectors.
     pub(super) fn rows<'k>(&self, side: usize, thread: Val<'k>) -> Vec<Val<'k>> {
         let first = map_bits(thread, self.sides[side].threads.iter().map(|step| step[0]));
-        self.sides[side].repeats.iter().map(|&row| first + row).collect()
+        self.sides[side]
+            .repeats
+            .iter()
+            .map(|&row| first + row)
+            .collect()
     }
 
     /// Where a thread's first element of the result is.
@@ -354,19 +479,45 @@ impl TileProduct {
 
     /// Where each element of each accumulator is, from the origin.
     pub(super) fn places(&self) -> Vec<Vec<Coords>> {
-        let slots: Vec<_> = self.result.offsets().take(self.sum.count() as usize).collect();
-        let atom = |m: u32, n: u32| slots.iter().map(|[down, across]| [m + down, n + across]).collect();
+        let slots: Vec<_> = self
+            .result
+            .offsets()
+            .take(self.sum.count() as usize)
+            .collect();
+        let atom = |m: u32, n: u32| {
+            slots
+                .iter()
+                .map(|[down, across]| [m + down, n + across])
+                .collect()
+        };
         let [rows, columns] = &self.sides;
-        rows.repeats.iter().flat_map(|&m| columns.repeats.iter().map(move |&n| atom(m, n))).collect()
+        rows.repeats
+            .iter()
+            .flat_map(|&m| columns.repeats.iter().map(move |&n| atom(m, n)))
+            .collect()
     }
 
     /// A thread's share of the result, as vectors of neighbouring columns, each with its offset from the origin.
     pub fn runs<'k>(&self, accumulators: &[Val<'k>]) -> Vec<(Coords, Val<'k>)> {
         let slots = self.sum.count();
-        let elements = accumulators.iter().flat_map(|&vector| (0..slots).map(move |slot| vector.at(slot)));
-        let (offsets, elements): (Vec<_>, Vec<_>) =
-            self.places().into_iter().flatten().zip(elements).collect::<BTreeMap<_, _>>().into_iter().unzip();
-        let runs = elements.chunks(self.run as usize).map(|run| run[0].builder().concat(run));
-        offsets.into_iter().step_by(self.run as usize).zip(runs).collect()
+        let elements = accumulators
+            .iter()
+            .flat_map(|&vector| (0..slots).map(move |slot| vector.at(slot)));
+        let (offsets, elements): (Vec<_>, Vec<_>) = self
+            .places()
+            .into_iter()
+            .flatten()
+            .zip(elements)
+            .collect::<BTreeMap<_, _>>()
+            .into_iter()
+            .unzip();
+        let runs = elements
+            .chunks(self.run as usize)
+            .map(|run| run[0].builder().concat(run));
+        offsets
+            .into_iter()
+            .step_by(self.run as usize)
+            .zip(runs)
+            .collect()
     }
 }

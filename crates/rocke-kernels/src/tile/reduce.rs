@@ -46,21 +46,31 @@ pub fn ordered_bits(bits: Val<'_>) -> Val<'_> {
 #[track_caller]
 pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
     let (_blame, len) = (vector.builder().blame_caller(), vector.ty().count());
-    if !vector.builder().require(len.is_power_of_two(), || format!("{len} elements are not a power of two")) {
+    if !vector.builder().require(len.is_power_of_two(), || {
+        format!("{len} elements are not a power of two")
+    }) {
         return vector.at(0);
     }
     if is_slow_extreme(arch, op, vector) && len > 2 {
         // Passing over NaN and looking for it apart, two elements at a time, takes a third of the instructions.
         let pick = |best, index| {
-            if op == ReduceOp::Max { vector.at(index).max_num(best) } else { vector.at(index).min_num(best) }
+            if op == ReduceOp::Max {
+                vector.at(index).max_num(best)
+            } else {
+                vector.at(index).min_num(best)
+            }
         };
         let pairs = (0..len / 2).map(|pair| vector.at(2 * pair).unordered(vector.at(2 * pair + 1)));
-        let (best, any_nan) =
-            ((1..len).fold(vector.at(0), pick), pairs.reduce(|a, b| a | b).expect("there are pairs"));
+        let (best, any_nan) = (
+            (1..len).fold(vector.at(0), pick),
+            pairs.reduce(|a, b| a | b).expect("there are pairs"),
+        );
         return any_nan.select(best.like(f32::NAN), best);
     }
     let halves = (0..len.ilog2()).rev().map(|bit| 1 << bit);
-    halves.fold(vector, |vector, half| op.combine(vector.slice(0, half), vector.slice(half, half)))
+    halves.fold(vector, |vector, half| {
+        op.combine(vector.slice(0, half), vector.slice(half, half))
+    })
 }
 
 /// Combines an f32 or an i32 over each aligned group of `lanes` lanes, and gives all of them the same bits.
@@ -80,15 +90,28 @@ pub fn reduce_lanes<'k>(arch: Arch, op: ReduceOp, value: Val<'k>, lanes: u32) ->
         return value;
     }
     // Once groups of four agree, mirroring reaches the other half as well as a plain flip, and costs less.
-    let masks = [1, 2, 7, 15, 16, 32].into_iter().take(lanes.ilog2() as usize);
-    let across = |value: Val<'k>| masks.fold(value, |value, mask| op.combine(value, value.shuffle_xor(mask)));
+    let masks = [1, 2, 7, 15, 16, 32]
+        .into_iter()
+        .take(lanes.ilog2() as usize);
+    let across = |value: Val<'k>| {
+        masks.fold(value, |value, mask| {
+            op.combine(value, value.shuffle_xor(mask))
+        })
+    };
     if !is_slow_extreme(arch, op, value) || lanes <= 2 {
         return across(value);
     }
     // As integers in the floats' order, with NaN at the winning end, each step is one instruction instead of five.
-    let nan_key = if op == ReduceOp::Max { i32::MAX } else { i32::MIN };
+    let nan_key = if op == ReduceOp::Max {
+        i32::MAX
+    } else {
+        i32::MIN
+    };
     let key = ordered_bits(value.bitcast(Scalar::I32));
-    ordered_bits(across(value.unordered(value).select(key.like(nan_key), key))).bitcast(Scalar::F32)
+    ordered_bits(across(
+        value.unordered(value).select(key.like(nan_key), key),
+    ))
+    .bitcast(Scalar::F32)
 }
 
 /// Combines a scalar or a vector from each thread, and gives them all the same bits.
@@ -97,9 +120,21 @@ pub fn reduce_lanes<'k>(arch: Arch, op: ReduceOp, value: Val<'k>, lanes: u32) ->
 #[track_caller]
 pub fn reduce_workgroup<'k>(arch: Arch, op: ReduceOp, value: Val<'k, f32>) -> Val<'k, f32> {
     let k = value.builder();
-    let (_blame, team) = (k.blame_caller(), Team { size: threads_of(k), count: 1, interleaved: false });
+    let (_blame, team) = (
+        k.blame_caller(),
+        Team {
+            size: threads_of(k),
+            count: 1,
+            interleaved: false,
+        },
+    );
     await_last_round(k);
-    team.reduce(arch, k.thread_id(Axis::X), &[(op, reduce_vector(arch, op, value.dynamic()))])[0].typed()
+    team.reduce(
+        arch,
+        k.thread_id(Axis::X),
+        &[(op, reduce_vector(arch, op, value.dynamic()))],
+    )[0]
+    .typed()
 }
 
 /// The threads of a one-dimensional workgroup that combine their values, beside other such teams.
@@ -118,7 +153,11 @@ impl Team {
     pub fn place<'k>(self, thread: Val<'k>) -> (Val<'k>, Val<'k>) {
         match self {
             Team { count: 1, .. } => (thread.like(0), thread),
-            Team { interleaved: true, count, .. } => (thread.urem(count), thread.udiv(count)),
+            Team {
+                interleaved: true,
+                count,
+                ..
+            } => (thread.urem(count), thread.udiv(count)),
             Team { size, .. } => (thread.udiv(size), thread.urem(size)),
         }
     }
@@ -126,18 +165,34 @@ impl Team {
     /// Combines each f32 or i32 over the team, and gives every member the same bits. The whole workgroup must take part,
     /// and a loop must hold a barrier between one round's call and the next.
     #[track_caller]
-    pub fn reduce<'k>(self, arch: Arch, thread: Val<'k>, values: &[(ReduceOp, Val<'k>)]) -> Vec<Val<'k>> {
+    pub fn reduce<'k>(
+        self,
+        arch: Arch,
+        thread: Val<'k>,
+        values: &[(ReduceOp, Val<'k>)],
+    ) -> Vec<Val<'k>> {
         let (k, Team { size, count, .. }) = (thread.builder(), self);
         let (_blame, threads) = (k.blame_caller(), threads_of(k));
         let message = || {
-            format!("{count} teams of {size} must be the workgroup's {threads} threads, and a power of two")
+            format!(
+                "{count} teams of {size} must be the workgroup's {threads} threads, and a power of two"
+            )
         };
-        if !k.require(threads.is_power_of_two() && size.checked_mul(count) == Some(threads), message) {
+        if !k.require(
+            threads.is_power_of_two() && size.checked_mul(count) == Some(threads),
+            message,
+        ) {
             return values.iter().map(|&(_, value)| value).collect();
         }
-        let lanes = if self.interleaved { 1 } else { self.size.min(arch.wave_size()) };
-        let partials: Vec<_> =
-            values.iter().map(|&(op, value)| reduce_lanes(arch, op, value, lanes)).collect();
+        let lanes = if self.interleaved {
+            1
+        } else {
+            self.size.min(arch.wave_size())
+        };
+        let partials: Vec<_> = values
+            .iter()
+            .map(|&(op, value)| reduce_lanes(arch, op, value, lanes))
+            .collect();
         let parts = self.size / lanes;
         if parts == 1 {
             return partials;
@@ -146,20 +201,28 @@ impl Team {
         let (team, member) = self.place(thread);
         let rows: Vec<_> = values
             .iter()
-            .map(|_| k.lds(Scalar::F32, self.count * parts).element(Scalar::F32, team * parts))
+            .map(|_| {
+                k.lds(Scalar::F32, self.count * parts)
+                    .element(Scalar::F32, team * parts)
+            })
             .collect();
         k.when(member.urem(lanes).eq(0), || {
-            rows.iter()
-                .zip(partials)
-                .for_each(|(row, partial)| row.element(Scalar::F32, member.udiv(lanes)).store(partial));
+            rows.iter().zip(partials).for_each(|(row, partial)| {
+                row.element(Scalar::F32, member.udiv(lanes)).store(partial)
+            });
         });
         k.barrier(Visibility::Lds);
-        let total = |(row, &(op, value)): (Val<'k>, &(_, Val<'k>))| match parts > 16 && parts <= lanes {
-            true => {
-                reduce_lanes(arch, op, row.element(Scalar::F32, member.urem(parts)).load(value.ty()), parts)
-            }
-            false => reduce_vector(arch, op, row.load(value.ty().with_count(parts))),
-        };
+        let total =
+            |(row, &(op, value)): (Val<'k>, &(_, Val<'k>))| match parts > 16 && parts <= lanes {
+                true => reduce_lanes(
+                    arch,
+                    op,
+                    row.element(Scalar::F32, member.urem(parts))
+                        .load(value.ty()),
+                    parts,
+                ),
+                false => reduce_vector(arch, op, row.load(value.ty().with_count(parts))),
+            };
         rows.into_iter().zip(values).map(total).collect()
     }
 }

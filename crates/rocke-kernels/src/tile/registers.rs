@@ -49,7 +49,9 @@ impl<'k, T: Known> RegisterTile<'k, T> {
         const MOST_IN_A_THREAD: u64 = 512;
         let (_blame, threads) = (k.blame_caller(), threads_of(k));
         let share = u64::from(shape[0]) * u64::from(shape[1]) / u64::from(threads);
-        let fits = [shape[0], shape[1], threads].into_iter().all(u32::is_power_of_two)
+        let fits = [shape[0], shape[1], threads]
+            .into_iter()
+            .all(u32::is_power_of_two)
             && (1..=MOST_IN_A_THREAD).contains(&share);
         let message = || {
             format!(
@@ -58,14 +60,28 @@ impl<'k, T: Known> RegisterTile<'k, T> {
             )
         };
         if !k.require(fits, message) {
-            return RegisterTile { k, threads: Vec::new(), run: 1, runs: Vec::new() };
+            return RegisterTile {
+                k,
+                threads: Vec::new(),
+                run: 1,
+                runs: Vec::new(),
+            };
         }
         let run = (16 / T::ELEM.bytes()).min(shape[1]).min(share as u32);
-        let steps = Distribution::steps(1, run, shape[1]).chain(Distribution::steps(0, 1, shape[0]));
+        let steps =
+            Distribution::steps(1, run, shape[1]).chain(Distribution::steps(0, 1, shape[0]));
         let dealt = Distribution::deal(steps, threads);
-        let empty = RegisterTile { k, threads: dealt.threads.clone(), run, runs: Vec::new() };
+        let empty = RegisterTile {
+            k,
+            threads: dealt.threads.clone(),
+            run,
+            runs: Vec::new(),
+        };
         RegisterTile {
-            runs: dealt.offsets().map(|offset| (offset, fetch(&empty, offset))).collect(),
+            runs: dealt
+                .offsets()
+                .map(|offset| (offset, fetch(&empty, offset)))
+                .collect(),
             ..empty
         }
     }
@@ -88,8 +104,16 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         k.require(wanted == found, || {
             format!("this tile is dealt to {wanted} threads, but there are {found}")
         });
-        let runs = runs.into_iter().map(|(offset, run)| (offset, run.typed())).collect();
-        RegisterTile { k, threads: threads.to_vec(), run, runs }
+        let runs = runs
+            .into_iter()
+            .map(|(offset, run)| (offset, run.typed()))
+            .collect();
+        RegisterTile {
+            k,
+            threads: threads.to_vec(),
+            run,
+            runs,
+        }
     }
 
     /// Reads another matrix's tile into the same places of the same threads, ready to [`zip`](Self::zip) with this.
@@ -101,13 +125,18 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
     ) -> RegisterTile<'k, U> {
         let _blame = self.k.blame_caller();
         self.with(
-            self.runs.iter().map(|&(offset, _)| matrix.load_vector(&self.place(corner, offset), self.run)),
+            self.runs
+                .iter()
+                .map(|&(offset, _)| matrix.load_vector(&self.place(corner, offset), self.run)),
         )
     }
 
     /// Computes on each run.
     #[track_caller]
-    pub fn map<U: Elem>(&self, mut apply: impl FnMut(Val<'k, T>) -> Val<'k, U>) -> RegisterTile<'k, U> {
+    pub fn map<U: Elem>(
+        &self,
+        mut apply: impl FnMut(Val<'k, T>) -> Val<'k, U>,
+    ) -> RegisterTile<'k, U> {
         self.with(self.runs.iter().map(|&(_, run)| apply(run)))
     }
 
@@ -133,11 +162,26 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         mut apply: impl FnMut(Val<'k, T>, Val<'k, U>) -> Val<'k, V>,
     ) -> RegisterTile<'k, V> {
         let is_alike = (&self.threads, self.run) == (&other.threads, other.run)
-            && self.runs.iter().map(|run| run.0).eq(other.runs.iter().map(|run| run.0));
-        let message =
-            || "these tiles are dealt to the threads differently: read the second with `load_alike`".into();
-        let pairs = if self.k.require(is_alike, message) { &self.runs[..] } else { &[] };
-        self.with(pairs.iter().zip(&other.runs).map(|(&(_, a), &(_, b))| apply(a, b)))
+            && self
+                .runs
+                .iter()
+                .map(|run| run.0)
+                .eq(other.runs.iter().map(|run| run.0));
+        let message = || {
+            "these tiles are dealt to the threads differently: read the second with `load_alike`"
+                .into()
+        };
+        let pairs = if self.k.require(is_alike, message) {
+            &self.runs[..]
+        } else {
+            &[]
+        };
+        self.with(
+            pairs
+                .iter()
+                .zip(&other.runs)
+                .map(|(&(_, a), &(_, b))| apply(a, b)),
+        )
     }
 
     /// Other runs in the same places. A scalar stands for a run of it.
@@ -151,11 +195,19 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
             });
             runs.push((offset, value.splat(self.run)));
         }
-        RegisterTile { k: self.k, threads: self.threads.clone(), run: self.run, runs }
+        RegisterTile {
+            k: self.k,
+            threads: self.threads.clone(),
+            run: self.run,
+            runs,
+        }
     }
 
     fn place(&self, corner: At<'k>, offset: Coords) -> At<'k> {
-        let dealt = Distribution { threads: self.threads.clone(), registers: Vec::new() };
+        let dealt = Distribution {
+            threads: self.threads.clone(),
+            registers: Vec::new(),
+        };
         let origin = dealt.origin(self.k.thread_id(Axis::X));
         [0, 1].map(|axis| corner[axis] + origin[axis].typed() + offset[axis])
     }
@@ -168,8 +220,9 @@ impl<'k> RegisterTile<'k, f32> {
         let _blame = self.k.blame_caller();
         let across = self.threads.iter().take_while(|step| step[1] != 0).count();
         let is_team = self.threads[across..].iter().all(|step| step[1] == 0);
-        let message =
-            || "a row of this tile is not held by neighbouring threads, as one from `load` is".into();
+        let message = || {
+            "a row of this tile is not held by neighbouring threads, as one from `load` is".into()
+        };
         if !self.k.require(is_team, message) || self.runs.is_empty() {
             return self.clone();
         }
@@ -181,15 +234,26 @@ impl<'k> RegisterTile<'k, f32> {
                 reduce_vector(
                     arch,
                     op,
-                    runs.reduce(|a, b| op.combine(a, b)).expect("a chunk is never empty"),
+                    runs.reduce(|a, b| op.combine(a, b))
+                        .expect("a chunk is never empty"),
                 ),
             )
         };
-        let team = Team { size: 1 << across, count: 1 << (self.threads.len() - across), interleaved: false };
+        let team = Team {
+            size: 1 << across,
+            count: 1 << (self.threads.len() - across),
+            interleaved: false,
+        };
         await_last_round(self.k);
-        let totals = team.reduce(arch, self.k.thread_id(Axis::X), &rows.iter().map(own).collect::<Vec<_>>());
+        let totals = team.reduce(
+            arch,
+            self.k.thread_id(Axis::X),
+            &rows.iter().map(own).collect::<Vec<_>>(),
+        );
         self.with(
-            rows.iter().zip(totals).flat_map(|(row, total)| std::iter::repeat_n(total.typed(), row.len())),
+            rows.iter()
+                .zip(totals)
+                .flat_map(|(row, total)| std::iter::repeat_n(total.typed(), row.len())),
         )
     }
 }

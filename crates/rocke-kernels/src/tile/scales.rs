@@ -16,13 +16,27 @@ pub(super) struct Scales<'a, 'k> {
 impl<'a, 'k> Scales<'a, 'k> {
     pub fn new(product: &TileProduct, sources: [&'a dyn Source<'k>; 2], end: Val<'k>) -> Self {
         let mut rows = Vec::new();
-        for (side, scales) in (0..2).filter_map(|side| Some((side, sources[side].as_stored()?.scales()?))) {
+        for (side, scales) in
+            (0..2).filter_map(|side| Some((side, sources[side].as_stored()?.scales()?)))
+        {
             for row in product.rows(side, end.builder().thread_id(Axis::X)) {
                 let (origin, entry) = ([row, row.like(0)], scales.look_up(row));
-                rows.push((scales, Place { origin, offset: [0, 0], entry, start: end, end }));
+                rows.push((
+                    scales,
+                    Place {
+                        origin,
+                        offset: [0, 0],
+                        entry,
+                        start: end,
+                        end,
+                    },
+                ));
             }
         }
-        Scales { rows, count: 2 * product.steps.len() as u32 }
+        Scales {
+            rows,
+            count: 2 * product.steps.len() as u32,
+        }
     }
 
     /// Starts the loads for the step at `start`.

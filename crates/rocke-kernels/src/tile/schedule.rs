@@ -13,7 +13,9 @@ pub fn by_chiplet<'k>(arch: Arch, workgroup: Val<'k>, count: Val<'k>) -> Val<'k>
         1 => workgroup,
         chiplets => {
             let chiplet = workgroup.urem(chiplets);
-            chiplet * count.udiv(chiplets) + chiplet.umin(count.urem(chiplets)) + workgroup.udiv(chiplets)
+            chiplet * count.udiv(chiplets)
+                + chiplet.umin(count.urem(chiplets))
+                + workgroup.udiv(chiplets)
         }
     }
 }
@@ -47,25 +49,41 @@ impl<'k> GroupTile<'k> {
     ) -> Self {
         let (k, index) = (ends.builder(), rows.ty().elem());
         let start = |group: Val<'k>| {
-            let stored = ends.element(Scalar::I32, (group.min(groups) - 1).max(0)).load(Type::I32).to(index);
-            group.eq(0).select(stored.like(0), group.gt(groups).select(rows, stored))
+            let stored = ends
+                .element(Scalar::I32, (group.min(groups) - 1).max(0))
+                .load(Type::I32)
+                .to(index);
+            group
+                .eq(0)
+                .select(stored.like(0), group.gt(groups).select(rows, stored))
         };
         // Each lane looks at one end, which is where the next group starts.
-        let counts = k.for_range(0, groups, arch.wave_size(), &[groups.like(0); 2], |first, counts| {
-            let next = first + k.lane_id().to(index) + 1;
-            let (exists, end) = (next.le(groups), start(next));
-            let is_bad = exists & (end.lt(start(next - 1).max(0)) | end.gt(rows));
-            report_bad_index(word, is_bad & number.eq(0), IndexKind::Offset, end);
-            let is_passed = exists & (end.udiv(height) + next).le(number);
-            let count = |holds: Val<'k>| holds.ballot().popcount().to(index);
-            vec![counts[0] + count(is_passed), counts[1] + count(is_bad)]
-        });
+        let counts = k.for_range(
+            0,
+            groups,
+            arch.wave_size(),
+            &[groups.like(0); 2],
+            |first, counts| {
+                let next = first + k.lane_id().to(index) + 1;
+                let (exists, end) = (next.le(groups), start(next));
+                let is_bad = exists & (end.lt(start(next - 1).max(0)) | end.gt(rows));
+                report_bad_index(word, is_bad & number.eq(0), IndexKind::Offset, end);
+                let is_passed = exists & (end.udiv(height) + next).le(number);
+                let count = |holds: Val<'k>| holds.ballot().popcount().to(index);
+                vec![counts[0] + count(is_passed), counts[1] + count(is_bad)]
+            },
+        );
         let group = counts[0];
         let [first, end] =
             [group, group + 1].map(|group| start(group).to(Scalar::I32).first_lane().to(index));
-        let (first, end) =
-            (first + (number - first.udiv(height) - group) * height, group.lt(groups).select(end, rows));
+        let (first, end) = (
+            first + (number - first.udiv(height) - group) * height,
+            group.lt(groups).select(end, rows),
+        );
         let if_valid = |row| counts[1].eq(0).select(row, 0);
-        GroupTile { group, rows: if_valid(first)..if_valid(end) }
+        GroupTile {
+            group,
+            rows: if_valid(first)..if_valid(end),
+        }
     }
 }

@@ -38,13 +38,20 @@ impl<'k> Place<'k> {
 
     /// The place that is so many rows and columns further.
     pub fn moved(&self, [down, across]: Coords) -> Place<'k> {
-        Place { offset: [self.offset[0] + down, self.offset[1] + across], ..*self }
+        Place {
+            offset: [self.offset[0] + down, self.offset[1] + across],
+            ..*self
+        }
     }
 }
 
 /// A count as an i32, which is all that a tile needs to know of a greater one.
 pub(crate) fn clipped(count: Val<'_>) -> Val<'_> {
-    if count.ty() == Type::I32 { count } else { count.min(i32::MAX).to(Scalar::I32) }
+    if count.ty() == Type::I32 {
+        count
+    } else {
+        count.min(i32::MAX).to(Scalar::I32)
+    }
 }
 
 /// One operand. Each thread fetches a few small blocks of it for each step along K.
@@ -119,12 +126,18 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
 
     /// Adds the exponents for a scaled atom, which are loaded a row of a step at a time.
     pub(crate) fn with_scales(self, scales: Option<Self>) -> Self {
-        Stored { scales: scales.map(Box::new), ..self }
+        Stored {
+            scales: scales.map(Box::new),
+            ..self
+        }
     }
 
     /// Gives a thread as few rows as its vectors allow, for a source in which each row's place takes registers.
     pub fn with_costly_rows(self) -> Self {
-        Stored { has_costly_rows: true, ..self }
+        Stored {
+            has_costly_rows: true,
+            ..self
+        }
     }
 
     /// Tells the caches how to treat the loads that pass through registers.
@@ -134,7 +147,10 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
 
     /// Sets [`Source::look_up`], which for a gather along K loads the row's index.
     pub fn with_look_up(self, look_up: impl Fn(Val<'k>) -> Val<'k> + 'a) -> Self {
-        Stored { look_up: Box::new(look_up), ..self }
+        Stored {
+            look_up: Box::new(look_up),
+            ..self
+        }
     }
 }
 
@@ -166,7 +182,18 @@ impl<'k> Source<'k> for Stored<'_, 'k> {
     }
 
     fn block(&self, run: u32, most: u32) -> Coords {
-        block_of([if self.has_costly_rows { self.width } else { run }, 1][self.axis], run, most)
+        block_of(
+            [
+                if self.has_costly_rows {
+                    self.width
+                } else {
+                    run
+                },
+                1,
+            ][self.axis],
+            run,
+            most,
+        )
     }
 
     fn look_up(&self, row: Val<'k>) -> Val<'k> {
@@ -175,7 +202,8 @@ impl<'k> Source<'k> for Stored<'_, 'k> {
 
     fn load(&self, at: &Place<'k>, block: Coords) -> Vec<Val<'k>> {
         let load = |(offset, len)| {
-            let ([buffer, bytes], ty) = (self.locate(&at.moved(offset)), Type::Data(self.elem, len));
+            let ([buffer, bytes], ty) =
+                (self.locate(&at.moved(offset)), Type::Data(self.elem, len));
             buffer.buffer_load_with(bytes, ty, ty.bytes(), self.hint)
         };
         pieces(block, self.axis, self.width).map(load).collect()
@@ -191,22 +219,42 @@ impl<'k> Source<'k> for Stored<'_, 'k> {
 }
 
 /// The place and the length of each vector of a block, with up to `width` neighbours along `axis` in each.
-pub(crate) fn pieces(block: Coords, axis: usize, width: u32) -> impl Iterator<Item = (Coords, u32)> {
+pub(crate) fn pieces(
+    block: Coords,
+    axis: usize,
+    width: u32,
+) -> impl Iterator<Item = (Coords, u32)> {
     let (len, along) = (width.min(block[axis]), block[axis]);
-    (0..block[0] * block[1]).step_by(len as usize).map(move |index| {
-        let (line, start) = (index / along, index % along);
-        (if axis == 1 { [line, start] } else { [start, line] }, len)
-    })
+    (0..block[0] * block[1])
+        .step_by(len as usize)
+        .map(move |index| {
+            let (line, start) = (index / along, index % along);
+            (
+                if axis == 1 {
+                    [line, start]
+                } else {
+                    [start, line]
+                },
+                len,
+            )
+        })
 }
 
 /// The rows of a block that was loaded as its [`pieces`].
 pub(crate) fn rows_of<'k>(block: Coords, axis: usize, pieces: &[Val<'k>]) -> Vec<Val<'k>> {
     let (k, len) = (pieces[0].builder(), pieces[0].ty().count());
     if axis == 1 {
-        return pieces.chunks((block[1] / len) as usize).map(|row| k.concat(row)).collect();
+        return pieces
+            .chunks((block[1] / len) as usize)
+            .map(|row| k.concat(row))
+            .collect();
     }
     let element = |index: u32| pieces[(index / len) as usize].at(index % len);
-    let row = |row| (0..block[1]).map(|column| element(column * block[0] + row)).collect::<Vec<_>>();
+    let row = |row| {
+        (0..block[1])
+            .map(|column| element(column * block[0] + row))
+            .collect::<Vec<_>>()
+    };
     (0..block[0]).map(|index| k.concat(&row(index))).collect()
 }
 
@@ -220,7 +268,12 @@ impl<'k> GlobalTile<'k> {
         let elements = |points: Val<'k>, shift: u32| (points - 1).ashr(shift) + 1;
         let rows = self.limits[0].map(|rows| elements(rows, shifts[0]));
         if is_ragged {
-            GlobalTile { corner, origin, limits: [rows, Some(elements(at.left(), shifts[1]))], ..*self }
+            GlobalTile {
+                corner,
+                origin,
+                limits: [rows, Some(elements(at.left(), shifts[1]))],
+                ..*self
+            }
         } else {
             GlobalTile {
                 corner,

@@ -16,7 +16,13 @@ pub(crate) struct Staging {
 
 impl Staging {
     /// Neighbouring threads take blocks that are neighbours along `axis`.
-    pub fn in_blocks(elem: Scalar, shape: Coords, block: Coords, axis: usize, threads: u32) -> Staging {
+    pub fn in_blocks(
+        elem: Scalar,
+        shape: Coords,
+        block: Coords,
+        axis: usize,
+        threads: u32,
+    ) -> Staging {
         let block = [0, 1].map(|axis| block[axis].min(shape[axis]));
         let [down, across] = [0, 1].map(|axis| Distribution::steps(axis, block[axis], shape[axis]));
         let steps: Vec<_> = if axis == 1 {
@@ -26,11 +32,19 @@ impl Staging {
             let near = down.clone().take(2).chain(across.clone().take(2));
             near.chain(down.skip(2)).chain(across.skip(2)).collect()
         };
-        Staging { blocks: Distribution::deal(steps, threads), block, width: block[1].min(16 / elem.bytes()) }
+        Staging {
+            blocks: Distribution::deal(steps, threads),
+            block,
+            width: block[1].min(16 / elem.bytes()),
+        }
     }
 
     pub fn writes(&self) -> SharedAccess<'_> {
-        SharedAccess { threads: &self.blocks.threads, width: self.width, is_write: true }
+        SharedAccess {
+            threads: &self.blocks.threads,
+            width: self.width,
+            is_write: true,
+        }
     }
 
     /// Writes the rows of the block at `offset`.
@@ -52,7 +66,11 @@ impl Staging {
 
 /// The compiler leaves words alone on their way round a loop, so nothing waits for a load before it is needed.
 pub(crate) fn as_words(loaded: Val<'_>) -> Val<'_> {
-    if loaded.ty().bytes() < 4 { loaded } else { loaded.bitcast(Scalar::I32) }
+    if loaded.ty().bytes() < 4 {
+        loaded
+    } else {
+        loaded.bitcast(Scalar::I32)
+    }
 }
 
 /// The loads of some blocks, [`as_words`].
@@ -64,7 +82,10 @@ pub(super) fn packed<'k>(blocks: &[Vec<Val<'k>>]) -> Vec<Val<'k>> {
 pub(super) fn unpacked<'k>(words: &[Val<'k>], like: &[Vec<Val<'k>>]) -> Vec<Vec<Val<'k>>> {
     let mut words = words.iter();
     let block = |like: &Vec<Val<'k>>| {
-        like.iter().zip(&mut words).map(|(like, words)| words.bitcast(like.ty().elem())).collect()
+        like.iter()
+            .zip(&mut words)
+            .map(|(like, words)| words.bitcast(like.ty().elem()))
+            .collect()
     };
     like.iter().map(block).collect()
 }

@@ -6,7 +6,9 @@ use rocke_arch::{Arch, Atom, Caps, Scalar};
 use rocke_ir::typed::{Elem, Int};
 use rocke_ir::{Axis, Builder, Val};
 
-use super::{Coords, Job, Loads, Reading, RegisterTile, RowProduct, Source, Stored, TileProduct, fma};
+use super::{
+    Coords, Job, Loads, Reading, RegisterTile, RowProduct, Source, Stored, TileProduct, fma,
+};
 use crate::{GemmTile, ProblemError};
 
 /// A [`GemmTile`] that suits an element type and an architecture, and the main loop that multiplies it.
@@ -64,7 +66,8 @@ pub struct Sums<'k> {
 impl<'k> Sums<'k> {
     /// Where the thread's first sum is in the tile.
     pub fn origin(&self) -> [Val<'k>; 2] {
-        self.product.origin(self.accumulators[0].builder().thread_id(Axis::X))
+        self.product
+            .origin(self.accumulators[0].builder().thread_id(Axis::X))
     }
 
     /// The sums as vectors of neighbouring columns, each with its offset from the origin.
@@ -74,10 +77,20 @@ impl<'k> Sums<'k> {
 
     /// Each run's offset, and its sums for each N side as f32.
     pub(crate) fn runs_of_each(&self) -> Vec<(Coords, Vec<Val<'k>>)> {
-        let sides = self.accumulators.chunks(self.accumulators.len() / self.product.n_sides);
+        let sides = self
+            .accumulators
+            .chunks(self.accumulators.len() / self.product.n_sides);
         let each: Vec<_> = sides.map(|side| self.product.runs(side)).collect();
-        let run = |index: usize| each.iter().map(|runs| runs[index].1.to(Scalar::F32)).collect();
-        each[0].iter().enumerate().map(|(index, &(offset, _))| (offset, run(index))).collect()
+        let run = |index: usize| {
+            each.iter()
+                .map(|runs| runs[index].1.to(Scalar::F32))
+                .collect()
+        };
+        each[0]
+            .iter()
+            .enumerate()
+            .map(|(index, &(offset, _))| (offset, run(index)))
+            .collect()
     }
 
     /// The sums, for an epilogue to compute on and store.
@@ -118,20 +131,31 @@ impl Tiling {
                 help.unwrap_or_default()
             ))
         })?;
-        Ok(Tiling { arch, tile, waves, atom: atom.map(|atom| atom.name), n_sides: 1, stages: None }
-            .with_stages(None))
+        Ok(Tiling {
+            arch,
+            tile,
+            waves,
+            atom: atom.map(|atom| atom.name),
+            n_sides: 1,
+            stages: None,
+        }
+        .with_stages(None))
     }
 
     /// The same with a scaled atom, which takes MX operands whose rows of exponents each step loads whole.
     pub(crate) fn with_atom(self, atom: &'static Atom) -> Tiling {
-        Tiling { atom: Some(atom.name), ..self }
+        Tiling {
+            atom: Some(atom.name),
+            ..self
+        }
     }
 
     /// The same for two N sides, which meet the M side in one loop.
     pub(crate) fn with_twin(self) -> Result<Tiling, ProblemError> {
         let (twins, tile) = (Tiling { n_sides: 2, ..self }, self.tile);
-        arrange(self.arch, self.dtype(), twins.footprint())
-            .map_err(|reason| format!("the tile {tile} does not suit a product with a twin: {reason}"))?;
+        arrange(self.arch, self.dtype(), twins.footprint()).map_err(|reason| {
+            format!("the tile {tile} does not suit a product with a twin: {reason}")
+        })?;
         Ok(twins.with_stages(None))
     }
 
@@ -140,19 +164,31 @@ impl Tiling {
     pub fn with_stages(self, wish: Option<u32>) -> Tiling {
         let (arch, tile, dtype) = (self.arch, self.footprint(), self.dtype());
         let most = (arch.lds_bytes() / tile.step_bytes(dtype)).min(8);
-        let stages = wish.unwrap_or_else(|| Tiling::stages_beside(arch, tile, dtype, 2)).min(most);
-        Tiling { stages: Tiling::least_stages(arch).and(Some(stages)).filter(|&stages| stages >= 2), ..self }
+        let stages = wish
+            .unwrap_or_else(|| Tiling::stages_beside(arch, tile, dtype, 2))
+            .min(most);
+        Tiling {
+            stages: Tiling::least_stages(arch)
+                .and(Some(stages))
+                .filter(|&stages| stages >= 2),
+            ..self
+        }
     }
 
     /// The fewest stages that cover the latency of asynchronous copies, if `arch` has those.
     pub(super) fn least_stages(arch: Arch) -> Option<u32> {
-        arch.has(Caps::ASYNC_COPY).then_some(3).or(arch.has(Caps::WIDE_DIRECT_TO_LDS).then_some(2))
+        arch.has(Caps::ASYNC_COPY)
+            .then_some(3)
+            .or(arch.has(Caps::WIDE_DIRECT_TO_LDS).then_some(2))
     }
 
     /// The stages that leave room for so many `workgroups`: up to six, or eight for the thinnest tiles.
     pub(super) fn stages_beside(arch: Arch, tile: GemmTile, dtype: Scalar, workgroups: u32) -> u32 {
         let room = arch.lds_bytes() / workgroups / tile.step_bytes(dtype);
-        room.clamp(Tiling::least_stages(arch).unwrap_or(2), if tile.m > 16 { 6 } else { 8 })
+        room.clamp(
+            Tiling::least_stages(arch).unwrap_or(2),
+            if tile.m > 16 { 6 } else { 8 },
+        )
     }
 
     pub(crate) fn stages(&self) -> Option<u32> {
@@ -188,7 +224,11 @@ impl Tiling {
     ///
     /// The whole workgroup must take part, with the same `depths`: i32 or i64, starting at a multiple of the tile's K.
     #[track_caller]
-    pub fn multiply<'k, I: Int>(&self, sources: [&dyn Source<'k>; 2], depths: Range<Val<'k, I>>) -> Sums<'k> {
+    pub fn multiply<'k, I: Int>(
+        &self,
+        sources: [&dyn Source<'k>; 2],
+        depths: Range<Val<'k, I>>,
+    ) -> Sums<'k> {
         self.multiply_each(sources, depths.start.dynamic()..depths.end.dynamic())
     }
 
@@ -203,8 +243,12 @@ impl Tiling {
         let (_blame, block) = (k.blame_caller(), k.block_shape());
         let stored = sources.iter().filter_map(|source| source.as_stored());
         let other = stored.map(Stored::elem).find(|&elem| elem != dtype);
-        let message =
-            || format!("this tiling multiplies {dtype}, but an operand is {}", other.unwrap_or(dtype));
+        let message = || {
+            format!(
+                "this tiling multiplies {dtype}, but an operand is {}",
+                other.unwrap_or(dtype)
+            )
+        };
         if !k.require(block == [threads, 1, 1], || {
             format!("this tiling takes {threads} threads, not {block:?}")
         }) || !k.require(other.is_none(), message)
@@ -220,7 +264,10 @@ impl Tiling {
             None if self.atom.is_some() => self.multiply_staged(&product, sources, depths),
             _ => self.multiply_in_ring(&product, sources, depths),
         };
-        Sums { product, accumulators }
+        Sums {
+            product,
+            accumulators,
+        }
     }
 
     /// Zeros, arranged as [`multiply`](Self::multiply) would arrange the sums for these sources.
@@ -230,7 +277,10 @@ impl Tiling {
         sources: [&dyn Source<'k>; N],
     ) -> Sums<'k> {
         let product = self.product(sources);
-        Sums { accumulators: product.zeros(k), product }
+        Sums {
+            accumulators: product.zeros(k),
+            product,
+        }
     }
 
     /// The product of one step, for a main loop of the caller's own. Its tiles in LDS are `M x K` and `N x K`.
@@ -244,7 +294,10 @@ impl Tiling {
 
     /// The tile that takes as much room as this one with all its N sides.
     fn footprint(&self) -> GemmTile {
-        GemmTile { n: self.tile.n * self.n_sides, ..self.tile }
+        GemmTile {
+            n: self.tile.n * self.n_sides,
+            ..self.tile
+        }
     }
 
     /// The rows and the depth of one step of the M side (0) or the N side (1).
@@ -262,8 +315,12 @@ impl Tiling {
             Some(_) => axis == 1 || transposes,
             None => axis == 0 || fma::reads_along_k(self.sums_per_thread()),
         };
-        let suits = |stored: &&Stored<'_, 'k>| stored.has_whole_vectors() && can_be_read(stored.axis());
-        let stored: Vec<_> = sources.iter().filter_map(|source| source.as_stored().filter(suits)).collect();
+        let suits =
+            |stored: &&Stored<'_, 'k>| stored.has_whole_vectors() && can_be_read(stored.axis());
+        let stored: Vec<_> = sources
+            .iter()
+            .filter_map(|source| source.as_stored().filter(suits))
+            .collect();
         stored.try_into().ok().zip(self.stages)
     }
 
@@ -273,7 +330,10 @@ impl Tiling {
             Some(_) => [0, 1].map(|side| sources[side].axis() == 0),
             None => [self.atom.is_none(); 2],
         };
-        TileProduct { n_sides: N - 1, ..self.product_of(transposed) }
+        TileProduct {
+            n_sides: N - 1,
+            ..self.product_of(transposed)
+        }
     }
 
     fn product_of(&self, transposed: [bool; 2]) -> TileProduct {
@@ -297,14 +357,21 @@ impl GemmTile {
 
 impl std::fmt::Display for GemmTile {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}x{}x{} with {} waves", self.m, self.n, self.k, self.waves)
+        write!(
+            f,
+            "{}x{}x{} with {} waves",
+            self.m, self.n, self.k, self.waves
+        )
     }
 }
 
 pub(super) fn atoms(arch: Arch, dtype: Scalar) -> impl Iterator<Item = &'static Atom> {
     // With exponents of zero a scaled atom takes plain fp8, at twice the rate of the others.
     let scaled = arch.scaled_atoms().iter().filter(|atom| atom.a.is_fp8());
-    arch.atoms().iter().chain(scaled).filter(move |atom| atom.a == dtype && atom.b == dtype)
+    arch.atoms()
+        .iter()
+        .chain(scaled)
+        .filter(move |atom| atom.a == dtype && atom.b == dtype)
 }
 
 pub(super) fn has_atoms(arch: Arch, dtype: Scalar) -> bool {
@@ -312,13 +379,19 @@ pub(super) fn has_atoms(arch: Arch, dtype: Scalar) -> bool {
 }
 
 /// The squarest grid of waves over `tile`, and the largest atom that fits each, if the type has atoms.
-fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, Option<&'static Atom>), String> {
+fn arrange(
+    arch: Arch,
+    dtype: Scalar,
+    tile: GemmTile,
+) -> Result<(Coords, Option<&'static Atom>), String> {
     let (GemmTile { m, n, k, waves }, wave_size) = (tile, arch.wave_size());
     let most_waves = arch.max_block_threads() / wave_size;
     if !Tiling::exists(arch, dtype) {
         return Err("it has no matrix instruction for that type".to_owned());
     }
-    if ![m, n, k, waves].into_iter().all(u32::is_power_of_two) || m.max(n).max(k) > 512 || waves > most_waves
+    if ![m, n, k, waves].into_iter().all(u32::is_power_of_two)
+        || m.max(n).max(k) > 512
+        || waves > most_waves
     {
         return Err(format!(
             "it takes powers of two, up to 512 for the sides and {most_waves} for the waves"
@@ -327,7 +400,10 @@ fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, Option<
     let steps_in_lds = if has_atoms(arch, dtype) { 1 } else { 2 };
     let (threads, lds_bytes) = (waves * wave_size, steps_in_lds * tile.step_bytes(dtype));
     if lds_bytes > arch.lds_bytes() {
-        return Err(format!("it needs {lds_bytes} bytes of LDS, and there are {}", arch.lds_bytes()));
+        return Err(format!(
+            "it needs {lds_bytes} bytes of LDS, and there are {}",
+            arch.lds_bytes()
+        ));
     }
     if m.min(n) * k * dtype.bytes() < 16 * threads {
         return Err("each thread must have sixteen bytes of A and of B to load".to_owned());
@@ -336,33 +412,54 @@ fn arrange(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<(Coords, Option<
         return Err("its accumulators would fill the registers".to_owned());
     }
     let split = |[down, across]: Coords, _| {
-        if (m / down, across) > (n / across, down) { [down * 2, across] } else { [down, across * 2] }
+        if (m / down, across) > (n / across, down) {
+            [down * 2, across]
+        } else {
+            [down, across * 2]
+        }
     };
     let grid = (0..waves.ilog2()).fold([1, 1], split);
     if !has_atoms(arch, dtype) {
-        let lanes = fma::lane_grid([m / grid[0], n / grid[1]], wave_size).filter(|_| m.min(k) >= fma::RUN);
+        let lanes =
+            fma::lane_grid([m / grid[0], n / grid[1]], wave_size).filter(|_| m.min(k) >= fma::RUN);
         return Ok(lanes
             .map(|_| (grid, None))
             .ok_or("it takes four rows, a depth of four, and four sums a thread")?);
     }
     let fits = |atom: &&Atom| {
-        atom.n <= m / grid[0] && atom.m <= n / grid[1] && TileProduct::min_depth(atom, wave_size) <= k
+        atom.n <= m / grid[0]
+            && atom.m <= n / grid[1]
+            && TileProduct::min_depth(atom, wave_size) <= k
     };
-    let atom = atoms(arch, dtype).filter(fits).max_by_key(|atom| (atom.m, atom.k));
-    Ok((grid, Some(atom.ok_or("no matrix instruction fits a wave's share of it")?)))
+    let atom = atoms(arch, dtype)
+        .filter(fits)
+        .max_by_key(|atom| (atom.m, atom.k));
+    Ok((
+        grid,
+        Some(atom.ok_or("no matrix instruction fits a wave's share of it")?),
+    ))
 }
 
 /// The tile that suits, does not spill, and is the fewest doublings and halvings away. Of equals, it keeps the sides.
 fn nearest(job: &Job, wanted: GemmTile) -> Option<GemmTile> {
     let sides = || (3..10).map(|bit| 1 << bit);
     let shapes = sides().flat_map(|m| sides().flat_map(move |n| sides().map(move |k| (m, n, k))));
-    let tiles = shapes.flat_map(|(m, n, k)| (0..6).map(move |bit| GemmTile { m, n, k, waves: 1 << bit }));
+    let tiles = shapes.flat_map(|(m, n, k)| {
+        (0..6).map(move |bit| GemmTile {
+            m,
+            n,
+            k,
+            waves: 1 << bit,
+        })
+    });
     let distance = |tile: &GemmTile| {
         let apart = |a: u32, b: u32| (f64::from(a) / f64::from(b.max(1))).log2().abs();
         let sides = apart(tile.m, wanted.m) + apart(tile.n, wanted.n);
         1.2 * sides + 1.1 * apart(tile.k, wanted.k) + apart(tile.waves, wanted.waves)
     };
     tiles
-        .filter(|&tile| arrange(job.machine.arch, job.dtype, tile).is_ok() && job.fits_registers(tile))
+        .filter(|&tile| {
+            arrange(job.machine.arch, job.dtype, tile).is_ok() && job.fits_registers(tile)
+        })
         .min_by(|a, b| distance(a).total_cmp(&distance(b)))
 }

@@ -26,7 +26,8 @@ pub(super) fn divide(out: &mut Writer, op: &str, value: Operand, divisor: Operan
 
 pub(super) fn mul_hi(out: &mut Writer, a: Operand, b: Operand) -> Operand {
     let bits = a.ty.elem_bits();
-    let [wide_a, wide_b] = [a, b].map(|narrow| out.cast("zext", narrow, a.ty.with(Elem::Int(2 * bits))));
+    let [wide_a, wide_b] =
+        [a, b].map(|narrow| out.cast("zext", narrow, a.ty.with(Elem::Int(2 * bits))));
     let product = out.binary("mul", wide_a, wide_b);
     let high = out.binary("lshr", product, product.like(bits.into()));
     out.cast("trunc", high, a.ty)
@@ -35,17 +36,32 @@ pub(super) fn mul_hi(out: &mut Writer, a: Operand, b: Operand) -> Operand {
 pub(super) fn leading_zeros(out: &mut Writer, value: Operand) -> Operand {
     let count = out.overloaded("ctlz", &[value, Operand::constant(Ty::I1, 0)]);
     // LLVM 18 counts 32 zeros in a byte of them.
-    if value.ty.elem_bits() == 8 { out.overloaded("umin", &[count, count.like(8)]) } else { count }
+    if value.ty.elem_bits() == 8 {
+        out.overloaded("umin", &[count, count.like(8)])
+    } else {
+        count
+    }
 }
 
 /// `0 - value`. LLVM would make a negation of that, and so -0 of 0.
 pub(super) fn from_zero(out: &mut Writer, value: Operand) -> Operand {
-    let (zero, negated) = (value.like(0), out.value(value.ty, format_args!("fneg {value:#}")));
+    let (zero, negated) = (
+        value.like(0),
+        out.value(value.ty, format_args!("fneg {value:#}")),
+    );
     let is_zero = compare_floats(out, FloatCond::Eq, value, zero);
-    out.value(value.ty, format_args!("select {is_zero:#}, {zero:#}, {negated:#}"))
+    out.value(
+        value.ty,
+        format_args!("select {is_zero:#}, {zero:#}, {negated:#}"),
+    )
 }
 
-pub(super) fn compare_floats(out: &mut Writer, condition: FloatCond, a: Operand, b: Operand) -> Operand {
+pub(super) fn compare_floats(
+    out: &mut Writer,
+    condition: FloatCond,
+    a: Operand,
+    b: Operand,
+) -> Operand {
     let predicate = match condition {
         FloatCond::Eq => "oeq",
         FloatCond::Ne => "une",

@@ -17,7 +17,11 @@ fn phis(results: &[Operand], first: &Edge, second: &Edge) -> String {
     let mut text = String::new();
     for ((result, a), b) in results.iter().zip(&first.values).zip(&second.values) {
         let (ty, from_a, from_b) = (result.ty, first.block, second.block);
-        writeln!(text, "  {result} = phi {ty} [ {a}, %b{from_a} ], [ {b}, %b{from_b} ]").unwrap();
+        writeln!(
+            text,
+            "  {result} = phi {ty} [ {a}, %b{from_a} ], [ {b}, %b{from_b} ]"
+        )
+        .unwrap();
     }
     text
 }
@@ -26,7 +30,14 @@ impl Lowerer<'_> {
     pub(super) fn branch(&mut self, inst: &Inst, condition: Operand) {
         let [then, join] = [(); 2].map(|()| self.out.fresh_block());
         let has_else = self.kernel.insts(&inst.regions[1]).next().is_some();
-        let (fork, otherwise) = (self.out.block, if has_else { self.out.fresh_block() } else { join });
+        let (fork, otherwise) = (
+            self.out.block,
+            if has_else {
+                self.out.fresh_block()
+            } else {
+                join
+            },
+        );
         self.fork(condition, then, otherwise);
         let arm = |this: &mut Self, block, region| {
             this.out.start_block(block);
@@ -36,7 +47,10 @@ impl Lowerer<'_> {
         let first = arm(self, then, &inst.regions[0]);
         let second = match has_else {
             true => arm(self, otherwise, &inst.regions[1]),
-            false => Edge { block: fork, values: self.region(&inst.regions[1]) },
+            false => Edge {
+                block: fork,
+                values: self.region(&inst.regions[1]),
+            },
         };
         self.join(join, &inst.results, &first, &second);
     }
@@ -49,7 +63,10 @@ impl Lowerer<'_> {
             let mut last = this.repeat(&inst.regions[0].params, initial, |this, params| {
                 let yields = this.region(&inst.regions[0]);
                 let next = this.out.binary("add nsw", params[0], step);
-                (this.out.compare(format_args!("icmp slt"), next, end), [vec![next], yields].concat())
+                (
+                    this.out.compare(format_args!("icmp slt"), next, end),
+                    [vec![next], yields].concat(),
+                )
             });
             last.split_off(1)
         };
@@ -63,7 +80,10 @@ impl Lowerer<'_> {
         let [enter, join] = [(); 2].map(|()| self.out.fresh_block());
         let runs = self.out.compare(format_args!("icmp slt"), start, end);
         self.fork(runs, enter, join);
-        let skipped = Edge { block: self.out.block, values: carried.to_vec() };
+        let skipped = Edge {
+            block: self.out.block,
+            values: carried.to_vec(),
+        };
         self.out.start_block(enter);
         let results = run(self);
         let finished = self.jump(join, results);
@@ -92,19 +112,29 @@ impl Lowerer<'_> {
         let (again, values) = body(self, &current);
         self.fork(again, head, exit);
         // Only now is it known what comes round the back edge.
-        let back = Edge { block: self.out.block, values };
-        self.out.body.insert_str(top, &phis(&current, &entry, &back));
+        let back = Edge {
+            block: self.out.block,
+            values,
+        };
+        self.out
+            .body
+            .insert_str(top, &phis(&current, &entry, &back));
         self.out.start_block(exit);
         back.values
     }
 
     fn fork(&mut self, condition: Operand, then: u32, otherwise: u32) {
-        self.out.line(format_args!("br {condition:#}, label %b{then}, label %b{otherwise}"));
+        self.out.line(format_args!(
+            "br {condition:#}, label %b{then}, label %b{otherwise}"
+        ));
     }
 
     fn jump(&mut self, target: u32, values: Vec<Operand>) -> Edge {
         self.out.line(format_args!("br label %b{target}"));
-        Edge { block: self.out.block, values }
+        Edge {
+            block: self.out.block,
+            values,
+        }
     }
 
     fn join(&mut self, block: u32, results: &[Value], first: &Edge, second: &Edge) {
@@ -114,13 +144,18 @@ impl Lowerer<'_> {
     }
 
     fn fresh_for(&mut self, values: &[Value]) -> Vec<Operand> {
-        let operands: Vec<_> =
-            values.iter().map(|&value| self.out.fresh(self.kernel.ty(value).into())).collect();
+        let operands: Vec<_> = values
+            .iter()
+            .map(|&value| self.out.fresh(self.kernel.ty(value).into()))
+            .collect();
         self.define_all(values, &operands);
         operands
     }
 
     fn define_all(&mut self, values: &[Value], operands: &[Operand]) {
-        values.iter().zip(operands).for_each(|(&value, &operand)| self.define(value, operand));
+        values
+            .iter()
+            .zip(operands)
+            .for_each(|(&value, &operand)| self.define(value, operand));
     }
 }

@@ -28,13 +28,18 @@ pub(super) fn convert(
             // LLVM 23 saturates to `i16` with a lower bound of +32768, so we clamp it ourselves.
             (true, false) if signed && to.bits() == 16 => {
                 let wide = convert(out, arch, value, from, Scalar::I32, signed);
-                let floored = out.overloaded("smax", &[wide, wide.like(i32::from(i16::MIN) as u32 as u64)]);
+                let floored = out.overloaded(
+                    "smax",
+                    &[wide, wide.like(i32::from(i16::MIN) as u32 as u64)],
+                );
                 let clamped = out.overloaded("smin", &[floored, wide.like(i16::MAX as u64)]);
                 out.cast("trunc", clamped, ty)
             }
-            (true, false) => {
-                out.call(ty, &format!("fpto{sign}i.sat.{}.{}", ty.mangled(), value.ty.mangled()), &[value])
-            }
+            (true, false) => out.call(
+                ty,
+                &format!("fpto{sign}i.sat.{}.{}", ty.mangled(), value.ty.mangled()),
+                &[value],
+            ),
         },
     }
 }
@@ -48,7 +53,11 @@ fn from_bf16(out: &mut Writer, value: Operand) -> Operand {
         let odd = out.binary("and", pairs, pairs.like(0xffff_0000));
         match len {
             2 => out.concat(&[even, odd]),
-            _ => out.shuffle(even, odd, (0..len).map(|index| index / 2 + index % 2 * len / 2)),
+            _ => out.shuffle(
+                even,
+                odd,
+                (0..len).map(|index| index / 2 + index % 2 * len / 2),
+            ),
         }
     } else {
         let wide = out.cast("zext", value, value.ty.with(Elem::Int(32)));
@@ -96,7 +105,11 @@ fn to_bf16(out: &mut Writer, arch: Arch, value: Operand) -> Operand {
 
 /// The same instructions read OCP or FNUZ, whichever the target has.
 fn fp8_name(format: Scalar) -> &'static str {
-    if matches!(format, Scalar::F8E4M3 | Scalar::F8E4M3Fnuz) { "fp8" } else { "bf8" }
+    if matches!(format, Scalar::F8E4M3 | Scalar::F8E4M3Fnuz) {
+        "fp8"
+    } else {
+        "bf8"
+    }
 }
 
 fn from_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
@@ -108,10 +121,18 @@ fn from_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
         let word = out.cast("zext", packed, Ty::I32);
         for byte in (0..bytes.ty.len).step_by(2) {
             pieces.push(if byte + 1 == bytes.ty.len {
-                out.call(float, &format!("amdgcn.cvt.f32.{name}"), &[word, i32_const(byte.into())])
+                out.call(
+                    float,
+                    &format!("amdgcn.cvt.f32.{name}"),
+                    &[word, i32_const(byte.into())],
+                )
             } else {
                 let half = Operand::constant(Ty::I1, (byte / 2).into());
-                out.call(Ty { len: 2, ..float }, &format!("amdgcn.cvt.pk.f32.{name}"), &[word, half])
+                out.call(
+                    Ty { len: 2, ..float },
+                    &format!("amdgcn.cvt.pk.f32.{name}"),
+                    &[word, half],
+                )
             });
         }
     }
@@ -120,14 +141,33 @@ fn from_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
 
 /// With the FP16_OVFL mode off, as kernels start, these do not saturate.
 fn to_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
-    let (name, len) = (format!("amdgcn.cvt.pk.{}.f32", fp8_name(format)), value.ty.len);
+    let (name, len) = (
+        format!("amdgcn.cvt.pk.{}.f32", fp8_name(format)),
+        value.ty.len,
+    );
     let mut words = vec![i32_const(0); len.div_ceil(4) as usize];
     for pair in 0..len.div_ceil(2) {
         let [low, high] = [0, 1].map(|half| out.slice(value, (2 * pair + half).min(len - 1), 1));
         let word = &mut words[pair as usize / 2];
-        *word = out.call(Ty::I32, &name, &[low, high, *word, Operand::constant(Ty::I1, (pair % 2).into())]);
+        *word = out.call(
+            Ty::I32,
+            &name,
+            &[
+                low,
+                high,
+                *word,
+                Operand::constant(Ty::I1, (pair % 2).into()),
+            ],
+        );
     }
     let packed = out.concat(&words);
-    let bytes = out.cast("bitcast", packed, Ty { elem: Elem::Int(8), len: 4 * packed.ty.len });
+    let bytes = out.cast(
+        "bitcast",
+        packed,
+        Ty {
+            elem: Elem::Int(8),
+            len: 4 * packed.ty.len,
+        },
+    );
     out.slice(bytes, 0, len)
 }

@@ -29,8 +29,11 @@ pub(super) struct Copies {
 impl Copies {
     pub fn of(kernel: &Kernel) -> Copies {
         let has = |op| kernel.walk().any(|inst| inst.op == op);
-        let mut copies =
-            Copies { exist: has(Opcode::DirectCopy), at: IndexMap::new(), changed: has(Opcode::AsyncWait) };
+        let mut copies = Copies {
+            exist: has(Opcode::DirectCopy),
+            at: IndexMap::new(),
+            changed: has(Opcode::AsyncWait),
+        };
         while std::mem::take(&mut copies.changed) {
             copies.follow(kernel, kernel.body(), [MOST; _]);
         }
@@ -50,7 +53,9 @@ impl Copies {
         for inst in kernel.insts(region) {
             since = match inst.op {
                 Opcode::DirectCopy => since.map(|count| MOST.min(count + 1)),
-                Opcode::AsyncCommit => std::array::from_fn(|age| if age == 0 { 0 } else { since[age - 1] }),
+                Opcode::AsyncCommit => {
+                    std::array::from_fn(|age| if age == 0 { 0 } else { since[age - 1] })
+                }
                 Opcode::AsyncWait => self.reach(inst, since),
                 Opcode::If => fewest(
                     self.follow(kernel, &inst.regions[0], since),
@@ -87,18 +92,33 @@ const ACCESSES: u32 = FIRST_SCOPE_NODE + 1;
 pub(super) fn copy(out: &mut Writer, inst: &Inst, args: &[Operand]) {
     const NAME: &str = "amdgcn.raw.ptr.buffer.load.lds";
     let zero = i32_const(0);
-    let operands = [args[1], args[0], i32_const(inst.imms[0]), args[2], zero, zero, zero];
+    let operands = [
+        args[1],
+        args[0],
+        i32_const(inst.imms[0]),
+        args[2],
+        zero,
+        zero,
+        zero,
+    ];
     out.declare(format_args!("void"), NAME, &operands);
-    out.line(format_args!("call void @llvm.{NAME}({}), !alias.scope !{COPIES}", list(operands.iter())));
+    out.line(format_args!(
+        "call void @llvm.{NAME}({}), !alias.scope !{COPIES}",
+        list(operands.iter())
+    ));
 }
 
 /// LLVM waits for every copy before an access to LDS, unless it is told that they do not meet. Ours meet only across
 /// an `async_wait`, which holds the access back by itself.
 pub(super) fn independence(out: &Writer, pointer: Operand) -> impl Display + use<> {
     let applies = out.has_direct_copies && pointer.ty == Ty::LDS;
-    fmt::from_fn(
-        move |f| if applies { write!(f, ", !alias.scope !{ACCESSES}, !noalias !{COPIES}") } else { Ok(()) },
-    )
+    fmt::from_fn(move |f| {
+        if applies {
+            write!(f, ", !alias.scope !{ACCESSES}, !noalias !{COPIES}")
+        } else {
+            Ok(())
+        }
+    })
 }
 
 pub(super) fn write_scopes(module: &mut String) {

@@ -5,13 +5,23 @@ use rocke_arch::{Arch, Atom, Flavor, Scalar};
 use super::syntax::{Elem, Operand, Repr, Ty, i32_const};
 use super::writer::Writer;
 
-const FALSE: Operand = Operand { ty: Ty::I1, repr: Repr::Constant(0) };
-const TRUE: Operand = Operand { ty: Ty::I1, repr: Repr::Constant(1) };
+const FALSE: Operand = Operand {
+    ty: Ty::I1,
+    repr: Repr::Constant(0),
+};
+const TRUE: Operand = Operand {
+    ty: Ty::I1,
+    repr: Repr::Constant(1),
+};
 
 pub(super) fn lane_id(out: &mut Writer, arch: Arch) -> Operand {
     let all = i32_const(u32::MAX.into());
     let low = out.call(Ty::I32, "amdgcn.mbcnt.lo", &[all, i32_const(0)]);
-    if arch.wave_size() == 32 { low } else { out.call(Ty::I32, "amdgcn.mbcnt.hi", &[all, low]) }
+    if arch.wave_size() == 32 {
+        low
+    } else {
+        out.call(Ty::I32, "amdgcn.mbcnt.hi", &[all, low])
+    }
 }
 
 /// Moves any 32 bits with an intrinsic that takes an `i32`.
@@ -37,7 +47,10 @@ pub(super) fn shuffle_xor(out: &mut Writer, arch: Arch, word: Operand, mask: u64
     const ROW_HALF_MIRROR: u64 = 0x141;
     const ROW_XMASK: u64 = 0x160;
     let selectors = |bits: u64, lanes: std::ops::Range<u64>| {
-        lanes.enumerate().map(|(field, lane)| (lane ^ mask & 15) << (bits * field as u64)).sum::<u64>()
+        lanes
+            .enumerate()
+            .map(|(field, lane)| (lane ^ mask & 15) << (bits * field as u64))
+            .sum::<u64>()
     };
     let (poison, is_rdna) = (Operand::poison(Ty::I32), !arch.isa().is_cdna());
     let control = match mask {
@@ -48,16 +61,33 @@ pub(super) fn shuffle_xor(out: &mut Writer, arch: Arch, word: Operand, mask: u64
         4..16 if is_rdna => ROW_XMASK + mask,
         16..32 if is_rdna => {
             let [low, high] = [0..8, 8..16].map(|lanes| i32_const(selectors(4, lanes)));
-            let moved = out.call(Ty::I32, "amdgcn.permlanex16", &[poison, word, low, high, FALSE, TRUE]);
+            let moved = out.call(
+                Ty::I32,
+                "amdgcn.permlanex16",
+                &[poison, word, low, high, FALSE, TRUE],
+            );
             // LLVM 20 and older sink this instruction into a divergent branch that uses its result, where the
             // lanes that it reads are off. A convergent use, which emits nothing, holds it here.
-            return out.value(Ty::I32, format_args!("call i32 asm \"\", \"=v,0\"({moved:#}) convergent"));
+            return out.value(
+                Ty::I32,
+                format_args!("call i32 asm \"\", \"=v,0\"({moved:#}) convergent"),
+            );
         }
-        4..32 => return out.call(Ty::I32, "amdgcn.ds.swizzle", &[word, i32_const(mask << 10 | 0x1f)]),
+        4..32 => {
+            return out.call(
+                Ty::I32,
+                "amdgcn.ds.swizzle",
+                &[word, i32_const(mask << 10 | 0x1f)],
+            );
+        }
         _ => unreachable!("expanded"),
     };
     let all = i32_const(0xf);
-    out.call(Ty::I32, "amdgcn.update.dpp.i32", &[poison, word, i32_const(control), all, all, TRUE])
+    out.call(
+        Ty::I32,
+        "amdgcn.update.dpp.i32",
+        &[poison, word, i32_const(control), all, all, TRUE],
+    )
 }
 
 pub(super) fn ballot(out: &mut Writer, arch: Arch, condition: Operand) -> Operand {
@@ -83,9 +113,17 @@ pub(super) fn matrix(
     let [a, b] = [args[0], args[1]].map(|operand| out.cast("bitcast", operand, ty));
     if let Some(format) = atom.scaled_format() {
         let (format, low_byte) = (i32_const(format.into()), i32_const(0));
-        let name = format!("amdgcn.{}.{words}.{words}", atom.intrinsic, words = ty.mangled());
+        let name = format!(
+            "amdgcn.{}.{words}.{words}",
+            atom.intrinsic,
+            words = ty.mangled()
+        );
         let [of_a, of_b] = scales(out, flavor, [args[3], args[4]]);
-        return out.call(c.ty, &name, &[a, b, c, format, format, low_byte, of_a, low_byte, of_b]);
+        return out.call(
+            c.ty,
+            &name,
+            &[a, b, c, format, format, low_byte, of_a, low_byte, of_b],
+        );
     }
     if is_mfma {
         let no_broadcast = i32_const(0);
@@ -95,9 +133,22 @@ pub(super) fn matrix(
             &[a, b, c, no_broadcast, no_broadcast, no_broadcast],
         );
     }
-    let name = format!("amdgcn.{}.{}.{}", atom.intrinsic, c.ty.mangled(), ty.mangled());
+    let name = format!(
+        "amdgcn.{}.{}.{}",
+        atom.intrinsic,
+        c.ty.mangled(),
+        ty.mangled()
+    );
     // Integer operands each say that they are signed, and the result that it wraps.
-    out.call(c.ty, &name, &if atom.a.is_int() { vec![TRUE, a, TRUE, b, c, FALSE] } else { vec![a, b, c] })
+    out.call(
+        c.ty,
+        &name,
+        &if atom.a.is_int() {
+            vec![TRUE, a, TRUE, b, c, FALSE]
+        } else {
+            vec![a, b, c]
+        },
+    )
 }
 
 /// The hardware reads a scale from a VGPR's low byte, but from bits 23 to 30 of an SGPR or a constant, which LLVM

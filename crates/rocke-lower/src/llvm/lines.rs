@@ -33,7 +33,8 @@ impl Lines {
 
     /// A kernel that was parsed from text has no file of its own, and gets `<name>.rir`.
     pub fn write_nodes(&self, module: &mut String, name: &str) {
-        let file = |path: &str| format!("!DIFile(filename: \"{}\", directory: \"\")", escaped(path));
+        let file =
+            |path: &str| format!("!DIFile(filename: \"{}\", directory: \"\")", escaped(path));
         let text = file(&format!("{name}.rir"));
         writeln!(
             module,
@@ -46,11 +47,18 @@ impl Lines {
         )
         .unwrap();
         for (node, loc) in (FIRST_LOCATION..).zip(&self.locations) {
-            let (line, column, file) =
-                (loc.line, loc.column.min(u16::MAX.into()), loc.file.map_or(text.clone(), file));
-            let scope = format!("!DILexicalBlockFile(scope: !{FUNCTION}, file: {file}, discriminator: 0)");
-            writeln!(module, "!{node} = !DILocation(line: {line}, column: {column}, scope: {scope})")
-                .unwrap();
+            let (line, column, file) = (
+                loc.line,
+                loc.column.min(u16::MAX.into()),
+                loc.file.map_or(text.clone(), file),
+            );
+            let scope =
+                format!("!DILexicalBlockFile(scope: !{FUNCTION}, file: {file}, discriminator: 0)");
+            writeln!(
+                module,
+                "!{node} = !DILocation(line: {line}, column: {column}, scope: {scope})"
+            )
+            .unwrap();
         }
     }
 }

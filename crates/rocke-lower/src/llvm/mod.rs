@@ -50,7 +50,9 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
     let copies = Copies::of(kernel);
     let guards_barriers = flavor.predates_llvm22()
         && kernel.walk().any(|inst| inst.op == Opcode::Barrier)
-        && verified.uniformity().has_divergent_barrier(kernel, kernel.body());
+        && verified
+            .uniformity()
+            .has_divergent_barrier(kernel, kernel.body());
     let mut lowerer = Lowerer {
         kernel,
         arch,
@@ -70,7 +72,11 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
         lowerer.define(value, operand);
         params.push(match param.kind {
             ParamKind::Pointer { access, align, .. } => {
-                let access = if access == Access::Read { " readonly" } else { "" };
+                let access = if access == Access::Read {
+                    " readonly"
+                } else {
+                    ""
+                };
                 format!("{}{access} align {align} {operand}", operand.ty)
             }
             ParamKind::Scalar { .. } => format!("{operand:#}"),
@@ -79,7 +85,18 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
     lowerer.region(kernel.body());
     lowerer.out.line(format_args!("ret void"));
 
-    let Lowerer { out: Writer { body, globals, declarations, has_direct_copies, .. }, lines, .. } = lowerer;
+    let Lowerer {
+        out:
+            Writer {
+                body,
+                globals,
+                declarations,
+                has_direct_copies,
+                ..
+            },
+        lines,
+        ..
+    } = lowerer;
     let [x, y, z] = signature.block;
     let mut module = format!(
         "target datalayout = \"{layout}\"\ntarget triple = \"amdgcn-amd-amdhsa\"\n\n{globals}\
@@ -96,7 +113,10 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
         layout = syntax::escaped(&flavor.data_layout),
         name = signature.name,
         params = params.join(", "),
-        scope = lines.as_ref().map(Lines::function_attachment).unwrap_or_default(),
+        scope = lines
+            .as_ref()
+            .map(Lines::function_attachment)
+            .unwrap_or_default(),
         attributes = attributes(kernel, arch, flavor),
         line_flags = lines.as_ref().map(Lines::module_flags).unwrap_or_default(),
         version = arch.code_object_version(),
@@ -137,7 +157,8 @@ fn attributes(kernel: &Kernel, arch: Arch, flavor: &Flavor) -> String {
         text.push_str(" \"amdgpu-agpr-alloc\"=\"0\" \"amdgpu-no-agpr\"");
     }
 
-    let mut unused = |input: &str, axis: &str| write!(text, " \"amdgpu-no-{input}{axis}\"").unwrap();
+    let mut unused =
+        |input: &str, axis: &str| write!(text, " \"amdgpu-no-{input}{axis}\"").unwrap();
     for input in [
         "completion-action",
         "default-queue",
@@ -186,7 +207,10 @@ impl Lowerer<'_> {
     }
 
     fn operands(&self, values: &[Value]) -> SmallVec<[Operand; 4]> {
-        values.iter().map(|&value| self.values[value].expect("verified to be defined first")).collect()
+        values
+            .iter()
+            .map(|&value| self.values[value].expect("verified to be defined first"))
+            .collect()
     }
 
     /// Lowers the region's code, and gives what it yields.
@@ -215,23 +239,31 @@ impl Lowerer<'_> {
         let out = &mut self.out;
         Some(match inst.op {
             Const => Operand::constant(ty.into(), inst.imms[0]),
-            ThreadId => {
-                out.call(Ty::I32, &format!("amdgcn.workitem.id.{}", inst.keyword::<Axis>(0).name()), &[])
-            }
-            BlockId => {
-                out.call(Ty::I32, &format!("amdgcn.workgroup.id.{}", inst.keyword::<Axis>(0).name()), &[])
-            }
+            ThreadId => out.call(
+                Ty::I32,
+                &format!("amdgcn.workitem.id.{}", inst.keyword::<Axis>(0).name()),
+                &[],
+            ),
+            BlockId => out.call(
+                Ty::I32,
+                &format!("amdgcn.workgroup.id.{}", inst.keyword::<Axis>(0).name()),
+                &[],
+            ),
             GridSize => memory::grid_size(out, inst.keyword(0)),
             LaneId => lanes::lane_id(out, self.arch),
 
-            Fsub if matches!(args[0].repr, Repr::Constant(0)) => arithmetic::from_zero(out, args[1]),
+            Fsub if matches!(args[0].repr, Repr::Constant(0)) => {
+                arithmetic::from_zero(out, args[1])
+            }
             Add | Sub | Mul | And | Or | Xor | Fadd | Fsub | Fmul | Fdiv => {
                 out.binary(inst.op.info().name, args[0], args[1])
             }
             Smin | Smax | Umin | Umax | Fma | Sqrt | Fabs | CopySign | Floor | Ceil | Trunc => {
                 out.overloaded(inst.op.info().name, args)
             }
-            Sdiv | Udiv | Srem | Urem => arithmetic::divide(out, inst.op.info().name, args[0], args[1]),
+            Sdiv | Udiv | Srem | Urem => {
+                arithmetic::divide(out, inst.op.info().name, args[0], args[1])
+            }
             Shl | Lshr | Ashr => arithmetic::shift(out, inst.op.info().name, args[0], args[1]),
             MulHi => arithmetic::mul_hi(out, args[0], args[1]),
             Popcount => out.overloaded("ctpop", args),
@@ -277,12 +309,15 @@ impl Lowerer<'_> {
             ShuffleXor => lanes::as_word(out, args[0], |out, word| {
                 lanes::shuffle_xor(out, self.arch, word, inst.imms[0])
             }),
-            FirstLane => {
-                lanes::as_word(out, args[0], |out, word| out.call(Ty::I32, "amdgcn.readfirstlane", &[word]))
-            }
+            FirstLane => lanes::as_word(out, args[0], |out, word| {
+                out.call(Ty::I32, "amdgcn.readfirstlane", &[word])
+            }),
             Ballot => lanes::ballot(out, self.arch, args[0]),
             Matrix => {
-                let atom = self.arch.atom(self.kernel.symbol(inst.imms[0])).expect("verified to exist");
+                let atom = self
+                    .arch
+                    .atom(self.kernel.symbol(inst.imms[0]))
+                    .expect("verified to exist");
                 lanes::matrix(out, self.arch, self.flavor, atom, args)
             }
 
@@ -292,8 +327,8 @@ impl Lowerer<'_> {
             AsyncCopy | MatrixLoad | ClusterBarrier | ClusterStore | Mistake => {
                 unreachable!("verified to be absent")
             }
-            Store | BufferStore | DirectCopy | AsyncCommit | AsyncWait | WaitCount | Fence | Barrier
-            | ScheduleBarrier | ScheduleGroup | SetPriority | If | For | Loop => {
+            Store | BufferStore | DirectCopy | AsyncCommit | AsyncWait | WaitCount | Fence
+            | Barrier | ScheduleBarrier | ScheduleGroup | SetPriority | If | For | Loop => {
                 unreachable!("lowered as a statement")
             }
         })
@@ -313,16 +348,23 @@ impl Lowerer<'_> {
             }
             Opcode::DirectCopy => copies::copy(out, inst, args),
             Opcode::AsyncCommit => waits::keep_order(out),
-            Opcode::AsyncWait => waits::wait(out, self.arch, Counter::Load, self.copies.issued_after(inst)),
+            Opcode::AsyncWait => waits::wait(
+                out,
+                self.arch,
+                Counter::Load,
+                self.copies.issued_after(inst),
+            ),
             Opcode::WaitCount => waits::wait(out, self.arch, inst.keyword(0), inst.imms[1]),
             Opcode::Asm => drop(assembly::call(out, self.arch, self.kernel, inst, args)),
             Opcode::ScheduleBarrier => out.call_void("amdgcn.sched.barrier", &[imm(0)]),
-            Opcode::ScheduleGroup => {
-                out.call_void("amdgcn.sched.group.barrier", &[imm(0), imm(1), i32_const(0)])
-            }
-            Opcode::SetPriority => {
-                out.call_void("amdgcn.s.setprio", &[Operand::constant(Ty::I16, inst.imms[0])])
-            }
+            Opcode::ScheduleGroup => out.call_void(
+                "amdgcn.sched.group.barrier",
+                &[imm(0), imm(1), i32_const(0)],
+            ),
+            Opcode::SetPriority => out.call_void(
+                "amdgcn.s.setprio",
+                &[Operand::constant(Ty::I16, inst.imms[0])],
+            ),
             Opcode::If => self.branch(inst, args[0]),
             Opcode::For => self.counted_loop(inst, args),
             Opcode::Loop => self.open_loop(inst, args),

@@ -51,7 +51,10 @@ impl Ty {
     /// The same bits as 32-bit words, or as one smaller integer.
     pub fn as_words(self) -> Ty {
         let bits = self.elem_bits() * self.len;
-        Ty { elem: Elem::Int(bits.min(32)), len: bits.div_ceil(32) }
+        Ty {
+            elem: Elem::Int(bits.min(32)),
+            len: bits.div_ceil(32),
+        }
     }
 
     /// The type as it appears in the name of an overloaded intrinsic.
@@ -85,7 +88,10 @@ impl From<Scalar> for Elem {
 impl From<Type> for Ty {
     fn from(ty: Type) -> Ty {
         match ty {
-            Type::Data(elem, len) => Ty { elem: elem.into(), len },
+            Type::Data(elem, len) => Ty {
+                elem: elem.into(),
+                len,
+            },
             Type::Ptr(Space::Global) => Ty::one(Elem::Ptr(1)),
             Type::Ptr(Space::Lds) => Ty::LDS,
             Type::Buffer => Ty::BUFFER,
@@ -172,11 +178,17 @@ pub(super) fn i32_const(value: u64) -> Operand {
 
 impl Operand {
     pub fn constant(ty: Ty, bits: u64) -> Operand {
-        Operand { ty, repr: Repr::Constant(bits) }
+        Operand {
+            ty,
+            repr: Repr::Constant(bits),
+        }
     }
 
     pub fn poison(ty: Ty) -> Operand {
-        Operand { ty, repr: Repr::Poison }
+        Operand {
+            ty,
+            repr: Repr::Poison,
+        }
     }
 
     pub fn like(self, bits: u64) -> Operand {
@@ -194,12 +206,17 @@ impl Piece for Operand {
             (Repr::Constant(0), _) if self.ty.len > 1 => out.write_str("zeroinitializer"),
             (Repr::Constant(bits), elem) if self.ty.len > 1 => {
                 let element = format!("{:#}", Operand::constant(Ty::one(elem), bits));
-                (0..self.ty.len)
-                    .try_for_each(|index| pieces!(out, if index == 0 { "<" } else { ", " }, &*element))?;
+                (0..self.ty.len).try_for_each(|index| {
+                    pieces!(out, if index == 0 { "<" } else { ", " }, &*element)
+                })?;
                 out.write_str(">")
             }
-            (Repr::Constant(bits), Elem::Int(1)) => out.write_str(if bits != 0 { "true" } else { "false" }),
-            (Repr::Constant(bits @ ..0x8000_0000), Elem::Int(_) | Elem::Ptr(_)) => (bits as u32).write(out),
+            (Repr::Constant(bits), Elem::Int(1)) => {
+                out.write_str(if bits != 0 { "true" } else { "false" })
+            }
+            (Repr::Constant(bits @ ..0x8000_0000), Elem::Int(_) | Elem::Ptr(_)) => {
+                (bits as u32).write(out)
+            }
             (Repr::Constant(bits), Elem::Int(32)) => write!(out, "{}", bits as i32),
             (Repr::Constant(bits), Elem::Int(_) | Elem::Ptr(_)) => write!(out, "{}", bits as i64),
             (Repr::Constant(bits), Elem::Half) => write!(out, "0xH{bits:04X}"),
@@ -213,15 +230,20 @@ impl Piece for Operand {
 /// Each after its type, with commas between.
 impl Piece for &[Operand] {
     fn write(self, out: &mut impl Write) -> fmt::Result {
-        let typed =
-            |(index, it): (_, &Operand)| pieces!(out, if index == 0 { "" } else { ", " }, it.ty, " ", *it);
+        let typed = |(index, it): (_, &Operand)| {
+            pieces!(out, if index == 0 { "" } else { ", " }, it.ty, " ", *it)
+        };
         self.iter().enumerate().try_for_each(typed)
     }
 }
 
 impl Display for Operand {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if f.alternate() { pieces!(f, self.ty, " ", *self) } else { self.write(f) }
+        if f.alternate() {
+            pieces!(f, self.ty, " ", *self)
+        } else {
+            self.write(f)
+        }
     }
 }
 
@@ -238,10 +260,13 @@ fn widened(bits: u64) -> u64 {
 /// The items with commas between them, each in its typed form.
 pub(super) fn list<T: Display>(items: impl Iterator<Item = T> + Clone) -> impl Display {
     fmt::from_fn(move |f| {
-        items.clone().enumerate().try_for_each(|(index, item)| match index {
-            0 => write!(f, "{item:#}"),
-            _ => write!(f, ", {item:#}"),
-        })
+        items
+            .clone()
+            .enumerate()
+            .try_for_each(|(index, item)| match index {
+                0 => write!(f, "{item:#}"),
+                _ => write!(f, ", {item:#}"),
+            })
     })
 }
 

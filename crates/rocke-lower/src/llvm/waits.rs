@@ -17,14 +17,26 @@ pub(super) fn wait(out: &mut Writer, arch: Arch, counter: Counter, pending: u64)
     match (arch.isa(), counter) {
         (Isa::Rdna4, _) => {
             let name = ["loadcnt", "storecnt", "dscnt", "kmcnt"][counter as usize];
-            let pending = if counter == Counter::Scalar { pending.min(31) } else { pending };
-            out.call_void(&format!("amdgcn.s.wait.{name}"), &[Operand::constant(Ty::I16, pending)]);
+            let pending = if counter == Counter::Scalar {
+                pending.min(31)
+            } else {
+                pending
+            };
+            out.call_void(
+                &format!("amdgcn.s.wait.{name}"),
+                &[Operand::constant(Ty::I16, pending)],
+            );
         }
         // No intrinsic reaches this one.
         (Isa::Rdna3, Counter::Store) => {
-            out.line(format_args!("call void asm sideeffect \"s_waitcnt_vscnt null, {pending}\", \"\"()"));
+            out.line(format_args!(
+                "call void asm sideeffect \"s_waitcnt_vscnt null, {pending}\", \"\"()"
+            ));
         }
-        (isa, _) => out.call_void("amdgcn.s.waitcnt", &[i32_const(packed(isa, counter, pending))]),
+        (isa, _) => out.call_void(
+            "amdgcn.s.waitcnt",
+            &[i32_const(packed(isa, counter, pending))],
+        ),
     }
     keep_order(out);
 }
@@ -32,7 +44,11 @@ pub(super) fn wait(out: &mut Writer, arch: Arch, counter: Counter, pending: u64)
 /// The operand of `s_waitcnt`, in which a field of all ones does not wait.
 fn packed(isa: Isa, counter: Counter, pending: u64) -> u64 {
     let is_memory = matches!(counter, Counter::Load | Counter::Store);
-    let (vmcnt, lgkmcnt) = if is_memory { (pending, 63) } else { (63, pending) };
+    let (vmcnt, lgkmcnt) = if is_memory {
+        (pending, 63)
+    } else {
+        (63, pending)
+    };
     if isa.is_cdna() {
         (vmcnt >> 4) << 14 | lgkmcnt.min(15) << 8 | 7 << 4 | vmcnt & 15
     } else {

@@ -35,7 +35,10 @@ pub(super) struct Writer {
 impl Writer {
     pub fn fresh(&mut self, ty: Ty) -> Operand {
         self.registers += 1;
-        Operand { ty, repr: Repr::Register(self.registers - 1) }
+        Operand {
+            ty,
+            repr: Repr::Register(self.registers - 1),
+        }
     }
 
     pub fn fresh_block(&mut self) -> u32 {
@@ -65,12 +68,18 @@ impl Writer {
     }
 
     pub fn lds(&mut self, bytes: u64, align: u64) -> Operand {
-        let global = Operand { ty: Ty::LDS, repr: Repr::Lds(self.allocations) };
+        let global = Operand {
+            ty: Ty::LDS,
+            repr: Repr::Lds(self.allocations),
+        };
         self.allocations += 1;
         // LLVM reads an array of no bytes as dynamic LDS.
         let bytes = bytes.max(1);
-        writeln!(self.globals, "{global} = internal addrspace(3) global [{bytes} x i8] undef, align {align}")
-            .unwrap();
+        writeln!(
+            self.globals,
+            "{global} = internal addrspace(3) global [{bytes} x i8] undef, align {align}"
+        )
+        .unwrap();
         global
     }
 
@@ -79,7 +88,17 @@ impl Writer {
     }
 
     pub fn compare(&mut self, op: Arguments<'_>, a: Operand, b: Operand) -> Operand {
-        value!(self, a.ty.with(Elem::Int(1)), op, " ", a.ty, " ", a, ", ", b)
+        value!(
+            self,
+            a.ty.with(Elem::Int(1)),
+            op,
+            " ",
+            a.ty,
+            " ",
+            a,
+            ", ",
+            b
+        )
     }
 
     pub fn select(&mut self, condition: Operand, a: Operand, b: Operand) -> Operand {
@@ -108,7 +127,11 @@ impl Writer {
 
     /// Calls an intrinsic that is overloaded on its first operand's type, which is also its result's.
     pub fn overloaded(&mut self, name: &str, args: &[Operand]) -> Operand {
-        self.call(args[0].ty, &format!("{name}.{}", args[0].ty.mangled()), args)
+        self.call(
+            args[0].ty,
+            &format!("{name}.{}", args[0].ty.mangled()),
+            args,
+        )
     }
 
     pub fn declare(&mut self, result: Arguments<'_>, name: &str, args: &[Operand]) {
@@ -120,13 +143,32 @@ impl Writer {
     }
 
     /// The elements of `a` followed by `b`, at these positions.
-    pub fn shuffle(&mut self, a: Operand, b: Operand, picks: impl Iterator<Item = u32> + Clone) -> Operand {
+    pub fn shuffle(
+        &mut self,
+        a: Operand,
+        b: Operand,
+        picks: impl Iterator<Item = u32> + Clone,
+    ) -> Operand {
         let len = picks.clone().count() as u32;
         let result = self.fresh(Ty { len, ..a.ty });
-        pieces!(&mut self.body, "  ", result, " = shufflevector ", &[a, b][..], ", <", len, " x i32> ")
-            .unwrap();
+        pieces!(
+            &mut self.body,
+            "  ",
+            result,
+            " = shufflevector ",
+            &[a, b][..],
+            ", <",
+            len,
+            " x i32> "
+        )
+        .unwrap();
         for (index, pick) in picks.enumerate() {
-            pieces!(&mut self.body, if index == 0 { "<i32 " } else { ", i32 " }, pick).unwrap();
+            pieces!(
+                &mut self.body,
+                if index == 0 { "<i32 " } else { ", i32 " },
+                pick
+            )
+            .unwrap();
         }
         self.body.push('>');
         self.end_line();
@@ -136,23 +178,44 @@ impl Writer {
     pub fn slice(&mut self, vector: Operand, start: u32, len: u32) -> Operand {
         match len {
             _ if len == vector.ty.len => vector,
-            1 => value!(self, Ty::one(vector.ty.elem), "extractelement ", &[vector][..], ", i32 ", start),
+            1 => value!(
+                self,
+                Ty::one(vector.ty.elem),
+                "extractelement ",
+                &[vector][..],
+                ", i32 ",
+                start
+            ),
             _ => self.shuffle(vector, Operand::poison(vector.ty), start..start + len),
         }
     }
 
     pub fn concat(&mut self, pieces: &[Operand]) -> Operand {
-        let ty = Ty { elem: pieces[0].ty.elem, len: pieces.iter().map(|piece| piece.ty.len).sum() };
+        let ty = Ty {
+            elem: pieces[0].ty.elem,
+            len: pieces.iter().map(|piece| piece.ty.len).sum(),
+        };
         match *pieces {
             [only] => only,
             [a, b] if a.ty == b.ty && a.ty.len > 1 => self.shuffle(a, b, 0..ty.len),
             _ => {
-                let elements =
-                    pieces.iter().flat_map(|&piece| (0..piece.ty.len).map(move |index| (piece, index)));
-                elements.enumerate().fold(Operand::poison(ty), |vector, (position, (piece, index))| {
-                    let element = self.slice(piece, index, 1);
-                    value!(self, ty, "insertelement ", &[vector, element][..], ", i32 ", position as u32)
-                })
+                let elements = pieces
+                    .iter()
+                    .flat_map(|&piece| (0..piece.ty.len).map(move |index| (piece, index)));
+                elements.enumerate().fold(
+                    Operand::poison(ty),
+                    |vector, (position, (piece, index))| {
+                        let element = self.slice(piece, index, 1);
+                        value!(
+                            self,
+                            ty,
+                            "insertelement ",
+                            &[vector, element][..],
+                            ", i32 ",
+                            position as u32
+                        )
+                    },
+                )
             }
         }
     }

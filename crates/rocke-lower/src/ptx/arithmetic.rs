@@ -20,22 +20,39 @@ pub(super) fn each_element(
     mut compute: impl FnMut(&mut Writer, &[Reg]) -> Reg,
 ) -> Held {
     let element = |index| {
-        let operands: Vec<_> = args.iter().map(|arg| arg.element(out, index, signed)).collect();
+        let operands: Vec<_> = args
+            .iter()
+            .map(|arg| arg.element(out, index, signed))
+            .collect();
         compute(out, &operands)
     };
     Held::of(result, (0..result.count() as usize).map(element))
 }
 
 /// Applies `compute` to the operands' packed registers, position by position.
-fn each_register(out: &mut Writer, args: &[&Held], compute: impl Fn(&mut Writer, &[Reg]) -> Reg) -> Held {
+fn each_register(
+    out: &mut Writer,
+    args: &[&Held],
+    compute: impl Fn(&mut Writer, &[Reg]) -> Reg,
+) -> Held {
     let packed: Vec<_> = args.iter().map(|arg| arg.packed(out)).collect();
-    let register = |index| compute(out, &packed.iter().map(|regs| regs[index]).collect::<Vec<_>>());
-    Held::from_packed(args[0].ty, &(0..packed[0].len()).map(register).collect::<Vec<_>>())
+    let register = |index| {
+        compute(
+            out,
+            &packed.iter().map(|regs| regs[index]).collect::<Vec<_>>(),
+        )
+    };
+    Held::from_packed(
+        args[0].ty,
+        &(0..packed[0].len()).map(register).collect::<Vec<_>>(),
+    )
 }
 
 pub(super) fn integer(out: &mut Writer, op: Opcode, args: &[Held]) -> Held {
     let (ty, width) = (args[0].ty, width(&args[0]));
-    let narrow_product = (op == Opcode::MulHi).then_some(ty.elem().bits()).filter(|&bits| bits < width);
+    let narrow_product = (op == Opcode::MulHi)
+        .then_some(ty.elem().bits())
+        .filter(|&bits| bits < width);
     let name = match op {
         Opcode::Add => "add.s",
         Opcode::Sub => "sub.s",
@@ -52,10 +69,19 @@ pub(super) fn integer(out: &mut Writer, op: Opcode, args: &[Held]) -> Held {
         Opcode::Umax => "max.u",
         _ => unreachable!("`{}` is not integer arithmetic", op.info().name),
     };
-    each_element(out, &[&args[0], &args[1]], name.ends_with('s'), ty, |out, operands| {
-        let result = emit!(out, operands[0].class => "{name}{width}", "{}", list(operands));
-        narrow_product.map_or(result, |bits| emit!(out, Class::B32 => "shr.u32", "{result}, {bits}"))
-    })
+    each_element(
+        out,
+        &[&args[0], &args[1]],
+        name.ends_with('s'),
+        ty,
+        |out, operands| {
+            let result = emit!(out, operands[0].class => "{name}{width}", "{}", list(operands));
+            narrow_product.map_or(
+                result,
+                |bits| emit!(out, Class::B32 => "shr.u32", "{result}, {bits}"),
+            )
+        },
+    )
 }
 
 /// PTX clamps a shift's amount, where ours wraps.
@@ -66,11 +92,21 @@ pub(super) fn shift(out: &mut Writer, op: Opcode, value: &Held, amount: &Held) -
         _ => "shr.s",
     };
     let (width, mask) = (width(value), value.ty.elem().bits() - 1);
-    each_element(out, &[value, amount], op == Opcode::Ashr, value.ty, |out, operands| {
-        let amount = if width == 64 { out.halves(operands[1])[0] } else { operands[1] };
-        let amount = emit!(out, Class::B32 => "and.b32", "{amount}, {mask}");
-        emit!(out, operands[0].class => "{name}{width}", "{}, {amount}", operands[0])
-    })
+    each_element(
+        out,
+        &[value, amount],
+        op == Opcode::Ashr,
+        value.ty,
+        |out, operands| {
+            let amount = if width == 64 {
+                out.halves(operands[1])[0]
+            } else {
+                operands[1]
+            };
+            let amount = emit!(out, Class::B32 => "and.b32", "{amount}, {mask}");
+            emit!(out, operands[0].class => "{name}{width}", "{}, {amount}", operands[0])
+        },
+    )
 }
 
 pub(super) fn bitwise(out: &mut Writer, op: Opcode, args: &[Held]) -> Held {
@@ -84,7 +120,11 @@ pub(super) fn bitwise(out: &mut Writer, op: Opcode, args: &[Held]) -> Held {
 
 pub(super) fn count_bits(out: &mut Writer, op: Opcode, value: &Held) -> Held {
     let (name, width) = (if op == Opcode::Clz { "clz" } else { "popc" }, width(value));
-    let padding = if op == Opcode::Clz { width - value.ty.elem().bits() } else { 0 };
+    let padding = if op == Opcode::Clz {
+        width - value.ty.elem().bits()
+    } else {
+        0
+    };
     each_element(out, &[value], false, value.ty, |out, operands| {
         let count = emit!(out, Class::B32 => "{name}.b{width}", "{}", operands[0]);
         match (width, padding) {
@@ -175,12 +215,20 @@ pub(super) fn select(out: &mut Writer, condition: &Held, then: &Held, otherwise:
         }
         class => emit!(out, class => "selp.{class}", "{then}, {otherwise}, {condition}"),
     };
-    if condition.parts.iter().all(|part| part.reg == condition.reg()) {
+    if condition
+        .parts
+        .iter()
+        .all(|part| part.reg == condition.reg())
+    {
         return each_register(out, &[then, otherwise], |out, regs| {
             choose(out, condition.reg(), regs[0], regs[1])
         });
     }
-    each_element(out, &[condition, then, otherwise], false, then.ty, |out, regs| {
-        choose(out, regs[0], regs[1], regs[2])
-    })
+    each_element(
+        out,
+        &[condition, then, otherwise],
+        false,
+        then.ty,
+        |out, regs| choose(out, regs[0], regs[1], regs[2]),
+    )
 }

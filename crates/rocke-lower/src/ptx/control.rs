@@ -13,15 +13,18 @@ impl Lowerer<'_> {
     /// Whether `inst` may part a wave's lanes, and an op in its `region` has to be told which are active.
     fn splits(&self, inst: &Inst, region: &Region) -> bool {
         self.uniformity.of_control(inst) == Uniformity::Divergent
-            && self
-                .kernel
-                .holds(region, |op| matches!(op.info().rule, Rule::Lane | Rule::Shuffle | Rule::Ballot))
+            && self.kernel.holds(region, |op| {
+                matches!(op.info().rule, Rule::Lane | Rule::Shuffle | Rule::Ballot)
+            })
     }
 
     pub(super) fn branch(&mut self, inst: &Inst, condition: &Held) {
         let (then, otherwise, test) = (&inst.regions[0], &inst.regions[1], condition.reg());
         let [taken, passed] = [(then, ""), (otherwise, "!")].map(|(region, not)| {
-            self.splits(inst, region).then(|| self.active.ballot(&mut self.out, format_args!("{not}{test}")))
+            self.splits(inst, region).then(|| {
+                self.active
+                    .ballot(&mut self.out, format_args!("{not}{test}"))
+            })
         });
         let results = self.variables(&[&inst.results]);
         let [second, join] = [(); 2].map(|()| self.out.fresh_label());
@@ -44,8 +47,11 @@ impl Lowerer<'_> {
         self.assign(&carried, &args[3..]);
 
         let [head, exit] = [(); 2].map(|()| self.out.fresh_label());
-        let goes_on = emit!(self.out, Class::Pred => "setp.lt.s{width}", "{counter}, {}", end.reg());
-        let lanes = self.splits(inst, body).then(|| self.active.ballot(&mut self.out, goes_on));
+        let goes_on =
+            emit!(self.out, Class::Pred => "setp.lt.s{width}", "{counter}, {}", end.reg());
+        let lanes = self
+            .splits(inst, body)
+            .then(|| self.active.ballot(&mut self.out, goes_on));
         emit!(self.out, "@!{goes_on} bra {exit}");
 
         self.out.place(head);
@@ -53,8 +59,16 @@ impl Lowerer<'_> {
         emit!(self.out, ".pragma \"nounroll\"");
         let yields = self.region_in(lanes, body);
         self.assign(&carried, &yields);
-        emit!(self.out, "add.s{width} {counter}, {counter}, {}", step.reg());
-        emit!(self.out, "setp.lt.s{width} {goes_on}, {counter}, {}", end.reg());
+        emit!(
+            self.out,
+            "add.s{width} {counter}, {counter}, {}",
+            step.reg()
+        );
+        emit!(
+            self.out,
+            "setp.lt.s{width} {goes_on}, {counter}, {}",
+            end.reg()
+        );
         self.keep_lanes(lanes, goes_on);
         emit!(self.out, "@{goes_on} bra {head}");
         self.out.place(exit);
@@ -64,7 +78,9 @@ impl Lowerer<'_> {
         let (body, head, active) = (&inst.regions[0], self.out.fresh_label(), self.active);
         let carried = self.variables(&[&body.params, &inst.results]);
         self.assign(&carried, args);
-        let lanes = self.splits(inst, body).then(|| emit!(self.out, Class::B32 => "mov.b32", "{active}"));
+        let lanes = self
+            .splits(inst, body)
+            .then(|| emit!(self.out, Class::B32 => "mov.b32", "{active}"));
 
         self.out.place(head);
         let yields = self.region_in(lanes, body);
@@ -98,7 +114,9 @@ impl Lowerer<'_> {
         for (index, &value) in lists[0].iter().enumerate() {
             let ty = self.kernel.ty(value);
             let regs = Held::registers(&mut self.out, ty);
-            lists.iter().for_each(|list| self.define(list[index], Held::from_packed(ty, &regs)));
+            lists
+                .iter()
+                .for_each(|list| self.define(list[index], Held::from_packed(ty, &regs)));
             all.extend(regs);
         }
         all
@@ -108,8 +126,17 @@ impl Lowerer<'_> {
     fn assign(&mut self, variables: &[Reg], values: &[Held]) {
         let out = &mut self.out;
         let sources: Vec<_> = values.iter().flat_map(|value| value.packed(out)).collect();
-        let saved = |source| if variables.contains(&source) { out.duplicate(source) } else { source };
+        let saved = |source| {
+            if variables.contains(&source) {
+                out.duplicate(source)
+            } else {
+                source
+            }
+        };
         let sources: Vec<_> = sources.into_iter().map(saved).collect();
-        variables.iter().zip(sources).for_each(|(&variable, source)| out.copy(variable, source));
+        variables
+            .iter()
+            .zip(sources)
+            .for_each(|(&variable, source)| out.copy(variable, source));
     }
 }

@@ -24,7 +24,8 @@ pub(super) fn convert(out: &mut Writer, value: &Held, ty: Type, signed: bool) ->
         _ if from.is_fp8() => from_fp8(out, value, ty),
         _ if to.is_fp8() => to_fp8(out, value, ty),
         _ => {
-            let (class, sign, width) = (Class::of(to), if signed { 's' } else { 'u' }, width(value));
+            let (class, sign, width) =
+                (Class::of(to), if signed { 's' } else { 'u' }, width(value));
             each_element(out, &[value], signed, ty, |out, operands| {
                 let x = operands[0];
                 match (from.is_float(), to.is_float()) {
@@ -53,7 +54,11 @@ fn widen(out: &mut Writer, from: Scalar, Part { reg, byte }: Part) -> Reg {
 }
 
 fn fp8_name(format: Scalar) -> &'static str {
-    if format == Scalar::F8E4M3 { "e4m3x2" } else { "e5m2x2" }
+    if format == Scalar::F8E4M3 {
+        "e4m3x2"
+    } else {
+        "e5m2x2"
+    }
 }
 
 fn from_fp8(out: &mut Writer, value: &Held, ty: Type) -> Held {
@@ -70,15 +75,25 @@ fn from_fp8(out: &mut Writer, value: &Held, ty: Type) -> Held {
 /// `cvt` can only saturate. What an overflow should give, NaN or infinity, is the code after the largest.
 fn to_fp8(out: &mut Writer, value: &Held, ty: Type) -> Held {
     let (name, mut parts) = (fp8_name(ty.elem()), Vec::new());
-    let least_overflow = if ty.elem() == Scalar::F8E4M3 { 464f32.next_up() } else { 61440.0 }.to_bits();
+    let least_overflow = if ty.elem() == Scalar::F8E4M3 {
+        464f32.next_up()
+    } else {
+        61440.0
+    }
+    .to_bits();
     for pair in value.parts.chunks(2) {
         let (low, high) = (pair[0].reg, pair[pair.len() - 1].reg);
         let saturated = emit!(out, Class::B16 => "cvt.rn.satfinite.{name}.f32", "{high}, {low}");
         let reg = emit!(out, Class::B32 => "cvt.u32.u16", "{saturated}");
         for (byte, part) in (0..).zip(pair) {
             let magnitude = emit!(out, Class::B32 => "abs.f32", "{}", part.reg);
-            let overflows = emit!(out, Class::Pred => "setp.ge.f32", "{magnitude}, 0f{least_overflow:08X}");
-            emit!(out, "@{overflows} add.u32 {reg}, {reg}, {}", 1 << (8 * byte));
+            let overflows =
+                emit!(out, Class::Pred => "setp.ge.f32", "{magnitude}, 0f{least_overflow:08X}");
+            emit!(
+                out,
+                "@{overflows} add.u32 {reg}, {reg}, {}",
+                1 << (8 * byte)
+            );
             parts.push(Part { reg, byte });
         }
     }

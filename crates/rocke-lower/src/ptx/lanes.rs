@@ -47,7 +47,9 @@ pub(super) fn shuffle(
 }
 
 pub(super) fn first_lane(out: &mut Writer, active: Active, value: &Held) -> Held {
-    let Active::Mask(mask) = active else { return shuffle(out, active, "idx", value, 0) };
+    let Active::Mask(mask) = active else {
+        return shuffle(out, active, "idx", value, 0);
+    };
     let reversed = emit!(out, Class::B32 => "brev.b32", "{mask}");
     let first = emit!(out, Class::B32 => "clz.b32", "{reversed}");
     shuffle(out, active, "idx", value, first)
@@ -72,7 +74,15 @@ pub(super) fn matrix(out: &mut Writer, atom: &Atom, args: &[Held]) -> Held {
 }
 
 pub(super) fn matrix_load(out: &mut Writer, row: &Held, transposed: bool, ty: Type) -> Held {
-    let (regs, form) = (Held::registers(out, ty), if transposed { ".trans" } else { "" });
-    emit!(out, "ldmatrix.sync.aligned.m8n8.x4{form}.shared.b16 {{{}}}, [{}]", list(&regs), row.reg());
+    let (regs, form) = (
+        Held::registers(out, ty),
+        if transposed { ".trans" } else { "" },
+    );
+    emit!(
+        out,
+        "ldmatrix.sync.aligned.m8n8.x4{form}.shared.b16 {{{}}}, [{}]",
+        list(&regs),
+        row.reg()
+    );
     Held::from_packed(ty, &regs)
 }

@@ -27,12 +27,19 @@ pub(super) struct Place {
 
 impl Place {
     pub fn at(pointer: &Held) -> Place {
-        Place { address: pointer.reg(), guard: None }
+        Place {
+            address: pointer.reg(),
+            guard: None,
+        }
     }
 
     pub fn in_buffer(out: &mut Writer, buffer: &Held, bytes: &Held) -> Place {
-        let guard = emit!(out, Class::Pred => "setp.lt.u32", "{}, {}", bytes.reg(), buffer.parts[1].reg);
-        Place { address: offset(out, buffer.reg(), bytes.reg()), guard: Some(guard) }
+        let guard =
+            emit!(out, Class::Pred => "setp.lt.u32", "{}, {}", bytes.reg(), buffer.parts[1].reg);
+        Place {
+            address: offset(out, buffer.reg(), bytes.reg()),
+            guard: Some(guard),
+        }
     }
 
     pub fn load(&self, out: &mut Writer, inst: &Inst, ty: Type) -> Held {
@@ -44,7 +51,12 @@ impl Place {
                 regs.iter().for_each(|reg| emit!(out, "mov.b32 {reg}, 0"));
             }
             let (op, address) = (self.instruction("ld", inst, piece), self.address);
-            emit!(out, "{op} {{{}}}, [{address}+{}]", list(&regs), index * piece.bytes());
+            emit!(
+                out,
+                "{op} {{{}}}, [{address}+{}]",
+                list(&regs),
+                index * piece.bytes()
+            );
             parts.extend(Held::from_packed(piece, &regs).parts);
         }
         Held::new(piece.with_count(pieces * piece.count()), parts).bitcast(out, ty)
@@ -54,23 +66,40 @@ impl Place {
         let (piece, pieces) = split(inst, value.ty);
         let whole = value.bitcast(out, piece.with_count(pieces * piece.count()));
         for index in 0..pieces {
-            let regs = whole.slice(index * piece.count(), piece.count()).packed(out);
+            let regs = whole
+                .slice(index * piece.count(), piece.count())
+                .packed(out);
             let (op, address) = (self.instruction("st", inst, piece), self.address);
-            emit!(out, "{op} [{address}+{}], {{{}}}", index * piece.bytes(), list(&regs));
+            emit!(
+                out,
+                "{op} [{address}+{}], {{{}}}",
+                index * piece.bytes(),
+                list(&regs)
+            );
         }
     }
 
     fn space(&self) -> &'static str {
-        if self.address.class == Class::B64 { "global" } else { "shared" }
+        if self.address.class == Class::B64 {
+            "global"
+        } else {
+            "shared"
+        }
     }
 
     fn instruction(&self, name: &'static str, inst: &Inst, piece: Type) -> impl Display {
-        let streams = inst.keyword::<CacheHint>(1) == CacheHint::Streaming && self.space() == "global";
+        let streams =
+            inst.keyword::<CacheHint>(1) == CacheHint::Streaming && self.space() == "global";
         fmt::from_fn(move |f| {
             if let Some(guard) = self.guard {
                 write!(f, "@{guard} ")?;
             }
-            write!(f, "{name}.{}{}", self.space(), if streams { ".cs" } else { "" })?;
+            write!(
+                f,
+                "{name}.{}{}",
+                self.space(),
+                if streams { ".cs" } else { "" }
+            )?;
             if piece.count() > 1 {
                 write!(f, ".v{}", piece.count())?;
             }
@@ -90,14 +119,18 @@ fn split(inst: &Inst, ty: Type) -> (Type, u32) {
 }
 
 pub(super) fn async_copy(out: &mut Writer, to: &Held, buffer: &Held, bytes: &Held) {
-    let is_outside = emit!(out, Class::Pred => "setp.ge.u32", "{}, {}", bytes.reg(), buffer.parts[1].reg);
+    let is_outside =
+        emit!(out, Class::Pred => "setp.ge.u32", "{}, {}", bytes.reg(), buffer.parts[1].reg);
     let from = offset(out, buffer.reg(), bytes.reg());
-    emit!(out, "cp.async.cg.shared.global [{}], [{from}], 16, {is_outside}", to.reg());
+    emit!(
+        out,
+        "cp.async.cg.shared.global [{}], [{from}], 16, {is_outside}",
+        to.reg()
+    );
 }
 
 pub(super) fn cluster_store(out: &mut Writer, pointer: &Held, workgroup: &Held, value: &Held) {
-    let address =
-        emit!(out, Class::B32 => "mapa.shared::cluster.u32", "{}, {}", pointer.reg(), workgroup.reg());
+    let address = emit!(out, Class::B32 => "mapa.shared::cluster.u32", "{}, {}", pointer.reg(), workgroup.reg());
     let word = value.packed(out)[0];
     emit!(out, "st.shared::cluster.u32 [{address}], {word}");
 }
@@ -126,7 +159,10 @@ pub(super) fn atomic(out: &mut Writer, inst: &Inst, args: &[Held]) -> Held {
         Some(AtomicOp::Exchange) => "exch.b",
     };
     let last = inst.imms.len() - 1;
-    let (ordering, scope) = (inst.keyword::<Ordering>(last - 1).name(), scope(inst.keyword(last)));
+    let (ordering, scope) = (
+        inst.keyword::<Ordering>(last - 1).name(),
+        scope(inst.keyword(last)),
+    );
     let (space, bits) = (place.space(), ty.elem().bits());
     let operands: Vec<_> = args[1..].iter().map(Held::reg).collect();
     let old = emit!(out, operands[0].class => "atom.{ordering}.{scope}.{space}.{name}{bits}",

@@ -27,7 +27,11 @@ use self::writer::{Class, Writer, emit, list};
 pub fn ptx(kernel: &Verified) -> String {
     let verified = kernel.expanded();
     let (kernel, arch) = (verified.kernel(), verified.arch());
-    assert_eq!(arch.vendor(), Vendor::Nvidia, "PTX is for NVIDIA architectures, and {arch} is not one");
+    assert_eq!(
+        arch.vendor(),
+        Vendor::Nvidia,
+        "PTX is for NVIDIA architectures, and {arch} is not one"
+    );
     let mut lowerer = Lowerer {
         kernel,
         arch,
@@ -39,7 +43,13 @@ pub fn ptx(kernel: &Verified) -> String {
 
     let signature = kernel.signature();
     let mut params = Vec::new();
-    for (index, (&value, param)) in kernel.body().params.iter().zip(&signature.params).enumerate() {
+    for (index, (&value, param)) in kernel
+        .body()
+        .params
+        .iter()
+        .zip(&signature.params)
+        .enumerate()
+    {
         let (ty, bits, out) = (kernel.ty(value), 8 * param.kind.bytes(), &mut lowerer.out);
         params.push(format!("\n  .param .u{bits} $p{index}"));
         let mut reg = emit!(out, Class::of(ty.elem()) => "ld.param.u{bits}", "[$p{index}]");
@@ -53,7 +63,10 @@ pub fn ptx(kernel: &Verified) -> String {
     let threads: u32 = signature.block.iter().product();
     let occupancy = kernel.min_waves_per_simd().map(|waves| {
         const SIMDS: u32 = 4;
-        format!(".minnctapersm {}\n", (waves * SIMDS).div_ceil(threads.div_ceil(arch.wave_size())))
+        format!(
+            ".minnctapersm {}\n",
+            (waves * SIMDS).div_ceil(threads.div_ceil(arch.wave_size()))
+        )
     });
     format!(
         ".version 8.0\n.target {arch}\n.address_size 64\n\n{shared}\
@@ -62,8 +75,10 @@ pub fn ptx(kernel: &Verified) -> String {
         params = params.join(","),
         block = list(&signature.block),
         occupancy = occupancy.unwrap_or_default(),
-        cluster =
-            kernel.cluster_size().map(|size| format!(".reqnctapercluster {size}\n")).unwrap_or_default(),
+        cluster = kernel
+            .cluster_size()
+            .map(|size| format!(".reqnctapercluster {size}\n"))
+            .unwrap_or_default(),
         shared = lowerer.out.shared_array(),
         body = lowerer.out.finish(),
     )
@@ -87,7 +102,11 @@ impl Lowerer<'_> {
     fn operands(&self, values: &[Value]) -> Vec<Held> {
         values
             .iter()
-            .map(|&value| self.values[value].clone().expect("verified to be defined first"))
+            .map(|&value| {
+                self.values[value]
+                    .clone()
+                    .expect("verified to be defined first")
+            })
             .collect()
     }
 
@@ -128,17 +147,21 @@ impl Lowerer<'_> {
             And | Or | Xor => arithmetic::bitwise(out, inst.op, args),
             Popcount | Clz => arithmetic::count_bits(out, inst.op, &args[0]),
             Icmp => arithmetic::compare_integers(out, inst.keyword(0), args),
-            Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fneg | Fabs | CopySign | Fmin | Fmax | FminNum
-            | FmaxNum | Floor | Ceil | Trunc | Round | FastRecip | FastRsqrt | FastExp2 => {
-                arithmetic::float(out, inst.op, args)
-            }
+            Fadd | Fsub | Fmul | Fdiv | Fma | Sqrt | Fneg | Fabs | CopySign | Fmin | Fmax
+            | FminNum | FmaxNum | Floor | Ceil | Trunc | Round | FastRecip | FastRsqrt
+            | FastExp2 => arithmetic::float(out, inst.op, args),
             Fcmp => arithmetic::compare_floats(out, inst.keyword(0), args),
 
             Select => arithmetic::select(out, &args[0], &args[1], &args[2]),
             Convert | ConvertUnsigned => convert::convert(out, &args[0], ty, inst.op == Convert),
             Bitcast => args[0].bitcast(out, ty),
             Splat => Held::new(ty, vec![args[0].parts[0]; ty.count() as usize]),
-            Concat => Held::new(ty, args.iter().flat_map(|piece| piece.parts.iter().copied()).collect()),
+            Concat => Held::new(
+                ty,
+                args.iter()
+                    .flat_map(|piece| piece.parts.iter().copied())
+                    .collect(),
+            ),
             Slice => args[0].slice(inst.imms[0] as u32, ty.count()),
 
             Lds => Held::of(ty, [out.shared(inst.imms[0], inst.imms[1])]),
@@ -156,7 +179,10 @@ impl Lowerer<'_> {
                 Held::of(ty, [emit!(out, Class::B64 => "cvt.u64.u32", "{bits}")])
             }
             Matrix => {
-                let atom = self.arch.atom(self.kernel.symbol(inst.imms[0])).expect("verified to exist");
+                let atom = self
+                    .arch
+                    .atom(self.kernel.symbol(inst.imms[0]))
+                    .expect("verified to exist");
                 lanes::matrix(out, atom, args)
             }
             MatrixLoad => lanes::matrix_load(out, &args[0], inst.imms[0] == 1, ty),
@@ -164,10 +190,10 @@ impl Lowerer<'_> {
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
                 unreachable!("expanded")
             }
-            DirectCopy | TransposedLoad | ScheduleBarrier | ScheduleGroup | SetPriority | WaitCount | Asm
-            | Mistake => unreachable!("verified to be absent"),
-            Store | BufferStore | ClusterStore | ClusterBarrier | AsyncCopy | AsyncCommit | AsyncWait
-            | Fence | Barrier | If | For | Loop => {
+            DirectCopy | TransposedLoad | ScheduleBarrier | ScheduleGroup | SetPriority
+            | WaitCount | Asm | Mistake => unreachable!("verified to be absent"),
+            Store | BufferStore | ClusterStore | ClusterBarrier | AsyncCopy | AsyncCommit
+            | AsyncWait | Fence | Barrier | If | For | Loop => {
                 unreachable!("lowered as a statement")
             }
         }
@@ -186,8 +212,11 @@ impl Lowerer<'_> {
             Opcode::Fence => emit!(out, "fence.acq_rel.{}", memory::scope(inst.keyword(1))),
             Opcode::Barrier => emit!(out, "bar.sync 0"),
             Opcode::ClusterBarrier => {
-                let order =
-                    if inst.keyword::<Ordering>(1) == Ordering::Relaxed { "relaxed" } else { "release" };
+                let order = if inst.keyword::<Ordering>(1) == Ordering::Relaxed {
+                    "relaxed"
+                } else {
+                    "release"
+                };
                 emit!(out, "barrier.cluster.arrive.{order}");
                 emit!(out, "barrier.cluster.wait");
             }

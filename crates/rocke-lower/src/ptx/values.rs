@@ -20,7 +20,11 @@ pub(super) struct Held {
 
 /// How many elements share one register.
 fn per_register(ty: Type) -> u32 {
-    if Class::of(ty.elem()) == Class::B32 { 4 / ty.elem().bytes() } else { 1 }
+    if Class::of(ty.elem()) == Class::B32 {
+        4 / ty.elem().bytes()
+    } else {
+        1
+    }
 }
 
 impl Held {
@@ -30,7 +34,10 @@ impl Held {
 
     /// A value with each element at the bottom of a register of its own.
     pub fn of(ty: Type, regs: impl IntoIterator<Item = Reg>) -> Held {
-        Held::new(ty, regs.into_iter().map(|reg| Part { reg, byte: 0 }).collect())
+        Held::new(
+            ty,
+            regs.into_iter().map(|reg| Part { reg, byte: 0 }).collect(),
+        )
     }
 
     /// A value that is laid out in `regs` as it would be in memory.
@@ -39,7 +46,10 @@ impl Held {
         if sharing == 1 {
             return Held::of(ty, regs.iter().copied());
         }
-        let part = |index: u32| Part { reg: regs[(index / sharing) as usize], byte: index % sharing * size };
+        let part = |index: u32| Part {
+            reg: regs[(index / sharing) as usize],
+            byte: index % sharing * size,
+        };
         Held::new(ty, (0..ty.count()).map(part).collect())
     }
 
@@ -48,12 +58,15 @@ impl Held {
         if ty == Type::Buffer {
             return vec![out.fresh(Class::B64), out.fresh(Class::B32)];
         }
-        (0..ty.count().div_ceil(per_register(ty))).map(|_| out.fresh(Class::of(ty.elem()))).collect()
+        (0..ty.count().div_ceil(per_register(ty)))
+            .map(|_| out.fresh(Class::of(ty.elem())))
+            .collect()
     }
 
     pub fn constant(out: &mut Writer, ty: Type, bits: u64) -> Held {
         let (class, sharing) = (Class::of(ty.elem()), per_register(ty));
-        let repeated = (0..sharing).fold(0, |word, index| word | bits << (index * ty.elem().bits()));
+        let repeated =
+            (0..sharing).fold(0, |word, index| word | bits << (index * ty.elem().bits()));
         let reg = emit!(out, class => "mov.{class}", "{repeated:#x}");
         Held::from_packed(ty, &vec![reg; ty.count().div_ceil(sharing) as usize])
     }
@@ -64,13 +77,19 @@ impl Held {
     }
 
     pub fn slice(&self, start: u32, len: u32) -> Held {
-        Held::new(self.ty.with_count(len), self.parts[start as usize..][..len as usize].to_vec())
+        Held::new(
+            self.ty.with_count(len),
+            self.parts[start as usize..][..len as usize].to_vec(),
+        )
     }
 
     /// The value as it would be laid out in memory.
     pub fn packed(&self, out: &mut Writer) -> Vec<Reg> {
         let size = self.ty.elem().bytes();
-        self.parts.chunks(per_register(self.ty) as usize).map(|parts| gather(out, parts, size)).collect()
+        self.parts
+            .chunks(per_register(self.ty) as usize)
+            .map(|parts| gather(out, parts, size))
+            .collect()
     }
 
     /// Element `index`, filling a register: a narrow one is extended.
@@ -99,17 +118,33 @@ impl Held {
 
 /// One register that holds these elements of `size` bytes, in order.
 fn gather(out: &mut Writer, parts: &[Part], size: u32) -> Reg {
-    if (0..).zip(parts).all(|(index, part)| *part == Part { reg: parts[0].reg, byte: index * size }) {
+    if (0..).zip(parts).all(|(index, part)| {
+        *part
+            == Part {
+                reg: parts[0].reg,
+                byte: index * size,
+            }
+    }) {
         return parts[0].reg;
     }
     if parts.len() > 2 {
-        let pairs: Vec<_> =
-            parts.chunks(2).map(|pair| Part { reg: gather(out, pair, size), byte: 0 }).collect();
+        let pairs: Vec<_> = parts
+            .chunks(2)
+            .map(|pair| Part {
+                reg: gather(out, pair, size),
+                byte: 0,
+            })
+            .collect();
         return gather(out, &pairs, 2 * size);
     }
     // Each digit of `prmt`'s selector picks a byte: 0 to 3 from its first operand, and 4 to 7 from its second.
     let (low, high) = (parts[0], parts[parts.len() - 1]);
-    let bytes = (0..size).map(|byte| low.byte + byte).chain((0..size).map(|byte| 4 + high.byte + byte));
-    let selector: u32 = bytes.enumerate().map(|(digit, byte)| byte << (4 * digit)).sum();
+    let bytes = (0..size)
+        .map(|byte| low.byte + byte)
+        .chain((0..size).map(|byte| 4 + high.byte + byte));
+    let selector: u32 = bytes
+        .enumerate()
+        .map(|(digit, byte)| byte << (4 * digit))
+        .sum();
     emit!(out, Class::B32 => "prmt.b32", "{}, {}, {selector:#x}", low.reg, high.reg)
 }

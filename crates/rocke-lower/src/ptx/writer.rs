@@ -92,7 +92,10 @@ impl Writer {
     pub fn fresh(&mut self, class: Class) -> Reg {
         let count = &mut self.registers[class as usize];
         *count += 1;
-        Reg { class, number: *count - 1 }
+        Reg {
+            class,
+            number: *count - 1,
+        }
     }
 
     pub fn fresh_label(&mut self) -> Label {
@@ -126,7 +129,11 @@ impl Writer {
 
     /// The low and the high half of a 32-bit or 64-bit register.
     pub fn halves(&mut self, whole: Reg) -> [Reg; 2] {
-        let class = if whole.class == Class::B64 { Class::B32 } else { Class::B16 };
+        let class = if whole.class == Class::B64 {
+            Class::B32
+        } else {
+            Class::B16
+        };
         let [low, high] = [(); 2].map(|()| self.fresh(class));
         emit!(self, "mov.{} {{{low}, {high}}}, {whole}", whole.class);
         [low, high]
@@ -144,18 +151,26 @@ impl Writer {
     /// The shared array's declaration. One that is too large to be static has a note for the launcher.
     pub fn shared_array(&self) -> String {
         const MAX_STATIC_BYTES: u64 = 48 << 10;
-        let Some(align) = self.shared_align else { return String::new() };
+        let Some(align) = self.shared_align else {
+            return String::new();
+        };
         match self.shared_bytes.max(1) {
             bytes @ ..=MAX_STATIC_BYTES => format!(".shared .align {align} .b8 $lds[{bytes}];\n\n"),
-            bytes => format!("{PTX_DYNAMIC_LDS_NOTE}{bytes}\n.extern .shared .align {align} .b8 $lds[];\n\n"),
+            bytes => format!(
+                "{PTX_DYNAMIC_LDS_NOTE}{bytes}\n.extern .shared .align {align} .b8 $lds[];\n\n"
+            ),
         }
     }
 
     /// The registers' declarations, and then the code.
     pub fn finish(self) -> String {
-        let used = Class::ALL.into_iter().zip(self.registers).filter(|&(_, count)| count > 0);
-        let declare =
-            |(class, count): (Class, u32)| format!("  .reg .{class} {}<{count}>;\n", class.prefix());
+        let used = Class::ALL
+            .into_iter()
+            .zip(self.registers)
+            .filter(|&(_, count)| count > 0);
+        let declare = |(class, count): (Class, u32)| {
+            format!("  .reg .{class} {}<{count}>;\n", class.prefix())
+        };
         used.map(declare).collect::<String>() + "\n" + &self.body
     }
 }

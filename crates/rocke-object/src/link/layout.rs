@@ -72,7 +72,14 @@ pub(super) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(role: Role, name: &'a [u8], kind: u32, flags: u32, align: u64, data: Vec<u8>) -> Self {
+    pub fn new(
+        role: Role,
+        name: &'a [u8],
+        kind: u32,
+        flags: u32,
+        align: u64,
+        data: Vec<u8>,
+    ) -> Self {
         let size = data.len() as u64;
         let (name_offset, link, entry_bytes, info, offset, address) = (0, None, 0, 0, 0, 0);
         Self {
@@ -94,7 +101,12 @@ impl<'a> Output<'a> {
 
     /// Marks it as a table whose entries refer to the section `link`.
     pub fn table(self, link: Role, entry_bytes: usize, info: u32) -> Self {
-        Self { link: Some(link), entry_bytes: entry_bytes as u64, info, ..self }
+        Self {
+            link: Some(link),
+            entry_bytes: entry_bytes as u64,
+            info,
+            ..self
+        }
     }
 
     pub fn is_loaded(&self) -> bool {
@@ -123,19 +135,29 @@ impl<'a> Layout<'a> {
         let mut total = 0u64;
         for (index, input) in elf.sections.iter().enumerate() {
             let name = elf.sections.section_name(LE, input)?;
-            let flags = input.sh_flags(LE) as u32 & (elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR);
+            let flags =
+                input.sh_flags(LE) as u32 & (elf::SHF_ALLOC | elf::SHF_WRITE | elf::SHF_EXECINSTR);
             if flags & elf::SHF_ALLOC == 0 && !name.starts_with(b".debug_") {
                 continue;
             }
             let (align, size) = (input.sh_addralign(LE).max(1), input.sh_size(LE));
             total = total.saturating_add(size);
             if !align.is_power_of_two() || align > PAGE || total > MAX_IMAGE_BYTES {
-                return Err(Error::damaged("a section is past 1 GiB, or aligned to more than a page"));
+                return Err(Error::damaged(
+                    "a section is past 1 GiB, or aligned to more than a page",
+                ));
             }
             let data = input.data(LE, elf.bytes)?.to_vec();
             sections.push(Output {
                 size,
-                ..Output::new(Role::Input(index), name, input.sh_type(LE), flags, align, data)
+                ..Output::new(
+                    Role::Input(index),
+                    name,
+                    input.sh_type(LE),
+                    flags,
+                    align,
+                    data,
+                )
             });
         }
         let writable = elf::SHF_ALLOC | elf::SHF_WRITE;
@@ -147,17 +169,28 @@ impl<'a> Layout<'a> {
             1,
             vec![],
         ));
-        sections.push(Output::new(Role::SectionNames, b".shstrtab", elf::SHT_STRTAB, 0, 1, vec![]));
+        sections.push(Output::new(
+            Role::SectionNames,
+            b".shstrtab",
+            elf::SHT_STRTAB,
+            0,
+            1,
+            vec![],
+        ));
         Ok(Self { sections })
     }
 
     pub fn index(&self, role: Role) -> Option<usize> {
-        self.sections.iter().position(|section| section.role == role)
+        self.sections
+            .iter()
+            .position(|section| section.role == role)
     }
 
     /// One of the sections that every output has.
     pub fn section(&mut self, role: Role) -> &mut Output<'a> {
-        let index = self.index(role).expect("the linker adds its own sections before it uses them");
+        let index = self
+            .index(role)
+            .expect("the linker adds its own sections before it uses them");
         &mut self.sections[index]
     }
 
@@ -175,7 +208,9 @@ impl<'a> Layout<'a> {
                 let number = self.number(Role::Input(input.into()))?;
                 Some((
                     number,
-                    self.sections[usize::from(number) - 1].address.wrapping_add(symbol.st_value(LE)),
+                    self.sections[usize::from(number) - 1]
+                        .address
+                        .wrapping_add(symbol.st_value(LE)),
                 ))
             }
         }
@@ -184,10 +219,18 @@ impl<'a> Layout<'a> {
     /// Fixes every section's place, address and file offset.
     pub fn place(&mut self) -> Result<(), Error> {
         if self.sections.len() >= usize::from(elf::SHN_LORESERVE) {
-            return Err(Error::damaged("it has more sections than a code object can hold"));
+            return Err(Error::damaged(
+                "it has more sections than a code object can hold",
+            ));
         }
-        self.sections
-            .sort_by_key(|s| (s.group(), s.kind != elf::SHT_NOTE, s.kind == elf::SHT_NOBITS, s.role));
+        self.sections.sort_by_key(|s| {
+            (
+                s.group(),
+                s.kind != elf::SHT_NOTE,
+                s.kind == elf::SHT_NOBITS,
+                s.role,
+            )
+        });
         let mut names = Strings::new();
         for section in &mut self.sections {
             section.name_offset = names.add(section.name);
@@ -207,8 +250,12 @@ impl<'a> Layout<'a> {
             if section.is_loaded() {
                 section.address = address.next_multiple_of(section.align);
                 let is_mapped = starts_segment || section.kind != elf::SHT_NOBITS;
-                section.offset =
-                    offset + if is_mapped { section.address.wrapping_sub(offset) % PAGE } else { 0 };
+                section.offset = offset
+                    + if is_mapped {
+                        section.address.wrapping_sub(offset) % PAGE
+                    } else {
+                        0
+                    };
             } else {
                 section.offset = offset.next_multiple_of(section.align);
             }
@@ -225,10 +272,22 @@ impl<'a> Layout<'a> {
     fn program_headers(&self) -> Vec<ProgramHeader> {
         let span = |kind, flags, align, sections: &[Output]| {
             let (first, last) = (&sections[0], &sections[sections.len() - 1]);
-            let in_file = sections.iter().rfind(|section| section.kind != elf::SHT_NOBITS);
-            let file_size = in_file.map_or(0, |last| (last.offset + last.size).wrapping_sub(first.offset));
+            let in_file = sections
+                .iter()
+                .rfind(|section| section.kind != elf::SHT_NOBITS);
+            let file_size = in_file.map_or(0, |last| {
+                (last.offset + last.size).wrapping_sub(first.offset)
+            });
             let size = (last.address + last.size).wrapping_sub(first.address);
-            program_header(kind, flags, align, first.offset, first.address, file_size, size)
+            program_header(
+                kind,
+                flags,
+                align,
+                first.offset,
+                first.address,
+                file_size,
+                size,
+            )
         };
         let (read, write) = (elf::PF_R, elf::PF_R | elf::PF_W);
         let mut loads = Vec::new();
@@ -251,14 +310,34 @@ impl<'a> Layout<'a> {
             }
         }
         rest.push(program_header(elf::PT_GNU_STACK, write, 0, 0, 0, 0, 0));
-        for note in
-            self.sections.iter().filter(|section| section.kind == elf::SHT_NOTE && section.is_loaded())
+        for note in self
+            .sections
+            .iter()
+            .filter(|section| section.kind == elf::SHT_NOTE && section.is_loaded())
         {
-            rest.push(span(elf::PT_NOTE, read, note.align, std::slice::from_ref(note)));
+            rest.push(span(
+                elf::PT_NOTE,
+                read,
+                note.align,
+                std::slice::from_ref(note),
+            ));
         }
         let start = size_of::<Header>() as u64;
         let size = ((1 + loads.len() + rest.len()) * size_of::<ProgramHeader>()) as u64;
-        [vec![program_header(elf::PT_PHDR, read, 8, start, start, size, size)], loads, rest].concat()
+        [
+            vec![program_header(
+                elf::PT_PHDR,
+                read,
+                8,
+                start,
+                start,
+                size,
+                size,
+            )],
+            loads,
+            rest,
+        ]
+        .concat()
     }
 
     /// The finished file, which takes its identity and target from the input's header.
@@ -266,7 +345,11 @@ impl<'a> Layout<'a> {
         let program_headers = self.program_headers();
         let mut file = vec![0; size_of::<Header>()];
         file.extend(bytes_of_slice(&program_headers));
-        for section in self.sections.iter().filter(|section| section.kind != elf::SHT_NOBITS) {
+        for section in self
+            .sections
+            .iter()
+            .filter(|section| section.kind != elf::SHT_NOBITS)
+        {
             file.resize(section.offset as usize, 0);
             file.extend(&section.data);
         }
@@ -281,7 +364,13 @@ impl<'a> Layout<'a> {
                 sh_addr: U64::new(LE, section.address),
                 sh_offset: U64::new(LE, section.offset),
                 sh_size: U64::new(LE, section.size),
-                sh_link: U32::new(LE, section.link.and_then(|role| self.number(role)).map_or(0, u32::from)),
+                sh_link: U32::new(
+                    LE,
+                    section
+                        .link
+                        .and_then(|role| self.number(role))
+                        .map_or(0, u32::from),
+                ),
                 sh_info: U32::new(LE, section.info),
                 sh_addralign: U64::new(LE, section.align),
                 sh_entsize: U64::new(LE, section.entry_bytes),

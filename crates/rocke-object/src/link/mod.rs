@@ -35,14 +35,22 @@ fn relocate(elf: &Elf, symbols: &Symbols, layout: &mut Layout) -> Result<(), Err
     for section in elf.sections.iter() {
         let role = Role::Input(section.sh_info(LE) as usize);
         if section.sh_type(LE) == elf::SHT_REL {
-            return Err(Error::damaged("it has relocations without addends, which amdhsa does not use"));
+            return Err(Error::damaged(
+                "it has relocations without addends, which amdhsa does not use",
+            ));
         }
-        let Some((relocations, _)) = section.rela(LE, elf.bytes)? else { continue };
-        let Some(index) = layout.index(role) else { continue };
+        let Some((relocations, _)) = section.rela(LE, elf.bytes)? else {
+            continue;
+        };
+        let Some(index) = layout.index(role) else {
+            continue;
+        };
         for relocation in relocations {
             let symbol = symbols.symbol(SymbolIndex(relocation.r_sym(LE, false) as usize))?;
             let name = symbol_name(symbols, symbol)?;
-            let (_, address) = layout.locate(symbol).ok_or_else(|| Error::UndefinedSymbol(name.into()))?;
+            let (_, address) = layout
+                .locate(symbol)
+                .ok_or_else(|| Error::UndefinedSymbol(name.into()))?;
             let output = &mut layout.sections[index];
             let offset = relocation.r_offset.get(LE);
             let absolute = address.wrapping_add_signed(relocation.r_addend.get(LE));

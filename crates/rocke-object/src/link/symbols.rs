@@ -29,19 +29,33 @@ struct Entry<'a> {
 
 impl<'a> Tables<'a> {
     pub fn new(symbols: &Symbols<'a>) -> Result<Self, Error> {
-        let mut tables =
-            Self { exported: vec![], exported_names: Strings::new(), all: vec![], all_names: Strings::new() };
+        let mut tables = Self {
+            exported: vec![],
+            exported_names: Strings::new(),
+            all: vec![],
+            all_names: Strings::new(),
+        };
         for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(LE)) {
             let name = symbol_name(symbols, symbol)?.as_bytes();
             if is_exported(symbol) {
-                tables.exported.push(Entry { symbol, name, name_offset: tables.exported_names.add(name) });
+                tables.exported.push(Entry {
+                    symbol,
+                    name,
+                    name_offset: tables.exported_names.add(name),
+                });
             }
             if symbol.st_type() != elf::STT_SECTION {
-                tables.all.push(Entry { symbol, name, name_offset: tables.all_names.add(name) });
+                tables.all.push(Entry {
+                    symbol,
+                    name,
+                    name_offset: tables.all_names.add(name),
+                });
             }
         }
         let buckets = gnu_buckets(tables.exported.len());
-        tables.exported.sort_by_key(|entry| elf::gnu_hash(entry.name) % buckets);
+        tables
+            .exported
+            .sort_by_key(|entry| elf::gnu_hash(entry.name) % buckets);
         tables.all.sort_by_key(|entry| is_exported(entry.symbol));
         Ok(tables)
     }
@@ -50,26 +64,63 @@ impl<'a> Tables<'a> {
     pub fn reserve(&self, layout: &mut Layout) {
         use Role::{DynStr, DynSym, Dynamic, GnuHash, Hash, StrTab, SymTab};
         let blank = |entries: &[Entry]| vec![0; (entries.len() + 1) * SYMBOL_BYTES];
-        let locals = 1 + self.all.iter().filter(|entry| !is_exported(entry.symbol)).count() as u32;
+        let locals = 1 + self
+            .all
+            .iter()
+            .filter(|entry| !is_exported(entry.symbol))
+            .count() as u32;
         let (read, write) = (elf::SHF_ALLOC, elf::SHF_ALLOC | elf::SHF_WRITE);
         layout.sections.extend([
-            Output::new(DynSym, b".dynsym", elf::SHT_DYNSYM, read, 8, blank(&self.exported)).table(
+            Output::new(
+                DynSym,
+                b".dynsym",
+                elf::SHT_DYNSYM,
+                read,
+                8,
+                blank(&self.exported),
+            )
+            .table(DynStr, SYMBOL_BYTES, 1),
+            Output::new(
+                GnuHash,
+                b".gnu.hash",
+                elf::SHT_GNU_HASH,
+                read,
+                8,
+                self.gnu_hash(),
+            )
+            .table(DynSym, 0, 0),
+            Output::new(Hash, b".hash", elf::SHT_HASH, read, 4, self.sysv_hash())
+                .table(DynSym, 4, 0),
+            Output::new(
                 DynStr,
-                SYMBOL_BYTES,
+                b".dynstr",
+                elf::SHT_STRTAB,
+                read,
                 1,
+                self.exported_names.0.clone(),
             ),
-            Output::new(GnuHash, b".gnu.hash", elf::SHT_GNU_HASH, read, 8, self.gnu_hash())
-                .table(DynSym, 0, 0),
-            Output::new(Hash, b".hash", elf::SHT_HASH, read, 4, self.sysv_hash()).table(DynSym, 4, 0),
-            Output::new(DynStr, b".dynstr", elf::SHT_STRTAB, read, 1, self.exported_names.0.clone()),
-            Output::new(Dynamic, b".dynamic", elf::SHT_DYNAMIC, write, 8, vec![0; DYNAMIC_ENTRIES * 16])
-                .table(DynStr, 16, 0),
+            Output::new(
+                Dynamic,
+                b".dynamic",
+                elf::SHT_DYNAMIC,
+                write,
+                8,
+                vec![0; DYNAMIC_ENTRIES * 16],
+            )
+            .table(DynStr, 16, 0),
             Output::new(SymTab, b".symtab", elf::SHT_SYMTAB, 0, 8, blank(&self.all)).table(
                 StrTab,
                 SYMBOL_BYTES,
                 locals,
             ),
-            Output::new(StrTab, b".strtab", elf::SHT_STRTAB, 0, 1, self.all_names.0.clone()),
+            Output::new(
+                StrTab,
+                b".strtab",
+                elf::SHT_STRTAB,
+                0,
+                1,
+                self.all_names.0.clone(),
+            ),
         ]);
     }
 
@@ -90,14 +141,21 @@ impl<'a> Tables<'a> {
             (elf::DT_HASH, layout.section(Role::Hash).address),
             (elf::DT_NULL, 0),
         ];
-        layout.section(Role::Dynamic).data =
-            entries.iter().flat_map(|&(tag, value)| [tag.into(), value]).flat_map(u64::to_le_bytes).collect();
+        layout.section(Role::Dynamic).data = entries
+            .iter()
+            .flat_map(|&(tag, value)| [tag.into(), value])
+            .flat_map(u64::to_le_bytes)
+            .collect();
     }
 
     /// A header, a Bloom filter of 12 bits a symbol, buckets, then each symbol's hash with an end-of-chain bit.
     fn gnu_hash(&self) -> Vec<u8> {
         const SHIFT: u32 = 26;
-        let hashes: Vec<u32> = self.exported.iter().map(|entry| elf::gnu_hash(entry.name)).collect();
+        let hashes: Vec<u32> = self
+            .exported
+            .iter()
+            .map(|entry| elf::gnu_hash(entry.name))
+            .collect();
         let bucket_count = gnu_buckets(hashes.len());
         let words = (hashes.len() * 12 / 64 + 1).next_power_of_two();
         let mut bloom = vec![0u64; words];
@@ -109,9 +167,17 @@ impl<'a> Tables<'a> {
             chains[index] = hash & !1 | u32::from(*bucket == 0);
             *bucket = index as u32 + 1;
         }
-        let bloom = bloom.into_iter().flat_map(|word| [word as u32, (word >> 32) as u32]);
+        let bloom = bloom
+            .into_iter()
+            .flat_map(|word| [word as u32, (word >> 32) as u32]);
         let header = [bucket_count, 1, words as u32, SHIFT];
-        header.into_iter().chain(bloom).chain(buckets).chain(chains).flat_map(u32::to_le_bytes).collect()
+        header
+            .into_iter()
+            .chain(bloom)
+            .chain(buckets)
+            .chain(chains)
+            .flat_map(u32::to_le_bytes)
+            .collect()
     }
 
     /// Two counts, then one bucket and one chain link for each symbol.
@@ -122,14 +188,23 @@ impl<'a> Tables<'a> {
             let bucket = &mut buckets[elf::hash(entry.name) as usize % count];
             chains[index] = std::mem::replace(bucket, index as u32);
         }
-        [count as u32; 2].into_iter().chain(buckets).chain(chains).flat_map(u32::to_le_bytes).collect()
+        [count as u32; 2]
+            .into_iter()
+            .chain(buckets)
+            .chain(chains)
+            .flat_map(u32::to_le_bytes)
+            .collect()
     }
 }
 
 impl Entry<'_> {
     fn placed(&self, layout: &Layout) -> Symbol {
         let (section, address) = layout.locate(self.symbol).unwrap_or((elf::SHN_ABS, 0));
-        let binding = if is_exported(self.symbol) { self.symbol.st_bind() } else { elf::STB_LOCAL };
+        let binding = if is_exported(self.symbol) {
+            self.symbol.st_bind()
+        } else {
+            elf::STB_LOCAL
+        };
         Sym64 {
             st_name: U32::new(LE, self.name_offset),
             st_info: binding << 4 | self.symbol.st_type(),
@@ -141,7 +216,11 @@ impl Entry<'_> {
 }
 
 fn is_exported(symbol: &Symbol) -> bool {
-    !symbol.is_local() && matches!(symbol.st_visibility(), elf::STV_DEFAULT | elf::STV_PROTECTED)
+    !symbol.is_local()
+        && matches!(
+            symbol.st_visibility(),
+            elf::STV_DEFAULT | elf::STV_PROTECTED
+        )
 }
 
 fn gnu_buckets(symbols: usize) -> u32 {

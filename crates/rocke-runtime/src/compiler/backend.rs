@@ -17,7 +17,11 @@ use crate::discovery::resolved;
 use crate::store::{FileIdentity, Key, Store};
 
 /// Variables that change which code a compiler runs, or what it writes.
-const VARIABLES_THAT_MATTER: [&str; 3] = ["LD_LIBRARY_PATH", "LLVM_PATH", "AMD_COMGR_DRIVER_OPTIONS_APPEND"];
+const VARIABLES_THAT_MATTER: [&str; 3] = [
+    "LD_LIBRARY_PATH",
+    "LLVM_PATH",
+    "AMD_COMGR_DRIVER_OPTIONS_APPEND",
+];
 
 /// A compiler that loads.
 #[derive(Debug)]
@@ -74,7 +78,11 @@ impl Backend {
         fallback: impl FnOnce() -> Option<Flavor>,
     ) -> Result<Self, CompileError> {
         let variables = VARIABLES_THAT_MATTER.map(|name| recipe.vars.get(OsStr::new(name)));
-        let question = format!("{:?} {:?} {variables:?}", recipe.kind, resolved(&recipe.library));
+        let question = format!(
+            "{:?} {:?} {variables:?}",
+            recipe.kind,
+            resolved(&recipe.library)
+        );
         let record_key = Key::of(&[b"compiler", question.as_bytes()]);
         let remembered = store
             .get_json(record_key)
@@ -90,15 +98,28 @@ impl Backend {
             }
         };
 
-        let unusable = |reason| CompileError::Unusable { library: recipe.library.clone(), reason };
-        let Facts { version, mut processors, dialect, takes_lean_options } =
-            record.facts.map_err(unusable)?;
+        let unusable = |reason| CompileError::Unusable {
+            library: recipe.library.clone(),
+            reason,
+        };
+        let Facts {
+            version,
+            mut processors,
+            dialect,
+            takes_lean_options,
+        } = record.facts.map_err(unusable)?;
         // ROCm 6.3 lists the generic targets, but cannot be made to write the code object version that they need.
-        if version.starts_with(if recipe.kind == Library::Comgr { "2." } else { "18." }) {
+        if version.starts_with(if recipe.kind == Library::Comgr {
+            "2."
+        } else {
+            "18."
+        }) {
             processors.retain(|processor| !processor.ends_with("-generic"));
         }
-        let asked =
-            dialect.map(|(layout, buffer_size_bits)| Flavor { data_layout: layout.into(), buffer_size_bits });
+        let asked = dialect.map(|(layout, buffer_size_bits)| Flavor {
+            data_layout: layout.into(),
+            buffer_size_bits,
+        });
         // The same library is the same compiler whichever library path found its dependencies.
         let identity = format!("{version} {:?} {:?}", record.files, &variables[1..]);
         Ok(Self {
@@ -121,7 +142,9 @@ impl Backend {
 
     /// Whether its code for `arch` respects the hardware's hazards. Only a probe that ran to its end is remembered.
     pub(super) fn fitness(&self, arch: Arch) -> Result<Fitness, CompileError> {
-        let Some(slot) = self.findings.slot(arch.isa()) else { return Ok(Fitness::Fit) };
+        let Some(slot) = self.findings.slot(arch.isa()) else {
+            return Ok(Fitness::Fit);
+        };
         if let Some(&known) = slot.get() {
             return Ok(known);
         }
@@ -129,31 +152,48 @@ impl Backend {
         let key = Key::of(&[b"hazards", self.identity.as_bytes(), probe.as_bytes()]);
         let fitness = match self.store.get_json(key) {
             Some(stored) => stored,
-            None => self.run_probe(arch, &probe).inspect(|found| self.store.put_json(key, found))?,
+            None => self
+                .run_probe(arch, &probe)
+                .inspect(|found| self.store.put_json(key, found))?,
         };
-        Ok(crate::sync::holding_off_forks(|| *slot.get_or_init(|| fitness)))
+        Ok(crate::sync::holding_off_forks(|| {
+            *slot.get_or_init(|| fitness)
+        }))
     }
 
     fn run_probe(&self, arch: Arch, probe: &str) -> Result<Fitness, CompileError> {
         let request = Request::new(Job::IrToAssembly, arch.name(), probe.as_bytes());
-        let Output { bytes, log } = self.run(&Request { options: self.lean_options.into(), ..request })?;
-        hazards::judge(arch.isa(), &String::from_utf8_lossy(&bytes)).ok_or_else(|| CompileError::BadOutput {
-            compiler: self.name.clone(),
-            problem: format!("our probe of the hazards of {arch} came out as other instructions"),
-            log,
+        let Output { bytes, log } = self.run(&Request {
+            options: self.lean_options.into(),
+            ..request
+        })?;
+        hazards::judge(arch.isa(), &String::from_utf8_lossy(&bytes)).ok_or_else(|| {
+            CompileError::BadOutput {
+                compiler: self.name.clone(),
+                problem: format!(
+                    "our probe of the hazards of {arch} came out as other instructions"
+                ),
+                log,
+            }
         })
     }
 
     pub(super) fn run(&self, request: &Request) -> Result<Output, CompileError> {
         let Answer { reply, log } = self.pool.ask(request).inspect_err(|error| {
-            if matches!(error, CompileError::Unusable { .. } | CompileError::Spawn(_)) {
+            if matches!(
+                error,
+                CompileError::Unusable { .. } | CompileError::Spawn(_)
+            ) {
                 // It no longer loads, so the next process should search again.
                 self.store.remove(self.record_key);
             }
         })?;
         match reply {
             Ok(bytes) => Ok(Output { bytes, log }),
-            Err(reason) => Err(CompileError::Rejected { compiler: self.name.clone(), log: log + &reason }),
+            Err(reason) => Err(CompileError::Rejected {
+                compiler: self.name.clone(),
+                log: log + &reason,
+            }),
         }
     }
 }

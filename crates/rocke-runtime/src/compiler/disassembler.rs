@@ -23,14 +23,22 @@ impl Disassembler for Compiler {
             let backend = self.first_that_knows(processor, &compilers)?;
             let mut target = processor.to_owned();
             if backend.kind() == Library::Llvm {
-                let features = features.split(',').filter_map(|feature| feature.split_at_checked(1));
+                let features = features
+                    .split(',')
+                    .filter_map(|feature| feature.split_at_checked(1));
                 target.extend(features.flat_map(|(sign, name)| [":", name, sign]));
             }
-            let listing =
-                String::from_utf8(backend.run(&Request::new(Job::Disassemble, &target, code))?.bytes)?;
+            let listing = String::from_utf8(
+                backend
+                    .run(&Request::new(Job::Disassemble, &target, code))?
+                    .bytes,
+            )?;
             let instruction = |line: &str| {
                 let (size, text) = line.split_once(' ').unwrap_or((line, ""));
-                Ok(Disassembled { size: size.parse()?, text: text.into() })
+                Ok(Disassembled {
+                    size: size.parse()?,
+                    text: text.into(),
+                })
             };
             listing.lines().map(instruction).collect()
         })

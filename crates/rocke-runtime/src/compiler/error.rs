@@ -107,10 +107,19 @@ pub enum Unsuitable {
 }
 
 fn indented(log: &str) -> String {
-    log.trim().lines().map(|line| format!("\n  {line}")).collect()
+    log.trim()
+        .lines()
+        .map(|line| format!("\n  {line}"))
+        .collect()
 }
 
 fn memory_help(log: &str) -> &'static str {
-    let ran_out = ["out of memory", "bad_alloc", "memory allocation"].iter().any(|words| log.contains(words));
-    if ran_out { "\nhelp: if it only needs more memory, set ROCKE_COMPILE_MIB" } else { "" }
+    let ran_out = ["out of memory", "bad_alloc", "memory allocation"]
+        .iter()
+        .any(|words| log.contains(words));
+    if ran_out {
+        "\nhelp: if it only needs more memory, set ROCKE_COMPILE_MIB"
+    } else {
+        ""
+    }
 }

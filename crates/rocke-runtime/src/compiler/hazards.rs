@@ -123,11 +123,23 @@ define amdgpu_kernel void @{name}(<8 x i32> %a) {{
 /// Judges the assembly of a [`probe`]. It is `None` if that does not hold what the probe asked for.
 pub fn judge(isa: Isa, assembly: &str) -> Option<Fitness> {
     if isa != Isa::Cdna4 {
-        let waits = assembly.split_once("s_mul_i32")?.1.split_once("v_xor_b32")?.0.contains("s_wait_alu");
-        return Some(if waits { Fitness::Fit } else { Fitness::Unfit(HazardFault::NoWaitAlu) });
+        let waits = assembly
+            .split_once("s_mul_i32")?
+            .1
+            .split_once("v_xor_b32")?
+            .0
+            .contains("s_wait_alu");
+        return Some(if waits {
+            Fitness::Fit
+        } else {
+            Fitness::Unfit(HazardFault::NoWaitAlu)
+        });
     }
     let after_mfmas = assembly.split(LONG_MFMA_SHAPE).skip(1);
-    let [at_once, late] = after_mfmas.map(wait_states_before_read).collect::<Option<Vec<_>>>()?[..] else {
+    let [at_once, late] = after_mfmas
+        .map(wait_states_before_read)
+        .collect::<Option<Vec<_>>>()?[..]
+    else {
         return None;
     };
     Some(if at_once < LONG_MFMA_WAIT_STATES {
@@ -183,11 +195,19 @@ mod tests {
     #[test]
     fn gfx950_is_judged_by_both_gaps() {
         let kernel = |nops: &[u32]| {
-            let nops: String = nops.iter().map(|count| format!("\ts_nop {count}\n")).collect();
-            format!("\ts_nop 1\n\tv_mfma_f32_32x32x64_f8f6f4 v[0:15]\n{nops}\tv_mul_f32_e32 v0, v0, v0\n")
+            let nops: String = nops
+                .iter()
+                .map(|count| format!("\ts_nop {count}\n"))
+                .collect();
+            format!(
+                "\ts_nop 1\n\tv_mfma_f32_32x32x64_f8f6f4 v[0:15]\n{nops}\tv_mul_f32_e32 v0, v0, v0\n"
+            )
         };
         let judged = |at_once, late| judge(Isa::Cdna4, &(kernel(at_once) + &kernel(late)));
-        assert_eq!(judged(&[7, 7, 2], &[0; 19]), Some(Fitness::Unfit(HazardFault::ShortMfmaWait)));
+        assert_eq!(
+            judged(&[7, 7, 2], &[0; 19]),
+            Some(Fitness::Unfit(HazardFault::ShortMfmaWait))
+        );
         assert_eq!(judged(&[15, 3], &[0; 19]), Some(Fitness::NeedsPadding));
         assert_eq!(judged(&[15, 3], &[0; 20]), Some(Fitness::Fit));
         assert_eq!(judge(Isa::Cdna4, &kernel(&[15, 3])), None);

@@ -40,19 +40,38 @@ pub fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
     let (mut worker, hello) = Worker::start(recipe)?;
     let (mut libraries, library) = (worker.libraries(), resolved(&recipe.library));
     if !libraries.contains(&library) {
-        if hello.reply.is_ok() { libraries.push(library) } else { libraries.clear() }
+        if hello.reply.is_ok() {
+            libraries.push(library)
+        } else {
+            libraries.clear()
+        }
     }
-    let files = libraries.iter().filter_map(|path| FileIdentity::of(path)).collect();
+    let files = libraries
+        .iter()
+        .filter_map(|path| FileIdentity::of(path))
+        .collect();
     let version = match hello.reply {
         Ok(version) => String::from_utf8_lossy(&version).into_owned(),
-        Err(reason) => return Ok((Record { files, facts: Err(reason) }, worker)),
+        Err(reason) => {
+            return Ok((
+                Record {
+                    files,
+                    facts: Err(reason),
+                },
+                worker,
+            ));
+        }
     };
 
     let text = |reply: Reply| String::from_utf8_lossy(&reply.unwrap_or_default()).into_owned();
-    let Answer { reply, log: logged } = worker.ask(&Request::new(Job::Processors, "", &[]), recipe)?;
+    let Answer { reply, log: logged } =
+        worker.ask(&Request::new(Job::Processors, "", &[]), recipe)?;
     let listed = text(reply);
     let words = listed.split_whitespace().chain(logged.split_whitespace());
-    let processors: Vec<_> = words.filter(|word| word.starts_with("gfx")).map(String::from).collect();
+    let processors: Vec<_> = words
+        .filter(|word| word.starts_with("gfx"))
+        .map(String::from)
+        .collect();
     // The dialect is the same for all processors, so any will do.
     let any = known_arches()
         .iter()
@@ -61,7 +80,10 @@ pub fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
     let (mut dialect, mut takes_lean_options) = (None, true);
     if let Some(processor) = any {
         let plain = Request::new(Job::Dialect, processor, &[]);
-        let lean = Request { options: LEAN_OPTIONS.into(), ..plain.clone() };
+        let lean = Request {
+            options: LEAN_OPTIONS.into(),
+            ..plain.clone()
+        };
         let answer = match ask_unless_refused(&mut worker, &lean, recipe)? {
             Some(answer) => answer,
             None => {
@@ -71,7 +93,18 @@ pub fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
         };
         dialect = dialect_of(&text(answer.reply));
     }
-    Ok((Record { files, facts: Ok(Facts { version, processors, dialect, takes_lean_options }) }, worker))
+    Ok((
+        Record {
+            files,
+            facts: Ok(Facts {
+                version,
+                processors,
+                dialect,
+                takes_lean_options,
+            }),
+        },
+        worker,
+    ))
 }
 
 /// The answer, or `None` if the compiler refuses the request, as comgr does by exiting on an option that it lacks.
@@ -87,7 +120,9 @@ fn ask_unless_refused(
     for _ in 0..2 {
         match worker.ask(request, recipe) {
             Ok(answer) if answer.reply.is_ok() => return Ok(Some(answer)),
-            Err(error @ CompileError::Died { .. }) if worker.ended_by_signal() => killed = Some(error),
+            Err(error @ CompileError::Died { .. }) if worker.ended_by_signal() => {
+                killed = Some(error)
+            }
             Ok(_) | Err(CompileError::Died { .. }) => {}
             Err(error) => return Err(error),
         }
@@ -97,9 +132,13 @@ fn ask_unless_refused(
 }
 
 fn dialect_of(module: &str) -> Option<(String, u32)> {
-    let (layout, _) = module.split_once("target datalayout = \"")?.1.split_once('"')?;
-    let declaration =
-        module.lines().find(|line| line.starts_with("declare") && line.contains("make.buffer.rsrc"));
+    let (layout, _) = module
+        .split_once("target datalayout = \"")?
+        .1
+        .split_once('"')?;
+    let declaration = module
+        .lines()
+        .find(|line| line.starts_with("declare") && line.contains("make.buffer.rsrc"));
     let is_wide = declaration.is_some_and(|line| line.contains(", i64"));
     Some((layout.into(), if is_wide { 64 } else { 32 }))
 }

@@ -19,7 +19,9 @@ use rocke_sys::protocol::{Job, Request};
 
 use crate::store::Store;
 use crate::sync::{ForkSafe, lock_interruptibly};
-use crate::{Artifact, Code, Discovery, Environment, Library, Release, Search, SettingError, Source, lock};
+use crate::{
+    Artifact, Code, Discovery, Environment, Library, Release, Search, SettingError, Source, lock,
+};
 pub use backend::Backend;
 use backend::Output;
 pub use error::{CompileError, Unsuitable};
@@ -60,7 +62,12 @@ impl Compiler {
         let settings = Settings::new(options, &environment)
             .and_then(|settings| Ok((settings, Store::new(&environment)?)));
         let discovery = Discovery::new(environment);
-        Self(Arc::new(Shared { discovery, settings, comgr: ForkSafe::default(), llvm: ForkSafe::default() }))
+        Self(Arc::new(Shared {
+            discovery,
+            settings,
+            comgr: ForkSafe::default(),
+            llvm: ForkSafe::default(),
+        }))
     }
 
     /// The dialect to emit IR in for `target`.
@@ -82,7 +89,12 @@ impl Compiler {
     pub fn assemble(&self, assembly: &str, target: Target) -> Result<Artifact, CompileError> {
         // The text has its own waits, so a compiler's faults in placing them do not matter.
         let backend = self.first_that_knows(target.arch().name(), self.settings()?.compilers)?;
-        link(&backend, self.run(&backend, Job::Assemble, assembly, target)?, target, [])
+        link(
+            &backend,
+            self.run(&backend, Job::Assemble, assembly, target)?,
+            target,
+            [],
+        )
     }
 
     /// Compiles LLVM IR to assembly text.
@@ -93,7 +105,9 @@ impl Compiler {
 
     /// Compiles LLVM IR to a relocatable object, without linking it.
     pub fn relocatable(&self, ir: &str, target: Target) -> Result<Vec<u8>, CompileError> {
-        Ok(self.generate(&*self.backend(target)?, Job::IrToRelocatable, ir, target)?.bytes)
+        Ok(self
+            .generate(&*self.backend(target)?, Job::IrToRelocatable, ir, target)?
+            .bytes)
     }
 
     /// The compiler that serves `target`.
@@ -123,7 +137,14 @@ impl Compiler {
     /// The ROCm release of the comgr in use or, if there is none, of the first HIP.
     pub fn rocm_release(&self) -> Option<Release> {
         let comgr = self.comgr().ok().and_then(|search| Some(search.found?.0));
-        let hip = || Some(self.discovery().search(Library::Hip, |hip| hip.path.metadata()).found?.0);
+        let hip = || {
+            Some(
+                self.discovery()
+                    .search(Library::Hip, |hip| hip.path.metadata())
+                    .found?
+                    .0,
+            )
+        };
         comgr.or_else(hip)?.rocm_release()
     }
 
@@ -133,18 +154,36 @@ impl Compiler {
     }
 
     pub(crate) fn store(&self) -> Result<&Store, SettingError> {
-        self.0.settings.as_ref().map(|(_, store)| store).map_err(Clone::clone)
+        self.0
+            .settings
+            .as_ref()
+            .map(|(_, store)| store)
+            .map_err(Clone::clone)
     }
 
     /// Everything on this side that changes the code for `target`.
     pub(crate) fn identity(&self, target: Target) -> Result<String, CompileError> {
-        let (backend, Settings { passes, llvm_options, .. }) = (self.backend(target)?, self.settings()?);
+        let (
+            backend,
+            Settings {
+                passes,
+                llvm_options,
+                ..
+            },
+        ) = (self.backend(target)?, self.settings()?);
         let flavor = self.flavor(target)?;
-        Ok(format!("{} {flavor} {passes:?} {} {llvm_options}", backend.identity, backend.lean_options))
+        Ok(format!(
+            "{} {flavor} {passes:?} {} {llvm_options}",
+            backend.identity, backend.lean_options
+        ))
     }
 
     fn settings(&self) -> Result<&Settings, SettingError> {
-        self.0.settings.as_ref().map(|(settings, _)| settings).map_err(Clone::clone)
+        self.0
+            .settings
+            .as_ref()
+            .map(|(settings, _)| settings)
+            .map_err(Clone::clone)
     }
 
     /// Compiles IR to assembly or to a relocatable object. Code that needs padding goes by way of its assembly.
@@ -155,7 +194,9 @@ impl Compiler {
         ir: &str,
         target: Target,
     ) -> Result<Output, CompileError> {
-        if backend.fitness(target.arch())? != Fitness::NeedsPadding || !hazards::may_have_long_mfmas(ir) {
+        if backend.fitness(target.arch())? != Fitness::NeedsPadding
+            || !hazards::may_have_long_mfmas(ir)
+        {
             return self.run(backend, job, ir, target);
         }
         let Output { bytes, log } = self.run(backend, Job::IrToAssembly, ir, target)?;
@@ -167,7 +208,13 @@ impl Compiler {
         Ok(Output { bytes, log })
     }
 
-    fn run(&self, backend: &Backend, job: Job, text: &str, target: Target) -> Result<Output, CompileError> {
+    fn run(
+        &self,
+        backend: &Backend,
+        job: Job,
+        text: &str,
+        target: Target,
+    ) -> Result<Output, CompileError> {
         let settings = self.settings()?;
         backend.run(&Request {
             passes: settings.passes.as_str().into(),
@@ -176,7 +223,11 @@ impl Compiler {
         })
     }
 
-    fn first_that_knows(&self, processor: &str, compilers: &[Library]) -> Result<Arc<Backend>, CompileError> {
+    fn first_that_knows(
+        &self,
+        processor: &str,
+        compilers: &[Library],
+    ) -> Result<Arc<Backend>, CompileError> {
         Ok(self.first_without(|_| Ok(None), processor, compilers)?.0)
     }
 
@@ -213,35 +264,57 @@ impl Compiler {
         for &kind in compilers {
             lock(self.slot(kind)).take_if(|search| search.found.is_none());
         }
-        Err(CompileError::NoCompiler { processor: processor.into(), reasons })
+        Err(CompileError::NoCompiler {
+            processor: processor.into(),
+            reasons,
+        })
     }
 
     fn slot(&self, kind: Library) -> &Mutex<Option<Search<Arc<Backend>>>> {
-        if kind == Library::Comgr { &self.0.comgr } else { &self.0.llvm }
+        if kind == Library::Comgr {
+            &self.0.comgr
+        } else {
+            &self.0.llvm
+        }
     }
 
     /// Searches once. If a library that the user chose fails, its error comes too, and nothing is remembered.
-    fn search(&self, kind: Library) -> Result<(Search<Arc<Backend>>, Option<CompileError>), SettingError> {
+    fn search(
+        &self,
+        kind: Library,
+    ) -> Result<(Search<Arc<Backend>>, Option<CompileError>), SettingError> {
         let mut slot = lock_interruptibly(self.slot(kind));
         if let Some(search) = &*slot {
             return Ok((search.clone(), None));
         }
-        let (settings, store, environment) =
-            (self.settings()?, self.store()?, self.discovery().environment());
+        let (settings, store, environment) = (
+            self.settings()?,
+            self.store()?,
+            self.discovery().environment(),
+        );
         let mut chosen_failed = None;
         let search = self.discovery().search(kind, |candidate| {
-            let fallback = || settings.flavor.clone().or_else(|| Some(candidate.rocm_release()?.flavor()));
+            let fallback = || {
+                settings
+                    .flavor
+                    .clone()
+                    .or_else(|| Some(candidate.rocm_release()?.flavor()))
+            };
             let recipe = Recipe::new(kind, candidate, environment, settings);
-            Backend::load(recipe, store, fallback).map(Arc::new).map_err(|error| {
-                tracing::debug!("{error}");
-                if candidate.source == Source::Override && environment.var(kind.variable()).is_some() {
-                    chosen_failed = Some(error.clone());
-                }
-                match error {
-                    CompileError::Unusable { reason, .. } => reason,
-                    other => other.to_string(),
-                }
-            })
+            Backend::load(recipe, store, fallback)
+                .map(Arc::new)
+                .map_err(|error| {
+                    tracing::debug!("{error}");
+                    if candidate.source == Source::Override
+                        && environment.var(kind.variable()).is_some()
+                    {
+                        chosen_failed = Some(error.clone());
+                    }
+                    match error {
+                        CompileError::Unusable { reason, .. } => reason,
+                        other => other.to_string(),
+                    }
+                })
         });
         if chosen_failed.is_none() {
             *slot = Some(search.clone());
@@ -257,20 +330,35 @@ fn link<'a>(
     target: Target,
     kernels: impl IntoIterator<Item = &'a str>,
 ) -> Result<Artifact, CompileError> {
-    let bad_output =
-        |problem| CompileError::BadOutput { compiler: backend.name().into(), problem, log: log.clone() };
+    let bad_output = |problem| CompileError::BadOutput {
+        compiler: backend.name().into(),
+        problem,
+        log: log.clone(),
+    };
     let linked = match backend.kind() {
         // Where ROCm is installed, its own linker writes what its loader reads.
-        Library::Comgr => Ok(backend.run(&Request::new(Job::Link, &target.to_string(), &bytes))?.bytes),
+        Library::Comgr => Ok(backend
+            .run(&Request::new(Job::Link, &target.to_string(), &bytes))?
+            .bytes),
         _ => rocke_object::link(&bytes),
     };
-    let object = linked.and_then(CodeObject::parse).map_err(|error| bad_output(error.to_string()))?;
+    let object = linked
+        .and_then(CodeObject::parse)
+        .map_err(|error| bad_output(error.to_string()))?;
     if object.target().processor != target.arch().name() {
-        return Err(bad_output(format!("it is for {}, not {target}", object.target())));
+        return Err(bad_output(format!(
+            "it is for {}, not {target}",
+            object.target()
+        )));
     }
     // LLVM drops a function that needs a feature which the target lacks, and calls that success.
-    if let Some(missing) = kernels.into_iter().find(|name| object.kernel(name).is_err()) {
-        return Err(bad_output(format!("the kernel `{missing}` is missing from it")));
+    if let Some(missing) = kernels
+        .into_iter()
+        .find(|name| object.kernel(name).is_err())
+    {
+        return Err(bad_output(format!(
+            "the kernel `{missing}` is missing from it"
+        )));
     }
     Ok(Artifact::new(Code::Object(object), target, backend.name()))
 }
@@ -279,8 +367,9 @@ fn link<'a>(
 fn kernels_defined(ir: &str) -> impl Iterator<Item = &str> {
     ir.lines().filter_map(|line| {
         let (attributes, rest) = line.trim_start().strip_prefix("define ")?.split_once('@')?;
-        let (name, _) =
-            rest.strip_prefix('"').map_or(rest.split_once('('), |quoted| quoted.split_once('"'))?;
+        let (name, _) = rest
+            .strip_prefix('"')
+            .map_or(rest.split_once('('), |quoted| quoted.split_once('"'))?;
         (attributes.contains("amdgpu_kernel") && !name.contains('\\')).then(|| name.trim_end())
     })
 }

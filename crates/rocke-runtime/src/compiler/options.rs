@@ -37,18 +37,28 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(options: CompileOptions, environment: &Environment) -> Result<Self, SettingError> {
-        let compilers = environment.setting("ROCKE_COMPILER", "comgr or llvm", |name| match name {
-            "comgr" => Some(&[Library::Comgr][..]),
-            "llvm" => Some(&[Library::Llvm]),
-            _ => None,
-        })?;
-        let flavors = format!("one of {}", Flavor::PRESETS.map(|(name, _)| name).join(", "));
+        let compilers =
+            environment.setting("ROCKE_COMPILER", "comgr or llvm", |name| match name {
+                "comgr" => Some(&[Library::Comgr][..]),
+                "llvm" => Some(&[Library::Llvm]),
+                _ => None,
+            })?;
+        let flavors = format!(
+            "one of {}",
+            Flavor::PRESETS.map(|(name, _)| name).join(", ")
+        );
         let flavor = match options.flavor {
             None => environment.setting("ROCKE_LLVM_FLAVOR", &flavors, |name| name.parse().ok())?,
             chosen => chosen,
         };
-        let text =
-            |variable| environment.var(variable).unwrap_or_default().to_string_lossy().trim().to_owned();
+        let text = |variable| {
+            environment
+                .var(variable)
+                .unwrap_or_default()
+                .to_string_lossy()
+                .trim()
+                .to_owned()
+        };
         let positive = |variable| {
             environment.setting(variable, "a whole number above 0", |text| {
                 text.parse::<u32>().ok().filter(|&n| n > 0)
@@ -60,9 +70,16 @@ impl Settings {
             compilers: compilers.unwrap_or(&[Library::Comgr, Library::Llvm]),
             flavor,
             passes: options.passes.unwrap_or_else(|| text("ROCKE_LLVM_PASSES")),
-            llvm_options: options.llvm_options.unwrap_or_else(|| text("ROCKE_LLVM_OPTIONS")),
-            timeout: options.timeout.unwrap_or(Duration::from_secs(seconds.into())),
-            memory_bytes: options.memory_mib.unwrap_or(memory_mib.into()).saturating_mul(1 << 20),
+            llvm_options: options
+                .llvm_options
+                .unwrap_or_else(|| text("ROCKE_LLVM_OPTIONS")),
+            timeout: options
+                .timeout
+                .unwrap_or(Duration::from_secs(seconds.into())),
+            memory_bytes: options
+                .memory_mib
+                .unwrap_or(memory_mib.into())
+                .saturating_mul(1 << 20),
         })
     }
 }

@@ -28,7 +28,11 @@ struct State {
 
 impl State {
     fn new(idle: Option<Worker>) -> Self {
-        Self { idle: idle.into_iter().collect(), busy: 0, host: process::id() }
+        Self {
+            idle: idle.into_iter().collect(),
+            busy: 0,
+            host: process::id(),
+        }
     }
 }
 
@@ -44,7 +48,11 @@ impl Drop for Turn<'_> {
 
 impl Pool {
     pub fn new(recipe: Recipe, first: Option<Worker>) -> Self {
-        Self { recipe, state: Mutex::new(State::new(first)).into(), freed: Condvar::new() }
+        Self {
+            recipe,
+            state: Mutex::new(State::new(first)).into(),
+            freed: Condvar::new(),
+        }
     }
 
     pub fn ask(&self, request: &Request) -> Result<Answer, CompileError> {
@@ -75,9 +83,10 @@ impl Pool {
 
     fn start(&self) -> Result<Worker, CompileError> {
         let (worker, answer) = Worker::start(&self.recipe)?;
-        answer
-            .reply
-            .map_err(|reason| CompileError::Unusable { library: self.recipe.library.clone(), reason })?;
+        answer.reply.map_err(|reason| CompileError::Unusable {
+            library: self.recipe.library.clone(),
+            reason,
+        })?;
         Ok(worker)
     }
 }

@@ -42,21 +42,32 @@ pub enum Program {
 }
 
 impl Recipe {
-    pub fn new(kind: Library, candidate: &Candidate, environment: &Environment, settings: &Settings) -> Self {
+    pub fn new(
+        kind: Library,
+        candidate: &Candidate,
+        environment: &Environment,
+        settings: &Settings,
+    ) -> Self {
         let mut vars = environment.vars().clone();
         // What is preloaded for the host, such as another LLVM, must stay out of the compiler's process.
         vars.remove(&OsString::from("LD_PRELOAD"));
         // We cache the result ourselves, and comgr's cache can raise SIGBUS on a network file system.
         vars.insert("AMD_COMGR_CACHE".into(), "0".into());
-        vars.entry("GLIBC_TUNABLES".into()).or_insert(KEEP_FREED_MEMORY.into());
+        vars.entry("GLIBC_TUNABLES".into())
+            .or_insert(KEEP_FREED_MEMORY.into());
         if let (Source::RocmSdk, Some(lib)) = (candidate.source, candidate.path.parent()) {
-            let own = [lib.to_owned(), lib.join("llvm/lib"), lib.join("rocm_sysdeps/lib")];
+            let own = [
+                lib.to_owned(),
+                lib.join("llvm/lib"),
+                lib.join("rocm_sysdeps/lib"),
+            ];
             let path = env::join_paths(own.into_iter().chain(environment.dirs("LD_LIBRARY_PATH")));
             vars.extend(path.map(|path| ("LD_LIBRARY_PATH".into(), path)));
             vars.extend(lib.parent().map(|root| ("ROCM_PATH".into(), root.into())));
         }
-        let temporary =
-            environment.dirs("TMPDIR").chain(["/tmp", "/dev/shm"].map(|dir| environment.path(dir)));
+        let temporary = environment
+            .dirs("TMPDIR")
+            .chain(["/tmp", "/dev/shm"].map(|dir| environment.path(dir)));
         Self {
             kind,
             library: candidate.path.clone(),
@@ -70,7 +81,11 @@ impl Recipe {
 
     /// Where files may be written, best first.
     fn writable_dirs(&self) -> impl Iterator<Item = &PathBuf> {
-        self.temporary_dirs.iter().chain(self.cache_dir.iter().filter(|dir| fs::create_dir_all(dir).is_ok()))
+        self.temporary_dirs.iter().chain(
+            self.cache_dir
+                .iter()
+                .filter(|dir| fs::create_dir_all(dir).is_ok()),
+        )
     }
 
     /// A private directory for comgr's temporary files, so that a crash leaves none behind.
@@ -78,9 +93,12 @@ impl Recipe {
         if self.kind != Library::Comgr {
             return Ok(None);
         }
-        let scratch = self
-            .writable_dirs()
-            .find_map(|dir| tempfile::Builder::new().prefix("rocke-").tempdir_in(dir).ok());
+        let scratch = self.writable_dirs().find_map(|dir| {
+            tempfile::Builder::new()
+                .prefix("rocke-")
+                .tempdir_in(dir)
+                .ok()
+        });
         scratch
             .map(Some)
             .ok_or_else(|| io::Error::other("comgr needs a writable directory; set TMPDIR to one"))
@@ -95,9 +113,19 @@ impl Recipe {
     ) -> io::Result<(Child, Program)> {
         let run = |program: Program| {
             let mut command = program.command()?;
-            command.arg(if self.kind == Library::Comgr { "comgr" } else { "llvm" });
-            command.arg(&self.library).arg(self.memory_bytes.to_string()).args(scratch);
-            command.env_clear().envs(&self.vars).envs(scratch.map(|dir| ("TMPDIR", dir)));
+            command.arg(if self.kind == Library::Comgr {
+                "comgr"
+            } else {
+                "llvm"
+            });
+            command
+                .arg(&self.library)
+                .arg(self.memory_bytes.to_string())
+                .args(scratch);
+            command
+                .env_clear()
+                .envs(&self.vars)
+                .envs(scratch.map(|dir| ("TMPDIR", dir)));
             command
                 .stdin(OwnedFd::from(socket.try_clone()?))
                 .stdout(log.try_clone()?)
@@ -107,7 +135,9 @@ impl Recipe {
             Ok((spawn_when_closed(&mut command)?, program))
         };
         Program::in_memory().and_then(run).or_else(|error| {
-            let on_disk = self.writable_dirs().find_map(|dir| Program::on_disk(dir).and_then(run).ok());
+            let on_disk = self
+                .writable_dirs()
+                .find_map(|dir| Program::on_disk(dir).and_then(run).ok());
             on_disk.ok_or_else(|| {
                 io::Error::other(format!(
                     "{error}\nhelp: set ROCKE_CACHE_DIR to a directory that programs can run from"
@@ -120,10 +150,14 @@ impl Recipe {
 impl Program {
     fn in_memory() -> io::Result<Self> {
         // SAFETY: the name is a C string.
-        let create =
-            |flags| unsafe { libc::memfd_create(c"rocke-worker".as_ptr(), libc::MFD_CLOEXEC | flags) };
+        let create = |flags| unsafe {
+            libc::memfd_create(c"rocke-worker".as_ptr(), libc::MFD_CLOEXEC | flags)
+        };
         // Linux 6.3 introduced the flag, and can be set to require it.
-        let fd = [libc::MFD_EXEC, 0].into_iter().map(create).find(|&fd| fd >= 0);
+        let fd = [libc::MFD_EXEC, 0]
+            .into_iter()
+            .map(create)
+            .find(|&fd| fd >= 0);
         // SAFETY: the descriptor is new, and nothing else owns it.
         let mut file = unsafe { File::from_raw_fd(fd.ok_or_else(io::Error::last_os_error)?) };
         file.write_all(rocke_sys::WORKER)?;
@@ -151,7 +185,9 @@ impl Program {
             return Ok(command);
         };
         let mut command = Command::new(loader);
-        command.arg("--library-path").arg(env::join_paths(loader::search_path()).map_err(io::Error::other)?);
+        command
+            .arg("--library-path")
+            .arg(env::join_paths(loader::search_path()).map_err(io::Error::other)?);
         command.arg(path(&std::process::id().to_string()));
         Ok(command)
     }

@@ -46,22 +46,34 @@ impl Worker {
             socket.set_write_timeout(Some(recipe.timeout))?;
             let (log_pipe, log_writer) = io::pipe()?;
             let scratch = recipe.scratch()?;
-            let (child, program) = recipe.spawn(theirs, log_writer, scratch.as_ref().map(TempDir::path))?;
+            let (child, program) =
+                recipe.spawn(theirs, log_writer, scratch.as_ref().map(TempDir::path))?;
             let log_pipe = Some(log_pipe);
             io::Result::Ok((
-                Self { child, socket, log_pipe, log: Vec::new(), scratch, host: process::id() },
+                Self {
+                    child,
+                    socket,
+                    log_pipe,
+                    log: Vec::new(),
+                    scratch,
+                    host: process::id(),
+                },
                 program,
             ))
         };
-        let (mut worker, _program) = spawn().map_err(|error| CompileError::Spawn(error.to_string()))?;
-        let answer = worker.receive(recipe.timeout).map_err(|error| worker.failure(&error, recipe))?;
+        let (mut worker, _program) =
+            spawn().map_err(|error| CompileError::Spawn(error.to_string()))?;
+        let answer = worker
+            .receive(recipe.timeout)
+            .map_err(|error| worker.failure(&error, recipe))?;
         Ok((worker, answer))
     }
 
     pub fn ask(&mut self, request: &Request, recipe: &Recipe) -> Result<Answer, CompileError> {
         // `UnixStream` sends with `MSG_NOSIGNAL`, so a dead worker cannot raise SIGPIPE in a C host.
         let sent = request.write_to(&self.socket);
-        sent.and_then(|()| self.receive(recipe.timeout)).map_err(|error| self.failure(&error, recipe))
+        sent.and_then(|()| self.receive(recipe.timeout))
+            .map_err(|error| self.failure(&error, recipe))
     }
 
     /// Whether an idle worker can take a job: something else may have killed it, or cleaned its directory away.
@@ -77,11 +89,14 @@ impl Worker {
 
     /// The shared libraries that it has loaded.
     pub fn libraries(&self) -> Vec<PathBuf> {
-        let maps = fs::read_to_string(format!("/proc/{}/maps", self.child.id())).unwrap_or_default();
+        let maps =
+            fs::read_to_string(format!("/proc/{}/maps", self.child.id())).unwrap_or_default();
         let code = maps.lines().filter(|line| line.contains(" r-xp "));
         let paths = code.filter_map(|line| line.find('/').map(|start| &line[start..]));
-        let mut libraries: Vec<_> =
-            paths.filter(|path| !path.contains("rocke-worker")).map(PathBuf::from).collect();
+        let mut libraries: Vec<_> = paths
+            .filter(|path| !path.contains("rocke-worker"))
+            .map(PathBuf::from)
+            .collect();
         libraries.sort();
         libraries.dedup();
         libraries
@@ -91,25 +106,48 @@ impl Worker {
     fn receive(&mut self, timeout: Duration) -> io::Result<Answer> {
         let start = Instant::now();
         loop {
-            let remaining = timeout.checked_sub(start.elapsed()).ok_or(io::ErrorKind::TimedOut)?;
+            let remaining = timeout
+                .checked_sub(start.elapsed())
+                .ok_or(io::ErrorKind::TimedOut)?;
             // An interruption drops this worker, which ends its process.
             host::checkpoint();
             if self.wait(remaining.min(POLL_INTERVAL))? {
                 let reply = read_reply(BufReader::new(&self.socket))?;
-                return Ok(Answer { reply, log: self.take_log() });
+                return Ok(Answer {
+                    reply,
+                    log: self.take_log(),
+                });
             }
         }
     }
 
     /// Reads some of the log if there is any. Otherwise says whether the socket is readable.
     fn wait(&mut self, timeout: Duration) -> io::Result<bool> {
-        let watch = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-        let mut fds =
-            [self.socket.as_raw_fd(), self.log_pipe.as_ref().map_or(-1, AsRawFd::as_raw_fd)].map(watch);
+        let watch = |fd| libc::pollfd {
+            fd,
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        let mut fds = [
+            self.socket.as_raw_fd(),
+            self.log_pipe.as_ref().map_or(-1, AsRawFd::as_raw_fd),
+        ]
+        .map(watch);
         // SAFETY: the length is the array's, and `poll` ignores a negative descriptor.
-        if unsafe { libc::poll(fds.as_mut_ptr(), 2, timeout.as_millis().clamp(1, 60_000) as i32) } < 0 {
+        if unsafe {
+            libc::poll(
+                fds.as_mut_ptr(),
+                2,
+                timeout.as_millis().clamp(1, 60_000) as i32,
+            )
+        } < 0
+        {
             let error = io::Error::last_os_error();
-            return if error.kind() == io::ErrorKind::Interrupted { Ok(false) } else { Err(error) };
+            return if error.kind() == io::ErrorKind::Interrupted {
+                Ok(false)
+            } else {
+                Err(error)
+            };
         }
         let Some(pipe) = self.log_pipe.as_mut().filter(|_| fds[1].revents != 0) else {
             return Ok(fds[0].revents != 0);
@@ -136,7 +174,9 @@ impl Worker {
     }
 
     fn failure(&mut self, error: &io::Error, recipe: &Recipe) -> CompileError {
-        let status = self.stop().map_or_else(|_| error.to_string(), |status| status.to_string());
+        let status = self
+            .stop()
+            .map_or_else(|_| error.to_string(), |status| status.to_string());
         // A failed write leaves its last words unread. A pipe holds at most this many chunks.
         for _ in 0..16 {
             if self.wait(Duration::ZERO).unwrap_or(true) {
@@ -145,10 +185,16 @@ impl Worker {
         }
         let (library, log) = (recipe.library.clone(), self.take_log());
         match error.kind() {
-            io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => {
-                CompileError::TimedOut { library, limit: recipe.timeout, log }
-            }
-            _ => CompileError::Died { library, status, log },
+            io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock => CompileError::TimedOut {
+                library,
+                limit: recipe.timeout,
+                log,
+            },
+            _ => CompileError::Died {
+                library,
+                status,
+                log,
+            },
         }
     }
 }

@@ -13,14 +13,25 @@ pub struct Arg<'a>(Value<'a>);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Value<'a> {
-    Pointer { address: u64, element: Option<Scalar>, memory: Option<&'a Arc<Owned>> },
-    Number { ty: Scalar, bits: u64 },
+    Pointer {
+        address: u64,
+        element: Option<Scalar>,
+        memory: Option<&'a Arc<Owned>>,
+    },
+    Number {
+        ty: Scalar,
+        bits: u64,
+    },
     Bytes(&'a [u8]),
 }
 
 impl<'a> Arg<'a> {
     /// The null pointer.
-    pub const NULL: Self = Self(Value::Pointer { address: 0, element: None, memory: None });
+    pub const NULL: Self = Self(Value::Pointer {
+        address: 0,
+        element: None,
+        memory: None,
+    });
 
     /// A number whose type is known only at run time, from the low bits of `bits`.
     #[inline]
@@ -35,7 +46,11 @@ impl<'a> Arg<'a> {
 
     /// A pointer to an `i64` that no buffer owns.
     pub(super) const fn word(address: u64) -> Self {
-        Self(Value::Pointer { address, element: Some(Scalar::I64), memory: None })
+        Self(Value::Pointer {
+            address,
+            element: Some(Scalar::I64),
+            memory: None,
+        })
     }
 
     /// The allocation that it points into.
@@ -50,7 +65,11 @@ impl<'a> Arg<'a> {
 impl<'a, T: Element> From<&'a Buffer<T>> for Arg<'a> {
     #[inline]
     fn from(buffer: &'a Buffer<T>) -> Self {
-        Self(Value::Pointer { address: buffer.address(), element: T::SCALAR, memory: Some(&buffer.memory) })
+        Self(Value::Pointer {
+            address: buffer.address(),
+            element: T::SCALAR,
+            memory: Some(&buffer.memory),
+        })
     }
 }
 
@@ -60,7 +79,11 @@ impl<T: Element> Buffer<T> {
     pub fn at(&self, index: usize) -> Option<Arg<'_>> {
         (index <= self.len()).then(|| {
             let address = self.address() + (index * size_of::<T>()) as u64;
-            Arg(Value::Pointer { address, element: T::SCALAR, memory: Some(&self.memory) })
+            Arg(Value::Pointer {
+                address,
+                element: T::SCALAR,
+                memory: Some(&self.memory),
+            })
         })
     }
 }
@@ -115,10 +138,19 @@ pub(super) enum Misfit<'a> {
 impl Slot {
     /// Writes `arg` into the argument block, if it fits.
     #[inline]
-    pub fn pack<'a>(&self, arg: &Arg<'a>, device: &Device, block: &mut [u8]) -> Result<(), Misfit<'a>> {
+    pub fn pack<'a>(
+        &self,
+        arg: &Arg<'a>,
+        device: &Device,
+        block: &mut [u8],
+    ) -> Result<(), Misfit<'a>> {
         let mut put = |bytes: &[u8]| block[self.offset..][..bytes.len()].copy_from_slice(bytes);
         match arg.0 {
-            Value::Pointer { address, element, memory } => {
+            Value::Pointer {
+                address,
+                element,
+                memory,
+            } => {
                 match self.expects {
                     Expects::Param(ParamKind::Pointer { elem, align, .. })
                         if element.is_none_or(|it| it == elem) =>
@@ -137,7 +169,11 @@ impl Slot {
             }
             Value::Number { ty, bits } => {
                 match self.expects {
-                    Expects::Param(ParamKind::Scalar { ty: wanted, multiple_of, bounds }) if ty == wanted => {
+                    Expects::Param(ParamKind::Scalar {
+                        ty: wanted,
+                        multiple_of,
+                        bounds,
+                    }) if ty == wanted => {
                         check_number(ty.sign_extend(bits), multiple_of, bounds)?;
                     }
                     Expects::Bytes(size) if size == ty.bytes() as usize => {}
@@ -161,14 +197,25 @@ impl Slot {
 }
 
 #[inline]
-fn check_number(number: i64, multiple_of: u32, bounds: Option<(i64, i64)>) -> Result<(), Misfit<'static>> {
+fn check_number(
+    number: i64,
+    multiple_of: u32,
+    bounds: Option<(i64, i64)>,
+) -> Result<(), Misfit<'static>> {
     // The multiple is nearly always a power of two, and then a mask settles it without a division.
     let step = i64::from(multiple_of.max(1));
     if (number | step) & (step - 1) != 0 && number % step != 0 {
-        return Err(Misfit::Multiple { multiple_of, number });
+        return Err(Misfit::Multiple {
+            multiple_of,
+            number,
+        });
     }
     match bounds {
-        Some((least, most)) if number < least || number > most => Err(Misfit::Bounds { least, most, number }),
+        Some((least, most)) if number < least || number > most => Err(Misfit::Bounds {
+            least,
+            most,
+            number,
+        }),
         _ => Ok(()),
     }
 }
@@ -187,8 +234,13 @@ impl fmt::Display for Expects {
 impl fmt::Display for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Pointer { element: Some(element), .. } => write!(f, "a buffer of {element}"),
-            Self::Pointer { memory: Some(_), .. } => write!(f, "a buffer"),
+            Self::Pointer {
+                element: Some(element),
+                ..
+            } => write!(f, "a buffer of {element}"),
+            Self::Pointer {
+                memory: Some(_), ..
+            } => write!(f, "a buffer"),
             Self::Pointer { .. } => write!(f, "a null pointer"),
             Self::Number { ty, .. } => write!(f, "of type {ty}"),
             Self::Bytes(bytes) => write!(f, "a value of {} bytes", bytes.len()),

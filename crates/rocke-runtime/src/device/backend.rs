@@ -89,11 +89,22 @@ pub(super) struct Shape {
 impl Command<'_> {
     pub fn into_owned(self) -> Command<'static> {
         match self {
-            Self::Launch { shape, arguments } => {
-                Command::Launch { shape, arguments: arguments.into_owned().into() }
-            }
+            Self::Launch { shape, arguments } => Command::Launch {
+                shape,
+                arguments: arguments.into_owned().into(),
+            },
             Self::Copy { to, from, bytes } => Command::Copy { to, from, bytes },
-            Self::Fill { to, pattern, width, count } => Command::Fill { to, pattern, width, count },
+            Self::Fill {
+                to,
+                pattern,
+                width,
+                count,
+            } => Command::Fill {
+                to,
+                pattern,
+                width,
+                count,
+            },
             Self::Replay(graph) => Command::Replay(graph),
         }
     }

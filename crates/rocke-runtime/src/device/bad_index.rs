@@ -57,7 +57,10 @@ impl Words {
     }
 
     pub fn reports_of(self: &Arc<Self>, stream: Handle) -> Arc<Reports> {
-        lock(&self.by_handle).entry(stream).or_insert_with(|| Reports::new(self)).clone()
+        lock(&self.by_handle)
+            .entry(stream)
+            .or_insert_with(|| Reports::new(self))
+            .clone()
     }
 
     pub fn existing_reports_of(&self, stream: Handle) -> Option<Arc<Reports>> {
@@ -71,7 +74,12 @@ impl FreeWords {
         let clear = |to, words: usize| {
             backend.submit(
                 NULL_STREAM,
-                &Command::Fill { to, pattern: 0, width: 4, count: words * WORD_BYTES / 4 },
+                &Command::Fill {
+                    to,
+                    pattern: 0,
+                    width: 4,
+                    count: words * WORD_BYTES / 4,
+                },
             )
         };
         let words: Vec<_> = if self.retired.len() >= RESERVED_WORDS {
@@ -95,7 +103,11 @@ impl Device {
     /// Call it before a stream's owner captures such a launch. Loading a library kernel that follows indices does.
     pub fn reserve_bad_index_words(&self) -> Result<()> {
         let mut free = lock(&self.0.words.free);
-        if free.zeroed.len() < RESERVED_WORDS { free.refill(self) } else { Ok(()) }
+        if free.zeroed.len() < RESERVED_WORDS {
+            free.refill(self)
+        } else {
+            Ok(())
+        }
     }
 
     /// Fails, once for each, if a kernel on a borrowed stream has met a bad index. It does not wait for them.
@@ -104,7 +116,9 @@ impl Device {
     pub fn check_borrowed_streams(&self) -> Result<()> {
         let mut streams = lock(&self.0.words.by_handle).clone();
         streams.remove(&NULL_STREAM);
-        streams.values().try_for_each(|reports| reports.check(self, NULL_STREAM))
+        streams
+            .values()
+            .try_for_each(|reports| reports.check(self, NULL_STREAM))
     }
 }
 
@@ -161,7 +175,8 @@ impl Reports {
                 free.refill(device)?;
             }
             self.is_used.store(true, Release);
-            self.word.store(free.zeroed.pop().expect("it was just refilled"), Release);
+            self.word
+                .store(free.zeroed.pop().expect("it was just refilled"), Release);
         }
         Ok(self.word.load(Acquire))
     }
@@ -178,12 +193,17 @@ impl Reports {
         let pipelines = mem::take(&mut lock(&self.from_pipelines).unread);
         for pipeline in pipelines {
             let mut reader = lock(&pipeline.reader);
-            if reader.take_if(|reader| reader.as_ptr() == Arc::as_ptr(self)).is_some() {
+            if reader
+                .take_if(|reader| reader.as_ptr() == Arc::as_ptr(self))
+                .is_some()
+            {
                 found = found.or(pipeline.read_and_clear(device, stream)?);
             }
         }
         let left_behind = lock(&self.from_pipelines).left_behind.take();
-        left_behind.or(found).map_or(Ok(()), |index| Err(DeviceError::BadIndex(index)))
+        left_behind
+            .or(found)
+            .map_or(Ok(()), |index| Err(DeviceError::BadIndex(index)))
     }
 
     /// The last [`check`](Self::check), after which its word can serve another at once.
@@ -191,7 +211,9 @@ impl Reports {
         let checked = self.check(device, stream);
         if matches!(checked, Ok(()) | Err(DeviceError::BadIndex(_))) {
             let word = self.word.swap(0, Relaxed);
-            lock(&device.0.words.free).zeroed.extend((word != 0).then_some(word));
+            lock(&device.0.words.free)
+                .zeroed
+                .extend((word != 0).then_some(word));
         }
         checked
     }
@@ -205,13 +227,18 @@ impl Reports {
         submit: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let mut reader = lock(&pipeline.reader);
-        if reader.as_ref().is_none_or(|reader| reader.as_ptr() != Arc::as_ptr(self)) {
+        if reader
+            .as_ref()
+            .is_none_or(|reader| reader.as_ptr() != Arc::as_ptr(self))
+        {
             // Runs may not overlap, so the caller has ordered this stream after the other stream's run.
             if let Some(earlier) = &*reader
                 && let Some(index) = pipeline.read_and_clear(device, stream)?
                 && let Some(earlier) = earlier.upgrade()
             {
-                lock(&earlier.from_pipelines).left_behind.get_or_insert(index);
+                lock(&earlier.from_pipelines)
+                    .left_behind
+                    .get_or_insert(index);
             }
             *reader = Some(Arc::downgrade(self));
             self.is_used.store(true, Release);

@@ -40,7 +40,12 @@ elements!(i8: I8, i16: I16, u16: I16, i32: I32, u32: I32, i64: I64, u64: I64, f1
 
 /// The bytes of `value`, as the low end of a word.
 pub(super) fn bits<T: Element>(value: T) -> u64 {
-    const { assert!(matches!(size_of::<T>(), 1 | 2 | 4 | 8), "an element has 1, 2, 4 or 8 bytes") };
+    const {
+        assert!(
+            matches!(size_of::<T>(), 1 | 2 | 4 | 8),
+            "an element has 1, 2, 4 or 8 bytes"
+        )
+    };
     let mut word = [0; 8];
     word[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
     u64::from_le_bytes(word)
@@ -67,9 +72,16 @@ impl Device {
             Ok(0) => Ok(Buffer::new(self.own(Resource::Borrowed), 0, 0)),
             Ok(bytes) => {
                 let address = self.backend().allocate(bytes as usize)?;
-                Ok(Buffer::new(self.own(Resource::Memory(address)), address, len))
+                Ok(Buffer::new(
+                    self.own(Resource::Memory(address)),
+                    address,
+                    len,
+                ))
             }
-            Err(_) => Err(DeviceError::OutOfMemory { device: self.name(), bytes }),
+            Err(_) => Err(DeviceError::OutOfMemory {
+                device: self.name(),
+                bytes,
+            }),
         }
     }
 
@@ -93,7 +105,12 @@ impl Device {
 
 impl<T: Element> Buffer<T> {
     fn new(memory: Owned, address: u64, len: usize) -> Self {
-        Self { memory: Arc::new(memory), address, len, element: PhantomData }
+        Self {
+            memory: Arc::new(memory),
+            address,
+            len,
+            element: PhantomData,
+        }
     }
 
     /// Points a buffer from [`Device::borrow_buffer`] at other memory, which costs far less than borrowing anew.
@@ -144,7 +161,10 @@ impl<T: Element> Buffer<T> {
             Bound::Unbounded => self.len,
         };
         if start > end || end > self.len {
-            return Err(DeviceError::View(format!("{start}..{end} is outside its {} elements", self.len)));
+            return Err(DeviceError::View(format!(
+                "{start}..{end} is outside its {} elements",
+                self.len
+            )));
         }
         Ok(self.view(start * size_of::<T>(), end - start))
     }
@@ -153,7 +173,9 @@ impl<T: Element> Buffer<T> {
     pub fn cast<U: Element>(&self) -> Result<Buffer<U>> {
         let size = size_of::<U>();
         if !self.bytes().is_multiple_of(size) || !self.address.is_multiple_of(size as u64) {
-            return Err(DeviceError::View(format!("its address or size is not a multiple of {size} bytes")));
+            return Err(DeviceError::View(format!(
+                "its address or size is not a multiple of {size} bytes"
+            )));
         }
         Ok(self.view(0, self.bytes() / size))
     }
@@ -190,6 +212,12 @@ impl<T: Element> Buffer<T> {
 impl<T: Element> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let element = T::SCALAR.map_or("u8", Scalar::name);
-        write!(f, "Buffer([{element}; {}] at {:#x} on {})", self.len, self.address, self.device().name())
+        write!(
+            f,
+            "Buffer([{element}; {}] at {:#x} on {})",
+            self.len,
+            self.address,
+            self.device().name()
+        )
     }
 }

@@ -60,7 +60,10 @@ fn fresh_handle() -> Handle {
 pub(super) fn open(target: Target) -> Result<Device> {
     if target.arch().vendor() != Vendor::Amd {
         let reason = format!("it runs AMD code, and {target} is not an AMD architecture");
-        return Err(DeviceError::Unavailable { driver: "the emulator", reason });
+        return Err(DeviceError::Unavailable {
+            driver: "the emulator",
+            reason,
+        });
     }
     let name = DeviceName::Emulator(target);
     Ok(Device(Arc::new(Opened {
@@ -120,20 +123,38 @@ impl Emulator {
         })
     }
 
-    fn launch(&self, Shape { function, grid, block, dynamic_lds }: Shape, arguments: &[u8]) -> Result<()> {
+    fn launch(
+        &self,
+        Shape {
+            function,
+            grid,
+            block,
+            dynamic_lds,
+        }: Shape,
+        arguments: &[u8],
+    ) -> Result<()> {
         let decoded = lock(&self.functions)[&function].clone();
         let options = self.options();
-        let launch = Launch { grid, block, dynamic_lds, arguments };
+        let launch = Launch {
+            grid,
+            block,
+            dynamic_lds,
+            arguments,
+        };
         if let Some(rehearsal) = decoded.rehearsal.get().filter(|_| options.checks) {
             rehearsal.run(&self.memory, &launch, &options)?;
         }
-        let counters =
-            decoded.kernel.launch(&self.memory, &launch, &options).map_err(|error| match error {
+        let counters = decoded
+            .kernel
+            .launch(&self.memory, &launch, &options)
+            .map_err(|error| match error {
                 LaunchError::Invalid { kernel, reason } => DeviceError::Launch { kernel, reason },
                 LaunchError::Fault(fault) => fault.into(),
             })?;
         if options.profile {
-            let occupancy = decoded.kernel.occupancy(block.iter().product(), dynamic_lds);
+            let occupancy = decoded
+                .kernel
+                .occupancy(block.iter().product(), dynamic_lds);
             lock(&self.profiles).push(Profile {
                 kernel: decoded.kernel.name().into(),
                 grid,
@@ -147,8 +168,10 @@ impl Emulator {
 }
 
 fn decode(object: &CodeObject, name: &str) -> Result<Kernel> {
-    Kernel::decode(object, name, tools())
-        .map_err(|error| DeviceError::Decode { kernel: name.into(), reason: error.to_string() })
+    Kernel::decode(object, name, tools()).map_err(|error| DeviceError::Decode {
+        kernel: name.into(),
+        reason: error.to_string(),
+    })
 }
 
 /// The offset and size of each piece of `bytes`, with a checkpoint before each.
@@ -162,14 +185,19 @@ fn chunks(bytes: usize) -> impl Iterator<Item = (u64, usize)> {
 impl Backend for Emulator {
     fn allocate(&self, bytes: usize) -> Result<Address> {
         holding_off_forks(|| {
-            let full = |_| DeviceError::OutOfMemory { device: self.name, bytes: bytes as u128 };
+            let full = |_| DeviceError::OutOfMemory {
+                device: self.name,
+                bytes: bytes as u128,
+            };
             self.memory.allocate(bytes as u64).map_err(full)
         })
     }
 
     fn load(&self, code: &Code) -> Result<Handle> {
         holding_off_forks(|| {
-            let Code::Object(object) = code else { unreachable!("PTX is refused on AMD targets") };
+            let Code::Object(object) = code else {
+                unreachable!("PTX is refused on AMD targets")
+            };
             let module = fresh_handle();
             lock(&self.modules).insert(module, object.clone());
             Ok(module)
@@ -178,15 +206,25 @@ impl Backend for Emulator {
 
     fn function(&self, module: Handle, name: &str, _dynamic_lds: u32) -> Result<Handle> {
         holding_off_forks(|| {
-            let known = |decoded: &Decoded| decoded.module == module && decoded.kernel.name() == name;
-            if let Some((&function, _)) = lock(&self.functions).iter().find(|(_, decoded)| known(decoded)) {
+            let known =
+                |decoded: &Decoded| decoded.module == module && decoded.kernel.name() == name;
+            if let Some((&function, _)) = lock(&self.functions)
+                .iter()
+                .find(|(_, decoded)| known(decoded))
+            {
                 return Ok(function);
             }
             let object = lock(&self.modules)[&module].clone();
             let kernel = decode(&object, name)?;
             let function = fresh_handle();
-            lock(&self.functions)
-                .insert(function, Arc::new(Decoded { module, kernel, rehearsal: OnceLock::new() }));
+            lock(&self.functions).insert(
+                function,
+                Arc::new(Decoded {
+                    module,
+                    kernel,
+                    rehearsal: OnceLock::new(),
+                }),
+            );
             Ok(function)
         })
     }
@@ -208,7 +246,10 @@ impl Backend for Emulator {
 
     fn submit(&self, _stream: Handle, command: &Command<'_>) -> Result<()> {
         holding_off_forks(|| match *command {
-            Command::Launch { shape, ref arguments } => self.launch(shape, arguments),
+            Command::Launch {
+                shape,
+                ref arguments,
+            } => self.launch(shape, arguments),
             Command::Copy { to, from, bytes } => {
                 let mut piece = vec![0; bytes.min(CHUNK_BYTES)];
                 Ok(chunks(bytes).try_for_each(|(at, size)| {
@@ -216,7 +257,12 @@ impl Backend for Emulator {
                     self.memory.write(to + at, &piece[..size])
                 })?)
             }
-            Command::Fill { to, pattern, width, count } => {
+            Command::Fill {
+                to,
+                pattern,
+                width,
+                count,
+            } => {
                 let piece = pattern.to_le_bytes()[..width].repeat(count.min(CHUNK_BYTES / width));
                 Ok(chunks(count * width)
                     .try_for_each(|(at, size)| self.memory.write(to + at, &piece[..size]))?)
@@ -227,7 +273,9 @@ impl Backend for Emulator {
 
     fn upload(&self, _stream: Handle, to: Address, from: &[u8]) -> Result<()> {
         let write = |(at, size)| self.memory.write(to + at, &from[at as usize..][..size]);
-        Ok(holding_off_forks(|| chunks(from.len()).try_for_each(write))?)
+        Ok(holding_off_forks(|| {
+            chunks(from.len()).try_for_each(write)
+        })?)
     }
 
     fn download(&self, _stream: Handle, to: &mut [u8], from: Address) -> Result<()> {

@@ -12,7 +12,9 @@ use super::DeviceName;
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum DeviceError {
     /// A kernel met an index in its inputs that it could not follow.
-    #[error("{0}, in the input of a kernel that ran since the last wait; its results are not valid")]
+    #[error(
+        "{0}, in the input of a kernel that ran since the last wait; its results are not valid"
+    )]
     BadIndex(rocke_arch::BadIndex),
     /// The text names no device.
     #[error(
@@ -32,7 +34,10 @@ pub enum DeviceError {
     NoGpu { reasons: Vec<DeviceError> },
     /// A driver's library is missing, or does not start.
     #[error("{driver} is not usable: {reason}")]
-    Unavailable { driver: &'static str, reason: String },
+    Unavailable {
+        driver: &'static str,
+        reason: String,
+    },
     /// Another library's stream was offered in a process that has two copies of HIP.
     #[error(
         "this process has two copies of HIP, and neither knows the other's streams and memory\n\
@@ -53,7 +58,11 @@ pub enum DeviceError {
     Arch(#[from] ArchError),
     /// The code was built for another target.
     #[error("code for {code} cannot run on `{device}`, which is {target}\nhelp: build it for {}", target.arch())]
-    WrongTarget { code: String, device: DeviceName, target: Target },
+    WrongTarget {
+        code: String,
+        device: DeviceName,
+        target: Target,
+    },
     /// The code object's format is newer than the HIP runtime.
     #[error(
         "code object version {version} needs HIP 6.3 or newer, but this is HIP {}.{}\n\
@@ -67,7 +76,10 @@ pub enum DeviceError {
          help: upgrade ROCm, or build for the processor's own name, which `rocke doctor` shows",
         hip.0, hip.1
     )]
-    GenericTooNew { processor: &'static str, hip: (u32, u32) },
+    GenericTooNew {
+        processor: &'static str,
+        hip: (u32, u32),
+    },
     /// A fill was queued on a stream that its owner is capturing, on a HIP whose graphs get fills wrong.
     #[error(
         "cannot fill a buffer on a stream that is being captured: HIP 7.0 replays such a fill with wrong data\n\
@@ -82,16 +94,30 @@ pub enum DeviceError {
     Launch { kernel: String, reason: String },
     /// One argument does not fit the kernel. `position` counts from 1.
     #[error("cannot launch `{kernel}`: argument {position}{} {problem}", name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default())]
-    Argument { kernel: String, position: usize, name: Option<String>, problem: String },
+    Argument {
+        kernel: String,
+        position: usize,
+        name: Option<String>,
+        problem: String,
+    },
     /// The grid is past what the hardware can number.
     #[error(
         "cannot launch `{kernel}`: the grid {grid:?} is too large; with blocks of {block:?}, the most is {limit:?}\n\
          help: give each workgroup more work, or split the launch"
     )]
-    Grid { kernel: String, grid: [u32; 3], block: [u32; 3], limit: [u32; 3] },
+    Grid {
+        kernel: String,
+        grid: [u32; 3],
+        block: [u32; 3],
+        limit: [u32; 3],
+    },
     /// Something that lives on one device was used on another.
     #[error("this {what} belongs to `{home}`, and cannot be used on another device (`{used_on}`)")]
-    WrongDevice { what: &'static str, home: DeviceName, used_on: DeviceName },
+    WrongDevice {
+        what: &'static str,
+        home: DeviceName,
+        used_on: DeviceName,
+    },
     /// The two sides of a copy differ in length.
     #[error("cannot copy {from} elements into {to}")]
     Length { from: usize, to: usize },
@@ -117,7 +143,12 @@ pub enum DeviceError {
     NoClock,
     /// A call into HIP or the CUDA driver failed.
     #[error("{call} failed with {name} ({status}){}", if log.is_empty() { String::new() } else { format!("\n{log}") })]
-    Driver { call: &'static str, status: i32, name: String, log: String },
+    Driver {
+        call: &'static str,
+        status: i32,
+        name: String,
+        log: String,
+    },
     /// The emulator could not decode the kernel.
     #[cfg(feature = "emu")]
     #[error("the emulator cannot load `{kernel}`: {reason}")]

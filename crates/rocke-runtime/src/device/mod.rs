@@ -116,7 +116,9 @@ impl Device {
 
     /// The target to build for in order to launch here: `explicit` if this device runs it, else the device's own.
     pub fn build_target(&self, explicit: Option<&str>) -> Result<Target> {
-        let Some(id) = explicit else { return Ok(self.target()) };
+        let Some(id) = explicit else {
+            return Ok(self.target());
+        };
         let target = validate_arch(Some(id))?;
         self.check_runs(target)?;
         Ok(target)
@@ -129,11 +131,19 @@ impl Device {
     }
 
     fn check_runs(&self, code: Target) -> Result<()> {
-        if self.target().runs(code) { Ok(()) } else { Err(self.cannot_run(code)) }
+        if self.target().runs(code) {
+            Ok(())
+        } else {
+            Err(self.cannot_run(code))
+        }
     }
 
     fn cannot_run(&self, code: impl fmt::Display) -> DeviceError {
-        DeviceError::WrongTarget { code: code.to_string(), device: self.name(), target: self.target() }
+        DeviceError::WrongTarget {
+            code: code.to_string(),
+            device: self.name(),
+            target: self.target(),
+        }
     }
 
     /// Checks that `what`, which lives on `home`, may be used here.
@@ -141,7 +151,11 @@ impl Device {
         if self == home {
             return Ok(());
         }
-        Err(DeviceError::WrongDevice { what, home: home.name(), used_on: self.name() })
+        Err(DeviceError::WrongDevice {
+            what,
+            home: home.name(),
+            used_on: self.name(),
+        })
     }
 
     fn backend(&self) -> &dyn Backend {
@@ -149,7 +163,11 @@ impl Device {
     }
 
     fn own(&self, resource: Resource) -> Owned {
-        Owned { device: self.clone(), resource, writer: Writer::default() }
+        Owned {
+            device: self.clone(),
+            resource,
+            writer: Writer::default(),
+        }
     }
 }
 

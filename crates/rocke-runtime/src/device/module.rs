@@ -45,22 +45,31 @@ impl Device {
             Code::Object(object) => {
                 let target = object.target();
                 self.check_runs(
-                    validate_arch(Some(&target.to_string())).map_err(|_| self.cannot_run(target))?,
+                    validate_arch(Some(&target.to_string()))
+                        .map_err(|_| self.cannot_run(target))?,
                 )?;
             }
             Code::Ptx(_) if self.arch().vendor() == Vendor::Nvidia => {}
             Code::Ptx(_) => return Err(self.cannot_run("NVIDIA GPUs")),
         }
         let handle = self.backend().load(&code)?;
-        Ok(Module { code: Arc::new(self.own(Resource::Module(handle, code))), handle })
+        Ok(Module {
+            code: Arc::new(self.own(Resource::Module(handle, code))),
+            handle,
+        })
     }
 
     /// Loads several. Where the driver compiles them, it does so on every core.
     pub fn load_all(&self, artifacts: &[Artifact]) -> Result<Vec<Module>> {
-        let threads = artifacts.iter().filter(|artifact| matches!(artifact.code(), Code::Ptx(_))).count();
-        parallel::map("loading kernels", artifacts.len(), threads, |index| self.load(&artifacts[index]))
-            .into_iter()
-            .collect()
+        let threads = artifacts
+            .iter()
+            .filter(|artifact| matches!(artifact.code(), Code::Ptx(_)))
+            .count();
+        parallel::map("loading kernels", artifacts.len(), threads, |index| {
+            self.load(&artifacts[index])
+        })
+        .into_iter()
+        .collect()
     }
 }
 
@@ -87,24 +96,47 @@ impl Module {
 
     /// The kernel that `signature` describes. Its launches are checked against the signature's types and assumptions.
     pub fn function(&self, signature: &Signature) -> Result<Function> {
-        let Signature { name, params, block, dynamic_lds_bytes } = signature;
-        let slots = params.iter().zip(signature.offsets()).map(|(param, offset)| Slot {
-            name: Some(param.name.clone()),
-            offset: offset as usize,
-            expects: Expects::Param(param.kind),
-        });
-        self.entry(name, slots.collect(), *block, dynamic_lds_bytes.saturating_add(self.noted_lds_bytes()))
+        let Signature {
+            name,
+            params,
+            block,
+            dynamic_lds_bytes,
+        } = signature;
+        let slots = params
+            .iter()
+            .zip(signature.offsets())
+            .map(|(param, offset)| Slot {
+                name: Some(param.name.clone()),
+                offset: offset as usize,
+                expects: Expects::Param(param.kind),
+            });
+        self.entry(
+            name,
+            slots.collect(),
+            *block,
+            dynamic_lds_bytes.saturating_add(self.noted_lds_bytes()),
+        )
     }
 
     fn noted_lds_bytes(&self) -> u32 {
-        if let Resource::Module(_, code) = &self.code.resource { code.noted_lds_bytes() } else { 0 }
+        if let Resource::Module(_, code) = &self.code.resource {
+            code.noted_lds_bytes()
+        } else {
+            0
+        }
     }
 
     /// A kernel that comes with no signature. Its launches are checked against the code object's metadata, which
     /// tells pointers from values and gives each value's size.
-    pub fn foreign_function(&self, name: &str, block: [u32; 3], dynamic_lds_bytes: u32) -> Result<Function> {
-        let object =
-            self.object().ok_or_else(|| refuse(name, "PTX has no metadata, so it needs a signature"))?;
+    pub fn foreign_function(
+        &self,
+        name: &str,
+        block: [u32; 3],
+        dynamic_lds_bytes: u32,
+    ) -> Result<Function> {
+        let object = self
+            .object()
+            .ok_or_else(|| refuse(name, "PTX has no metadata, so it needs a signature"))?;
         let slots = object.kernel(name)?.metadata.explicit_args().map(|arg| {
             let expects = match &*arg.kind {
                 _ if arg.is_buffer() && arg.size == 8 => Expects::Pointer,
@@ -116,29 +148,56 @@ impl Module {
                     ));
                 }
             };
-            Ok(Slot { name: arg.name.clone(), offset: arg.offset as usize, expects })
+            Ok(Slot {
+                name: arg.name.clone(),
+                offset: arg.offset as usize,
+                expects,
+            })
         });
-        self.entry(name, slots.collect::<Result<_>>()?, block, dynamic_lds_bytes)
+        self.entry(
+            name,
+            slots.collect::<Result<_>>()?,
+            block,
+            dynamic_lds_bytes,
+        )
     }
 
-    fn entry(&self, name: &str, slots: Vec<Slot>, block: [u32; 3], dynamic_lds: u32) -> Result<Function> {
+    fn entry(
+        &self,
+        name: &str,
+        slots: Vec<Slot>,
+        block: [u32; 3],
+        dynamic_lds: u32,
+    ) -> Result<Function> {
         let device = &self.code.device;
         let arch = device.arch();
-        let metadata =
-            self.object().map(|object| object.kernel(name)).transpose()?.map(|kernel| &kernel.metadata);
+        let metadata = self
+            .object()
+            .map(|object| object.kernel(name))
+            .transpose()?
+            .map(|kernel| &kernel.metadata);
 
-        let threads = block.iter().fold(1u32, |threads, &side| threads.saturating_mul(side));
-        let most =
-            arch.max_block_threads().min(metadata.map_or(u32::MAX, |kernel| kernel.max_workgroup_size));
+        let threads = block
+            .iter()
+            .fold(1u32, |threads, &side| threads.saturating_mul(side));
+        let most = arch
+            .max_block_threads()
+            .min(metadata.map_or(u32::MAX, |kernel| kernel.max_workgroup_size));
         if !(1..=most).contains(&threads) {
-            return Err(refuse(name, format!("it takes from 1 to {most} threads in a block, not {block:?}")));
+            return Err(refuse(
+                name,
+                format!("it takes from 1 to {most} threads in a block, not {block:?}"),
+            ));
         }
         let (lds, limit) = (
             u64::from(dynamic_lds) + metadata.map_or(0, |kernel| u64::from(kernel.lds_bytes)),
             arch.lds_bytes(),
         );
         if lds > limit.into() {
-            return Err(refuse(name, format!("it needs {lds} bytes of LDS, but {arch} has {limit}")));
+            return Err(refuse(
+                name,
+                format!("it needs {lds} bytes of LDS, but {arch} has {limit}"),
+            ));
         }
         if let Some(metadata) = metadata {
             check_metadata(metadata, &slots, block).map_err(|reason| refuse(name, reason))?;
@@ -153,20 +212,39 @@ impl Module {
         Ok(Function(Arc::new(Entry {
             code: self.code.clone(),
             name: name.into(),
-            shape: Shape { function, grid, block, dynamic_lds },
-            argument_bytes: slots.iter().map(|slot| slot.offset + slot.expects.size()).max().unwrap_or(0),
+            shape: Shape {
+                function,
+                grid,
+                block,
+                dynamic_lds,
+            },
+            argument_bytes: slots
+                .iter()
+                .map(|slot| slot.offset + slot.expects.size())
+                .max()
+                .unwrap_or(0),
             slots,
         })))
     }
 }
 
 fn check_metadata(metadata: &Metadata, slots: &[Slot], block: [u32; 3]) -> Result<(), String> {
-    if let Some(required) = metadata.required_workgroup_size.filter(|&required| required != block) {
-        return Err(format!("it was compiled for blocks of {required:?}, not {block:?}"));
+    if let Some(required) = metadata
+        .required_workgroup_size
+        .filter(|&required| required != block)
+    {
+        return Err(format!(
+            "it was compiled for blocks of {required:?}, not {block:?}"
+        ));
     }
-    let ours: Vec<_> = slots.iter().map(|slot| slot.offset..slot.offset + slot.expects.size()).collect();
-    let theirs: Vec<_> =
-        metadata.explicit_args().map(|arg| arg.offset as usize..(arg.offset + arg.size) as usize).collect();
+    let ours: Vec<_> = slots
+        .iter()
+        .map(|slot| slot.offset..slot.offset + slot.expects.size())
+        .collect();
+    let theirs: Vec<_> = metadata
+        .explicit_args()
+        .map(|arg| arg.offset as usize..(arg.offset + arg.size) as usize)
+        .collect();
     if ours != theirs {
         return Err(format!(
             "the signature puts its arguments at bytes {ours:?}, but the code reads {theirs:?}"
@@ -176,7 +254,10 @@ fn check_metadata(metadata: &Metadata, slots: &[Slot], block: [u32; 3]) -> Resul
 }
 
 fn refuse(kernel: &str, reason: impl Into<String>) -> DeviceError {
-    DeviceError::Launch { kernel: kernel.into(), reason: reason.into() }
+    DeviceError::Launch {
+        kernel: kernel.into(),
+        reason: reason.into(),
+    }
 }
 
 impl Function {
@@ -201,9 +282,24 @@ impl Function {
 
     /// Checks a launch, and packs its arguments into `packed`.
     #[inline]
-    pub(super) fn prepare(&self, grid: [u32; 3], args: &[Arg<'_>], packed: &mut Arguments) -> Result<Shape> {
-        let Entry { name, shape, slots, argument_bytes, code } = &*self.0;
-        if grid.iter().zip(shape.grid).any(|(&groups, limit)| groups > limit) {
+    pub(super) fn prepare(
+        &self,
+        grid: [u32; 3],
+        args: &[Arg<'_>],
+        packed: &mut Arguments,
+    ) -> Result<Shape> {
+        let Entry {
+            name,
+            shape,
+            slots,
+            argument_bytes,
+            code,
+        } = &*self.0;
+        if grid
+            .iter()
+            .zip(shape.grid)
+            .any(|(&groups, limit)| groups > limit)
+        {
             return Err(DeviceError::Grid {
                 kernel: name.clone(),
                 grid,
@@ -212,19 +308,28 @@ impl Function {
             });
         }
         if args.len() != slots.len() {
-            let wanted = slots.iter().map(|slot| slot.expects.to_string()).collect::<Vec<_>>().join("; ");
-            let reason = format!("it takes {} arguments ({wanted}), but got {}", slots.len(), args.len());
+            let wanted = slots
+                .iter()
+                .map(|slot| slot.expects.to_string())
+                .collect::<Vec<_>>()
+                .join("; ");
+            let reason = format!(
+                "it takes {} arguments ({wanted}), but got {}",
+                slots.len(),
+                args.len()
+            );
             return Err(refuse(name, reason));
         }
         packed.resize(*argument_bytes, 0);
         let block = packed.as_mut_slice();
         for (index, (slot, arg)) in slots.iter().zip(args).enumerate() {
-            slot.pack(arg, &code.device, block).map_err(|misfit| DeviceError::Argument {
-                kernel: name.clone(),
-                position: index + 1,
-                name: slot.name.clone(),
-                problem: misfit.to_string(),
-            })?;
+            slot.pack(arg, &code.device, block)
+                .map_err(|misfit| DeviceError::Argument {
+                    kernel: name.clone(),
+                    position: index + 1,
+                    name: slot.name.clone(),
+                    problem: misfit.to_string(),
+                })?;
         }
         Ok(Shape { grid, ..*shape })
     }

@@ -24,8 +24,9 @@ impl FromStr for DeviceName {
 
     fn from_str(text: &str) -> Result<Self, DeviceError> {
         let unknown = || DeviceError::UnknownName(text.into());
-        let (kind, rest) =
-            text.split_once(':').map_or((text, None), |(kind, rest)| (kind, Some(rest.trim())));
+        let (kind, rest) = text
+            .split_once(':')
+            .map_or((text, None), |(kind, rest)| (kind, Some(rest.trim())));
         let ordinal = || rest.map_or(Ok(0), str::parse).map_err(|_| unknown());
         match &*kind.trim().to_ascii_lowercase() {
             "hip" => Ok(Self::Hip(ordinal()?)),
@@ -52,16 +53,27 @@ mod tests {
 
     #[test]
     fn names_are_read_as_typed() {
-        for (typed, canonical) in
-            [("hip:1", "hip:1"), (" CUDA ", "cuda:0"), ("emu: GFX942:xnack-", "emu:gfx942:xnack-")]
-        {
+        for (typed, canonical) in [
+            ("hip:1", "hip:1"),
+            (" CUDA ", "cuda:0"),
+            ("emu: GFX942:xnack-", "emu:gfx942:xnack-"),
+        ] {
             assert_eq!(typed.parse::<DeviceName>().unwrap().to_string(), canonical);
         }
         for typed in ["", "gfx942", "hip:", "hip:-1", "hip:gfx942", "gpu:0"] {
-            assert!(matches!(typed.parse::<DeviceName>(), Err(DeviceError::UnknownName(_))), "{typed}");
+            assert!(
+                matches!(
+                    typed.parse::<DeviceName>(),
+                    Err(DeviceError::UnknownName(_))
+                ),
+                "{typed}"
+            );
         }
         for typed in ["emu", "emu:", "emu:gfx9999"] {
-            assert!(matches!(typed.parse::<DeviceName>(), Err(DeviceError::Arch(_))), "{typed}");
+            assert!(
+                matches!(typed.parse::<DeviceName>(), Err(DeviceError::Arch(_))),
+                "{typed}"
+            );
         }
     }
 }

@@ -41,7 +41,11 @@ impl Device {
     ///
     /// No driver is capturing meanwhile, so `work` is free to compile, load and allocate.
     pub fn record<E>(&self, work: impl FnOnce(&Stream) -> Result<(), E>) -> Result<Pipeline, E> {
-        Ok(Pipeline { graph: None, device: self.clone(), recording: Stream::recording(self, work)? })
+        Ok(Pipeline {
+            graph: None,
+            device: self.clone(),
+            recording: Stream::recording(self, work)?,
+        })
     }
 }
 
@@ -65,19 +69,24 @@ impl Stream {
         let stream = self.handle("another pipeline")?;
         match &pipeline.recording.reports {
             None => self.submit_all(stream, pipeline),
-            Some(reports) => {
-                self.reports().adopt(reports, self.device(), stream, || self.submit_all(stream, pipeline))
-            }
+            Some(reports) => self.reports().adopt(reports, self.device(), stream, || {
+                self.submit_all(stream, pipeline)
+            }),
         }
     }
 
     fn submit_all(&self, stream: Handle, pipeline: &Pipeline) -> Result<()> {
         let backend = self.device().backend();
         match pipeline.graph {
-            Some(Owned { resource: Resource::Graph(graph), .. }) => {
-                backend.submit(stream, &Command::Replay(graph))
-            }
-            _ => pipeline.recording.commands.iter().try_for_each(|command| backend.submit(stream, command)),
+            Some(Owned {
+                resource: Resource::Graph(graph),
+                ..
+            }) => backend.submit(stream, &Command::Replay(graph)),
+            _ => pipeline
+                .recording
+                .commands
+                .iter()
+                .try_for_each(|command| backend.submit(stream, command)),
         }
     }
 }

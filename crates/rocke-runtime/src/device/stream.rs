@@ -65,7 +65,11 @@ impl Device {
     pub fn stream(&self) -> Result<Stream> {
         let handle = self.backend().create_stream()?;
         let owner = Some(Arc::new(self.own(Resource::Stream(handle))));
-        Ok(Stream { owner, reporting: Reporting::Own, ..Stream::new(self, Sink::Device(handle)) })
+        Ok(Stream {
+            owner,
+            reporting: Reporting::Own,
+            ..Stream::new(self, Sink::Device(handle))
+        })
     }
 
     /// Queues work on someone else's `hipStream_t` or `CUstream`, such as PyTorch's. It is never destroyed by us.
@@ -111,7 +115,13 @@ impl Stream {
             return Ok(());
         }
         let uses = iter::once(function.code()).chain(args.iter().filter_map(Arg::memory));
-        self.submit(Command::Launch { shape, arguments: packed[..].into() }, uses)
+        self.submit(
+            Command::Launch {
+                shape,
+                arguments: packed[..].into(),
+            },
+            uses,
+        )
     }
 
     /// Copies between two buffers of one length that do not overlap.
@@ -124,7 +134,11 @@ impl Stream {
         if to.address().abs_diff(from.address()) < to.bytes() as u64 {
             return Err(DeviceError::Overlap);
         }
-        let copy = Command::Copy { to: to.address(), from: from.address(), bytes: to.bytes() };
+        let copy = Command::Copy {
+            to: to.address(),
+            from: from.address(),
+            bytes: to.bytes(),
+        };
         self.submit(copy, [&to.memory, &from.memory])
     }
 
@@ -135,8 +149,17 @@ impl Stream {
             return Ok(());
         }
         let (start, width) = (buffer.address(), size_of::<T>().min(4));
-        let fill =
-            |to, pattern, count| self.submit(Command::Fill { to, pattern, width, count }, [&buffer.memory]);
+        let fill = |to, pattern, count| {
+            self.submit(
+                Command::Fill {
+                    to,
+                    pattern,
+                    width,
+                    count,
+                },
+                [&buffer.memory],
+            )
+        };
         let (low, high) = (bits(value) as u32, (bits(value) >> 32) as u32);
         if size_of::<T>() <= 4 || low == high {
             return fill(start, low, buffer.bytes() / width);
@@ -144,7 +167,9 @@ impl Stream {
         // No driver fills with eight bytes: write one element, and double it until the buffer is full.
         fill(start, low, 1)?;
         fill(start + 4, high, 1)?;
-        for done in iter::successors(Some(1), |done| Some(done * 2)).take_while(|&done| done < buffer.len()) {
+        for done in
+            iter::successors(Some(1), |done| Some(done * 2)).take_while(|&done| done < buffer.len())
+        {
             let more = done.min(buffer.len() - done);
             self.copy(&buffer.slice(done..done + more)?, &buffer.slice(..more)?)?;
         }
@@ -158,7 +183,9 @@ impl Stream {
         if to.is_empty() {
             return Ok(());
         }
-        self.device().backend().upload(stream, to.address(), bytemuck::cast_slice(from))
+        self.device()
+            .backend()
+            .upload(stream, to.address(), bytemuck::cast_slice(from))
     }
 
     /// Copies to the host, and waits until that is done.
@@ -166,15 +193,21 @@ impl Stream {
         let stream = self.handle("a download")?;
         self.check_transfer(from, from.len(), to.len())?;
         if !from.is_empty() {
-            self.device().backend().download(stream, bytemuck::cast_slice_mut(to), from.address())?;
+            self.device().backend().download(
+                stream,
+                bytemuck::cast_slice_mut(to),
+                from.address(),
+            )?;
         }
         self.check_indices(stream)
     }
 
     /// [`download`](Self::download), into a new vector.
     pub fn download_vec<T: Element>(&self, from: &Buffer<T>) -> Result<Vec<T>> {
-        let mut values = bytemuck::try_zeroed_vec(from.len())
-            .map_err(|()| DeviceError::HostOutOfMemory { bytes: from.bytes() })?;
+        let mut values =
+            bytemuck::try_zeroed_vec(from.len()).map_err(|()| DeviceError::HostOutOfMemory {
+                bytes: from.bytes(),
+            })?;
         self.download(&mut values, from)?;
         Ok(values)
     }
@@ -198,7 +231,9 @@ impl Stream {
     #[inline]
     pub fn note_outputs(&self, outputs: &[&Buffer]) {
         if let (Some(reports), Reporting::Own) = (self.reports.get(), self.reporting) {
-            outputs.iter().for_each(|output| output.memory.writer.set(reports));
+            outputs
+                .iter()
+                .for_each(|output| output.memory.writer.set(reports));
         }
     }
 
@@ -206,13 +241,22 @@ impl Stream {
     ///
     /// If `work` launches kernels that follow indices, this waits for them at its end. Waits and downloads inside it
     /// report nothing, and leave the stream's earlier reports to the stream. It has a workspace pool of its own.
-    pub fn checked<T, E: From<DeviceError>>(&self, work: impl FnOnce(&Self) -> Result<T, E>) -> Result<T, E> {
+    pub fn checked<T, E: From<DeviceError>>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, E>,
+    ) -> Result<T, E> {
         let stream = self.handle("a checked call")?;
         let owner = self.owner.clone();
-        let call =
-            Self { owner, reporting: Reporting::Call, ..Self::new(self.device(), Sink::Device(stream)) };
+        let call = Self {
+            owner,
+            reporting: Reporting::Call,
+            ..Self::new(self.device(), Sink::Device(stream))
+        };
         let outcome = work(&call);
-        let checked = call.reports.get().map_or(Ok(()), |reports| reports.finish(self.device(), stream));
+        let checked = call
+            .reports
+            .get()
+            .map_or(Ok(()), |reports| reports.finish(self.device(), stream));
         outcome.and_then(|value| Ok(checked.map(|()| value)?))
     }
 
@@ -240,7 +284,11 @@ impl Stream {
     /// Queues an event, which happens when everything before it is done.
     pub fn mark(&self) -> Result<Event> {
         let handle = self.device().backend().mark(self.handle("an event")?)?;
-        Ok(Event { owner: self.device().own(Resource::Event(handle)), handle, _stream: self.owner.clone() })
+        Ok(Event {
+            owner: self.device().own(Resource::Event(handle)),
+            handle,
+            _stream: self.owner.clone(),
+        })
     }
 
     /// Holds later work back until `event` has happened. The event may be another device's.
@@ -262,26 +310,34 @@ impl Stream {
     pub fn workspace(&self, bytes: usize) -> Result<Buffer> {
         let is_free = |buffer: &Buffer| Arc::strong_count(&buffer.memory) == 1;
         let mut pool = lock(&self.pool);
-        let fitting = pool.iter().filter(|buffer| is_free(buffer) && buffer.len() >= bytes);
+        let fitting = pool
+            .iter()
+            .filter(|buffer| is_free(buffer) && buffer.len() >= bytes);
         if let Some(buffer) = fitting.min_by_key(|buffer| buffer.len()) {
             return buffer.slice(..bytes);
         }
         // What is free is too small, and the new one can serve in its place, unless a recording or a graph uses it.
-        let may_be_captured =
-            self.owner.is_none() && !matches!(self.sink, Sink::Device(NULL_STREAM) | Sink::Recording(_));
+        let may_be_captured = self.owner.is_none()
+            && !matches!(self.sink, Sink::Device(NULL_STREAM) | Sink::Recording(_));
         if matches!(self.sink, Sink::Device(_)) && !may_be_captured {
             pool.retain(|buffer| !is_free(buffer));
         }
         // Rounding up keeps slowly growing sizes from allocating every time, and bounds the sum of those that stay.
         let step = (1usize << bytes.max(4).ilog2()) / if may_be_captured { 1 } else { 4 };
-        let buffer = self.device().alloc(bytes.checked_next_multiple_of(step).unwrap_or(bytes))?;
+        let buffer = self
+            .device()
+            .alloc(bytes.checked_next_multiple_of(step).unwrap_or(bytes))?;
         pool.push(buffer.clone());
         buffer.slice(..bytes)
     }
 
     fn check_transfer<T: Element>(&self, buffer: &Buffer<T>, from: usize, to: usize) -> Result<()> {
         self.device().check_owns("buffer", buffer.device())?;
-        if from == to { Ok(()) } else { Err(DeviceError::Length { from, to }) }
+        if from == to {
+            Ok(())
+        } else {
+            Err(DeviceError::Length { from, to })
+        }
     }
 
     /// The driver's stream, for `what` cannot be recorded.
@@ -307,7 +363,9 @@ impl Stream {
                 let is_pooled =
                     |used: &Arc<Owned>| pool.iter().any(|buffer| Arc::ptr_eq(&buffer.memory, used));
                 let mut recording = lock(recording);
-                recording.uses.extend(uses.into_iter().filter(|used| !is_pooled(used)).cloned());
+                recording
+                    .uses
+                    .extend(uses.into_iter().filter(|used| !is_pooled(used)).cloned());
                 recording.commands.push(command.into_owned());
                 Ok(())
             }
@@ -319,12 +377,18 @@ impl Stream {
         device: &Device,
         work: impl FnOnce(&Self) -> Result<(), E>,
     ) -> Result<Recording, E> {
-        let stream =
-            Self { reporting: Reporting::Own, ..Self::new(device, Sink::Recording(Mutex::default())) };
+        let stream = Self {
+            reporting: Reporting::Own,
+            ..Self::new(device, Sink::Recording(Mutex::default()))
+        };
         work(&stream)?;
-        let Sink::Recording(recording) = &stream.sink else { unreachable!("it was made above") };
+        let Sink::Recording(recording) = &stream.sink else {
+            unreachable!("it was made above")
+        };
         let mut recording = std::mem::take(&mut *lock(recording));
-        recording.uses.extend(lock(&stream.pool).drain(..).map(|buffer| buffer.memory));
+        recording
+            .uses
+            .extend(lock(&stream.pool).drain(..).map(|buffer| buffer.memory));
         recording.reports = stream.reports.get().cloned();
         Ok(recording)
     }
@@ -338,7 +402,11 @@ impl Event {
 
     /// Waits until it has happened.
     pub fn synchronize(&self) -> Result<()> {
-        self.owner.device.backend().poll(self.handle, true).map(drop)
+        self.owner
+            .device
+            .backend()
+            .poll(self.handle, true)
+            .map(drop)
     }
 
     /// Waits for both events, and gives the device's time from `start` to this one. The emulator has none to give.
@@ -346,6 +414,9 @@ impl Event {
         self.owner.device.check_owns("event", &start.owner.device)?;
         start.synchronize()?;
         self.synchronize()?;
-        self.owner.device.backend().elapsed(start.handle, self.handle)
+        self.owner
+            .device
+            .backend()
+            .elapsed(start.handle, self.handle)
     }
 }

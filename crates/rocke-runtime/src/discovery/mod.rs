@@ -29,7 +29,10 @@ pub struct Discovery {
 impl Discovery {
     /// Nothing is read until a search.
     pub fn new(environment: Environment) -> Self {
-        Self { environment, sdk_root: ForkSafe::default() }
+        Self {
+            environment,
+            sdk_root: ForkSafe::default(),
+        }
     }
 
     /// The environment that is searched.
@@ -51,19 +54,35 @@ impl Discovery {
         library: Library,
         mut load: impl FnMut(&Candidate) -> Result<T, E>,
     ) -> Search<T> {
-        let mut search = Search { library, found: None, tried: Vec::new() };
+        let mut search = Search {
+            library,
+            found: None,
+            tried: Vec::new(),
+        };
         let mut seen = HashSet::new();
         for place in self.places(library) {
             if place.files.is_empty() {
-                search.tried.push(Attempt { source: place.source, place: place.name, reason: place.absence });
+                search.tried.push(Attempt {
+                    source: place.source,
+                    place: place.name,
+                    reason: place.absence,
+                });
             }
             for path in place.files {
                 if !seen.insert(resolved(&path)) {
                     continue;
                 }
-                let candidate = Candidate { path, source: place.source };
+                let candidate = Candidate {
+                    path,
+                    source: place.source,
+                };
                 match load(&candidate) {
-                    Ok(loaded) => return Search { found: Some((candidate, loaded)), ..search },
+                    Ok(loaded) => {
+                        return Search {
+                            found: Some((candidate, loaded)),
+                            ..search
+                        };
+                    }
                     Err(reason) => search.tried.push(Attempt {
                         source: place.source,
                         place: candidate.path.display().to_string(),
@@ -92,9 +111,12 @@ impl Discovery {
                 Self::opt,
                 Self::system_loader,
             ],
-            Library::Llvm => {
-                &[Self::chosen, Self::build_toolchain, Self::installed_toolchains, Self::system_llvm]
-            }
+            Library::Llvm => &[
+                Self::chosen,
+                Self::build_toolchain,
+                Self::installed_toolchains,
+                Self::system_llvm,
+            ],
         };
         steps.iter().flat_map(move |step| step(self, library))
     }
@@ -107,15 +129,26 @@ pub(crate) fn resolved(path: &Path) -> PathBuf {
 
 /// The paths under `dir` that match `pattern`.
 fn matching(dir: &Path, pattern: &str) -> Vec<PathBuf> {
-    let pattern = format!("{}/{pattern}", glob::Pattern::escape(dir.to_string_lossy().trim_end_matches('/')));
-    glob::glob(&pattern).into_iter().flatten().flatten().collect()
+    let pattern = format!(
+        "{}/{pattern}",
+        glob::Pattern::escape(dir.to_string_lossy().trim_end_matches('/'))
+    );
+    glob::glob(&pattern)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
 }
 
 /// The numbers in a name, so that 7.2 sorts before 7.13.
 fn numbers(name: &str) -> Vec<u32> {
-    name.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+    name.split(|c: char| !c.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok())
+        .collect()
 }
 
 fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }

@@ -38,13 +38,20 @@ impl Release {
         let own_name = || Self::parse(name.strip_prefix("rocm-").or(name.strip_prefix("core-"))?);
         let wheel = || {
             let packages = root.parent().filter(|_| name.starts_with("_rocm_sdk"))?;
-            Self::parse(file_name(matching(packages, "rocm_sdk_core-*.dist-info").first()?))
+            Self::parse(file_name(
+                matching(packages, "rocm_sdk_core-*.dist-info").first()?,
+            ))
         };
-        outer().or_else(version_file).or_else(own_name).or_else(wheel)
+        outer()
+            .or_else(version_file)
+            .or_else(own_name)
+            .or_else(wheel)
     }
 
     fn parse(text: &str) -> Option<Self> {
-        numbers(text).first_chunk().map(|&[major, minor]| Self { major, minor })
+        numbers(text)
+            .first_chunk()
+            .map(|&[major, minor]| Self { major, minor })
     }
 }
 

@@ -99,7 +99,12 @@ pub struct Attempt {
 
 impl fmt::Display for Attempt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.reason.replace('\n', "\n      "))
+        write!(
+            f,
+            "{}: {}",
+            self.place,
+            self.reason.replace('\n', "\n      ")
+        )
     }
 }
 
@@ -117,13 +122,22 @@ pub struct Search<T> {
 impl<T> Search<T> {
     /// The same search, with something else made of what loaded.
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Search<U> {
-        let found = self.found.map(|(candidate, loaded)| (candidate, change(loaded)));
-        Search { library: self.library, found, tried: self.tried }
+        let found = self
+            .found
+            .map(|(candidate, loaded)| (candidate, change(loaded)));
+        Search {
+            library: self.library,
+            found,
+            tried: self.tried,
+        }
     }
 
     /// The copy that loaded, or an error that lists each place tried.
     pub fn into_result(self) -> Result<(Candidate, T), NotFound> {
-        self.found.ok_or(NotFound { library: self.library, tried: self.tried })
+        self.found.ok_or(NotFound {
+            library: self.library,
+            tried: self.tried,
+        })
     }
 }
 
@@ -140,22 +154,34 @@ impl NotFound {
     /// What to do about it.
     pub fn help(&self) -> String {
         let variable = self.library.variable();
-        if self.tried.last().is_some_and(|attempt| attempt.source == Source::Override) {
+        if self
+            .tried
+            .last()
+            .is_some_and(|attempt| attempt.source == Source::Override)
+        {
             format!("{variable} is final: correct it, or unset it to search")
         } else if self.library == Library::Llvm {
             format!(
                 "install Rust with rustup or LLVM {OLDEST_SYSTEM_LLVM} or newer, or set {variable} to a libLLVM"
             )
         } else {
-            format!("set ROCM_PATH to the root of a ROCm installation, or {variable} to the library")
+            format!(
+                "set ROCM_PATH to the root of a ROCm installation, or {variable} to the library"
+            )
         }
     }
 }
 
 impl fmt::Display for NotFound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "found no usable {}; tried, in order:", self.library.stem())?;
-        self.tried.iter().try_for_each(|attempt| writeln!(f, "  {attempt}"))?;
+        writeln!(
+            f,
+            "found no usable {}; tried, in order:",
+            self.library.stem()
+        )?;
+        self.tried
+            .iter()
+            .try_for_each(|attempt| writeln!(f, "  {attempt}"))?;
         write!(f, "help: {}", self.help())
     }
 }

@@ -34,34 +34,52 @@ impl Discovery {
     /// Looks in the running interpreter's environment and then in the active one, without starting Python.
     pub(super) fn sdk_packages(&self, library: Library) -> Vec<Place> {
         let environment = &self.environment;
-        let activated = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().find_map(|name| environment.var(name));
+        let activated = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+            .into_iter()
+            .find_map(|name| environment.var(name));
         let on_path = ["python3", "rocm-sdk"].into_iter().filter_map(|name| {
             // A virtual environment's interpreter is a link out of it, so links are not followed.
             Some(environment.program(name)?.parent()?.parent()?.to_owned())
         });
-        let prefixes: Vec<_> = activated.map_or_else(|| on_path.collect(), |prefix| vec![prefix.into()]);
-        let sites = prefixes.iter().flat_map(|prefix| matching(&prefix.join("lib"), "python*"));
-        let sites = sites.flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
+        let prefixes: Vec<_> =
+            activated.map_or_else(|| on_path.collect(), |prefix| vec![prefix.into()]);
+        let sites = prefixes
+            .iter()
+            .flat_map(|prefix| matching(&prefix.join("lib"), "python*"));
+        let sites = sites
+            .flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
         let sites = environment.python_sites().iter().cloned().chain(sites);
-        let dirs = environment.dirs("PYTHONPATH").chain(sites).map(|site| site.join(CORE_LIB));
-        let absent = Place::absent(Source::RocmSdk, "_rocm_sdk_core", "not in the active Python environment");
-        vec![Place { files: library.in_dirs(dirs), ..absent }]
+        let dirs = environment
+            .dirs("PYTHONPATH")
+            .chain(sites)
+            .map(|site| site.join(CORE_LIB));
+        let absent = Place::absent(
+            Source::RocmSdk,
+            "_rocm_sdk_core",
+            "not in the active Python environment",
+        );
+        vec![Place {
+            files: library.in_dirs(dirs),
+            ..absent
+        }]
     }
 
     pub(super) fn sdk_command(&self, library: Library) -> Vec<Place> {
         let mut root = lock_interruptibly(&self.sdk_root);
-        vec![match &*root.get_or_insert_with(|| remembered_root(&self.environment)) {
-            Ok(root) => {
-                // The root holds second names for the core package's libraries, which load as second copies.
-                let dirs = [root.with_file_name(CORE_LIB), root.join("lib")];
-                Place::new(
-                    Source::RocmSdk,
-                    format!("{} (from `{COMMAND}`)", root.display()),
-                    library.in_dirs(dirs),
-                )
-            }
-            Err(reason) => Place::absent(Source::RocmSdk, format!("`{COMMAND}`"), reason),
-        }]
+        vec![
+            match &*root.get_or_insert_with(|| remembered_root(&self.environment)) {
+                Ok(root) => {
+                    // The root holds second names for the core package's libraries, which load as second copies.
+                    let dirs = [root.with_file_name(CORE_LIB), root.join("lib")];
+                    Place::new(
+                        Source::RocmSdk,
+                        format!("{} (from `{COMMAND}`)", root.display()),
+                        library.in_dirs(dirs),
+                    )
+                }
+                Err(reason) => Place::absent(Source::RocmSdk, format!("`{COMMAND}`"), reason),
+            },
+        ]
     }
 }
 
@@ -69,17 +87,24 @@ impl Discovery {
 fn remembered_root(environment: &Environment) -> Result<PathBuf, String> {
     let program = environment.program("rocm-sdk").ok_or("not on PATH")?;
     let store = Store::new(environment).unwrap_or_default();
-    let python =
-        ["VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYENV_VERSION"].map(|name| environment.var(name));
-    let key =
-        Key::of(&[COMMAND.as_bytes(), format!("{:?} {python:?}", FileIdentity::of(&program)).as_bytes()]);
-    let remembered = store.get_json(key).filter(|Answer { root, asked }| match root {
-        Ok(root) => root.is_dir(),
-        Err(_) => asked.elapsed().is_ok_and(|age| age < RETRY_AFTER),
-    });
+    let python = ["VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYENV_VERSION"]
+        .map(|name| environment.var(name));
+    let key = Key::of(&[
+        COMMAND.as_bytes(),
+        format!("{:?} {python:?}", FileIdentity::of(&program)).as_bytes(),
+    ]);
+    let remembered = store
+        .get_json(key)
+        .filter(|Answer { root, asked }| match root {
+            Ok(root) => root.is_dir(),
+            Err(_) => asked.elapsed().is_ok_and(|age| age < RETRY_AFTER),
+        });
     let answer = remembered.unwrap_or_else(|| {
         let root = ask(&program, environment).map_err(|error| error.to_string());
-        let answer = Answer { root, asked: SystemTime::now() };
+        let answer = Answer {
+            root,
+            asked: SystemTime::now(),
+        };
         store.put_json(key, &answer);
         answer
     });
@@ -106,7 +131,10 @@ fn ask(program: &Path, environment: &Environment) -> io::Result<PathBuf> {
             // SAFETY: the group is the child's own, and its id is not reused before the child is waited for.
             unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
             child.wait()?;
-            return Err(io::Error::other(format!("no answer within {} s", TIMEOUT.as_secs())));
+            return Err(io::Error::other(format!(
+                "no answer within {} s",
+                TIMEOUT.as_secs()
+            )));
         }
         // If we are interrupted it goes on alone, as it may be unpacking files.
         rocke_arch::host::checkpoint();
@@ -120,6 +148,10 @@ fn ask(program: &Path, environment: &Environment) -> io::Result<PathBuf> {
     let mut printed = Vec::new();
     let _ = output.read_to_end(&mut printed);
     let printed = String::from_utf8_lossy(&printed);
-    let root = printed.lines().map(|line| Path::new(line.trim())).rfind(|line| line.is_absolute());
-    root.map(PathBuf::from).ok_or_else(|| io::Error::other("printed no path"))
+    let root = printed
+        .lines()
+        .map(|line| Path::new(line.trim()))
+        .rfind(|line| line.is_absolute());
+    root.map(PathBuf::from)
+        .ok_or_else(|| io::Error::other("printed no path"))
 }

@@ -49,7 +49,13 @@ impl Backend for Comgr {
     }
 
     fn run(&mut self, request: &Request) -> Reply {
-        let Request { job, target, passes, options, input } = request;
+        let Request {
+            job,
+            target,
+            passes,
+            options,
+            input,
+        } = request;
         let (isa, numbers) = (c_string(format!("{TRIPLE}--{target}"))?, self.numbering);
         let extras = for_clang(options);
         let action = |kind, options: &str, from, to| Action {
@@ -61,7 +67,11 @@ impl Backend for Comgr {
         };
         let generate = |kind, to| {
             // comgr takes no pipeline, so asking for any runs its whole optimiser.
-            let optimiser = if passes.is_empty() { "-Xclang -disable-llvm-passes" } else { "" };
+            let optimiser = if passes.is_empty() {
+                "-Xclang -disable-llvm-passes"
+            } else {
+                ""
+            };
             let options = format!("-O3 -Qunused-arguments {optimiser} {extras}");
             self.act(&action(kind, &options, IR, to), &isa, input)
         };
@@ -69,15 +79,31 @@ impl Backend for Comgr {
             Job::Processors => self.processors(),
             Job::Dialect => {
                 let options = format!("-S -Qunused-arguments -O0 -nogpulib -cl-no-stdinc {extras}");
-                let compile = action(comgr::ACTION_COMPILE_SOURCE_TO_BC, &options, OPENCL, BITCODE);
+                let compile = action(
+                    comgr::ACTION_COMPILE_SOURCE_TO_BC,
+                    &options,
+                    OPENCL,
+                    BITCODE,
+                );
                 let language = Some(comgr::LANGUAGE_OPENCL_1_2);
-                self.act(&Action { language, ..compile }, &isa, DIALECT_PROBE.as_bytes())
+                self.act(
+                    &Action {
+                        language,
+                        ..compile
+                    },
+                    &isa,
+                    DIALECT_PROBE.as_bytes(),
+                )
             }
             Job::IrToAssembly => generate(numbers.action_codegen_bc_to_assembly, ASSEMBLY),
             Job::IrToRelocatable => generate(numbers.action_codegen_bc_to_relocatable, RELOCATABLE),
             Job::Assemble => {
                 let kind = numbers.action_assemble_source_to_relocatable;
-                self.act(&action(kind, "-mcode-object-version=5", ASSEMBLY, RELOCATABLE), &isa, input)
+                self.act(
+                    &action(kind, "-mcode-object-version=5", ASSEMBLY, RELOCATABLE),
+                    &isa,
+                    input,
+                )
             }
             Job::Link => {
                 let kind = numbers.action_link_relocatable_to_executable;
@@ -91,8 +117,15 @@ impl Backend for Comgr {
 /// LLVM's options as clang takes them. With them comes the verifier, without which clang generates code of some sort
 /// for invalid IR. A host that finds a comgr refusing them sends none, and so gets only what every clang has.
 fn for_clang(options: &str) -> String {
-    let options: String = options.split_whitespace().flat_map(|option| [" -mllvm ", option]).collect();
-    if options.is_empty() { options } else { format!("-fverify-intermediate-code{options}") }
+    let options: String = options
+        .split_whitespace()
+        .flat_map(|option| [" -mllvm ", option])
+        .collect();
+    if options.is_empty() {
+        options
+    } else {
+        format!("-fverify-intermediate-code{options}")
+    }
 }
 
 /// Calls a comgr function, and names it if it fails.
@@ -145,11 +178,17 @@ impl Comgr {
             let api = VersionApi::resolve(address).map_err(|missing| missing.to_string())?;
             (api.amd_comgr_get_version)(&mut major, &mut minor);
         }
-        let numbering = Numbering::of(major, minor)
-            .ok_or_else(|| format!("it is comgr {major}.{minor}; rocKE works with comgr 2.8 and 3.x"))?;
+        let numbering = Numbering::of(major, minor).ok_or_else(|| {
+            format!("it is comgr {major}.{minor}; rocKE works with comgr 2.8 and 3.x")
+        })?;
         // SAFETY: the declarations hold for the versions just accepted, and the library is never unloaded.
         let api = unsafe { Api::resolve(address) }.map_err(|missing| missing.to_string())?;
-        Ok(Self { library, api, version: (major, minor), numbering })
+        Ok(Self {
+            library,
+            api,
+            version: (major, minor),
+            numbering,
+        })
     }
 
     fn processors(&self) -> Reply {
@@ -161,8 +200,14 @@ impl Comgr {
             for index in 0..count {
                 let mut name = ptr::null();
                 call!(self.api, amd_comgr_get_isa_name(index, &mut name))?;
-                lines
-                    .extend([CStr::from_ptr(name).to_string_lossy().rsplit("--").next().unwrap_or(""), "\n"]);
+                lines.extend([
+                    CStr::from_ptr(name)
+                        .to_string_lossy()
+                        .rsplit("--")
+                        .next()
+                        .unwrap_or(""),
+                    "\n",
+                ]);
             }
         }
         Ok(lines.into_bytes())
@@ -170,18 +215,30 @@ impl Comgr {
 
     fn act(&self, action: &Action, isa: &CStr, input: &[u8]) -> Reply {
         let api = &self.api;
-        let words = action.options.split_whitespace().map(c_string).collect::<Result<Vec<CString>, _>>()?;
+        let words = action
+            .options
+            .split_whitespace()
+            .map(c_string)
+            .collect::<Result<Vec<CString>, _>>()?;
         let options: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
         // SAFETY: each handle is live until its owner drops, and comgr copies the bytes and strings it is given.
         unsafe {
             let new_set = || {
-                Owned::new(|set| call!(api, amd_comgr_create_data_set(set)), api.amd_comgr_destroy_data_set)
+                Owned::new(
+                    |set| call!(api, amd_comgr_create_data_set(set)),
+                    api.amd_comgr_destroy_data_set,
+                )
             };
             let (inputs, results) = (new_set()?, new_set()?);
             let (kind, name) = action.from;
-            let data =
-                Owned::new(|data| call!(api, amd_comgr_create_data(kind, data)), api.amd_comgr_release_data)?;
-            call!(api, amd_comgr_set_data(data.0, input.len(), input.as_ptr().cast()))?;
+            let data = Owned::new(
+                |data| call!(api, amd_comgr_create_data(kind, data)),
+                api.amd_comgr_release_data,
+            )?;
+            call!(
+                api,
+                amd_comgr_set_data(data.0, input.len(), input.as_ptr().cast())
+            )?;
             call!(api, amd_comgr_set_data_name(data.0, name.as_ptr()))?;
             call!(api, amd_comgr_data_set_add(inputs.0, data.0))?;
 
@@ -189,15 +246,26 @@ impl Comgr {
                 |info| call!(api, amd_comgr_create_action_info(info)),
                 api.amd_comgr_destroy_action_info,
             )?;
-            call!(api, amd_comgr_action_info_set_isa_name(info.0, isa.as_ptr()))?;
-            call!(api, amd_comgr_action_info_set_option_list(info.0, options.as_ptr(), options.len()))?;
+            call!(
+                api,
+                amd_comgr_action_info_set_isa_name(info.0, isa.as_ptr())
+            )?;
+            call!(
+                api,
+                amd_comgr_action_info_set_option_list(info.0, options.as_ptr(), options.len())
+            )?;
             call!(api, amd_comgr_action_info_set_logging(info.0, true))?;
             if let Some(language) = action.language {
                 call!(api, amd_comgr_action_info_set_language(info.0, language))?;
             }
 
-            let outcome = call!(api, amd_comgr_do_action(action.kind, info.0, inputs.0, results.0));
-            let log = self.first(results.0, comgr::DATA_KIND_LOG).unwrap_or_default();
+            let outcome = call!(
+                api,
+                amd_comgr_do_action(action.kind, info.0, inputs.0, results.0)
+            );
+            let log = self
+                .first(results.0, comgr::DATA_KIND_LOG)
+                .unwrap_or_default();
             eprint!("{}", String::from_utf8_lossy(&log));
             outcome.and_then(|()| self.first(results.0, action.to.0))
         }
@@ -217,7 +285,10 @@ impl Comgr {
             let data = Owned::new(get, api.amd_comgr_release_data)?;
             call!(api, amd_comgr_get_data(data.0, &mut size, ptr::null_mut()))?;
             let mut bytes = vec![0u8; size];
-            call!(api, amd_comgr_get_data(data.0, &mut size, bytes.as_mut_ptr().cast()))?;
+            call!(
+                api,
+                amd_comgr_get_data(data.0, &mut size, bytes.as_mut_ptr().cast())
+            )?;
             Ok(bytes)
         }
     }
@@ -239,7 +310,9 @@ impl Comgr {
         }
         unsafe extern "C" fn print(text: *const c_char, user: *mut c_void) {
             // SAFETY: `user` is the cursor passed below, and `text` is a C string.
-            unsafe { (*user.cast::<Cursor>()).text = CStr::from_ptr(text).to_string_lossy().into_owned() };
+            unsafe {
+                (*user.cast::<Cursor>()).text = CStr::from_ptr(text).to_string_lossy().into_owned()
+            };
         }
         extern "C" fn ignore_address(_: u64, _: *mut c_void) {}
 
@@ -248,13 +321,32 @@ impl Comgr {
             let api = DisassemblerApi::resolve(|name| self.library.address(name))
                 .map_err(|missing| missing.to_string())?;
             let create = |info: &mut _| {
-                call!(api, amd_comgr_create_disassembly_info(isa.as_ptr(), read, print, ignore_address, info))
+                call!(
+                    api,
+                    amd_comgr_create_disassembly_info(
+                        isa.as_ptr(),
+                        read,
+                        print,
+                        ignore_address,
+                        info
+                    )
+                )
             };
             let info = Owned::new(create, api.amd_comgr_destroy_disassembly_info)?;
             Ok(listing(code, |offset| {
-                let (mut cursor, mut size) = (Cursor { code, text: String::new() }, 0);
+                let (mut cursor, mut size) = (
+                    Cursor {
+                        code,
+                        text: String::new(),
+                    },
+                    0,
+                );
                 let user = ptr::from_mut(&mut cursor).cast();
-                call!(api, amd_comgr_disassemble_instruction(info.0, offset as u64, user, &mut size)).ok()?;
+                call!(
+                    api,
+                    amd_comgr_disassemble_instruction(info.0, offset as u64, user, &mut size)
+                )
+                .ok()?;
                 Some((size as usize, cursor.text))
             }))
         }

@@ -29,7 +29,13 @@ impl Backend for Llvm {
     }
 
     fn run(&mut self, request: &Request) -> Reply {
-        let Request { job, target, passes, options, input } = request;
+        let Request {
+            job,
+            target,
+            passes,
+            options,
+            input,
+        } = request;
         if !options.is_empty() && *options != self.options {
             // SAFETY: only this thread uses LLVM.
             unsafe { self.api.set_options(options) }.map_err(|error| error.to_string())?;
@@ -58,14 +64,18 @@ impl Llvm {
         // SAFETY: each pointer is to a live integer.
         unsafe { (api.LLVMGetVersion)(&mut major, &mut minor, &mut patch) };
         if major < OLDEST_MAJOR {
-            return Err(format!("it is LLVM {major}.{minor}; rocKE needs LLVM {OLDEST_MAJOR} or newer"));
+            return Err(format!(
+                "it is LLVM {major}.{minor}; rocKE needs LLVM {OLDEST_MAJOR} or newer"
+            ));
         }
 
         let triple = c_string(TRIPLE)?;
         let mut target = llvm::Target::default();
         // SAFETY: the lookup's pointers are all live.
         unsafe {
-            checked(&api, |message| (api.LLVMGetTargetFromTriple)(triple.as_ptr(), &mut target, message))?;
+            checked(&api, |message| {
+                (api.LLVMGetTargetFromTriple)(triple.as_ptr(), &mut target, message)
+            })?;
         }
         Ok(Self {
             api,
@@ -102,7 +112,10 @@ impl Llvm {
     }
 
     /// The machine for a target, and what its modules must end with. From LLVM 24, xnack and sramecc are module flags.
-    fn machine_and_flags(&mut self, target_id: &str) -> Result<(llvm::TargetMachine, String), String> {
+    fn machine_and_flags(
+        &mut self,
+        target_id: &str,
+    ) -> Result<(llvm::TargetMachine, String), String> {
         match target_id.split_once(':').filter(|_| self.version[0] >= 24) {
             Some((processor, modes)) => Ok((self.machine(processor)?, mode_flags(modes))),
             None => Ok((self.machine(target_id)?, String::new())),
@@ -123,7 +136,9 @@ impl Llvm {
         let (machine, flags) = self.machine_and_flags(target_id)?;
         let source = String::from_utf8_lossy(text);
         let version = source.lines().find_map(|line| {
-            let operand = line.trim_start().strip_prefix(".amdhsa_code_object_version")?;
+            let operand = line
+                .trim_start()
+                .strip_prefix(".amdhsa_code_object_version")?;
             operand.trim_start().chars().next()?.to_digit(10)
         });
         let ir = format!(
@@ -133,7 +148,9 @@ impl Llvm {
         );
         let module = Module::parse(&self.api, ir.as_bytes())?;
         // SAFETY: the module is live, and LLVM copies the text.
-        unsafe { (self.api.LLVMSetModuleInlineAsm2)(module.module, text.as_ptr().cast(), text.len()) };
+        unsafe {
+            (self.api.LLVMSetModuleInlineAsm2)(module.module, text.as_ptr().cast(), text.len())
+        };
         let mut object = module.emit(machine, llvm::OBJECT_FILE)?;
         drop_last_note(&mut object).ok_or("LLVM wrote an object with no metadata note")?;
         Ok(object)
@@ -155,7 +172,10 @@ impl Llvm {
             let layout = (self.api.LLVMCreateTargetDataLayout)(machine);
             (self.api.LLVMSetModuleDataLayout)(module.module, layout);
             (self.api.LLVMDisposeTargetData)(layout);
-            Ok(take_message(&self.api, (self.api.LLVMPrintModuleToString)(module.module)).into_bytes())
+            Ok(
+                take_message(&self.api, (self.api.LLVMPrintModuleToString)(module.module))
+                    .into_bytes(),
+            )
         }
     }
 
@@ -164,7 +184,8 @@ impl Llvm {
         let (processor, features) = processor_and_features(target_id)?;
         // SAFETY: the strings are NUL-terminated, and the callbacks are optional.
         let context = unsafe {
-            let (triple, cpu, features) = (self.triple.as_ptr(), processor.as_ptr(), features.as_ptr());
+            let (triple, cpu, features) =
+                (self.triple.as_ptr(), processor.as_ptr(), features.as_ptr());
             (api.LLVMCreateDisasmCPUFeatures)(
                 triple,
                 cpu,
@@ -184,9 +205,18 @@ impl Llvm {
             // SAFETY: both lengths are those of the buffers, and LLVM terminates what it writes.
             unsafe {
                 let (bytes, size) = (rest.as_ptr(), rest.len() as u64);
-                let size =
-                    (api.LLVMDisasmInstruction)(context, bytes, size, pc, text.as_mut_ptr(), text.len());
-                Some((size, CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned()))
+                let size = (api.LLVMDisasmInstruction)(
+                    context,
+                    bytes,
+                    size,
+                    pc,
+                    text.as_mut_ptr(),
+                    text.len(),
+                );
+                Some((
+                    size,
+                    CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned(),
+                ))
             }
         });
         // SAFETY: the context is not used again.
@@ -210,12 +240,19 @@ struct Diagnostics<'a> {
 
 impl<'a> Module<'a> {
     fn parse(api: &'a Api, ir: &[u8]) -> Result<Self, String> {
-        let diagnostics = Box::new(Diagnostics { api, errors: RefCell::default() });
+        let diagnostics = Box::new(Diagnostics {
+            api,
+            errors: RefCell::default(),
+        });
         // SAFETY: `diagnostics` is boxed and outlives the context. The parser takes over the buffer, and the
         // context owns the module.
         unsafe {
-            let mut this =
-                Self { api, context: (api.LLVMContextCreate)(), module: Default::default(), diagnostics };
+            let mut this = Self {
+                api,
+                context: (api.LLVMContextCreate)(),
+                module: Default::default(),
+                diagnostics,
+            };
             let user = ptr::from_ref(&*this.diagnostics).cast_mut().cast();
             (api.LLVMContextSetDiagnosticHandler)(this.context, collect_error, user);
             let buffer = (api.LLVMCreateMemoryBufferWithMemoryRangeCopy)(
@@ -226,7 +263,9 @@ impl<'a> Module<'a> {
             checked(api, |message| {
                 (api.LLVMParseIRInContext)(this.context, buffer, &mut this.module, message)
             })?;
-            checked(api, |message| (api.LLVMVerifyModule)(this.module, llvm::RETURN_STATUS_ACTION, message))?;
+            checked(api, |message| {
+                (api.LLVMVerifyModule)(this.module, llvm::RETURN_STATUS_ACTION, message)
+            })?;
             Ok(this)
         }
     }
@@ -269,7 +308,11 @@ impl<'a> Module<'a> {
         };
         // Code generation reports success even after a diagnosed error.
         let errors = self.diagnostics.errors.take();
-        if errors.is_empty() { Ok(output) } else { Err(errors.join("\n")) }
+        if errors.is_empty() {
+            Ok(output)
+        } else {
+            Err(errors.join("\n"))
+        }
     }
 }
 
@@ -285,13 +328,18 @@ unsafe extern "C" fn collect_error(info: llvm::DiagnosticInfo, user: *mut c_void
     unsafe {
         let Diagnostics { api, errors } = &*user.cast::<Diagnostics>();
         if (api.LLVMGetDiagInfoSeverity)(info) == llvm::SEVERITY_ERROR {
-            errors.borrow_mut().push(take_message(api, (api.LLVMGetDiagInfoDescription)(info)));
+            errors
+                .borrow_mut()
+                .push(take_message(api, (api.LLVMGetDiagInfoDescription)(info)));
         }
     }
 }
 
 /// Runs a call that returns nonzero for a failure, and explains it through a message pointer.
-unsafe fn checked(api: &Api, call: impl FnOnce(*mut *mut c_char) -> llvm::Bool) -> Result<(), String> {
+unsafe fn checked(
+    api: &Api,
+    call: impl FnOnce(*mut *mut c_char) -> llvm::Bool,
+) -> Result<(), String> {
     let mut message = ptr::null_mut();
     let failed = call(&mut message) != 0;
     // SAFETY: the call left the pointer null, or stored a message that is ours to free.
@@ -327,8 +375,13 @@ fn processor_and_features(target_id: &str) -> Result<(CString, CString), String>
 /// Module flags for modes such as `sramecc+:xnack-`, numbered past any module's own metadata.
 fn mode_flags(modes: &str) -> String {
     let flag = |(node, mode): (u32, &str)| {
-        let (name, is_on) = (mode.trim_end_matches(['+', '-']), u8::from(!mode.ends_with('-')));
-        format!("\n!llvm.module.flags = !{{!{node}}}\n!{node} = !{{i32 1, !\"amdgpu.{name}\", i32 {is_on}}}")
+        let (name, is_on) = (
+            mode.trim_end_matches(['+', '-']),
+            u8::from(!mode.ends_with('-')),
+        );
+        format!(
+            "\n!llvm.module.flags = !{{!{node}}}\n!{node} = !{{i32 1, !\"amdgpu.{name}\", i32 {is_on}}}"
+        )
     };
     (1 << 30..).zip(modes.split(':')).map(flag).collect()
 }
@@ -338,11 +391,17 @@ fn mode_flags(modes: &str) -> String {
 fn drop_last_note(elf: &mut [u8]) -> Option<()> {
     const SHT_NOTE: usize = 7;
     let field = |at: usize, size: usize| {
-        Some(elf.get(at..at + size)?.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte)))
+        Some(
+            elf.get(at..at + size)?
+                .iter()
+                .rev()
+                .fold(0, |value, &byte| value << 8 | usize::from(byte)),
+        )
     };
     let (headers, header_size, count) = (field(0x28, 8)?, field(0x3a, 2)?, field(0x3c, 2)?);
-    let header =
-        (0..count).map(|i| headers + i * header_size).rfind(|at| field(at + 4, 4) == Some(SHT_NOTE))?;
+    let header = (0..count)
+        .map(|i| headers + i * header_size)
+        .rfind(|at| field(at + 4, 4) == Some(SHT_NOTE))?;
     let (start, size) = (field(header + 0x18, 8)?, field(header + 0x20, 8)?);
     let (mut last, mut next) = (0, 0);
     while next < size {

@@ -37,22 +37,28 @@ trait Backend {
 fn main() -> io::Result<()> {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     let [kind, library, memory_limit, scratch @ ..] = &arguments[..] else {
-        return Err(io::Error::other("this program is started by the rocke-runtime library"));
+        return Err(io::Error::other(
+            "this program is started by the rocke-runtime library",
+        ));
     };
     let scratch = scratch.first().map(PathBuf::from);
-    let memory_limit = memory_limit.to_string_lossy().parse().map_err(io::Error::other)?;
+    let memory_limit = memory_limit
+        .to_string_lossy()
+        .parse()
+        .map_err(io::Error::other)?;
     // SAFETY: nothing has been opened yet.
     unsafe { os::confine(memory_limit) };
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     os::exit_with_host(scratch.clone())?;
 
-    let backend = os::Library::open(library).and_then(|library| -> Result<Box<dyn Backend>, String> {
-        Ok(if kind == "comgr" {
-            Box::new(comgr_backend::Comgr::load(library)?)
-        } else {
-            Box::new(llvm_backend::Llvm::load(&library)?)
-        })
-    });
+    let backend =
+        os::Library::open(library).and_then(|library| -> Result<Box<dyn Backend>, String> {
+            Ok(if kind == "comgr" {
+                Box::new(comgr_backend::Comgr::load(library)?)
+            } else {
+                Box::new(llvm_backend::Llvm::load(&library)?)
+            })
+        });
     // Serving ends when the socket fails, and then nobody is left to tell.
     let _ = match backend {
         Ok(mut backend) => serve(&socket, &mut *backend),
@@ -77,8 +83,11 @@ fn listing(code: &[u8], mut decode: impl FnMut(usize) -> Option<(usize, String)>
     let mut lines = String::new();
     let mut offset = 0;
     while offset < code.len() {
-        let (size, text) = decode(offset).filter(|(size, _)| *size > 0).unwrap_or((4, String::new()));
-        writeln!(lines, "{size} {}", text.trim().replace('\n', " ")).expect("strings take every write");
+        let (size, text) = decode(offset)
+            .filter(|(size, _)| *size > 0)
+            .unwrap_or((4, String::new()));
+        writeln!(lines, "{size} {}", text.trim().replace('\n', " "))
+            .expect("strings take every write");
         offset += size;
     }
     lines.into_bytes()

@@ -42,7 +42,9 @@ impl Library {
         let handle = unsafe { dlopen(path.as_ptr(), RTLD_LAZY) };
         NonNull::new(handle).map(Self).ok_or_else(|| {
             // SAFETY: after a failed `dlopen`, `dlerror` gives a C string.
-            unsafe { CStr::from_ptr(dlerror()) }.to_string_lossy().into_owned()
+            unsafe { CStr::from_ptr(dlerror()) }
+                .to_string_lossy()
+                .into_owned()
         })
     }
 
@@ -78,7 +80,11 @@ pub fn exit_with_host(scratch: Option<PathBuf>) -> io::Result<()> {
     static WATCHING: Barrier = Barrier::new(2);
     let watch = move || {
         WATCHING.wait();
-        let mut socket = PollFd { fd: 0, events: POLLRDHUP, revents: 0 };
+        let mut socket = PollFd {
+            fd: 0,
+            events: POLLRDHUP,
+            revents: 0,
+        };
         // SAFETY: one valid `pollfd` is passed.
         while unsafe { poll(&mut socket, 1, 1000) } <= 0 && parent_id() == host {}
         exit(scratch.as_deref())

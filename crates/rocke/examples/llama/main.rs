@@ -43,17 +43,29 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let (device, file) = (Device::open(args.device.as_deref())?, |name| args.checkpoint.join(name));
-    let config: Config =
-        serde_json::from_str(&read_text(&file("config.json"))?).context("cannot read config.json")?;
+    let (device, file) = (Device::open(args.device.as_deref())?, |name| {
+        args.checkpoint.join(name)
+    });
+    let config: Config = serde_json::from_str(&read_text(&file("config.json"))?)
+        .context("cannot read config.json")?;
     let tokenizer = tokenizers::from_str(&read_text(&file("tokenizer.json"))?);
-    let tokenizer = tokenizer.map_err(Error::from_boxed).context("cannot read tokenizer.json")?;
-    let chat = format!("<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n", args.prompt);
-    let encoded = tokenizer.encode(if args.raw { &*args.prompt } else { &chat }, &EncodeOptions::default());
+    let tokenizer = tokenizer
+        .map_err(Error::from_boxed)
+        .context("cannot read tokenizer.json")?;
+    let chat = format!(
+        "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n",
+        args.prompt
+    );
+    let encoded = tokenizer.encode(
+        if args.raw { &*args.prompt } else { &chat },
+        &EncodeOptions::default(),
+    );
     let prompt = encoded.wait().map_err(Error::from_boxed)?[0].ids().to_vec();
 
     let style = ProgressStyle::with_template("{msg:10} {bar:30} {pos}/{len} tokens, {elapsed}")?;
-    let progress = ProgressBar::new(args.tokens.into()).with_style(style).with_message("loading");
+    let progress = ProgressBar::new(args.tokens.into())
+        .with_style(style)
+        .with_message("loading");
     progress.enable_steady_tick(std::time::Duration::from_millis(200));
     let weights = Checkpoint::open(&args.checkpoint)?;
     let capacity = prompt.len() as u64 + u64::from(args.tokens);
@@ -63,7 +75,9 @@ fn main() -> Result<()> {
 
     progress.set_message("prefill");
     let (mut answer, mut logits) = (Vec::new(), Vec::new());
-    while answer.len() < args.tokens as usize && !answer.last().is_some_and(|&last| config.ends_text(last)) {
+    while answer.len() < args.tokens as usize
+        && !answer.last().is_some_and(|&last| config.ends_text(last))
+    {
         answer.push(model.feed(answer.last().map_or(&prompt, std::slice::from_ref))?);
         if args.trace.is_some() {
             logits.extend(model.logits()?);
@@ -72,7 +86,12 @@ fn main() -> Result<()> {
         progress.inc(1);
     }
     progress.finish_and_clear();
-    println!("{}", tokenizer.decode(&answer, &DecodeOptions::default()).map_err(Error::from_boxed)?);
+    println!(
+        "{}",
+        tokenizer
+            .decode(&answer, &DecodeOptions::default())
+            .map_err(Error::from_boxed)?
+    );
     let [launches, kernels] = model.counts()?;
     eprintln!(
         "{} tokens on {}: {launches} launches for each, {kernels} kernels in all",
@@ -80,15 +99,29 @@ fn main() -> Result<()> {
         device.name()
     );
 
-    let Some(path) = &args.trace else { return Ok(()) };
-    let logits = HostTensor::from_values(Scalar::F32, &[answer.len() as u64, config.vocab_size], logits)?;
+    let Some(path) = &args.trace else {
+        return Ok(());
+    };
+    let logits = HostTensor::from_values(
+        Scalar::F32,
+        &[answer.len() as u64, config.vocab_size],
+        logits,
+    )?;
     write_trace(path, &prompt, &answer, logits)
 }
 
 fn write_trace(path: &Path, prompt: &[u32], answer: &[u32], logits: HostTensor) -> Result<()> {
-    let list = |tokens: &[u32]| HostTensor::from_values(Scalar::I64, &[tokens.len() as u64], tokens.to_vec());
-    let tensors = HashMap::from([("prompt", list(prompt)?), ("answer", list(answer)?), ("logits", logits)]);
+    let list = |tokens: &[u32]| {
+        HostTensor::from_values(Scalar::I64, &[tokens.len() as u64], tokens.to_vec())
+    };
+    let tensors = HashMap::from([
+        ("prompt", list(prompt)?),
+        ("answer", list(answer)?),
+        ("logits", logits),
+    ]);
     let mut files = TensorFiles::default();
-    tensors.keys().try_for_each(|name| files.reserve(path, name))?;
+    tensors
+        .keys()
+        .try_for_each(|name| files.reserve(path, name))?;
     Ok(files.write(|name| &tensors[name])?)
 }

@@ -38,8 +38,13 @@ const FIXED: [(&str, &str); 6] = [
 
 impl Config {
     pub fn ends_text(&self, token: u32) -> bool {
-        let is_among = |ends: &Value| ends.as_array().is_some_and(|ends| ends.contains(&token.into()));
-        self.others.get("eos_token_id").is_some_and(|ends| *ends == token || is_among(ends))
+        let is_among = |ends: &Value| {
+            ends.as_array()
+                .is_some_and(|ends| ends.contains(&token.into()))
+        };
+        self.others
+            .get("eos_token_id")
+            .is_some_and(|ends| *ends == token || is_among(ends))
     }
 
     /// `T` new tokens bring the text to `length` tokens, and the caches have room for `L`. A weight has the
@@ -47,17 +52,28 @@ impl Config {
     fn graph(&self) -> Result<Graph> {
         for (key, wanted) in FIXED {
             let found = self.others.get(key).map_or(wanted.into(), Value::to_string);
-            ensure!(found == wanted, "config.json sets `{key}` to {found}, but this model has {wanted}");
+            ensure!(
+                found == wanted,
+                "config.json sets `{key}` to {found}, but this model has {wanted}"
+            );
         }
         let Self {
-            vocab_size: words, hidden_size: width, intermediate_size: inner, rms_norm_eps: eps, ..
+            vocab_size: words,
+            hidden_size: width,
+            intermediate_size: inner,
+            rms_norm_eps: eps,
+            ..
         } = *self;
-        let (heads, kv_heads, theta) =
-            (self.num_attention_heads.get(), self.num_key_value_heads, self.rope_theta);
+        let (heads, kv_heads, theta) = (
+            self.num_attention_heads.get(),
+            self.num_key_value_heads,
+            self.rope_theta,
+        );
         let (head, kv_width) = (width / heads, width / heads * kv_heads);
 
-        let mut inputs =
-            format!("tokens: i32[T], length: i32[1], model__embed_tokens__weight: bf16[{words}, {width}]");
+        let mut inputs = format!(
+            "tokens: i32[T], length: i32[1], model__embed_tokens__weight: bf16[{words}, {width}]"
+        );
         let mut weight = |name: &str, shape: &[u64]| {
             let name = format!("{name}.weight").replace('.', "__");
             inputs += &format!(", {name}: bf16{shape:?}");
@@ -66,11 +82,14 @@ impl Config {
         let mut body = String::from("x = embedding(tokens, model__embed_tokens__weight)\n");
         let mut caches = Vec::new();
         for layer in 0..self.num_hidden_layers {
-            let mut weight = |name, shape: &[u64]| weight(&format!("model.layers.{layer}.{name}"), shape);
+            let mut weight =
+                |name, shape: &[u64]| weight(&format!("model.layers.{layer}.{name}"), shape);
             let [before, between] =
                 ["input_layernorm", "post_attention_layernorm"].map(|it| weight(it, &[width]));
-            let [wq, wo] = ["self_attn.q_proj", "self_attn.o_proj"].map(|it| weight(it, &[width, width]));
-            let [wk, wv] = ["self_attn.k_proj", "self_attn.v_proj"].map(|it| weight(it, &[kv_width, width]));
+            let [wq, wo] =
+                ["self_attn.q_proj", "self_attn.o_proj"].map(|it| weight(it, &[width, width]));
+            let [wk, wv] =
+                ["self_attn.k_proj", "self_attn.v_proj"].map(|it| weight(it, &[kv_width, width]));
             let [gate, up] = ["mlp.gate_proj", "mlp.up_proj"].map(|it| weight(it, &[inner, width]));
             let down = weight("mlp.down_proj", &[width, inner]);
             let [keys, values] = [format!("keys{layer}"), format!("values{layer}")];
@@ -93,7 +112,9 @@ impl Config {
             true => "model__embed_tokens__weight".into(),
             false => weight("lm_head", &[words, width]),
         };
-        caches.iter().try_for_each(|cache| write!(inputs, ", {cache}: bf16[{kv_heads}, L, {head}]"))?;
+        caches
+            .iter()
+            .try_for_each(|cache| write!(inputs, ", {cache}: bf16[{kv_heads}, L, {head}]"))?;
         let text = format!(
             "graph llama({inputs}) {{
                  {body}
@@ -141,14 +162,22 @@ impl Model {
                 return zeros(ty);
             }
             let tensor = weight(&name.replace("__", "."), ty)?;
-            let is_right = (tensor.dtype(), tensor.shape()) == (ty.dtype, &ty.concrete_shape(&most));
-            ensure!(is_right, "config.json makes `{}` {ty}, but it is {tensor}", name.replace("__", "."));
+            let is_right =
+                (tensor.dtype(), tensor.shape()) == (ty.dtype, &ty.concrete_shape(&most));
+            ensure!(
+                is_right,
+                "config.json makes `{}` {ty}, but it is {tensor}",
+                name.replace("__", ".")
+            );
             Ok(device.upload(tensor.bytes())?)
         };
         let inputs = graph.inputs().map(input).collect::<Result<Vec<_>>>()?;
         // A cache is an input and an output in one buffer, and so is updated in place.
-        let output =
-            |(name, ty)| graph.input(name).map_or_else(|_| zeros(ty), |(at, _)| Ok(inputs[at].clone()));
+        let output = |(name, ty)| {
+            graph
+                .input(name)
+                .map_or_else(|_| zeros(ty), |(at, _)| Ok(inputs[at].clone()))
+        };
         let outputs = graph.outputs().map(output).collect::<Result<_>>()?;
         Ok(Self {
             program: engine.program(&graph, device)?,
@@ -169,15 +198,21 @@ impl Model {
             "the text must have from 1 to {capacity} tokens"
         );
         self.length += count;
-        self.stream.upload(&self.inputs[0].cast()?.slice(..tokens.len())?, tokens)?;
-        self.stream.fill(&self.inputs[1].cast()?, self.length as u32)?;
+        self.stream
+            .upload(&self.inputs[0].cast()?.slice(..tokens.len())?, tokens)?;
+        self.stream
+            .fill(&self.inputs[1].cast()?, self.length as u32)?;
 
-        let launch =
-            |stream: &_| self.program.launch(stream, &sizes(count, capacity), &self.inputs, &self.outputs);
+        let launch = |stream: &_| {
+            self.program
+                .launch(stream, &sizes(count, capacity), &self.inputs, &self.outputs)
+        };
         match &mut self.step {
             _ if count > 1 => launch(&self.stream)?,
             Some(step) => self.stream.run(step)?,
-            none => self.stream.run(none.insert(self.program.device().record(launch)?.capture()?))?,
+            none => self
+                .stream
+                .run(none.insert(self.program.device().record(launch)?.capture()?))?,
         }
         let mut next = [0i64];
         self.stream.download(&mut next, &self.outputs[0].cast()?)?;
@@ -191,7 +226,10 @@ impl Model {
 
     /// The launches for one token, and the kernels that have been loaded.
     pub fn counts(&self) -> Result<[usize; 2]> {
-        Ok([self.program.prepare(&sizes(1, self.capacity))?.steps.len(), self.program.kernel_count()])
+        Ok([
+            self.program.prepare(&sizes(1, self.capacity))?.steps.len(),
+            self.program.kernel_count(),
+        ])
     }
 }
 

@@ -35,18 +35,27 @@ struct Index {
 impl Checkpoint {
     /// Opens a `.safetensors` file, an index such as `model.safetensors.index.json`, or the folder that holds either.
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        let path = if path.is_dir() { find_in(path).map_err(failed("read", path))? } else { path.into() };
+        let path = if path.is_dir() {
+            find_in(path).map_err(failed("read", path))?
+        } else {
+            path.into()
+        };
         let mut shards = HashMap::new();
         let keys = if has_extension(&path, "json") {
             read_json(&path, |index: Index| index.shard_paths(&path))?
         } else if has_extension(&path, "safetensors") {
             let file = Safetensors::open(&path).map_err(failed("read", &path))?;
-            let keys = file.names().map(|key| (key.to_owned(), path.clone())).collect();
+            let keys = file
+                .names()
+                .map(|key| (key.to_owned(), path.clone()))
+                .collect();
             shards.insert(path.clone(), file.into());
             keys
         } else {
             let why = match fs::metadata(&path) {
-                _ if has_extension(&path, "npy") => "a `.npy` file does not name its tensor; write NAME=FILE",
+                _ if has_extension(&path, "npy") => {
+                    "a `.npy` file does not name its tensor; write NAME=FILE"
+                }
                 Err(error) => return Err(failed("read", &path)(error)),
                 Ok(_) => "a tensor file's name must end in `.npy`, `.safetensors` or `.index.json`",
             };
@@ -56,12 +65,19 @@ impl Checkpoint {
         for (key, shard) in &keys {
             shards.entry(shard.clone()).or_default();
             let is_name = !key.starts_with(|first: char| first.is_ascii_digit())
-                && key.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+                && key
+                    .chars()
+                    .all(|letter| letter.is_alphanumeric() || letter == '_');
             if !is_name {
                 by_words.entry(words(key)).or_default().push(key.clone());
             }
         }
-        Ok(Self { path, keys, shards, by_words })
+        Ok(Self {
+            path,
+            keys,
+            shards,
+            by_words,
+        })
     }
 
     /// The key of each tensor, in order.
@@ -75,7 +91,11 @@ impl Checkpoint {
         if let Some((key, _)) = self.keys.get_key_value(name) {
             return Ok(Some(key));
         }
-        match self.by_words.get(&words(name)).map_or(&[][..], Vec::as_slice) {
+        match self
+            .by_words
+            .get(&words(name))
+            .map_or(&[][..], Vec::as_slice)
+        {
             [] => Ok(None),
             [key] => Ok(Some(key)),
             [first, second, ..] => Err(self.refuse(format!(
@@ -87,7 +107,10 @@ impl Checkpoint {
 
     /// Reads the tensor with just this key.
     pub fn read(&self, key: &str) -> Result<StoredTensor, FileError> {
-        let path = self.keys.get(key).ok_or_else(|| self.lacks(&format!("it has no tensor `{key}`")))?;
+        let path = self
+            .keys
+            .get(key)
+            .ok_or_else(|| self.lacks(&format!("it has no tensor `{key}`")))?;
         let read = || {
             let shard = &self.shards[path];
             if let Some(file) = shard.get() {
@@ -114,7 +137,9 @@ impl Checkpoint {
 
 /// A name's runs of letters and digits, joined by dots.
 fn words(name: &str) -> String {
-    let words = name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = name
+        .split(|letter: char| !letter.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join(".")
 }
 
@@ -122,8 +147,14 @@ impl Index {
     /// A downloaded index must not lead outside its folder.
     fn shard_paths(mut self, index: &Path) -> Result<BTreeMap<String, PathBuf>, String> {
         for (key, shard) in &mut self.weight_map {
-            if !shard.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-                return Err(format!("it puts `{key}` in `{}`, which is outside its folder", shard.display()));
+            if !shard
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+            {
+                return Err(format!(
+                    "it puts `{key}` in `{}`, which is outside its folder",
+                    shard.display()
+                ));
             }
             *shard = index.with_file_name(&*shard);
         }
@@ -137,13 +168,16 @@ fn find_in(folder: &Path) -> io::Result<PathBuf> {
     if let Some(path) = usual.into_iter().find(|path| path.exists()) {
         return Ok(path);
     }
-    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let names =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
     let mut names = names.collect::<io::Result<Vec<_>>>()?;
     names.sort_unstable();
     for ending in [".safetensors.index.json", ".safetensors"] {
         // macOS leaves a hidden `._NAME` beside each file that it copies.
-        let found: Vec<_> =
-            names.iter().filter(|name| name.ends_with(ending) && !name.starts_with('.')).collect();
+        let found: Vec<_> = names
+            .iter()
+            .filter(|name| name.ends_with(ending) && !name.starts_with('.'))
+            .collect();
         match found[..] {
             [] => {}
             [name] => return Ok(folder.join(name)),

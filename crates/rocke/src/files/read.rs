@@ -10,12 +10,20 @@ use super::{Checkpoint, FileError, failed, has_extension, npy};
 
 /// Reads one tensor. From a [`Checkpoint`] that holds several, it is the one [for](Checkpoint::key_for) `name`.
 pub fn read_tensor(path: &Path, name: Option<&str>) -> Result<HostTensor, FileError> {
-    StoredTensor::read(path, name)?.into_values().map_err(failed("read", path))
+    StoredTensor::read(path, name)?
+        .into_values()
+        .map_err(failed("read", path))
 }
 
 /// Like [`read_tensor`], with each number converted to `dtype`.
-pub fn read_tensor_as(path: &Path, name: Option<&str>, dtype: Scalar) -> Result<HostTensor, FileError> {
-    StoredTensor::read(path, name)?.convert(dtype).map_err(failed("read", path))
+pub fn read_tensor_as(
+    path: &Path,
+    name: Option<&str>,
+    dtype: Scalar,
+) -> Result<HostTensor, FileError> {
+    StoredTensor::read(path, name)?
+        .convert(dtype)
+        .map_err(failed("read", path))
 }
 
 /// Reads every tensor of a [`Checkpoint`] whose key is `wanted`.
@@ -24,9 +32,20 @@ pub fn read_tensors(
     wanted: impl Fn(&str) -> bool,
 ) -> Result<Vec<(String, HostTensor)>, FileError> {
     let checkpoint = Checkpoint::open(path)?;
-    let read =
-        |key: &str| Ok((key.into(), checkpoint.read(key)?.into_values().map_err(failed("read", path))?));
-    checkpoint.keys().filter(|key| wanted(key)).map(read).collect()
+    let read = |key: &str| {
+        Ok((
+            key.into(),
+            checkpoint
+                .read(key)?
+                .into_values()
+                .map_err(failed("read", path))?,
+        ))
+    };
+    checkpoint
+        .keys()
+        .filter(|key| wanted(key))
+        .map(read)
+        .collect()
 }
 
 /// Reads every tensor of a [`Checkpoint`] whose key has a `dtype`, with each number converted to that.
@@ -37,7 +56,13 @@ pub fn read_tensors_as(
     let checkpoint = Checkpoint::open(path)?;
     let wanted = checkpoint.keys().filter_map(|key| Some((key, dtype(key)?)));
     let read = |(key, dtype): (&str, Scalar)| {
-        Ok((key.into(), checkpoint.read(key)?.convert(dtype).map_err(failed("read", path))?))
+        Ok((
+            key.into(),
+            checkpoint
+                .read(key)?
+                .convert(dtype)
+                .map_err(failed("read", path))?,
+        ))
     };
     wanted.map(read).collect()
 }
@@ -68,7 +93,9 @@ impl StoredTensor {
     /// Reads the tensor that [`read_tensor`] would.
     pub fn read(path: &Path, name: Option<&str>) -> Result<Self, FileError> {
         if has_extension(path, "npy") {
-            return fs::read(path).and_then(npy::decode).map_err(failed("read", path));
+            return fs::read(path)
+                .and_then(npy::decode)
+                .map_err(failed("read", path));
         }
         let checkpoint = Checkpoint::open(path)?;
         let key = match name {
@@ -76,8 +103,9 @@ impl StoredTensor {
             Some(name) => checkpoint.key_for(name)?.or(Some(name)),
             None => None,
         };
-        checkpoint
-            .read(key.ok_or_else(|| checkpoint.lacks("it must hold one tensor, or `#KEY` must choose one"))?)
+        checkpoint.read(key.ok_or_else(|| {
+            checkpoint.lacks("it must hold one tensor, or `#KEY` must choose one")
+        })?)
     }
 
     /// The type that holds its bits: its own, the signed type of its width, or `u8` for pairs of fp4.
@@ -118,10 +146,17 @@ impl StoredTensor {
                 ))),
             };
         }
-        let wrap =
-            if self.encoding == Encoding::Unsigned { f64::from(self.dtype().bits()).exp2() } else { 0.0 };
-        let values = self.bits.values().map(|value| if value < 0.0 { value + wrap } else { value });
-        Ok(HostTensor::from_values(dtype, self.bits.shape(), values).expect("the shape is unchanged"))
+        let wrap = if self.encoding == Encoding::Unsigned {
+            f64::from(self.dtype().bits()).exp2()
+        } else {
+            0.0
+        };
+        let values = self
+            .bits
+            .values()
+            .map(|value| if value < 0.0 { value + wrap } else { value });
+        Ok(HostTensor::from_values(dtype, self.bits.shape(), values)
+            .expect("the shape is unchanged"))
     }
 
     /// Whether an unsigned number would read as negative.

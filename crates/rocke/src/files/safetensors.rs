@@ -72,10 +72,13 @@ impl Safetensors {
         let mut file = File::open(path)?;
         let file_bytes = file.metadata()?.len();
         let mut start = [0; 8];
-        file.read_exact(&mut start).map_err(|_| invalid("it is too short for a header"))?;
+        file.read_exact(&mut start)
+            .map_err(|_| invalid("it is too short for a header"))?;
         let header_bytes = u64::from_le_bytes(start);
         if &start == b"version " {
-            return Err(invalid("it is a Git LFS pointer; fetch the file with `git lfs pull`"));
+            return Err(invalid(
+                "it is a Git LFS pointer; fetch the file with `git lfs pull`",
+            ));
         }
         if header_bytes > MAX_HEADER_BYTES.min(file_bytes.saturating_sub(8)) {
             return Err(invalid("it does not start with the length of its header"));
@@ -84,14 +87,20 @@ impl Safetensors {
         file.read_exact(&mut header)?;
         let mut header: Map<String, Value> = serde_json::from_slice(&header).map_err(invalid)?;
         let metadata = header.remove(METADATA);
-        let entries: BTreeMap<String, Entry> = serde_json::from_value(header.into()).map_err(invalid)?;
+        let entries: BTreeMap<String, Entry> =
+            serde_json::from_value(header.into()).map_err(invalid)?;
 
-        let mut spans: Vec<_> = entries.iter().map(|(name, entry)| (entry.data_offsets, name)).collect();
+        let mut spans: Vec<_> = entries
+            .iter()
+            .map(|(name, entry)| (entry.data_offsets, name))
+            .collect();
         spans.sort_unstable();
         let mut described = 0;
         for ([start, end], name) in spans {
             if start != described || end < start {
-                return Err(invalid(format_args!("`{name}` does not start where the tensor before it ends")));
+                return Err(invalid(format_args!(
+                    "`{name}` does not start where the tensor before it ends"
+                )));
             }
             described = end;
         }
@@ -102,7 +111,12 @@ impl Safetensors {
                 "its header describes {described} bytes, but {present} follow"
             )));
         }
-        Ok(Self { file, data_start, entries, metadata })
+        Ok(Self {
+            file,
+            data_start,
+            entries,
+            metadata,
+        })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -111,9 +125,15 @@ impl Safetensors {
 
     pub fn read(&self, name: &str) -> io::Result<StoredTensor> {
         let refuse = |why: String| io::Error::other(format!("`{name}` {why}"));
-        let entry = self.entries.get(name).ok_or_else(|| refuse("is not in it".into()))?;
+        let entry = self
+            .entries
+            .get(name)
+            .ok_or_else(|| refuse("is not in it".into()))?;
         let Some(&(dtype, code)) = TYPES.iter().find(|(_, code)| *code == entry.dtype) else {
-            return Err(refuse(format!("has type {}, which is not supported", entry.dtype)));
+            return Err(refuse(format!(
+                "has type {}, which is not supported",
+                entry.dtype
+            )));
         };
         let encoding = match code {
             "U8" | "U16" | "U32" | "U64" => Encoding::Unsigned,
@@ -129,7 +149,8 @@ impl Safetensors {
         let [start, end] = entry.data_offsets;
         BindError::unless_room_for("the tensor", end - start).map_err(io::Error::other)?;
         let mut bytes = vec![0; (end - start) as usize];
-        self.file.read_exact_at(&mut bytes, self.data_start + start)?;
+        self.file
+            .read_exact_at(&mut bytes, self.data_start + start)?;
         let tensor = HostTensor::from_bytes(dtype, &shape, bytes);
         let tensor = tensor.map_err(|error| refuse(format!("is damaged: {error}")))?;
         Ok(StoredTensor::new(tensor, encoding))
@@ -139,7 +160,11 @@ impl Safetensors {
 /// Where the bytes of a tensor that is being written come from.
 enum Bytes<'a> {
     New(&'a [u8]),
-    Kept { file: &'a File, start: u64, len: u64 },
+    Kept {
+        file: &'a File,
+        start: u64,
+        len: u64,
+    },
 }
 
 /// Writes `tensors`, with the metadata and the other tensors of `old`.
@@ -151,21 +176,37 @@ pub(super) fn write<'a>(
     let mut parts = BTreeMap::new();
     let mut header = Map::new();
     if let Some(old) = old {
-        header.extend(old.metadata.clone().map(|metadata| (METADATA.into(), metadata)));
+        header.extend(
+            old.metadata
+                .clone()
+                .map(|metadata| (METADATA.into(), metadata)),
+        );
         for (name, entry) in &old.entries {
             let [start, end] = entry.data_offsets;
-            let bytes = Bytes::Kept { file: &old.file, start: old.data_start + start, len: end - start };
+            let bytes = Bytes::Kept {
+                file: &old.file,
+                start: old.data_start + start,
+                len: end - start,
+            };
             parts.insert(name.as_str(), (entry.clone(), bytes));
         }
     }
     for (name, tensor) in tensors {
         if name == METADATA {
-            return Err(io::Error::other(format!("the format keeps the name `{METADATA}` for itself")));
+            return Err(io::Error::other(format!(
+                "the format keeps the name `{METADATA}` for itself"
+            )));
         }
-        let (_, code) =
-            TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()).expect("every type is listed");
+        let (_, code) = TYPES
+            .iter()
+            .find(|(dtype, _)| *dtype == tensor.dtype())
+            .expect("every type is listed");
         let data_offsets = [0, tensor.bytes().len() as u64];
-        let entry = Entry { dtype: code.to_string(), shape: tensor.shape().into(), data_offsets };
+        let entry = Entry {
+            dtype: code.to_string(),
+            shape: tensor.shape().into(),
+            data_offsets,
+        };
         parts.insert(name, (entry, Bytes::New(tensor.bytes())));
     }
 
@@ -188,7 +229,11 @@ pub(super) fn write<'a>(
     for (name, (_, bytes)) in parts {
         match bytes {
             Bytes::New(bytes) => out.write_all(bytes)?,
-            Bytes::Kept { mut file, start, len } => {
+            Bytes::Kept {
+                mut file,
+                start,
+                len,
+            } => {
                 file.seek(SeekFrom::Start(start))?;
                 if io::copy(&mut file.take(len), out)? != len {
                     return Err(io::Error::other(format!(
@@ -207,16 +252,28 @@ mod tests {
 
     #[test]
     fn the_format_s_own_library_reads_what_is_written() {
-        let tensors = [Scalar::U8, Scalar::F64, Scalar::Bf16, Scalar::F8E8M0]
-            .map(|dtype| (dtype.name(), HostTensor::from_fn(dtype, &[3, 1], |at| at as f64)));
+        let tensors = [Scalar::U8, Scalar::F64, Scalar::Bf16, Scalar::F8E8M0].map(|dtype| {
+            (
+                dtype.name(),
+                HostTensor::from_fn(dtype, &[3, 1], |at| at as f64),
+            )
+        });
         let mut file = Vec::new();
-        write(tensors.iter().map(|(name, tensor)| (*name, tensor)), None, &mut file).unwrap();
+        write(
+            tensors.iter().map(|(name, tensor)| (*name, tensor)),
+            None,
+            &mut file,
+        )
+        .unwrap();
         let theirs = ::safetensors::SafeTensors::deserialize(&file).unwrap();
         for (name, tensor) in &tensors {
             let view = theirs.tensor(name).unwrap();
             assert_eq!((view.shape(), view.data()), (&[3, 1][..], tensor.bytes()));
             let offset = view.data().as_ptr().addr() - file.as_ptr().addr();
-            assert!(offset.is_multiple_of(tensor.dtype().bytes() as usize), "{name} is at {offset}");
+            assert!(
+                offset.is_multiple_of(tensor.dtype().bytes() as usize),
+                "{name} is at {offset}"
+            );
         }
     }
 }

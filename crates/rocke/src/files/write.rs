@@ -21,7 +21,9 @@ impl Format {
         match path {
             _ if has_extension(path, "npy") => Ok(Self::Npy),
             _ if has_extension(path, "safetensors") => Ok(Self::Safetensors),
-            _ => Err(io::Error::other("a tensor file's name must end in `.npy` or `.safetensors`")),
+            _ => Err(io::Error::other(
+                "a tensor file's name must end in `.npy` or `.safetensors`",
+            )),
         }
     }
 }
@@ -68,7 +70,12 @@ impl TensorFiles {
             let file = match self.files.iter().position(|file| file.target == target) {
                 Some(known) => &mut self.files[known],
                 None => {
-                    let file = Reserved { path: path.to_owned(), target, format, tensors: Vec::new() };
+                    let file = Reserved {
+                        path: path.to_owned(),
+                        target,
+                        format,
+                        tensors: Vec::new(),
+                    };
                     staging_file(&file.target)?;
                     file.old_tensors()?;
                     self.files.push_mut(file)
@@ -76,10 +83,17 @@ impl TensorFiles {
             };
             let is_npy = file.format == Format::Npy;
             match file.tensors.iter().find(|known| is_npy || known.key == key) {
-                None => file.tensors.push(Promise { name: name.into(), key: key.into() }),
+                None => file.tensors.push(Promise {
+                    name: name.into(),
+                    key: key.into(),
+                }),
                 Some(known) if known.name == name => {}
                 Some(known) => {
-                    let place = if is_npy { "a `.npy` file".into() } else { format!("the key `{key}`") };
+                    let place = if is_npy {
+                        "a `.npy` file".into()
+                    } else {
+                        format!("the key `{key}`")
+                    };
                     return Err(io::Error::other(format!(
                         "{place} holds one tensor, but both `{}` and `{name}` would go there",
                         known.name
@@ -95,7 +109,10 @@ impl TensorFiles {
     pub fn write<'t>(self, tensor: impl Fn(&str) -> &'t HostTensor) -> Result<(), FileError> {
         // Two commands that add to one file take turns, or the later would drop the earlier's tensors. Folders are
         // locked in order, so that neither waits for the other.
-        let shared = self.files.iter().filter(|file| file.format == Format::Safetensors);
+        let shared = self
+            .files
+            .iter()
+            .filter(|file| file.format == Format::Safetensors);
         let folders: BTreeSet<_> = shared.filter_map(|file| file.target.parent()).collect();
         let _turns: Vec<_> = folders.into_iter().map(FolderLock::new).collect();
 
@@ -105,7 +122,10 @@ impl TensorFiles {
             match file.format {
                 Format::Npy => npy::encode(tensor(&file.tensors[0].name), &mut out)?,
                 Format::Safetensors => {
-                    let tensors = file.tensors.iter().map(|Promise { name, key }| (&**key, tensor(name)));
+                    let tensors = file
+                        .tensors
+                        .iter()
+                        .map(|Promise { name, key }| (&**key, tensor(name)));
                     safetensors::write(tensors, file.old_tensors()?.as_ref(), &mut out)?
                 }
             }
@@ -114,9 +134,18 @@ impl TensorFiles {
             staged.as_file().sync_all()?;
             Ok(staged)
         };
-        let staged = self.files.iter().map(|file| stage(file).map_err(failed("write", &file.path)));
-        for (staged, file) in staged.collect::<Result<Vec<_>, _>>()?.into_iter().zip(&self.files) {
-            staged.persist(&file.target).map_err(|error| failed("write", &file.path)(error.error))?;
+        let staged = self
+            .files
+            .iter()
+            .map(|file| stage(file).map_err(failed("write", &file.path)));
+        for (staged, file) in staged
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .zip(&self.files)
+        {
+            staged
+                .persist(&file.target)
+                .map_err(|error| failed("write", &file.path)(error.error))?;
         }
         Ok(())
     }
@@ -125,7 +154,9 @@ impl TensorFiles {
 impl Reserved {
     /// The file whose other tensors must be kept. This fails where replacing the file would lose something.
     fn old_tensors(&self) -> io::Result<Option<Safetensors>> {
-        let Ok(old) = self.target.metadata() else { return Ok(None) };
+        let Ok(old) = self.target.metadata() else {
+            return Ok(None);
+        };
         // A rename would replace it whatever its permissions.
         if old.permissions().readonly() {
             return Err(io::Error::other("it is read-only"));
@@ -154,11 +185,16 @@ mod tests {
     fn tensors_survive_both_formats() {
         let folder = tempfile::tempdir().unwrap();
         for dtype in Scalar::ALL {
-            for (file, shape) in
-                [("t.npy", &[2, 3][..]), ("t.npy", &[]), ("t.safetensors", &[0, 3]), ("t.safetensors", &[5])]
-            {
-                let (path, tensor) =
-                    (folder.path().join(file), HostTensor::from_fn(dtype, shape, |i| i as f64));
+            for (file, shape) in [
+                ("t.npy", &[2, 3][..]),
+                ("t.npy", &[]),
+                ("t.safetensors", &[0, 3]),
+                ("t.safetensors", &[5]),
+            ] {
+                let (path, tensor) = (
+                    folder.path().join(file),
+                    HostTensor::from_fn(dtype, shape, |i| i as f64),
+                );
                 let mut files = TensorFiles::default();
                 files.reserve(&path, "t").unwrap();
                 files.write(|_| &tensor).unwrap();
@@ -175,7 +211,13 @@ mod tests {
         let mut files = TensorFiles::default();
         files.reserve(&old, "a").unwrap();
         files.reserve(&doomed.path().join("b.npy"), "b").unwrap();
-        assert!(files.reserve(&folder.path().join("./a.npy"), "c").unwrap_err().to_string().contains("both"));
+        assert!(
+            files
+                .reserve(&folder.path().join("./a.npy"), "c")
+                .unwrap_err()
+                .to_string()
+                .contains("both")
+        );
         drop(doomed);
         let tensor = HostTensor::from_fn(Scalar::F32, &[1], |_| 1.0);
         assert!(files.write(|_| &tensor).is_err());

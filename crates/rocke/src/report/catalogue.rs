@@ -41,18 +41,26 @@ impl fmt::Display for Arches {
                 arch.name().to_owned(),
                 arch.wave_size().to_string(),
                 bytes(arch.lds_bytes().into()),
-                types.iter().map(|ty| ty.name()).collect::<Vec<_>>().join(" "),
+                types
+                    .iter()
+                    .map(|ty| ty.name())
+                    .collect::<Vec<_>>()
+                    .join(" "),
                 arch.products().join(", "),
             ]
         };
         let heading = ["name", "wave", "LDS", "matrix inputs", "products"].map(String::from);
-        table(out, [heading].into_iter().chain(known_arches().iter().map(row)))
+        table(
+            out,
+            [heading].into_iter().chain(known_arches().iter().map(row)),
+        )
     }
 }
 
 impl Report for Families {
     fn json(&self) -> Value {
-        let setting = |it: &Setting| json!({ "name": it.name, "default": it.default, "about": it.about });
+        let setting =
+            |it: &Setting| json!({ "name": it.name, "default": it.default, "about": it.about });
         let family = |it: &Family| {
             let settings: Vec<_> = it.settings.iter().map(setting).collect();
             json!({ "name": it.name, "about": it.about, "settings": settings })
@@ -65,7 +73,12 @@ impl fmt::Display for Families {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for family in families() {
             writeln!(out, "{}: {}", family.name, family.about)?;
-            let row = |it: &Setting| [format!("    {}={}", it.name, it.default), it.about.to_owned()];
+            let row = |it: &Setting| {
+                [
+                    format!("    {}={}", it.name, it.default),
+                    it.about.to_owned(),
+                ]
+            };
             table(out, family.settings.iter().map(row))?;
             writeln!(out)?;
         }

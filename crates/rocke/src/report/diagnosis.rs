@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use rocke_arch::{Arch, Flavor, Vendor, known_arches, validate_arch};
 use rocke_runtime::{
-    Backend, CompileError, Compiler, DeviceInfo, Driver, Environment, Library, Search, SettingError,
-    Topology, Unsuitable,
+    Backend, CompileError, Compiler, DeviceInfo, Driver, Environment, Library, Search,
+    SettingError, Topology, Unsuitable,
 };
 use serde_json::{Value, json};
 
@@ -33,19 +33,28 @@ impl Diagnosis {
     pub fn new(environment: &Environment) -> Self {
         // What the cache remembers of a compiler is no proof that it loads today.
         let compiler = Compiler::new(environment.clone().with_var("ROCKE_CACHE_MIB", "0"));
-        let (comgr, llvm, hip) =
-            (compiler.comgr(), compiler.llvm(), Driver::search_hip(compiler.discovery()));
+        let (comgr, llvm, hip) = (
+            compiler.comgr(),
+            compiler.llvm(),
+            Driver::search_hip(compiler.discovery()),
+        );
         let mistyped = comgr.as_ref().err().cloned();
         let named = |library, search: Result<Search<Arc<Backend>>, _>| match search {
             Ok(search) => search.map(|backend| backend.name().to_owned()),
-            Err(_) => Search { library, found: None, tried: Vec::new() },
+            Err(_) => Search {
+                library,
+                found: None,
+                tried: Vec::new(),
+            },
         };
 
         let mut advice = Vec::new();
         let compilers = choose_compilers(&compiler, &mut advice);
         let devices = list_devices(&hip, environment, &mut advice);
         let hip = hip.map(|driver| {
-            driver.version().map_or("HIP".into(), |(major, minor)| format!("HIP {major}.{minor}"))
+            driver.version().map_or("HIP".into(), |(major, minor)| {
+                format!("HIP {major}.{minor}")
+            })
         });
         Self {
             libraries: [
@@ -109,13 +118,22 @@ impl fmt::Display for Diagnosis {
         for (key, search) in &self.libraries {
             match &search.found {
                 Some((candidate, version)) => {
-                    let release = candidate.rocm_release().map(|release| format!(", ROCm {release}"));
+                    let release = candidate
+                        .rocm_release()
+                        .map(|release| format!(", ROCm {release}"));
                     let (path, source) = (candidate.path.display(), candidate.source);
-                    writeln!(out, "{key}: {version} at {path} ({source}{})", release.unwrap_or_default())?;
+                    writeln!(
+                        out,
+                        "{key}: {version} at {path} ({source}{})",
+                        release.unwrap_or_default()
+                    )?;
                 }
                 None => writeln!(out, "{key}: not found")?,
             }
-            search.tried.iter().try_for_each(|attempt| writeln!(out, "  passed over {attempt}"))?;
+            search
+                .tried
+                .iter()
+                .try_for_each(|attempt| writeln!(out, "  passed over {attempt}"))?;
         }
 
         writeln!(out, "\ncompilers:")?;
@@ -129,29 +147,46 @@ impl fmt::Display for Diagnosis {
         };
         table(out, self.compilers.iter().map(compiler))?;
 
-        writeln!(out, "\ndevices:{}", if self.devices.is_empty() { " none" } else { "" })?;
-        let device =
-            |device: &DeviceInfo| [format!("  {}", device.name), device.arch.clone(), device.product.clone()];
+        writeln!(
+            out,
+            "\ndevices:{}",
+            if self.devices.is_empty() { " none" } else { "" }
+        )?;
+        let device = |device: &DeviceInfo| {
+            [
+                format!("  {}", device.name),
+                device.arch.clone(),
+                device.product.clone(),
+            ]
+        };
         table(out, self.devices.iter().map(device))?;
 
         writeln!(
             out,
             "\ncache: {}",
-            self.cache_dir.as_deref().unwrap_or("in memory only; set ROCKE_CACHE_DIR")
+            self.cache_dir
+                .as_deref()
+                .unwrap_or("in memory only; set ROCKE_CACHE_DIR")
         )?;
         writeln!(out, "\nnext:")?;
-        self.advice.iter().try_for_each(|advice| writeln!(out, "  - {}", advice.replace('\n', "\n    ")))
+        self.advice
+            .iter()
+            .try_for_each(|advice| writeln!(out, "  - {}", advice.replace('\n', "\n    ")))
     }
 }
 
 fn choose_compilers(compiler: &Compiler, advice: &mut Vec<String>) -> Vec<(Arch, Option<Choice>)> {
-    let arches = known_arches().iter().filter(|arch| arch.vendor() == Vendor::Amd);
+    let arches = known_arches()
+        .iter()
+        .filter(|arch| arch.vendor() == Vendor::Amd);
     let mut chosen: Vec<_> = arches.map(|&arch| (arch, None)).collect();
     let mut unserved = Vec::new();
     let mut passed_over = BTreeMap::<_, Vec<_>>::new();
     for (arch, choice) in &mut chosen {
         let target = (*arch).into();
-        let reasons = match compiler.choose(target).and_then(|chosen| Ok((chosen, compiler.flavor(target)?)))
+        let reasons = match compiler
+            .choose(target)
+            .and_then(|chosen| Ok((chosen, compiler.flavor(target)?)))
         {
             Ok(((backend, reasons), flavor)) => {
                 *choice = Some((backend, flavor));
@@ -167,13 +202,22 @@ fn choose_compilers(compiler: &Compiler, advice: &mut Vec<String>) -> Vec<(Arch,
             }
         };
         for reason in reasons {
-            if let Unsuitable::Faulty { compiler, fault, .. } = reason {
-                passed_over.entry((compiler, fault.to_string())).or_default().push(arch.name());
+            if let Unsuitable::Faulty {
+                compiler, fault, ..
+            } = reason
+            {
+                passed_over
+                    .entry((compiler, fault.to_string()))
+                    .or_default()
+                    .push(arch.name());
             }
         }
     }
     for ((compiler, fault), arches) in passed_over {
-        advice.push(format!("{compiler} is passed over for {}: {fault}", arches.join(", ")));
+        advice.push(format!(
+            "{compiler} is passed over for {}: {fault}",
+            arches.join(", ")
+        ));
     }
     if !unserved.is_empty() {
         advice.push(format!(
@@ -192,27 +236,51 @@ fn list_devices(
     let topology = Topology::read(environment);
     let mut devices = match hip.clone().into_result() {
         Ok((_, driver)) => {
-            let devices =
-                driver.devices().inspect_err(|error| advice.push(error.to_string())).unwrap_or_default();
+            let devices = driver
+                .devices()
+                .inspect_err(|error| advice.push(error.to_string()))
+                .unwrap_or_default();
             advice.extend(topology.explain(devices.iter().map(|device| &*device.arch)));
             devices
         }
         Err(not_found) => {
-            let gpus =
-                if topology.gpus().is_empty() { "an AMD GPU".into() } else { topology.gpus().join(", ") };
-            advice.push(format!("HIP is needed to run on {gpus}: {}", not_found.help()));
+            let gpus = if topology.gpus().is_empty() {
+                "an AMD GPU".into()
+            } else {
+                topology.gpus().join(", ")
+            };
+            advice.push(format!(
+                "HIP is needed to run on {gpus}: {}",
+                not_found.help()
+            ));
             Vec::new()
         }
     };
-    devices.extend(Driver::cuda().and_then(|driver| driver.devices()).unwrap_or_default());
-    advice.extend(devices.iter().map(|device| match validate_arch(Some(&device.arch)) {
-        Ok(_) => format!("`rocke selftest --device {0}` checks every kernel on {0}", device.name),
-        Err(_) => {
-            format!("{} is `{}`, which rocKE does not know; see `rocke arches`", device.name, device.arch)
-        }
-    }));
+    devices.extend(
+        Driver::cuda()
+            .and_then(|driver| driver.devices())
+            .unwrap_or_default(),
+    );
+    advice.extend(
+        devices
+            .iter()
+            .map(|device| match validate_arch(Some(&device.arch)) {
+                Ok(_) => format!(
+                    "`rocke selftest --device {0}` checks every kernel on {0}",
+                    device.name
+                ),
+                Err(_) => {
+                    format!(
+                        "{} is `{}`, which rocKE does not know; see `rocke arches`",
+                        device.name, device.arch
+                    )
+                }
+            }),
+    );
     if devices.is_empty() {
-        advice.push("without a GPU, compile with `--arch ARCH`, and run with `--device emu:ARCH`".into());
+        advice.push(
+            "without a GPU, compile with `--arch ARCH`, and run with `--device emu:ARCH`".into(),
+        );
     }
     devices
 }

@@ -24,17 +24,34 @@ pub struct Explanation<'a> {
 }
 
 fn work(region: &Region) -> String {
-    if region.ops.is_empty() { "copy".into() } else { region.ops.join(", ") }
+    if region.ops.is_empty() {
+        "copy".into()
+    } else {
+        region.ops.join(", ")
+    }
 }
 
 impl<'a> Explanation<'a> {
     /// Plans the graph for `target`. With a size that is not `given`, these are its general kernels, at a stand-in.
     pub fn new(schedule: &'a Schedule, given: &Sizes, target: Target) -> Result<Self> {
         let sizes = schedule.graph().typical_sizes(given)?;
-        let assumed: Vec<_> = sizes.keys().filter(|name| !given.contains_key(*name)).cloned().collect();
+        let assumed: Vec<_> = sizes
+            .keys()
+            .filter(|name| !given.contains_key(*name))
+            .cloned()
+            .collect();
         let machine = Machine::from(target.arch());
-        let plan = schedule.plan_with(&sizes, |work| work.dispatch_as(machine, !assumed.is_empty()))?;
-        Ok(Self { schedule, sizes, assumed, target, plan, unfused: schedule.graph().schedule(Fusion::Off) })
+        let plan = schedule.plan_with(&sizes, |work| {
+            work.dispatch_as(machine, !assumed.is_empty())
+        })?;
+        Ok(Self {
+            schedule,
+            sizes,
+            assumed,
+            target,
+            plan,
+            unfused: schedule.graph().schedule(Fusion::Off),
+        })
     }
 
     /// The plan in Graphviz's language.
@@ -75,7 +92,12 @@ impl<'a> Explanation<'a> {
             written.insert(output);
         }
         for (index, region) in schedule.regions().iter().enumerate() {
-            writeln!(out, "    region_{index} [shape=box, label=\"{}\\n{}\"];", region.kind(), work(region))?;
+            writeln!(
+                out,
+                "    region_{index} [shape=box, label=\"{}\\n{}\"];",
+                region.kind(),
+                work(region)
+            )?;
             for name in &region.reads {
                 for writer in &writers[name.as_str()] {
                     writeln!(out, "    {writer} -> region_{index} [label=\"{name}\"];")?;
@@ -85,12 +107,20 @@ impl<'a> Explanation<'a> {
                 if written.insert(name) {
                     writers.remove(name.as_str());
                 }
-                writers.entry(name).or_default().push(format!("region_{index}"));
+                writers
+                    .entry(name)
+                    .or_default()
+                    .push(format!("region_{index}"));
             }
         }
         for (name, ty) in schedule.graph().outputs() {
-            writeln!(out, "    out_{name} [label=\"{name}\\n{ty}\", peripheries=2];")?;
-            writers[name].iter().try_for_each(|writer| writeln!(out, "    {writer} -> out_{name};"))?;
+            writeln!(
+                out,
+                "    out_{name} [label=\"{name}\\n{ty}\", peripheries=2];"
+            )?;
+            writers[name]
+                .iter()
+                .try_for_each(|writer| writeln!(out, "    {writer} -> out_{name};"))?;
         }
         writeln!(out, "}}")
     }
@@ -99,17 +129,35 @@ impl<'a> Explanation<'a> {
 impl fmt::Display for Explanation<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (schedule, sizes) = (self.schedule, &self.sizes);
-        let bound: String = sizes.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
+        let bound: String = sizes
+            .iter()
+            .map(|(name, value)| format!(", {name} = {value}"))
+            .collect();
         let launches = counted(self.plan.steps.len(), "launch", "launches");
-        writeln!(out, "{} on {}{bound}: {launches}", schedule.graph().name(), self.target)?;
+        writeln!(
+            out,
+            "{} on {}{bound}: {launches}",
+            schedule.graph().name(),
+            self.target
+        )?;
 
         for (number, steps) in (1..).zip(self.plan.steps.chunk_by(|a, b| a.region == b.region)) {
             let region = self.region(&steps[0]);
             let shape: Vec<_> = region.shape().iter().map(ToString::to_string).collect();
-            writeln!(out, "\n{number}. {} over [{}]: {}", region.kind(), shape.join(", "), work(region))?;
+            writeln!(
+                out,
+                "\n{number}. {} over [{}]: {}",
+                region.kind(),
+                shape.join(", "),
+                work(region)
+            )?;
             writeln!(out, "   reads    {}", region.reads.join(", "))?;
             writeln!(out, "   writes   {}", region.writes.join(", "))?;
-            writeln!(out, "   moves    {}", bytes(schedule.bytes_moved(region, sizes)))?;
+            writeln!(
+                out,
+                "   moves    {}",
+                bytes(schedule.bytes_moved(region, sizes))
+            )?;
             for Step { spec, grid, .. } in steps {
                 writeln!(
                     out,
@@ -123,21 +171,36 @@ impl fmt::Display for Explanation<'_> {
             }
         }
         for (input, output, may_share) in self.updates() {
-            let unless = if may_share { ", unless one buffer is given for both" } else { "" };
-            writeln!(out, "\nThe output `{output}` starts as a copy of the input `{input}`{unless}.")?;
+            let unless = if may_share {
+                ", unless one buffer is given for both"
+            } else {
+                ""
+            };
+            writeln!(
+                out,
+                "\nThe output `{output}` starts as a copy of the input `{input}`{unless}."
+            )?;
         }
-        let [fused, unfused] = [schedule, &self.unfused].map(|it| bytes(it.total_bytes_moved(sizes)));
+        let [fused, unfused] =
+            [schedule, &self.unfused].map(|it| bytes(it.total_bytes_moved(sizes)));
         writeln!(out, "\nworkspace    {}", bytes(self.plan.workspace_bytes))?;
         let regions = counted(self.unfused.regions().len(), "kernel", "kernels");
-        writeln!(out, "bytes moved  {fused}, against {unfused} in {regions} unfused")
+        writeln!(
+            out,
+            "bytes moved  {fused}, against {unfused} in {regions} unfused"
+        )
     }
 }
 
 impl Report for Explanation<'_> {
     fn json(&self) -> Value {
-        let Self { schedule, sizes, assumed, .. } = self;
-        let update =
-            |(input, output, may_share)| json!({ "input": input, "output": output, "may_share": may_share });
+        let Self {
+            schedule,
+            sizes,
+            assumed,
+            ..
+        } = self;
+        let update = |(input, output, may_share)| json!({ "input": input, "output": output, "may_share": may_share });
         let kernel = |step: &Step| {
             let region = self.region(step);
             json!({

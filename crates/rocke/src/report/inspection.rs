@@ -16,13 +16,39 @@ use super::profile::{occupancy_json, occupancy_text};
 const KINDS: &[(&str, &[&str])] = &[
     ("matrix", &["v_mfma", "v_smfmac", "v_wmma", "v_swmmac"]),
     ("vector", &["v_"]),
-    ("scalar memory", &["s_load", "s_buffer_load", "s_store", "s_dcache"]),
-    ("vector memory", &["global_", "buffer_", "tbuffer_", "flat_", "image_"]),
+    (
+        "scalar memory",
+        &["s_load", "s_buffer_load", "s_store", "s_dcache"],
+    ),
+    (
+        "vector memory",
+        &["global_", "buffer_", "tbuffer_", "flat_", "image_"],
+    ),
     ("scratch", &["scratch_"]),
     ("LDS", &["ds_"]),
-    ("branch", &["s_branch", "s_cbranch", "s_setpc", "s_swappc", "s_call", "s_endpgm"]),
+    (
+        "branch",
+        &[
+            "s_branch",
+            "s_cbranch",
+            "s_setpc",
+            "s_swappc",
+            "s_call",
+            "s_endpgm",
+        ],
+    ),
     ("barrier", &["s_barrier"]),
-    ("wait", &["s_wait", "s_nop", "s_sleep", "s_delay_alu", "s_clause", "s_setprio"]),
+    (
+        "wait",
+        &[
+            "s_wait",
+            "s_nop",
+            "s_sleep",
+            "s_delay_alu",
+            "s_clause",
+            "s_setprio",
+        ],
+    ),
     ("scalar", &["s_"]),
 ];
 
@@ -51,17 +77,32 @@ impl<'a> Inspection<'a> {
         dynamic_lds: u32,
         disassembler: &dyn Disassembler,
     ) -> Self {
-        let arch = validate_arch(Some(object.target().processor)).ok().map(|target| target.arch());
+        let arch = validate_arch(Some(object.target().processor))
+            .ok()
+            .map(|target| target.arch());
         let findings = |kernel: &'a Kernel| {
             let metadata = &kernel.metadata;
             let threads = threads.unwrap_or(metadata.max_workgroup_size);
             let lds_bytes = metadata.lds_bytes.saturating_add(dynamic_lds);
-            let resources = Resources { vgprs: metadata.vgprs, sgprs: metadata.sgprs, lds_bytes, threads };
+            let resources = Resources {
+                vgprs: metadata.vgprs,
+                sgprs: metadata.sgprs,
+                lds_bytes,
+                threads,
+            };
             let arch = arch.filter(|arch| arch.wave_size() == metadata.wave_size);
             let occupancy = arch.map(|arch| arch.occupancy(&resources));
-            Findings { kernel, threads, occupancy, mix: instruction_mix(object, kernel, disassembler) }
+            Findings {
+                kernel,
+                threads,
+                occupancy,
+                mix: instruction_mix(object, kernel, disassembler),
+            }
         };
-        Self { object, kernels: object.kernels().iter().map(findings).collect() }
+        Self {
+            object,
+            kernels: object.kernels().iter().map(findings).collect(),
+        }
     }
 }
 
@@ -77,10 +118,20 @@ impl Report for Inspection<'_> {
 
 impl fmt::Display for Inspection<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "{}, code object version {}", self.object.target(), self.object.version())?;
+        writeln!(
+            out,
+            "{}, code object version {}",
+            self.object.target(),
+            self.object.version()
+        )?;
         self.kernels.iter().try_for_each(|findings| {
             writeln!(out, "\n{}", findings.kernel.name.escape_debug())?;
-            table(out, findings.rows(self.object).map(|(name, value)| [format!("  {name}"), value]))
+            table(
+                out,
+                findings
+                    .rows(self.object)
+                    .map(|(name, value)| [format!("  {name}"), value]),
+            )
         })
     }
 }
@@ -92,16 +143,27 @@ fn instruction_mix(
 ) -> Result<BTreeMap<&'static str, u64>, String> {
     let processor = object.target().processor;
     // On RDNA, LLVM decodes all 16-bit forms only with this feature.
-    let features = if processor.starts_with("gfx1") { "+real-true16" } else { "" };
+    let features = if processor.starts_with("gfx1") {
+        "+real-true16"
+    } else {
+        ""
+    };
     // A kernel that preloads arguments starts with a prologue for old firmware, padded to 256 bytes.
-    let skipped = if kernel.descriptor.preload_dwords > 0 { 256 } else { 0 };
+    let skipped = if kernel.descriptor.preload_dwords > 0 {
+        256
+    } else {
+        0
+    };
     let code = object.code(kernel).get(skipped..).unwrap_or_default();
     let mut mix = BTreeMap::new();
-    for instruction in
-        disassembler.disassemble(processor, features, code).map_err(|error| error.to_string())?
+    for instruction in disassembler
+        .disassemble(processor, features, code)
+        .map_err(|error| error.to_string())?
     {
         let text = instruction.text.trim_start();
-        let kind = KINDS.iter().find(|(_, starts)| starts.iter().any(|start| text.starts_with(start)));
+        let kind = KINDS
+            .iter()
+            .find(|(_, starts)| starts.iter().any(|start| text.starts_with(start)));
         if text != "s_code_end" {
             *mix.entry(kind.map_or("other", |kind| kind.0)).or_default() += 1;
         }
@@ -137,13 +199,23 @@ impl Findings<'_> {
 
     fn rows(&self, object: &CodeObject) -> impl Iterator<Item = (String, String)> {
         let metadata = &self.kernel.metadata;
-        let arguments = metadata
-            .explicit_args()
-            .map(|arg| if arg.is_buffer() { "buffer".into() } else { format!("{} bytes", arg.size) });
-        let occupancy =
-            self.occupancy.map_or("not known for this architecture and wave size".into(), |occupancy| {
-                format!("{}, with {} threads", occupancy_text(&occupancy), self.threads)
-            });
+        let arguments = metadata.explicit_args().map(|arg| {
+            if arg.is_buffer() {
+                "buffer".into()
+            } else {
+                format!("{} bytes", arg.size)
+            }
+        });
+        let occupancy = self.occupancy.map_or(
+            "not known for this architecture and wave size".into(),
+            |occupancy| {
+                format!(
+                    "{}, with {} threads",
+                    occupancy_text(&occupancy),
+                    self.threads
+                )
+            },
+        );
         let size = bytes(object.code(self.kernel).len() as u64);
         let instructions = match &self.mix {
             Ok(mix) => format!("{} in {size}", mix.values().sum::<u64>()),
@@ -153,7 +225,10 @@ impl Findings<'_> {
             ("arguments", arguments.collect::<Vec<_>>().join(", ")),
             (
                 "workgroup",
-                format!("up to {} threads, in waves of {}", metadata.max_workgroup_size, metadata.wave_size),
+                format!(
+                    "up to {} threads, in waves of {}",
+                    metadata.max_workgroup_size, metadata.wave_size
+                ),
             ),
             (
                 "VGPRs",
@@ -162,13 +237,25 @@ impl Findings<'_> {
                     metadata.vgprs, metadata.agprs, metadata.vgpr_spills
                 ),
             ),
-            ("SGPRs", format!("{}, {} spilled", metadata.sgprs, metadata.sgpr_spills)),
+            (
+                "SGPRs",
+                format!("{}, {} spilled", metadata.sgprs, metadata.sgpr_spills),
+            ),
             ("static LDS", format!("{} bytes", metadata.lds_bytes)),
-            ("scratch", format!("{} bytes a thread", metadata.scratch_bytes)),
+            (
+                "scratch",
+                format!("{} bytes a thread", metadata.scratch_bytes),
+            ),
             ("occupancy", occupancy),
             ("instructions", instructions),
         ];
-        let mix = self.mix.iter().flatten().map(|(kind, count)| (format!("  {kind}"), count.to_string()));
-        rows.into_iter().map(|(name, value)| (name.into(), value)).chain(mix)
+        let mix = self
+            .mix
+            .iter()
+            .flatten()
+            .map(|(kind, count)| (format!("  {kind}"), count.to_string()));
+        rows.into_iter()
+            .map(|(name, value)| (name.into(), value))
+            .chain(mix)
     }
 }

@@ -16,16 +16,42 @@ pub struct LaunchProfile<'a>(pub &'a Profile);
 
 impl fmt::Display for LaunchProfile<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Profile { kernel, grid, block, counters, occupancy, .. } = self.0;
-        writeln!(out, "{}: grid {grid:?}, block {block:?}", kernel.escape_debug())?;
-        writeln!(out, "{counters}\noccupancy          {}", occupancy_text(occupancy))
+        let Profile {
+            kernel,
+            grid,
+            block,
+            counters,
+            occupancy,
+            ..
+        } = self.0;
+        writeln!(
+            out,
+            "{}: grid {grid:?}, block {block:?}",
+            kernel.escape_debug()
+        )?;
+        writeln!(
+            out,
+            "{counters}\noccupancy          {}",
+            occupancy_text(occupancy)
+        )
     }
 }
 
 impl Report for LaunchProfile<'_> {
     fn json(&self) -> Value {
-        let Profile { kernel, grid, block, counters, occupancy, .. } = self.0;
-        let traffic = |Traffic { bytes, transactions, least_transactions }| json!({ "bytes": bytes, "transactions": transactions, "least_transactions": least_transactions });
+        let Profile {
+            kernel,
+            grid,
+            block,
+            counters,
+            occupancy,
+            ..
+        } = self.0;
+        let traffic = |Traffic {
+                           bytes,
+                           transactions,
+                           least_transactions,
+                       }| json!({ "bytes": bytes, "transactions": transactions, "least_transactions": least_transactions });
         json!({
             "kernel": kernel,
             "grid": grid,
@@ -44,12 +70,22 @@ impl Report for LaunchProfile<'_> {
 }
 
 pub(super) fn occupancy_text(occupancy: &Occupancy) -> String {
-    let Occupancy { waves_per_simd, max_waves_per_simd, limiter, .. } = occupancy;
+    let Occupancy {
+        waves_per_simd,
+        max_waves_per_simd,
+        limiter,
+        ..
+    } = occupancy;
     format!("{waves_per_simd} of {max_waves_per_simd} waves per SIMD, limited by {limiter}")
 }
 
 pub(super) fn occupancy_json(occupancy: &Occupancy) -> Value {
-    let Occupancy { waves_per_simd, max_waves_per_simd, workgroups, limiter } = occupancy;
+    let Occupancy {
+        waves_per_simd,
+        max_waves_per_simd,
+        workgroups,
+        limiter,
+    } = occupancy;
     json!({
         "waves_per_simd": waves_per_simd,
         "max_waves_per_simd": max_waves_per_simd,

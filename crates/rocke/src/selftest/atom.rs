@@ -13,8 +13,9 @@ const FP4: [f64; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
 
 pub(super) fn run(atom: &Atom, engine: &Engine, device: &Device) -> Result<(), Failure> {
     let lanes = device.arch().wave_size();
-    let place =
-        |layout: Layout, at: usize| layout.position(at as u32 / layout.slots(), at as u32 % layout.slots());
+    let place = |layout: Layout, at: usize| {
+        layout.position(at as u32 / layout.slots(), at as u32 % layout.slots())
+    };
     let fragments = |matrix: u8, ty: Scalar, layout: Layout| {
         let shape = [(lanes * layout.slots()).into()];
         HostTensor::from_fn(ty, &shape, |at| stored(atom, matrix, place(layout, at)))
@@ -24,23 +25,34 @@ pub(super) fn run(atom: &Atom, engine: &Engine, device: &Device) -> Result<(), F
     let c = fragments(b'c', atom.acc, atom.acc_layout);
     let acc = device.upload(c.bytes())?;
     // A lane gives the exponents of its own row of A and its own column of B, for its half of K.
-    let of_lane = |lane| [b'a', b'b'].map(|matrix| 127 + exponent(matrix, lane % atom.m, lane / atom.m));
+    let of_lane =
+        |lane| [b'a', b'b'].map(|matrix| 127 + exponent(matrix, lane % atom.m, lane / atom.m));
     let exponents = device.upload(&(0..lanes).flat_map(of_lane).collect::<Vec<_>>())?;
 
     let kernel = engine.load(kernel(atom, lanes), device)?;
     let args = [(&a).into(), (&b).into(), (&acc).into(), (&exponents).into()];
     kernel.launch(&device.default_stream(), [1; 3], &args)?;
 
-    let is_exact = atom.acc.is_int() || MatrixAccuracy::of(device.arch(), atom.a).keeps_exact_sums();
+    let is_exact =
+        atom.acc.is_int() || MatrixAccuracy::of(device.arch(), atom.a).keeps_exact_sums();
     // A misplaced element moves a sum by 1/16 or more, so it cannot hide in this.
-    let tolerance = if is_exact { 0.0 } else { MatrixAccuracy::INTEGER_TOLERANCE };
-    for (at, found) in HostTensor::from_bytes(atom.acc, c.shape(), acc.to_vec()?)?.values().enumerate() {
+    let tolerance = if is_exact {
+        0.0
+    } else {
+        MatrixAccuracy::INTEGER_TOLERANCE
+    };
+    for (at, found) in HostTensor::from_bytes(atom.acc, c.shape(), acc.to_vec()?)?
+        .values()
+        .enumerate()
+    {
         let (row, col) = place(atom.acc_layout, at);
         let products = (0..atom.k).map(|k| product(atom, row, col, k));
         let expected = stored(atom, b'c', (row, col)) + products.sum::<f64>();
         if found.is_nan() || (found - expected).abs() > tolerance {
             let lane = at as u32 / atom.acc_layout.slots();
-            return Err(format!("D[{row}, {col}], in lane {lane}, is {found} and not {expected}").into());
+            return Err(
+                format!("D[{row}, {col}], in lane {lane}, is {found} and not {expected}").into(),
+            );
         }
     }
     Ok(())
@@ -89,7 +101,9 @@ fn kernel(atom: &Atom, lanes: u32) -> Kernel {
     let k = Builder::new(atom.name, [lanes, 1, 1]);
     let operand = |name, ty, access, count: u32| {
         let first = k.thread_id(Axis::X) * count;
-        let address = k.param(name, ParamKind::pointer(ty, access)).element(ty, first);
+        let address = k
+            .param(name, ParamKind::pointer(ty, access))
+            .element(ty, first);
         (address, address.load(Type::from(ty).with_count(count)))
     };
     let (_, a) = operand("a", atom.a, Access::Read, atom.a_layout.slots());
@@ -97,7 +111,12 @@ fn kernel(atom: &Atom, lanes: u32) -> Kernel {
     let (address, acc) = operand("acc", atom.acc, Access::ReadWrite, atom.acc_layout.slots());
     let (_, exponents) = operand("exponents", Scalar::I32, Access::Read, 2);
     address.store(match atom.scaled_format() {
-        Some(_) => k.scaled_matrix(atom, [a, b], acc, [exponents.slice(0, 1), exponents.slice(1, 1)]),
+        Some(_) => k.scaled_matrix(
+            atom,
+            [a, b],
+            acc,
+            [exponents.slice(0, 1), exponents.slice(1, 1)],
+        ),
         None => k.matrix(atom, a, b, acc),
     });
     k.finish()

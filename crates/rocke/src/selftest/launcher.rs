@@ -11,7 +11,10 @@ const WORKGROUPS: u32 = 5;
 
 pub(super) fn run(engine: &Engine, device: &Device) -> Result<(), Failure> {
     const START: i64 = 7 << 40;
-    let (add, len) = (engine.load(kernel(), device)?, (THREADS * WORKGROUPS) as usize);
+    let (add, len) = (
+        engine.load(kernel(), device)?,
+        (THREADS * WORKGROUPS) as usize,
+    );
     let (sums, copies) = (device.alloc::<i64>(len)?, device.alloc::<i64>(len)?);
     let (first, second) = (device.stream()?, device.stream()?);
     let args = [1.into(), (&sums).into(), 2i8.into(), (1i64 << 32).into()];

@@ -40,9 +40,18 @@ enum Subject {
 
 /// The checks for an architecture. Each relies only on what those before it have checked.
 pub fn checks(arch: Arch) -> Vec<Check> {
-    let atoms = arch.atoms().iter().chain(arch.scaled_atoms()).map(Subject::Atom);
+    let atoms = arch
+        .atoms()
+        .iter()
+        .chain(arch.scaled_atoms())
+        .map(Subject::Atom);
     let families = family::CASES.iter().map(Subject::Family);
-    [Subject::Launcher].into_iter().chain(atoms).chain(families).map(Check).collect()
+    [Subject::Launcher]
+        .into_iter()
+        .chain(atoms)
+        .chain(families)
+        .map(Check)
+        .collect()
 }
 
 impl Check {
@@ -69,12 +78,18 @@ impl Check {
 ///
 /// The failure holds what the command wrote to standard error, and how it ended unless that was with status 1.
 pub fn isolated(command: &mut Command, timeout: Duration) -> Result<(), Failure> {
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()?;
     let mut stderr = child.stderr.take().expect("it was piped");
     let (sender, receiver) = mpsc::channel::<io::Result<_>>();
     thread::spawn(move || {
         let mut said = Vec::new();
-        sender.send(stderr.read_to_end(&mut said).map(|_| said)).ok()
+        sender
+            .send(stderr.read_to_end(&mut said).map(|_| said))
+            .ok()
     });
     let Ok(said) = receiver.recv_timeout(timeout) else {
         child.kill()?;
@@ -98,12 +113,22 @@ mod tests {
     #[test]
     fn a_child_that_fails_dies_or_hangs_is_reported() {
         let run = |script, millis| {
-            isolated(Command::new("sh").args(["-c", script]), Duration::from_millis(millis))
-                .map_err(|error| error.to_string())
+            isolated(
+                Command::new("sh").args(["-c", script]),
+                Duration::from_millis(millis),
+            )
+            .map_err(|error| error.to_string())
         };
         assert_eq!(run("echo a warning >&2", 60_000), Ok(()));
         assert_eq!(run("echo wrong >&2; exit 1", 60_000), Err("wrong".into()));
-        assert!(run("kill -KILL $$", 60_000).unwrap_err().contains("SIGKILL"));
-        assert_eq!(run("exec sleep 600", 20), Err("it did not end within 20ms".into()));
+        assert!(
+            run("kill -KILL $$", 60_000)
+                .unwrap_err()
+                .contains("SIGKILL")
+        );
+        assert_eq!(
+            run("exec sleep 600", 20),
+            Err("it did not end within 20ms".into())
+        );
     }
 }

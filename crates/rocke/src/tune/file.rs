@@ -52,14 +52,20 @@ impl Entry {
         let compiler = single_spaced(&self.compiler);
         let problem = single_spaced(&self.problem);
         if version == 1 {
-            let summary = version1::summary(&problem)
-                .ok_or_else(|| format!("`{problem}` is not a problem as `rocke tune` writes one"))?;
+            let summary = version1::summary(&problem).ok_or_else(|| {
+                format!("`{problem}` is not a problem as `rocke tune` writes one")
+            })?;
             return Ok(summary.key(device, compiler));
         }
         let details = self.details.as_ref().ok_or("missing field `details`")?;
         let mut details: Vec<_> = details.iter().map(|detail| single_spaced(detail)).collect();
         details.sort();
-        Ok(Key { device, compiler, problem, details })
+        Ok(Key {
+            device,
+            compiler,
+            problem,
+            details,
+        })
     }
 }
 
@@ -94,20 +100,25 @@ impl Record {
 impl Tunings {
     /// Reads a tuning file of this release or of an earlier one. A mistyped setting in it is an error.
     pub fn read(path: &Path) -> Result<Tunings, FileError> {
-        read_json(path, |File { version, entries }: File<serde_json::Value>| {
-            if !(1..=VERSION).contains(&version) {
-                return Err(format!(
-                    "it is a tuning file of version {version}, and this rocKE reads versions 1 to {VERSION}"
-                ));
-            }
-            let entries =
-                Vec::<serde_json::Value>::deserialize(entries).map_err(|error| error.to_string())?;
-            let mut tunings = Tunings::default();
-            for (number, entry) in (1..).zip(entries) {
-                tunings.add(entry, version).map_err(|error| format!("in entry {number}, {error}"))?;
-            }
-            Ok(tunings)
-        })
+        read_json(
+            path,
+            |File { version, entries }: File<serde_json::Value>| {
+                if !(1..=VERSION).contains(&version) {
+                    return Err(format!(
+                        "it is a tuning file of version {version}, and this rocKE reads versions 1 to {VERSION}"
+                    ));
+                }
+                let entries = Vec::<serde_json::Value>::deserialize(entries)
+                    .map_err(|error| error.to_string())?;
+                let mut tunings = Tunings::default();
+                for (number, entry) in (1..).zip(entries) {
+                    tunings
+                        .add(entry, version)
+                        .map_err(|error| format!("in entry {number}, {error}"))?;
+                }
+                Ok(tunings)
+            },
+        )
     }
 
     /// Entries with one key pool their trials. Where both have tried a candidate, the later one counts.
@@ -127,11 +138,28 @@ impl Tunings {
     /// Writes the file whole, or not at all.
     pub fn write(&self, path: &Path) -> Result<(), FileError> {
         let entry = |(key, trials): (Key, Record)| {
-            let Key { device, compiler, problem, details } = key;
-            Entry { device, compiler, problem, details: Some(details), trials }
+            let Key {
+                device,
+                compiler,
+                problem,
+                details,
+            } = key;
+            Entry {
+                device,
+                compiler,
+                problem,
+                details: Some(details),
+                trials,
+            }
         };
         let entries: Vec<_> = self.0.clone().into_iter().map(entry).collect();
-        write_json(path, &File { version: VERSION, entries })
+        write_json(
+            path,
+            &File {
+                version: VERSION,
+                entries,
+            },
+        )
     }
 
     /// The trials for exactly this `key`, which start as none.

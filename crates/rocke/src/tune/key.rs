@@ -30,21 +30,34 @@ pub struct Key {
 impl Key {
     /// The key of `problem` on `device`, with the compiler that `engine` would use.
     pub fn new(engine: &Engine, device: &Device, problem: &Problem) -> Result<Key> {
-        let product =
-            format!("{}, {}, {} compute units", device.product(), device.arch(), device.compute_units());
-        Ok(Summary::of(problem).key(single_spaced(&product), engine.compiler_name(device.target())?))
+        let product = format!(
+            "{}, {}, {} compute units",
+            device.product(),
+            device.arch(),
+            device.compute_units()
+        );
+        Ok(Summary::of(problem).key(
+            single_spaced(&product),
+            engine.compiler_name(device.target())?,
+        ))
     }
 
     /// Whether the compilers differ at most in their patch versions.
     pub(super) fn has_compiler_of(&self, other: &Key) -> bool {
-        self.compiler.split('.').take(2).eq(other.compiler.split('.').take(2))
+        self.compiler
+            .split('.')
+            .take(2)
+            .eq(other.compiler.split('.').take(2))
     }
 
     /// How many details only one of the two has, or `None` if a result for one says nothing about the other.
     ///
     /// A release may change an intermediate's type, but keys that share no tensor at all are for other work.
     pub(super) fn distance(&self, other: &Key) -> Option<usize> {
-        if self.device != other.device || self.problem != other.problem || !self.has_compiler_of(other) {
+        if self.device != other.device
+            || self.problem != other.problem
+            || !self.has_compiler_of(other)
+        {
             return None;
         }
         let mut unmatched: Vec<_> = other.details.iter().collect();
@@ -76,8 +89,15 @@ pub(super) struct Summary {
 
 pub(super) enum SummaryKind {
     Pointwise,
-    Rows { axes: usize },
-    Gemm { k: u64, operands: [MatrixOperand; 2], has_twin: bool, is_shuffled: bool },
+    Rows {
+        axes: usize,
+    },
+    Gemm {
+        k: u64,
+        operands: [MatrixOperand; 2],
+        has_twin: bool,
+        is_shuffled: bool,
+    },
 }
 
 /// A or B.
@@ -95,7 +115,11 @@ pub(super) struct Tensor {
 
 impl From<&View> for Tensor {
     fn from(view: &View) -> Tensor {
-        Tensor { dtype: view.dtype.to_string(), strides: view.strides.clone(), align: view.align }
+        Tensor {
+            dtype: view.dtype.to_string(),
+            strides: view.strides.clone(),
+            align: view.align,
+        }
     }
 }
 
@@ -114,18 +138,19 @@ impl Summary {
         let kind = match &problem.kind {
             Kind::Pointwise => SummaryKind::Pointwise,
             &Kind::Rows { axes } => SummaryKind::Rows { axes },
-            Kind::Gemm { k, a, b, options, .. } => {
+            Kind::Gemm {
+                k, a, b, options, ..
+            } => {
                 for prologue in options.prologues.iter().flatten() {
                     inputs.extend(prologue.inputs.iter().map(|(view, _)| Tensor::from(view)));
                     names.extend(functions(&prologue.formula));
                 }
-                let operands =
-                    [(a, &options.prologues[0]), (b, &options.prologues[1])].map(|(view, prologue)| {
-                        MatrixOperand {
-                            stored: view.into(),
-                            computed: prologue.as_ref().map(|it| it.dtype.to_string()),
-                        }
-                    });
+                let operands = [(a, &options.prologues[0]), (b, &options.prologues[1])].map(
+                    |(view, prologue)| MatrixOperand {
+                        stored: view.into(),
+                        computed: prologue.as_ref().map(|it| it.dtype.to_string()),
+                    },
+                );
                 SummaryKind::Gemm {
                     k: *k,
                     operands,
@@ -135,12 +160,22 @@ impl Summary {
             }
         };
         let outputs = problem.outputs.iter().map(Tensor::from).collect();
-        Summary { kind, shape: problem.shape.clone(), inputs, outputs, functions: names }
+        Summary {
+            kind,
+            shape: problem.shape.clone(),
+            inputs,
+            outputs,
+            functions: names,
+        }
     }
 
     pub fn key(&self, device: String, compiler: String) -> Key {
         let detail = |role: &str, tensor: &Tensor| {
-            format!("{role} {}{:?}", tensor.dtype, self.squeezed(&tensor.strides))
+            format!(
+                "{role} {}{:?}",
+                tensor.dtype,
+                self.squeezed(&tensor.strides)
+            )
         };
         let mut details = self.functions.clone();
         details.extend(self.inputs.iter().map(|tensor| detail("in", tensor)));
@@ -149,7 +184,12 @@ impl Summary {
             details.extend(operands.iter().map(|operand| detail("in", &operand.stored)));
         }
         details.sort();
-        Key { device, compiler, problem: self.problem(), details }
+        Key {
+            device,
+            compiler,
+            problem: self.problem(),
+            details,
+        }
     }
 
     fn problem(&self) -> String {
@@ -160,15 +200,26 @@ impl Summary {
             SummaryKind::Rows { axes } => {
                 let varies_along_row =
                     |tensor: &Tensor| tensor.strides.iter().rev().take(*axes).any(|&it| it != 0);
-                let output = if self.outputs.iter().any(varies_along_row) { "rows" } else { "reduced" };
+                let output = if self.outputs.iter().any(varies_along_row) {
+                    "rows"
+                } else {
+                    "reduced"
+                };
                 format!("rows {shape:?} axes={axes} in={input} out={output}")
             }
-            SummaryKind::Gemm { k, operands, has_twin, is_shuffled } => {
+            SummaryKind::Gemm {
+                k,
+                operands,
+                has_twin,
+                is_shuffled,
+            } => {
                 // What a prologue decodes is known by its strides, whatever type holds the bits.
-                let [a, b] = operands.each_ref().map(|MatrixOperand { stored, computed }| match computed {
-                    Some(dtype) => format!("prologue:{dtype}{}", self.layout(stored)),
-                    None => format!("{}{}", stored.dtype, self.layout(stored)),
-                });
+                let [a, b] = operands
+                    .each_ref()
+                    .map(|MatrixOperand { stored, computed }| match computed {
+                        Some(dtype) => format!("prologue:{dtype}{}", self.layout(stored)),
+                        None => format!("{}{}", stored.dtype, self.layout(stored)),
+                    });
                 let output = self.layout_of_largest(&self.outputs);
                 let twin = if *has_twin { " twin" } else { "" };
                 let shuffled = if *is_shuffled { " shuffled" } else { "" };
@@ -185,7 +236,9 @@ impl Summary {
             SummaryKind::Gemm { .. } => 2,
         };
         let ones = self.shape.iter().take_while(|&&size| size == 1).count();
-        values.get(ones.min(self.shape.len().saturating_sub(inner_axes))..).unwrap_or_default()
+        values
+            .get(ones.min(self.shape.len().saturating_sub(inner_axes))..)
+            .unwrap_or_default()
     }
 
     fn layout(&self, tensor: &Tensor) -> String {
@@ -195,11 +248,16 @@ impl Summary {
     /// The layout of the tensor with the most elements. The order of the tensors plays no part.
     fn layout_of_largest(&self, tensors: &[Tensor]) -> String {
         let elements = |tensor: &Tensor| {
-            let sizes = self.shape.iter().zip(&tensor.strides).filter(|(_, stride)| **stride != 0);
+            let sizes = self
+                .shape
+                .iter()
+                .zip(&tensor.strides)
+                .filter(|(_, stride)| **stride != 0);
             sizes.fold(1u64, |product, (&size, _)| product.saturating_mul(size))
         };
-        let largest =
-            tensors.iter().max_by_key(|tensor| (elements(tensor), &tensor.strides, Reverse(tensor.align)));
+        let largest = tensors
+            .iter()
+            .max_by_key(|tensor| (elements(tensor), &tensor.strides, Reverse(tensor.align)));
         largest.map_or("none".to_owned(), |tensor| self.layout(tensor))
     }
 }

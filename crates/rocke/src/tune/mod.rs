@@ -26,7 +26,10 @@ pub use usage::Usage;
 use crate::{Device, Engine, KernelSource, Result};
 
 fn machine(device: &Device) -> Machine {
-    Machine { arch: device.arch(), compute_units: device.compute_units() }
+    Machine {
+        arch: device.arch(),
+        compute_units: device.compute_units(),
+    }
 }
 
 /// The candidates for `problem` that are not `done` and are worth a trial, compiled on every core.
@@ -40,16 +43,27 @@ pub fn shortlist(
 ) -> Result<Vec<Tuning>> {
     let mut candidates = problem.candidates(machine(device));
     candidates.retain(|(tuning, _)| !done(tuning));
-    let launches = candidates.iter().flat_map(|(_, dispatch)| &dispatch.launches);
-    let kernels: Vec<_> =
-        launches.map(|launch| (KernelSource::from(launch.spec.clone()), device.target())).collect();
+    let launches = candidates
+        .iter()
+        .flat_map(|(_, dispatch)| &dispatch.launches);
+    let kernels: Vec<_> = launches
+        .map(|launch| (KernelSource::from(launch.spec.clone()), device.target()))
+        .collect();
     let mut is_lean = engine.compile_each(&kernels)?.into_iter().map(|artifact| {
         artifact.is_ok_and(|artifact| {
-            artifact.object().iter().flat_map(|it| it.kernels()).all(|it| it.metadata.scratch_bytes == 0)
+            artifact
+                .object()
+                .iter()
+                .flat_map(|it| it.kernels())
+                .all(|it| it.metadata.scratch_bytes == 0)
         })
     });
     candidates.retain(|(tuning, dispatch)| {
-        let unfit = is_lean.by_ref().take(dispatch.launches.len()).filter(|is_lean| !is_lean).count();
+        let unfit = is_lean
+            .by_ref()
+            .take(dispatch.launches.len())
+            .filter(|is_lean| !is_lean)
+            .count();
         unfit == 0 || *tuning == Tuning::default()
     });
     Ok(candidates.into_iter().map(|(tuning, _)| tuning).collect())

@@ -45,7 +45,10 @@ struct History {
 
 impl Tuner {
     pub fn new(tunings: Tunings) -> Tuner {
-        Tuner { tunings, history: ForkSafe::default() }
+        Tuner {
+            tunings,
+            history: ForkSafe::default(),
+        }
     }
 
     /// The launches of the fastest candidate for `wanted` that `dispatch` accepts, if its problem was tuned.
@@ -54,7 +57,10 @@ impl Tuner {
         wanted: &Key,
         dispatch: impl Fn(Tuning) -> Result<Dispatch, String>,
     ) -> Option<Dispatch> {
-        self.history().asked.insert((wanted.device.clone(), wanted.compiler.clone()), wanted.clone());
+        self.history().asked.insert(
+            (wanted.device.clone(), wanted.compiler.clone()),
+            wanted.clone(),
+        );
         let (key, record) = self.tunings.nearest(wanted)?;
         for (rank, (tuning, _)) in record.ranking().into_iter().enumerate() {
             match dispatch(tuning) {
@@ -63,7 +69,9 @@ impl Tuner {
                     return Some(launches);
                 }
                 Err(reason) if rank == 0 => {
-                    self.history().passed_over.insert(format!("`{tuning}` for {}: {reason}", key.problem));
+                    self.history()
+                        .passed_over
+                        .insert(format!("`{tuning}` for {}: {reason}", key.problem));
                 }
                 Err(_) => {}
             }
@@ -81,8 +89,11 @@ impl Tuner {
         };
         // Until something has been looked up, no device is known to compare with.
         for key in self.tunings.keys().filter(|_| !history.asked.is_empty()) {
-            let mut on_its_device =
-                history.asked.values().filter(|asked| asked.device == key.device).peekable();
+            let mut on_its_device = history
+                .asked
+                .values()
+                .filter(|asked| asked.device == key.device)
+                .peekable();
             if on_its_device.peek().is_none() {
                 usage.other_device += 1;
             } else if !on_its_device.any(|asked| asked.has_compiler_of(key)) {
@@ -105,8 +116,18 @@ impl Report for Usage {
 
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Usage { entries, applied, other_device, other_compiler, ref passed_over } = *self;
-        write!(f, "{applied} of {} applied", counted(entries, "tuning entry", "tuning entries"))?;
+        let Usage {
+            entries,
+            applied,
+            other_device,
+            other_compiler,
+            ref passed_over,
+        } = *self;
+        write!(
+            f,
+            "{applied} of {} applied",
+            counted(entries, "tuning entry", "tuning entries")
+        )?;
         let other_work = entries.saturating_sub(applied + other_device + other_compiler);
         for (count, what) in [
             (other_device, "another device"),
@@ -114,9 +135,15 @@ impl fmt::Display for Usage {
             (other_work, "other work"),
         ] {
             if count > 0 {
-                write!(f, "; {count} {} for {what}", if count == 1 { "is" } else { "are" })?;
+                write!(
+                    f,
+                    "; {count} {} for {what}",
+                    if count == 1 { "is" } else { "are" }
+                )?;
             }
         }
-        passed_over.iter().try_for_each(|winner| write!(f, "\npassed over the winner {winner}"))
+        passed_over
+            .iter()
+            .try_for_each(|winner| write!(f, "\npassed over the winner {winner}"))
     }
 }

@@ -12,8 +12,18 @@
 use super::key::{MatrixOperand, Summary, SummaryKind, Tensor};
 
 /// Terms such as `f16(t3)` round, and are not functions.
-const TYPES: [&str; 10] =
-    ["f32", "f16", "bf16", "bool", "i8", "i16", "f8e4m3", "f8e5m2", "f8e4m3fnuz", "f8e5m2fnuz"];
+const TYPES: [&str; 10] = [
+    "f32",
+    "f16",
+    "bf16",
+    "bool",
+    "i8",
+    "i16",
+    "f8e4m3",
+    "f8e5m2",
+    "f8e4m3fnuz",
+    "f8e5m2fnuz",
+];
 
 /// `None` if version 1 cannot have written this text.
 pub(super) fn summary(problem: &str) -> Option<Summary> {
@@ -51,18 +61,35 @@ pub(super) fn summary(problem: &str) -> Option<Summary> {
 
     let kind = match (kind, parameter.and_then(|word| word.split_once('='))) {
         ("pointwise", None) => SummaryKind::Pointwise,
-        ("rows", Some(("axes", axes))) => SummaryKind::Rows { axes: axes.parse().ok()? },
+        ("rows", Some(("axes", axes))) => SummaryKind::Rows {
+            axes: axes.parse().ok()?,
+        },
         ("gemm", Some(("k", k))) if inputs.len() >= 2 => {
-            let operands = computed.map(|computed| MatrixOperand { stored: inputs.remove(0), computed });
-            SummaryKind::Gemm { k: k.parse().ok()?, operands, has_twin, is_shuffled }
+            let operands = computed.map(|computed| MatrixOperand {
+                stored: inputs.remove(0),
+                computed,
+            });
+            SummaryKind::Gemm {
+                k: k.parse().ok()?,
+                operands,
+                has_twin,
+                is_shuffled,
+            }
         }
         _ => return None,
     };
-    (output_count > 0).then_some(Summary { kind, shape, inputs, outputs, functions })
+    (output_count > 0).then_some(Summary {
+        kind,
+        shape,
+        inputs,
+        outputs,
+        functions,
+    })
 }
 
 fn is_node(word: &str) -> bool {
-    word.strip_prefix('t').is_some_and(|index| index.parse::<u32>().is_ok())
+    word.strip_prefix('t')
+        .is_some_and(|index| index.parse::<u32>().is_ok())
 }
 
 /// The name in a term such as `exp(t2)`, if it is a reduction or a function of one value.
@@ -74,7 +101,11 @@ fn function(term: &str) -> Option<String> {
 fn tensor(word: &str) -> Option<Tensor> {
     let (view, align) = word.split_once('@')?;
     let (dtype, strides) = view.split_at(view.find('[')?);
-    Some(Tensor { dtype: dtype.to_owned(), strides: numbers(strides)?, align: align.parse().ok()? })
+    Some(Tensor {
+        dtype: dtype.to_owned(),
+        strides: numbers(strides)?,
+        align: align.parse().ok()?,
+    })
 }
 
 fn numbers(list: &str) -> Option<Vec<u64>> {

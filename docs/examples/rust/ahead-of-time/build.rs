@@ -13,10 +13,22 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let source = Source::read(GRAPH, &Sizes::from([("M".into(), 100)]), Fusion::On)?;
     let graph = Engine::new().describe(&source, "gfx942".parse()?, Default::default())?;
 
-    let (folder, mut launches) =
-        (PathBuf::from(env::var_os("OUT_DIR").ok_or("Cargo sets it")?), String::new());
-    for (index, LaunchDescription { code, kernel, grid, block, dynamic_lds_bytes, arguments, .. }) in
-        graph.launches.iter().enumerate()
+    let (folder, mut launches) = (
+        PathBuf::from(env::var_os("OUT_DIR").ok_or("Cargo sets it")?),
+        String::new(),
+    );
+    for (
+        index,
+        LaunchDescription {
+            code,
+            kernel,
+            grid,
+            block,
+            dynamic_lds_bytes,
+            arguments,
+            ..
+        },
+    ) in graph.launches.iter().enumerate()
     {
         fs::write(folder.join(format!("{index}.hsaco")), code.code().bytes())?;
         let arguments: Vec<_> = arguments.iter().map(|argument| argument.value).collect();
@@ -26,8 +38,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
              block: {block:?}, lds: {dynamic_lds_bytes}, arguments: &{arguments:?} }},"
         )?;
     }
-    let list = |operands: &[Operand]| Vec::from_iter(operands.iter().map(|it| (it.name.clone(), it.bytes())));
-    let (inputs, outputs, workspace) = (list(&graph.inputs), list(&graph.outputs), graph.workspace_bytes);
+    let list = |operands: &[Operand]| {
+        Vec::from_iter(operands.iter().map(|it| (it.name.clone(), it.bytes())))
+    };
+    let (inputs, outputs, workspace) = (
+        list(&graph.inputs),
+        list(&graph.outputs),
+        graph.workspace_bytes,
+    );
     let plan = format!(
         "Plan {{ inputs: &{inputs:?}, outputs: &{outputs:?}, workspace: {workspace}, launches: &[{launches}] }}"
     );

@@ -31,13 +31,19 @@ fn file(name: &str) -> PathBuf {
 }
 
 fn record(line: String) {
-    let mut calls = fs::File::options().create(true).append(true).open(file("calls")).unwrap();
+    let mut calls = fs::File::options()
+        .create(true)
+        .append(true)
+        .open(file("calls"))
+        .unwrap();
     calls.write_all((line + "\n").as_bytes()).unwrap();
 }
 
 /// Gives the status to return, if the process lives.
 fn strike(moment: &str) -> i32 {
-    let Ok(fault) = fs::read_to_string(file(moment)) else { return 0 };
+    let Ok(fault) = fs::read_to_string(file(moment)) else {
+        return 0;
+    };
     fs::remove_file(file(moment)).unwrap();
     fs::write(env::temp_dir().join("comgr-litter"), "").unwrap();
     eprintln!("last words before {fault}");
@@ -62,10 +68,17 @@ fn strike(moment: &str) -> i32 {
         "babble" => loop {
             eprintln!("last words before babble");
         },
-        "eat" => (0..64).map(|_| i32::from(std::hint::black_box(vec![1u8; 16 << 20]).leak()[0])).sum(),
+        "eat" => (0..64)
+            .map(|_| i32::from(std::hint::black_box(vec![1u8; 16 << 20]).leak()[0]))
+            .sum(),
         // Ends only when another worker compiles meanwhile.
         "meet" => loop {
-            if fs::read_to_string(file("calls")).unwrap().matches("action 7").count() > 0 {
+            if fs::read_to_string(file("calls"))
+                .unwrap()
+                .matches("action 7")
+                .count()
+                > 0
+            {
                 break 0;
             }
             thread::sleep(Duration::from_millis(5));
@@ -80,7 +93,13 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     record(format!("load {}", process::id()));
-    for name in ["AMD_COMGR_CACHE", "ROCM_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "TMPDIR"] {
+    for name in [
+        "AMD_COMGR_CACHE",
+        "ROCM_PATH",
+        "LD_LIBRARY_PATH",
+        "LD_PRELOAD",
+        "TMPDIR",
+    ] {
         record(format!("{name}={}", env::var(name).unwrap_or_default()));
     }
     strike("on-load");

@@ -29,7 +29,11 @@ impl Operation for AppendOp {
 
     fn arguments(&self, operands: &[&str]) -> String {
         let ([k_scale, v_scale], (new, caches)) = (self.scales, operands.split_at(3));
-        format!("{}, {}, k_scale={k_scale:?}, v_scale={v_scale:?}", caches.join(", "), new.join(", "))
+        format!(
+            "{}, {}, k_scale={k_scale:?}, v_scale={v_scale:?}",
+            caches.join(", "),
+            new.join(", ")
+        )
     }
 
     fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Typed<Vec<TensorType>> {
@@ -59,28 +63,41 @@ impl Operation for AppendOp {
 
     fn reference(&self, given: &Given<'_>) -> Typed<Vec<Array>> {
         let (shape, mut tokens) = (&given.shapes[0], HashMap::new());
-        for (token, slot) in given.operands[2].items.iter().enumerate().filter(|(_, slot)| slot.value != -1.0)
+        for (token, slot) in given.operands[2]
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(_, slot)| slot.value != -1.0)
         {
             let is_inside = (0.0..(shape[0] * shape[2]) as f64).contains(&slot.value);
             if !is_inside || tokens.insert(slot.value as usize, token).is_some() {
-                return Err(format!("slot {} is outside the cache, or is given twice", slot.value));
+                return Err(format!(
+                    "slot {} is outside the cache, or is given twice",
+                    slot.value
+                ));
             }
         }
         let cache = |which: usize| {
             let most = Estimate::exact(AppendKv::saturation(given.dtypes[3 + which]));
-            Array::from_fn(shape.clone(), |at| match tokens.get(&(at[0] * shape[2] + at[2])) {
-                Some(&token) => (given.operands[which].at(&[token, at[1], at[3]]))
-                    .step(BinaryOp::Div, Estimate::exact(self.scales[which]))
-                    .binary(BinaryOp::Maximum, Estimate::exact(-most.value))
-                    .binary(BinaryOp::Minimum, most),
-                None => given.operands[3 + which].at(at),
+            Array::from_fn(shape.clone(), |at| {
+                match tokens.get(&(at[0] * shape[2] + at[2])) {
+                    Some(&token) => (given.operands[which].at(&[token, at[1], at[3]]))
+                        .step(BinaryOp::Div, Estimate::exact(self.scales[which]))
+                        .binary(BinaryOp::Maximum, Estimate::exact(-most.value))
+                        .binary(BinaryOp::Minimum, most),
+                    None => given.operands[3 + which].at(at),
+                }
             })
         };
         Ok(vec![cache(0), cache(1)])
     }
 
     fn operand_layout(&self, operand: usize) -> Layout {
-        if operand < 2 { Layout::Strided } else { Layout::RowMajor }
+        if operand < 2 {
+            Layout::Strided
+        } else {
+            Layout::RowMajor
+        }
     }
 
     fn updates(&self, result: usize) -> Option<usize> {

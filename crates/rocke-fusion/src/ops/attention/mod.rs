@@ -6,14 +6,21 @@ mod text;
 
 use rocke_arch::Scalar::{self, Bf16, Bool, F16, F32, I32};
 use rocke_kernels::Operator;
-use rocke_kernels::attention::{Attention, AttentionBackward, AttentionSizes, BlockMask, KvStorage, Window};
+use rocke_kernels::attention::{
+    Attention, AttentionBackward, AttentionSizes, BlockMask, KvStorage, Window,
+};
 
 pub(crate) use self::text::register;
 use crate::graph::Typed;
 use crate::operation::{Array, Binding, Draw, Given, Layout, Operation, Require};
 use crate::{Size, Tensor, TensorType};
 
-const FP8: [Scalar; 4] = [Scalar::F8E4M3, Scalar::F8E5M2, Scalar::F8E4M3Fnuz, Scalar::F8E5M2Fnuz];
+const FP8: [Scalar; 4] = [
+    Scalar::F8E4M3,
+    Scalar::F8E5M2,
+    Scalar::F8E4M3Fnuz,
+    Scalar::F8E5M2Fnuz,
+];
 
 /// The settings of [`Tensor::attention`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -33,7 +40,13 @@ pub struct AttentionOptions {
 impl<'g> Tensor<'g> {
     /// Attention of these queries, `[batch, heads, queries, head size]`. A mask has all four axes of the scores.
     #[track_caller]
-    pub fn attention(self, k: Self, v: Self, mask: Option<Self>, options: AttentionOptions) -> Self {
+    pub fn attention(
+        self,
+        k: Self,
+        v: Self,
+        mask: Option<Self>,
+        options: AttentionOptions,
+    ) -> Self {
         let operands: Vec<_> = [self, k, v].into_iter().chain(mask).collect();
         let operation = AttentionOp::plain(options, mask.is_some());
         let [out] = self.builder.apply(operation, &operands);
@@ -43,8 +56,14 @@ impl<'g> Tensor<'g> {
 
 /// What stands for two products with a softmax between them.
 pub(crate) fn written_attention(scale: f64, has_mask: bool) -> impl Operation {
-    let options = AttentionOptions { scale: Some(scale), ..AttentionOptions::default() };
-    AttentionOp { is_written_out: true, ..AttentionOp::plain(options, has_mask) }
+    let options = AttentionOptions {
+        scale: Some(scale),
+        ..AttentionOptions::default()
+    };
+    AttentionOp {
+        is_written_out: true,
+        ..AttentionOp::plain(options, has_mask)
+    }
 }
 
 #[derive(Debug)]
@@ -69,12 +88,25 @@ enum Pass {
 
 impl AttentionOp {
     fn plain(options: AttentionOptions, has_mask: bool) -> Self {
-        let names = ["q", "k", "v"].into_iter().chain(has_mask.then_some("mask")).collect();
-        Self { options, names, block_size: None, max_queries: None, pass: Pass::Out, is_written_out: false }
+        let names = ["q", "k", "v"]
+            .into_iter()
+            .chain(has_mask.then_some("mask"))
+            .collect();
+        Self {
+            options,
+            names,
+            block_size: None,
+            max_queries: None,
+            pass: Pass::Out,
+            is_written_out: false,
+        }
     }
 
     fn operand<'a, T>(&self, operands: &'a [T], name: &str) -> Option<&'a T> {
-        self.names.iter().position(|&known| known == name).map(|index| &operands[index])
+        self.names
+            .iter()
+            .position(|&known| known == name)
+            .map(|index| &operands[index])
     }
 
     fn has(&self, name: &str) -> bool {
@@ -83,47 +115,84 @@ impl AttentionOp {
 
     fn window(&self) -> Window {
         let reach = self.options.window.map(|window| window.saturating_sub(1));
-        Window { before: reach, after: if self.options.causal { Some(0) } else { reach } }
+        Window {
+            before: reach,
+            after: if self.options.causal { Some(0) } else { reach },
+        }
     }
 
     fn scale(&self, head_size: u64) -> f32 {
-        self.options.scale.unwrap_or((head_size.max(1) as f64).sqrt().recip()) as f32
+        self.options
+            .scale
+            .unwrap_or((head_size.max(1) as f64).sqrt().recip()) as f32
     }
 
     fn check_combination(&self) -> Typed<()> {
         let has = |name| self.has(name);
-        let (is_cached, is_packed) = (has("key_lengths"), has("query_offsets") || has("key_offsets"));
+        let (is_cached, is_packed) = (
+            has("key_lengths"),
+            has("query_offsets") || has("key_offsets"),
+        );
         let rules = [
             (self.options.window == Some(0), "a `window` of at least 1"),
-            (self.options.soft_cap.is_some_and(|cap| cap <= 0.0), "a positive `soft_cap`"),
-            (has("block_mask") != self.block_size.is_some(), "`block_mask` and `block_size` together"),
-            (has("page_table") && !is_cached, "`key_lengths` with `page_table`"),
-            (has("key_offsets") && is_cached, "only one of `key_offsets` and `key_lengths`"),
+            (
+                self.options.soft_cap.is_some_and(|cap| cap <= 0.0),
+                "a positive `soft_cap`",
+            ),
+            (
+                has("block_mask") != self.block_size.is_some(),
+                "`block_mask` and `block_size` together",
+            ),
+            (
+                has("page_table") && !is_cached,
+                "`key_lengths` with `page_table`",
+            ),
+            (
+                has("key_offsets") && is_cached,
+                "only one of `key_offsets` and `key_lengths`",
+            ),
             (
                 (has("mask") || has("block_mask")) && (is_packed || has("page_table")),
                 "no mask with offsets or pages",
             ),
-            (self.pass == Pass::Gradients && is_cached, "dense or packed keys"),
+            (
+                self.pass == Pass::Gradients && is_cached,
+                "dense or packed keys",
+            ),
         ];
         let broken = rules.iter().find(|(is_broken, _)| *is_broken);
-        broken.map_or(Ok(()), |(_, need)| Err(format!("`{}` needs {need}", self.name())))
+        broken.map_or(Ok(()), |(_, need)| {
+            Err(format!("`{}` needs {need}", self.name()))
+        })
     }
 
     fn problem(&self, bound: &Binding<'_>) -> Attention {
         let [q, k, v] = [0, 1, 2].map(|index| &bound.inputs[index]);
         let operand = |name| self.operand(&bound.inputs, name);
         let packed_queries = operand("query_offsets").map(|_| q.shape[2]);
-        let batch = operand("query_offsets").map_or(q.shape[0], |offsets| offsets.shape[0].saturating_sub(1));
+        let batch = operand("query_offsets")
+            .map_or(q.shape[0], |offsets| offsets.shape[0].saturating_sub(1));
         let (storage, keys) = match operand("page_table") {
             Some(table) => {
                 let page_size = k.shape[2].try_into().unwrap_or(u32::MAX);
-                (KvStorage::Paged { pages: k.shape[0], page_size }, table.shape[1] * k.shape[2])
+                (
+                    KvStorage::Paged {
+                        pages: k.shape[0],
+                        page_size,
+                    },
+                    table.shape[1] * k.shape[2],
+                )
             }
-            None if self.has("key_offsets") => (KvStorage::Packed { total: k.shape[2] }, k.shape[2]),
+            None if self.has("key_offsets") => {
+                (KvStorage::Packed { total: k.shape[2] }, k.shape[2])
+            }
             None if self.has("key_lengths") => (KvStorage::Partial, k.shape[2]),
             None => (KvStorage::Dense, k.shape[2]),
         };
-        let most = self.max_queries.as_ref().filter(|_| packed_queries.is_some());
+        let most = self
+            .max_queries
+            .as_ref()
+            .filter(|_| packed_queries.is_some());
         let queries = most.map_or(q.shape[2], |most| most.count(bound.sizes));
         let (heads, kv_heads, head_size) = (q.shape[1], k.shape[1], q.shape[3]);
         let blocks = operand("block_mask").zip(self.block_size);
@@ -132,21 +201,33 @@ impl AttentionOp {
             k: k.view.clone(),
             v: v.view.clone(),
             out: operand("out").unwrap_or(&bound.outputs[0]).view.clone(),
-            log_sum_exp: operand("lse").or(bound.outputs.get(1)).map(|lse| lse.view.clone()),
+            log_sum_exp: operand("lse")
+                .or(bound.outputs.get(1))
+                .map(|lse| lse.view.clone()),
             scale: self.scale(head_size),
             value_scale: self.options.value_scale.unwrap_or(1.0) as f32,
             window: self.window(),
             soft_cap: self.options.soft_cap.map(|cap| cap as f32),
             alibi: self.has("slopes"),
             mask: operand("mask").map(|mask| mask.view.clone()),
-            blocks: blocks.map(|(blocks, side)| BlockMask { size: [side; 2], view: blocks.view.clone() }),
+            blocks: blocks.map(|(blocks, side)| BlockMask {
+                size: [side; 2],
+                view: blocks.view.clone(),
+            }),
             sinks: self.has("sinks"),
             blind_rows_are_nan: self.is_written_out && keys > 0,
             packed_queries,
             storage,
             ..Attention::new(
                 q.view.dtype,
-                AttentionSizes { batch, heads, kv_heads, queries, keys, head_size },
+                AttentionSizes {
+                    batch,
+                    heads,
+                    kv_heads,
+                    queries,
+                    keys,
+                    head_size,
+                },
             )
         }
     }
@@ -161,7 +242,11 @@ fn mask_shape(q: &[Size], k: &[Size], side: u32) -> Vec<Size> {
 
 impl Operation for AttentionOp {
     fn name(&self) -> &'static str {
-        if self.pass == Pass::Gradients { "attention_backward" } else { "attention" }
+        if self.pass == Pass::Gradients {
+            "attention_backward"
+        } else {
+            "attention"
+        }
     }
 
     fn arguments(&self, operands: &[&str]) -> String {
@@ -197,7 +282,10 @@ impl Operation for AttentionOp {
                 "slopes" | "sinks" => (&[F32], vec![q[1].clone()]),
                 "query_offsets" | "key_offsets" => (&[I32], vec![&batch + &Size::ONE]),
                 "key_lengths" => (&[I32], vec![batch.clone()]),
-                "page_table" => (&[I32], vec![batch.clone(), ty.shape.last().cloned().unwrap_or(Size::ONE)]),
+                "page_table" => (
+                    &[I32],
+                    vec![batch.clone(), ty.shape.last().cloned().unwrap_or(Size::ONE)],
+                ),
                 "lse" => (&[F32], q[..3].to_vec()),
                 _ => (&[dtype], q.to_vec()),
             };
@@ -205,16 +293,28 @@ impl Operation for AttentionOp {
         }
         Ok(match self.pass {
             Pass::Out => operands[..1].to_vec(),
-            Pass::OutAndLse => vec![operands[0].clone(), TensorType { dtype: F32, shape: q[..3].to_vec() }],
+            Pass::OutAndLse => vec![
+                operands[0].clone(),
+                TensorType {
+                    dtype: F32,
+                    shape: q[..3].to_vec(),
+                },
+            ],
             Pass::Gradients => operands[..3].to_vec(),
         })
     }
 
     fn lower(&self, bound: &Binding<'_>) -> Typed<Box<dyn Operator>> {
         let forward = self.problem(bound);
-        let Some(grad_out) = self.operand(&bound.inputs, "grad_out") else { return Ok(Box::new(forward)) };
+        let Some(grad_out) = self.operand(&bound.inputs, "grad_out") else {
+            return Ok(Box::new(forward));
+        };
         let grads = [0, 1, 2].map(|index| bound.outputs[index].view.clone());
-        Ok(Box::new(AttentionBackward { forward, grad_out: grad_out.view.clone(), grads }))
+        Ok(Box::new(AttentionBackward {
+            forward,
+            grad_out: grad_out.view.clone(),
+            grads,
+        }))
     }
 
     fn reference(&self, given: &Given<'_>) -> Typed<Vec<Array>> {
@@ -234,7 +334,9 @@ impl Operation for AttentionOp {
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        let pages = self.operand(shapes, "page_table").map_or(1, |table| table[1]);
+        let pages = self
+            .operand(shapes, "page_table")
+            .map_or(1, |table| table[1]);
         Some(match self.names[operand] {
             "query_offsets" => Draw::Offsets(shapes[0][2]),
             "key_offsets" => Draw::Offsets(shapes[1][2]),
@@ -246,11 +348,19 @@ impl Operation for AttentionOp {
     }
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
-        let AttentionSizes { heads, queries, keys, head_size, .. } = self.problem(bound).sizes;
+        let AttentionSizes {
+            heads,
+            queries,
+            keys,
+            head_size,
+            ..
+        } = self.problem(bound).sizes;
         let seen = match self.options {
-            AttentionOptions { window: Some(window), causal, .. } => {
-                keys.min(window.saturating_mul(2 - u64::from(causal)))
-            }
+            AttentionOptions {
+                window: Some(window),
+                causal,
+                ..
+            } => keys.min(window.saturating_mul(2 - u64::from(causal))),
             AttentionOptions { causal: true, .. } => keys - queries.min(keys) / 2,
             _ => keys,
         };

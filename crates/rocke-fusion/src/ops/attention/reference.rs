@@ -12,14 +12,22 @@ use crate::operation::{Array, Estimate, Given};
 type Place = [usize; 2];
 
 /// What no sequence covers is not written.
-const ANYTHING: Estimate = Estimate { value: f64::NAN, radius: f64::INFINITY };
+const ANYTHING: Estimate = Estimate {
+    value: f64::NAN,
+    radius: f64::INFINITY,
+};
 
 pub(super) fn evaluate(op: &AttentionOp, given: &Given<'_>) -> Typed<Vec<Array>> {
-    let mut results: Vec<_> =
-        given.shapes.iter().map(|shape| Array::from_fn(shape.clone(), |_| ANYTHING)).collect();
+    let mut results: Vec<_> = given
+        .shapes
+        .iter()
+        .map(|shape| Array::from_fn(shape.clone(), |_| ANYTHING))
+        .collect();
     let [heads, kv_heads] = [0, 1].map(|index| given.operands[index].shape[1]);
     let offsets = op.operand(given.operands, "query_offsets");
-    for batch in 0..offsets.map_or(given.operands[0].shape[0], |it| it.items.len().saturating_sub(1)) {
+    for batch in 0..offsets.map_or(given.operands[0].shape[0], |it| {
+        it.items.len().saturating_sub(1)
+    }) {
         let queries = &places(op, given, batch, None)?;
         let keys = &places(op, given, batch, Some(queries.len()))?;
         if op
@@ -34,13 +42,32 @@ pub(super) fn evaluate(op: &AttentionOp, given: &Given<'_>) -> Typed<Vec<Array>>
         }
         for head in 0..heads {
             let kv_head = head / (heads / kv_heads);
-            let one = Head { op, given, batch, head, kv_head, queries, keys };
-            let parts = if op.pass == Pass::Gradients { one.gradients() } else { one.forward() };
+            let one = Head {
+                op,
+                given,
+                batch,
+                head,
+                kv_head,
+                queries,
+                keys,
+            };
+            let parts = if op.pass == Pass::Gradients {
+                one.gradients()
+            } else {
+                one.forward()
+            };
             for (index, (result, part)) in results.iter_mut().zip(parts).enumerate() {
                 let is_shared = op.pass == Pass::Gradients && index > 0;
-                let (places, at) = if is_shared { (keys, kv_head) } else { (queries, head) };
-                for (&[outer, position], row) in places.iter().zip(part.items.chunks(part.shape[1].max(1))) {
-                    let start = ((outer * result.shape[1] + at) * result.shape[2] + position) * row.len();
+                let (places, at) = if is_shared {
+                    (keys, kv_head)
+                } else {
+                    (queries, head)
+                };
+                for (&[outer, position], row) in
+                    places.iter().zip(part.items.chunks(part.shape[1].max(1)))
+                {
+                    let start =
+                        ((outer * result.shape[1] + at) * result.shape[2] + position) * row.len();
                     for (item, &new) in result.items[start..].iter_mut().zip(row) {
                         *item = if is_shared && head % (heads / kv_heads) > 0 {
                             item.step(Add, new)
@@ -57,14 +84,24 @@ pub(super) fn evaluate(op: &AttentionOp, given: &Given<'_>) -> Typed<Vec<Array>>
 
 /// How many of a sequence's first keys the window hides from every query. These are never read.
 fn hidden_keys(op: &AttentionOp, queries: usize, keys: usize) -> usize {
-    let reach = op.window().before.map_or(usize::MAX, |before| before as usize);
+    let reach = op
+        .window()
+        .before
+        .map_or(usize::MAX, |before| before as usize);
     keys.saturating_sub(queries).saturating_sub(reach)
 }
 
 /// Where a sequence's queries are or, given how many of those it has, its keys.
-fn places(op: &AttentionOp, given: &Given<'_>, batch: usize, queries: Option<usize>) -> Typed<Vec<Place>> {
+fn places(
+    op: &AttentionOp,
+    given: &Given<'_>,
+    batch: usize,
+    queries: Option<usize>,
+) -> Typed<Vec<Place>> {
     let side = usize::from(queries.is_some());
-    let (shape, operand) = (&given.operands[side].shape, |name| op.operand(given.operands, name));
+    let (shape, operand) = (&given.operands[side].shape, |name| {
+        op.operand(given.operands, name)
+    });
     let read = |name: &'static str, at: &[usize], range: std::ops::Range<usize>| {
         let value = operand(name).expect("it was found before").at(at).value;
         let is_inside = (range.start as f64..range.end as f64).contains(&value);
@@ -75,16 +112,24 @@ fn places(op: &AttentionOp, given: &Given<'_>, batch: usize, queries: Option<usi
     let offsets = ["query_offsets", "key_offsets"][side];
     if op.has(offsets) {
         let start = read(offsets, &[batch], 0..shape[2] + 1)?;
-        return Ok((start..read(offsets, &[batch + 1], start..shape[2] + 1)?).map(|at| [0, at]).collect());
+        return Ok((start..read(offsets, &[batch + 1], start..shape[2] + 1)?)
+            .map(|at| [0, at])
+            .collect());
     }
     let table = operand("page_table").filter(|_| side == 1);
     let most = shape[2] * table.map_or(1, |table| table.shape[1]);
-    let len =
-        if side == 1 && op.has("key_lengths") { read("key_lengths", &[batch], 0..most + 1)? } else { most };
+    let len = if side == 1 && op.has("key_lengths") {
+        read("key_lengths", &[batch], 0..most + 1)?
+    } else {
+        most
+    };
     let hidden = queries.map_or(0, |queries| hidden_keys(op, queries, len));
     let place = |at: usize| match table {
         Some(_) if at < hidden => Ok([0, 0]),
-        Some(_) => Ok([read("page_table", &[batch, at / shape[2]], 0..shape[0])?, at % shape[2]]),
+        Some(_) => Ok([
+            read("page_table", &[batch, at / shape[2]], 0..shape[0])?,
+            at % shape[2],
+        ]),
         None => Ok([batch, at]),
     };
     (0..len).map(place).collect()
@@ -113,21 +158,35 @@ impl Head<'_> {
     fn matrix(&self, name: &str) -> Array {
         let whole = self.operand(name).expect("the pass has this operand");
         let (places, head, hidden) = match name {
-            "k" | "v" => (self.keys, self.kv_head, hidden_keys(self.op, self.queries.len(), self.keys.len())),
+            "k" | "v" => (
+                self.keys,
+                self.kv_head,
+                hidden_keys(self.op, self.queries.len(), self.keys.len()),
+            ),
             _ => (self.queries, self.head, 0),
         };
         let shape = vec![places.len(), whole.shape.get(3).copied().unwrap_or(1)];
         Array::from_fn(shape, |at| {
             let [outer, position] = places[at[0]];
-            if at[0] < hidden { Estimate::exact(0.0) } else { whole.at(&[outer, head, position, at[1]]) }
+            if at[0] < hidden {
+                Estimate::exact(0.0)
+            } else {
+                whole.at(&[outer, head, position, at[1]])
+            }
         })
     }
 
     /// `factor * a @ b`.
     fn product(&self, a: &Array, b: &Array, factor: f64) -> Array {
-        let mut product =
-            a.matmul(b, vec![a.shape[0], b.shape[1]], self.given.matrix_accuracy(self.given.dtypes[0]));
-        product.items.iter_mut().for_each(|item| *item = item.step(Mul, Estimate::exact(factor)));
+        let mut product = a.matmul(
+            b,
+            vec![a.shape[0], b.shape[1]],
+            self.given.matrix_accuracy(self.given.dtypes[0]),
+        );
+        product
+            .items
+            .iter_mut()
+            .for_each(|item| *item = item.step(Mul, Estimate::exact(factor)));
         product
     }
 
@@ -157,14 +216,18 @@ impl Head<'_> {
         let (window, exact) = (self.op.window(), Estimate::exact);
         let ahead = (key + self.queries.len()) as f64 - (query + self.keys.len()) as f64;
         let mask = |name, side: usize| {
-            Some(self.operand(name)?.at(&[self.batch, self.head, query / side, key / side]))
+            Some(
+                self.operand(name)?
+                    .at(&[self.batch, self.head, query / side, key / side]),
+            )
         };
         let is_blocked = self
             .op
             .block_size
             .and_then(|side| mask("block_mask", side as usize))
             .is_some_and(|it| it.value == 0.0);
-        let is_past = |reach: Option<u64>, distance: f64| reach.is_some_and(|reach| distance > reach as f64);
+        let is_past =
+            |reach: Option<u64>, distance: f64| reach.is_some_and(|reach| distance > reach as f64);
         if is_blocked || is_past(window.after, ahead) || is_past(window.before, -ahead) {
             return None;
         }
@@ -192,11 +255,20 @@ impl Head<'_> {
         let (scores, mut log_sum_exp) = (self.scores(), Vec::new());
         let weigh = |row: &Vec<Score>| {
             let sink = self.operand("sinks").map(|sinks| sinks.items[self.head]);
-            let visible: Vec<_> = row.iter().flatten().map(|&[score, _]| score).chain(sink).collect();
+            let visible: Vec<_> = row
+                .iter()
+                .flatten()
+                .map(|&[score, _]| score)
+                .chain(sink)
+                .collect();
             log_sum_exp.push(Estimate::log_sum_exp(&visible).widened(1e-4));
             let mut weights = Estimate::softmax(&visible).into_iter();
             row.iter()
-                .map(|score| score.and_then(|_| weights.next()).unwrap_or(Estimate::exact(0.0)))
+                .map(|score| {
+                    score
+                        .and_then(|_| weights.next())
+                        .unwrap_or(Estimate::exact(0.0))
+                })
                 .collect()
         };
         let weights: Vec<Vec<_>> = scores.iter().map(weigh).collect();
@@ -205,27 +277,44 @@ impl Head<'_> {
             &self.matrix("v"),
             self.value_scale(),
         );
-        vec![out, Array { shape: vec![log_sum_exp.len(), 1], items: log_sum_exp }]
+        vec![
+            out,
+            Array {
+                shape: vec![log_sum_exp.len(), 1],
+                items: log_sum_exp,
+            },
+        ]
     }
 
     fn gradients(&self) -> Vec<Array> {
         let [q, k, v, out, lse, grad_out] =
             ["q", "k", "v", "out", "lse", "grad_out"].map(|name| self.matrix(name));
-        let (scores, pulls) =
-            (self.scores(), self.product(&grad_out, &v.permute(&[1, 0]), self.value_scale()));
-        let products = Array::zip(out.shape.clone(), [&out, &grad_out], |[a, b]| a.step(Mul, b));
-        let deltas = products.fold_rows(&[1], vec![out.shape[0]], |row| Estimate::reduce(ReduceOp::Sum, row));
+        let (scores, pulls) = (
+            self.scores(),
+            self.product(&grad_out, &v.permute(&[1, 0]), self.value_scale()),
+        );
+        let products = Array::zip(out.shape.clone(), [&out, &grad_out], |[a, b]| {
+            a.step(Mul, b)
+        });
+        let deltas = products.fold_rows(&[1], vec![out.shape[0]], |row| {
+            Estimate::reduce(ReduceOp::Sum, row)
+        });
 
         let weight = |query: usize, score: Estimate| {
-            score.step(Sub, lse.items[query]).widened(1e-5).unary(UnaryOp::Exp)
+            score
+                .step(Sub, lse.items[query])
+                .widened(1e-5)
+                .unary(UnaryOp::Exp)
         };
         let zero = Estimate::exact(0.0);
-        let weights =
-            self.rounded(|query, key| scores[query][key].map_or(zero, |[score, _]| weight(query, score)));
+        let weights = self.rounded(|query, key| {
+            scores[query][key].map_or(zero, |[score, _]| weight(query, score))
+        });
         let grads = self.rounded(|query, key| {
             let pull = pulls.at(&[query, key]).step(Sub, deltas.items[query]);
-            scores[query][key]
-                .map_or(zero, |[score, slope]| weight(query, score).step(Mul, pull).step(Mul, slope))
+            scores[query][key].map_or(zero, |[score, slope]| {
+                weight(query, score).step(Mul, pull).step(Mul, slope)
+            })
         });
         vec![
             self.product(&grads, &k, 1.0),

@@ -5,8 +5,16 @@ use super::{AttentionOp, AttentionOptions, Pass, mask_shape};
 use crate::operation::{Arguments, Mistake, NodeId, Registry};
 
 /// The optional tensors, in the order of the kernels' inputs.
-const EXTRAS: [&str; 8] =
-    ["mask", "block_mask", "slopes", "sinks", "query_offsets", "key_offsets", "key_lengths", "page_table"];
+const EXTRAS: [&str; 8] = [
+    "mask",
+    "block_mask",
+    "slopes",
+    "sinks",
+    "query_offsets",
+    "key_offsets",
+    "key_lengths",
+    "page_table",
+];
 
 macro_rules! params {
     ($($own:literal),*; $($last:literal),*) => {
@@ -16,18 +24,33 @@ macro_rules! params {
 }
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.register("attention", params!(; "key_lengths", "page_table", "return_lse"), |call| {
-        let pass = if call.get_or("return_lse", false)? { Pass::OutAndLse } else { Pass::Out };
-        attention(call, pass)
-    });
-    registry.register("attention_backward", params!("out", "lse", "grad_out";), |call| {
-        attention(call, Pass::Gradients)
-    });
+    registry.register(
+        "attention",
+        params!(; "key_lengths", "page_table", "return_lse"),
+        |call| {
+            let pass = if call.get_or("return_lse", false)? {
+                Pass::OutAndLse
+            } else {
+                Pass::Out
+            };
+            attention(call, pass)
+        },
+    );
+    registry.register(
+        "attention_backward",
+        params!("out", "lse", "grad_out";),
+        |call| attention(call, Pass::Gradients),
+    );
     registry.register(
         "append_kv",
-        &["k_cache", "v_cache", "k", "v", "slots", "k_scale", "v_scale"],
+        &[
+            "k_cache", "v_cache", "k", "v", "slots", "k_scale", "v_scale",
+        ],
         |call| {
-            let operands: Result<Vec<_>, _> = AppendOp::OPERANDS.iter().map(|name| call.get(name)).collect();
+            let operands: Result<Vec<_>, _> = AppendOp::OPERANDS
+                .iter()
+                .map(|name| call.get(name))
+                .collect();
             let scales = [call.get_or("k_scale", 1.0)?, call.get_or("v_scale", 1.0)?];
             call.apply(AppendOp { scales }, &operands?)
         },
@@ -37,7 +60,9 @@ pub(crate) fn register(registry: &mut Registry) {
 fn attention(call: &mut Arguments<'_, '_>, pass: Pass) -> Result<Vec<NodeId>, Mistake> {
     let options = AttentionOptions {
         causal: call.get_or("causal", false)?,
-        window: call.optional::<i64>("window")?.map(|window| window.max(0) as u64),
+        window: call
+            .optional::<i64>("window")?
+            .map(|window| window.max(0) as u64),
         scale: call.optional("scale")?,
         value_scale: call.optional("value_scale")?,
         soft_cap: call.optional("soft_cap")?,
@@ -48,32 +73,56 @@ fn attention(call: &mut Arguments<'_, '_>, pass: Pass) -> Result<Vec<NodeId>, Mi
         }
         side => side.map(|side| side as u32),
     };
-    let (mut names, mut operands) =
-        (vec!["q", "k", "v"], vec![call.get("q")?, call.get("k")?, call.get("v")?]);
+    let (mut names, mut operands) = (
+        vec!["q", "k", "v"],
+        vec![call.get("q")?, call.get("k")?, call.get("v")?],
+    );
     let [q, k] = [0, 1].map(|index| call.ty(operands[index]).shape.clone());
     for name in EXTRAS {
-        let Some(mut tensor) = call.optional::<NodeId>(name)? else { continue };
-        let side = if name == "mask" { Some(1) } else { block_size.filter(|_| name == "block_mask") };
+        let Some(mut tensor) = call.optional::<NodeId>(name)? else {
+            continue;
+        };
+        let side = if name == "mask" {
+            Some(1)
+        } else {
+            block_size.filter(|_| name == "block_mask")
+        };
         if let Some(side) = side.filter(|_| q.len() == 4 && k.len() == 4) {
             tensor = call.build(|graph| graph.expand(tensor, mask_shape(&q, &k, side)))?;
         }
         names.push(name);
         operands.push(tensor);
     }
-    for name in ["out", "lse", "grad_out"].into_iter().filter(|_| pass == Pass::Gradients) {
+    for name in ["out", "lse", "grad_out"]
+        .into_iter()
+        .filter(|_| pass == Pass::Gradients)
+    {
         names.push(name);
         operands.push(call.get(name)?);
     }
     let max_queries = call.optional("max_queries")?;
     call.apply(
-        AttentionOp { options, names, block_size, max_queries, pass, is_written_out: false },
+        AttentionOp {
+            options,
+            names,
+            block_size,
+            max_queries,
+            pass,
+            is_written_out: false,
+        },
         &operands,
     )
 }
 
 impl AttentionOp {
     pub(super) fn print(&self, operands: &[&str]) -> String {
-        let AttentionOptions { causal, window, scale, value_scale, soft_cap } = self.options;
+        let AttentionOptions {
+            causal,
+            window,
+            scale,
+            value_scale,
+            soft_cap,
+        } = self.options;
         let real = |number: Option<f64>| number.map(|number| format!("{number:?}"));
         let settings = [
             ("causal", causal.then(|| "true".to_owned())),
@@ -82,12 +131,24 @@ impl AttentionOp {
             ("value_scale", real(value_scale)),
             ("soft_cap", real(soft_cap)),
             ("block_size", self.block_size.map(|side| side.to_string())),
-            ("max_queries", self.max_queries.as_ref().map(ToString::to_string)),
-            ("return_lse", (self.pass == Pass::OutAndLse).then(|| "true".to_owned())),
+            (
+                "max_queries",
+                self.max_queries.as_ref().map(ToString::to_string),
+            ),
+            (
+                "return_lse",
+                (self.pass == Pass::OutAndLse).then(|| "true".to_owned()),
+            ),
         ];
-        let tensors =
-            self.names.iter().zip(operands).skip(3).map(|(name, operand)| format!(", {name}={operand}"));
-        let settings = settings.into_iter().filter_map(|(name, value)| Some(format!(", {name}={}", value?)));
+        let tensors = self
+            .names
+            .iter()
+            .zip(operands)
+            .skip(3)
+            .map(|(name, operand)| format!(", {name}={operand}"));
+        let settings = settings
+            .into_iter()
+            .filter_map(|(name, value)| Some(format!(", {name}={}", value?)));
         operands[..3].join(", ") + &tensors.chain(settings).collect::<String>()
     }
 }

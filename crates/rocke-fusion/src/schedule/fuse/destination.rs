@@ -32,12 +32,23 @@ impl Destinations {
     pub fn of(graph: &Graph, uses: &[u32]) -> Self {
         let mut readers = vec![Reader::Others; uses.len()];
         for (id, node) in graph.iter().filter(|(id, _)| uses[id.index()] > 0) {
-            for (position, arg) in node.args.iter().enumerate().filter(|(_, arg)| uses[arg.index()] == 1) {
+            for (position, arg) in node
+                .args
+                .iter()
+                .enumerate()
+                .filter(|(_, arg)| uses[arg.index()] == 1)
+            {
                 readers[arg.index()] = Reader::Only(id, position);
             }
         }
-        graph.outputs.values().for_each(|id| readers[id.index()] = Reader::Caller);
-        Self { readers, joins: FxHashMap::default() }
+        graph
+            .outputs
+            .values()
+            .for_each(|id| readers[id.index()] = Reader::Caller);
+        Self {
+            readers,
+            joins: FxHashMap::default(),
+        }
     }
 }
 
@@ -64,7 +75,10 @@ impl Fuser {
         dim: usize,
         parts: impl Iterator<Item = &'a [Size]>,
     ) -> Join {
-        self.destinations.joins.remove(&id).unwrap_or_else(|| self.new_join(graph, id, dim, parts, REACH))
+        self.destinations
+            .joins
+            .remove(&id)
+            .unwrap_or_else(|| self.new_join(graph, id, dim, parts, REACH))
     }
 
     fn destination_within(&mut self, graph: &Graph, id: NodeId, reach: usize) -> Option<Access> {
@@ -76,9 +90,13 @@ impl Fuser {
         };
         let (shape, read_as) = (&ty.shape[..], graph.ty(reader));
         match &graph.node(reader).op {
-            Op::Contiguous | Op::Expand if read_as == ty => self.destination_within(graph, reader, reach),
+            Op::Contiguous | Op::Expand if read_as == ty => {
+                self.destination_within(graph, reader, reach)
+            }
             Op::Permute(order) => {
-                let back = (0..order.len()).map(|axis| order.iter().position(|&it| it == axis)).collect();
+                let back = (0..order.len())
+                    .map(|axis| order.iter().position(|&it| it == axis))
+                    .collect();
                 self.destination_within(graph, reader, reach)?.reindexed(
                     &Reindex::Axes(back),
                     &read_as.shape,
@@ -86,14 +104,21 @@ impl Fuser {
                 )
             }
             Op::Reshape => {
-                let (back, further) =
-                    (Reindex::Reshape { shape, repeats: 0 }, self.destination_within(graph, reader, reach));
-                let further = further.and_then(|access| access.reindexed(&back, &read_as.shape, shape));
+                let (back, further) = (
+                    Reindex::Reshape { shape, repeats: 0 },
+                    self.destination_within(graph, reader, reach),
+                );
+                let further =
+                    further.and_then(|access| access.reindexed(&back, &read_as.shape, shape));
                 Some(further.unwrap_or_else(|| self.new_tensor(ty.dtype, shape)))
             }
             Op::Cat { dim } if read_as.dtype == ty.dtype => {
                 if !self.destinations.joins.contains_key(&reader) {
-                    let parts = graph.node(reader).args.iter().map(|&part| graph.shape(part));
+                    let parts = graph
+                        .node(reader)
+                        .args
+                        .iter()
+                        .map(|&part| graph.shape(part));
                     let join = self.new_join(graph, reader, *dim, parts, reach);
                     self.destinations.joins.insert(reader, join);
                 }
@@ -112,12 +137,19 @@ impl Fuser {
         reach: usize,
     ) -> Join {
         let ty = graph.ty(id);
-        let whole =
-            self.destination_within(graph, id, reach).unwrap_or_else(|| self.new_tensor(ty.dtype, &ty.shape));
+        let whole = self
+            .destination_within(graph, id, reach)
+            .unwrap_or_else(|| self.new_tensor(ty.dtype, &ty.shape));
         let mut first = Size::ZERO;
         let place = |shape: &[Size]| {
-            let slice = Reindex::Slice { dim, first: &first, step: 1 };
-            let target = whole.reindexed(&slice, &ty.shape, shape).expect("any access can be sliced");
+            let slice = Reindex::Slice {
+                dim,
+                first: &first,
+                step: 1,
+            };
+            let target = whole
+                .reindexed(&slice, &ty.shape, shape)
+                .expect("any access can be sliced");
             first = &first + &shape[dim];
             target
         };

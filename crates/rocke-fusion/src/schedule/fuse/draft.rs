@@ -12,14 +12,25 @@ use crate::schedule::access::{Access, Axes, Reindex, Shape, real_axes};
 use crate::schedule::{Anchor, Boundary, Place};
 
 /// What fits a kernel's registers and argument block, and compiles quickly.
-const REGION_LIMITS: Count = Count { cost: 256, loads: 18, reductions: 8 };
+const REGION_LIMITS: Count = Count {
+    cost: 256,
+    loads: 18,
+    reductions: 8,
+};
 /// Storing one value again costs no term, so this bounds a region as well.
 const MAX_STORES: usize = 1024;
 /// An epilogue is repeated for each accumulator, and has only the registers that they leave.
-pub(super) const EPILOGUE_LIMITS: Count = Count { cost: 48, loads: 6, reductions: 0 };
+pub(super) const EPILOGUE_LIMITS: Count = Count {
+    cost: 48,
+    loads: 6,
+    reductions: 0,
+};
 /// Three lazy operands, an operation on them and its reduction always fit an empty region.
-pub(super) const LAZY_LIMITS: Count =
-    Count { cost: (REGION_LIMITS.cost - MAX_COST - 1) / 3, loads: REGION_LIMITS.loads / 3, reductions: 0 };
+pub(super) const LAZY_LIMITS: Count = Count {
+    cost: (REGION_LIMITS.cost - MAX_COST - 1) / 3,
+    loads: REGION_LIMITS.loads / 3,
+    reductions: 0,
+};
 
 /// A value that has, or could be given, a buffer.
 pub(super) struct Tensor {
@@ -65,12 +76,24 @@ pub(super) struct Work<'a> {
 impl Draft {
     pub fn new(anchor: Anchor, shape: &[Size], boundary: Option<(Boundary, usize)>) -> Self {
         let (stores, operations, terms, count) = Default::default();
-        Self { anchor, shape: shape.into(), stores, operations, boundary, terms, count }
+        Self {
+            anchor,
+            shape: shape.into(),
+            stores,
+            operations,
+            boundary,
+            terms,
+            count,
+        }
     }
 
     /// The axes that are not part of a row.
     fn outer(&self) -> &[Size] {
-        let row = if let Anchor::Rows { axes } = self.anchor { axes } else { 0 };
+        let row = if let Anchor::Rows { axes } = self.anchor {
+            axes
+        } else {
+            0
+        };
         &self.shape[..self.shape.len() - row]
     }
 
@@ -85,9 +108,14 @@ impl Draft {
     ) -> Option<Reindex<'_>> {
         let mut unmatched: Axes = real_axes(shape).collect();
         let mut axes: Axes<_> = smallvec![None; self.shape.len()];
-        for own in real_axes(if per_row { self.outer() } else { &self.shape[..] }) {
-            let is_alike =
-                |&axis: &usize| shape[axis] == self.shape[own] && load.strides[axis] == place.strides[own];
+        for own in real_axes(if per_row {
+            self.outer()
+        } else {
+            &self.shape[..]
+        }) {
+            let is_alike = |&axis: &usize| {
+                shape[axis] == self.shape[own] && load.strides[axis] == place.strides[own]
+            };
             axes[own] = Some(unmatched.remove(unmatched.iter().position(is_alike)?));
         }
         unmatched.is_empty().then_some(Reindex::Axes(axes))
@@ -95,18 +123,31 @@ impl Draft {
 
     /// The reshape that takes the points of `shape` to the region's points or, if `per_row`, its rows.
     fn match_order(&self, shape: &[Size], per_row: bool) -> Option<Reindex<'_>> {
-        let own = if per_row { self.outer() } else { &self.shape[..] };
+        let own = if per_row {
+            self.outer()
+        } else {
+            &self.shape[..]
+        };
         let alike = !own.contains(&Size::ZERO) && Size::product(own) == Size::product(shape);
-        alike.then_some(Reindex::Reshape { shape: own, repeats: self.shape.len() - own.len() })
+        alike.then_some(Reindex::Reshape {
+            shape: own,
+            repeats: self.shape.len() - own.len(),
+        })
     }
 
     /// The anchor that it needs in order to reduce the points that `target` sends to one element.
     fn reducing_to(&self, target: &Access) -> Result<Anchor, Boundary> {
-        let (row, outer): (Axes, Axes) = real_axes(&self.shape).partition(|&axis| target.repeats_along(axis));
-        let start = *row.first().filter(|&start| outer.last() < Some(start)).ok_or(Boundary::OtherRows)?;
+        let (row, outer): (Axes, Axes) =
+            real_axes(&self.shape).partition(|&axis| target.repeats_along(axis));
+        let start = *row
+            .first()
+            .filter(|&start| outer.last() < Some(start))
+            .ok_or(Boundary::OtherRows)?;
         match self.anchor {
             Anchor::Rows { .. } if self.outer().len() != start => Err(Boundary::OtherRows),
-            _ => Ok(Anchor::Rows { axes: self.shape.len() - start }),
+            _ => Ok(Anchor::Rows {
+                axes: self.shape.len() - start,
+            }),
         }
     }
 }
@@ -128,17 +169,28 @@ impl Fuser {
         let source = self.terms.reachable([work.value.root], |_| false);
         let (mut root, target) = self.align(index, work, &source)?;
         let draft = &mut self.drafts[index];
-        let anchor = work.reduce.map(|_| draft.reducing_to(&target)).transpose()?;
+        let anchor = work
+            .reduce
+            .map(|_| draft.reducing_to(&target))
+            .transpose()?;
         if let Some(op) = work.reduce {
             root = self.terms.push(Term::Reduce(op, root), None);
         }
-        let is_forwarded =
-            |node| self.terms.as_load(node).is_some_and(|it| self.tensors[it.buffer].writer == Some(index));
-        let added = self
-            .terms
-            .reachable([root], |node| is_forwarded(node) || draft.terms.binary_search(&node).is_ok());
+        let is_forwarded = |node| {
+            self.terms
+                .as_load(node)
+                .is_some_and(|it| self.tensors[it.buffer].writer == Some(index))
+        };
+        let added = self.terms.reachable([root], |node| {
+            is_forwarded(node) || draft.terms.binary_search(&node).is_ok()
+        });
         let count = self.terms.count_onto(draft.count, &added);
-        if !(if is_gemm { EPILOGUE_LIMITS } else { REGION_LIMITS }).allow(count)
+        if !(if is_gemm {
+            EPILOGUE_LIMITS
+        } else {
+            REGION_LIMITS
+        })
+        .allow(count)
             || draft.stores.len() == MAX_STORES
         {
             return Err(Boundary::Full);
@@ -147,25 +199,43 @@ impl Fuser {
         draft.count = count;
         draft.terms.extend(added);
         draft.terms.sort_unstable();
-        draft
-            .operations
-            .extend(source.iter().filter_map(|&node| self.terms.origin(node)).chain(self.current));
+        draft.operations.extend(
+            source
+                .iter()
+                .filter_map(|&node| self.terms.origin(node))
+                .chain(self.current),
+        );
         if let Some(anchor) = anchor {
             draft.anchor = anchor;
         }
         let tensor = &mut self.tensors[target.buffer];
-        (tensor.writer, tensor.computed) = (tensor.writer.max(Some(index)), Some(draft.stores.len()));
+        (tensor.writer, tensor.computed) =
+            (tensor.writer.max(Some(index)), Some(draft.stores.len()));
         draft.stores.push((root, target));
         Ok(())
     }
 
     /// The value and the target of `work`, over the region's points, such that whatever it loads from the region
     /// itself is what the region computes at that point.
-    fn align(&mut self, index: usize, work: &Work<'_>, source: &[Node]) -> Result<(Node, Access), Boundary> {
-        let Self { terms, tensors, drafts, .. } = self;
+    fn align(
+        &mut self,
+        index: usize,
+        work: &Work<'_>,
+        source: &[Node],
+    ) -> Result<(Node, Access), Boundary> {
+        let Self {
+            terms,
+            tensors,
+            drafts,
+            ..
+        } = self;
         let (draft, shape) = (&drafts[index], &work.value.shape[..]);
         let is_own = |access: &&Access| tensors[access.buffer].writer == Some(index);
-        let store_of = |access: &Access| tensors[access.buffer].computed.map(|store| &draft.stores[store]);
+        let store_of = |access: &Access| {
+            tensors[access.buffer]
+                .computed
+                .map(|store| &draft.stores[store])
+        };
 
         let mut candidates = SmallVec::<[_; 4]>::new();
         if *shape == *draft.shape {
@@ -189,6 +259,10 @@ impl Fuser {
             })?;
             Some((root, target))
         });
-        aligned.ok_or(if work.reduce.is_some() { Boundary::OtherRows } else { Boundary::Rearranged })
+        aligned.ok_or(if work.reduce.is_some() {
+            Boundary::OtherRows
+        } else {
+            Boundary::Rearranged
+        })
     }
 }

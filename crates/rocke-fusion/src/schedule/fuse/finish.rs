@@ -11,14 +11,20 @@ use super::draft::{Draft, Tensor};
 use super::terms::Extract;
 use crate::Graph;
 use crate::graph::{Node, Op};
-use crate::schedule::{Access, Boundary, Buffer, Fusion, Place, Region, Schedule, Update, siblings};
+use crate::schedule::{
+    Access, Boundary, Buffer, Fusion, Place, Region, Schedule, Update, siblings,
+};
 
 /// The most tensors that one kernel stores. A draft with more is computed again for the rest.
 const MAX_OUTPUTS: usize = 8;
 
 impl Fuser {
     pub(in crate::schedule) fn finish(mut self, graph: &Graph) -> Schedule {
-        let mut is_needed: Vec<_> = self.tensors.iter().map(|it| it.place != Place::Workspace).collect();
+        let mut is_needed: Vec<_> = self
+            .tensors
+            .iter()
+            .map(|it| it.place != Place::Workspace)
+            .collect();
         let mut regions = Vec::with_capacity(self.drafts.len());
         // The tensor that each region waits for.
         let mut awaited = Vec::with_capacity(self.drafts.len());
@@ -28,7 +34,12 @@ impl Fuser {
             if (1..=MAX_OUTPUTS).contains(&draft.stores.len()) && self.fusion == Fusion::On {
                 self.absorb_twin(&mut draft, &is_needed);
             }
-            if draft.stores.is_empty() && !draft.anchor.results().iter().any(|it| is_needed[it.access.buffer])
+            if draft.stores.is_empty()
+                && !draft
+                    .anchor
+                    .results()
+                    .iter()
+                    .any(|it| is_needed[it.access.buffer])
             {
                 continue;
             }
@@ -38,13 +49,26 @@ impl Fuser {
             );
             let mut add = |region: Region| {
                 let results = region.anchor.results().iter().map(|it| &it.access);
-                region.loads().chain(results).for_each(|access| is_needed[access.buffer] = true);
+                region
+                    .loads()
+                    .chain(results)
+                    .for_each(|access| is_needed[access.buffer] = true);
                 regions.push(region);
             };
             let ops = draft.op_names(graph);
-            let Draft { anchor, shape, mut stores, boundary, .. } = draft;
+            let Draft {
+                anchor,
+                shape,
+                mut stores,
+                boundary,
+                ..
+            } = draft;
             let mut region = |stores: &[(rocke_kernels::Node, Access)], ops, anchor, boundary| {
-                let Extract { formula, inputs, scalars } = self.terms.extract(stores.iter().map(|it| it.0));
+                let Extract {
+                    formula,
+                    inputs,
+                    scalars,
+                } = self.terms.extract(stores.iter().map(|it| it.0));
                 Region {
                     ops,
                     reads: Vec::new(),
@@ -61,10 +85,20 @@ impl Fuser {
                 }
             };
             for stores in stores.chunks(MAX_OUTPUTS).skip(1).rev() {
-                add(region(stores, ops.clone(), anchor.clone(), Boundary::TooManyOutputs));
+                add(region(
+                    stores,
+                    ops.clone(),
+                    anchor.clone(),
+                    Boundary::TooManyOutputs,
+                ));
             }
             stores.truncate(MAX_OUTPUTS);
-            add(region(&stores, ops, anchor, boundary.map_or(Boundary::Independent, |(why, _)| why)));
+            add(region(
+                &stores,
+                ops,
+                anchor,
+                boundary.map_or(Boundary::Independent, |(why, _)| why),
+            ));
         }
         (self.drafts, self.terms) = Default::default();
 
@@ -73,7 +107,9 @@ impl Fuser {
             region.reads = distinct(&labels, region.anchor.loads().chain(&region.inputs));
             region.writes = distinct(&labels, region.stores());
             region.waits_for = awaited.map(|tensor| {
-                labels[tensor].clone().unwrap_or_else(|| graph.label(self.tensors[tensor].origin))
+                labels[tensor]
+                    .clone()
+                    .unwrap_or_else(|| graph.label(self.tensors[tensor].origin))
             });
         }
         regions.reverse();
@@ -86,10 +122,17 @@ impl Fuser {
             elements: tensor.elements,
             place: tensor.place,
             origin: label.is_some().then_some(tensor.origin),
-            value: label.zip(tensor.holds).filter(|_| tensor.place == Place::Workspace),
+            value: label
+                .zip(tensor.holds)
+                .filter(|_| tensor.place == Place::Workspace),
         };
         let buffers = self.tensors.into_iter().zip(labels).map(buffer).collect();
-        Schedule { graph: graph.clone(), buffers, updates, regions }
+        Schedule {
+            graph: graph.clone(),
+            buffers,
+            updates,
+            regions,
+        }
     }
 
     /// A name for each tensor that is needed. An intermediate whose variable has held others gets a number too.
@@ -101,7 +144,12 @@ impl Fuser {
                 && taken.insert(name.clone())
         };
         let mut label = |index: usize, tensor: &Tensor| match tensor.place {
-            Place::Output(output) => graph.outputs.get_index(output).expect("it is an output").0.clone(),
+            Place::Output(output) => graph
+                .outputs
+                .get_index(output)
+                .expect("it is an output")
+                .0
+                .clone(),
             Place::Input(_) => graph.label(tensor.origin),
             Place::Workspace => {
                 let plain = graph.label(tensor.holds.unwrap_or(tensor.origin));
@@ -122,14 +170,29 @@ impl Fuser {
     }
 
     fn updates(&self, regions: &[Region]) -> Vec<Update> {
-        let loaded = regions.iter().flat_map(Region::loads).map(|access| self.tensors[access.buffer].place);
-        let copied = self.tensors.iter().filter_map(|tensor| tensor.starts_as).map(Place::Input);
+        let loaded = regions
+            .iter()
+            .flat_map(Region::loads)
+            .map(|access| self.tensors[access.buffer].place);
+        let copied = self
+            .tensors
+            .iter()
+            .filter_map(|tensor| tensor.starts_as)
+            .map(Place::Input);
         let mut readers = FxHashMap::<Place, usize>::default();
-        loaded.chain(copied).for_each(|place| *readers.entry(place).or_default() += 1);
+        loaded
+            .chain(copied)
+            .for_each(|place| *readers.entry(place).or_default() += 1);
         let update = |tensor: &Tensor| {
             let input = tensor.starts_as?;
-            let Place::Output(output) = tensor.place else { unreachable!("only an output starts as a copy") };
-            Some(Update { input, output, may_share: readers[&Place::Input(input)] == 1 })
+            let Place::Output(output) = tensor.place else {
+                unreachable!("only an output starts as a copy")
+            };
+            Some(Update {
+                input,
+                output,
+                may_share: readers[&Place::Input(input)] == 1,
+            })
         };
         self.tensors.iter().filter_map(update).collect()
     }
@@ -143,14 +206,24 @@ fn shared(formulas: &mut FxHashSet<Arc<Formula>>, formula: Formula) -> Arc<Formu
     })
 }
 
-fn distinct<'a>(labels: &[Option<String>], accesses: impl Iterator<Item = &'a Access>) -> Vec<String> {
+fn distinct<'a>(
+    labels: &[Option<String>],
+    accesses: impl Iterator<Item = &'a Access>,
+) -> Vec<String> {
     let mut tensors = SmallVec::<[_; 16]>::new();
     for access in accesses {
         if !tensors.contains(&access.buffer) {
             tensors.push(access.buffer);
         }
     }
-    tensors.iter().map(|&tensor| labels[tensor].clone().expect("what a region touches is needed")).collect()
+    tensors
+        .iter()
+        .map(|&tensor| {
+            labels[tensor]
+                .clone()
+                .expect("what a region touches is needed")
+        })
+        .collect()
 }
 
 impl Draft {
@@ -162,6 +235,11 @@ impl Draft {
                 && !matches!(node.op, Op::Unrounded(_))
                 && node.args.iter().any(|&arg| !graph.node(arg).is_number)
         };
-        self.operations.iter().map(|&id| graph.node(id)).filter(is_work).map(|node| node.op.name()).collect()
+        self.operations
+            .iter()
+            .map(|&id| graph.node(id))
+            .filter(is_work)
+            .map(|node| node.op.name())
+            .collect()
     }
 }

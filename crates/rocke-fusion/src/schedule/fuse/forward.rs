@@ -28,10 +28,16 @@ impl Draft {
                 own if own.writer == Some(index) => values.get(own.computed?).copied(),
                 _ => Some(terms.load(access.clone())),
             };
-            let value = terms.map_loads(*root, forward).expect("`join` has checked these loads");
+            let value = terms
+                .map_loads(*root, forward)
+                .expect("`join` has checked these loads");
             let is_seen_rounded = is_needed[target.buffer] || tensors[target.buffer].is_rounded;
             let rounds = is_seen_rounded && terms.changes_when_stored(value, target.dtype);
-            values.push(if rounds { terms.push(Term::Round(target.dtype, value), None) } else { value });
+            values.push(if rounds {
+                terms.push(Term::Round(target.dtype, value), None)
+            } else {
+                value
+            });
         }
         values
     }

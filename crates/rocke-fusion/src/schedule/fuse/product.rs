@@ -11,22 +11,47 @@ use crate::schedule::access::{Access, Reindex, Shape};
 use crate::schedule::{Anchor, Boundary, Factor, Product};
 
 /// A prologue runs again for each tile that reads an element, in the loop that feeds the matrix cores.
-const PROLOGUE_LIMITS: Count = Count { cost: 10, loads: 3, reductions: 0 };
+const PROLOGUE_LIMITS: Count = Count {
+    cost: 10,
+    loads: 3,
+    reductions: 0,
+};
 
 impl Fuser {
     pub fn matmul(&mut self, a: &Lazy, b: &Lazy, dtype: Scalar, shape: &[Size]) -> Lazy {
-        let (k, batch) = (a.shape[a.shape.len() - 1].clone(), &shape[..shape.len() - 2]);
+        let (k, batch) = (
+            a.shape[a.shape.len() - 1].clone(),
+            &shape[..shape.len() - 2],
+        );
         let operands = [a, b].map(|x| {
-            let batched: Shape = batch.iter().chain(&x.shape[x.shape.len() - 2..]).cloned().collect();
+            let batched: Shape = batch
+                .iter()
+                .chain(&x.shape[x.shape.len() - 2..])
+                .cloned()
+                .collect();
             self.view(x, &Reindex::broadcast(&x.shape, shape.len()), &batched)
         });
-        let terms = self.terms.reachable(operands.iter().map(|x| x.root), |_| false);
-        let boundary = self.last_producer(&terms).map(|(_, tensor)| (Boundary::MatrixOperand, tensor));
+        let terms = self
+            .terms
+            .reachable(operands.iter().map(|x| x.root), |_| false);
+        let boundary = self
+            .last_producer(&terms)
+            .map(|(_, tensor)| (Boundary::MatrixOperand, tensor));
         let factors = operands.map(|x| self.factor(&x));
-        let value =
-            self.product(Anchor::Gemm(Box::new(Product { k, factors, twin: None })), dtype, shape, boundary);
+        let value = self.product(
+            Anchor::Gemm(Box::new(Product {
+                k,
+                factors,
+                twin: None,
+            })),
+            dtype,
+            shape,
+            boundary,
+        );
         let draft = self.drafts.last_mut().expect("it was just started");
-        draft.operations.extend(terms.iter().filter_map(|&node| self.terms.origin(node)));
+        draft
+            .operations
+            .extend(terms.iter().filter_map(|&node| self.terms.origin(node)));
         value
     }
 
@@ -39,10 +64,21 @@ impl Fuser {
         boundary: Option<(Boundary, usize)>,
     ) -> Lazy {
         let draft = self.start(anchor, shape, boundary);
-        let product = Lazy { dtype, shape: shape.into(), root: self.terms.push(Term::Product, None) };
+        let product = Lazy {
+            dtype,
+            shape: shape.into(),
+            root: self.terms.push(Term::Product, None),
+        };
         let target = self.new_tensor(dtype, shape);
-        self.join(draft, &Work { value: &product, reduce: None, target: &target })
-            .expect("the region is empty");
+        self.join(
+            draft,
+            &Work {
+                value: &product,
+                reduce: None,
+                target: &target,
+            },
+        )
+        .expect("the region is empty");
         self.load(target, shape)
     }
 
@@ -50,7 +86,11 @@ impl Fuser {
     /// scales, that no earlier kernel could have computed for free.
     pub fn suits_prologue(&self, x: &Lazy) -> bool {
         let terms = self.terms.reachable([x.root], |_| false);
-        let matrices = self.terms.loads(&terms).filter(|access| access.is_dense(&x.shape)).count();
+        let matrices = self
+            .terms
+            .loads(&terms)
+            .filter(|access| access.is_dense(&x.shape))
+            .count();
         let is_free = |(draft, _): (usize, usize)| self.drafts[draft].anchor.results().is_empty();
         matrices <= 1
             && self.terms.loads(&terms).next().is_some()
@@ -61,33 +101,64 @@ impl Fuser {
 
     fn factor(&self, x: &Lazy) -> Factor {
         if let Some(access) = self.as_stored(x) {
-            return Factor { loads: vec![access.clone()], prologue: None };
+            return Factor {
+                loads: vec![access.clone()],
+                prologue: None,
+            };
         }
         let terms = self.terms.reachable([x.root], |_| false);
-        let spread = |access: &Access| (0..x.shape.len()).filter(|&axis| !access.repeats_along(axis)).count();
-        let matrix = terms.iter().filter_map(|&node| Some((spread(self.terms.as_load(node)?), node))).max();
-        let extract = self.terms.extract_after(matrix.map(|(_, node)| node), [x.root]);
-        Factor { loads: extract.inputs, prologue: Some((extract.formula, x.dtype)) }
+        let spread = |access: &Access| {
+            (0..x.shape.len())
+                .filter(|&axis| !access.repeats_along(axis))
+                .count()
+        };
+        let matrix = terms
+            .iter()
+            .filter_map(|&node| Some((spread(self.terms.as_load(node)?), node)))
+            .max();
+        let extract = self
+            .terms
+            .extract_after(matrix.map(|(_, node)| node), [x.root]);
+        Factor {
+            loads: extract.inputs,
+            prologue: Some((extract.formula, x.dtype)),
+        }
     }
 
     /// Moves the product of the last region into `draft`, which follows it and alone reads it, as with the gate and up
     /// projections of a SwiGLU. The two then meet in registers.
     pub(super) fn absorb_twin(&mut self, draft: &mut Draft, is_needed: &[bool]) -> Option<()> {
-        let Self { terms, tensors, drafts, .. } = self;
+        let Self {
+            terms,
+            tensors,
+            drafts,
+            ..
+        } = self;
         let (earlier, stores) = (drafts.last()?, &mut draft.stores);
-        let (Anchor::Gemm(twin), Anchor::Gemm(product)) = (&earlier.anchor, &mut draft.anchor) else {
+        let (Anchor::Gemm(twin), Anchor::Gemm(product)) = (&earlier.anchor, &mut draft.anchor)
+        else {
             return None;
         };
         let is_twins = |access: &&Access| tensors[access.buffer].writer == Some(drafts.len() - 1);
         let ([left, right], [_, other]) = (&product.factors, &twin.factors);
         let [right, other] = [right.plain()?, other.plain()?];
         let are_alike = product.shares_left(twin)
-            && (&earlier.shape, other.dtype, &other.strides) == (&draft.shape, right.dtype, &right.strides);
+            && (&earlier.shape, other.dtype, &other.strides)
+                == (&draft.shape, right.dtype, &right.strides);
         let roots = || stores.iter().map(|&(root, _)| root);
         if !are_alike
-            || earlier.stores.iter().any(|(_, target)| is_needed[target.buffer])
-            || left.loads.iter().chain([right]).any(|access| is_twins(&access))
-            || !terms.loads(&terms.reachable(roots(), |_| false)).any(|access| is_twins(&access))
+            || earlier
+                .stores
+                .iter()
+                .any(|(_, target)| is_needed[target.buffer])
+            || left
+                .loads
+                .iter()
+                .chain([right])
+                .any(|access| is_twins(&access))
+            || !terms
+                .loads(&terms.reachable(roots(), |_| false))
+                .any(|access| is_twins(&access))
         {
             return None;
         }
@@ -100,11 +171,19 @@ impl Fuser {
             }
             false => Some(terms.load(access.clone())),
         };
-        let merged: Vec<_> = roots().map(|root| terms.map_loads(root, inline)).collect::<Option<_>>()?;
-        let count = terms.count_onto(Count::default(), &terms.reachable(merged.iter().copied(), |_| false));
+        let merged: Vec<_> = roots()
+            .map(|root| terms.map_loads(root, inline))
+            .collect::<Option<_>>()?;
+        let count = terms.count_onto(
+            Count::default(),
+            &terms.reachable(merged.iter().copied(), |_| false),
+        );
         EPILOGUE_LIMITS.allow(count).then_some(())?;
 
-        stores.iter_mut().zip(merged).for_each(|((root, _), merged)| *root = merged);
+        stores
+            .iter_mut()
+            .zip(merged)
+            .for_each(|((root, _), merged)| *root = merged);
         product.twin = Some(other.clone());
         draft.operations.extend(&earlier.operations);
         draft.boundary = earlier.boundary;

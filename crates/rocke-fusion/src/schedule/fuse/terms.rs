@@ -65,7 +65,10 @@ fn renamed(old: &[Node], new: &[Node], node: Node) -> Node {
 
 impl Terms {
     pub fn for_nodes(nodes: usize) -> Self {
-        Self { accesses: IndexSet::with_capacity_and_hasher(2 * nodes, FxBuildHasher), ..Self::default() }
+        Self {
+            accesses: IndexSet::with_capacity_and_hasher(2 * nodes, FxBuildHasher),
+            ..Self::default()
+        }
     }
 
     pub fn push(&mut self, term: Term, origin: Option<NodeId>) -> Node {
@@ -118,7 +121,11 @@ impl Terms {
     }
 
     pub fn as_load(&self, node: Node) -> Option<&Access> {
-        if let Term::Input(index) = self.formula.term(node) { Some(&self.accesses[index]) } else { None }
+        if let Term::Input(index) = self.formula.term(node) {
+            Some(&self.accesses[index])
+        } else {
+            None
+        }
     }
 
     pub fn loads(&self, nodes: &[Node]) -> impl Iterator<Item = &Access> {
@@ -126,21 +133,31 @@ impl Terms {
     }
 
     pub fn has_scalars(&self, nodes: &[Node]) -> bool {
-        nodes.iter().any(|&node| matches!(self.formula.term(node), Term::Scalar(_)))
+        nodes
+            .iter()
+            .any(|&node| matches!(self.formula.term(node), Term::Scalar(_)))
     }
 
     /// Adds these terms to a count.
     pub fn count_onto(&self, count: Count, nodes: &[Node]) -> Count {
         let is_reduction = |node: &&Node| matches!(self.formula.term(**node), Term::Reduce(..));
         Count {
-            cost: count.cost + nodes.iter().map(|&node| cost(self.formula.term(node))).sum::<usize>(),
+            cost: count.cost
+                + nodes
+                    .iter()
+                    .map(|&node| cost(self.formula.term(node)))
+                    .sum::<usize>(),
             loads: count.loads + self.loads(nodes).count(),
             reductions: count.reductions + nodes.iter().filter(is_reduction).count(),
         }
     }
 
     /// The terms under `roots`, each after its operands, stopping at those that are `known`.
-    pub fn reachable(&self, roots: impl IntoIterator<Item = Node>, known: impl Fn(Node) -> bool) -> Nodes {
+    pub fn reachable(
+        &self,
+        roots: impl IntoIterator<Item = Node>,
+        known: impl Fn(Node) -> bool,
+    ) -> Nodes {
         // Operands come before their users, so taking the latest first meets each node once.
         let (mut pending, mut nodes) = (Nodes::new(), Nodes::new());
         let meet = |pending: &mut Nodes, node| match pending.binary_search(&node) {
@@ -150,7 +167,10 @@ impl Terms {
         roots.into_iter().for_each(|root| meet(&mut pending, root));
         while let Some(node) = pending.pop() {
             nodes.push(node);
-            self.formula.term(node).operands().for_each(|operand| meet(&mut pending, operand));
+            self.formula
+                .term(node)
+                .operands()
+                .for_each(|operand| meet(&mut pending, operand));
         }
         nodes.reverse();
         nodes
@@ -186,7 +206,10 @@ impl Terms {
         for &node in &old {
             let term = self.formula.term(node);
             let replacement = replace(self, term)?.unwrap_or_else(|| {
-                self.push(term.map_operands(|operand| renamed(&old, &new, operand)), self.origin(node))
+                self.push(
+                    term.map_operands(|operand| renamed(&old, &new, operand)),
+                    self.origin(node),
+                )
             });
             new.push(replacement);
         }
@@ -200,9 +223,15 @@ impl Terms {
     }
 
     /// Like [`extract`](Self::extract), with the load `first` as the first input.
-    pub fn extract_after(&self, first: Option<Node>, roots: impl IntoIterator<Item = Node>) -> Extract {
-        let (mut extract, mut copies) =
-            (Extract::default(), FxHashMap::with_capacity_and_hasher(24, FxBuildHasher));
+    pub fn extract_after(
+        &self,
+        first: Option<Node>,
+        roots: impl IntoIterator<Item = Node>,
+    ) -> Extract {
+        let (mut extract, mut copies) = (
+            Extract::default(),
+            FxHashMap::with_capacity_and_hasher(24, FxBuildHasher),
+        );
         if let Some(load) = first {
             self.copy(load, &mut extract, &mut copies);
         }
@@ -228,7 +257,8 @@ impl Terms {
                 Term::Scalar(to.scalars.len() - 1)
             }
             term => {
-                term.operands().for_each(|operand| _ = self.copy(operand, to, copies));
+                term.operands()
+                    .for_each(|operand| _ = self.copy(operand, to, copies));
                 term.map_operands(|operand| copies[&operand])
             }
         };

@@ -20,7 +20,9 @@ pub(super) struct Cuda {
 
 /// The driver's own name for a call that the shared table knows by HIP's.
 pub(super) fn own_name(call: &'static str) -> &'static str {
-    counterpart(call).and_then(|name| name.to_str().ok()).unwrap_or(call)
+    counterpart(call)
+        .and_then(|name| name.to_str().ok())
+        .unwrap_or(call)
 }
 
 impl Cuda {
@@ -30,9 +32,14 @@ impl Cuda {
     pub unsafe fn load(lookup: Lookup<'_>) -> Result<Driver, MissingSymbol> {
         let translate = |name: &CStr| counterpart(name.to_str().ok()?);
         // SAFETY: the caller's promise; each counterpart has the prototype of the HIP call that it stands for.
-        let (calls, api) =
-            unsafe { (Calls::resolve(|name| lookup(translate(name)?)), Api::resolve(lookup)?) };
-        let calls = calls.map_err(|MissingSymbol(name)| MissingSymbol(translate(name).unwrap_or(name)))?;
+        let (calls, api) = unsafe {
+            (
+                Calls::resolve(|name| lookup(translate(name)?)),
+                Api::resolve(lookup)?,
+            )
+        };
+        let calls =
+            calls.map_err(|MissingSymbol(name)| MissingSymbol(translate(name).unwrap_or(name)))?;
         Ok(Driver::new(calls, Vendor::Cuda(Self { api })))
     }
 
@@ -46,7 +53,9 @@ impl Cuda {
     fn device(&self, driver: &Driver, ordinal: c_int) -> Result<c_int> {
         let mut device = 0;
         // SAFETY: it writes one integer.
-        driver.check("cuDeviceGet", unsafe { (self.api.cuDeviceGet)(&mut device, ordinal) })?;
+        driver.check("cuDeviceGet", unsafe {
+            (self.api.cuDeviceGet)(&mut device, ordinal)
+        })?;
         Ok(device)
     }
 
@@ -56,7 +65,9 @@ impl Cuda {
             let mut value = 0;
             // SAFETY: it writes one integer.
             let status = unsafe { (self.api.cuDeviceGetAttribute)(&mut value, attribute, device) };
-            driver.check("cuDeviceGetAttribute", status).map(|()| value as u32)
+            driver
+                .check("cuDeviceGetAttribute", status)
+                .map(|()| value as u32)
         };
         let mut product = [0u8; 256];
         // SAFETY: it writes no more than the length given.
@@ -91,7 +102,9 @@ impl Cuda {
         let (device, mut context) = (self.device(driver, ordinal as c_int)?, 0);
         // SAFETY: it writes one handle.
         let status = unsafe { (self.api.cuDevicePrimaryCtxRetain)(&mut context, device) };
-        driver.check("cuDevicePrimaryCtxRetain", status).map(|()| context)
+        driver
+            .check("cuDevicePrimaryCtxRetain", status)
+            .map(|()| context)
     }
 
     /// The calling thread's context, or null.
@@ -99,28 +112,43 @@ impl Cuda {
     pub fn current(&self, driver: &Driver) -> Result<Handle> {
         let mut context = 0;
         // SAFETY: it writes one handle.
-        driver.check("cuCtxGetCurrent", unsafe { (self.api.cuCtxGetCurrent)(&mut context) })?;
+        driver.check("cuCtxGetCurrent", unsafe {
+            (self.api.cuCtxGetCurrent)(&mut context)
+        })?;
         Ok(context)
     }
 
     pub fn make_current(&self, driver: &Driver, context: Handle) -> Result<()> {
         // SAFETY: the context is one that we retained, or the one that this thread had a moment ago.
-        driver.check("cuCtxSetCurrent", unsafe { (self.api.cuCtxSetCurrent)(context) })
+        driver.check("cuCtxSetCurrent", unsafe {
+            (self.api.cuCtxSetCurrent)(context)
+        })
     }
 
     /// Compiles PTX for the current context, as a library: the driver compiles those side by side, and modules in turn.
     pub fn load_library(&self, driver: &Driver, ptx: &str) -> Result<Handle> {
         const CALL: &str = "cuLibraryLoadData";
         const INVALID_PTX: Status = 218;
-        let ptx = CString::new(ptx).map_err(|error| driver.failure(CALL, INVALID_PTX, error.to_string()))?;
+        let ptx = CString::new(ptx)
+            .map_err(|error| driver.failure(CALL, INVALID_PTX, error.to_string()))?;
         let check = |status| match status {
             SUCCESS => Ok(()),
             _ => Err(driver.failure(CALL, status, self.compile_log(&ptx))),
         };
-        let (mut library, code, keys, values) = (0, ptx.as_ptr().cast(), ptr::null_mut(), ptr::null_mut());
+        let (mut library, code, keys, values) =
+            (0, ptx.as_ptr().cast(), ptr::null_mut(), ptr::null_mut());
         // SAFETY: the text ends in NUL and is copied, both lists of options are empty, and nothing else has the library.
         unsafe {
-            check((self.api.cuLibraryLoadData)(&mut library, code, keys, values, 0, keys, values, 0))?;
+            check((self.api.cuLibraryLoadData)(
+                &mut library,
+                code,
+                keys,
+                values,
+                0,
+                keys,
+                values,
+                0,
+            ))?;
             // Asking for its module compiles it now.
             let status = (self.api.cuLibraryGetModule)(&mut 0, library);
             if status != SUCCESS {
@@ -134,11 +162,15 @@ impl Cuda {
     fn compile_log(&self, ptx: &CStr) -> String {
         let mut log = vec![0u8; 1 << 14];
         let mut options = [cuda::JIT_ERROR_LOG, cuda::JIT_ERROR_LOG_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
+        let mut values = [
+            log.as_mut_ptr().cast(),
+            ptr::without_provenance_mut(log.len()),
+        ];
         let (mut module, options, values) = (0, options.as_mut_ptr(), values.as_mut_ptr());
         // SAFETY: each of the two options has its value: the log, and the log's length. Nothing uses the module.
         unsafe {
-            if (self.api.cuModuleLoadDataEx)(&mut module, ptx.as_ptr().cast(), 2, options, values) == SUCCESS
+            if (self.api.cuModuleLoadDataEx)(&mut module, ptx.as_ptr().cast(), 2, options, values)
+                == SUCCESS
             {
                 (self.api.cuModuleUnload)(module);
             }
@@ -150,7 +182,9 @@ impl Cuda {
     pub fn module_of(&self, driver: &Driver, library: Handle) -> Result<Handle> {
         let mut module = 0;
         // SAFETY: the library is loaded, and the call writes one handle.
-        driver.check("cuLibraryGetModule", unsafe { (self.api.cuLibraryGetModule)(&mut module, library) })?;
+        driver.check("cuLibraryGetModule", unsafe {
+            (self.api.cuLibraryGetModule)(&mut module, library)
+        })?;
         Ok(module)
     }
 
@@ -167,7 +201,10 @@ impl Cuda {
                 (self.api.cuFuncGetAttribute)(&mut allowed, attribute, function),
             )?;
             let wanted = allowed.max(bytes as c_int);
-            driver.check("cuFuncSetAttribute", (self.api.cuFuncSetAttribute)(function, attribute, wanted))
+            driver.check(
+                "cuFuncSetAttribute",
+                (self.api.cuFuncSetAttribute)(function, attribute, wanted),
+            )
         }
     }
 }

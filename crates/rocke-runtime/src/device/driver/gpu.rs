@@ -38,7 +38,10 @@ struct Current<'a> {
 impl Drop for Current<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(Err(error)) = self.previous.map(|previous| self.gpu.make_current(previous)) {
+        if let Some(Err(error)) = self
+            .previous
+            .map(|previous| self.gpu.make_current(previous))
+        {
             tracing::warn!(%error, "could not restore the thread's current device");
         }
     }
@@ -50,7 +53,11 @@ impl Gpu {
             Vendor::Hip(_) => ordinal as Handle,
             Vendor::Cuda(cuda) => cuda.context(&driver, ordinal)?,
         };
-        Ok(Self { name: driver.device_name(ordinal), driver, context })
+        Ok(Self {
+            name: driver.device_name(ordinal),
+            driver,
+            context,
+        })
     }
 
     /// Both drivers act on the thread's current device, and some calls abort under the wrong one.
@@ -58,14 +65,19 @@ impl Gpu {
     fn enter(&self) -> Result<Current<'_>> {
         let (current, is_set) = match &self.driver.0.vendor {
             Vendor::Hip(hip) => (hip.current(&self.driver)?, true),
-            Vendor::Cuda(cuda) => cuda.current(&self.driver).map(|context| (context, context != 0))?,
+            Vendor::Cuda(cuda) => cuda
+                .current(&self.driver)
+                .map(|context| (context, context != 0))?,
         };
         let differs = current != self.context;
         if differs {
             self.make_current(self.context)?;
         }
         // A thread that had no context keeps ours, which spares its later launches two calls.
-        Ok(Current { gpu: self, previous: (differs && is_set).then_some(current) })
+        Ok(Current {
+            gpu: self,
+            previous: (differs && is_set).then_some(current),
+        })
     }
 
     fn make_current(&self, context: Handle) -> Result<()> {
@@ -84,7 +96,12 @@ impl Gpu {
 
     #[inline]
     fn launch(&self, stream: Handle, shape: &Shape, arguments: &[u8]) -> Result<()> {
-        let Shape { function, grid: [gx, gy, gz], block: [bx, by, bz], dynamic_lds } = *shape;
+        let Shape {
+            function,
+            grid: [gx, gy, gz],
+            block: [bx, by, bz],
+            dynamic_lds,
+        } = *shape;
         let end = match self.driver.0.vendor {
             Vendor::Hip(_) => hip::LAUNCH_PARAM_END,
             Vendor::Cuda(_) => rocke_sys::cuda::LAUNCH_PARAM_END,
@@ -97,13 +114,29 @@ impl Gpu {
             (&raw mut size).cast(),
             ptr::without_provenance_mut(end),
         ];
-        let extra = if arguments.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
+        let extra = if arguments.is_empty() {
+            ptr::null_mut()
+        } else {
+            extra.as_mut_ptr()
+        };
         let params = ptr::null_mut();
         // SAFETY: checked. The block holds every explicit argument, and is copied before the call returns.
         unsafe {
             call!(
                 self.driver,
-                hipModuleLaunchKernel(function, gx, gy, gz, bx, by, bz, dynamic_lds, stream, params, extra)
+                hipModuleLaunchKernel(
+                    function,
+                    gx,
+                    gy,
+                    gz,
+                    bx,
+                    by,
+                    bz,
+                    dynamic_lds,
+                    stream,
+                    params,
+                    extra
+                )
             )
         }
     }
@@ -120,13 +153,21 @@ impl Gpu {
         let (mut graph, mut executable) = (0, 0);
         // SAFETY: the stream is ours alone. The capture is always ended, and its graph is used only if it exists.
         unsafe {
-            call!(self.driver, hipStreamBeginCapture(stream, hip::CAPTURE_THREAD_LOCAL))?;
-            let captured = commands.iter().try_for_each(|command| self.submit(stream, command));
+            call!(
+                self.driver,
+                hipStreamBeginCapture(stream, hip::CAPTURE_THREAD_LOCAL)
+            )?;
+            let captured = commands
+                .iter()
+                .try_for_each(|command| self.submit(stream, command));
             let ended = call!(self.driver, hipStreamEndCapture(stream, &mut graph));
             drop(alone);
-            let built = captured
-                .and(ended)
-                .and_then(|()| call!(self.driver, hipGraphInstantiateWithFlags(&mut executable, graph, 0)));
+            let built = captured.and(ended).and_then(|()| {
+                call!(
+                    self.driver,
+                    hipGraphInstantiateWithFlags(&mut executable, graph, 0)
+                )
+            });
             if graph != 0 {
                 warn_on_leak(call!(self.driver, hipGraphDestroy(graph)));
             }
@@ -147,7 +188,9 @@ impl Gpu {
                 Resource::Stream(stream) => call!(driver, hipStreamDestroy(stream)),
                 Resource::Event(event) => call!(driver, hipEventDestroy(event)),
                 Resource::Memory(address) => idle().and_then(|()| call!(driver, hipFree(address))),
-                Resource::Graph(graph) => idle().and_then(|()| call!(driver, hipGraphExecDestroy(graph))),
+                Resource::Graph(graph) => {
+                    idle().and_then(|()| call!(driver, hipGraphExecDestroy(graph)))
+                }
                 Resource::Module(module, ref image) => idle()
                     .and_then(|()| call!(driver, hipModuleUnload(module)))
                     // A module that stays loaded still points into its image.
@@ -169,9 +212,13 @@ impl Backend for Gpu {
         let mut address = 0;
         // SAFETY: it writes one address.
         match unsafe { call!(self.driver, hipMalloc(&mut address, bytes)) } {
-            Err(DeviceError::Driver { status: OUT_OF_MEMORY, .. }) => {
-                Err(DeviceError::OutOfMemory { device: self.name, bytes: bytes as u128 })
-            }
+            Err(DeviceError::Driver {
+                status: OUT_OF_MEMORY,
+                ..
+            }) => Err(DeviceError::OutOfMemory {
+                device: self.name,
+                bytes: bytes as u128,
+            }),
             result => result.map(|()| address),
         }
     }
@@ -181,13 +228,19 @@ impl Backend for Gpu {
         match (&self.driver.0.vendor, code) {
             (Vendor::Hip(hip), Code::Object(object)) => hip.load_module(&self.driver, object),
             (Vendor::Cuda(cuda), Code::Ptx(ptx)) => cuda.load_library(&self.driver, ptx),
-            _ => Err(super::unavailable(self.driver.name(), "it reports another vendor's architecture")),
+            _ => Err(super::unavailable(
+                self.driver.name(),
+                "it reports another vendor's architecture",
+            )),
         }
     }
 
     fn function(&self, module: Handle, name: &str, dynamic_lds: u32) -> Result<Handle> {
         let _current = self.enter()?;
-        let refuse = |reason: String| DeviceError::Launch { kernel: name.into(), reason };
+        let refuse = |reason: String| DeviceError::Launch {
+            kernel: name.into(),
+            reason,
+        };
         let symbol = CString::new(name).map_err(|error| refuse(error.to_string()))?;
         let module = match &self.driver.0.vendor {
             Vendor::Hip(_) => module,
@@ -195,8 +248,13 @@ impl Backend for Gpu {
         };
         let mut function = 0;
         // SAFETY: checked; the name ends in NUL, and the module's device is current.
-        unsafe { call!(self.driver, hipModuleGetFunction(&mut function, module, symbol.as_ptr())) }
-            .map_err(|error| refuse(error.to_string()))?;
+        unsafe {
+            call!(
+                self.driver,
+                hipModuleGetFunction(&mut function, module, symbol.as_ptr())
+            )
+        }
+        .map_err(|error| refuse(error.to_string()))?;
         if let (Vendor::Cuda(cuda), 1..) = (&self.driver.0.vendor, dynamic_lds) {
             cuda.allow_shared_memory(&self.driver, function, dynamic_lds)?;
         }
@@ -210,7 +268,11 @@ impl Backend for Gpu {
     }
 
     fn check_sole_driver(&self) -> Result<()> {
-        self.driver.0.sole_copy.get().map_or(Ok(()), super::SoleCopy::check)
+        self.driver
+            .0
+            .sole_copy
+            .get()
+            .map_or(Ok(()), super::SoleCopy::check)
     }
 
     fn create_stream(&self) -> Result<Handle> {
@@ -227,11 +289,19 @@ impl Backend for Gpu {
         // SAFETY: checked.
         unsafe {
             match *command {
-                Command::Launch { ref shape, ref arguments } => self.launch(stream, shape, arguments),
+                Command::Launch {
+                    ref shape,
+                    ref arguments,
+                } => self.launch(stream, shape, arguments),
                 Command::Copy { to, from, bytes } => {
                     call!(driver, hipMemcpyDtoDAsync(to, from, bytes, stream))
                 }
-                Command::Fill { to, pattern, width, count } => match width {
+                Command::Fill {
+                    to,
+                    pattern,
+                    width,
+                    count,
+                } => match width {
                     1 => call!(driver, hipMemsetD8Async(to, pattern as u8, count, stream)),
                     2 => call!(driver, hipMemsetD16Async(to, pattern as u16, count, stream)),
                     _ => call!(driver, hipMemsetD32Async(to, pattern, count, stream)),
@@ -244,14 +314,24 @@ impl Backend for Gpu {
     fn upload(&self, stream: Handle, to: Address, from: &[u8]) -> Result<()> {
         let (_current, _no_capture) = (self.enter()?, self.hold_off_captures(stream));
         // SAFETY: checked; the wait below ends the driver's use of the slice.
-        unsafe { call!(self.driver, hipMemcpyHtoDAsync(to, from.as_ptr().cast(), from.len(), stream))? };
+        unsafe {
+            call!(
+                self.driver,
+                hipMemcpyHtoDAsync(to, from.as_ptr().cast(), from.len(), stream)
+            )?
+        };
         self.synchronize(stream)
     }
 
     fn download(&self, stream: Handle, to: &mut [u8], from: Address) -> Result<()> {
         let (_current, _no_capture) = (self.enter()?, self.hold_off_captures(stream));
         // SAFETY: checked; the wait below ends the driver's use of the slice.
-        unsafe { call!(self.driver, hipMemcpyDtoHAsync(to.as_mut_ptr().cast(), from, to.len(), stream))? };
+        unsafe {
+            call!(
+                self.driver,
+                hipMemcpyDtoHAsync(to.as_mut_ptr().cast(), from, to.len(), stream)
+            )?
+        };
         self.synchronize(stream)
     }
 
@@ -266,7 +346,10 @@ impl Backend for Gpu {
         let mut event = 0;
         // SAFETY: checked; the first call writes one handle.
         unsafe {
-            call!(self.driver, hipEventCreateWithFlags(&mut event, hip::EVENT_DEFAULT))?;
+            call!(
+                self.driver,
+                hipEventCreateWithFlags(&mut event, hip::EVENT_DEFAULT)
+            )?;
             call!(self.driver, hipEventRecord(event, stream))
                 .inspect_err(|_| self.release(&Resource::Event(event)))?;
         }
@@ -290,7 +373,9 @@ impl Backend for Gpu {
             }
         };
         match polled {
-            Err(DeviceError::Driver { status: NOT_READY, .. }) => Ok(false),
+            Err(DeviceError::Driver {
+                status: NOT_READY, ..
+            }) => Ok(false),
             result => result.map(|()| true),
         }
     }
@@ -299,14 +384,21 @@ impl Backend for Gpu {
         let _current = self.enter()?;
         let mut milliseconds = 0.0;
         // SAFETY: checked; it writes one float.
-        unsafe { call!(self.driver, hipEventElapsedTime(&mut milliseconds, start, end))? };
+        unsafe {
+            call!(
+                self.driver,
+                hipEventElapsedTime(&mut milliseconds, start, end)
+            )?
+        };
         // Events given in the wrong order are a negative time apart.
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 
     fn capture(&self, commands: &[Command<'_>]) -> Result<Option<Handle>> {
         if let Vendor::Hip(hip) = &self.driver.0.vendor
-            && commands.iter().any(|command| matches!(command, Command::Fill { .. }))
+            && commands
+                .iter()
+                .any(|command| matches!(command, Command::Fill { .. }))
             && hip.miscaptures_fills(&self.driver)?
         {
             return Ok(None);

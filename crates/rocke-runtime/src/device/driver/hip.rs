@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rocke_object::CodeObject;
 use rocke_sys::MissingSymbol;
 use rocke_sys::hip::{
-    Api, CAPTURE_STATUS_NONE, Calls, GetProperties, Handle, NOT_READY, PROPERTIES, PropertiesLayout,
-    STREAM_LEGACY, Status,
+    Api, CAPTURE_STATUS_NONE, Calls, GetProperties, Handle, NOT_READY, PROPERTIES,
+    PropertiesLayout, STREAM_LEGACY, Status,
 };
 
 use super::{DeviceError, DeviceInfo, DeviceName, Driver, Lookup, Result, Vendor, c_text};
@@ -37,8 +37,16 @@ impl Hip {
             .find_map(|layout| Some((layout, lookup(layout.symbol)?)))
             .ok_or(MissingSymbol(PROPERTIES[0].symbol))?;
         // SAFETY: every version of the query has this prototype.
-        let get_properties = unsafe { std::mem::transmute::<NonNull<c_void>, GetProperties>(address) };
-        Ok(Driver::new(calls, Vendor::Hip(Self { api, get_properties, layout })))
+        let get_properties =
+            unsafe { std::mem::transmute::<NonNull<c_void>, GetProperties>(address) };
+        Ok(Driver::new(
+            calls,
+            Vendor::Hip(Self {
+                api,
+                get_properties,
+                layout,
+            }),
+        ))
     }
 
     /// Even this call starts the driver, and so may hang.
@@ -84,13 +92,17 @@ impl Hip {
     pub fn current(&self, driver: &Driver) -> Result<Handle> {
         let mut ordinal = 0;
         // SAFETY: it writes one integer.
-        driver.check("hipGetDevice", unsafe { (self.api.hipGetDevice)(&mut ordinal) })?;
+        driver.check("hipGetDevice", unsafe {
+            (self.api.hipGetDevice)(&mut ordinal)
+        })?;
         Ok(ordinal as Handle)
     }
 
     pub fn make_current(&self, driver: &Driver, ordinal: Handle) -> Result<()> {
         // SAFETY: it takes any number.
-        driver.check("hipSetDevice", unsafe { (self.api.hipSetDevice)(ordinal as c_int) })
+        driver.check("hipSetDevice", unsafe {
+            (self.api.hipSetDevice)(ordinal as c_int)
+        })
     }
 
     /// Whether a fill in a graph leaves wrong data, as in ROCm 7.0 alone (ROCm/rocm-systems#1068).
@@ -108,7 +120,11 @@ impl Hip {
         // SAFETY: the stream is live, and the call writes one integer.
         let status = unsafe { (self.api.hipStreamIsCapturing)(stream, &mut capture) };
         driver.check("hipStreamIsCapturing", status)?;
-        if capture == CAPTURE_STATUS_NONE { Ok(()) } else { Err(DeviceError::CapturedFill) }
+        if capture == CAPTURE_STATUS_NONE {
+            Ok(())
+        } else {
+            Err(DeviceError::CapturedFill)
+        }
     }
 
     /// Loads for the current device. HIP keeps pointing into `object` until the module is unloaded.
@@ -120,11 +136,15 @@ impl Hip {
             return Err(DeviceError::GenericTooNew { processor, hip });
         }
         if object.version() >= 6 && hip < (6, 3) {
-            return Err(DeviceError::ObjectTooNew { version: object.version(), hip });
+            return Err(DeviceError::ObjectTooNew {
+                version: object.version(),
+                hip,
+            });
         }
         let mut module = 0;
         // SAFETY: HIP takes no length and trusts the headers, which `CodeObject` has checked against the bytes.
-        let status = unsafe { (self.api.hipModuleLoadData)(&mut module, object.bytes().as_ptr().cast()) };
+        let status =
+            unsafe { (self.api.hipModuleLoadData)(&mut module, object.bytes().as_ptr().cast()) };
         driver.check("hipModuleLoadData", status)?;
         Ok(module)
     }
@@ -140,7 +160,10 @@ pub(super) struct SoleCopy {
 impl SoleCopy {
     pub fn new(calls: &Calls) -> Self {
         let path = loader::library_at(calls.hipInit as *const c_void).unwrap_or_default();
-        Self { path, checked_at: AtomicU64::new(0) }
+        Self {
+            path,
+            checked_at: AtomicU64::new(0),
+        }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -150,7 +173,10 @@ impl SoleCopy {
         }
         let is_other = |path: &PathBuf| Library::Hip.is_named(path) && *path != self.path;
         if let Some(other) = loader::mapped_libraries().into_iter().find(is_other) {
-            return Err(DeviceError::SecondHip { ours: self.path.clone(), other });
+            return Err(DeviceError::SecondHip {
+                ours: self.path.clone(),
+                other,
+            });
         }
         self.checked_at.store(count, Ordering::Relaxed);
         Ok(())
@@ -159,7 +185,11 @@ impl SoleCopy {
 
 /// HIP reports a GPU that the user may not open as no GPU at all.
 pub(super) fn access_advice() -> &'static str {
-    match std::fs::File::options().read(true).write(true).open("/dev/kfd") {
+    match std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/kfd")
+    {
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
             "\nhelp: this user may not open /dev/kfd; join the group that owns it, usually `render`, and log in again"
         }

@@ -105,19 +105,25 @@ impl Driver {
         }
         let search = Self::search_hip(tools().discovery()).into_result();
         let (_, driver) = search.map_err(|error| unavailable(hip::NAME, error))?;
-        driver.0.sole_copy.get_or_init(|| SoleCopy::new(&driver.0.calls));
+        driver
+            .0
+            .sole_copy
+            .get_or_init(|| SoleCopy::new(&driver.0.calls));
         Ok(chosen.insert(driver).clone())
     }
 
     /// Loads the first usable HIP that `discovery` offers, and reports what was passed over.
     pub fn search_hip(discovery: &Discovery) -> Search<Self> {
         // SAFETY: discovery takes this file for HIP by its name and place, or at the user's word.
-        discovery.search(Library::Hip, |candidate| unsafe { load(&candidate.path, Hip::load) })
+        discovery.search(Library::Hip, |candidate| unsafe {
+            load(&candidate.path, Hip::load)
+        })
     }
 
     /// The system's CUDA driver.
     pub fn cuda() -> Result<Self> {
-        static DRIVER: ForkSafe<Mutex<Option<Result<Driver>>>> = ForkSafe::in_static(Mutex::new(None));
+        static DRIVER: ForkSafe<Mutex<Option<Result<Driver>>>> =
+            ForkSafe::in_static(Mutex::new(None));
         // SAFETY: this soname is the CUDA driver's.
         lock(&DRIVER)
             .get_or_insert_with(|| unsafe { Self::load_cuda(rocke_sys::cuda::LIBRARY.as_ref()) })
@@ -145,7 +151,12 @@ impl Driver {
     }
 
     fn new(calls: Calls, vendor: Vendor) -> Self {
-        Self(Arc::new(Loaded { calls, vendor, started: OnceLock::new(), sole_copy: OnceLock::new() }))
+        Self(Arc::new(Loaded {
+            calls,
+            vendor,
+            started: OnceLock::new(),
+            sole_copy: OnceLock::new(),
+        }))
     }
 
     /// Starts the driver, and gives its major and minor version. It fails only if the driver hangs.
@@ -173,8 +184,12 @@ impl Driver {
     pub fn open(&self, ordinal: u32) -> Result<Device> {
         let devices = self.devices()?;
         let name = self.device_name(ordinal);
-        let info =
-            devices.get(ordinal as usize).ok_or(DeviceError::NoSuchDevice { name, count: devices.len() })?;
+        let info = devices
+            .get(ordinal as usize)
+            .ok_or(DeviceError::NoSuchDevice {
+                name,
+                count: devices.len(),
+            })?;
         let identity = (self.0.calls.hipInit as usize, ordinal);
         Ok(Device(Arc::new(Opened {
             name,
@@ -201,8 +216,17 @@ impl Driver {
                 sender.send(()).ok()
             })
             .map_err(|error| unavailable(self.name(), error))?;
-        let late = || unavailable(self.name(), format_args!("it has not started after {timeout:?}"));
-        receiver.recv_timeout(timeout).ok().and_then(|()| self.0.started.get()).ok_or_else(late)
+        let late = || {
+            unavailable(
+                self.name(),
+                format_args!("it has not started after {timeout:?}"),
+            )
+        };
+        receiver
+            .recv_timeout(timeout)
+            .ok()
+            .and_then(|()| self.0.started.get())
+            .ok_or_else(late)
     }
 
     fn start(&self) -> Started {
@@ -210,22 +234,41 @@ impl Driver {
             Vendor::Hip(hip) => hip.version(),
             Vendor::Cuda(cuda) => cuda.version(),
         };
-        Started { version, devices: self.list_devices() }
+        Started {
+            version,
+            devices: self.list_devices(),
+        }
     }
 
     fn list_devices(&self) -> Result<Vec<DeviceInfo>> {
         let mut count = 0;
         // SAFETY: the flags must be zero, and the count is written to a live integer.
-        let started =
-            unsafe { call!(self, hipInit(0)).and_then(|()| call!(self, hipGetDeviceCount(&mut count))) };
+        let started = unsafe {
+            call!(self, hipInit(0)).and_then(|()| call!(self, hipGetDeviceCount(&mut count)))
+        };
         match (started, &self.0.vendor) {
-            (Ok(()), Vendor::Hip(hip)) if count > 0 => (0..count).map(|at| hip.describe(self, at)).collect(),
+            (Ok(()), Vendor::Hip(hip)) if count > 0 => {
+                (0..count).map(|at| hip.describe(self, at)).collect()
+            }
             (Ok(()), Vendor::Cuda(cuda)) if count > 0 => {
                 (0..count).map(|at| cuda.describe(self, at)).collect()
             }
-            (Ok(()) | Err(DeviceError::Driver { status: NO_DEVICE, .. }), vendor) => {
-                let advice = if let Vendor::Hip(_) = vendor { hip::access_advice() } else { "" };
-                Err(unavailable(self.name(), format_args!("it finds no GPU{advice}")))
+            (
+                Ok(())
+                | Err(DeviceError::Driver {
+                    status: NO_DEVICE, ..
+                }),
+                vendor,
+            ) => {
+                let advice = if let Vendor::Hip(_) = vendor {
+                    hip::access_advice()
+                } else {
+                    ""
+                };
+                Err(unavailable(
+                    self.name(),
+                    format_args!("it finds no GPU{advice}"),
+                ))
             }
             (Err(error), _) => Err(unavailable(self.name(), error)),
         }
@@ -247,7 +290,11 @@ impl Driver {
 
     #[inline]
     fn check(&self, call: &'static str, status: Status) -> Result<()> {
-        if status == SUCCESS { Ok(()) } else { Err(self.failure(call, status, String::new())) }
+        if status == SUCCESS {
+            Ok(())
+        } else {
+            Err(self.failure(call, status, String::new()))
+        }
     }
 
     #[cold]
@@ -263,9 +310,16 @@ impl Driver {
             "an unknown error".into()
         } else {
             // SAFETY: both drivers name their errors with static C strings.
-            unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned()
+            unsafe { CStr::from_ptr(name) }
+                .to_string_lossy()
+                .into_owned()
         };
-        DeviceError::Driver { call, status, name, log }
+        DeviceError::Driver {
+            call,
+            status,
+            name,
+            log,
+        }
     }
 }
 
@@ -277,7 +331,10 @@ impl fmt::Debug for Driver {
 
 /// The ordinal of the first device that we can build for, or else of the first.
 fn first_known(devices: &[DeviceInfo]) -> usize {
-    devices.iter().position(|device| validate_arch(Some(&device.arch)).is_ok()).unwrap_or(0)
+    devices
+        .iter()
+        .position(|device| validate_arch(Some(&device.arch)).is_ok())
+        .unwrap_or(0)
 }
 
 /// Finds a symbol of one library.
@@ -296,18 +353,23 @@ unsafe fn load(
     unsafe {
         let library = unix::Library::open(Some(path), RTLD_NOW | RTLD_LOCAL);
         let library = library.map_err(|error| error.to_string())?.into();
-        let driver =
-            resolve(&|name| rocke_sys::address(&library, name)).map_err(|error| error.to_string())?;
+        let driver = resolve(&|name| rocke_sys::address(&library, name))
+            .map_err(|error| error.to_string())?;
         std::mem::forget(library);
         Ok(driver)
     }
 }
 
 fn unavailable(driver: &'static str, reason: impl fmt::Display) -> DeviceError {
-    DeviceError::Unavailable { driver, reason: reason.to_string() }
+    DeviceError::Unavailable {
+        driver,
+        reason: reason.to_string(),
+    }
 }
 
 /// The text before the first NUL.
 fn c_text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim().into()
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default())
+        .trim()
+        .into()
 }

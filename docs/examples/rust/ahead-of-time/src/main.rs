@@ -46,12 +46,19 @@ enum Place {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [device, folder] = &args[..] else { return Err("usage: ahead-of-time DEVICE FOLDER".into()) };
-    let (device, file) = (Device::open(Some(device))?, |name| format!("{folder}/{name}.bin"));
+    let [device, folder] = &args[..] else {
+        return Err("usage: ahead-of-time DEVICE FOLDER".into());
+    };
+    let (device, file) = (Device::open(Some(device))?, |name| {
+        format!("{folder}/{name}.bin")
+    });
     let stream = device.stream()?;
 
     let allocate = |tensors: &[(_, usize)]| -> Result<Vec<Buffer>, _> {
-        tensors.iter().map(|&(_, bytes)| device.alloc(bytes)).collect()
+        tensors
+            .iter()
+            .map(|&(_, bytes)| device.alloc(bytes))
+            .collect()
     };
     let (inputs, outputs) = (allocate(PLAN.inputs)?, allocate(PLAN.outputs)?);
     let workspace = stream.workspace(PLAN.workspace)?;
@@ -69,11 +76,26 @@ fn main() -> Result<(), Box<dyn Error>> {
             F32(value) => Some(value.into()),
         }
     };
-    for Launch { code, kernel, grid, block, lds, arguments } in PLAN.launches {
+    for Launch {
+        code,
+        kernel,
+        grid,
+        block,
+        lds,
+        arguments,
+    } in PLAN.launches
+    {
         let module = device.load(&CodeObject::parse(code.to_vec())?)?;
-        let args =
-            arguments.iter().map(argument).collect::<Option<Vec<_>>>().ok_or("an offset is too far")?;
-        stream.launch(&module.foreign_function(kernel, *block, *lds)?, *grid, &args)?;
+        let args = arguments
+            .iter()
+            .map(argument)
+            .collect::<Option<Vec<_>>>()
+            .ok_or("an offset is too far")?;
+        stream.launch(
+            &module.foreign_function(kernel, *block, *lds)?,
+            *grid,
+            &args,
+        )?;
     }
 
     for (&(name, _), buffer) in PLAN.outputs.iter().zip(&outputs) {

@@ -4,10 +4,15 @@ use rocke_ir::{Kernel, verify};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [path, arch, flavor] = &args[..] else { return Err("usage: emit KERNEL.rir ARCH FLAVOR".into()) };
+    let [path, arch, flavor] = &args[..] else {
+        return Err("usage: emit KERNEL.rir ARCH FLAVOR".into());
+    };
 
     let kernel: Kernel = std::fs::read_to_string(path)?.parse()?;
     let arch = rocke_arch::validate_arch(Some(arch))?.arch();
-    print!("{}", rocke_lower::llvm_ir(&verify(kernel, arch)?.optimize(), &flavor.parse()?));
+    print!(
+        "{}",
+        rocke_lower::llvm_ir(&verify(kernel, arch)?.optimize(), &flavor.parse()?)
+    );
     Ok(())
 }

@@ -15,15 +15,31 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [device, path, x, y, z, words @ ..] = &args[..] else {
         return Err("usage: launch DEVICE FILE.hsaco X Y Z ARGUMENT...".into());
     };
-    let (device, object) = (Device::open(Some(device))?, CodeObject::parse(fs::read(path)?)?);
-    let kernel = object.kernels().first().ok_or("the code object has no kernel")?;
-    let block = kernel.metadata.required_workgroup_size.ok_or("the kernel does not name its block")?;
-    let function = device.load(&object)?.foreign_function(&kernel.name, block, 0)?;
+    let (device, object) = (
+        Device::open(Some(device))?,
+        CodeObject::parse(fs::read(path)?)?,
+    );
+    let kernel = object
+        .kernels()
+        .first()
+        .ok_or("the code object has no kernel")?;
+    let block = kernel
+        .metadata
+        .required_workgroup_size
+        .ok_or("the kernel does not name its block")?;
+    let function = device
+        .load(&object)?
+        .foreign_function(&kernel.name, block, 0)?;
 
-    let words = words.iter().map(|word| word.split_once(':').ok_or("an argument has no colon"));
+    let words = words
+        .iter()
+        .map(|word| word.split_once(':').ok_or("an argument has no colon"));
     let words = words.collect::<Result<Vec<_>, _>>()?;
     let mut buffers = HashMap::<_, Buffer>::new();
-    for (_, path) in words.iter().filter(|(kind, _)| kind.parse::<usize>().is_ok()) {
+    for (_, path) in words
+        .iter()
+        .filter(|(kind, _)| kind.parse::<usize>().is_ok())
+    {
         buffers.insert(*path, device.upload(&fs::read(path)?)?);
     }
     let mut args = Vec::<Arg>::new();
@@ -34,12 +50,16 @@ fn main() -> Result<(), Box<dyn Error>> {
             ("f32", value) => value.parse::<f32>()?.into(),
             (offset, path) => {
                 let offset = offset.parse()?;
-                buffers[path].at(offset).ok_or("an offset is past its file's end")?
+                buffers[path]
+                    .at(offset)
+                    .ok_or("an offset is past its file's end")?
             }
         });
     }
 
-    device.default_stream().launch(&function, [x.parse()?, y.parse()?, z.parse()?], &args)?;
+    device
+        .default_stream()
+        .launch(&function, [x.parse()?, y.parse()?, z.parse()?], &args)?;
     for (path, buffer) in &buffers {
         fs::write(path, buffer.to_vec()?)?;
     }

@@ -31,16 +31,25 @@ fn main() -> Result<()> {
     let [hip, arch, graph, folder, rows] = &args[..] else {
         return Err("usage: own-hip LIBAMDHIP64 ARCH GRAPH FOLDER M".into());
     };
-    let source = Source::read(graph, &Sizes::from([("M".into(), rows.parse()?)]), Fusion::On)?;
+    let source = Source::read(
+        graph,
+        &Sizes::from([("M".into(), rows.parse()?)]),
+        Fusion::On,
+    )?;
     let graph = Engine::new().describe(&source, arch.parse()?, Default::default())?;
-    assert!(!fs::read_to_string("/proc/self/maps")?.contains("amdhip"), "rocKE has not loaded HIP");
+    assert!(
+        !fs::read_to_string("/proc/self/maps")?.contains("amdhip"),
+        "rocKE has not loaded HIP"
+    );
 
     // SAFETY: the library is HIP, and `run` spells its prototypes as hip_runtime_api.h does.
     unsafe { run(&Library::new(hip)?, &graph, folder) }
 }
 
 unsafe fn run(hip: &Library, graph: &Description, folder: &str) -> Result<()> {
-    let (stream, file) = (null_mut(), |operand: &Operand| format!("{folder}/{}.bin", operand.name));
+    let (stream, file) = (null_mut(), |operand: &Operand| {
+        format!("{folder}/{}.bin", operand.name)
+    });
     // SAFETY: each copy and launch stays within what was allocated for it, and ends before its host memory goes.
     unsafe {
         call!(hip.hipInit(0 => c_uint));
@@ -57,17 +66,33 @@ unsafe fn run(hip: &Library, graph: &Description, folder: &str) -> Result<()> {
             Ok(())
         };
         let read = |input: &Operand| -> Result<Vec<u8>> {
-            let bytes = Some(fs::read(file(input))?).filter(|bytes| bytes.len() as u64 == input.bytes());
+            let bytes =
+                Some(fs::read(file(input))?).filter(|bytes| bytes.len() as u64 == input.bytes());
             Ok(bytes.ok_or_else(|| format!("{} does not hold `{input}`", file(input)))?)
         };
-        let start =
-            |(index, output): (usize, &Operand)| match graph.updates.iter().find(|it| it.output == index) {
-                Some(update) => upload(read(&graph.inputs[update.input])?),
-                None => upload(vec![0; output.bytes() as usize]),
-            };
-        let inputs = graph.inputs.iter().map(|input| upload(read(input)?)).collect::<Result<Vec<_>>>()?;
-        let outputs = graph.outputs.iter().enumerate().map(start).collect::<Result<Vec<_>>>()?;
-        let (workspace, word) = (upload(vec![0; graph.workspace_bytes as usize])?, upload(vec![0; 8])?);
+        let start = |(index, output): (usize, &Operand)| match graph
+            .updates
+            .iter()
+            .find(|it| it.output == index)
+        {
+            Some(update) => upload(read(&graph.inputs[update.input])?),
+            None => upload(vec![0; output.bytes() as usize]),
+        };
+        let inputs = graph
+            .inputs
+            .iter()
+            .map(|input| upload(read(input)?))
+            .collect::<Result<Vec<_>>>()?;
+        let outputs = graph
+            .outputs
+            .iter()
+            .enumerate()
+            .map(start)
+            .collect::<Result<Vec<_>>>()?;
+        let (workspace, word) = (
+            upload(vec![0; graph.workspace_bytes as usize])?,
+            upload(vec![0; 8])?,
+        );
         let address = |place| match place {
             Place::Input(index) => inputs[index],
             Place::Output(index) => outputs[index],
@@ -75,14 +100,21 @@ unsafe fn run(hip: &Library, graph: &Description, folder: &str) -> Result<()> {
         };
 
         for launch in &graph.launches {
-            let (mut module, mut function, name) = (null_mut(), null_mut(), CString::new(&*launch.kernel)?);
+            let (mut module, mut function, name) =
+                (null_mut(), null_mut(), CString::new(&*launch.kernel)?);
             call!(hip.hipModuleLoadData(&mut module => *mut Handle, launch.code.code().bytes().as_ptr() => *const u8));
             call!(hip.hipModuleGetFunction(&mut function => *mut Handle, module => Handle, name.as_ptr().cast() => *const u8));
 
             let arguments = launch.pack(address, word);
             let (size, [x, y, z], [i, j, k]) = (arguments.len(), launch.grid, launch.block);
             // HIP_LAUNCH_PARAM_BUFFER_POINTER, HIP_LAUNCH_PARAM_BUFFER_SIZE and HIP_LAUNCH_PARAM_END.
-            let mut extra = [1, arguments.as_ptr() as usize, 2, &raw const size as usize, 3];
+            let mut extra = [
+                1,
+                arguments.as_ptr() as usize,
+                2,
+                &raw const size as usize,
+                3,
+            ];
             call!(hip.hipModuleLaunchKernel(
                 function => Handle, x => c_uint, y => c_uint, z => c_uint, i => c_uint, j => c_uint, k => c_uint,
                 launch.dynamic_lds_bytes => c_uint, stream => Handle, null_mut() => *mut Handle,
