@@ -1,4 +1,6 @@
-//! The dependency stack.
+//! The dependency stack: between crates, and between the modules of the larger ones.
+
+mod modules;
 
 use anyhow::ensure;
 use serde_json::Value;
@@ -26,9 +28,18 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("py", &["rocke"]),
 ];
 
+/// The crates whose top-level modules are layers too, and so may not import each other in a cycle.
+const LAYERED_INSIDE: &[&str] = &["rocke-tile", "rocke-kernels", "rocke-fusion", "rocke"];
+
 pub fn run(shell: &Shell) -> anyhow::Result<()> {
     let metadata = cmd!(shell, "cargo metadata --format-version 1 --no-deps").read()?;
-    let faults = faults(&serde_json::from_str(&metadata)?);
+    let mut faults = faults(&serde_json::from_str(&metadata)?);
+    for name in LAYERED_INSIDE {
+        let src = shell.current_dir().join("crates").join(name).join("src");
+        if src.exists() {
+            faults.extend(modules::cycles(&src)?);
+        }
+    }
     ensure!(
         faults.is_empty(),
         "the layers are broken:\n  {}",

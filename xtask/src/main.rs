@@ -18,7 +18,7 @@ use xshell::{Shell, cmd};
 /// Project chores.
 #[derive(Parser)]
 enum Task {
-    /// Checks that each crate depends only on the layers below it.
+    /// Checks that each crate depends only on the layers below it, and that modules form no cycle.
     Layers,
     Downstream(downstream::Downstream),
     Fuzz(fuzz::Fuzz),
