@@ -5,12 +5,12 @@ mod builder;
 mod call;
 mod compute;
 mod one_element;
-mod repeats;
+mod operation;
 mod strided;
 mod unrounded;
+mod value_numbering;
 mod views;
 
-use std::fmt;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
@@ -19,22 +19,17 @@ use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp, View};
 use smallvec::SmallVec;
 
 pub use bind::BindError;
-pub use builder::{GraphBuilder, GraphError, Operand, Tensor};
+pub use builder::{GraphBuilder, GraphError, IntoTensor, Tensor};
 pub(crate) use call::Call;
 pub use call::Require;
+pub use operation::{Binding, Draw, Epilogue, Given, Layout, Operation, Strided};
 pub use strided::StrideNames;
 
-use crate::Size;
-use crate::size::{bracketed, joined};
+use crate::size::{Size, bracketed, joined};
+use crate::tensor::{TensorType, check_shape, is_index};
 
 /// The most operations in a graph. A concatenation counts once for each part.
 pub const MAX_NODES: usize = 1_000_000;
-/// The most axes of a tensor.
-pub const MAX_RANK: usize = 8;
-/// The most elements in a tensor, or along one of its axes.
-pub const MAX_ELEMENTS: u64 = 1 << 48;
-/// Bounds the work of multiplying sizes out, and the depth of nested ones.
-const MAX_SIZE_LENGTH: usize = 256;
 
 /// A computation on tensors, whose sizes may be named and bound later.
 ///
@@ -51,15 +46,6 @@ pub struct Graph {
     slice_lengths: one_element::Lengths,
     /// How much of [`MAX_NODES`] is used.
     weight: usize,
-}
-
-/// An element type and a shape.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TensorType {
-    /// The element type.
-    pub dtype: Scalar,
-    /// The size of each axis.
-    pub shape: Vec<Size>,
 }
 
 /// A tensor of the graph that is being read.
@@ -418,53 +404,27 @@ impl Graph {
     }
 }
 
-/// Whether it is a type that formulas cannot hold.
-pub(crate) fn is_index(dtype: Scalar) -> bool {
-    matches!(dtype, Scalar::I32 | Scalar::I64)
-}
-
-/// Refuses a shape before its sizes are multiplied out.
-pub(crate) fn check_shape(shape: &[Size]) -> Typed<()> {
-    if shape.len() > MAX_RANK {
-        return Err(format!(
-            "a tensor with {} axes is over the limit of {MAX_RANK}",
-            shape.len()
-        ));
-    }
-    let terms = shape
-        .iter()
-        .map(Size::term_count)
-        .fold(1, usize::saturating_mul);
-    if terms.max(shape.iter().map(Size::length).sum()) > MAX_SIZE_LENGTH {
-        return Err(format!(
-            "these sizes are over the limit of {MAX_SIZE_LENGTH} terms"
-        ));
-    }
-    check_elements(shape.iter().filter_map(Size::known), || bracketed(shape))
-}
-
-/// Empty axes are left out, so that strides stay in range too.
-fn check_elements(sizes: impl Iterator<Item = i64>, what: impl FnOnce() -> String) -> Typed<()> {
-    if sizes
-        .map(|size| size.unsigned_abs().max(1))
-        .fold(1, u64::saturating_mul)
-        > MAX_ELEMENTS
-    {
-        return Err(format!(
-            "{} is over the limit of 2^{} elements",
-            what(),
-            MAX_ELEMENTS.ilog2()
-        ));
-    }
-    Ok(())
-}
-
 fn names_both(name: &str) -> String {
     format!("`{name}` names both an input and a size; rename one")
 }
 
+/// Names that stand for a value in the text form, or that start a statement there.
+const RESERVED: [&str; 10] = [
+    "return", "true", "false", "none", "inf", "nan", "True", "False", "None", "graph",
+];
+
+/// Whether `text` can name a tensor or a size. Every graph can be printed and read again, so these
+/// are the text form's names.
+pub(crate) fn is_identifier(text: &str) -> bool {
+    text.starts_with(|first: char| !first.is_ascii_digit())
+        && text
+            .chars()
+            .all(|it| it.is_ascii_alphanumeric() || it == '_')
+        && !RESERVED.contains(&text)
+}
+
 fn check_identifier(name: &str) -> Typed<()> {
-    match crate::text::is_identifier(name) {
+    match is_identifier(name) {
         true => Ok(()),
         false => Err(format!(
             "`{}` is not a name; use letters, digits and `_`",
@@ -554,11 +514,5 @@ impl Norm {
     pub(crate) fn affine<T>(self, rest: impl IntoIterator<Item = T>) -> [Option<T>; 2] {
         let mut rest = rest.into_iter();
         [self.weight, self.bias].map(|present| present.then(|| rest.next()).flatten())
-    }
-}
-
-impl fmt::Display for TensorType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.dtype, bracketed(&self.shape))
     }
 }

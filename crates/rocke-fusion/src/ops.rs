@@ -21,11 +21,12 @@ pub use ordered::{Cumsum, Rank};
 pub use pool::{Pool2d, Pooling};
 pub use quantized::QuantizedMatmul;
 
-use crate::TensorType;
-use crate::operation::Registry;
+use crate::graph::Graph;
+use crate::tensor::TensorType;
+use crate::text::{ParseError, Registry};
 
 /// What adds each file's functions.
-pub(crate) const LIBRARY: &[fn(&mut Registry)] = &[
+const LIBRARY: &[fn(&mut Registry)] = &[
     attention::register,
     composite::register,
     conv::register,
@@ -36,6 +37,28 @@ pub(crate) const LIBRARY: &[fn(&mut Registry)] = &[
     quantized::register,
     ordered::register,
 ];
+
+impl Registry {
+    /// The library's operations.
+    pub fn new() -> Self {
+        let mut registry = Self::empty();
+        LIBRARY.iter().for_each(|register| register(&mut registry));
+        registry
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Graph {
+    /// Reads the text of a `.graph` file, which may call the library's operations.
+    pub fn parse(text: &str) -> Result<Graph, ParseError> {
+        Self::parse_with(text, &Registry::new())
+    }
+}
 
 /// The operands of an operation that takes just so many.
 fn exactly<'a, const N: usize>(

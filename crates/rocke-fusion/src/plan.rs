@@ -9,8 +9,10 @@ use std::collections::VecDeque;
 use rocke_kernels::{Arg, Dispatch, Machine, Operator, ProblemError, Spec};
 use smallvec::SmallVec;
 
-use crate::schedule::{Access, Anchor};
-use crate::{BindError, Place, Region, Schedule, Size, Sizes};
+use crate::graph::BindError;
+use crate::schedule::{Gemm, Place, Region, RegionKind, Schedule};
+use crate::size::{Size, Sizes};
+use crate::tensor::access::Access;
 use memory::Arena;
 use work::Binder;
 
@@ -211,7 +213,7 @@ impl Schedule {
                     .into_iter()
                     .map(|launch| launch.spec),
             );
-            for part in region.parts().filter(|_| !region.siblings.is_empty()) {
+            for part in region.members().filter(|_| !region.horizontal.is_empty()) {
                 let alone = binder
                     .problem(part)
                     .dispatch_general(machine)
@@ -246,27 +248,26 @@ impl Schedule {
         for (
             index,
             Region {
-                anchor,
+                kind,
                 shape,
                 inputs,
                 outputs,
                 ..
             },
-        ) in region.parts().enumerate()
+        ) in region.members().enumerate()
         {
             moved.extend(inputs.iter().chain(outputs).map(|it| bytes(it, shape)));
             moved.extend(
-                anchor
-                    .operands()
+                kind.operands()
                     .iter()
-                    .chain(anchor.results())
+                    .chain(kind.results())
                     .map(|it| bytes(&it.access, &it.shape)),
             );
-            if let (Anchor::Gemm(product), [batch @ .., m, n]) = (anchor, &shape[..]) {
-                let ([a, b], k) = (&product.factors, &product.k);
+            if let (RegionKind::Gemm(product), [batch @ .., m, n]) = (kind, &shape[..]) {
+                let Gemm { a, b, k, .. } = &**product;
                 let [left, right] =
                     [[m, k], [k, n]].map(|sides| [batch, &sides.map(Size::clone)].concat());
-                // Siblings share their left factor.
+                // Horizontally fused GEMMs share their A.
                 moved.extend(
                     a.loads
                         .iter()
@@ -276,7 +277,7 @@ impl Schedule {
                 moved.extend(
                     b.loads
                         .iter()
-                        .chain(&product.twin)
+                        .chain(&product.gate_b)
                         .map(|it| bytes(it, &right)),
                 );
             }
@@ -286,24 +287,24 @@ impl Schedule {
 
     /// The multiplications and additions of a region's matrix products.
     pub fn matrix_flops(&self, region: &Region, sizes: &Sizes) -> u64 {
-        let flops = |part: &Region| match &part.anchor {
-            Anchor::Gemm(product) => {
+        let flops = |part: &Region| match &part.kind {
+            RegionKind::Gemm(product) => {
                 let counts = part
                     .shape
                     .iter()
                     .chain([&product.k])
                     .map(|size| size.count(sizes));
                 counts.fold(
-                    if product.twin.is_some() { 4 } else { 2 },
+                    if product.gate_b.is_some() { 4 } else { 2 },
                     u64::saturating_mul,
                 )
             }
-            Anchor::Call(call) => call
+            RegionKind::Call(call) => call
                 .operation
                 .matrix_flops(&Binder::new(sizes).binding(part, call)),
             _ => 0,
         };
-        region.parts().map(flops).fold(0, u64::saturating_add)
+        region.members().map(flops).fold(0, u64::saturating_add)
     }
 
     fn buffer_bytes(&self, buffer: usize, sizes: &Sizes) -> u64 {

@@ -2,44 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;
-use std::ops::Range;
 
+use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 
-use crate::graph::{NodeId, Op, Reduction};
-use crate::{BindError, Graph, HostTensor, Scalar, Sizes};
-
-/// How a random input's elements are drawn.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Draw {
-    /// From a normal distribution.
-    Normal {
-        /// Its mean.
-        mean: f64,
-        /// Its standard deviation.
-        deviation: f64,
-    },
-    /// Between 0.5 and 1.5.
-    Positive,
-    /// Whole numbers in a range, or its start if it is empty.
-    Integers(Range<i64>),
-    /// Whole numbers below this one, none twice while they last.
-    Distinct(u64),
-    /// Whole numbers that do not fall, from zero to this one: where segments start, and where the last ends.
-    Offsets(u64),
-    /// Like [`Offsets`](Self::Offsets), without the leading zero.
-    Ends(u64),
-}
+use crate::graph::{BindError, Draw, Graph, NodeId, Op, Reduction};
+use crate::size::Sizes;
+use crate::tensor::HostTensor;
 
 impl Draw {
-    /// For weights that meet in sums of `terms`, which are then standard normal.
-    pub fn weights(terms: u64) -> Self {
-        Self::Normal {
-            mean: 0.0,
-            deviation: 1.0 / (terms.max(1) as f64).sqrt(),
-        }
-    }
-
     fn tensor(&self, dtype: Scalar, shape: &[u64], rng: &mut fastrand::Rng) -> HostTensor {
         let count = shape.iter().product::<u64>() as usize;
         let mut listed = Vec::new();

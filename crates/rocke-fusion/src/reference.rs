@@ -2,24 +2,19 @@
 //!
 //! Nothing here is shared with the scheduler or the kernels: each operation is evaluated by its definition.
 
-mod array;
 mod check;
-mod estimate;
-mod matmul;
-mod rows;
 
 use rocke_arch::{Arch, Scalar, host};
 use rocke_kernels::{BinaryOp, UnaryOp};
 use rustc_hash::FxHashMap;
 
-pub use array::Array;
-pub use check::{Check, Expected, Miss};
-pub use estimate::Estimate;
-pub(crate) use matmul::matrix_accuracy;
+pub use check::{Check, Expected, Mismatch};
 
-use crate::graph::{Call, Node, NodeId, Op};
-use crate::operation::Given;
-use crate::{BindError, Graph, HostTensor, Schedule, Size, Sizes};
+use crate::estimate::{Array, Estimate, matrix_accuracy, rows};
+use crate::graph::{BindError, Call, Given, Graph, Node, NodeId, Op, Reduction};
+use crate::schedule::Schedule;
+use crate::size::{Size, Sizes};
+use crate::tensor::HostTensor;
 
 impl Graph {
     /// What each output should be, given every input in order. `sizes` holds those that the inputs do not settle.
@@ -243,14 +238,15 @@ fn evaluate(
             condition.select(a, b)
         }),
         Op::Cast => Array::zip(shape, [args[0]], |[x]| x.cast(dtype)),
-        Op::Reduce { kind, dims, .. } => {
-            args[0].fold_rows(dims, shape, |row| rows::reduce(*kind, row))
-        }
-        Op::Softmax { dim, log } => args[0].map_rows(&[*dim], |row| rows::softmax(row, *log)),
+        Op::Reduce { kind, dims, .. } => args[0].fold_rows(dims, shape, |row| reduce(*kind, row)),
+        Op::Softmax { dim, log: false } => args[0].map_rows(&[*dim], Estimate::softmax),
+        Op::Softmax { dim, log: true } => args[0].map_rows(&[*dim], rows::log_softmax),
         Op::Norm(norm) => {
             let dims: Vec<_> = (shape.len() - norm.axes..shape.len()).collect();
-            let mut result =
-                args[0].map_rows(&dims, |row| rows::normalise(row, norm, node.ty.dtype));
+            let mut result = args[0].map_rows(&dims, |row| match norm.centred {
+                true => rows::layer_norm(row, norm.eps, node.ty.dtype),
+                false => rows::rms_norm(row, norm.eps),
+            });
             for (op, operand) in [BinaryOp::Mul, BinaryOp::Add]
                 .into_iter()
                 .zip(norm.affine(&args[1..]))
@@ -306,4 +302,14 @@ fn evaluate(
         result.round_to(dtype);
     }
     result
+}
+
+fn reduce(kind: Reduction, row: &[Estimate]) -> Estimate {
+    match kind {
+        Reduction::Fold(op) => Estimate::reduce(op, row),
+        Reduction::Mean => rows::mean(row.iter().copied(), 0.0),
+        Reduction::Var { correction } => rows::variance(row, correction),
+        Reduction::Std { correction } => rows::standard_deviation(row, correction),
+        Reduction::LogSumExp => Estimate::log_sum_exp(row),
+    }
 }

@@ -4,26 +4,24 @@
 //! few primitives, and [`fuse`] places those. Then [`siblings`] puts independent regions side by side. All of it is done
 //! on symbolic sizes, so one schedule serves every binding.
 
-mod access;
 mod attention;
+mod concat;
 mod decompose;
 mod fuse;
+mod horizontal;
 mod indices;
-mod pieces;
+mod lower;
 mod precision;
 mod region;
-mod siblings;
 mod statistics;
-mod walk;
 
 use rocke_arch::Scalar;
 
-pub(crate) use access::{Access, Reindex, Shape};
 pub use region::Region;
-pub(crate) use region::{Anchor, Factor, Invocation, Placed, Product, RuntimeScalar};
+pub(crate) use region::{CallTensor, CustomCall, Gemm, GemmOperand, RegionKind, RuntimeScalar};
 
-use crate::graph::NodeId;
-use crate::{Graph, Size};
+use crate::graph::{Graph, NodeId};
+use crate::size::Size;
 
 /// A graph as a sequence of regions. It holds for every architecture and all values of the named sizes.
 #[derive(Clone, Debug)]
@@ -112,7 +110,7 @@ pub enum Boundary {
 impl Graph {
     /// Divides the graph into regions, in time that is linear in its size.
     pub fn schedule(&self, fusion: Fusion) -> Schedule {
-        walk::run(&self.with_settled_lengths(), fusion).finish(self)
+        lower::run(&self.with_settled_lengths(), fusion).finish(self)
     }
 }
 

@@ -12,18 +12,12 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-pub(crate) use lexer::is_identifier;
 pub use parser::MAX_NESTING;
 pub use registry::{Arguments, FromArgument, Registry};
 
-use crate::Graph;
+use crate::graph::Graph;
 
 impl Graph {
-    /// Reads the text of a `.graph` file.
-    pub fn parse(text: &str) -> Result<Graph, ParseError> {
-        Self::parse_with(text, &Registry::new())
-    }
-
     /// Like [`parse`](Self::parse), with the caller's operations.
     pub fn parse_with(text: &str, registry: &Registry) -> Result<Graph, ParseError> {
         let text = text.trim_start_matches('\u{feff}');
@@ -48,12 +42,12 @@ pub struct ParseError {
 
 /// A message about some bytes of the text.
 #[derive(Debug)]
-pub struct Mistake {
+pub struct Diagnostic {
     message: String,
     span: Range<usize>,
 }
 
-type Parsed<T> = Result<T, Mistake>;
+type Parsed<T> = Result<T, Diagnostic>;
 
 /// Places a message that has no place yet.
 trait At<T> {
@@ -62,7 +56,7 @@ trait At<T> {
 
 impl<T, E: Into<String>> At<T> for Result<T, E> {
     fn at(self, span: &Range<usize>) -> Parsed<T> {
-        self.map_err(|message| Mistake {
+        self.map_err(|message| Diagnostic {
             message: message.into(),
             span: span.clone(),
         })
@@ -85,7 +79,7 @@ fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Strin
 }
 
 impl ParseError {
-    fn new(text: &str, Mistake { message, span }: Mistake) -> Self {
+    fn new(text: &str, Diagnostic { message, span }: Diagnostic) -> Self {
         const LINE_ENDS: [char; 2] = ['\r', '\n'];
         let before = &text[..span.start];
         let line_start = before.rfind(LINE_ENDS).map_or(0, |end| end + 1);

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Graph, MAX_ELEMENTS, Op, TensorType, check_elements};
-use crate::size::{bracketed, joined};
-use crate::{HostTensor, Scalar, Size, Sizes};
+use rocke_arch::Scalar;
+
+use super::{Graph, Op};
+use crate::size::{Size, Sizes, bracketed, joined};
+use crate::tensor::{HostTensor, MAX_ELEMENTS, TensorType, check_elements};
 
 /// Why sizes or tensors do not suit a graph.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -295,20 +297,5 @@ impl Graph {
             }
         }
         Ok(())
-    }
-}
-
-impl TensorType {
-    /// The shape once the named sizes have these values.
-    pub fn concrete_shape(&self, sizes: &Sizes) -> Vec<u64> {
-        Size::eval_all(&self.shape, sizes)
-    }
-
-    /// The memory that it takes once the named sizes have these values.
-    pub fn bytes(&self, sizes: &Sizes) -> u64 {
-        self.shape
-            .iter()
-            .map(|size| size.count(sizes))
-            .fold(self.dtype.bytes().into(), u64::saturating_mul)
     }
 }

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 
-use super::{Graph, NodeId, Reduction, TensorType, Typed};
-use crate::Size;
-use crate::operation::Operation;
-use crate::ops::Experts;
+use super::{Graph, NodeId, Operation, Reduction, Typed};
+use crate::size::Size;
+use crate::tensor::TensorType;
 
 /// Builds a [`Graph`] from operations on [`Tensor`]s.
 ///
@@ -36,7 +35,7 @@ pub struct GraphBuilder(RefCell<Result<Graph, GraphError>>);
 pub struct Tensor<'g> {
     pub(crate) builder: &'g GraphBuilder,
     /// Means nothing once the builder has failed.
-    id: NodeId,
+    pub(crate) id: NodeId,
 }
 
 /// An operation that is not well typed.
@@ -50,13 +49,13 @@ pub struct GraphError {
 }
 
 /// A [`Tensor`], a number or a [`Size`].
-pub trait Operand<'g> {
+pub trait IntoTensor<'g> {
     /// This value as a tensor of `builder`.
     #[track_caller]
     fn into_tensor(self, builder: &'g GraphBuilder) -> Tensor<'g>;
 }
 
-impl<'g> Operand<'g> for Tensor<'g> {
+impl<'g> IntoTensor<'g> for Tensor<'g> {
     fn into_tensor(self, builder: &'g GraphBuilder) -> Tensor<'g> {
         let is_own = std::ptr::eq(self.builder, builder);
         builder.tensor(|_| {
@@ -69,13 +68,13 @@ impl<'g> Operand<'g> for Tensor<'g> {
     }
 }
 
-impl<'g> Operand<'g> for f64 {
+impl<'g> IntoTensor<'g> for f64 {
     fn into_tensor(self, builder: &'g GraphBuilder) -> Tensor<'g> {
         builder.tensor(|graph| graph.constant(self))
     }
 }
 
-impl<'g> Operand<'g> for Size {
+impl<'g> IntoTensor<'g> for Size {
     fn into_tensor(self, builder: &'g GraphBuilder) -> Tensor<'g> {
         builder.tensor(|graph| graph.size_value(self))
     }
@@ -124,15 +123,13 @@ impl GraphBuilder {
         operation: impl Operation,
         operands: &[Tensor<'g>],
     ) -> [Tensor<'g>; N] {
-        let (name, operands) = (operation.name(), self.ids(operands));
-        let results = self.attempt(|graph| {
+        let name = operation.name();
+        let operands = self.ids(operands);
+        self.tensors(|graph| {
             let results = graph.apply(Arc::new(operation), &operands)?;
             <[_; N]>::try_from(results)
                 .map_err(|results| format!("`{name}` has {} results, not {N}", results.len()))
-        });
-        results
-            .unwrap_or([NodeId(0); N])
-            .map(|id| Tensor { builder: self, id })
+        })
     }
 
     /// The graph with these named outputs, or the first mistake that was made.
@@ -167,15 +164,23 @@ impl GraphBuilder {
     }
 
     #[track_caller]
-    fn tensor(&self, add: impl FnOnce(&mut Graph) -> Typed) -> Tensor<'_> {
-        Tensor {
-            builder: self,
-            id: self.attempt(add).unwrap_or(NodeId(0)),
-        }
+    pub(crate) fn tensor(&self, add: impl FnOnce(&mut Graph) -> Typed) -> Tensor<'_> {
+        let [tensor] = self.tensors(|graph| Ok([add(graph)?]));
+        tensor
+    }
+
+    /// Handles to the nodes that `add` makes, or placeholders once the builder has failed.
+    #[track_caller]
+    pub(crate) fn tensors<const N: usize>(
+        &self,
+        add: impl FnOnce(&mut Graph) -> Typed<[NodeId; N]>,
+    ) -> [Tensor<'_>; N] {
+        let ids = self.attempt(add).unwrap_or([NodeId(0); N]);
+        ids.map(|id| Tensor { builder: self, id })
     }
 
     #[track_caller]
-    fn id<'g>(&'g self, operand: impl Operand<'g>) -> NodeId {
+    pub(crate) fn id<'g>(&'g self, operand: impl IntoTensor<'g>) -> NodeId {
         operand.into_tensor(self).id
     }
 
@@ -197,7 +202,7 @@ macro_rules! methods {
     )*) => {$(
         $(#[doc = $doc])+
         #[track_caller]
-        pub fn $name(self, $($($operand: impl Operand<'g>,)*)? $($param: $ty),*) -> Self {
+        pub fn $name(self, $($($operand: impl IntoTensor<'g>,)*)? $($param: $ty),*) -> Self {
             $($(let $operand = self.builder.id($operand);)*)?
             let $x = self.id;
             self.builder.tensor(|$graph| $add)
@@ -221,40 +226,6 @@ macro_rules! pointwise {
 }
 
 impl<'g> Tensor<'g> {
-    /// From a router's logits, the weights and the indices of each token's `k` likeliest experts. If they are
-    /// renormalised, the weights of a token add up to one.
-    #[track_caller]
-    pub fn moe_route(self, k: i64, renormalize: bool) -> [Self; 2] {
-        let routing = self
-            .builder
-            .attempt(|graph| graph.moe_route(self.id, k.into(), renormalize));
-        routing
-            .unwrap_or([NodeId(0); 2])
-            .map(|id| Tensor { id, ..self })
-    }
-
-    /// For each row, the weighted sum of what its experts make of it. `routing` is the weights and the indices.
-    #[track_caller]
-    pub fn moe(self, routing: [Self; 2], experts: Experts<Self>) -> Self {
-        let (id, activation) = (|tensor| self.builder.id(tensor), experts.activation);
-        let (routing, matrices, scales) = (
-            routing.map(id),
-            experts.matrices.map(id),
-            experts.scales.map(|it| it.map(id)),
-        );
-        self.builder.tensor(|graph| {
-            graph.moe(
-                self.id,
-                routing,
-                Experts {
-                    matrices,
-                    scales,
-                    activation,
-                },
-            )
-        })
-    }
-
     pointwise! {
         unary: abs Abs, reciprocal Reciprocal, sqrt Sqrt, rsqrt Rsqrt, exp Exp, exp2 Exp2, expm1 Expm1, log Log,
             log2 Log2, log1p Log1p, sin Sin, cos Cos, tanh Tanh, erf Erf, sigmoid Sigmoid, silu Silu, relu Relu,
@@ -357,7 +328,7 @@ impl<'g> Tensor<'g> {
 
 macro_rules! operators {
     ($($trait:ident $method:ident),*) => {$(
-        impl<'g, T: Operand<'g>> ops::$trait<T> for Tensor<'g> {
+        impl<'g, T: IntoTensor<'g>> ops::$trait<T> for Tensor<'g> {
             type Output = Self;
 
             #[track_caller]

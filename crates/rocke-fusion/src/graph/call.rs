@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use rocke_arch::Scalar;
 
-use super::{Graph, NodeId, Op, TensorType, Typed};
-use crate::Size;
-use crate::operation::Operation;
-use crate::size::joined;
+use super::{Graph, NodeId, Op, Operation, Typed};
+use crate::size::{Size, joined};
+use crate::tensor::TensorType;
 
 /// One use of an operation. Its node has no value: a node for each result follows it.
 #[derive(Clone, Debug)]

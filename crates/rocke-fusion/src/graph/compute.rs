@@ -3,9 +3,9 @@
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 
-use super::{Graph, NodeId, Norm, Op, Reduction, Typed, is_index};
-use crate::Size;
-use crate::size::bracketed;
+use super::{Graph, NodeId, Norm, Op, Reduction, Typed};
+use crate::size::{Size, bracketed};
+use crate::tensor::is_index;
 
 /// The type of a result that is not in general a whole number. fp8 is for storage: only `cast` makes it.
 fn as_float(dtype: Scalar) -> Scalar {

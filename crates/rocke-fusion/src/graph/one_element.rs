@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{Graph, Typed};
-use crate::Size;
+use crate::size::Size;
 
 /// The lengths of a graph's slices of one element.
 #[derive(Clone, Debug, Default)]

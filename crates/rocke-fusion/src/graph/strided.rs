@@ -1,9 +1,9 @@
 //! Tensors that are not row-major.
 
-use super::{Graph, Node, NodeId, Op, TensorType, Typed};
-use crate::Size;
-use crate::schedule::{Access, Reindex};
-use crate::size::bracketed;
+use super::{Graph, Node, NodeId, Op, Typed};
+use crate::size::{Size, bracketed};
+use crate::tensor::access::Access;
+use crate::tensor::{TensorType, check_shape};
 
 /// The most views that `as_strided` looks through.
 const MAX_VIEWS: usize = 100;
@@ -38,7 +38,7 @@ impl Graph {
                     || format!("the stride {stride} is zero; write 0 for an axis that repeats");
                 self.require_not_negative(stride - &Size::ONE, fix)?;
             }
-            super::check_shape(&[size.clone(), stride.clone()])?;
+            check_shape(&[size.clone(), stride.clone()])?;
             slack = &slack - &(&(size - &Size::ONE) * stride);
         }
         self.require_not_negative(slack, || format!("{asked} reaches past the end of {ty}"))?;
@@ -73,7 +73,7 @@ impl Graph {
         {
             let node = self.node(view);
             let operand = self.shape(node.args[0]);
-            match access.reindexed(&Reindex::of_view(self, node), operand, &node.ty.shape) {
+            match access.reindexed(&self.view_indexing(node), operand, &node.ty.shape) {
                 Some(viewed) => access = viewed,
                 // Such a reshape copies.
                 None => (base, access) = (view, whole(view)),

@@ -1,9 +1,10 @@
 //! The types of the operations that only move elements, by PyTorch's rules.
 
 use super::compute::widen;
-use super::{Graph, NodeId, Op, Slice, Typed, check_shape};
-use crate::Size;
-use crate::size::bracketed;
+use super::{Graph, Node, NodeId, Op, Slice, Typed};
+use crate::size::{Size, bracketed};
+use crate::tensor::access::Reindex;
+use crate::tensor::{MAX_ELEMENTS, check_shape};
 
 /// What a slice such as `-1:` makes of a named axis that is too short for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -13,6 +14,34 @@ enum OneElement {
 }
 
 impl Graph {
+    /// How a node that [is a view](Op::is_view) indexes its operand.
+    pub(crate) fn view_indexing<'a>(&self, node: &'a Node) -> Reindex<'a> {
+        let old = self.shape(node.args[0]);
+        let new = &node.ty.shape[..];
+        match &node.op {
+            Op::Reshape => Reindex::Reshape {
+                shape: new,
+                repeats: 0,
+            },
+            Op::Contiguous | Op::Expand => {
+                let source = |axis: usize| {
+                    let source = (axis + old.len()).checked_sub(new.len())?;
+                    (old[source] == new[axis] || !self.is_at_most_one(&old[source]))
+                        .then_some(source)
+                };
+                Reindex::Axes((0..new.len()).map(source).collect())
+            }
+            Op::Permute(order) => Reindex::permute(order),
+            Op::Slice(slice) => Reindex::Slice {
+                dim: slice.dim,
+                first: &slice.first,
+                step: slice.step,
+            },
+            Op::Strided(steps) => Reindex::Steps(steps),
+            op => unreachable!("`{}` is no view", op.name()),
+        }
+    }
+
     /// One size may be -1, which stands for whatever remains.
     pub(crate) fn reshape(&mut self, x: NodeId, mut shape: Vec<Size>) -> Typed {
         check_shape(&shape)?;
@@ -199,7 +228,7 @@ impl Graph {
             .try_for_each(|bound| self.require_declared(bound))?;
         let size = ty.shape[dim].clone();
         // PyTorch writes a missing stop as the greatest integer.
-        let most = super::MAX_ELEMENTS as i64;
+        let most = MAX_ELEMENTS as i64;
         let clamp = |bound: Size| {
             bound
                 .known()

@@ -4,7 +4,8 @@ use rocke_kernels::{Convolution, Operator, Pass, Sliding};
 
 use super::window::{Windows, features, four, operator, pair};
 use crate::operation::{
-    Arguments, Array, Binding, Draw, Given, Layout, Mistake, NodeId, Operation, Registry, Require,
+    Arguments, Array, Binding, Diagnostic, Draw, Given, Layout, NodeId, Operation, Registry,
+    Require,
 };
 use crate::size::bracketed;
 use crate::{Size, TensorType};
@@ -108,7 +109,7 @@ impl Conv2d {
         call: &mut Arguments<'_, '_>,
         wanted: Wanted,
         operands: [NodeId; 2],
-    ) -> Result<Vec<NodeId>, Mistake> {
+    ) -> Result<Vec<NodeId>, Diagnostic> {
         let sliding = Sliding {
             stride: pair(call, "stride", Some([1; 2]))?,
             padding: pair(call, "padding", Some([0; 2]))?,

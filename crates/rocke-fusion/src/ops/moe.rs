@@ -9,7 +9,7 @@ use rocke_kernels::{BinaryOp, Operator, UnaryOp};
 use super::{Gather, GroupedMatmul, Rank};
 use crate::graph::{NodeId, Typed};
 use crate::operation::{Array, Binding, Draw, Estimate, Given, Operation, Registry, Require};
-use crate::{Graph, Size, TensorType};
+use crate::{Graph, Size, Tensor, TensorType};
 
 /// The most experts that a token may choose. The sum over them is written out.
 const MAX_CHOICES: i64 = 32;
@@ -79,6 +79,31 @@ pub struct Experts<T> {
     pub scales: [Option<T>; 3],
     /// The function of the gate.
     pub activation: UnaryOp,
+}
+
+impl Tensor<'_> {
+    /// From a router's logits, the weights and the indices of each token's `k` likeliest experts.
+    /// If they are renormalised, the weights of a token add up to one.
+    #[track_caller]
+    pub fn moe_route(self, k: i64, renormalize: bool) -> [Self; 2] {
+        self.builder
+            .tensors(|graph| graph.moe_route(self.id, k.into(), renormalize))
+    }
+
+    /// For each row, the weighted sum of what its experts make of it. `routing` is the weights and
+    /// the indices.
+    #[track_caller]
+    pub fn moe(self, routing: [Self; 2], experts: Experts<Self>) -> Self {
+        let id = |tensor| self.builder.id(tensor);
+        let routing = routing.map(id);
+        let experts = Experts {
+            matrices: experts.matrices.map(id),
+            scales: experts.scales.map(|scale| scale.map(id)),
+            activation: experts.activation,
+        };
+        self.builder
+            .tensor(|graph| graph.moe(self.id, routing, experts))
+    }
 }
 
 impl Graph {

@@ -4,7 +4,7 @@ use rocke_kernels::{BinaryOp, Convolution, Operator, Pass, ReduceOp, Sliding};
 
 use super::window::{Windows, features, four, operator, pair};
 use crate::operation::{
-    Arguments, Array, Binding, Estimate, Given, Layout, Mistake, NodeId, Operation, Registry,
+    Arguments, Array, Binding, Diagnostic, Estimate, Given, Layout, NodeId, Operation, Registry,
     Require,
 };
 use crate::{Size, TensorType};
@@ -70,7 +70,7 @@ impl Pool2d {
         call: &mut Arguments<'_, '_>,
         pooling: Pooling,
         dilation: [u64; 2],
-    ) -> Result<Vec<NodeId>, Mistake> {
+    ) -> Result<Vec<NodeId>, Diagnostic> {
         if call.get_or("ceil_mode", false)? {
             return call
                 .refuse("`ceil_mode` must be false; pad the input to whole windows instead");

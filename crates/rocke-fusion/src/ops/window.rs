@@ -3,14 +3,14 @@
 use rocke_kernels::{Convolution, Operator, Pass, Sliding};
 
 use crate::Size;
-use crate::operation::{Arguments, Array, Binding, Epilogue, Estimate, Mistake, Require};
+use crate::operation::{Arguments, Array, Binding, Diagnostic, Epilogue, Estimate, Require};
 
 /// A setting that is one number for both directions, or a list of two.
 pub(super) fn pair(
     call: &mut Arguments<'_, '_>,
     param: &str,
     default: Option<[u64; 2]>,
-) -> Result<[u64; 2], Mistake> {
+) -> Result<[u64; 2], Diagnostic> {
     let given: Vec<i64> = match default {
         Some(default) => call.get_or(param, default.map(|value| value as i64).to_vec())?,
         None => call.get(param)?,

@@ -8,8 +8,9 @@ use rocke_kernels::{
 use super::TENSOR_ALIGN;
 use super::authored::Checked;
 use crate::operation::{Binding, Epilogue, Layout, Strided};
-use crate::schedule::{Access, Anchor, Factor, Invocation, Placed, Product};
-use crate::{Region, Size, Sizes};
+use crate::schedule::{CallTensor, CustomCall, Gemm, GemmOperand, Region, RegionKind};
+use crate::size::{Size, Sizes};
+use crate::tensor::access::Access;
 
 /// Gives sizes their values.
 #[derive(Clone, Copy)]
@@ -28,17 +29,17 @@ impl<'a> Binder<'a> {
     }
 
     pub fn operator(self, region: &Region) -> Result<Box<dyn Operator>, ProblemError> {
-        Ok(match &region.anchor {
-            Anchor::Call(call) => Checked::lower(&*call.operation, self.binding(region, call))?,
-            Anchor::Copy => Box::new(in_halves(self.problem(region))),
-            _ if region.siblings.is_empty() => Box::new(self.problem(region)),
+        Ok(match &region.kind {
+            RegionKind::Call(call) => Checked::lower(&*call.operation, self.binding(region, call))?,
+            RegionKind::Copy => Box::new(in_halves(self.problem(region))),
+            _ if region.horizontal.is_empty() => Box::new(self.problem(region)),
             _ => Box::new(SideBySide(
-                region.parts().map(|part| self.problem(part)).collect(),
+                region.members().map(|part| self.problem(part)).collect(),
             )),
         })
     }
 
-    pub fn binding(self, region: &Region, call: &Invocation) -> Binding<'a> {
+    pub fn binding(self, region: &Region, call: &CustomCall) -> Binding<'a> {
         let (this, operation) = (
             Self {
                 is_general: false,
@@ -46,7 +47,7 @@ impl<'a> Binder<'a> {
             },
             &call.operation,
         );
-        let strided = |Placed { access, shape }: &Placed, layout| {
+        let strided = |CallTensor { access, shape }: &CallTensor, layout| {
             let (shape, mut view) = (Size::eval_all(shape, self.sizes), this.view(access));
             match layout {
                 Layout::RowMajor => view.strides = View::contiguous(view.dtype, &shape).strides,
@@ -91,13 +92,13 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// The pointwise work of a region, without its siblings, and any reduction or matrix product.
+    /// The pointwise work of a region, without those fused horizontally, and any reduction or matrix product.
     pub fn problem(self, region: &Region) -> Problem {
         Problem {
-            kind: match &region.anchor {
-                Anchor::Pointwise | Anchor::Copy | Anchor::Call(_) => Kind::Pointwise,
-                Anchor::Rows { axes } => Kind::Rows { axes: *axes },
-                Anchor::Gemm(product) => self.gemm(product),
+            kind: match &region.kind {
+                RegionKind::Pointwise | RegionKind::Copy | RegionKind::Call(_) => Kind::Pointwise,
+                RegionKind::Rows { axes } => Kind::Rows { axes: *axes },
+                RegionKind::Gemm(product) => self.gemm(product),
             },
             shape: region.shape.iter().map(|size| self.eval(size)).collect(),
             inputs: region
@@ -119,8 +120,9 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn gemm(self, Product { k, factors, twin }: &Product) -> Kind {
-        let prologue = |factor: &Factor| {
+    fn gemm(self, Gemm { k, a, b, gate_b }: &Gemm) -> Kind {
+        let factors = [a, b];
+        let prologue = |factor: &GemmOperand| {
             let (formula, dtype) = factor.prologue.clone()?;
             let inputs = factor.loads[1..]
                 .iter()
@@ -134,10 +136,10 @@ impl<'a> Binder<'a> {
             })
         };
         let (prologues, twin) = (
-            factors.each_ref().map(prologue),
-            twin.as_ref().map(|twin| self.view(twin)),
+            factors.map(prologue),
+            gate_b.as_ref().map(|twin| self.view(twin)),
         );
-        let [a, b] = factors.each_ref().map(|factor| self.view(&factor.loads[0]));
+        let [a, b] = factors.map(|factor| self.view(&factor.loads[0]));
         Kind::Gemm {
             k: self.eval(k),
             a,

@@ -5,10 +5,9 @@ use std::ops::Add;
 
 use rocke_arch::Scalar;
 
-use super::array::Array;
-use super::estimate::{Estimate, distance};
-use crate::HostTensor;
+use crate::estimate::{Array, Estimate, distance};
 use crate::size::bracketed;
+use crate::tensor::HostTensor;
 
 /// Repeated, these bytes are a NaN in every float type, with a payload that no arithmetic produces, and are not
 /// a truth value.
@@ -45,12 +44,12 @@ pub struct Check {
     /// The mean of their tolerances.
     pub mean_tolerance: f64,
     /// The element that used the greatest share of its tolerance.
-    pub worst: Option<Miss>,
+    pub worst: Option<Mismatch>,
 }
 
 /// One element that differs from the reference.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Miss {
+pub struct Mismatch {
     /// Where it is.
     pub index: Vec<usize>,
     /// Its value.
@@ -141,7 +140,7 @@ impl Expected {
             if share > worst_share {
                 worst_share = share;
                 let index = self.index_of(position);
-                check.worst = Some(Miss {
+                check.worst = Some(Mismatch {
                     index,
                     got,
                     expected: item.value,
@@ -236,7 +235,7 @@ impl fmt::Display for Check {
                 "; mean magnitude {mean_value:.2e}, mean tolerance {mean_tolerance:.1e}"
             )?;
         }
-        let Some(Miss {
+        let Some(Mismatch {
             index,
             got,
             expected,

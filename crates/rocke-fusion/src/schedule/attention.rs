@@ -7,10 +7,11 @@ use std::sync::Arc;
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, Term, UnaryOp};
 
-use super::access::Reindex;
 use super::fuse::{Fuser, Lazy, Slot};
-use crate::graph::{NodeId, Op};
-use crate::{Graph, Size, TensorType};
+use crate::graph::{Graph, NodeId, Op};
+use crate::size::Size;
+use crate::tensor::TensorType;
+use crate::tensor::access::Reindex;
 
 /// The most steps between a product and the softmax.
 const MOST_STEPS: usize = 8;

@@ -7,12 +7,12 @@ use rocke_kernels::BinaryOp::{Add, Div, Eq, Mul, Pow, Sub};
 use rocke_kernels::{Accuracy, BinaryOp, ReduceOp, Term, UnaryOp};
 
 use super::RuntimeScalar;
-use super::access::Reindex;
 use super::fuse::{Fuser, Lazy};
 use super::precision::Precision;
 use super::statistics::Rows;
-use crate::Graph;
-use crate::graph::{Node, Op, Reduction, is_index};
+use crate::graph::{Graph, Node, Op, Reduction};
+use crate::tensor::access::Reindex;
+use crate::tensor::is_index;
 
 /// Steps inside an operation are f32, in case a region ends among them. Only the last has the node's type.
 pub(super) const INNER: Scalar = Scalar::F32;
@@ -89,7 +89,7 @@ impl Fuser {
             }
             (Op::Norm(norm), [x, affine @ ..]) => self.norm(*norm, x, affine, precision),
             (Op::Matmul, [a, b]) => self.matmul(a, b, dtype, shape),
-            (op, [x]) if op.is_view() => self.view(x, &Reindex::of_view(graph, node), shape),
+            (op, [x]) if op.is_view() => self.view(x, &graph.view_indexing(node), shape),
             (op, _) => unreachable!("`{}` has the wrong number of operands", op.name()),
         }
     }

@@ -19,23 +19,24 @@
 
 mod call;
 mod destination;
-mod draft;
 mod finish;
 mod forward;
-mod product;
+mod gemm;
+mod group;
 mod terms;
 
 use rocke_arch::Scalar;
 use rocke_kernels::{Node, ReduceOp, Term};
 use rustc_hash::FxHashMap;
 
-use super::access::{Access, Axes, Reindex, Shape, real_axes, row_major};
-use super::{Anchor, Boundary, Fusion, Place, RuntimeScalar};
-use crate::graph::{NodeId, is_index};
-use crate::{Graph, Size, TensorType};
+use super::{Boundary, Fusion, Place, RegionKind, RuntimeScalar};
+use crate::graph::{Graph, NodeId};
+use crate::size::Size;
+use crate::tensor::access::{Access, Axes, Reindex, Shape, real_axes, row_major};
+use crate::tensor::{TensorType, is_index};
 pub(super) use call::Slot;
 use destination::Destinations;
-use draft::{Draft, LAZY_LIMITS, Tensor, Work};
+use group::{Draft, LAZY_LIMITS, Tensor, Work};
 use terms::{Count, Terms};
 
 /// An expression to be evaluated at each point of a shape.
@@ -192,8 +193,8 @@ impl Fuser {
             // A row kernel that computes it may go on with f32.
             let may_be_forwarded = |writer: usize| {
                 matches!(
-                    self.drafts[writer].anchor,
-                    Anchor::Pointwise | Anchor::Rows { .. }
+                    self.drafts[writer].kind,
+                    RegionKind::Pointwise | RegionKind::Rows { .. }
                 )
             };
             tensor.is_rounded || !tensor.writer.is_some_and(may_be_forwarded)
@@ -360,7 +361,7 @@ impl Fuser {
         let producer = self.last_producer(&self.terms.reachable([work.value.root], |_| false));
         if is_index(work.value.dtype) {
             let boundary = producer.map(|(_, tensor)| (Boundary::Operand, tensor));
-            let draft = self.start(Anchor::Copy, &work.value.shape, boundary);
+            let draft = self.start(RegionKind::Copy, &work.value.shape, boundary);
             return self.join(draft, work).expect("the region is empty");
         }
         let mut boundary = None;
@@ -379,7 +380,7 @@ impl Fuser {
             .copied()
             .is_none_or(|sibling| self.join(sibling, work).is_err())
         {
-            let draft = self.start(Anchor::Pointwise, shape, boundary);
+            let draft = self.start(RegionKind::Pointwise, shape, boundary);
             self.by_shape.insert(shape.clone(), draft);
             self.join(draft, work)
                 .expect("a lazy value fits an empty region");
@@ -388,11 +389,11 @@ impl Fuser {
 
     fn start(
         &mut self,
-        anchor: Anchor,
+        kind: RegionKind,
         shape: &[Size],
         boundary: Option<(Boundary, usize)>,
     ) -> usize {
-        self.drafts.push(Draft::new(anchor, shape, boundary));
+        self.drafts.push(Draft::new(kind, shape, boundary));
         self.drafts.len() - 1
     }
 

@@ -15,8 +15,7 @@ use rocke_kernels::{Accuracy, BinaryOp, UnaryOp};
 
 use super::Schedule;
 use super::attention::Written;
-use crate::Graph;
-use crate::graph::{Node, NodeId, Op};
+use crate::graph::{Graph, Node, NodeId, Op};
 
 /// How one node is computed.
 #[derive(Clone, Copy)]

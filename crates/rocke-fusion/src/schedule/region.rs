@@ -5,9 +5,10 @@ use std::sync::Arc;
 use rocke_arch::Scalar;
 use rocke_kernels::{Formula, mean_noise};
 
-use super::{Access, Boundary, Shape};
-use crate::operation::Operation;
-use crate::{Size, Sizes};
+use super::Boundary;
+use crate::graph::Operation;
+use crate::size::{Size, Sizes};
+use crate::tensor::access::{Access, Shape};
 
 /// Operations that are computed together, at every point of one shape.
 #[derive(Clone, Debug)]
@@ -23,7 +24,7 @@ pub struct Region {
     pub boundary: Boundary,
     /// The name of the last computed value that it needed when it was started.
     pub waits_for: Option<String>,
-    pub(crate) anchor: Anchor,
+    pub(crate) kind: RegionKind,
     pub(crate) shape: Shape,
     /// Like regions share it.
     pub(crate) formula: Arc<Formula>,
@@ -31,57 +32,61 @@ pub struct Region {
     pub(crate) outputs: Vec<Access>,
     pub(crate) scalars: Vec<RuntimeScalar>,
     /// Independent regions that share its launch. Its own lists of names cover them.
-    pub(crate) siblings: Vec<Region>,
+    pub(crate) horizontal: Vec<Region>,
 }
 
 /// What a region does beside its pointwise work.
 #[derive(Clone, Debug)]
-pub(crate) enum Anchor {
+pub(crate) enum RegionKind {
     Pointwise,
     /// Reductions over the last `axes` axes.
     Rows {
         axes: usize,
     },
-    Gemm(Box<Product>),
+    Gemm(Box<Gemm>),
     /// One copy of indices.
     Copy,
-    Call(Invocation),
+    Call(CustomCall),
 }
 
 /// A matrix product.
 #[derive(Clone, Debug)]
-pub(crate) struct Product {
+pub(crate) struct Gemm {
     pub k: Size,
-    pub factors: [Factor; 2],
+    pub a: GemmOperand,
+    pub b: GemmOperand,
     /// A second right factor.
-    pub twin: Option<Access>,
+    pub gate_b: Option<Access>,
 }
 
-/// One side of a [`Product`].
+/// One side of a [`Gemm`].
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Factor {
+pub(crate) struct GemmOperand {
     /// The matrix, and then what else its prologue reads.
     pub loads: Vec<Access>,
     /// How its elements are computed, and their type.
     pub prologue: Option<(Formula, Scalar)>,
 }
 
-impl Product {
+impl Gemm {
     pub fn shares_left(&self, other: &Self) -> bool {
-        self.k == other.k && self.factors[0] == other.factors[0]
+        self.k == other.k && self.a == other.a
     }
 
     /// In the order of the GEMM's options, and then the two matrices.
     pub fn loads(&self) -> impl Iterator<Item = &Access> {
-        let others = self.factors.iter().flat_map(|factor| &factor.loads[1..]);
-        self.twin
-            .iter()
-            .chain(others)
-            .chain(self.factors.iter().map(|factor| &factor.loads[0]))
+        let others = [&self.a, &self.b]
+            .into_iter()
+            .flat_map(|factor| &factor.loads[1..]);
+        self.gate_b.iter().chain(others).chain(
+            [&self.a, &self.b]
+                .into_iter()
+                .map(|factor| &factor.loads[0]),
+        )
     }
 }
 
-impl Factor {
+impl GemmOperand {
     /// The matrix, if that is all there is to it.
     pub fn plain(&self) -> Option<&Access> {
         self.prologue.is_none().then(|| &self.loads[0])
@@ -90,16 +95,16 @@ impl Factor {
 
 /// An operation with its tensors in memory.
 #[derive(Clone, Debug)]
-pub(crate) struct Invocation {
+pub(crate) struct CustomCall {
     pub operation: Arc<dyn Operation>,
-    pub operands: Vec<Placed>,
+    pub operands: Vec<CallTensor>,
     /// None if it takes an epilogue, which the region then is.
-    pub results: Vec<Placed>,
+    pub results: Vec<CallTensor>,
 }
 
 /// An access with a shape of its own.
 #[derive(Clone, Debug)]
-pub(crate) struct Placed {
+pub(crate) struct CallTensor {
     pub access: Access,
     pub shape: Shape,
 }
@@ -125,11 +130,11 @@ pub(crate) enum RuntimeScalar {
 impl Region {
     /// The kind of kernel that computes it: `pointwise`, `rows`, `gemm`, or an operation's name.
     pub fn kind(&self) -> &'static str {
-        match &self.anchor {
-            Anchor::Call(call) => call.operation.name(),
-            Anchor::Pointwise | Anchor::Copy => "pointwise",
-            Anchor::Rows { .. } => "rows",
-            Anchor::Gemm(_) => "gemm",
+        match &self.kind {
+            RegionKind::Call(call) => call.operation.name(),
+            RegionKind::Pointwise | RegionKind::Copy => "pointwise",
+            RegionKind::Rows { .. } => "rows",
+            RegionKind::Gemm(_) => "gemm",
         }
     }
 
@@ -176,14 +181,14 @@ impl Region {
     /// Whether two regions are the same formulas over tensors of the same types and layouts.
     pub(crate) fn is_same_work(&self, other: &Self) -> bool {
         let is_alike = |(a, b): (&Region, &Region)| {
-            a.anchor.is_like(&b.anchor)
+            a.kind.is_like(&b.kind)
                 && (&a.shape, &a.scalars, &a.formula) == (&b.shape, &b.scalars, &b.formula)
         };
         let lies_alike = |(a, b): (&Access, &Access)| {
             (a.dtype, &a.strides, &a.offset) == (b.dtype, &b.strides, &b.offset)
         };
-        self.siblings.len() == other.siblings.len()
-            && self.parts().zip(other.parts()).all(is_alike)
+        self.horizontal.len() == other.horizontal.len()
+            && self.members().zip(other.members()).all(is_alike)
             && self
                 .loads()
                 .chain(self.stores())
@@ -192,22 +197,22 @@ impl Region {
     }
 
     /// Itself and its siblings.
-    pub(crate) fn parts(&self) -> impl Iterator<Item = &Self> {
-        std::iter::once(self).chain(&self.siblings)
+    pub(crate) fn members(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.horizontal)
     }
 
     /// In the order of `Arg::Input`. A matrix product's A and B come last.
     pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
-        self.parts().flat_map(|part| {
-            let operands = part.anchor.operands().iter().map(|operand| &operand.access);
-            operands.chain(&part.inputs).chain(part.anchor.matrices())
+        self.members().flat_map(|part| {
+            let operands = part.kind.operands().iter().map(|operand| &operand.access);
+            operands.chain(&part.inputs).chain(part.kind.matrices())
         })
     }
 
     /// In the order of `Arg::Output`.
     pub(crate) fn stores(&self) -> impl Iterator<Item = &Access> {
-        self.parts().flat_map(|part| {
-            part.anchor
+        self.members().flat_map(|part| {
+            part.kind
                 .results()
                 .iter()
                 .map(|result| &result.access)
@@ -216,15 +221,15 @@ impl Region {
     }
 }
 
-impl Anchor {
+impl RegionKind {
     /// Whether they differ only in their tensors. Operations cannot be compared, and so are never alike.
     fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Pointwise, Self::Pointwise) | (Self::Copy, Self::Copy) => true,
             (Self::Rows { axes }, Self::Rows { axes: others }) => axes == others,
             (Self::Gemm(a), Self::Gemm(b)) => {
-                let mut factors = a.factors.iter().zip(&b.factors);
-                (&a.k, a.twin.is_some()) == (&b.k, b.twin.is_some())
+                let mut factors = [(&a.a, &b.a), (&a.b, &b.b)].into_iter();
+                (&a.k, a.gate_b.is_some()) == (&b.k, b.gate_b.is_some())
                     && factors.all(|(a, b)| a.prologue == b.prologue)
             }
             _ => false,
@@ -241,7 +246,7 @@ impl Anchor {
         .flatten()
     }
 
-    pub(crate) fn operands(&self) -> &[Placed] {
+    pub(crate) fn operands(&self) -> &[CallTensor] {
         if let Self::Call(call) = self {
             &call.operands
         } else {
@@ -249,7 +254,7 @@ impl Anchor {
         }
     }
 
-    pub(crate) fn results(&self) -> &[Placed] {
+    pub(crate) fn results(&self) -> &[CallTensor] {
         if let Self::Call(call) = self {
             &call.results
         } else {

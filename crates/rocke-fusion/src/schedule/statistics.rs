@@ -22,8 +22,8 @@ use super::RuntimeScalar;
 use super::decompose::INNER;
 use super::fuse::{Fuser, Lazy};
 use super::precision::{Precision, is_16_bit};
-use crate::Size;
 use crate::graph::Norm;
+use crate::size::Size;
 
 /// The rows of a tensor.
 #[derive(Clone, Copy)]

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 
 use super::value::{Infix, Value};
 use super::{At, Parsed, Registry, suggestion};
-use crate::graph::{NodeId, Reduction, Typed};
-use crate::{Graph, Size};
+use crate::graph::{Graph, NodeId, Reduction, Typed};
+use crate::size::Size;
 
 pub(super) struct Argument<'t> {
     pub keyword: Option<&'t str>,

@@ -22,14 +22,3 @@ pub(super) enum Token {
     Stray,
     End,
 }
-
-/// Names that stand for a value, or that start a statement.
-const RESERVED: [&str; 10] = [
-    "return", "true", "false", "none", "inf", "nan", "True", "False", "None", "graph",
-];
-
-/// Whether `text` can name a tensor or a size.
-pub(crate) fn is_identifier(text: &str) -> bool {
-    let mut lexer = Token::lexer(text);
-    lexer.next() == Some(Ok(Token::Name)) && lexer.slice() == text && !RESERVED.contains(&text)
-}

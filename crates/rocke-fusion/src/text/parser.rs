@@ -8,11 +8,11 @@ use rocke_kernels::BinaryOp;
 use rustc_hash::FxHashMap;
 
 use super::functions::{self, Argument};
-use super::lexer::{Token, is_identifier};
+use super::lexer::Token;
 use super::value::{Infix, Value};
-use super::{At, Mistake, Parsed, Registry, suggestion};
-use crate::graph::{NodeId, Typed};
-use crate::{Graph, Size};
+use super::{At, Diagnostic, Parsed, Registry, suggestion};
+use crate::graph::{Graph, NodeId, Typed, is_identifier};
+use crate::size::Size;
 
 /// The deepest that the expressions of a `.graph` file nest.
 pub const MAX_NESTING: usize = 100;
@@ -526,7 +526,7 @@ impl<'t> Parser<'t> {
                 format!("expected {wanted}, found `{:.40}`{hint}", self.text())
             }
         };
-        Err(Mistake {
+        Err(Diagnostic {
             message,
             span: self.span.clone(),
         })

@@ -4,9 +4,8 @@ use std::fmt;
 
 use rustc_hash::FxHashSet;
 
-use crate::graph::{Node, NodeId, Op, Reduction};
-use crate::size::{bracketed, joined};
-use crate::{Graph, Size};
+use crate::graph::{Graph, Node, NodeId, Op, Reduction};
+use crate::size::{Size, bracketed, joined};
 
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -8,22 +8,16 @@ use rocke_arch::Scalar;
 
 use super::functions::{Call, integers, sizes};
 use super::value::Value;
-use super::{At, Mistake, Parsed};
-use crate::graph::{NodeId, Typed};
-use crate::operation::Operation;
-use crate::{Graph, Size, TensorType};
+use super::{At, Diagnostic, Parsed};
+use crate::graph::{Graph, NodeId, Operation, Typed};
+use crate::size::Size;
+use crate::tensor::TensorType;
 
 type Body = dyn Fn(&mut Arguments<'_, '_>) -> Parsed<Vec<NodeId>> + Send + Sync;
 
 /// Names [`Operation`]s for [`Graph::parse_with`].
 #[derive(Clone)]
 pub struct Registry(IndexMap<&'static str, (&'static [&'static str], Arc<Body>)>);
-
-impl Default for Registry {
-    fn default() -> Self {
-        Self::new()
-    }
-}
 
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,13 +26,9 @@ impl fmt::Debug for Registry {
 }
 
 impl Registry {
-    /// The library's operations.
-    pub fn new() -> Self {
-        let mut registry = Self(IndexMap::new());
-        crate::ops::LIBRARY
-            .iter()
-            .for_each(|register| register(&mut registry));
-        registry
+    /// One with no function at all.
+    pub(crate) fn empty() -> Self {
+        Self(IndexMap::new())
     }
 
     /// Adds a function, in place of any other of that name. `body` reads its arguments and gives its results.
@@ -46,7 +36,7 @@ impl Registry {
         &mut self,
         name: &'static str,
         params: &'static [&'static str],
-        body: impl Fn(&mut Arguments<'_, '_>) -> Result<Vec<NodeId>, Mistake> + Send + Sync + 'static,
+        body: impl Fn(&mut Arguments<'_, '_>) -> Result<Vec<NodeId>, Diagnostic> + Send + Sync + 'static,
     ) {
         self.0.insert(name, (params, Arc::new(body)));
     }
@@ -74,7 +64,7 @@ pub struct Arguments<'c, 'a>(&'c mut Call<'a>);
 /// What an argument can be read as: a tensor's [`NodeId`], a number, a flag, a text, a type, a size or a list.
 pub trait FromArgument: Sized {
     /// Reads the argument for `param`, which must be there.
-    fn read(arguments: &mut Arguments<'_, '_>, param: &str) -> Result<Self, Mistake>;
+    fn read(arguments: &mut Arguments<'_, '_>, param: &str) -> Result<Self, Diagnostic>;
 }
 
 impl FromArgument for NodeId {
@@ -106,12 +96,12 @@ from_argument! {
 
 impl Arguments<'_, '_> {
     /// An argument that must be given.
-    pub fn get<T: FromArgument>(&mut self, param: &str) -> Result<T, Mistake> {
+    pub fn get<T: FromArgument>(&mut self, param: &str) -> Result<T, Diagnostic> {
         T::read(self, param)
     }
 
     /// An argument that may be left out, or be `none`.
-    pub fn optional<T: FromArgument>(&mut self, param: &str) -> Result<Option<T>, Mistake> {
+    pub fn optional<T: FromArgument>(&mut self, param: &str) -> Result<Option<T>, Diagnostic> {
         self.0
             .argument(param)
             .is_some()
@@ -120,7 +110,7 @@ impl Arguments<'_, '_> {
     }
 
     /// An argument with a default.
-    pub fn get_or<T: FromArgument>(&mut self, param: &str, default: T) -> Result<T, Mistake> {
+    pub fn get_or<T: FromArgument>(&mut self, param: &str, default: T) -> Result<T, Diagnostic> {
         Ok(self.optional(param)?.unwrap_or(default))
     }
 
@@ -134,12 +124,12 @@ impl Arguments<'_, '_> {
         &mut self,
         operation: impl Operation,
         operands: &[NodeId],
-    ) -> Result<Vec<NodeId>, Mistake> {
+    ) -> Result<Vec<NodeId>, Diagnostic> {
         self.build(|graph| graph.apply(Arc::new(operation), operands))
     }
 
     /// Fails, with the call underlined.
-    pub fn refuse<T>(&self, message: impl Into<String>) -> Result<T, Mistake> {
+    pub fn refuse<T>(&self, message: impl Into<String>) -> Result<T, Diagnostic> {
         Err(message).at(&self.0.span)
     }
 

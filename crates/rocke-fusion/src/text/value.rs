@@ -5,8 +5,9 @@ use std::rc::Rc;
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, UnaryOp};
 
-use crate::graph::{NodeId, Typed, check_shape};
-use crate::{Graph, Size};
+use crate::graph::{Graph, NodeId, Typed};
+use crate::size::Size;
+use crate::tensor::check_shape;
 
 #[derive(Clone, Debug)]
 pub(super) enum Value {

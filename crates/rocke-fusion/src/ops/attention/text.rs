@@ -2,7 +2,7 @@
 
 use super::append::AppendOp;
 use super::{AttentionOp, AttentionOptions, Pass, mask_shape};
-use crate::operation::{Arguments, Mistake, NodeId, Registry};
+use crate::operation::{Arguments, Diagnostic, NodeId, Registry};
 
 /// The optional tensors, in the order of the kernels' inputs.
 const EXTRAS: [&str; 8] = [
@@ -57,7 +57,7 @@ pub(crate) fn register(registry: &mut Registry) {
     );
 }
 
-fn attention(call: &mut Arguments<'_, '_>, pass: Pass) -> Result<Vec<NodeId>, Mistake> {
+fn attention(call: &mut Arguments<'_, '_>, pass: Pass) -> Result<Vec<NodeId>, Diagnostic> {
     let options = AttentionOptions {
         causal: call.get_or("causal", false)?,
         window: call

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Fuser, Lazy};
-use crate::graph::NodeId;
-use crate::operation::{Layout, Operation};
-use crate::schedule::access::{Access, row_major};
-use crate::schedule::{Anchor, Boundary, Invocation, Placed};
-use crate::{Size, TensorType};
+use crate::graph::{Layout, NodeId, Operation};
+use crate::schedule::{Boundary, CallTensor, CustomCall, RegionKind};
+use crate::size::Size;
+use crate::tensor::TensorType;
+use crate::tensor::access::{Access, row_major};
 
 /// What is asked of one of an operation's results.
 pub(in crate::schedule) struct Slot {
@@ -42,12 +42,12 @@ impl Fuser {
         let boundary = self
             .last_producer(&roots)
             .map(|(_, tensor)| (Boundary::Operand, tensor));
-        let placed = |x: &Lazy| Placed {
+        let placed = |x: &Lazy| CallTensor {
             access: self.as_stored(x).expect("it was stored").clone(),
             shape: x.shape.clone(),
         };
         let operands = operands.iter().map(placed).collect();
-        let mut invocation = Invocation {
+        let mut invocation = CustomCall {
             operation: operation.clone(),
             operands,
             results: Vec::new(),
@@ -56,7 +56,7 @@ impl Fuser {
         let first = results[0].ty.clone();
         if operation.takes_epilogue() {
             return vec![self.product(
-                Anchor::Call(invocation),
+                RegionKind::Call(invocation),
                 first.dtype,
                 &first.shape,
                 boundary,
@@ -73,12 +73,12 @@ impl Fuser {
             let tensor = &mut self.tensors[access.buffer];
             (tensor.writer, tensor.computed) = (Some(self.drafts.len()), None);
             values.push(self.load(access.clone(), &ty.shape));
-            invocation.results.push(Placed {
+            invocation.results.push(CallTensor {
                 access,
                 shape: ty.shape.into(),
             });
         }
-        let draft = self.start(Anchor::Call(invocation), &first.shape, boundary);
+        let draft = self.start(RegionKind::Call(invocation), &first.shape, boundary);
         self.drafts[draft]
             .operations
             .extend(others.iter().chain(&self.current));

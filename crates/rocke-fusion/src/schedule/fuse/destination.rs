@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::Fuser;
-use crate::graph::{NodeId, Op};
-use crate::schedule::access::{Access, Reindex};
-use crate::{Graph, Size};
+use crate::graph::{Graph, NodeId, Op};
+use crate::size::Size;
+use crate::tensor::access::{Access, Reindex};
 
 /// How many views and joins are looked through.
 const REACH: usize = 12;

@@ -7,13 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Fuser;
-use super::draft::{Draft, Tensor};
+use super::group::{Draft, Tensor};
 use super::terms::Extract;
-use crate::Graph;
-use crate::graph::{Node, Op};
-use crate::schedule::{
-    Access, Boundary, Buffer, Fusion, Place, Region, Schedule, Update, siblings,
-};
+use crate::graph::{Graph, Node, Op};
+use crate::schedule::{Boundary, Buffer, Fusion, Place, Region, Schedule, Update, horizontal};
+use crate::tensor::access::Access;
 
 /// The most tensors that one kernel stores. A draft with more is computed again for the rest.
 const MAX_OUTPUTS: usize = 8;
@@ -36,7 +34,7 @@ impl Fuser {
             }
             if draft.stores.is_empty()
                 && !draft
-                    .anchor
+                    .kind
                     .results()
                     .iter()
                     .any(|it| is_needed[it.access.buffer])
@@ -48,7 +46,7 @@ impl Fuser {
                 draft.boundary.map(|(_, tensor)| tensor),
             );
             let mut add = |region: Region| {
-                let results = region.anchor.results().iter().map(|it| &it.access);
+                let results = region.kind.results().iter().map(|it| &it.access);
                 region
                     .loads()
                     .chain(results)
@@ -57,13 +55,13 @@ impl Fuser {
             };
             let ops = draft.op_names(graph);
             let Draft {
-                anchor,
+                kind,
                 shape,
                 mut stores,
                 boundary,
                 ..
             } = draft;
-            let mut region = |stores: &[(rocke_kernels::Node, Access)], ops, anchor, boundary| {
+            let mut region = |stores: &[(rocke_kernels::Node, Access)], ops, kind, boundary| {
                 let Extract {
                     formula,
                     inputs,
@@ -75,20 +73,20 @@ impl Fuser {
                     writes: Vec::new(),
                     boundary,
                     waits_for: None,
-                    anchor,
+                    kind,
                     shape: shape.clone(),
                     formula: shared(&mut formulas, formula),
                     inputs,
                     outputs: stores.iter().map(|(_, target)| target.clone()).collect(),
                     scalars,
-                    siblings: Vec::new(),
+                    horizontal: Vec::new(),
                 }
             };
             for stores in stores.chunks(MAX_OUTPUTS).skip(1).rev() {
                 add(region(
                     stores,
                     ops.clone(),
-                    anchor.clone(),
+                    kind.clone(),
                     Boundary::TooManyOutputs,
                 ));
             }
@@ -96,7 +94,7 @@ impl Fuser {
             add(region(
                 &stores,
                 ops,
-                anchor,
+                kind,
                 boundary.map_or(Boundary::Independent, |(why, _)| why),
             ));
         }
@@ -104,7 +102,7 @@ impl Fuser {
 
         let labels = self.labels(graph, &is_needed);
         for (region, awaited) in regions.iter_mut().zip(awaited) {
-            region.reads = distinct(&labels, region.anchor.loads().chain(&region.inputs));
+            region.reads = distinct(&labels, region.kind.loads().chain(&region.inputs));
             region.writes = distinct(&labels, region.stores());
             region.waits_for = awaited.map(|tensor| {
                 labels[tensor]
@@ -114,7 +112,7 @@ impl Fuser {
         }
         regions.reverse();
         if self.fusion == Fusion::On {
-            siblings::gather(&mut regions, self.tensors.len());
+            horizontal::gather(&mut regions, self.tensors.len());
         }
         let updates = self.updates(&regions);
         let buffer = |(tensor, label): (Tensor, Option<String>)| Buffer {

@@ -8,9 +8,9 @@ use rocke_kernels::{Node, Term};
 use smallvec::SmallVec;
 
 use super::Fuser;
-use super::draft::{Draft, Tensor};
+use super::group::{Draft, Tensor};
 use super::terms::Terms;
-use crate::schedule::Access;
+use crate::tensor::access::Access;
 
 impl Draft {
     /// What a load of each of its stores gives within it. `index` is its position, and `is_needed` says

@@ -7,7 +7,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use crate::graph::NodeId;
-use crate::schedule::{Access, RuntimeScalar};
+use crate::schedule::RuntimeScalar;
+use crate::tensor::access::Access;
 
 /// One large formula. Equal terms are one node, which is all the common-subexpression elimination there is.
 #[derive(Default)]

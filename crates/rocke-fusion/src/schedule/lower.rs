@@ -4,13 +4,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::attention::Written;
+use super::concat::Pieces;
 use super::fuse::{Fuser, Lazy, Slot};
-use super::pieces::Pieces;
 use super::precision::{self, Precision};
 use super::{Fusion, Place};
-use crate::graph::{Node, NodeId, Op};
-use crate::operation::Layout;
-use crate::{Graph, TensorType};
+use crate::graph::{Graph, Layout, Node, NodeId, Op};
+use crate::tensor::TensorType;
 
 struct Walk<'g> {
     graph: &'g Graph,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rocke_arch::{Scalar, host};
 
-use super::estimate::Estimate;
+use super::Estimate;
 
 /// A tensor of the reference.
 #[derive(Clone, Debug, Default)]
@@ -105,7 +105,7 @@ impl Array {
     }
 
     /// See [`Estimate::usable_as`].
-    pub(super) fn usable_as(&self, dtype: Scalar) -> Cow<'_, Self> {
+    pub(crate) fn usable_as(&self, dtype: Scalar) -> Cow<'_, Self> {
         match self.items.iter().any(|item| item.may_overflow(dtype)) {
             true => Cow::Owned(Self::zip(self.shape.clone(), [self], |[item]| {
                 item.usable_as(dtype)
@@ -130,7 +130,7 @@ impl Array {
         self.gather(shape, strides, start)
     }
 
-    pub(super) fn gather(&self, shape: Vec<usize>, strides: Vec<usize>, start: usize) -> Self {
+    pub(crate) fn gather(&self, shape: Vec<usize>, strides: Vec<usize>, start: usize) -> Self {
         Self {
             items: positions(&shape, strides)
                 .map(|position| self.items[start + position])

@@ -6,10 +6,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::terms::{Count, MAX_COST, Terms};
 use super::{Fuser, Lazy};
-use crate::Size;
 use crate::graph::NodeId;
-use crate::schedule::access::{Access, Axes, Reindex, Shape, real_axes};
-use crate::schedule::{Anchor, Boundary, Place};
+use crate::schedule::{Boundary, Place, RegionKind};
+use crate::size::Size;
+use crate::tensor::access::{Access, Axes, Reindex, Shape, real_axes};
 
 /// What fits a kernel's registers and argument block, and compiles quickly.
 const REGION_LIMITS: Count = Count {
@@ -52,7 +52,7 @@ pub(super) struct Tensor {
 }
 
 pub(super) struct Draft {
-    pub anchor: Anchor,
+    pub kind: RegionKind,
     pub shape: Shape,
     /// What it could store, and where. A value may load the earlier ones, until they are [forwarded](super::forward).
     pub stores: SmallVec<[(Node, Access); 2]>,
@@ -74,10 +74,10 @@ pub(super) struct Work<'a> {
 }
 
 impl Draft {
-    pub fn new(anchor: Anchor, shape: &[Size], boundary: Option<(Boundary, usize)>) -> Self {
+    pub fn new(kind: RegionKind, shape: &[Size], boundary: Option<(Boundary, usize)>) -> Self {
         let (stores, operations, terms, count) = Default::default();
         Self {
-            anchor,
+            kind,
             shape: shape.into(),
             stores,
             operations,
@@ -89,7 +89,7 @@ impl Draft {
 
     /// The axes that are not part of a row.
     fn outer(&self) -> &[Size] {
-        let row = if let Anchor::Rows { axes } = self.anchor {
+        let row = if let RegionKind::Rows { axes } = self.kind {
             axes
         } else {
             0
@@ -135,17 +135,17 @@ impl Draft {
         })
     }
 
-    /// The anchor that it needs in order to reduce the points that `target` sends to one element.
-    fn reducing_to(&self, target: &Access) -> Result<Anchor, Boundary> {
+    /// The kind that it needs in order to reduce the points that `target` sends to one element.
+    fn reducing_to(&self, target: &Access) -> Result<RegionKind, Boundary> {
         let (row, outer): (Axes, Axes) =
             real_axes(&self.shape).partition(|&axis| target.repeats_along(axis));
         let start = *row
             .first()
             .filter(|&start| outer.last() < Some(start))
             .ok_or(Boundary::OtherRows)?;
-        match self.anchor {
-            Anchor::Rows { .. } if self.outer().len() != start => Err(Boundary::OtherRows),
-            _ => Ok(Anchor::Rows {
+        match self.kind {
+            RegionKind::Rows { .. } if self.outer().len() != start => Err(Boundary::OtherRows),
+            _ => Ok(RegionKind::Rows {
                 axes: self.shape.len() - start,
             }),
         }
@@ -158,18 +158,18 @@ impl Fuser {
         if index < self.first_open {
             return Err(Boundary::Unfused);
         }
-        let Draft { anchor, stores, .. } = &self.drafts[index];
-        if !anchor.results().is_empty() || (matches!(anchor, Anchor::Copy) && !stores.is_empty()) {
+        let Draft { kind, stores, .. } = &self.drafts[index];
+        if !kind.results().is_empty() || (matches!(kind, RegionKind::Copy) && !stores.is_empty()) {
             return Err(Boundary::Closed);
         }
-        let is_gemm = matches!(anchor, Anchor::Gemm(_) | Anchor::Call(_));
+        let is_gemm = matches!(kind, RegionKind::Gemm(_) | RegionKind::Call(_));
         if is_gemm && work.reduce.is_some() {
             return Err(Boundary::ReducesProduct);
         }
         let source = self.terms.reachable([work.value.root], |_| false);
         let (mut root, target) = self.align(index, work, &source)?;
         let draft = &mut self.drafts[index];
-        let anchor = work
+        let kind = work
             .reduce
             .map(|_| draft.reducing_to(&target))
             .transpose()?;
@@ -205,8 +205,8 @@ impl Fuser {
                 .filter_map(|&node| self.terms.origin(node))
                 .chain(self.current),
         );
-        if let Some(anchor) = anchor {
-            draft.anchor = anchor;
+        if let Some(kind) = kind {
+            draft.kind = kind;
         }
         let tensor = &mut self.tensors[target.buffer];
         (tensor.writer, tensor.computed) =
@@ -241,7 +241,7 @@ impl Fuser {
         if *shape == *draft.shape {
             candidates.push(Reindex::broadcast(shape, shape.len()));
         }
-        let may_be_per_row = work.reduce.is_none() && matches!(draft.anchor, Anchor::Rows { .. });
+        let may_be_per_row = work.reduce.is_none() && matches!(draft.kind, RegionKind::Rows { .. });
         for per_row in [false].into_iter().chain(may_be_per_row.then_some(true)) {
             for load in terms.loads(source).filter(is_own) {
                 let (_, place) = store_of(load).ok_or(Boundary::Concatenated)?;

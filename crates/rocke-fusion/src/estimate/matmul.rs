@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use rocke_arch::{Arch, MatrixAccuracy, Scalar, host};
 
 use super::array::{Array, positions, strides};
-use super::estimate::{Estimate, F16_LEAST_NORMAL};
 use super::rows::accumulation_error;
+use super::{Estimate, F16_LEAST_NORMAL};
 
 /// The accuracy on `arch`, or with none the worst of all.
 pub(crate) fn matrix_accuracy(arch: Option<Arch>, dtype: Scalar) -> MatrixAccuracy {

@@ -4,8 +4,7 @@ use rocke_arch::Scalar;
 use rocke_kernels::BinaryOp::{Add, Div, Maximum, Minimum, Mul, Sub};
 use rocke_kernels::{ReduceOp, UnaryOp};
 
-use super::estimate::{Estimate, F32_ROUNDING, MARGIN};
-use crate::graph::{Norm, Reduction};
+use super::{Estimate, F32_ROUNDING, MARGIN};
 
 /// A long row is shared among at least this many partial sums.
 const PARTIAL_SUMS: f64 = 256.0;
@@ -22,17 +21,35 @@ pub(super) fn accumulation_error(count: usize, chain: f64, magnitude: f64, sum: 
 impl Estimate {
     /// A row's elements, combined in f32 and in any order.
     pub fn reduce(op: ReduceOp, row: &[Self]) -> Self {
-        reduce(Reduction::Fold(op), row)
+        let pick = |op, identity| {
+            row.iter()
+                .fold(Self::exact(identity), |best, &x| best.binary(op, x))
+        };
+        match op {
+            ReduceOp::Sum => sum(row.iter().copied()),
+            ReduceOp::Prod => product(row),
+            ReduceOp::Max => pick(Maximum, f64::NEG_INFINITY),
+            ReduceOp::Min => pick(Minimum, f64::INFINITY),
+        }
     }
 
-    /// The softmax of a row.
+    /// The softmax of a row: `exp(x − max) / Σ exp(x − max)`.
     pub fn softmax(row: &[Self]) -> Vec<Self> {
-        softmax(row, false)
+        let shifted = minus(row, row_max(row));
+        let row_sum = sum_of_exp(&shifted);
+        let probability = |x: &Self| x.unary(UnaryOp::Exp).step(Div, row_sum);
+        shifted.iter().map(probability).collect()
     }
 
-    /// `log(sum(exp(row)))`.
+    /// `log Σ exp(x)`, as `max + log Σ exp(x − max)`.
     pub fn log_sum_exp(row: &[Self]) -> Self {
-        reduce(Reduction::LogSumExp, row)
+        // Shifting by an infinite maximum would give NaN.
+        let shift = Some(row_max(row))
+            .filter(|max| max.value.is_finite())
+            .unwrap_or(Self::exact(0.0));
+        sum_of_exp(&minus(row, shift))
+            .unary(UnaryOp::Log)
+            .step(Add, shift)
     }
 }
 
@@ -76,7 +93,7 @@ fn product(row: &[Estimate]) -> Estimate {
         .undetermined_if(growth > f32::MAX.into())
 }
 
-fn mean(terms: impl ExactSizeIterator<Item = Estimate>, correction: f64) -> Estimate {
+pub(crate) fn mean(terms: impl ExactSizeIterator<Item = Estimate>, correction: f64) -> Estimate {
     let count = (terms.len() as f64 - correction).max(0.0);
     sum(terms).step(Div, Estimate::exact(count))
 }
@@ -97,83 +114,58 @@ fn centre(row: &[Estimate]) -> Vec<Estimate> {
 }
 
 /// The greatest value, taken as exact: a softmax is the same whatever its row is shifted by.
-fn peak(row: &[Estimate]) -> Estimate {
-    Estimate::exact(reduce(Reduction::Fold(ReduceOp::Max), row).value)
+fn row_max(row: &[Estimate]) -> Estimate {
+    Estimate::exact(Estimate::reduce(ReduceOp::Max, row).value)
 }
 
 fn sum_of_exp(row: &[Estimate]) -> Estimate {
     sum(row.iter().map(|x| x.unary(UnaryOp::Exp)))
 }
 
-pub(super) fn reduce(kind: Reduction, row: &[Estimate]) -> Estimate {
-    let fold = |op, start| {
-        row.iter()
-            .fold(Estimate::exact(start), |best: Estimate, &x| {
-                best.binary(op, x)
-            })
-    };
-    match kind {
-        Reduction::Fold(ReduceOp::Sum) => sum(row.iter().copied()),
-        Reduction::Fold(ReduceOp::Prod) => product(row),
-        Reduction::Fold(ReduceOp::Max) => fold(Maximum, f64::NEG_INFINITY),
-        Reduction::Fold(ReduceOp::Min) => fold(Minimum, f64::INFINITY),
-        Reduction::Mean => mean(row.iter().copied(), 0.0),
-        Reduction::Var { correction } => mean_square(&centre(row), correction),
-        Reduction::Std { correction } => {
-            // Kernels scale the deviations, whose squares so stay in range.
-            let largest = row.iter().map(|x| x.value.abs()).fold(0.0, f64::max);
-            let scale = Estimate::exact(if largest.is_normal() {
-                libm::exp2(libm::log2(largest).floor())
-            } else {
-                1.0
-            });
-            let scaled: Vec<_> = row
-                .iter()
-                .map(|x| Estimate {
-                    value: x.value / scale.value,
-                    radius: x.radius / scale.value,
-                })
-                .collect();
-            mean_square(&centre(&scaled), correction)
-                .root_of_non_negative()
-                .binary(Mul, scale)
-        }
-        Reduction::LogSumExp => {
-            let shift = Some(peak(row))
-                .filter(|peak| peak.value.is_finite())
-                .unwrap_or(Estimate::exact(0.0));
-            sum_of_exp(&minus(row, shift))
-                .unary(UnaryOp::Log)
-                .step(Add, shift)
-        }
-    }
+/// `Σ (x − mean)² / (n − correction)`.
+pub(crate) fn variance(row: &[Estimate], correction: f64) -> Estimate {
+    mean_square(&centre(row), correction)
 }
 
-pub(super) fn softmax(row: &[Estimate], log: bool) -> Vec<Estimate> {
-    let shifted = minus(row, peak(row));
-    let total = sum_of_exp(&shifted);
-    match log {
-        true => minus(&shifted, total.unary(UnaryOp::Log)),
-        false => shifted
-            .iter()
-            .map(|x| x.unary(UnaryOp::Exp).step(Div, total))
-            .collect(),
-    }
+/// The root of the [`variance`]. Kernels scale the deviations by a power of two, so that their
+/// squares stay in range, and so does this.
+pub(crate) fn standard_deviation(row: &[Estimate], correction: f64) -> Estimate {
+    let largest = row.iter().map(|x| x.value.abs()).fold(0.0, f64::max);
+    let scale = if largest.is_normal() {
+        libm::exp2(libm::log2(largest).floor())
+    } else {
+        1.0
+    };
+    let shrink = |x: &Estimate| Estimate {
+        value: x.value / scale,
+        radius: x.radius / scale,
+    };
+    let scaled: Vec<_> = row.iter().map(shrink).collect();
+    variance(&scaled, correction)
+        .root_of_non_negative()
+        .binary(Mul, Estimate::exact(scale))
 }
 
-pub(super) fn normalise(
-    row: &[Estimate],
-    &Norm { centred, eps, .. }: &Norm,
-    dtype: Scalar,
-) -> Vec<Estimate> {
-    let row = match (centred, dtype) {
-        (false, _) => row,
-        (true, Scalar::F32) => &centre(row),
-        // A 16-bit norm need not correct its mean.
-        (true, _) => &minus(row, mean(row.iter().copied(), 0.0)),
-    };
+/// `(x − max) − log Σ exp(x − max)`.
+pub(crate) fn log_softmax(row: &[Estimate]) -> Vec<Estimate> {
+    let shifted = minus(row, row_max(row));
+    minus(&shifted, sum_of_exp(&shifted).unary(UnaryOp::Log))
+}
+
+/// `x / √(mean(x²) + eps)`.
+pub(crate) fn rms_norm(row: &[Estimate], eps: f64) -> Vec<Estimate> {
     let scale = mean_square(row, 0.0)
         .step(Add, Estimate::exact(Scalar::F32.round(eps)))
         .unary(UnaryOp::Rsqrt);
     row.iter().map(|x| x.step(Mul, scale)).collect()
+}
+
+/// The [`rms_norm`] of `x − mean(x)`, for a result of `dtype`.
+pub(crate) fn layer_norm(row: &[Estimate], eps: f64, dtype: Scalar) -> Vec<Estimate> {
+    let centred = match dtype {
+        Scalar::F32 => centre(row),
+        // A 16-bit norm need not correct its mean.
+        _ => minus(row, mean(row.iter().copied(), 0.0)),
+    };
+    rms_norm(&centred, eps)
 }

@@ -3,12 +3,12 @@
 use rocke_arch::Scalar;
 use rocke_kernels::Term;
 
-use super::draft::{Draft, EPILOGUE_LIMITS};
+use super::group::{Draft, EPILOGUE_LIMITS};
 use super::terms::{Count, Terms};
 use super::{Fuser, Lazy, Work};
-use crate::Size;
-use crate::schedule::access::{Access, Reindex, Shape};
-use crate::schedule::{Anchor, Boundary, Factor, Product};
+use crate::schedule::{Boundary, Gemm, GemmOperand, RegionKind};
+use crate::size::Size;
+use crate::tensor::access::{Access, Reindex, Shape};
 
 /// A prologue runs again for each tile that reads an element, in the loop that feeds the matrix cores.
 const PROLOGUE_LIMITS: Count = Count {
@@ -37,12 +37,13 @@ impl Fuser {
         let boundary = self
             .last_producer(&terms)
             .map(|(_, tensor)| (Boundary::MatrixOperand, tensor));
-        let factors = operands.map(|x| self.factor(&x));
+        let [a, b] = operands.map(|x| self.factor(&x));
         let value = self.product(
-            Anchor::Gemm(Box::new(Product {
+            RegionKind::Gemm(Box::new(Gemm {
                 k,
-                factors,
-                twin: None,
+                a,
+                b,
+                gate_b: None,
             })),
             dtype,
             shape,
@@ -58,12 +59,12 @@ impl Fuser {
     /// Starts a region whose pointwise work is an epilogue, and gives the value that this starts from.
     pub(super) fn product(
         &mut self,
-        anchor: Anchor,
+        kind: RegionKind,
         dtype: Scalar,
         shape: &[Size],
         boundary: Option<(Boundary, usize)>,
     ) -> Lazy {
-        let draft = self.start(anchor, shape, boundary);
+        let draft = self.start(kind, shape, boundary);
         let product = Lazy {
             dtype,
             shape: shape.into(),
@@ -91,7 +92,7 @@ impl Fuser {
             .loads(&terms)
             .filter(|access| access.is_dense(&x.shape))
             .count();
-        let is_free = |(draft, _): (usize, usize)| self.drafts[draft].anchor.results().is_empty();
+        let is_free = |(draft, _): (usize, usize)| self.drafts[draft].kind.results().is_empty();
         matrices <= 1
             && self.terms.loads(&terms).next().is_some()
             && PROLOGUE_LIMITS.allow(self.terms.count_onto(Count::default(), &terms))
@@ -99,9 +100,9 @@ impl Fuser {
             && !self.last_producer(&terms).is_some_and(is_free)
     }
 
-    fn factor(&self, x: &Lazy) -> Factor {
+    fn factor(&self, x: &Lazy) -> GemmOperand {
         if let Some(access) = self.as_stored(x) {
-            return Factor {
+            return GemmOperand {
                 loads: vec![access.clone()],
                 prologue: None,
             };
@@ -119,7 +120,7 @@ impl Fuser {
         let extract = self
             .terms
             .extract_after(matrix.map(|(_, node)| node), [x.root]);
-        Factor {
+        GemmOperand {
             loads: extract.inputs,
             prologue: Some((extract.formula, x.dtype)),
         }
@@ -135,12 +136,12 @@ impl Fuser {
             ..
         } = self;
         let (earlier, stores) = (drafts.last()?, &mut draft.stores);
-        let (Anchor::Gemm(twin), Anchor::Gemm(product)) = (&earlier.anchor, &mut draft.anchor)
+        let (RegionKind::Gemm(twin), RegionKind::Gemm(product)) = (&earlier.kind, &mut draft.kind)
         else {
             return None;
         };
         let is_twins = |access: &&Access| tensors[access.buffer].writer == Some(drafts.len() - 1);
-        let ([left, right], [_, other]) = (&product.factors, &twin.factors);
+        let (left, right, other) = (&product.a, &product.b, &twin.b);
         let [right, other] = [right.plain()?, other.plain()?];
         let are_alike = product.shares_left(twin)
             && (&earlier.shape, other.dtype, &other.strides)
@@ -184,7 +185,7 @@ impl Fuser {
             .iter_mut()
             .zip(merged)
             .for_each(|((root, _), merged)| *root = merged);
-        product.twin = Some(other.clone());
+        product.gate_b = Some(other.clone());
         draft.operations.extend(&earlier.operations);
         draft.boundary = earlier.boundary;
         Some(())

@@ -2,11 +2,12 @@
 //!
 //! So the join is never stored, only what is made of it. A rotary embedding is then one kernel.
 
-use super::access::Reindex;
 use super::fuse::{Fuser, Lazy};
 use super::precision::Precision;
-use crate::graph::{Node, NodeId, Op, is_index};
-use crate::{Graph, Size, TensorType};
+use crate::graph::{Graph, Node, NodeId, Op};
+use crate::size::Size;
+use crate::tensor::access::Reindex;
+use crate::tensor::{TensorType, is_index};
 
 /// Each piece repeats the work's code.
 const MOST: usize = 4;

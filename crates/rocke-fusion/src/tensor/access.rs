@@ -3,19 +3,19 @@
 use rocke_arch::Scalar;
 use smallvec::{SmallVec, smallvec};
 
-use crate::graph::{Node, Op};
-use crate::{Graph, MAX_RANK, Size};
+use super::MAX_RANK;
+use crate::size::Size;
 
 /// A size or a stride for each axis. Scheduling makes several for each node, so the usual ranks take no allocation.
 pub(crate) type Shape = SmallVec<[Size; 4]>;
 /// Something small for each axis.
-pub(super) type Axes<T = usize> = SmallVec<[T; MAX_RANK]>;
+pub(crate) type Axes<T = usize> = SmallVec<[T; MAX_RANK]>;
 
 /// Which element of a buffer belongs to each point of some shape. The shape is its user's to know.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
     pub buffer: usize,
-    /// The buffer's own type, except where [indices](super::indices) are read in parts. The strides count these.
+    /// The buffer's own type, except where indices are read in parts. The strides count these.
     pub dtype: Scalar,
     /// Zero along every axis that is known to have size one, so that equal accesses compare equal.
     pub strides: Shape,
@@ -39,11 +39,11 @@ pub(crate) enum Reindex<'a> {
 }
 
 /// The axes that are not known to have size one.
-pub(super) fn real_axes(shape: &[Size]) -> impl DoubleEndedIterator<Item = usize> {
+pub(crate) fn real_axes(shape: &[Size]) -> impl DoubleEndedIterator<Item = usize> {
     (0..shape.len()).filter(|&axis| shape[axis] != Size::ONE)
 }
 
-pub(super) fn row_major(shape: &[Size]) -> Shape {
+pub(crate) fn row_major(shape: &[Size]) -> Shape {
     let (mut strides, mut stride): (Shape, _) = (smallvec![Size::ZERO; shape.len()], Size::ONE);
     for axis in real_axes(shape).rev() {
         strides[axis] = stride.clone();
@@ -66,7 +66,7 @@ impl Access {
     }
 
     /// The same elements as their 16-bit parts, the lowest first.
-    pub(super) fn as_i16(&self) -> impl Iterator<Item = Self> {
+    pub(crate) fn as_i16(&self) -> impl Iterator<Item = Self> {
         let parts = i64::from(self.dtype.bytes() / Scalar::I16.bytes());
         let scaled = move |size: &Size| size * &parts.into();
         (0..parts).map(move |part| Self {
@@ -77,12 +77,12 @@ impl Access {
         })
     }
 
-    pub(super) fn repeats_along(&self, axis: usize) -> bool {
+    pub(crate) fn repeats_along(&self, axis: usize) -> bool {
         self.strides[axis] == Size::ZERO
     }
 
     /// Whether each point of `shape` has an element of its own.
-    pub(super) fn is_dense(&self, shape: &[Size]) -> bool {
+    pub(crate) fn is_dense(&self, shape: &[Size]) -> bool {
         real_axes(shape).all(|axis| !self.repeats_along(axis))
     }
 
@@ -152,36 +152,8 @@ impl Access {
 }
 
 impl<'a> Reindex<'a> {
-    /// How a node that [is a view](Op::is_view) indexes its operand.
-    pub(crate) fn of_view(graph: &Graph, node: &'a Node) -> Self {
-        let old = graph.shape(node.args[0]);
-        let new = &node.ty.shape[..];
-        match &node.op {
-            Op::Reshape => Self::Reshape {
-                shape: new,
-                repeats: 0,
-            },
-            Op::Contiguous | Op::Expand => {
-                let source = |axis: usize| {
-                    let source = (axis + old.len()).checked_sub(new.len())?;
-                    (old[source] == new[axis] || !graph.is_at_most_one(&old[source]))
-                        .then_some(source)
-                };
-                Self::Axes((0..new.len()).map(source).collect())
-            }
-            Op::Permute(order) => Self::permute(order),
-            Op::Slice(slice) => Self::Slice {
-                dim: slice.dim,
-                first: &slice.first,
-                step: slice.step,
-            },
-            Op::Strided(steps) => Self::Steps(steps),
-            op => unreachable!("`{}` is no view", op.name()),
-        }
-    }
-
     /// NumPy's broadcast of `old` to `rank` axes.
-    pub(super) fn broadcast(old: &[Size], rank: usize) -> Self {
+    pub(crate) fn broadcast(old: &[Size], rank: usize) -> Self {
         Self::Axes(
             (0..rank)
                 .map(|axis| (axis + old.len()).checked_sub(rank))
@@ -190,11 +162,11 @@ impl<'a> Reindex<'a> {
     }
 
     /// Whether it changes nothing, where it keeps the shape.
-    pub(super) fn keeps_order(&self) -> bool {
+    pub(crate) fn keeps_order(&self) -> bool {
         matches!(self, Self::Axes(axes) if (0..).zip(axes).all(|(new, &old)| old == Some(new)))
     }
 
-    pub(super) fn permute(order: &[usize]) -> Self {
+    pub(crate) fn permute(order: &[usize]) -> Self {
         Self::Axes(order.iter().copied().map(Some).collect())
     }
 }

@@ -1,6 +1,7 @@
 //! Putting independent regions side by side, in one launch.
 
-use super::{Access, Anchor, Region};
+use super::{Region, RegionKind};
+use crate::tensor::access::Access;
 
 /// The most regions in one launch. Their arguments must fit its argument block.
 const MOST: usize = 4;
@@ -40,10 +41,12 @@ pub(super) fn gather(regions: &mut Vec<Region>, buffers: usize) {
 impl Region {
     /// Products are siblings if they share their left factor, and so have one type and one length of sums.
     fn has_room_for(&self, other: &Self) -> bool {
-        let are_alike = match (&self.anchor, &other.anchor) {
-            (Anchor::Pointwise, Anchor::Pointwise) => true,
-            (Anchor::Rows { .. }, Anchor::Rows { .. }) => self.shape.last() == other.shape.last(),
-            (Anchor::Gemm(own), Anchor::Gemm(other)) => own.shares_left(other),
+        let are_alike = match (&self.kind, &other.kind) {
+            (RegionKind::Pointwise, RegionKind::Pointwise) => true,
+            (RegionKind::Rows { .. }, RegionKind::Rows { .. }) => {
+                self.shape.last() == other.shape.last()
+            }
+            (RegionKind::Gemm(own), RegionKind::Gemm(other)) => own.shares_left(other),
             _ => false,
         };
         let tensors = || {
@@ -54,7 +57,7 @@ impl Region {
                 .count()
         };
         are_alike
-            && self.parts().count() < MOST
+            && self.members().count() < MOST
             && tensors() * (self.shape.len().max(other.shape.len()) + 1) <= 192
     }
 
@@ -67,7 +70,7 @@ impl Region {
             added.retain(|name| !own.contains(name));
             own.append(added);
         }
-        self.siblings.reserve_exact(1);
-        self.siblings.push(other.clone());
+        self.horizontal.reserve_exact(1);
+        self.horizontal.push(other.clone());
     }
 }

@@ -1,16 +1,23 @@
 //! Numbers that carry their own tolerance.
 
+mod array;
+mod matmul;
+pub(crate) mod rows;
+
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, UnaryOp};
 
+pub use array::Array;
+pub(crate) use matmul::matrix_accuracy;
+
 /// Each rounding is allowed this many times its greatest error. That keeps the tolerance of a matrix product,
 /// which adds independent errors in quadrature, about seven standard deviations out.
-pub(super) const MARGIN: f64 = 3.0;
+pub(crate) const MARGIN: f64 = 3.0;
 /// The greatest relative error of one rounding to f32.
-pub(super) const F32_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
-pub(super) const F16_LEAST_NORMAL: f64 = 1.0 / 16384.0;
+pub(crate) const F32_ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
+pub(crate) const F16_LEAST_NORMAL: f64 = 1.0 / 16384.0;
 /// Fast hardware functions flush subnormal f32s, whose product with an operand stays below this.
 const UNDERFLOW: f64 = 1e-35;
 /// Bounds the relative error of the formulas that serve 16-bit results. `exp` near the end of its range is the worst.
@@ -26,7 +33,7 @@ pub struct Estimate {
 }
 
 /// Zero between equal infinities and between NaNs, and infinite between NaN and a number.
-pub(super) fn distance(a: f64, b: f64) -> f64 {
+pub(crate) fn distance(a: f64, b: f64) -> f64 {
     match (a.is_nan(), b.is_nan()) {
         (false, false) if a != b => (a - b).abs(),
         (false, false) | (true, true) => 0.0,
@@ -115,7 +122,7 @@ impl Estimate {
     }
 
     /// Allows for a cheaper formula, whose error is a share of `scale`. An exact result has none.
-    pub(super) fn approximated(self, scale: f64) -> Self {
+    pub(crate) fn approximated(self, scale: f64) -> Self {
         if self.radius == 0.0 {
             self
         } else {
@@ -124,7 +131,7 @@ impl Estimate {
     }
 
     /// What is known once a device has stored `value` for it. Every reader has that, fused or not.
-    pub(super) fn stored_as(self, value: f64) -> Self {
+    pub(crate) fn stored_as(self, value: f64) -> Self {
         if self.radius == 0.0 {
             self
         } else {
@@ -133,20 +140,20 @@ impl Estimate {
     }
 
     /// The square root of what no rounding makes negative.
-    pub(super) fn root_of_non_negative(self) -> Self {
+    pub(crate) fn root_of_non_negative(self) -> Self {
         let roots = self
             .ends()
             .map(|end| if end < 0.0 { 0.0 } else { end.sqrt() });
         Self::spanning(self.value.sqrt(), roots).rounded(Scalar::F32)
     }
 
-    pub(super) fn may_overflow(self, dtype: Scalar) -> bool {
+    pub(crate) fn may_overflow(self, dtype: Scalar) -> bool {
         let greatest = self.value.abs() + self.radius;
         greatest > 240.0 && self.value.is_finite() && !dtype.round(greatest).is_finite()
     }
 
     /// As an operand. One that is too large for its type is finite in a fused kernel and infinite otherwise.
-    pub(super) fn usable_as(self, dtype: Scalar) -> Self {
+    pub(crate) fn usable_as(self, dtype: Scalar) -> Self {
         self.undetermined_if(self.may_overflow(dtype))
     }
 
