@@ -1,10 +1,12 @@
 //! Building a kernel: parameters, control flow, and the ops that take no operand.
 
+mod placement;
+
 use std::cell::{Cell, Ref, RefCell};
 use std::hash::{Hash, Hasher};
 
 use cranelift_entity::SecondaryMap;
-use rocke_arch::{Atom, Param, ParamKind, Scalar, Signature};
+use rocke_arch::{Arch, Atom, Param, ParamKind, Scalar, Signature};
 use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::kernel::{InstId, Values};
@@ -26,6 +28,7 @@ pub struct Builder {
     simplify: bool,
     /// A pass or a helper keeps the author's line here, in place of its own.
     loc: Cell<Option<SourceLoc>>,
+    arch: Cell<Option<Arch>>,
 }
 
 /// While it lives, instructions carry the line that it was made for: see [`Builder::blame_caller`].
@@ -62,12 +65,16 @@ struct State {
     low_zeros: SecondaryMap<Value, u32>,
     /// While parts share LDS: that memory, and how many of its bytes are taken.
     overlay: Option<(Value, u32)>,
+    /// The LDS that [`Builder::scratch_lds`] lends, once it has been asked for.
+    scratch: Option<Value>,
 }
 
 #[derive(Default)]
 struct Frame {
     region: Region,
     repeats: bool,
+    /// Whether it will be thrown away: see [`Builder::sketch`].
+    is_sketch: bool,
     /// Its pure instructions, by their hashes.
     computed: FxHashMap<u64, Value>,
 }
@@ -116,11 +123,13 @@ impl Builder {
             depth,
             low_zeros,
             overlay: None,
+            scratch: None,
         };
         Builder {
             state: RefCell::new(state),
             simplify,
             loc: Cell::new(None),
+            arch: Cell::new(None),
         }
     }
 
@@ -151,6 +160,16 @@ impl Builder {
         }) = kind;
         state.low_zeros[value] = factor.trailing_zeros();
         Val::new(self, value, kind.into())
+    }
+
+    /// Tells the helpers which architecture to suit, as tiles need for `dot` and for reductions.
+    pub fn set_arch(&self, arch: Arch) {
+        self.arch.set(Some(arch));
+    }
+
+    /// The architecture, if [`set_arch`](Self::set_arch) has named one.
+    pub fn arch(&self) -> Option<Arch> {
+        self.arch.get()
     }
 
     /// Makes the compiler leave registers for this many waves on each SIMD.
@@ -203,8 +222,12 @@ impl Builder {
         }
         let state = &mut *self.state.borrow_mut();
         let args = self.own(&mut state.kernel, args);
-        let hash = is_pure.then(|| hash_of(op, imms, &args, ty));
-        if let Some(known) = hash.and_then(|hash| state.equal_in_scope(hash, op, imms, &args, ty)) {
+        // The same lanes are active all through a region, so these repeat their results within it.
+        let reads_one_lane = matches!(op, Opcode::FirstLane | Opcode::Shuffle);
+        let hash = (is_pure || reads_one_lane).then(|| hash_of(op, imms, &args, ty));
+        let outermost = if is_pure { 0 } else { state.frames.len() - 1 };
+        let equal = |hash| state.equal_in_scope(outermost, hash, op, imms, &args, ty);
+        if let Some(known) = hash.and_then(equal) {
             return Val::new(self, known, ty);
         }
         let depth = if is_pure && self.simplify {
@@ -553,6 +576,7 @@ impl State {
     #[inline]
     fn equal_in_scope(
         &self,
+        outermost: usize,
         hash: u64,
         op: Opcode,
         imms: &[u64],
@@ -561,8 +585,7 @@ impl State {
     ) -> Option<Value> {
         let is_same =
             |inst: &Inst| inst.op == op && inst.imms.iter().eq(imms) && inst.args.iter().eq(args);
-        let mut in_scope = self
-            .frames
+        let mut in_scope = self.frames[outermost..]
             .iter()
             .filter_map(|frame| frame.computed.get(&hash).copied());
         in_scope.find(|&known| {

@@ -3,10 +3,19 @@
 use super::Elem;
 use crate::Val;
 
-/// Values in any nesting of tuples, arrays and vectors.
+/// Values in any nesting of tuples, arrays, vectors, options and [structs](crate::carry!).
 pub trait Carry<'k>: Clone {
     /// Shows each value to `visit`, in a fixed order, and keeps what that leaves in its place.
     fn visit(&mut self, visit: &mut dyn FnMut(&mut Val<'k>));
+
+    /// Whether it has all the values that it will be carried as. A tile of zeros has not: how many
+    /// registers it takes depends on what a loop adds to it.
+    fn has_layout(&self) -> bool {
+        true
+    }
+
+    /// Takes on the layout of `other`, so that their values correspond.
+    fn conform(&mut self, _other: &Self) {}
 
     /// The values, in order.
     fn flatten(&self) -> Vec<Val<'k>> {
@@ -31,16 +40,60 @@ impl<'k, T: Elem> Carry<'k> for Val<'k, T> {
     }
 }
 
-impl<'k, C: Carry<'k>, const N: usize> Carry<'k> for [C; N] {
-    fn visit(&mut self, visit: &mut dyn FnMut(&mut Val<'k>)) {
-        self.iter_mut().for_each(|item| item.visit(visit));
-    }
+macro_rules! collections {
+    ($([$($generics:tt)*] $ty:ty;)*) => {$(
+        impl<'k, C: Carry<'k>, $($generics)*> Carry<'k> for $ty {
+            fn visit(&mut self, visit: &mut dyn FnMut(&mut Val<'k>)) {
+                self.iter_mut().for_each(|item| item.visit(visit));
+            }
+
+            fn has_layout(&self) -> bool {
+                self.iter().all(C::has_layout)
+            }
+
+            fn conform(&mut self, other: &Self) {
+                self.iter_mut().zip(other).for_each(|(item, other)| item.conform(other));
+            }
+        }
+    )*};
+}
+collections! {
+    [const N: usize] [C; N];
+    [] Vec<C>;
+    [] Option<C>;
 }
 
-impl<'k, C: Carry<'k>> Carry<'k> for Vec<C> {
-    fn visit(&mut self, visit: &mut dyn FnMut(&mut Val<'k>)) {
-        self.iter_mut().for_each(|item| item.visit(visit));
-    }
+/// Implements [`Carry`] for a struct, given the fields that a loop may change.
+///
+/// ```
+/// use rocke_ir::{Val, carry};
+///
+/// #[derive(Clone)]
+/// struct Welford<'k> {
+///     mean: Val<'k, f32>,
+///     count: Val<'k, f32>,
+/// }
+/// carry!(Welford<'k> { mean, count });
+/// ```
+#[macro_export]
+macro_rules! carry {
+    ($ty:ident<$k:lifetime $(, $carried:ident)*> { $($field:ident),+ $(,)? }) => {
+        impl<$k $(, $carried: $crate::typed::Carry<$k>)*> $crate::typed::Carry<$k>
+            for $ty<$k $(, $carried)*>
+        {
+            fn visit(&mut self, visit: &mut dyn FnMut(&mut $crate::Val<$k>)) {
+                $($crate::typed::Carry::visit(&mut self.$field, visit);)+
+            }
+
+            fn has_layout(&self) -> bool {
+                $($crate::typed::Carry::has_layout(&self.$field))&&+
+            }
+
+            fn conform(&mut self, other: &Self) {
+                $($crate::typed::Carry::conform(&mut self.$field, &other.$field);)+
+            }
+        }
+    };
 }
 
 impl<'k> Carry<'k> for () {
@@ -53,6 +106,18 @@ macro_rules! tuples {
             fn visit(&mut self, visit: &mut dyn FnMut(&mut Val<'k>)) {
                 let ($($item,)+) = self;
                 $($item.visit(visit);)+
+            }
+
+            fn has_layout(&self) -> bool {
+                let ($($item,)+) = self;
+                $($item.has_layout())&&+
+            }
+
+            #[allow(non_snake_case, reason = "the types' names serve for the other tuple's items")]
+            fn conform(&mut self, other: &Self) {
+                let ($($item,)+) = self;
+                let ($($ty,)+) = other;
+                $($item.conform($ty);)+
             }
         }
     };

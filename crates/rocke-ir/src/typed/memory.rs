@@ -16,6 +16,20 @@ pub enum ReadOnly {}
 #[derive(Clone, Copy, Debug)]
 pub enum Writable {}
 
+/// [`ReadOnly`] or [`Writable`].
+pub trait Mutability: Copy + 'static {
+    /// Whether the kernel may write the memory.
+    const IS_WRITABLE: bool;
+}
+
+impl Mutability for ReadOnly {
+    const IS_WRITABLE: bool = false;
+}
+
+impl Mutability for Writable {
+    const IS_WRITABLE: bool = true;
+}
+
 /// A position among elements: an `i32`, which is read as unsigned, or an `i64`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an index",

@@ -59,5 +59,5 @@ pub use carry::Carry;
 pub use definition::{Aligned, BlockShape, Definition, MultipleOf, Parameter, Parameters};
 pub use elem::{Bits, Dynamic, Elem, Float, Int, Known, Number, Truth};
 pub use half::{bf16, f16};
-pub use memory::{Index, Ptr, ReadOnly, Slice, Writable};
+pub use memory::{Index, Mutability, Ptr, ReadOnly, Slice, Writable};
 pub use thread::Thread;

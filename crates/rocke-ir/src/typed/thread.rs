@@ -1,6 +1,9 @@
 //! The builder, with types on what it takes and gives.
 
+use std::cell::OnceCell;
 use std::ops::Deref;
+
+use bytemuck::TransparentWrapper;
 
 use super::{Carry, Elem, Int, Known, Ptr, Truth, Writable};
 use crate::{Axis, Builder, Operand, Val};
@@ -8,6 +11,8 @@ use crate::{Axis, Builder, Operand, Val};
 /// The thread whose code is being written: the `k` of [`kernel!`](crate::kernel!).
 ///
 /// It is a [`Builder`] too, whose barriers, waits and hints need no types.
+#[derive(TransparentWrapper)]
+#[repr(transparent)]
 pub struct Thread(pub(super) Builder);
 
 impl Deref for Thread {
@@ -15,6 +20,13 @@ impl Deref for Thread {
 
     fn deref(&self) -> &Builder {
         &self.0
+    }
+}
+
+impl Builder {
+    /// The same builder with types, whose loops and branches take any [`Carry`].
+    pub fn typed(&self) -> &Thread {
+        Thread::wrap_ref(self)
     }
 }
 
@@ -81,19 +93,18 @@ impl Thread {
         then: impl FnOnce() -> C,
         otherwise: impl FnOnce() -> C,
     ) -> C {
-        let mut nesting = None;
+        let nesting = OnceCell::new();
         let values = self.0.branch(
             condition.dynamic(),
-            || nesting.insert(then()).flatten(),
-            || otherwise().flatten(),
+            || nesting.get_or_init(|| laid_out(then())).flatten(),
+            || flatten_like(otherwise(), nesting.get().expect("`then` runs first")),
         );
-        nesting
-            .expect("both closures run on the host")
-            .refill(&values)
+        let nesting = nesting.into_inner().expect("both closures run on the host");
+        nesting.refill(&values)
     }
 
-    /// Runs `body` with a counter from `start`, while below `end`, by `step`. Each round gives the next one's
-    /// `carried` values, and the last one's are the result.
+    /// Runs `body` with a counter from `start`, while below `end`, by `step`. Each round gives the
+    /// next one's `carried` values, and the last one's are the result.
     #[track_caller]
     pub fn for_range<'k, I: Int, C: Carry<'k>>(
         &'k self,
@@ -101,29 +112,67 @@ impl Thread {
         end: Val<'k, I>,
         step: impl Operand<'k, I>,
         carried: C,
-        body: impl FnOnce(Val<'k, I>, C) -> C,
+        mut body: impl FnMut(Val<'k, I>, C) -> C,
     ) -> C {
-        let (start, step) = (end.like(start).dynamic(), end.like(step).dynamic());
+        let start = end.like(start);
+        let step = end.like(step).dynamic();
+        // A sketch's counter must be known to be as aligned as the loop's own.
+        let second = || start + step.assume::<I>();
+        let carried = self.infer_layouts(carried, |carried| body(second(), carried));
         let round = |index: Val<'k>, values: &[_]| {
-            body(index.assume(), carried.clone().refill(values)).flatten()
+            flatten_like(
+                body(index.assume(), carried.clone().refill(values)),
+                &carried,
+            )
         };
-        let last = self
-            .0
-            .for_range(start, end.dynamic(), step, &carried.flatten(), round);
+        let last = self.0.for_range(
+            start.dynamic(),
+            end.dynamic(),
+            step,
+            &carried.flatten(),
+            round,
+        );
         carried.refill(&last)
     }
 
-    /// Runs `body` at least once. It gives whether to go on, and the next `carried` values or else the result.
+    /// Runs `body` at least once. It gives whether to go on, and the next `carried` values or else
+    /// the result.
     #[track_caller]
     pub fn repeat<'k, B: Truth, C: Carry<'k>>(
         &'k self,
         carried: C,
-        body: impl FnOnce(C) -> (Val<'k, B>, C),
+        mut body: impl FnMut(C) -> (Val<'k, B>, C),
     ) -> C {
+        let carried = self.infer_layouts(carried, |carried| body(carried).1);
         let last = self.0.repeat(&carried.flatten(), |values| {
             let (again, next) = body(carried.clone().refill(values));
-            (again.dynamic(), next.flatten())
+            (again.dynamic(), flatten_like(next, &carried))
         });
         carried.refill(&last)
     }
+
+    /// Gives what a loop carries the layouts that one `round` leaves it in, so that no round has to
+    /// convert it back. Unless it [has them](Carry::has_layout) already, this sketches a round.
+    pub fn infer_layouts<'k, C: Carry<'k>>(
+        &'k self,
+        mut carried: C,
+        round: impl FnOnce(C) -> C,
+    ) -> C {
+        if !carried.has_layout() {
+            carried.conform(&self.sketch(|| round(carried.clone())));
+        }
+        laid_out(carried)
+    }
+}
+
+/// Whatever has no layout takes its default when it is first visited.
+fn laid_out<'k, C: Carry<'k>>(mut carried: C) -> C {
+    carried.visit(&mut |_| {});
+    carried
+}
+
+#[track_caller]
+fn flatten_like<'k, C: Carry<'k>>(mut carried: C, like: &C) -> Vec<Val<'k>> {
+    carried.conform(like);
+    carried.flatten()
 }

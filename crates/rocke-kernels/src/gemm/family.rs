@@ -173,7 +173,9 @@ fn problem(settings: &Settings<'_>) -> Result<FamilyProblem, ProblemError> {
                 waves: settings.get("waves")?,
             }),
             _ => {
-                return Err(settings.invalid("tile", "write `auto`, or three sizes like 128x128x64"));
+                return Err(
+                    settings.invalid("tile", "write `auto`, or three sizes like 128x128x64")
+                );
             }
         },
     };
