@@ -5,7 +5,14 @@ use std::{env, fs};
 
 fn main() -> std::io::Result<()> {
     let out = env::var_os("OUT_DIR").expect("cargo sets it");
-    for page in ["attention", "cache", "graphs", "runtime", "tutorial"] {
+    for page in [
+        "attention",
+        "cache",
+        "graphs",
+        "hip-graphs",
+        "runtime",
+        "tutorial",
+    ] {
         let path = format!("../docs/{page}.md");
         println!("cargo::rerun-if-changed={path}");
         let (mut code, mut is_rust) = (String::new(), false);

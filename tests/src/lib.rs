@@ -50,5 +50,5 @@ fn emulator_names() -> impl Iterator<Item = String> {
 /// A variable that an ignored test cannot run without.
 pub fn required(variable: &str) -> String {
     std::env::var(variable)
-        .unwrap_or_else(|_| panic!("this test needs {variable}; see docs/architecture.md"))
+        .unwrap_or_else(|_| panic!("this test needs {variable}; see docs/environment.md"))
 }

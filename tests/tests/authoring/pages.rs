@@ -95,7 +95,14 @@ fn runtime() -> Result {
         engine.compile(&scale, device.target())?,
         scale.kernel().signature().clone(),
     );
+    include!(concat!(env!("OUT_DIR"), "/runtime.rs"));
+    Ok(())
+}
 
+#[test]
+fn hip_graphs() -> Result {
+    let engine = Engine::new();
+    let device = Device::open(None)?;
     let double = kernel!("double", 3, |k, from: *const f32, to: *mut f32| {
         let i = k.global_id(Axis::X);
         to.store(i, from.load(i) * 2.0);
@@ -103,9 +110,13 @@ fn runtime() -> Result {
     let up = device
         .load(&engine.compile(&double, device.target())?)?
         .function(double.kernel().signature())?;
-    let (down, [up_grid, down_grid], bytes, y) =
-        (up.clone(), [[1; 3]; 2], 12, device.alloc::<f32>(3)?);
-    include!(concat!(env!("OUT_DIR"), "/runtime.rs"));
-    assert_eq!(y.to_vec()?, [8.0, 16.0, 24.0]);
+    let down = up.clone();
+    let [up_grid, down_grid] = [[1; 3]; 2];
+    let x = device.upload(&[1.0f32, 2.0, 3.0])?;
+    let y = device.alloc::<f32>(3)?;
+    let bytes = 12;
+    let stream = device.stream()?;
+    include!(concat!(env!("OUT_DIR"), "/hip-graphs.rs"));
+    assert_eq!(y.to_vec()?, [4.0, 8.0, 12.0]);
     Ok(())
 }
