@@ -1,10 +1,11 @@
-//! The commands, graphs and kernels of the README and the docs, as they are written there.
+//! The commands, graphs, kernels, links and tables of the docs, as they are written there.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use rocke::arch::known_arches;
 use rocke::{Fusion, Graph, Sizes, Target};
 use serde_json::Value;
 
@@ -12,18 +13,42 @@ fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-fn pages() -> Vec<String> {
-    let mut paths: Vec<_> = fs::read_dir(root().join("docs"))
-        .unwrap()
-        .map(|it| it.unwrap().path())
-        .collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
-    paths.sort();
-    [root().join("README.md")]
-        .iter()
-        .chain(&paths)
-        .map(|path| fs::read_to_string(path).unwrap())
+fn read(path: impl AsRef<Path>) -> String {
+    fs::read_to_string(root().join(path)).unwrap()
+}
+
+/// Every file under `folder` that has one of these extensions, in order.
+fn files(folder: &Path, extensions: &[&str]) -> BTreeSet<PathBuf> {
+    let mut found = BTreeSet::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            found.extend(files(&path, extensions));
+        } else if extensions
+            .iter()
+            .any(|it| path.extension() == Some(it.as_ref()))
+        {
+            found.insert(path);
+        }
+    }
+    found
+}
+
+fn page_paths() -> Vec<PathBuf> {
+    let front = ["README.md", "CONTRIBUTING.md"].map(|name| root().join(name));
+    front
+        .into_iter()
+        .chain(files(&root().join("docs"), &["md"]))
         .collect()
+}
+
+fn pages() -> Vec<String> {
+    page_paths().iter().map(read).collect()
+}
+
+/// The parts of a page that are outside its fenced blocks.
+fn prose(page: &str) -> impl Iterator<Item = &str> {
+    page.split("```").step_by(2)
 }
 
 /// The fenced blocks that name no language, or the shell.
@@ -44,9 +69,12 @@ fn blocks() -> Vec<String> {
 
 /// The words after `program`, wherever a line of a block or a span of code in the prose holds it.
 fn mentions(program: &str) -> BTreeSet<Vec<String>> {
-    let (pages, blocks) = (pages(), blocks());
-    let prose = pages.iter().flat_map(|page| page.split("```").step_by(2));
-    let spans = prose.flat_map(|text| text.split('`').skip(1).step_by(2));
+    let pages = pages();
+    let blocks = blocks();
+    let spans = pages
+        .iter()
+        .flat_map(|page| prose(page))
+        .flat_map(|text| text.split('`').skip(1).step_by(2));
     let words = |line: &str| {
         let mut words = line
             .split_whitespace()
@@ -229,4 +257,95 @@ fn each_graph_is_planned_and_each_kernel_is_valid() {
         }
     }
     assert!(!counts.contains(&0));
+}
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    prose(page)
+        .flat_map(str::lines)
+        .filter(|line| line.starts_with('#'))
+        .map(|heading| {
+            heading
+                .trim_start_matches(['#', ' '])
+                .to_lowercase()
+                .replace(' ', "-")
+                .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+        })
+        .collect()
+}
+
+#[test]
+fn each_link_leads_to_a_file_and_a_heading() {
+    let mut broken = Vec::new();
+    for path in page_paths()
+        .into_iter()
+        .chain([root().join("CHANGELOG.md")])
+    {
+        let page = read(&path);
+        let links = prose(&page)
+            .flat_map(|text| text.split('`').step_by(2))
+            .flat_map(|text| text.split("](").skip(1))
+            .filter_map(|rest| Some(rest.split_once(')')?.0))
+            .filter(|link| !link.contains("://"));
+        for link in links {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = match file {
+                "" => path.clone(),
+                _ => path.with_file_name(file),
+            };
+            let is_found = target.exists()
+                && (anchor.is_empty() || anchors(&read(&target)).iter().any(|it| it == anchor));
+            if !is_found {
+                broken.push(format!("{}: {link}", path.file_name().unwrap().display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
+/// Each `ROCKE_*` name that stands alone between two `quote`s. What `env!` reads is left out, since a
+/// build script sets that and the running product never sees it.
+fn variables(text: &str, quote: char) -> impl Iterator<Item = String> {
+    let is_in_name = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+    text.match_indices("ROCKE_").filter_map(move |(start, _)| {
+        let before = text[..start].strip_suffix(quote)?;
+        let (name, _) = text[start..].split_once(quote)?;
+        (name.chars().all(is_in_name) && !before.ends_with("env!(")).then(|| name.to_owned())
+    })
+}
+
+#[test]
+fn the_table_of_variables_has_each_that_the_product_reads() {
+    let listed: BTreeSet<_> = variables(&read("docs/environment.md"), '`').collect();
+    let mut read_by_product = BTreeSet::new();
+    for entry in fs::read_dir(root().join("crates")).unwrap() {
+        let package = entry.unwrap().path();
+        for path in files(&package, &["rs", "py"]) {
+            if !path.starts_with(package.join("tests")) {
+                read_by_product.extend(variables(&read(path), '"'));
+            }
+        }
+    }
+    assert!(read_by_product.contains("ROCKE_CACHE_DIR"));
+    let missing: Vec<_> = read_by_product.difference(&listed).collect();
+    assert!(missing.is_empty(), "docs/environment.md lacks {missing:?}");
+}
+
+#[test]
+fn the_support_matrix_has_the_facts_of_each_architecture() {
+    let page = read("docs/support.md");
+    for arch in known_arches() {
+        let start = format!("| `{arch}` |");
+        let facts = format!(
+            "{} | {} | {} |",
+            arch.products().join(", "),
+            arch.wave_size(),
+            arch.lds_bytes() / 1024
+        );
+        assert!(
+            page.lines()
+                .any(|row| row.starts_with(&start) && row.contains(&facts)),
+            "docs/support.md lacks the row {start} ... {facts}"
+        );
+    }
 }
