@@ -4,9 +4,10 @@
 //! can take. Triton is given the same tile and the same splits.
 
 use anyhow::{Context, ensure};
-use rocke::Scalar;
 use rocke::arch::Arch;
-use rocke::kernels::{Arg, Dispatch, Family, FamilyProblem, Launch, Machine};
+use rocke::fusion::{Plan, Step, StepArg};
+use rocke::kernels::Machine;
+use rocke::{Scalar, SizedGraph};
 use serde_json::{Value, json};
 
 use self::Number::{Float, Int};
@@ -200,7 +201,7 @@ pub const CASES: &[Case] = &[
 ];
 
 /// The sides in a kernel's name, such as `gemm_f16_128x128x64`.
-fn tile(launch: &Launch) -> anyhow::Result<Vec<u32>> {
+fn tile(launch: &Step) -> anyhow::Result<Vec<u32>> {
     let name = launch.spec.name();
     let sides = |part: &str| {
         part.split('x')
@@ -215,15 +216,14 @@ fn tile(launch: &Launch) -> anyhow::Result<Vec<u32>> {
 }
 
 impl Case {
-    fn dispatch_with(
+    fn plan_with(
         &self,
         settings: &[String],
         machine: Machine,
-    ) -> anyhow::Result<(FamilyProblem, Dispatch)> {
-        let family = Family::named(self.family).expect("the family exists");
-        let problem = family.problem(settings.iter().map(String::as_str))?;
-        let dispatch = problem.dispatch(machine)?;
-        Ok((problem, dispatch))
+    ) -> anyhow::Result<(SizedGraph, Plan)> {
+        let graph = SizedGraph::family(self.family, settings.iter().map(String::as_str))?;
+        let plan = graph.plan(machine, false)?;
+        Ok((graph, plan))
     }
 
     /// The family's `key=value` settings for the problem of a real size.
@@ -247,22 +247,17 @@ impl Case {
     }
 
     /// The launches of the problem of a real size.
-    pub fn real_dispatch(&self, arch: Arch) -> anyhow::Result<Dispatch> {
-        Ok(self
-            .dispatch_with(&self.real_settings(arch), arch.into())?
-            .1)
+    pub fn real_plan(&self, arch: Arch) -> anyhow::Result<Plan> {
+        Ok(self.plan_with(&self.real_settings(arch), arch.into())?.1)
     }
 
     /// The smaller problem, and its launches of the same kernels.
-    pub fn small_dispatch(&self, arch: Arch) -> anyhow::Result<(FamilyProblem, Dispatch)> {
-        let real = self.real_dispatch(arch)?;
+    pub fn small_plan(&self, arch: Arch) -> anyhow::Result<(SizedGraph, Plan)> {
+        let real = self.real_plan(arch)?;
         let mut settings = self.small_settings(arch);
         if self.family == "gemm" {
-            let sides: Vec<_> = tile(&real.launches[0])?
-                .iter()
-                .map(u32::to_string)
-                .collect();
-            let waves = real.launches[0].spec.signature().block[0] / arch.wave_size();
+            let sides: Vec<_> = tile(&real.steps[0])?.iter().map(u32::to_string).collect();
+            let waves = real.steps[0].spec.signature().block[0] / arch.wave_size();
             settings.extend([
                 format!("tile={}", sides.join("x")),
                 format!("waves={waves}"),
@@ -272,9 +267,9 @@ impl Case {
             arch,
             compute_units: (arch.typical_compute_units() / self.shrunk).max(1),
         };
-        let (problem, small) = self.dispatch_with(&settings, machine)?;
+        let (problem, small) = self.plan_with(&settings, machine)?;
         let [ours, wanted] =
-            [&small, &real].map(|it| Vec::from_iter(it.launches.iter().map(|launch| &launch.spec)));
+            [&small, &real].map(|it| Vec::from_iter(it.steps.iter().map(|launch| &launch.spec)));
         ensure!(
             ours == wanted,
             "{} runs other kernels than at a real size:\n{ours:?}\n{wanted:?}",
@@ -285,7 +280,12 @@ impl Case {
 
     /// Triton's launches for the smaller problem.
     pub fn peers(&self, arch: Arch) -> anyhow::Result<Vec<Peer>> {
-        let (_, Dispatch { launches, .. }) = self.small_dispatch(arch)?;
+        let (
+            _,
+            Plan {
+                steps: launches, ..
+            },
+        ) = self.small_plan(arch)?;
         let is_tiled = matches!(self.family, "gemm" | "conv" | "attention");
         let tile = if is_tiled {
             tile(&launches[0])?
@@ -318,7 +318,7 @@ impl Case {
             .params
             .iter()
             .position(|param| param.name == "splits");
-        let Some(Arg::I32(splits)) = parameter.map(|index| launches[0].args[index]) else {
+        let Some(StepArg::I32(splits)) = parameter.map(|index| launches[0].args[index]) else {
             anyhow::bail!("paged_decode is no longer split on {arch}");
         };
         // Only four of a tile's rows are used, so Triton keeps its own, which has fewer rows than ours.
@@ -345,7 +345,7 @@ mod tests {
             for case in super::CASES {
                 assert_eq!(
                     case.peers(arch).unwrap().len(),
-                    case.real_dispatch(arch).unwrap().launches.len()
+                    case.real_plan(arch).unwrap().steps.len()
                 );
             }
         }

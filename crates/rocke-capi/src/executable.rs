@@ -63,7 +63,7 @@ pub unsafe extern "C" fn rocke_load(
             let (engine, source) = (&handle(engine, "engine")?.0, &handle(source, "source")?.0);
             let device = &handle(device, "device")?.device;
             match source {
-                Source::Graph(graph) if graph.assumed.is_empty() => {
+                Source::Graph(graph) if graph.assumed.is_empty() && graph.family.is_none() => {
                     let program = engine.program_with(graph.schedule.clone(), device, None)?;
                     rocke_executable::of_graph(program.into(), &graph.sizes)
                 }

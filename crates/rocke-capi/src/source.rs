@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
 
-use rocke::kernels::families;
+use rocke::fusion::families;
 use rocke::{Fusion, Graph, Sizes, Source};
 
 use crate::boundary::{self, Handle, Kind, array, create, free, texts};

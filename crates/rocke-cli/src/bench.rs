@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use rocke::bench::Stopwatch;
-use rocke::{Device, Engine, Source};
+use rocke::{Device, Engine, HostTensor, Source};
 use serde_json::json;
 
 use self::subject::Subject;
@@ -31,6 +31,9 @@ pub struct Args {
     /// Time a graph without first comparing with the f64 reference, which is slow for large matrix products
     #[arg(long)]
     no_check: bool,
+    /// Compare a family with the reference first, as is done for a .graph file
+    #[arg(long, conflicts_with = "no_check")]
+    check: bool,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -43,7 +46,11 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let graph = args.source.unsized_graph()?;
+    let graph = args
+        .source
+        .is_graph()
+        .then(|| args.source.unsized_graph())
+        .transpose()?;
     let source = graph.is_none().then(|| args.source.read()).transpose()?;
     ensure!(
         graph.is_some() || !args.inputs.has_files(),
@@ -60,15 +67,18 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let stopwatch = Stopwatch::new(&device)?;
     let program;
     let subject = match (graph, source, args.grid) {
-        (Some((schedule, sizes)), ..) => {
-            program = engine.program_with(schedule, &device, None)?;
+        (Some(graph), ..) => {
+            program = engine.program_of(&graph, &device, None)?;
             args.inputs.random = true;
-            let inputs = args.inputs.read(program.schedule().graph(), sizes)?;
+            let inputs = args.inputs.read(&program, graph.sizes)?;
             inputs.random_line().inspect(|line| report::note(line));
-            Subject::graph(&program, inputs.sizes, &inputs.tensors, !args.no_check)?
-        }
-        (_, Some(Source::Family(problem)), _) => {
-            Subject::family(&engine, &device, problem, args.inputs.seed)?
+            // A family's default sizes are real ones, for which the reference takes minutes.
+            let is_checked = args.check || (graph.family.is_none() && !args.no_check);
+            let mut subject = Subject::graph(&program, inputs.sizes, &inputs.tensors, is_checked)?;
+            if graph.family.is_some() {
+                subject.dtype = inputs.tensors.first().map(HostTensor::dtype);
+            }
+            subject
         }
         (_, Some(Source::Kernel(kernel)), Some(grid)) => {
             Subject::kernel(&engine, &device, kernel, grid.0, args.arguments)?

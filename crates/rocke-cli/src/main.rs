@@ -32,7 +32,7 @@ use tracing_subscriber::filter::LevelFilter;
 #[derive(Parser)]
 #[command(name = "rocke", version)]
 enum Command {
-    /// Compile a graph and run it
+    /// Compile a graph or a family, and run it
     Run(run::Args),
     /// Check a graph, and time it on a GPU
     Bench(bench::Args),
@@ -54,7 +54,7 @@ enum Command {
     Selftest(selftest::Args),
     /// List the known architectures
     Arches(arches::Args),
-    /// List the kernel families and their settings
+    /// List the families and their settings, or print one's graph
     Kernels(kernels::Args),
 }
 

@@ -11,22 +11,20 @@ use rocke::runtime::Bundle;
 use rocke::{Device, HostTensor, Verdict};
 use serde_json::{Value, json};
 
-use crate::source::{self, GraphArgs};
+use crate::source::{self, SourceArgs};
 use crate::tensors::{InputArgs, Inputs, TensorArg};
 use crate::{emulation, report};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The .graph file
-    graph: PathBuf,
+    #[command(flatten)]
+    source: SourceArgs,
     /// hip:N, cuda:N or emu:ARCH [default: the first real GPU]
     #[arg(long)]
     device: Option<String>,
     /// Build for this architecture, which the device must run [default: the device's]
     #[arg(long)]
     arch: Option<String>,
-    #[command(flatten)]
-    binding: GraphArgs,
     #[command(flatten)]
     inputs: InputArgs,
     /// Where an output goes; without a name, every output. A .safetensors file keeps its other tensors
@@ -55,15 +53,17 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         .as_deref()
         .map(|arch| validate_arch(Some(arch)))
         .transpose()?;
-    let schedule = args.binding.schedule(&args.graph)?;
+    let source = args.source.unsized_graph()?;
     let device = Device::open(args.device.as_deref())?;
     args.emulation.apply(&device)?;
     let bundle = args.bundle.map(Bundle::open).transpose()?;
     let mut engine = args.tuning.apply(source::engine(args.no_cache, None))?;
     if let Some(bundle) = bundle {
-        engine = engine.with_bundle(bundle).with_graph_file(&args.graph);
+        engine = engine
+            .with_bundle(bundle)
+            .with_graph_file(args.source.path());
     }
-    let program = engine.program_with(schedule, &device, args.arch.as_deref())?;
+    let program = engine.program_of(&source, &device, args.arch.as_deref())?;
     let graph = program.schedule().graph();
 
     let mut files = TensorFiles::default();
@@ -76,7 +76,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             files.reserve_as(&file.path, output, file.key.as_deref().unwrap_or(output))
         })?;
     }
-    let inputs = args.inputs.read(graph, args.binding.sizes()?)?;
+    let inputs = args.inputs.read(&program, source.sizes)?;
     let random_line = inputs.random_line();
     let Inputs {
         sizes,

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use rocke::arch::Flavor;
-use rocke::fusion::Schedule;
-use rocke::kernels::Family;
+use rocke::fusion::{Family, key_value};
 use rocke::runtime::{Cache, CompileOptions, Compiler, Environment};
 use rocke::{Engine, Fusion, Sizes, read_graph};
 pub use rocke::{SizedGraph, Source};
@@ -14,7 +13,7 @@ use crate::report;
 
 /// How a graph is bound and scheduled.
 #[derive(clap::Args, Default, PartialEq)]
-pub struct GraphArgs {
+struct GraphArgs {
     /// The value of one of the graph's named sizes
     #[arg(long = "dim", value_name = "NAME=SIZE", value_delimiter = ',', value_parser = parse_dim)]
     dims: Vec<(String, u64)>,
@@ -25,7 +24,7 @@ pub struct GraphArgs {
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
-    /// A .graph file, a .rir file, or a family from `rocke kernels`
+    /// A .graph file, a family from `rocke kernels`, or for some commands a .rir file
     source: PathBuf,
     /// One of a family's settings
     #[arg(long = "set", value_name = "KEY=VALUE", value_delimiter = ',')]
@@ -35,19 +34,16 @@ pub struct SourceArgs {
 }
 
 fn parse_dim(text: &str) -> Result<(String, u64), String> {
-    let (name, size) = text
-        .split_once('=')
-        .ok_or("write a name and a size, as in M=512")?;
+    let (name, size) = key_value(text).map_err(|_| "write a name and a size, as in M=512")?;
     let value = size
-        .trim()
         .replace('_', "")
         .parse()
         .map_err(|_| format!("`{size}` is not a whole number from 0"))?;
-    Ok((name.trim().to_owned(), value))
+    Ok((name.to_owned(), value))
 }
 
 impl GraphArgs {
-    pub fn sizes(&self) -> anyhow::Result<Sizes> {
+    fn sizes(&self) -> anyhow::Result<Sizes> {
         let mut sizes = Sizes::new();
         for (name, value) in &self.dims {
             if let Some(other) = sizes
@@ -66,14 +62,6 @@ impl GraphArgs {
         } else {
             Fusion::On
         }
-    }
-
-    pub fn schedule(&self, path: &Path) -> anyhow::Result<Schedule> {
-        Ok(read_graph(path)?.schedule(self.fusion()))
-    }
-
-    pub fn sized(&self, path: &Path) -> anyhow::Result<SizedGraph> {
-        Ok(SizedGraph::new(self.schedule(path)?, &self.sizes()?)?)
     }
 }
 
@@ -94,34 +82,83 @@ pub fn note_assumed(graph: &SizedGraph, consequence: impl FnOnce(&str) -> String
 }
 
 impl SourceArgs {
-    /// If it is a graph, its schedule and only the sizes that were given, for tensors to settle the others.
-    pub fn unsized_graph(&self) -> anyhow::Result<Option<(Schedule, Sizes)>> {
-        let is_graph = self
-            .source
-            .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("graph"));
-        let read = || Ok((self.graph.schedule(&self.source)?, self.graph.sizes()?));
-        (is_graph && self.settings.is_empty())
-            .then(read)
-            .transpose()
+    pub fn path(&self) -> &Path {
+        &self.source
+    }
+
+    /// Whether it names a .graph file or a family, and not a kernel.
+    pub fn is_graph(&self) -> bool {
+        let extension = self.source.extension();
+        self.family_name().is_some() || extension.is_some_and(|it| it.eq_ignore_ascii_case("graph"))
+    }
+
+    /// The graph with only the sizes that were given, for tensors to settle the others.
+    pub fn unsized_graph(&self) -> anyhow::Result<SizedGraph> {
+        if let Some(family) = self.family()? {
+            return Ok(family);
+        }
+        // A mistyped family is likelier than a file with no extension.
+        if self.source.extension().is_none() && !self.source.exists() {
+            bail!(rocke::Error::UnknownSource(self.source.clone()));
+        }
+        self.refuse_settings()?;
+        Ok(SizedGraph {
+            schedule: read_graph(&self.source)?
+                .schedule(self.graph.fusion())
+                .into(),
+            sizes: self.graph.sizes()?,
+            assumed: Vec::new(),
+            family: None,
+        })
+    }
+
+    /// The graph, with stand-ins for the sizes that were not given.
+    pub fn sized_graph(&self) -> anyhow::Result<SizedGraph> {
+        let graph = self.unsized_graph()?;
+        Ok(SizedGraph {
+            family: graph.family,
+            ..SizedGraph::new(graph.schedule, &graph.sizes)?
+        })
     }
 
     pub fn read(&self) -> anyhow::Result<Source> {
-        let source = match self.source.to_str().and_then(Family::named) {
-            Some(family) => {
-                Source::Family(family.problem(self.settings.iter().map(String::as_str))?)
-            }
-            None => Source::read(&self.source, &self.graph.sizes()?, self.graph.fusion())?,
+        if self.is_graph() {
+            return self.sized_graph().map(Source::Graph);
+        }
+        let kernel = Source::read(&self.source, &Sizes::new(), Fusion::On)?;
+        self.refuse_settings()?;
+        ensure!(
+            self.graph == GraphArgs::default(),
+            "`--dim` and `--no-fuse` are for a graph"
+        );
+        Ok(kernel)
+    }
+
+    fn family_name(&self) -> Option<&'static str> {
+        Some(Family::named(self.source.to_str()?)?.name)
+    }
+
+    fn family(&self) -> anyhow::Result<Option<SizedGraph>> {
+        let Some(name) = self.family_name() else {
+            return Ok(None);
         };
         ensure!(
-            matches!(source, Source::Family(_)) || self.settings.is_empty(),
+            self.graph.dims.is_empty(),
+            "`--dim` is for a .graph file; a family takes `--set`"
+        );
+        let mut graph = SizedGraph::family(name, self.settings.iter().map(String::as_str))?;
+        if self.graph.no_fuse {
+            graph.schedule = graph.schedule.graph().schedule(Fusion::Off).into();
+        }
+        Ok(Some(graph))
+    }
+
+    fn refuse_settings(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.settings.is_empty(),
             "`--set` is for a family; a graph takes `--dim`"
         );
-        ensure!(
-            matches!(source, Source::Graph(_)) || self.graph == GraphArgs::default(),
-            "`--dim` and `--no-fuse` are for a graph; a family takes `--set`"
-        );
-        Ok(source)
+        Ok(())
     }
 }
 

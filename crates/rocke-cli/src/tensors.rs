@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use rocke::arch::host;
 use rocke::files::{Checkpoint, StoredTensor};
 use rocke::fusion::BindError;
-use rocke::{Graph, HostTensor, Scalar, Sizes};
+use rocke::{Graph, HostTensor, Program, Scalar, Sizes};
 
 /// `FILE`, or `FILE#KEY` for one tensor of a checkpoint.
 #[derive(Clone)]
@@ -117,11 +117,12 @@ impl InputArgs {
         !self.files.is_empty()
     }
 
-    pub fn read(&self, graph: &Graph, sizes: Sizes) -> anyhow::Result<Inputs> {
+    pub fn read(&self, program: &Program, sizes: Sizes) -> anyhow::Result<Inputs> {
+        let graph = program.schedule().graph();
         let given = self.read_files(graph)?;
         let names = graph.inputs().map(|(name, _)| name.to_owned());
         let random: Vec<_> = names.filter(|name| !given.contains_key(name)).collect();
-        let completed = graph.complete_inputs(given, sizes, self.random.then_some(self.seed));
+        let completed = program.complete_inputs(given, sizes, self.random.then_some(self.seed));
         let (sizes, tensors) = completed.map_err(|error| match &error {
             BindError::Mismatch {
                 declared, dtype, ..

@@ -156,23 +156,10 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
 
 /// The distinct problems of `source` that have more than one configuration.
 fn problems(source: &Source, machine: Machine) -> anyhow::Result<Vec<Problem>> {
-    let mut problems = Vec::new();
-    let mut note = |problem: Option<&Problem>| {
-        problems.extend(problem.filter(|it| !problems.contains(*it)).cloned())
+    let mut problems = match source {
+        Source::Graph(graph) => graph.problems(machine)?,
+        Source::Kernel(_) => Vec::new(),
     };
-    match source {
-        Source::Kernel(_) => {}
-        Source::Family(operator) => {
-            operator.dispatch(machine)?;
-            note(operator.as_problem());
-        }
-        Source::Graph(graph) => {
-            graph.schedule.plan_with(&graph.sizes, |operator| {
-                note(operator.as_problem());
-                operator.dispatch(machine)
-            })?;
-        }
-    }
     problems.retain(|problem| Trial::suits(problem) && problem.candidates(machine).len() > 1);
     Ok(problems)
 }

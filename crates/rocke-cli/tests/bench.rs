@@ -48,7 +48,7 @@ fn a_graph_a_family_and_a_kernel_are_timed() {
         assert_eq!((1e3 * tflops / gb_s).round(), intensity, "{report}");
     }
     desk.fails("bench fill.rir", 1, "takes `--grid`");
-    desk.fails("bench gemm --input a=a.npy", 1, "is for a graph");
+    desk.fails("bench fill.rir --input a=a.npy", 1, "is for a graph");
 }
 
 #[test]

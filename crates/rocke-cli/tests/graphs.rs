@@ -10,7 +10,7 @@ use rocke::HostTensor;
 use rocke::Scalar::{F16, F32};
 use rocke::arch::known_arches;
 use rocke::files::read_tensor;
-use rocke::kernels::families;
+use rocke::fusion::families;
 use serde_json::{Value, json};
 
 const RUN: &str = "run scale.graph --device emu:gfx942";

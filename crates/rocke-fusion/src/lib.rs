@@ -17,7 +17,8 @@
 //!
 //! A [`Graph`] comes from text or from a [`GraphBuilder`]. Its [`Schedule`] divides it into fused
 //! regions, once for all sizes and architectures, and a [`Plan`] lists the launches for given ones.
-//! [`Graph::reference`] says what the results should be.
+//! [`Graph::reference`] says what the results should be. A [`Family`] writes a graph from a few
+//! settings.
 //!
 //! This crate does no I/O and reads no environment variable. Equal input gives equal plans, in
 //! linear time.
@@ -28,6 +29,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `family` | Named graph templates, such as `gemm`, and their settings |
 //! | `plan` | A schedule at given sizes: dispatch, launches and the workspace |
 //! | `reference`, `random` | A graph's results in f64 with tolerances, and seeded inputs for it |
 //! | `schedule` | Decomposition, then vertical and horizontal fusion, on symbolic sizes |
@@ -41,6 +43,7 @@
 #![forbid(unsafe_code)]
 
 mod estimate;
+mod family;
 mod graph;
 pub mod operation;
 pub mod ops;
@@ -52,6 +55,7 @@ mod size;
 mod tensor;
 mod text;
 
+pub use family::{Family, FamilyGraph, Setting, families, key_value};
 pub use graph::{
     BindError, Graph, GraphBuilder, GraphError, IntoTensor, MAX_NODES, StrideNames, Tensor,
 };

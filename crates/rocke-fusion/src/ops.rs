@@ -8,6 +8,7 @@ mod matmul;
 mod moe;
 mod ordered;
 mod pool;
+mod product;
 mod quantized;
 mod window;
 
@@ -19,6 +20,7 @@ pub use matmul::{GroupedMatmul, ShuffledMatmul};
 pub use moe::{ExpertSort, Experts};
 pub use ordered::{Cumsum, Rank};
 pub use pool::{Pool2d, Pooling};
+pub(crate) use product::{SHUFFLE_BYTES, SHUFFLE_COLUMNS, product_type};
 pub use quantized::QuantizedMatmul;
 
 use crate::graph::Graph;

@@ -70,7 +70,7 @@ pub enum PlanError {
     Kernel {
         /// What the region writes.
         value: String,
-        /// The kernel family's reason.
+        /// The kernel library's reason.
         problem: ProblemError,
     },
 }
@@ -244,6 +244,12 @@ impl Schedule {
                 .map(|(size, _)| size.count(sizes))
                 .fold(width, u64::saturating_mul)
         };
+        if let RegionKind::Call(call) = &region.kind {
+            let bound = Binder::new(sizes).binding(region, call);
+            if let Some(bytes) = call.operation.bytes_moved(&bound) {
+                return bytes;
+            }
+        }
         let mut moved = Vec::new();
         for (
             index,
@@ -283,6 +289,14 @@ impl Schedule {
             }
         }
         moved.into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// [`matrix_flops`](Self::matrix_flops) over all the regions.
+    pub fn total_matrix_flops(&self, sizes: &Sizes) -> u64 {
+        self.regions
+            .iter()
+            .map(|region| self.matrix_flops(region, sizes))
+            .fold(0, u64::saturating_add)
     }
 
     /// The multiplications and additions of a region's matrix products.

@@ -162,29 +162,3 @@ impl FromStr for Tuning {
         Ok(tuning)
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use crate::{Family, Tuning};
-
-    #[test]
-    fn candidates_differ_and_read_back_from_their_text() {
-        for (family, arch) in [
-            ("gemm", "gfx942"),
-            ("gemm", "sm_90"),
-            ("softmax", "gfx1201"),
-        ] {
-            let operator = Family::named(family).unwrap().problem([]).unwrap();
-            let machine = rocke_arch::validate_arch(Some(arch)).unwrap().arch().into();
-            let candidates = operator.as_problem().unwrap().candidates(machine);
-            assert!(
-                candidates.len() > 5 && candidates[0].0 == Tuning::default(),
-                "{family} {arch}"
-            );
-            candidates
-                .iter()
-                .for_each(|(tuning, _)| assert_eq!(tuning.to_string().parse(), Ok(*tuning)));
-        }
-        assert!("tile=1x2".parse::<Tuning>().is_err());
-    }
-}

@@ -4,7 +4,6 @@ use rocke_arch::{Access, Arch, IndexKind, ParamKind, Scalar};
 use rocke_ir::{Axis, Val};
 
 use crate::call::{Body, Call, Inputs};
-use crate::family::{Family, FamilyProblem, Operand, setting};
 use crate::geometry::require;
 use crate::tile::scan_workgroup;
 use crate::{Arg, Dispatch, Machine, Operator, ProblemError};
@@ -40,43 +39,6 @@ impl ExpertSort {
     /// Each expert has a workgroup, which reads all the choices.
     pub const MAX_EXPERTS: u64 = 4096;
 }
-
-pub(crate) const MOE_SORT: Family = Family::new(
-    "moe_sort",
-    "the rows of a mixture of experts, in the order of the experts",
-    &[
-        setting("dtype", "i64", "the type of an expert's index"),
-        setting("tokens", "4096", "how many tokens"),
-        setting("choices", "2", "the experts that each one chooses"),
-        setting("experts", "8", "how many experts"),
-    ],
-    &["", "dtype=i32"],
-    |settings| {
-        let (tokens, choices) = (settings.get("tokens")?, settings.get("choices")?);
-        let (experts, dtype, rows) = (
-            settings.get("experts")?,
-            settings.get("dtype")?,
-            u64::saturating_mul(tokens, choices),
-        );
-        let result = |name, shape: &[u64]| Operand::new(name, Scalar::I32, shape).written();
-        let operands = [
-            Operand::new("chosen", dtype, [tokens, choices]).below(experts),
-            result("ends", &[experts]),
-            result("row_tokens", &[rows]),
-            result("row_experts", &[rows]),
-            result("places", &[tokens, choices]),
-        ];
-        Ok(FamilyProblem::new(
-            ExpertSort {
-                tokens,
-                choices,
-                experts,
-                dtype,
-            },
-            operands,
-        ))
-    },
-);
 
 impl Operator for ExpertSort {
     fn dispatch_as(&self, machine: Machine, _general: bool) -> Result<Dispatch, ProblemError> {

@@ -16,7 +16,7 @@ use crate::device::DeviceArg;
 use crate::error::{CheckError, Raise, refuse};
 use crate::interrupt;
 use crate::library::{Foreign, to_numpy};
-use crate::program::{Program, Work};
+use crate::program::Program;
 use crate::shared_engine;
 use crate::source::SourceArg;
 
@@ -92,7 +92,7 @@ pub enum OneOrMore {
     More(Vec<String>),
 }
 
-/// The fastest kernels of a graph, a family's problem or a `.rir` file, for one architecture or several.
+/// The fastest kernels of a graph, a family or a `.rir` file, for one architecture or several.
 ///
 /// Without `arch` it is that of the first GPU. With `output`, they and the general kernels for every other size are
 /// also added to the bundle in that folder.
@@ -173,7 +173,7 @@ pub fn inspect<'py>(
     })
 }
 
-/// Runs a graph once on arrays in host memory, and gives its outputs by name.
+/// Runs a graph or a family once on arrays in host memory, and gives its outputs by name.
 ///
 /// `random` fills the inputs that are not given, from `seed`. `check` compares the outputs with an f64 reference, and
 /// raises `CheckError` unless they pass.
@@ -191,11 +191,9 @@ pub fn run<'py>(
     check: bool,
 ) -> PyResult<Bound<'py, PyDict>> {
     let loaded = Program::new(py, graph, device, None, None, true)?;
-    let Work::Graph(program) = &*loaded.work else {
-        return refuse(
-            "`run` takes a graph\nhelp: give a family's problem to `rocke.Program`, and call that",
-        );
-    };
+    let sizes = sizes.unwrap_or_default();
+    loaded.work.fixed(&sizes)?;
+    let program = &loaded.work.program;
     let (graph, mut given) = (program.schedule().graph(), BTreeMap::new());
     for (name, array) in inputs.unwrap_or_default() {
         let tensor = Foreign::new(array, false)
@@ -204,8 +202,8 @@ pub fn run<'py>(
         given.insert(name, tensor);
     }
     let outputs: Vec<HostTensor> = interrupt::detach(py, || {
-        let (sizes, inputs) = graph
-            .complete_inputs(given, sizes.unwrap_or_default(), random.then_some(seed))
+        let (sizes, inputs) = program
+            .complete_inputs(given, sizes, random.then_some(seed))
             .raise()?;
         let expected = check
             .then(|| graph.reference_on(program.device().arch(), &sizes, &inputs))

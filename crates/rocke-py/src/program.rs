@@ -15,7 +15,7 @@ use crate::error::{Raise, refuse};
 use crate::source::{SourceArg, only_graphs_have_sizes};
 use crate::{Waits, interrupt, shared_engine};
 
-/// A graph or a family's problem on a device. Call it with tensors; a graph takes any sizes.
+/// A graph or a family on a device. Call it with tensors; a graph takes any sizes.
 ///
 /// `bundle` is a folder from `compile`, to take all code from. `tuning` is a file from `rocke tune`. With
 /// `check_indices`, a call that follows indices waits, to raise `BadIndexError` if one was out of range.
@@ -29,29 +29,32 @@ pub struct Program {
     check_indices: bool,
 }
 
-pub enum Work {
-    Graph(Box<rocke::Program>),
-    Family(Arc<Executable>),
+pub struct Work {
+    pub program: rocke::Program,
+    /// The program at the sizes that a family's settings fix.
+    fixed: Option<Arc<Executable>>,
 }
 
 impl Work {
+    /// Refuses `sizes` if those are fixed.
+    pub fn fixed(&self, sizes: &Sizes) -> PyResult<Option<&Arc<Executable>>> {
+        match &self.fixed {
+            Some(_) if !sizes.is_empty() => only_graphs_have_sizes(),
+            fixed => Ok(fixed.as_ref()),
+        }
+    }
+
     fn for_tensors(&self, sizes: &Sizes, inputs: &[&Layout]) -> PyResult<Arc<Executable>> {
-        match self {
-            Self::Graph(program) => program.for_tensors(sizes, inputs).raise(),
-            Self::Family(_) if !sizes.is_empty() => only_graphs_have_sizes(),
-            Self::Family(family) => {
-                let misfit = family
-                    .inputs()
-                    .iter()
-                    .zip(inputs)
-                    .find(|(wanted, given)| !given.is(wanted));
-                misfit.map_or(Ok(family.clone()), |(wanted, given)| {
-                    refuse(format!(
-                        "`{}` takes `{wanted}`, but the tensor given is {given}",
-                        family.name()
-                    ))
-                })
-            }
+        let Some(fixed) = self.fixed(sizes)? else {
+            return self.program.for_tensors(sizes, inputs).raise();
+        };
+        let mut pairs = fixed.inputs().iter().zip(inputs);
+        match pairs.find(|(wanted, given)| !given.is(wanted)) {
+            Some((wanted, given)) => refuse(format!(
+                "`{}` takes `{wanted}`, but the tensor given is {given}",
+                fixed.name()
+            )),
+            None => Ok(fixed.clone()),
         }
     }
 }
@@ -128,36 +131,26 @@ impl Program {
         };
         let engine = interrupt::detach(py, || new_engine().raise())?;
         let load = || {
-            let graph = |graph: &rocke::Graph| {
-                engine
-                    .program(graph, device.get())
-                    .map(|it| Work::Graph(it.into()))
-            };
-            match &source {
-                SourceArg::Graph(parsed) => graph(&parsed.get().0),
-                SourceArg::File(path) => graph(&rocke::read_graph(path)?),
+            let program = match &source {
+                SourceArg::Graph(parsed) => engine.program(&parsed.get().0, device.get())?,
+                SourceArg::File(path) => engine.program(&rocke::read_graph(path)?, device.get())?,
                 SourceArg::Family(family) => {
-                    let problem = rocke::Source::Family(family.get().0.clone());
-                    Ok(Work::Family(
-                        engine.executable(&problem, device.get())?.into(),
-                    ))
+                    engine.program_of(&family.get().0, device.get(), None)?
                 }
+            };
+            let mut fixed = None;
+            if let SourceArg::Family(family) = &source {
+                fixed.insert(program.at(&family.get().0.sizes)?).plan()?;
             }
+            Ok::<_, rocke::Error>(Work { program, fixed })
         };
         let work = interrupt::detach(py, || load().raise())?;
-        let inputs = match &work {
-            Work::Graph(it) => it
-                .schedule()
-                .graph()
-                .inputs()
-                .map(|(name, ty)| (name.into(), ty.dtype))
-                .collect(),
-            Work::Family(it) => it
-                .inputs()
-                .iter()
-                .map(|input| (input.name.clone(), input.dtype))
-                .collect(),
-        };
+        let inputs = work.program.schedule().graph().inputs();
+        let mut inputs = Vec::from_iter(inputs.map(|(name, ty)| (name.into(), ty.dtype)));
+        if let Some(fixed) = &work.fixed {
+            // Caches that are updated in place are given in `out`.
+            inputs.truncate(fixed.inputs().len());
+        }
         Ok(Self {
             work: work.into(),
             engine: engine.into(),
@@ -173,13 +166,10 @@ impl Program {
         self.device
     }
 
-    /// How many distinct kernels a graph has loaded so far, or how many launches a family's problem takes.
+    /// How many distinct kernels it has loaded so far.
     #[getter]
     fn kernel_count(&self, py: Python<'_>) -> PyResult<usize> {
-        interrupt::detach(py, || match &*self.work {
-            Work::Graph(program) => Ok(program.kernel_count()),
-            Work::Family(family) => family.plan().map(|plan| plan.steps.len()).raise(),
-        })
+        interrupt::detach(py, || Ok(self.work.program.kernel_count()))
     }
 
     /// How many entries of the tuning file have applied so far, and why the others have not. `None` with no file.
@@ -195,10 +185,9 @@ impl Program {
     #[pyo3(signature = (sizes=None))]
     fn prepare(&self, py: Python<'_>, sizes: Option<Sizes>) -> PyResult<()> {
         let sizes = sizes.unwrap_or_default();
-        interrupt::detach(py, || match &*self.work {
-            Work::Graph(program) => program.prepare(&sizes).map(drop).raise(),
-            Work::Family(_) if !sizes.is_empty() => only_graphs_have_sizes(),
-            Work::Family(family) => family.plan().map(drop).raise(),
+        interrupt::detach(py, || match self.work.fixed(&sizes)? {
+            Some(_) => Ok(()),
+            None => self.work.program.prepare(&sizes).map(drop).raise(),
         })
     }
 

@@ -6,9 +6,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyTuple};
 use rocke::fusion::{Size, TensorType};
-use rocke::kernels::FamilyProblem;
 use rocke::report::Explanation;
-use rocke::{Fusion, Operand, Sizes, Source};
+use rocke::{Fusion, Operand, SizedGraph, Sizes, Source};
 
 use crate::commands::report;
 use crate::error::{Raise, refuse};
@@ -18,11 +17,11 @@ use crate::library::to_numpy;
 #[pyclass(frozen, module = "rocke")]
 pub struct Graph(pub rocke::Graph);
 
-/// A problem for one of the library's kernel families, such as `Family("gemm", m=512, n=512, k=64)`.
+/// A graph from one of the library's templates, such as `Family("gemm", m=512, n=512, k=64)`.
 #[pyclass(frozen, module = "rocke")]
-pub struct Family(pub FamilyProblem);
+pub struct Family(pub SizedGraph);
 
-/// A graph, a family's problem or name, or the path of a file.
+/// A graph, a family or its name, or the path of a file.
 pub enum SourceArg {
     Graph(Py<Graph>),
     Family(Py<Family>),
@@ -46,7 +45,7 @@ impl FromPyObject<'_, '_> for SourceArg {
             (.., Ok(path)) => {
                 match path
                     .to_str()
-                    .filter(|name| rocke::kernels::Family::named(name).is_some())
+                    .filter(|name| rocke::fusion::Family::named(name).is_some())
                 {
                     Some(name) => Ok(Self::Family(Py::new(
                         object.py(),
@@ -67,10 +66,10 @@ impl SourceArg {
     pub fn sized(&self, sizes: &Sizes) -> PyResult<Source> {
         let source = match self {
             Self::Graph(graph) => Source::graph(&graph.get().0, sizes).raise()?,
-            Self::Family(family) => Source::Family(family.get().0.clone()),
+            Self::Family(family) => Source::Graph(family.get().0.clone()),
             Self::File(path) => Source::read(path, sizes, Fusion::On).raise()?,
         };
-        if sizes.is_empty() || matches!(source, Source::Graph(_)) {
+        if sizes.is_empty() || source.as_graph().is_ok_and(|graph| graph.family.is_none()) {
             Ok(source)
         } else {
             only_graphs_have_sizes()
@@ -169,15 +168,9 @@ impl Graph {
         sizes: Option<Sizes>,
     ) -> PyResult<Bound<'py, PyAny>> {
         report(py, |show| {
-            let (schedule, sizes) = (self.0.schedule(Fusion::On), sizes.unwrap_or_default());
-            Ok(show(
-                &Explanation::new(
-                    &schedule,
-                    &sizes,
-                    rocke::target(arch.as_deref()).or_else(refuse)?,
-                )
-                .raise()?,
-            ))
+            let target = rocke::target(arch.as_deref()).or_else(refuse)?;
+            let graph = SizedGraph::new(self.0.schedule(Fusion::On), &sizes.unwrap_or_default());
+            Ok(show(&Explanation::new(&graph.raise()?, target).raise()?))
         })
     }
 
@@ -225,31 +218,36 @@ impl Family {
                 Err(_) => format!("{key}={value}"),
             };
         let settings: Vec<_> = settings.into_iter().flatten().map(setting).collect();
-        match Source::family(name, settings.iter().map(String::as_str)).raise()? {
-            Source::Family(problem) => Ok(Self(problem)),
-            _ => unreachable!("a family gives a problem"),
-        }
+        SizedGraph::family(name, settings.iter().map(String::as_str))
+            .map(Self)
+            .raise()
     }
 
     /// The family's name.
     #[getter]
     fn name(&self) -> &str {
-        self.0.name()
+        self.0.schedule.graph().name()
     }
 
     /// The element type and the shape of each input, in order.
     #[getter]
     fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        types(py, self.0.inputs().iter().map(operand_type))
+        let (inputs, _) = self.0.operands().raise()?;
+        types(py, inputs.iter().map(operand_type))
     }
 
     /// The element type and the shape of each output, in order.
     #[getter]
     fn outputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        types(py, self.0.outputs().iter().map(operand_type))
+        let (_, outputs) = self.0.operands().raise()?;
+        types(py, outputs.iter().map(operand_type))
+    }
+
+    fn __str__(&self) -> &str {
+        self.0.family.as_ref().expect("it was made from one").text()
     }
 
     fn __repr__(&self) -> String {
-        format!("<rocke.Family {}>", self.0.name())
+        format!("<rocke.Family {}>", self.name())
     }
 }

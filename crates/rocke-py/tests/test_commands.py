@@ -107,7 +107,7 @@ def test_reports():
         (lambda: rocke.inspect(b"\x7fELF"), rocke.InputError, "."),
         (lambda: rocke.run(rocke.Graph(SOFTMAX), device="emu:gfx942"), rocke.InputError, "input `x`"),
         (lambda: rocke.run(rocke.Graph(SOFTMAX), device="emu:gfx942", random=True), rocke.InputError, "sizes="),
-        (lambda: rocke.run(rocke.Family("softmax", rows=1), device="emu:gfx942"), rocke.InputError, "Program"),
+        (lambda: rocke.run("softmax", device="emu:gfx942", sizes={"rows": 1}), rocke.InputError, "settings"),
     ],
 )
 def test_bad_input_names_its_cause(amd_compiler, attempt, error, message):

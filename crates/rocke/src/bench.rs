@@ -20,10 +20,9 @@ use std::time::Duration;
 use rocke_arch::{Access, Atom, ParamKind, Scalar};
 use rocke_fusion::{HostTensor, Sizes};
 use rocke_ir::{Axis, Builder, Kernel, Type};
-use rocke_kernels::{Example, Operand};
 use rocke_runtime::{Buffer, Device, DeviceError, Stream};
 
-use crate::{Engine, Program, Result};
+use crate::{Engine, Operand, Program, Result};
 
 /// Writing this much evicts everything from the caches, the largest of which is MI300's 256 MiB.
 const FLUSH_BYTES: usize = 256 << 20;
@@ -194,28 +193,6 @@ fn atom_loop(atom: &Atom) -> Kernel {
     k.finish()
 }
 
-/// Seeded values that make sense in an operand: its indices and offsets are in range.
-pub fn example(
-    Operand {
-        dtype,
-        shape,
-        example,
-        ..
-    }: &Operand,
-    seed: u64,
-) -> HostTensor {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    HostTensor::from_fn(*dtype, shape, |at| match (example, dtype) {
-        (Example::Ramp { first, step }, _) => *first as f64 + *step as f64 * at as f64,
-        (Example::Within(range), _) => rng.i64(range.start..range.end.max(range.start + 1)) as f64,
-        (Example::Any, Scalar::Bool) => rng.u8(0..2).into(),
-        (Example::Any, Scalar::U8) => rng.u8(..).into(),
-        (Example::Any, Scalar::I8 | Scalar::I16) => rng.i8(..).into(),
-        (Example::Any, Scalar::I32 | Scalar::I64) => rng.i32(..).into(),
-        (Example::Any, _) => rng.f64() - 0.5,
-    })
-}
-
 /// A program at some sizes, with its tensors on the device.
 #[derive(Debug)]
 pub struct Workload<'a> {
@@ -230,22 +207,31 @@ pub struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    /// Copies the inputs to the device, and allocates the outputs.
+    /// Copies the inputs to the device, and allocates the outputs. Caches are updated in place
+    /// wherever the graph allows, so that no copy of them is timed.
     pub fn new(program: &'a Program, sizes: Sizes, inputs: &[HostTensor]) -> Result<Self> {
-        let (graph, device) = (program.schedule().graph(), program.device());
-        let sizes = graph.sizes_of(sizes, inputs)?;
-        let inputs = inputs
+        let (schedule, device) = (program.schedule(), program.device());
+        let sizes = schedule.graph().sizes_of(sizes, inputs)?;
+        let executable = program.at(&sizes)?;
+        let mut inputs = inputs
             .iter()
             .map(|input| device.upload(input.bytes()))
-            .collect::<Result<_, _>>()?;
-        let outputs = graph
-            .outputs()
-            .map(|(_, ty)| device.alloc(ty.bytes(&sizes) as usize));
+            .collect::<Result<Vec<_>, _>>()?;
+        let output = |(index, output): (usize, &Operand)| {
+            let mut updates = schedule.updates().iter();
+            match updates.find(|update| update.output == index && update.may_share) {
+                Some(update) => Ok(inputs[update.input].clone()),
+                None => device.alloc(output.bytes() as usize),
+            }
+        };
+        let outputs = executable.outputs().iter().enumerate().map(output);
+        let outputs = outputs.collect::<Result<_, _>>()?;
+        inputs.truncate(executable.inputs().len());
         Ok(Self {
             program,
-            inputs,
-            outputs: outputs.collect::<Result<_, _>>()?,
             sizes,
+            inputs,
+            outputs,
         })
     }
 
@@ -262,12 +248,7 @@ impl<'a> Workload<'a> {
 
     /// The multiplications and additions of its matrix products.
     pub fn flops(&self) -> u64 {
-        let schedule = self.program.schedule();
-        schedule
-            .regions()
-            .iter()
-            .map(|region| schedule.matrix_flops(region, &self.sizes))
-            .sum()
+        self.program.schedule().total_matrix_flops(&self.sizes)
     }
 }
 

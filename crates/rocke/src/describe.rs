@@ -2,11 +2,11 @@
 
 use rocke_arch::{Param, Target};
 use rocke_fusion::{Place, Step, StepArg, Update};
-use rocke_kernels::{Machine, Operand, Tuning};
+use rocke_kernels::Machine;
 use rocke_runtime::Artifact;
 
 use crate::work::Work;
-use crate::{Engine, KernelSource, Result, Source};
+use crate::{Engine, KernelSource, Operand, Result, Source};
 
 /// What [`Engine::describe`] may assume.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub struct DescribeOptions {
     pub unaligned: bool,
 }
 
-/// The code and the launches of a family's problem, or of a graph at some sizes.
+/// The code and the launches of a graph at some sizes.
 ///
 /// ```
 /// use rocke::{Engine, Source};
@@ -86,16 +86,18 @@ pub struct ArgumentDescription {
 }
 
 impl Engine {
-    /// Compiles a family's problem, or a graph whose sizes were all given, and says how to launch it.
+    /// Compiles a graph whose sizes were all given, and says how to launch it.
     ///
-    /// It opens no device and loads no driver. Tunings belong to a device, and so play no part.
+    /// It opens no device and loads no driver. Tuning files belong to a device, and so play no part.
     pub fn describe(
         &self,
         source: &Source,
         target: Target,
         options: DescribeOptions,
     ) -> Result<Description> {
-        let (work, target) = (Work::new(source)?, self.target_for(target));
+        let graph = source.as_graph()?;
+        let work = Work::of(graph)?;
+        let target = self.target_for(target);
         let typical = Machine::from(target.arch());
         let compute_units = options
             .compute_units
@@ -106,7 +108,7 @@ impl Engine {
                 compute_units,
                 ..typical
             }),
-            false => self.fastest(operator, target, compute_units, Tuning::default()),
+            false => self.fastest(operator, target, compute_units, graph.tuning()),
         })?;
         let kernels: Vec<_> = plan
             .steps

@@ -34,7 +34,7 @@ pub enum Error {
         .0.display(), family_names()
     )]
     UnknownSource(PathBuf),
-    /// A kernel was given where a graph or a family's problem is needed.
+    /// A kernel was given where a graph is needed.
     #[error(
         "`{0}` is a lone kernel, which does not say what grid or tensors it takes\nhelp: use a graph or a family"
     )]
@@ -45,7 +45,7 @@ pub enum Error {
     /// Part of the graph has no kernel.
     #[error(transparent)]
     Plan(PlanError),
-    /// A problem has no kernel.
+    /// A family's settings have a mistake, or an operator has no kernel.
     #[error(transparent)]
     Problem(#[from] rocke_kernels::ProblemError),
     /// A kernel is not valid for its target.
@@ -100,7 +100,7 @@ pub enum Error {
 }
 
 fn family_names() -> String {
-    rocke_kernels::families()
+    rocke_fusion::families()
         .iter()
         .map(|family| family.name)
         .collect::<Vec<_>>()

@@ -5,17 +5,16 @@ use std::sync::{Arc, OnceLock};
 
 use rocke_arch::Access;
 use rocke_fusion::{BindError, HostTensor, Plan, TENSOR_ALIGN, Update};
-use rocke_kernels::{Operand, Tuning};
+use rocke_kernels::Tuning;
 use rocke_runtime::sync::holding_off_forks;
 use rocke_runtime::{Buffer, Device, Stream};
 use smallvec::SmallVec;
 
-use crate::bench::example;
 use crate::loader::{LoadedPlan, Loader};
 use crate::work::Work;
-use crate::{Engine, Error, Result, Source};
+use crate::{Engine, Error, Operand, Result, Source};
 
-/// A family's problem, or a graph at some sizes, ready to run on one device. Any thread may run it.
+/// A graph at some sizes, such as a family's, ready to run on one device. Any thread may run it.
 ///
 /// ```
 /// use rocke::{Device, Engine};
@@ -41,7 +40,7 @@ pub struct Executable {
 }
 
 impl Engine {
-    /// Compiles and loads the problem that a family's `key=value` settings describe.
+    /// Compiles and loads the graph that a family's `key=value` settings describe.
     pub fn family<'a>(
         &self,
         name: &str,
@@ -51,10 +50,11 @@ impl Engine {
         self.executable(&Source::family(name, settings)?, device)
     }
 
-    /// Compiles and loads a family's problem, or a graph whose sizes were all given.
+    /// Compiles and loads a graph whose sizes were all given.
     pub fn executable(&self, source: &Source, device: &Device) -> Result<Executable> {
+        let graph = source.as_graph()?;
         let loader = Loader::new(self, device, None)?;
-        let executable = Executable::new(loader.into(), Work::new(source)?, Tuning::default());
+        let executable = Executable::new(loader.into(), Work::of(graph)?, graph.tuning());
         executable.plan()?;
         Ok(executable)
     }
@@ -231,16 +231,10 @@ impl Executable {
         })
     }
 
-    /// Seeded tensors for [`run`](Self::run), with a family's indices and offsets in range.
-    ///
-    /// For a graph, [`Graph::random_inputs`](crate::Graph::random_inputs) knows more about what its inputs mean.
+    /// Seeded tensors for [`run`](Self::run), as [`Graph::random_inputs`](crate::Graph::random_inputs)
+    /// draws them. A family's sequences have their full length, and its groups are even.
     pub fn example_inputs(&self, seed: u64) -> Result<Vec<HostTensor>> {
-        BindError::unless_room_for("the inputs", total_bytes(self.given()))?;
-        let mut rng = fastrand::Rng::with_seed(seed);
-        Ok(self
-            .given()
-            .map(|operand| example(operand, rng.u64(..)))
-            .collect())
+        self.work.example_inputs(seed)
     }
 
     /// The operands whose contents matter to a run.

@@ -1,12 +1,11 @@
 //! A library operator's launches, on a device.
 
-use rocke_fusion::{Place, StepArg};
-use rocke_kernels::{Arg, Dispatch};
+use rocke_fusion::{Place, Plan, Step, StepArg};
+use rocke_kernels::{Arg, Dispatch, Launch};
 use rocke_runtime::{Buffer, Device, Stream};
 use smallvec::SmallVec;
 
 use crate::loader::{LoadedPlan, Loader};
-use crate::work::plan_of;
 use crate::{Engine, Error, Result};
 
 /// A [`Dispatch`] with its kernels loaded.
@@ -30,7 +29,7 @@ impl Engine {
             .iter()
             .any(|launch| launch.args.contains(&Arg::A));
         let matrices = if has_matrices { 2 } else { 0 };
-        let plan = plan_of(dispatch, |arg| arg.input_number(has_matrices));
+        let plan = plan_of(dispatch, matrices);
         let mut counts = [0; 2];
         for arg in plan.steps.iter().flat_map(|step| &step.args) {
             match *arg {
@@ -67,5 +66,30 @@ impl Launches {
         let workspace = (bytes > 0).then(|| stream.workspace(bytes)).transpose()?;
         self.loaded
             .launch(stream, &inputs, outputs, workspace.as_ref())
+    }
+}
+
+/// One operator's launches as a plan. Its first inputs are a GEMM's A and B, if it has those `matrices`.
+fn plan_of(dispatch: Dispatch, matrices: usize) -> Plan {
+    let resolve = |arg| match arg {
+        Arg::A => StepArg::Address(Place::Input(0), 0),
+        Arg::B => StepArg::Address(Place::Input(1), 0),
+        Arg::Input(index) => StepArg::Address(Place::Input(matrices + index), 0),
+        Arg::Output(index) => StepArg::Address(Place::Output(index), 0),
+        Arg::Scratch(offset) => StepArg::Address(Place::Workspace, offset),
+        Arg::BadIndexWord => StepArg::BadIndexWord,
+        Arg::I32(value) => StepArg::I32(value),
+        Arg::I64(value) => StepArg::I64(value),
+        Arg::F32(value) => StepArg::F32(value),
+    };
+    let step = |Launch { spec, grid, args }| Step {
+        region: 0,
+        spec,
+        grid,
+        args: args.into_iter().map(resolve).collect(),
+    };
+    Plan {
+        steps: dispatch.launches.into_iter().map(step).collect(),
+        workspace_bytes: dispatch.scratch_bytes,
     }
 }

@@ -4,8 +4,9 @@ use std::fmt;
 
 use rocke_arch::Scalar;
 use rocke_fusion::HostTensor;
-use rocke_kernels::Operand;
 use smallvec::SmallVec;
+
+use crate::Operand;
 
 /// The element type, the shape and the strides of a tensor.
 ///

@@ -13,7 +13,8 @@
 //! ```
 //!
 //! An [`Engine`] turns kernels into code, each once. A [`Program`] is a graph on a device, and takes any sizes. An
-//! [`Executable`] is one at fixed sizes, or a problem of a kernel family. The layers below are re-exported as modules, and each is also a crate of its own.
+//! [`Executable`] is one at fixed sizes, such as the graph of a [family](fusion::Family). The layers
+//! below are re-exported as modules, and each is also a crate of its own.
 //!
 //! No architecture and no device is assumed: both are named by the caller or read from a GPU.
 
@@ -42,6 +43,7 @@ mod kernel_source;
 mod launches;
 mod layout;
 mod loader;
+mod operand;
 mod program;
 pub mod report;
 pub mod selftest;
@@ -59,11 +61,11 @@ pub use kernel::LoadedKernel;
 pub use kernel_source::{KernelSource, Stage};
 pub use launches::Launches;
 pub use layout::Layout;
+pub use operand::Operand;
 pub use program::{Program, Verdict};
 pub use rocke_arch::{Scalar, Target};
 pub use rocke_fusion::{Fusion, Graph, GraphBuilder, HostTensor, Sizes, shape};
 pub use rocke_ir::kernel;
-pub use rocke_kernels::Operand;
 pub use rocke_runtime::Device;
 pub use source::{SizedGraph, Source, read_graph, target};
 pub use typed::{Argument, TypedKernel};

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use rocke_arch::Target;
 use rocke_fusion::{Place, Plan, StepArg};
-use rocke_kernels::{Dispatch, Machine, Operator, Problem, ProblemError, Spec, Tuning};
+use rocke_kernels::{Dispatch, Machine, Operator, ProblemError, Spec, Tuning};
 use rocke_runtime::sync::ForkSafe;
 use rocke_runtime::{Arg, Buffer, Device, Stream};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -102,10 +102,9 @@ impl Loader {
         if !aligned {
             return operator.dispatch_general(machine);
         }
-        match operator
-            .as_problem()
-            .and_then(|problem| self.tuned(problem, machine))
-        {
+        // The caller's own choices come before those of a tuning file.
+        let is_free = tuning == Tuning::default();
+        match is_free.then(|| self.tuned(operator, machine)).flatten() {
             Some(tuned) => Ok(tuned),
             None => self
                 .engine
@@ -114,12 +113,13 @@ impl Loader {
     }
 
     /// The launches of the fastest candidate from the engine's tunings that still suits, if the problem was tuned.
-    fn tuned(&self, problem: &Problem, machine: Machine) -> Option<Dispatch> {
+    fn tuned(&self, operator: &dyn Operator, machine: Machine) -> Option<Dispatch> {
         let tuner = self.engine.tuner.as_ref()?;
+        let problem = operator.as_problem()?;
         // This fails only for want of a compiler, which loading the kernels reports.
         let key = Key::new(&self.engine, &self.device, problem).ok()?;
         tuner.dispatch(&key, |tuning| {
-            let dispatch = problem
+            let dispatch = operator
                 .dispatch_tuned(machine, tuning)
                 .map_err(|error| error.to_string())?;
             let is_offered = self.engine.offers_all(&dispatch, self.target);

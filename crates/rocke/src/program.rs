@@ -1,11 +1,13 @@
 //! A graph on a device.
 
 use std::borrow::Borrow;
+use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use rocke_fusion::{
-    Check, Expected, Fusion, Graph, HostTensor, Plan, Schedule, Sizes, StrideNames,
+    BindError, Check, Expected, FamilyGraph, Fusion, Graph, HostTensor, Plan, Schedule, Sizes,
+    StrideNames,
 };
 use rocke_kernels::Tuning;
 use rocke_runtime::sync::ForkSafe;
@@ -15,7 +17,7 @@ use smallvec::SmallVec;
 
 use crate::loader::Loader;
 use crate::work::Work;
-use crate::{Engine, Executable, Layout, Result};
+use crate::{Engine, Executable, Layout, Result, SizedGraph};
 
 /// Whether each stride of an input is 0, 1 or more, unless the input is row-major.
 type StrideClass = Option<Vec<u64>>;
@@ -29,6 +31,7 @@ pub struct Program {
     loader: Arc<Loader>,
     schedule: Arc<Schedule>,
     tuning: Tuning,
+    family: Option<Arc<FamilyGraph>>,
     by_sizes: Memo<Sizes, Executable>,
     /// Its key is the sizes that were given and the layout of each input, as numbers.
     by_tensors: Memo<Vec<u64>, Executable>,
@@ -88,6 +91,20 @@ impl Engine {
             Tuning::default(),
         ))
     }
+
+    /// Like [`program_with`](Self::program_with), and with what a family's settings add to its graph.
+    pub fn program_of(
+        &self,
+        graph: &SizedGraph,
+        device: &Device,
+        arch: Option<&str>,
+    ) -> Result<Program> {
+        Ok(Program {
+            tuning: graph.tuning(),
+            family: graph.family.clone(),
+            ..self.program_with(graph.schedule.clone(), device, arch)?
+        })
+    }
 }
 
 impl Program {
@@ -96,6 +113,7 @@ impl Program {
             loader,
             schedule,
             tuning,
+            family: None,
             by_sizes: Memo::new(),
             by_tensors: Memo::new(),
             strided: Memo::new(),
@@ -105,7 +123,10 @@ impl Program {
     /// The same program, with some of its kernels' choices made by the caller.
     #[must_use]
     pub fn with_tuning(self, tuning: Tuning) -> Self {
-        Self::new(self.loader, self.schedule, tuning)
+        Self {
+            family: self.family,
+            ..Self::new(self.loader, self.schedule, tuning)
+        }
     }
 
     /// Its graph, divided into regions.
@@ -139,6 +160,37 @@ impl Program {
     pub fn run_with(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         self.at(&self.schedule.graph().sizes_of(sizes.clone(), inputs)?)?
             .run(inputs)
+    }
+
+    /// Like [`Graph::complete_inputs`]. For a family, the settings give the sizes, and inputs that
+    /// are left to the `seed` are like [`Executable::example_inputs`].
+    pub fn complete_inputs(
+        &self,
+        mut given: BTreeMap<String, HostTensor>,
+        mut sizes: Sizes,
+        seed: Option<u64>,
+    ) -> Result<(Sizes, Vec<HostTensor>), BindError> {
+        let graph = self.schedule.graph();
+        if let Some(family) = &self.family {
+            sizes.clone_from(family.sizes());
+            let bytes = graph.inputs().map(|(_, ty)| ty.bytes(&sizes));
+            BindError::unless_room_for("the inputs", bytes.fold(0, u64::saturating_add))?;
+            for (name, _) in graph.inputs().filter(|_| seed.is_some()) {
+                if let Some(example) = family.example(name) {
+                    given.entry(name.into()).or_insert(example);
+                }
+            }
+        }
+        graph.complete_inputs(given, sizes, seed)
+    }
+
+    /// Runs, and [checks](Self::check) the outputs against the reference.
+    pub fn run_and_check(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Verdict> {
+        let expected = self
+            .schedule
+            .graph()
+            .reference_on(self.device().arch(), sizes, inputs)?;
+        self.check(&expected, sizes, inputs, &self.run_with(sizes, inputs)?)
     }
 
     /// Compares the `outputs` of a run with what [`Graph::reference_on`] `expected`, and kernel by kernel if that is
@@ -213,7 +265,7 @@ impl Program {
     /// The graph at these sizes. It shares this program's kernels, and compiles what it lacks at its first use.
     pub fn at(&self, sizes: &Sizes) -> Result<Arc<Executable>> {
         self.by_sizes.get(sizes, || {
-            let work = Work::of_graph(&self.schedule, sizes)?;
+            let work = Work::new(&self.schedule, sizes, self.family.as_ref())?;
             Ok(Executable::new(self.loader.clone(), work, self.tuning).into())
         })
     }

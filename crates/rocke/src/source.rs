@@ -1,17 +1,18 @@
-//! What a user asks to have compiled: a graph at some sizes, a family's problem, or one kernel.
+//! What a user asks to have compiled: a graph at some sizes, or one kernel.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rocke_arch::{Arch, Target};
-use rocke_fusion::{Fusion, Graph, Schedule, Sizes};
+use rocke_fusion::{Family, FamilyGraph, Fusion, Graph, Plan, Schedule, Sizes};
 use rocke_ir::Kernel;
-use rocke_kernels::{Family, FamilyProblem};
+use rocke_kernels::{Machine, Problem, Tuning};
 use rocke_runtime::Bundle;
 
 use crate::files::read_text;
-use crate::{Engine, Error, KernelSource, Result};
+use crate::work::Work;
+use crate::{Engine, Error, KernelSource, Operand, Result};
 
 /// Something to compile. Clones are cheap.
 ///
@@ -26,12 +27,10 @@ use crate::{Engine, Error, KernelSource, Result};
 /// ```
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// A graph.
+    /// A graph, which may be a family's.
     Graph(SizedGraph),
     /// One kernel, which says nothing of its grid or its tensors.
     Kernel(KernelSource),
-    /// A problem of one of the library's families.
-    Family(FamilyProblem),
 }
 
 /// A scheduled graph, with stand-ins for the sizes that were not given.
@@ -43,6 +42,8 @@ pub struct SizedGraph {
     pub sizes: Sizes,
     /// The names of those that are stand-ins. They do for a report or a bundle, but not for a run.
     pub assumed: Vec<String>,
+    /// The family and the settings that it was made from, if any.
+    pub family: Option<Arc<FamilyGraph>>,
 }
 
 impl SizedGraph {
@@ -59,7 +60,55 @@ impl SizedGraph {
             schedule,
             sizes,
             assumed,
+            family: None,
         })
+    }
+
+    /// The graph that a family's `key=value` settings describe, fused.
+    pub fn family<'a>(name: &str, settings: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let family = Family::named(name).ok_or_else(|| Error::UnknownFamily(name.into()))?;
+        let family = family.graph(settings)?;
+        Ok(Self {
+            schedule: family.graph().schedule(Fusion::On).into(),
+            sizes: family.sizes().clone(),
+            assumed: Vec::new(),
+            family: Some(family.into()),
+        })
+    }
+
+    /// The choices that a family's settings make for its kernels, such as a GEMM's tile.
+    pub fn tuning(&self) -> Tuning {
+        self.family
+            .as_ref()
+            .map(|family| family.tuning())
+            .unwrap_or_default()
+    }
+
+    /// Its launches: those of the `general` kernels, or the fastest for its sizes and its tuning.
+    pub fn plan(&self, machine: Machine, general: bool) -> Result<Plan> {
+        Ok(self
+            .schedule
+            .plan_with(&self.sizes, |operator| match general {
+                true => operator.dispatch_general(machine),
+                false => operator.dispatch_tuned(machine, self.tuning()),
+            })?)
+    }
+
+    /// Its distinct problems that a formula describes, which are those that the tuner reaches.
+    pub fn problems(&self, machine: Machine) -> Result<Vec<Problem>> {
+        let mut problems = Vec::new();
+        self.schedule.plan_with(&self.sizes, |operator| {
+            let new = operator.as_problem().filter(|it| !problems.contains(*it));
+            problems.extend(new.cloned());
+            operator.dispatch_tuned(machine, self.tuning())
+        })?;
+        Ok(problems)
+    }
+
+    /// The inputs and the outputs that an [`Executable`](crate::Executable) of it takes.
+    pub fn operands(&self) -> Result<(Vec<Operand>, Vec<Operand>)> {
+        let work = Work::of(self)?;
+        Ok((work.inputs().into(), work.outputs().into()))
     }
 }
 
@@ -69,10 +118,9 @@ impl Source {
         SizedGraph::new(graph.schedule(Fusion::On), sizes).map(Self::Graph)
     }
 
-    /// The problem that a family's `key=value` settings describe.
+    /// The graph that a family's `key=value` settings describe.
     pub fn family<'a>(name: &str, settings: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        let family = Family::named(name).ok_or_else(|| Error::UnknownFamily(name.into()))?;
-        Ok(Self::Family(family.problem(settings)?))
+        SizedGraph::family(name, settings).map(Self::Graph)
     }
 
     /// The kernel in the text of a `.rir` file.
@@ -100,25 +148,26 @@ impl Source {
         }
     }
 
+    /// Its graph, for work that a lone kernel will not do for.
+    pub fn as_graph(&self) -> Result<&SizedGraph> {
+        match self {
+            Self::Graph(graph) => Ok(graph),
+            Self::Kernel(kernel) => Err(Error::LoneKernel(kernel.signature().name)),
+        }
+    }
+
     /// Its distinct kernels: the `general` ones, which take any sizes and alignment, or the fastest for its own.
     pub fn kernels(&self, arch: Arch, general: bool) -> Result<Vec<KernelSource>> {
         let mut specs: Vec<_> = match self {
             Self::Kernel(kernel) => return Ok(vec![kernel.clone()]),
-            Self::Graph(graph) if general => graph.schedule.general_kernels(arch.into())?,
-            Self::Graph(SizedGraph {
-                schedule, sizes, ..
-            }) => schedule
-                .plan(sizes, arch.into())?
-                .steps
-                .into_iter()
-                .map(|step| step.spec)
-                .collect(),
-            Self::Family(problem) => problem
-                .dispatch_as(arch.into(), general)?
-                .launches
-                .into_iter()
-                .map(|launch| launch.spec)
-                .collect(),
+            // A family's sizes are all known, and stand-ins may be too large for it.
+            Self::Graph(graph) if general && graph.family.is_none() => {
+                graph.schedule.general_kernels(arch.into())?
+            }
+            Self::Graph(graph) => {
+                let steps = graph.plan(arch.into(), general)?.steps;
+                steps.into_iter().map(|step| step.spec).collect()
+            }
         };
         let mut seen = HashSet::new();
         specs.retain(|spec| seen.insert(spec.clone()));

@@ -4,109 +4,112 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
+use rocke_arch::Access;
 use rocke_fusion::{
-    BindError, Fusion, Place, Plan, Schedule, Sizes, Step, StepArg, TensorType, Update,
+    BindError, FamilyGraph, Fusion, HostTensor, Plan, Schedule, Sizes, TensorType, Update,
 };
-use rocke_kernels::{Arg, Dispatch, FamilyProblem, Launch, Operand, Operator, ProblemError};
+use rocke_kernels::{Dispatch, Operator, ProblemError};
 use rocke_runtime::Buffer;
 
 use crate::bundled::path_argument;
-use crate::{Error, Result, Source};
+use crate::{Error, Operand, Result, SizedGraph};
 
-/// A graph at some sizes, or a family's problem.
+/// A graph at some sizes.
 #[derive(Debug)]
 pub(crate) struct Work {
-    kind: Kind,
+    schedule: Arc<Schedule>,
+    sizes: Sizes,
+    family: Option<Arc<FamilyGraph>>,
     /// The inputs, then the outputs.
     operands: Vec<Operand>,
     /// The size of each.
     bytes: Vec<u64>,
     inputs: usize,
-}
-
-#[derive(Debug)]
-enum Kind {
-    Graph(Arc<Schedule>, Sizes),
-    Family(FamilyProblem),
+    updates: Vec<Update>,
 }
 
 impl Work {
-    pub fn new(source: &Source) -> Result<Self> {
-        match source {
-            Source::Graph(graph) => match graph.assumed.first() {
-                Some(name) => Err(BindError::Unbound(name.clone()).into()),
-                None => Self::of_graph(&graph.schedule, &graph.sizes),
-            },
-            Source::Family(problem) => {
-                let operands = [problem.inputs(), problem.outputs()].concat();
-                Ok(Self::with(
-                    Kind::Family(problem.clone()),
-                    operands,
-                    problem.inputs().len(),
-                ))
-            }
-            Source::Kernel(kernel) => Err(Error::LoneKernel(kernel.signature().name)),
+    pub fn of(graph: &SizedGraph) -> Result<Self> {
+        match graph.assumed.first() {
+            Some(name) => Err(BindError::Unbound(name.clone()).into()),
+            None => Self::new(&graph.schedule, &graph.sizes, graph.family.as_ref()),
         }
     }
 
-    pub fn of_graph(schedule: &Arc<Schedule>, sizes: &Sizes) -> Result<Self> {
+    pub fn new(
+        schedule: &Arc<Schedule>,
+        sizes: &Sizes,
+        family: Option<&Arc<FamilyGraph>>,
+    ) -> Result<Self> {
         let graph = schedule.graph();
         let sizes = graph.infer_sizes(sizes.clone(), [])?;
-        let operand = |(name, ty): (&str, &TensorType)| {
-            Operand::new(name, ty.dtype, ty.concrete_shape(&sizes))
+        // At other sizes than those of its settings, it is a graph like any other.
+        let family = family.filter(|family| *family.sizes() == sizes).cloned();
+        let operand = |(name, ty): (&str, &TensorType), access, is_packed| Operand {
+            name: name.into(),
+            dtype: ty.dtype,
+            shape: ty.concrete_shape(&sizes),
+            access,
+            is_packed: is_packed && ty.dtype.packs_like(ty.dtype),
         };
-        let operands = graph
-            .inputs()
-            .map(operand)
-            .chain(graph.outputs().map(operand).map(Operand::written));
-        let (operands, inputs) = (operands.collect(), graph.inputs().len());
-        Ok(Self::with(
-            Kind::Graph(schedule.clone(), sizes),
-            operands,
-            inputs,
-        ))
-    }
+        let inputs = graph.inputs().zip(graph.packed_inputs());
+        let mut inputs =
+            Vec::from_iter(inputs.map(|(it, is_packed)| operand(it, Access::Read, is_packed)));
+        let mut outputs =
+            Vec::from_iter(graph.outputs().map(|it| operand(it, Access::Write, false)));
 
-    fn with(kind: Kind, operands: Vec<Operand>, inputs: usize) -> Self {
-        Self {
-            kind,
-            bytes: operands.iter().map(Operand::bytes).collect(),
-            operands,
-            inputs,
+        let mut updates = schedule.updates().to_vec();
+        if family.is_some() {
+            // A family always updates in place, so its last inputs, the caches, are only outputs.
+            for update in updates.drain(..) {
+                inputs.truncate(update.input);
+                outputs[update.output].access = Access::ReadWrite;
+            }
         }
+        Ok(Self {
+            schedule: schedule.clone(),
+            family,
+            bytes: inputs.iter().chain(&outputs).map(Operand::bytes).collect(),
+            inputs: inputs.len(),
+            operands: [inputs, outputs].concat(),
+            sizes,
+            updates,
+        })
     }
 
     pub fn name(&self) -> &str {
-        match &self.kind {
-            Kind::Graph(schedule, _) => schedule.graph().name(),
-            Kind::Family(problem) => problem.name(),
-        }
+        self.schedule.graph().name()
     }
 
-    /// The arguments that name it on the command line. A graph whose `file` is not known is taken to be `NAME.graph`.
+    /// The arguments that name it on the command line. A graph whose `file` is not known is taken
+    /// to be `NAME.graph`.
     pub fn command_line(&self, file: Option<&Path>) -> Vec<OsString> {
         let mut words = Vec::new();
-        match &self.kind {
-            Kind::Graph(schedule, sizes) => {
-                words.push(
-                    file.map_or_else(|| format!("{}.graph", self.name()).into(), path_argument),
-                );
-                for (name, size) in sizes {
-                    words.extend(["--dim".into(), format!("{name}={size}").into()]);
-                }
-                if schedule.regions().len() != schedule.graph().schedule(Fusion::On).regions().len()
-                {
-                    words.push("--no-fuse".into());
-                }
+        if let Some(family) = &self.family {
+            words.push(self.name().into());
+            for setting in family.settings() {
+                words.extend(["--set".into(), setting.into()]);
             }
-            Kind::Family(problem) => {
-                words.push(problem.name().into());
-                for setting in problem.settings() {
-                    words.extend(["--set".into(), setting.into()]);
-                }
+        } else {
+            words.push(file.map_or_else(|| format!("{}.graph", self.name()).into(), path_argument));
+            for (name, size) in &self.sizes {
+                words.extend(["--dim".into(), format!("{name}={size}").into()]);
             }
         }
+        let fused = self.schedule.graph().schedule(Fusion::On);
+        if self.schedule.regions().len() != fused.regions().len() {
+            words.push("--no-fuse".into());
+        }
         words
+    }
+
+    /// Seeded values for each of the graph's inputs.
+    pub fn example_inputs(&self, seed: u64) -> Result<Vec<HostTensor>> {
+        let example = |name: &str| self.family.as_ref()?.example(name);
+        Ok(self
+            .schedule
+            .graph()
+            .random_inputs(&self.sizes, seed, example)?)
     }
 
     pub fn inputs(&self) -> &[Operand] {
@@ -118,11 +121,7 @@ impl Work {
     }
 
     pub fn updates(&self) -> &[Update] {
-        if let Kind::Graph(schedule, _) = &self.kind {
-            schedule.updates()
-        } else {
-            &[]
-        }
+        &self.updates
     }
 
     /// Its launches, given the choice of those for each operator in it.
@@ -130,12 +129,7 @@ impl Work {
         &self,
         dispatch: impl Fn(&dyn Operator) -> Result<Dispatch, ProblemError>,
     ) -> Result<Plan> {
-        match &self.kind {
-            Kind::Graph(schedule, sizes) => Ok(schedule.plan_with(sizes, dispatch)?),
-            Kind::Family(problem) => {
-                Ok(plan_of(dispatch(&**problem)?, |arg| problem.input_of(arg)))
-            }
-        }
+        Ok(self.schedule.plan_with(&self.sizes, dispatch)?)
     }
 
     /// Checks the number, the sizes and the overlaps of `buffers`, the first of which are `inputs`.
@@ -192,31 +186,5 @@ impl Work {
                 name(other)
             ))
         })
-    }
-}
-
-/// One operator's launches as a plan. `input_of` numbers its inputs and a GEMM's matrices.
-pub(crate) fn plan_of(dispatch: Dispatch, input_of: impl Fn(Arg) -> Option<usize>) -> Plan {
-    let resolve = |arg| match arg {
-        Arg::Input(_) | Arg::A | Arg::B => StepArg::Address(
-            Place::Input(input_of(arg).expect("every input has a number")),
-            0,
-        ),
-        Arg::Output(index) => StepArg::Address(Place::Output(index), 0),
-        Arg::Scratch(offset) => StepArg::Address(Place::Workspace, offset),
-        Arg::BadIndexWord => StepArg::BadIndexWord,
-        Arg::I32(value) => StepArg::I32(value),
-        Arg::I64(value) => StepArg::I64(value),
-        Arg::F32(value) => StepArg::F32(value),
-    };
-    let step = |Launch { spec, grid, args }| Step {
-        region: 0,
-        spec,
-        grid,
-        args: args.into_iter().map(resolve).collect(),
-    };
-    Plan {
-        steps: dispatch.launches.into_iter().map(step).collect(),
-        workspace_bytes: dispatch.scratch_bytes,
     }
 }

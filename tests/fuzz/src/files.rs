@@ -93,12 +93,10 @@ pub fn tuning(data: &[u8]) {
         .filter_map(|text| text.parse::<Tuning>().ok())
     {
         assert_eq!(tuning.to_string().parse(), Ok(tuning));
-        for family in ["gemm", "softmax"].map(|name| rocke::kernels::Family::named(name).unwrap()) {
-            let (operator, arch) = (family.problem([]).unwrap(), crate::arch_for(data));
-            let _ = operator
-                .as_problem()
-                .unwrap()
-                .dispatch_tuned(arch.into(), tuning);
+        for family in ["gemm", "softmax"] {
+            let machine = crate::arch_for(data).into();
+            let graph = rocke::SizedGraph::family(family, []).unwrap();
+            let _ = graph.problems(machine).unwrap()[0].dispatch_tuned(machine, tuning);
         }
     }
 }

@@ -1,20 +1,18 @@
 //! What dispatch chooses and what it refuses, with no device.
 
 use rocke::arch::validate_arch;
-use rocke::kernels::{Dispatch, Family, ProblemError};
+use rocke::fusion::Plan;
+use rocke::{Error, SizedGraph};
 
-fn dispatch(arch: &str, settings: &str) -> Result<Dispatch, ProblemError> {
+fn dispatch(arch: &str, settings: &str) -> Result<Plan, Error> {
     let arch = validate_arch(Some(arch)).unwrap().arch();
-    Family::named("gemm")
-        .unwrap()
-        .problem(settings.split(' '))?
-        .dispatch(arch.into())
+    SizedGraph::family("gemm", settings.split(' '))?.plan(arch.into(), false)
 }
 
 fn kernels(arch: &str, settings: &str) -> Vec<String> {
     dispatch(arch, settings)
         .unwrap()
-        .launches
+        .steps
         .iter()
         .map(|launch| launch.spec.name())
         .collect()
@@ -98,7 +96,7 @@ fn a_recommended_tile_does_not_spill() {
                 panic!("{error}")
             };
             let settings = format!("{operands} tile={tile} waves={waves}");
-            let spec = dispatch(arch, &settings).unwrap().launches.remove(0).spec;
+            let spec = dispatch(arch, &settings).unwrap().steps.remove(0).spec;
             let artifact = engine.compile(spec, arch.parse().unwrap()).unwrap();
             assert_eq!(
                 artifact.object().unwrap().kernels()[0]
@@ -119,12 +117,12 @@ fn candidates_start_with_the_default_and_are_few() {
         ("gfx950", "m=300 n=200 dtype=i8"),
         ("gfx1100", "m=16 weights=awq"),
     ] {
-        let operator = Family::named("gemm")
-            .unwrap()
-            .problem(settings.split(' '))
-            .unwrap();
+        let gemm = SizedGraph::family("gemm", settings.split(' ')).unwrap();
         let machine = validate_arch(Some(arch)).unwrap().arch().into();
-        let candidates = operator.as_problem().unwrap().candidates(machine);
+        let candidates = gemm.problems(machine).unwrap()[0].candidates(machine);
+        for (tuning, _) in &candidates {
+            assert_eq!(tuning.to_string().parse().as_ref(), Ok(tuning));
+        }
         assert_eq!(candidates[0].0, Default::default());
         assert!(
             (5..120).contains(&candidates.len()),
@@ -139,7 +137,9 @@ fn a_refusal_names_its_cause() {
     for (settings, cause) in [
         ("scaled_input=true", "set `weights`"),
         ("weights=mxfp8 b_dtype=f16", "f16 is not one"),
-        ("n=8 tile=24x16x32", "runs transposed"),
+        ("weights=awq gated=true", "unset `weights`"),
+        ("shuffled=true n=24", "a multiple of 16"),
+        ("tile=128x128", "three sizes"),
     ] {
         let error = dispatch("gfx942", settings).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");

@@ -2,7 +2,7 @@
 
 use rocke::arch::Access;
 use rocke::runtime::Buffer;
-use rocke::{Device, Executable, Sizes};
+use rocke::{Device, Executable, Fusion, Graph, Operand, SizedGraph, Sizes};
 
 use crate::harness::{ENGINE, devices_for, parse};
 
@@ -60,7 +60,7 @@ fn load(family: &str, settings: &str, device: &Device) -> Executable {
 /// The emulator refuses any access outside a buffer, and each buffer has just its operand's size.
 #[test]
 fn every_family_computes_its_graph_on_its_operands() {
-    for family in rocke::kernels::families() {
+    for family in rocke::fusion::families() {
         assert!(
             CASES.iter().any(|case| case.0 == family.name),
             "{} has no case",
@@ -130,4 +130,174 @@ fn buffers_are_checked_and_may_be_unaligned() {
         out.to_vec().unwrap(),
         transpose.run(&inputs).unwrap()[0].bytes()
     );
+}
+
+/// Settings that need more of the graph's operations than their plainest forms.
+const COMBINATIONS: &[(&str, &str, &[&str])] = &[
+    (
+        "gemm",
+        "m=20 n=32 k=128",
+        &[
+            "b_dtype=bf16 gated=true",
+            "dtype=f32 b_dtype=f16 layout=tnt",
+            "dtype=i8 b_dtype=f16",
+            "out_dtype=f32 gated=true bias=true activation=silu",
+            "out_dtype=f8e4m3 bias=true",
+            "dtype=f32 grouped=true batch=3 layout=tnt",
+            "shuffled=true batch=2 layout=ttt out_dtype=bf16",
+            "shuffled=true batch=3 grouped=true dtype=f8e4m3 bias=true",
+            "weights=gptq8 group=32 batch=3 grouped=true layout=tnt",
+            "weights=awq group=64 dtype=f32",
+            "weights=mxfp8 shuffled=true batch=2",
+            "weights=mxfp4 scaled_input=true batch=2",
+            "weights=blocks group=32 scaled_input=true shuffled=true batch=3 grouped=true",
+        ],
+    ),
+    (
+        "attention",
+        "batch=2 heads=2 queries=9 keys=70 head_size=16",
+        &[
+            "packed=true mask=f16 block=64",
+            "page_size=16 mask=bool window=30",
+            "page_size=32 packed=true kv_dtype=f8e4m3 causal=true window=5 soft_cap=2",
+        ],
+    ),
+    (
+        "attention_backward",
+        "batch=2 heads=1 queries=9 keys=70 head_size=16",
+        &[
+            "packed=true mask=bool causal=true",
+            "mask=f32 alibi=true sinks=true",
+        ],
+    ),
+    (
+        "conv",
+        "batch=2 side=7 channels=8 filters=16 bias=true",
+        &[
+            "pass=weight groups=2",
+            "pass=data activation=relu layout=nchw",
+        ],
+    ),
+    (
+        "pool",
+        "batch=1 side=7 channels=3",
+        &["op=avg dilation=2 padding=2"],
+    ),
+    (
+        "pointwise",
+        "rows=3 cols=24",
+        &["op=lt", "dtype=i8 activation=none op=add"],
+    ),
+    ("softmax", "rows=3 cols=24", &["dtype=f8e4m3"]),
+    ("cumsum", "rows=3 cols=24", &["dtype=i16"]),
+];
+
+fn combinations() -> impl Iterator<Item = (String, SizedGraph)> {
+    COMBINATIONS.iter().flat_map(|(family, sizes, cases)| {
+        cases.iter().map(move |case| {
+            let name = format!("{family} {case}");
+            let graph = SizedGraph::family(family, sizes.split(' ').chain(case.split(' ')));
+            let graph = graph.unwrap_or_else(|error| panic!("{name}: {error}"));
+            (name, graph)
+        })
+    })
+}
+
+#[test]
+fn settings_combine() {
+    for (name, graph) in combinations() {
+        for device in devices_for(&name) {
+            let program = ENGINE.program_of(&graph, device, None).unwrap();
+            let inputs = program.at(&graph.sizes).unwrap().example_inputs(1).unwrap();
+            let verdict = program.run_and_check(&graph.sizes, &inputs);
+            let verdict = verdict.unwrap_or_else(|error| panic!("{name}: {error}"));
+            assert_eq!(verdict.require(), Ok(()), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_printed_graph_reads_back_with_the_same_plan() {
+    let machine = devices_for("gemm")[0].arch().into();
+    for (name, graph) in combinations() {
+        let printed = Graph::parse(&graph.schedule.graph().to_string()).unwrap();
+        let plan = printed.schedule(Fusion::On).plan(&graph.sizes, machine);
+        assert_eq!(plan.unwrap(), graph.plan(machine, false).unwrap(), "{name}");
+    }
+}
+
+#[test]
+fn a_gemm_is_one_kernel_however_its_tensors_are_stored() {
+    for (name, graph) in combinations().filter(|(name, _)| name.starts_with("gemm")) {
+        assert_eq!(graph.schedule.regions().len(), 1, "{name}");
+    }
+}
+
+#[test]
+fn caches_are_outputs_that_are_updated_in_place() {
+    let device = &devices_for("append_kv")[0];
+    let append = load("append_kv", "tokens=5 heads=2 head_size=16 pages=2", device);
+    let names = |operands: &[Operand]| Vec::from_iter(operands.iter().map(|it| it.name.clone()));
+    assert_eq!(names(append.inputs()), ["k", "v", "slots"]);
+    assert_eq!(names(append.outputs()), ["k_cache", "v_cache"]);
+    assert!(
+        append
+            .outputs()
+            .iter()
+            .all(|it| it.access == Access::ReadWrite)
+    );
+    assert!(append.updates().is_empty());
+}
+
+#[test]
+fn examples_have_full_sequences_and_even_groups() {
+    let example = |family, settings: &str, input| {
+        let graph = SizedGraph::family(family, settings.split(' ')).unwrap();
+        Vec::from_iter(graph.family.unwrap().example(input).unwrap().values())
+    };
+    let ends = example("gemm", "grouped=true batch=3 m=10", "group_ends");
+    assert_eq!(ends, [4.0, 7.0, 10.0]);
+    let offsets = example("attention", "batch=2 keys=7 packed=true", "key_offsets");
+    assert_eq!(offsets, [0.0, 7.0, 14.0]);
+    let lengths = example("attention", "batch=2 keys=40 page_size=16", "key_lengths");
+    assert_eq!(lengths, [40.0, 40.0]);
+}
+
+#[test]
+fn only_what_is_touched_counts_as_moved_or_multiplied() {
+    for (family, settings, bytes, flops) in [
+        ("gather", "rows=4 cols=8 choices=1000", 2 * 64 + 16, 0),
+        (
+            "append_kv",
+            "tokens=2 heads=1 head_size=8 kv_dtype=f8e4m3",
+            2 * (32 + 16) + 8,
+            0,
+        ),
+        (
+            "attention",
+            "batch=2 heads=1 queries=1 keys=20 head_size=8 page_size=16",
+            2 * 32 + 2 * 1024 + 8 + 16,
+            2 * 2 * (2 * 20 * 8),
+        ),
+        (
+            "attention",
+            "batch=3 heads=1 queries=4 keys=4 head_size=8 packed=true",
+            4 * 192 + 2 * 16,
+            2 * 2 * (3 * 4 * 4 * 8),
+        ),
+    ] {
+        let SizedGraph {
+            schedule, sizes, ..
+        } = SizedGraph::family(family, settings.split(' ')).unwrap();
+        assert_eq!(
+            schedule.total_bytes_moved(&sizes),
+            bytes,
+            "{family} {settings}"
+        );
+        assert_eq!(
+            schedule.total_matrix_flops(&sizes),
+            flops,
+            "{family} {settings}"
+        );
+    }
 }

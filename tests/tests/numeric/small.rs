@@ -1,6 +1,5 @@
 //! Gathers, scans, rankings, transposes, rotary embedding and quantisation.
 
-use rocke::kernels::Family;
 use rocke::runtime::DeviceError;
 use rocke::{Error, Fusion, HostTensor, Scalar};
 
@@ -217,17 +216,11 @@ fn a_norm_with_residual_and_quantised_output_is_one_kernel() {
 
 #[test]
 fn no_kernel_ranks_more_than_a_row_holds() {
-    let top = Family::named("top_k")
-        .unwrap()
-        .problem(["cols=4", "k=5"])
-        .unwrap();
-    for general in [false, true] {
-        let error = top
-            .dispatch_as(DEVICES[0].arch().into(), general)
-            .unwrap_err();
-        assert!(
-            error.to_string().contains("cannot rank 5 of a row of 4"),
-            "{error}"
-        );
-    }
+    let error = rocke::SizedGraph::family("top_k", ["cols=4", "k=5"]).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("at most cols, but is 5 (with cols = 4)"),
+        "{error}"
+    );
 }

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use rocke::kernels::{Dispatch, Family, Machine, Operator, Problem, Spec, Tuning};
+use rocke::kernels::{Dispatch, Machine, Operator, Problem, Spec, Tuning};
 use rocke::runtime::Driver;
 use rocke::tune::{Key, Outcome, Tunings};
-use rocke::{Device, Fusion, Graph, Sizes, read_graph};
+use rocke::{Device, Fusion, Graph, SizedGraph, Sizes, read_graph};
 use rocke_fake_hip::{Config, FakeHip};
 use serde_json::{Value, json};
 
@@ -43,13 +43,8 @@ fn problems(line: &str, sizes: &Sizes, machine: Machine) -> Vec<Problem> {
             .unwrap();
     } else {
         let (name, settings) = line.split_once(' ').unwrap();
-        note(
-            &*Family::named(name)
-                .unwrap()
-                .problem(settings.split(' '))
-                .unwrap(),
-        )
-        .unwrap();
+        let family = SizedGraph::family(name, settings.split(' ')).unwrap();
+        family.schedule.plan_with(&family.sizes, &mut note).unwrap();
     }
     problems.retain(|problem| problem.candidates(machine).len() > 1);
     problems

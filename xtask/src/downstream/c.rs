@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use rocke_arch::Target;
-use rocke_kernels::Family;
+use rocke_fusion::{Family, Fusion};
 use rocke_runtime::{Compiler, Environment};
 use xshell::cmd;
 
@@ -131,14 +131,12 @@ fn survives_crashes(outside: &Outside, host: &Path) -> anyhow::Result<()> {
         .run()?;
     }
     // The host asks for the default softmax, and the answer must have a kernel of that name.
-    let (target, softmax) = (
-        ARCH.parse::<Target>()?,
-        Family::named("softmax").expect("the family exists"),
-    );
-    let name = softmax
-        .problem([])?
-        .dispatch(target.arch().into())?
-        .launches[0]
+    let target = ARCH.parse::<Target>()?;
+    let softmax = Family::named("softmax")
+        .expect("the family exists")
+        .graph([])?;
+    let schedule = softmax.graph().schedule(Fusion::On);
+    let name = schedule.plan(softmax.sizes(), target.arch().into())?.steps[0]
         .spec
         .name();
     let ir = format!(

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, ensure};
 use rocke_arch::{Arch, Flavor, Vendor, known_arches};
+use rocke_fusion::{Family, Fusion, families};
 use rocke_ir::{Kernel, verify};
-use rocke_kernels::{Family, families};
 use rocke_runtime::Compiler;
 
 use super::cost::Cost;
@@ -66,17 +66,14 @@ impl Case {
     }
 
     fn kernels(&self) -> anyhow::Result<Vec<Kernel>> {
-        let (problem, machine) = (
-            self.family.problem(self.settings.split_whitespace())?,
-            self.arch.into(),
-        );
-        let dispatch = problem.dispatch_as(machine, self.general)?;
-        ensure!(!dispatch.launches.is_empty(), "it launches nothing");
-        Ok(dispatch
-            .launches
-            .iter()
-            .map(|launch| launch.spec.build())
-            .collect())
+        let family = self.family.graph(self.settings.split_whitespace())?;
+        let schedule = family.graph().schedule(Fusion::On);
+        let plan = schedule.plan_with(family.sizes(), |operator| match self.general {
+            true => operator.dispatch_general(self.arch.into()),
+            false => operator.dispatch_tuned(self.arch.into(), family.tuning()),
+        })?;
+        ensure!(!plan.steps.is_empty(), "it launches nothing");
+        Ok(plan.steps.iter().map(|step| step.spec.build()).collect())
     }
 
     /// The text in every dialect: from the builder, or after a trip through the text form.

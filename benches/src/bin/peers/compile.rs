@@ -29,8 +29,8 @@ impl Times {
 
 /// A case's main kernel.
 fn build(case: &Case, target: Target) -> anyhow::Result<Verified> {
-    let dispatch = case.real_dispatch(target.arch())?;
-    Ok(verify(dispatch.launches[0].spec.build(), target.arch())?)
+    let plan = case.real_plan(target.arch())?;
+    Ok(verify(plan.steps[0].spec.build(), target.arch())?)
 }
 
 /// What `compiler` is given for a case's main kernel.
@@ -43,7 +43,7 @@ pub fn lowered(case: &Case, target: Target, compiler: &Compiler) -> anyhow::Resu
 
 /// Compiles each of a case's kernels, one after the other as Triton does.
 fn compile_all(case: &Case, target: Target, llvm: &Compiler) -> anyhow::Result<()> {
-    for launch in case.real_dispatch(target.arch())?.launches {
+    for launch in case.real_plan(target.arch())?.steps {
         let kernel = verify(launch.spec.build(), target.arch())?.optimize();
         llvm.compile(&llvm_ir(&kernel, &llvm.flavor(target)?), target)?;
     }

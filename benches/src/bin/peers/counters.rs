@@ -1,7 +1,8 @@
 //! Both kernels on the emulator, with the same inputs.
 
 use anyhow::{Context, ensure};
-use rocke::kernels::{Arg as Planned, Example, Operand};
+use rocke::Operand;
+use rocke::fusion::{Place, StepArg};
 use rocke::object::Metadata;
 use rocke::runtime::{Arg, Buffer, Cache, Compiler, Profile};
 use rocke::{Device, Engine, HostTensor, emu};
@@ -91,27 +92,24 @@ fn run_both(
     case: &Case,
     triton: &Triton,
 ) -> anyhow::Result<[Run; 2]> {
-    let ((problem, dispatch), stream) =
-        (case.small_dispatch(device.arch())?, device.default_stream());
+    let (graph, plan) = case.small_plan(device.arch())?;
+    let family = graph.family.as_ref().expect("a case is a family's");
+    let (input_operands, output_operands) = graph.operands()?;
+    let stream = device.default_stream();
     let mut rng = fastrand::Rng::with_seed(1);
-    let input = |Operand {
-                     dtype,
-                     shape,
-                     example,
-                     ..
-                 }: &Operand| {
-        let tensor = HostTensor::from_fn(*dtype, shape, |at| match *example {
-            Example::Ramp { first, step } => (first + step * at as u64) as f64,
-            _ => case.spread * (rng.f64() - 0.5),
-        });
-        device.upload(tensor.bytes())
+    let input = |input: &Operand| {
+        let random = || {
+            HostTensor::from_fn(input.dtype, &input.shape, |_| {
+                case.spread * (rng.f64() - 0.5)
+            })
+        };
+        device.upload(family.example(&input.name).unwrap_or_else(random).bytes())
     };
-    let inputs = problem
-        .inputs()
+    let inputs = input_operands
         .iter()
         .map(input)
         .collect::<Result<Vec<_>, _>>()?;
-    let Operand { dtype, shape, .. } = &problem.outputs()[0];
+    let Operand { dtype, shape, .. } = &output_operands[0];
     let unwritten = HostTensor::from_fn(*dtype, shape, |_| f64::NAN);
     let outputs = [
         device.upload(unwritten.bytes())?,
@@ -130,17 +128,37 @@ fn run_both(
         anyhow::Ok(Run(total, metadata.clone()))
     };
 
-    let launch = &dispatch.launches[0];
-    let artifact = engine.compile(launch.spec.clone(), device.target())?;
-    let mut buffers: Vec<_> = inputs.iter().collect();
-    buffers.rotate_left(if launch.args.contains(&Planned::A) {
-        2
-    } else {
-        0
-    });
-    engine
-        .launches(dispatch, device)?
-        .run(&stream, &buffers, &[&outputs[0]])?;
+    // The plan may be for a smaller GPU than the device, so its steps are launched one by one.
+    let workspace = device.alloc::<u8>(plan.workspace_bytes as usize)?;
+    for step in &plan.steps {
+        let argument = |&arg| {
+            anyhow::Ok(match arg {
+                StepArg::Address(place, offset) => {
+                    let buffer = match place {
+                        Place::Input(index) => &inputs[index],
+                        Place::Output(_) => &outputs[0],
+                        Place::Workspace => &workspace,
+                    };
+                    buffer
+                        .at(offset as usize)
+                        .context("a step points outside its tensor")?
+                }
+                StepArg::BadIndexWord => stream.bad_index_word()?,
+                StepArg::I32(value) => value.into(),
+                StepArg::I64(value) => value.into(),
+                StepArg::F32(value) => value.into(),
+            })
+        };
+        let args = step
+            .args
+            .iter()
+            .map(argument)
+            .collect::<anyhow::Result<Vec<_>>>()?;
+        engine
+            .load(step.spec.clone(), device)?
+            .launch(&stream, step.grid, &args)?;
+    }
+    let artifact = engine.compile(plan.steps[0].spec.clone(), device.target())?;
     let ours = run(&artifact.object().expect("the target is AMD's").kernels()[0].metadata)?;
 
     let peers = case.peers(device.arch())?;

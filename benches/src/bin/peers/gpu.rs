@@ -4,9 +4,8 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use anyhow::ensure;
-use rocke::bench::{Stopwatch, example};
-use rocke::kernels::{Example, Family, Operand};
-use rocke::{Device, Engine, HostTensor, Source};
+use rocke::bench::Stopwatch;
+use rocke::{Device, Engine, HostTensor, SizedGraph, Source};
 use rocke_benches::{gpu_cases, repeated};
 
 use crate::problems::{self, Problem};
@@ -104,18 +103,19 @@ fn families(device: &Device) -> anyhow::Result<()> {
         settings,
     } in problems::all()
     {
-        let problem = Family::named(family)
-            .expect("the family exists")
-            .problem(settings)?;
-        let (bytes, flops) = (problem.bytes_moved(), problem.matrix_flops());
-        let executable = engine.executable(&Source::Family(problem), device)?;
-        let filled = |operands: &[Operand]| {
-            operands
-                .iter()
-                .map(|it| repeated(device, &pattern(it), it.bytes()))
-                .collect::<Result<Vec<_>, _>>()
-        };
-        let (inputs, outputs) = (filled(executable.inputs())?, filled(executable.outputs())?);
+        let graph = SizedGraph::family(family, settings)?;
+        let bytes = graph.schedule.total_bytes_moved(&graph.sizes);
+        let flops = graph.schedule.total_matrix_flops(&graph.sizes);
+        let patterns = patterns(&graph)?;
+        let executable = engine.executable(&Source::Graph(graph), device)?;
+        let inputs = executable.inputs().iter().zip(&patterns);
+        let inputs = inputs
+            .map(|(input, pattern)| repeated(device, pattern, input.bytes()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let outputs = executable.outputs().iter();
+        let outputs = outputs
+            .map(|output| device.alloc::<u8>(output.bytes() as usize))
+            .collect::<Result<Vec<_>, _>>()?;
         let timing = stopwatch.time(|stream| executable.launch(stream, &inputs, &outputs))?;
         // Work that passed over a bad index would be timed as faster than it is.
         device.default_stream().synchronize()?;
@@ -132,13 +132,17 @@ fn families(device: &Device) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// What an operand repeats. Indices are all made, since they must be in range and in order.
-fn pattern(operand: &Operand) -> HostTensor {
-    let mut part = operand.clone();
-    if operand.example == Example::Any {
-        part.shape = vec![100_003];
-    }
-    example(&part, 1)
+/// What each input repeats. Indices are all made, since they must be in range and in order.
+fn patterns(sized: &SizedGraph) -> anyhow::Result<Vec<HostTensor>> {
+    let graph = sized.schedule.graph();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let pattern = |name: &str| match graph.input(name).ok()?.1.dtype {
+        dtype if dtype.is_float() => {
+            Some(HostTensor::from_fn(dtype, &[100_003], |_| rng.f64() - 0.5))
+        }
+        _ => sized.family.as_ref()?.example(name),
+    };
+    Ok(graph.random_inputs(&sized.sizes, 1, pattern)?)
 }
 
 /// Shows what a command prints as it comes, and gives all of it.

@@ -1,6 +1,6 @@
 //! Every family at three sizes, which have shaped no default but those of `top_k` and `moe_sort`.
 
-use rocke::kernels::families;
+use rocke::fusion::families;
 
 /// What each family's settings stand for. The last is ten times the work of the one before it.
 const SIZES: [&str; 3] = ["small", "usual", "tenfold"];

@@ -3,10 +3,9 @@
 use std::{io, mem, thread};
 
 use anyhow::{Context, ensure};
-use rocke::kernels::Family;
 use rocke::runtime::Cache;
 use rocke::tune::shortlist;
-use rocke::{Device, Engine, Target};
+use rocke::{Device, Engine, SizedGraph, Target};
 
 use crate::report::{median, table, timed};
 use crate::{Options, child, compiler};
@@ -73,10 +72,8 @@ pub fn once(target: Target, core: Option<usize>) -> anyhow::Result<f64> {
     );
     let (mut wanted, mut compiled, mut total) = (CANDIDATES, 0, 0.0);
     for settings in PROBLEMS {
-        let gemm = Family::named("gemm")
-            .expect("the family exists")
-            .problem(settings.split(' '))?;
-        let problem = gemm.as_problem().expect("a GEMM has a formula");
+        let gemm = SizedGraph::family("gemm", settings.split(' '))?;
+        let problem = &gemm.problems(target.arch().into())?[0];
         let candidates = problem.candidates(target.arch().into());
         let (taken, surplus) = candidates.split_at(wanted.min(candidates.len()));
         let (listed, ms) = timed(|| {

@@ -128,7 +128,7 @@ fn a_family_lists_its_operands_and_reports_a_bad_index_at_the_wait() {
     assert!(
         names
             .map(text)
-            .eq(rocke::kernels::families().iter().map(|family| family.name))
+            .eq(rocke::fusion::families().iter().map(|family| family.name))
     );
 }
 

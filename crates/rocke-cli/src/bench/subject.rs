@@ -2,9 +2,8 @@
 
 use anyhow::anyhow;
 use rocke::bench::Workload;
-use rocke::kernels::FamilyProblem;
 use rocke::runtime::{Buffer, Stream};
-use rocke::{Device, Engine, HostTensor, KernelSource, Program, Scalar, Sizes, Source};
+use rocke::{Device, Engine, HostTensor, KernelSource, Program, Scalar, Sizes};
 
 use crate::launch::Argument;
 
@@ -43,20 +42,18 @@ impl<'a> Subject<'a> {
             program.prepare(&sizes)?.steps.len(),
         );
         if checked {
-            let expected = graph.reference_on(program.device().arch(), &sizes, inputs)?;
-            let verdict = program.check(
-                &expected,
-                &sizes,
-                inputs,
-                &program.run_with(&sizes, inputs)?,
-            )?;
-            verdict
+            program
+                .run_and_check(&sizes, inputs)?
                 .require()
                 .map_err(|why| anyhow!("nothing was timed, because {why}"))?;
         }
         let workload = Workload::new(program, sizes.clone(), inputs)?;
         let (name, bytes, flops) = (graph.name().into(), workload.bytes(), workload.flops());
         let launch = Box::new(move |stream: &Stream| workload.launch(stream));
+        // Work that passed over a bad index would be timed as faster than it is.
+        let stream = program.device().default_stream();
+        launch(&stream)?;
+        stream.synchronize()?;
         Ok(Self {
             name,
             sizes,
@@ -65,51 +62,6 @@ impl<'a> Subject<'a> {
             bytes,
             flops,
             dtype: largest(inputs),
-            launch,
-        })
-    }
-
-    pub fn family(
-        engine: &Engine,
-        device: &Device,
-        problem: FamilyProblem,
-        seed: u64,
-    ) -> anyhow::Result<Self> {
-        let (name, bytes, flops) = (
-            problem.name().into(),
-            problem.bytes_moved(),
-            problem.matrix_flops(),
-        );
-        let executable = engine.executable(&Source::Family(problem), device)?;
-        let examples = executable.example_inputs(seed)?;
-        let inputs = examples[..executable.inputs().len()]
-            .iter()
-            .map(|input| device.upload(input.bytes()));
-        let outputs = executable
-            .outputs()
-            .iter()
-            .map(|output| device.alloc(output.bytes() as usize));
-        let (inputs, outputs) = (
-            inputs.collect::<Result<Vec<_>, _>>()?,
-            outputs.collect::<Result<Vec<_>, _>>()?,
-        );
-
-        let (launches, dtype) = (
-            executable.plan()?.steps.len(),
-            examples.first().map(HostTensor::dtype),
-        );
-        let launch = Box::new(move |stream: &Stream| executable.launch(stream, &inputs, &outputs));
-        launch(&device.default_stream())?;
-        // Work that passed over a bad index would be timed as faster than it is.
-        device.default_stream().synchronize()?;
-        Ok(Self {
-            name,
-            sizes: Sizes::new(),
-            launches,
-            checked: false,
-            bytes,
-            flops,
-            dtype,
             launch,
         })
     }

@@ -200,11 +200,17 @@ impl Graph {
     }
 
     pub(crate) fn matmul(&mut self, a: NodeId, b: NodeId) -> Typed {
+        self.matmul_to(a, b, None)
+    }
+
+    /// With `out_dtype`, the operands may have any two types, and the f32 sums are rounded to that.
+    pub(crate) fn matmul_to(&mut self, a: NodeId, b: NodeId, out_dtype: Option<Scalar>) -> Typed {
         let (left, right) = (self.ty(a).clone(), self.ty(b).clone());
         let refuse = |why: &str| format!("cannot multiply {left} by {right}: {why}");
         let is_quantised =
             |dtype: Scalar| matches!(dtype, Scalar::U8 | Scalar::I8) || dtype.is_fp8();
         let dtype = match [left.dtype, right.dtype] {
+            [a, b] if out_dtype.is_some() && !is_index(a) && !is_index(b) => Scalar::F32,
             [a, b] if is_quantised(a) && is_quantised(b) => Scalar::F32,
             [a, b] | [b, a] if as_float(a) == a && (a == b || is_quantised(b)) => a,
             _ => {
@@ -248,7 +254,10 @@ impl Graph {
                 product = self.squeeze(product, dim)?;
             }
         }
-        Ok(product)
+        match out_dtype {
+            None | Some(Scalar::F32) => Ok(product),
+            Some(dtype) => self.cast(product, dtype),
+        }
     }
 
     pub(crate) fn linear(&mut self, x: NodeId, weight: NodeId, bias: Option<NodeId>) -> Typed {

@@ -72,6 +72,12 @@ pub trait Operation: Any + fmt::Debug + Send + Sync {
     fn matrix_flops(&self, _bound: &Binding<'_>) -> u64 {
         0
     }
+
+    /// The bytes that its kernels must load and store, for reports, if that is only a part of its
+    /// operands and results, as with the table of a gather.
+    fn bytes_moved(&self, _bound: &Binding<'_>) -> Option<u64> {
+        None
+    }
 }
 
 /// Which strides a kernel takes. An axis of size one may have any.
@@ -105,6 +111,15 @@ pub struct Strided {
     pub shape: Vec<u64>,
     /// Its type, strides and alignment.
     pub view: View,
+}
+
+impl Strided {
+    /// The bytes of its distinct elements.
+    pub fn bytes(&self) -> u64 {
+        let axes = self.shape.iter().zip(&self.view.strides);
+        axes.map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size })
+            .fold(self.view.dtype.bytes().into(), u64::saturating_mul)
+    }
 }
 
 /// Pointwise work on a result, before anything is stored.

@@ -184,6 +184,11 @@ impl Operation for Gather {
         Layout::Strided
     }
 
+    fn bytes_moved(&self, bound: &Binding<'_>) -> Option<u64> {
+        let picked = bound.outputs[0].bytes();
+        Some(bound.inputs[0].bytes().min(picked) + bound.inputs[1].bytes() + picked)
+    }
+
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
         (operand == 1)
             .then(|| Draw::Integers(0..shapes[0][axis_of(self.dim, shapes[0].len())] as i64))

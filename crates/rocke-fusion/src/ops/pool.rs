@@ -20,10 +20,7 @@ pub(super) fn register(registry: &mut Registry) {
             "dilation",
             "ceil_mode",
         ],
-        |call| {
-            let dilation = pair(call, "dilation", Some([1; 2]))?;
-            Pool2d::apply(call, Pooling::Max, dilation)
-        },
+        |call| Pool2d::apply(call, Pooling::Max),
     );
     registry.register(
         "avg_pool2d",
@@ -34,10 +31,11 @@ pub(super) fn register(registry: &mut Registry) {
             "padding",
             "ceil_mode",
             "count_include_pad",
+            "dilation",
         ],
         |call| {
             let counts_padding = call.get_or("count_include_pad", true)?;
-            Pool2d::apply(call, Pooling::Mean { counts_padding }, [1; 2])
+            Pool2d::apply(call, Pooling::Mean { counts_padding })
         },
     );
 }
@@ -49,7 +47,7 @@ pub struct Pool2d {
     pub pooling: Pooling,
     /// The height and the width of a window.
     pub window: [u64; 2],
-    /// How that moves. A mean has no dilation.
+    /// How that moves.
     pub sliding: Sliding,
 }
 
@@ -66,20 +64,16 @@ pub enum Pooling {
 }
 
 impl Pool2d {
-    fn apply(
-        call: &mut Arguments<'_, '_>,
-        pooling: Pooling,
-        dilation: [u64; 2],
-    ) -> Result<Vec<NodeId>, Diagnostic> {
+    fn apply(call: &mut Arguments<'_, '_>, pooling: Pooling) -> Result<Vec<NodeId>, Diagnostic> {
         if call.get_or("ceil_mode", false)? {
             return call
                 .refuse("`ceil_mode` must be false; pad the input to whole windows instead");
         }
-        let (x, window) = (call.get("input")?, pair(call, "kernel_size", None)?);
-        let (stride, padding) = (
-            pair(call, "stride", Some(window))?,
-            pair(call, "padding", Some([0; 2]))?,
-        );
+        let x = call.get("input")?;
+        let window = pair(call, "kernel_size", None)?;
+        let stride = pair(call, "stride", Some(window))?;
+        let padding = pair(call, "padding", Some([0; 2]))?;
+        let dilation = pair(call, "dilation", Some([1; 2]))?;
         call.apply(
             Pool2d {
                 pooling,
@@ -111,11 +105,11 @@ impl Operation for Pool2d {
             dilation,
         } = self.sliding;
         let last = match self.pooling {
-            Pooling::Max => format!("dilation={dilation:?}"),
-            Pooling::Mean { counts_padding } => format!("count_include_pad={counts_padding}"),
+            Pooling::Max => String::new(),
+            Pooling::Mean { counts_padding } => format!(", count_include_pad={counts_padding}"),
         };
         format!(
-            "{}, {:?}, stride={stride:?}, padding={padding:?}, {last}",
+            "{}, {:?}, stride={stride:?}, padding={padding:?}, dilation={dilation:?}{last}",
             operands[0], self.window
         )
     }
@@ -125,24 +119,25 @@ impl Operation for Pool2d {
         operands: &[TensorType],
         require: &mut Require<'_>,
     ) -> Result<Vec<TensorType>, String> {
-        let (
-            [x],
-            Self {
-                window, sliding, ..
-            },
-        ) = (super::exactly(self.name(), operands)?, self);
+        let [x] = super::exactly(self.name(), operands)?;
+        let Self {
+            window, sliding, ..
+        } = self;
         let image: [Size; 4] = require.tensor("input", x, Convolution::DTYPES)?;
-        if !(0..2).all(|axis| {
-            (1..=Sliding::MAX).contains(&window[axis]) && sliding.padding[axis] <= window[axis] / 2
-        }) {
+        let is_valid = |axis: usize| {
+            let dilated = || {
+                (window[axis] - 1)
+                    .saturating_mul(sliding.dilation[axis])
+                    .saturating_add(1)
+            };
+            (1..=Sliding::MAX).contains(&window[axis]) && sliding.padding[axis] <= dilated() / 2
+        };
+        if !(0..2).all(is_valid) {
             return Err(format!(
-                "`kernel_size` must be from 1 to {} and at least twice the padding {:?}, but is {window:?}",
+                "`kernel_size` must be from 1 to {} and, once dilated, at least twice the padding {:?}, but is {window:?}",
                 Sliding::MAX,
                 sliding.padding
             ));
-        }
-        if self.pooling != Pooling::Max && sliding.dilation != [1; 2] {
-            return Err("`avg_pool2d` has no dilation".into());
         }
         let window = window.map(|size| Size::from(size as i64));
         Ok(vec![TensorType {

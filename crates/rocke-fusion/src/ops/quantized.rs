@@ -1,12 +1,12 @@
 //! Matrix products with weights as quantised checkpoints store them.
 
-use rocke_arch::Scalar;
-use rocke_kernels::{GemmOptions, Kind, Operator, Prologue, View, Weights};
+mod reference;
 
-use super::matmul::Product;
-use crate::operation::{
-    Array, Binding, Draw, Estimate, Given, NodeId, Operation, Registry, Require,
-};
+use rocke_arch::Scalar::{self, Bf16, F8E8M0, F16, F32, I8, U8};
+use rocke_kernels::{GemmOptions, Operator, Prologue, View, Weights};
+
+use super::product::{self, Factors, Product};
+use crate::operation::{Array, Binding, Draw, Given, Layout, NodeId, Operation, Registry, Require};
 use crate::{Size, TensorType};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -18,78 +18,135 @@ pub(super) fn register(registry: &mut Registry) {
         "input_scales",
         "format",
         "group",
+        "offs",
+        "shuffled",
+        "dtype",
     ];
     registry.register("quantized_matmul", PARAMS, |call| {
         let mut operands = vec![call.get("input")?, call.get("weight")?, call.get("scales")?];
-        let (format, group): (String, i64) = (call.get("format")?, call.get_or("group", 128)?);
-        // GPTQ's configurations write -1 for all of K.
-        let group = if group == -1 {
-            u64::MAX
-        } else {
-            group.max(0) as u64
+        let format: String = call.get("format")?;
+        let group = match call.get_or::<i64>("group", 128)? {
+            // GPTQ's configurations write -1 for all of K.
+            -1 => u64::MAX,
+            group => group.max(0) as u64,
         };
-        let weights = Weights::named(&format, call.ty(operands[1]).dtype, group);
-        let operation = QuantizedMatmul(weights.or_else(|error| call.refuse(error.to_string()))?);
-        let (fourth, other) = if operation.has_zeros() {
-            ("zeros", "input_scales")
-        } else {
-            ("input_scales", "zeros")
+        let weights = Weights::named(&format, call.ty(operands[WEIGHT]).dtype, group);
+        let weights = weights.or_else(|error| call.refuse(error.to_string()))?;
+        let zeros = call.optional::<NodeId>("zeros")?;
+        let input_scales = call.optional::<NodeId>("input_scales")?;
+        let offs = call.optional::<NodeId>("offs")?;
+        let dtype = call.optional("dtype")?;
+        let operation = QuantizedMatmul {
+            weights,
+            scaled_input: input_scales.map(|_| dtype.unwrap_or(Bf16)),
+            is_shuffled: call.get_or("shuffled", false)?,
+            is_grouped: offs.is_some(),
         };
-        if call.optional::<NodeId>(other)?.is_some() {
-            return call.refuse(format!("the format {format} has no `{other}`"));
+        if zeros.is_some() && !operation.has_zeros() {
+            return call.refuse(format!("the format {format} has no `zeros`"));
         }
-        operands.extend(call.optional::<NodeId>(fourth)?);
+        if input_scales.is_some() && operation.has_zeros() {
+            return call.refuse(format!("the format {format} has no `input_scales`"));
+        }
+        if dtype.is_some() && input_scales.is_none() {
+            return call
+                .refuse("`dtype` goes with `input_scales`; otherwise it is the input's type");
+        }
+        operands.extend([zeros, input_scales, offs].into_iter().flatten());
         call.apply(operation, &operands)
     });
 }
 
-/// `input[.., K]` times quantised weights. The operands are the input and then the tensors of the [`Weights`].
+// The positions of the operands. No format has both zero points and scales for the input.
+const INPUT: usize = 0;
+const WEIGHT: usize = 1;
+const SCALES: usize = 2;
+const ZEROS: usize = 3;
+const INPUT_SCALES: usize = 3;
+
+/// `input[.., K]` times quantised weights.
 ///
-/// Where the weights have no zero points, a fourth operand may hold scales for the input. That is then a matrix
-/// stored like the weights, with each row scaled alone, and the result is bf16.
+/// The operands are the input, the tensors of the [`Weights`], the input's scales if it has any, and
+/// `offs` if it is grouped. The weights' tensors may have the input's batch axes in front.
 #[derive(Clone, Copy, Debug)]
-pub struct QuantizedMatmul(pub Weights);
+pub struct QuantizedMatmul {
+    /// The format.
+    pub weights: Weights,
+    /// If the input is stored like the weights, with scales for each row: the type that both are
+    /// dequantised to, which is also the result's.
+    pub scaled_input: Option<Scalar>,
+    /// Whether 8-bit weights are stored as those of a [`ShuffledMatmul`](super::ShuffledMatmul) are.
+    pub is_shuffled: bool,
+    /// Whether each group of rows has its own weights, as in a [`GroupedMatmul`](super::GroupedMatmul).
+    pub is_grouped: bool,
+}
 
 impl QuantizedMatmul {
-    fn has_zeros(self) -> bool {
-        matches!(self.0, Weights::Gptq { .. } | Weights::Awq { .. })
-    }
-
-    /// How the input is quantised, if it is.
-    fn input(self, operands: usize, stored: Scalar) -> Option<Weights> {
-        match self.0 {
-            _ if operands < 4 || self.has_zeros() => None,
-            Weights::Blocks { group, .. } => Some(Weights::Blocks {
-                dtype: stored,
-                columns: 1,
-                group,
-            }),
-            _ if stored.is_fp8() => Some(Weights::MxFp8(stored)),
-            _ => Some(Weights::MxFp4),
+    /// A plain input times these weights.
+    pub fn new(weights: Weights) -> Self {
+        QuantizedMatmul {
+            weights,
+            scaled_input: None,
+            is_shuffled: false,
+            is_grouped: false,
         }
     }
 
-    /// K and N, from the length of the input's rows and the shapes of the weights and their scales.
-    fn sizes(
-        self,
-        input: Option<Weights>,
-        length: u64,
-        weight: &[u64],
-        scales: &[u64],
-    ) -> [u64; 2] {
-        let k = if input == Some(Weights::MxFp4) {
-            2 * length
-        } else {
-            length
-        };
-        [
-            k,
-            if self.has_zeros() {
-                scales[1]
-            } else {
-                weight[0]
+    fn has_zeros(self) -> bool {
+        matches!(self.weights, Weights::Gptq { .. } | Weights::Awq { .. })
+    }
+
+    fn operand_names(self) -> Vec<&'static str> {
+        let optional = [
+            self.has_zeros().then_some("zeros"),
+            self.scaled_input.map(|_| "input_scales"),
+            self.is_grouped.then_some("offs"),
+        ];
+        ["input", "weight", "scales"]
+            .into_iter()
+            .chain(optional.into_iter().flatten())
+            .collect()
+    }
+
+    /// The position of `offs`.
+    fn offs(self) -> Option<usize> {
+        self.is_grouped.then(|| self.operand_names().len() - 1)
+    }
+
+    /// The format of an input that is stored as `stored`, if it is quantised.
+    fn input_format(self, stored: Scalar) -> Option<Weights> {
+        self.scaled_input.map(|_| match self.weights {
+            Weights::Blocks { group, .. } => Weights::Blocks {
+                dtype: stored,
+                columns: 1,
+                group,
             },
-        ]
+            _ if stored.is_fp8() => Weights::MxFp8(stored),
+            _ => Weights::MxFp4,
+        })
+    }
+
+    /// K, for an input with rows of `length` elements of `stored`.
+    fn k(self, stored: Scalar, length: u64) -> u64 {
+        match self.input_format(stored) {
+            Some(Weights::MxFp4) => 2 * length,
+            _ => length,
+        }
+    }
+
+    fn bound_k(self, bound: &Binding<'_>) -> u64 {
+        let input = &bound.inputs[INPUT];
+        self.k(input.view.dtype, input.shape[input.shape.len() - 1])
+    }
+}
+
+/// The types that may hold a tensor which its format gives as `dtype`.
+fn storage_types(name: &str, dtype: Scalar) -> Vec<Scalar> {
+    match (dtype, name.ends_with("scales")) {
+        (I8, true) => vec![F8E8M0, U8, I8],
+        (_, true) => vec![F16, Bf16, F32, F8E8M0],
+        (I8, false) => vec![U8, I8],
+        (_, false) => vec![dtype],
     }
 }
 
@@ -99,27 +156,25 @@ impl Operation for QuantizedMatmul {
     }
 
     fn arguments(&self, operands: &[&str]) -> String {
-        let (format, group) = match self.0 {
+        let (format, group) = match self.weights {
             Weights::Gptq { bits, group } => (format!("gptq{bits}"), group),
             Weights::Awq { group } => ("awq".to_owned(), group),
             Weights::Blocks { group, .. } => ("blocks".to_owned(), group),
             Weights::MxFp8(_) => ("mxfp8".to_owned(), 32),
             Weights::MxFp4 => ("mxfp4".to_owned(), 32),
         };
-        let key = if self.has_zeros() {
-            "zeros"
-        } else {
-            "input_scales"
-        };
-        let fourth: String = operands[3..]
-            .iter()
-            .map(|name| format!(", {key}={name}"))
-            .collect();
-        format!(
-            "{}{fourth}, format=\"{format}\", group={}",
-            operands[..3].join(", "),
-            group as i64
-        )
+        let mut arguments = vec![operands[..=SCALES].join(", ")];
+        let named = self.operand_names().into_iter().zip(operands);
+        arguments.extend(
+            named
+                .skip(SCALES + 1)
+                .map(|(key, it)| format!("{key}={it}")),
+        );
+        arguments.push(format!("format=\"{format}\", group={}", group as i64));
+        arguments.extend(self.is_shuffled.then(|| "shuffled=true".into()));
+        let dtype = self.scaled_input.filter(|&dtype| dtype != Bf16);
+        arguments.extend(dtype.map(|dtype| format!("dtype=\"{dtype}\"")));
+        arguments.join(", ")
     }
 
     fn infer(
@@ -127,182 +182,141 @@ impl Operation for QuantizedMatmul {
         operands: &[TensorType],
         require: &mut Require<'_>,
     ) -> Result<Vec<TensorType>, String> {
-        if !(3 + usize::from(self.has_zeros())..=4).contains(&operands.len()) {
+        let names = self.operand_names();
+        if operands.len() != names.len() || (self.has_zeros() && self.scaled_input.is_some()) {
             return Err(
                 "`quantized_matmul` takes an input, weights, their scales, and for GPTQ and AWQ `zeros`"
                     .into(),
             );
         }
-        let (x, input) = (&operands[0], self.input(operands.len(), operands[0].dtype));
-        let fixed = |ty: &TensorType| -> Option<[u64; 2]> {
-            let known = ty.shape.iter().map(|size| Some(size.known()? as u64));
-            known.collect::<Option<Vec<_>>>()?.try_into().ok()
-        };
-        let length = x
-            .shape
-            .last()
-            .and_then(Size::known)
-            .filter(|_| x.shape.len() >= 2);
-        let (Some(length), Some(weight), Some(scales)) =
-            (length, fixed(&operands[1]), fixed(&operands[2]))
-        else {
-            return Err(
-                "`quantized_matmul` takes matrices, in which only the input's rows may be a named size"
-                    .into(),
-            );
-        };
-        let dtype = if input.is_some() {
-            Scalar::Bf16
-        } else {
-            x.dtype
-        };
-        if !matches!(dtype, Scalar::F16 | Scalar::Bf16) {
+        let mut operands = operands.to_vec();
+        if self.is_shuffled {
+            if !matches!(self.weights, Weights::Blocks { .. } | Weights::MxFp8(_)) {
+                return Err("only the formats blocks and mxfp8 can be shuffled".into());
+            }
+            operands[WEIGHT] = product::unshuffled_type(&operands[WEIGHT], require)?;
+        }
+        let input = &operands[INPUT];
+        let dtype = self.scaled_input.unwrap_or(input.dtype);
+        if !matches!(dtype, F16 | Bf16 | F32) {
             return Err(format!(
-                "`quantized_matmul` takes an input of f16 or bf16, or one with scales, not {x}"
+                "`quantized_matmul` multiplies in f16, bf16 or f32, not {dtype}; \
+                 cast the input, or give its `input_scales`"
             ));
         }
 
-        let [k, n] = self.sizes(input, length as u64, &weight, &scales);
-        let mut check = |name: &str,
-                         ty: &TensorType,
-                         (dtype, shape): (Scalar, [u64; 2]),
-                         rows: Option<&Size>| {
-            use Scalar::{Bf16, F8E8M0, F16, F32, I8, U8};
-            let dtypes: &[Scalar] = match (dtype, name.ends_with("scales")) {
-                (I8, true) => &[F8E8M0, U8, I8],
-                (_, true) => &[F16, Bf16, F32, F8E8M0],
-                (I8, false) => &[U8, I8],
-                (_, false) => &[dtype],
-            };
-            let (found, [first, second]) = (
-                require.tensor::<2>(name, ty, dtypes)?,
-                shape.map(|size| Size::from(size as i64)),
+        // GPTQ and AWQ pack along K or N, so only their scales have a column for each of B's.
+        let (n_operand, n_axis) = if self.has_zeros() {
+            (SCALES, 1)
+        } else {
+            (WEIGHT, 0)
+        };
+        let matrix_side = |operand: usize, axis: usize| {
+            let matrix: &[Size; 2] = operands[operand].shape.last_chunk()?;
+            Some(matrix[axis].known()? as u64)
+        };
+        let (Some(length), Some(n)) = (matrix_side(INPUT, 1), matrix_side(n_operand, n_axis))
+        else {
+            return Err(
+                "`quantized_matmul` takes matrices, whose K and N are not named sizes".into(),
             );
-            let what = format!("the sizes of `{name}` and those for K = {k} and N = {n}");
-            require.equal(&found[0], rows.unwrap_or(&first), &what)?;
-            require.equal(&found[1], &second, &what)
         };
-        let tensors = |weights: Weights| {
-            weights
-                .tensors(dtype, [k, n])
-                .map_err(|error| error.to_string())
-        };
-        for ((name, ty), wanted) in ["weight", "scales", "zeros"]
-            .into_iter()
-            .zip(&operands[1..])
-            .zip(tensors(self.0)?)
-        {
-            check(name, ty, wanted, None)?;
+        let k = self.k(input.dtype, length);
+        let rows = &input.shape[..input.shape.len() - 1];
+        let batch = &operands[n_operand].shape[..operands[n_operand].shape.len() - 2];
+        product::check_batch(input, batch, self.offs().map(|it| &operands[it]), require)?;
+
+        let size = |value: u64| Size::from(value as i64);
+        let tensors = |format: Weights| format.tensors(dtype, [k, n]).map_err(|it| it.to_string());
+        let mut expected = Vec::new();
+        for (operand, (stored, shape)) in (WEIGHT..).zip(tensors(self.weights)?) {
+            expected.push((operand, stored, [batch, &shape.map(size)].concat()));
         }
-        if let Some(input) = input {
-            for ((name, ty), wanted) in [("input", x), ("input_scales", &operands[3])]
-                .into_iter()
-                .zip(tensors(input)?)
+        if let Some(format) = self.input_format(input.dtype) {
+            for (operand, (stored, shape)) in
+                [INPUT, INPUT_SCALES].into_iter().zip(tensors(format)?)
             {
-                check(name, ty, wanted, Some(&x.shape[0]))?;
+                expected.push((operand, stored, [rows, &[size(shape[1])]].concat()));
             }
+        }
+        for (operand, stored, shape) in expected {
+            let name = names[operand];
+            require
+                .shaped(
+                    name,
+                    &operands[operand],
+                    &storage_types(name, stored),
+                    &shape,
+                )
+                .map_err(|why| format!("{why}, for K = {k} and N = {n}"))?;
         }
         Ok(vec![TensorType {
             dtype,
-            shape: [&x.shape[..x.shape.len() - 1], &[Size::from(n as i64)]].concat(),
+            shape: [rows, &[size(n)]].concat(),
         }])
     }
 
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
-        let (tensors, x) = (&bound.inputs, &bound.inputs[0]);
-        let (input, rank) = (self.input(tensors.len(), x.view.dtype), x.shape.len());
-        let [k, n] = self.sizes(
-            input,
-            x.shape[rank - 1],
-            &tensors[1].shape,
-            &tensors[2].shape,
-        );
-        let dtype = if input.is_some() {
-            Scalar::Bf16
-        } else {
-            x.view.dtype
-        };
-        // The types and alignments are the operands' own.
-        let of_operands = |(mut view, mut prologue): (View, Prologue), operands: &[usize]| {
-            let views = [&mut view]
-                .into_iter()
-                .chain(prologue.inputs.iter_mut().map(|(view, _)| view));
-            for (view, &operand) in views.zip(operands) {
-                (view.dtype, view.align) =
-                    (tensors[operand].view.dtype, tensors[operand].view.align);
+        let input = &bound.inputs[INPUT];
+        let dtype = self.scaled_input.unwrap_or(input.view.dtype);
+        let k = self.bound_k(bound);
+        let result = &bound.outputs[0].shape;
+        let (input_batch, &[m, n]) = result.split_last_chunk().expect("it is a matrix");
+
+        // A format gives the strides and the decoding. Types and alignments are the operands' own.
+        let of_operands = |(mut matrix, mut prologue): (View, Prologue), operands: &[usize]| {
+            let others = prologue.inputs.iter_mut().map(|(view, _)| view);
+            for (view, &operand) in [&mut matrix].into_iter().chain(others).zip(operands) {
+                view.dtype = bound.inputs[operand].view.dtype;
+                view.align = bound.inputs[operand].view.align;
             }
-            (view, Some(prologue))
+            (matrix, Some(prologue))
         };
-        let scaled = input
-            .map(|input| input.input(dtype, [x.shape[0], k], &[], true))
-            .transpose();
-        let weights = self.0.matrix(dtype, [k, n], &x.shape[..rank - 2], true);
-        let (a, left) = scaled
-            .map_err(|error| error.to_string())?
-            .map_or((x.view.clone(), None), |a| of_operands(a, &[0, 3]));
-        let (b, right) = of_operands(weights.map_err(|error| error.to_string())?, &[1, 2, 3]);
-        let options = GemmOptions {
-            prologues: [left, right],
-            ..GemmOptions::default()
+        let (a, a_prologue) = match self.input_format(input.view.dtype) {
+            Some(format) => {
+                let a = format.input(dtype, [m, k], input_batch, false);
+                of_operands(a.map_err(|it| it.to_string())?, &[INPUT, INPUT_SCALES])
+            }
+            None => (input.view.clone(), None),
         };
-        let added = if input.is_some() {
-            vec![3, 2]
-        } else {
-            (2..tensors.len()).collect()
+        let b = match &bound.inputs[SCALES].shape[..] {
+            [batch @ .., _, _] if !batch.is_empty() => {
+                self.weights.matrix(dtype, [k, n], batch, false)
+            }
+            _ => self.weights.matrix(dtype, [k, n], input_batch, true),
         };
-        Ok(Box::new(Product::new(
-            bound,
-            Kind::Gemm {
-                k,
-                a,
-                b,
-                tile: None,
-                options,
+        let (b, b_prologue) =
+            of_operands(b.map_err(|it| it.to_string())?, &[WEIGHT, SCALES, ZEROS]);
+
+        let prologue_operands = [
+            self.scaled_input.map(|_| INPUT_SCALES),
+            Some(SCALES),
+            self.has_zeros().then_some(ZEROS),
+        ];
+        let factors = Factors {
+            a,
+            b,
+            k,
+            options: GemmOptions {
+                prologues: [a_prologue, b_prologue],
+                is_shuffled: self.is_shuffled,
+                ..GemmOptions::default()
             },
-            added,
-        )))
+            prologue_operands: prologue_operands.into_iter().flatten().collect(),
+            offs: self.offs(),
+        };
+        Ok(Box::new(Product::new(bound, factors)))
     }
 
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
-        let (operands, shape) = (given.operands, given.shapes[0].clone());
-        let (input, length) = (
-            self.input(operands.len(), given.dtypes[0]),
-            operands[0].shape[shape.len() - 1],
-        );
-        let (k, n) = (
-            if input == Some(Weights::MxFp4) {
-                2 * length
-            } else {
-                length
-            },
-            shape[shape.len() - 1],
-        );
-        let dtype = if input.is_some() {
-            Scalar::Bf16
-        } else {
-            given.dtypes[0]
-        };
-        let b = Array::from_fn(vec![k, n], |at| {
-            dequantised(self.0, &operands[1..], given.dtypes[2], at[0], at[1]).rounded(dtype)
-        });
-        let scaled = input.map(|input| {
-            let value = |at: &[usize]| {
-                dequantised(
-                    input,
-                    &[operands[0], operands[3]],
-                    given.dtypes[3],
-                    at[1],
-                    at[0],
-                )
-                .rounded(dtype)
-            };
-            Array::from_fn(vec![shape[0], k], value)
-        });
-        Ok(vec![scaled.as_ref().unwrap_or(operands[0]).matmul(
-            &b,
-            shape,
-            given.matrix_accuracy(given.dtypes[0]),
-        )])
+        reference::evaluate(*self, given)
+    }
+
+    fn operand_layout(&self, operand: usize) -> Layout {
+        match operand {
+            INPUT if self.scaled_input.is_none() => Layout::Strided,
+            _ => Layout::RowMajor,
+        }
     }
 
     fn takes_epilogue(&self) -> bool {
@@ -310,84 +324,25 @@ impl Operation for QuantizedMatmul {
     }
 
     fn unpacks_integers(&self) -> bool {
-        !matches!(self.0, Weights::Blocks { .. })
+        !matches!(self.weights, Weights::Blocks { .. })
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        let (terms, is_mx) = (
-            *shapes[0].last()?,
-            matches!(self.0, Weights::MxFp4 | Weights::MxFp8(_)),
-        );
-        match (operand, self.0) {
-            (1 | 3, _) if self.has_zeros() => {
+        let &[rows, terms] = shapes[INPUT].last_chunk()?;
+        let is_mx = matches!(self.weights, Weights::MxFp4 | Weights::MxFp8(_));
+        match (operand, self.weights) {
+            _ if Some(operand) == self.offs() => Some(Draw::Ends(rows)),
+            (WEIGHT | ZEROS, _) if self.has_zeros() => {
                 Some(Draw::Integers(i32::MIN.into()..i32::MAX.into()))
             }
-            (2 | 3, _) if is_mx => Some(Draw::Integers(123..127)),
-            (2, Weights::Gptq { bits: 8, .. }) => Some(Draw::weights(terms << 12)),
-            (2, _) => Some(Draw::weights(terms)),
+            (SCALES | INPUT_SCALES, _) if is_mx => Some(Draw::Integers(123..127)),
+            (SCALES, Weights::Gptq { bits: 8, .. }) => Some(Draw::weights(terms << 12)),
+            (SCALES, _) => Some(Draw::weights(terms)),
             _ => None,
         }
     }
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
-        let (x, [weight, scales]) = (
-            &bound.inputs[0],
-            [1, 2].map(|operand| &bound.inputs[operand].shape),
-        );
-        let [k, n] = self.sizes(
-            self.input(bound.inputs.len(), x.view.dtype),
-            x.shape[x.shape.len() - 1],
-            weight,
-            scales,
-        );
-        super::flops(x.shape[..x.shape.len() - 1].iter().chain([&k, &n]))
+        product::flops(bound, self.bound_k(bound))
     }
-}
-
-/// One weight, by the definition of its format.
-fn dequantised(
-    weights: Weights,
-    tensors: &[&Array],
-    scale_type: Scalar,
-    k: usize,
-    n: usize,
-) -> Estimate {
-    use rocke_kernels::BinaryOp::Mul;
-
-    let field = |tensor: usize, at: [usize; 2], bits: usize, place: usize| {
-        f64::from(tensors[tensor].at(&at).value as i32 as u32 >> (bits * place) & ((1 << bits) - 1))
-    };
-    let exponent = || match scale_type {
-        Scalar::F8E8M0 => tensors[1].at(&[n, k / 32]),
-        _ => Estimate::exact(Scalar::F8E8M0.decode(field(1, [n, k / 32], 8, 0) as u64)),
-    };
-    let (value, scale) = match weights {
-        Weights::Gptq { bits, group } => {
-            let (bits, count, group) = (bits as usize, 32 / bits as usize, k / group as usize);
-            let zero = (field(2, [group, n / count], bits, n % count) + 1.0) % f64::from(1 << bits);
-            (
-                Estimate::exact(field(0, [k / count, n], bits, k % count) - zero),
-                tensors[1].at(&[group, n]),
-            )
-        }
-        Weights::Awq { group } => {
-            let (place, group) = ([0, 4, 1, 5, 2, 6, 3, 7][n % 8], k / group as usize);
-            let level = field(0, [k, n / 8], 4, place) - field(2, [group, n / 8], 4, place);
-            (Estimate::exact(level), tensors[1].at(&[group, n]))
-        }
-        Weights::Blocks { columns, group, .. } => (
-            tensors[0].at(&[n, k]),
-            tensors[1].at(&[n / columns as usize, k / group as usize]),
-        ),
-        Weights::MxFp8(_) => (tensors[0].at(&[n, k]), exponent()),
-        Weights::MxFp4 => {
-            let code = field(0, [n, k / 2], 4, k % 2) as usize;
-            let magnitude = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code % 8];
-            (
-                Estimate::exact(if code < 8 { magnitude } else { -magnitude }),
-                exponent(),
-            )
-        }
-    };
-    value.binary(Mul, scale)
 }

@@ -69,6 +69,7 @@ impl Written {
                 .operands
                 .iter()
                 .all(|&operand| graph.ty(operand).dtype == dtype)
+            && graph.ty(id).dtype == dtype
             && graph.shape(id).len() <= 4
             && features(v).is_some_and(|size| (1..=256).contains(&size))
             && features(v) == features(found.operands[0])

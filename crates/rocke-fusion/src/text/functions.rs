@@ -132,9 +132,14 @@ const FUNCTIONS: &[Function] = &[
         &["input", NORM_SHAPE, "weight", "bias", "eps"],
         |call| call.norm(true, 1e-5),
     ),
-    (&["matmul", "mm", "bmm"], PAIR, |call| {
-        call.with("other", Graph::matmul)
-    }),
+    (
+        &["matmul", "mm", "bmm"],
+        &["input", "other", "out_dtype"],
+        |call| {
+            let out_dtype = call.optional("out_dtype", Value::dtype)?;
+            call.with("other", |graph, a, b| graph.matmul_to(a, b, out_dtype))
+        },
+    ),
     (&["linear"], &["input", "weight", "bias"], |call| {
         let bias = call.optional_tensor("bias")?;
         call.with("weight", |graph, x, weight| graph.linear(x, weight, bias))

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use rocke_arch::Scalar;
 use rustc_hash::FxHashSet;
 
 use crate::graph::{Graph, Node, NodeId, Op, Reduction};
@@ -32,7 +33,7 @@ impl fmt::Display for Graph {
                     call.operation.name(),
                     call.operation.arguments(&args)
                 )?;
-            } else if let Some(expression) = expression(node, &args) {
+            } else if let Some(expression) = expression(self, node, &args) {
                 writeln!(f, "    {name} = {expression}")?;
             }
         }
@@ -80,7 +81,7 @@ fn number(value: f64) -> String {
     format!("{value:?}").to_lowercase()
 }
 
-fn expression(node: &Node, args: &[&str]) -> Option<String> {
+fn expression(graph: &Graph, node: &Node, args: &[&str]) -> Option<String> {
     let rest = match &node.op {
         Op::Input | Op::Constant(_) | Op::SizeValue(_) | Op::Call(_) | Op::Result(_) => {
             return None;
@@ -114,6 +115,15 @@ fn expression(node: &Node, args: &[&str]) -> Option<String> {
                 joined(affine),
                 number(norm.eps)
             ));
+        }
+        Op::Matmul
+            if node.ty.dtype == Scalar::F32
+                && node
+                    .args
+                    .iter()
+                    .any(|&arg| graph.ty(arg).dtype != Scalar::F32) =>
+        {
+            ", out_dtype=\"f32\"".into()
         }
         Op::Unary(_)
         | Op::Binary(_)

@@ -20,6 +20,19 @@ impl Operator for Attention {
     fn dispatch_as(&self, machine: Machine, is_general: bool) -> Result<Dispatch, ProblemError> {
         Plan::new(self, machine, is_general)?.forward()
     }
+
+    fn dispatch_tuned(
+        &self,
+        machine: Machine,
+        tuning: crate::Tuning,
+    ) -> Result<Dispatch, ProblemError> {
+        let splits = self.splits.or(tuning.parts);
+        Attention {
+            splits,
+            ..self.clone()
+        }
+        .dispatch(machine)
+    }
 }
 
 /// A problem that has been checked.

@@ -8,7 +8,6 @@ mod backward;
 mod check;
 mod combine;
 mod dispatch;
-pub(crate) mod family;
 mod feed;
 mod forward;
 mod rules;

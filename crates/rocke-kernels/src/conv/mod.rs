@@ -5,7 +5,6 @@
 //! serves what has too few channels to fill a tile.
 
 mod choice;
-pub(crate) mod family;
 mod kernel;
 mod point;
 

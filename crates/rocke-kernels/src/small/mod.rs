@@ -1,7 +1,6 @@
 //! Operators that move or order elements, and so are no formula: gather, cumulative sum and top-k.
 
 mod cumsum;
-pub(crate) mod family;
 mod gather;
 mod parts;
 mod top_k;

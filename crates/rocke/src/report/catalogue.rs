@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use rocke_arch::{Arch, known_arches};
-use rocke_kernels::{Family, Setting, families};
+use rocke_fusion::{Family, Setting, families};
 use serde_json::{Value, json};
 
 use super::Report;

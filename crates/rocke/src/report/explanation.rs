@@ -5,12 +5,11 @@ use std::fmt;
 
 use rocke_arch::Target;
 use rocke_fusion::{Fusion, Plan, Region, Schedule, Sizes, Step};
-use rocke_kernels::Machine;
 use serde_json::{Value, json};
 
 use super::Report;
 use super::layout::{bytes, counted};
-use crate::Result;
+use crate::{Result, SizedGraph};
 
 /// How a graph is fused, and why each boundary is there.
 #[derive(Debug)]
@@ -32,22 +31,14 @@ fn work(region: &Region) -> String {
 }
 
 impl<'a> Explanation<'a> {
-    /// Plans the graph for `target`. With a size that is not `given`, these are its general kernels, at a stand-in.
-    pub fn new(schedule: &'a Schedule, given: &Sizes, target: Target) -> Result<Self> {
-        let sizes = schedule.graph().typical_sizes(given)?;
-        let assumed: Vec<_> = sizes
-            .keys()
-            .filter(|name| !given.contains_key(*name))
-            .cloned()
-            .collect();
-        let machine = Machine::from(target.arch());
-        let plan = schedule.plan_with(&sizes, |work| {
-            work.dispatch_as(machine, !assumed.is_empty())
-        })?;
+    /// Plans the graph for `target`. If a size is a stand-in, these are its general kernels.
+    pub fn new(graph: &'a SizedGraph, target: Target) -> Result<Self> {
+        let schedule = &graph.schedule;
+        let plan = graph.plan(target.arch().into(), !graph.assumed.is_empty())?;
         Ok(Self {
             schedule,
-            sizes,
-            assumed,
+            sizes: graph.sizes.clone(),
+            assumed: graph.assumed.clone(),
             target,
             plan,
             unfused: schedule.graph().schedule(Fusion::Off),

@@ -8,7 +8,9 @@ use rocke_kernels::{BinaryOp, Operator};
 
 use super::FP8;
 use crate::graph::Typed;
-use crate::operation::{Array, Binding, Draw, Estimate, Given, Layout, Operation, Require};
+use crate::operation::{
+    Array, Binding, Draw, Estimate, Given, Layout, Operation, Require, Strided,
+};
 use crate::{Size, TensorType};
 
 /// Its results are the two caches.
@@ -102,6 +104,13 @@ impl Operation for AppendOp {
 
     fn updates(&self, result: usize) -> Option<usize> {
         Some(3 + result)
+    }
+
+    fn bytes_moved(&self, bound: &Binding<'_>) -> Option<u64> {
+        let elements: u64 = bound.inputs[0].shape.iter().product();
+        let loaded = bound.inputs[..3].iter().map(Strided::bytes);
+        let stored = |cache: &Strided| elements * u64::from(cache.view.dtype.bytes());
+        Some(loaded.chain(bound.outputs.iter().map(stored)).sum())
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {

@@ -12,7 +12,7 @@ use rocke_kernels::attention::{
 
 pub(crate) use self::text::register;
 use crate::graph::Typed;
-use crate::operation::{Array, Binding, Draw, Given, Layout, Operation, Require};
+use crate::operation::{Array, Binding, Draw, Given, Layout, Operation, Require, Strided};
 use crate::{Size, Tensor, TensorType};
 
 const FP8: [Scalar; 4] = [
@@ -74,6 +74,8 @@ struct AttentionOp {
     block_size: Option<u32>,
     /// A bound on a packed sequence's queries, which saves idle workgroups.
     max_queries: Option<Size>,
+    /// A bound on a packed or paged sequence's keys.
+    max_keys: Option<Size>,
     pass: Pass,
     /// Whether it keeps a plain softmax's NaN for a row that is wholly hidden.
     is_written_out: bool,
@@ -97,6 +99,7 @@ impl AttentionOp {
             names,
             block_size: None,
             max_queries: None,
+            max_keys: None,
             pass: Pass::Out,
             is_written_out: false,
         }
@@ -129,10 +132,7 @@ impl AttentionOp {
 
     fn check_combination(&self) -> Typed<()> {
         let has = |name| self.has(name);
-        let (is_cached, is_packed) = (
-            has("key_lengths"),
-            has("query_offsets") || has("key_offsets"),
-        );
+        let is_cached = has("key_lengths");
         let rules = [
             (self.options.window == Some(0), "a `window` of at least 1"),
             (
@@ -152,8 +152,8 @@ impl AttentionOp {
                 "only one of `key_offsets` and `key_lengths`",
             ),
             (
-                (has("mask") || has("block_mask")) && (is_packed || has("page_table")),
-                "no mask with offsets or pages",
+                self.max_keys.is_some() && !has("key_offsets") && !has("page_table"),
+                "`key_offsets` or `page_table` with `max_keys`",
             ),
             (
                 self.pass == Pass::Gradients && is_cached,
@@ -164,6 +164,34 @@ impl AttentionOp {
         broken.map_or(Ok(()), |(_, need)| {
             Err(format!("`{}` needs {need}", self.name()))
         })
+    }
+
+    /// The shape of a mask with an element for each block of `side` queries and keys. Packed and
+    /// paged sequences count from their own starts, and a mask has room for the longest.
+    fn mask_shape(&self, operands: &[TensorType], side: u32) -> Option<Vec<Size>> {
+        let shape_of = |name| Some(&self.operand(operands, name)?.shape[..]);
+        let ([batch, heads, queries, _], [_, _, keys, _]) = (shape_of("q")?, shape_of("k")?) else {
+            return None;
+        };
+        let (batch, queries) = match shape_of("query_offsets") {
+            Some([offsets]) => (
+                offsets - &Size::ONE,
+                self.max_queries.as_ref().unwrap_or(queries),
+            ),
+            _ => (batch.clone(), queries),
+        };
+        let keys = match (&self.max_keys, shape_of("page_table")) {
+            (Some(most), _) => most.clone(),
+            (None, Some([_, pages])) => pages * keys,
+            (None, _) => keys.clone(),
+        };
+        let side = Size::from(i64::from(side));
+        Some(vec![
+            batch,
+            heads.clone(),
+            div_ceil(queries, &side),
+            div_ceil(&keys, &side),
+        ])
     }
 
     fn problem(&self, bound: &Binding<'_>) -> Attention {
@@ -194,7 +222,11 @@ impl AttentionOp {
             .as_ref()
             .filter(|_| packed_queries.is_some());
         let queries = most.map_or(q.shape[2], |most| most.count(bound.sizes));
-        let (heads, kv_heads, head_size) = (q.shape[1], k.shape[1], q.shape[3]);
+        let keys = self
+            .max_keys
+            .as_ref()
+            .map_or(keys, |most| most.count(bound.sizes));
+        let [heads, kv_heads, head_size] = [q.shape[1], k.shape[1], q.shape[3]];
         let blocks = operand("block_mask").zip(self.block_size);
         Attention {
             q: q.view.clone(),
@@ -233,11 +265,8 @@ impl AttentionOp {
     }
 }
 
-/// The sizes of a mask with an element for each block of `side` queries and keys.
-fn mask_shape(q: &[Size], k: &[Size], side: u32) -> Vec<Size> {
-    let side = Size::from(i64::from(side));
-    let blocks = |len: &Size| (&(len + &side) - &Size::ONE).quotient(&side);
-    vec![q[0].clone(), q[1].clone(), blocks(&q[2]), blocks(&k[2])]
+fn div_ceil(length: &Size, part: &Size) -> Size {
+    (&(length + part) - &Size::ONE).quotient(part)
 }
 
 impl Operation for AttentionOp {
@@ -274,18 +303,26 @@ impl Operation for AttentionOp {
             (_, false) => require.equal(&batch, &k[0], "the batches of `q` and `k`")?,
             (_, true) => {}
         }
+        if let Some(most) = &self.max_keys {
+            require.positive(&(most + &Size::ONE), "`max_keys` + 1")?;
+        }
+        let mask_shape = |side| {
+            self.mask_shape(operands, side)
+                .expect("the ranks were checked")
+        };
+        let table_width = |table: &TensorType| match &self.max_keys {
+            Some(most) => div_ceil(most, &k[2]),
+            None => table.shape.last().cloned().unwrap_or(Size::ONE),
+        };
         for (&name, ty) in self.names.iter().zip(operands).skip(2) {
             let (dtypes, shape): (&[Scalar], Vec<Size>) = match name {
                 "v" => (&[operands[1].dtype], k.to_vec()),
-                "mask" => (&[Bool, F16, Bf16, F32], mask_shape(&q, &k, 1)),
-                "block_mask" => (&[Bool], mask_shape(&q, &k, self.block_size.unwrap_or(1))),
+                "mask" => (&[Bool, F16, Bf16, F32], mask_shape(1)),
+                "block_mask" => (&[Bool], mask_shape(self.block_size.unwrap_or(1))),
                 "slopes" | "sinks" => (&[F32], vec![q[1].clone()]),
                 "query_offsets" | "key_offsets" => (&[I32], vec![&batch + &Size::ONE]),
                 "key_lengths" => (&[I32], vec![batch.clone()]),
-                "page_table" => (
-                    &[I32],
-                    vec![batch.clone(), ty.shape.last().cloned().unwrap_or(Size::ONE)],
-                ),
+                "page_table" => (&[I32], vec![batch.clone(), table_width(ty)]),
                 "lse" => (&[F32], q[..3].to_vec()),
                 _ => (&[dtype], q.to_vec()),
             };
@@ -340,11 +377,36 @@ impl Operation for AttentionOp {
         Some(match self.names[operand] {
             "query_offsets" => Draw::Offsets(shapes[0][2]),
             "key_offsets" => Draw::Offsets(shapes[1][2]),
+            // `max_keys` may end anywhere in the last page.
+            "key_lengths" if self.max_keys.is_some() && pages > 0 => {
+                Draw::Integers(0..((pages - 1) * shapes[1][2]) as i64 + 2)
+            }
             "key_lengths" => Draw::Integers(0..(pages * shapes[1][2]) as i64 + 1),
             "page_table" => Draw::Distinct(shapes[1][0]),
             "slopes" => Draw::weights(64),
+            // That of standard normal scores, so that a row's probabilities add up to about one.
+            "lse" => Draw::Normal {
+                mean: libm::log(shapes[1][2].max(1) as f64) + 0.5,
+                deviation: 0.1,
+            },
             _ => return None,
         })
+    }
+
+    /// Of a paged cache, only the pages that the table can name are read.
+    fn bytes_moved(&self, bound: &Binding<'_>) -> Option<u64> {
+        let table = self.operand(&bound.inputs, "page_table")?;
+        let pages = bound.inputs[1].shape[0].max(1);
+        let pages_read = pages.min(table.shape.iter().product());
+        let loaded = self
+            .names
+            .iter()
+            .zip(&bound.inputs)
+            .map(|(&name, tensor)| match name {
+                "k" | "v" => tensor.bytes() / pages * pages_read,
+                _ => tensor.bytes(),
+            });
+        Some(loaded.chain(bound.outputs.iter().map(Strided::bytes)).sum())
     }
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {

@@ -40,6 +40,13 @@ pub(super) fn evaluate(op: &AttentionOp, given: &Given<'_>) -> Typed<Vec<Array>>
                 queries.len()
             ));
         }
+        let max_keys = op.max_keys.as_ref().map(|most| most.count(given.sizes));
+        if max_keys.is_some_and(|most| keys.len() as u64 > most) {
+            return Err(format!(
+                "sequence {batch} has {} keys, which is over `max_keys`",
+                keys.len()
+            ));
+        }
         for head in 0..heads {
             let kv_head = head / (heads / kv_heads);
             let one = Head {

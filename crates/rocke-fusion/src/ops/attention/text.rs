@@ -1,7 +1,7 @@
 //! Attention in `.graph` files.
 
 use super::append::AppendOp;
-use super::{AttentionOp, AttentionOptions, Pass, mask_shape};
+use super::{AttentionOp, AttentionOptions, Pass};
 use crate::operation::{Arguments, Diagnostic, NodeId, Registry};
 
 /// The optional tensors, in the order of the kernels' inputs.
@@ -19,7 +19,7 @@ const EXTRAS: [&str; 8] = [
 macro_rules! params {
     ($($own:literal),*; $($last:literal),*) => {
         &["q", "k", "v", $($own,)* "mask", "causal", "scale", "window", "soft_cap", "value_scale", "slopes", "sinks",
-          "block_mask", "block_size", "query_offsets", "key_offsets", "max_queries", $($last),*]
+          "block_mask", "block_size", "query_offsets", "key_offsets", "max_queries", $($last,)* "max_keys"]
     };
 }
 
@@ -73,45 +73,38 @@ fn attention(call: &mut Arguments<'_, '_>, pass: Pass) -> Result<Vec<NodeId>, Di
         }
         side => side.map(|side| side as u32),
     };
-    let (mut names, mut operands) = (
-        vec!["q", "k", "v"],
-        vec![call.get("q")?, call.get("k")?, call.get("v")?],
-    );
-    let [q, k] = [0, 1].map(|index| call.ty(operands[index]).shape.clone());
+    let mut names = vec!["q", "k", "v"];
     for name in EXTRAS {
-        let Some(mut tensor) = call.optional::<NodeId>(name)? else {
-            continue;
+        names.extend(call.optional::<NodeId>(name)?.map(|_| name));
+    }
+    if pass == Pass::Gradients {
+        names.extend(["out", "lse", "grad_out"]);
+    }
+    let operands: Result<Vec<NodeId>, _> = names.iter().map(|name| call.get(name)).collect();
+    let mut operands = operands?;
+    let operation = AttentionOp {
+        options,
+        names,
+        block_size,
+        max_queries: call.optional("max_queries")?,
+        max_keys: call.optional("max_keys")?,
+        pass,
+        is_written_out: false,
+    };
+
+    // Masks broadcast.
+    let types = Vec::from_iter(operands.iter().map(|&operand| call.ty(operand).clone()));
+    for (&name, operand) in operation.names.iter().zip(&mut operands) {
+        let side = match name {
+            "mask" => Some(1),
+            "block_mask" => block_size,
+            _ => None,
         };
-        let side = if name == "mask" {
-            Some(1)
-        } else {
-            block_size.filter(|_| name == "block_mask")
-        };
-        if let Some(side) = side.filter(|_| q.len() == 4 && k.len() == 4) {
-            tensor = call.build(|graph| graph.expand(tensor, mask_shape(&q, &k, side)))?;
+        if let Some(shape) = side.and_then(|side| operation.mask_shape(&types, side)) {
+            *operand = call.build(|graph| graph.expand(*operand, shape))?;
         }
-        names.push(name);
-        operands.push(tensor);
     }
-    for name in ["out", "lse", "grad_out"]
-        .into_iter()
-        .filter(|_| pass == Pass::Gradients)
-    {
-        names.push(name);
-        operands.push(call.get(name)?);
-    }
-    let max_queries = call.optional("max_queries")?;
-    call.apply(
-        AttentionOp {
-            options,
-            names,
-            block_size,
-            max_queries,
-            pass,
-            is_written_out: false,
-        },
-        &operands,
-    )
+    call.apply(operation, &operands)
 }
 
 impl AttentionOp {
@@ -135,6 +128,7 @@ impl AttentionOp {
                 "max_queries",
                 self.max_queries.as_ref().map(ToString::to_string),
             ),
+            ("max_keys", self.max_keys.as_ref().map(ToString::to_string)),
             (
                 "return_lse",
                 (self.pass == Pass::OutAndLse).then(|| "true".to_owned()),
