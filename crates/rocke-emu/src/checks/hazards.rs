@@ -16,7 +16,8 @@ use crate::registers::{EXEC, M0, RegisterSet, VCC};
 /// More wait states than any rule asks for.
 const HORIZON: usize = 32;
 
-pub(crate) struct Suspect {
+/// An earlier instruction that is too close to this one on some path.
+pub(crate) struct HazardPair {
     earlier: u32,
     needed: u32,
     rule: &'static str,
@@ -33,7 +34,7 @@ impl History {
     /// Checks the instruction at `index`, and then adds it.
     #[inline]
     pub fn advance(&mut self, program: &Program, instruction: &Instruction, index: u32) -> Step {
-        if !instruction.suspects.is_empty() {
+        if !instruction.hazard_pairs.is_empty() {
             self.check(program, instruction)?;
         }
         if instruction.wait_states > 0 {
@@ -50,9 +51,9 @@ impl History {
             .take(HORIZON)
             .map(|at| self.ring[at % HORIZON])
         {
-            let is_broken =
-                |suspect: &&Suspect| suspect.earlier == earlier && found < suspect.needed;
-            if let Some(&Suspect { needed, rule, .. }) = instruction.suspects.iter().find(is_broken)
+            let is_broken = |pair: &&HazardPair| pair.earlier == earlier && found < pair.needed;
+            if let Some(&HazardPair { needed, rule, .. }) =
+                instruction.hazard_pairs.iter().find(is_broken)
             {
                 return Err(FaultKind::MissingWaitStates {
                     rule,
@@ -77,7 +78,7 @@ pub(crate) fn wait_states(machine: &Machine, op: &Op, kind: Kind) -> u32 {
 }
 
 /// Walks forward from each instruction, along every path, for as long as a rule could apply.
-pub(crate) fn mark_suspects(program: &mut Program) {
+pub(crate) fn mark_hazard_pairs(program: &mut Program) {
     let (mut pending, mut seen) = (Vec::new(), Vec::new());
     for earlier in 0..program.instructions.len() as u32 - 1 {
         let reach = reach(&program.machine, &program[earlier]);
@@ -99,9 +100,9 @@ pub(crate) fn mark_suspects(program: &mut Program) {
                     && needed
                         > broken
                             .as_ref()
-                            .map_or(distance, |broken: &Suspect| broken.needed)
+                            .map_or(distance, |broken: &HazardPair| broken.needed)
                 {
-                    broken = Some(Suspect {
+                    broken = Some(HazardPair {
                         earlier,
                         needed,
                         rule,
@@ -117,7 +118,9 @@ pub(crate) fn mark_suspects(program: &mut Program) {
                     successors(second, index).map(|next| (next, distance + second.wait_states)),
                 );
             }
-            program.instructions[index as usize].suspects.extend(broken);
+            program.instructions[index as usize]
+                .hazard_pairs
+                .extend(broken);
         }
     }
 }

@@ -7,7 +7,7 @@ pub(crate) use decoder::{Decoder, Input, Machine};
 
 use crate::Disassembled;
 use crate::alu::{self, Alu};
-use crate::checks::hazards::{self, Suspect};
+use crate::checks::hazards::{self, HazardPair};
 use crate::control::Control;
 use crate::memory::access::Access;
 use crate::memory::scalar_load::ScalarLoad;
@@ -34,7 +34,7 @@ pub(crate) struct Instruction {
     /// How many it provides.
     pub wait_states: u32,
     /// Earlier instructions that are too close on some path.
-    pub suspects: Vec<Suspect>,
+    pub hazard_pairs: Vec<HazardPair>,
     /// Where it is in device memory.
     pub address: u64,
     pub text: Box<str>,
@@ -122,7 +122,7 @@ impl Program {
             machine,
             instructions,
         };
-        hazards::mark_suspects(&mut program);
+        hazards::mark_hazard_pairs(&mut program);
         program
     }
 
@@ -188,7 +188,7 @@ impl Instruction {
             reads,
             writes,
             wait_states,
-            suspects: Vec::new(),
+            hazard_pairs: Vec::new(),
             address,
             text: text.into(),
         }

@@ -8,8 +8,8 @@ use rocke_sys::protocol::{Job, LEAN_OPTIONS, Request};
 
 use super::CompileError;
 use super::hazards::{self, Findings, Fitness};
-use super::interview::{Facts, Record, interview};
 use super::pool::Pool;
+use super::probe::{Facts, Record, probe_compiler};
 use super::spawn::Recipe;
 use super::worker::Answer;
 use crate::Library;
@@ -90,7 +90,7 @@ impl Backend {
         let (record, worker) = match remembered {
             Some(record) => (record, None),
             None => {
-                let (record, worker) = interview(&recipe)?;
+                let (record, worker) = probe_compiler(&recipe)?;
                 if record.is_lasting() {
                     store.put_json(record_key, &record);
                 }

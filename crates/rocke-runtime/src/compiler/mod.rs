@@ -5,9 +5,9 @@ mod backend;
 mod disassembler;
 mod error;
 mod hazards;
-mod interview;
 mod options;
 mod pool;
+mod probe;
 mod spawn;
 mod worker;
 

@@ -36,9 +36,10 @@ impl Record {
 }
 
 /// Starts a worker and questions it. The worker comes back too, warm.
-pub fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
+pub fn probe_compiler(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
     let (mut worker, hello) = Worker::start(recipe)?;
-    let (mut libraries, library) = (worker.libraries(), resolved(&recipe.library));
+    let mut libraries = worker.libraries();
+    let library = resolved(&recipe.library);
     if !libraries.contains(&library) {
         if hello.reply.is_ok() {
             libraries.push(library)
@@ -77,7 +78,8 @@ pub fn interview(recipe: &Recipe) -> Result<(Record, Worker), CompileError> {
         .iter()
         .map(|arch| arch.name())
         .find(|name| processors.iter().any(|known| known == name));
-    let (mut dialect, mut takes_lean_options) = (None, true);
+    let mut dialect = None;
+    let mut takes_lean_options = true;
     if let Some(processor) = any {
         let plain = Request::new(Job::Dialect, processor, &[]);
         let lean = Request {
