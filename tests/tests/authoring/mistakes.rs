@@ -12,7 +12,7 @@ use crate::{complaint, load};
 /// Each kernel here takes 512 floats, which count from 1, and a number.
 type Sample = Definition<(*mut f32, i32)>;
 
-fn emulators() -> Vec<Device> {
+pub fn emulators() -> Vec<Device> {
     let mut seen = std::collections::HashSet::new();
     let mut emulators = rocke_tests::devices_where(|device| device.emulator().is_some());
     emulators.retain(|device| seen.insert(device.arch().isa()));
@@ -27,6 +27,15 @@ fn run(kernel: &Sample, device: &Device, n: i32) -> Result<Vec<f32>, Error> {
     let mut x = device.upload(&(1..=512u16).map(f32::from).collect::<Vec<_>>())?;
     load(kernel, device).launch(&device.default_stream(), [1; 3], (&mut x, n))?;
     Ok(x.to_vec()?)
+}
+
+/// The first line below the caller's that ends with a `blamed` comment.
+#[track_caller]
+fn next_blamed_line() -> u32 {
+    let caller = std::panic::Location::caller().line();
+    let mut lines = (1..).zip(include_str!("mistakes.rs").lines());
+    let found = lines.find(|&(line, text)| line > caller && text.ends_with("// blamed"));
+    found.expect("a line is marked").0
 }
 
 /// The emulator's finding, which must point at `line` of this file.
@@ -54,11 +63,11 @@ fn fault(kernel: &Sample, device: &Device, n: i32, line: u32) -> FaultKind {
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn waves_race_in_global_memory_unless_a_barrier_parts_them() -> Result<(), Error> {
-    let line = line!() + 4;
+    let line = next_blamed_line();
     let halve = |barrier: Option<Visibility>| {
         kernel!("halve", 256, |k, x: *mut f32, n: i32| {
             let t = k.thread_id(Axis::X);
-            x.store(t, x.load(t) * 0.5);
+            x.store(t, x.load(t) * 0.5); // blamed
             barrier
                 .into_iter()
                 .for_each(|visibility| k.barrier(visibility));
@@ -83,10 +92,10 @@ fn waves_race_in_global_memory_unless_a_barrier_parts_them() -> Result<(), Error
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_write_races_with_another_waves_read_or_write() {
-    let line = line!() + 3;
+    let line = next_blamed_line();
     let shift = kernel!("shift", 256, |k, x: *mut f32, n: i32| {
         let t = k.thread_id(Axis::X);
-        k.when(t.ne(n), || x.store(t % n, x.load(t + 256 - n % 256)));
+        k.when(t.ne(n), || x.store(t % n, x.load(t + 256 - n % 256))); // blamed
     });
     for device in emulators() {
         // All the waves write the first 64 places, and then each reads the place after its last.
@@ -103,7 +112,8 @@ fn a_write_races_with_another_waves_read_or_write() {
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn waves_may_share_a_word_store_one_value_and_signal_with_atomics() -> Result<(), Error> {
     let neighbours = kernel!("neighbours", 256, |k, x: *mut f32, _n: i32| {
-        let (halves, t) = (Ptr::<f16, Writable>::new(x.dynamic()), k.thread_id(Axis::X));
+        let halves = Ptr::<f16, Writable>::new(x.dynamic());
+        let t = k.thread_id(Axis::X);
         halves.store(t + 1, halves.load(t + 1) * 0.5);
     });
     let same = kernel!("same", 256, |k, x: *mut f32, n: i32| {
@@ -111,7 +121,8 @@ fn waves_may_share_a_word_store_one_value_and_signal_with_atomics() -> Result<()
         x.store(k.thread_id(Axis::X) + 1, x.load(n));
     });
     let last_wave = kernel!("last_wave", 256, |k, x: *mut f32, _n: i32| {
-        let (count, t) = (k.lds::<i32>(1), k.thread_id(Axis::X));
+        let count = k.lds::<i32>(1);
+        let t = k.thread_id(Axis::X);
         k.when(t.eq(0), || count.store(0, 0));
         k.barrier(Visibility::Lds);
         x.store(t, 2.0);
@@ -163,10 +174,12 @@ fn atomics_race_with_another_waves_plain_write_whichever_runs_first() -> Result<
 
 #[test]
 fn the_verifier_refuses_what_is_sure_to_diverge() {
+    // Each use must stay on one line, and rustfmt does not break those in braces.
     macro_rules! refused {
         ($message:literal, $block:expr, |$k:ident, $t:ident, $n:ident| $body:expr) => {
             let kernel = kernel!("diverges", $block, |$k, $n: i32| {
-                let ($t, _) = ($k.thread_id(Axis::X), $n);
+                let $t = $k.thread_id(Axis::X);
+                _ = $n;
                 $body;
             });
             let found = complaint(&kernel, line!());
@@ -175,14 +188,11 @@ fn the_verifier_refuses_what_is_sure_to_diverge() {
     }
     let arch = gfx942();
     let lds = Visibility::Lds;
-    refused!("36 of the 64 lanes of wave 1", 256, |k, t, n| k
-        .when(t.lt(100), || k.barrier(lds)));
-    refused!("wave 0 reaches it without wave 2", 256, |k, t, n| k
-        .when(t.lt(128), || k.barrier(lds)));
-    refused!("wave 2 reaches", 256, |k, t, n| k
-        .when((t / 64).ge(2) & n.gt(0), || k.barrier(lds)));
-    refused!("16 of", [16, 4], |k, _t, n| k
-        .when(k.thread_id(Axis::Y).eq(3), || k.barrier(lds)));
+    refused! { "36 of the 64 lanes of wave 1", 256, |k, t, n| k.when(t.lt(100), || k.barrier(lds)) }
+    refused! { "wave 0 reaches it without wave 2", 256, |k, t, n| k.when(t.lt(128), || k.barrier(lds)) }
+    refused! { "wave 2 reaches", 256, |k, t, n| k.when((t / 64).ge(2) & n.gt(0), || k.barrier(lds)) }
+    refused! { "16 of", [16, 4], |k, _t, n| k.when(k.thread_id(Axis::Y).eq(3), || k.barrier(lds)) }
+    let line = next_blamed_line();
     let strided = kernel!("strided", 256, |k, x: *const f32| {
         k.for_range(
             k.thread_id(Axis::X),
@@ -190,29 +200,28 @@ fn the_verifier_refuses_what_is_sure_to_diverge() {
             256,
             (),
             |i, ()| {
-                reduce_workgroup(arch, ReduceOp::Sum, x.load(i));
+                reduce_workgroup(arch, ReduceOp::Sum, x.load(i)); // blamed
             },
         );
     });
-    let found = complaint(&strided, line!() - 3);
+    let found = complaint(&strided, line);
     assert!(
         found.contains("wave 0 reaches it without wave 1 in the last round"),
         "{found}"
     );
+    let line = next_blamed_line();
     let most = kernel!("most", 64, |k, x: f32| {
         k.when(k.lane_id().lt(20), || {
-            _ = reduce_lanes(arch, ReduceOp::Max, x.dynamic(), 32)
+            _ = reduce_lanes(arch, ReduceOp::Max, x.dynamic(), 32); // blamed
         });
     });
-    let found = complaint(&most, line!() - 2);
+    let found = complaint(&most, line);
     assert!(
         found.contains("lane 23 of its wave, which is inactive because of the branch"),
         "{found}"
     );
-    refused!("reads lane 40", 64, |k, t, n| k
-        .when(t.lt(20) & t.lt(n), || _ = t.shuffle(40)));
-    refused!("not a whole number of waves", 48, |k, t, n| t
-        .shuffle_xor(16));
+    refused! { "reads lane 40", 64, |k, t, n| k.when(t.lt(20) & t.lt(n), || _ = t.shuffle(40)) }
+    refused! { "not a whole number of waves", 48, |k, t, n| t.shuffle_xor(16) }
 }
 
 #[test]
@@ -220,11 +229,11 @@ fn the_verifier_refuses_what_is_sure_to_diverge() {
 fn what_may_be_right_is_left_to_the_emulator() -> Result<(), Error> {
     for device in emulators() {
         let arch = device.arch();
-        let line = line!() + 4;
+        let line = next_blamed_line();
         let sum = kernel!("sum", 256, |k, x: *mut f32, n: i32| {
             let t = k.thread_id(Axis::X);
             let total = k.for_range(t, n, 256, k.constant::<f32>(0), |i, total| {
-                total + reduce_workgroup(arch, ReduceOp::Sum, x.load(i))
+                total + reduce_workgroup(arch, ReduceOp::Sum, x.load(i)) // blamed
             });
             k.barrier(Visibility::All);
             x.store(t, total);
@@ -251,14 +260,13 @@ fn what_may_be_right_is_left_to_the_emulator() -> Result<(), Error> {
             run(&early, &device, n)?;
         }
 
-        let line = line!() + 4;
+        let line = next_blamed_line();
         let most = kernel!("most", 64, |k, x: *mut f32, n: i32| {
             let t = k.thread_id(Axis::X);
             k.when(t.lt(n), || {
-                x.store(
-                    t,
-                    reduce_lanes(arch, ReduceOp::Max, (-x.load(t)).dynamic(), 16).typed(),
-                );
+                let value = (-x.load(t)).dynamic();
+                let most = reduce_lanes(arch, ReduceOp::Max, value, 16); // blamed
+                x.store(t, most.typed());
             });
         });
         assert_eq!(
@@ -329,7 +337,8 @@ fn a_shuffle_is_not_judged_by_lanes_that_have_left_its_loop() -> Result<(), Erro
 fn waves_may_meet_at_different_barriers_if_their_totals_agree() -> Result<(), Error> {
     let lds = Visibility::Lds;
     let sides = kernel!("sides", 256, |k, x: *mut f32, n: i32| {
-        let (passed, t) = (k.lds::<f32>(128), k.thread_id(Axis::X));
+        let passed = k.lds::<f32>(128);
+        let t = k.thread_id(Axis::X);
         k.when(t.ge(128), || {
             passed.store(t - 128, x.load(t));
             k.for_range(0, n, 1, (), |_, ()| k.barrier(lds));
@@ -364,7 +373,8 @@ fn waves_may_meet_at_different_barriers_if_their_totals_agree() -> Result<(), Er
 fn staggered_waves_may_load_different_values_from_one_address() -> Result<(), Error> {
     let lds = Visibility::Lds;
     let kernel = kernel!("flagged", 128, |k, x: *mut f32, _n: i32| {
-        let (flag, t) = (k.lds::<i32>(1), k.thread_id(Axis::X));
+        let flag = k.lds::<i32>(1);
+        let t = k.thread_id(Axis::X);
         k.when(t.eq(0), || flag.store(0, 1));
         k.barrier(lds);
         k.when(t.ge(64), || (0..2).for_each(|_| k.barrier(lds)));
@@ -404,7 +414,7 @@ fn an_atom_needs_every_lane() -> Result<(), Error> {
             .iter()
             .find(|atom| atom.a == Scalar::F16)
             .unwrap();
-        let line = line!() + 6;
+        let line = next_blamed_line();
         let product = |limit: Option<i32>| {
             kernel!("atom", 64, |k, x: *mut f32, n: i32| {
                 let a = k.constant::<f16>(1).splat(atom.a_layout.slots()).dynamic();
@@ -413,7 +423,7 @@ fn an_atom_needs_every_lane() -> Result<(), Error> {
                     .splat(atom.acc_layout.slots())
                     .dynamic();
                 let t = k.thread_id(Axis::X);
-                let multiply = || x.store(t, k.matrix(atom, a, a, c).at(0).typed::<f32>());
+                let multiply = || x.store(t, k.matrix(atom, a, a, c).at(0).typed::<f32>()); // blamed
                 k.when(t.lt(limit.map_or(n, |limit| k.constant(limit))), multiply);
             })
         };
@@ -433,11 +443,12 @@ fn an_atom_needs_every_lane() -> Result<(), Error> {
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_direct_copy_has_one_pointer_and_fits_its_allocation() -> Result<(), Error> {
-    let line = line!() + 4;
+    let line = next_blamed_line();
     let kernel = kernel!("copy", 64, |k, x: *mut f32, n: i32| {
-        let (lds, t) = (k.lds::<f32>(80), k.thread_id(Axis::X));
+        let lds = k.lds::<f32>(80);
+        let t = k.thread_id(Axis::X);
         let to = lds.at(n.lt(0).select(t / 32, n)).dynamic();
-        to.direct_copy(x.dynamic().buffer(256), (t * 4).dynamic(), 4);
+        to.direct_copy(x.dynamic().buffer(256), (t * 4).dynamic(), 4); // blamed
         k.async_commit();
         k.async_wait(0);
         x.store(t + 64, lds.load(t + n));
@@ -463,9 +474,10 @@ fn a_direct_copy_has_one_pointer_and_fits_its_allocation() -> Result<(), Error> 
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn an_access_to_lds_stays_in_its_own_allocation() -> Result<(), Error> {
-    let line = line!() + 7;
+    let line = next_blamed_line();
     let kernel = kernel!("two", 256, |k, x: *mut f32, n: i32| {
-        let (first, second, t) = (k.lds::<f32>(256), k.lds::<f32>(256), k.thread_id(Axis::X));
+        let [first, second] = [(); 2].map(|()| k.lds::<f32>(256));
+        let t = k.thread_id(Axis::X);
         first.store(t, x.load(t));
         second.store(t, x.load(t + 256));
         k.barrier(Visibility::All);
@@ -475,7 +487,8 @@ fn an_access_to_lds_stays_in_its_own_allocation() -> Result<(), Error> {
             1,
             (first, second),
             |round, (now, next)| {
-                x.store(round * 256 + t, now.load(round.eq(n & 1).select(n >> 1, t)));
+                let value = now.load(round.eq(n & 1).select(n >> 1, t)); // blamed
+                x.store(round * 256 + t, value);
                 (next, now)
             },
         );
@@ -499,25 +512,29 @@ fn an_access_to_lds_stays_in_its_own_allocation() -> Result<(), Error> {
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_vector_access_keeps_its_promised_alignment() -> Result<(), Error> {
-    let first = line!() + 1;
-    let global = kernel!("global", 1, |_k, x: *mut f32, n: i32| x
-        .store(8, x.load_vector(n, 4)));
-    let stored = kernel!("stored", 1, |k, x: *mut f32, n: i32| x
-        .store(n, k.constant::<f32>(0).splat(4)));
-    let shared = kernel!("lds", 1, |k, _x: *mut f32, n: i32| k
-        .lds::<i32>(16)
-        .store(n, n.splat(4)));
+    let global_line = next_blamed_line();
+    let global = kernel!("global", 1, |_k, x: *mut f32, n: i32| {
+        x.store(8, x.load_vector(n, 4)); // blamed
+    });
+    let stored_line = next_blamed_line();
+    let stored = kernel!("stored", 1, |k, x: *mut f32, n: i32| {
+        x.store(n, k.constant::<f32>(0).splat(4)); // blamed
+    });
+    let shared_line = next_blamed_line();
+    let shared = kernel!("lds", 1, |k, _x: *mut f32, n: i32| {
+        k.lds::<i32>(16).store(n, n.splat(4)); // blamed
+    });
+    let buffer_line = next_blamed_line();
     let buffer = kernel!("buffer", 1, |_k, x: *mut f32, n: i32| {
-        x.dynamic()
-            .buffer(24)
-            .buffer_store((n * 4).dynamic(), n.splat(4).dynamic(), 16);
+        let buffer = x.dynamic().buffer(24);
+        buffer.buffer_store((n * 4).dynamic(), n.splat(4).dynamic(), 16); // blamed
     });
     for device in emulators() {
         for (kernel, line) in [
-            (&global, first),
-            (&stored, first + 1),
-            (&shared, first + 2),
-            (&buffer, first + 4),
+            (&global, global_line),
+            (&stored, stored_line),
+            (&shared, shared_line),
+            (&buffer, buffer_line),
         ] {
             assert_eq!(
                 fault(kernel, &device, 1, line),
@@ -534,14 +551,12 @@ fn a_vector_access_keeps_its_promised_alignment() -> Result<(), Error> {
             bytes: 16,
             size: 24,
         };
-        assert_eq!(fault(&buffer, &device, 4, first + 4), straddles);
+        assert_eq!(fault(&buffer, &device, 4, buffer_line), straddles);
 
         // It is the address that counts, and not the index.
-        let (x, stream, global) = (
-            device.upload(&[0.0; 16])?,
-            device.default_stream(),
-            load(&stored, &device),
-        );
+        let x = device.upload(&[0.0; 16])?;
+        let stream = device.default_stream();
+        let global = load(&stored, &device);
         global.launch(&stream, [1; 3], (&mut x.slice(1..)?, 3))?;
         assert!(matches!(
             global.launch(&stream, [1; 3], (&mut x.slice(1..)?, 0)),
@@ -555,7 +570,7 @@ fn a_vector_access_keeps_its_promised_alignment() -> Result<(), Error> {
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_rehearsal_sees_its_own_stores_and_leaves_none() -> Result<(), Error> {
-    let line = line!() + 5;
+    let line = next_blamed_line();
     let kernel = kernel!("chase", 1, |k, x: *mut f32, n: i32| {
         x.at(3).atomic(
             AtomicOp::Add,
@@ -565,7 +580,7 @@ fn a_rehearsal_sees_its_own_stores_and_leaves_none() -> Result<(), Error> {
         );
         k.barrier(Visibility::All);
         let index = x.load(3).cast::<i32>();
-        x.store(8, x.load_vector(index, 4) + x.load(0));
+        x.store(8, x.load_vector(index, 4) + x.load(0)); // blamed
     });
     for device in emulators() {
         assert_eq!(
@@ -604,16 +619,14 @@ fn a_kernel_whose_promises_are_proved_is_not_rehearsed() {
 
 #[test]
 fn nothing_is_written_through_a_read_only_parameter() {
+    let line = next_blamed_line();
     let kernel = kernel!("sneaky", 1, |k, x: *const f32, n: i32| {
         k.for_range(0, n, 1, x, |_, x| {
-            (
-                Ptr::<f32, Writable>::new(x.dynamic()).store(n, 1.0),
-                x.at(1),
-            )
-                .1
+            Ptr::<f32, Writable>::new(x.dynamic()).store(n, 1.0); // blamed
+            x.at(1)
         });
     });
-    assert!(complaint(&kernel, line!() - 2).contains("writes through `x`, which is read-only"));
+    assert!(complaint(&kernel, line).contains("writes through `x`, which is read-only"));
 }
 
 #[test]
@@ -721,9 +734,10 @@ fn a_number_is_not_wrapped_in_silence() {
     assert!(complaint(&wide, line!() - 1).contains("4294967296 does not fit in i32"));
     let signed = kernel!("signed", 1, |_k, n: i8| _ = n.lt(200));
     assert!(complaint(&signed, line!() - 1).contains("200 would be -56"));
-    let left = kernel!("left", 1, |_k, n: i32| _ =
-        3_000_000_000u32 / n.to(Scalar::I32));
-    assert!(complaint(&left, line!() - 1).contains("would be -1294967296"));
+    let left = kernel!("left", 1, |_k, n: i32| {
+        _ = 3_000_000_000u32 / n.to(Scalar::I32);
+    });
+    assert!(complaint(&left, line!() - 2).contains("would be -1294967296"));
     let masks = kernel!("masks", 1, |_k, n: i8| _ = (n & 0xf0).ult(200));
     assert!(rocke::ir::verify((**masks.kernel()).clone(), gfx942()).is_ok());
 }

@@ -121,6 +121,7 @@ fn a_view_makes_a_convolution_of_a_gemm() -> Result<(), Error> {
 fn misuse_is_reported_at_its_line() {
     let arch = validate_arch(Some("gfx942")).unwrap().arch();
     let tiling = Tiling::new(arch, Scalar::Bf16, TILE).unwrap();
+    // Each use must stay on one line, and rustfmt does not break those in braces.
     macro_rules! refused {
         ($message:literal, $threads:literal, |$x:ident, $pipeline:ident, $n:ident| $body:expr) => {
             let kernel = kernel!("misuse", $threads, |k, x: Aligned<&[f16]>, $n: i32| {
@@ -132,38 +133,12 @@ fn misuse_is_reported_at_its_line() {
             assert!(found.contains($message), "{found}");
         };
     }
-    refused!("2 to 16 stages, not 0", 64, |_x, _p, n| Pipeline::new(
-        arch,
-        n..n,
-        32,
-        0
-    ));
-    refused!("known to be a multiple", 64, |_x, _p, n| Pipeline::new(
-        arch,
-        n..n,
-        32,
-        2
-    ));
-    refused!("cannot load 48 x 32", 64, |x, p, _n| p.run(
-        [&p.loader(&x, 48, &[])],
-        (),
-        |_, ()| ()
-    ));
-    refused!("cannot load 8 x 32", 64, |x, p, _n| p.loader(&x, 8, &[]));
-    refused!("a multiple of 8", 64, |x, p, _n| p.run(
-        [&p.loader(&x, 32, &[])],
-        (),
-        |_, ()| ()
-    ));
-    refused!("takes 64 threads", 128, |x, _p, n| tiling
-        .multiply([&x, &x], n..n));
-    refused!("an operand is f16", 64, |x, _p, n| tiling
-        .multiply([&x, &x], n..n));
-    refused!("powers of two", 64, |_x, _p, n| SharedTile::new(
-        n.builder(),
-        arch,
-        Scalar::F16,
-        [0, 24],
-        &[]
-    ));
+    refused! { "2 to 16 stages, not 0", 64, |_x, _p, n| Pipeline::new(arch, n..n, 32, 0) }
+    refused! { "known to be a multiple", 64, |_x, _p, n| Pipeline::new(arch, n..n, 32, 2) }
+    refused! { "cannot load 48 x 32", 64, |x, p, _n| p.run([&p.loader(&x, 48, &[])], (), |_, ()| ()) }
+    refused! { "cannot load 8 x 32", 64, |x, p, _n| p.loader(&x, 8, &[]) }
+    refused! { "a multiple of 8", 64, |x, p, _n| p.run([&p.loader(&x, 32, &[])], (), |_, ()| ()) }
+    refused! { "takes 64 threads", 128, |x, _p, n| tiling.multiply([&x, &x], n..n) }
+    refused! { "an operand is f16", 64, |x, _p, n| tiling.multiply([&x, &x], n..n) }
+    refused! { "powers of two", 64, |_x, _p, n| SharedTile::new(n.builder(), arch, Scalar::F16, [0, 24], &[]) }
 }

@@ -112,6 +112,7 @@ fn a_scan_keeps_the_order_of_the_threads() -> Result<(), Error> {
 #[test]
 fn misuse_is_reported_at_its_line() {
     let arch = validate_arch(Some("gfx942")).unwrap().arch();
+    // Each use must stay on one line, and rustfmt does not break those in braces.
     macro_rules! refused {
         ($message:literal, $block:expr, |$x:ident, $tile:ident| $body:expr) => {
             let kernel = kernel!("misuse", $block, |k, x: &[f32]| {
@@ -130,47 +131,16 @@ fn misuse_is_reported_at_its_line() {
         count: 3,
         interleaved: false,
     };
-    refused!("must be powers of two", 64, |_x, tile| tile([24, 64])
-        .reduce_rows(arch, ReduceOp::Max));
-    refused!("1 to 512 elements", 64, |_x, tile| tile([4, 4]));
-    refused!("dealt to the threads differently", 64, |_x, tile| tile([
-        8, 8
-    ])
-    .zip(&tile([4, 16]), |a, _| a));
-    refused!("has 4 elements, not 2", 64, |_x, tile| tile([8, 32])
-        .map(|run| run.slice(0, 2)));
-    refused!("and a power of two", 192, |x, _t| reduce_workgroup(
-        arch,
-        ReduceOp::Sum,
-        x
-    ));
-    refused!("3 elements are not", 64, |x, _t| reduce_workgroup(
-        arch,
-        ReduceOp::Sum,
-        x.splat(3)
-    ));
-    refused!("one axis", [8, 8], |x, _t| reduce_workgroup(
-        arch,
-        ReduceOp::Sum,
-        x
-    ));
-    refused!("not whole waves", 100, |x, _t| scan_workgroup(
-        arch,
-        x,
-        0,
-        |a, b| a + b
-    ));
-    refused!("not f32 in 0", 64, |x, _t| reduce_lanes(
-        arch,
-        ReduceOp::Sum,
-        x.into(),
-        0
-    ));
-    refused!("3 teams of 64", 64, |x, _t| three.reduce(
-        arch,
-        x.into(),
-        &[]
-    ));
+    refused! { "must be powers of two", 64, |_x, tile| tile([24, 64]).reduce_rows(arch, ReduceOp::Max) }
+    refused! { "1 to 512 elements", 64, |_x, tile| tile([4, 4]) }
+    refused! { "dealt to the threads differently", 64, |_x, tile| tile([8, 8]).zip(&tile([4, 16]), |a, _| a) }
+    refused! { "has 4 elements, not 2", 64, |_x, tile| tile([8, 32]).map(|run| run.slice(0, 2)) }
+    refused! { "and a power of two", 192, |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x) }
+    refused! { "3 elements are not", 64, |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x.splat(3)) }
+    refused! { "one axis", [8, 8], |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x) }
+    refused! { "not whole waves", 100, |x, _t| scan_workgroup(arch, x, 0, |a, b| a + b) }
+    refused! { "not f32 in 0", 64, |x, _t| reduce_lanes(arch, ReduceOp::Sum, x.into(), 0) }
+    refused! { "3 teams of 64", 64, |x, _t| three.reduce(arch, x.into(), &[]) }
 }
 
 #[test]
@@ -223,6 +193,7 @@ fn a_product_refuses_operands_of_another_shape() {
         .find(|atom| atom.a == Scalar::F16 && atom.m == 16)
         .unwrap();
     let product = RowProduct::new(arch, atom, [32, 64, 32], 2, false).unwrap();
+    // Each use must stay on one line, and rustfmt does not break those in braces.
     macro_rules! refused {
         ($message:literal, $threads:literal, |$k:ident, $tile:ident, $thread:ident| $body:expr) => {
             let kernel = kernel!("misuse", $threads, |$k, _n: i32| {
@@ -236,14 +207,9 @@ fn a_product_refuses_operands_of_another_shape() {
     }
     let whole = product.tile();
     let (m_side, n_side, deep) = ([32, 32], [64, 32], [64, 64]);
-    refused!("is f16 in [64, 64]", 128, |k, tile, t| whole
-        .read(&[m_side, deep].map(tile), t));
-    refused!("takes 128 threads", 64, |k, tile, t| whole
-        .read(&[m_side, n_side].map(tile), t));
-    refused!("reads 2 tiles, not 1", 128, |k, tile, t| whole
-        .read(&[tile(m_side)], t));
-    refused!("M side is 1 runs", 128, |k, _tile, t| product
-        .hold(&whole.runs(&whole.zeros(k)), t));
-    refused!("2 factors", 128, |k, _tile, t| product
-        .scale_rows(&whole.zeros(k), &[t, t]));
+    refused! { "is f16 in [64, 64]", 128, |k, tile, t| whole.read(&[m_side, deep].map(tile), t) }
+    refused! { "takes 128 threads", 64, |k, tile, t| whole.read(&[m_side, n_side].map(tile), t) }
+    refused! { "reads 2 tiles, not 1", 128, |k, tile, t| whole.read(&[tile(m_side)], t) }
+    refused! { "M side is 1 runs", 128, |k, _tile, t| product.hold(&whole.runs(&whole.zeros(k)), t) }
+    refused! { "2 factors", 128, |k, _tile, t| product.scale_rows(&whole.zeros(k), &[t, t]) }
 }

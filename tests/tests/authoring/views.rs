@@ -199,6 +199,7 @@ fn a_width_follows_from_what_is_promised() {
 
 #[test]
 fn misuse_is_reported_at_its_line() {
+    // Each use must stay on one line, and rustfmt does not break those in braces.
     macro_rules! refused {
         ($message:literal, |$k:ident, $view:ident| $body:expr) => {
             let kernel = kernel!("misuse", 64, |$k, x: &[f32]| {
@@ -208,21 +209,10 @@ fn misuse_is_reported_at_its_line() {
             assert_eq!(complaint(&kernel, line!()), $message);
         };
     }
-    refused!("this view has 2 axes, so none is number 2", |_k, v| v
-        .pad(2, 1, 1));
-    refused!("1..3 is not a range of this view's 2 axes", |_k, v| v
-        .merge(1..3));
-    refused!("[1, 1] does not name each of 2 axes once", |_k, v| v
-        .permute(&[1, 1]));
-    refused!("2 sizes cannot have 1 steps", |_k, v| v.embed(
-        0,
-        &[2, 2],
-        &[1]
-    ));
-    refused!(
-        "this view has 2 axes, but is given 1 coordinates",
-        |k, v| v.load(&[k.lane_id()])
-    );
-    refused!("a vector has 1 to 64 elements, not 0", |k, v| v
-        .load_vector(&[k.lane_id(); 2], 0));
+    refused! { "this view has 2 axes, so none is number 2", |_k, v| v.pad(2, 1, 1) }
+    refused! { "1..3 is not a range of this view's 2 axes", |_k, v| v.merge(1..3) }
+    refused! { "[1, 1] does not name each of 2 axes once", |_k, v| v.permute(&[1, 1]) }
+    refused! { "2 sizes cannot have 1 steps", |_k, v| v.embed(0, &[2, 2], &[1]) }
+    refused! { "this view has 2 axes, but is given 1 coordinates", |k, v| v.load(&[k.lane_id()]) }
+    refused! { "a vector has 1 to 64 elements, not 0", |k, v| v.load_vector(&[k.lane_id(); 2], 0) }
 }

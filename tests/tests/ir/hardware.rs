@@ -329,10 +329,9 @@ fn assembly_runs_and_its_text_stays_text() {
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_hazard_in_assembly_is_found_at_its_line() {
-    let line = line!() + 3;
+    let text = "v_mov_b32 {0}, {1}\nv_mov_b32_dpp {0}, {0} row_mirror row_mask:0xf bank_mask:0xf";
+    let line = line!() + 2;
     let kernel = kernel(64, |k, _, output| {
-        let text =
-            "v_mov_b32 {0}, {1}\nv_mov_b32_dpp {0}, {0} row_mirror row_mask:0xf bank_mask:0xf";
         let mirrored = k.asm(text, I32, &[k.lane_id()]);
         output.element(I32, k.lane_id()).store(mirrored);
     });
