@@ -4,7 +4,9 @@
 
 use crate::{Arch, Isa, Scalar, known_arches};
 
-/// How the matrix instructions that multiply one element type depart from IEEE arithmetic. The default is not at all.
+/// How the matrix instructions that multiply one element type depart from IEEE arithmetic. The
+/// default is not at all. `v_dot2` flushes and adds as they do (llvm/llvm-project#205101 and
+/// ROCm/rocm-systems#12056).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct MatrixAccuracy {
     /// A factor that is subnormal in f16 may be read as zero, as on CDNA 2.

@@ -89,6 +89,14 @@ bitflags::bitflags! {
         const CLUSTERS = 1 << 15;
         /// A global access adds a 24-bit constant to its scalar base and its 32-bit offset, for free.
         const FAR_OFFSETS = 1 << 16;
+        /// One instruction adds two f16 products to an f32: `v_dot2_f32_f16`, LLVM's `dot10-insts`.
+        /// [`MatrixAccuracy`](crate::MatrixAccuracy) says how exact it is.
+        const DOT2_F16 = 1 << 17;
+        /// The same for bf16: `v_dot2_f32_bf16`, LLVM's `dot12-insts`.
+        const DOT2_BF16 = 1 << 18;
+        /// One instruction adds four products of a signed and an unsigned byte: `v_dot4_i32_iu8`
+        /// (LLVM's `dot8-insts`) or `dp4a`. Every target has one for bytes of the same sign.
+        const DOT4_MIXED = 1 << 19;
     }
 }
 

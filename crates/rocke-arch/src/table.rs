@@ -77,7 +77,9 @@ const KIB: u32 = 1024;
 
 const AMD: Caps = Caps::BUFFERS
     .union(Caps::SCHEDULING)
-    .union(Caps::UNALIGNED_ACCESS);
+    .union(Caps::UNALIGNED_ACCESS)
+    .union(Caps::DOT2_F16);
+const RDNA: Caps = AMD.union(Caps::DOT2_BF16).union(Caps::DOT4_MIXED);
 const CDNA: Caps = AMD
     .union(Caps::DIRECT_TO_LDS)
     .union(Caps::PACKED_F32)
@@ -150,6 +152,7 @@ const GFX950: Facts = Facts {
         .difference(Caps::PACKED_F32)
         .union(Caps::WIDE_DIRECT_TO_LDS)
         .union(Caps::TRANSPOSED_LDS_READ)
+        .union(Caps::DOT2_BF16)
         .union(Caps::FP8_OCP)
         .union(Caps::BF16_CONVERT)
         .union(Caps::NAN_MIN_MAX),
@@ -169,7 +172,7 @@ const GFX1100: Facts = Facts {
     typical_compute_units: 48,
     chiplets: 1,
     unit: WGP,
-    caps: AMD,
+    caps: RDNA,
     atoms: atom::RDNA3,
 };
 
@@ -177,7 +180,7 @@ const GFX1201: Facts = Facts {
     products: &["RX 9070 XT", "RX 9070", "R9700"],
     isa: Isa::Rdna4,
     generic: Some("gfx12-generic"),
-    caps: AMD
+    caps: RDNA
         .union(Caps::FP8_OCP)
         .union(Caps::NAN_MIN_MAX)
         .union(Caps::FAR_OFFSETS),
@@ -210,6 +213,7 @@ const SM_90: Facts = Facts {
         .union(Caps::NAN_MIN_MAX)
         .union(Caps::ASYNC_COPY)
         .union(Caps::MATRIX_LOAD)
+        .union(Caps::DOT4_MIXED)
         .union(Caps::CLUSTERS),
     atoms: atom::HOPPER,
 };

@@ -1,5 +1,7 @@
 //! The emulator's flags.
 
+use std::io::Write;
+
 use anyhow::bail;
 use rocke::emu::{Options, Order};
 use rocke::runtime::Device;
@@ -37,6 +39,11 @@ impl Args {
                 device.name()
             );
         };
+        emulator.set_print_handler(|printout| {
+            crate::progress::clear();
+            // A closed standard error is no reason to fail a launch.
+            _ = std::io::stderr().write_all(printout.to_string().as_bytes());
+        });
         let usual = emulator.options();
         let in_order = if self.one_at_a_time {
             Order::OneAtATime

@@ -4,12 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::bail;
+use anyhow::{Context, bail, ensure};
+use rocke::arch::Signature;
 use rocke::files::{TensorFiles, read_object};
 use rocke::object::CodeObject;
 use rocke::report::{LaunchProfile, Report};
-use rocke::runtime::{Arg, Buffer, Device, DeviceError};
-use rocke::{HostTensor, Scalar};
+use rocke::runtime::{Arg, Buffer, Device, DeviceError, Function};
+use rocke::{Engine, Fusion, HostTensor, LoadedKernel, Scalar, Sizes, Source};
 use serde_json::json;
 
 use crate::inspect::Dim3;
@@ -18,8 +19,8 @@ use crate::{emulation, report};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The code object
-    #[arg(value_name = "FILE.hsaco")]
+    /// A code object, or a .rir file, whose prints and assertions run on the emulator
+    #[arg(value_name = "FILE")]
     file: PathBuf,
     /// hip:N or emu:ARCH [default: the first real GPU]
     #[arg(long)]
@@ -27,9 +28,9 @@ pub struct Args {
     /// Workgroups along each axis; an axis left out is 1
     #[arg(long, value_name = "X,Y,Z")]
     grid: Dim3,
-    /// Threads of a workgroup along each axis
+    /// Threads of a workgroup along each axis, which a .rir file gives itself
     #[arg(long, value_name = "X,Y,Z")]
-    block: Dim3,
+    block: Option<Dim3>,
     /// The kernel to run, if the file has several
     #[arg(long)]
     kernel: Option<String>,
@@ -64,16 +65,16 @@ pub enum Argument {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let object = read_object(&args.file)?;
-    let kernel = args
-        .kernel
-        .as_deref()
-        .map_or_else(|| only_kernel(&object), Ok)?;
-    let device = Device::open(args.device.as_deref())?;
-    args.emulation.apply(&device)?;
-    let function = device
-        .load(&object)?
-        .foreign_function(kernel, args.block.0, args.lds)?;
+    let is_rir = args
+        .file
+        .extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("rir"));
+    let (kernel, block) = if is_rir {
+        args.load_rir()?
+    } else {
+        args.load_object()?
+    };
+    let device = kernel.function().device().clone();
 
     let mut files = TensorFiles::default();
     let mut buffers = Vec::new();
@@ -87,7 +88,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let pairs = || args.arguments.iter().zip(&buffers);
     let values = pairs().map(|(argument, buffer)| argument.value(buffer));
     let stream = device.default_stream();
-    stream.launch(&function, args.grid.0, &values.collect::<Vec<_>>())?;
+    let values: Vec<_> = values.collect();
+    match &kernel {
+        Kernel::Foreign(function) => stream.launch(function, args.grid.0, &values)?,
+        Kernel::Authored(kernel) => kernel.launch(&stream, args.grid.0, &values)?,
+    }
     stream.synchronize()?;
 
     let mut outputs = std::collections::HashMap::new();
@@ -106,10 +111,10 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         .and_then(|emulator| emulator.take_profiles().pop());
     if args.json {
         let report = json!({
-            "kernel": kernel,
+            "kernel": kernel.function().name(),
             "device": device.name().to_string(),
             "grid": args.grid.0,
-            "block": args.block.0,
+            "block": block,
             "profile": profile.as_ref().map(|profile| LaunchProfile(profile).json()),
         });
         return report::json(out, &report);
@@ -117,6 +122,69 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     profile.map_or(Ok(()), |profile| {
         Ok(write!(out, "{}", LaunchProfile(&profile))?)
     })
+}
+
+/// A kernel on the device.
+enum Kernel {
+    Foreign(Function),
+    /// From a `.rir` file, so that the emulator rehearses it and its faults name a line.
+    Authored(LoadedKernel),
+}
+
+impl Kernel {
+    fn function(&self) -> &Function {
+        match self {
+            Self::Foreign(function) => function,
+            Self::Authored(kernel) => kernel.function(),
+        }
+    }
+}
+
+impl Args {
+    fn open_device(&self) -> anyhow::Result<Device> {
+        let device = Device::open(self.device.as_deref())?;
+        self.emulation.apply(&device)?;
+        Ok(device)
+    }
+
+    /// The kernel in a code object, and the shape of its workgroups.
+    fn load_object(&self) -> anyhow::Result<(Kernel, [u32; 3])> {
+        let object = read_object(&self.file)?;
+        let name = self
+            .kernel
+            .as_deref()
+            .map_or_else(|| only_kernel(&object), Ok)?;
+        let block = self
+            .block
+            .as_ref()
+            .context("a code object needs `--block X,Y,Z`")?
+            .0;
+        let module = self.open_device()?.load(&object)?;
+        let function = module.foreign_function(name, block, self.lds)?;
+        Ok((Kernel::Foreign(function), block))
+    }
+
+    /// The kernel in a `.rir` file, and the shape of its workgroups.
+    fn load_rir(&self) -> anyhow::Result<(Kernel, [u32; 3])> {
+        let Source::Kernel(source) = Source::read(&self.file, &Sizes::new(), Fusion::On)? else {
+            unreachable!("a .rir file holds one kernel")
+        };
+        let Signature { name, block, .. } = source.signature();
+        ensure!(
+            self.kernel.as_ref().is_none_or(|given| *given == name),
+            "the file's one kernel is `{name}`\nhelp: leave out `--kernel`"
+        );
+        ensure!(
+            self.block.as_ref().is_none_or(|given| given.0 == block),
+            "`{name}` is written for workgroups of {block:?}\nhelp: leave out `--block`"
+        );
+        ensure!(
+            self.lds == 0,
+            "`{name}` allocates its own LDS\nhelp: leave out `--lds`"
+        );
+        let kernel = Engine::new().load(source, &self.open_device()?)?;
+        Ok((Kernel::Authored(kernel), block))
+    }
 }
 
 fn only_kernel(object: &CodeObject) -> anyhow::Result<&str> {

@@ -42,6 +42,51 @@ impl Desk {
 const SCALE: &str = "launch k.hsaco --device emu:gfx942 --grid 1 --block 4";
 
 #[test]
+fn a_rir_file_prints_and_asserts() {
+    let desk = Desk::new();
+    let text = r#"rir 1
+kernel count(%out: ptr(i32) write, %limit: i32) block(2) {
+    %thread: i32 = thread_id[x]
+    print["{} of {:u}"] %thread, %limit
+    %fits: bool = icmp[ult] %thread, %limit
+    assert["{} is too large"] %fits, %thread
+    store[4, cached] %out, %limit
+}"#;
+    std::fs::write(desk.path("k.rir"), text).unwrap();
+    let launch = "launch k.rir --device emu:gfx1201 --grid 1 out:y.npy:i32:1";
+    desk.fails(
+        &format!("{launch} i32:1"),
+        1,
+        "assertion failed in thread [1, 0, 0]: 1 is too large",
+    );
+    desk.fails(&format!("{launch} i32:1"), 1, "--> line 6, column 5");
+    desk.fails(
+        &format!("{launch} f32:1"),
+        1,
+        "(`limit`) must be of type i32",
+    );
+    desk.fails(
+        &format!("{launch} i32:2 --block 4"),
+        1,
+        "workgroups of [2, 1, 1]",
+    );
+
+    let output = desk
+        .command(&format!("{launch} u32:2 --json"))
+        .output()
+        .unwrap();
+    assert_eq!(
+        String::from_utf8_lossy(&output.stderr),
+        "`count` printed:\n\
+         workgroup [0, 0, 0], thread [0, 0, 0]: 0 of 2\n\
+         workgroup [0, 0, 0], thread [1, 0, 0]: 1 of 2\n"
+    );
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(report["block"], serde_json::json!([2, 1, 1]));
+    assert_eq!(desk.values("y.npy"), [2.0]);
+}
+
+#[test]
 fn a_launch_writes_its_output_and_its_profile() {
     let desk = Desk::with_scale();
     desk.save(

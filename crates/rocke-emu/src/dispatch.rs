@@ -1,6 +1,6 @@
 //! What the runtime and the command processor do before a kernel's first instruction.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rocke_arch::Isa;
 
@@ -11,6 +11,7 @@ use crate::memory::device::Allocation;
 use crate::memory::global::Global;
 use crate::memory::local::Scratch;
 use crate::memory::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::printout::Collector;
 use crate::registers::{EXEC, Registers, TTMP};
 use crate::wave::Wave;
 use crate::{Kernel, Launch, Memory, Options};
@@ -53,7 +54,11 @@ pub(crate) struct Dispatch<'a> {
     pub lds_bytes: u32,
     pub global: Global<'a>,
     pub signals: Option<Signals>,
-    block: Grid,
+    pub block: Grid,
+    /// Whether this is a rehearsal whose assertions count.
+    pub asserts: bool,
+    /// Present in the rehearsal of a kernel that prints.
+    pub printed: Option<Mutex<Collector>>,
     user_registers: Vec<u32>,
 }
 
@@ -101,6 +106,8 @@ impl<'a> Dispatch<'a> {
             },
             signals,
             block: Grid(launch.block),
+            asserts: false,
+            printed: None,
             user_registers: user_registers(kernel, &arguments),
         })
     }

@@ -128,6 +128,15 @@ pub enum FaultKind {
          help: make whole waves reach it and every wave pass as many barriers in all, and put only the work under the condition"
     )]
     DivergentBarrier(String),
+    /// One of the author's own `assert`s failed.
+    #[error("assertion failed in thread {thread:?}: {message}")]
+    AssertionFailed { thread: [u32; 3], message: String },
+    /// A rehearsal met a fault that the code which ships did not.
+    #[error(
+        "{0}\n\
+         note: this happens only in computing the values of a `print` or an `assert`"
+    )]
+    OnlyInRehearsal(Box<FaultKind>),
     /// A register or LDS location was used while an operation that writes it was still in flight.
     #[error("{place} is used before the wait that covers its write\nhelp: wait on {counter} first")]
     MissingWait {

@@ -49,6 +49,7 @@ mod fault;
 mod kernel;
 mod memory;
 mod options;
+mod printout;
 mod profile;
 mod registers;
 mod rehearsal;
@@ -64,7 +65,8 @@ pub use fault::{Fault, FaultKind, LaunchError, Site, Space};
 pub use kernel::{DecodeError, Kernel};
 pub use memory::device::{Memory, MemoryError};
 pub use options::{Launch, Options, Order};
-pub use rehearsal::Rehearsal;
+pub use printout::{PrintedLine, Printout};
+pub use rehearsal::{Rehearsal, Rehearsed};
 
 /// No critical section here leaves its data half-changed, so a poisoned lock is still good.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -11,8 +11,8 @@ use crate::decode::{Instruction, Kind, Op};
 use crate::dispatch::Dispatch;
 use crate::fault::{FaultKind, Step, unsupported};
 use crate::memory::local::Scratch;
-use crate::registers::{EXEC, Registers};
-use crate::rehearsal;
+use crate::registers::{EXEC, Registers, Row};
+use crate::rehearsal::{self, AfterTrap};
 use crate::workgroup::Shared;
 
 /// The backward jumps after which a wave lets the others run, in case it is waiting for one of them.
@@ -31,6 +31,8 @@ pub(crate) struct Wave {
     pub barriers_passed: u32,
     /// In a rehearsal, how often it has reached the barrier at each `pc`.
     pub barrier_visits: BTreeMap<u32, u32>,
+    /// In a rehearsal, the values that it has sent for its next message.
+    pub message_words: Vec<Row>,
     pub twin: Option<Box<Twin>>,
     pub waits: Waits,
     history: History,
@@ -63,10 +65,16 @@ impl Wave {
             barriers_reached: 0,
             barriers_passed: 0,
             barrier_visits: BTreeMap::new(),
+            message_words: Vec::new(),
             twin: None,
             waits: Waits::default(),
             history: History::default(),
         }
+    }
+
+    /// The flat index in the workgroup of the thread in `lane`.
+    pub fn thread(&self, lane: usize) -> u64 {
+        u64::from(self.index) * self.registers.lanes as u64 + lane as u64
     }
 
     /// Runs until the wave ends, waits at a barrier or has had its turn.
@@ -74,7 +82,8 @@ impl Wave {
         let Dispatch {
             program, options, ..
         } = shared.dispatch;
-        let (mut loops, mut snapshot) = (0, None);
+        let mut loops = 0;
+        let mut snapshot = None;
         self.state = loop {
             let instruction = &program[self.pc];
             shared.executed[instruction.kind as usize] += 1;
@@ -188,14 +197,8 @@ impl Wave {
                 shared.leave(self);
                 return Ok(Flow::Stop(State::Ended));
             }
-            Control::Trap { .. } => {
-                let &(assertion, _) = shared
-                    .dispatch
-                    .kernel
-                    .assertion_at(self.pc)
-                    .ok_or(FaultKind::Trap)?;
-                if self.registers.exec() != 0 {
-                    rehearsal::failure(assertion, &self.registers).map_or(Ok(()), Err)?;
+            Control::Trap { id } => {
+                if let AfterTrap::WaitAtBarrier = rehearsal::trap(id, self, shared)? {
                     *self.barrier_visits.entry(self.pc).or_default() += 1;
                     shared.arrive(self);
                     return Ok(Flow::Stop(State::AtBarrier));

@@ -26,6 +26,8 @@ pub(crate) struct Workgroup<'a> {
 /// What a workgroup's waves have in common.
 pub(crate) struct Shared<'a> {
     pub dispatch: &'a Dispatch<'a>,
+    /// The workgroup's flat index in the grid.
+    pub workgroup: u64,
     pub lds: Lds,
     /// Present when races in global memory are watched.
     pub agent: Option<Agent<'a>>,
@@ -62,6 +64,7 @@ impl<'a> Workgroup<'a> {
         let waves = dispatch.waves(index);
         let shared = Shared {
             dispatch,
+            workgroup: index,
             lds: Lds::new(
                 &dispatch.program.machine,
                 dispatch.lds_bytes,
@@ -113,9 +116,7 @@ impl<'a> Workgroup<'a> {
                     let completed = self.shared.barrier.completed;
                     wave.run(&mut self.shared)
                         .map_err(|finding| self.fault(at, *finding))?;
-                    if self.shared.barrier.completed != completed
-                        && self.shared.dispatch.kernel.is_rehearsal()
-                    {
+                    if self.shared.barrier.completed != completed && self.shared.dispatch.asserts {
                         self.check_barrier_counts()?;
                     }
                     let spins = self.waves[at].state == State::Spinning;
@@ -146,7 +147,7 @@ impl<'a> Workgroup<'a> {
         let Some(waiting) = self
             .waves
             .iter()
-            .find(|wave| kernel.assertion_at(wave.pc).is_some())
+            .find(|wave| wave.state == State::AtBarrier && kernel.assertion_at(wave.pc).is_some())
         else {
             return Ok(());
         };
@@ -206,7 +207,8 @@ impl<'a> Workgroup<'a> {
             earlier,
         }: Finding,
     ) -> Box<Fault> {
-        let (wave, dispatch) = (&self.waves[at], self.shared.dispatch);
+        let wave = &self.waves[at];
+        let dispatch = self.shared.dispatch;
         Box::new(Fault {
             kind,
             kernel: dispatch.kernel.name().into(),

@@ -1,5 +1,6 @@
 //! The text of inline assembly, and the places in it that stand for operands.
 
+use crate::template::{self, Piece};
 use crate::{Inst, Kernel, Type};
 
 /// The text of an `asm` instruction, split at its operands.
@@ -23,8 +24,8 @@ pub enum AsmPiece<'a> {
 impl<'a> AsmTemplate<'a> {
     /// Reads the text of `inst`, which is an `asm`, or says what is wrong with it.
     pub fn of(kernel: &'a Kernel, inst: &Inst) -> Result<Self, String> {
-        let mut rest = kernel.symbol(inst.imms[0]);
-        if let Some(control) = rest
+        let text = kernel.symbol(inst.imms[0]);
+        if let Some(control) = text
             .chars()
             .find(|c| c.is_control() && !c.is_ascii_whitespace())
         {
@@ -36,17 +37,16 @@ impl<'a> AsmTemplate<'a> {
             .chain(&inst.args)
             .map(|&value| kernel.ty(value))
             .collect();
-        let (mut pieces, mut named_scalar) = (Vec::new(), vec![None; types.len()]);
-        while let Some(at) = rest.find(['{', '}']) {
-            let (brace, after) = rest[at..].split_at(1);
-            if let Some(after) = after.strip_prefix(brace) {
-                pieces.push(AsmPiece::Text(&rest[..=at]));
-                rest = after;
-                continue;
-            }
-            let place = after.split_once('}').filter(|_| brace == "{");
-            let (name, after) = place
-                .ok_or("a brace in this assembly has no partner: write `{{` or `}}` for one")?;
+        let mut pieces = Vec::new();
+        let mut named_scalar = vec![None; types.len()];
+        for piece in template::split(text, "assembly")? {
+            let name = match piece {
+                Piece::Place(name) => name,
+                Piece::Text(text) => {
+                    pieces.push(AsmPiece::Text(text));
+                    continue;
+                }
+            };
             let (number, is_scalar) = name
                 .strip_suffix(":s")
                 .map_or((name, false), |number| (number, true));
@@ -65,10 +65,8 @@ impl<'a> AsmTemplate<'a> {
                     "this assembly has both `{{{index}}}` and `{{{index}:s}}`: pass the value twice"
                 ));
             }
-            pieces.extend([AsmPiece::Text(&rest[..at]), AsmPiece::Registers(index)]);
-            rest = after;
+            pieces.push(AsmPiece::Registers(index));
         }
-        pieces.push(AsmPiece::Text(rest));
         let is_scalar = types
             .iter()
             .zip(named_scalar)

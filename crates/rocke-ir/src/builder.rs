@@ -111,8 +111,8 @@ impl Builder {
     }
 
     fn over(mut kernel: Kernel, simplify: bool, expected_insts: usize) -> Builder {
-        let (mut frame, mut depth, low_zeros) =
-            (Frame::default(), SecondaryMap::new(), SecondaryMap::new());
+        let mut frame = Frame::default();
+        let mut depth = SecondaryMap::new();
         kernel.insts.reserve(expected_insts);
         kernel.values.reserve(expected_insts);
         frame.computed.reserve(expected_insts);
@@ -121,7 +121,7 @@ impl Builder {
             kernel,
             frames: vec![frame],
             depth,
-            low_zeros,
+            low_zeros: SecondaryMap::new(),
             overlay: None,
             scratch: None,
         };
@@ -289,10 +289,8 @@ impl Builder {
     /// Allocates LDS for `count` elements, aligned for the widest access.
     #[track_caller]
     pub fn lds(&self, elem: Scalar, count: u32) -> Val<'_> {
-        let (bytes, ty) = (
-            u64::from(count) * u64::from(elem.bytes()),
-            Type::Ptr(Space::Lds),
-        );
+        let bytes = u64::from(count) * u64::from(elem.bytes());
+        let ty = Type::Ptr(Space::Lds);
         let Some((memory, taken)) = self.state.borrow().overlay else {
             return self.op(Opcode::Lds, &[bytes, 16], &[], ty);
         };
@@ -506,10 +504,8 @@ impl Builder {
         };
         let yields = body(&params);
         let state = &mut *self.state.borrow_mut();
-        let (yields, frame) = (
-            self.own(&mut state.kernel, &yields).into_vec(),
-            state.frames.pop().expect("pushed above"),
-        );
+        let yields = self.own(&mut state.kernel, &yields).into_vec();
+        let frame = state.frames.pop().expect("pushed above");
         Region {
             yields,
             ..frame.region
@@ -525,7 +521,8 @@ impl Builder {
         regions: Vec<Region>,
         results: &[Type],
     ) -> Vec<Val<'_>> {
-        let (loc, state) = (self.loc(), &mut *self.state.borrow_mut());
+        let loc = self.loc();
+        let state = &mut *self.state.borrow_mut();
         let inst = Inst {
             regions,
             ..Inst::plain(op, imms, self.own(&mut state.kernel, args), loc)

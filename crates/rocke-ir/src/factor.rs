@@ -11,14 +11,18 @@ const MOST_ZEROS: u32 = 12;
 const PATIENCE: u32 = 200;
 
 impl<T: Elem> Val<'_, T> {
-    /// The number, if this is an integer constant.
+    /// The number, if this is an integer constant that an `i64` holds.
     pub fn known_number(self) -> Option<i64> {
         let bits = self
             .builder()
             .kernel()
             .constant(self.id())
-            .filter(|_| self.ty().holds(Scalar::is_int));
-        bits.map(|bits| self.ty().elem().sign_extend(bits))
+            .filter(|_| self.ty().holds(Scalar::is_int))?;
+        if T::IS_UNSIGNED {
+            bits.try_into().ok()
+        } else {
+            Some(self.ty().elem().sign_extend(bits))
+        }
     }
 
     /// A power of two that is sure to divide this integer or address, by what the parameters promise.

@@ -83,6 +83,13 @@ keywords! {
         /// Either is NaN.
         Unordered "unordered",
     }
+    /// How an op reads the integers in one of its operands.
+    Signedness {
+        /// In two's complement.
+        Signed "signed",
+        /// From zero up.
+        Unsigned "unsigned",
+    }
     /// Whether data is worth keeping in the caches.
     CacheHint {
         /// It may be used again.

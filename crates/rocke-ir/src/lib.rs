@@ -34,6 +34,7 @@ mod address;
 pub mod analysis;
 mod assembly;
 mod builder;
+mod debug;
 mod factor;
 mod hardware;
 mod immediate;
@@ -41,7 +42,9 @@ mod kernel;
 mod math;
 mod op;
 mod operators;
+mod packed;
 mod passes;
+mod template;
 mod text;
 pub mod typed;
 mod types;
@@ -53,7 +56,7 @@ pub use builder::{Blame, Builder};
 pub use hardware::Kinds;
 pub use immediate::{
     AtomicOp, Axis, CacheHint, Counter, FloatCond, ImmKind, IntCond, Keyword, Ordering, Scope,
-    Visibility,
+    Signedness, Visibility,
 };
 pub use kernel::{Inst, Kernel, Region, SourceLoc, Value};
 pub use op::{Effect, OpInfo, Opcode, Rule};

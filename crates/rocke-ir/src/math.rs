@@ -164,7 +164,8 @@ fn turns(x: Val<'_>) -> Val<'_> {
 }
 
 fn sine(x: Val<'_>, cosine: bool) -> Val<'_> {
-    let (small, turns) = (x.abs().lt(FRAC_PI_4), turns(x));
+    let small = x.abs().lt(FRAC_PI_4);
+    let turns = turns(x);
     let nearest_quadrant = (turns + (1u64 << 61)).lshr(62).to(I32);
     let quadrant = small.select(nearest_quadrant.like(0), nearest_quadrant) + u32::from(cosine);
     let r = small.select(x.abs(), (turns << 2).to(F32) * (FRAC_PI_2 / 2f64.powi(64)));

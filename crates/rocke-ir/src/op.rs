@@ -4,7 +4,8 @@ use rocke_arch::Caps;
 
 use crate::immediate::ImmKind::{self, Align, Literal, Number, Symbol, Text};
 use crate::immediate::{
-    AtomicOp, Axis, CacheHint, Counter, FloatCond, IntCond, Keyword, Ordering, Scope, Visibility,
+    AtomicOp, Axis, CacheHint, Counter, FloatCond, IntCond, Keyword, Ordering, Scope, Signedness,
+    Visibility,
 };
 
 /// An op's row in the table.
@@ -67,6 +68,8 @@ rules! {
     FloatCompare "(T, T) -> bool, for f16, bf16, f32 or f64",
     MathUnary "(T) -> T, for f16, bf16 or f32",
     MathBinary "(T, T) -> T, for f16, bf16 or f32",
+    Words "(i32, i32, i32) -> i32, with no vectors",
+    Dot2 "(T, T, f32) -> f32, for f16x2 or bf16x2",
     Select "(bool, T, T) -> T, with one bool or one for each element",
     Convert "(T) -> U, of equal length",
     Bitcast "(T) -> U, of equal size, and neither of them bool",
@@ -91,6 +94,8 @@ rules! {
     Ballot "(bool) -> i64, for one bool",
     Matrix "(A, B, C) -> C, in the atom's types, and for a scaled atom with two i32 after C",
     Asm "(T..) -> nothing or one U, each a pointer or of 2, 4, 8, 16, 32 or 64 bytes, and a T perhaps a buffer",
+    Print "(T..), for any scalars and vectors",
+    Assert "(bool, T..), for one bool and any scalars and vectors",
     Nullary "()",
     If "(bool) -> T.., with two regions that each yield T..",
     For "(I, I, I, T..) -> T.., for one i32 or i64 I, with a region that takes (I, T..) and yields T..",
@@ -124,6 +129,7 @@ const AXIS: ImmKind = word::<Axis>();
 const HINT: ImmKind = word::<CacheHint>();
 const ORDERING: ImmKind = word::<Ordering>();
 const SCOPE: ImmKind = word::<Scope>();
+const SIGNEDNESS: ImmKind = word::<Signedness>();
 const KINDS: ImmKind = Number("kinds", 0x7ff);
 
 macro_rules! ops {
@@ -263,6 +269,16 @@ ops! {
     /// `a` to the power `b`, with C's special cases, within `4 + 4 * abs(b * log2(a))` ulp.
     Pow "pow" MathBinary Pure;
 
+    /// Picks four bytes from the first operand, which has bytes 0 to 3, and the second, which has 4
+    /// to 7. The low three bits of each byte of the third say which goes in its place.
+    PermuteBytes "permute_bytes" Words Pure;
+    /// `a[0] * b[0] + .. + a[3] * b[3] + c` over the bytes of `a` and `b`, each read as its
+    /// immediate says. The sum wraps.
+    Dot4 "dot4" Words Pure [SIGNEDNESS, SIGNEDNESS];
+    /// `a[0] * b[0] + a[1] * b[1] + c`. The products are not rounded to their operands' type. How
+    /// the sum rounds, and whether subnormals are kept, is up to the target.
+    Dot2 "dot2" Dot2 Pure;
+
     /// The second operand where the first is true, else the third.
     Select "select" Select Pure;
     /// The same number in another type, with integers signed. Floats round to nearest even. A float becomes an
@@ -348,6 +364,12 @@ ops! {
     /// but for a buffer, and for 32 bits named as `{1:s}`: those are the first active lane's, in a scalar register.
     /// `{{` and `}}` are braces. It may change memory, `vcc` and `scc`, and must hold its own waits and wait states.
     Asm "asm" Asm Visible [Text];
+    /// On the emulator, prints a line for each active thread, with the operands in place of each
+    /// `{}`. It is left out of the code that ships.
+    Print "print" Print Visible [Text];
+    /// On the emulator, fails the launch if the first operand is false. The others go into the
+    /// message, as for `print`. It is left out of the code that ships.
+    Assert "assert" Assert Visible [Text];
     /// A mistake that a helper found in how it was called. The verifier reports the text.
     Mistake "mistake" Nullary Visible [Text];
 
@@ -382,6 +404,11 @@ impl Opcode {
     /// Whether it needs other threads to run it at the same time.
     pub fn is_convergent(self) -> bool {
         self.reads_other_lanes() || matches!(self, Opcode::Barrier | Opcode::ClusterBarrier)
+    }
+
+    /// Whether it is only for the emulator's rehearsals, and left out of the code that ships.
+    pub fn is_debug(self) -> bool {
+        matches!(self, Opcode::Print | Opcode::Assert)
     }
 
     /// The op that the text form calls `name`.

@@ -33,6 +33,21 @@ impl Opcode {
     }
 }
 
+impl<T: Elem> Val<'_, T> {
+    /// The op that does to `T`s what `signed` does to signed integers.
+    pub(crate) fn int_op(signed: Opcode) -> Opcode {
+        match signed {
+            _ if !T::IS_UNSIGNED => signed,
+            Opcode::Sdiv => Opcode::Udiv,
+            Opcode::Srem => Opcode::Urem,
+            Opcode::Smin => Opcode::Umin,
+            Opcode::Smax => Opcode::Umax,
+            Opcode::Ashr => Opcode::Lshr,
+            _ => signed,
+        }
+    }
+}
+
 impl<'k, T: Elem> Operand<'k, T> for Val<'k, T> {
     fn into_val(self, _: &'k Builder, like: Type) -> Self {
         if self.ty().count() == 1 && like.count() > 1 {
@@ -56,10 +71,7 @@ macro_rules! integer_operands {
                 let elem = like.elem();
                 // A plain `Val` takes the low bits, so that one mask can serve whichever width is chosen.
                 if T::SCALAR.is_some_and(Scalar::is_int) {
-                    let signed_or_unsigned = -(1i128 << (elem.bits() - 1))..1 << elem.bits();
-                    builder.require(signed_or_unsigned.contains(&self.into()), || {
-                        format!("{self} does not fit in {elem}: cast the value beside it to a wider type")
-                    });
+                    require_fit::<T>(builder, self.into(), elem.bits());
                 }
                 builder.bits(like, if elem.is_float() { elem.encode(self as f64) } else { self as u64 }).assume()
             }
@@ -70,7 +82,22 @@ macro_rules! integer_operands {
         }
     )*};
 }
-integer_operands!(i32 u32 i64 u64);
+integer_operands!(i8 i16 i32 i64 u8 u16 u32 u64);
+
+/// A signed type also takes an unsigned number's bits, as in `byte & 0xf0`.
+#[track_caller]
+fn require_fit<T: Elem>(builder: &Builder, number: i128, bits: u32) {
+    let least = if T::IS_UNSIGNED { 0 } else { -1 << (bits - 1) };
+    builder.require((least..1 << bits).contains(&number), || {
+        let letter = if T::IS_UNSIGNED { 'u' } else { 'i' };
+        let fix = if T::IS_UNSIGNED && number < 0 {
+            "signed"
+        } else {
+            "wider"
+        };
+        format!("{number} does not fit in {letter}{bits}: cast the value beside it to a {fix} type")
+    });
+}
 
 impl<'k, T: Float> Operand<'k, T> for f64 {
     fn into_val(self, builder: &'k Builder, like: Type) -> Val<'k, T> {
@@ -98,7 +125,7 @@ macro_rules! operators {
 
             #[track_caller]
             fn $method(self, rhs: R) -> Self {
-                self.binary($(if self.is_float() { Opcode::$float } else)? { Opcode::$int }, rhs)
+                self.binary($(if self.is_float() { Opcode::$float } else)? { Self::int_op(Opcode::$int) }, rhs)
             }
         }
         operators!($trait $method $int, u32 beside $bound $(, $float)?);
@@ -113,7 +140,8 @@ macro_rules! operators {
 
             #[track_caller]
             fn $method(self, rhs: Val<'k, T>) -> Val<'k, T> {
-                if Opcode::$int.reads_sign() || Opcode::$int == Opcode::Ashr {
+                let op = Val::<T>::int_op(Opcode::$int);
+                if op.reads_sign() || op == Opcode::Ashr {
                     rhs.require_signed(Operand::<T>::integer(self));
                 }
                 ops::$trait::$method(rhs.like(self), rhs)
@@ -153,6 +181,6 @@ impl<T: Bits> ops::Not for Val<'_, T> {
 
     #[track_caller]
     fn not(self) -> Self {
-        self ^ -1
+        (self.dynamic() ^ -1).assume()
     }
 }

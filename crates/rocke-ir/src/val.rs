@@ -12,10 +12,12 @@ use crate::{Builder, FloatCond, IntCond, Opcode, Operand, Type, Value};
 /// Rust checks a `Val<f32>` or a `Val<i32>`. A plain `Val` has a type that is known only as the kernel is built,
 /// which may also be a pointer or a buffer, and the verifier checks it. The length of a vector is always of that kind.
 ///
-/// Operators and methods pick the integer or the float op by the type, and read integers as signed unless their
-/// name says otherwise. So `>>` keeps the sign, as in Rust, and [`lshr`](Self::lshr) fills with zeros. A number takes
-/// the type of the value beside it, which must be able to hold it, and a scalar is repeated to match a vector. Every
-/// op remembers the line that wrote it.
+/// Operators and methods pick their op by the type, and mean what they do in Rust, with wrapping
+/// arithmetic. So `>>` keeps the sign of a `Val<i32>` and fills a `Val<u32>` with zeros. A plain
+/// `Val` is signed, and has [`lshr`](Self::lshr), [`udiv`](Self::udiv) and their like for the rest.
+///
+/// A number takes the type of the value beside it, which must be able to hold it, and a scalar is
+/// repeated to match a vector. Every op remembers the line that wrote it.
 #[derive(Clone, Copy)]
 pub struct Val<'k, T = Dynamic> {
     builder: &'k Builder,
@@ -35,27 +37,22 @@ macro_rules! unary {
 }
 
 macro_rules! binary {
-    ($($method:ident $op:ident $(or $float:ident)?),*) => {$(
-        #[doc = concat!("[`Opcode::", stringify!($op), "`]", $(", or for floats [`Opcode::", stringify!($float), "`]",)? ".")]
+    ($($method:ident $op:ident),*) => {$(
+        #[doc = concat!("[`Opcode::", stringify!($op), "`].")]
         #[track_caller]
         pub fn $method(self, rhs: impl Operand<'k, T>) -> Self {
-            self.binary($(if self.is_float() { Opcode::$float } else)? { Opcode::$op }, rhs)
+            self.binary(Opcode::$op, rhs)
         }
     )*};
 }
 
 macro_rules! comparisons {
-    ($($(#[doc = $doc:literal])+ $method:ident $int:ident $float:ident $swap:literal;)*) => {$(
+    ($($(#[doc = $doc:literal])+ $method:ident $signed:ident $unsigned:ident $float:ident $swap:literal;)*) => {$(
         $(#[doc = $doc])+
         #[track_caller]
         pub fn $method(self, rhs: impl Operand<'k, T>) -> Val<'k, T::Bool> {
-            if matches!(IntCond::$int, IntCond::Slt | IntCond::Sle) {
-                self.require_signed(rhs.integer());
-            }
-            let [a, b] = self.matched(rhs);
-            let (op, cond) =
-                if self.is_float() { (Opcode::Fcmp, FloatCond::$float as u64) } else { (Opcode::Icmp, IntCond::$int as u64) };
-            self.build(op, &[cond], &if $swap { [b, a] } else { [a, b] }, a.ty.with_elem(Scalar::Bool))
+            let int = if T::IS_UNSIGNED { IntCond::$unsigned } else { IntCond::$signed };
+            self.compare(rhs, int, FloatCond::$float, $swap)
         }
     )*};
 }
@@ -101,7 +98,7 @@ impl<'k, T: Elem> Val<'k, T> {
         self.ty
     }
 
-    /// The same value, for the verifier to check from here on.
+    /// The same value, for the verifier to check from here on. An unsigned one becomes signed.
     pub fn dynamic(self) -> Val<'k> {
         self.assume()
     }
@@ -168,10 +165,15 @@ impl<'k, T: Elem> Val<'k, T> {
         self.build(op, &[], &args, args[0].ty)
     }
 
-    /// The same numbers as `U`s: [`Opcode::Convert`].
+    /// The same numbers as `U`s, by the rules of Rust's `as`: [`Opcode::Convert`].
     #[track_caller]
     pub fn cast<U: Known>(self) -> Val<'k, U> {
-        self.to(U::ELEM).assume()
+        // An integer is extended by its own sign, and a float saturates at the limits of `U`.
+        if U::IS_UNSIGNED && self.is_float() {
+            self.to_unsigned(U::ELEM).assume()
+        } else {
+            self.to(U::ELEM).assume()
+        }
     }
 
     /// The same bits as `U`s, however many that makes.
@@ -183,7 +185,12 @@ impl<'k, T: Elem> Val<'k, T> {
     /// The same numbers in another element type: [`Opcode::Convert`].
     #[track_caller]
     pub fn to(self, elem: Scalar) -> Val<'k> {
-        self.converted(Opcode::Convert, self.ty.with_elem(elem))
+        let op = if T::IS_UNSIGNED {
+            Opcode::ConvertUnsigned
+        } else {
+            Opcode::Convert
+        };
+        self.converted(op, self.ty.with_elem(elem))
     }
 
     /// Like [`to`](Self::to), with integers unsigned.
@@ -260,23 +267,65 @@ impl<'k, T: Elem> Val<'k, T> {
 
 /// Integers and floats.
 impl<'k, T: Number> Val<'k, T> {
-    binary!(min Smin or Fmin, max Smax or Fmax);
+    /// The lesser. For floats it is NaN if either is.
+    #[track_caller]
+    pub fn min(self, rhs: impl Operand<'k, T>) -> Self {
+        let op = if self.is_float() {
+            Opcode::Fmin
+        } else {
+            Self::int_op(Opcode::Smin)
+        };
+        self.binary(op, rhs)
+    }
 
+    /// The greater. For floats it is NaN if either is.
+    #[track_caller]
+    pub fn max(self, rhs: impl Operand<'k, T>) -> Self {
+        let op = if self.is_float() {
+            Opcode::Fmax
+        } else {
+            Self::int_op(Opcode::Smax)
+        };
+        self.binary(op, rhs)
+    }
+
+    // The conditions for signed integers, unsigned ones and floats, and whether the operands swap.
     comparisons! {
         /// Whether they are equal.
-        eq Eq Eq false;
+        eq Eq Eq Eq false;
         /// Whether they differ.
-        ne Ne Ne false;
+        ne Ne Ne Ne false;
         /// Whether this is less.
-        lt Slt Lt false;
+        lt Slt Ult Lt false;
         /// Whether this is less or equal.
-        le Sle Le false;
+        le Sle Ule Le false;
         /// Whether this is greater.
-        gt Slt Lt true;
+        gt Slt Ult Lt true;
         /// Whether this is greater or equal.
-        ge Sle Le true;
+        ge Sle Ule Le true;
         /// Whether this is less, reading integers as unsigned.
-        ult Ult Lt false;
+        ult Ult Ult Lt false;
+    }
+
+    #[track_caller]
+    fn compare(
+        self,
+        rhs: impl Operand<'k, T>,
+        int: IntCond,
+        float: FloatCond,
+        swap: bool,
+    ) -> Val<'k, T::Bool> {
+        if matches!(int, IntCond::Slt | IntCond::Sle) {
+            self.require_signed(rhs.integer());
+        }
+        let [a, b] = self.matched(rhs);
+        let args = if swap { [b, a] } else { [a, b] };
+        let ty = a.ty.with_elem(Scalar::Bool);
+        if self.is_float() {
+            self.build(Opcode::Fcmp, &[float as u64], &args, ty)
+        } else {
+            self.build(Opcode::Icmp, &[int as u64], &args, ty)
+        }
     }
 }
 

@@ -229,7 +229,7 @@ impl Engine {
         let assertions = asserting
             .assertions
             .iter()
-            .map(|(assertion, loc)| (*assertion, loc.to_string()));
+            .map(|(assertion, loc)| (assertion.clone(), loc.to_string()));
         let object = artifact.object().expect("the emulator runs code objects");
         Ok(emulator.rehearse(function, object, assertions.collect())?)
     }

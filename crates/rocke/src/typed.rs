@@ -119,7 +119,7 @@ macro_rules! arguments {
     };
 }
 
-arguments!(i8 i16 i32 i64 f16 bf16 f32 f64);
+arguments!(i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64);
 arguments! {
     [const N: u32] MultipleOf<N>: i32, |number| [number.into()];
     [T: Element] *const T: &'a Buffer<T>, |buffer| [buffer.into()];

@@ -1,11 +1,15 @@
 //! Kernels as their authors write them: typed values and launches, the tile helpers and the docs' code.
 
 mod mistakes;
+mod packed;
 mod pages;
 mod pipelines;
+mod printing;
+mod slices;
 mod tiles;
 mod tutorial;
 mod typed;
+mod unsigned;
 mod views;
 
 use std::sync::LazyLock;

@@ -155,16 +155,17 @@ fn a_launch_checks_what_the_types_promise() -> Result<(), Error> {
 
 #[test]
 fn what_rust_cannot_check_is_reported_at_its_line() {
-    let wrong = kernel!("wrong", 1, |_k, x: f32| _ =
-        x.to(Scalar::F16).typed::<f32>());
+    let wrong = kernel!("wrong", 1, |_k, x: f32| {
+        _ = x.to(Scalar::F16).typed::<f32>();
+    });
     assert_eq!(
-        complaint(&wrong, line!() - 1),
+        complaint(&wrong, line!() - 3),
         "this value is f16, but is taken for f32"
     );
-    let wide = kernel!("wide", 1, |_k, x: f32, out: &mut [f32]| out
-        .store(0, x.splat(2)));
-    assert!(complaint(&wide, line!() - 1).contains("one element at a time"));
-    let grows = kernel!("grows", 1, |k, n: i32| _ =
-        k.for_range(0, n, 1, vec![n], |_, _| vec![n, n]));
-    assert!(complaint(&grows, line!() - 1).contains("yields (i32, i32)"));
+    let long = kernel!("long", 1, |_k, x: &[f32]| _ = x.load_vector(0, 65));
+    assert!(complaint(&long, line!() - 1).contains("1 to 64 elements, not 65"));
+    let grows = kernel!("grows", 1, |k, n: i32| {
+        k.for_range(0, n, 1, vec![n], |_, _| vec![n, n]);
+    });
+    assert!(complaint(&grows, line!() - 2).contains("yields (i32, i32)"));
 }

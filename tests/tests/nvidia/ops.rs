@@ -25,12 +25,8 @@ fn unknown<'k>(memory: Val<'k>, ty: Type) -> Val<'k> {
 }
 
 fn apply<'k>(memory: Val<'k>, op: Opcode, (imms, args, result): &Form) {
-    let (k, args) = (
-        memory.builder(),
-        args.iter()
-            .map(|&ty| unknown(memory, ty))
-            .collect::<Vec<_>>(),
-    );
+    let k = memory.builder();
+    let args: Vec<_> = args.iter().map(|&ty| unknown(memory, ty)).collect();
     match result.map(|ty| k.op(op, imms, &args, ty)) {
         None => k.effect(op, imms, &args),
         Some(value) if value.ty().elem() == Scalar::Bool => {
@@ -45,7 +41,8 @@ fn apply<'k>(memory: Val<'k>, op: Opcode, (imms, args, result): &Form) {
 type Form = (Vec<u64>, Vec<Type>, Option<Type>);
 
 fn candidates(op: &OpInfo) -> Vec<Form> {
-    let (global, lds, int) = (Type::Ptr(Space::Global), Type::Ptr(Space::Lds), Type::I32);
+    let [global, lds] = [Space::Global, Space::Lds].map(Type::Ptr);
+    let int = Type::I32;
     let mut forms = Vec::new();
     let elems = || {
         Scalar::ALL
@@ -53,7 +50,8 @@ fn candidates(op: &OpInfo) -> Vec<Form> {
             .filter(|elem| !elem.is_tensor_only())
     };
     for ty in elems().flat_map(|elem| [1, 3, 4].map(|len| Type::Data(elem, len))) {
-        let (test, one) = (ty.with_elem(Scalar::Bool), ty.with_count(1));
+        let test = ty.with_elem(Scalar::Bool);
+        let one = ty.with_count(1);
         let mut shapes = vec![
             (vec![ty, ty], Some(test)),
             (vec![ty, int], Some(ty)),
@@ -72,6 +70,10 @@ fn candidates(op: &OpInfo) -> Vec<Form> {
             );
         }
         shapes.extend([(Vec::new(), None), (vec![lds, Type::Buffer, int], None)]);
+        shapes.push((
+            vec![ty.with_count(2), ty.with_count(2), Type::F32],
+            Some(Type::F32),
+        ));
         shapes.push((vec![lds], Some(ty.with_count(8))));
         for (args, result) in shapes {
             // The first immediate takes every word, and the others follow it as far as they go.
@@ -122,11 +124,12 @@ fn every_op_assembles_in_every_type() {
     };
     let direct =
         |op: &&OpInfo| hopper().has(op.caps) && !op.opcode.is_composite() && !is_indirect(op.rule);
-    // The verifier refuses AMD's assembly here, and a recorded mistake everywhere.
+    // The verifier refuses AMD's assembly here, and a recorded mistake everywhere. Prints and
+    // assertions are not lowered.
     for op in Opcode::table()
         .iter()
         .filter(direct)
-        .filter(|op| !matches!(op.name, "asm" | "mistake"))
+        .filter(|op| !matches!(op.name, "asm" | "mistake") && !op.opcode.is_debug())
     {
         let mut forms = candidates(op);
         forms.retain(|form| kernel("trial", |memory| apply(memory, op.opcode, form)).is_some());
@@ -137,6 +140,24 @@ fn every_op_assembles_in_every_type() {
         });
         assemble(&ptx(&all.unwrap()));
     }
+}
+
+#[test]
+#[ignore = "needs ptxas on the path"]
+fn bytes_of_mixed_signs_take_one_instruction() {
+    let kernel = kernel("mixed", |memory| {
+        let bytes = unknown(memory, Type::Data(Scalar::I8, 4));
+        let [signed, unsigned] = [bytes; 2];
+        let sum = unsigned.typed::<u8>().dot4(signed, 0);
+        memory.store(signed.dot4(unsigned.typed::<u8>(), sum).dynamic());
+    });
+    let text = ptx(&kernel.unwrap());
+    assert_eq!(text.matches("dp4a").count(), 2, "{text}");
+    assert!(
+        text.contains("dp4a.u32.s32") && text.contains("dp4a.s32.u32"),
+        "{text}"
+    );
+    assemble(&text);
 }
 
 #[test]

@@ -175,17 +175,6 @@ pub(super) fn decode_single(decoder: &mut Decoder, name: &str) -> Decoded<Vector
         op.sources.push(source);
     }
 
-    if canonical.starts_with("dot2_f32") {
-        let (low, high) = (
-            decoder.line.switches("neg_lo", false)?,
-            decoder.line.switches("neg_hi", false)?,
-        );
-        for at in 0..2 {
-            op.sources[at].flip ^= u32::from(low(at)) << 15 | u32::from(high(at)) << 31;
-        }
-        op.sources[2].flip ^= u32::from(low(2)) << 31;
-        op.sources[2].clear |= u32::from(high(2)) << 31;
-    }
     if name.starts_with("movrel") {
         op.indexed = if name.starts_with("movrels") {
             1

@@ -5,7 +5,7 @@
 //! The packed, dual-issue, DPP, SDWA and scalar forms all come from the same row.
 
 use half::{bf16, f16};
-use rocke_arch::{Caps, Scalar};
+use rocke_arch::{Caps, MatrixAccuracy, Scalar};
 
 use super::float::{self, Float, Nans};
 use super::value::{Lane, LaneId, Operation, Ty, op};
@@ -421,18 +421,53 @@ fn other(name: &str) -> Option<Operation> {
     })
 }
 
-fn dot(decoder: &mut Decoder, name: &str) -> Decoded<Operation> {
-    fn sum<T: Into<f64> + Copy>(a: [T; 2], b: [T; 2], c: f64) -> f64 {
-        a[0].into() * b[0].into() + a[1].into() * b[1].into() + c
-    }
+/// As in a packed instruction, modifiers pick and negate the half that each product takes. On the
+/// addend, `neg_hi` takes the absolute value.
+fn dot2_f32(decoder: &mut Decoder, elem: Scalar) -> Decoded<Operation> {
+    let mut switches = |name, default| {
+        decoder
+            .line
+            .switches(name, default)
+            .map(|on| [0, 1, 2].map(on))
+    };
+    let takes_high = [switches("op_sel", false)?, switches("op_sel_hi", true)?];
+    let negates = [switches("neg_lo", false)?, switches("neg_hi", false)?];
+    let flushes = MatrixAccuracy::of(decoder.machine.arch, elem).flushes_f16;
+    let least_kept = if flushes {
+        f16::MIN_POSITIVE.into()
+    } else {
+        0.0
+    };
+    let negate_if = |negates: bool, x: f64| if negates { -x } else { x };
+    let sum = move |pairs: [[f64; 2]; 2], c: f32| {
+        let factor = |product: usize, operand: usize| {
+            let x = pairs[operand][usize::from(takes_high[product][operand])];
+            negate_if(
+                negates[product][operand],
+                if x.abs() < least_kept { 0.0 } else { x },
+            )
+        };
+        let c = if negates[1][2] { c.abs() } else { c };
+        let products = factor(0, 0) * factor(0, 1) + factor(1, 0) * factor(1, 1);
+        (products + negate_if(negates[0][2], c.into())) as f32
+    };
+    Ok(match elem {
+        Scalar::F16 => {
+            op(move |a: [f16; 2], b: [f16; 2], c| sum([a, b].map(|it| it.map(f64::from)), c))
+        }
+        _ => op(move |a: [bf16; 2], b: [bf16; 2], c| sum([a, b].map(|it| it.map(f64::from)), c)),
+    })
+}
 
+fn dot(decoder: &mut Decoder, name: &str) -> Decoded<Operation> {
     decoder.traits |= Traits::DOT;
     let (bits, signed) = match name {
-        "dot2_f32_f16" => return Ok(op(|a: [f16; 2], b, c: f32| sum(a, b, c.into()) as f32)),
-        "dot2_f32_bf16" => return Ok(op(|a: [bf16; 2], b, c: f32| sum(a, b, c.into()) as f32)),
+        "dot2_f32_f16" => return dot2_f32(decoder, Scalar::F16),
+        "dot2_f32_bf16" => return dot2_f32(decoder, Scalar::Bf16),
         "dot2_f16_f16" => {
-            return Ok(op(|a: [f16; 2], b, c: f16| {
-                f16::narrow(sum(a, b, c.into()))
+            return Ok(op(|a: [f16; 2], b: [f16; 2], c: f16| {
+                let product = |half: usize| a[half].to_f64() * b[half].to_f64();
+                f16::narrow(product(0) + product(1) + c.to_f64())
             }));
         }
         "dot2_i32_i16" | "dot2_u32_u16" => (16, name.contains('i')),

@@ -135,9 +135,14 @@ impl Checked {
     }
 }
 
-/// A typed kernel has no name for fp8 and the other types of one byte, and takes their bytes as `i8`.
+/// A typed kernel has no name for fp8 and the other types of one byte, and takes their bytes as
+/// `i8` or `u8`. As `u8`, the negative numbers of an `i8` tensor would be misread.
 fn reads_as(dtype: Scalar, elem: Scalar) -> bool {
-    dtype == elem || elem == Scalar::I8 && dtype.bytes() == 1
+    match elem {
+        Scalar::I8 => dtype.bytes() == 1,
+        Scalar::U8 => dtype.bytes() == 1 && dtype != Scalar::I8,
+        _ => dtype == elem,
+    }
 }
 
 impl Operator for Checked {

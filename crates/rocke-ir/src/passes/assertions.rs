@@ -12,14 +12,17 @@
 //! | `ptr` | The low bits of its address | Unused |
 //! | `buffer` | The low bits of its first address | Its own |
 //!
+//! The author's own `assert`s and `print`s become traps in the same way.
+//!
 //! What is proved needs no assertion, and many kernels need none. Unless an assertion depends on memory, all the work
 //! is then dropped, and only the addresses and the control flow are left.
 
 use cranelift_entity::SecondaryMap;
 use rocke_arch::{Assertion, ParamKind, Scalar, Vendor};
 
-use super::{dead_code, fold};
+use super::{Purpose, dead_code, fold};
 use crate::analysis::{Uniformity, UniformityTable};
+use crate::debug::{message_of, shown_values};
 use crate::{
     Builder, Inst, Kernel, Opcode, Region, Rule, SourceLoc, Space, Type, Val, Value, Verified,
 };
@@ -34,19 +37,17 @@ pub struct Asserting {
 }
 
 impl Verified {
-    /// The kernel with a test of each promise that is not sure to hold. There is none if all are, or for NVIDIA.
+    /// The kernel with its `print`s, and a test of each promise that is not sure to hold. There is
+    /// none if that leaves nothing to do, or for NVIDIA.
     pub fn asserting(&self) -> Option<Asserting> {
         if self.arch.vendor() != Vendor::Amd {
             return None;
         }
-        let (source, kernel) = (self.expanded(), &self.kernel);
-        if !kernel.holds(&kernel.body, |op| op == Opcode::Asm) {
+        let source = self.copy(Purpose::Rehearse, self.arch.into());
+        if !self.kernel.holds(&self.kernel.body, |op| op == Opcode::Asm) {
             let bare = rebuild(&source, Work::Dropped)?;
-            if !bare
-                .kernel
-                .kernel
-                .holds(&bare.kernel.kernel.body, reads_memory)
-            {
+            let rest = &bare.kernel.kernel;
+            if !rest.holds(&rest.body, reads_memory) {
                 return Some(bare);
             }
         }
@@ -70,7 +71,8 @@ enum Work {
 }
 
 fn rebuild(source: &Verified, work: Work) -> Option<Asserting> {
-    let (old, uniformity) = (&source.kernel, source.uniformity());
+    let old = &source.kernel;
+    let uniformity = source.uniformity();
     let k = Builder::rebuilding(old, true);
     k.set_loc(old.loc);
     let threads: u32 = old.signature.block.iter().product();
@@ -152,7 +154,9 @@ impl<'k> Asserter<'k> {
     fn inline(&mut self, region: &'k Region) {
         for inst in self.old.insts(region) {
             self.k.set_loc(inst.loc);
-            if inst.regions.is_empty() {
+            if inst.op.is_debug() {
+                self.debug(inst);
+            } else if inst.regions.is_empty() {
                 self.check_access(inst);
                 self.check_lanes(inst);
                 self.plain(inst);
@@ -194,7 +198,9 @@ impl<'k> Asserter<'k> {
     }
 
     fn nested(&mut self, inst: &'k Inst) {
-        let (k, args, outer) = (self.k, self.flattened(&inst.args), self.control);
+        let k = self.k;
+        let args = self.flattened(&inst.args);
+        let outer = self.control;
         self.control = outer.max(self.uniformity.of_control(inst));
         let body = &inst.regions[0];
         let results = match inst.op {
@@ -362,6 +368,31 @@ impl<'k> Asserter<'k> {
         }
     }
 
+    /// An author's `print` or `assert`.
+    fn debug(&mut self, inst: &Inst) {
+        let k = self.k;
+        let message = message_of(self.old, inst).expect("verified to be well formed");
+        let (reports, assertion) = match inst.op {
+            Opcode::Print => (k.constant(Type::BOOL, 1), Assertion::Print(message)),
+            _ => (!self.copies[inst.args[0]][0], Assertion::Authored(message)),
+        };
+        if fold::constant(reports) == Some(0) {
+            return;
+        }
+        let Some(trap) = self.next_trap(inst, assertion) else {
+            return;
+        };
+        let send_word = format!("v_mov_b32 {{0}}, {{0}}\ns_trap {}", Assertion::WORD_TRAP);
+        k.when(reports, || {
+            for &value in shown_values(inst) {
+                for word in words_of(self.copies[value][0]) {
+                    k.asm_effect(&send_word, &[word]);
+                }
+            }
+            k.asm_effect(&format!("s_trap {trap}"), &[]);
+        });
+    }
+
     fn active_lanes(&self) -> Val<'k> {
         self.k.constant(Type::BOOL, 1).ballot()
     }
@@ -389,6 +420,20 @@ impl<'k> Asserter<'k> {
         self.assertions.push((assertion, inst.loc));
         Some(trap)
     }
+}
+
+/// A value as a [`Message`](rocke_arch::Message) takes it.
+fn words_of(value: Val<'_>) -> impl Iterator<Item = Val<'_>> {
+    (0..value.ty().count()).flat_map(move |index| {
+        let element = value.at(index);
+        let words = match element.ty().elem().bits() {
+            1 => element.select(value.builder().constant(Type::I32, 1), 0),
+            8 => element.bitcast(Scalar::I8).to_unsigned(Scalar::I32),
+            16 => element.bitcast(Scalar::I16).to_unsigned(Scalar::I32),
+            _ => element.bitcast(Scalar::I32),
+        };
+        (0..words.ty().count()).map(move |half| words.at(half))
+    })
 }
 
 /// The position of the lowest bit that is set in an i64.

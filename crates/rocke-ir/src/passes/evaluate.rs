@@ -2,7 +2,7 @@
 
 use rocke_arch::Scalar;
 
-use crate::{FloatCond, IntCond, Keyword, Opcode};
+use crate::{FloatCond, IntCond, Keyword, Opcode, Signedness};
 
 /// One element of `op(args)`, where the operands are of type `from` and the result of type `to`.
 pub(crate) fn evaluate(
@@ -13,9 +13,9 @@ pub(crate) fn evaluate(
     to: Scalar,
 ) -> Option<u64> {
     let arg = |index: usize| args.get(index).copied().unwrap_or(0);
-    let (a, b) = (arg(0), arg(1));
-    let (signed_a, signed_b) = (from.sign_extend(a), from.sign_extend(b));
-    let (x, y) = (from.decode(a), from.decode(b));
+    let [a, b] = [arg(0), arg(1)];
+    let [signed_a, signed_b] = [a, b].map(|bits| from.sign_extend(bits));
+    let [x, y] = [a, b].map(|bits| from.decode(bits));
     let shift = b as u32 % from.bits();
     let sign = 1 << (from.bits() - 1);
     // An f64 result, rounded again, is right for the basic ops on any narrower float. NaN payloads are not ours to pick.
@@ -51,6 +51,17 @@ pub(crate) fn evaluate(
             IntCond::Ult => a < b,
             IntCond::Ule => a <= b,
         }),
+
+        PermuteBytes => {
+            let bytes = (b << 32 | a).to_le_bytes();
+            let selector = (arg(2) as u32).to_le_bytes();
+            u32::from_le_bytes(selector.map(|index| bytes[usize::from(index & 7)])).into()
+        }
+        Dot4 => {
+            let left = bytes_of(a, Signedness::ALL[imms[0] as usize]);
+            let right = bytes_of(b, Signedness::ALL[imms[1] as usize]);
+            arg(2).wrapping_add_signed((0..4).map(|index| left[index] * right[index]).sum())
+        }
 
         Fadd => float(x + y)?,
         Fsub => float(x - y)?,
@@ -97,13 +108,21 @@ pub(crate) fn evaluate(
 
         // Approximate, or not a function of constants alone.
         FastRecip | FastRsqrt | FastExp2 | Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p
-        | Tanh | Erf | Sin | Cos | Pow | Const | ThreadId | BlockId | GridSize | LaneId
+        | Tanh | Erf | Sin | Cos | Pow | Dot2 | Const | ThreadId | BlockId | GridSize | LaneId
         | Select | Bitcast | Concat | Lds | Offset | Load | Store | Atomic | CompareSwap
         | Fence | Buffer | BufferLoad | BufferStore | Barrier | Shuffle | ShuffleXor
         | FirstLane | Ballot | Matrix | ScheduleBarrier | ScheduleGroup | AsyncCopy
         | DirectCopy | AsyncCommit | AsyncWait | ClusterBarrier | ClusterStore | MatrixLoad
-        | TransposedLoad | WaitCount | Asm | Mistake | SetPriority | If | For | Loop => {
+        | TransposedLoad | WaitCount | Asm | Print | Assert | Mistake | SetPriority | If | For
+        | Loop => {
             return None;
         }
+    })
+}
+
+fn bytes_of(word: u64, signedness: Signedness) -> [i64; 4] {
+    (word as u32).to_le_bytes().map(|byte| match signedness {
+        Signedness::Signed => byte.cast_signed().into(),
+        Signedness::Unsigned => byte.into(),
     })
 }

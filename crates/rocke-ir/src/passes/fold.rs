@@ -33,6 +33,13 @@ pub(crate) fn simplify<'k>(
             Some(bits) => Some(if bits == 0 { b } else { a }),
             None => (a.id() == b.id()).then_some(a),
         },
+        // 0 · b + c = c
+        (Opcode::Dot4, &[a, b, c]) if constant(a) == Some(0) || constant(b) == Some(0) => Some(c),
+        (Opcode::PermuteBytes, &[low, high, selector]) => match constant(selector)? {
+            0x0302_0100 => Some(low),
+            0x0706_0504 => Some(high),
+            _ => None,
+        },
         (_, &[a]) => unary(op, a, ty),
         (_, &[a, b]) => binary(op, a, b),
         _ => None,
@@ -46,7 +53,7 @@ pub(super) fn constant(val: Val<'_>) -> Option<u64> {
 
 /// The first immediate and the operands of the instruction that defines `val`, if that is an `op`.
 #[inline]
-fn made_by(val: Val<'_>, op: Opcode) -> Option<(u64, Vals<'_>)> {
+pub(super) fn made_by(val: Val<'_>, op: Opcode) -> Option<(u64, Vals<'_>)> {
     let kernel = val.builder().kernel();
     let inst = kernel.def(val.id()).filter(|inst| inst.op == op)?;
     let args = inst
@@ -86,7 +93,8 @@ fn unary<'k>(op: Opcode, a: Val<'k>, ty: Type) -> Option<Val<'k>> {
         }
         // narrow(widen(x)) = x
         Opcode::Convert | Opcode::ConvertUnsigned => inner().filter(|x| {
-            let (narrow, wide) = (ty.elem(), a.ty().elem());
+            let narrow = ty.elem();
+            let wide = a.ty().elem();
             x.ty() == ty && narrow.bits() < wide.bits() && narrow.is_float() == wide.is_float()
         }),
         // bitcast(bitcast(x)) = bitcast(x)
@@ -117,7 +125,8 @@ fn binary<'k>(op: Opcode, a: Val<'k>, b: Val<'k>) -> Option<Val<'k>> {
         }
     }
 
-    let (elem, bits) = (b.ty().elem(), constant(b)?);
+    let bits = constant(b)?;
+    let elem = b.ty().elem();
     let ones = elem.truncate(u64::MAX);
     let chained = || {
         made_by(a, op)
@@ -160,10 +169,12 @@ fn slice(vector: Val<'_>, start: u32, ty: Type) -> Option<Val<'_>> {
         return Some(whole[0].slice(outer_start as u32 + start, ty.count()));
     }
     // A slice of a concatenation is the concatenation of what it takes from each piece.
-    let (mut piece_start, mut taken) = (0, Vals::new());
+    let mut piece_start = 0;
+    let mut taken = Vals::new();
     for piece in made_by(vector, Opcode::Concat)?.1 {
         let piece_end = piece_start + piece.ty().count();
-        let (from, to) = (start.max(piece_start), (start + ty.count()).min(piece_end));
+        let from = start.max(piece_start);
+        let to = (start + ty.count()).min(piece_end);
         if from < to {
             taken.push(piece.slice(from - piece_start, to - from));
         }

@@ -16,7 +16,8 @@ fn fields(format: Scalar) -> (u32, i32) {
 
 /// Set under an f32's exponent and fraction, the fields give the value times a power of two, subnormals included.
 pub(super) fn decode(x: Val<'_>) -> Val<'_> {
-    let (format, byte) = (x.ty().elem(), x.bitcast(I8).to(I32));
+    let format = x.ty().elem();
+    let byte = x.bitcast(I8).to(I32);
     let (fraction, bias) = fields(format);
     let shift = F32_FRACTION - fraction;
     let value =
@@ -24,7 +25,8 @@ pub(super) fn decode(x: Val<'_>) -> Val<'_> {
     if format.encode(f64::NAN) == SIGN {
         return byte.eq(-128).select(value.like(f64::NAN), value);
     }
-    let (code, overflow) = (byte & 0x7f, format.encode(f64::INFINITY));
+    let code = byte & 0x7f;
+    let overflow = format.encode(f64::INFINITY);
     let special = match format.decode(overflow).is_nan() {
         true => value.like(f64::NAN),
         false => code.eq(overflow).select(value * f64::INFINITY, f64::NAN),
@@ -34,7 +36,8 @@ pub(super) fn decode(x: Val<'_>) -> Val<'_> {
 
 pub(super) fn encode(x: Val<'_>, format: Scalar) -> Val<'_> {
     let (fraction, bias) = fields(format);
-    let (shift, bits) = (F32_FRACTION - fraction, x.abs().bitcast(I32));
+    let shift = F32_FRACTION - fraction;
+    let bits = x.abs().bitcast(I32);
     // Adding just under a half, and one more when what is kept is odd, rounds ties to even.
     let nudge = (1 << (shift - 1)) - 1 - ((F32_BIAS - bias) << F32_FRACTION);
     let normal = (bits + (bits.lshr(shift) & 1) + nudge).lshr(shift);
@@ -43,7 +46,8 @@ pub(super) fn encode(x: Val<'_>, format: Scalar) -> Val<'_> {
     let subnormal = (x.abs() + ruler).bitcast(I32) - ruler.bitcast(I32);
     let code = x.abs().lt(2f64.powi(1 - bias)).select(subnormal, normal);
 
-    let (sign, nan) = (x.bitcast(I32).lshr(24) & SIGN, format.encode(f64::NAN));
+    let sign = x.bitcast(I32).lshr(24) & SIGN;
+    let nan = format.encode(f64::NAN);
     let finite = code.umin(format.encode(f64::INFINITY));
     let byte = match nan {
         SIGN => code.eq(0).select(code, finite | sign),

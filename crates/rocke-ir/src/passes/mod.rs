@@ -2,6 +2,7 @@
 
 mod assertions;
 mod dead_code;
+mod dot;
 pub(crate) mod evaluate;
 mod expand;
 pub(crate) mod fold;
@@ -11,35 +12,56 @@ use std::borrow::Cow;
 
 pub use assertions::Asserting;
 use cranelift_entity::SecondaryMap;
+use rocke_arch::Caps;
 use smallvec::SmallVec;
 
+use self::expand::Target;
 use crate::{Builder, Inst, Opcode, Region, Type, Val, Value, Verified};
 
 impl Verified {
-    /// Expands composite ops, folds constants and identities, merges equal computations, hoists what loops do not
-    /// change, and drops what nothing needs.
+    /// Expands composite ops, folds constants and identities, merges equal computations, hoists
+    /// what loops do not change, and drops what nothing needs.
     pub fn optimize(&self) -> Verified {
-        let mut simplified = self.copy(true);
+        let mut simplified = self.copy(Purpose::Optimize, self.arch.into());
         dead_code::remove(&mut simplified.kernel);
         simplified
     }
 
-    /// The kernel with only the ops that a back end prints directly: see [`Opcode::is_composite`].
+    /// The kernel with only the ops that a back end prints directly.
+    ///
+    /// [Composite](Opcode::is_composite) ops are expanded, and [debugging ops](Opcode::is_debug)
+    /// are dropped with all that only they need.
     pub fn expanded(&self) -> Cow<'_, Verified> {
-        let is_composite = |inst| expand::applies(&self.kernel, self.arch, inst);
-        if self.kernel.walk().any(is_composite) {
-            Cow::Owned(self.copy(false))
-        } else {
-            Cow::Borrowed(self)
-        }
+        self.expanded_without(Caps::empty())
     }
 
-    fn copy(&self, simplify: bool) -> Verified {
-        let (old, builder) = (&self.kernel, Builder::rebuilding(&self.kernel, simplify));
+    /// Like [`expanded`](Self::expanded), for a back end that cannot reach the instructions for
+    /// `dot2`, mixed `dot4` or `fmin` that are among `unreachable`.
+    pub fn expanded_without(&self, unreachable: Caps) -> Cow<'_, Verified> {
+        let target = Target {
+            arch: self.arch,
+            caps: self.arch.caps() - unreachable,
+        };
+        let must_change =
+            |inst: &Inst| inst.op.is_debug() || expand::applies(&self.kernel, target, inst);
+        if !self.kernel.walk().any(must_change) {
+            return Cow::Borrowed(self);
+        }
+        let mut expanded = self.copy(Purpose::Ship, target);
+        if self.kernel.holds(&self.kernel.body, Opcode::is_debug) {
+            dead_code::remove(&mut expanded.kernel);
+        }
+        Cow::Owned(expanded)
+    }
+
+    fn copy(&self, purpose: Purpose, target: Target) -> Verified {
+        let old = &self.kernel;
+        let builder = Builder::rebuilding(old, purpose == Purpose::Optimize);
         let mut copier = Copier {
             source: self,
             builder: &builder,
-            simplify,
+            purpose,
+            target,
             copies: SecondaryMap::new(),
         };
         copier.copies.resize(old.values.len());
@@ -54,10 +76,22 @@ impl Verified {
     }
 }
 
+/// What a copy of the kernel is for. Every copy has its composite ops expanded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// It is simplified on the way.
+    Optimize,
+    /// It loses its `print`s and `assert`s.
+    Ship,
+    /// It is otherwise unchanged.
+    Rehearse,
+}
+
 struct Copier<'k> {
     source: &'k Verified,
     builder: &'k Builder,
-    simplify: bool,
+    purpose: Purpose,
+    target: Target,
     copies: SecondaryMap<Value, Option<Val<'k>>>,
 }
 
@@ -99,26 +133,27 @@ impl<'k> Copier<'k> {
     }
 
     fn plain(&mut self, inst: &Inst) {
-        let (Verified { kernel, arch }, args) = (self.source, self.copies_of(&inst.args));
+        let args = self.copies_of(&inst.args);
         match inst.results.first() {
             Some(&result) => {
                 let copy = expand::op(
                     self.builder,
-                    *arch,
+                    self.target,
                     inst.op,
                     &inst.imms,
                     &args,
-                    kernel.ty(result),
+                    self.source.kernel.ty(result),
                 );
                 self.copies[result] = Some(copy);
             }
+            None if self.purpose == Purpose::Ship && inst.op.is_debug() => {}
             None => self.builder.effect(inst.op, &inst.imms, &args),
         }
     }
 
     fn nested(&mut self, inst: &'k Inst) {
         let args = self.copies_of(&inst.args);
-        if self.simplify
+        if self.purpose == Purpose::Optimize
             && inst.op == Opcode::If
             && let Some(condition) = fold::constant(args[0])
         {

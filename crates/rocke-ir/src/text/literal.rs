@@ -75,7 +75,8 @@ pub(super) fn text_len(rest: &str) -> Option<usize> {
 }
 
 pub(super) fn parse_text(quoted: &str) -> Option<String> {
-    let (mut text, mut rest) = (String::new(), quoted[1..quoted.len() - 1].chars());
+    let mut text = String::new();
+    let mut rest = quoted[1..quoted.len() - 1].chars();
     while let Some(next) = rest.next() {
         let letter = if next == '\\' { rest.next() } else { None };
         text.push(letter.map_or(Some(next), |letter| {

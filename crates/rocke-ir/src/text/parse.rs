@@ -283,7 +283,8 @@ impl<'a> Parser<'a> {
     }
 
     fn opcode(&mut self) -> Result<Opcode> {
-        let (loc, name) = (self.loc, self.word("an instruction or `}`", Some)?);
+        let loc = self.loc;
+        let name = self.word("an instruction or `}`", Some)?;
         Opcode::from_name(name).ok_or_else(|| {
             let names = Opcode::table()
                 .iter()
@@ -328,7 +329,8 @@ impl<'a> Parser<'a> {
         let mut values = Values::new();
         let mut more = self.token == Token::Name;
         while more {
-            let (loc, name) = (self.loc, self.name()?);
+            let loc = self.loc;
+            let name = self.name()?;
             let value = self.scopes.iter().rev().find_map(|scope| scope.get(name));
             values.push(
                 *value.ok_or_else(|| error_at(loc, format!("`{name:.40}` is not defined here")))?,
@@ -339,7 +341,8 @@ impl<'a> Parser<'a> {
     }
 
     fn declared(&mut self) -> Result<Declared<'a>> {
-        let (loc, name) = (self.loc, self.name()?);
+        let loc = self.loc;
+        let name = self.name()?;
         if !self.eat(":") {
             return Err(self.unexpected(format_args!("`:` and the type of `{name:.40}`")));
         }

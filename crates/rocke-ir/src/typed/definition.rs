@@ -91,14 +91,14 @@ impl BlockShape for [u32; 3] {
 ///
 /// | Written | Inside the kernel | At the launch |
 /// |---|---|---|
-/// | `f32`, `i32` and the other numbers | [`Val`] | The number |
+/// | `f32`, `i32`, `u32` and the other numbers | [`Val`] | The number |
 /// | `&[T]`, `&mut [T]` | [`Slice`] | `&Buffer<T>`, `&mut Buffer<T>` |
 /// | `*const T`, `*mut T` | [`Ptr`] | The same |
 /// | [`Aligned<P>`] | As for `P` | As for `P`, and its address is checked |
 /// | [`MultipleOf<N>`] | `Val<i32>` | An `i32`, which is checked |
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take `{Self}`",
-    note = "it takes i8 to i64, f16, bf16, f32 and f64, and slices of and pointers to them; integers have no sign"
+    note = "it takes i8 to i64, u8 to u64, f16, bf16, f32 and f64, and slices of and pointers to them"
 )]
 pub trait Parameter {
     /// What the kernel's body gets.
@@ -153,7 +153,7 @@ macro_rules! numbers {
         }
     )*};
 }
-numbers!(i8 i16 i32 i64 f16 bf16 f32 f64);
+numbers!(i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64);
 
 macro_rules! memory {
     ($pointer:ty, $slice:ty, $mark:ident, $access:ident) => {
@@ -165,7 +165,7 @@ macro_rules! memory {
                 Ptr::new(k.param(
                     name,
                     ParamKind::Pointer {
-                        elem: T::ELEM,
+                        elem: T::TENSOR_ELEM,
                         access: Access::$access,
                         align,
                     },

@@ -11,21 +11,34 @@ pub enum Dynamic {}
 pub trait Elem: Copy + 'static {
     /// The IR's name for it, unless it is [`Dynamic`].
     const SCALAR: Option<Scalar>;
+    /// Whether it is one of `u8` to `u64`. The IR's integers have no sign, so this picks the ops.
+    const IS_UNSIGNED: bool = false;
     /// What a comparison gives.
     type Bool: Truth;
 }
 
 /// An element type other than [`Dynamic`].
 pub trait Known: Elem<Bool = bool> {
-    /// The IR's name for it.
+    /// The IR's name for it, which is `i32` for `u32` too.
     const ELEM: Scalar;
+    /// The type of a tensor of it, as a pointer parameter declares. Only for `u8` does it differ.
+    const TENSOR_ELEM: Scalar = match Self::ELEM {
+        Scalar::I8 if Self::IS_UNSIGNED => Scalar::U8,
+        elem => elem,
+    };
 }
 
 /// An integer or a float.
 pub trait Number: Elem {}
 
-/// An integer. It has no sign: each op says how it reads it.
+/// An integer, signed or not.
 pub trait Int: Number + Bits {}
+
+/// `i8` or `u8`.
+pub trait Byte: Int {}
+
+/// `f16` or `bf16`.
+pub trait Half: Float {}
 
 /// A float.
 #[diagnostic::on_unimplemented(
@@ -44,9 +57,10 @@ pub trait Truth: Bits {
 }
 
 macro_rules! known {
-    ($($ty:ident $scalar:ident $($class:ident)*;)*) => {$(
+    (unsigned: $is_unsigned:literal; $($ty:ident $scalar:ident $($class:ident)*;)*) => {$(
         impl Elem for $ty {
             const SCALAR: Option<Scalar> = Some(Scalar::$scalar);
+            const IS_UNSIGNED: bool = $is_unsigned;
             type Bool = bool;
         }
 
@@ -59,13 +73,22 @@ macro_rules! known {
 }
 
 known! {
+    unsigned: true;
+    u8 I8 Number Bits Int Byte;
+    u16 I16 Number Bits Int;
+    u32 I32 Number Bits Int;
+    u64 I64 Number Bits Int;
+}
+
+known! {
+    unsigned: false;
     bool Bool Bits;
-    i8 I8 Number Bits Int;
+    i8 I8 Number Bits Int Byte;
     i16 I16 Number Bits Int;
     i32 I32 Number Bits Int;
     i64 I64 Number Bits Int;
-    f16 F16 Number Float;
-    bf16 Bf16 Number Float;
+    f16 F16 Number Float Half;
+    bf16 Bf16 Number Float Half;
     f32 F32 Number Float;
     f64 F64 Number Float;
 }
@@ -85,5 +108,7 @@ impl Truth for Dynamic {
 
 impl Number for Dynamic {}
 impl Int for Dynamic {}
+impl Byte for Dynamic {}
 impl Float for Dynamic {}
+impl Half for Dynamic {}
 impl Bits for Dynamic {}

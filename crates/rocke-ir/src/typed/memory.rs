@@ -1,10 +1,8 @@
-//! Pointers and slices that know their element type, and whether they may be written.
+//! Pointers that know their element type, and whether they may be written.
 
 use std::marker::PhantomData;
 
-use rocke_arch::Scalar;
-
-use super::{Carry, Dynamic, Known};
+use super::{Carry, Dynamic, Known, Slice};
 use crate::address::natural_align;
 use crate::{AtomicOp, Builder, CacheHint, Operand, Ordering, Scope, Type, Val};
 
@@ -30,10 +28,10 @@ impl Mutability for Writable {
     const IS_WRITABLE: bool = true;
 }
 
-/// A position among elements: an `i32`, which is read as unsigned, or an `i64`.
+/// A position among elements: an integer of 32 or 64 bits. An `i32` is read as unsigned.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an index",
-    note = "an index is an `i32` or an `i64`"
+    note = "an index is an `i32`, `u32`, `i64` or `u64`"
 )]
 pub trait Index<'k>: Operand<'k> {
     /// The position as a value.
@@ -45,7 +43,9 @@ pub trait Index<'k>: Operand<'k> {
 
 impl Index<'_> for u32 {}
 impl<'k> Index<'k> for Val<'k, i32> {}
+impl<'k> Index<'k> for Val<'k, u32> {}
 impl<'k> Index<'k> for Val<'k, i64> {}
+impl<'k> Index<'k> for Val<'k, u64> {}
 impl<'k> Index<'k> for Val<'k, Dynamic> {}
 
 /// The address of `T`s, in device memory or in LDS. Nothing checks its indices, except on the emulator.
@@ -155,7 +155,8 @@ impl<'k, T: Known> Ptr<'k, T, Writable> {
         ordering: Ordering,
         scope: Scope,
     ) -> Val<'k, T> {
-        let (expected, new) = (element(self.address, expected), element(self.address, new));
+        let expected = element(self.address, expected);
+        let new = element(self.address, new);
         self.address
             .compare_swap(expected, new, ordering, scope)
             .assume()
@@ -169,77 +170,6 @@ impl<'k, T: Known, A: Copy> Carry<'k> for Ptr<'k, T, A> {
 }
 
 #[track_caller]
-fn element<'k, T: Known>(beside: Val<'k>, value: impl Operand<'k, T>) -> Val<'k> {
+pub(super) fn element<'k, T: Known>(beside: Val<'k>, value: impl Operand<'k, T>) -> Val<'k> {
     value.into_val(beside.builder(), T::ELEM.into()).dynamic()
-}
-
-/// `T`s in device memory, with their number. Outside it loads give zero and stores do nothing, with no branch.
-#[derive(Clone, Copy)]
-pub struct Slice<'k, T, A = ReadOnly> {
-    pub(super) start: Ptr<'k, T, A>,
-    pub(super) len: Val<'k, i32>,
-}
-
-impl<'k, T: Known, A: Copy> Slice<'k, T, A> {
-    /// The most elements in a slice: they are counted in an `i32`, and their bytes in 32 bits. Pointers reach further.
-    pub const MAX_LEN: u32 = (u32::MAX - 15)
-        / if T::ELEM.bytes() > 1 {
-            T::ELEM.bytes()
-        } else {
-            2
-        };
-
-    /// How many elements there are.
-    pub fn len(self) -> Val<'k, i32> {
-        self.len
-    }
-
-    /// The address of the first.
-    pub fn as_ptr(self) -> Ptr<'k, T, A> {
-        self.start
-    }
-
-    /// The same elements, which are touched once and so are not worth caching.
-    pub fn streaming(self) -> Self {
-        Slice {
-            start: self.start.streaming(),
-            ..self
-        }
-    }
-
-    /// Reads the element at `index`, or gives zero if there is none.
-    #[track_caller]
-    pub fn load(self, index: impl Index<'k>) -> Val<'k, T> {
-        let (buffer, offset) = self.place(index);
-        buffer
-            .buffer_load_with(offset, T::ELEM.into(), T::ELEM.bytes(), self.start.hint)
-            .assume()
-    }
-
-    /// An index is first held to the length, so that its bytes cannot wrap round into the slice.
-    #[track_caller]
-    fn place(self, index: impl Index<'k>) -> (Val<'k>, Val<'k>) {
-        let index = index.value(self.len.builder());
-        let index = index.umin(self.len.to(index.ty().elem())).to(Scalar::I32);
-        (
-            self.start.address.buffer(self.len * T::ELEM.bytes()),
-            index * T::ELEM.bytes(),
-        )
-    }
-}
-
-impl<'k, T: Known> Slice<'k, T, Writable> {
-    /// Writes the element at `index`, if there is one.
-    #[track_caller]
-    pub fn store(self, index: impl Index<'k>, value: impl Operand<'k, T>) {
-        let ((buffer, offset), value) = (self.place(index), element(self.start.address, value));
-        let message = || {
-            format!(
-                "a slice takes one element at a time, not {}: use `as_ptr()`",
-                value.ty()
-            )
-        };
-        value.builder().require(value.ty().count() == 1, message);
-        buffer.buffer_store_with(offset, value, T::ELEM.bytes(), self.start.hint);
-    }
 }

@@ -50,14 +50,18 @@
 //! ```
 
 mod carry;
+mod debug;
 mod definition;
 mod elem;
 mod memory;
+mod slice;
 mod thread;
 
 pub use carry::Carry;
+pub use debug::Printable;
 pub use definition::{Aligned, BlockShape, Definition, MultipleOf, Parameter, Parameters};
-pub use elem::{Bits, Dynamic, Elem, Float, Int, Known, Number, Truth};
+pub use elem::{Bits, Byte, Dynamic, Elem, Float, Half, Int, Known, Number, Truth};
 pub use half::{bf16, f16};
-pub use memory::{Index, Mutability, Ptr, ReadOnly, Slice, Writable};
+pub use memory::{Index, Mutability, Ptr, ReadOnly, Writable};
+pub use slice::Slice;
 pub use thread::Thread;

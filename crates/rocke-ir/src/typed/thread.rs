@@ -121,13 +121,16 @@ impl Thread {
         let carried = self.infer_layouts(carried, |carried| body(second(), carried));
         let round = |index: Val<'k>, values: &[_]| {
             flatten_like(
-                body(index.assume(), carried.clone().refill(values)),
+                body(
+                    flip_if_unsigned(index.assume()),
+                    carried.clone().refill(values),
+                ),
                 &carried,
             )
         };
         let last = self.0.for_range(
-            start.dynamic(),
-            end.dynamic(),
+            flip_if_unsigned(start).dynamic(),
+            flip_if_unsigned(end).dynamic(),
             step,
             &carried.flatten(),
             round,
@@ -162,6 +165,17 @@ impl Thread {
             carried.conform(&self.sketch(|| round(carried.clone())));
         }
         laid_out(carried)
+    }
+}
+
+/// The IR's loops compare signed numbers. Flipping the top bit puts unsigned ones in that order,
+/// and commutes with adding a step.
+#[track_caller]
+fn flip_if_unsigned<I: Int>(counter: Val<'_, I>) -> Val<'_, I> {
+    if I::IS_UNSIGNED {
+        counter ^ (1u64 << (counter.ty().elem().bits() - 1))
+    } else {
+        counter
     }
 }
 

@@ -159,7 +159,8 @@ impl<'a> Verifier<'a> {
     }
 
     fn signature(&mut self) {
-        let (signature, arch) = (&self.kernel.signature, self.arch);
+        let signature = &self.kernel.signature;
+        let arch = self.arch;
         for name in [&signature.name]
             .into_iter()
             .chain(signature.params.iter().map(|param| &param.name))
@@ -227,7 +228,8 @@ impl<'a> Verifier<'a> {
             )
         });
 
-        let (block, most) = (signature.block, arch.max_block_threads());
+        let block = signature.block;
+        let most = arch.max_block_threads();
         let threads = block
             .iter()
             .fold(1u32, |product, &size| product.saturating_mul(size));
@@ -243,7 +245,9 @@ impl<'a> Verifier<'a> {
     }
 
     fn lds(&mut self) {
-        let (needed, limit, arch) = (self.kernel.lds_bytes(), self.arch.lds_bytes(), self.arch);
+        let arch = self.arch;
+        let needed = self.kernel.lds_bytes();
+        let limit = arch.lds_bytes();
         let largest = self
             .kernel
             .walk()
@@ -301,7 +305,8 @@ impl<'a> Verifier<'a> {
     }
 
     fn inst(&mut self, inst: &'a Inst) {
-        let (info, arch) = (inst.op.info(), self.arch);
+        let info = inst.op.info();
+        let arch = self.arch;
         self.uses(&inst.args, Some(inst));
         let is_offered = info.caps.is_empty() || arch.caps().intersects(info.caps);
         self.require(is_offered, Some(inst), || {
@@ -365,7 +370,8 @@ impl<'a> Verifier<'a> {
     }
 
     fn immediates(&mut self, inst: &'a Inst) -> bool {
-        let (name, kinds) = (inst.op.info().name, inst.op.info().imms);
+        let name = inst.op.info().name;
+        let kinds = inst.op.info().imms;
         let before = self.found.len();
         self.require(kinds.len() == inst.imms.len(), Some(inst), || {
             format!(

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use rocke_arch::{Arch, Caps, Scalar, Vendor};
 use smallvec::SmallVec;
 
+use crate::debug::message_of;
 use crate::{AsmTemplate, AtomicOp, Inst, Kernel, Opcode, Ordering, Rule, Space, Type, Value};
 
 type Types = SmallVec<[Type; 4]>;
@@ -22,7 +23,8 @@ pub(super) fn check(
             .map(|&value| kernel.ty(value))
             .collect::<Types>()
     };
-    let (args, results) = (types(&inst.args), types(&inst.results));
+    let args = types(&inst.args);
+    let results = types(&inst.results);
     let regions: Vec<_> = inst
         .regions
         .iter()
@@ -59,6 +61,7 @@ pub(super) fn check(
             Err(format!("`asm` is AMD assembly, which {arch} does not run"))
         }
         Opcode::Asm => AsmTemplate::of(kernel, inst).map(drop),
+        Opcode::Print | Opcode::Assert => message_of(kernel, inst).map(drop),
         Opcode::DirectCopy if arch.has(Caps::DIRECT_TO_LDS) => direct_copy(arch, inst.imms[0]),
         Opcode::ShuffleXor if inst.imms[0] >= arch.wave_size().into() => Err(format!(
             "the mask {} reaches past a wave of {arch}, which has {} lanes",
@@ -166,6 +169,13 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
         }
         (Rule::MathUnary, &[a], &[out]) => math(a) && a == out,
         (Rule::MathBinary, &[a, b], &[out]) => math(a) && a == b && a == out,
+        (Rule::Words, [Type::I32, Type::I32, Type::I32], [Type::I32]) => true,
+        (Rule::Dot2, &[a @ Data(Scalar::F16 | Scalar::Bf16, 2), b, Type::F32], [Type::F32]) => {
+            a == b
+        }
+        (Rule::Print, values, []) | (Rule::Assert, [Type::BOOL, values @ ..], []) => {
+            values.iter().all(|&ty| number(ty))
+        }
         (Rule::Select, &[Data(Scalar::Bool, len), a, b], &[out]) => {
             a == b && a == out && (len == 1 || len == a.count())
         }

@@ -8,6 +8,7 @@ mod copies;
 mod lanes;
 mod lines;
 mod memory;
+mod packed;
 mod syntax;
 mod waits;
 mod writer;
@@ -45,8 +46,9 @@ const FIRST_SCOPE_NODE: u32 = 6;
 const FIRST_FREE_NODE: u32 = FIRST_SCOPE_NODE + 5;
 
 fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
-    let verified = verified.expanded();
-    let (kernel, arch) = (verified.kernel(), verified.arch());
+    let arch = verified.arch();
+    let verified = verified.expanded_without(packed::unreachable_caps(arch, flavor));
+    let kernel = verified.kernel();
     let copies = Copies::of(kernel);
     let guards_barriers = flavor.predates_llvm22()
         && kernel.walk().any(|inst| inst.op == Opcode::Barrier)
@@ -284,6 +286,10 @@ impl Lowerer<'_> {
             FastRsqrt => arithmetic::each_element(out, "amdgcn.rsq", args[0]),
             FastExp2 => arithmetic::each_element(out, "amdgcn.exp2", args[0]),
 
+            PermuteBytes => packed::permute_bytes(out, args),
+            Dot4 => packed::dot4(out, [inst.keyword(0), inst.keyword(1)], args),
+            Dot2 => packed::dot2(out, args),
+
             Select => out.select(args[0], args[1], args[2]),
             Convert | ConvertUnsigned => {
                 let from = self.kernel.ty(inst.args[0]).elem();
@@ -324,6 +330,7 @@ impl Lowerer<'_> {
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
                 unreachable!("expanded")
             }
+            Print | Assert => unreachable!("dropped"),
             AsyncCopy | MatrixLoad | ClusterBarrier | ClusterStore | Mistake => {
                 unreachable!("verified to be absent")
             }
@@ -335,7 +342,8 @@ impl Lowerer<'_> {
     }
 
     fn statement(&mut self, inst: &Inst, args: &[Operand]) {
-        let (out, imm) = (&mut self.out, |index: usize| i32_const(inst.imms[index]));
+        let out = &mut self.out;
+        let imm = |index: usize| i32_const(inst.imms[index]);
         match inst.op {
             Opcode::Store => memory::store(out, inst, args[0], args[1]),
             Opcode::BufferStore => memory::buffer_store(out, self.arch, inst, args),

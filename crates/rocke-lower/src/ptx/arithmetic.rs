@@ -1,7 +1,7 @@
 //! Elementwise ops. Narrow integers are extended to 32 bits, and f16 is computed two elements at a time.
 
 use rocke_arch::Scalar;
-use rocke_ir::{FloatCond, IntCond, Opcode, Type};
+use rocke_ir::{FloatCond, IntCond, Opcode, Signedness, Type};
 
 use super::values::Held;
 use super::writer::{Class, Reg, Writer, emit, list};
@@ -49,7 +49,8 @@ fn each_register(
 }
 
 pub(super) fn integer(out: &mut Writer, op: Opcode, args: &[Held]) -> Held {
-    let (ty, width) = (args[0].ty, width(&args[0]));
+    let ty = args[0].ty;
+    let width = width(&args[0]);
     let narrow_product = (op == Opcode::MulHi)
         .then_some(ty.elem().bits())
         .filter(|&bits| bits < width);
@@ -91,7 +92,8 @@ pub(super) fn shift(out: &mut Writer, op: Opcode, value: &Held, amount: &Held) -
         Opcode::Lshr => "shr.u",
         _ => "shr.s",
     };
-    let (width, mask) = (width(value), value.ty.elem().bits() - 1);
+    let width = width(value);
+    let mask = value.ty.elem().bits() - 1;
     each_element(
         out,
         &[value, amount],
@@ -110,7 +112,8 @@ pub(super) fn shift(out: &mut Writer, op: Opcode, value: &Held, amount: &Held) -
 }
 
 pub(super) fn bitwise(out: &mut Writer, op: Opcode, args: &[Held]) -> Held {
-    let (name, class) = (op.info().name, args[0].reg().class);
+    let name = op.info().name;
+    let class = args[0].reg().class;
     each_register(
         out,
         &[&args[0], &args[1]],
@@ -119,7 +122,8 @@ pub(super) fn bitwise(out: &mut Writer, op: Opcode, args: &[Held]) -> Held {
 }
 
 pub(super) fn count_bits(out: &mut Writer, op: Opcode, value: &Held) -> Held {
-    let (name, width) = (if op == Opcode::Clz { "clz" } else { "popc" }, width(value));
+    let name = if op == Opcode::Clz { "clz" } else { "popc" };
+    let width = width(value);
     let padding = if op == Opcode::Clz {
         width - value.ty.elem().bits()
     } else {
@@ -133,6 +137,29 @@ pub(super) fn count_bits(out: &mut Writer, op: Opcode, value: &Held) -> Held {
             _ => emit!(out, Class::B32 => "sub.s32", "{count}, {padding}"),
         }
     })
+}
+
+/// `prmt` wants its four selectors as nibbles, where ours are bytes. The driver folds the
+/// conversion of a constant.
+pub(super) fn permute_bytes(out: &mut Writer, args: &[Held]) -> Held {
+    let [low, high, selector] = [0, 1, 2].map(|index| args[index].reg());
+    let bytes = emit!(out, Class::B32 => "and.b32", "{selector}, 0x07070707");
+    let shifted = emit!(out, Class::B32 => "shr.u32", "{bytes}, 4");
+    // Bytes 0 and 2 now hold two selectors each.
+    let pairs = emit!(out, Class::B32 => "or.b32", "{bytes}, {shifted}");
+    let nibbles = emit!(out, Class::B32 => "prmt.b32", "{pairs}, 0, 0x4420");
+    let picked = emit!(out, Class::B32 => "prmt.b32", "{low}, {high}, {nibbles}");
+    Held::of(Type::I32, [picked])
+}
+
+pub(super) fn dot4(out: &mut Writer, signs: [Signedness; 2], args: &[Held]) -> Held {
+    let [a_type, b_type] = signs.map(|sign| match sign {
+        Signedness::Signed => "s32",
+        Signedness::Unsigned => "u32",
+    });
+    let [a, b, c] = [0, 1, 2].map(|index| args[index].reg());
+    let sum = emit!(out, Class::B32 => "dp4a.{a_type}.{b_type}", "{a}, {b}, {c}");
+    Held::of(Type::I32, [sum])
 }
 
 pub(super) fn compare_integers(out: &mut Writer, condition: IntCond, args: &[Held]) -> Held {
@@ -159,7 +186,8 @@ pub(super) fn compare_floats(out: &mut Writer, condition: FloatCond, args: &[Hel
 }
 
 fn compare(out: &mut Writer, test: &str, args: &[Held]) -> Held {
-    let (width, ty) = (width(&args[0]), args[0].ty.with_elem(Scalar::Bool));
+    let width = width(&args[0]);
+    let ty = args[0].ty.with_elem(Scalar::Bool);
     each_element(
         out,
         &[&args[0], &args[1]],
@@ -171,7 +199,8 @@ fn compare(out: &mut Writer, test: &str, args: &[Held]) -> Held {
 
 /// An explicit `.rn` also keeps the driver from fusing a product into a sum.
 pub(super) fn float(out: &mut Writer, op: Opcode, args: &[Held]) -> Held {
-    let (elem, mut args) = (args[0].ty.elem(), args.iter().collect::<Vec<_>>());
+    let elem = args[0].ty.elem();
+    let mut args: Vec<_> = args.iter().collect();
     let name = match op {
         Opcode::Fadd => "add.rn",
         Opcode::Fsub => "sub.rn",

@@ -26,7 +26,8 @@ use self::writer::{Class, Writer, emit, list};
 /// If the kernel was not verified for an NVIDIA architecture.
 pub fn ptx(kernel: &Verified) -> String {
     let verified = kernel.expanded();
-    let (kernel, arch) = (verified.kernel(), verified.arch());
+    let kernel = verified.kernel();
+    let arch = verified.arch();
     assert_eq!(
         arch.vendor(),
         Vendor::Nvidia,
@@ -50,7 +51,9 @@ pub fn ptx(kernel: &Verified) -> String {
         .zip(&signature.params)
         .enumerate()
     {
-        let (ty, bits, out) = (kernel.ty(value), 8 * param.kind.bytes(), &mut lowerer.out);
+        let ty = kernel.ty(value);
+        let bits = 8 * param.kind.bytes();
+        let out = &mut lowerer.out;
         params.push(format!("\n  .param .u{bits} $p{index}"));
         let mut reg = emit!(out, Class::of(ty.elem()) => "ld.param.u{bits}", "[$p{index}]");
         if matches!(param.kind, ParamKind::Pointer { .. }) {
@@ -128,7 +131,9 @@ impl Lowerer<'_> {
     fn expression(&mut self, inst: &Inst, args: &[Held]) -> Held {
         use Opcode::*;
 
-        let (ty, out, active) = (self.kernel.ty(inst.results[0]), &mut self.out, self.active);
+        let ty = self.kernel.ty(inst.results[0]);
+        let out = &mut self.out;
+        let active = self.active;
         let mut index = |name| {
             let axis = inst.keyword::<Axis>(0).name();
             Held::of(ty, [emit!(out, Class::B32 => "mov.u32", "%{name}.{axis}")])
@@ -151,6 +156,9 @@ impl Lowerer<'_> {
             | FminNum | FmaxNum | Floor | Ceil | Trunc | Round | FastRecip | FastRsqrt
             | FastExp2 => arithmetic::float(out, inst.op, args),
             Fcmp => arithmetic::compare_floats(out, inst.keyword(0), args),
+
+            PermuteBytes => arithmetic::permute_bytes(out, args),
+            Dot4 => arithmetic::dot4(out, [inst.keyword(0), inst.keyword(1)], args),
 
             Select => arithmetic::select(out, &args[0], &args[1], &args[2]),
             Convert | ConvertUnsigned => convert::convert(out, &args[0], ty, inst.op == Convert),
@@ -187,9 +195,11 @@ impl Lowerer<'_> {
             }
             MatrixLoad => lanes::matrix_load(out, &args[0], inst.imms[0] == 1, ty),
 
-            Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow => {
+            Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow
+            | Dot2 => {
                 unreachable!("expanded")
             }
+            Print | Assert => unreachable!("dropped"),
             DirectCopy | TransposedLoad | ScheduleBarrier | ScheduleGroup | SetPriority
             | WaitCount | Asm | Mistake => unreachable!("verified to be absent"),
             Store | BufferStore | ClusterStore | ClusterBarrier | AsyncCopy | AsyncCommit

@@ -88,6 +88,14 @@ impl<T: Element> Buffer<T> {
     }
 }
 
+/// A number's sign is no part of a signature, so this fills an `i8` parameter.
+impl From<u8> for Arg<'_> {
+    #[inline]
+    fn from(value: u8) -> Self {
+        Self::scalar(Scalar::I8, value.into())
+    }
+}
+
 impl From<bool> for Arg<'_> {
     fn from(value: bool) -> Self {
         Self::scalar(Scalar::Bool, value.into())

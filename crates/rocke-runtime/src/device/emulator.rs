@@ -3,12 +3,15 @@
 //! A forked child can go on using it, so whatever takes one of its locks holds off forks meanwhile.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Duration;
 
 use rocke_arch::{Assertion, Occupancy, Target, Vendor};
-use rocke_emu::{Counters, Kernel, Launch, LaunchError, Memory, Options, Rehearsal};
+use rocke_emu::{
+    Counters, Kernel, Launch, LaunchError, Memory, Options, Printout, Rehearsal, Rehearsed,
+};
 use rocke_object::CodeObject;
 
 use super::backend::{Address, Backend, Command, Handle, NULL_STREAM, Resource, Shape};
@@ -25,9 +28,12 @@ pub struct Emulator {
     memory: Memory,
     options: Mutex<Options>,
     profiles: Mutex<Vec<Profile>>,
+    print_handler: Mutex<PrintHandler>,
     modules: Mutex<HashMap<Handle, CodeObject>>,
     functions: Mutex<HashMap<Handle, Arc<Decoded>>>,
 }
+
+type PrintHandler = Arc<dyn Fn(Printout) + Send + Sync>;
 
 struct Decoded {
     module: Handle,
@@ -79,10 +85,16 @@ pub(super) fn open(target: Target) -> Result<Device> {
             memory: Memory::new(),
             options: Mutex::default(),
             profiles: Mutex::default(),
+            print_handler: Mutex::new(Arc::new(print_to_stderr)),
             modules: Mutex::default(),
             functions: Mutex::default(),
         },
     })))
+}
+
+fn print_to_stderr(printout: Printout) {
+    // A closed standard error is no reason to fail a launch.
+    _ = std::io::stderr().write_all(printout.to_string().as_bytes());
 }
 
 impl Emulator {
@@ -103,8 +115,23 @@ impl Emulator {
         holding_off_forks(|| std::mem::take(&mut *lock(&self.profiles)))
     }
 
-    /// Makes each checked launch of `function` start with a [`Rehearsal`] of the kernel of that name in `object`.
-    /// A function keeps the first one that it is given.
+    /// Gives what each later launch prints to `handler`, on the launching thread and before the
+    /// launch returns. Until then it goes to standard error.
+    pub fn set_print_handler(&self, handler: impl Fn(Printout) + Send + Sync + 'static) {
+        let handler: PrintHandler = Arc::new(handler);
+        let _old =
+            holding_off_forks(|| std::mem::replace(&mut *lock(&self.print_handler), handler));
+    }
+
+    /// Sends what each later launch prints to a channel, in place of standard error.
+    pub fn capture_prints(&self) -> mpsc::Receiver<Printout> {
+        let (sender, receiver) = mpsc::channel();
+        self.set_print_handler(move |printout| _ = sender.send(printout));
+        receiver
+    }
+
+    /// Makes each launch of `function` start with a [`Rehearsal`] of the kernel of that name in
+    /// `object`. A function keeps the first one that it is given.
     pub fn rehearse(
         &self,
         function: &Function,
@@ -141,9 +168,15 @@ impl Emulator {
             dynamic_lds,
             arguments,
         };
-        if let Some(rehearsal) = decoded.rehearsal.get().filter(|_| options.checks) {
-            rehearsal.run(&self.memory, &launch, &options)?;
+        let rehearsed = match decoded.rehearsal.get() {
+            Some(rehearsal) => rehearsal.run(&self.memory, &launch, &options),
+            None => Rehearsed::default(),
+        };
+        if let Some(printout) = rehearsed.printout {
+            let handler = lock(&self.print_handler).clone();
+            handler(printout);
         }
+        rehearsed.failure.map_or(Ok(()), Err)?;
         let counters = decoded
             .kernel
             .launch(&self.memory, &launch, &options)
@@ -151,6 +184,7 @@ impl Emulator {
                 LaunchError::Invalid { kernel, reason } => DeviceError::Launch { kernel, reason },
                 LaunchError::Fault(fault) => fault.into(),
             })?;
+        rehearsed.interruption.map_or(Ok(()), Err)?;
         if options.profile {
             let occupancy = decoded
                 .kernel
