@@ -21,8 +21,8 @@ pub struct Case {
     settings: &'static str,
     /// The settings that make it a problem of a real size.
     real: &'static str,
-    /// Dispatch is told of a GPU that is this many times smaller, so that it chooses the real problem's kernel. A GEMM
-    /// is told the tile instead.
+    /// Dispatch is told of a GPU that is this many times smaller, so that it chooses the real
+    /// problem's kernel. A GEMM is told the tile as well.
     shrunk: u32,
     /// The width of the inputs' range.
     pub spread: f64,
@@ -130,6 +130,7 @@ pub const CASES: &[Case] = &[
         )
     },
     Case {
+        shrunk: 256,
         grid: |tile| [256 / tile[0] * (256 / tile[1]), 1],
         numbers: GEMM_SIZES,
         ..case(
@@ -140,6 +141,7 @@ pub const CASES: &[Case] = &[
         )
     },
     Case {
+        shrunk: 256,
         slack: 1e-3,
         grid: |tile| [256 / tile[0] * (256 / tile[1]), 1],
         numbers: GEMM_SIZES,
@@ -188,6 +190,7 @@ pub const CASES: &[Case] = &[
         )
     },
     Case {
+        shrunk: 256,
         slack: 1e-3,
         grid: |tile| [128 / tile[1], 1000 / tile[0] + 8],
         numbers: &[Int(128), Int(4096)],

@@ -64,10 +64,10 @@ typedef struct rocke_device rocke_device;
 // Compiles kernels, each once. It holds the cache and the compile workers.
 typedef struct rocke_engine rocke_engine;
 
-// A family's problem, or a graph at some sizes, ready to launch on one device.
+// A graph at some sizes, such as a family's, ready to launch on one device.
 typedef struct rocke_executable rocke_executable;
 
-// Something to compile: a graph at some sizes, a family's problem, or one kernel.
+// Something to compile: a graph at some sizes, such as a family's, or one kernel.
 typedef struct rocke_source rocke_source;
 
 // A queue of work on one device, with the scratch memory of its launches. Keep it for as long as the queue is used.
@@ -206,7 +206,7 @@ typedef void (*rocke_warning_handler)(const char *message, void *context);
 extern "C" {
 #endif // __cplusplus
 
-// Compiles a graph or a family's problem for a target, such as "gfx942". `options` may be null.
+// Compiles a graph for a target, such as "gfx942". `options` may be null.
 //
 // It opens no device, and does not load HIP.
 enum rocke_status rocke_describe(const struct rocke_engine *engine,
@@ -293,7 +293,7 @@ enum rocke_status rocke_bundle(const struct rocke_engine *engine,
                                bool general,
                                const char *folder);
 
-// Compiles a graph or a family's problem for a device, and loads it there.
+// Compiles a graph for a device, and loads it there.
 enum rocke_status rocke_load(const struct rocke_engine *engine,
                              const struct rocke_source *source,
                              const struct rocke_device *device,
@@ -339,7 +339,7 @@ enum rocke_status rocke_source_read(const char *path,
                                     size_t size_count,
                                     struct rocke_source **out);
 
-// Makes a problem of the family `name`, such as "gemm", from settings such as "m=64". `rocke kernels` lists them.
+// Makes the graph of the family `name`, such as "gemm", from settings such as "m=64". `rocke kernels` lists them.
 enum rocke_status rocke_source_family(const char *name,
                                       const char *const *settings,
                                       size_t setting_count,

@@ -105,7 +105,7 @@ pub struct rocke_argument {
     pub value: u64,
 }
 
-/// Compiles a graph or a family's problem for a target, such as "gfx942". `options` may be null.
+/// Compiles a graph for a target, such as "gfx942". `options` may be null.
 ///
 /// It opens no device, and does not load HIP.
 #[unsafe(no_mangle)]

@@ -12,7 +12,7 @@ use crate::{
     rocke_status, rocke_stream,
 };
 
-/// A family's problem, or a graph at some sizes, ready to launch on one device.
+/// A graph at some sizes, such as a family's, ready to launch on one device.
 pub struct rocke_executable {
     executable: Arc<Executable>,
     /// A graph's, which has the kernels that its other sizes share.
@@ -49,7 +49,7 @@ impl rocke_executable {
     }
 }
 
-/// Compiles a graph or a family's problem for a device, and loads it there.
+/// Compiles a graph for a device, and loads it there.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocke_load(
     engine: *const rocke_engine,
@@ -91,7 +91,7 @@ pub unsafe extern "C" fn rocke_executable_resize(
         create(out, || {
             let program = handle(executable, "executable")?.program.clone();
             let program = program.ok_or_else(|| {
-                invalid("only a graph has named sizes; load a family's problem anew")
+                invalid("a family's sizes are its settings; make another source and load that")
             })?;
             rocke_executable::of_graph(program, &named_sizes(sizes, size_count)?)
         })

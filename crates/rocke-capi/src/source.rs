@@ -1,4 +1,4 @@
-//! Graphs and families' problems, before they are compiled.
+//! Graphs and kernels, before they are compiled.
 
 use std::ffi::{CString, c_char};
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ use crate::boundary::{self, Handle, Kind, array, create, free, texts};
 use crate::rocke_status;
 use crate::status::{Result, invalid};
 
-/// Something to compile: a graph at some sizes, a family's problem, or one kernel.
+/// Something to compile: a graph at some sizes, such as a family's, or one kernel.
 pub struct rocke_source(pub(crate) Source);
 
 impl Handle for rocke_source {
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn rocke_source_read(
     }
 }
 
-/// Makes a problem of the family `name`, such as "gemm", from settings such as "m=64". `rocke kernels` lists them.
+/// Makes the graph of the family `name`, such as "gemm", from settings such as "m=64". `rocke kernels` lists them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rocke_source_family(
     name: *const c_char,

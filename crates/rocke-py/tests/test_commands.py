@@ -22,6 +22,12 @@ def test_run_takes_a_file_and_arrays(tmp_path, device):
     assert outputs["y"].tolist() == [[0.25] * 4] * 2
 
 
+def test_run_takes_a_family(device):
+    family = rocke.Family("gemm", m=9, n=16, k=24, batch=2, grouped=True)
+    assert rocke.run(family, device=device, random=True, check=True)["out"].shape == (9, 16)
+    assert list(rocke.Graph(str(family)).inputs) == list(family.inputs) == ["a", "b", "group_ends"]
+
+
 def test_a_graph_describes_itself(ffn):
     graph = pickle.loads(pickle.dumps(rocke.Graph(ffn)))
     assert (graph.name, graph.sizes, graph.outputs) == ("ffn", ["M"], {"y": ("f16", ("M", 512))})

@@ -758,10 +758,13 @@ fn the_librarys_kernels_pass_their_rehearsals() -> Result<(), Error> {
             ("softmax", "rows=3 cols=5000"),
             ("top_k", "rows=2 cols=3000 k=5"),
         ] {
-            let problem = rocke::kernels::Family::named(family)
-                .unwrap()
-                .problem(settings.split(' '))?;
-            let mut dispatch = problem.dispatch(device.arch().into())?;
+            // Each of these graphs is one operator.
+            let graph = rocke::SizedGraph::family(family, settings.split(' '))?;
+            let mut dispatch = rocke::kernels::Dispatch::default();
+            graph.schedule.plan_with(&graph.sizes, |operator| {
+                dispatch = operator.dispatch(device.arch().into())?;
+                Ok(dispatch.clone())
+            })?;
             for launch in &mut dispatch.launches {
                 launch.spec =
                     rocke::kernels::Spec::authored(device.arch(), launch.spec.build().into())?;

@@ -59,7 +59,8 @@ fn weights_of_the_wrong_shape_are_named() {
         return quantized_matmul(x, w, s, z, format=\"gptq4\")\n}";
     let error = Graph::parse(text).unwrap_err().to_string();
     assert!(
-        error.contains("`scales` and those for K = 128 and N = 64 must agree, but are 2 and 1"),
+        error.contains("axis 0 of `scales`")
+            && error.contains("are 2 and 1, for K = 128 and N = 64"),
         "{error}"
     );
 }

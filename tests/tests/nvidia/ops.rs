@@ -1,6 +1,6 @@
 //! Every op, in every type that the verifier lets through.
 
-use rocke::kernels::Family;
+use rocke::SizedGraph;
 use rocke_arch::{Access, Arch, ParamKind, Scalar};
 use rocke_ir::{Axis, Builder, ImmKind, OpInfo, Opcode, Rule, Space, Type, Val, Verified, verify};
 use rocke_lower::ptx;
@@ -226,11 +226,8 @@ fn library_kernels_assemble_without_spills() {
         ("softmax", "cols=128256"),
         ("softmax", "rows=2 cols=1000001"),
     ] {
-        let problem = Family::named(family)
-            .unwrap()
-            .problem(settings.split(' '))
-            .unwrap();
-        for launch in problem.dispatch(hopper().into()).unwrap().launches {
+        let graph = SizedGraph::family(family, settings.split(' ')).unwrap();
+        for launch in graph.plan(hopper().into(), false).unwrap().steps {
             let report = assemble(&ptx(&verify(launch.spec.build(), hopper())
                 .unwrap()
                 .optimize()));

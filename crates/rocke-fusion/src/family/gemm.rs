@@ -335,7 +335,7 @@ fn quantized(settings: &Settings<'_>, storage: &Storage) -> Result<Product> {
     })
 }
 
-/// A tile that is named has all of K to itself, so that its kernel depends on no size.
+/// A tile that is named has all of K to itself: there is no split-K.
 fn tuning(settings: &Settings<'_>) -> Result<Tuning> {
     let waves: u32 = settings.get("waves")?;
     if settings.text("tile") == "auto" {

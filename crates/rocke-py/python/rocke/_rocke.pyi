@@ -87,7 +87,7 @@ class Graph:
 
 @final
 class Family:
-    """A problem for one of the library's kernel families."""
+    """A graph from one of the library's templates."""
 
     def __new__(cls, name: str, /, **settings: str | float | bool) -> Family: ...
     @property
@@ -99,7 +99,7 @@ class Family:
 
 @final
 class Program:
-    """A graph or a family's problem on a device."""
+    """A graph or a family on a device."""
 
     def __new__(
         cls,
@@ -132,7 +132,7 @@ class Code:
     def __bytes__(self) -> bytes: ...
 
 def run(
-    graph: Graph | _Path,
+    graph: Graph | Family | _Path,
     inputs: dict[str, Any] | None = None,
     *,
     device: Device | str | None = None,
