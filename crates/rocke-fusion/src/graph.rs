@@ -200,6 +200,14 @@ impl Graph {
             .map(|(index, node)| (NodeId(index as u32), node))
     }
 
+    /// The nodes that have a use, given the [`use_counts`](Self::use_counts).
+    pub(crate) fn live_nodes(
+        &self,
+        uses: &[u32],
+    ) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
+        self.iter().filter(|(id, _)| uses[id.index()] > 0)
+    }
+
     /// How often each node is an output or an operand of a node that an output needs.
     pub(crate) fn use_counts(&self) -> Vec<u32> {
         let mut uses = vec![0; self.nodes.len()];

@@ -27,7 +27,7 @@ impl Graph {
     ) -> Result<Vec<Expected>, BindError> {
         self.evaluate(
             None,
-            &self.held_types(&self.use_counts()),
+            &self.storage_types(&self.use_counts()),
             sizes,
             inputs,
             &[],
@@ -57,7 +57,7 @@ impl Graph {
     ) -> Result<Vec<Expected>, BindError> {
         self.evaluate(
             Some(arch),
-            &self.held_types(&self.use_counts()),
+            &self.storage_types(&self.use_counts()),
             sizes,
             inputs,
             outputs,
@@ -196,7 +196,7 @@ impl Schedule {
         outputs: &[HostTensor],
     ) -> Result<Vec<Expected>, BindError> {
         self.graph
-            .evaluate(Some(arch), &self.held_types(), sizes, inputs, outputs)
+            .evaluate(Some(arch), &self.storage_types(), sizes, inputs, outputs)
     }
 }
 

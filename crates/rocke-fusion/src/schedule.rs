@@ -1,19 +1,25 @@
-//! Dividing a graph into regions, each of which one kernel family computes.
+//! Dividing a graph into regions, each of which is one fused kernel.
 //!
-//! First [`precision`] settles where values are rounded. As [`walk`] meets each operation, [`decompose`] rewrites it in a
-//! few primitives, and [`fuse`] places those. Then [`siblings`] puts independent regions side by side. All of it is done
-//! on symbolic sizes, so one schedule serves every binding.
+//! All of it is done on symbolic sizes, so one schedule serves every binding. The passes are:
+//!
+//! | Pass | Does |
+//! |---|---|
+//! | [`precision`] | Settles where values are rounded, and where fast math is allowed |
+//! | [`attention`] | Matches attention that is written out |
+//! | [`lower`] | Visits each node once, and drives the next three |
+//! | [`mod@concat`] | Sinks a concatenation below the pointwise work on it |
+//! | [`decompose`] | Rewrites an operation as views, pointwise terms, reductions and GEMMs |
+//! | [`fuse`] | Fuses those with their producers, and then removes dead stores |
+//! | [`horizontal`] | Gives independent regions one launch |
 
 mod attention;
 mod concat;
 mod decompose;
 mod fuse;
 mod horizontal;
-mod indices;
 mod lower;
 mod precision;
 mod region;
-mod statistics;
 
 use rocke_arch::Scalar;
 
@@ -68,7 +74,7 @@ pub(crate) struct Buffer {
     pub origin: Option<NodeId>,
 }
 
-/// Whose memory a tensor is in.
+/// Whose memory a buffer is in: the caller's, or the plan's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
     /// One of the graph's inputs.
@@ -110,7 +116,7 @@ pub enum Boundary {
 impl Graph {
     /// Divides the graph into regions, in time that is linear in its size.
     pub fn schedule(&self, fusion: Fusion) -> Schedule {
-        lower::run(&self.with_settled_lengths(), fusion).finish(self)
+        lower::run(&self.with_unit_lengths(), fusion).finish(self)
     }
 }
 

@@ -49,7 +49,7 @@ impl Graph {
     }
 
     /// The same nodes, with 1 for each length that can only be that.
-    pub(crate) fn with_settled_lengths(&self) -> Cow<'_, Self> {
+    pub(crate) fn with_unit_lengths(&self) -> Cow<'_, Self> {
         let ones = &self.slice_lengths.exactly_one;
         if ones.is_empty() {
             return Cow::Borrowed(self);

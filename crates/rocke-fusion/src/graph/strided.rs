@@ -64,7 +64,7 @@ impl Graph {
                 "PyTorch may keep this tensor's axes in another order, as it was computed from a transpose; call `flatten` first",
             )?;
         }
-        let whole = |id| Access::whole(0, self.ty(id).dtype, self.shape(id));
+        let whole = |id| Access::contiguous(0, self.ty(id).dtype, self.shape(id));
         let mut access = whole(base);
         for &view in views
             .iter()

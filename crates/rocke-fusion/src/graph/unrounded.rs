@@ -29,7 +29,7 @@ impl Graph {
     }
 
     /// The type that each node's value is held in: its own, or f32 if only `unrounded` reads it.
-    pub(crate) fn held_types(&self, uses: &[u32]) -> Vec<Scalar> {
+    pub(crate) fn storage_types(&self, uses: &[u32]) -> Vec<Scalar> {
         let mut held: Vec<_> = self.nodes.iter().map(|node| node.ty.dtype).collect();
         for (_, node) in self
             .iter()

@@ -16,23 +16,23 @@ struct Expression<'g> {
 }
 
 impl Graph {
-    /// For each node, the first that is written the same way, and so has the same value.
-    pub(crate) fn originals(&self) -> Vec<NodeId> {
-        let mut originals: Vec<NodeId> = Vec::with_capacity(self.nodes.len());
+    /// For each node, its leader: the first node that is written the same way, and so has the same value.
+    pub(crate) fn value_numbers(&self) -> Vec<NodeId> {
+        let mut leaders: Vec<NodeId> = Vec::with_capacity(self.nodes.len());
         let mut seen = FxHashMap::with_capacity_and_hasher(self.nodes.len(), FxBuildHasher);
         for (id, node) in self.iter() {
             if matches!(node.op, Op::Input | Op::Call(_) | Op::Result(_)) {
-                originals.push(id);
+                leaders.push(id);
                 continue;
             }
             let mut operands: SmallVec<_> =
-                node.args.iter().map(|arg| originals[arg.index()]).collect();
+                node.args.iter().map(|arg| leaders[arg.index()]).collect();
             if matches!(node.op, Op::Binary(BinaryOp::Add | BinaryOp::Mul)) {
                 operands.sort_unstable();
             }
-            originals.push(*seen.entry(Expression { node, operands }).or_insert(id));
+            leaders.push(*seen.entry(Expression { node, operands }).or_insert(id));
         }
-        originals
+        leaders
     }
 }
 

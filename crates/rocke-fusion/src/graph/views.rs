@@ -19,10 +19,7 @@ impl Graph {
         let old = self.shape(node.args[0]);
         let new = &node.ty.shape[..];
         match &node.op {
-            Op::Reshape => Reindex::Reshape {
-                shape: new,
-                repeats: 0,
-            },
+            Op::Reshape => Reindex::reshape(new),
             Op::Contiguous | Op::Expand => {
                 let source = |axis: usize| {
                     let source = (axis + old.len()).checked_sub(new.len())?;
@@ -37,7 +34,7 @@ impl Graph {
                 first: &slice.first,
                 step: slice.step,
             },
-            Op::Strided(steps) => Reindex::Steps(steps),
+            Op::Strided(steps) => Reindex::AsStrided(steps),
             op => unreachable!("`{}` is no view", op.name()),
         }
     }

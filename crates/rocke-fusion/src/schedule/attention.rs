@@ -1,141 +1,103 @@
-//! Attention that is written out: `softmax(mask(scale * (q @ k)), -1) @ v`.
+//! Pattern matching for attention that is written out:
 //!
-//! It becomes one attention kernel if nothing else reads the scores, which then never reach memory.
+//! ```text
+//! S = mask(scale · (Q @ Kᵀ))        P = softmax(S, −1)        O = P @ V
+//! ```
+//!
+//! It becomes one flash attention kernel if nothing else reads `S` or `P`, which then never reach
+//! memory. The match starts at the PV product and runs back to the QK product.
 
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, Term, UnaryOp};
 
-use super::fuse::{Fuser, Lazy, Slot};
+use super::fuse::{CallResult, Fuser, Lazy};
 use crate::graph::{Graph, NodeId, Op};
+use crate::ops::written_attention;
 use crate::size::Size;
 use crate::tensor::TensorType;
 use crate::tensor::access::Reindex;
 
-/// The most steps between a product and the softmax.
-const MOST_STEPS: usize = 8;
+/// The kernel's tensors are `[batch, heads, tokens, head size]`.
+const RANK: usize = 4;
+/// The head sizes that the kernel takes.
+const HEAD_SIZES: RangeInclusive<i64> = 1..=256;
+/// The scales that it takes: positive, and far from the ends of f32's range.
+const SCALES: Range<f64> = 1e-20..1e20;
+/// The most nodes inside a match: the QK product, eight more, the softmax and a cast.
+const MAX_INTERIOR: usize = 11;
+/// The most operations in a scale or a fill value, as in `1 / sqrt(64)`.
+const MAX_CONSTANT_DEPTH: usize = 3;
 
-/// One attention, which ends in the product with the values.
-pub(super) struct Written {
-    /// The queries, the transposed keys and the values.
-    pub operands: [NodeId; 3],
-    mask: Option<Mask>,
+/// One attention, which ends in its PV product.
+pub(super) struct AttentionMatch {
+    q: NodeId,
+    k_transposed: NodeId,
+    v: NodeId,
+    score_mod: ScoreMod,
+    /// The nodes from the QK product to `P`.
+    pub interior: Vec<NodeId>,
+}
+
+/// What is done to the scores on their way to the softmax.
+#[derive(Clone, Copy)]
+struct ScoreMod {
     scale: f64,
-    /// The nodes between the operands and the last product.
-    pub steps: Vec<NodeId>,
+    mask: Option<Mask>,
 }
 
 #[derive(Clone, Copy)]
 struct Mask {
     /// Floats to add, or bools.
     values: NodeId,
-    /// Whether the bools are true where a key is hidden.
+    /// Whether the bools are true where a key is masked out.
     is_inverted: bool,
 }
 
-impl Written {
+struct Matcher<'a> {
+    graph: &'a Graph,
+    uses: &'a [u32],
+    /// The shape of `S` and `P`.
+    scores_shape: &'a [Size],
+    v: NodeId,
+}
+
+impl AttentionMatch {
+    /// The attention whose PV product is `id`, if the kernel takes it.
     pub fn ending_at(graph: &Graph, uses: &[u32], id: NodeId) -> Option<Self> {
-        let (Op::Matmul, &[weights, v]) = (&graph.node(id).op, &graph.node(id).args[..]) else {
+        let node = graph.node(id);
+        let (Op::Matmul, &[probabilities, v]) = (&node.op, &node.args[..]) else {
             return None;
         };
-        let (scores, dtype) = (graph.shape(weights), graph.ty(v).dtype);
-        let is_step = |id: NodeId| uses[id.index()] == 1 && graph.shape(id) == scores;
-        let softmax = if graph.node(weights).op == Op::Cast {
-            graph.node(weights).args[0]
-        } else {
-            weights
+        let matcher = Matcher {
+            graph,
+            uses,
+            scores_shape: graph.shape(probabilities),
+            v,
         };
-        let is_softmax = graph.node(softmax).op
-            == Op::Softmax {
-                dim: scores.len() - 1,
-                log: false,
-            };
-        if !is_softmax || !is_step(weights) || !is_step(softmax) || graph.ty(weights).dtype != dtype
-        {
-            return None;
-        }
+        let found = matcher.softmax(probabilities)?;
 
-        let start = Self {
-            operands: [v; 3],
-            mask: None,
-            scale: 1.0,
-            steps: vec![weights, softmax],
-        };
-        let found = start.back_from(graph, graph.node(softmax).args[0], &is_step)?;
-        let features = |id| graph.shape(id).last().and_then(Size::known);
-        let suits = matches!(dtype, Scalar::F16 | Scalar::Bf16)
-            && found
-                .operands
-                .iter()
-                .all(|&operand| graph.ty(operand).dtype == dtype)
-            && graph.ty(id).dtype == dtype
-            && graph.shape(id).len() <= 4
-            && features(v).is_some_and(|size| (1..=256).contains(&size))
-            && features(v) == features(found.operands[0])
-            && (1e-20..1e20).contains(&found.scale);
-        suits.then_some(found)
+        let dtype = graph.ty(v).dtype;
+        let tensors = [found.q, found.k_transposed, probabilities, id];
+        let head_size = |id| graph.shape(id).last().and_then(Size::known);
+        let suits_kernel = matches!(dtype, Scalar::F16 | Scalar::Bf16)
+            && tensors.iter().all(|&it| graph.ty(it).dtype == dtype)
+            && node.ty.shape.len() <= RANK
+            && head_size(v).is_some_and(|size| HEAD_SIZES.contains(&size))
+            && head_size(v) == head_size(found.q)
+            && SCALES.contains(&found.score_mod.scale);
+        suits_kernel.then_some(found)
     }
 
-    /// Follows the scores back to their product. A mask must come after all scaling.
-    fn back_from(
-        &self,
-        graph: &Graph,
-        id: NodeId,
-        is_step: &dyn Fn(NodeId) -> bool,
-    ) -> Option<Self> {
-        let (node, steps) = (graph.node(id), [&self.steps[..], &[id]].concat());
-        if !is_step(id) || steps.len() > MOST_STEPS + 3 {
-            return None;
-        }
-        let here = Self { steps, ..*self };
-        let scaled = |scores, by: f64| {
-            Self {
-                scale: self.scale * by,
-                steps: here.steps.clone(),
-                ..here
-            }
-            .back_from(graph, scores, is_step)
-        };
-        let masked = |scores, values, is_inverted| {
-            let masked = Self {
-                mask: Some(Mask {
-                    values,
-                    is_inverted,
-                }),
-                steps: here.steps.clone(),
-                ..here
-            };
-            (self.mask.is_none() && self.scale == 1.0)
-                .then(|| masked.back_from(graph, scores, is_step))?
-        };
-        let is_float = |id| matches!(graph.ty(id).dtype, Scalar::F16 | Scalar::Bf16 | Scalar::F32);
-        let hides = |id| number(graph, id, 3) == Some(f64::NEG_INFINITY);
-        match (&node.op, &node.args[..]) {
-            (Op::Matmul, &[q, k]) => Some(Self {
-                operands: [q, k, self.operands[2]],
-                ..here
-            }),
-            (Op::Cast | Op::Unrounded(_), &[scores]) if node.ty.dtype == Scalar::F32 => {
-                scaled(scores, 1.0)
-            }
-            (Op::Binary(BinaryOp::Mul), &[a, b]) => [[a, b], [b, a]]
-                .into_iter()
-                .find_map(|[scores, by]| scaled(scores, number(graph, by, 3)?)),
-            (Op::Binary(BinaryOp::Div), &[scores, by]) => {
-                scaled(scores, number(graph, by, 3)?.recip())
-            }
-            (Op::Binary(BinaryOp::Add), &[a, b]) if is_float(a) && is_float(b) => {
-                masked(a, b, false).or_else(|| masked(b, a, false))
-            }
-            (Op::Where, &[mask, scores, fill]) if hides(fill) => masked(scores, mask, false),
-            (Op::Where, &[mask, fill, scores]) if hides(fill) => masked(scores, mask, true),
-            _ => None,
-        }
+    /// `Q`, `Kᵀ` and `V`.
+    pub fn operands(&self) -> [NodeId; 3] {
+        [self.q, self.k_transposed, self.v]
     }
 
-    /// Places it as the node `id`, given the values so far.
-    pub fn place(
+    /// Lowers it to a call, as the node `id`. `value` gives the values of earlier nodes.
+    pub fn lower(
         &self,
         graph: &Graph,
         fuser: &mut Fuser,
@@ -143,77 +105,150 @@ impl Written {
         value: impl Fn(NodeId) -> Lazy,
     ) -> Lazy {
         let TensorType { dtype, shape } = graph.ty(id);
-        let padded = [&vec![Size::ONE; 4 - shape.len()], &shape[..]].concat();
+        let added_axes = RANK - shape.len();
+        let padded = [&vec![Size::ONE; added_axes], &shape[..]].concat();
         let batched = |fuser: &mut Fuser, x: &Lazy, matrix: &[Size]| {
-            let x = fuser.in_memory(x);
-            fuser.view(
-                &x,
-                &Reindex::broadcast(&x.shape, 4),
-                &[&padded[..2], matrix].concat(),
-            )
+            let x = fuser.realize(x);
+            fuser.broadcast(&x, &[&padded[..RANK - 2], matrix].concat())
         };
-        let [q, k, v] = self
-            .operands
-            .map(&value)
-            .map(|x| batched(fuser, &x, &x.shape[x.shape.len() - 2..]));
-        let scores = [q.shape[2].clone(), v.shape[2].clone()];
-        let mut args = vec![
-            q,
-            fuser.view(&k, &Reindex::permute(&[0, 1, 3, 2]), &v.shape),
-            v,
-        ];
-        if let Some(Mask {
-            values,
-            is_inverted,
-        }) = self.mask
-        {
-            let (mut mask, zero) = (value(values), fuser.constant(0.0));
-            if is_inverted {
-                mask = fuser.pointwise(&mask.shape, Scalar::Bool, [&mask, &zero], |[a, b]| {
-                    Term::Binary(BinaryOp::Eq, a, b)
-                });
-            }
-            args.push(batched(fuser, &mask, &scores));
-        }
 
-        let wanted = fuser.destination(graph, id);
-        let wanted = wanted
-            .and_then(|access| access.reindexed(&Reindex::broadcast(shape, 4), shape, &padded));
-        let result = Slot {
+        let [q, k_transposed, v] = self.operands().map(|operand| {
+            let x = value(operand);
+            batched(fuser, &x, &x.shape[x.shape.len() - 2..])
+        });
+        let k = fuser.view(&k_transposed, &Reindex::permute(&[0, 1, 3, 2]), &v.shape);
+        let mask = self.score_mod.mask.map(|mask| {
+            let values = mask.lower(fuser, value(mask.values));
+            let queries_by_keys = [q.shape[2].clone(), v.shape[2].clone()];
+            batched(fuser, &values, &queries_by_keys)
+        });
+
+        let pad = Reindex::broadcast(shape, RANK);
+        let destination = fuser.destination(graph, id);
+        let result = CallResult {
+            destination: destination.and_then(|it| it.reindexed(&pad, shape, &padded)),
             ty: TensorType {
                 dtype: *dtype,
                 shape: padded,
             },
-            wanted,
             is_output: false,
         };
-        let operation = crate::ops::written_attention(self.scale, self.mask.is_some());
-        let out = fuser
-            .call(
-                Arc::new(operation),
-                &self.steps,
-                &args.iter().collect::<Vec<_>>(),
-                vec![result],
-            )
-            .remove(0);
-        fuser.view(
-            &out,
-            &Reindex::Axes((4 - shape.len()..4).map(Some).collect()),
-            shape,
-        )
+        let operation = Arc::new(written_attention(self.score_mod.scale, mask.is_some()));
+        let args: Vec<_> = [&q, &k, &v].into_iter().chain(&mask).collect();
+        let results = fuser.call(operation, &self.interior, &args, vec![result]);
+        let unpad = Reindex::Axes((added_axes..RANK).map(Some).collect());
+        fuser.view(&results[0], &unpad, shape)
     }
 }
 
-/// The value of a plain number that takes at most `depth` operations to write, such as `sqrt(64)`.
-fn number(graph: &Graph, id: NodeId, depth: usize) -> Option<f64> {
-    let operand = |index: usize| number(graph, graph.node(id).args[index], depth.checked_sub(1)?);
-    Some(match graph.node(id).op {
-        Op::Constant(value) => value,
-        Op::Cast => graph.ty(id).dtype.round(operand(0)?),
-        Op::Unary(UnaryOp::Sqrt) => operand(0)?.sqrt(),
-        Op::Unary(UnaryOp::Rsqrt) => operand(0)?.sqrt().recip(),
-        Op::Binary(BinaryOp::Div) => operand(0)? / operand(1)?,
-        _ => return None,
-    })
-    .filter(|_| graph.ty(id).dtype == Scalar::F32 || graph.node(id).op == Op::Cast)
+impl Mask {
+    /// Its `values` as the kernel takes them: bools are true where a key is visible.
+    fn lower(self, fuser: &mut Fuser, values: Lazy) -> Lazy {
+        let zero = fuser.constant(0.0);
+        if !self.is_inverted {
+            return values;
+        }
+        fuser.pointwise(&values.shape, Scalar::Bool, [&values, &zero], |[a, b]| {
+            Term::Binary(BinaryOp::Eq, a, b)
+        })
+    }
+}
+
+impl Matcher<'_> {
+    /// Whether the node has the shape of the scores, and no user outside the match.
+    fn is_interior(&self, id: NodeId) -> bool {
+        self.uses[id.index()] == 1 && self.graph.shape(id) == self.scores_shape
+    }
+
+    /// Matches `softmax(S, −1)`, with or without a cast after it.
+    fn softmax(&self, probabilities: NodeId) -> Option<AttentionMatch> {
+        let softmax = match self.graph.node(probabilities) {
+            cast if cast.op == Op::Cast => cast.args[0],
+            _ => probabilities,
+        };
+        let node = self.graph.node(softmax);
+        let over_keys = Op::Softmax {
+            dim: self.scores_shape.len() - 1,
+            log: false,
+        };
+        if node.op != over_keys || !self.is_interior(probabilities) || !self.is_interior(softmax) {
+            return None;
+        }
+        let identity = ScoreMod {
+            scale: 1.0,
+            mask: None,
+        };
+        self.scores(node.args[0], identity, &[probabilities, softmax])
+    }
+
+    /// Matches scores at `id`. The nodes in `path` come after it, and apply `later` to it.
+    fn scores(&self, id: NodeId, later: ScoreMod, path: &[NodeId]) -> Option<AttentionMatch> {
+        if !self.is_interior(id) || path.len() >= MAX_INTERIOR {
+            return None;
+        }
+        let graph = self.graph;
+        let path = [path, &[id]].concat();
+        let scaled = |scores, factor: f64| {
+            let scale = later.scale * factor;
+            self.scores(scores, ScoreMod { scale, ..later }, &path)
+        };
+        let masked = |scores, values, is_inverted| {
+            // The kernel applies one mask, after all scaling.
+            if later.mask.is_some() || later.scale != 1.0 {
+                return None;
+            }
+            let mask = Some(Mask {
+                values,
+                is_inverted,
+            });
+            self.scores(scores, ScoreMod { mask, ..later }, &path)
+        };
+        let constant = |id| fold_constant(graph, id, MAX_CONSTANT_DEPTH);
+        let is_minus_infinity = |id| constant(id) == Some(f64::NEG_INFINITY);
+        let is_float = |id| matches!(graph.ty(id).dtype, Scalar::F16 | Scalar::Bf16 | Scalar::F32);
+
+        let node = graph.node(id);
+        match (&node.op, &node.args[..]) {
+            (Op::Matmul, &[q, k_transposed]) => Some(AttentionMatch {
+                q,
+                k_transposed,
+                v: self.v,
+                score_mod: later,
+                interior: path,
+            }),
+            (Op::Cast | Op::Unrounded(_), &[scores]) if node.ty.dtype == Scalar::F32 => {
+                self.scores(scores, later, &path)
+            }
+            (Op::Binary(BinaryOp::Mul), &[a, b]) => [[a, b], [b, a]]
+                .into_iter()
+                .find_map(|[scores, factor]| scaled(scores, constant(factor)?)),
+            (Op::Binary(BinaryOp::Div), &[scores, by]) => scaled(scores, constant(by)?.recip()),
+            (Op::Binary(BinaryOp::Add), &[a, b]) if is_float(a) && is_float(b) => {
+                masked(a, b, false).or_else(|| masked(b, a, false))
+            }
+            (Op::Where, &[mask, scores, fill]) if is_minus_infinity(fill) => {
+                masked(scores, mask, false)
+            }
+            (Op::Where, &[mask, fill, scores]) if is_minus_infinity(fill) => {
+                masked(scores, mask, true)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The value of a constant that takes at most `depth` operations to write, such as `sqrt(64)`.
+fn fold_constant(graph: &Graph, id: NodeId, depth: usize) -> Option<f64> {
+    let node = graph.node(id);
+    let operand = |index: usize| fold_constant(graph, node.args[index], depth.checked_sub(1)?);
+    match node.op {
+        Op::Cast => Some(node.ty.dtype.round(operand(0)?)),
+        // Arithmetic in a narrower type may or may not be rounded.
+        _ if node.ty.dtype != Scalar::F32 => None,
+        Op::Constant(value) => Some(value),
+        Op::Unary(UnaryOp::Sqrt) => Some(operand(0)?.sqrt()),
+        Op::Unary(UnaryOp::Rsqrt) => Some(operand(0)?.sqrt().recip()),
+        Op::Binary(BinaryOp::Div) => Some(operand(0)? / operand(1)?),
+        _ => None,
+    }
 }

@@ -1,36 +1,41 @@
-//! Pointwise work on a concatenation: `f(cat(a, b), y) = cat(f(a, y[:n]), f(b, y[n:]))`.
+//! Sinking a concatenation below the pointwise work that uses it:
 //!
-//! So the join is never stored, only what is made of it. A rotary embedding is then one kernel.
+//! ```text
+//! f(cat(a, b), y) = cat(f(a, y[:n]), f(b, y[n:]))
+//! ```
+//!
+//! So `cat(a, b)` is never stored, only what is made of it. A rotary embedding is then one kernel.
 
 use super::fuse::{Fuser, Lazy};
 use super::precision::Precision;
 use crate::graph::{Graph, Node, NodeId, Op};
 use crate::size::Size;
 use crate::tensor::access::Reindex;
-use crate::tensor::{TensorType, is_index};
+use crate::tensor::is_index;
 
-/// Each piece repeats the work's code.
-const MOST: usize = 4;
+/// The code of `f` is repeated for each part.
+const MAX_PARTS: usize = 4;
 
-/// The parts of a concatenation that is not in memory.
-pub(super) struct Pieces {
+/// A concatenation that is not in memory.
+pub(super) struct LazyConcat {
     pub dim: usize,
     pub parts: Vec<Lazy>,
 }
 
-impl Pieces {
-    /// The reader that can take the value of `id` in these pieces.
-    pub fn reader(&self, graph: &Graph, fuser: &Fuser, id: NodeId) -> Option<NodeId> {
-        let (reader, ty) = (fuser.only_reader(id)?, graph.ty(id));
+impl LazyConcat {
+    /// The user that this, the value of `id`, can sink below.
+    pub fn pointwise_user(&self, graph: &Graph, fuser: &Fuser, id: NodeId) -> Option<NodeId> {
+        let user = fuser.only_user(id)?;
+        let ty = graph.ty(id);
         let is_pointwise = matches!(
-            graph.node(reader).op,
+            graph.node(user).op,
             Op::Unary(_) | Op::Binary(_) | Op::Where | Op::Cast | Op::Unrounded(_)
         );
-        let suits = is_pointwise && graph.shape(reader) == ty.shape && !is_index(ty.dtype);
-        (suits && self.parts.len() <= MOST).then_some(reader)
+        let suits = is_pointwise && graph.shape(user) == ty.shape && !is_index(ty.dtype);
+        (suits && self.parts.len() <= MAX_PARTS).then_some(user)
     }
 
-    /// The pieces of `node`, given those of its one operand that is missing from `args`.
+    /// Applies `node` to each part. This is its operand that is `None` in `args`.
     pub fn map(
         self,
         graph: &Graph,
@@ -39,35 +44,22 @@ impl Pieces {
         args: &[Option<&Lazy>],
         precision: Precision,
     ) -> Self {
-        let (dim, whole, mut first) = (self.dim, &node.ty.shape, Size::ZERO);
-        let piece = |part: Lazy| {
-            let cut = |arg: &Option<&Lazy>| {
+        let dim = self.dim;
+        let mut parts = Vec::with_capacity(self.parts.len());
+        let mut first = Size::ZERO;
+        for part in &self.parts {
+            let slice = |arg: &Option<&Lazy>| {
                 let Some(arg) = arg else { return part.clone() };
-                let arg = fuser.view(arg, &Reindex::broadcast(&arg.shape, whole.len()), whole);
-                fuser.view(
-                    &arg,
-                    &Reindex::Slice {
-                        dim,
-                        first: &first,
-                        step: 1,
-                    },
-                    &part.shape,
-                )
+                let whole = fuser.broadcast(arg, &node.ty.shape);
+                fuser.view(&whole, &Reindex::slice(dim, &first), &part.shape)
             };
-            let args: Vec<_> = args.iter().map(cut).collect();
+            let args: Vec<_> = args.iter().map(slice).collect();
+            let args: Vec<_> = args.iter().collect();
+            let mut node = node.clone();
+            node.ty.shape = part.shape.to_vec();
+            parts.push(fuser.decompose(graph, &node, &args, precision));
             first = &first + &part.shape[dim];
-            let node = Node {
-                ty: TensorType {
-                    dtype: node.ty.dtype,
-                    shape: part.shape.to_vec(),
-                },
-                ..node.clone()
-            };
-            fuser.operation(graph, &node, &args.iter().collect::<Vec<_>>(), precision)
-        };
-        Self {
-            dim,
-            parts: self.parts.into_iter().map(piece).collect(),
         }
+        Self { dim, parts }
     }
 }

@@ -1,75 +1,76 @@
-//! Putting independent regions side by side, in one launch.
+//! Horizontal fusion: independent regions share one launch.
+//!
+//! ```text
+//! q = x @ wq;  r = softmax(q);  k = x @ wk;  v = x @ wv    ──▶    [q, k, v];  r
+//! ```
+//!
+//! A region is hoisted into an earlier launch of its kind, if all that it reads is written before
+//! that launch.
 
 use super::{Region, RegionKind};
-use crate::tensor::access::Access;
 
-/// The most regions in one launch. Their arguments must fit its argument block.
-const MOST: usize = 4;
-/// How many launches a region may move ahead of, since that keeps its results alive for longer.
-const REACH: usize = 4;
+/// The most regions in one launch.
+const MAX_MEMBERS: usize = 4;
+/// The most pointers and strides in one launch, so that they fit its argument block.
+const MAX_ARGUMENTS: usize = 192;
+/// How many launches back a region may be hoisted. That keeps its results alive for longer.
+const MAX_HOIST: usize = 4;
 
-/// Moves each region up to an earlier sibling, if all that it reads is written before that one.
-pub(super) fn gather(regions: &mut Vec<Region>, buffers: usize) {
-    // The first launch that finds each buffer written.
-    let mut ready = vec![0; buffers];
-    // The launches so far are at the front. Behind them lie the husks of regions that have joined one.
-    let mut count = 0;
+/// Fuses `regions`. The schedule has this many `buffers`.
+pub(super) fn fuse(regions: &mut Vec<Region>, buffers: usize) {
+    // For each buffer, the first launch that may read it.
+    let mut ready_at = vec![0; buffers];
+    // The list is compacted in place: `regions[..launches]` is the result so far.
+    let mut launches = 0usize;
     for next in 0..regions.len() {
-        let (earlier, [region, ..]) = regions.split_at_mut(next) else {
-            unreachable!("it is in range")
-        };
+        let (earlier, rest) = regions.split_at_mut(next);
+        let region = &mut rest[0];
         let earliest = region
             .loads()
-            .map(|access| ready[access.buffer])
-            .max()
-            .unwrap_or(0);
-        let mut candidates = earliest.max(usize::saturating_sub(count, REACH))..count;
-        let sibling = candidates.rfind(|&index| earlier[index].has_room_for(region));
-        for &Access { buffer, .. } in region.stores() {
-            ready[buffer] = ready[buffer].max(sibling.unwrap_or(count) + 1);
+            .map(|access| ready_at[access.buffer])
+            .fold(launches.saturating_sub(MAX_HOIST), usize::max);
+        let host = (earliest..launches).rfind(|&index| earlier[index].can_host(region));
+        let launch = host.unwrap_or(launches);
+        for access in region.stores() {
+            ready_at[access.buffer] = ready_at[access.buffer].max(launch + 1);
         }
-        if let Some(index) = sibling {
-            earlier[index].adopt(region);
+        if let Some(host) = host {
+            earlier[host].add_member(region);
         } else {
-            regions.swap(count, next);
-            count += 1;
+            regions.swap(launches, next);
+            launches += 1;
         }
     }
-    regions.truncate(count);
+    regions.truncate(launches);
 }
 
 impl Region {
-    /// Products are siblings if they share their left factor, and so have one type and one length of sums.
-    fn has_room_for(&self, other: &Self) -> bool {
+    fn can_host(&self, other: &Self) -> bool {
         let are_alike = match (&self.kind, &other.kind) {
             (RegionKind::Pointwise, RegionKind::Pointwise) => true,
             (RegionKind::Rows { .. }, RegionKind::Rows { .. }) => {
                 self.shape.last() == other.shape.last()
             }
-            (RegionKind::Gemm(own), RegionKind::Gemm(other)) => own.shares_left(other),
+            // With one A they have one element type and one K, and so one main loop.
+            (RegionKind::Gemm(own), RegionKind::Gemm(other)) => own.shares_a(other),
             _ => false,
         };
-        let tensors = || {
-            self.loads()
-                .chain(self.stores())
-                .chain(other.loads())
-                .chain(other.stores())
-                .count()
-        };
+        let tensors = |region: &Self| region.loads().chain(region.stores()).count();
+        let arguments_per_tensor = 1 + self.shape.len().max(other.shape.len());
         are_alike
-            && self.members().count() < MOST
-            && tensors() * (self.shape.len().max(other.shape.len()) + 1) <= 192
+            && self.members().count() < MAX_MEMBERS
+            && (tensors(self) + tensors(other)) * arguments_per_tensor <= MAX_ARGUMENTS
     }
 
-    fn adopt(&mut self, other: &mut Self) {
-        self.ops.append(&mut other.ops);
-        for (own, added) in [
-            (&mut self.reads, &mut other.reads),
-            (&mut self.writes, &mut other.writes),
-        ] {
+    /// Takes over the work of `other`, and its names.
+    fn add_member(&mut self, other: &mut Self) {
+        let merge = |own: &mut Vec<String>, added: &mut Vec<String>| {
             added.retain(|name| !own.contains(name));
             own.append(added);
-        }
+        };
+        self.ops.append(&mut other.ops);
+        merge(&mut self.reads, &mut other.reads);
+        merge(&mut self.writes, &mut other.writes);
         self.horizontal.reserve_exact(1);
         self.horizontal.push(other.clone());
     }

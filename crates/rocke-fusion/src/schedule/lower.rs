@@ -1,208 +1,250 @@
-//! The one pass over the graph, which decides what is done with each node's value.
+//! The one pass over the graph, which lowers each node to a lazy value and decides whether to
+//! realize that.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::attention::Written;
-use super::concat::Pieces;
-use super::fuse::{Fuser, Lazy, Slot};
+use super::Fusion;
+use super::attention::AttentionMatch;
+use super::concat::LazyConcat;
+use super::fuse::{CallResult, Fuser, Lazy};
 use super::precision::{self, Precision};
-use super::{Fusion, Place};
-use crate::graph::{Graph, Layout, Node, NodeId, Op};
+use crate::graph::{Call, Graph, Layout, Node, NodeId, Op};
 use crate::tensor::TensorType;
 
-struct Walk<'g> {
+/// The lists have an entry for each node.
+struct Lowering<'g> {
     graph: &'g Graph,
+    fusion: Fusion,
     fuser: Fuser,
+    /// Zero for dead nodes, and for those inside an attention.
+    uses: Vec<u32>,
     is_output: Vec<bool>,
     precisions: Vec<Precision>,
-    /// The values so far. A node has none if it is unused or is a call, or while it is in pieces.
+    strided_users: Vec<StridedUser>,
+    /// By the node of the PV product that ends each.
+    attentions: FxHashMap<NodeId, AttentionMatch>,
+    /// The values so far. A node has none if it is dead, is a call, or is a [`LazyConcat`].
     values: Vec<Option<Lazy>>,
-    /// The pieces that some nodes will find in place of an operand.
-    pieces: FxHashMap<NodeId, Pieces>,
-    /// The products that end an attention.
-    attentions: FxHashMap<NodeId, Written>,
+    /// By the node that will find each in place of an operand.
+    lazy_concats: FxHashMap<NodeId, LazyConcat>,
 }
 
-/// Who reads a value with strides of their own. The later asks more.
+/// A user whose kernel loads a value with any strides, and so cannot simply inline it. The later
+/// variant asks more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Strided {
-    Nobody,
-    Product,
+enum StridedUser {
+    None,
+    /// It can take a short formula, as its prologue.
+    Gemm,
+    /// It needs the value in memory.
     Call,
 }
 
 pub(super) fn run(graph: &Graph, fusion: Fusion) -> Fuser {
-    let (mut uses, mut attentions) = (graph.use_counts(), FxHashMap::default());
-    let precisions = precision::plan(graph, &uses);
-    let has_own_type = |id: NodeId| precisions[id.index()].dtype == graph.ty(id).dtype;
-    for (id, _) in graph
-        .iter()
-        .rev()
-        .filter(|&(id, _)| fusion == Fusion::On && has_own_type(id))
-    {
-        if let Some(written) = Written::ending_at(graph, &uses, id).filter(|_| uses[id.index()] > 0)
-        {
-            written.steps.iter().for_each(|step| uses[step.index()] = 0);
-            attentions.insert(id, written);
-        }
-    }
-    let strided = strided_readers(graph, &uses, &attentions);
-    let mut outputs: Vec<_> = graph.outputs.values().copied().zip(0..).collect();
+    let mut lowering = Lowering::new(graph, fusion);
+    // Each output's node and position, in the order in which the nodes are met.
+    let mut outputs: Vec<(NodeId, usize)> = graph.outputs.values().copied().zip(0..).collect();
     outputs.sort_unstable();
-    let mut is_output = vec![false; uses.len()];
-    outputs
-        .iter()
-        .for_each(|(id, _)| is_output[id.index()] = true);
+    let mut outputs = outputs.into_iter().peekable();
+    let mut inputs_met = 0;
 
-    let (fuser, values) = (Fuser::new(graph, &uses, fusion), vec![None; uses.len()]);
-    let mut walk = Walk {
-        graph,
-        fuser,
-        is_output,
-        precisions,
-        values,
-        pieces: FxHashMap::default(),
-        attentions,
-    };
-    let (mut outputs, mut inputs) = (outputs.into_iter().peekable(), 0..);
     for (id, node) in graph.iter() {
-        walk.fuser.begin(id);
-        let value = match node.op {
-            Op::Input => Some(
-                walk.fuser
-                    .input(Place::Input(inputs.next().unwrap_or_default()), &node.ty),
-            ),
-            _ if uses[id.index()] == 0 => None,
-            _ => walk.value(id, node),
-        };
-        let (Some(mut value), fuser) = (value, &mut walk.fuser) else {
+        lowering.fuser.begin_node(id);
+        let mut value = if node.op == Op::Input {
+            inputs_met += 1;
+            lowering.fuser.input(inputs_met - 1, &node.ty)
+        } else if lowering.uses[id.index()] > 0
+            && let Some(value) = lowering.lower(id, node)
+        {
+            value
+        } else {
             continue;
         };
-        while let Some((_, index)) = outputs.next_if(|&(output, _)| output == id) {
-            value = fuser.output(&value, index);
+        while let Some((_, position)) = outputs.next_if(|&(output, _)| output == id) {
+            value = lowering.fuser.output(&value, position);
         }
-        let precision = walk.precisions[id.index()];
+        lowering.define(id, node, value);
+    }
+    lowering.fuser
+}
+
+impl<'g> Lowering<'g> {
+    /// Runs the analyses.
+    fn new(graph: &'g Graph, fusion: Fusion) -> Self {
+        let mut uses = graph.use_counts();
+        let precisions = precision::analyse(graph, &uses);
+        let attentions = match fusion {
+            Fusion::On => match_attentions(graph, &precisions, &mut uses),
+            Fusion::Off => FxHashMap::default(),
+        };
+        let mut is_output = vec![false; uses.len()];
+        for id in graph.outputs.values() {
+            is_output[id.index()] = true;
+        }
+        Self {
+            graph,
+            fusion,
+            fuser: Fuser::new(graph, &uses, fusion),
+            is_output,
+            precisions,
+            strided_users: strided_users(graph, &uses, &attentions),
+            attentions,
+            values: vec![None; uses.len()],
+            lazy_concats: FxHashMap::default(),
+            uses,
+        }
+    }
+
+    /// The value of a live node, unless it is a call or stays a [`LazyConcat`].
+    fn lower(&mut self, id: NodeId, node: &Node) -> Option<Lazy> {
+        let graph = self.graph;
+        let precision = self.precisions[id.index()];
+        if let Some(attention) = self.attentions.get(&id) {
+            let value = |it: NodeId| self.values[it.index()].clone().expect("it is live");
+            return Some(attention.lower(graph, &mut self.fuser, id, value));
+        }
+        if let Some(first) = precision.same_as
+            && let Some(value) = &self.values[first.index()]
+        {
+            return Some(value.clone());
+        }
+        if let Some(operand) = self.lazy_concats.remove(&id) {
+            let value = |arg: &NodeId| self.values[arg.index()].as_ref();
+            let args: Vec<_> = node.args.iter().map(value).collect();
+            let concat = operand.map(graph, &mut self.fuser, node, &args, precision);
+            return self.sink_or_store(id, concat);
+        }
+        match &node.op {
+            // Its call has left it there.
+            Op::Result(_) => self.values[id.index()].take(),
+            Op::Call(call) => {
+                self.lower_call(id, node, call);
+                None
+            }
+            &Op::Cat { dim } => {
+                let part = |part: &Lazy| part.clone().with_type(node.ty.dtype);
+                let parts = operands(&self.values, node).into_iter().map(part).collect();
+                self.sink_or_store(id, LazyConcat { dim, parts })
+            }
+            _ => {
+                let args = operands(&self.values, node);
+                Some(self.fuser.decompose(graph, node, &args, precision))
+            }
+        }
+    }
+
+    fn lower_call(&mut self, id: NodeId, node: &Node, call: &Call) {
+        let wanted = |result: NodeId| CallResult {
+            ty: TensorType {
+                dtype: self.precisions[result.index()].dtype,
+                shape: self.graph.shape(result).to_vec(),
+            },
+            destination: self.fuser.destination(self.graph, result),
+            is_output: self.is_output[result.index()],
+        };
+        let wanted = call.results(id).map(wanted).collect();
+        let operation = call.operation.clone();
+        let values = self
+            .fuser
+            .call(operation, &[], &operands(&self.values, node), wanted);
+        for (result, value) in call.results(id).zip(values) {
+            self.values[result.index()] = Some(value);
+        }
+    }
+
+    /// Hands `concat`, the value of `id`, to a pointwise user if there is one. Otherwise stores it.
+    fn sink_or_store(&mut self, id: NodeId, mut concat: LazyConcat) -> Option<Lazy> {
+        let user = concat.pointwise_user(self.graph, &self.fuser, id);
+        // A user takes just one operand in parts.
+        let Some(user) = user.filter(|user| !self.lazy_concats.contains_key(user)) else {
+            let LazyConcat { dim, parts } = concat;
+            let is_output = self.is_output[id.index()];
+            return Some(self.fuser.cat(self.graph, &parts, dim, is_output));
+        };
+        if self.precisions[id.index()].is_rounded {
+            for part in &mut concat.parts {
+                *part = self.fuser.rounded(part);
+            }
+        }
+        self.lazy_concats.insert(user, concat);
+        None
+    }
+
+    /// Makes `value` that of the node, rounded and realized as its users need.
+    fn define(&mut self, id: NodeId, node: &Node, mut value: Lazy) {
+        let fuser = &mut self.fuser;
+        let precision = self.precisions[id.index()];
         if precision.is_rounded {
             value = fuser.rounded(&value);
         }
-        let is_stored = match strided[id.index()] {
-            _ if fusion == Fusion::Off && !node.ty.shape.is_empty() => true,
-            Strided::Call => true,
-            Strided::Product => !fuser.suits_prologue(&value),
-            Strided::Nobody => fuser.is_cheaper_stored(&value, uses[id.index()]),
+        let is_realized = match self.strided_users[id.index()] {
+            _ if self.fusion == Fusion::Off && !node.ty.shape.is_empty() => true,
+            StridedUser::Call => true,
+            StridedUser::Gemm => !fuser.suits_prologue(&value),
+            StridedUser::None => fuser.is_cheaper_realized(&value, self.uses[id.index()]),
         };
-        if is_stored {
-            value = fuser.in_memory(&value);
+        if is_realized {
+            value = fuser.realize(&value);
         }
         if precision.dtype == node.ty.dtype {
-            fuser.end(&value);
+            fuser.end_node(&value);
         }
-        walk.values[id.index()] = Some(value);
+        self.values[id.index()] = Some(value);
     }
-    walk.fuser
 }
 
-impl Walk<'_> {
-    fn value(&mut self, id: NodeId, node: &Node) -> Option<Lazy> {
-        let Self {
-            graph,
-            fuser,
-            is_output,
-            precisions,
-            values,
-            pieces,
-            attentions,
-        } = self;
-        let found = || node.args.iter().map(|arg| values[arg.index()].as_ref());
-        let args = || {
-            found()
-                .map(|arg| arg.expect("what a used node reads is used"))
-                .collect::<SmallVec<[_; 4]>>()
-        };
-        let precision = precisions[id.index()];
-        let mut own = match &node.op {
-            Op::Result(_) => return values[id.index()].take(),
-            Op::Call(call) => {
-                let slot = |result: NodeId| Slot {
-                    ty: TensorType {
-                        dtype: precisions[result.index()].dtype,
-                        shape: graph.shape(result).to_vec(),
-                    },
-                    wanted: fuser.destination(graph, result),
-                    is_output: is_output[result.index()],
-                };
-                let slots = call.results(id).map(slot).collect();
-                let results = fuser.call(call.operation.clone(), &[], &args(), slots);
-                call.results(id)
-                    .zip(results)
-                    .for_each(|(result, value)| values[result.index()] = Some(value));
-                return None;
-            }
-            _ if let Some(written) = attentions.get(&id) => {
-                return Some(written.place(graph, fuser, id, |operand| {
-                    values[operand.index()].clone().expect("it is used")
-                }));
-            }
-            _ if let Some(value) = precision
-                .repeats
-                .and_then(|first| values[first.index()].clone()) =>
-            {
-                return Some(value);
-            }
-            Op::Cat { dim } => {
-                let part = |part: &Lazy| part.clone().with_type(node.ty.dtype);
-                Pieces {
-                    dim: *dim,
-                    parts: args().into_iter().map(part).collect(),
-                }
-            }
-            _ if let Some(given) = pieces.remove(&id) => {
-                given.map(graph, fuser, node, &found().collect::<Vec<_>>(), precision)
-            }
-            _ => return Some(fuser.operation(graph, node, &args(), precision)),
-        };
-        match own
-            .reader(graph, fuser, id)
-            .filter(|reader| !pieces.contains_key(reader))
+fn operands<'a>(values: &'a [Option<Lazy>], node: &Node) -> SmallVec<[&'a Lazy; 4]> {
+    let value = |arg: &NodeId| values[arg.index()].as_ref().expect("its user is live");
+    node.args.iter().map(value).collect()
+}
+
+/// Finds each attention that is written out, and marks the nodes inside it as dead.
+fn match_attentions(
+    graph: &Graph,
+    precisions: &[Precision],
+    uses: &mut [u32],
+) -> FxHashMap<NodeId, AttentionMatch> {
+    let mut attentions = FxHashMap::default();
+    for (id, node) in graph.iter().rev() {
+        // The attention kernel cannot give its result unrounded.
+        let has_own_type = precisions[id.index()].dtype == node.ty.dtype;
+        if uses[id.index()] > 0
+            && has_own_type
+            && let Some(attention) = AttentionMatch::ending_at(graph, uses, id)
         {
-            Some(reader) => {
-                if precision.is_rounded {
-                    own.parts
-                        .iter_mut()
-                        .for_each(|part| *part = fuser.rounded(part));
-                }
-                pieces.insert(reader, own);
-                None
+            for inner in &attention.interior {
+                uses[inner.index()] = 0;
             }
-            None => Some(fuser.cat(graph, &own.parts, own.dim, is_output[id.index()])),
+            attentions.insert(id, attention);
         }
     }
+    attentions
 }
 
-/// For such readers, what must be stored is the value under the views, in its own order and before any broadcast.
-fn strided_readers(
+/// The most demanding strided user of each value, looking through views. So what is realized is
+/// the value under the views, in its own order and before any broadcast.
+fn strided_users(
     graph: &Graph,
     uses: &[u32],
-    attentions: &FxHashMap<NodeId, Written>,
-) -> Vec<Strided> {
-    let mut readers = vec![Strided::Nobody; graph.nodes.len()];
-    attentions
-        .values()
-        .flat_map(|written| written.operands)
-        .for_each(|id| readers[id.index()] = Strided::Call);
-    for (id, node) in graph.iter().rev().filter(|(id, _)| uses[id.index()] > 0) {
+    attentions: &FxHashMap<NodeId, AttentionMatch>,
+) -> Vec<StridedUser> {
+    let mut users = vec![StridedUser::None; graph.nodes.len()];
+    for id in attentions.values().flat_map(AttentionMatch::operands) {
+        users[id.index()] = StridedUser::Call;
+    }
+    for (id, node) in graph.live_nodes(uses).rev() {
         for (index, arg) in node.args.iter().enumerate() {
-            let reader = match &node.op {
-                Op::Reshape | Op::Contiguous | Op::Expand | Op::Permute(_) => readers[id.index()],
-                Op::Matmul => Strided::Product,
+            let user = match &node.op {
+                Op::Reshape | Op::Contiguous | Op::Expand | Op::Permute(_) => users[id.index()],
+                Op::Matmul => StridedUser::Gemm,
                 Op::Call(call) if call.operation.operand_layout(index) != Layout::RowMajor => {
-                    Strided::Call
+                    StridedUser::Call
                 }
-                _ => Strided::Nobody,
+                _ => StridedUser::None,
             };
-            readers[arg.index()] = readers[arg.index()].max(reader);
+            users[arg.index()] = users[arg.index()].max(user);
         }
     }
-    readers
+    users
 }

@@ -1,12 +1,12 @@
-//! Where values are rounded, and which may be approximated. This depends on the graph alone, not on its kernels.
+//! Precision analysis: where values are rounded, and which may use fast math. It depends on the graph alone, not on how that is divided into kernels.
 //!
 //! Formulas work in f32, and fusion may only make a result more exact than eager PyTorch's. Three rules see to that.
 //!
 //! 1. **One value has one version.** With `y` in f16, `amax(y) - y` is negative somewhere if the maximum went through
-//!    memory and `y` did not. So a value with several readers is rounded to its type for all of them, as in eager. One
-//!    with a single reader stays in f32, unless [it is stored](super::fuse).
-//! 2. **One operation rounds once.** [`decompose`](super::decompose) keeps its inner steps in f32, and so does
-//!    [`Graph::held_types`] for an operation of several nodes.
+//!    memory and `y` did not. So a value with several users is rounded to its type for all of them, as in eager. One
+//!    with a single user stays in f32, unless [it is stored](super::fuse).
+//! 2. **One operation rounds once.** A [decomposition](super::decompose) keeps its inner steps in f32, and so does
+//!    [`Graph::storage_types`] for an operation of several nodes.
 //! 3. **A cheaper formula must not show.** Its error has to vanish in a rounding to 16 bits before a sum can cancel down
 //!    to it, or a step function such as `floor` can make it whole.
 
@@ -14,7 +14,7 @@ use rocke_arch::Scalar;
 use rocke_kernels::{Accuracy, BinaryOp, UnaryOp};
 
 use super::Schedule;
-use super::attention::Written;
+use super::attention::AttentionMatch;
 use crate::graph::{Graph, Node, NodeId, Op};
 
 /// How one node is computed.
@@ -22,152 +22,167 @@ use crate::graph::{Graph, Node, NodeId, Op};
 pub(super) struct Precision {
     /// The type that it has if it is stored.
     pub dtype: Scalar,
-    /// Whether its readers get it in that type, even within one kernel.
+    /// Whether its users get it in that type, even within one kernel.
     pub is_rounded: bool,
     /// Whether a relative error of a few ulp of f32 vanishes in a rounding, of this value or of a later one.
-    pub hides_errors: bool,
-    /// What its functions need.
+    pub absorbs_error: bool,
+    /// What its functions, such as `exp`, need.
     pub accuracy: Accuracy,
     /// Whether it is a quotient that may multiply by the reciprocal of its divisor.
     pub uses_reciprocal: bool,
     /// An earlier node whose value it must take. Computed again, in another kernel, a sum could add in another order.
-    pub repeats: Option<NodeId>,
+    pub same_as: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Readers {
+enum Users {
     None,
+    /// Only the graph's caller: it is an output.
     Caller,
     One(NodeId),
     Several,
 }
 
-pub(super) fn plan(graph: &Graph, uses: &[u32]) -> Vec<Precision> {
-    let originals = graph.originals();
-    let readers = readers(graph, uses, &originals);
-    let exact = |dtype| Precision {
-        dtype,
-        is_rounded: false,
-        hides_errors: false,
-        accuracy: Accuracy::Full,
-        uses_reciprocal: false,
-        repeats: None,
-    };
-    let mut plan: Vec<_> = graph.held_types(uses).into_iter().map(exact).collect();
+/// The precision of each node. It is a backward dataflow pass, from users to their operands.
+pub(super) fn analyse(graph: &Graph, uses: &[u32]) -> Vec<Precision> {
+    let leaders = graph.value_numbers();
+    let users = users(graph, uses, &leaders);
+    let storage_types = graph.storage_types(uses).into_iter();
+    let mut precisions: Vec<_> = storage_types.map(Precision::full).collect();
 
-    for (id, node) in graph
-        .iter()
-        .rev()
-        .filter(|(id, node)| uses[id.index()] > 0 && !node.is_number)
-    {
-        let dtype = plan[id.index()].dtype;
-        if dtype != node.ty.dtype {
+    for (id, node) in graph.live_nodes(uses).rev() {
+        let dtype = node.ty.dtype;
+        let is_unrounded = precisions[id.index()].dtype != dtype;
+        if node.is_number || is_unrounded {
             continue;
         }
-        let (mut is_rounded, mut hides_errors) = match readers[originals[id.index()].index()] {
-            Readers::One(reader) => {
-                let hidden_later = plan[reader.index()].hides_errors;
-                let reader = graph.node(reader);
-                let is_rounded = is_step(reader);
-                let is_narrowed = match reader.op {
-                    Op::Cast => is_16_bit(reader.ty.dtype),
-                    Op::Matmul => is_16_bit(dtype),
-                    _ => is_rounded && is_16_bit(dtype),
-                };
-                (
-                    is_rounded,
-                    is_narrowed || (keeps_relative_error(reader) && hidden_later),
-                )
+        let leader = leaders[id.index()];
+        let mut precision = match users[leader.index()] {
+            Users::One(user) => {
+                Precision::for_one_user(dtype, graph.node(user), precisions[user.index()])
             }
-            Readers::None | Readers::Caller | Readers::Several => (true, is_16_bit(dtype)),
+            Users::None | Users::Caller | Users::Several => Precision::rounded(dtype),
         };
-        let accuracy = match Accuracy::for_type(dtype) {
-            Accuracy::Full if hides_errors => Accuracy::Fast,
-            own => own,
-        };
-        let uses_reciprocal = accuracy != Accuracy::Full
-            && node.op == Op::Binary(BinaryOp::Div)
-            && graph.shape(node.args[1]) != node.ty.shape;
-        if uses_reciprocal && !hides_errors {
-            // `x / amax(x) - 1` must reach zero.
-            (is_rounded, hides_errors) = (true, true);
-        }
+        precision.allow_fast_math(graph, node);
         let has_sums = matches!(
             node.op,
             Op::Reduce { .. } | Op::Softmax { .. } | Op::Norm(_)
         );
-        let repeats = Some(originals[id.index()])
-            .filter(|&first| has_sums && first != id && plan[first.index()].dtype == dtype);
-        plan[id.index()] = Precision {
-            dtype,
-            is_rounded,
-            hides_errors,
-            accuracy,
-            uses_reciprocal,
-            repeats,
-        };
+        if has_sums && leader != id && precisions[leader.index()].dtype == dtype {
+            precision.same_as = Some(leader);
+        }
+        precisions[id.index()] = precision;
     }
-    plan
+    precisions
+}
+
+impl Precision {
+    /// No rounding in registers, and no fast math.
+    fn full(dtype: Scalar) -> Self {
+        Self {
+            dtype,
+            is_rounded: false,
+            absorbs_error: false,
+            accuracy: Accuracy::Full,
+            uses_reciprocal: false,
+            same_as: None,
+        }
+    }
+
+    fn rounded(dtype: Scalar) -> Self {
+        Self {
+            is_rounded: true,
+            absorbs_error: is_16_bit(dtype),
+            ..Self::full(dtype)
+        }
+    }
+
+    fn for_one_user(dtype: Scalar, user: &Node, of_user: Precision) -> Self {
+        let is_rounded = is_step_function(user);
+        let is_narrowed = match user.op {
+            Op::Cast => is_16_bit(user.ty.dtype),
+            Op::Matmul => is_16_bit(dtype),
+            _ => is_rounded && is_16_bit(dtype),
+        };
+        Self {
+            is_rounded,
+            absorbs_error: is_narrowed || (keeps_relative_error(user) && of_user.absorbs_error),
+            ..Self::full(dtype)
+        }
+    }
+
+    /// Applies rule 3 to `node`, whose precision this is.
+    fn allow_fast_math(&mut self, graph: &Graph, node: &Node) {
+        self.accuracy = match Accuracy::for_type(self.dtype) {
+            Accuracy::Full if self.absorbs_error => Accuracy::Fast,
+            own => own,
+        };
+        // Many elements share the reciprocal of a broadcast divisor.
+        self.uses_reciprocal = self.accuracy != Accuracy::Full
+            && node.op == Op::Binary(BinaryOp::Div)
+            && graph.shape(node.args[1]) != node.ty.shape;
+        if self.uses_reciprocal && !self.absorbs_error {
+            // Rounding removes the reciprocal's error, so that `x / amax(x) - 1` reaches zero.
+            self.is_rounded = true;
+            self.absorbs_error = true;
+        }
+    }
 }
 
 impl Schedule {
     /// The type that each node's value may be rounded to: f32 if it surely stays in registers, else
-    /// [its own](Graph::held_types). If this errs towards f32, a check fails a right result; it cannot pass a wrong one.
-    pub(crate) fn held_types(&self) -> Vec<Scalar> {
-        let graph = &*self.graph.with_settled_lengths();
+    /// [its own](Graph::storage_types). If this errs towards f32, a check fails a right result; it
+    /// cannot pass a wrong one.
+    pub(crate) fn storage_types(&self) -> Vec<Scalar> {
+        let graph = &*self.graph.with_unit_lengths();
         let uses = graph.use_counts();
-        let rounds = |it: &Precision| it.is_rounded || it.uses_reciprocal || it.repeats.is_some();
-        let mut may_round: Vec<_> = plan(graph, &uses).iter().map(rounds).collect();
-        self.buffers
-            .iter()
-            .filter_map(|buffer| buffer.origin)
-            .for_each(|id| may_round[id.index()] = true);
+        let rounds = |it: &Precision| it.is_rounded || it.uses_reciprocal || it.same_as.is_some();
+        let mut may_round: Vec<_> = analyse(graph, &uses).iter().map(rounds).collect();
+        for id in self.buffers.iter().filter_map(|buffer| buffer.origin) {
+            may_round[id.index()] = true;
+        }
         let mut mark_operands = |id| {
-            graph
-                .node(id)
-                .args
-                .iter()
-                .for_each(|arg| may_round[arg.index()] = true)
+            for arg in &graph.node(id).args {
+                may_round[arg.index()] = true;
+            }
         };
-        for (id, node) in graph.iter().filter(|(id, _)| uses[id.index()] > 0) {
-            // These readers may put an operand in memory themselves, and an attention does so with its mask.
+        for (id, node) in graph.live_nodes(&uses) {
+            // These users may realize an operand themselves, as an attention does with its mask.
             if node.op.is_view() || matches!(node.op, Op::Cat { .. } | Op::Matmul | Op::Call(_)) {
                 mark_operands(id);
             }
-            if let Some(attention) = Written::ending_at(graph, &uses, id) {
-                attention.steps.into_iter().for_each(&mut mark_operands);
+            if let Some(attention) = AttentionMatch::ending_at(graph, &uses, id) {
+                attention.interior.into_iter().for_each(&mut mark_operands);
             }
         }
 
-        let mut held = graph.held_types(&uses);
+        let mut types = graph.storage_types(&uses);
         for (id, node) in graph.iter() {
             if is_16_bit(node.ty.dtype) && node.op.is_arithmetic() && !may_round[id.index()] {
-                held[id.index()] = Scalar::F32;
+                types[id.index()] = Scalar::F32;
             }
         }
-        held
+        types
     }
 }
 
-/// Who reads each value. An expression that is written twice is one value, under its first node.
-fn readers(graph: &Graph, uses: &[u32], originals: &[NodeId]) -> Vec<Readers> {
-    let mut readers = vec![Readers::None; uses.len()];
-    let mut add = |value: NodeId, reader| {
-        let known = &mut readers[originals[value.index()].index()];
-        *known = if *known == Readers::None || *known == reader {
-            reader
-        } else {
-            Readers::Several
-        };
+/// Who uses each value. An expression that is written twice is one value, listed under its leader.
+fn users(graph: &Graph, uses: &[u32], leaders: &[NodeId]) -> Vec<Users> {
+    let mut users = vec![Users::None; uses.len()];
+    let mut add = |value: NodeId, user| {
+        let known = &mut users[leaders[value.index()].index()];
+        let is_only = *known == Users::None || *known == user;
+        *known = if is_only { user } else { Users::Several };
     };
-    for (id, node) in graph.iter().filter(|(id, _)| uses[id.index()] > 0) {
-        node.args.iter().for_each(|&arg| add(arg, Readers::One(id)));
+    for (id, node) in graph.live_nodes(uses) {
+        for &arg in &node.args {
+            add(arg, Users::One(id));
+        }
     }
-    graph
-        .outputs
-        .values()
-        .for_each(|&output| add(output, Readers::Caller));
-    readers
+    for &output in graph.outputs.values() {
+        add(output, Users::Caller);
+    }
+    users
 }
 
 pub(super) fn is_16_bit(dtype: Scalar) -> bool {
@@ -175,7 +190,7 @@ pub(super) fn is_16_bit(dtype: Scalar) -> bool {
 }
 
 /// Whether its result jumps as its operands change.
-fn is_step(node: &Node) -> bool {
+fn is_step_function(node: &Node) -> bool {
     use {BinaryOp::*, UnaryOp::*};
     match node.op {
         Op::Unary(Floor | Ceil | Trunc | Round) | Op::Binary(Eq | Ne | Lt | Le | Gt | Ge) => true,

@@ -1,4 +1,4 @@
-//! Placing an operation that brings its own kernels.
+//! Starting a group for a custom call: an [`Operation`] that brings its own kernels.
 
 use std::sync::Arc;
 
@@ -9,101 +9,113 @@ use crate::size::Size;
 use crate::tensor::TensorType;
 use crate::tensor::access::{Access, row_major};
 
-/// What is asked of one of an operation's results.
-pub(in crate::schedule) struct Slot {
+/// What is asked of one of a call's results.
+pub(in crate::schedule) struct CallResult {
     pub ty: TensorType,
     /// Where writing it would save a copy.
-    pub wanted: Option<Access>,
+    pub destination: Option<Access>,
+    /// Whether it is one of the graph's outputs.
     pub is_output: bool,
 }
 
 impl Fuser {
-    /// Starts a region for an operation that stands for the current node and `others`, and gives its results.
+    /// Gives the results of an operation that computes the current node, and also `absorbed`.
     pub fn call(
         &mut self,
         operation: Arc<dyn Operation>,
-        others: &[NodeId],
+        absorbed: &[NodeId],
         args: &[&Lazy],
-        results: Vec<Slot>,
+        results: Vec<CallResult>,
     ) -> Vec<Lazy> {
-        let mut operands = Vec::new();
-        for (index, arg) in args.iter().enumerate() {
-            let update =
-                (0..results.len()).find(|&result| operation.updates(result) == Some(index));
-            operands.push(match self.as_stored(arg) {
-                _ if let Some(result) = update => self.state(arg, results[result].is_output),
-                Some(access) if access.has(operation.operand_layout(index), &arg.shape) => {
-                    (*arg).clone()
-                }
-                _ => self.store(arg),
-            });
-        }
+        let operands: Vec<_> = (0..args.len())
+            .map(|index| self.call_operand(&*operation, index, args[index], &results))
+            .collect();
         let roots: Vec<_> = operands.iter().map(|operand| operand.root).collect();
-        let boundary = self
-            .last_producer(&roots)
-            .map(|(_, tensor)| (Boundary::Operand, tensor));
-        let placed = |x: &Lazy| CallTensor {
-            access: self.as_stored(x).expect("it was stored").clone(),
+        let producer = self.last_producer(&roots);
+        let barrier = producer.map(|it| it.barrier(Boundary::Operand));
+        let tensor = |x: &Lazy| CallTensor {
+            access: self.as_realized(x).expect("it was stored").clone(),
             shape: x.shape.clone(),
         };
-        let operands = operands.iter().map(placed).collect();
-        let mut invocation = CustomCall {
-            operation: operation.clone(),
-            operands,
+        let mut call = CustomCall {
+            operation,
+            operands: operands.iter().map(tensor).collect(),
             results: Vec::new(),
         };
 
-        let first = results[0].ty.clone();
-        if operation.takes_epilogue() {
-            return vec![self.product(
-                RegionKind::Call(invocation),
-                first.dtype,
-                &first.shape,
-                boundary,
-            )];
+        let TensorType { dtype, shape } = results[0].ty.clone();
+        if call.operation.takes_epilogue() {
+            return vec![self.start_epilogue(RegionKind::Call(call), dtype, &shape, barrier)];
         }
-        let mut values = Vec::new();
-        for (index, Slot { ty, wanted, .. }) in results.into_iter().enumerate() {
-            let access = match operation.updates(index) {
-                Some(operand) => invocation.operands[operand].access.clone(),
-                None => (wanted
-                    .filter(|access| access.has(operation.result_layout(index), &ty.shape)))
-                .unwrap_or_else(|| self.new_tensor(ty.dtype, &ty.shape)),
-            };
-            let tensor = &mut self.tensors[access.buffer];
-            (tensor.writer, tensor.computed) = (Some(self.drafts.len()), None);
-            values.push(self.load(access.clone(), &ty.shape));
-            invocation.results.push(CallTensor {
-                access,
-                shape: ty.shape.into(),
-            });
-        }
-        let draft = self.start(RegionKind::Call(invocation), &first.shape, boundary);
-        self.drafts[draft]
-            .operations
-            .extend(others.iter().chain(&self.current));
+        let values = results
+            .into_iter()
+            .map(|result| self.add_result(&mut call, result))
+            .collect();
+        let group = self.start_group(RegionKind::Call(call), &shape, barrier);
+        let operations = &mut self.groups[group].operations;
+        operations.extend(absorbed.iter().chain(&self.current));
         values
     }
 
-    /// A tensor with the contents of `x` that nothing else reads, for an operation to change.
-    fn state(&mut self, x: &Lazy, is_output: bool) -> Lazy {
-        let own = self.new_tensor(x.dtype, &x.shape);
-        let Some(input) = self.input_already_at(x, &own).filter(|_| is_output) else {
-            return self.store(x);
+    /// The operand `x`, in memory and in a layout that the kernels take.
+    fn call_operand(
+        &mut self,
+        operation: &dyn Operation,
+        index: usize,
+        x: &Lazy,
+        results: &[CallResult],
+    ) -> Lazy {
+        let updated_as = (0..results.len()).find(|&it| operation.updates(it) == Some(index));
+        if let Some(result) = updated_as {
+            return self.mutable_copy(x, results[result].is_output);
+        }
+        match self.as_realized(x) {
+            Some(access) if has_layout(access, &x.shape, operation.operand_layout(index)) => {
+                x.clone()
+            }
+            _ => self.store_contiguous(x),
+        }
+    }
+
+    /// A buffer with the contents of `x` that nothing else reads, for a call to update in place.
+    /// From an input to an output, the copy is left to the caller, who may skip it.
+    fn mutable_copy(&mut self, x: &Lazy, is_output: bool) -> Lazy {
+        let copy = self.new_buffer(x.dtype, &x.shape);
+        let Some(input) = self.input_already_at(x, &copy).filter(|_| is_output) else {
+            return self.store_contiguous(x);
         };
-        self.tensors[own.buffer].starts_as = Some(input);
-        self.load(own, &x.shape)
+        self.buffers[copy.buffer].initial_input = Some(input);
+        self.load(copy, &x.shape)
+    }
+
+    /// Finds memory for the next result of `call`, which is about to become the next group.
+    fn add_result(&mut self, call: &mut CustomCall, result: CallResult) -> Lazy {
+        let index = call.results.len();
+        let TensorType { dtype, shape } = result.ty;
+        let access = match call.operation.updates(index) {
+            Some(operand) => call.operands[operand].access.clone(),
+            None => result
+                .destination
+                .filter(|it| has_layout(it, &shape, call.operation.result_layout(index)))
+                .unwrap_or_else(|| self.new_buffer(dtype, &shape)),
+        };
+        let buffer = &mut self.buffers[access.buffer];
+        buffer.writer = Some(self.groups.len());
+        buffer.defining_store = None;
+        let value = self.load(access.clone(), &shape);
+        call.results.push(CallTensor {
+            access,
+            shape: shape.into(),
+        });
+        value
     }
 }
 
-impl Access {
-    fn has(&self, layout: Layout, shape: &[Size]) -> bool {
-        match layout {
-            Layout::RowMajor => self.strides == row_major(shape),
-            Layout::UnitLast => [shape.last(), self.strides.last()]
-                .iter()
-                .any(|it| it.is_none_or(|it| *it == Size::ONE)),
-            Layout::Strided => true,
-        }
+fn has_layout(access: &Access, shape: &[Size], layout: Layout) -> bool {
+    let ends_in_one = |list: &[Size]| list.last().is_none_or(|last| *last == Size::ONE);
+    match layout {
+        Layout::RowMajor => access.strides == row_major(shape),
+        Layout::UnitLast => ends_in_one(shape) || ends_in_one(&access.strides),
+        Layout::Strided => true,
     }
 }

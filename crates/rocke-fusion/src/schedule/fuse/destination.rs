@@ -1,159 +1,161 @@
-//! Writing a value where its only reader would copy it to.
+//! Destination passing: a value is written where its only user would copy it to.
+//!
+//! The search runs forward from a value, through views and concatenations, to a buffer. Then it
+//! applies the inverse of each view to that buffer's access:
+//!
+//! ```text
+//! y = cat([attention(..).transpose(1, 2), z], 0)    attention writes y[:n].transpose(1, 2)
+//! ```
 
 use rustc_hash::FxHashMap;
 
-use super::Fuser;
+use super::placement::Assignment;
+use super::{Fuser, Lazy};
 use crate::graph::{Graph, NodeId, Op};
 use crate::size::Size;
 use crate::tensor::access::{Access, Reindex};
 
-/// How many views and joins are looked through.
-const REACH: usize = 12;
+/// How many views and concatenations the search looks through.
+const MAX_DEPTH: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Destinations {
-    readers: Vec<Reader>,
-    /// The concatenations that have been asked about.
-    joins: FxHashMap<NodeId, Join>,
+    /// For each node. It is empty when fusion is off.
+    users: Vec<User>,
+    /// The concatenations that got their buffer early, as the destination of a part.
+    concats: FxHashMap<NodeId, ConcatBuffer>,
 }
 
-/// The memory of a concatenation, and of each of its parts.
-type Join = (Access, Vec<Access>);
+/// The memory of a concatenation.
+struct ConcatBuffer {
+    whole: Access,
+    parts: Vec<Access>,
+}
 
 #[derive(Clone, Copy)]
-enum Reader {
+enum User {
+    /// It is one of the graph's outputs.
     Caller,
-    /// Its only reader, and which operand of that it is.
-    Only(NodeId, usize),
-    Others,
+    /// It is used once, as this operand of this node.
+    Only { node: NodeId, operand: usize },
+    /// It is dead, or has several uses.
+    NoneOrSeveral,
 }
 
 impl Destinations {
     pub fn of(graph: &Graph, uses: &[u32]) -> Self {
-        let mut readers = vec![Reader::Others; uses.len()];
-        for (id, node) in graph.iter().filter(|(id, _)| uses[id.index()] > 0) {
-            for (position, arg) in node
-                .args
-                .iter()
-                .enumerate()
-                .filter(|(_, arg)| uses[arg.index()] == 1)
-            {
-                readers[arg.index()] = Reader::Only(id, position);
+        let mut users = vec![User::NoneOrSeveral; uses.len()];
+        for (id, node) in graph.live_nodes(uses) {
+            for (operand, arg) in node.args.iter().enumerate() {
+                if uses[arg.index()] == 1 {
+                    users[arg.index()] = User::Only { node: id, operand };
+                }
             }
         }
-        graph
-            .outputs
-            .values()
-            .for_each(|id| readers[id.index()] = Reader::Caller);
+        for id in graph.outputs.values() {
+            users[id.index()] = User::Caller;
+        }
         Self {
-            readers,
-            joins: FxHashMap::default(),
+            users,
+            concats: FxHashMap::default(),
         }
     }
 }
 
 impl Fuser {
-    /// Where the value of `id` should be written, if that saves a copy.
-    pub fn destination(&mut self, graph: &Graph, id: NodeId) -> Option<Access> {
-        self.destination_within(graph, id, REACH)
+    /// Has each part written straight into its slice, if possible by the group that computes it.
+    ///
+    /// If the result `is_output`, parts that are an input's elements in their own positions are not
+    /// written at all: it is an [`Update`](crate::schedule::Update).
+    pub fn cat(&mut self, graph: &Graph, parts: &[Lazy], dim: usize, is_output: bool) -> Lazy {
+        let id = self.current.expect("a node has begun");
+        let concat = self.destinations.concats.remove(&id).unwrap_or_else(|| {
+            let shapes = parts.iter().map(|part| &part.shape[..]);
+            self.concat_buffer(graph, id, dim, shapes, MAX_DEPTH)
+        });
+        let buffer = concat.whole.buffer;
+        for (part, target) in parts.iter().zip(&concat.parts) {
+            let is_in_place = self.as_realized(part).is_some_and(|it| it.buffer == buffer);
+            if is_output && let Some(input) = self.input_already_at(part, target) {
+                self.buffers[buffer].initial_input = Some(input);
+            } else if !is_in_place {
+                self.assign(&Assignment::plain(part, target));
+            }
+        }
+        self.buffers[buffer].defining_store = None;
+        self.load(concat.whole, graph.shape(id))
     }
 
-    /// The one operation that reads the value of `id`, once.
-    pub fn only_reader(&self, id: NodeId) -> Option<NodeId> {
-        if let Reader::Only(reader, _) = self.destinations.readers.get(id.index())? {
-            Some(*reader)
-        } else {
-            None
+    /// Where the value of `id` should be written, if that saves a copy.
+    pub fn destination(&mut self, graph: &Graph, id: NodeId) -> Option<Access> {
+        self.search(graph, id, MAX_DEPTH)
+    }
+
+    /// The node that uses the value of `id`, if there is just one use.
+    pub fn only_user(&self, id: NodeId) -> Option<NodeId> {
+        match *self.destinations.users.get(id.index())? {
+            User::Only { node, .. } => Some(node),
+            User::Caller | User::NoneOrSeveral => None,
         }
     }
 
-    /// Where the value of `id` is, and each of the `parts` that it is joined from.
-    pub(super) fn take_join<'a>(
-        &mut self,
-        graph: &Graph,
-        id: NodeId,
-        dim: usize,
-        parts: impl Iterator<Item = &'a [Size]>,
-    ) -> Join {
-        self.destinations
-            .joins
-            .remove(&id)
-            .unwrap_or_else(|| self.new_join(graph, id, dim, parts, REACH))
-    }
-
-    fn destination_within(&mut self, graph: &Graph, id: NodeId, reach: usize) -> Option<Access> {
-        let (ty, reach) = (graph.ty(id), reach.checked_sub(1)?);
-        let (reader, position) = match self.destinations.readers.get(id.index())? {
-            Reader::Caller => return Some(self.new_tensor(ty.dtype, &ty.shape)),
-            Reader::Only(reader, position) => (*reader, *position),
-            Reader::Others => return None,
+    fn search(&mut self, graph: &Graph, id: NodeId, depth: usize) -> Option<Access> {
+        let depth = depth.checked_sub(1)?;
+        let ty = graph.ty(id);
+        let (user, operand) = match *self.destinations.users.get(id.index())? {
+            User::Caller => return Some(self.new_buffer(ty.dtype, &ty.shape)),
+            User::Only { node, operand } => (node, operand),
+            User::NoneOrSeveral => return None,
         };
-        let (shape, read_as) = (&ty.shape[..], graph.ty(reader));
-        match &graph.node(reader).op {
-            Op::Contiguous | Op::Expand if read_as == ty => {
-                self.destination_within(graph, reader, reach)
-            }
+        let user_ty = graph.ty(user);
+        match &graph.node(user).op {
+            Op::Contiguous | Op::Expand if user_ty == ty => self.search(graph, user, depth),
             Op::Permute(order) => {
-                let back = (0..order.len())
-                    .map(|axis| order.iter().position(|&it| it == axis))
-                    .collect();
-                self.destination_within(graph, reader, reach)?.reindexed(
-                    &Reindex::Axes(back),
-                    &read_as.shape,
-                    shape,
-                )
+                let position = |axis| order.iter().position(|&it| it == axis);
+                let inverse = Reindex::Axes((0..order.len()).map(position).collect());
+                let permuted = self.search(graph, user, depth)?;
+                permuted.reindexed(&inverse, &user_ty.shape, &ty.shape)
             }
             Op::Reshape => {
-                let (back, further) = (
-                    Reindex::Reshape { shape, repeats: 0 },
-                    self.destination_within(graph, reader, reach),
-                );
-                let further =
-                    further.and_then(|access| access.reindexed(&back, &read_as.shape, shape));
-                Some(further.unwrap_or_else(|| self.new_tensor(ty.dtype, shape)))
+                let inverse = Reindex::reshape(&ty.shape);
+                let further = self
+                    .search(graph, user, depth)
+                    .and_then(|it| it.reindexed(&inverse, &user_ty.shape, &ty.shape));
+                // A row-major buffer at least makes this reshape free.
+                Some(further.unwrap_or_else(|| self.new_buffer(ty.dtype, &ty.shape)))
             }
-            Op::Cat { dim } if read_as.dtype == ty.dtype => {
-                if !self.destinations.joins.contains_key(&reader) {
-                    let parts = graph
-                        .node(reader)
-                        .args
-                        .iter()
-                        .map(|&part| graph.shape(part));
-                    let join = self.new_join(graph, reader, *dim, parts, reach);
-                    self.destinations.joins.insert(reader, join);
+            Op::Cat { dim } if user_ty.dtype == ty.dtype => {
+                if !self.destinations.concats.contains_key(&user) {
+                    let shapes = graph.node(user).args.iter().map(|&it| graph.shape(it));
+                    let concat = self.concat_buffer(graph, user, *dim, shapes, depth);
+                    self.destinations.concats.insert(user, concat);
                 }
-                Some(self.destinations.joins[&reader].1[position].clone())
+                Some(self.destinations.concats[&user].parts[operand].clone())
             }
             _ => None,
         }
     }
 
-    fn new_join<'a>(
+    /// Finds memory for the node `id`, and cuts it along `dim` into parts of these `shapes`.
+    fn concat_buffer<'a>(
         &mut self,
         graph: &Graph,
         id: NodeId,
         dim: usize,
-        parts: impl Iterator<Item = &'a [Size]>,
-        reach: usize,
-    ) -> Join {
+        shapes: impl Iterator<Item = &'a [Size]>,
+        depth: usize,
+    ) -> ConcatBuffer {
         let ty = graph.ty(id);
         let whole = self
-            .destination_within(graph, id, reach)
-            .unwrap_or_else(|| self.new_tensor(ty.dtype, &ty.shape));
+            .search(graph, id, depth)
+            .unwrap_or_else(|| self.new_buffer(ty.dtype, &ty.shape));
+        let mut parts = Vec::new();
         let mut first = Size::ZERO;
-        let place = |shape: &[Size]| {
-            let slice = Reindex::Slice {
-                dim,
-                first: &first,
-                step: 1,
-            };
-            let target = whole
-                .reindexed(&slice, &ty.shape, shape)
-                .expect("any access can be sliced");
+        for shape in shapes {
+            let part = whole.reindexed(&Reindex::slice(dim, &first), &ty.shape, shape);
+            parts.push(part.expect("any access can be sliced"));
             first = &first + &shape[dim];
-            target
-        };
-        let parts = parts.map(place).collect();
-        (whole, parts)
+        }
+        ConcatBuffer { whole, parts }
     }
 }

@@ -1,243 +1,189 @@
-//! Turning drafts into regions, which store only what a later region or the caller reads.
+//! Turning fusion groups into regions.
+//!
+//! One backward pass does liveness and dead-store elimination: a buffer is live if it is an input
+//! or an output, or if a later region loads it. A group with no live store is dropped.
 
 use std::sync::Arc;
 
 use rocke_kernels::Formula;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 
 use super::Fuser;
-use super::group::{Draft, Tensor};
-use super::terms::Extract;
-use crate::graph::{Graph, Node, Op};
-use crate::schedule::{Boundary, Buffer, Fusion, Place, Region, Schedule, Update, horizontal};
-use crate::tensor::access::Access;
+use super::buffer::VirtualBuffer;
+use super::expressions::Expressions;
+use super::group::{Group, Store};
+use super::names::{names_of, op_names};
+use crate::graph::Graph;
+use crate::schedule::{
+    Boundary, Buffer, Fusion, Place, Region, RegionKind, Schedule, Update, horizontal,
+};
+use crate::tensor::access::Shape;
 
-/// The most tensors that one kernel stores. A draft with more is computed again for the rest.
+/// The most tensors that one kernel stores. A group with more is computed again for the rest.
 const MAX_OUTPUTS: usize = 8;
+
+/// The state of the backward pass.
+struct Finished {
+    /// The last region is first.
+    regions: Vec<Region>,
+    /// For each region, the buffer of its group's fusion barrier.
+    awaited: Vec<Option<usize>>,
+    /// For each buffer.
+    is_live: Vec<bool>,
+    /// Interned, as the layers of a model repeat a few formulas many times.
+    formulas: FxHashSet<Arc<Formula>>,
+}
 
 impl Fuser {
     pub(in crate::schedule) fn finish(mut self, graph: &Graph) -> Schedule {
-        let mut is_needed: Vec<_> = self
-            .tensors
-            .iter()
-            .map(|it| it.place != Place::Workspace)
-            .collect();
-        let mut regions = Vec::with_capacity(self.drafts.len());
-        // The tensor that each region waits for.
-        let mut awaited = Vec::with_capacity(self.drafts.len());
-        let mut formulas = FxHashSet::default();
-        while let Some(mut draft) = self.drafts.pop() {
-            self.forward_stores(&mut draft, self.drafts.len(), &is_needed);
-            if (1..=MAX_OUTPUTS).contains(&draft.stores.len()) && self.fusion == Fusion::On {
-                self.absorb_twin(&mut draft, &is_needed);
-            }
-            if draft.stores.is_empty()
-                && !draft
-                    .kind
-                    .results()
-                    .iter()
-                    .any(|it| is_needed[it.access.buffer])
-            {
-                continue;
-            }
-            awaited.resize(
-                awaited.len() + draft.stores.len().div_ceil(MAX_OUTPUTS).max(1),
-                draft.boundary.map(|(_, tensor)| tensor),
-            );
-            let mut add = |region: Region| {
-                let results = region.kind.results().iter().map(|it| &it.access);
-                region
-                    .loads()
-                    .chain(results)
-                    .for_each(|access| is_needed[access.buffer] = true);
-                regions.push(region);
-            };
-            let ops = draft.op_names(graph);
-            let Draft {
-                kind,
-                shape,
-                mut stores,
-                boundary,
-                ..
-            } = draft;
-            let mut region = |stores: &[(rocke_kernels::Node, Access)], ops, kind, boundary| {
-                let Extract {
-                    formula,
-                    inputs,
-                    scalars,
-                } = self.terms.extract(stores.iter().map(|it| it.0));
-                Region {
-                    ops,
-                    reads: Vec::new(),
-                    writes: Vec::new(),
-                    boundary,
-                    waits_for: None,
-                    kind,
-                    shape: shape.clone(),
-                    formula: shared(&mut formulas, formula),
-                    inputs,
-                    outputs: stores.iter().map(|(_, target)| target.clone()).collect(),
-                    scalars,
-                    horizontal: Vec::new(),
-                }
-            };
-            for stores in stores.chunks(MAX_OUTPUTS).skip(1).rev() {
-                add(region(
-                    stores,
-                    ops.clone(),
-                    kind.clone(),
-                    Boundary::TooManyOutputs,
-                ));
-            }
-            stores.truncate(MAX_OUTPUTS);
-            add(region(
-                &stores,
-                ops,
-                kind,
-                boundary.map_or(Boundary::Independent, |(why, _)| why),
-            ));
-        }
-        (self.drafts, self.terms) = Default::default();
+        let finished = self.finish_groups(graph);
+        // Freeing these now lowers the peak memory for a large graph.
+        self.groups = Vec::new();
+        self.expressions = Expressions::default();
 
-        let labels = self.labels(graph, &is_needed);
-        for (region, awaited) in regions.iter_mut().zip(awaited) {
-            region.reads = distinct(&labels, region.kind.loads().chain(&region.inputs));
-            region.writes = distinct(&labels, region.stores());
-            region.waits_for = awaited.map(|tensor| {
-                labels[tensor]
-                    .clone()
-                    .unwrap_or_else(|| graph.label(self.tensors[tensor].origin))
+        let names = self.buffer_names(graph, &finished.is_live);
+        let mut regions = finished.regions;
+        for (region, awaited) in regions.iter_mut().zip(finished.awaited) {
+            region.reads = names_of(&names, region.kind.loads().chain(&region.inputs));
+            region.writes = names_of(&names, region.stores());
+            region.waits_for = awaited.map(|buffer| match &names[buffer] {
+                Some(name) => name.clone(),
+                None => graph.label(self.buffers[buffer].origin),
             });
         }
         regions.reverse();
         if self.fusion == Fusion::On {
-            horizontal::gather(&mut regions, self.tensors.len());
+            horizontal::fuse(&mut regions, self.buffers.len());
         }
+
         let updates = self.updates(&regions);
-        let buffer = |(tensor, label): (Tensor, Option<String>)| Buffer {
-            dtype: tensor.dtype,
-            elements: tensor.elements,
-            place: tensor.place,
-            origin: label.is_some().then_some(tensor.origin),
-            value: label
-                .zip(tensor.holds)
-                .filter(|_| tensor.place == Place::Workspace),
-        };
-        let buffers = self.tensors.into_iter().zip(labels).map(buffer).collect();
+        let named = self.buffers.into_iter().zip(names);
         Schedule {
             graph: graph.clone(),
-            buffers,
+            buffers: named.map(|(buffer, name)| buffer.finish(name)).collect(),
             updates,
             regions,
         }
     }
 
-    /// A name for each tensor that is needed. An intermediate whose variable has held others gets a number too.
-    fn labels(&self, graph: &Graph, is_needed: &[bool]) -> Vec<Option<String>> {
-        let mut taken = FxHashSet::default();
-        let mut take = |name: &String| {
-            !graph.inputs.contains_key(name)
-                && !graph.outputs.contains_key(name)
-                && taken.insert(name.clone())
+    fn finish_groups(&mut self, graph: &Graph) -> Finished {
+        let is_callers = |buffer: &VirtualBuffer| buffer.place != Place::Workspace;
+        let mut finished = Finished {
+            regions: Vec::with_capacity(self.groups.len()),
+            awaited: Vec::with_capacity(self.groups.len()),
+            is_live: self.buffers.iter().map(is_callers).collect(),
+            formulas: FxHashSet::default(),
         };
-        let mut label = |index: usize, tensor: &Tensor| match tensor.place {
-            Place::Output(output) => graph
-                .outputs
-                .get_index(output)
-                .expect("it is an output")
-                .0
-                .clone(),
-            Place::Input(_) => graph.label(tensor.origin),
-            Place::Workspace => {
-                let plain = graph.label(tensor.holds.unwrap_or(tensor.origin));
-                if take(&plain) {
-                    return plain;
-                }
-                (index..)
-                    .map(|number| format!("{plain}_{number}"))
-                    .find(&mut take)
-                    .expect("there is no end of names")
+        while let Some(mut group) = self.groups.pop() {
+            let is_live = &finished.is_live;
+            self.forward_stores(&mut group, self.groups.len(), is_live);
+            if self.fusion == Fusion::On && (1..=MAX_OUTPUTS).contains(&group.stores.len()) {
+                self.merge_gate(&mut group, is_live);
             }
-        };
-        self.tensors
-            .iter()
-            .enumerate()
-            .map(|(index, it)| is_needed[index].then(|| label(index, it)))
-            .collect()
+            let results = group.kind.results();
+            if !group.stores.is_empty() || results.iter().any(|it| is_live[it.access.buffer]) {
+                finished.add_group(group, graph, &self.expressions);
+            }
+        }
+        finished
     }
 
+    /// The outputs that start as a copy of an input. The two may be one buffer if that copy is the
+    /// input's only use.
     fn updates(&self, regions: &[Region]) -> Vec<Update> {
-        let loaded = regions
-            .iter()
-            .flat_map(Region::loads)
-            .map(|access| self.tensors[access.buffer].place);
-        let copied = self
-            .tensors
-            .iter()
-            .filter_map(|tensor| tensor.starts_as)
-            .map(Place::Input);
-        let mut readers = FxHashMap::<Place, usize>::default();
-        loaded
-            .chain(copied)
-            .for_each(|place| *readers.entry(place).or_default() += 1);
-        let update = |tensor: &Tensor| {
-            let input = tensor.starts_as?;
-            let Place::Output(output) = tensor.place else {
+        let loads = regions.iter().flat_map(Region::loads);
+        let loaded = loads.map(|access| self.buffers[access.buffer].place);
+        let copied = self.buffers.iter().filter_map(|it| it.initial_input);
+        let mut uses = FxHashMap::<Place, usize>::default();
+        for place in loaded.chain(copied.map(Place::Input)) {
+            *uses.entry(place).or_default() += 1;
+        }
+        let update = |buffer: &VirtualBuffer| {
+            let input = buffer.initial_input?;
+            let Place::Output(output) = buffer.place else {
                 unreachable!("only an output starts as a copy")
             };
             Some(Update {
                 input,
                 output,
-                may_share: readers[&Place::Input(input)] == 1,
+                may_share: uses[&Place::Input(input)] == 1,
             })
         };
-        self.tensors.iter().filter_map(update).collect()
+        self.buffers.iter().filter_map(update).collect()
     }
 }
 
-fn shared(formulas: &mut FxHashSet<Arc<Formula>>, formula: Formula) -> Arc<Formula> {
-    formulas.get(&formula).cloned().unwrap_or_else(|| {
-        let new = Arc::new(formula);
-        formulas.insert(new.clone());
-        new
-    })
-}
-
-fn distinct<'a>(
-    labels: &[Option<String>],
-    accesses: impl Iterator<Item = &'a Access>,
-) -> Vec<String> {
-    let mut tensors = SmallVec::<[_; 16]>::new();
-    for access in accesses {
-        if !tensors.contains(&access.buffer) {
-            tensors.push(access.buffer);
+impl Finished {
+    /// Adds a region for each [`MAX_OUTPUTS`] of the group's stores.
+    fn add_group(&mut self, group: Group, graph: &Graph, expressions: &Expressions) {
+        let ops = op_names(graph, group.operations);
+        let (first, excess) = group.stores.split_at(group.stores.len().min(MAX_OUTPUTS));
+        for stores in excess.chunks(MAX_OUTPUTS).rev() {
+            let kind = group.kind.clone();
+            let region = self.add_region(kind, group.shape.clone(), stores, expressions);
+            region.ops = ops.clone();
+            region.boundary = Boundary::TooManyOutputs;
         }
+        let region = self.add_region(group.kind, group.shape, first, expressions);
+        region.ops = ops;
+        if let Some(barrier) = group.barrier {
+            region.boundary = barrier.reason;
+        }
+        let awaited = group.barrier.map(|barrier| barrier.buffer);
+        self.awaited.resize(self.regions.len(), awaited);
     }
-    tensors
-        .iter()
-        .map(|&tensor| {
-            labels[tensor]
-                .clone()
-                .expect("what a region touches is needed")
+
+    /// Adds a region, with its fields for reports left blank, and marks what it needs as live.
+    fn add_region(
+        &mut self,
+        kind: RegionKind,
+        shape: Shape,
+        stores: &[Store],
+        expressions: &Expressions,
+    ) -> &mut Region {
+        let body = expressions.outline(None, stores.iter().map(|store| store.value));
+        let region = Region {
+            ops: Vec::new(),
+            reads: Vec::new(),
+            writes: Vec::new(),
+            boundary: Boundary::Independent,
+            waits_for: None,
+            kind,
+            shape,
+            formula: self.intern(body.formula),
+            inputs: body.inputs,
+            outputs: stores.iter().map(|store| store.target.clone()).collect(),
+            scalars: body.scalars,
+            horizontal: Vec::new(),
+        };
+        // A call writes all of its results, so those need memory even if nothing reads them.
+        let results = region.kind.results().iter().map(|it| &it.access);
+        for access in region.loads().chain(results) {
+            self.is_live[access.buffer] = true;
+        }
+        self.regions.push(region);
+        self.regions.last_mut().expect("it was just added")
+    }
+
+    fn intern(&mut self, formula: Formula) -> Arc<Formula> {
+        self.formulas.get(&formula).cloned().unwrap_or_else(|| {
+            let new = Arc::new(formula);
+            self.formulas.insert(new.clone());
+            new
         })
-        .collect()
+    }
 }
 
-impl Draft {
-    fn op_names(&mut self, graph: &Graph) -> Vec<&'static str> {
-        self.operations.sort_unstable();
-        self.operations.dedup();
-        let is_work = |node: &&Node| {
-            !node.op.is_view()
-                && !matches!(node.op, Op::Unrounded(_))
-                && node.args.iter().any(|&arg| !graph.node(arg).is_number)
-        };
-        self.operations
-            .iter()
-            .map(|&id| graph.node(id))
-            .filter(is_work)
-            .map(|node| node.op.name())
-            .collect()
+impl VirtualBuffer {
+    /// It has a `name` if it is live.
+    fn finish(self, name: Option<String>) -> Buffer {
+        let is_intermediate = self.place == Place::Workspace;
+        Buffer {
+            dtype: self.dtype,
+            elements: self.elements,
+            place: self.place,
+            origin: name.is_some().then_some(self.origin),
+            value: name.zip(self.value_of).filter(|_| is_intermediate),
+        }
     }
 }
