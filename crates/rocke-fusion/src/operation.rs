@@ -1,7 +1,9 @@
-//! Operations that bring their own kernels: the library's, such as attention, and a downstream crate's.
+//! Operations that bring their own kernels: the library's, such as attention, and a downstream
+//! crate's.
 //!
-//! An [`Operation`] says what its results are and how to compute them. [`GraphBuilder::apply`](crate::GraphBuilder::apply)
-//! adds one to a graph in Rust, and a [`Registry`] gives it a name in `.graph` files.
+//! An [`Operation`] says what its results are and how to compute them.
+//! [`GraphBuilder::apply`](crate::GraphBuilder::apply) adds one to a graph in Rust, and a
+//! [`Registry`] gives it a name in `.graph` files.
 //!
 //! ```
 //! use rocke_fusion::operation::*;
@@ -18,7 +20,11 @@
 //!         "flip"
 //!     }
 //!
-//!     fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Result<Vec<TensorType>, String> {
+//!     fn infer(
+//!         &self,
+//!         operands: &[TensorType],
+//!         require: &mut Require<'_>,
+//!     ) -> Result<Vec<TensorType>, String> {
 //!         let [length] = require.tensor("x", &operands[0], &[rocke_arch::Scalar::F32])?;
 //!         require.at_most(&length, &64.into(), "the length")?;
 //!         Ok(operands.to_vec())
@@ -29,7 +35,8 @@
 //!             let i = k.global_id(Axis::X);
 //!             k.when(i.lt(n), || y.store(i, x.load(n - 1 - i)));
 //!         });
-//!         let args = vec![Arg::Input(0), Arg::Output(0), Arg::I32(bound.inputs[0].shape[0] as i32)];
+//!         let length = bound.inputs[0].shape[0] as i32;
+//!         let args = vec![Arg::Input(0), Arg::Output(0), Arg::I32(length)];
 //!         Ok(Box::new(Authored { kernel: flip.kernel().clone(), grid: [1; 3], args }))
 //!     }
 //!

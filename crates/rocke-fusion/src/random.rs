@@ -2,42 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;
+use std::ops::Range;
 
+use fastrand::Rng;
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, ReduceOp, UnaryOp};
 
-use crate::graph::{BindError, Draw, Graph, NodeId, Op, Reduction};
+use crate::graph::{BindError, Draw, Graph, Node, NodeId, Op, Reduction};
 use crate::size::Sizes;
 use crate::tensor::HostTensor;
 
-impl Draw {
-    fn tensor(&self, dtype: Scalar, shape: &[u64], rng: &mut fastrand::Rng) -> HostTensor {
-        let count = shape.iter().product::<u64>() as usize;
-        let mut listed = Vec::new();
-        if let Self::Offsets(last) | Self::Ends(last) = *self {
-            listed.extend((0..count).map(|at| match at {
-                0 if matches!(self, Self::Offsets(_)) => 0,
-                _ if at + 1 == count => last,
-                _ => rng.u64(..=last),
-            }));
-            listed.sort_unstable();
-        } else if let Self::Distinct(bound) = *self {
-            let share = (bound / count.max(1) as u64).max(1);
-            listed
-                .extend((0..count as u64).map(|at| (at * share + rng.u64(..share)) % bound.max(1)));
-            rng.shuffle(&mut listed);
-        }
-        HostTensor::from_fn(dtype, shape, |at| match self {
-            Self::Normal { mean, deviation } => mean + deviation * normal(rng),
-            Self::Positive => 0.5 + rng.f64(),
-            Self::Integers(range) => rng.i64(range.start..range.end.max(range.start + 1)) as f64,
-            Self::Distinct(_) | Self::Offsets(_) | Self::Ends(_) => listed[at] as f64,
-        })
-    }
-}
+/// The codes of MX scales from 1/8 to 8. A code `c` stands for `2^(c − 127)`.
+const MX_SCALE_CODES: Range<i64> = 124..131;
+/// Indices that no operation has a range for are below this.
+const INDEX_BOUND: i64 = 8;
 
 impl Graph {
-    /// Every input in order, and the sizes that they and `sizes` bind. Those not `given` are random if there is a `seed`.
+    /// Every input in order, and the sizes that they and `sizes` bind. Those not `given` are random
+    /// if there is a `seed`.
     ///
     /// f32 is taken for a type that NumPy lacks, where it is exact.
     pub fn complete_inputs(
@@ -67,10 +49,11 @@ impl Graph {
 
     /// Every input in order: what `given` returns for its name, or else random values.
     ///
-    /// Floats are standard normal, except where that would hide mistakes. A matrix product's weights are divided
-    /// by the root of K, so that activations neither saturate nor overflow; a product's factors are near 1; and
-    /// what is divided by, or goes under a root or logarithm, is positive. An input's values depend on the seed
-    /// and its name, so giving one leaves the others as they were.
+    /// Floats are standard normal, except where that would hide bugs. A matrix product's weights
+    /// are divided by the root of K, so that activations neither saturate nor overflow; a product's
+    /// factors are near 1; and what is divided by, or goes under a root or logarithm, is positive.
+    /// An input's values depend on the seed and its name, so giving one leaves the others as they
+    /// were.
     pub fn random_inputs(
         &self,
         sizes: &Sizes,
@@ -85,34 +68,17 @@ impl Graph {
         BindError::unless_room_for("the inputs", bytes)?;
         let draws = self.draws(sizes);
         let random = |name: &str, id: NodeId| {
-            let mix = |seed, byte| fastrand::Rng::with_seed(seed).u64(..) ^ u64::from(byte);
-            let (mut rng, ty) = (
-                fastrand::Rng::with_seed(name.bytes().fold(seed, mix)),
-                self.ty(id),
-            );
-            let draw = match (ty.dtype, draws[id.index()].clone()) {
-                (Scalar::Bool, _) => Draw::Integers(0..2),
-                (Scalar::U8, None | Some(Draw::Normal { .. })) => Draw::Integers(0..256),
-                (Scalar::U8, Some(Draw::Positive)) => Draw::Integers(1..256),
-                (Scalar::F8E8M0, draw) => {
-                    // Whole numbers are taken as codes, so that an MX scale is drawn alike in all of its types.
-                    let codes = draw.filter(|draw| matches!(draw, Draw::Integers(_)));
-                    let codes = codes.unwrap_or(Draw::Integers(124..131));
-                    let bytes = codes.tensor(Scalar::U8, &ty.concrete_shape(sizes), &mut rng);
-                    return bytes
-                        .reinterpret(ty.dtype)
-                        .expect("both types have one byte");
-                }
-                (Scalar::I8 | Scalar::I16, None | Some(Draw::Positive | Draw::Normal { .. })) => {
-                    Draw::Integers(-128..128)
-                }
-                (Scalar::I32 | Scalar::I64, None | Some(Draw::Normal { .. })) => {
-                    Draw::Integers(0..8)
-                }
-                (Scalar::I32 | Scalar::I64, Some(Draw::Positive)) => Draw::Integers(1..8),
-                (_, draw) => draw.unwrap_or(Draw::weights(1)),
+            let mix = |seed, byte| Rng::with_seed(seed).u64(..) ^ u64::from(byte);
+            let mut rng = Rng::with_seed(name.bytes().fold(seed, mix));
+            let ty = self.ty(id);
+            let draw = Draw::for_type(ty.dtype, draws[id.index()].clone());
+            // MX scales are drawn as their codes.
+            let drawn_as = match ty.dtype {
+                Scalar::F8E8M0 => Scalar::U8,
+                dtype => dtype,
             };
-            draw.tensor(ty.dtype, &ty.concrete_shape(sizes), &mut rng)
+            let tensor = draw.tensor(drawn_as, &ty.concrete_shape(sizes), &mut rng);
+            tensor.reinterpret(ty.dtype).expect("the widths agree")
         };
         Ok(self
             .inputs
@@ -121,71 +87,133 @@ impl Graph {
             .collect())
     }
 
-    /// What each input's first demanding use asks for, looking through views and casts.
+    /// For each input's node, what its first demanding use asks for, through views and casts.
     fn draws(&self, sizes: &Sizes) -> Vec<Option<Draw>> {
-        let mut source = Vec::with_capacity(self.nodes.len());
+        // For each node, the one that it is a view or a cast of, or else itself.
+        let mut sources: Vec<NodeId> = Vec::with_capacity(self.nodes.len());
         let mut draws = vec![None; self.nodes.len()];
         for (id, node) in self.iter() {
-            source.push(
-                if node.op.is_view() || matches!(node.op, Op::Cast | Op::Unrounded(_)) {
-                    source[node.args[0].index()]
-                } else {
-                    id
-                },
-            );
-            let operand = |index: usize| -> NodeId { source[node.args[index].index()] };
-            let narrowed = |mean, axes: &[usize]| {
-                let length: u64 = axes
-                    .iter()
-                    .map(|&axis| self.shape(node.args[0])[axis].count(sizes))
-                    .product();
-                Draw::Normal {
-                    mean,
-                    deviation: 1.0 / (length.max(1) as f64).sqrt(),
+            let is_alias = node.op.is_view() || matches!(node.op, Op::Cast | Op::Unrounded(_));
+            sources.push(match is_alias {
+                true => sources[node.args[0].index()],
+                false => id,
+            });
+            let source = |operand: usize| sources[node.args[operand].index()];
+            if let Op::Call(call) = &node.op {
+                let shape = |&arg: &NodeId| self.ty(arg).concrete_shape(sizes);
+                let shapes: Vec<_> = node.args.iter().map(shape).collect();
+                for operand in 0..shapes.len() {
+                    let draw = &mut draws[source(operand).index()];
+                    *draw = draw
+                        .take()
+                        .or_else(|| call.operation.draw(operand, &shapes));
                 }
-            };
-            use UnaryOp::{Log, Log1p, Log2, Reciprocal, Rsqrt, Sqrt};
-            let (target, draw) = match &node.op {
-                Op::Unary(Sqrt | Rsqrt | Log | Log2 | Log1p | Reciprocal) => {
-                    (operand(0), Draw::Positive)
-                }
-                Op::Binary(BinaryOp::Div) => (operand(1), Draw::Positive),
-                Op::Binary(BinaryOp::Pow) => match self.node(operand(1)).op {
-                    Op::Constant(exponent) if exponent >= 0.0 && exponent.fract() == 0.0 => {
-                        continue;
-                    }
-                    _ => (operand(0), Draw::Positive),
-                },
-                Op::Reduce {
-                    kind: Reduction::Fold(ReduceOp::Prod),
-                    dims,
-                    ..
-                } => (operand(0), narrowed(1.0, dims)),
-                Op::Matmul => {
-                    let weight = operand(usize::from(self.node(operand(1)).op == Op::Input));
-                    (weight, narrowed(0.0, &[self.shape(node.args[0]).len() - 1]))
-                }
-                Op::Call(call) => {
-                    let shapes: Vec<_> = node
-                        .args
-                        .iter()
-                        .map(|&arg| self.ty(arg).concrete_shape(sizes))
-                        .collect();
-                    for index in 0..shapes.len() {
-                        let draw = &mut draws[operand(index).index()];
-                        *draw = draw.take().or_else(|| call.operation.draw(index, &shapes));
-                    }
-                    continue;
-                }
-                _ => continue,
-            };
-            draws[target.index()].get_or_insert(draw);
+            } else if let Some((operand, draw)) = self.demand(node, source, sizes) {
+                draws[source(operand).index()].get_or_insert(draw);
+            }
         }
         draws
     }
+
+    /// The operand that a primitive needs drawn with care, and how.
+    fn demand(
+        &self,
+        node: &Node,
+        source: impl Fn(usize) -> NodeId,
+        sizes: &Sizes,
+    ) -> Option<(usize, Draw)> {
+        use UnaryOp::{Log, Log1p, Log2, Reciprocal, Rsqrt, Sqrt};
+        let source_op = |operand| &self.node(source(operand)).op;
+        let first_shape = || self.shape(node.args[0]);
+        match &node.op {
+            Op::Unary(Sqrt | Rsqrt | Log | Log2 | Log1p | Reciprocal) => Some((0, Draw::Positive)),
+            Op::Binary(BinaryOp::Div) => Some((1, Draw::Positive)),
+            Op::Binary(BinaryOp::Pow) => match *source_op(1) {
+                Op::Constant(exponent) if exponent >= 0.0 && exponent.fract() == 0.0 => None,
+                _ => Some((0, Draw::Positive)),
+            },
+            Op::Reduce {
+                kind: Reduction::Fold(ReduceOp::Prod),
+                dims,
+                ..
+            } => {
+                let lengths = dims.iter().map(|&axis| first_shape()[axis].count(sizes));
+                let deviation = 1.0 / (lengths.product::<u64>().max(1) as f64).sqrt();
+                Some((
+                    0,
+                    Draw::Normal {
+                        mean: 1.0,
+                        deviation,
+                    },
+                ))
+            }
+            Op::Matmul => {
+                let weights = if *source_op(1) == Op::Input { 1 } else { 0 };
+                let k = first_shape().last()?.count(sizes);
+                Some((weights, Draw::weights(k)))
+            }
+            _ => None,
+        }
+    }
 }
 
-/// By Box and Muller's method.
-fn normal(rng: &mut fastrand::Rng) -> f64 {
+impl Draw {
+    /// What was `asked` for, or the default, as far as `dtype` can hold it.
+    fn for_type(dtype: Scalar, asked: Option<Self>) -> Self {
+        use Scalar::{Bool, F8E8M0, I8, I16, I32, I64, U8};
+        match (dtype, asked.unwrap_or(Self::weights(1))) {
+            (Bool, _) => Self::Integers(0..2),
+            (U8, Self::Normal { .. }) => Self::Integers(0..256),
+            (U8, Self::Positive) => Self::Integers(1..256),
+            // Whole numbers are taken as codes, so an MX scale is drawn alike in all of its types.
+            (F8E8M0, codes @ Self::Integers(_)) => codes,
+            (F8E8M0, _) => Self::Integers(MX_SCALE_CODES),
+            (I8 | I16, Self::Positive | Self::Normal { .. }) => Self::Integers(-128..128),
+            (I32 | I64, Self::Normal { .. }) => Self::Integers(0..INDEX_BOUND),
+            (I32 | I64, Self::Positive) => Self::Integers(1..INDEX_BOUND),
+            (_, draw) => draw,
+        }
+    }
+
+    fn tensor(&self, dtype: Scalar, shape: &[u64], rng: &mut Rng) -> HostTensor {
+        let count = shape.iter().product();
+        let listed = match *self {
+            Self::Offsets(last) => offsets(count, last, true, rng),
+            Self::Ends(last) => offsets(count, last, false, rng),
+            Self::Distinct(bound) => distinct(count, bound, rng),
+            _ => Vec::new(),
+        };
+        HostTensor::from_fn(dtype, shape, |at| match self {
+            Self::Normal { mean, deviation } => mean + deviation * normal(rng),
+            Self::Positive => 0.5 + rng.f64(),
+            Self::Integers(range) => rng.i64(range.start..range.end.max(range.start + 1)) as f64,
+            Self::Distinct(_) | Self::Offsets(_) | Self::Ends(_) => listed[at] as f64,
+        })
+    }
+}
+
+/// `count` sorted numbers that end in `last`, like a varlen batch's `cu_seqlens`.
+fn offsets(count: u64, last: u64, starts_at_zero: bool, rng: &mut Rng) -> Vec<u64> {
+    let offset = |at| match at {
+        0 if starts_at_zero => 0,
+        _ if at + 1 == count => last,
+        _ => rng.u64(..=last),
+    };
+    let mut offsets: Vec<_> = (0..count).map(offset).collect();
+    offsets.sort_unstable();
+    offsets
+}
+
+/// Stratified sampling: one number from each of `count` equal parts of `0..bound`, shuffled.
+fn distinct(count: u64, bound: u64, rng: &mut Rng) -> Vec<u64> {
+    let stratum = (bound / count.max(1)).max(1);
+    let sample = |at| (at * stratum + rng.u64(..stratum)) % bound.max(1);
+    let mut numbers: Vec<_> = (0..count).map(sample).collect();
+    rng.shuffle(&mut numbers);
+    numbers
+}
+
+/// A standard normal, by the Box-Muller transform.
+fn normal(rng: &mut Rng) -> f64 {
     (-2.0 * libm::log(1.0 - rng.f64())).sqrt() * libm::cos(TAU * rng.f64())
 }

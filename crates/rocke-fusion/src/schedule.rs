@@ -29,7 +29,8 @@ pub(crate) use region::{CallTensor, CustomCall, Gemm, GemmOperand, RegionKind, R
 use crate::graph::{Graph, NodeId};
 use crate::size::Size;
 
-/// A graph as a sequence of regions. It holds for every architecture and all values of the named sizes.
+/// A graph as a sequence of regions. It holds for every architecture and all values of the named
+/// sizes.
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub(crate) graph: Graph,
@@ -40,8 +41,8 @@ pub struct Schedule {
 
 /// An output that is an input with some part replaced, such as a KV cache.
 ///
-/// The regions write only that part, so the output must hold the input's contents before they run. A caller who
-/// gives one buffer for both has the update done in place, with no copy.
+/// The regions write only that part, so the output must hold the input's contents before they run.
+/// A caller who gives one buffer for both has the update done in place, with no copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Update {
     /// The input's position.
@@ -68,9 +69,11 @@ pub(crate) struct Buffer {
     pub dtype: Scalar,
     pub elements: Size,
     pub place: Place,
-    /// The node whose value it is, under its name in reports, if it is an intermediate that is stored.
+    /// The node whose value it is, under its name in reports, if it is an intermediate that is
+    /// stored.
     pub value: Option<(String, NodeId)>,
-    /// The node that it was made for, if any region stores or loads it. It may hold only a part of that, or an inner step.
+    /// The node that it was made for, if any region stores or loads it. It may hold only a part of
+    /// that, or an inner step.
     pub origin: Option<NodeId>,
 }
 
@@ -131,7 +134,8 @@ impl Schedule {
         &self.regions
     }
 
-    /// The same regions, and so the same kernels, with each value that passes between them as a further output.
+    /// The same regions, and so the same kernels, with each value that passes between them as a
+    /// further output.
     pub fn with_intermediates(&self) -> Self {
         let mut schedule = self.clone();
         for buffer in &mut schedule.buffers {

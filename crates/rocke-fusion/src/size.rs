@@ -1,9 +1,16 @@
-//! Symbolic sizes.
+//! Symbolic integers, like PyTorch's `SymInt`, as polynomials in a normal form.
+//!
+//! ```text
+//! 4·M·N + 6·M  =  2 · (3·M + 2·M·N)        a scale, times a primitive polynomial
+//! ```
+//!
+//! The variables are names, and the quotients, minima and maxima that do not simplify. None is ever
+//! negative, so the signs of the coefficients can prove the sign of the whole.
 
+mod arithmetic;
 mod text;
 
 use std::collections::BTreeMap;
-use std::ops::{Add, Mul, Sub};
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
@@ -15,29 +22,30 @@ pub type Sizes = BTreeMap<String, u64>;
 
 /// An integer that may depend on named sizes, such as `512`, `M` or `2*N + 1`.
 ///
-/// It is kept as a polynomial in normal form, so sizes that compare equal are equal for every binding.
-/// Arithmetic saturates, and a graph refuses sizes long before that point.
+/// It is kept as a polynomial in normal form, so sizes that compare equal are equal for every
+/// binding. Arithmetic saturates, and a graph refuses sizes long before that point.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Size {
-    /// What `scale` multiplies, unless that is the whole value. Most arithmetic is with a plain number, and so changes
-    /// only the scale and allocates nothing.
+    /// What `scale` multiplies, unless that is the whole value. Most arithmetic is with a plain
+    /// number, and so changes only the scale and allocates nothing.
     unknown: Option<Arc<Polynomial>>,
     /// Not zero beside an unknown.
     scale: i64,
 }
 
-/// Sorted by factors, with at least one factor somewhere. The coefficients are not zero and have no common divisor, and
-/// the last is positive.
-type Polynomial = SmallVec<[Term; 1]>;
+/// Sorted by factors, with at least one factor somewhere. The coefficients are not zero and have no
+/// common divisor, and the last is positive.
+type Polynomial = SmallVec<[Monomial; 1]>;
 
+/// `coefficient · Π factors`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Term {
+struct Monomial {
     /// Sorted.
     factors: SmallVec<[Factor; 2]>,
     coefficient: i64,
 }
 
-/// An unknown that is never negative.
+/// A variable of a polynomial. It is never negative.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Factor {
     Name(Arc<str>),
@@ -95,7 +103,8 @@ impl Size {
             .fold(0, i64::saturating_add)
     }
 
-    /// The value of a size, stride or offset. These are negative only where there is no element to count.
+    /// The value of a size, stride or offset. These are negative only where there is no element to
+    /// count.
     pub(crate) fn count(&self, sizes: &Sizes) -> u64 {
         self.eval(sizes).max(0) as u64
     }
@@ -104,85 +113,26 @@ impl Size {
         list.iter().map(|size| size.count(sizes)).collect()
     }
 
-    /// Where this is `a*X + b` for one unbound name `X`, binds that so as to bring it nearest to `value`.
+    /// Where this is `a*X + b` for one unbound name `X`, binds that so as to bring it nearest to
+    /// `value`.
     pub(crate) fn solve(&self, value: u64, sizes: &mut Sizes) {
         let mut unbound = Vec::new();
         self.for_each_name(&mut |name| {
             unbound.extend((!sizes.contains_key(name)).then(|| name.to_owned()))
         });
-        let ([name], true) = (&unbound[..], self.is_polynomial()) else {
+        let [name] = &unbound[..] else { return };
+        if !self.is_polynomial() {
             return;
-        };
-        let (b, value) = (self.eval(sizes), i64::try_from(value).unwrap_or(i64::MAX));
+        }
+        let value = i64::try_from(value).unwrap_or(i64::MAX);
+        // An unbound name counts as zero, so the values at 0 and 1 give `b` and `a`.
+        let b = self.eval(sizes);
         sizes.insert(name.clone(), 1);
-        match value
-            .saturating_sub(b)
-            .checked_div(self.eval(sizes).saturating_sub(b))
-        {
+        let a = self.eval(sizes).saturating_sub(b);
+        match value.saturating_sub(b).checked_div(a) {
             Some(solution) => sizes.insert(name.clone(), solution.max(0) as u64),
             None => sizes.remove(name),
         };
-    }
-
-    /// The product of all these.
-    pub fn product<'a>(sizes: impl IntoIterator<Item = &'a Self>) -> Self {
-        sizes
-            .into_iter()
-            .fold(Self::ONE, |product, size| &product * size)
-    }
-
-    /// `self / divisor`, rounded down. Neither may be negative, and dividing by zero gives zero.
-    pub fn quotient(&self, divisor: &Self) -> Self {
-        if let (Some(a), Some(b)) = (self.known(), divisor.known()) {
-            return Self::from(a.checked_div(b).unwrap_or(0));
-        }
-        self.exact_quotient(divisor)
-            .unwrap_or_else(|| Factor::Quotient(self.clone(), divisor.clone()).into())
-    }
-
-    fn exact_quotient(&self, divisor: &Self) -> Option<Self> {
-        if self.unknown == divisor.unknown && self.scale.checked_rem(divisor.scale) == Some(0) {
-            return Some(Self::from(self.scale / divisor.scale));
-        }
-        let (by, common) = divisor
-            .terms()
-            .next()
-            .filter(|_| divisor.term_count() == 1)?;
-        let divide = |(coefficient, factors): (i64, &[Factor])| {
-            let mut factors = SmallVec::from(factors);
-            for factor in common {
-                factors.remove(factors.iter().position(|own| own == factor)?);
-            }
-            (coefficient.checked_rem(by)? == 0).then(|| Term {
-                factors,
-                coefficient: coefficient / by,
-            })
-        };
-        self.terms()
-            .map(divide)
-            .collect::<Option<_>>()
-            .map(Self::sum)
-    }
-
-    /// The smaller of two sizes, neither of which may be negative.
-    pub(crate) fn smaller(&self, other: &Self) -> Self {
-        if (other - self).is_never_negative() {
-            self.clone()
-        } else if (self - other).is_never_negative() {
-            other.clone()
-        } else {
-            Factor::Min(self.min(other).clone(), self.max(other).clone()).into()
-        }
-    }
-
-    pub(crate) fn at_least_zero(&self) -> Self {
-        if self.is_never_negative() {
-            self.clone()
-        } else if self.is_never_positive() {
-            Self::ZERO
-        } else {
-            Factor::AtLeastZero(self.clone()).into()
-        }
     }
 
     pub(crate) fn is_never_negative(&self) -> bool {
@@ -193,8 +143,8 @@ impl Size {
         self.terms().all(|(coefficient, _)| coefficient <= 0)
     }
 
-    /// Whether it holds no quotient, minimum or maximum. Two such sizes that are written differently
-    /// differ for almost every binding.
+    /// Whether it holds no quotient, minimum or maximum. Two such sizes that are written
+    /// differently differ for almost every binding.
     pub(crate) fn is_polynomial(&self) -> bool {
         self.factors()
             .all(|factor| matches!(factor, Factor::Name(_)))
@@ -238,7 +188,7 @@ impl Size {
             let kept = factors
                 .iter()
                 .filter(|&factor| !is_one(&factor.clone().into()));
-            Term {
+            Monomial {
                 factors: kept.cloned().collect(),
                 coefficient,
             }
@@ -254,7 +204,7 @@ impl Size {
         self.unscaled().iter().flat_map(|term| &term.factors)
     }
 
-    fn unscaled(&self) -> &[Term] {
+    fn unscaled(&self) -> &[Monomial] {
         self.unknown.as_deref().map_or(&[], SmallVec::as_slice)
     }
 
@@ -337,66 +287,10 @@ impl From<&Size> for Size {
 
 impl From<Factor> for Size {
     fn from(factor: Factor) -> Self {
-        Self::sum(smallvec![Term {
+        Self::sum(smallvec![Monomial {
             factors: smallvec![factor],
             coefficient: 1
         }])
-    }
-}
-
-impl Add for &Size {
-    type Output = Size;
-
-    fn add(self, other: Self) -> Size {
-        match (self.known(), other.known()) {
-            (Some(0), _) => other.clone(),
-            (_, Some(0)) => self.clone(),
-            _ if self.unknown == other.unknown => {
-                self.with_scale(self.scale.saturating_add(other.scale))
-            }
-            _ => {
-                let term = |(coefficient, factors): (i64, &[Factor])| Term {
-                    factors: factors.into(),
-                    coefficient,
-                };
-                Size::sum(self.terms().chain(other.terms()).map(term).collect())
-            }
-        }
-    }
-}
-
-impl Sub for &Size {
-    type Output = Size;
-
-    fn sub(self, other: Self) -> Size {
-        self + &(other * &Size::from(-1))
-    }
-}
-
-impl Mul for &Size {
-    type Output = Size;
-
-    fn mul(self, other: Self) -> Size {
-        let scale = self.scale.saturating_mul(other.scale);
-        match (&self.unknown, &other.unknown) {
-            (_, None) => self.with_scale(scale),
-            (None, _) => other.with_scale(scale),
-            _ => {
-                let times = |(a, left): (i64, &[Factor]), (b, right): (i64, &[Factor])| {
-                    let mut factors: SmallVec<_> = left.iter().chain(right).cloned().collect();
-                    factors.sort();
-                    Term {
-                        factors,
-                        coefficient: a.saturating_mul(b),
-                    }
-                };
-                Size::sum(
-                    self.terms()
-                        .flat_map(|a| other.terms().map(move |b| times(a, b)))
-                        .collect(),
-                )
-            }
-        }
     }
 }
 

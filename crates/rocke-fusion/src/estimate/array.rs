@@ -20,7 +20,10 @@ pub(super) fn positions(
     shape: &[usize],
     strides: Vec<usize>,
 ) -> impl Iterator<Item = usize> + use<> {
-    let (shape, mut index, mut next) = (shape.to_vec(), vec![0; shape.len()], 0);
+    let shape = shape.to_vec();
+    // An odometer, and the position that it stands for.
+    let mut index = vec![0; shape.len()];
+    let mut next = 0;
     (0..shape.iter().product()).map(move |count: usize| {
         host::checkpoint_at(count, 1);
         let position = next;
@@ -58,7 +61,8 @@ impl Array {
         let at = |mut position: usize| {
             host::checkpoint_at(position, 1);
             for (coordinate, size) in index.iter_mut().zip(&shape).rev() {
-                (*coordinate, position) = (position % size, position / size);
+                *coordinate = position % size;
+                position /= size;
             }
             item(&index)
         };
@@ -117,8 +121,8 @@ impl Array {
     /// Puts the axes in this order.
     pub fn permute(&self, order: &[usize]) -> Self {
         let own = strides(&self.shape, order.len());
-        let [shape, strides] =
-            [&self.shape, &own].map(|list| order.iter().map(|&axis| list[axis]).collect());
+        let shape = order.iter().map(|&axis| self.shape[axis]).collect();
+        let strides = order.iter().map(|&axis| own[axis]).collect();
         self.gather(shape, strides, 0)
     }
 
@@ -144,8 +148,8 @@ impl Array {
         let mut items = Vec::new();
         for outer in 0..shape[..dim].iter().product() {
             for part in parts {
-                let run: usize = part.shape[dim..].iter().product();
-                items.extend_from_slice(&part.items[outer * run..][..run]);
+                let length: usize = part.shape[dim..].iter().product();
+                items.extend_from_slice(&part.items[outer * length..][..length]);
             }
         }
         Self { shape, items }
@@ -170,7 +174,8 @@ impl Array {
         shape: Vec<usize>,
         f: impl Fn(&[Estimate]) -> Estimate,
     ) -> Self {
-        let (rows, length) = (self.permute(&self.rows_last(dims)), self.row_length(dims));
+        let rows = self.permute(&self.rows_last(dims));
+        let length = self.row_length(dims);
         let items = (0..shape.iter().product()).map(|row: usize| {
             host::checkpoint_at(row * length, length);
             f(&rows.items[row * length..][..length])
@@ -196,8 +201,8 @@ impl Array {
             .enumerate()
             .flat_map(replace)
             .collect();
-        let mut back: Vec<_> = (0..order.len()).collect();
-        back.sort_by_key(|&axis| order[axis]);
-        rows.permute(&back)
+        let mut inverse: Vec<_> = (0..order.len()).collect();
+        inverse.sort_by_key(|&axis| order[axis]);
+        rows.permute(&inverse)
     }
 }

@@ -1,4 +1,15 @@
-//! Matrix products.
+//! Matrix products of estimates.
+//!
+//! Adding up the operands' radii as a worst case would grow with K until no result could fail.
+//! Instead, the radii `r` of A add the greatest effect of three kinds of error, and likewise B's:
+//!
+//! ```text
+//! independent      √Σ r² (|b| + r_b)²
+//! of one sign      |Σ r b|
+//! of one scale     |Σ sign(a) r b|
+//! ```
+//!
+//! The error of accumulating in f32, and of the architecture's matrix cores, comes on top.
 
 use std::sync::Mutex;
 
@@ -17,8 +28,8 @@ pub(crate) fn matrix_accuracy(arch: Option<Arch>, dtype: Scalar) -> MatrixAccura
 }
 
 impl Array {
-    /// The matrix product with `other`, which has `shape`. Leading axes broadcast. Its tolerances allow for
-    /// the device's [`accuracy`](crate::operation::Given::matrix_accuracy).
+    /// The matrix product with `other`, which has `shape`. Leading axes broadcast. Its tolerances
+    /// allow for the device's [`accuracy`](crate::operation::Given::matrix_accuracy).
     pub fn matmul(&self, other: &Self, shape: Vec<usize>, accuracy: MatrixAccuracy) -> Self {
         let (batch, &[m, n]) = shape
             .split_last_chunk()
@@ -31,10 +42,8 @@ impl Array {
             )
         };
         let product = |(i, j): (usize, usize)| {
-            let (a, b) = (
-                &self.items[i * m * k..][..m * k],
-                &other.items[j * k * n..][..k * n],
-            );
+            let a = &self.items[i * m * k..][..m * k];
+            let b = &other.items[j * k * n..][..k * n];
             Matrices { a, b, m, k, n }.product(accuracy)
         };
         Self {
@@ -55,8 +64,14 @@ struct Matrices<'a> {
     n: usize,
 }
 
+#[derive(Clone, Copy)]
+enum Side {
+    A,
+    B,
+}
+
 /// One number that is derived from each element of a matrix.
-type Aspect = fn(&Estimate) -> f64;
+type Projection = fn(&Estimate) -> f64;
 
 fn finite(x: &Estimate) -> f64 {
     if x.value.is_finite() { x.value } else { 0.0 }
@@ -77,41 +92,43 @@ fn flushable(x: &Estimate) -> f64 {
 }
 
 impl Matrices<'_> {
-    /// Adding up the operands' tolerances as a worst case would grow with K until nothing could fail. Instead
-    /// this takes the greatest effect of three kinds of error: independent ones, ones that all have the same
-    /// sign, and ones that all shrink or all grow their values.
-    fn product(&self, accuracy: MatrixAccuracy) -> Vec<Estimate> {
-        let independent: [Aspect; 2] = [
-            |x| x.radius * x.radius,
-            |x| (magnitude(x) + x.radius).powi(2),
-        ];
-        let same_sign: [Aspect; 2] = [|x| x.radius, finite];
-        let same_scale: [Aspect; 2] = [|x| x.radius.copysign(x.value), finite];
-
-        let mut radii = vec![0.0; self.m * self.n];
-        for (matrix, swap) in [(self.a, false), (self.b, true)] {
-            let dots = |[error, weight]: [Aspect; 2]| match swap {
-                false => self.dots(error, weight),
-                true => self.dots(weight, error),
-            };
-            if accuracy.flushes_f16 && matrix.iter().any(|x| flushable(x) > 0.0) {
-                radii
-                    .iter_mut()
-                    .zip(dots([flushable, magnitude]))
-                    .for_each(|(radius, lost)| *radius += lost);
-            }
-            if matrix.iter().any(|x| x.radius > 0.0) {
-                let [noise, shift, scale] = [independent, same_sign, same_scale].map(dots);
-                for (at, radius) in radii.iter_mut().enumerate() {
-                    let greatest = noise[at].sqrt().max(shift[at].abs()).max(scale[at].abs());
-                    *radius += if noise[at].is_nan() {
-                        f64::INFINITY
-                    } else {
-                        greatest
-                    };
-                }
+    /// Adds to `radii` what the errors in one operand can do to each element of the product.
+    fn propagate(&self, side: Side, accuracy: MatrixAccuracy, radii: &mut [f64]) {
+        let dots = |error: Projection, of_other: Projection| match side {
+            Side::A => self.dots(error, of_other),
+            Side::B => self.dots(of_other, error),
+        };
+        let operand = match side {
+            Side::A => self.a,
+            Side::B => self.b,
+        };
+        if accuracy.flushes_f16 && operand.iter().any(|x| flushable(x) > 0.0) {
+            for (radius, lost) in radii.iter_mut().zip(dots(flushable, magnitude)) {
+                *radius += lost;
             }
         }
+        if !operand.iter().any(|x| x.radius > 0.0) {
+            return;
+        }
+        let variance = dots(
+            |x| x.radius * x.radius,
+            |x| (magnitude(x) + x.radius).powi(2),
+        );
+        let same_sign = dots(|x| x.radius, finite);
+        let same_scale = dots(|x| x.radius.copysign(x.value), finite);
+        for (at, radius) in radii.iter_mut().enumerate() {
+            let systematic = same_sign[at].abs().max(same_scale[at].abs());
+            *radius += match variance[at].is_nan() {
+                true => f64::INFINITY,
+                false => variance[at].sqrt().max(systematic),
+            };
+        }
+    }
+
+    fn product(&self, accuracy: MatrixAccuracy) -> Vec<Estimate> {
+        let mut radii = vec![0.0; self.m * self.n];
+        self.propagate(Side::A, accuracy, &mut radii);
+        self.propagate(Side::B, accuracy, &mut radii);
         let values = self.dots(|x| x.value, |x| x.value);
         let magnitudes = self.dots(magnitude, magnitude);
         let estimate = |((value, magnitude), radius): ((f64, f64), f64)| {
@@ -130,21 +147,27 @@ impl Matrices<'_> {
             .collect()
     }
 
-    /// The plain product of one aspect of each matrix.
-    fn dots(&self, of_a: Aspect, of_b: Aspect) -> Vec<f64> {
+    /// The plain product of one projection of each matrix.
+    fn dots(&self, of_a: Projection, of_b: Projection) -> Vec<f64> {
         // This many rows of the result stay in cache while B streams past.
-        const ROWS: usize = 16;
-        const TERMS_FOR_A_THREAD: usize = 1 << 18;
-        let (k, n) = (self.k, self.n);
+        const BLOCK_M: usize = 16;
+        // Fewer multiply-adds than this do not pay for starting a thread.
+        const MIN_TERMS_PER_THREAD: usize = 1 << 18;
+        let k = self.k;
+        let n = self.n;
         let mut result = vec![0.0; self.m * n];
         if k == 0 || result.is_empty() {
             return result;
         }
         let b: Vec<_> = self.b.iter().map(of_b).collect();
-        let blocks = Mutex::new(result.chunks_mut(ROWS * n).zip(self.a.chunks(ROWS * k)));
+        let blocks = Mutex::new(
+            result
+                .chunks_mut(BLOCK_M * n)
+                .zip(self.a.chunks(BLOCK_M * k)),
+        );
         let multiply = |(sums, a): (&mut [f64], &[_])| {
             for (step, b_row) in b.chunks_exact(n).enumerate() {
-                host::checkpoint_at(step * ROWS * n, ROWS * n);
+                host::checkpoint_at(step * BLOCK_M * n, BLOCK_M * n);
                 for (sum_row, a_row) in sums.chunks_exact_mut(n).zip(a.chunks_exact(k)) {
                     let weight = of_a(&a_row[step]);
                     sum_row
@@ -155,7 +178,7 @@ impl Matrices<'_> {
             }
         };
         let work = || std::iter::from_fn(|| blocks.lock().ok()?.next()).for_each(multiply);
-        let worthwhile = (self.m * n * k / TERMS_FOR_A_THREAD).min(self.m.div_ceil(ROWS));
+        let worthwhile = (self.m * n * k / MIN_TERMS_PER_THREAD).min(self.m.div_ceil(BLOCK_M));
         host::on_threads(worthwhile.min(host::cores()), work);
         result
     }

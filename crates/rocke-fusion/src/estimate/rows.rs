@@ -1,20 +1,24 @@
-//! The operations on whole rows.
+//! Reductions, softmax and norms of rows of estimates.
 
 use rocke_arch::Scalar;
 use rocke_kernels::BinaryOp::{Add, Div, Maximum, Minimum, Mul, Sub};
 use rocke_kernels::{ReduceOp, UnaryOp};
 
-use super::{Estimate, F32_ROUNDING, MARGIN};
+use super::{Estimate, F32_UNIT_ROUNDOFF, MARGIN};
 
 /// A long row is shared among at least this many partial sums.
 const PARTIAL_SUMS: f64 = 256.0;
 
 /// What f32 additions can do to a sum of `count` terms whose magnitudes add up to `magnitude`.
 ///
-/// The first part covers rounding errors that mostly cancel. The second covers a `chain` of additions into one
-/// accumulator that all round the same way, as they do when the terms are alike.
+/// ```text
+/// u · (MARGIN · (1 + log₂ count) · magnitude + chain / 2 · |sum|)
+/// ```
+///
+/// The first part covers rounding errors that mostly cancel. The second covers a `chain` of
+/// additions into one accumulator that all round the same way, as they do when the terms are alike.
 pub(super) fn accumulation_error(count: usize, chain: f64, magnitude: f64, sum: f64) -> f64 {
-    F32_ROUNDING
+    F32_UNIT_ROUNDOFF
         * (MARGIN * (1.0 + libm::log2(count.max(1) as f64)) * magnitude + chain / 2.0 * sum.abs())
 }
 
@@ -54,7 +58,9 @@ impl Estimate {
 }
 
 fn sum(terms: impl Iterator<Item = Estimate>) -> Estimate {
-    let (mut total, mut magnitude, mut count) = (Estimate::exact(0.0), 0.0, 0);
+    let mut total = Estimate::exact(0.0);
+    let mut magnitude = 0.0;
+    let mut count = 0;
     for term in terms {
         rocke_arch::host::checkpoint_at(count, 1);
         total = Estimate {
@@ -93,6 +99,7 @@ fn product(row: &[Estimate]) -> Estimate {
         .undetermined_if(growth > f32::MAX.into())
 }
 
+/// `Σ terms / (n − correction)`.
 pub(crate) fn mean(terms: impl ExactSizeIterator<Item = Estimate>, correction: f64) -> Estimate {
     let count = (terms.len() as f64 - correction).max(0.0);
     sum(terms).step(Div, Estimate::exact(count))
@@ -106,8 +113,10 @@ fn minus(row: &[Estimate], shift: Estimate) -> Vec<Estimate> {
     row.iter().map(|x| x.step(Sub, shift)).collect()
 }
 
+/// `x − mean(x)`, by the corrected two-pass algorithm.
 fn centre(row: &[Estimate]) -> Vec<Estimate> {
-    // A second pass corrects the mean, so only the deviations' sum has rounding errors, however far the row is from zero.
+    // A second pass corrects the mean, so only the deviations' sum has rounding errors, however far
+    // the row is from zero.
     let pivot = Estimate::exact(mean(row.iter().copied(), 0.0).value);
     let shift = mean(row.iter().map(|x| x.step(Sub, pivot)), 0.0);
     minus(row, pivot.step(Add, shift))

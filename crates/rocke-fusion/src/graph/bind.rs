@@ -1,84 +1,43 @@
 //! Giving the named sizes their values.
 
+mod error;
+
 use std::collections::BTreeMap;
 
 use rocke_arch::Scalar;
 
+pub use error::BindError;
+
 use super::{Graph, Op};
-use crate::size::{Size, Sizes, bracketed, joined};
+use crate::size::{Size, Sizes};
 use crate::tensor::{HostTensor, MAX_ELEMENTS, TensorType, check_elements};
 
-/// Why sizes or tensors do not suit a graph.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum BindError {
-    /// A size, input or output that the graph does not have.
-    #[error(
-        "the graph has no {what} `{name}`; its {what}s are {}",
-        bracketed(known)
-    )]
-    Unknown {
-        /// `size`, `input` or `output`.
-        what: &'static str,
-        /// The name that was given.
-        name: String,
-        /// The names that exist.
-        known: Vec<String>,
-    },
-    /// A size that nothing gave a value.
-    #[error("the size `{0}` has no value\nhelp: give it one, as with `--dim {0}=512`")]
-    Unbound(String),
-    /// An input that was not given.
-    #[error(
-        "no tensor was given for the input `{0}`\nhelp: pass `--input {0}=FILE`, or `--random`"
-    )]
-    Missing(String),
-    /// A tensor whose type or shape is not the declared one.
-    #[error(
-        "`{name}` is declared as {declared}{}, but the tensor given is {dtype}{}",
-        with(sizes),
-        bracketed(shape)
-    )]
-    Mismatch {
-        /// The input.
-        name: String,
-        /// Its type in the graph.
-        declared: TensorType,
-        /// The values of the sizes that this mentions.
-        sizes: Sizes,
-        /// The element type of the tensor.
-        dtype: Scalar,
-        /// Its shape.
-        shape: Box<[u64]>,
-    },
-    /// Sizes for which the host has no room.
-    #[error("{what} would take {} MiB of host memory, which is not available", bytes >> 20)]
-    TooLarge {
-        /// What the memory is for.
-        what: &'static str,
-        /// How much is needed.
-        bytes: u64,
-    },
-    /// Sizes for which some operation has no meaning.
-    #[error("{problem}{}", with(sizes))]
-    Impossible {
-        /// What cannot be done.
-        problem: String,
-        /// The values of the sizes involved.
-        sizes: Sizes,
-    },
+/// The stand-in for a size such as a batch of tokens.
+const LARGE_SIZE: u64 = 4096;
+/// The stand-in for the other sizes, where only one may be large.
+const SMALL_SIZE: u64 = 16;
+/// Stand-ins to try for all sizes at once. 3840 is for graphs that divide by 3 or 5.
+const UNIFORM_SIZES: [u64; 5] = [LARGE_SIZE, 3840, 256, SMALL_SIZE, 1];
+/// How many sizes are tried as the one that is large. Each try checks the whole graph.
+const MAX_LARGE_TRIES: usize = 16;
+
+/// A tensor that is given for an input.
+struct Argument<'a> {
+    name: &'a str,
+    declared: &'a TensorType,
+    dtype: Scalar,
+    shape: &'a [u64],
 }
 
-fn with(sizes: &Sizes) -> String {
-    match sizes.is_empty() {
-        true => String::new(),
-        false => format!(
-            " (with {})",
-            joined(
-                sizes
-                    .iter()
-                    .map(|(name, value)| format!("{name} = {value}"))
-            )
-        ),
+impl Argument<'_> {
+    fn mismatch(&self, sizes: &Sizes) -> BindError {
+        BindError::Mismatch {
+            name: self.name.to_owned(),
+            declared: self.declared.clone(),
+            sizes: mentioned(&self.declared.shape, sizes),
+            dtype: self.dtype,
+            shape: self.shape.into(),
+        }
     }
 }
 
@@ -88,28 +47,6 @@ fn mentioned(shape: &[Size], sizes: &Sizes) -> Sizes {
     let mut add = |name: &str| part.extend(sizes.get(name).map(|&value| (name.to_owned(), value)));
     shape.iter().for_each(|size| size.for_each_name(&mut add));
     part
-}
-
-impl BindError {
-    /// Asks the allocator for `bytes` and gives them back, as a failed allocation would end the process.
-    pub fn unless_room_for(what: &'static str, bytes: u64) -> Result<(), Self> {
-        let mut probe = Vec::<u8>::new();
-        let granted = probe.try_reserve_exact(usize::try_from(bytes).unwrap_or(usize::MAX));
-        std::hint::black_box(probe);
-        granted.map_err(|_| Self::TooLarge { what, bytes })
-    }
-
-    fn unknown<'a>(
-        what: &'static str,
-        name: &str,
-        known: impl Iterator<Item = &'a String>,
-    ) -> Self {
-        Self::Unknown {
-            what,
-            name: name.to_owned(),
-            known: known.cloned().collect(),
-        }
-    }
 }
 
 impl Graph {
@@ -153,7 +90,8 @@ impl Graph {
         found.ok_or_else(|| BindError::unknown("output", name, self.outputs.keys()))
     }
 
-    /// Completes `sizes` from the shapes of some of the inputs, and checks those against their declarations.
+    /// Completes `sizes` from the shapes of some of the inputs, and checks those against their
+    /// declarations.
     pub fn infer_sizes<'a>(
         &self,
         sizes: Sizes,
@@ -173,42 +111,36 @@ impl Graph {
         mut sizes: Sizes,
         inputs: impl IntoIterator<Item = (&'a str, Scalar, &'a [u64])>,
     ) -> Result<Sizes, BindError> {
-        let inputs = inputs
-            .into_iter()
-            .map(|(name, dtype, shape)| Ok((name, self.input(name)?.1, (dtype, shape))));
-        let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let mismatch =
-            |name: &str, declared: &TensorType, (dtype, shape): (Scalar, &[u64]), sizes: &Sizes| {
-                let (name, sizes) = (name.to_owned(), mentioned(&declared.shape, sizes));
-                Err(BindError::Mismatch {
-                    name,
-                    declared: declared.clone(),
-                    sizes,
-                    dtype,
-                    shape: shape.into(),
-                })
-            };
-        for &(name, declared, tensor) in &inputs {
-            if (tensor.0, tensor.1.len()) != (declared.dtype, declared.shape.len()) {
-                return mismatch(name, declared, tensor, &Sizes::new());
+        let mut arguments = Vec::new();
+        for (name, dtype, shape) in inputs {
+            let (_, declared) = self.input(name)?;
+            arguments.push(Argument {
+                name,
+                declared,
+                dtype,
+                shape,
+            });
+        }
+        for given in &arguments {
+            let declared = given.declared;
+            if given.dtype != declared.dtype || given.shape.len() != declared.shape.len() {
+                return Err(given.mismatch(&Sizes::new()));
             }
         }
         let axes = || {
-            inputs
+            arguments
                 .iter()
-                .flat_map(|(_, declared, tensor)| declared.shape.iter().zip(tensor.1))
+                .flat_map(|it| it.declared.shape.iter().zip(it.shape))
         };
         // Plain names go first, as `M + N` can only be solved once one of them is known.
-        for (size, &value) in axes()
-            .filter(|(size, _)| size.name().is_some())
-            .chain(axes())
-        {
+        let plain_names = axes().filter(|(size, _)| size.name().is_some());
+        for (size, &value) in plain_names.chain(axes()) {
             size.solve(value, &mut sizes);
         }
         self.check_names(&sizes)?;
-        for &(name, declared, tensor) in &inputs {
-            if declared.concrete_shape(&sizes) != tensor.1 {
-                return mismatch(name, declared, tensor, &sizes);
+        for given in &arguments {
+            if given.declared.concrete_shape(&sizes) != given.shape {
+                return Err(given.mismatch(&sizes));
             }
         }
         self.check_sizes(&sizes)?;
@@ -232,27 +164,21 @@ impl Graph {
 
     /// Completes `given` with stand-ins for the other sizes, for a report or a build ahead of time.
     ///
-    /// They are all large where the graph allows that. Otherwise one is, as a cache's length exceeds a position in it.
+    /// They are all large where the graph allows that. Otherwise one is, as a cache's length
+    /// exceeds a position in it.
     pub fn typical_sizes(&self, given: &Sizes) -> Result<Sizes, BindError> {
-        const LARGE: u64 = 4096;
-        let complete = |(value, large): (u64, Option<&String>)| {
+        let complete = |value: u64, large: Option<&String>| {
             let stand_in = |name: &String| {
-                (
-                    name.clone(),
-                    if Some(name) == large { LARGE } else { value },
-                )
+                let is_large = Some(name) == large;
+                (name.clone(), if is_large { LARGE_SIZE } else { value })
             };
-            let sizes = self
-                .size_names
-                .iter()
-                .map(stand_in)
-                .chain(given.clone())
-                .collect();
-            self.check_sizes(&sizes).ok().map(|()| sizes)
+            let mut sizes: Sizes = self.size_names.iter().map(stand_in).collect();
+            sizes.extend(given.clone());
+            self.check_sizes(&sizes).is_ok().then_some(sizes)
         };
-        let uniform = [LARGE, 3840, 256, 16, 1].map(|value| (value, None));
-        let one_large = self.size_names.iter().take(16).map(|name| (16, Some(name)));
-        let found = uniform.into_iter().chain(one_large).find_map(complete);
+        let uniform = UNIFORM_SIZES.iter().find_map(|&it| complete(it, None));
+        let mut names = self.size_names.iter().take(MAX_LARGE_TRIES);
+        let found = uniform.or_else(|| names.find_map(|name| complete(SMALL_SIZE, Some(name))));
         found.map_or_else(|| self.check_sizes(given).map(|()| given.clone()), Ok)
     }
 
@@ -279,7 +205,7 @@ impl Graph {
             check_elements(values, || node.ty.to_string())
                 .map_err(|why| impossible(why, &node.ty.shape))?;
         }
-        // Arithmetic on sizes saturates, so larger ones could cancel in a condition that they break.
+        // Arithmetic on sizes saturates, so larger ones could cancel in a guard that they break.
         if let Some(name) = sizes.keys().find(|&name| sizes[name] > MAX_ELEMENTS) {
             let problem = format!(
                 "the size `{name}` is over the limit of 2^{}",
@@ -287,15 +213,12 @@ impl Graph {
             );
             return Err(impossible(problem, &[name.as_str().into()]));
         }
-        for condition in self.conditions.iter() {
-            let slack = condition.slack.eval(sizes);
-            if slack < 0 || (condition.exact && slack > 0) {
-                return Err(impossible(
-                    condition.otherwise.clone(),
-                    std::slice::from_ref(&condition.slack),
-                ));
-            }
+        match self.guards.iter().find(|guard| !guard.holds(sizes)) {
+            Some(guard) => Err(impossible(
+                guard.message.clone(),
+                std::slice::from_ref(&guard.slack),
+            )),
+            None => Ok(()),
         }
-        Ok(())
     }
 }

@@ -29,8 +29,8 @@ impl Call {
     }
 }
 
-/// Conditions on an operation's operands. Those that the form of the sizes does not settle are checked when sizes are
-/// bound.
+/// Conditions on an operation's operands. Those that the form of the sizes does not settle are
+/// checked when sizes are bound.
 #[derive(Debug)]
 pub struct Require<'a> {
     graph: &'a mut Graph,
@@ -112,31 +112,30 @@ impl<'a> Require<'a> {
         [size, most]
             .into_iter()
             .try_for_each(|size| self.graph.require_declared(size))?;
-        let otherwise =
-            || format!("in `{operation}`, {what} must be at most {most}, but is {size}");
-        self.graph.require_not_negative(most - size, otherwise)
+        let message = || format!("in `{operation}`, {what} must be at most {most}, but is {size}");
+        self.graph.require_not_negative(most - size, message)
     }
 
     /// `size >= 1`. `what` names it.
     pub fn positive(&mut self, size: &Size, what: impl fmt::Display) -> Typed<()> {
-        let otherwise = || {
+        let message = || {
             format!(
                 "in `{}`, {what} must be at least 1, but is {size}",
                 self.operation
             )
         };
         self.graph.require_declared(size)?;
-        self.graph
-            .require_not_negative(size - &Size::ONE, otherwise)
+        self.graph.require_not_negative(size - &Size::ONE, message)
     }
 
     /// `divisor` divides `size`. `what` names the latter.
     pub fn multiple(&mut self, size: &Size, divisor: &Size, what: impl fmt::Display) -> Typed<()> {
-        let (operation, whole) = (self.operation, &size.quotient(divisor) * divisor);
-        let otherwise = |_: &Graph| {
+        let operation = self.operation;
+        let whole = &size.quotient(divisor) * divisor;
+        let message = |_: &Graph| {
             format!("in `{operation}`, {what} must be a multiple of {divisor}, but is {size}")
         };
-        self.graph.require_equal(size, &whole, otherwise)
+        self.graph.require_equal(size, &whole, message)
     }
 
     /// The axis that PyTorch's `dim` names among `rank` axes.
@@ -151,26 +150,20 @@ impl Graph {
         operation: Arc<dyn Operation>,
         operands: &[NodeId],
     ) -> Typed<Vec<NodeId>> {
-        let (name, types) = (
-            operation.name(),
-            operands
-                .iter()
-                .map(|&id| self.ty(id).clone())
-                .collect::<Vec<_>>(),
-        );
+        let name = operation.name();
+        let types: Vec<_> = operands.iter().map(|&id| self.ty(id).clone()).collect();
         let results = operation.infer(&types, &mut Require::new(self, name))?;
-        let updated: Vec<_> = (0..results.len())
-            .map(|result| operation.updates(result))
-            .collect();
+        // For each result, the operand that it updates in place.
+        let updated: Vec<_> = (0..results.len()).map(|it| operation.updates(it)).collect();
         if results.is_empty() || (operation.takes_epilogue() && updated != [None]) {
             return Err(format!(
                 "`{name}` must have a result, and only one new result if it takes an epilogue"
             ));
         }
-        for (result, (ty, &operand)) in results.iter().zip(&updated).enumerate() {
+        for (result, ty) in results.iter().enumerate() {
             self.require_valid_sizes(&ty.shape)?;
-            if operand
-                .is_some_and(|it| types.get(it) != Some(ty) || updated[..result].contains(&operand))
+            if let Some(operand) = updated[result]
+                && (types.get(operand) != Some(ty) || updated[..result].contains(&Some(operand)))
             {
                 return Err(format!(
                     "result {result} of `{name}` must update an operand of its own, of type {ty}"

@@ -1,8 +1,9 @@
 //! Slices of one element of a named axis, such as the last token's `x[:, -1:]`.
 //!
-//! Such a slice has the length `min(1, N)`, since it is empty when the axis is. It broadcasts as 1 does. Once a graph uses
-//! it as exactly one element, as `x[:, -1:].view(B, D)` does, no binding may leave it empty. The scheduler then takes
-//! the length as 1 in every node, and so sees which reshapes and joins need no copy.
+//! Such a slice has the length `min(1, N)`, since it is empty when the axis is. It broadcasts as 1
+//! does. Once a graph uses it as exactly one element, as `x[:, -1:].view(B, D)` does, no binding
+//! may leave it empty. The scheduler then takes the length as 1 in every node, and so sees which
+//! reshapes and joins need no copy.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use crate::size::Size;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lengths {
     at_most_one: FxHashSet<Size>,
-    /// Those of them that a condition holds to 1.
+    /// Those of them that a guard holds to 1.
     exactly_one: FxHashSet<Size>,
 }
 
@@ -29,7 +30,8 @@ impl Graph {
         self.slice_lengths.at_most_one.contains(size)
     }
 
-    /// Requires a slice of this `length` to have its element, unless it is to fill an axis that is empty too.
+    /// Requires a slice of this `length` to have its element, unless it is to fill an axis that is
+    /// empty too.
     pub(super) fn require_element(&mut self, length: &Size, to_fill: &Size) -> Typed<()> {
         let needed = Size::ONE.smaller(to_fill);
         if needed == Size::ONE && !self.slice_lengths.exactly_one.insert(length.clone()) {

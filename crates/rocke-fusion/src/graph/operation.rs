@@ -12,7 +12,8 @@ use crate::estimate::{Array, matrix_accuracy};
 use crate::size::Sizes;
 use crate::tensor::TensorType;
 
-/// An operation that is not a formula of the graph's primitives. A value holds its settings, such as a stride.
+/// An operation that is not a formula of the graph's primitives. A value holds its settings, such
+/// as a stride.
 ///
 /// Its results depend on its operands alone, so one whose results have no use is not run.
 pub trait Operation: Any + fmt::Debug + Send + Sync {
@@ -34,7 +35,8 @@ pub trait Operation: Any + fmt::Debug + Send + Sync {
     /// The work for its kernels. `Arg::Input` and `Arg::Output` count as in the [`Binding`].
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String>;
 
-    /// Its results by definition, or why these values have none. The last rounding of each is allowed for afterwards.
+    /// Its results by definition, or why these values have none. The last rounding of each is
+    /// allowed for afterwards.
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String>;
 
     /// The strides that its kernels take for an operand. One that has others is copied.
@@ -42,13 +44,15 @@ pub trait Operation: Any + fmt::Debug + Send + Sync {
         Layout::RowMajor
     }
 
-    /// The strides that its kernels take for a result. More freedom lets them write where a copy would put it.
+    /// The strides that its kernels take for a result. More freedom lets them write where a copy
+    /// would put it.
     fn result_layout(&self, _result: usize) -> Layout {
         Layout::RowMajor
     }
 
-    /// The operand that a result is a changed form of. The kernels then find both in the same row-major memory, and
-    /// write only what changes. From a graph's input to its output, that is an [`Update`](crate::Update).
+    /// The operand that a result is a changed form of. The kernels then find both in the same
+    /// row-major memory, and write only what changes. From a graph's input to its output, that is
+    /// an [`Update`](crate::Update).
     fn updates(&self, _result: usize) -> Option<usize> {
         None
     }
@@ -58,7 +62,8 @@ pub trait Operation: Any + fmt::Debug + Send + Sync {
         false
     }
 
-    /// Whether its integer operands hold packed codes, so that only their bits count and not their sign.
+    /// Whether its integer operands hold packed codes, so that only their bits count and not their
+    /// sign.
     fn unpacks_integers(&self) -> bool {
         false
     }
@@ -127,7 +132,8 @@ impl Strided {
 pub struct Epilogue {
     /// `Term::Product` is the result. It has an output for each of [`Binding::outputs`].
     pub formula: Formula,
-    /// What `Term::Input` reads, over the result's shape. As `Arg::Input` they come after the operands.
+    /// What `Term::Input` reads, over the result's shape. As `Arg::Input` they come after the
+    /// operands.
     pub inputs: Vec<View>,
     /// What `Term::Scalar` reads.
     pub scalars: Vec<f32>,
@@ -171,7 +177,8 @@ pub enum Draw {
     Integers(Range<i64>),
     /// Whole numbers below this one, none twice while they last.
     Distinct(u64),
-    /// Whole numbers that do not fall, from zero to this one: where segments start, and where the last ends.
+    /// Whole numbers that do not fall, from zero to this one: where segments start, and where the
+    /// last ends.
     Offsets(u64),
     /// Like [`Offsets`](Self::Offsets), without the leading zero.
     Ends(u64),

@@ -1,7 +1,7 @@
-//! The insides of an operation that takes several nodes to write.
+//! Keeping f32 inside an operation that takes several nodes to write.
 //!
-//! One PyTorch operation rounds once. `linear(x, w, b)` is `unrounded(x @ w.T) + b`: the sum has the type of `x`, but the
-//! product is f32 wherever a kernel ends.
+//! One PyTorch operation rounds once. `linear(x, w, b)` is `unrounded(x @ w.T) + b`: the sum has
+//! the type of `x`, but the product is f32 wherever a kernel ends.
 
 use rocke_arch::Scalar;
 
@@ -28,16 +28,14 @@ impl Graph {
         }
     }
 
-    /// The type that each node's value is held in: its own, or f32 if only `unrounded` reads it.
+    /// The type that each node's value is stored as: its own, or f32 if only `unrounded` reads it.
     pub(crate) fn storage_types(&self, uses: &[u32]) -> Vec<Scalar> {
-        let mut held: Vec<_> = self.nodes.iter().map(|node| node.ty.dtype).collect();
-        for (_, node) in self
-            .iter()
-            .filter(|(id, node)| matches!(node.op, Op::Unrounded(_)) && uses[id.index()] > 0)
-        {
+        let mut types: Vec<_> = self.nodes.iter().map(|node| node.ty.dtype).collect();
+        for (_, node) in self.live_nodes(uses) {
+            let Op::Unrounded(_) = node.op else { continue };
             let mut inner = node.args[0];
             while uses[inner.index()] == 1 && self.can_give_f32(inner) {
-                held[inner.index()] = Scalar::F32;
+                types[inner.index()] = Scalar::F32;
                 // A product with a vector drops an axis.
                 let Op::Reshape = self.node(inner).op else {
                     break;
@@ -45,16 +43,17 @@ impl Graph {
                 inner = self.node(inner).args[0];
             }
         }
-        held
+        types
     }
 
     fn can_give_f32(&self, id: NodeId) -> bool {
         let node = self.node(id);
         match node.op {
             Op::Reshape => true,
-            Op::Result(_) => {
-                matches!(&self.node(node.args[0]).op, Op::Call(call) if call.operation.takes_epilogue())
-            }
+            Op::Result(_) => match &self.node(node.args[0]).op {
+                Op::Call(call) => call.operation.takes_epilogue(),
+                _ => false,
+            },
             ref op => op.is_arithmetic(),
         }
     }

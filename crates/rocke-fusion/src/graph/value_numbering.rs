@@ -16,7 +16,8 @@ struct Expression<'g> {
 }
 
 impl Graph {
-    /// For each node, its leader: the first node that is written the same way, and so has the same value.
+    /// For each node, its leader: the first node that is written the same way, and so has the same
+    /// value.
     pub(crate) fn value_numbers(&self) -> Vec<NodeId> {
         let mut leaders: Vec<NodeId> = Vec::with_capacity(self.nodes.len());
         let mut seen = FxHashMap::with_capacity_and_hasher(self.nodes.len(), FxBuildHasher);
@@ -64,7 +65,7 @@ impl Hash for Expression<'_> {
             Op::SizeValue(size) => size.hash(state),
             Op::Slice(slice) => slice.hash(state),
             Op::Permute(order) => order.hash(state),
-            Op::Strided(strides) => (strides, &self.node.ty.shape).hash(state),
+            Op::AsStrided(strides) => (strides, &self.node.ty.shape).hash(state),
             Op::Reshape | Op::Expand => self.node.ty.shape.hash(state),
             _ => {}
         }

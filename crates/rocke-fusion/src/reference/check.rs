@@ -9,8 +9,8 @@ use crate::estimate::{Array, Estimate, distance};
 use crate::size::bracketed;
 use crate::tensor::HostTensor;
 
-/// Repeated, these bytes are a NaN in every float type, with a payload that no arithmetic produces, and are not
-/// a truth value.
+/// Repeated, these bytes are a NaN in every float type, with a payload that no arithmetic produces,
+/// and are not a truth value.
 const POISON: [u8; 2] = [0xa5, 0xff];
 
 /// The greatest share of the values that a tolerance may be, for a pass to mean something.
@@ -61,7 +61,8 @@ pub struct Mismatch {
 }
 
 impl HostTensor {
-    /// What to fill an output with before a run, so that [`Expected::check`] finds elements left unwritten.
+    /// What to fill an output with before a run, so that [`Expected::check`] finds elements left
+    /// unwritten.
     pub fn poisoned(dtype: Scalar, shape: &[u64]) -> Self {
         let length = (shape.iter().product::<u64>() * u64::from(dtype.bytes())) as usize;
         let mut bytes = POISON.repeat(length.div_ceil(POISON.len()));
@@ -87,36 +88,11 @@ impl Expected {
     /// Compares every element. Against a tensor of another type or shape, all of them are wrong.
     pub fn check(&self, got: &HostTensor) -> Check {
         let items = &self.array.items;
-        let measurable = || {
-            items
-                .iter()
-                .filter(|item| item.value.is_finite() && !item.is_undetermined())
-        };
-        let count = measurable().count().max(1) as f64;
-        let mut check = Check {
-            name: self.name.clone(),
-            elements: items.len(),
-            wrong: 0,
-            unwritten: 0,
-            unjudged: 0,
-            mean_value: measurable()
-                .map(|item| item.value.abs())
-                .fold(0.0, f64::add)
-                / count,
-            mean_tolerance: measurable().map(|item| item.radius).fold(0.0, f64::add) / count,
-            worst: None,
-        };
-        if got.dtype() != self.dtype
-            || !got
-                .shape()
-                .iter()
-                .map(|&size| size as usize)
-                .eq(self.array.shape.clone())
-        {
-            return Check {
-                wrong: items.len().max(1),
-                ..check
-            };
+        let mut check = self.empty_check();
+        let shape = got.shape().iter().map(|&size| size as usize);
+        if got.dtype() != self.dtype || !shape.eq(self.array.shape.iter().copied()) {
+            check.wrong = items.len().max(1);
+            return check;
         }
 
         let mut worst_share = 0.0;
@@ -125,10 +101,7 @@ impl Expected {
             items.iter().zip(got.values()).zip(encoded).enumerate()
         {
             rocke_arch::host::checkpoint_at(position, 1);
-            let is_unwritten = match self.dtype {
-                Scalar::Bool => bytes[0] > 1,
-                dtype => dtype.is_float() && bytes.chunks(POISON.len()).all(|pair| pair == POISON),
-            };
+            let is_unwritten = is_poison(self.dtype, bytes);
             let share = if is_unwritten {
                 f64::INFINITY
             } else {
@@ -151,13 +124,34 @@ impl Expected {
         check
     }
 
+    /// A check with the figures that depend on the reference alone.
+    fn empty_check(&self) -> Check {
+        let items = &self.array.items;
+        let is_measurable = |item: &&Estimate| item.value.is_finite() && !item.is_undetermined();
+        let measurable = || items.iter().filter(is_measurable);
+        let count = measurable().count().max(1) as f64;
+        let mean = |of: fn(&Estimate) -> f64| measurable().map(of).fold(0.0, f64::add) / count;
+        Check {
+            name: self.name.clone(),
+            elements: items.len(),
+            wrong: 0,
+            unwritten: 0,
+            unjudged: 0,
+            mean_value: mean(|item| item.value.abs()),
+            mean_tolerance: mean(|item| item.radius),
+            worst: None,
+        }
+    }
+
+    /// `|got − exact| / tolerance`, which is over 1 for a wrong element.
     fn share_of_tolerance(&self, item: Estimate, got: f64) -> f64 {
         let error = distance(got, item.value);
         if error == 0.0 {
             return 0.0;
         }
         if item.value.is_finite() && !got.is_finite() {
-            // However wide the tolerance, only a value at the end of its type's range may leave that.
+            // However wide the tolerance, only a value at the end of its type's range may leave
+            // that.
             let allowed = Estimate {
                 radius: item.radius.min(item.value.abs() * CONCLUSIVE),
                 ..item
@@ -181,13 +175,22 @@ impl Expected {
     }
 }
 
+/// Whether an element still holds what [`HostTensor::poisoned`] put there.
+fn is_poison(dtype: Scalar, bytes: &[u8]) -> bool {
+    match dtype {
+        Scalar::Bool => bytes[0] > 1,
+        _ => dtype.is_float() && bytes.chunks(POISON.len()).all(|pair| pair == POISON),
+    }
+}
+
 impl Check {
     /// Whether every element is within its tolerance.
     pub fn passed(&self) -> bool {
         self.wrong == 0
     }
 
-    /// Whether a pass is evidence: most elements were judged, by tolerances under a tenth of their values.
+    /// Whether a pass is evidence: most elements were judged, by tolerances under a tenth of their
+    /// values.
     pub fn is_conclusive(&self) -> bool {
         let limit = if self.mean_value == 0.0 {
             CONCLUSIVE_AT_ZERO
@@ -244,7 +247,9 @@ impl fmt::Display for Check {
         else {
             return Ok(());
         };
-        let (index, got, expected) = (bracketed(index), *got as f32, *expected as f32);
+        let index = bracketed(index);
+        let got = *got as f32;
+        let expected = *expected as f32;
         if !got.is_finite() && expected.is_finite() {
             return write!(f, "; worst at {index}: {got:?} for {expected:?}");
         }

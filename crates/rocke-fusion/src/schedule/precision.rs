@@ -1,14 +1,17 @@
-//! Precision analysis: where values are rounded, and which may use fast math. It depends on the graph alone, not on how that is divided into kernels.
+//! Precision analysis: where values are rounded, and which may use fast math. It depends on the
+//! graph alone, not on how that is divided into kernels.
 //!
-//! Formulas work in f32, and fusion may only make a result more exact than eager PyTorch's. Three rules see to that.
+//! Formulas work in f32, and fusion may only make a result more exact than eager PyTorch's. Three
+//! rules see to that.
 //!
-//! 1. **One value has one version.** With `y` in f16, `amax(y) - y` is negative somewhere if the maximum went through
-//!    memory and `y` did not. So a value with several users is rounded to its type for all of them, as in eager. One
-//!    with a single user stays in f32, unless [it is stored](super::fuse).
-//! 2. **One operation rounds once.** A [decomposition](super::decompose) keeps its inner steps in f32, and so does
-//!    [`Graph::storage_types`] for an operation of several nodes.
-//! 3. **A cheaper formula must not show.** Its error has to vanish in a rounding to 16 bits before a sum can cancel down
-//!    to it, or a step function such as `floor` can make it whole.
+//! 1. **One value has one version.** With `y` in f16, `amax(y) - y` is negative somewhere if the
+//!    maximum went through memory and `y` did not. So a value with several users is rounded to its
+//!    type for all of them, as in eager. One with a single user stays in f32, unless [it is
+//!    stored](super::fuse).
+//! 2. **One operation rounds once.** A [decomposition](super::decompose) keeps its inner steps in
+//!    f32, and so does [`Graph::storage_types`] for an operation of several nodes.
+//! 3. **A cheaper formula must not show.** Its error has to vanish in a rounding to 16 bits before
+//!    a sum can cancel down to it, or a step function such as `floor` can make it whole.
 
 use rocke_arch::Scalar;
 use rocke_kernels::{Accuracy, BinaryOp, UnaryOp};
@@ -24,13 +27,15 @@ pub(super) struct Precision {
     pub dtype: Scalar,
     /// Whether its users get it in that type, even within one kernel.
     pub is_rounded: bool,
-    /// Whether a relative error of a few ulp of f32 vanishes in a rounding, of this value or of a later one.
+    /// Whether a relative error of a few ulp of f32 vanishes in a rounding, of this value or of a
+    /// later one.
     pub absorbs_error: bool,
     /// What its functions, such as `exp`, need.
     pub accuracy: Accuracy,
     /// Whether it is a quotient that may multiply by the reciprocal of its divisor.
     pub uses_reciprocal: bool,
-    /// An earlier node whose value it must take. Computed again, in another kernel, a sum could add in another order.
+    /// An earlier node whose value it must take. Computed again, in another kernel, a sum could add
+    /// in another order.
     pub same_as: Option<NodeId>,
 }
 

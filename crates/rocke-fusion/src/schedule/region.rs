@@ -17,8 +17,8 @@ use crate::tensor::access::{Access, Shape};
 /// A fused kernel: operations that are computed together, at every point of one shape.
 #[derive(Clone, Debug)]
 pub struct Region {
-    /// The names of its operations, in order, apart from views. One whose result is cheaper to recompute than to store can be in
-    /// several regions.
+    /// The names of its operations, in order, apart from views. One whose result is cheaper to
+    /// recompute than to store can be in several regions.
     pub ops: Vec<&'static str>,
     /// The names of the tensors that it loads.
     pub reads: Vec<String>,
@@ -38,7 +38,8 @@ pub struct Region {
     pub(crate) outputs: Vec<Access>,
     /// What the formula's `Term::Scalar` reads.
     pub(crate) scalars: Vec<RuntimeScalar>,
-    /// The regions that are [fused with it horizontally](super::horizontal). Its own lists of names cover them.
+    /// The regions that are [fused with it horizontally](super::horizontal). Its own lists of names
+    /// cover them.
     pub(crate) horizontal: Vec<Region>,
 }
 
@@ -83,7 +84,8 @@ impl Region {
         }
     }
 
-    /// The points at which it is computed. After horizontal fusion, this and the formula are the first member's.
+    /// The points at which it is computed. After horizontal fusion, this and the formula are the
+    /// first member's.
     pub fn shape(&self) -> &[Size] {
         &self.shape
     }

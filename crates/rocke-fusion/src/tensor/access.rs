@@ -13,7 +13,8 @@ use smallvec::{SmallVec, smallvec};
 use super::MAX_RANK;
 use crate::size::Size;
 
-/// A size or a stride for each axis. Scheduling makes several for each node, so the usual ranks take no allocation.
+/// A size or a stride for each axis. Scheduling makes several for each node, so the usual ranks
+/// take no allocation.
 pub(crate) type Shape = SmallVec<[Size; 4]>;
 /// Something small for each axis.
 pub(crate) type Axes<T = usize> = SmallVec<[T; MAX_RANK]>;
@@ -22,7 +23,8 @@ pub(crate) type Axes<T = usize> = SmallVec<[T; MAX_RANK]>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Access {
     pub buffer: usize,
-    /// The buffer's own type, except where indices are read as 16-bit limbs. The strides and the offset count elements of this type.
+    /// The buffer's own type, except where indices are read as 16-bit limbs. The strides and the
+    /// offset count elements of this type.
     pub dtype: Scalar,
     /// Zero along every axis that is known to have size one, so that equal accesses compare equal.
     pub strides: Shape,
@@ -97,7 +99,8 @@ impl Access {
         non_unit_axes(shape).all(|axis| !self.is_broadcast_along(axis))
     }
 
-    /// This access over `old`, as one over `new`. Only a reshape can fail, and never that of a row-major access.
+    /// This access over `old`, as one over `new`. Only a reshape can fail, and never that of a
+    /// row-major access.
     pub(crate) fn reindexed(&self, how: &Reindex<'_>, old: &[Size], new: &[Size]) -> Option<Self> {
         let mut offset = self.offset.clone();
         let mut strides: Shape = match how {

@@ -109,12 +109,14 @@ impl HostTensor {
         Self::from_bytes(dtype, &self.shape, self.bytes)
     }
 
-    /// Whether values of type `given` may stand for ones of `wanted`, as f32 does for the types that NumPy lacks.
+    /// Whether values of type `given` may stand for ones of `wanted`, as f32 does for the types
+    /// that NumPy lacks.
     pub fn may_stand_in(given: Scalar, wanted: Scalar) -> bool {
         given == Scalar::F32 && (matches!(wanted, Scalar::Bf16 | Scalar::F8E8M0) || wanted.is_fp8())
     }
 
-    /// The tensor of type `wanted` that this [may stand in](Self::may_stand_in) for, if every value is exact in that.
+    /// The tensor of type `wanted` that this [may stand in](Self::may_stand_in) for, if every value
+    /// is exact in that.
     pub fn standing_for(&self, wanted: Scalar) -> Option<Self> {
         let is_exact = |value: f64| value.is_nan() || wanted.round(value) == value;
         (Self::may_stand_in(self.dtype, wanted) && self.values().all(is_exact))

@@ -1,4 +1,5 @@
-//! The tokens of a `.graph` file. Line ends are plain space, since no statement can be read in two ways.
+//! The tokens of a `.graph` file. Line ends are plain space, since no statement can be read in two
+//! ways.
 
 use logos::Logos;
 

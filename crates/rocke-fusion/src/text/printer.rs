@@ -5,7 +5,7 @@ use std::fmt;
 use rocke_arch::Scalar;
 use rustc_hash::FxHashSet;
 
-use crate::graph::{Graph, Node, NodeId, Op, Reduction};
+use crate::graph::{Affine, Graph, Node, NodeId, Norm, Op, Reduction, Slice};
 use crate::size::{Size, bracketed, joined};
 
 impl fmt::Display for Graph {
@@ -50,7 +50,8 @@ impl fmt::Display for Graph {
 }
 
 impl Graph {
-    /// How each node is written where it is used: a number as itself, anything else by a name of its own.
+    /// How each node is written where it is used: a number as itself, anything else by a name of
+    /// its own.
     fn spellings(&self) -> Vec<String> {
         let mut taken: FxHashSet<_> = self
             .inputs
@@ -81,41 +82,15 @@ fn number(value: f64) -> String {
     format!("{value:?}").to_lowercase()
 }
 
+/// The right side of the node's assignment, if it has one of its own.
 fn expression(graph: &Graph, node: &Node, args: &[&str]) -> Option<String> {
-    let rest = match &node.op {
+    let settings = match &node.op {
         Op::Input | Op::Constant(_) | Op::SizeValue(_) | Op::Call(_) | Op::Result(_) => {
             return None;
         }
-        // As a slice, this would be clamped.
-        Op::Slice(slice) if slice.is_required => {
-            let start = slice.bounds[0].clone().unwrap_or(Size::ZERO);
-            return Some(format!("narrow({}, {}, {start}, 1)", args[0], slice.dim));
-        }
-        Op::Slice(slice) => {
-            let [start, stop] = slice
-                .bounds
-                .clone()
-                .map(|bound| bound.map(|it| it.to_string()).unwrap_or_default());
-            return Some(format!(
-                "{}[{}{start}:{stop}:{}]",
-                args[0],
-                ":, ".repeat(slice.dim),
-                slice.step
-            ));
-        }
+        Op::Slice(slice) => return Some(slice_expression(slice, args[0])),
         Op::Cat { dim } => return Some(format!("cat({}, dim={dim})", bracketed(args))),
-        Op::Norm(norm) => {
-            let row = bracketed(&node.ty.shape[node.ty.shape.len() - norm.axes..]);
-            let [weight, bias] = norm.affine(args[1..].iter().copied());
-            let affine = [weight.unwrap_or("none")].into_iter().chain(bias);
-            return Some(format!(
-                "{}({}, {row}, {}, eps={})",
-                node.op.name(),
-                args[0],
-                joined(affine),
-                number(norm.eps)
-            ));
-        }
+        Op::Norm(norm) => return Some(norm_expression(*norm, node, args)),
         Op::Matmul
             if node.ty.dtype == Scalar::F32
                 && node
@@ -146,8 +121,37 @@ fn expression(graph: &Graph, node: &Node, args: &[&str]) -> Option<String> {
         Op::Reduce { dims, keepdim, .. } => format!(", dim={}, keepdim={keepdim}", bracketed(dims)),
         Op::Softmax { dim, .. } => format!(", dim={dim}"),
         Op::Reshape | Op::Expand => format!(", {}", bracketed(&node.ty.shape)),
-        Op::Strided(strides) => format!(", {}, {}", bracketed(&node.ty.shape), bracketed(strides)),
+        Op::AsStrided(strides) => {
+            format!(", {}, {}", bracketed(&node.ty.shape), bracketed(strides))
+        }
         Op::Permute(order) => format!(", {}", bracketed(order)),
     };
-    Some(format!("{}({}{rest})", node.op.name(), joined(args)))
+    Some(format!("{}({}{settings})", node.op.name(), joined(args)))
+}
+
+fn slice_expression(slice: &Slice, x: &str) -> String {
+    let Slice {
+        dim, bounds, step, ..
+    } = slice;
+    if slice.is_required {
+        // As a slice, this would be clamped.
+        let start = bounds.start.clone().unwrap_or(Size::ZERO);
+        return format!("narrow({x}, {dim}, {start}, 1)");
+    }
+    let text = |bound: &Option<Size>| bound.as_ref().map(Size::to_string).unwrap_or_default();
+    let start = text(&bounds.start);
+    let stop = text(&bounds.stop);
+    format!("{x}[{}{start}:{stop}:{step}]", ":, ".repeat(*dim))
+}
+
+fn norm_expression(norm: Norm, node: &Node, args: &[&str]) -> String {
+    let row = bracketed(&node.ty.shape[node.ty.shape.len() - norm.axes..]);
+    let Affine { weight, bias } = norm.affine(args[1..].iter().copied());
+    let affine = joined([weight.unwrap_or("none")].into_iter().chain(bias));
+    let eps = number(norm.eps);
+    format!(
+        "{}({}, {row}, {affine}, eps={eps})",
+        node.op.name(),
+        args[0]
+    )
 }

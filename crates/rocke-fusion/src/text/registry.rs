@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rocke_arch::Scalar;
 
-use super::functions::{Call, integers, sizes};
+use super::call::Call;
 use super::value::Value;
 use super::{At, Diagnostic, Parsed};
 use crate::graph::{Graph, NodeId, Operation, Typed};
@@ -17,7 +17,13 @@ type Body = dyn Fn(&mut Arguments<'_, '_>) -> Parsed<Vec<NodeId>> + Send + Sync;
 
 /// Names [`Operation`]s for [`Graph::parse_with`].
 #[derive(Clone)]
-pub struct Registry(IndexMap<&'static str, (&'static [&'static str], Arc<Body>)>);
+pub struct Registry(IndexMap<&'static str, Function>);
+
+#[derive(Clone)]
+struct Function {
+    params: &'static [&'static str],
+    body: Arc<Body>,
+}
 
 impl fmt::Debug for Registry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -31,14 +37,14 @@ impl Registry {
         Self(IndexMap::new())
     }
 
-    /// Adds a function, in place of any other of that name. `body` reads its arguments and gives its results.
-    pub fn register(
-        &mut self,
-        name: &'static str,
-        params: &'static [&'static str],
-        body: impl Fn(&mut Arguments<'_, '_>) -> Result<Vec<NodeId>, Diagnostic> + Send + Sync + 'static,
-    ) {
-        self.0.insert(name, (params, Arc::new(body)));
+    /// Adds a function, in place of any other of that name. `body` reads its arguments and gives
+    /// its results.
+    pub fn register<F>(&mut self, name: &'static str, params: &'static [&'static str], body: F)
+    where
+        F: Fn(&mut Arguments<'_, '_>) -> Result<Vec<NodeId>, Diagnostic> + Send + Sync + 'static,
+    {
+        let body = Arc::new(body);
+        self.0.insert(name, Function { params, body });
     }
 
     /// The names of its functions.
@@ -48,10 +54,11 @@ impl Registry {
 
     /// Makes the call, if the function is one of these.
     pub(super) fn call(&self, call: &mut Call<'_>) -> Parsed<Option<Value>> {
-        let Some((params, body)) = self.0.get(call.name) else {
+        let Some(Function { params, body }) = self.0.get(call.name) else {
             return Ok(None);
         };
-        Ok(Some(match body(&mut Arguments(call.bind(params)?))?[..] {
+        let results = body(&mut Arguments(call.bind(params)?))?;
+        Ok(Some(match results[..] {
             [only] => Value::Tensor(only),
             ref several => Value::List(several.iter().copied().map(Value::Tensor).collect()),
         }))
@@ -61,7 +68,8 @@ impl Registry {
 /// One call of a registered function.
 pub struct Arguments<'c, 'a>(&'c mut Call<'a>);
 
-/// What an argument can be read as: a tensor's [`NodeId`], a number, a flag, a text, a type, a size or a list.
+/// What an argument can be read as: a tensor's [`NodeId`], a number, a flag, a text, a type, a size
+/// or a list.
 pub trait FromArgument: Sized {
     /// Reads the argument for `param`, which must be there.
     fn read(arguments: &mut Arguments<'_, '_>, param: &str) -> Result<Self, Diagnostic>;
@@ -89,9 +97,9 @@ from_argument! {
     bool: Value::flag,
     Scalar: Value::dtype,
     Size: Value::size,
-    Vec<i64>: integers,
-    Vec<Size>: sizes,
-    String: |value| if let Value::Text(text) = value { Ok(text.to_string()) } else { value.expected("a text") },
+    Vec<i64>: Value::integers,
+    Vec<Size>: Value::sizes,
+    String: Value::text,
 }
 
 impl Arguments<'_, '_> {

@@ -70,6 +70,21 @@ impl Value {
             .map_or_else(|| self.expected("a whole number"), Ok)
     }
 
+    pub fn sizes(&self) -> Typed<Vec<Size>> {
+        self.items().iter().map(Self::size).collect()
+    }
+
+    pub fn integers(&self) -> Typed<Vec<i64>> {
+        self.items().iter().map(Self::integer).collect()
+    }
+
+    pub fn text(&self) -> Typed<String> {
+        match self {
+            Self::Text(text) => Ok(text.to_string()),
+            _ => self.expected("a text"),
+        }
+    }
+
     pub fn number(&self) -> Typed<f64> {
         match self {
             Self::Float(value) => Ok(*value),
@@ -130,6 +145,7 @@ impl Value {
             check_shape(std::slice::from_ref(&size))?;
             return Ok(Self::Size(size));
         }
+        // Constant folding.
         match (self.number(), infix, other.number()) {
             (Ok(a), Infix::Pointwise(Add), Ok(b)) => return Ok(Self::Float(a + b)),
             (Ok(a), Infix::Pointwise(Sub), Ok(b)) => return Ok(Self::Float(a - b)),
@@ -138,7 +154,8 @@ impl Value {
             (Ok(a), Infix::Pointwise(Pow), Ok(b)) => return Ok(Self::Float(libm::pow(a, b))),
             _ => {}
         }
-        let (a, b) = (self.tensor(graph)?, other.tensor(graph)?);
+        let a = self.tensor(graph)?;
+        let b = other.tensor(graph)?;
         Ok(Self::Tensor(match infix {
             Infix::Pointwise(op) => graph.binary(op, a, b)?,
             Infix::Matmul => graph.matmul(a, b)?,
@@ -155,6 +172,7 @@ impl Value {
     }
 }
 
+/// `a infix b`, if that is a size.
 fn combine_sizes(a: &Size, infix: Infix, b: &Size, graph: &mut Graph) -> Typed<Option<Size>> {
     Ok(Some(match infix {
         Infix::Pointwise(BinaryOp::Add) => a + b,

@@ -253,7 +253,7 @@ fn random_inputs_depend_on_the_seed_and_the_name_alone() {
 }
 
 #[test]
-fn only_gfx90a_may_read_subnormal_factors_as_zero() {
+fn only_gfx90a_may_read_subnormal_operands_as_zero() {
     let graph = graph("a: f16[1, 64], b: f16[64, 1]", "return a @ b");
     let inputs = [([1, 64], 3e-5), ([64, 1], 500.0)]
         .map(|(shape, x)| HostTensor::from_fn(Scalar::F16, &shape, |_| x));
@@ -266,7 +266,7 @@ fn only_gfx90a_may_read_subnormal_factors_as_zero() {
 }
 
 #[test]
-fn an_empty_tensor_is_not_walked_along_its_other_axes() {
+fn an_empty_tensor_is_not_iterated_along_its_other_axes() {
     let graph = graph("x: f32[1099511627776, 0]", "return cat([x, x], 1)");
     assert_eq!(
         expected(&graph, &random(&graph, &Sizes::new()))

@@ -80,10 +80,11 @@ fn the_builder_and_the_text_agree() {
 }
 
 #[test]
-fn the_builder_reports_its_first_mistake_at_the_callers_line() {
+fn the_builder_reports_its_first_error_at_the_callers_line() {
     let builder = GraphBuilder::new("g");
     let x = builder.input("x", Scalar::F16, shape!["M", 8]);
-    let (wrong, line) = (x + x.t(), line!());
+    let wrong = x + x.t();
+    let line = line!() - 1;
     let error = builder.finish([("y", wrong.softmax(7))]).unwrap_err();
     assert!(
         error
@@ -95,7 +96,7 @@ fn the_builder_reports_its_first_mistake_at_the_callers_line() {
 }
 
 #[test]
-fn mistakes_are_shown_where_they_are() {
+fn diagnostics_are_shown_where_they_are() {
     let bodies = [
         "h = x @ x\nreturn h",
         "hidden = x\nreturn hiden",
@@ -297,23 +298,34 @@ fn a_pooling_takes_its_arguments_in_pytorchs_order() {
 
 /// Tokens that often make sense together, so that the parser gets past its first line.
 fn token() -> impl Strategy<Value = &'static str> {
-    let tokens = "x y z m q s M 0 1 -1 2.5 9223372036854775807 + - * / // ** @ < & ~ ( ) ( ) [ ] [ ] : , , . T = \
-        ... none dim sum reshape cat chunk split softmax layer_norm permute expand min shape 'a' é # \n";
+    let tokens = "x y z m q s M 0 1 -1 2.5 9223372036854775807 + - * / // ** @ < & ~ \
+        ( ) ( ) [ ] [ ] : , , . T = ... none dim sum reshape cat chunk split softmax layer_norm \
+        permute expand min shape 'a' é # \n";
     prop::sample::select(tokens.split(' ').collect::<Vec<_>>())
 }
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
     })]
 
     #[test]
-    fn the_parser_never_panics(tokens in prop::collection::vec(token(), 0..12), cut in 0..FFN.len(), junk in ".{0,4}") {
+    fn the_parser_never_panics(
+        tokens in prop::collection::vec(token(), 0..12),
+        cut in 0..FFN.len(),
+        junk in ".{0,4}",
+    ) {
         let soup = format!("graph g({INPUTS}) {{ return {} }}", tokens.join(" "));
         for text in [soup, format!("{}{junk}{}", &FFN[..cut], &FFN[cut + 1..])] {
             match Graph::parse(&text) {
                 Ok(graph) => prop_assert!(Graph::parse(&graph.to_string()).is_ok(), "{graph}"),
-                Err(error) => prop_assert!(error.to_string().contains(&format!(":{}:", error.line)), "{error}"),
+                Err(error) => {
+                    let line = format!(":{}:", error.line);
+                    prop_assert!(error.to_string().contains(&line), "{error}");
+                }
             }
         }
     }

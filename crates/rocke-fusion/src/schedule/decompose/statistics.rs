@@ -1,16 +1,16 @@
 //! Means, variances and norms of rows.
 //!
-//! A sum in f32 can leave the mean of equal values a few ulp off, and a norm then blows that residue up to ±1. So
-//! deviations come from the corrected two-pass algorithm (Chan, Golub and LeVeque), whose second pass also measures how
-//! far off the first mean was:
+//! A sum in f32 can leave the mean of equal values a few ulp off, and a norm then blows that
+//! residue up to ±1. So deviations come from the corrected two-pass algorithm (Chan, Golub and
+//! LeVeque), whose second pass also measures how far off the first mean was:
 //!
 //! ```text
 //! pivot = sum(x) / n       d = x - pivot       shift = sum(d) / n
 //! mean = pivot + shift     sum((x - mean)²) = sum(d²) - sum(d) * shift
 //! ```
 //!
-//! 16-bit values need no correction, since f32 adds thousands of equal ones exactly. A 16-bit result of such values takes
-//! their first mean, and only [snaps](Fuser::snapped) it to their type.
+//! 16-bit values need no correction, since f32 adds thousands of equal ones exactly. A 16-bit
+//! result of such values takes their first mean, and only [snaps](Fuser::snapped) it to their type.
 //!
 //! Each result keeps the reduced axes, with size one.
 
@@ -19,7 +19,7 @@ use rocke_kernels::BinaryOp::{Add, Div, Gt, Le, Lt, Minimum, Mul, Sub};
 use rocke_kernels::{Accuracy, ReduceOp, SUM_NOISE, Term, UnaryOp};
 
 use super::{OPMATH, Rows};
-use crate::graph::Norm;
+use crate::graph::{Affine, Norm};
 use crate::schedule::RuntimeScalar;
 use crate::schedule::fuse::{Fuser, Lazy};
 use crate::schedule::precision::{Precision, is_16_bit};
@@ -49,8 +49,8 @@ impl Fuser {
         self.snapped(&mean, rows, precision.dtype, precision.dtype)
     }
 
-    /// The `mean` of rows of the 16-bit type `narrow`, rounded to that where only noise tells the two apart. So the mean of
-    /// equal values is exact, and any other keeps its f32 precision.
+    /// The `mean` of rows of the 16-bit type `narrow`, rounded to that where only noise tells the
+    /// two apart. So the mean of equal values is exact, and any other keeps its f32 precision.
     fn snapped(&mut self, mean: &Lazy, rows: Rows<'_>, narrow: Scalar, dtype: Scalar) -> Lazy {
         let rounded = self.pointwise(&mean.shape, OPMATH, [mean], |[x]| Term::Round(narrow, x));
         let change = self.binary_f32(Sub, &rounded, mean);
@@ -122,7 +122,7 @@ impl Fuser {
         let padded = self.with_number(Add, &variance, norm.eps);
         let scale = self.unary(UnaryOp::Rsqrt, &padded, OPMATH);
 
-        let [weight, bias] = norm.affine(affine.iter().copied());
+        let Affine { weight, bias } = norm.affine(affine.iter().copied());
         let steps = [(Mul, Some(&scale)), (Mul, weight), (Add, bias)];
         let steps = steps.into_iter().filter_map(|(op, it)| Some((op, it?)));
         for (index, (op, operand)) in steps.enumerate() {
@@ -133,7 +133,8 @@ impl Fuser {
         value
     }
 
-    /// The two passes above. With a `scale`, the deviations are multiplied by that, and only `squares` is valid.
+    /// The two passes above. With a `scale`, the deviations are multiplied by that, and only
+    /// `squares` is valid.
     fn moments(&mut self, rows: Rows<'_>, scale: Option<&Lazy>, accuracy: Accuracy) -> Moments {
         let sum = self.reduce(ReduceOp::Sum, rows.x, rows.dims, OPMATH);
         let pivot = self.divide_by_length(&sum, rows, Accuracy::Fast);
@@ -153,11 +154,13 @@ impl Fuser {
         let about_pivot = self.sum_of_squares(&deviation, rows.dims);
         let shift = self.divide_by_length(&residue, rows, accuracy);
 
-        // The subtraction above used the pivot after its rounding, so no FMA may take it from before.
+        // The subtraction above used the pivot after its rounding, so no FMA may take it from
+        // before.
         let pivot = self.rounded(&pivot);
         let mean = self.binary_f32(Add, &pivot, &shift);
         let excess = self.binary_f32(Mul, &residue, &shift);
-        // Past 1e26, one ulp of the pivot overflows both, and their difference must be infinite rather than NaN.
+        // Past 1e26, one ulp of the pivot overflows both, and their difference must be infinite
+        // rather than NaN.
         let excess = self.with_number(Minimum, &excess, f32::MAX.into());
         let squares = self.binary_f32(Sub, &about_pivot, &excess);
         // Equal values leave only noise here, of either sign.
