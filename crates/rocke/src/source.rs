@@ -11,8 +11,7 @@ use rocke_kernels::{Machine, Problem, Tuning};
 use rocke_runtime::Bundle;
 
 use crate::files::read_text;
-use crate::work::Work;
-use crate::{Engine, Error, KernelSource, Operand, Result};
+use crate::{Engine, Error, KernelSource, Result};
 
 /// Something to compile. Clones are cheap.
 ///
@@ -103,12 +102,6 @@ impl SizedGraph {
             operator.dispatch_tuned(machine, self.tuning())
         })?;
         Ok(problems)
-    }
-
-    /// The inputs and the outputs that an [`Executable`](crate::Executable) of it takes.
-    pub fn operands(&self) -> Result<(Vec<Operand>, Vec<Operand>)> {
-        let work = Work::of(self)?;
-        Ok((work.inputs().into(), work.outputs().into()))
     }
 }
 

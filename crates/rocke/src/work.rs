@@ -28,6 +28,14 @@ pub(crate) struct Work {
     updates: Vec<Update>,
 }
 
+impl SizedGraph {
+    /// The inputs and the outputs that an [`Executable`](crate::Executable) of it takes.
+    pub fn operands(&self) -> Result<(Vec<Operand>, Vec<Operand>)> {
+        let work = Work::of(self)?;
+        Ok((work.inputs().into(), work.outputs().into()))
+    }
+}
+
 impl Work {
     pub fn of(graph: &SizedGraph) -> Result<Self> {
         match graph.assumed.first() {

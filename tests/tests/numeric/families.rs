@@ -1,8 +1,9 @@
 //! Families as executables: their operands are the tensors that their kernels really take.
 
 use rocke::arch::Access;
+use rocke::bench::Workload;
 use rocke::runtime::Buffer;
-use rocke::{Device, Executable, Fusion, Graph, Operand, SizedGraph, Sizes};
+use rocke::{Device, Executable, Fusion, Graph, Operand, Program, SizedGraph, Sizes};
 
 use crate::harness::{ENGINE, devices_for, parse};
 
@@ -247,6 +248,31 @@ fn caches_are_outputs_that_are_updated_in_place() {
             .all(|it| it.access == Access::ReadWrite)
     );
     assert!(append.updates().is_empty());
+}
+
+#[test]
+fn a_benchmark_gives_each_cache_one_buffer() {
+    let device = &devices_for("append_kv")[0];
+    let settings = ["tokens=5", "heads=2", "head_size=16", "pages=2"];
+    let graph = SizedGraph::family("append_kv", settings).unwrap();
+    let workload = |program| {
+        let inputs = Program::at(program, &graph.sizes)
+            .unwrap()
+            .example_inputs(0)
+            .unwrap();
+        let workload = Workload::new(program, graph.sizes.clone(), &inputs).unwrap();
+        workload.launch(&device.default_stream()).unwrap();
+        let expected = program.run(&inputs).unwrap();
+        assert_eq!(workload.outputs[0].to_vec().unwrap(), expected[0].bytes());
+        workload
+    };
+    let family = ENGINE.program_of(&graph, device, None).unwrap();
+    let plain = ENGINE.program(graph.schedule.graph(), device).unwrap();
+    assert_eq!(workload(&family).inputs.len(), 3);
+    let Workload {
+        inputs, outputs, ..
+    } = workload(&plain);
+    assert_eq!(inputs[3].address(), outputs[0].address());
 }
 
 #[test]
