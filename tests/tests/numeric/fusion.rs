@@ -45,7 +45,7 @@ fn products_of_one_input_share_a_launch() {
 }
 
 #[test]
-fn siblings_that_split_their_sums_keep_their_scratch_memory_apart() {
+fn horizontally_fused_split_k_gemms_keep_their_scratch_memory_apart() {
     runs_in(
         2,
         "x: bf16[M, 4096], q: bf16[64, 4096], k: bf16[32, 4096]",
@@ -55,7 +55,7 @@ fn siblings_that_split_their_sums_keep_their_scratch_memory_apart() {
 }
 
 #[test]
-fn twin_products_meet_in_registers() {
+fn a_gated_gemm_keeps_its_gate_in_registers() {
     let inputs =
         "x: bf16[M, 72], gate: bf16[48, 72], up: bf16[48, 72], b: bf16[48], w: bf16[72, 14]";
     runs_in(
@@ -73,7 +73,7 @@ fn twin_products_meet_in_registers() {
 }
 
 #[test]
-fn prologues_compute_the_factors() {
+fn prologues_compute_the_gemm_operands() {
     let inputs = "x: f32[M, 72], g: f32[72], w: i8[40, 72], scale: f16[40, 1]";
     runs_in(
         1,
@@ -85,7 +85,7 @@ fn prologues_compute_the_factors() {
 }
 
 #[test]
-fn unlike_pointwise_work_and_rows_run_side_by_side() {
+fn unlike_pointwise_work_and_rows_fuse_horizontally() {
     let inputs = "a: f32[M, 40], b: f16[7, M], c: f16[3, 40]";
     runs_in(1, inputs, "return exp(a), b + 1, -c", &[0, 33]);
     runs_in(1, inputs, "return softmax(a, -1), rms_norm(c)", &[33]);
