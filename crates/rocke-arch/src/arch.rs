@@ -162,9 +162,9 @@ impl Arch {
         self.0.typical_compute_units
     }
 
-    /// Dies with an L2 cache of their own. Consecutive workgroups go to them in turn.
-    pub fn chiplets(self) -> u32 {
-        self.0.chiplets
+    /// XCDs: dies with an L2 cache of their own. Consecutive workgroups go to them in turn.
+    pub fn xcds(self) -> u32 {
+        self.0.xcds
     }
 
     /// All optional features.

@@ -16,7 +16,7 @@ pub(crate) struct Facts {
     pub max_vgprs: u32,
     /// How many of `unit` the flagship has.
     pub typical_compute_units: u32,
-    pub chiplets: u32,
+    pub xcds: u32,
     pub unit: Unit,
     pub caps: Caps,
     pub atoms: &'static [Atom],
@@ -123,7 +123,7 @@ const GFX90A: Facts = Facts {
     lds_banks: 32,
     max_vgprs: 512,
     typical_compute_units: 110,
-    chiplets: 1,
+    xcds: 1,
     unit: CU,
     caps: CDNA,
     atoms: atom::CDNA2,
@@ -132,7 +132,7 @@ const GFX90A: Facts = Facts {
 const GFX942: Facts = Facts {
     products: &["MI300A", "MI300X", "MI325X"],
     isa: Isa::Cdna3,
-    chiplets: 8,
+    xcds: 8,
     caps: CDNA.union(Caps::FP8_FNUZ),
     atoms: atom::CDNA3,
     ..GFX90A.sibling("gfx942", 304)
@@ -170,7 +170,7 @@ const GFX1100: Facts = Facts {
     lds_banks: 32,
     max_vgprs: 256,
     typical_compute_units: 48,
-    chiplets: 1,
+    xcds: 1,
     unit: WGP,
     caps: RDNA,
     atoms: atom::RDNA3,
@@ -198,7 +198,7 @@ const SM_90: Facts = Facts {
     lds_banks: 32,
     max_vgprs: 255,
     typical_compute_units: 132,
-    chiplets: 1,
+    xcds: 1,
     unit: Unit {
         waves_per_simd: 16,
         vgprs: 512,

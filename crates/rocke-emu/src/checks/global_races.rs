@@ -122,7 +122,7 @@ impl Record {
 pub(crate) struct Signals {
     log: Mutex<Log>,
     grid: Grid,
-    /// With an L2 for each chiplet, a release must write it back.
+    /// With an L2 for each XCD, a release must write it back.
     needs_write_back: bool,
     /// Before CDNA 3 and RDNA 4, an agent-scope atomic store is the same instruction as a plain one.
     stores_show_scope: bool,
@@ -148,7 +148,7 @@ impl Signals {
         Self {
             log: Mutex::default(),
             grid,
-            needs_write_back: arch.chiplets() > 1,
+            needs_write_back: arch.xcds() > 1,
             stores_show_scope,
             is_wgp_mode,
         }

@@ -1,0 +1,316 @@
+//! The two main loops. Both run a [`Pipeline`] along K, and differ in what they hide behind atoms.
+//!
+//! Operands that are copied to LDS take a ring of stages. The atoms lag one round of fragments behind
+//! the reads, also across the barrier, so a read always has atoms to hide behind:
+//!
+//! ```text
+//! barrier │ read 0       read 1       read 2       read 3      │ barrier │ read 0
+//!         │ atoms 3'     atoms 0      atoms 1      atoms 2     │         │ atoms 3
+//!         │ copy A       copy B                                │
+//! ```
+//!
+//! Operands that pass through registers take one stage. A K tile is read whole, and its late atoms
+//! hide the refill:
+//!
+//! ```text
+//! barrier │ read all, early atoms │ barrier │ write + load, late atoms, write + load, late atoms ..
+//! ```
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use rocke_arch::Scalar;
+use rocke_ir::typed::{Elem, Int};
+use rocke_ir::{Axis, Builder, Type, Val};
+
+use super::Tiling;
+use super::scales::Scales;
+use crate::layout::{Coords, ROWS};
+use crate::matrix::{Side, TileProduct};
+use crate::memory::{DEPTH, SharedTile, Source, Stored};
+use crate::pipeline::{Loader, Pipeline, Schedule, Transfer};
+use crate::registers::RegisterTile;
+use crate::workgroup::pin_schedule;
+
+/// With more accumulators than this in a thread, only a quarter of the atoms are late. Their operands
+/// wait in registers.
+const MAX_ACCUMULATORS_FOR_HALF_LATE: u32 = 64;
+
+/// A thread's share of a tile of the product.
+pub struct Accumulators<'k> {
+    product: TileProduct,
+    /// As the atoms hold them: f32, or i32 for integer operands. A gated GEMM's second product follows
+    /// its first.
+    pub vectors: Vec<Val<'k>>,
+}
+
+impl<'k> Accumulators<'k> {
+    /// The product, for an epilogue to compute on and store.
+    #[track_caller]
+    pub fn tile<T: Elem>(&self) -> RegisterTile<'k, T> {
+        self.product.result(&self.vectors[..self.per_product()])
+    }
+
+    /// A gated GEMM's product with its second B.
+    pub fn second(&self) -> Option<Accumulators<'k>> {
+        let vectors = self.vectors[self.per_product()..].to_vec();
+        (!vectors.is_empty()).then(|| Accumulators {
+            product: self.product.clone(),
+            vectors,
+        })
+    }
+
+    /// Where the thread's first element is in the tile.
+    pub fn origin(&self) -> [Val<'k>; 2] {
+        self.product
+            .result_layout()
+            .origin(self.vectors[0].builder().thread_id(Axis::X))
+    }
+
+    /// The product as vectors of neighbouring columns, each with its offset from the origin.
+    pub fn runs(&self) -> Vec<(Coords, Val<'k>)> {
+        self.tile()
+            .vectors()
+            .into_iter()
+            .map(|(at, vector)| (at.offset, vector))
+            .collect()
+    }
+
+    fn per_product(&self) -> usize {
+        self.product.result_layout().vector_offsets().count()
+    }
+}
+
+/// The fragments that have been read, and whose atoms have yet to run.
+#[derive(Clone)]
+struct Pending<'k> {
+    /// As i32, which the compiler carries round a loop without repacking.
+    fragments: Vec<Val<'k>>,
+    scales: Vec<Val<'k>>,
+}
+rocke_ir::carry!(Pending<'k> { fragments, scales });
+
+impl Tiling {
+    /// Multiplies A by the transpose of B, over `depths` of K. A gated GEMM's second B is a third source.
+    ///
+    /// The whole workgroup must take part, with the same `depths`: i32 or i64, starting at a multiple
+    /// of the tile's K.
+    #[track_caller]
+    pub fn multiply<'k, I: Int, const N: usize>(
+        &self,
+        sources: [&dyn Source<'k>; N],
+        depths: Range<Val<'k, I>>,
+    ) -> Accumulators<'k> {
+        let k = depths.end.builder();
+        let _blame = k.blame_caller();
+        if !self.takes(k, &sources) {
+            let product = self.tile_product();
+            return Accumulators {
+                vectors: product.zeros(k),
+                product,
+            };
+        }
+        if self.accumulators_per_thread() <= self.arch().max_vgprs() / 4 {
+            // A second wave covers the first one's barriers.
+            k.set_min_waves_per_simd(2);
+        }
+
+        let ring_stages = self.stages().filter(|_| self.copies(&sources));
+        let schedule = match (ring_stages, self.atom()) {
+            (Some(stages), atom) => Schedule::Ring {
+                stages,
+                is_unrolled: stages == 2 && atom.is_some(),
+            },
+            (None, Some(_)) => Schedule::RegisterPrefetch,
+            // A K tile of FMAs is long already, so it is not unrolled.
+            (None, None) => Schedule::Ring {
+                stages: 2,
+                is_unrolled: false,
+            },
+        };
+        let Accumulators { product, vectors } = self.zeros(k, sources);
+        let scales = Scales::new(
+            &product,
+            [sources[0], sources[1]],
+            depths.end.dynamic(),
+            self.tile().k,
+        );
+        let first = depths.start.dynamic();
+        let pipeline = Pipeline::with_schedule(self.arch(), depths, self.tile().k, schedule);
+        let loaders: [_; N] = from_fn(|index| {
+            let side = Side::from(index);
+            let rows = [self.tile().m, self.tile().n][side];
+            let contiguous = if product.plan.transposed[side] {
+                ROWS
+            } else {
+                DEPTH
+            };
+            let loader = Loader::new(sources[index], rows, &[product.reads(side)]);
+            let loader = loader
+                .with_elem(self.dtype())
+                .with_contiguous_axis(contiguous);
+            if ring_stages.is_some() {
+                loader
+            } else {
+                loader.with_transfer(Transfer::Registers)
+            }
+        });
+        let main_loop = MainLoop {
+            tiling: self,
+            product: &product,
+            pipeline,
+            sources,
+            loaders,
+        };
+        let vectors = match schedule {
+            Schedule::RegisterPrefetch => main_loop.with_late_atoms(vectors),
+            _ => main_loop.with_lagging_atoms(vectors, &scales, first),
+        };
+        Accumulators { product, vectors }
+    }
+
+    /// Zeros, laid out as [`multiply`](Self::multiply) would lay out the product of these sources.
+    pub fn zeros<'k, const N: usize>(
+        &self,
+        k: &'k Builder,
+        sources: [&dyn Source<'k>; N],
+    ) -> Accumulators<'k> {
+        // A copy lies in LDS as it does in memory. Otherwise atoms read along K, and FMAs along the rows.
+        let is_copied = self.stages().is_some() && N >= 2 && self.copies(&sources);
+        let is_transposed = |side: Side| match is_copied {
+            true => sources[side as usize].axis() == ROWS,
+            false => self.atom().is_none(),
+        };
+        let product = self.product(Side::BOTH.map(is_transposed));
+        Accumulators {
+            vectors: product.zeros(k).repeat(self.operands() - 1),
+            product,
+        }
+    }
+
+    /// Whether every source can be copied to LDS as it is, and read from there.
+    fn copies(&self, sources: &[&dyn Source<'_>]) -> bool {
+        let suits = |stored: &Stored<'_, '_>| {
+            stored.has_whole_pieces() && self.reads_as_stored(stored.axis())
+        };
+        sources
+            .iter()
+            .all(|source| source.as_stored().is_some_and(suits))
+    }
+
+    /// Whether the workgroup and the sources suit. If not, the verifier says why.
+    fn takes(&self, k: &Builder, sources: &[&dyn Source<'_>]) -> bool {
+        let [threads, operands] = [self.threads() as usize, self.operands()];
+        let block = k.block_shape();
+        let dtype = self.dtype();
+        let mut types = sources
+            .iter()
+            .filter_map(|source| source.as_stored())
+            .map(Stored::elem);
+        k.require(block == [self.threads(), 1, 1], || {
+            format!("this tiling takes {threads} threads, not {block:?}")
+        }) && k.require(sources.len() == operands, || {
+            format!("this tiling has {operands} operands, not {}", sources.len())
+        }) && types.all(|elem| {
+            k.require(elem == dtype, || {
+                format!("this tiling multiplies {dtype}, but an operand is {elem}")
+            })
+        })
+    }
+}
+
+struct MainLoop<'a, 'k, const N: usize> {
+    tiling: &'a Tiling,
+    product: &'a TileProduct,
+    pipeline: Pipeline<'k>,
+    sources: [&'a dyn Source<'k>; N],
+    loaders: [Loader<'a, 'k>; N],
+}
+
+impl<'k, const N: usize> MainLoop<'_, 'k, N> {
+    /// The loop for a ring of stages. `first` is where K starts.
+    fn with_lagging_atoms(
+        &self,
+        zeros: Vec<Val<'k>>,
+        scales: &Scales<'_, 'k>,
+        first: Val<'k>,
+    ) -> Vec<Val<'k>> {
+        let k = self.pipeline.builder();
+        let product = self.product;
+        let as_words = |fragments: Vec<Val<'k>>| {
+            Vec::from_iter(fragments.iter().map(|it| it.bitcast(Scalar::I32)))
+        };
+        let run_atoms = |accumulators: &mut [Val<'k>], pending: &Pending<'k>| {
+            let fragments = pending
+                .fragments
+                .iter()
+                .map(|words| words.bitcast(self.tiling.dtype()));
+            product.accumulate_scaled(accumulators, &Vec::from_iter(fragments), &pending.scales);
+        };
+
+        let exponents = scales.load(first);
+        let nothing = Pending {
+            fragments: as_words(product.zero_fragments(k, N - 1)),
+            scales: vec![k.constant(Type::I32, 0); exponents.len()],
+        };
+        let (mut accumulators, pending, _) = self.pipeline.run(
+            self.loaders.each_ref(),
+            (zeros, nothing, exponents),
+            |round, (mut accumulators, mut pending, exponents)| {
+                let next_exponents = scales.load(round.start + self.tiling.tile().k);
+                let tiles = self.operands(&round.tiles);
+                for (index, fragments) in (0..).zip(product.fragments(&tiles, k.thread_id(Axis::X)))
+                {
+                    pin_schedule(k);
+                    round.prefetch_one();
+                    run_atoms(&mut accumulators, &pending);
+                    pin_schedule(k);
+                    pending = Pending {
+                        fragments: as_words(fragments),
+                        scales: Scales::of_round(&exponents, index),
+                    };
+                }
+                (accumulators, pending, next_exponents)
+            },
+        );
+        run_atoms(&mut accumulators, &pending);
+        if self.tiling.atom().is_none() {
+            // A wide store would tie each sum to the register bank of its FMA's operand, which stalls that.
+            accumulators.iter_mut().for_each(|sum| *sum = *sum + 0.0);
+        }
+        accumulators
+    }
+
+    /// The loop for one stage, with the next two K tiles in registers.
+    fn with_late_atoms(&self, zeros: Vec<Val<'k>>) -> Vec<Val<'k>> {
+        let k = self.pipeline.builder();
+        let is_crowded = self.tiling.accumulators_per_thread() > MAX_ACCUMULATORS_FOR_HALF_LATE;
+        self.pipeline
+            .run(self.loaders.each_ref(), zeros, |round, mut accumulators| {
+                let atoms = self
+                    .product
+                    .read(&self.operands(&round.tiles), k.thread_id(Axis::X));
+                let (early, late) =
+                    atoms.split_at(atoms.len() - atoms.len() / if is_crowded { 4 } else { 2 });
+                self.product.accumulate(&mut accumulators, early);
+                round.release();
+
+                let parts = round.prefetches();
+                for part in 0..parts {
+                    round.prefetch_one();
+                    let share = part * late.len() / parts..(part + 1) * late.len() / parts;
+                    self.product.accumulate(&mut accumulators, &late[share]);
+                    pin_schedule(k);
+                }
+                accumulators
+            })
+    }
+
+    /// A round's tiles, each as `rows x K`.
+    fn operands(&self, tiles: &[SharedTile<'k>; N]) -> [SharedTile<'k>; N] {
+        from_fn(|index| match self.sources[index].as_stored() {
+            Some(stored) if stored.has_transposed_tiles() => tiles[index].transposed(),
+            _ => tiles[index].clone(),
+        })
+    }
+}

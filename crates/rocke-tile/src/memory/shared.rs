@@ -1,0 +1,283 @@
+//! Tiles in LDS.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use rocke_arch::{Arch, Scalar};
+use rocke_ir::typed::{Dynamic, Elem};
+use rocke_ir::{Builder, Type, Val};
+
+use crate::layout::{COLUMNS, Coords, PIECE_BYTES, ROWS, SharedAccess, Swizzle, bits, swapped_if};
+
+/// A tile in LDS, swizzled so that the accesses to it have no bank conflicts.
+///
+/// It is stored row by row, with sides that are powers of two. [`transposed`](Self::transposed) and
+/// [`clipped`](Self::clipped) give other views of the same memory.
+#[derive(Clone)]
+pub struct SharedTile<'k, T = Dynamic> {
+    base: Val<'k>,
+    elem: Scalar,
+    stored_shape: Coords,
+    swizzle: Rc<Swizzle>,
+    shape: Coords,
+    is_transposed: bool,
+    /// While a pipeline sketches its body, where to note how the tile is read.
+    uses: Option<Rc<RefCell<Uses>>>,
+    /// Whether it is sure to stay this way round.
+    is_oriented: bool,
+    /// Why it may not be read, if it may not.
+    refusal: Option<&'static str>,
+    marker: PhantomData<T>,
+}
+
+/// What a sketch has learnt about how a tile should be stored.
+#[derive(Default)]
+pub(crate) struct Uses {
+    /// Whether it should be stored the other way round. Its first use decides.
+    pub is_flipped: Option<bool>,
+    pub reads: Vec<SharedAccess>,
+}
+
+impl<'k> SharedTile<'k> {
+    /// Allocates a tile, with the swizzle that suits `accesses` on `arch`.
+    #[track_caller]
+    pub fn new(
+        k: &'k Builder,
+        arch: Arch,
+        elem: Scalar,
+        shape: Coords,
+        accesses: &[SharedAccess],
+    ) -> Self {
+        k.set_arch(arch);
+        Self::with_stages(k, elem, shape, accesses, 1)
+    }
+
+    /// Allocates several such tiles in a row, and gives the first.
+    #[track_caller]
+    pub(crate) fn with_stages(
+        k: &'k Builder,
+        elem: Scalar,
+        shape: Coords,
+        accesses: &[SharedAccess],
+        stages: u32,
+    ) -> Self {
+        let bytes = shape
+            .iter()
+            .fold(elem.bytes(), |bytes, &side| bytes.saturating_mul(side));
+        let fits = shape.into_iter().all(u32::is_power_of_two)
+            && bytes <= k.arch().map_or(1 << 30, Arch::lds_bytes);
+        let message = || {
+            format!(
+                "the sides of a tile of {shape:?} must be powers of two, and it must fit in LDS"
+            )
+        };
+        if !k.require(fits, message) {
+            return Self::at(k.lds(elem, 1), elem, [1, 1], &[]);
+        }
+        let base = k.lds(elem, stages.saturating_mul(shape[ROWS] * shape[COLUMNS]));
+        Self::at(base, elem, shape, accesses)
+    }
+
+    /// A tile in the LDS at `base`. It has no swizzle while the architecture is not known.
+    pub(crate) fn at(
+        base: Val<'k>,
+        elem: Scalar,
+        shape: Coords,
+        accesses: &[SharedAccess],
+    ) -> Self {
+        let mut swizzle = Swizzle::plain(elem, shape);
+        if let Some(arch) = base.builder().arch() {
+            swizzle = swizzle.suiting(arch, accesses);
+        }
+        SharedTile {
+            base,
+            elem,
+            stored_shape: shape,
+            swizzle: Rc::new(swizzle),
+            shape,
+            is_transposed: false,
+            uses: None,
+            is_oriented: true,
+            refusal: None,
+            marker: PhantomData,
+        }
+    }
+
+    /// The same tile, for Rust to check from here on. The verifier reports it if it holds no `T`s.
+    #[track_caller]
+    pub fn typed<T: Elem>(&self) -> SharedTile<'k, T> {
+        if let Some(wanted) = T::SCALAR {
+            self.builder().require(self.elem == wanted, || {
+                format!("this tile is {}, but is taken for {wanted}", self.elem)
+            });
+        }
+        self.retyped()
+    }
+}
+
+impl<'k, T: Elem> SharedTile<'k, T> {
+    /// Its rows and columns.
+    pub fn shape(&self) -> Coords {
+        self.shape
+    }
+
+    /// Its element type.
+    pub fn elem(&self) -> Scalar {
+        self.elem
+    }
+
+    /// The same tile, for the verifier to check from here on.
+    pub fn dynamic(&self) -> SharedTile<'k> {
+        self.retyped()
+    }
+
+    /// The transposed tile. No data moves.
+    pub fn transposed(&self) -> Self {
+        SharedTile {
+            shape: swapped_if(true, self.shape),
+            is_transposed: !self.is_transposed,
+            ..self.clone()
+        }
+    }
+
+    /// Its first rows and columns. A product skips the rest, as suits heads of 96 features.
+    #[track_caller]
+    pub fn clipped(&self, shape: Coords) -> Self {
+        let fits = [ROWS, COLUMNS]
+            .into_iter()
+            .all(|axis| (1..=self.shape[axis]).contains(&shape[axis]));
+        let message = || format!("a tile of {:?} has no part of {shape:?}", self.shape);
+        let shape = if self.builder().require(fits, message) {
+            shape
+        } else {
+            self.shape
+        };
+        SharedTile {
+            shape,
+            ..self.clone()
+        }
+    }
+
+    /// The axis along which neighbours lie side by side.
+    pub fn contiguous_axis(&self) -> usize {
+        if self.is_transposed { ROWS } else { COLUMNS }
+    }
+
+    /// The address of the element at `offset` from the origin of `thread`, in a layout with these
+    /// thread `bases`. Both are in the tile's rows and columns as it is stored.
+    #[track_caller]
+    pub fn pointer(&self, bases: &[Coords], thread: Val<'k>, offset: Coords) -> Val<'k> {
+        if let Some(refusal) = self.refusal {
+            self.builder().require(false, || refusal.to_owned());
+        }
+        let images = bases.iter().map(|&basis| self.swizzle.address(basis));
+        let varying = images.clone().fold(0, |all, image| all | image);
+        let fixed = self.swizzle.address(offset);
+        // Bits that no thread sets can be added, which the instruction does for free.
+        self.base
+            .offset(bits::map_on_device(thread, images) ^ (fixed & varying))
+            .offset(fixed & !varying)
+    }
+
+    pub(crate) fn builder(&self) -> &'k Builder {
+        self.base.builder()
+    }
+
+    /// The widest vector that one access to it moves.
+    pub(crate) fn piece_type(&self) -> Type {
+        Type::Data(self.elem, PIECE_BYTES / self.elem.bytes())
+    }
+
+    /// The tile that is so many stages after this one.
+    pub(crate) fn stage(&self, index: Val<'k>) -> Self {
+        SharedTile {
+            base: self.base.offset(index << self.swizzle.address_bits()),
+            ..self.clone()
+        }
+    }
+
+    /// The address of the 16-byte piece with this number, whatever the swizzle has put there.
+    pub(crate) fn piece(&self, number: Val<'k>) -> Val<'k> {
+        self.base.offset(number * PIECE_BYTES)
+    }
+
+    /// Where the piece with this number starts, in the tile as it is stored. The map is linear.
+    pub(crate) fn piece_start(&self, number: u32) -> Coords {
+        self.swizzle.element(number * PIECE_BYTES)
+    }
+
+    /// A stand-in, of which every read is reported with this message.
+    pub(crate) fn refusing(&self, refusal: &'static str) -> Self {
+        SharedTile {
+            refusal: Some(refusal),
+            ..self.clone()
+        }
+    }
+
+    /// A stand-in for a sketch, which notes how it is read.
+    pub(crate) fn noting(self, uses: Rc<RefCell<Uses>>) -> Self {
+        SharedTile {
+            uses: Some(uses),
+            is_oriented: false,
+            ..self
+        }
+    }
+
+    /// Asks a pipeline that is still sketching to make `axis` the contiguous one, or with `None` to
+    /// leave the tile as it lies. Gives the tile as it will then be, which may be otherwise.
+    pub(crate) fn preferring(&self, axis: Option<usize>) -> Self {
+        let Some(uses) = self.uses.as_ref().filter(|_| !self.is_oriented) else {
+            return self.clone();
+        };
+        let tile = SharedTile {
+            is_oriented: true,
+            ..self.clone()
+        };
+        let wants_flip = axis.is_some_and(|axis| axis != self.contiguous_axis());
+        if !*uses.borrow_mut().is_flipped.get_or_insert(wants_flip) {
+            return tile;
+        }
+        let stored_shape = swapped_if(true, self.stored_shape);
+        SharedTile {
+            stored_shape,
+            swizzle: Rc::new(Swizzle::plain(self.elem, stored_shape)),
+            is_transposed: !self.is_transposed,
+            ..tile
+        }
+    }
+
+    /// Tells a pipeline that is still sketching of a read that its swizzle should suit.
+    pub(crate) fn note_read(&self, read: SharedAccess) {
+        if let Some(uses) = &self.uses {
+            uses.borrow_mut().reads.push(read);
+        }
+    }
+
+    pub(crate) fn retyped<U>(&self) -> SharedTile<'k, U> {
+        let SharedTile {
+            base,
+            elem,
+            stored_shape,
+            swizzle,
+            shape,
+            is_transposed,
+            uses,
+            is_oriented,
+            refusal,
+            ..
+        } = self.clone();
+        SharedTile {
+            base,
+            elem,
+            stored_shape,
+            swizzle,
+            shape,
+            is_transposed,
+            uses,
+            is_oriented,
+            refusal,
+            marker: PhantomData,
+        }
+    }
+}

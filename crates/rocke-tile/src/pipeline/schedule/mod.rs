@@ -1,0 +1,276 @@
+//! When a pipeline loads, writes and waits. Each schedule has a file, which opens with its timeline.
+
+mod register_prefetch;
+mod ring;
+mod staggered;
+mod synchronous;
+
+use rocke_ir::{Builder, Type, Val, Visibility};
+
+use super::loader::Stream;
+use super::steps::{Cursor, Step, Steps};
+use crate::memory::SharedTile;
+use crate::workgroup::pin_schedule;
+
+/// The order of a [`Pipeline`](super::Pipeline)'s loads, writes, waits and barriers.
+///
+/// | Schedule | Tiles in LDS for each loader | Barriers in a round | Suits |
+/// |---|---|---|---|
+/// | `Ring` | `stages` | One | Copies that need no registers |
+/// | `RegisterPrefetch` | One | Two | A GEMM whose operands pass through registers |
+/// | `Staggered` | One | One for each loader | Products that follow each other, as in attention |
+/// | `Synchronous` | One | Two | A body that has no registers to spare |
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Schedule {
+    /// Multistage buffering: one stage is read while the others are being filled.
+    Ring {
+        /// From 2 to 16.
+        stages: u32,
+        /// Whether each pass of the loop holds a round for every stage, which makes the addresses in
+        /// LDS constants. The last pass may then have rounds past the end.
+        is_unrolled: bool,
+    },
+    /// The next two steps are in registers. The body reads its tiles, [releases](super::Round::release)
+    /// them, and spreads their refill over its remaining work.
+    RegisterPrefetch,
+    /// The body uses its tiles one after another, and [acquires](super::Round::acquire) each but the
+    /// first. Each is refilled while the others are in use.
+    Staggered,
+    /// Loads, waits, and then runs the body. Only other workgroups hide the latency.
+    Synchronous,
+}
+
+impl Schedule {
+    const MAX_STAGES: u32 = 16;
+
+    /// The nearest schedule that is valid. If that is another, the verifier says so.
+    pub(super) fn checked(self, k: &Builder) -> Schedule {
+        let Schedule::Ring {
+            stages,
+            is_unrolled,
+        } = self
+        else {
+            return self;
+        };
+        let most = Self::MAX_STAGES;
+        k.require((2..=most).contains(&stages), || {
+            format!("a pipeline has 2 to {most} stages, not {stages}")
+        });
+        Schedule::Ring {
+            stages: stages.clamp(2, most),
+            is_unrolled,
+        }
+    }
+
+    pub(super) fn strategy(self) -> Box<dyn Strategy> {
+        match self {
+            Schedule::Ring {
+                stages,
+                is_unrolled,
+            } => Box::new(ring::Ring {
+                stages,
+                is_unrolled,
+            }),
+            Schedule::RegisterPrefetch => Box::new(register_prefetch::RegisterPrefetch),
+            Schedule::Staggered => Box::new(staggered::Staggered),
+            Schedule::Synchronous => Box::new(synchronous::Synchronous),
+        }
+    }
+}
+
+/// What a schedule does at each point of the loop:
+///
+/// ```text
+/// prologue;  loop { begin;  body, which may acquire, release and prefetch;  end };  epilogue
+/// ```
+pub(super) trait Strategy {
+    /// Whether it works with so many loaders. If not, the verifier says why.
+    fn takes(&self, k: &Builder, loaders: usize) -> bool {
+        k.require(loaders > 0, || "a pipeline needs a loader".to_owned())
+    }
+
+    /// The tiles that each loader has in LDS.
+    fn stages(&self) -> u32 {
+        1
+    }
+
+    /// How many steps beyond the current one a round asks for.
+    fn lookahead(&self) -> u32 {
+        1
+    }
+
+    /// The rounds in one pass of the loop.
+    fn unroll(&self) -> u32 {
+        1
+    }
+
+    fn prologue(&self, _state: &mut State<'_, '_>) {}
+
+    /// `turn` counts the rounds of a pass.
+    fn begin(&self, _state: &mut State<'_, '_>, _turn: u32) {}
+
+    /// A loader's tile, as things stand.
+    fn tile<'k>(&self, state: &State<'_, 'k>, loader: usize) -> SharedTile<'k> {
+        state.only_tile(loader)
+    }
+
+    fn acquire(&self, _state: &mut State<'_, '_>, _loader: usize) {}
+
+    fn release(&self, _state: &mut State<'_, '_>) {}
+
+    fn prefetches(&self, _state: &State<'_, '_>) -> usize {
+        0
+    }
+
+    fn prefetch_one(&self, _state: &mut State<'_, '_>) {}
+
+    /// Does whatever of the round's work the body has not placed.
+    fn end(&self, _state: &mut State<'_, '_>) {}
+
+    /// Copies from past the end still write their zeros, to LDS that the workgroup may soon give up.
+    fn epilogue(&self, state: &State<'_, '_>) {
+        state.wait_for_copies(0);
+    }
+}
+
+/// What one round hands to the next.
+#[derive(Clone)]
+pub(super) struct InFlight<'k> {
+    pub cursor: Cursor<'k>,
+    /// The stage that the body reads.
+    ready: Val<'k>,
+    /// The stage that is being refilled.
+    spent: Val<'k>,
+    /// For each loader and each of its blocks, the loads that have yet to be written.
+    loaded: Vec<Vec<Vec<Val<'k>>>>,
+}
+rocke_ir::carry!(InFlight<'k> { cursor, ready, spent, loaded });
+
+/// A pipeline at some point of its loop, and the actions that schedules are made of. Steps are named
+/// by how far `ahead` of the current one they are.
+pub(super) struct State<'a, 'k> {
+    steps: &'a Steps<'k>,
+    streams: &'a [Stream<'a, 'k>],
+    pub in_flight: InFlight<'k>,
+    /// How far the round has come, in the schedule's own terms.
+    progress: usize,
+}
+
+impl<'a, 'k> State<'a, 'k> {
+    pub fn new(
+        steps: &'a Steps<'k>,
+        strategy: &dyn Strategy,
+        streams: &'a [Stream<'a, 'k>],
+    ) -> Self {
+        let k = steps.depths.end.builder();
+        let in_flight = InFlight {
+            cursor: steps.first(strategy.lookahead()),
+            ready: k.constant(Type::I32, 0),
+            spent: k.constant(Type::I32, 0),
+            loaded: streams
+                .iter()
+                .map(|stream| vec![Vec::new(); stream.mover.blocks()])
+                .collect(),
+        };
+        State {
+            steps,
+            streams,
+            in_flight,
+            progress: 0,
+        }
+    }
+
+    /// At the start of a round.
+    pub fn resumed(&self, in_flight: InFlight<'k>) -> Self {
+        State {
+            in_flight,
+            progress: 0,
+            ..*self
+        }
+    }
+
+    pub fn look_further(&mut self) {
+        self.steps.extend(&mut self.in_flight.cursor);
+    }
+
+    pub fn advanced(mut self) -> InFlight<'k> {
+        self.steps.advance(&mut self.in_flight.cursor);
+        self.in_flight
+    }
+
+    pub fn step(&self, ahead: u32) -> Step<'k> {
+        self.steps.at(&self.in_flight.cursor, ahead)
+    }
+
+    fn k(&self) -> &'k Builder {
+        self.steps.depths.end.builder()
+    }
+
+    fn loaders(&self) -> std::ops::Range<usize> {
+        0..self.streams.len()
+    }
+
+    fn blocks(&self, loader: usize) -> std::ops::Range<usize> {
+        0..self.streams[loader].mover.blocks()
+    }
+
+    fn stage(&self, number: u32) -> Val<'k> {
+        self.k().constant(Type::I32, number)
+    }
+
+    fn barrier(&self) {
+        self.k().barrier(Visibility::Lds);
+    }
+
+    fn load_block(&mut self, loader: usize, block: usize, ahead: u32) {
+        self.in_flight.loaded[loader][block] =
+            self.streams[loader].mover.load(block, self.step(ahead));
+    }
+
+    fn write_block(&mut self, loader: usize, block: usize, ahead: u32, stage: Val<'k>) {
+        let loaded = std::mem::take(&mut self.in_flight.loaded[loader][block]);
+        self.streams[loader]
+            .mover
+            .write(block, self.step(ahead), stage, &loaded);
+    }
+
+    fn load(&mut self, loader: usize, ahead: u32) {
+        self.blocks(loader)
+            .for_each(|block| self.load_block(loader, block, ahead));
+    }
+
+    fn write(&mut self, loader: usize, ahead: u32, stage: Val<'k>) {
+        if !self.blocks(loader).is_empty() {
+            // A write waits for its load, so it must not rise into the work that hides that.
+            pin_schedule(self.k());
+        }
+        self.blocks(loader)
+            .for_each(|block| self.write_block(loader, block, ahead, stage));
+    }
+
+    fn copy(&self, loader: usize, ahead: u32, stage: Val<'k>) {
+        self.streams[loader].mover.copy(self.step(ahead), stage);
+    }
+
+    fn has_async_copies(&self) -> bool {
+        self.streams.iter().any(|stream| stream.mover.is_async())
+    }
+
+    fn commit_copies(&self) {
+        if self.has_async_copies() {
+            self.k().async_commit();
+        }
+    }
+
+    /// Waits until only so many groups of copies are `pending`.
+    fn wait_for_copies(&self, pending: u32) {
+        if self.has_async_copies() {
+            self.k().async_wait(pending);
+        }
+    }
+
+    /// A loader's tile, in a schedule that has one stage.
+    fn only_tile(&self, loader: usize) -> SharedTile<'k> {
+        self.streams[loader].tile.clone()
+    }
+}
