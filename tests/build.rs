@@ -10,6 +10,9 @@ fn main() -> std::io::Result<()> {
         "cache",
         "graphs",
         "hip-graphs",
+        "layouts",
+        "operations",
+        "operators",
         "runtime",
         "tutorial",
     ] {
@@ -24,8 +27,8 @@ fn main() -> std::io::Result<()> {
             }
             code.push('\n');
         }
-        // The tutorial has items. The other pages have statements, which `include!` takes only in a block.
-        let code = if page == "tutorial" {
+        // Some pages have items. The others have statements, which `include!` takes only in a block.
+        let code = if matches!(page, "operations" | "operators" | "tutorial") {
             code
         } else {
             format!("{{{code}}}")

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 fn main() {
     let mut hasher = DefaultHasher::new();
-    for layer in ["ARCH", "IR", "KERNELS", "LOWER", "OBJECT"] {
+    for layer in ["ARCH", "IR", "TILE", "KERNELS", "LOWER", "OBJECT"] {
         let root = env::var(format!("DEP_ROCKE_{layer}_ROOT"))
             .expect("each layer's build script names its root");
         println!("cargo::rerun-if-changed={root}/src");
@@ -17,8 +17,8 @@ fn main() {
         }
     }
     // This file chooses the passes that run.
-    println!("cargo::rerun-if-changed=src/kernel_source.rs");
-    hash_file("src/kernel_source.rs".as_ref(), &mut hasher);
+    println!("cargo::rerun-if-changed=src/engine/kernel_source.rs");
+    hash_file("src/engine/kernel_source.rs".as_ref(), &mut hasher);
     println!("cargo::rustc-env=ROCKE_BUILD_ID={:016x}", hasher.finish());
 }
 

@@ -11,8 +11,9 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("arch", &[]),
     ("ir", &["arch"]),
     ("lower", &["ir", "arch"]),
-    ("kernels", &["ir", "arch"]),
-    ("fusion", &["kernels", "ir", "arch"]),
+    ("tile", &["ir", "arch"]),
+    ("kernels", &["tile", "ir", "arch"]),
+    ("fusion", &["kernels", "tile", "ir", "arch"]),
     ("object", &["arch"]),
     ("sys", &[]),
     ("emu", &["object", "arch"]),
@@ -20,7 +21,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     (
         "rocke",
         &[
-            "arch", "ir", "lower", "kernels", "fusion", "object", "sys", "emu", "runtime",
+            "arch", "ir", "lower", "tile", "kernels", "fusion", "object", "sys", "emu", "runtime",
         ],
     ),
     ("cli", &["rocke"]),
@@ -36,9 +37,7 @@ pub fn run(shell: &Shell) -> anyhow::Result<()> {
     let mut faults = faults(&serde_json::from_str(&metadata)?);
     for name in LAYERED_INSIDE {
         let src = shell.current_dir().join("crates").join(name).join("src");
-        if src.exists() {
-            faults.extend(modules::cycles(&src)?);
-        }
+        faults.extend(modules::cycles(&src)?);
     }
     ensure!(
         faults.is_empty(),

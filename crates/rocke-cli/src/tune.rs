@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use rocke::bench::Stopwatch;
-use rocke::kernels::{Machine, Problem, Tuning};
+use rocke::kernels::{Machine, Operator, Tuning};
 use rocke::runtime::DeviceError;
 use rocke::tune::{Key, Outcome, Trial, Tunings, shortlist};
 use rocke::{Device, Engine};
@@ -45,11 +45,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (source, engine, device) = (
-        args.source.read()?,
-        Engine::new(),
-        Device::open(args.device.as_deref())?,
-    );
+    let source = args.source.read()?;
+    let engine = Engine::new();
+    let device = Device::open(args.device.as_deref())?;
     ensure!(device.emulator().is_none(), DeviceError::NoClock);
     let problems = problems(
         &source,
@@ -62,7 +60,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         return serve(
             &engine,
             &device,
-            problems.get(index).context("there is no such problem")?,
+            &**problems.get(index).context("there is no such problem")?,
             out,
         );
     }
@@ -71,7 +69,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     }
     ensure!(
         !problems.is_empty(),
-        "there is nothing to tune: only matrix products and row reductions have choices"
+        "there is nothing to tune: none of its operators has a choice of kernels"
     );
 
     let mut tunings = if args.output.exists() {
@@ -82,7 +80,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     // A path that cannot be written should fail now, not after the first trial.
     tunings.write(&args.output)?;
     let mut results = Vec::new();
-    for (index, problem) in problems.iter().enumerate() {
+    for (index, problem) in problems.iter().map(Box::as_ref).enumerate() {
         let key = Key::new(&engine, &device, problem)?;
         let title = key
             .problem
@@ -114,7 +112,7 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             if let Outcome::Failed(why) = &outcome {
                 // Every other candidate is judged by the default, so without it they would all fail.
                 ensure!(
-                    *tuning != Tuning::default(),
+                    !tuning.is_default(),
                     "the default configuration of {title} failed: {why}"
                 );
                 progress.suspend(|| report::note(&format!("`{tuning}` is left out: {why}")));
@@ -155,12 +153,12 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
 }
 
 /// The distinct problems of `source` that have more than one configuration.
-fn problems(source: &Source, machine: Machine) -> anyhow::Result<Vec<Problem>> {
+fn problems(source: &Source, machine: Machine) -> anyhow::Result<Vec<Box<dyn Operator>>> {
     let mut problems = match source {
-        Source::Graph(graph) => graph.problems(machine)?,
+        Source::Graph(graph) => graph.operators(machine)?,
         Source::Kernel(_) => Vec::new(),
     };
-    problems.retain(|problem| Trial::suits(problem) && problem.candidates(machine).len() > 1);
+    problems.retain(|problem| problem.candidates(machine).len() > 1);
     Ok(problems)
 }
 
@@ -168,18 +166,16 @@ fn problems(source: &Source, machine: Machine) -> anyhow::Result<Vec<Problem>> {
 fn serve(
     engine: &Engine,
     device: &Device,
-    problem: &Problem,
+    problem: &dyn Operator,
     out: &mut dyn Write,
 ) -> anyhow::Result<()> {
-    let (trial, stopwatch) = (
-        Trial::new(engine, device, problem)?,
-        Stopwatch::new(device)?,
-    );
+    let trial = Trial::new(engine, device, problem)?;
+    let stopwatch = Stopwatch::new(device)?;
     for line in std::io::stdin().lock().lines() {
         writeln!(
             out,
             "{}",
-            serde_json::to_string(&trial.run(line?.parse()?, &stopwatch)?)?
+            serde_json::to_string(&trial.run(&line?.parse()?, &stopwatch)?)?
         )?;
         out.flush()?;
     }

@@ -1,6 +1,7 @@
 //! A schedule with its sizes bound: the launches, and where their tensors are.
 
 mod authored;
+mod cost;
 mod memory;
 mod work;
 
@@ -9,12 +10,12 @@ use std::collections::VecDeque;
 use rocke_kernels::{Arg, Dispatch, Machine, Operator, ProblemError, Spec};
 use smallvec::SmallVec;
 
+use self::memory::{Arena, Block};
+use self::work::Binder;
 use crate::graph::BindError;
-use crate::schedule::{Gemm, Place, Region, RegionKind, Schedule};
-use crate::size::{Size, Sizes};
+use crate::schedule::{Place, Region, Schedule};
+use crate::size::Sizes;
 use crate::tensor::access::Access;
-use memory::Arena;
-use work::Binder;
 
 /// What the addresses of a graph's inputs and outputs are multiples of, for the kernels of [`Schedule::plan`].
 pub const TENSOR_ALIGN: u32 = 16;
@@ -59,6 +60,21 @@ pub enum StepArg {
     F32(f32),
 }
 
+/// For an operator that is a whole plan, so that its inputs and outputs are the plan's.
+impl From<Arg> for StepArg {
+    fn from(arg: Arg) -> StepArg {
+        match arg {
+            Arg::Input(index) => StepArg::Address(Place::Input(index), 0),
+            Arg::Output(index) => StepArg::Address(Place::Output(index), 0),
+            Arg::Scratch(offset) => StepArg::Address(Place::Workspace, offset),
+            Arg::BadIndexWord => StepArg::BadIndexWord,
+            Arg::I32(value) => StepArg::I32(value),
+            Arg::I64(value) => StepArg::I64(value),
+            Arg::F32(value) => StepArg::F32(value),
+        }
+    }
+}
+
 /// Why there is no plan.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
@@ -78,98 +94,50 @@ pub enum PlanError {
 impl Schedule {
     /// Chooses the kernels that suit these sizes best, and lays out the workspace. It builds no kernel.
     pub fn plan(&self, sizes: &Sizes, machine: Machine) -> Result<Plan, PlanError> {
-        self.plan_with(sizes, |problem| problem.dispatch(machine))
+        self.plan_with(sizes, machine, |operator| operator.dispatch(machine))
     }
 
-    /// Like [`plan`](Self::plan), with the caller's choice of launches for each region. It may not be asked again
-    /// about the same work.
+    /// Like [`plan`](Self::plan), with the caller's choice of launches for each region. It may not be
+    /// asked again about the same work.
     pub fn plan_with(
         &self,
         sizes: &Sizes,
+        machine: Machine,
         mut dispatch: impl FnMut(&dyn Operator) -> Result<Dispatch, ProblemError>,
     ) -> Result<Plan, PlanError> {
         self.graph.check_sizes(sizes)?;
-        let mut last_use = vec![0; self.buffers.len()];
-        for (index, region) in self.regions.iter().enumerate() {
-            region
-                .loads()
-                .chain(region.stores())
-                .for_each(|access| last_use[access.buffer] = index);
-        }
-
-        let (mut arena, mut steps) = (Arena::default(), Vec::with_capacity(self.regions.len()));
+        let mut workspace = Workspace::new(self, sizes);
+        let mut steps = Vec::with_capacity(self.regions.len());
         let mut recent = VecDeque::<(&Region, Dispatch)>::new();
-        let mut blocks = vec![None; self.buffers.len()];
+
         for (index, region) in self.regions.iter().enumerate() {
             let known = recent
                 .iter()
                 .position(|(earlier, _)| earlier.is_same_work(region));
-            let place = match known {
-                Some(place) => place,
-                None => {
-                    let dispatched = Binder::new(sizes)
-                        .operator(region)
-                        .and_then(|operator| dispatch(&*operator));
-                    recent.truncate(RECENT - 1);
-                    recent.push_front((region, dispatched.map_err(failed(region))?));
-                    0
-                }
-            };
-            let Dispatch {
-                launches,
-                scratch_bytes,
-            } = &recent[place].1;
-            for &Access { buffer, .. } in region.stores() {
-                if self.buffers[buffer].place == Place::Workspace {
-                    blocks[buffer]
-                        .get_or_insert_with(|| arena.allocate(self.buffer_bytes(buffer, sizes)));
-                }
+            if known.is_none() {
+                let operator = Binder::new(region, sizes).operator(machine);
+                let dispatched = operator.and_then(|operator| dispatch(&*operator));
+                recent.truncate(RECENT - 1);
+                recent.push_front((region, dispatched.map_err(failed(region))?));
             }
-            let scratch = arena.allocate(*scratch_bytes);
+            let (_, dispatch) = &recent[known.unwrap_or(0)];
 
-            let address = |access: &Access| {
-                let offset = access
-                    .offset
-                    .count(sizes)
-                    .saturating_mul(access.dtype.bytes().into());
-                // An empty slice can start past the end.
-                let offset = if offset > 0 {
-                    offset.min(self.buffer_bytes(access.buffer, sizes))
-                } else {
-                    0
-                };
-                let base = blocks[access.buffer]
-                    .as_ref()
-                    .map_or(0, |block: &memory::Block| block.start);
-                StepArg::Address(
-                    self.buffers[access.buffer].place,
-                    base.saturating_add(offset),
-                )
+            let scratch = workspace.allocate(region, dispatch.scratch_bytes);
+            let addresses = Addresses {
+                inputs: region
+                    .loads()
+                    .map(|access| workspace.address(access))
+                    .collect(),
+                outputs: region
+                    .stores()
+                    .map(|access| workspace.address(access))
+                    .collect(),
+                scratch: scratch.start,
             };
-            let [loads, stores]: [SmallVec<[_; 16]>; 2] =
-                [region.loads().collect(), region.stores().collect()];
-            let resolve = |arg| {
-                let tensor = match arg {
-                    Arg::Input(input) => loads.get(input),
-                    Arg::Output(output) => stores.get(output),
-                    Arg::A => loads.iter().nth_back(1),
-                    Arg::B => loads.last(),
-                    Arg::Scratch(offset) => {
-                        return Ok(StepArg::Address(Place::Workspace, scratch.start + offset));
-                    }
-                    Arg::I32(value) => return Ok(StepArg::I32(value)),
-                    Arg::I64(value) => return Ok(StepArg::I64(value)),
-                    Arg::BadIndexWord => return Ok(StepArg::BadIndexWord),
-                    Arg::F32(value) => return Ok(StepArg::F32(value)),
-                };
-                tensor
-                    .map(|access| address(access))
-                    .ok_or_else(|| format!("there is no tensor for {arg:?}").into())
-            };
-            for launch in launches {
+            for launch in &dispatch.launches {
                 let mut args = Vec::with_capacity(launch.args.len());
                 for &arg in &launch.args {
-                    args.push(resolve(arg).map_err(failed(region))?);
+                    args.push(addresses.resolve(arg).map_err(failed(region))?);
                 }
                 steps.push(Step {
                     region: index,
@@ -178,151 +146,141 @@ impl Schedule {
                     args,
                 });
             }
-
-            let done = region
-                .loads()
-                .chain(region.stores())
-                .filter(|access| last_use[access.buffer] == index);
-            done.filter_map(|access| blocks[access.buffer].take())
-                .chain([scratch])
-                .for_each(|it| arena.free(it));
+            workspace.free(index, scratch);
         }
         Ok(Plan {
             steps,
-            workspace_bytes: arena.peak(),
+            workspace_bytes: workspace.arena.peak(),
         })
+    }
+
+    /// Each region as an operator, at these sizes.
+    pub fn operators(
+        &self,
+        sizes: &Sizes,
+        machine: Machine,
+    ) -> Result<Vec<Box<dyn Operator>>, PlanError> {
+        self.graph.check_sizes(sizes)?;
+        let operator = |region| {
+            Binder::new(region, sizes)
+                .operator(machine)
+                .map_err(failed(region))
+        };
+        self.regions.iter().map(operator).collect()
     }
 
     /// The kernels that run the graph at any sizes and any alignment, though not at their fastest.
     pub fn general_kernels(&self, machine: Machine) -> Result<Vec<Spec>, PlanError> {
         // They are the same for all sizes, so any will do that leave something to compute.
         let sizes = self.graph.typical_sizes(&Sizes::new()).unwrap_or_default();
-        let binder = Binder {
-            sizes: &sizes,
-            is_general: true,
-        };
         let mut specs = Vec::new();
         for region in &self.regions {
-            let dispatch = binder
-                .operator(region)
-                .and_then(|operator| operator.dispatch_general(machine));
-            specs.extend(
-                dispatch
-                    .map_err(failed(region))?
-                    .launches
-                    .into_iter()
-                    .map(|launch| launch.spec),
-            );
-            for part in region.members().filter(|_| !region.horizontal.is_empty()) {
-                let alone = binder
-                    .problem(part)
-                    .dispatch_general(machine)
-                    .map_err(failed(region))?;
-                specs.extend(alone.launches.into_iter().map(|launch| launch.spec));
+            let binder = Binder::new(region, &sizes).general();
+            // Fused members take turns where one of them is empty.
+            let alone = region.members().filter(|_| !region.horizontal.is_empty());
+            let whole = binder.operator(machine).map_err(failed(region))?;
+            for operator in [whole]
+                .into_iter()
+                .chain(alone.map(|member| binder.member(member)))
+            {
+                let dispatch = operator.dispatch_general(machine).map_err(failed(region))?;
+                specs.extend(dispatch.launches.into_iter().map(|launch| launch.spec));
             }
         }
         Ok(specs)
     }
 
-    /// [`bytes_moved`](Self::bytes_moved) over all the regions.
-    pub fn total_bytes_moved(&self, sizes: &Sizes) -> u64 {
-        self.regions
-            .iter()
-            .map(|region| self.bytes_moved(region, sizes))
-            .fold(0, u64::saturating_add)
-    }
-
-    /// The least traffic that a region can have with device memory: each element that it loads or stores, once.
-    pub fn bytes_moved(&self, region: &Region, sizes: &Sizes) -> u64 {
-        let bytes = |access: &Access, shape: &[Size]| {
-            let distinct = shape
-                .iter()
-                .zip(&access.strides)
-                .filter(|(_, stride)| **stride != Size::ZERO);
-            let width = access.dtype.bytes().into();
-            distinct
-                .map(|(size, _)| size.count(sizes))
-                .fold(width, u64::saturating_mul)
-        };
-        if let RegionKind::Call(call) = &region.kind {
-            let bound = Binder::new(sizes).binding(region, call);
-            if let Some(bytes) = call.operation.bytes_moved(&bound) {
-                return bytes;
-            }
-        }
-        let mut moved = Vec::new();
-        for (
-            index,
-            Region {
-                kind,
-                shape,
-                inputs,
-                outputs,
-                ..
-            },
-        ) in region.members().enumerate()
-        {
-            moved.extend(inputs.iter().chain(outputs).map(|it| bytes(it, shape)));
-            moved.extend(
-                kind.operands()
-                    .iter()
-                    .chain(kind.results())
-                    .map(|it| bytes(&it.access, &it.shape)),
-            );
-            if let (RegionKind::Gemm(product), [batch @ .., m, n]) = (kind, &shape[..]) {
-                let Gemm { a, b, k, .. } = &**product;
-                let [left, right] =
-                    [[m, k], [k, n]].map(|sides| [batch, &sides.map(Size::clone)].concat());
-                // Horizontally fused GEMMs share their A.
-                moved.extend(
-                    a.loads
-                        .iter()
-                        .filter(|_| index == 0)
-                        .map(|it| bytes(it, &left)),
-                );
-                moved.extend(
-                    b.loads
-                        .iter()
-                        .chain(&product.gate_b)
-                        .map(|it| bytes(it, &right)),
-                );
-            }
-        }
-        moved.into_iter().fold(0, u64::saturating_add)
-    }
-
-    /// [`matrix_flops`](Self::matrix_flops) over all the regions.
-    pub fn total_matrix_flops(&self, sizes: &Sizes) -> u64 {
-        self.regions
-            .iter()
-            .map(|region| self.matrix_flops(region, sizes))
-            .fold(0, u64::saturating_add)
-    }
-
-    /// The multiplications and additions of a region's matrix products.
-    pub fn matrix_flops(&self, region: &Region, sizes: &Sizes) -> u64 {
-        let flops = |part: &Region| match &part.kind {
-            RegionKind::Gemm(product) => {
-                let counts = part
-                    .shape
-                    .iter()
-                    .chain([&product.k])
-                    .map(|size| size.count(sizes));
-                counts.fold(
-                    if product.gate_b.is_some() { 4 } else { 2 },
-                    u64::saturating_mul,
-                )
-            }
-            RegionKind::Call(call) => call
-                .operation
-                .matrix_flops(&Binder::new(sizes).binding(part, call)),
-            _ => 0,
-        };
-        region.members().map(flops).fold(0, u64::saturating_add)
-    }
-
     fn buffer_bytes(&self, buffer: usize, sizes: &Sizes) -> u64 {
         self.buffers[buffer].elements.count(sizes) * u64::from(self.buffers[buffer].dtype.bytes())
+    }
+}
+
+/// The buffers between regions. Each lives from its first store to its last use.
+struct Workspace<'a> {
+    schedule: &'a Schedule,
+    sizes: &'a Sizes,
+    arena: Arena,
+    /// For each buffer, the last region that names it.
+    last_use: Vec<usize>,
+    blocks: Vec<Option<Block>>,
+}
+
+impl<'a> Workspace<'a> {
+    fn new(schedule: &'a Schedule, sizes: &'a Sizes) -> Self {
+        let mut last_use = vec![0; schedule.buffers.len()];
+        for (index, region) in schedule.regions.iter().enumerate() {
+            for access in region.loads().chain(region.stores()) {
+                last_use[access.buffer] = index;
+            }
+        }
+        Workspace {
+            schedule,
+            sizes,
+            arena: Arena::default(),
+            blocks: vec![None; last_use.len()],
+            last_use,
+        }
+    }
+
+    /// Makes room for what `region` stores, and gives its scratch memory.
+    fn allocate(&mut self, region: &Region, scratch_bytes: u64) -> Block {
+        for &Access { buffer, .. } in region.stores() {
+            if self.schedule.buffers[buffer].place == Place::Workspace {
+                let bytes = self.schedule.buffer_bytes(buffer, self.sizes);
+                self.blocks[buffer].get_or_insert_with(|| self.arena.allocate(bytes));
+            }
+        }
+        self.arena.allocate(scratch_bytes)
+    }
+
+    /// Frees what no region needs after the one with this `index`.
+    fn free(&mut self, index: usize, scratch: Block) {
+        let region = &self.schedule.regions[index];
+        let done = region
+            .loads()
+            .chain(region.stores())
+            .filter(|access| self.last_use[access.buffer] == index);
+        for block in done.filter_map(|access| self.blocks[access.buffer].take()) {
+            self.arena.free(block);
+        }
+        self.arena.free(scratch);
+    }
+
+    fn address(&self, access: &Access) -> StepArg {
+        let mut offset = access
+            .offset
+            .count(self.sizes)
+            .saturating_mul(access.dtype.bytes().into());
+        if offset > 0 {
+            // An empty slice can start past the end.
+            offset = offset.min(self.schedule.buffer_bytes(access.buffer, self.sizes));
+        }
+        let base = self.blocks[access.buffer]
+            .as_ref()
+            .map_or(0, |block| block.start);
+        StepArg::Address(
+            self.schedule.buffers[access.buffer].place,
+            base.saturating_add(offset),
+        )
+    }
+}
+
+/// Where one region's tensors are.
+struct Addresses {
+    inputs: SmallVec<[StepArg; 16]>,
+    outputs: SmallVec<[StepArg; 16]>,
+    scratch: u64,
+}
+
+impl Addresses {
+    fn resolve(&self, arg: Arg) -> Result<StepArg, ProblemError> {
+        let resolved = match arg {
+            Arg::Input(index) => self.inputs.get(index).copied(),
+            Arg::Output(index) => self.outputs.get(index).copied(),
+            Arg::Scratch(offset) => Some(StepArg::Address(Place::Workspace, self.scratch + offset)),
+            _ => Some(arg.into()),
+        };
+        resolved.ok_or_else(|| format!("there is no tensor for {arg:?}").into())
     }
 }
 

@@ -1,47 +1,66 @@
-//! The library's kernels, and the tile helpers that they are written with.
+//! The library's operators, and the kernels behind them, written in [`rocke_tile`].
 //!
-//! A [`Problem`] is a [`Formula`] over sizes and strides. Dispatching it picks a [`Spec`] for each launch: the class
-//! of problems that one kernel serves. Each kernel is one source for all targets, written against the wave size,
-//! atoms and capabilities of `rocke-arch`. Arithmetic is in f32, and results are the same on every run.
+//! ```
+//! use rocke_arch::{Scalar, validate_arch};
+//! use rocke_kernels::{Cumsum, Operator, View};
+//!
+//! let arch = validate_arch(Some("gfx942"))?.arch();
+//! let dispatch = |rows| {
+//!     let shape = vec![rows, 4096];
+//!     let view = View::contiguous(Scalar::F16, &shape);
+//!     Cumsum { shape, input: view.clone(), output: view }.dispatch(arch.into())
+//! };
+//!
+//! // Sizes are arguments: another number of rows is another grid, and the same kernel.
+//! let [few, many] = [dispatch(1000)?, dispatch(7000)?];
+//! assert_eq!(few.launches[0].spec, many.launches[0].spec);
+//! rocke_ir::verify(few.launches[0].spec.build(), arch)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! An [`Operator`] is work with its sizes and strides known. Dispatching it chooses its
+//! [`Launch`]es, each of a kernel that is known by a [`Spec`] and built only if no cache has it.
+//!
+//! Each layer uses only those above it:
+//!
+//! | Module | Has |
+//! |---|---|
+//! | `formula` | [`Formula`]: what is computed for each element |
+//! | `kernel` | [`KernelDef`], the one way to declare a kernel |
+//! | `tensor` | [`View`], and what a kernel may assume of one |
+//! | `operator` | [`OperatorDef`], its [`Config`], and the [`Machine`] that it is dispatched for |
+//! | `ops` | A folder for each operator |
+//!
+//! Each kernel is one source for all targets. Arithmetic is in f32, and results are the same on
+//! every run. This crate does no I/O.
 
 #![forbid(unsafe_code)]
 
-mod access;
-pub mod attention;
-mod call;
-mod candidates;
-mod class;
-mod conv;
-mod epilogue;
-mod evaluate;
+mod error;
 mod formula;
-mod gemm;
-mod geometry;
-mod moe;
+mod kernel;
 mod operator;
-mod params;
-mod pointwise;
-mod problem;
-mod report;
-mod rows;
-mod side_by_side;
-mod small;
-mod spec;
-pub mod tile;
-mod transpose;
+mod ops;
+mod tensor;
 
-pub use candidates::Footprint;
-pub use conv::{Convolution, Pass, Sliding};
-pub use formula::{
-    Accuracy, BinaryOp, Formula, Node, ReduceOp, SUM_NOISE, Term, UnaryOp, mean_noise,
+pub use formula::{Accuracy, BinaryOp, Formula, Node, SUM_NOISE, Term, UnaryOp, mean_noise};
+pub use kernel::{Arg, Declare, KernelDef, Launch, Promise, Spec, Workgroup};
+pub use operator::{
+    Authored, Config, Contents, Dispatch, Dispatcher, Footprint, FormulaKind, FormulaSummary,
+    Machine, MatrixSummary, Operator, OperatorDef, Setting, TensorSummary, Tuning, TuningKey,
 };
-pub use gemm::{Coding, Format, GemmOptions, Prologue, Weights};
-pub use moe::ExpertSort;
-pub use operator::{Authored, Operator};
-pub use problem::{
-    Arg, Dispatch, GemmTile, Kind, Launch, Machine, Problem, ProblemError, Tuning, View,
+pub use ops::conv::{Convolution, ConvolutionConfig, Pass, Sliding};
+pub use ops::cumsum::Cumsum;
+pub use ops::gather::{Gather, GatherConfig};
+pub use ops::gemm::{Encoding, Gemm, GemmConfig, GemmOperand, Prologue, QuantFormat, Weights};
+pub use ops::horizontal::HorizontalFusion;
+pub use ops::moe::{ExpertSort, ExpertSortConfig};
+pub use ops::pointwise::{Pointwise, PointwiseConfig};
+pub use ops::reduction::{Reduction, ReductionConfig};
+pub use ops::top_k::TopK;
+pub use ops::{ScanConfig, attention, check_tuning};
+pub use rocke_tile as tile;
+pub use rocke_tile::{
+    BAD_INDEX_WORD, GemmShape, GemmTile, ProblemError, ReduceOp, report_bad_index,
 };
-pub use report::{BAD_INDEX_WORD, report_bad_index};
-pub use side_by_side::SideBySide;
-pub use small::{Cumsum, Gather, TopK};
-pub use spec::Spec;
+pub use tensor::{Elementwise, Tensor, View};

@@ -16,6 +16,13 @@
 //! [`Executable`] is one at fixed sizes, such as the graph of a [family](fusion::Family). The layers
 //! below are re-exported as modules, and each is also a crate of its own.
 //!
+//! | Module | Has | Uses |
+//! |---|---|---|
+//! | `error`, `warning`, `stage`, [`files`] | What every layer reports, and files of tensors | |
+//! | `engine` | Compiling, bundles, single kernels, and stored tunings | The above |
+//! | `run` | Graphs and operators on a device | The above |
+//! | `tools` | [`bench`](mod@bench), [`report`], [`selftest`] and [`tune`] | The above |
+//!
 //! No architecture and no device is assumed: both are named by the caller or read from a GPU.
 
 #![forbid(unsafe_code)]
@@ -25,55 +32,38 @@ pub mod prelude {
     pub use rocke_arch::Arch;
     pub use rocke_ir::typed::{Aligned, Definition, MultipleOf, Thread, bf16, f16};
     pub use rocke_ir::{Axis, Val, Visibility};
-    pub use rocke_kernels::ReduceOp;
-    pub use rocke_kernels::tile::{RegisterTile, TensorView, reduce_workgroup, scan_workgroup};
+    pub use rocke_tile::{
+        ReduceOp, RegisterTile, TensorView, dot, dot_add, reduce_workgroup, scan_workgroup,
+    };
 
     pub use crate::{Device, Engine, kernel};
 }
 
-pub mod bench;
-mod bundled;
-mod describe;
 mod engine;
 mod error;
-mod executable;
 pub mod files;
-mod kernel;
-mod kernel_source;
-mod launches;
-mod layout;
-mod loader;
-mod operand;
-mod program;
-pub mod report;
-pub mod selftest;
-mod source;
-pub mod tune;
-mod typed;
+mod run;
+mod stage;
+mod tools;
 mod warning;
-mod work;
 
-pub use describe::{ArgumentDescription, DescribeOptions, Description, LaunchDescription};
-pub use engine::Engine;
+pub use engine::{Argument, Engine, KernelSource, LoadedKernel, TypedKernel};
 pub use error::Error;
-pub use executable::Executable;
-pub use kernel::LoadedKernel;
-pub use kernel_source::{KernelSource, Stage};
-pub use launches::Launches;
-pub use layout::Layout;
-pub use operand::Operand;
-pub use program::{Program, Verdict};
 pub use rocke_arch::{Scalar, Target};
 pub use rocke_fusion::{Fusion, Graph, GraphBuilder, HostTensor, Sizes, shape};
 pub use rocke_ir::kernel;
 pub use rocke_runtime::Device;
-pub use source::{SizedGraph, Source, read_graph, target};
-pub use typed::{Argument, TypedKernel};
+pub use run::{
+    ArgumentDescription, DescribeOptions, Description, Executable, LaunchDescription, Launches,
+    Layout, Operand, Program, SizedGraph, Source, Verdict, read_graph, target,
+};
+pub use stage::Stage;
+pub use tools::{bench, report, selftest, tune};
 pub use warning::{Warning, set_warning_handler};
 pub use {
     rocke_arch as arch, rocke_emu as emu, rocke_fusion as fusion, rocke_ir as ir,
     rocke_kernels as kernels, rocke_lower as lower, rocke_object as object,
-    rocke_runtime as runtime,
+    rocke_runtime as runtime, rocke_tile as tile,
 };
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -74,8 +74,8 @@ pub fn set_warning_handler(handler: impl Fn(&Warning) + Send + Sync + 'static) {
 /// Registers that only move to other registers cost little, and are not reported.
 pub(crate) fn report_spills(artifact: &Artifact) {
     for kernel in artifact.object().iter().flat_map(|object| object.kernels()) {
-        let (registers, scratch_bytes) =
-            (kernel.metadata.vgpr_spills, kernel.metadata.scratch_bytes);
+        let registers = kernel.metadata.vgpr_spills;
+        let scratch_bytes = kernel.metadata.scratch_bytes;
         if registers > 0 && scratch_bytes > 0 {
             let warning = Warning::Spills {
                 kernel: kernel.name.clone(),

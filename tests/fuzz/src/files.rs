@@ -92,11 +92,11 @@ pub fn tuning(data: &[u8]) {
         .split('"')
         .filter_map(|text| text.parse::<Tuning>().ok())
     {
-        assert_eq!(tuning.to_string().parse(), Ok(tuning));
+        assert_eq!(tuning.to_string().parse().as_ref(), Ok(&tuning));
         for family in ["gemm", "softmax"] {
             let machine = crate::arch_for(data).into();
             let graph = rocke::SizedGraph::family(family, []).unwrap();
-            let _ = graph.problems(machine).unwrap()[0].dispatch_tuned(machine, tuning);
+            let _ = graph.operators(machine).unwrap()[0].dispatch_tuned(machine, &tuning);
         }
     }
 }

@@ -58,22 +58,20 @@ fn splits_may_be_empty_and_share_one_sink() {
     };
     let (storage, base) = (KvStorage::Partial, causal(F16, [3, 6, 2, 7, 300, 20]));
     let problem = Attention {
-        splits: Some(11),
         sinks: true,
         alibi: true,
         window,
         storage,
         ..base
     };
-    Case::with_lengths(problem, &[[7, 300], [7, 0], [7, 5]]).passes(&in_turn(2));
+    Case::with_lengths(problem, &[[7, 300], [7, 0], [7, 5]])
+        .in_splits(11)
+        .passes(&in_turn(2));
 }
 
 #[test]
 fn thirty_two_thousand_keys_stay_accurate() {
-    let mut case = Case::new(Attention {
-        splits: Some(1),
-        ..causal(F16, [1, 1, 1, 2, 32768, 8])
-    });
+    let mut case = Case::new(causal(F16, [1, 1, 1, 2, 32768, 8])).in_splits(1);
     // Values of one sign do not cancel, so the bound is relative to the result itself.
     let v = case.filled(&case.problem.v, 1, |[_, _, key, at]| {
         ((key * 7 + at) % 13) as f64
@@ -87,9 +85,9 @@ fn thirty_two_thousand_keys_stay_accurate() {
 fn many_small_weights_add_up_beside_a_large_one() {
     let mut case = Case::new(Attention {
         scale: 1.0,
-        splits: Some(1),
         ..causal(F16, [1, 1, 1, 1, 4096, 8])
-    });
+    })
+    .in_splits(1);
     let q = case.filled(&case.problem.q, 0, |[.., at]| f64::from(at == 0));
     let k = case.filled(
         &case.problem.k,
@@ -103,11 +101,10 @@ fn many_small_weights_add_up_beside_a_large_one() {
 
 #[test]
 fn paged_decoding_on_every_instruction_set() {
-    let problem = Attention {
-        splits: Some(2),
-        ..causal(Bf16, [3, 8, 2, 1, 200, 128])
-    };
-    paged(problem, Bf16, 16, &[200, 0, 33]).passes(&devices());
+    let problem = causal(Bf16, [3, 8, 2, 1, 200, 128]);
+    paged(problem, Bf16, 16, &[200, 0, 33])
+        .in_splits(2)
+        .passes(&devices());
 }
 
 #[test]
@@ -243,12 +240,9 @@ fn appending_fills_the_slots_and_nothing_else() {
 
 #[test]
 fn wrong_tables_stay_inside_and_are_reported() {
-    let problem = Attention {
-        splits: Some(2),
-        ..causal(F16, [2, 2, 1, 3, 100, 32])
-    };
-    let pages = || paged(problem.clone(), F16, 16, &[100, 40]);
-    let sequences = || packed(problem.clone(), &[[3, 100], [2, 40]]);
+    let problem = causal(F16, [2, 2, 1, 3, 100, 32]);
+    let pages = || paged(problem.clone(), F16, 16, &[100, 40]).in_splits(2);
+    let sequences = || packed(problem.clone(), &[[3, 100], [2, 40]]).in_splits(2);
     let mistakes: [(Case, &str, &[usize], i32); 9] = [
         (pages(), "page_table", &[0, 0], PAGES as i32),
         (pages(), "page_table", &[0, 6], -1),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rocke::kernels::attention::{Attention, AttentionSizes, KvStorage};
-use rocke::kernels::{Dispatch, Operator, View};
+use rocke::kernels::attention::{Attention, AttentionConfig, AttentionSizes, KvStorage};
+use rocke::kernels::{Config, Dispatch, Operator, View};
 use rocke::{Device, Scalar};
 
 use crate::harness::{Tensor, run};
@@ -54,6 +54,7 @@ pub fn points<const N: usize>(shape: [u64; N]) -> impl Iterator<Item = [usize; N
 
 pub struct Case {
     pub problem: Attention,
+    pub config: AttentionConfig,
     /// Each sequence's queries and keys.
     pub lengths: Vec<[usize; 2]>,
     pub tensors: BTreeMap<&'static str, Tensor>,
@@ -157,6 +158,7 @@ impl Case {
         }
 
         let mut case = Case {
+            config: AttentionConfig::default(),
             problem,
             lengths: lengths.to_vec(),
             tensors,
@@ -270,8 +272,16 @@ impl Case {
             .collect()
     }
 
+    /// The same with split-KV.
+    pub fn in_splits(mut self, splits: u32) -> Case {
+        self.config.splits = Some(splits);
+        self
+    }
+
     pub fn dispatch(&self, device: &Device) -> Dispatch {
-        self.problem.dispatch(device.arch().into()).unwrap()
+        self.problem
+            .dispatch_tuned(device.arch().into(), &self.config.to_tuning())
+            .unwrap()
     }
 
     /// The result and the log-sum-exp, and what the device reported.

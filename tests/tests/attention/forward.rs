@@ -253,10 +253,8 @@ fn hidden_blocks_are_skipped() {
     Case::new(with_blocks(causal(F16, [1, 2, 1, 300, 330, 32]), [128, 64])).passes(&in_turn(2));
 
     // More hidden steps in a row than a wave has lanes.
-    let mut case = Case::new(Attention {
-        splits: Some(1),
-        ..with_blocks(problem(F16, [1, 1, 1, 5, 2500, 8]), [64, 64])
-    });
+    let mut case =
+        Case::new(with_blocks(problem(F16, [1, 1, 1, 5, 2500, 8]), [64, 64])).in_splits(1);
     points([40]).for_each(|[at]| {
         case.tensors
             .get_mut("block_mask")
@@ -271,11 +269,12 @@ fn sequences_of_different_lengths() {
     let lengths = [[130, 130], [0, 9], [1, 77], [40, 0], [70, 20]];
     packed(causal(Bf16, [5, 2, 1, 130, 130, 64]), &lengths).passes(&in_turn(4));
     let split = Attention {
-        splits: Some(2),
         sinks: true,
         ..causal(F16, [3, 2, 1, 4, 130, 32])
     };
-    packed(split, &[[4, 130], [0, 5], [1, 3]]).passes(&in_turn(0));
+    packed(split, &[[4, 130], [0, 5], [1, 3]])
+        .in_splits(2)
+        .passes(&in_turn(0));
 }
 
 #[test]

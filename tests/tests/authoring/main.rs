@@ -1,10 +1,13 @@
 //! Kernels as their authors write them: typed values and launches, the tile helpers and the docs' code.
 
+mod examples;
+mod language;
 mod mistakes;
 mod packed;
 mod pages;
 mod pipelines;
 mod printing;
+mod released;
 mod slices;
 mod tiles;
 mod tutorial;

@@ -761,10 +761,12 @@ fn the_librarys_kernels_pass_their_rehearsals() -> Result<(), Error> {
             // Each of these graphs is one operator.
             let graph = rocke::SizedGraph::family(family, settings.split(' '))?;
             let mut dispatch = rocke::kernels::Dispatch::default();
-            graph.schedule.plan_with(&graph.sizes, |operator| {
-                dispatch = operator.dispatch(device.arch().into())?;
-                Ok(dispatch.clone())
-            })?;
+            graph
+                .schedule
+                .plan_with(&graph.sizes, device.arch().into(), |operator| {
+                    dispatch = operator.dispatch(device.arch().into())?;
+                    Ok(dispatch.clone())
+                })?;
             for launch in &mut dispatch.launches {
                 launch.spec =
                     rocke::kernels::Spec::authored(device.arch(), launch.spec.build().into())?;

@@ -120,3 +120,49 @@ fn hip_graphs() -> Result {
     assert_eq!(y.to_vec()?, [4.0, 8.0, 12.0]);
     Ok(())
 }
+
+#[test]
+fn layouts() {
+    include!(concat!(env!("OUT_DIR"), "/layouts.rs"));
+}
+
+mod operations {
+    include!(concat!(env!("OUT_DIR"), "/operations.rs"));
+
+    #[test]
+    fn the_operation_passes_its_check() -> super::Result {
+        crate::devices().iter().try_for_each(flip)
+    }
+}
+
+mod operators {
+    include!(concat!(env!("OUT_DIR"), "/operators.rs"));
+
+    #[test]
+    fn the_operator_runs() -> Result<(), rocke::Error> {
+        crate::devices().iter().try_for_each(normalize)
+    }
+
+    #[test]
+    fn its_winner_comes_back_from_a_tuning_file() -> super::Result {
+        let device = &crate::devices()[0];
+        let operator = Normalize {
+            rows: 2,
+            columns: 100,
+        };
+        let mut tunings = Tunings::default();
+        let record = tunings.record(rocke::tune::Key::new(&Engine::new(), device, &operator)?);
+        record.insert(
+            &"threads=128".parse()?,
+            rocke::tune::Outcome::Microseconds(1.0),
+        );
+        let path = tempfile::NamedTempFile::new()?.into_temp_path();
+        tunings.write(&path)?;
+
+        let dispatch = Engine::new()
+            .with_tunings(Tunings::read(&path)?)
+            .dispatch(&operator, device)?;
+        assert_eq!(dispatch.launches[0].spec.signature().block, [128, 1, 1]);
+        Ok(())
+    }
+}

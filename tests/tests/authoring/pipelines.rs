@@ -2,8 +2,8 @@
 
 use rocke::arch::validate_arch;
 use rocke::kernels::GemmTile;
-use rocke::kernels::tile::{Pipeline, SharedTile, Tiling};
 use rocke::prelude::*;
+use rocke::tile::{Pipeline, SharedTile, Tiling};
 use rocke::{Error, Scalar};
 
 use crate::{complaint, devices, load};
@@ -134,9 +134,9 @@ fn misuse_is_reported_at_its_line() {
         };
     }
     refused! { "2 to 16 stages, not 0", 64, |_x, _p, n| Pipeline::new(arch, n..n, 32, 0) }
-    refused! { "known to be a multiple", 64, |_x, _p, n| Pipeline::new(arch, n..n, 32, 2) }
+    refused! { "known to be a multiple", 64, |x, _p, n| Pipeline::new(arch, n..n, 32, 2).loader(&x, 32, &[]) }
     refused! { "cannot load 48 x 32", 64, |x, p, _n| p.run([&p.loader(&x, 48, &[])], (), |_, ()| ()) }
-    refused! { "cannot load 8 x 32", 64, |x, p, _n| p.loader(&x, 8, &[]) }
+    refused! { "cannot load 8 x 32", 64, |x, p, _n| p.run([&p.loader(&x, 8, &[])], (), |_, ()| ()) }
     refused! { "a multiple of 8", 64, |x, p, _n| p.run([&p.loader(&x, 32, &[])], (), |_, ()| ()) }
     refused! { "takes 64 threads", 128, |x, _p, n| tiling.multiply([&x, &x], n..n) }
     refused! { "an operand is f16", 64, |x, _p, n| tiling.multiply([&x, &x], n..n) }

@@ -1,8 +1,8 @@
 //! Register tiles, reductions and scans.
 
 use rocke::arch::validate_arch;
-use rocke::kernels::tile::{RowProduct, SharedTile, Team, reduce_lanes};
 use rocke::prelude::*;
+use rocke::tile::{GemmShape, MatrixStep, RowThreads, SharedTile, TileProduct, reduce_lanes};
 use rocke::{Error, Scalar};
 
 use crate::{complaint, devices, load};
@@ -126,25 +126,25 @@ fn misuse_is_reported_at_its_line() {
             assert!(found.contains($message), "{found}");
         };
     }
-    let three = Team {
-        size: 64,
-        count: 3,
+    let three = RowThreads {
+        per_row: 64,
+        rows: 3,
         interleaved: false,
     };
-    refused! { "must be powers of two", 64, |_x, tile| tile([24, 64]).reduce_rows(arch, ReduceOp::Max) }
-    refused! { "1 to 512 elements", 64, |_x, tile| tile([4, 4]) }
-    refused! { "dealt to the threads differently", 64, |_x, tile| tile([8, 8]).zip(&tile([4, 16]), |a, _| a) }
-    refused! { "has 4 elements, not 2", 64, |_x, tile| tile([8, 32]).map(|run| run.slice(0, 2)) }
+    refused! { "must be powers of two", 64, |_x, tile| tile([24, 24]).reduce_rows(arch, ReduceOp::Max) }
+    refused! { "is too large for 64 threads", 64, |_x, tile| tile([512, 512]) }
+    refused! { "cannot be broadcast", 64, |_x, tile| tile([8, 8]).zip(&tile([4, 16]), |a, _| a) }
+    refused! { "has 1 elements, not 2", 64, |_x, tile| tile([8, 32]).map(|run| run.splat(2)) }
     refused! { "and a power of two", 192, |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x) }
     refused! { "3 elements are not", 64, |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x.splat(3)) }
     refused! { "one axis", [8, 8], |x, _t| reduce_workgroup(arch, ReduceOp::Sum, x) }
     refused! { "not whole waves", 100, |x, _t| scan_workgroup(arch, x, 0, |a, b| a + b) }
     refused! { "not f32 in 0", 64, |x, _t| reduce_lanes(arch, ReduceOp::Sum, x.into(), 0) }
-    refused! { "3 teams of 64", 64, |x, _t| three.reduce(arch, x.into(), &[]) }
+    refused! { "3 rows of 64", 64, |x, _t| three.reduce(arch, &[(ReduceOp::Sum, x.into())]) }
 }
 
 #[test]
-fn a_row_product_covers_its_shape_exactly_or_refuses_it() {
+fn a_product_covers_its_shape_exactly_or_refuses_it() {
     let sides = [0, 8, 16, 24, 32, 48, 64, 96, 128, u32::MAX];
     let mut covered = 0;
     for &arch in rocke::arch::known_arches() {
@@ -154,11 +154,19 @@ fn a_row_product_covers_its_shape_exactly_or_refuses_it() {
                 .flat_map(|&m| sides.map(|n| [m, n]))
                 .zip([1, 2, 3].iter().cycle())
             {
-                let Ok(product) = RowProduct::new(arch, atom, [m, n, 64], *waves, false) else {
+                let Ok(product) = TileProduct::new(
+                    arch,
+                    MatrixStep::Atom(atom),
+                    GemmShape { m, n, k: 64 },
+                    [*waves, 1],
+                ) else {
                     continue;
                 };
-                let sums =
-                    product.offsets().len() as u32 * product.run() * waves * arch.wave_size();
+                let layout = product.result_layout();
+                let sums = layout.vector_offsets().count() as u32
+                    * layout.vector_len()
+                    * waves
+                    * arch.wave_size();
                 assert_eq!(sums, m * n, "{m} x {n} in {waves} waves of {arch}");
                 covered += 1;
             }
@@ -172,16 +180,15 @@ fn a_row_product_covers_its_shape_exactly_or_refuses_it() {
         .iter()
         .find(|atom| atom.a == Scalar::F16 && atom.m == 16)
         .unwrap();
-    let refusal = |shape, transposed| {
-        RowProduct::new(arch, atom, shape, 2, transposed)
+    let refusal = |m, n, k| {
+        TileProduct::new(arch, MatrixStep::Atom(atom), GemmShape { m, n, k }, [2, 1])
             .err()
             .unwrap()
             .to_string()
     };
-    assert!(refusal([96, 64, 64], false).contains("M must be a power of two"));
-    assert!(refusal([64, 40, 64], false).contains("N must be"));
-    assert!(refusal([64, 64, 48], false).contains("K must be"));
-    assert!(refusal([64, 64, 64], true).contains("transposed"));
+    assert!(refusal(96, 64, 64).contains("M must be a power of two"));
+    assert!(refusal(64, 8, 64).contains("N must be at least 16"));
+    assert!(refusal(64, 64, 48).contains("multiples of 32"));
 }
 
 #[test]
@@ -192,7 +199,17 @@ fn a_product_refuses_operands_of_another_shape() {
         .iter()
         .find(|atom| atom.a == Scalar::F16 && atom.m == 16)
         .unwrap();
-    let product = RowProduct::new(arch, atom, [32, 64, 32], 2, false).unwrap();
+    let product = TileProduct::new(
+        arch,
+        MatrixStep::Atom(atom),
+        GemmShape {
+            m: 32,
+            n: 64,
+            k: 32,
+        },
+        [2, 1],
+    )
+    .unwrap();
     // Each use must stay on one line, and rustfmt does not break those in braces.
     macro_rules! refused {
         ($message:literal, $threads:literal, |$k:ident, $tile:ident, $thread:ident| $body:expr) => {
@@ -205,11 +222,9 @@ fn a_product_refuses_operands_of_another_shape() {
             assert!(found.contains($message), "{found}");
         };
     }
-    let whole = product.tile();
     let (m_side, n_side, deep) = ([32, 32], [64, 32], [64, 64]);
-    refused! { "is f16 in [64, 64]", 128, |k, tile, t| whole.read(&[m_side, deep].map(tile), t) }
-    refused! { "takes 128 threads", 64, |k, tile, t| whole.read(&[m_side, n_side].map(tile), t) }
-    refused! { "reads 2 tiles, not 1", 128, |k, tile, t| whole.read(&[tile(m_side)], t) }
-    refused! { "M side is 1 runs", 128, |k, _tile, t| product.hold(&whole.runs(&whole.zeros(k)), t) }
-    refused! { "2 factors", 128, |k, _tile, t| product.scale_rows(&whole.zeros(k), &[t, t]) }
+    refused! { "is f16 in [64, 64]", 128, |k, tile, t| product.read(&[m_side, deep].map(tile), t) }
+    refused! { "takes 128 threads", 64, |k, tile, t| product.read(&[m_side, n_side].map(tile), t) }
+    refused! { "reads 2 tiles, not 1", 128, |k, tile, t| product.read(&[tile(m_side)], t) }
+    refused! { "B must be f16 in [32, 64]", 128, |k, tile, _t| product.dot(&tile(m_side), &tile(n_side)) }
 }

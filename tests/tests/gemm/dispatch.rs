@@ -24,7 +24,7 @@ fn k_is_split_only_where_compute_units_would_idle() {
     assert_eq!(kernels("gfx942", "m=64 n=64 k=512").len(), 1);
     assert_eq!(
         kernels("gfx942", "m=64 n=64 k=65536"),
-        ["gemm_stretch_f16_32x64x128", "gemm_combine_f16_32x64x128"]
+        ["gemm_stream_k_f16_32x64x128", "gemm_reduce_f16_32x64x128"]
     );
     assert_eq!(kernels("sm_90", "m=8 n=14336").len(), 1);
     assert!(kernels("sm_90", "m=1")[0].starts_with("rows"));
@@ -119,7 +119,7 @@ fn candidates_start_with_the_default_and_are_few() {
     ] {
         let gemm = SizedGraph::family("gemm", settings.split(' ')).unwrap();
         let machine = validate_arch(Some(arch)).unwrap().arch().into();
-        let candidates = gemm.problems(machine).unwrap()[0].candidates(machine);
+        let candidates = gemm.operators(machine).unwrap()[0].candidates(machine);
         for (tuning, _) in &candidates {
             assert_eq!(tuning.to_string().parse().as_ref(), Ok(tuning));
         }

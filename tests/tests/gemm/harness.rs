@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use rocke::arch::MatrixAccuracy;
 use rocke::kernels::{
-    Dispatch, Formula, GemmOptions, GemmTile, Kind, Machine, Operator, Problem, Term, Tuning, View,
+    Arg, Config, Dispatch, Elementwise, Formula, Gemm, GemmConfig, GemmOperand, GemmShape, Machine,
+    Operator, Prologue, Term, View,
 };
 use rocke::runtime::{Cache, Compiler, Environment};
 use rocke::{Device, Engine, Scalar};
@@ -126,9 +127,12 @@ pub struct Product {
     pub epilogue_inputs: usize,
     pub output: Tensor,
     pub formula: Formula,
-    pub options: GemmOptions,
-    pub tile: Option<GemmTile>,
-    pub tuning: Tuning,
+    /// For A and for B. Their tensors are numbered here, in the order of `inputs`.
+    pub prologues: [Option<Prologue>; 2],
+    pub is_shuffled: bool,
+    /// If it is, the input that follows the epilogue's holds the ends.
+    pub is_grouped: bool,
+    pub config: GemmConfig,
     pub compute_units: Option<u32>,
     pub general: bool,
 }
@@ -149,35 +153,43 @@ impl Product {
             epilogue_inputs: 0,
             output: Tensor::new(Scalar::F32, [batch, m, n], layouts[2], pad, |_| 12345.0),
             formula,
-            options: GemmOptions::default(),
-            tile: None,
-            tuning: Tuning::default(),
+            prologues: [None, None],
+            is_shuffled: false,
+            is_grouped: false,
+            config: GemmConfig::default(),
             compute_units: None,
             general: false,
         }
     }
 
-    pub fn problem(&self) -> Problem {
-        let ([batch, m, n, k], views) = (
-            self.sizes,
-            self.inputs.iter().map(|input| input.view.clone()),
-        );
-        let mut inputs: Vec<_> = views.collect();
-        let [b, a] = [inputs.pop(), inputs.pop()].map(Option::unwrap);
-        inputs.truncate(self.epilogue_inputs);
-        Problem {
-            kind: Kind::Gemm {
-                k,
-                a,
-                b,
-                tile: self.tile,
-                options: self.options.clone(),
+    pub fn problem(&self) -> Gemm {
+        let [batch, m, n, k] = self.sizes;
+        let input = |number: usize| self.inputs[number].view.clone().input(number);
+        let mut prologues = self.prologues.clone();
+        let of_prologues = prologues.iter_mut().flatten().flat_map(|it| &mut it.inputs);
+        for (number, (tensor, _)) in
+            (self.epilogue_inputs + usize::from(self.is_grouped)..).zip(of_prologues)
+        {
+            tensor.id = Arg::Input(number);
+        }
+        let [a, b] = [0, 1].map(|side| GemmOperand {
+            matrix: input(self.inputs.len() - 2 + side),
+            prologue: prologues[side].take(),
+        });
+        Gemm {
+            batch: vec![batch],
+            shape: GemmShape { m, n, k },
+            a,
+            b,
+            second_b: None,
+            is_shuffled: self.is_shuffled,
+            group_ends: self.is_grouped.then_some(Arg::Input(self.epilogue_inputs)),
+            epilogue: Elementwise {
+                formula: self.formula.clone(),
+                inputs: (0..self.epilogue_inputs).map(input).collect(),
+                outputs: vec![self.output.view.clone().output(0)],
+                scalars: vec![3.0],
             },
-            shape: vec![batch, m, n],
-            inputs,
-            outputs: vec![self.output.view.clone()],
-            scalars: vec![3.0],
-            formula: self.formula.clone(),
         }
     }
 
@@ -192,7 +204,7 @@ impl Product {
         );
         let dispatch = match self.general {
             true => problem.dispatch_general(machine),
-            false => problem.dispatch_tuned(machine, self.tuning),
+            false => problem.dispatch_tuned(machine, &self.config.to_tuning()),
         };
         dispatch.unwrap_or_else(|error| panic!("{error}"))
     }
@@ -230,7 +242,7 @@ impl Product {
         let (mut result, names) = self
             .run(device)
             .unwrap_or_else(|error| panic!("{error}\n{:?}", self.dispatch(device)));
-        let batch = if self.options.is_grouped { 1 } else { batch };
+        let batch = if self.is_grouped { 1 } else { batch };
         let tolerance = self.tolerance(device, points([batch, m, n]).map(&expected));
         for at in points([batch, m, n]) {
             let (found, expected) = (result.get(at), result.view.dtype.round(expected(at)));

@@ -2,7 +2,9 @@
 
 use rocke::Device;
 use rocke::Scalar::*;
-use rocke::kernels::{BinaryOp, Coding, Format, Formula, Prologue, Term, Tuning, Weights};
+use rocke::kernels::{
+    BinaryOp, Encoding, Formula, GemmConfig, GemmOperand, Prologue, QuantFormat, Term, Weights,
+};
 
 use crate::harness::{DEVICES, Product, Tensor, devices_for, dot, pick, small};
 
@@ -31,13 +33,13 @@ fn weighted(
         .enumerate()
         .map(tensor)
         .collect();
-    let (view, prologue) = weights.matrix(dtype, [k, n], &[1], true).unwrap();
+    let GemmOperand { matrix, prologue } = weights.matrix(dtype, [k, n], &[1], true, 0).unwrap();
     let b = Tensor {
-        view,
+        view: matrix.view,
         ..tensors.remove(0)
     };
     tensors.extend([product.inputs.remove(0), b]);
-    product.options.prologues[1] = Some(prologue);
+    product.prologues[1] = prologue;
     Product {
         inputs: tensors,
         ..product
@@ -82,9 +84,9 @@ fn gptq() {
             },
         );
         let product = Product {
-            tuning: Tuning {
+            config: GemmConfig {
                 parts,
-                ..Tuning::default()
+                ..GemmConfig::default()
             },
             ..product
         };
@@ -150,15 +152,15 @@ fn block_scales_on_both_sides() {
     });
     let scales = Tensor::dense(F32, [1, m, k.div_ceil(128)], scale);
     let inputs = vec![(
-        scales.view.clone(),
-        Coding::Blocks {
+        scales.view.clone().input(0),
+        QuantFormat::Blocks {
             shape: [1, 128],
-            format: Format::Number,
+            encoding: Encoding::Number,
         },
     )];
-    product.options.prologues[0] = Some(Prologue {
+    product.prologues[0] = Some(Prologue {
         inputs,
-        ..product.options.prologues[1].clone().unwrap()
+        ..product.prologues[1].clone().unwrap()
     });
     product.inputs[1] = Tensor::dense(F8E4M3, [1, m, k], small(1));
     product.inputs.insert(0, scales);
@@ -231,15 +233,18 @@ fn mx_on_both_sides_takes_the_scaled_atoms_where_there_are_some() {
                 mx_element(weights, 0, tensor, row, place)
             })
         });
-        let (view, prologue) = weights.input(Bf16, [m, k], &[1], true).unwrap();
-        (product.inputs[1], product.options.prologues[0]) =
-            (Tensor { view, ..values }, Some(prologue));
+        let GemmOperand { matrix, prologue } = weights.input(Bf16, [m, k], &[1], true, 0).unwrap();
+        product.inputs[1] = Tensor {
+            view: matrix.view,
+            ..values
+        };
+        product.prologues[0] = prologue;
         product.inputs.insert(0, exponents);
         let product = Product {
             compute_units,
-            tuning: Tuning {
+            config: GemmConfig {
                 parts,
-                ..Tuning::default()
+                ..GemmConfig::default()
             },
             ..product
         };
@@ -283,7 +288,7 @@ fn pointwise_prologues() {
             Some(Prologue {
                 formula,
                 dtype: F16,
-                coding: Coding::Plain,
+                format: QuantFormat::Plain,
                 inputs,
             })
         };
@@ -292,8 +297,8 @@ fn pointwise_prologues() {
             _ => Tensor::dense(Bf16, [batch, m, k], small(4)),
         };
         let mut product = Product::new([F16, I8], sizes, layouts, 0);
-        let inputs = vec![(other.view.clone(), Coding::Plain)];
-        product.options.prologues = [
+        let inputs = vec![(other.view.clone().input(0), QuantFormat::Plain)];
+        product.prologues = [
             prologue(Term::Input(1), inputs),
             prologue(Term::Scalar(0), Vec::new()),
         ];

@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 use rocke::arch::{Arch, Isa, Signature, known_arches};
 use rocke::fusion::{Place, Plan, Schedule, StepArg};
-use rocke::kernels::{GemmTile, Machine, Spec, Tuning};
+use rocke::kernels::{Config, GemmConfig, GemmTile, Machine, Spec};
 use rocke::runtime::{Arg, Buffer};
 use rocke::{Device, Fusion, Graph, HostTensor, Sizes};
 
@@ -213,7 +213,7 @@ impl Tiled {
         let [m, n, k] = sides
             .try_into()
             .ok()
-            .filter(|_| !name.contains("combine"))?;
+            .filter(|_| !name.contains("_reduce"))?;
         let tile = GemmTile {
             m,
             n,
@@ -222,7 +222,7 @@ impl Tiled {
         };
         Some(Self {
             tile,
-            is_split: name.contains("stretch"),
+            is_split: name.contains("stream_k"),
             name,
         })
     }
@@ -316,11 +316,11 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
         it.m >= rows.into() && it.n >= tile.n.into() && it.k >= steps * u64::from(tile.k)
     };
     // Convolutions and the scaled atoms take no tile from a caller, but follow the machine's size.
-    let unpinned = Tuning {
+    let unpinned = GemmConfig {
         parts: Some(1 + u32::from(is_split)),
-        ..Tuning::default()
+        ..GemmConfig::default()
     };
-    let pinned = Tuning {
+    let pinned = GemmConfig {
         tile: Some(tile),
         ..unpinned
     };
@@ -343,9 +343,9 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
                 arch,
                 compute_units,
             };
-            let plan = problem
-                .schedule
-                .plan_with(&problem.sizes(), |it| it.dispatch_tuned(machine, tuning));
+            let plan = problem.schedule.plan_with(&problem.sizes(), machine, |it| {
+                it.dispatch_tuned(machine, &tuning.to_tuning())
+            });
             let has_it = |plan: &Plan| {
                 plan.steps
                     .iter()

@@ -1,7 +1,7 @@
 //! Split-K, stream-K and groups.
 
 use rocke::Scalar::{self, *};
-use rocke::kernels::{BinaryOp, Formula, GemmTile, Term, Tuning};
+use rocke::kernels::{BinaryOp, Formula, GemmConfig, GemmTile, Term};
 
 use crate::harness::{Product, Tensor, devices_for, dot, small};
 
@@ -38,18 +38,18 @@ fn parts_add_up_whether_or_not_they_end_with_their_tiles() {
         (F8E4M3, [1, 48, 48, 640], 2),
     ];
     for (case, (dtype, sizes, parts)) in cases.into_iter().enumerate() {
-        let tuning = Tuning {
+        let config = GemmConfig {
             parts: Some(parts),
-            ..Tuning::default()
+            ..GemmConfig::default()
         };
         let product = Product {
-            tuning,
+            config,
             ..with_bias(Product::new([dtype; 2], sizes, "ntn", 0))
         };
         for device in devices_for(case) {
             let names = product.gives(device, biased(sizes));
             assert!(
-                names[0].contains("stretch") && names[1].contains("combine"),
+                names[0].contains("stream_k") && names[1].contains("_reduce"),
                 "{names:?}"
             );
         }
@@ -66,16 +66,16 @@ fn only_the_last_round_of_tiles_is_shared() {
             k: 32,
             waves: 256 / device.arch().wave_size(),
         });
-        let (tuning, plain) = (
-            Tuning {
+        let (config, plain) = (
+            GemmConfig {
                 tile,
-                ..Tuning::default()
+                ..GemmConfig::default()
             },
             Product::new([F32; 2], sizes, "ntn", 0),
         );
         let product = Product {
             compute_units: Some(8),
-            tuning,
+            config,
             ..with_bias(plain)
         };
         assert_eq!(product.gives(device, biased(sizes)).len(), 3);
@@ -91,7 +91,7 @@ fn grouped(dtypes: [Scalar; 2], layouts: &str, m: u64, ends: &[i32]) -> Product 
         Tensor::dense(I32, [1, 1, groups], |at| ends[at[2] as usize].into()),
     );
     product.output = Tensor::dense(F32, [1, m, n], |_| 12345.0).repeated_along(0);
-    product.options.is_grouped = true;
+    product.is_grouped = true;
     product
 }
 

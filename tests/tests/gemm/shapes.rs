@@ -1,7 +1,7 @@
 //! Element types, layouts and sizes.
 
 use rocke::Scalar::{self, *};
-use rocke::kernels::GemmTile;
+use rocke::kernels::{GemmConfig, GemmTile};
 use rocke_tests::devices_where;
 
 use crate::harness::{DEVICES, Product, Tensor, devices_for, dot, small};
@@ -69,7 +69,11 @@ fn f32_without_a_matrix_instruction() {
     for (sizes, layouts, pad, tile) in cases {
         for device in &devices {
             let names = Product {
-                tile,
+                config: GemmConfig {
+                    tile,
+                    parts: tile.map(|_| 1),
+                    ..GemmConfig::default()
+                },
                 ..Product::new([F32; 2], sizes, layouts, pad)
             }
             .is_right(device);
@@ -155,7 +159,11 @@ fn large_tiles() {
                 waves: threads / device.arch().wave_size(),
             });
             Product {
-                tile,
+                config: GemmConfig {
+                    tile,
+                    parts: tile.map(|_| 1),
+                    ..GemmConfig::default()
+                },
                 ..Product::new([F16; 2], [1, 136, 144, 192], layouts, 0)
             }
             .is_right(device);
@@ -179,12 +187,17 @@ fn plain_fp8_on_gfx950s_scaled_atoms() {
                 waves: 4,
             });
             let product = Product {
-                tile,
+                config: GemmConfig {
+                    tile,
+                    parts: tile.map(|_| 1),
+                    ..GemmConfig::default()
+                },
                 ..Product::new([dtype; 2], sizes, layouts, 0)
             };
             assert!(
                 product.dispatch(device).launches[0]
                     .spec
+                    .build()
                     .to_string()
                     .contains("mfma_scale")
             );
@@ -206,7 +219,7 @@ fn shuffled_weights() {
         };
         product.inputs[1].bytes =
             Tensor::dense(dtypes[1], [n / 16, k / run, 16 * run], shuffled).bytes;
-        product.options.is_shuffled = true;
+        product.is_shuffled = true;
         devices_for(case)
             .iter()
             .for_each(|device| _ = product.gives(device, dot(sizes, small(1), small(2))));

@@ -1,7 +1,7 @@
 //! Ops across lanes and waves.
 
 use rocke::kernels::ReduceOp;
-use rocke::kernels::tile::Team;
+use rocke::tile::RowThreads;
 use rocke_arch::Scalar::{F32, I32, I64};
 use rocke_ir::Axis;
 use rocke_tests::devices;
@@ -62,12 +62,12 @@ fn a_team_of_64_reduces_on_any_wave_size() {
             let (thread, group) = (k.thread_id(Axis::X), k.block_id(Axis::X));
             let value = input.element(F32, group * 64 + thread).load(F32);
             let values = [ReduceOp::Sum, ReduceOp::Max, ReduceOp::Min].map(|op| (op, value));
-            let totals = Team {
-                size: 64,
-                count: 1,
+            let totals = RowThreads {
+                per_row: 64,
+                rows: 1,
                 interleaved: false,
             }
-            .reduce(device.arch(), thread, &values);
+            .reduce(device.arch(), &values);
             k.when(thread.eq(63), || {
                 (0..)
                     .zip(totals)

@@ -1,11 +1,9 @@
 //! Every way in which a kernel can do its work, forced at sizes that are quick to check.
 
-use rocke::kernels::{GemmTile, Tuning};
-
 use crate::harness::{Case, ENGINE, devices_for, parse};
 
 /// Requires a pass under each tuning, and gives how many launches each took.
-fn passes_with(case: &Case, tunings: &[Tuning]) -> Vec<usize> {
+fn passes_with(case: &Case, tunings: &[&str]) -> Vec<usize> {
     let Case {
         graph,
         sizes,
@@ -15,7 +13,10 @@ fn passes_with(case: &Case, tunings: &[Tuning]) -> Vec<usize> {
     for &tuning in tunings {
         for device in devices_for(&format!("{graph}{tuning:?}")) {
             let context = format!("{graph}with {sizes:?} and {tuning:?}, on {}", device.name());
-            let program = ENGINE.program(graph, device).unwrap().with_tuning(tuning);
+            let program = ENGINE
+                .program(graph, device)
+                .unwrap()
+                .with_tuning(tuning.parse().unwrap());
             let outputs = program
                 .run(inputs)
                 .unwrap_or_else(|error| panic!("{error}\n{context}"));
@@ -37,31 +38,17 @@ fn passes_with(case: &Case, tunings: &[Tuning]) -> Vec<usize> {
 
 #[test]
 fn odd_rows_in_registers_in_lds_streamed_and_split() {
-    let base = Tuning {
-        align_rows: true,
-        threads: Some(128),
-        ..Tuning::default()
-    };
-    let in_lds = |bytes| Tuning {
-        lds_bytes: Some(bytes),
-        ..base
-    };
-    let in_cluster = |bytes| Tuning {
-        cluster: Some(4),
-        ..in_lds(bytes)
-    };
     let tunings = [
-        base,
-        in_cluster(8192),
-        in_cluster(1024),
-        in_lds(32768),
-        in_lds(4096),
-        in_lds(0),
-        Tuning {
-            parts: Some(3),
-            ..base
-        },
-    ];
+        "",
+        "cluster=4 lds_bytes=8192",
+        "cluster=4 lds_bytes=1024",
+        "lds_bytes=32768",
+        "lds_bytes=4096",
+        "lds_bytes=0",
+        "parts=3",
+    ]
+    .map(|more| format!("align_rows threads=128 {more}"));
+    let tunings = tunings.each_ref().map(String::as_str);
     for (inputs, body, length) in [
         (
             "x: bf16[M, N], w: bf16[N], b: f32[N]",
@@ -90,15 +77,10 @@ fn odd_rows_in_registers_in_lds_streamed_and_split() {
 #[test]
 fn a_rows_head_and_tail_at_every_length_around_a_whole_number_of_rounds() {
     let graph = parse("x: f16[M, N], w: f16[N]", "return rms_norm(x, w)");
-    let tuning = Tuning {
-        align_rows: true,
-        threads: Some(64),
-        ..Tuning::default()
-    };
     for length in (1017..1050).chain(128..131) {
         passes_with(
             &Case::random(graph.clone(), &[("M", 8), ("N", length)]),
-            &[tuning],
+            &["align_rows threads=64"],
         );
     }
 }
@@ -111,7 +93,7 @@ fn a_few_long_rows_take_a_launch_for_each_stage() {
     ] {
         let case = Case::random(parse("x: f32[2, 70001]", body), &[]);
         assert!(
-            passes_with(&case, &[Tuning::default()])
+            passes_with(&case, &["default"])
                 .iter()
                 .all(|&launches| launches == stages + 1)
         );
@@ -120,31 +102,12 @@ fn a_few_long_rows_take_a_launch_for_each_stage() {
         parse("x: f16[1500, 37]", "return softmax(x, 0), mean(x, 0)"),
         &[],
     );
-    passes_with(
-        &columns,
-        &[
-            Tuning::default(),
-            Tuning {
-                parts: Some(40),
-                ..Tuning::default()
-            },
-        ],
-    );
+    passes_with(&columns, &["default", "parts=40"]);
 }
 
 #[test]
 fn matrix_products_with_any_number_of_stages() {
-    let tile = Some(GemmTile {
-        m: 128,
-        n: 64,
-        k: 32,
-        waves: 4,
-    });
-    let tunings = [2, 5].map(|stages| Tuning {
-        tile,
-        stages: Some(stages),
-        ..Tuning::default()
-    });
+    let tunings = ["tile=128x64x32x4 stages=2", "tile=128x64x32x4 stages=5"];
     for (inputs, body) in [
         ("a: bf16[136, K], b: bf16[72, K]", "return a @ b.T"),
         (
@@ -162,25 +125,12 @@ fn matrix_products_with_any_number_of_stages() {
 }
 
 #[test]
-fn twin_products_share_their_loop_and_their_parts() {
+fn gated_products_share_their_loop_and_their_parts() {
     for (dtype, k) in [("bf16", 64), ("f32", 32)] {
-        let tile = Some(GemmTile {
-            m: 128,
-            n: 64,
-            k: k / 2,
-            waves: 4,
-        });
         let inputs = format!("x: {dtype}[136, 104], g: {dtype}[72, 104], u: {dtype}[72, 104]");
         let case = Case::random(parse(&inputs, "return silu(x @ g.T) * (x @ u.T)"), &[]);
         for parts in [1, 2] {
-            let launches = passes_with(
-                &case,
-                &[Tuning {
-                    tile,
-                    parts: Some(parts),
-                    ..Tuning::default()
-                }],
-            );
+            let launches = passes_with(&case, &[&format!("tile=128x64x{}x4 parts={parts}", k / 2)]);
             assert!(
                 launches.iter().all(|&launches| launches == parts as usize),
                 "{launches:?}"

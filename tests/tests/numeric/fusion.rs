@@ -166,7 +166,11 @@ fn a_decoder_layer_is_eight_launches_and_layers_share_their_kernels() {
                     .unwrap()
             });
             let names: Vec<_> = one.steps.iter().map(|step| step.spec.name()).collect();
-            let is_extra = |name: &&String| name.contains("combine") || name.contains("stretch");
+            let is_extra = |name: &&String| {
+                ["combine", "_reduce", "stream_k"]
+                    .iter()
+                    .any(|it| name.contains(it))
+            };
             assert!(one.steps.last().unwrap().region < 8, "{names:?}");
             assert!(
                 names.iter().filter(|name| !is_extra(name)).count() <= 8,

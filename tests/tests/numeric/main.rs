@@ -7,6 +7,7 @@
 
 mod bad_indices;
 mod bytes;
+mod candidates;
 mod choices;
 mod conv;
 mod exactness;

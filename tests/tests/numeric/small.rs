@@ -147,7 +147,7 @@ fn a_long_row_is_divided_among_workgroups() {
                 .filter(|step| step.spec.name().contains(role))
                 .count()
         };
-        assert_eq!(["_part", "_heat"].map(launches), [1, 2], "{plan:?}");
+        assert_eq!(["_part", "_split"].map(launches), [1, 2], "{plan:?}");
         case.passes();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rocke::kernels::{Dispatch, Machine, Operator, Problem, Spec, Tuning};
+use rocke::kernels::{Machine, Operator, Spec, Tuning};
 use rocke::runtime::Driver;
 use rocke::tune::{Key, Outcome, Tunings};
 use rocke::{Device, Fusion, Graph, SizedGraph, Sizes, read_graph};
@@ -28,25 +28,27 @@ fn read(file: &Value) -> Result<Tunings, String> {
     Tunings::read(&path).map_err(|error| error.to_string())
 }
 
-/// The problems of a graph, or of a family's name and settings, in the order of their launches.
-fn problems(line: &str, sizes: &Sizes, machine: Machine) -> Vec<Problem> {
-    let mut problems = Vec::new();
-    let mut note = |operator: &dyn Operator| {
-        problems.extend(operator.as_problem().cloned());
-        Ok(Dispatch::default())
-    };
-    if line.starts_with("graph") {
+/// The GEMMs and row reductions of a graph, or of a family's name and settings, in the order of their
+/// launches. Those are what a released file can hold.
+fn problems(line: &str, sizes: &Sizes, machine: Machine) -> Vec<Box<dyn Operator>> {
+    let mut problems = if line.starts_with("graph") {
         Graph::parse(line)
             .unwrap()
             .schedule(Fusion::On)
-            .plan_with(sizes, note)
-            .unwrap();
+            .operators(sizes, machine)
+            .unwrap()
     } else {
         let (name, settings) = line.split_once(' ').unwrap();
-        let family = SizedGraph::family(name, settings.split(' ')).unwrap();
-        family.schedule.plan_with(&family.sizes, &mut note).unwrap();
-    }
-    problems.retain(|problem| problem.candidates(machine).len() > 1);
+        SizedGraph::family(name, settings.split(' '))
+            .unwrap()
+            .operators(machine)
+            .unwrap()
+    };
+    problems.retain(|operator| {
+        let problem = operator.tuning_key().problem;
+        let is_one = !problem.contains('&');
+        is_one && (problem.starts_with("gemm") || problem.starts_with("rows"))
+    });
     problems
 }
 
@@ -80,7 +82,7 @@ fn kernels_with(choices: [&str; 2], device: &Device) -> Vec<Spec> {
     let problems = problems(&graph, &rows(700), machine(device));
     let launches = problems.iter().zip(choices).flat_map(|(problem, choice)| {
         problem
-            .dispatch_tuned(machine(device), choice.parse().unwrap())
+            .dispatch_tuned(machine(device), &choice.parse().unwrap())
             .unwrap()
             .launches
     });
@@ -172,12 +174,12 @@ fn each_released_key_finds_its_problem() {
         for problem in problems(line, &Sizes::new(), machine(&device)) {
             let key = Key {
                 compiler: "LLVM 22.1.2".into(),
-                ..Key::new(&engine(), &device, &problem).unwrap()
+                ..Key::new(&engine(), &device, &*problem).unwrap()
             };
             let winner = tunings
                 .best(&key)
                 .unwrap_or_else(|| panic!("{line}\nhas no entry for {key:?}"));
-            let index = winner.parts.unwrap();
+            let index = winner.get("parts").unwrap().parse::<u32>().unwrap();
             let text = file["entries"][index as usize]["problem"].as_str().unwrap();
             for (_, term) in TELLING_TERMS
                 .iter()
@@ -203,12 +205,12 @@ fn each_released_winner_still_dispatches() {
         for problem in problems(line, &Sizes::new(), machine(&device)) {
             let key = Key {
                 compiler: "LLVM 22.1.2".into(),
-                ..Key::new(&engine(), &device, &problem).unwrap()
+                ..Key::new(&engine(), &device, &*problem).unwrap()
             };
             let winner = tunings.best(&key).unwrap();
             assert_ne!(winner, Tuning::default());
             problem
-                .dispatch_tuned(machine(&device), winner)
+                .dispatch_tuned(machine(&device), &winner)
                 .unwrap_or_else(|error| panic!("{line}: {error}"));
         }
     }
@@ -222,7 +224,7 @@ fn a_key_depends_on_what_decides_the_configuration() {
         let problem = problems(&graph, &Sizes::new(), machine(&device)).remove(0);
         Key {
             compiler: "LLVM 22.1.2".into(),
-            ..Key::new(&engine(), &device, &problem).unwrap()
+            ..Key::new(&engine(), &device, &*problem).unwrap()
         }
     };
     let applies = |tuned: &Key, wanted: Key| {
@@ -353,7 +355,7 @@ fn a_mistake_in_a_file_is_an_error_that_names_it() {
         (
             "\"tile=128x256x32x8\"",
             "\"tile=128x256x32\"",
-            "in entry 1, `tile=128x256x32` is not a setting",
+            "in entry 1, `tile=128x256x32` is not valid",
         ),
         ("5.216", "-5.216", "the time of `threads=128` is negative"),
         (

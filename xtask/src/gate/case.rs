@@ -68,9 +68,11 @@ impl Case {
     fn kernels(&self) -> anyhow::Result<Vec<Kernel>> {
         let family = self.family.graph(self.settings.split_whitespace())?;
         let schedule = family.graph().schedule(Fusion::On);
-        let plan = schedule.plan_with(family.sizes(), |operator| match self.general {
-            true => operator.dispatch_general(self.arch.into()),
-            false => operator.dispatch_tuned(self.arch.into(), family.tuning()),
+        let plan = schedule.plan_with(family.sizes(), self.arch.into(), |operator| {
+            match self.general {
+                true => operator.dispatch_general(self.arch.into()),
+                false => operator.dispatch_tuned(self.arch.into(), family.tuning()),
+            }
         })?;
         ensure!(!plan.steps.is_empty(), "it launches nothing");
         Ok(plan.steps.iter().map(|step| step.spec.build()).collect())

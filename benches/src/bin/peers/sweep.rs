@@ -73,7 +73,7 @@ pub fn once(target: Target, core: Option<usize>) -> anyhow::Result<f64> {
     let (mut wanted, mut compiled, mut total) = (CANDIDATES, 0, 0.0);
     for settings in PROBLEMS {
         let gemm = SizedGraph::family("gemm", settings.split(' '))?;
-        let problem = &gemm.problems(target.arch().into())?[0];
+        let problem = &*gemm.operators(target.arch().into())?.remove(0);
         let candidates = problem.candidates(target.arch().into());
         let (taken, surplus) = candidates.split_at(wanted.min(candidates.len()));
         let (listed, ms) = timed(|| {

@@ -78,7 +78,7 @@ pub(super) const ATTENTION: Family = Family::new(
         let page_size = settings.unless("page_size", "none")?;
         let arguments = inputs(&mut graph, settings, kv_dtype(settings)?, page_size)?;
         if let Some(splits) = settings.unless::<u32>("splits", "none")? {
-            graph.tuning = format!("parts={splits}").parse()?;
+            graph.tuning = format!("splits={splits}").parse()?;
         }
         let (outputs, lse) = match settings.get("lse")? {
             true => ("out, lse", ", return_lse=true"),

@@ -149,8 +149,8 @@ impl FamilyGraph {
     }
 
     /// The settings that choose a kernel's configuration, and leave the maths alone.
-    pub fn tuning(&self) -> Tuning {
-        self.tuning
+    pub fn tuning(&self) -> &Tuning {
+        &self.tuning
     }
 
     /// The `key=value` settings that it was made from, without those that have their defaults.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use rocke_arch::{Arch, MatrixAccuracy, Scalar};
-use rocke_kernels::{Formula, Operator, View};
+use rocke_kernels::{Elementwise, Formula, Machine, Operator, Tensor, View};
 
 use super::Require;
 use crate::estimate::{Array, matrix_accuracy};
@@ -107,6 +107,43 @@ pub struct Binding<'a> {
     pub epilogue: Option<Epilogue>,
     /// The named sizes.
     pub sizes: &'a Sizes,
+    pub(crate) machine: Option<Machine>,
+}
+
+impl Binding<'_> {
+    /// The GPU that [`Operation::lower`] chooses kernels for. The methods for reports have none.
+    pub fn machine(&self) -> Result<Machine, String> {
+        self.machine
+            .ok_or_else(|| "only `lower` is told the machine".to_owned())
+    }
+
+    /// An operand, for one of the library's operators.
+    pub fn input(&self, operand: usize) -> Tensor {
+        self.inputs[operand].view.clone().input(operand)
+    }
+
+    /// The epilogue with its tensors, if the operation takes one.
+    pub fn elementwise(&self) -> Option<Elementwise> {
+        let Epilogue {
+            formula,
+            inputs,
+            scalars,
+        } = self.epilogue.clone()?;
+        let inputs = (self.inputs.len()..)
+            .zip(inputs)
+            .map(|(number, view)| view.input(number));
+        let outputs = self
+            .outputs
+            .iter()
+            .enumerate()
+            .map(|(number, output)| output.view.clone().output(number));
+        Some(Elementwise {
+            formula,
+            inputs: inputs.collect(),
+            outputs: outputs.collect(),
+            scalars,
+        })
+    }
 }
 
 /// A tensor in device memory.

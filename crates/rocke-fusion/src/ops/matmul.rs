@@ -1,9 +1,9 @@
 //! The matrix products that `@` cannot say: over groups of rows, and with shuffled weights.
 
-use rocke_kernels::{GemmOptions, Operator, View};
+use rocke_kernels::{Gemm, Operator, View};
 
 use super::exactly;
-use super::product::{self, Factors, Product, product_type};
+use super::product::{self, product_type};
 use crate::TensorType;
 use crate::operation::{Array, Binding, Draw, Given, Layout, NodeId, Operation, Registry, Require};
 
@@ -49,15 +49,14 @@ impl Operation for GroupedMatmul {
     }
 
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
-        let factors = Factors {
-            a: bound.inputs[0].view.clone(),
-            b: bound.inputs[1].view.clone(),
-            k: bound.inputs[0].shape[1],
-            options: GemmOptions::default(),
-            prologue_operands: Vec::new(),
-            offs: Some(OFFS),
-        };
-        Ok(Box::new(Product::new(bound, factors)))
+        let [a, b] = [0, 1].map(|operand| bound.input(operand).into());
+        Ok(Box::new(product::gemm(
+            bound,
+            a,
+            b,
+            bound.inputs[0].shape[1],
+            Some(OFFS),
+        )))
     }
 
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
@@ -127,21 +126,16 @@ impl Operation for ShuffledMatmul {
             0 => vec![0; a.shape.len() - 2],
             axes => weight.view.strides[..axes].to_vec(),
         };
-        let factors = Factors {
-            a: a.view.clone(),
-            b: View {
-                strides: [batch_strides, vec![1, k]].concat(),
-                ..weight.view
-            },
-            k,
-            options: GemmOptions {
-                is_shuffled: true,
-                ..GemmOptions::default()
-            },
-            prologue_operands: Vec::new(),
-            offs: bound.inputs.get(OFFS).map(|_| OFFS),
+        let b = View {
+            strides: [batch_strides, vec![1, k]].concat(),
+            ..weight.view
         };
-        Ok(Box::new(Product::new(bound, factors)))
+        let offs = bound.inputs.get(OFFS).map(|_| OFFS);
+        let gemm = product::gemm(bound, bound.input(0).into(), b.input(1).into(), k, offs);
+        Ok(Box::new(Gemm {
+            is_shuffled: true,
+            ..gemm
+        }))
     }
 
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {

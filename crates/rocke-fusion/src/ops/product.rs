@@ -7,11 +7,9 @@
 //! ```
 
 use rocke_arch::Scalar;
-use rocke_kernels::{
-    Arg, Dispatch, GemmOptions, Kind, Machine, Operator, Problem, ProblemError, Tuning, View,
-};
+use rocke_kernels::{Arg, Gemm, GemmOperand, GemmShape, View};
 
-use crate::operation::{Array, Binding, Epilogue, Estimate, Given, Require};
+use crate::operation::{Array, Binding, Estimate, Given, Require};
 use crate::size::bracketed;
 use crate::{Size, TensorType};
 
@@ -148,108 +146,40 @@ pub(super) fn flops(bound: &Binding<'_>, k: u64) -> u64 {
     super::flops(bound.outputs[0].shape.iter().chain([&k]))
 }
 
-/// What an operation multiplies. A is its first operand, and B its second.
-pub(super) struct Factors {
-    pub a: View,
-    pub b: View,
-    pub k: u64,
-    pub options: GemmOptions,
-    /// The operands that A's prologue reads, and then those that B's does.
-    pub prologue_operands: Vec<usize>,
-    /// The operand that says where each group of rows ends. Only B has an axis for the groups.
-    pub offs: Option<usize>,
-}
-
-/// A GEMM whose tensors are numbered as an operation's are: A, B, the other operands, and the
-/// epilogue's inputs.
-#[derive(Debug)]
-pub(super) struct Product {
-    problem: Problem,
-    /// The operands that are the inputs which the GEMM's options add.
-    added: Vec<usize>,
-}
-
-impl Product {
-    pub fn new(bound: &Binding<'_>, factors: Factors) -> Product {
-        let Factors {
-            mut a,
-            b,
-            k,
-            mut options,
-            prologue_operands: mut added,
-            offs,
-        } = factors;
-        let Epilogue {
-            formula,
-            mut inputs,
-            scalars,
-        } = bound.epilogue.clone().expect("it takes one");
-        let mut outputs = Vec::from_iter(bound.outputs.iter().map(|output| output.view.clone()));
-        let mut shape = bound.outputs[0].shape.clone();
-        if let Some(offs) = offs {
-            // The groups are a batch axis, along which only B moves.
-            options.is_grouped = true;
-            added.push(offs);
-            shape.insert(0, bound.inputs[offs].shape[0]);
-            let a_scales = options.prologues[0]
-                .iter_mut()
-                .flat_map(|prologue| &mut prologue.inputs)
-                .map(|(view, _)| view);
-            let shared = inputs.iter_mut().chain(&mut outputs).chain(a_scales);
-            for view in shared.chain([&mut a]) {
-                view.strides.insert(0, 0);
-            }
-        }
-        let problem = Problem {
-            kind: Kind::Gemm {
-                k,
-                a,
-                b,
-                tile: None,
-                options,
-            },
-            shape,
-            inputs,
-            outputs,
-            scalars,
-            formula,
-        };
-        Product { problem, added }
-    }
-
-    fn renumbered(&self, mut dispatch: Dispatch) -> Dispatch {
-        let own = self.problem.inputs.len();
-        for arg in dispatch
-            .launches
+/// The GEMM of an operation that takes an epilogue. The operand `offs` says where each group of rows
+/// ends, and then only `b` has an axis for the groups.
+pub(super) fn gemm(
+    bound: &Binding<'_>,
+    a: GemmOperand,
+    b: GemmOperand,
+    k: u64,
+    offs: Option<usize>,
+) -> Gemm {
+    let (batch, &[m, n]) = bound.outputs[0]
+        .shape
+        .split_last_chunk()
+        .expect("it is a matrix");
+    let mut gemm = Gemm {
+        batch: batch.to_vec(),
+        shape: GemmShape { m, n, k },
+        a,
+        b,
+        second_b: None,
+        is_shuffled: false,
+        group_ends: offs.map(Arg::Input),
+        epilogue: bound.elementwise().expect("it takes one"),
+    };
+    if let Some(offs) = offs {
+        // The groups are a batch axis, along which only B moves.
+        gemm.batch = bound.inputs[offs].shape.clone();
+        let shared = gemm
+            .epilogue
+            .inputs
             .iter_mut()
-            .flat_map(|launch| &mut launch.args)
-        {
-            *arg = match *arg {
-                Arg::A => Arg::Input(0),
-                Arg::B => Arg::Input(1),
-                Arg::Input(index) if index < own => Arg::Input(2 + self.added.len() + index),
-                Arg::Input(index) => Arg::Input(self.added[index - own]),
-                other => other,
-            };
-        }
-        dispatch
+            .chain(&mut gemm.epilogue.outputs);
+        shared
+            .chain(gemm.a.tensors_mut())
+            .for_each(|tensor| tensor.view.strides.insert(0, 0));
     }
-}
-
-impl Operator for Product {
-    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
-        self.problem
-            .dispatch_as(machine, general)
-            .map(|dispatch| self.renumbered(dispatch))
-    }
-
-    fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
-        self.problem
-            .dispatch_tuned(machine, tuning)
-            .map(|dispatch| self.renumbered(dispatch))
-    }
-
-    fn as_problem(&self) -> Option<&Problem> {
-        Some(&self.problem)
-    }
+    gemm
 }

@@ -3,9 +3,9 @@
 mod reference;
 
 use rocke_arch::Scalar::{self, Bf16, F8E8M0, F16, F32, I8, U8};
-use rocke_kernels::{GemmOptions, Operator, Prologue, View, Weights};
+use rocke_kernels::{Arg, Gemm, GemmOperand, Operator, ProblemError, Weights};
 
-use super::product::{self, Factors, Product};
+use super::product;
 use crate::operation::{Array, Binding, Draw, Given, Layout, NodeId, Operation, Registry, Require};
 use crate::{Size, TensorType};
 
@@ -264,48 +264,36 @@ impl Operation for QuantizedMatmul {
         let (input_batch, &[m, n]) = result.split_last_chunk().expect("it is a matrix");
 
         // A format gives the strides and the decoding. Types and alignments are the operands' own.
-        let of_operands = |(mut matrix, mut prologue): (View, Prologue), operands: &[usize]| {
-            let others = prologue.inputs.iter_mut().map(|(view, _)| view);
-            for (view, &operand) in [&mut matrix].into_iter().chain(others).zip(operands) {
-                view.dtype = bound.inputs[operand].view.dtype;
-                view.align = bound.inputs[operand].view.align;
+        let of_operands = |format: Result<GemmOperand, ProblemError>, operands: &[usize]| {
+            let mut matrix = format.map_err(|error| error.to_string())?;
+            for (tensor, &operand) in matrix.tensors_mut().zip(operands) {
+                tensor.id = Arg::Input(operand);
+                tensor.view.dtype = bound.inputs[operand].view.dtype;
+                tensor.view.align = bound.inputs[operand].view.align;
             }
-            (matrix, Some(prologue))
+            Ok::<_, String>(matrix)
         };
-        let (a, a_prologue) = match self.input_format(input.view.dtype) {
-            Some(format) => {
-                let a = format.input(dtype, [m, k], input_batch, false);
-                of_operands(a.map_err(|it| it.to_string())?, &[INPUT, INPUT_SCALES])
-            }
-            None => (input.view.clone(), None),
+        let a = match self.input_format(input.view.dtype) {
+            Some(format) => of_operands(
+                format.input(dtype, [m, k], input_batch, false, INPUT),
+                &[INPUT, INPUT_SCALES],
+            )?,
+            None => bound.input(INPUT).into(),
         };
         let b = match &bound.inputs[SCALES].shape[..] {
             [batch @ .., _, _] if !batch.is_empty() => {
-                self.weights.matrix(dtype, [k, n], batch, false)
+                self.weights.matrix(dtype, [k, n], batch, false, WEIGHT)
             }
-            _ => self.weights.matrix(dtype, [k, n], input_batch, true),
+            _ => self
+                .weights
+                .matrix(dtype, [k, n], input_batch, true, WEIGHT),
         };
-        let (b, b_prologue) =
-            of_operands(b.map_err(|it| it.to_string())?, &[WEIGHT, SCALES, ZEROS]);
-
-        let prologue_operands = [
-            self.scaled_input.map(|_| INPUT_SCALES),
-            Some(SCALES),
-            self.has_zeros().then_some(ZEROS),
-        ];
-        let factors = Factors {
-            a,
-            b,
-            k,
-            options: GemmOptions {
-                prologues: [a_prologue, b_prologue],
-                is_shuffled: self.is_shuffled,
-                ..GemmOptions::default()
-            },
-            prologue_operands: prologue_operands.into_iter().flatten().collect(),
-            offs: self.offs(),
-        };
-        Ok(Box::new(Product::new(bound, factors)))
+        let b = of_operands(b, &[WEIGHT, SCALES, ZEROS])?;
+        let gemm = product::gemm(bound, a, b, k, self.offs());
+        Ok(Box::new(Gemm {
+            is_shuffled: self.is_shuffled,
+            ..gemm
+        }))
     }
 
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {

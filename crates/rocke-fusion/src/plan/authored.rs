@@ -11,11 +11,10 @@
 
 use rocke_arch::{Access, ParamKind, Scalar};
 use rocke_kernels::{
-    Arg, Dispatch, Formula, Kind, Launch, Machine, Operator, Problem, ProblemError, Term, Tuning,
-    View,
+    Arg, Dispatcher, Elementwise, Footprint, Launch, Machine, Operator, OperatorDef, Pointwise,
+    ProblemError, Tuning, View,
 };
 
-use super::TENSOR_ALIGN;
 use super::work::in_halves;
 use crate::operation::{Binding, Operation, Strided};
 
@@ -41,9 +40,7 @@ impl Checked {
         bound: Binding<'_>,
     ) -> Result<Box<dyn Operator>, String> {
         let operator = operation.lower(&bound)?;
-        if operator.as_problem().is_some() {
-            return Ok(operator);
-        }
+
         let Binding {
             mut inputs,
             outputs,
@@ -145,42 +142,33 @@ fn reads_as(dtype: Scalar, elem: Scalar) -> bool {
     }
 }
 
-impl Operator for Checked {
-    fn dispatch_as(&self, machine: Machine, general: bool) -> Result<Dispatch, ProblemError> {
-        let dispatch = if general {
-            self.operator.dispatch_general(machine)?
-        } else {
-            self.operator.dispatch(machine)?
-        };
-        self.with_copies(dispatch, machine, general)
+impl OperatorDef for Checked {
+    type Config = Tuning;
+
+    fn operands(&self) -> Vec<Footprint> {
+        self.operator.footprints()
     }
 
-    fn dispatch_tuned(&self, machine: Machine, tuning: Tuning) -> Result<Dispatch, ProblemError> {
-        self.with_copies(
-            self.operator.dispatch_tuned(machine, tuning)?,
-            machine,
-            false,
-        )
+    fn problem(&self) -> String {
+        self.operator.tuning_key().problem
     }
-}
 
-impl Checked {
+    fn details(&self) -> Vec<String> {
+        self.operator.tuning_key().details
+    }
+
+    fn configs(&self, machine: Machine) -> Vec<Tuning> {
+        self.operator.tunings(machine)
+    }
+
     /// The operator's launches, between the copies that their alignments need.
-    fn with_copies(
-        &self,
-        dispatch: Dispatch,
-        machine: Machine,
-        general: bool,
-    ) -> Result<Dispatch, ProblemError> {
-        let Dispatch {
-            mut launches,
-            mut scratch_bytes,
-        } = dispatch;
-        let (mut before, mut after) = (Vec::new(), Vec::new());
+    fn launch(&self, tuning: &Tuning, out: &mut Dispatcher) -> Result<(), ProblemError> {
+        let mut launches = out.capture(|out| self.operator.dispatch_into(tuning, out))?;
+        let mut copies_back = Vec::new();
         for tensor in &self.tensors {
             let view = &tensor.layout.view;
             // General launches serve tensors at any address.
-            let known_align = if general {
+            let known_align = if out.is_general() {
                 view.dtype.bytes()
             } else {
                 view.align
@@ -188,34 +176,24 @@ impl Checked {
             if self.needed_align(tensor, &launches)? <= known_align {
                 continue;
             }
-            let start = scratch_bytes.next_multiple_of(TENSOR_ALIGN.into());
-            scratch_bytes = start.saturating_add(tensor.span_bytes());
-            let scratch = Arg::Scratch(start);
+            let scratch = out.scratch(
+                view.span(&tensor.layout.shape)
+                    .saturating_mul(view.dtype.bytes().into()),
+            );
             let args = launches.iter_mut().flat_map(|launch| &mut launch.args);
             args.filter(|arg| tensor.is(**arg))
                 .for_each(|arg| *arg = scratch);
-
-            let copy = tensor.copy().dispatch_as(machine, general)?.launches;
-            let between = |from, to| copy.iter().map(move |launch| redirected(launch, from, to));
-            before.extend(
-                tensor
-                    .input
-                    .into_iter()
-                    .flat_map(|input| between(Arg::Input(input), scratch)),
-            );
-            after.extend(
+            if let Some(input) = tensor.input {
+                out.include(&tensor.copy(Arg::Input(input), scratch))?;
+            }
+            copies_back.extend(
                 tensor
                     .output
-                    .into_iter()
-                    .flat_map(|output| between(scratch, Arg::Output(output))),
+                    .map(|output| tensor.copy(scratch, Arg::Output(output))),
             );
         }
-        launches.splice(..0, before);
-        launches.append(&mut after);
-        Ok(Dispatch {
-            launches,
-            scratch_bytes,
-        })
+        launches.into_iter().for_each(|launch| out.push(launch));
+        copies_back.iter().try_for_each(|copy| out.include(copy))
     }
 }
 
@@ -224,52 +202,24 @@ impl Tensor {
         self.input.map(Arg::Input) == Some(arg) || self.output.map(Arg::Output) == Some(arg)
     }
 
-    /// From its first element to the end of its last.
-    fn span_bytes(&self) -> u64 {
+    /// A copy of its bits.
+    fn copy(&self, from: Arg, to: Arg) -> Pointwise {
         let Strided { shape, view } = &self.layout;
-        let reach = shape
-            .iter()
-            .zip(&view.strides)
-            .map(|(size, &stride)| size.saturating_sub(1).saturating_mul(stride));
-        reach
-            .fold(1, u64::saturating_add)
-            .saturating_mul(view.dtype.bytes().into())
-    }
-
-    /// A copy of its bits from one place to another.
-    fn copy(&self) -> Problem {
-        let Strided { shape, view } = &self.layout;
-        let distinct =
-            |(&size, &stride): (&u64, &u64)| if stride == 0 { size.min(1) } else { size };
-        let mut formula = Formula::default();
-        let element = formula.push(Term::Input(0));
-        formula.output(element);
         let is_bytes = view.dtype.bytes() == 1;
         let view = View {
             dtype: if is_bytes { Scalar::I8 } else { view.dtype },
             ..view.clone()
         };
-        let copy = Problem {
-            kind: Kind::Pointwise,
+        let distinct =
+            |(&size, &stride): (&u64, &u64)| if stride == 0 { size.min(1) } else { size };
+        let [from, to] = [from, to].map(|id| rocke_kernels::Tensor {
+            id,
+            view: view.clone(),
+        });
+        let copy = Pointwise {
             shape: shape.iter().zip(&view.strides).map(distinct).collect(),
-            inputs: vec![view.clone()],
-            outputs: vec![view],
-            scalars: Vec::new(),
-            formula,
+            work: Elementwise::copy(from, to),
         };
         if is_bytes { copy } else { in_halves(copy) }
-    }
-}
-
-/// A copy's launch, with its one input and its one output replaced.
-fn redirected(launch: &Launch, from: Arg, to: Arg) -> Launch {
-    let redirect = |&arg| match arg {
-        Arg::Input(_) => from,
-        Arg::Output(_) => to,
-        other => other,
-    };
-    Launch {
-        args: launch.args.iter().map(redirect).collect(),
-        ..launch.clone()
     }
 }

@@ -1,155 +1,187 @@
-//! A region with its sizes bound, as work for the kernel library.
+//! A region with its sizes bound, as one of the library's operators.
+
+use std::sync::Arc;
 
 use rocke_arch::Scalar;
 use rocke_kernels::{
-    Coding, Formula, GemmOptions, Kind, Operator, Problem, ProblemError, Prologue, SideBySide, View,
+    Arg, Elementwise, Formula, Gemm, GemmOperand, GemmShape, HorizontalFusion, Machine, Operator,
+    Pointwise, ProblemError, Prologue, QuantFormat, Reduction, Tensor, View,
 };
 
 use super::TENSOR_ALIGN;
 use super::authored::Checked;
 use crate::operation::{Binding, Epilogue, Layout, Strided};
-use crate::schedule::{CallTensor, CustomCall, Gemm, GemmOperand, Region, RegionKind};
+use crate::schedule::{self, CallTensor, CustomCall, Region, RegionKind};
 use crate::size::{Size, Sizes};
 use crate::tensor::access::Access;
 
-/// Gives sizes their values.
+/// Gives one region's sizes their values, and its tensors their ids.
 #[derive(Clone, Copy)]
 pub(super) struct Binder<'a> {
-    pub sizes: &'a Sizes,
+    region: &'a Region,
+    sizes: &'a Sizes,
     /// Whether to take every unknown size as 2, for kernels that are the same for all sizes.
-    pub is_general: bool,
+    is_general: bool,
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(sizes: &'a Sizes) -> Self {
-        Self {
+    pub fn new(region: &'a Region, sizes: &'a Sizes) -> Self {
+        Binder {
+            region,
             sizes,
             is_general: false,
         }
     }
 
-    pub fn operator(self, region: &Region) -> Result<Box<dyn Operator>, ProblemError> {
+    pub fn general(self) -> Self {
+        Binder {
+            is_general: true,
+            ..self
+        }
+    }
+
+    pub fn operator(self, machine: Machine) -> Result<Box<dyn Operator>, ProblemError> {
+        let region = self.region;
         Ok(match &region.kind {
-            RegionKind::Call(call) => Checked::lower(&*call.operation, self.binding(region, call))?,
-            RegionKind::Copy => Box::new(in_halves(self.problem(region))),
-            _ if region.horizontal.is_empty() => Box::new(self.problem(region)),
-            _ => Box::new(SideBySide(
-                region.members().map(|part| self.problem(part)).collect(),
+            RegionKind::Call(call) => {
+                Checked::lower(&*call.operation, self.binding(call, Some(machine)))?
+            }
+            _ if region.horizontal.is_empty() => self.member(region),
+            _ => Box::new(HorizontalFusion(
+                region
+                    .members()
+                    .map(|member| Arc::from(self.member(member)))
+                    .collect(),
             )),
         })
     }
 
-    pub fn binding(self, region: &Region, call: &CustomCall) -> Binding<'a> {
-        let (this, operation) = (
-            Self {
-                is_general: false,
-                ..self
-            },
-            &call.operation,
-        );
+    /// The region itself or one that is fused with it horizontally, on its own.
+    pub fn member(self, member: &Region) -> Box<dyn Operator> {
+        let shape = Vec::from_iter(member.shape.iter().map(|size| self.eval(size)));
+        let work = self.elementwise(member);
+        match &member.kind {
+            RegionKind::Pointwise | RegionKind::Call(_) => Box::new(Pointwise { shape, work }),
+            RegionKind::Copy => Box::new(in_halves(Pointwise { shape, work })),
+            &RegionKind::Rows { axes } => Box::new(Reduction { shape, axes, work }),
+            RegionKind::Gemm(gemm) => Box::new(self.gemm(gemm, &shape, work)),
+        }
+    }
+
+    /// What the region's operation is told. It always gets the real sizes.
+    pub fn binding(self, call: &CustomCall, machine: Option<Machine>) -> Binding<'a> {
+        let binder = Binder::new(self.region, self.sizes);
+        let operation = &call.operation;
         let strided = |CallTensor { access, shape }: &CallTensor, layout| {
-            let (shape, mut view) = (Size::eval_all(shape, self.sizes), this.view(access));
-            match layout {
-                Layout::RowMajor => view.strides = View::contiguous(view.dtype, &shape).strides,
-                Layout::UnitLast => view
-                    .strides
-                    .iter_mut()
-                    .rev()
-                    .take(1)
-                    .for_each(|stride| *stride = 1),
-                Layout::Strided => {}
+            let shape = Size::eval_all(shape, self.sizes);
+            let mut view = binder.view(access);
+            match (layout, view.strides.last_mut()) {
+                (Layout::RowMajor, _) => {
+                    view.strides = View::contiguous(view.dtype, &shape).strides
+                }
+                (Layout::UnitLast, Some(last)) => *last = 1,
+                _ => {}
             }
             Strided { shape, view }
         };
-        let Problem {
-            shape,
+        let operands = call
+            .operands
+            .iter()
+            .enumerate()
+            .map(|(index, it)| strided(it, operation.operand_layout(index)));
+        let results = call
+            .results
+            .iter()
+            .enumerate()
+            .map(|(index, it)| strided(it, operation.result_layout(index)));
+
+        let Elementwise {
+            formula,
             inputs,
             outputs,
             scalars,
-            formula,
-            ..
-        } = this.problem(region);
-        let results = (0..)
-            .zip(&call.results)
-            .map(|(index, it)| strided(it, operation.result_layout(index)));
+        } = binder.elementwise(self.region);
+        let shape = Size::eval_all(&self.region.shape, self.sizes);
+        let of_epilogue = outputs.into_iter().map(|output| Strided {
+            shape: shape.clone(),
+            view: output.view,
+        });
+        let inputs = inputs.into_iter().map(|input| input.view).collect();
         Binding {
-            inputs: (0..)
-                .zip(&call.operands)
-                .map(|(index, it)| strided(it, operation.operand_layout(index)))
-                .collect(),
-            outputs: results
-                .chain(outputs.into_iter().map(|view| Strided {
-                    shape: shape.clone(),
-                    view,
-                }))
-                .collect(),
+            inputs: operands.collect(),
+            outputs: results.chain(of_epilogue).collect(),
             epilogue: operation.takes_epilogue().then_some(Epilogue {
                 formula,
                 inputs,
                 scalars,
             }),
             sizes: self.sizes,
+            machine,
         }
     }
 
-    /// The pointwise work of a region, without those fused horizontally, and any reduction or matrix product.
-    pub fn problem(self, region: &Region) -> Problem {
-        Problem {
-            kind: match &region.kind {
-                RegionKind::Pointwise | RegionKind::Copy | RegionKind::Call(_) => Kind::Pointwise,
-                RegionKind::Rows { axes } => Kind::Rows { axes: *axes },
-                RegionKind::Gemm(product) => self.gemm(product),
-            },
-            shape: region.shape.iter().map(|size| self.eval(size)).collect(),
-            inputs: region
+    fn elementwise(self, member: &Region) -> Elementwise {
+        Elementwise {
+            formula: Formula::clone(&member.formula),
+            inputs: member
                 .inputs
                 .iter()
-                .map(|access| self.view(access))
+                .map(|access| self.input(access))
                 .collect(),
-            outputs: region
+            outputs: member
                 .outputs
                 .iter()
-                .map(|access| self.view(access))
+                .map(|access| self.output(access))
                 .collect(),
-            scalars: region
+            scalars: member
                 .scalars
                 .iter()
                 .map(|scalar| scalar.eval(self.sizes))
                 .collect(),
-            formula: Formula::clone(&region.formula),
         }
     }
 
-    fn gemm(self, Gemm { k, a, b, gate_b }: &Gemm) -> Kind {
-        let factors = [a, b];
-        let prologue = |factor: &GemmOperand| {
-            let (formula, dtype) = factor.prologue.clone()?;
-            let inputs = factor.loads[1..]
-                .iter()
-                .map(|access| (self.view(access), Coding::Plain))
-                .collect();
-            Some(Prologue {
+    fn gemm(self, gemm: &schedule::Gemm, shape: &[u64], epilogue: Elementwise) -> Gemm {
+        let (batch, &[m, n]) = shape.split_last_chunk().expect("a product is a matrix");
+        let operand = |operand: &schedule::GemmOperand| GemmOperand {
+            matrix: self.input(&operand.loads[0]),
+            prologue: operand.prologue.clone().map(|(formula, dtype)| Prologue {
                 formula,
                 dtype,
-                coding: Coding::Plain,
-                inputs,
-            })
+                format: QuantFormat::Plain,
+                inputs: operand.loads[1..]
+                    .iter()
+                    .map(|access| (self.input(access), QuantFormat::Plain))
+                    .collect(),
+            }),
         };
-        let (prologues, twin) = (
-            factors.map(prologue),
-            gate_b.as_ref().map(|twin| self.view(twin)),
-        );
-        let [a, b] = factors.map(|factor| self.view(&factor.loads[0]));
-        Kind::Gemm {
-            k: self.eval(k),
-            a,
-            b,
-            tile: None,
-            options: GemmOptions {
-                prologues,
-                twin,
-                ..GemmOptions::default()
+        Gemm {
+            batch: batch.to_vec(),
+            shape: GemmShape {
+                m,
+                n,
+                k: self.eval(&gemm.k),
             },
+            a: operand(&gemm.a),
+            b: operand(&gemm.b),
+            second_b: gemm.gate_b.as_ref().map(|access| self.input(access)),
+            is_shuffled: false,
+            group_ends: None,
+            epilogue,
+        }
+    }
+
+    fn input(self, access: &Access) -> Tensor {
+        Tensor {
+            id: Arg::Input(position(self.region.loads(), access)),
+            view: self.view(access),
+        }
+    }
+
+    fn output(self, access: &Access) -> Tensor {
+        Tensor {
+            id: Arg::Output(position(self.region.stores(), access)),
+            view: self.view(access),
         }
     }
 
@@ -175,11 +207,19 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// Formulas work in f32, which holds 16 bits of an integer exactly. So a copy of wider ones moves such pieces.
-pub(super) fn in_halves(mut copy: Problem) -> Problem {
-    let pieces = u64::from(copy.outputs[0].dtype.bytes() / Scalar::I16.bytes());
+/// The number of this very access among a region's. An equal one may differ in a region that reuses
+/// these launches.
+fn position<'a>(mut all: impl Iterator<Item = &'a Access>, access: &Access) -> usize {
+    all.position(|other| std::ptr::eq(other, access))
+        .expect("it is one of the region's")
+}
+
+/// Formulas work in f32, which holds 16 bits of an integer exactly. So a copy of wider ones moves
+/// such pieces.
+pub(super) fn in_halves(mut copy: Pointwise) -> Pointwise {
+    let pieces = u64::from(copy.work.outputs[0].view.dtype.bytes() / Scalar::I16.bytes());
     copy.shape.push(pieces);
-    for view in copy.inputs.iter_mut().chain(&mut copy.outputs) {
+    for Tensor { view, .. } in copy.work.inputs.iter_mut().chain(&mut copy.work.outputs) {
         view.strides = view
             .strides
             .iter()

@@ -117,7 +117,7 @@ impl Region {
         std::iter::once(self).chain(&self.horizontal)
     }
 
-    /// In the order of `Arg::Input`. A GEMM's A and B come last.
+    /// In the order of `Arg::Input`.
     pub(crate) fn loads(&self) -> impl Iterator<Item = &Access> {
         self.members().flat_map(|member| {
             let operands = member.kind.operands().iter().map(|it| &it.access);

@@ -60,8 +60,16 @@ impl TileSpace {
     /// A product with up to so many rows is skinny: it takes as long as reading B does.
     pub const SKINNY_ROWS: u64 = 16;
 
-    /// The tiles that are worth considering, largest first. The tests hold each to no spills.
-    pub fn tiles(&self, is_skinny: bool) -> Vec<GemmTile> {
+    /// The tilings that are worth considering, largest first. The tests hold each to no spills.
+    pub fn tilings(&self, is_skinny: bool) -> Vec<Tiling> {
+        let arranged = |tile| Tiling::arranged(self.arch, self.dtype, tile, self.is_gated).ok();
+        self.tiles(is_skinny)
+            .into_iter()
+            .filter_map(arranged)
+            .collect()
+    }
+
+    fn tiles(&self, is_skinny: bool) -> Vec<GemmTile> {
         let wave_size = self.arch.wave_size();
         let fitted = |Candidate {
                           m,

@@ -235,6 +235,13 @@ impl TileProduct {
             .typed()
     }
 
+    /// A, in the layout in which the atoms take it. A loop that gets it so has nothing to convert.
+    #[track_caller]
+    pub fn in_fragments<'k, T: Elem>(&self, a: &RegisterTile<'k, T>) -> RegisterTile<'k, T> {
+        let fragments = self.layouts.operands[Side::M].in_registers.as_ref();
+        fragments.map_or_else(|| a.clone(), |layout| a.in_layout(layout))
+    }
+
     fn multiply<'k>(
         &self,
         a: Located<'k>,

@@ -38,6 +38,17 @@ pub struct GemmShape<T = u32> {
     pub k: T,
 }
 
+impl<T> GemmShape<T> {
+    /// Applies `change` to M, N and K.
+    pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> GemmShape<U> {
+        GemmShape {
+            m: change(self.m),
+            n: change(self.n),
+            k: change(self.k),
+        }
+    }
+}
+
 /// An operand of a product. Both are seen as `rows x K`, so the N side is B transposed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Side {

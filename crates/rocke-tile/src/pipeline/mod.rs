@@ -176,15 +176,15 @@ impl<'k> Pipeline<'k> {
         let mut state = State::new(&self.steps, strategy, &streams);
         strategy.prologue(&mut state);
 
-        let pass = |(mut in_flight, mut carried): (InFlight<'k>, C)| {
+        let pass = |(mut carried, mut in_flight): (C, InFlight<'k>)| {
             for turn in 0..strategy.unroll() {
                 let mut round = Round::begin(state.resumed(in_flight), strategy, turn);
                 carried = body(&mut round, carried);
                 in_flight = round.end();
             }
-            (self.steps.has_more(&in_flight.cursor), (in_flight, carried))
+            (self.steps.has_more(&in_flight.cursor), (carried, in_flight))
         };
-        let (_, carried) = k.typed().repeat((state.in_flight.clone(), carried), pass);
+        let (carried, _) = k.typed().repeat((carried, state.in_flight.clone()), pass);
         strategy.epilogue(&state);
         carried
     }

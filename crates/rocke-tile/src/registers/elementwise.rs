@@ -197,17 +197,35 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
                 .in_layout(&tile.layout.without(COLUMNS))
                 .map(|bound| bound - origin)
         };
-        let mut is_kept = offsets.lt(from_origin(end));
-        if let Some(start) = start {
-            is_kept = is_kept & offsets.ge(from_origin(start));
-        }
-        is_kept.select(&tile, other)
+        let other = other.into_tile(&tile);
+        let operands = [
+            tile.dynamic(),
+            other.dynamic(),
+            offsets.dynamic(),
+            from_origin(end).dynamic(),
+        ];
+        let operands = Vec::from_iter(
+            operands
+                .into_iter()
+                .chain(start.map(|start| from_origin(start).dynamic())),
+        );
+        // Each vector is done before the next, since comparisons that wait take scalar registers.
+        elementwise(&operands, |x| {
+            let (&[value, other, offset, end], start) =
+                x.split_first_chunk().expect("four were given");
+            let is_kept = start
+                .iter()
+                .fold(offset.lt(end), |is_kept, &start| is_kept & offset.ge(start));
+            is_kept.select(value, other)
+        })
     }
 
     /// The same numbers as `U`s.
     #[track_caller]
     pub fn cast<U: Known>(&self) -> RegisterTile<'k, U> {
-        self.to(U::ELEM).retyped()
+        operation(vec![self.dynamic()], |x| {
+            x[0].typed::<T>().cast::<U>().dynamic()
+        })
     }
 
     /// The same numbers in another element type.

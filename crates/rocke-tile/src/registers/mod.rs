@@ -1,6 +1,7 @@
 //! Tiles in the registers of a workgroup.
 
 mod convert;
+mod debug;
 mod elementwise;
 mod io;
 mod reduce;

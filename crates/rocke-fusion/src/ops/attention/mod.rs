@@ -247,7 +247,7 @@ impl AttentionOp {
                 view: blocks.view.clone(),
             }),
             sinks: self.has("sinks"),
-            blind_rows_are_nan: self.is_written_out && keys > 0,
+            masked_rows_are_nan: self.is_written_out && keys > 0,
             packed_queries,
             storage,
             ..Attention::new(

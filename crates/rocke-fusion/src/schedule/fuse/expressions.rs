@@ -224,7 +224,7 @@ impl Expressions {
     /// The same epilogue, on the second accumulators of a [gated GEMM](super::gated).
     pub fn on_gate_accumulators(&mut self, root: Node) -> Node {
         let rule = |this: &mut Self, term| match term {
-            Term::Product => Rewrite::Replace(this.push(Term::TwinProduct, None)),
+            Term::Product => Rewrite::Replace(this.push(Term::SecondProduct, None)),
             _ => Rewrite::Keep,
         };
         self.rewrite(root, rule).expect("the rule never fails")

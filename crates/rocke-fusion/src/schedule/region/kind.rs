@@ -111,13 +111,8 @@ impl Gemm {
         self.k == other.k && self.a == other.a
     }
 
-    /// In the order of the kernel's inputs: the gate's B, what the prologues read, A and B.
     pub fn loads(&self) -> impl Iterator<Item = &Access> {
-        self.gate_b
-            .iter()
-            .chain(&self.a.loads[1..])
-            .chain(&self.b.loads[1..])
-            .chain([&self.a.loads[0], &self.b.loads[0]])
+        self.a.loads.iter().chain(&self.b.loads).chain(&self.gate_b)
     }
 }
 

@@ -1,0 +1,78 @@
+//! A workgroup's place in a launch. The library numbers them along one line, which wraps along Y.
+
+use rocke_arch::{Arch, Scalar};
+use rocke_ir::{Axis, Builder, Val};
+
+/// The most workgroups along X, since HIP counts an axis's threads in 32 bits.
+pub(crate) const MAX_GRID_X: u64 = 1 << 21;
+
+pub(super) fn grid(workgroups: u64) -> [u32; 3] {
+    [
+        workgroups.min(MAX_GRID_X) as u32,
+        workgroups.div_ceil(MAX_GRID_X) as u32,
+        1,
+    ]
+}
+
+/// The workgroup whose code is being written.
+#[derive(Clone, Copy)]
+pub struct Workgroup<'k> {
+    /// The builder.
+    pub k: &'k Builder,
+    /// The architecture, which the builder knows too.
+    pub arch: Arch,
+    pub(super) index_type: Scalar,
+    /// Where the kernel shares a launch with others, the first of its own workgroups along X.
+    pub(super) first: Option<Val<'k>>,
+}
+
+impl<'k> Workgroup<'k> {
+    /// The thread's number within it, as an i32.
+    pub fn thread(self) -> Val<'k> {
+        self.k.thread_id(Axis::X)
+    }
+
+    /// An i32 that is not negative, as the kernel's index type.
+    pub fn index(self, value: Val<'k>) -> Val<'k> {
+        value.to_unsigned(self.index_type)
+    }
+
+    /// Its number, in a kernel that takes 64-bit indices whenever the grid has more than 2^21.
+    pub fn number(self) -> Val<'k> {
+        if self.index_type == Scalar::I64 {
+            self.number_in_any_grid()
+        } else {
+            self.along_x()
+        }
+    }
+
+    /// Its number. In a grid of more than 2^21 that may be past the last one that was asked for.
+    pub fn number_in_any_grid(self) -> Val<'k> {
+        self.index(self.k.block_id(Axis::Y)) * MAX_GRID_X + self.along_x()
+    }
+
+    /// Runs `body` if its [`number`](Self::number) `was_asked_for`, as with 32-bit indices all were.
+    pub fn if_asked_for(self, was_asked_for: Val<'k>, body: impl FnOnce()) {
+        if self.index_type == Scalar::I64 {
+            self.k.when(was_asked_for, body)
+        } else {
+            body()
+        }
+    }
+
+    /// Its coordinates along axes of these `sizes`, the fastest first, and along one more. It may be
+    /// past the end of that one.
+    pub fn coordinates<const N: usize>(self, sizes: [Val<'k>; N]) -> ([Val<'k>; N], Val<'k>) {
+        let mut rest = self.number_in_any_grid();
+        let coordinates = sizes.map(|size| {
+            let quotient = rest.udiv(size);
+            std::mem::replace(&mut rest, quotient) - quotient * size
+        });
+        (coordinates, rest)
+    }
+
+    fn along_x(self) -> Val<'k> {
+        let x = self.k.block_id(Axis::X);
+        self.index(self.first.map_or(x, |first| x - first))
+    }
+}

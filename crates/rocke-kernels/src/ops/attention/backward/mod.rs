@@ -1,0 +1,208 @@
+//! The gradients of attention, as an operator.
+
+mod kernel;
+mod statistics;
+
+use rocke_arch::Scalar;
+use rocke_tile::MatrixStep;
+
+use self::kernel::{BackwardKernel, Gradient, Streams};
+use super::blocking::{self, Blocking, Regime, TileCounts};
+use super::check::{FLOATS, check_view};
+use super::operands::Operand;
+use super::plan::Plan;
+use super::{Attention, AttentionConfig, Kind, KvStorage};
+use crate::error::{Result, require};
+use crate::kernel::Arg;
+use crate::operator::{Dispatcher, Footprint, Machine, OperatorDef};
+use crate::tensor::{View, product};
+
+/// With more accumulators than this in a lane for each of dK and dV, they would crowd out the scores.
+const MAX_ACCUMULATORS_TO_FUSE: u64 = 32;
+
+/// The gradients of an [`Attention`] by its queries, keys and values. Each is summed by one
+/// workgroup in a fixed order, so they are the same on every run.
+///
+/// Its inputs are those of `forward`, and then that one's `out` and `log_sum_exp`, and `grad_out`.
+/// Its outputs are `grad_q`, `grad_k` and `grad_v`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AttentionBackward {
+    /// It has `log_sum_exp`, and dense or packed keys of the queries' type.
+    pub forward: Attention,
+    /// The gradient by `out`, of the queries' type.
+    pub grad_out: View,
+    /// Where the gradients go: f16, bf16 or f32.
+    pub grads: [View; 3],
+}
+
+/// What the backward pass reads besides the forward pass's inputs.
+struct Saved {
+    out: Operand,
+    log_sum_exp: Operand,
+    grad_out: Operand,
+}
+
+impl AttentionBackward {
+    /// With each gradient laid out as its tensor is.
+    pub fn new(forward: Attention) -> AttentionBackward {
+        let Attention { q, k, v, out, .. } = &forward;
+        AttentionBackward {
+            grad_out: View {
+                dtype: q.dtype,
+                ..out.clone()
+            },
+            grads: [q, k, v].map(View::clone),
+            forward,
+        }
+    }
+
+    fn check(&self) -> Result {
+        let forward = &self.forward;
+        require(
+            matches!(forward.storage, KvStorage::Dense | KvStorage::Packed { .. }),
+            || "the backward pass takes dense or packed keys, and no cache".to_owned(),
+        )?;
+        require(
+            forward
+                .change
+                .iter()
+                .all(|change| change.derivative.is_some()),
+            || {
+                "the backward pass needs the score change's derivative; give it with `with_derivative`".to_owned()
+            },
+        )?;
+        check_view(
+            "k",
+            &forward.k,
+            &forward.stored_shape(Kind::Keys),
+            &[forward.q.dtype],
+        )?;
+        check_view(
+            "grad_out",
+            &self.grad_out,
+            &forward.stored_shape(Kind::Queries),
+            &[forward.q.dtype],
+        )?;
+        Gradient::ALL.into_iter().try_for_each(|gradient| {
+            check_view(
+                gradient.name(),
+                &self.grads[gradient as usize],
+                &forward.stored_shape(gradient.kind()),
+                FLOATS,
+            )
+        })
+    }
+
+    fn saved(&self) -> Result<Saved> {
+        let forward = &self.forward;
+        let log_sum_exp = forward
+            .log_sum_exp
+            .as_ref()
+            .ok_or("the backward pass needs the forward pass's `log_sum_exp`")?;
+        let first = forward.inputs().len();
+        let input = |name, number: usize, view| {
+            forward.rows_operand(name, Arg::Input(first + number), view, Kind::Queries)
+        };
+        Ok(Saved {
+            out: input("out", 0, &forward.out),
+            log_sum_exp: input("log_sum_exp", 1, log_sum_exp),
+            grad_out: input("grad_out", 2, &self.grad_out),
+        })
+    }
+
+    fn gradient(&self, gradient: Gradient) -> Operand {
+        let number = gradient as usize;
+        self.forward.rows_operand(
+            gradient.name(),
+            Arg::Output(number),
+            &self.grads[number],
+            gradient.kind(),
+        )
+    }
+
+    /// Reserves two f32 for each query: its delta, and its correction of the log-sum-exp.
+    fn reserve_deltas(&self, out: &mut Dispatcher) -> Operand {
+        let [sequences, heads, queries, _] = self.forward.stored_shape(Kind::Queries);
+        let shape = [sequences, heads, queries, 2];
+        let mut view = View::contiguous(Scalar::F32, &shape);
+        view.strides.pop();
+        let id = out.scratch(product(shape).saturating_mul(size_of::<f32>() as u64));
+        self.forward
+            .rows_operand("deltas", id, &view, Kind::Queries)
+    }
+}
+
+impl OperatorDef for AttentionBackward {
+    type Config = AttentionConfig;
+
+    fn operands(&self) -> Vec<Footprint> {
+        let saved = self
+            .saved()
+            .into_iter()
+            .flat_map(|saved| [saved.out, saved.log_sum_exp, saved.grad_out]);
+        let gradients = Gradient::ALL.map(|gradient| self.gradient(gradient));
+        let operands = self
+            .forward
+            .input_operands()
+            .list()
+            .into_iter()
+            .chain(saved)
+            .chain(gradients);
+        operands.map(|operand| operand.footprint()).collect()
+    }
+
+    fn problem(&self) -> String {
+        format!("attention_backward {}", self.forward.description())
+    }
+
+    fn configs(&self, _: Machine) -> Vec<AttentionConfig> {
+        blocking::candidates(self.forward.sizes.queries.max(self.forward.sizes.keys))
+    }
+
+    fn launch(&self, config: &AttentionConfig, out: &mut Dispatcher) -> Result {
+        use Gradient::{Keys, Queries, Values};
+
+        let plan = Plan::new(&self.forward, config, out)?;
+        self.check()?;
+        let saved = self.saved()?;
+        let head_size = self.forward.sizes.head_size;
+        if head_size == 0 {
+            return Ok(());
+        }
+        let deltas = self.reserve_deltas(out);
+
+        let arch = out.machine.arch;
+        let accumulators = u64::from(Blocking::MIN_ROWS) * head_size / u64::from(arch.wave_size());
+        let passes: &[&'static [Gradient]] = match accumulators {
+            ..=MAX_ACCUMULATORS_TO_FUSE => &[&[Queries], &[Keys, Values]],
+            _ => &[&[Queries], &[Keys], &[Values]],
+        };
+        let reads_transposed = MatrixStep::atoms(arch, self.forward.q.dtype)
+            .all(|atom| MatrixStep::Atom(atom).reads_transposed(arch));
+        for &gradients in passes {
+            let streams = Streams::new(gradients, reads_transposed);
+            let tiles = TileCounts {
+                accumulators: gradients.len() as u32,
+                resident: if gradients == [Values] { 1 } else { 2 },
+                streamed: streams.len() as u32,
+            };
+            let (traits, mut bound) = plan.traits(gradients[0].kind(), 1, Regime::Modest, tiles)?;
+            let grid = plan.grid(&traits);
+            let kernel = BackwardKernel {
+                traits,
+                streams,
+                out: (gradients == [Queries]).then(|| bound.add(&saved.out)),
+                log_sum_exp: bound.add(&saved.log_sum_exp),
+                grad_out: bound.add(&saved.grad_out),
+                deltas: bound.add(&deltas),
+                gradients: gradients
+                    .iter()
+                    .map(|&gradient| (gradient, bound.add(&self.gradient(gradient))))
+                    .collect(),
+                key: bound.key(),
+            };
+            out.launch(kernel, &plan.args(bound, grid), plan.workgroups(grid)?);
+        }
+        Ok(())
+    }
+}

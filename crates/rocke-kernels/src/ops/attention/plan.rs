@@ -1,0 +1,201 @@
+//! From a problem to the traits of its kernels, and their grids.
+
+use rocke_tile::{GlobalTile, Transfer};
+
+use super::blocking::{Blocking, Demand, Regime, TileCounts};
+use super::check::tile_span;
+use super::operands::{Bound, Inputs, Operand};
+use super::traits::{Args, Grid, Traits};
+use super::{Attention, AttentionConfig, AttentionSizes, Kind, KvStorage};
+use crate::error::{Result, require};
+use crate::operator::{Dispatcher, Machine};
+use crate::tensor::{Facts, VECTOR_BYTES, View, product};
+
+/// Keeps a workgroup's number within an i32.
+const MAX_WORKGROUPS: u64 = 1 << 30;
+
+/// A problem that has been checked.
+pub(super) struct Plan<'a> {
+    pub problem: &'a Attention,
+    pub config: &'a AttentionConfig,
+    pub machine: Machine,
+    pub facts: Facts,
+    pub inputs: Inputs<Operand>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        problem: &'a Attention,
+        config: &'a AttentionConfig,
+        out: &Dispatcher,
+    ) -> Result<Self> {
+        problem.check()?;
+        Ok(Plan {
+            problem,
+            config,
+            machine: out.machine,
+            facts: out.facts,
+            inputs: problem.input_operands(),
+        })
+    }
+
+    /// The heads to pack along the rows: a whole group when decoding, if 32-bit offsets reach them all.
+    pub fn packed_heads(&self) -> u32 {
+        let problem = self.problem;
+        let group = problem.group();
+        let [.., positions, features] = problem.stored_shape(Kind::Queries);
+        let is_in_reach = |view: &View, columns: u64| {
+            let heads = view.strides[1].saturating_mul(group * u64::from(view.dtype.bytes()));
+            heads.saturating_add(tile_span(view, &[1, 1, positions, columns]))
+                <= GlobalTile::MAX_SPAN
+        };
+        let mut by_query = [&problem.q, &problem.out]
+            .into_iter()
+            .chain(&problem.log_sum_exp);
+        let packs = self.facts.dim(problem.sizes.queries).upper_bound()
+            <= Blocking::MIN_ROWS.into()
+            && group <= Blocking::MAX_SIDE.into()
+            && problem.blocks.is_none()
+            && by_query.all(|view| is_in_reach(view, features))
+            && problem
+                .mask
+                .iter()
+                .all(|view| is_in_reach(view, problem.sizes.keys));
+        if packs { group as u32 } else { 1 }
+    }
+
+    /// That of the forward pass.
+    pub fn regime(&self, packed_heads: u32) -> Regime {
+        let problem = self.problem;
+        let has_low_mask_blocks = problem
+            .blocks
+            .as_ref()
+            .is_some_and(|blocks| blocks.size[0] % Blocking::MAX_SIDE != 0);
+        match problem.sizes.queries * u64::from(packed_heads) {
+            _ if self.key_width() == 1 || has_low_mask_blocks => Regime::Modest,
+            rows if rows <= Blocking::MIN_ROWS.into() => Regime::Decode,
+            65.. if self.is_plain() && problem.k.dtype == problem.q.dtype => Regime::Prefill,
+            _ => Regime::Modest,
+        }
+    }
+
+    /// The traits of a kernel, and its inputs so far.
+    pub fn traits(
+        &self,
+        rows: Kind,
+        packed_heads: u32,
+        regime: Regime,
+        tiles: TileCounts,
+    ) -> Result<(Traits, Bound)> {
+        let problem = self.problem;
+        let arch = self.machine.arch;
+        let dtype = problem.q.dtype;
+        let head_size = problem.sizes.head_size as u32;
+        let is_copied = Transfer::copy_on(arch).is_some()
+            && problem.k.dtype == dtype
+            && self.key_width() * dtype.bytes() == VECTOR_BYTES;
+        let blocking = Blocking::choose(
+            arch,
+            Demand {
+                dtype,
+                head_size,
+                regime,
+                tiles,
+                is_copied,
+            },
+            self.config,
+        )?;
+
+        let mask_block = problem.blocks.as_ref().map(|blocks| blocks.size);
+        let divides = |size: [u32; 2]| {
+            size[rows].is_multiple_of(blocking.block_m)
+                && size[rows.other()].is_multiple_of(blocking.block_n)
+        };
+        require(mask_block.is_none_or(divides), || {
+            "`block_m` and `block_n` must divide the block mask's blocks".to_owned()
+        })?;
+
+        let mut bound = Bound::new(self.facts);
+        let traits = Traits {
+            dtype,
+            head_size,
+            blocking,
+            rows,
+            packed_heads,
+            is_windowed: [problem.window.before, problem.window.after][rows].is_some(),
+            is_plain: self.is_plain(),
+            has_soft_cap: problem.soft_cap.is_some(),
+            score_mod: problem.change.clone(),
+            mask_mod: problem.filter.clone(),
+            mask_block,
+            page_size: match problem.storage {
+                KvStorage::Paged { page_size, .. } => Some(page_size),
+                _ => None,
+            },
+            inputs: self.inputs.clone().map(|operand| bound.add(&operand)),
+        };
+        Ok((traits, bound))
+    }
+
+    /// The grid of a kernel whose keys are not split.
+    pub fn grid(&self, traits: &Traits) -> Grid {
+        let AttentionSizes {
+            heads,
+            kv_heads,
+            queries,
+            keys,
+            ..
+        } = self.problem.sizes;
+        let packed_heads = u64::from(traits.packed_heads);
+        let rows = [queries * packed_heads, keys][traits.rows];
+        let heads = [heads / packed_heads, kv_heads][traits.rows];
+        Grid {
+            row_blocks: rows.div_ceil(traits.blocking.block_m.into()),
+            heads,
+            splits: 1,
+        }
+    }
+
+    pub fn workgroups(&self, grid: Grid) -> Result<u64> {
+        let workgroups = product([
+            grid.row_blocks,
+            grid.heads,
+            grid.splits,
+            self.problem.sizes.batch,
+        ]);
+        require(workgroups <= MAX_WORKGROUPS, || {
+            format!("attention would take {workgroups} workgroups; split the batch")
+        })?;
+        Ok(workgroups)
+    }
+
+    pub fn args(&self, bound: Bound, grid: Grid) -> Args {
+        Args {
+            space: bound.space,
+            problem: self.problem.clone(),
+            grid,
+        }
+    }
+
+    fn key_width(&self) -> u32 {
+        self.inputs
+            .k
+            .width(self.facts)
+            .min(self.inputs.v.width(self.facts))
+    }
+
+    fn is_plain(&self) -> bool {
+        let Attention {
+            scale,
+            change,
+            soft_cap,
+            alibi,
+            mask,
+            filter,
+            ..
+        } = self.problem;
+        let is_modified =
+            change.is_some() || soft_cap.is_some() || *alibi || mask.is_some() || filter.is_some();
+        self.facts == Facts::Known && (1e-20..1e20).contains(scale) && !is_modified
+    }
+}

@@ -1,0 +1,221 @@
+//! A workgroup's block of rows: which they are, and their tiles of each tensor.
+//!
+//! With GQA packing, the heads of a group take turns along the rows:
+//!
+//! ```text
+//! row        0  1  2  3  4  5
+//! position   0  0  0  1  1  1        for three packed heads
+//! head       0  1  2  0  1  2
+//! ```
+
+use rocke_arch::{Arch, Scalar};
+use rocke_ir::typed::Dynamic;
+use rocke_ir::{Builder, Val};
+use rocke_tile::{COLUMNS, DotOperand, GlobalTile, Position, RegisterTile, Side, TileProduct};
+
+use super::Kind;
+use super::blocking::Blocking;
+use super::tensor::Tensor4;
+use super::traits::{Params, Traits};
+use super::varlen::Span;
+use crate::kernel::Workgroup;
+
+pub(super) type Tile<'k> = RegisterTile<'k, f32>;
+
+/// A tile that stays for the whole main loop, in registers or in LDS.
+pub(super) type Resident<'k> = Box<dyn DotOperand<'k, Elem = Dynamic> + 'k>;
+
+#[derive(Clone, Copy)]
+pub(super) struct RowBlock<'a, 'k> {
+    pub k: &'k Builder,
+    pub arch: Arch,
+    pub traits: &'a Traits,
+    pub params: &'a Params<'k>,
+    /// `Q Kᵀ`: the rows' features times a step's.
+    pub qk: &'a TileProduct,
+    /// `P V`: a block of scores times a step's features.
+    pub pv: &'a TileProduct,
+    pub batch: Val<'k>,
+    /// The first head of queries, and the head of keys.
+    pub heads: [Val<'k>; 2],
+    pub split: Val<'k>,
+    /// The sequence's queries, and its keys.
+    pub spans: [Span<'k>; 2],
+    /// Its first row, among all of the sequence's.
+    pub first_row: Val<'k>,
+}
+
+impl<'k> RowBlock<'_, 'k> {
+    /// Runs `body` in the workgroups that have rows.
+    pub fn run(
+        workgroup: Workgroup<'k>,
+        traits: &Traits,
+        params: &Params<'k>,
+        body: impl FnOnce(RowBlock<'_, 'k>),
+    ) {
+        let Workgroup { k, arch, .. } = workgroup;
+        let Blocking {
+            block_m, block_n, ..
+        } = traits.blocking;
+        let qk = &traits.blocking.product(arch, block_n, traits.features());
+        let pv = &traits.blocking.product(arch, traits.features(), block_n);
+        // A second wave covers the first one's barriers.
+        k.set_min_waves_per_simd(2);
+
+        let splits = params.splits.unwrap_or(params.heads.like(1));
+        let ([row_block, head, split], batch) =
+            workgroup.coordinates([params.row_blocks, params.heads, splits]);
+        let head = head * traits.packed_heads;
+        // Under a causal mask the last queries and the first keys have most work, so they start first.
+        let (row_block, heads) = match traits.rows {
+            Kind::Queries => (
+                params.row_blocks - 1 - row_block,
+                [head, head.udiv(params.group)],
+            ),
+            Kind::Keys => (row_block, [head * params.group, head]),
+        };
+        let first_row = row_block * block_m;
+
+        k.when(batch.lt(params.batch), || {
+            let spans = params.sequences.map(|sequences| sequences.span(batch));
+            k.when(
+                first_row.lt(spans[traits.rows].len * traits.packed_heads),
+                || {
+                    body(RowBlock {
+                        k,
+                        arch,
+                        traits,
+                        params,
+                        qk,
+                        pv,
+                        batch,
+                        heads,
+                        split,
+                        spans,
+                        first_row,
+                    });
+                },
+            );
+        });
+    }
+
+    /// The sequence that streams past the rows.
+    pub fn streamed(&self) -> Kind {
+        self.traits.rows.other()
+    }
+
+    /// The position of one of its rows in the sequence.
+    pub fn position(&self, row: Val<'k>) -> Val<'k> {
+        (self.first_row + row).udiv(self.traits.packed_heads)
+    }
+
+    pub fn first_position(&self) -> Val<'k> {
+        self.position(self.batch.like(0))
+    }
+
+    pub fn last_position(&self) -> Val<'k> {
+        let last_row = self.batch.like(self.traits.blocking.block_m - 1);
+        self.position(last_row)
+            .min(self.spans[self.traits.rows].len - 1)
+    }
+
+    /// The head of queries that a row belongs to.
+    pub fn head(&self, row: Val<'k>) -> Val<'k> {
+        self.heads[Kind::Queries] + self.packed_head(row)
+    }
+
+    /// This sequence and head of a tensor of queries or of keys.
+    pub fn sequence(&self, tensor: Tensor4<'k>, kind: Kind) -> Tensor4<'k> {
+        tensor.at(&[self.batch, self.heads[kind], self.spans[kind].start])
+    }
+
+    /// The head's size, unless it is all that a tile has `covered`.
+    pub fn feature_limit(&self, covered: u32) -> Option<Val<'k>> {
+        (self.traits.head_size < covered).then(|| self.batch.like(self.traits.head_size))
+    }
+
+    /// The rows' features in a [`sequence`](Self::sequence), laid out as the output is.
+    pub fn load(&self, sequence: Tensor4<'k>) -> RegisterTile<'k> {
+        let limit = self.feature_limit(self.traits.features());
+        RegisterTile::from_fn(self.k, self.pv.result_layout(), |at| {
+            self.load_vector(sequence, at, limit)
+        })
+    }
+
+    /// The vector `at` a place in one of the rows, which has `columns` if it may be shorter than the tile.
+    pub fn load_vector(
+        &self,
+        sequence: Tensor4<'k>,
+        at: Position<'k>,
+        columns: Option<Val<'k>>,
+    ) -> Val<'k> {
+        self.row_of(sequence, at, columns)
+            .load([0, at.offset[COLUMNS]], at.len)
+    }
+
+    /// The column vector of a tensor that has one number for each row.
+    pub fn load_column(&self, sequence: Tensor4<'k>) -> Tile<'k> {
+        self.column()
+            .map_vectors(|at, _| self.load_vector(sequence, at, None).typed())
+    }
+
+    /// A column vector of zeros, laid out as the rows are.
+    pub fn column(&self) -> Tile<'k> {
+        let layout = self.qk.result_layout().without(COLUMNS);
+        Tile::zeros(self.k, layout.shape()).in_layout(&layout)
+    }
+
+    /// For each row of the column vector `like`, its head's element of `list`.
+    pub fn per_head(&self, list: Tensor4<'k>, like: &Tile<'k>) -> Tile<'k> {
+        like.map_vectors(|at, _| list.at(&[self.head(at.row().dynamic())]).load().typed())
+    }
+
+    /// Stores the rows' features, or a column vector.
+    pub fn store(&self, sequence: Tensor4<'k>, tile: &Tile<'k>) {
+        let columns = tile.shape()[COLUMNS];
+        let limit = self.feature_limit(columns).filter(|_| columns > 1);
+        let tile = tile.with_fresh_indices();
+        tile.in_first_copy(|| {
+            for (at, vector) in tile.vectors() {
+                self.row_of(sequence, at, limit)
+                    .store([0, at.offset[COLUMNS]], vector.to(sequence.dtype));
+            }
+        });
+    }
+
+    /// Puts the rows' features where [`qk`](Self::qk) will find them in each step.
+    pub fn resident(&self, tile: &RegisterTile<'k>) -> Resident<'k> {
+        match self.traits.blocking.q_in_lds {
+            true => Box::new(tile.to_shared_for(&[self.qk.reads(Side::M)])),
+            false => Box::new(self.qk.in_fragments(tile)),
+        }
+    }
+
+    fn packed_head(&self, row: Val<'k>) -> Val<'k> {
+        (self.first_row + row).urem(self.traits.packed_heads)
+    }
+
+    /// A tile of the one row that `at` is in. It is empty past the end of the sequence.
+    fn row_of(
+        &self,
+        sequence: Tensor4<'k>,
+        at: Position<'k>,
+        columns: Option<Val<'k>>,
+    ) -> GlobalTile<'k> {
+        let row = at.row().dynamic();
+        let position = self.position(row);
+        let stride = |axis: usize| sequence.strides[axis].to(Scalar::I32);
+        // Packed rows are not evenly spaced, so the tile counts its rows in bytes.
+        let bytes = (position - self.first_position()) * stride(Tensor4::POSITION)
+            + self.packed_head(row) * stride(Tensor4::HEAD);
+        let exists = position.lt(self.spans[self.traits.rows].len);
+        let limits = [Some(exists.select(row.like(i32::MAX), i32::MIN)), columns];
+        let tile = sequence
+            .advanced(Tensor4::POSITION, self.first_position())
+            .tile([bytes, at.origin[COLUMNS]], limits);
+        GlobalTile {
+            strides: [row.like(1), tile.strides[COLUMNS]],
+            ..tile
+        }
+    }
+}

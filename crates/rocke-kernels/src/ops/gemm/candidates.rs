@@ -1,0 +1,111 @@
+//! The configurations that are worth timing.
+
+use rocke_arch::Scalar;
+use rocke_tile::{GemmShape, GemmTile};
+
+use super::GemmConfig;
+use super::plan::Problem;
+use crate::operator::Machine;
+use crate::ops::WORKGROUP_SIZES;
+
+/// M and N of each tile.
+const TILES: [[u32; 2]; 10] = [
+    [256, 256],
+    [128, 256],
+    [128, 128],
+    [64, 128],
+    [128, 64],
+    [64, 64],
+    [32, 64],
+    [32, 32],
+    [16, 64],
+    [16, 32],
+];
+
+/// The stages and the splits are varied for K tiles of so many bytes.
+const USUAL_K_BYTES: u32 = 128;
+
+/// A part of a split should have at least this much of K.
+const LEAST_SPLIT_DEPTH: u64 = 256;
+
+pub(super) fn configs(problem: &Problem, machine: Machine) -> Vec<GemmConfig> {
+    let GemmShape { m, n, k } = problem.roles.shape(&problem.space);
+    let shape = GemmShape {
+        m: m.value(),
+        n: n.value(),
+        k: k.value(),
+    };
+    let batch = problem.space.extent(0..problem.roles.axes.m).value();
+    let mut configs = tile_configs(batch, shape, problem.dtype(machine.arch), machine);
+    if problem.is_gemv() {
+        configs.extend(WORKGROUP_SIZES.map(|threads| GemmConfig {
+            threads: Some(threads),
+            ..GemmConfig::default()
+        }));
+    }
+    configs
+}
+
+/// Tiles that are not mostly empty, each with more and fewer stages, and split where it leaves compute
+/// units idle.
+pub(in crate::ops) fn tile_configs(
+    batch: u64,
+    shape: GemmShape<u64>,
+    dtype: Scalar,
+    machine: Machine,
+) -> Vec<GemmConfig> {
+    let mut configs = Vec::new();
+    for [m, n] in TILES {
+        let tiles = batch * shape.m.div_ceil(m.into()) * shape.n.div_ceil(n.into());
+        let is_too_large =
+            u64::from(m) >= 2 * shape.m.max(16) || u64::from(n) >= 2 * shape.n.max(32);
+        let is_too_small = tiles > 8 * machine.units() && u64::from(m) < shape.m.min(128);
+        if is_too_large || is_too_small {
+            continue;
+        }
+        let depths = if m * n > 64 * 64 {
+            [64, USUAL_K_BYTES]
+        } else {
+            [USUAL_K_BYTES, 256]
+        };
+        let wave_counts = match m * n {
+            ..=1024 => [2, 4],
+            1025..=16384 => [4, 8],
+            _ => [8, 16],
+        };
+        let is_worth_splitting = |parts: u64| {
+            parts == 1
+                || tiles * parts <= 4 * machine.units() && shape.k >= LEAST_SPLIT_DEPTH * parts
+        };
+        let splits = [1, 2, 4, 8]
+            .into_iter()
+            .filter(|&parts: &u32| is_worth_splitting(parts.into()));
+
+        for (k_bytes, waves) in depths
+            .into_iter()
+            .flat_map(|bytes| wave_counts.map(|waves| (bytes, waves)))
+        {
+            let plain = GemmConfig {
+                tile: Some(GemmTile {
+                    m,
+                    n,
+                    k: k_bytes / dtype.bytes(),
+                    waves,
+                }),
+                ..GemmConfig::default()
+            };
+            configs.push(plain);
+            if k_bytes == USUAL_K_BYTES {
+                configs.extend(splits.clone().map(|parts| GemmConfig {
+                    parts: Some(parts),
+                    ..plain
+                }));
+                configs.extend([2, 4].map(|stages| GemmConfig {
+                    stages: Some(stages),
+                    ..plain
+                }));
+            }
+        }
+    }
+    configs
+}

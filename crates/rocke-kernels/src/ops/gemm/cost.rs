@@ -1,0 +1,288 @@
+//! The cost model, which ranks tiles and stream-K splits by the cycles of the busiest compute unit:
+//!
+//! ```text
+//! iteration = atoms + loads into LDS + reads from LDS              for one K tile of one workgroup
+//! wave      = iterations * hypot(resident * iteration + barrier, latency / stages ahead) + stores
+//! total     = hypot(sum of the waves, streaming A and B once) + launches and traffic of the reduction
+//! ```
+//!
+//! `hypot` is a soft maximum: loads hide behind other work, but never quite. A *wave* here is as many
+//! workgroups as are resident at once. The constants are the machine's [`Rates`].
+
+use rocke_arch::Resources;
+use rocke_tile::{DEPTH, GemmShape, MatrixStep, OperandLoads, TileSpace, Tiling};
+
+use crate::operator::{Machine, Rates};
+
+/// A split takes more kernels and scratch memory, so it must promise more than the model's error.
+const LEAST_GAIN: f64 = 1.1;
+
+/// A split product takes the host at least so many launches' time, however fast the GPU is.
+const LEAST_SPLIT_LAUNCHES: f64 = 2.5;
+
+/// How the K iterations of the last tiles are shared among workgroups.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StreamK {
+    /// How many tiles are shared. Each of the others has a workgroup.
+    pub tiles: u64,
+    /// The iterations that a workgroup takes of those, laid end to end.
+    pub iterations_per_workgroup: u64,
+}
+
+/// The work that a tile size makes of a GEMM.
+#[derive(Clone, Copy)]
+pub(crate) struct TileCounts {
+    pub tiles: u64,
+    /// Those of each tile: its K tiles.
+    pub iterations: u64,
+}
+
+impl StreamK {
+    pub const NONE: StreamK = StreamK {
+        tiles: 0,
+        iterations_per_workgroup: 1,
+    };
+
+    /// Split-K: every tile in about so many `parts`.
+    pub fn split_k(counts: TileCounts, parts: u64) -> StreamK {
+        match counts.iterations.div_ceil(parts.max(1)) {
+            each if each < counts.iterations => StreamK {
+                tiles: counts.tiles,
+                iterations_per_workgroup: each,
+            },
+            _ => StreamK::NONE,
+        }
+    }
+
+    /// The workgroups that the shared tiles take, if each has so many `iterations`.
+    pub fn workgroups(&self, iterations: u64) -> u64 {
+        self.tiles
+            .saturating_mul(iterations)
+            .div_ceil(self.iterations_per_workgroup)
+    }
+}
+
+/// A batch of products that is yet to be tiled.
+#[derive(Clone, Copy)]
+pub(crate) struct CostModel {
+    pub machine: Machine,
+    pub tiles: TileSpace,
+    pub batch: u64,
+    pub shape: GemmShape<u64>,
+    /// Whether one workgroup adds all the partial results of a tile, or they are spread evenly.
+    pub reduces_by_tile: bool,
+}
+
+impl CostModel {
+    pub fn is_skinny(&self) -> bool {
+        self.shape.m <= TileSpace::SKINNY_ROWS
+    }
+
+    pub fn counts(&self, tiling: Tiling) -> TileCounts {
+        let tile = tiling.tile();
+        let per_matrix = self
+            .shape
+            .m
+            .div_ceil(tile.m.into())
+            .saturating_mul(self.shape.n.div_ceil(tile.n.into()));
+        TileCounts {
+            tiles: self.batch.saturating_mul(per_matrix),
+            iterations: self.shape.k.div_ceil(tile.k.into()),
+        }
+    }
+
+    /// The cheapest of `tilings`, with the cheapest of the `splits` that its counts allow.
+    pub fn cheapest<S: IntoIterator<Item = StreamK>>(
+        &self,
+        tilings: Vec<Tiling>,
+        splits: impl Fn(TileCounts) -> S,
+    ) -> (Tiling, StreamK) {
+        let choices = tilings.into_iter().flat_map(|tiling| {
+            let tile = TileCost::new(self, tiling);
+            splits(tile.counts)
+                .into_iter()
+                .map(move |split| (tile.total(split), tiling, split))
+        });
+        let host_floor = LEAST_SPLIT_LAUNCHES * self.machine.rates().launch;
+        let with_host = |&(cycles, _, split): &(f64, _, StreamK)| {
+            if split.tiles > 0 {
+                cycles.max(host_floor)
+            } else {
+                cycles
+            }
+        };
+        let cheapest = choices.min_by(|a, b| {
+            with_host(a)
+                .total_cmp(&with_host(b))
+                .then(a.0.total_cmp(&b.0))
+        });
+        let (_, tiling, split) = cheapest.expect("a tile was offered");
+        (tiling, split)
+    }
+
+    /// As many stages as leave room for the workgroups that each compute unit gets, if the operands
+    /// are copied to LDS.
+    pub fn stages(&self, tiling: Tiling, split: StreamK) -> Option<u32> {
+        let tile = TileCost::new(self, tiling);
+        let workgroups =
+            (tile.counts.tiles - split.tiles).max(split.workgroups(tile.counts.iterations));
+        tile.is_copied
+            .then(|| tile.stages(tile.per_unit(workgroups)))
+    }
+}
+
+/// The model, for one tile size.
+#[derive(Clone, Copy)]
+struct TileCost<'a> {
+    model: &'a CostModel,
+    rates: &'a Rates,
+    tiling: Tiling,
+    counts: TileCounts,
+    /// The results of a tile, those of a gated GEMM's second product included.
+    results: f64,
+    /// The cycles for which one iteration keeps a compute unit busy.
+    iteration: f64,
+    /// The most workgroups that a compute unit holds at once.
+    resident: u32,
+    is_copied: bool,
+}
+
+impl<'a> TileCost<'a> {
+    fn new(model: &'a CostModel, tiling: Tiling) -> Self {
+        let TileSpace {
+            arch, dtype, loads, ..
+        } = model.tiles;
+        let rates = model.machine.rates();
+        let accumulators = tiling.accumulators_per_thread();
+        let [results, k, waves] = [
+            accumulators * tiling.threads(),
+            tiling.tile().k,
+            tiling.tile().waves,
+        ]
+        .map(f64::from);
+
+        let atom_rates = MatrixStep::atoms(arch, dtype)
+            .map(|atom| rates.simds * f64::from(atom.m * atom.n * atom.k / atom.cycles));
+        let (multiply_rate, read_rate) = match atom_rates.reduce(f64::max) {
+            Some(rate) => (rate, rates.lds_bytes_for_atoms),
+            None => (rates.fmas, rates.lds_bytes_for_fmas),
+        };
+        let load_rate = match loads {
+            OperandLoads::Narrow => rates.narrow_load_bytes,
+            OperandLoads::Wide | OperandLoads::Packed => rates.wide_load_bytes,
+            OperandLoads::Whole => rates.whole_load_bytes,
+        };
+        // Each wave reads the two sides of a share that is about square.
+        let read_bytes = 2.0 * (results * waves).sqrt() * k * f64::from(dtype.bytes());
+        let iteration = results * k / multiply_rate
+            + f64::from(tiling.stage_bytes()) / load_rate
+            + read_bytes / read_rate;
+
+        let ring = Tiling::least_stages(arch)
+            .filter(|_| loads == OperandLoads::Whole && tiling.reads_as_stored(DEPTH));
+        let lds_bytes =
+            tiling.stage_bytes() * ring.unwrap_or(if tiling.atom().is_some() { 1 } else { 2 });
+        // Fragments take about a quarter as many registers as accumulators do, and all else a fixed number.
+        let vgprs = (accumulators * 5 / 4 + 72).min(256);
+        let occupancy = arch.occupancy(&Resources {
+            vgprs,
+            sgprs: 0,
+            lds_bytes,
+            threads: tiling.threads(),
+        });
+        let counts = model.counts(tiling);
+        TileCost {
+            model,
+            rates,
+            tiling,
+            counts,
+            results,
+            iteration,
+            resident: occupancy.workgroups.max(1),
+            is_copied: ring.is_some(),
+        }
+    }
+
+    /// How many of `workgroups` the busiest compute unit gets.
+    fn per_unit(&self, workgroups: u64) -> u64 {
+        workgroups.div_ceil(self.model.machine.units())
+    }
+
+    fn stages(&self, per_unit: u64) -> u32 {
+        self.tiling
+            .stages_beside(per_unit.clamp(1, self.resident.into()) as u32)
+    }
+
+    fn total(&self, split: StreamK) -> f64 {
+        let CostModel {
+            machine,
+            tiles: space,
+            batch,
+            shape,
+            reduces_by_tile,
+        } = *self.model;
+        let TileCounts { tiles, iterations } = self.counts;
+        let units = machine.units() as f64;
+        let columns = shape.n as f64 * if space.is_gated { 2.0 } else { 1.0 };
+        let operand_bytes = batch as f64
+            * (shape.m as f64 + columns)
+            * shape.k as f64
+            * f64::from(space.dtype.bytes());
+
+        // A share that does not end with a tile goes on in the next. Its partials are twice as wide as results.
+        let each = split.iterations_per_workgroup;
+        let tiles_visited = if iterations.is_multiple_of(each) {
+            1.0
+        } else {
+            2.0
+        };
+        let data_parallel = self.launch(tiles - split.tiles, iterations, 1.0, self.results);
+        let stream_k = self.launch(
+            split.workgroups(iterations),
+            each,
+            tiles_visited,
+            2.0 * self.results,
+        );
+        let products =
+            (data_parallel + stream_k).hypot(operand_bytes / units / self.rates.memory_bytes);
+        if split.tiles == 0 {
+            return products;
+        }
+
+        let partials_per_tile = iterations.div_ceil(each) as f64 + tiles_visited - 1.0;
+        let reduced = if reduces_by_tile {
+            self.per_unit(split.tiles) as f64
+        } else {
+            split.tiles as f64 / units
+        };
+        let reduction = reduced * partials_per_tile * 4.0 * self.results / self.rates.scratch_bytes;
+        let more_launches = if split.tiles < tiles { 2.0 } else { 1.0 };
+        (products + (more_launches * self.rates.launch + reduction)) * LEAST_GAIN
+    }
+
+    /// For `workgroups` that each take so many `iterations` of so many `tiles`, and store so many
+    /// results for each.
+    fn launch(&self, workgroups: u64, iterations: u64, tiles: f64, stored: f64) -> f64 {
+        let per_unit = self.per_unit(workgroups);
+        let ahead = if self.is_copied {
+            self.stages(per_unit) - 1
+        } else {
+            1
+        };
+        let wave = |resident: u64| {
+            let iteration = (resident as f64 * self.iteration + self.rates.barrier)
+                .hypot(self.rates.latency / f64::from(ahead));
+            iterations as f64 * iteration
+                + tiles
+                    * (resident as f64 * stored / self.rates.stored_results
+                        + self.rates.tile_overhead)
+        };
+        let resident = u64::from(self.resident);
+        let last_wave = if per_unit.is_multiple_of(resident) {
+            0.0
+        } else {
+            wave(per_unit % resident)
+        };
+        (per_unit / resident) as f64 * wave(resident) + last_wave
+    }
+}

@@ -1,0 +1,425 @@
+//! The GEMM kernel: which tile a workgroup takes, and where that tile is in each tensor.
+//!
+//! Tiles are numbered down each group of `GROUP_M` rows and then across it, so that the workgroups which
+//! run together find each other's A and B in L2. Each XCD takes a contiguous run of those numbers.
+//!
+//! ```text
+//!          N ─▶
+//! M   0   3   6   9
+//! │   1   4   7  10       with GROUP_M = 3
+//! ▼   2   5   8  11
+//!    12  14  16  18       the last group may be lower
+//!    13  15  17  19
+//! ```
+
+use std::ops::Range;
+
+use rocke_arch::{Access, Arch, Scalar};
+use rocke_ir::Val;
+use rocke_tile::{
+    Accumulators, COLUMNS, Divisor, GemmShape, GlobalTile, GroupTile, Groups, IndexSpace, ROWS,
+    Side, Source, Tiling, clamped_to_i32, storage_type, xcd_order,
+};
+
+use super::cost::StreamK;
+use super::layout::{Roles, Widths};
+use super::stream_k::{self, StreamKParams};
+use crate::kernel::{Arg, Declare, KernelDef, Promise, Workgroup};
+use crate::operator::Dispatcher;
+use crate::tensor::{Epilogue, Products, Space, SpaceKey, TensorId, Tensors};
+
+const GROUP_M: u64 = 8;
+
+/// A GEMM with every choice made.
+pub(super) struct Tiled {
+    pub space: Space,
+    pub roles: Roles,
+    pub group_ends: Option<Arg>,
+    pub widths: Widths,
+    pub tiling: Tiling,
+    pub split: StreamK,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(super) struct GemmKernel {
+    pub key: SpaceKey,
+    pub roles: Roles,
+    pub tiling: Tiling,
+    /// Whether K may be anything but a positive whole number of K tiles.
+    pub ragged_k: bool,
+    /// What the sizes are known to be multiples of.
+    pub multiples: GemmShape,
+    pass: Pass,
+}
+
+/// What a workgroup does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Pass {
+    /// One whole tile.
+    DataParallel,
+    /// Its share of the iterations of the last tiles.
+    StreamK,
+    /// The sum of one such tile's partials, and its epilogue.
+    Reduce,
+}
+
+pub(super) struct Args {
+    space: Space,
+    group_ends: Option<Arg>,
+    /// The tiles down and across one product.
+    grid: [u64; 2],
+    /// How many tiles are not shared.
+    whole_tiles: u64,
+    /// The K tiles of each.
+    pub iterations: u64,
+    pub split: StreamK,
+    pub partials: Arg,
+}
+
+impl AsRef<Space> for Args {
+    fn as_ref(&self) -> &Space {
+        &self.space
+    }
+}
+
+pub(super) struct Params<'k> {
+    pub tensors: Tensors<'k>,
+    pub shape: GemmShape<Val<'k>>,
+    batch: IndexSpace<'k>,
+    /// Those of one product, if there is a batch of them.
+    tiles_per_product: Option<Divisor<'k>>,
+    groups: Option<Groups<'k>>,
+    order: TileOrder<'k>,
+    pub whole_tiles: Val<'k>,
+    stream_k: Option<StreamKParams<'k>>,
+}
+
+struct TileOrder<'k> {
+    tiles_per_group: Divisor<'k>,
+    last_group_rows: Divisor<'k>,
+    groups: Val<'k>,
+}
+
+pub(super) fn launch(
+    Tiled {
+        space,
+        roles,
+        group_ends,
+        widths,
+        tiling,
+        split,
+    }: Tiled,
+    out: &mut Dispatcher,
+) {
+    let tile = tiling.tile();
+    let GemmShape { m, n, k } = roles.shape(&space);
+    let batch = space.extent(0..roles.axes.m).value();
+    let (products, down) = match roles.is_grouped {
+        true => (1, Groups::max_tiles(batch, m.value(), tile.m)),
+        false => (batch, m.value().div_ceil(tile.m.into())),
+    };
+    let across = n.value().div_ceil(tile.n.into());
+    let tiles = products * down * across;
+    let iterations = k.value().div_ceil(tile.k.into());
+
+    let mut key = space.key(0..roles.axes.m, tiles);
+    widths
+        .tensors
+        .iter()
+        .for_each(|&(id, width)| key[id].set_width(width));
+    // The rows after the last group go nowhere along K, and a prologue would not make zeros of that.
+    let may_end_early =
+        roles.is_grouped && (roles.a.prologue.is_some() || roles.b.prologue.is_some());
+    let ragged_k = may_end_early || !k.is_at_least(1) || !k.is_multiple_of(tile.k);
+    let kernel = GemmKernel {
+        key,
+        roles,
+        tiling,
+        ragged_k,
+        multiples: widths.multiples,
+        pass: Pass::DataParallel,
+    };
+
+    let partials = out.scratch(stream_k::scratch_bytes(split, &tiling, iterations));
+    let args = Args {
+        space,
+        group_ends,
+        grid: [down, across],
+        whole_tiles: tiles - split.tiles,
+        iterations,
+        split,
+        partials,
+    };
+    let passes = [
+        (Pass::DataParallel, args.whole_tiles),
+        (Pass::StreamK, split.workgroups(iterations)),
+        (Pass::Reduce, split.tiles),
+    ];
+    for (pass, workgroups) in passes.into_iter().filter(|&(_, workgroups)| workgroups > 0) {
+        out.launch(
+            GemmKernel {
+                pass,
+                ..kernel.clone()
+            },
+            &args,
+            workgroups,
+        );
+    }
+}
+
+impl KernelDef for GemmKernel {
+    type Args = Args;
+    type Params<'k> = Params<'k>;
+
+    fn name(&self) -> String {
+        let pass = match self.pass {
+            Pass::DataParallel if self.roles.is_grouped => "_grouped",
+            Pass::DataParallel => "",
+            Pass::StreamK => "_stream_k",
+            Pass::Reduce => "_reduce",
+        };
+        let mx = if self.roles.a.has_exponents() {
+            "mx_"
+        } else {
+            ""
+        };
+        let tile = self.tiling.tile();
+        format!(
+            "gemm{pass}_{mx}{}_{}x{}x{}",
+            self.tiling.dtype(),
+            tile.m,
+            tile.n,
+            tile.k
+        )
+    }
+
+    fn threads(&self, _: Arch) -> u32 {
+        self.tiling.threads()
+    }
+
+    fn index_type(&self) -> Scalar {
+        self.key.index_type
+    }
+
+    fn declare<'k>(&self, declare: &mut Declare<'_, 'k, Args>) -> Params<'k> {
+        let Roles {
+            axes, is_grouped, ..
+        } = self.roles;
+        let k_multiple = if self.ragged_k {
+            self.multiples.k
+        } else {
+            self.tiling.tile().k
+        };
+        let tensors = declare.tensors(&self.key);
+        let shape = GemmShape {
+            m: declare.axis_size(axes.m, Promise::multiple_of(self.multiples.m)),
+            n: declare.axis_size(axes.n(), Promise::multiple_of(self.multiples.n)),
+            k: declare.axis_size(axes.k(), Promise::multiple_of(k_multiple)),
+        };
+        let has_batch = axes.m > 0 && !is_grouped;
+        Params {
+            tensors,
+            shape,
+            batch: declare.index_space(0..axes.m),
+            tiles_per_product: has_batch.then(|| {
+                declare.divisor("tiles_per_product", |args| {
+                    args.grid[ROWS] * args.grid[COLUMNS]
+                })
+            }),
+            groups: is_grouped.then(|| Groups {
+                ends: declare.pointer("group_ends", Scalar::I32, Access::Read, |args| {
+                    args.group_ends.expect("it is grouped")
+                }),
+                count: declare.extent(0..axes.m, Promise::ANY),
+                rows: shape.m,
+                bad_index_word: declare.bad_index_word(),
+            }),
+            order: TileOrder {
+                tiles_per_group: declare
+                    .divisor("tiles_per_group", |args| GROUP_M * args.grid[COLUMNS]),
+                last_group_rows: declare.divisor("last_group_rows", |args| {
+                    (args.grid[ROWS] - 1) % GROUP_M + 1
+                }),
+                groups: declare.size("tile_groups", |args| args.grid[ROWS].div_ceil(GROUP_M)),
+            },
+            whole_tiles: declare.size("whole_tiles", |args| args.whole_tiles),
+            stream_k: (self.pass != Pass::DataParallel).then(|| StreamKParams::declare(declare)),
+        }
+    }
+
+    fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
+        match (self.pass, &params.stream_k) {
+            (Pass::StreamK, Some(stream_k)) => stream_k.multiply(self, workgroup, params),
+            (_, Some(stream_k)) => stream_k.reduce(self, workgroup, params),
+            (_, None) => self.multiply_one_tile(workgroup, params),
+        }
+    }
+}
+
+impl GemmKernel {
+    fn multiply_one_tile<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
+        let number = workgroup.number();
+        workgroup.if_asked_for(number.lt(params.whole_tiles), || {
+            let tile = self.tile(
+                params,
+                xcd_order(workgroup.arch, number, params.whole_tiles),
+            );
+            let run = || tile.store(&tile.multiply(tile.depth.like(0)..tile.depth));
+            if self.roles.is_grouped {
+                workgroup.k.when(tile.corner[ROWS].lt(tile.ends[ROWS]), run)
+            } else {
+                run()
+            }
+        });
+    }
+
+    /// The tile with this number.
+    pub fn tile<'a, 'k>(&'a self, params: &'a Params<'k>, number: Val<'k>) -> OutputTile<'a, 'k> {
+        let size = self.tiling.tile();
+        let GemmShape { m, n, k } = params.shape;
+        let (batch, number) = params
+            .tiles_per_product
+            .map_or((number.like(0), number), |tiles| tiles.div_rem(number));
+        let [down, across] = params.order.position(number);
+        let tile = OutputTile {
+            kernel: self,
+            params,
+            batch,
+            corner: [down * size.m, across * size.n],
+            ends: [m, n],
+            depth: k,
+        };
+
+        let Some(groups) = params.groups else {
+            return tile;
+        };
+        let GroupTile { group, rows } = groups.tile(self.tiling.arch(), size.m, down);
+        OutputTile {
+            batch: group.min(groups.count - 1),
+            corner: [rows.start, tile.corner[COLUMNS]],
+            ends: [rows.end, n],
+            depth: group.lt(groups.count).select(k, 0),
+            ..tile
+        }
+    }
+}
+
+impl<'k> TileOrder<'k> {
+    /// How many tiles down and across a product the one with this number is.
+    fn position(&self, number: Val<'k>) -> [Val<'k>; 2] {
+        let (group, within) = self.tiles_per_group.div_rem(number);
+        let is_last = (group + 1).eq(self.groups);
+        let (across_last, down_last) = self.last_group_rows.div_rem(within);
+        let across = is_last.select(across_last, within.udiv(GROUP_M));
+        [
+            group * GROUP_M + is_last.select(down_last, within.urem(GROUP_M)),
+            across,
+        ]
+    }
+}
+
+/// A workgroup's tile of the result.
+pub(super) struct OutputTile<'a, 'k> {
+    pub kernel: &'a GemmKernel,
+    pub params: &'a Params<'k>,
+    batch: Val<'k>,
+    /// Its first row and column.
+    corner: [Val<'k>; 2],
+    /// The row and the column before which it ends, if not sooner.
+    ends: [Val<'k>; 2],
+    /// How far along K it is multiplied.
+    depth: Val<'k>,
+}
+
+impl<'k> OutputTile<'_, 'k> {
+    /// Its products over `depths` of K.
+    pub fn multiply(&self, depths: Range<Val<'k>>) -> Accumulators<'k> {
+        let tiling = &self.kernel.tiling;
+        match self.sources() {
+            (a, b, Some(second_b)) => tiling.multiply([&*a, &*b, &*second_b], depths),
+            (a, b, None) => tiling.multiply([&*a, &*b], depths),
+        }
+    }
+
+    /// Zeros that are laid out likewise.
+    pub fn zeros(&self) -> Accumulators<'k> {
+        let (a, b, _) = self.sources();
+        self.kernel.tiling.zeros(self.depth.builder(), [&*a, &*b])
+    }
+
+    /// Runs the epilogue.
+    pub fn store(&self, accumulators: &Accumulators<'k>) {
+        let Roles {
+            axes,
+            a,
+            b,
+            epilogue,
+            ..
+        } = &self.kernel.roles;
+        let axes = [axes.m, axes.n()];
+        let origin = accumulators.origin();
+        let halved = [a, b]
+            .into_iter()
+            .filter(|operand| operand.is_halved_as(self.kernel.tiling.dtype()));
+        Epilogue {
+            work: epilogue,
+            tensors: &self.params.tensors,
+            axes: [&axes[..1], &axes[1..]],
+            address: &|id, offset| {
+                GlobalTile {
+                    origin,
+                    ..self.window(id, axes, 0)
+                }
+                .address(offset)
+            },
+        }
+        .store(&Products::of(accumulators, 1 << halved.count()));
+    }
+
+    /// A tensor's part of it, along two of M, N and K. Each element serves `1 << row_shift` points of
+    /// the first.
+    pub fn window(&self, id: TensorId, axes: [usize; 2], row_shift: u32) -> GlobalTile<'k> {
+        let tensor = &self.params.tensors[id];
+        let all_axes = self.kernel.roles.axes;
+        let mut elements = tensor.offset_of(&self.params.batch, self.batch);
+        let mut limits = [None; 2];
+        for (side, axis) in axes
+            .into_iter()
+            .enumerate()
+            .filter(|&(_, axis)| axis != all_axes.k())
+        {
+            let start = self.corner[axis - all_axes.m];
+            elements = elements
+                + start.lshr(if side == ROWS { row_shift } else { 0 }) * tensor.stride(axis);
+            limits[side] = Some(clamped_to_i32(self.ends[axis - all_axes.m] - start));
+        }
+        GlobalTile {
+            corner: tensor.advanced(elements).base,
+            elem: storage_type(tensor.dtype),
+            strides: axes.map(|axis| tensor.stride(axis).to(Scalar::I32) * tensor.dtype.bytes()),
+            origin: [self.depth.builder().constant(Scalar::I32, 0); 2],
+            limits,
+            exists: None,
+            axis: COLUMNS,
+            width: tensor.width(),
+        }
+    }
+
+    /// A, B, and a gated GEMM's second B.
+    fn sources(
+        &self,
+    ) -> (
+        BoxedSource<'_, 'k>,
+        BoxedSource<'_, 'k>,
+        Option<BoxedSource<'_, 'k>>,
+    ) {
+        let Roles { a, b, second_b, .. } = &self.kernel.roles;
+        (
+            self.source(Side::M, a),
+            self.source(Side::N, b),
+            second_b.as_ref().map(|b| self.source(Side::N, b)),
+        )
+    }
+}
+
+pub(super) type BoxedSource<'a, 'k> = Box<dyn Source<'k> + 'a>;

@@ -1,0 +1,258 @@
+//! From a GEMM to its launches:
+//!
+//! ```text
+//! orient ──▶ one row? ──yes──▶ a reduction along each column of B (GEMV)
+//!               └─no──▶ the cheapest tile and stream-K split ──▶ one to three launches
+//! ```
+
+use rocke_arch::{Arch, Atom, Scalar};
+use rocke_ir::CacheHint;
+use rocke_tile::{GemmShape, Side, TileSpace, Tiling};
+
+use super::cost::{CostModel, StreamK};
+use super::kernel::{self, Tiled};
+use super::layout::{self, Roles, Widths};
+use super::operands::common_type;
+use super::{Gemm, GemmConfig, stream_k};
+use crate::error::{Result, require};
+use crate::formula::{BinaryOp, Term};
+use crate::kernel::Arg;
+use crate::operator::{Dispatcher, Machine};
+use crate::ops::reduction::{self, ReductionConfig};
+use crate::tensor::{BoundFormula, Facts, Space};
+
+/// A scaled atom is 32 wide, and waves stand two by two.
+const LEAST_SCALED_SIDE: u32 = 64;
+
+/// A GEMM that has been checked and oriented.
+pub(super) struct Problem {
+    pub space: Space,
+    pub roles: Roles,
+    group_ends: Option<Arg>,
+    is_transposed: bool,
+    /// The atom that takes both operands with their exponents, if they are taken so.
+    scaled_atom: Option<&'static Atom>,
+}
+
+impl Problem {
+    /// There is none if it stores nothing.
+    pub fn new(gemm: &Gemm, facts: Facts) -> Result<Option<Problem>> {
+        let (mut space, mut roles) = layout::bind(gemm, facts)?;
+        if space.extent(0..roles.axes.k()).value() == 0 || roles.epilogue.outputs.is_empty() {
+            return Ok(None);
+        }
+        let is_transposed = roles.orient(&mut space);
+
+        // One tile has all the rows, so each element of B is read once, unless a batch shares it.
+        let is_skinny = roles.shape(&space).m.upper_bound() <= TileSpace::SKINNY_ROWS;
+        let b = &mut space[roles.b.matrix()];
+        if is_skinny && !b.strides[..roles.axes.m].iter().any(|stride| stride.is(0)) {
+            b.hint = CacheHint::Streaming;
+        }
+        Ok(Some(Problem {
+            space,
+            roles,
+            group_ends: gemm.group_ends,
+            is_transposed,
+            scaled_atom: None,
+        }))
+    }
+
+    pub fn launch(mut self, config: &GemmConfig, out: &mut Dispatcher) -> Result {
+        let arch = out.machine.arch;
+        if config.tile.is_none() && self.is_gemv() {
+            let vectors = self.roles.shape(&self.space).k.value()
+                / u64::from(self.space.vector_len(self.roles.axes.k()));
+            let threads = config.threads.or(short_column_threads(vectors, arch));
+            return self.launch_as_reduction(
+                &ReductionConfig {
+                    threads,
+                    parts: config.parts,
+                    ..Default::default()
+                },
+                out,
+            );
+        }
+        self.use_scaled_atom(config, arch);
+        let widths = self.roles.widths(&self.space);
+        let (tiling, split) = self.choose(config, &widths, out.machine)?;
+        if self.roles.spans_too_much(&self.space, tiling.tile()) {
+            require(self.is_strided(), || {
+                "a grouped, shuffled or block-quantised GEMM needs each tile of each tensor to span less than 2 GiB".into()
+            })?;
+            return self.launch_as_reduction(&ReductionConfig::default(), out);
+        }
+        let Problem {
+            space,
+            roles,
+            group_ends,
+            ..
+        } = self;
+        kernel::launch(
+            Tiled {
+                space,
+                roles,
+                group_ends,
+                widths,
+                tiling,
+                split,
+            },
+            out,
+        );
+        Ok(())
+    }
+
+    /// The tiling that [`launch`](Self::launch) would choose, if it would take tiles.
+    pub fn default_tiling(mut self, machine: Machine) -> Option<Tiling> {
+        let config = GemmConfig::default();
+        self.use_scaled_atom(&config, machine.arch);
+        let (tiling, _) = self
+            .choose(&config, &self.roles.widths(&self.space), machine)
+            .ok()?;
+        (!self.is_gemv()).then_some(tiling)
+    }
+
+    /// The type in which the operands meet.
+    pub fn dtype(&self, arch: Arch) -> Scalar {
+        let depth = self.roles.shape(&self.space).k.upper_bound();
+        self.scaled_atom.map_or_else(
+            || common_type(arch, [&self.roles.a, &self.roles.b], depth),
+            |atom| atom.a,
+        )
+    }
+
+    /// One row shares nothing among threads. A sum along each column of B reads it in one pass, with no LDS.
+    pub fn is_gemv(&self) -> bool {
+        self.roles.shape(&self.space).m.is(1)
+            && self.roles.is_contiguous_along_k(&self.space, Side::N)
+            && self.is_strided()
+    }
+
+    fn is_strided(&self) -> bool {
+        !self.roles.is_grouped && self.roles.a.is_strided() && self.roles.b.is_strided()
+    }
+
+    fn use_scaled_atom(&mut self, config: &GemmConfig, arch: Arch) {
+        if config.tile.is_none() {
+            self.scaled_atom = self.roles.use_scaled_atom(&mut self.space, arch);
+        }
+    }
+
+    /// What `config` asks for, and for the rest the cheapest.
+    fn choose(
+        &self,
+        config: &GemmConfig,
+        widths: &Widths,
+        machine: Machine,
+    ) -> Result<(Tiling, StreamK)> {
+        let Problem { space, roles, .. } = self;
+        let dtype = self.dtype(machine.arch);
+        let tiles = TileSpace {
+            arch: machine.arch,
+            dtype,
+            loads: roles.loads(space, widths, dtype),
+            is_gated: roles.second_b.is_some(),
+        };
+        let Some(model) = self.cost_model(tiles, machine) else {
+            // With no sizes to go by, the smallest tile wastes least.
+            let smallest = tiles
+                .tilings(false)
+                .pop()
+                .expect("some tile suits any operands");
+            return Ok((smallest, StreamK::NONE));
+        };
+
+        let mut tilings = match config.tile {
+            Some(tile) => vec![tiles.tiling(tile).map_err(|error| match self.is_transposed {
+                true => format!("{error} (this product runs transposed, so M and N are exchanged in these tiles)").into(),
+                false => error,
+            })?],
+            None => tiles.tilings(model.is_skinny()),
+        };
+        if self.scaled_atom.is_some() {
+            tilings.retain(|tiling| tiling.tile().m.min(tiling.tile().n) >= LEAST_SCALED_SIDE);
+        }
+        let parts = if roles.is_grouped {
+            Some(1)
+        } else {
+            config.parts
+        };
+        let (tiling, split) = model.cheapest(tilings, |counts| {
+            stream_k::splits(counts, machine.units(), parts)
+        });
+        let stages = config
+            .stages
+            .filter(|_| self.scaled_atom.is_none())
+            .or_else(|| model.stages(tiling, split));
+        let tiling = self
+            .scaled_atom
+            .map_or(Ok(tiling), |atom| tiling.with_atom(atom))?;
+        Ok((tiling.with_stages(stages), split))
+    }
+
+    fn cost_model(&self, tiles: TileSpace, machine: Machine) -> Option<CostModel> {
+        let GemmShape { m, n, k } = self.roles.shape(&self.space);
+        let batch = self.space.extent(0..self.roles.axes.m).known()?;
+        let mut shape = GemmShape {
+            m: m.known()?,
+            n: n.known()?,
+            k: k.known()?,
+        };
+        if self.roles.is_grouped {
+            shape.m = shape.m.div_ceil(batch);
+        }
+        if self.scaled_atom.is_some() {
+            shape.m = shape.m.max(TileSpace::SKINNY_ROWS + 1);
+        }
+        Some(CostModel {
+            machine,
+            tiles,
+            batch,
+            shape,
+            reduces_by_tile: true,
+        })
+    }
+
+    /// The same problem as a sum over rows of length K, which takes any strides.
+    fn launch_as_reduction(self, config: &ReductionConfig, out: &mut Dispatcher) -> Result {
+        let Roles {
+            a,
+            b,
+            second_b,
+            epilogue,
+            ..
+        } = &self.roles;
+        let mut inputs = epilogue.inputs.clone();
+        let formula = epilogue.formula.rewritten(|formula, term| {
+            let b = match (term, second_b) {
+                (Term::Product, _) => b,
+                (Term::SecondProduct, Some(second_b)) => second_b,
+                _ => return formula.push(term),
+            };
+            let [a, b] = [a, b].map(|operand| operand.splice(formula, &mut inputs));
+            let product = formula.binary(BinaryOp::Mul, a, b);
+            formula.reduce(rocke_tile::ReduceOp::Sum, product)
+        });
+        let work = BoundFormula {
+            formula,
+            inputs,
+            outputs: epilogue.outputs.clone(),
+        };
+        reduction::launch(self.space, work, 1, config, out)
+    }
+}
+
+/// The threads that share a column of B, if it has few `vectors`.
+///
+/// Starting a workgroup for each of the shortest would take longer than reading them. A thread that had
+/// more than two vectors of the others would wait for them in turns.
+fn short_column_threads(vectors: u64, arch: Arch) -> Option<u32> {
+    const MOST_VECTORS: u32 = 512;
+    let vectors = u32::try_from(vectors).ok()?.checked_next_power_of_two()?;
+    let wave = arch.wave_size();
+    (vectors <= MOST_VECTORS).then_some(if vectors <= 4 * wave {
+        vectors.min(wave)
+    } else {
+        vectors / 2
+    })
+}

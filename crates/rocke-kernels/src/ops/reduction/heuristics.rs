@@ -1,0 +1,410 @@
+//! How many threads share a row, and where they keep it. The thresholds come from timings on an H200.
+
+use std::ops::Range;
+
+use rocke_arch::{Arch, Caps};
+use rocke_tile::RowThreads;
+
+use super::ReductionConfig;
+use super::cache::CacheShape;
+use super::kernel::{Edges, LINE_VECTORS, Residence, Shape};
+use super::stages::stages;
+use crate::formula::{Node, Term};
+use crate::operator::Machine;
+use crate::tensor::{BoundFormula, Space, TensorId, VECTOR_BYTES};
+
+/// The threads of a workgroup, unless one row takes more.
+const THREADS: u32 = 256;
+
+/// What a workgroup leaves of its share of the LDS, for its exchanges and for the driver.
+const SPARE_LDS_BYTES: u32 = 2048;
+
+/// Edges take one thread for each point, and are not worth their code on a row of fewer vectors.
+const LEAST_VECTORS_FOR_EDGES: u64 = 16;
+
+/// Rows are worth interleaving if at least so many lie side by side.
+const LEAST_INTERLEAVED_ROWS: u64 = 16;
+
+/// A row is split only if its threads would otherwise go round their loop so many times.
+const LEAST_ROUNDS_TO_SPLIT: u64 = 64;
+
+const MAX_SPLITS: u64 = 4096;
+const MAX_CLUSTER: u32 = 8;
+const MAX_UNROLL: u32 = 8;
+
+/// The kernel's shape, and among how many workgroups each row is split.
+pub(super) fn choose(
+    space: &Space,
+    work: &BoundFormula,
+    axes: Range<usize>,
+    config: &ReductionConfig,
+    machine: Machine,
+) -> (Shape, u64) {
+    let length = space.extent(axes.clone()).known().unwrap_or(0);
+    let row = Heuristics {
+        space,
+        work,
+        axes,
+        length,
+        config,
+        machine,
+    };
+    let wave = machine.arch.wave_size();
+    if length == 0 {
+        // A wave takes a row of any length.
+        return (row.scalar(row.threads(wave)), 1);
+    }
+    if row.rows_are_columns() {
+        let per_row = (length / 8).clamp(1, 16).next_power_of_two() as u32;
+        let threads = RowThreads {
+            per_row,
+            rows: (THREADS / per_row).max(wave),
+            interleaved: true,
+        };
+        return (row.scalar(threads), row.splits(threads, 1));
+    }
+    row.vectorised()
+}
+
+struct Heuristics<'a> {
+    space: &'a Space,
+    work: &'a BoundFormula,
+    axes: Range<usize>,
+    /// The points in a row, or 0 if that is not known.
+    length: u64,
+    config: &'a ReductionConfig,
+    machine: Machine,
+}
+
+/// A row cache, and how many workgroups that have one share a compute unit.
+struct CacheChoice {
+    shape: CacheShape,
+    workgroups: u32,
+}
+
+impl Heuristics<'_> {
+    fn arch(&self) -> Arch {
+        self.machine.arch
+    }
+
+    fn rows(&self) -> u64 {
+        self.space.extent(0..self.axes.start).value()
+    }
+
+    /// Rows that fit a wave share a workgroup.
+    fn threads(&self, per_row: u32) -> RowThreads {
+        let rows = if per_row > self.arch().wave_size() {
+            1
+        } else {
+            THREADS / per_row
+        };
+        RowThreads {
+            per_row,
+            rows,
+            interleaved: false,
+        }
+    }
+
+    fn streamed(&self, unroll: u32, cache: Option<CacheShape>) -> Residence {
+        Residence::Streamed {
+            unroll: self.config.unroll.unwrap_or(unroll).clamp(1, MAX_UNROLL),
+            cache,
+        }
+    }
+
+    /// Each thread takes one point at a time.
+    fn scalar(&self, threads: RowThreads) -> Shape {
+        let residence = self.streamed(if threads.interleaved { 4 } else { 1 }, None);
+        Shape {
+            axes: self.axes.clone(),
+            threads,
+            vector_len: 1,
+            edges: Edges::None,
+            residence,
+        }
+    }
+
+    /// The tensors that change along a row.
+    fn varying(&self) -> impl Iterator<Item = TensorId> + Clone {
+        self.space
+            .ids()
+            .filter(|&id| !self.space[id].strides[self.axes.end - 1].is(0))
+    }
+
+    fn is_input(&self, id: TensorId) -> bool {
+        self.work.inputs.contains(&id)
+    }
+
+    /// Whether the rows are columns in memory, so that neighbouring threads should take neighbouring rows.
+    fn rows_are_columns(&self) -> bool {
+        let contiguous = |axis: usize| {
+            self.varying()
+                .filter(|&id| self.space[id].strides[axis].is(1))
+                .count()
+        };
+        let outer = self.axes.start - 1;
+        contiguous(outer) > contiguous(self.axes.end - 1)
+            && self.space.sizes[outer].is_at_least(LEAST_INTERLEAVED_ROWS)
+    }
+
+    fn vectorised(&self) -> (Shape, u64) {
+        let last = self.axes.end - 1;
+        let widest = self.space.vector_len(last);
+        let takes_edges =
+            self.axes.len() == 1 && self.length >= LEAST_VECTORS_FOR_EDGES * u64::from(widest);
+        let len = if takes_edges {
+            widest
+        } else {
+            self.space.whole_vector_len(last)
+        };
+        let leader = self.leader(len).filter(|_| takes_edges);
+        let has_tail = !self.length.is_multiple_of(len.into());
+
+        let threads = |per_row: u32| {
+            // Each point of the edges needs a thread.
+            let least = match leader {
+                Some(_) => 4 * len,
+                None if has_tail => len,
+                None => 1,
+            };
+            let per_row = self.config.threads.unwrap_or(per_row);
+            self.threads(
+                per_row
+                    .clamp(least, self.arch().max_block_threads())
+                    .next_power_of_two(),
+            )
+        };
+        let shape = |threads: RowThreads, residence| {
+            // With threads to spare for a longer head, each wave's accesses start on a cache line too.
+            let line = LINE_VECTORS * len;
+            let aligned_to = if threads.per_row >= 2 * line {
+                line
+            } else {
+                len
+            };
+            let edges = match leader {
+                Some(leader) => Edges::HeadAndTail { leader, aligned_to },
+                None if has_tail => Edges::Tail,
+                None => Edges::None,
+            };
+            Shape {
+                axes: self.axes.clone(),
+                threads,
+                vector_len: len,
+                edges,
+                residence,
+            }
+        };
+
+        let splits = self.splits(threads(THREADS), len);
+        if splits > 1 {
+            return (shape(threads(THREADS), self.streamed(2, None)), splits);
+        }
+
+        // One vector for each thread of a wave, then two for each of a few waves, and then four.
+        let vectors = self.length / u64::from(len);
+        let wave = self.arch().wave_size();
+        let usual = threads(match vectors.next_power_of_two().min(4096) as u32 {
+            few if few <= wave => few,
+            some if some <= 8 * wave => some / 2,
+            many => many / 4,
+        });
+        let cache = self.cache(len, leader).filter(|_| usual.rows == 1);
+        // Copies hold no registers while they wait, so more long rows overlap in LDS than in registers.
+        let prefers_lds =
+            usual.per_row >= THREADS && cache.as_ref().is_some_and(|cache| cache.shape.is_copied);
+        let registers = self
+            .in_registers(usual, vectors, leader.is_some())
+            .filter(|_| !prefers_lds);
+        let shape = match (registers, cache) {
+            (Some(registers), _) => shape(usual, registers),
+            (None, Some(cache)) => {
+                let unroll = if cache.shape.is_copied && cache.workgroups > 1 {
+                    4
+                } else {
+                    2
+                };
+                let per_row = (self.arch().max_block_threads() / cache.workgroups).max(THREADS);
+                shape(threads(per_row), self.streamed(unroll, Some(cache.shape)))
+            }
+            (None, None) => shape(usual, self.streamed(2, None)),
+        };
+        (shape, 1)
+    }
+
+    /// The tensor whose alignment the vectors should follow, where a target has no wide access to
+    /// unaligned rows. Loads can be realigned and stores cannot, so an output leads if there is one.
+    fn leader(&self, len: u32) -> Option<TensorId> {
+        let must_align =
+            self.config.align_rows == Some(true) || !self.arch().has(Caps::UNALIGNED_ACCESS);
+        let wide = self
+            .varying()
+            .filter(|&id| self.space[id].has_aligned_start(len));
+        let has_unaligned_rows = |id: TensorId| {
+            self.space[id].alignment(0..self.axes.end - 1) < self.space[id].vector_bytes(len)
+        };
+        let needs_one = must_align && wide.clone().any(has_unaligned_rows);
+        wide.min_by_key(|&id| self.is_input(id))
+            .filter(|_| needs_one)
+    }
+
+    /// Splitting costs a launch for each stage, so it is for long rows that leave most of the GPU idle.
+    fn splits(&self, threads: RowThreads, len: u32) -> u64 {
+        let workgroups = self.rows().div_ceil(threads.rows.into());
+        let units = self.machine.units();
+        let rounds = self.length / u64::from(threads.per_row * len);
+        // A cluster spreads a row within one launch.
+        let takes_clusters = self.arch().has(Caps::CLUSTERS) && !self.read_again().is_empty();
+        let unsplit = if takes_clusters {
+            u64::from(MAX_CLUSTER) * workgroups
+        } else {
+            workgroups
+        };
+        let leaves_idle = if threads.interleaved {
+            workgroups < 4 * units
+        } else {
+            2 * unsplit <= units
+        };
+        let splits = if leaves_idle && rounds >= LEAST_ROUNDS_TO_SPLIT {
+            (8 * units / workgroups).min(rounds / 4)
+        } else {
+            1
+        };
+        self.config
+            .parts
+            .map_or(splits, u64::from)
+            .clamp(1, MAX_SPLITS)
+    }
+
+    fn in_registers(&self, threads: RowThreads, vectors: u64, has_head: bool) -> Option<Residence> {
+        let each = vectors.div_ceil(threads.per_row.into());
+        let inputs = self.varying().filter(|&id| self.is_input(id)).count() as u64;
+        // Each vector takes room for its inputs and for two values in f32.
+        let room = if threads.per_row > THREADS { 16 } else { 32 };
+        let fits = match self.config.threads {
+            Some(_) => each <= 8,
+            None => each <= 4 && each * (inputs + 2) <= room,
+        };
+        let guarded = if has_head {
+            2
+        } else {
+            u32::from(vectors != each * u64::from(threads.per_row))
+        };
+        (fits && self.config.lds_bytes.is_none()).then_some(Residence::Registers {
+            vectors: each as u32,
+            guarded,
+        })
+    }
+
+    /// A cluster's barriers are dear, so it is for a row that one LDS cannot hold, or for too few rows
+    /// to fill the GPU.
+    fn cache(&self, len: u32, leader: Option<TensorId>) -> Option<CacheChoice> {
+        let alone = self.cache_over(1, len, leader);
+        if !self.arch().has(Caps::CLUSTERS) {
+            return alone;
+        }
+        let is_enough = |&cluster: &u32| {
+            let is_short = self.length / u64::from(cluster * len) <= 8 * u64::from(THREADS);
+            is_short || 2 * self.rows() * u64::from(cluster) > self.machine.units()
+        };
+        let fits_alone = alone.is_some_and(|cache| !cache.shape.overflows);
+        let smallest = [1, 2, 4].into_iter().find(is_enough).filter(|_| fits_alone);
+        let cluster = self.config.cluster.or(smallest).unwrap_or(MAX_CLUSTER);
+        self.cache_over(
+            cluster.clamp(1, MAX_CLUSTER).next_power_of_two(),
+            len,
+            leader,
+        )
+    }
+
+    /// The cache in each workgroup of a `cluster`: the smallest of a few shares of the LDS that holds it.
+    fn cache_over(&self, cluster: u32, len: u32, leader: Option<TensorId>) -> Option<CacheChoice> {
+        let inputs = self.read_again();
+        let point_bytes: u32 = inputs.iter().map(|&id| self.space[id].dtype.bytes()).sum();
+        let line = LINE_VECTORS * len;
+        let segment = self.length.div_ceil((cluster * line).into()) * u64::from(line);
+        let wanted_bytes = self
+            .config
+            .lds_bytes
+            .map_or(segment * u64::from(point_bytes), u64::from);
+
+        let share = |workgroups: u32| self.arch().lds_bytes() / workgroups - SPARE_LDS_BYTES;
+        let workgroups = [8, 6, 4, 3, 2]
+            .into_iter()
+            .find(|&count| wanted_bytes <= share(count).into())
+            .unwrap_or(1);
+        let bytes = self
+            .config
+            .lds_bytes
+            .unwrap_or(u32::MAX)
+            .min(share(workgroups));
+        let points = bytes.checked_div(point_bytes)? / line * line;
+
+        let can_be_copied = |&id: &TensorId| {
+            let tensor = &self.space[id];
+            let has_aligned_rows = match leader {
+                Some(leader) => tensor.is_in_phase(&self.space[leader], len),
+                None => tensor.alignment(0..self.axes.start) == VECTOR_BYTES,
+            };
+            has_aligned_rows
+                && tensor.has_aligned_start(len)
+                && tensor.vector_bytes(len) == VECTOR_BYTES
+        };
+        let is_copied = self.arch().has(Caps::ASYNC_COPY)
+            && self.axes.len() == 1
+            && inputs.iter().all(can_be_copied);
+
+        // Caching a part of a row must pay for the workgroups that its LDS displaces, and for the
+        // registers that fill it.
+        let longest = u64::from(points)
+            * if is_copied || self.config.lds_bytes.is_some() {
+                4
+            } else {
+                1
+            };
+        let shape = CacheShape {
+            inputs,
+            points,
+            overflows: segment > points.into(),
+            is_copied,
+            cluster,
+        };
+        (segment <= longest).then_some(CacheChoice { shape, workgroups })
+    }
+
+    /// The inputs that several passes over the row read, less those that all rows share and L2 keeps.
+    fn read_again(&self) -> Vec<TensorId> {
+        let BoundFormula {
+            formula, inputs, ..
+        } = self.work;
+        let stages = stages(formula)
+            .into_iter()
+            .map(|stage| stage.iter().map(|reduce| reduce.operand).collect());
+        let passes: Vec<Vec<Node>> = stages.chain([formula.outputs().to_vec()]).collect();
+        let mut reads = vec![0; inputs.len()];
+        for roots in passes {
+            let needed = formula.needed_for(&roots, |node| {
+                matches!(formula.term(node), Term::Reduce(..))
+            });
+            for (node, term) in formula.terms() {
+                if let Term::Input(input) = term {
+                    reads[input] += u32::from(needed[node.index()]);
+                }
+            }
+        }
+        let is_read_again = |id| {
+            inputs
+                .iter()
+                .zip(&reads)
+                .any(|(&input, &reads)| input == id && reads > 1)
+        };
+        let is_shared = |id: TensorId| {
+            self.space[id].strides[..self.axes.start]
+                .iter()
+                .all(|stride| stride.is(0))
+        };
+        self.varying()
+            .filter(|&id| is_read_again(id) && !is_shared(id))
+            .collect()
+    }
+}

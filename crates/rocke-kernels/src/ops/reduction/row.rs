@@ -1,0 +1,320 @@
+//! One thread's points of one row, and where it finds them: in registers, in LDS or in device memory.
+//!
+//! ```text
+//! │ head │ body: whole vectors, dealt to the threads in turn │ tail │
+//!          ▲ aligned in the leader's memory
+//! ```
+//!
+//! Each point of the head and the tail has a thread to itself.
+
+use rocke_arch::Caps;
+use rocke_ir::{Opcode, Ordering, Type, Val};
+use rocke_tile::{Chunk, widen};
+
+use super::cache::RowCache;
+use super::kernel::{Edges, LINE_VECTORS, Params, ReductionKernel, Residence, Shape};
+use crate::formula::{Evaluation, Node};
+use crate::kernel::Workgroup;
+use crate::tensor::{TensorId, Tensors, VectorPhase};
+
+pub(super) struct Row<'a, 'k> {
+    pub kernel: &'a ReductionKernel,
+    pub params: &'a Params<'k>,
+    pub workgroup: Workgroup<'k>,
+    /// Seen from the start of the row.
+    pub tensors: Tensors<'k>,
+    /// The thread's number among those of its workgroup that share the row.
+    pub local_rank: Val<'k>,
+    /// Its number among those of all workgroups.
+    pub rank: Val<'k>,
+    /// Which row it is. Threads that have none work on the last row, and store nothing.
+    pub number: Val<'k>,
+    pub exists: Val<'k>,
+    /// The vectors that stay in registers.
+    pub resident: Vec<Vector<'a, 'k>>,
+    cache: Option<RowCache<'a, 'k>>,
+    /// The points before the body.
+    head: Val<'k>,
+    /// The points in the body.
+    body: Val<'k>,
+    /// Among how many workgroups the row is split, if it is.
+    splits: Option<Val<'k>>,
+    /// The reductions so far.
+    reduced: Evaluation<'a, 'k>,
+}
+
+/// A chunk of the row, and what has been computed for it.
+pub(super) struct Vector<'a, 'k> {
+    /// Where there is no such chunk, another one stands in.
+    pub chunk: Chunk<'k>,
+    pub exists: Option<Val<'k>>,
+    pub evaluation: Evaluation<'a, 'k>,
+    /// Each input as it is in memory, and its type.
+    inputs: Vec<(Val<'k>, rocke_arch::Scalar)>,
+}
+
+impl<'k> Vector<'_, 'k> {
+    pub fn compute(&mut self, roots: &[Node]) -> Vec<Val<'k>> {
+        self.evaluation.compute(roots, |input| {
+            widen(self.inputs[input].0, self.inputs[input].1)
+        })
+    }
+}
+
+impl<'a, 'k> Row<'a, 'k> {
+    /// Starts on a row, or on one `part` of it, and loads all that will stay in registers or LDS.
+    pub fn new(
+        kernel: &'a ReductionKernel,
+        params: &'a Params<'k>,
+        workgroup: Workgroup<'k>,
+        first_row: Val<'k>,
+        part: Val<'k>,
+        splits: Option<Val<'k>>,
+    ) -> Self {
+        let k = workgroup.k;
+        let threads = kernel.shape.threads;
+        let own_row = first_row + workgroup.index(threads.row(workgroup.thread()));
+        let local_rank = workgroup.index(threads.rank(workgroup.thread()));
+        let (number, exists) = match threads.rows {
+            1 => (own_row, k.constant(Type::BOOL, 1)),
+            _ => (own_row.min(params.rows - 1), own_row.lt(params.rows)),
+        };
+
+        let start = |id: TensorId| params.tensors[id].offset_of(&params.outer, number);
+        let shifted = || {
+            kernel
+                .work
+                .inputs
+                .iter()
+                .copied()
+                .filter(|&id| kernel.key[id].phase == VectorPhase::Shifted)
+        };
+        let whole_vectors = -i64::from(kernel.shape.vector_len);
+        let (head, body) = match kernel.shape.edges {
+            Edges::None => (params.length.like(0), params.length),
+            Edges::Tail => (params.length.like(0), params.length & whole_vectors),
+            Edges::HeadAndTail { leader, aligned_to } => {
+                // A shifted load reads on past its vector, which must not take it past the row.
+                let overrun = if shifted().next().is_some() {
+                    kernel.shape.vector_len
+                } else {
+                    0
+                };
+                let head = -start(leader) & (aligned_to - 1);
+                (head, (params.length - head - overrun) & whole_vectors)
+            }
+        };
+        let mut tensors = params.tensors.at(&params.outer, number);
+        shifted().for_each(|id| tensors[id].misalignment = Some(start(id) + head));
+
+        let mut row = Row {
+            kernel,
+            params,
+            workgroup,
+            cache: kernel
+                .shape
+                .cache()
+                .map(|shape| RowCache::new(k, shape, &tensors)),
+            tensors,
+            local_rank,
+            rank: part * threads.per_row + local_rank,
+            number,
+            exists,
+            resident: Vec::new(),
+            head,
+            body,
+            splits,
+            reduced: Evaluation::new(k, &kernel.work.formula, &params.tensors.scalars),
+        };
+        row.load_resident();
+        if kernel.shape.cluster() > 1 {
+            row.narrow_to_segment(part);
+        }
+        row.fill_cache();
+        row
+    }
+
+    fn load_resident(&mut self) {
+        let Shape {
+            threads,
+            vector_len: len,
+            edges,
+            ..
+        } = self.kernel.shape;
+        if let Residence::Registers { vectors, guarded } = self.kernel.shape.residence {
+            for step in 0..vectors {
+                let first = (self.rank + step * threads.per_row) * len;
+                let exists = (step + guarded >= vectors).then(|| first.lt(self.body));
+                let chunk = match exists {
+                    Some(_) => Chunk::new(first.min(self.body - len), len),
+                    // Elsewhere so large an offset would take a 64-bit addition for each tensor.
+                    None if self.workgroup.arch.has(Caps::FAR_OFFSETS) => Chunk {
+                        base: self.rank * len,
+                        ahead: step * threads.per_row * len,
+                        len,
+                    },
+                    None => Chunk::new(first, len),
+                };
+                self.resident.push(Vector {
+                    exists,
+                    ..self.load(chunk.after(self.head), None)
+                });
+            }
+        }
+        if edges != Edges::None {
+            let point = self
+                .rank
+                .lt(self.head)
+                .select(self.rank, self.body + self.rank);
+            let exists = Some(point.lt(self.params.length));
+            self.resident.push(Vector {
+                exists,
+                ..self.load(Chunk::new(point.min(self.params.length - 1), 1), None)
+            });
+        }
+    }
+
+    /// From here on, the body is only this workgroup's segment of it.
+    fn narrow_to_segment(&mut self, part: Val<'k>) {
+        let line = LINE_VECTORS * self.kernel.shape.vector_len;
+        let lines = self.kernel.shape.cluster() * line;
+        let segment = (self.params.length + (lines - 1)).udiv(lines) * line;
+        self.head = self.head + part * segment;
+        self.body = (self.body - part * segment).min(segment);
+    }
+
+    fn fill_cache(&self) {
+        let Some(cache) = &self.cache else { return };
+        let k = self.workgroup.k;
+        self.sweep(0, cache.end(self.body), &[], |chunks, _| {
+            cache.fill(&self.tensors, &self.params.inner, self.head, chunks);
+            Vec::new()
+        });
+        if cache.shape.cluster > 1 {
+            // Only once the others have started is their LDS there to write to.
+            k.effect(
+                Opcode::ClusterBarrier,
+                &[cache.shape.cluster.into(), Ordering::Relaxed as u64],
+                &[],
+            );
+        }
+        if cache.shape.is_copied {
+            k.async_commit();
+            k.async_wait(0);
+        }
+    }
+
+    /// Notes a reduction's result.
+    pub fn learn(&mut self, node: Node, result: Val<'k>) {
+        self.reduced.set(node, result);
+        self.resident
+            .iter_mut()
+            .for_each(|vector| vector.evaluation.set(node, result));
+    }
+
+    /// Loads every input's chunk, from the cache if it is `cached` there. What nothing reads is dropped later.
+    pub fn load(&self, chunk: Chunk<'k>, cached: Option<Chunk<'k>>) -> Vector<'a, 'k> {
+        let load = |&id: &TensorId| {
+            let tensor = &self.tensors[id];
+            let hit = self
+                .cache
+                .as_ref()
+                .zip(cached)
+                .and_then(|(cache, cached)| cache.load(id, cached));
+            (
+                hit.unwrap_or_else(|| tensor.load(&self.params.inner, chunk)),
+                tensor.dtype,
+            )
+        };
+        let inputs = self.kernel.work.inputs.iter().map(load).collect();
+        Vector {
+            chunk,
+            exists: None,
+            inputs,
+            evaluation: self.reduced.clone(),
+        }
+    }
+
+    /// Folds `visit` over the vectors that are not in registers, if the row has such.
+    pub fn stream(
+        &self,
+        carried: &[Val<'k>],
+        visit: impl Fn(Vector<'a, 'k>, &[Val<'k>]) -> Vec<Val<'k>>,
+    ) -> Option<Vec<Val<'k>>> {
+        let span = |from, end, is_cached: bool, carried: &[Val<'k>]| {
+            self.sweep(from, end, carried, |chunks, carried| {
+                // No load moves above a store, so all of a batch's come first.
+                let load = |&chunk: &Chunk<'k>| {
+                    self.load(chunk.after(self.head), is_cached.then_some(chunk))
+                };
+                let batch: Vec<_> = chunks.iter().map(load).collect();
+                batch
+                    .into_iter()
+                    .fold(carried.to_vec(), |carried, vector| visit(vector, &carried))
+            })
+        };
+        let Residence::Streamed { .. } = self.kernel.shape.residence else {
+            return None;
+        };
+        let Some(cache) = &self.cache else {
+            return Some(span(0, self.body, false, carried));
+        };
+        let carried = span(0, cache.end(self.body), true, carried);
+        Some(if cache.shape.overflows {
+            span(cache.shape.points, self.body, false, &carried)
+        } else {
+            carried
+        })
+    }
+
+    /// Loops over this thread's vectors in `from..end` of the body: in unrolled batches while there are
+    /// enough, and then one by one.
+    fn sweep(
+        &self,
+        from: u32,
+        end: Val<'k>,
+        carried: &[Val<'k>],
+        visit: impl Fn(&[Chunk<'k>], &[Val<'k>]) -> Vec<Val<'k>>,
+    ) -> Vec<Val<'k>> {
+        let k = self.workgroup.k.typed();
+        let len = self.kernel.shape.vector_len;
+        let round = self.kernel.shape.threads.per_row * len;
+        let stride = self.splits.map_or(end.like(round), |splits| splits * round);
+        let chunk = |first, step: u32| match self.splits {
+            Some(_) => Chunk::new(first + stride * step, len),
+            None => Chunk {
+                base: first,
+                ahead: step * round,
+                len,
+            },
+        };
+
+        let rank = if self.splits.is_some() {
+            self.rank
+        } else {
+            self.local_rank
+        };
+        let mut next = rank * len + from;
+        let mut carried = carried.to_vec();
+        if let Residence::Streamed {
+            unroll: unroll @ 2..,
+            ..
+        } = self.kernel.shape.residence
+        {
+            let batch = |first: Val<'k>, (_, carried): (Val<'k>, Vec<Val<'k>>)| {
+                let chunks: Vec<_> = (0..unroll).map(|step| chunk(first, step)).collect();
+                (first + stride * unroll, visit(&chunks, &carried))
+            };
+            (next, carried) = k.for_range(
+                next,
+                end - stride * (unroll - 1),
+                stride * unroll,
+                (next, carried),
+                batch,
+            );
+        }
+        k.for_range(next, end, stride, carried, |first, carried| {
+            visit(&[chunk(first, 0)], &carried)
+        })
+    }
+}
