@@ -1,40 +1,60 @@
-//! `gather`, `index_select` and `embedding`.
+//! `gather`, `index_select` and `embedding`. For matrices and `dim = 0`:
+//!
+//! ```text
+//! gather          y[i, j] = input[index[i, j], j]
+//! index_select    y[i, j] = input[index[i], j]
+//! embedding       index_select(weight, 0, input)
+//! ```
 
 use rocke_arch::Scalar;
 use rocke_kernels::{Operator, View};
 
 use super::axis_of;
 use crate::TensorType;
+use crate::graph::Typed;
 use crate::operation::{Array, Binding, Draw, Given, Layout, Operation, Registry, Require};
+
+// The positions of the operands.
+const SOURCE: usize = 0;
+const INDICES: usize = 1;
 
 pub(super) fn register(registry: &mut Registry) {
     for (name, whole_slices) in [("gather", false), ("index_select", true)] {
         registry.register(name, &["input", "dim", "index"], move |call| {
-            let (operands, dim) = ([call.get("input")?, call.get("index")?], call.get("dim")?);
+            let operands = [call.get("input")?, call.get("index")?];
+            let dim = call.get("dim")?;
             call.apply(Gather { dim, whole_slices }, &operands)
         });
     }
     registry.register("embedding", &["input", "weight"], |call| {
         let operands = [call.get("weight")?, call.get("input")?];
-        call.apply(
-            Gather {
-                dim: 0,
-                whole_slices: true,
-            },
-            &operands,
-        )
+        call.apply(Gather::ROWS, &operands)
     });
 }
 
-/// Picks from its first operand by the i32 or i64 indices in its second. One that is out of range, as every negative
-/// one is, makes the next wait fail.
+/// Picks from its first operand by the i32 or i64 indices in its second. One that is out of range,
+/// as every negative one is, makes the next wait fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gather {
     /// The axis that the indices count along.
     pub dim: i64,
-    /// Whether each index picks all that lies at its place along `dim`, as in `index_select`: the indices' axes then
-    /// stand in for that one. Otherwise it picks one element, as in `gather`, and the result has the indices' shape.
+    /// Whether each index picks all that lies at its place along `dim`, as in `index_select`: the
+    /// indices' axes then stand in for that one. Otherwise it picks one element, as in `gather`,
+    /// and the result has the indices' shape.
     pub whole_slices: bool,
+}
+
+impl Gather {
+    /// `source[indices]`.
+    pub(super) const ROWS: Gather = Gather {
+        dim: 0,
+        whole_slices: true,
+    };
+
+    /// How many of the result's axes stand in for `dim`.
+    fn picked_axes(&self, index_rank: usize) -> usize {
+        if self.whole_slices { index_rank } else { 1 }
+    }
 }
 
 impl Operation for Gather {
@@ -47,15 +67,12 @@ impl Operation for Gather {
     }
 
     fn arguments(&self, operands: &[&str]) -> String {
-        format!("{}, {}, {}", operands[0], self.dim, operands[1])
+        format!("{}, {}, {}", operands[SOURCE], self.dim, operands[INDICES])
     }
 
-    fn infer(
-        &self,
-        operands: &[TensorType],
-        require: &mut Require<'_>,
-    ) -> Result<Vec<TensorType>, String> {
-        let (name, [source, indices]) = (self.name(), super::exactly(self.name(), operands)?);
+    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Typed<Vec<TensorType>> {
+        let name = self.name();
+        let [source, indices] = super::exactly(name, operands)?;
         if !matches!(indices.dtype, Scalar::I32 | Scalar::I64) {
             return Err(format!(
                 "`{name}` needs indices of i32 or i64, but they are {indices}"
@@ -63,12 +80,8 @@ impl Operation for Gather {
         }
         let axis = require.axis(self.dim, source.shape.len())?;
         if self.whole_slices {
-            let shape = [
-                &source.shape[..axis],
-                &indices.shape,
-                &source.shape[axis + 1..],
-            ]
-            .concat();
+            let mut shape = source.shape.clone();
+            shape.splice(axis..=axis, indices.shape.clone());
             return Ok(vec![TensorType {
                 dtype: source.dtype,
                 shape,
@@ -92,87 +105,56 @@ impl Operation for Gather {
         }])
     }
 
-    fn lower(
-        &self,
-        Binding {
-            inputs, outputs, ..
-        }: &Binding<'_>,
-    ) -> Result<Box<dyn Operator>, String> {
-        let (source, indices, axis) = (
-            &inputs[0].view,
-            &inputs[1].view,
-            axis_of(self.dim, inputs[0].shape.len()),
-        );
-        let (before, after) = (&source.strides[..axis], &source.strides[axis + 1..]);
+    /// The kernel computes `y[p] = source[indices[p], p]`. Zero strides make that either function.
+    fn lower(&self, bound: &Binding<'_>) -> Typed<Box<dyn Operator>> {
+        let source = &bound.inputs[SOURCE];
+        let indices = &bound.inputs[INDICES];
+        let output = &bound.outputs[0];
+        let axis = axis_of(self.dim, source.shape.len());
         let zeros = |count: usize| vec![0; count];
-        let (picked_axes, index_strides) = match self.whole_slices {
-            true => (
-                indices.strides.len(),
-                [
-                    zeros(before.len()),
-                    indices.strides.clone(),
-                    zeros(after.len()),
-                ]
-                .concat(),
-            ),
-            false => (1, indices.strides.clone()),
-        };
+
+        // Along the picked axes, only the index moves through the source.
+        let before = &source.view.strides[..axis];
+        let picked = zeros(self.picked_axes(indices.shape.len()));
+        let after = &source.view.strides[axis + 1..];
+        let source_strides = [&[source.view.strides[axis]], before, &picked, after].concat();
+
+        let mut index_strides = indices.view.strides.clone();
+        if self.whole_slices {
+            index_strides = [zeros(before.len()), index_strides, zeros(after.len())].concat();
+        }
         Ok(Box::new(rocke_kernels::Gather {
-            shape: outputs[0].shape.clone(),
-            choices: inputs[0].shape[axis],
+            shape: output.shape.clone(),
+            choices: source.shape[axis],
             source: View {
-                strides: [&[source.strides[axis]], before, &zeros(picked_axes), after].concat(),
-                ..*source
+                strides: source_strides,
+                ..source.view
             },
             indices: View {
                 strides: index_strides,
-                ..*indices
+                ..indices.view
             },
-            output: outputs[0].view.clone(),
+            output: output.view.clone(),
         }))
     }
 
-    fn reference(
-        &self,
-        Given {
-            operands, shapes, ..
-        }: &Given<'_>,
-    ) -> Result<Vec<Array>, String> {
-        let (source, indices, axis) = (
-            operands[0],
-            operands[1],
-            axis_of(self.dim, operands[0].shape.len()),
-        );
+    fn reference(&self, given: &Given<'_>) -> Typed<Vec<Array>> {
+        let source = given.operands[SOURCE];
+        let indices = given.operands[INDICES];
+        let axis = axis_of(self.dim, source.shape.len());
         let choices = source.shape[axis];
-        if let Some(bad) = indices
-            .items
-            .iter()
-            .find(|index| !(0.0..choices as f64).contains(&index.value))
-        {
+        if let Some(index) = super::first_out_of_range(indices, choices) {
             return Err(format!(
-                "the index {} is out of range for {choices} elements",
-                bad.value
+                "the index {index} is out of range for {choices} elements"
             ));
         }
-        let picked_axes = axis..axis
-            + if self.whole_slices {
-                indices.shape.len()
-            } else {
-                1
-            };
-        Ok(vec![Array::from_fn(shapes[0].clone(), |point| {
-            let index = indices.at(if self.whole_slices {
-                &point[picked_axes.clone()]
-            } else {
-                point
-            });
-            let picked = [
-                &point[..axis],
-                &[index.value as usize],
-                &point[picked_axes.end..],
-            ]
-            .concat();
-            source.at(&picked).undetermined_if(index.radius > 0.0)
+        let picked_axes = self.picked_axes(indices.shape.len());
+        Ok(vec![Array::from_fn(given.shapes[0].clone(), |point| {
+            let (before, rest) = point.split_at(axis);
+            let (picked, after) = rest.split_at(picked_axes);
+            let index = indices.at(if self.whole_slices { picked } else { point });
+            let element = source.at(&[before, &[index.value as usize], after].concat());
+            element.undetermined_if(index.radius > 0.0)
         })])
     }
 
@@ -186,11 +168,13 @@ impl Operation for Gather {
 
     fn bytes_moved(&self, bound: &Binding<'_>) -> Option<u64> {
         let picked = bound.outputs[0].bytes();
-        Some(bound.inputs[0].bytes().min(picked) + bound.inputs[1].bytes() + picked)
+        let loaded = bound.inputs[SOURCE].bytes().min(picked) + bound.inputs[INDICES].bytes();
+        Some(loaded + picked)
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        (operand == 1)
-            .then(|| Draw::Integers(0..shapes[0][axis_of(self.dim, shapes[0].len())] as i64))
+        let source = &shapes[SOURCE];
+        let choices = source[axis_of(self.dim, source.len())];
+        (operand == INDICES).then_some(Draw::Integers(0..choices as i64))
     }
 }

@@ -1,4 +1,9 @@
-//! The matrix products that `@` cannot say: over groups of rows, and with shuffled weights.
+//! The matrix products that `@` cannot say: a grouped GEMM, and one with preshuffled weights.
+//!
+//! ```text
+//! grouped_mm         y[offs[g - 1]:offs[g]] = a[offs[g - 1]:offs[g]] @ b[g]
+//! shuffled_matmul    y = a @ wᵀ,  where w[n, k] = weight[n / 16, k / run, n % 16, k % run]
+//! ```
 
 use rocke_kernels::{Gemm, Operator, View};
 
@@ -19,8 +24,13 @@ pub(super) fn register(registry: &mut Registry) {
     });
 }
 
-/// The position of `offs` among the operands of both operations.
+// The positions of the operands, in both operations.
+const A: usize = 0;
+const B: usize = 1;
 const OFFS: usize = 2;
+
+/// The axes that one matrix of shuffled weights has.
+const SHUFFLED_RANK: usize = 4;
 
 /// `mat_a[M, K]` times `mat_b[groups, K, N]`, where `offs: i32[groups]` holds the row before which
 /// each group ends. The rows after the last group are zero.
@@ -49,18 +59,18 @@ impl Operation for GroupedMatmul {
     }
 
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
-        let [a, b] = [0, 1].map(|operand| bound.input(operand).into());
+        let [a, b] = [A, B].map(|operand| bound.input(operand).into());
         Ok(Box::new(product::gemm(
             bound,
             a,
             b,
-            bound.inputs[0].shape[1],
+            k_of(bound),
             Some(OFFS),
         )))
     }
 
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
-        let [a, b, offs] = [0, 1, OFFS].map(|operand| given.operands[operand]);
+        let [a, b, offs] = [A, B, OFFS].map(|operand| given.operands[operand]);
         product::reference(given, a, b, Some(offs))
     }
 
@@ -76,16 +86,16 @@ impl Operation for GroupedMatmul {
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        draw(operand, &shapes[0])
+        draw(operand, &shapes[A])
     }
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
-        product::flops(bound, bound.inputs[0].shape[1])
+        product::flops(bound, k_of(bound))
     }
 }
 
-/// `input[.., M, K]` times the transpose of weights that are stored as `[N / 16, K / run, 16, run]`,
-/// in runs of 16 bytes.
+/// `input[.., M, K]` times the transpose of weights that are stored as
+/// `[N / 16, K / run, 16, run]`, in runs of 16 bytes.
 ///
 /// The weights may have the input's batch axes in front. Or they have one for groups of rows, and a
 /// third operand says where those end, as in [`GroupedMatmul`].
@@ -120,9 +130,10 @@ impl Operation for ShuffledMatmul {
     }
 
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
-        let [a, weight] = [&bound.inputs[0], &bound.inputs[1]];
-        let k = a.shape[a.shape.len() - 1];
-        let batch_strides = match weight.shape.len() - 4 {
+        let a = &bound.inputs[A];
+        let weight = &bound.inputs[B];
+        let k = k_of(bound);
+        let batch_strides = match weight.shape.len() - SHUFFLED_RANK {
             0 => vec![0; a.shape.len() - 2],
             axes => weight.view.strides[..axes].to_vec(),
         };
@@ -131,7 +142,7 @@ impl Operation for ShuffledMatmul {
             ..weight.view
         };
         let offs = bound.inputs.get(OFFS).map(|_| OFFS);
-        let gemm = product::gemm(bound, bound.input(0).into(), b.input(1).into(), k, offs);
+        let gemm = product::gemm(bound, bound.input(A).into(), b.input(B).into(), k, offs);
         Ok(Box::new(Gemm {
             is_shuffled: true,
             ..gemm
@@ -139,14 +150,14 @@ impl Operation for ShuffledMatmul {
     }
 
     fn reference(&self, given: &Given<'_>) -> Result<Vec<Array>, String> {
-        let b = product::transposed(&product::unshuffled(given.operands[1]));
+        let b = product::transposed(&product::unshuffled(given.operands[B]));
         let offs = given.operands.get(OFFS).copied();
-        product::reference(given, given.operands[0], &b, offs)
+        product::reference(given, given.operands[A], &b, offs)
     }
 
     fn operand_layout(&self, operand: usize) -> Layout {
         match operand {
-            0 => Layout::Strided,
+            A => Layout::Strided,
             _ => Layout::RowMajor,
         }
     }
@@ -156,19 +167,22 @@ impl Operation for ShuffledMatmul {
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        draw(operand, &shapes[0])
+        draw(operand, &shapes[A])
     }
 
     fn matrix_flops(&self, bound: &Binding<'_>) -> u64 {
-        let shape = &bound.inputs[0].shape;
-        product::flops(bound, shape[shape.len() - 1])
+        product::flops(bound, k_of(bound))
     }
+}
+
+fn k_of(bound: &Binding<'_>) -> u64 {
+    *bound.inputs[A].shape.last().expect("it is a matrix")
 }
 
 fn draw(operand: usize, input_shape: &[u64]) -> Option<Draw> {
     let &[m, k] = input_shape.last_chunk()?;
     match operand {
-        1 => Some(Draw::weights(k)),
+        B => Some(Draw::weights(k)),
         OFFS => Some(Draw::Ends(m)),
         _ => None,
     }

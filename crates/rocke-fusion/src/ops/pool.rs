@@ -1,43 +1,59 @@
 //! `max_pool2d` and `avg_pool2d`.
+//!
+//! ```text
+//! y[n, c, p, q] = the max or the mean of x[n, c, h, w]      over the taps r and s
+//!
+//! h = p · stride + r · dilation − padding,  and likewise w from q and s
+//! ```
 
 use rocke_kernels::{BinaryOp, Convolution, Operator, Pass, ReduceOp, Sliding};
 
-use super::window::{Windows, features, four, operator, pair};
+use super::window::{self, Windows, four_axes};
+use crate::graph::Typed;
 use crate::operation::{
     Arguments, Array, Binding, Diagnostic, Estimate, Given, Layout, NodeId, Operation, Registry,
     Require,
 };
 use crate::{Size, TensorType};
 
+const MAX_PARAMS: &[&str] = &[
+    "input",
+    "kernel_size",
+    "stride",
+    "padding",
+    "dilation",
+    "ceil_mode",
+];
+const AVG_PARAMS: &[&str] = &[
+    "input",
+    "kernel_size",
+    "stride",
+    "padding",
+    "ceil_mode",
+    "count_include_pad",
+    "dilation",
+];
+
 pub(super) fn register(registry: &mut Registry) {
-    registry.register(
-        "max_pool2d",
-        &[
-            "input",
-            "kernel_size",
-            "stride",
-            "padding",
-            "dilation",
-            "ceil_mode",
-        ],
-        |call| Pool2d::apply(call, Pooling::Max),
-    );
-    registry.register(
-        "avg_pool2d",
-        &[
-            "input",
-            "kernel_size",
-            "stride",
-            "padding",
-            "ceil_mode",
-            "count_include_pad",
-            "dilation",
-        ],
-        |call| {
-            let counts_padding = call.get_or("count_include_pad", true)?;
-            Pool2d::apply(call, Pooling::Mean { counts_padding })
-        },
-    );
+    registry.register("max_pool2d", MAX_PARAMS, |call| pool2d(call, Pooling::Max));
+    registry.register("avg_pool2d", AVG_PARAMS, |call| {
+        let counts_padding = call.get_or("count_include_pad", true)?;
+        pool2d(call, Pooling::Mean { counts_padding })
+    });
+}
+
+fn pool2d(call: &mut Arguments<'_, '_>, pooling: Pooling) -> Result<Vec<NodeId>, Diagnostic> {
+    if call.get_or("ceil_mode", false)? {
+        return call.refuse("`ceil_mode` must be false; pad the input to whole windows instead");
+    }
+    let x = call.get("input")?;
+    let window = window::pair(call, "kernel_size", None)?;
+    let operation = Pool2d {
+        pooling,
+        window,
+        sliding: window::sliding(call, window)?,
+    };
+    call.apply(operation, &[x])
 }
 
 /// Reduces each window of `[N, C, H, W]`, channel by channel.
@@ -64,129 +80,108 @@ pub enum Pooling {
 }
 
 impl Pool2d {
-    fn apply(call: &mut Arguments<'_, '_>, pooling: Pooling) -> Result<Vec<NodeId>, Diagnostic> {
-        if call.get_or("ceil_mode", false)? {
-            return call
-                .refuse("`ceil_mode` must be false; pad the input to whole windows instead");
+    fn check_window(&self) -> Typed<()> {
+        let Sliding {
+            padding, dilation, ..
+        } = self.sliding;
+        let window = self.window;
+        let dilated = |axis: usize| {
+            (window[axis] - 1)
+                .saturating_mul(dilation[axis])
+                .saturating_add(1)
+        };
+        let is_valid = |axis: usize| {
+            (1..=Sliding::MAX).contains(&window[axis]) && padding[axis] <= dilated(axis) / 2
+        };
+        if (0..window.len()).all(is_valid) {
+            return Ok(());
         }
-        let x = call.get("input")?;
-        let window = pair(call, "kernel_size", None)?;
-        let stride = pair(call, "stride", Some(window))?;
-        let padding = pair(call, "padding", Some([0; 2]))?;
-        let dilation = pair(call, "dilation", Some([1; 2]))?;
-        call.apply(
-            Pool2d {
-                pooling,
-                window,
-                sliding: Sliding {
-                    stride,
-                    padding,
-                    dilation,
-                },
-            },
-            &[x],
-        )
+        Err(format!(
+            "`kernel_size` must be from 1 to {} and, once dilated, \
+             at least twice the padding {padding:?}, but is {window:?}",
+            Sliding::MAX
+        ))
+    }
+
+    /// The result for one window, from those of its elements that are not padding.
+    fn reduce(&self, items: &[Estimate]) -> Estimate {
+        let Pooling::Mean { counts_padding } = self.pooling else {
+            return Estimate::reduce(ReduceOp::Max, items);
+        };
+        let [r, s] = self.window;
+        let count = if counts_padding {
+            r * s
+        } else {
+            items.len() as u64
+        };
+        Estimate::reduce(ReduceOp::Sum, items).step(BinaryOp::Div, Estimate::exact(count as f64))
     }
 }
 
 impl Operation for Pool2d {
     fn name(&self) -> &'static str {
-        if self.pooling == Pooling::Max {
-            "max_pool2d"
-        } else {
-            "avg_pool2d"
+        match self.pooling {
+            Pooling::Max => "max_pool2d",
+            Pooling::Mean { .. } => "avg_pool2d",
         }
     }
 
     fn arguments(&self, operands: &[&str]) -> String {
-        let Sliding {
-            stride,
-            padding,
-            dilation,
-        } = self.sliding;
-        let last = match self.pooling {
-            Pooling::Max => String::new(),
-            Pooling::Mean { counts_padding } => format!(", count_include_pad={counts_padding}"),
-        };
-        format!(
-            "{}, {:?}, stride={stride:?}, padding={padding:?}, dilation={dilation:?}{last}",
-            operands[0], self.window
-        )
+        let sliding = window::sliding_arguments(&self.sliding);
+        let common = format!("{}, {:?}, {sliding}", operands[0], self.window);
+        match self.pooling {
+            Pooling::Max => common,
+            Pooling::Mean { counts_padding } => {
+                format!("{common}, count_include_pad={counts_padding}")
+            }
+        }
     }
 
-    fn infer(
-        &self,
-        operands: &[TensorType],
-        require: &mut Require<'_>,
-    ) -> Result<Vec<TensorType>, String> {
+    fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Typed<Vec<TensorType>> {
         let [x] = super::exactly(self.name(), operands)?;
-        let Self {
-            window, sliding, ..
-        } = self;
-        let image: [Size; 4] = require.tensor("input", x, Convolution::DTYPES)?;
-        let is_valid = |axis: usize| {
-            let dilated = || {
-                (window[axis] - 1)
-                    .saturating_mul(sliding.dilation[axis])
-                    .saturating_add(1)
-            };
-            (1..=Sliding::MAX).contains(&window[axis]) && sliding.padding[axis] <= dilated() / 2
-        };
-        if !(0..2).all(is_valid) {
-            return Err(format!(
-                "`kernel_size` must be from 1 to {} and, once dilated, at least twice the padding {:?}, but is {window:?}",
-                Sliding::MAX,
-                sliding.padding
-            ));
-        }
-        let window = window.map(|size| Size::from(size as i64));
+        let image = require.tensor("input", x, Convolution::DTYPES)?;
+        self.check_window()?;
+        let [_, channels, _, _] = &image;
+        let [r, s] = self.window.map(|size| Size::from(size as i64));
         Ok(vec![TensorType {
             dtype: x.dtype,
-            shape: features(&image, &image[1], window.each_ref(), sliding, require)?,
+            shape: window::output_shape(&image, channels, [&r, &s], &self.sliding, require)?,
         }])
     }
 
-    fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
+    fn lower(&self, bound: &Binding<'_>) -> Typed<Box<dyn Operator>> {
         let pass = match self.pooling {
             Pooling::Max => Pass::MaxPool,
             Pooling::Mean { counts_padding } => Pass::AvgPool { counts_padding },
         };
-        let image = four(&bound.inputs[0].shape);
-        Ok(operator(
+        // It has the shape of a depthwise convolution: each channel is a group.
+        let image @ [_, channels, _, _] = four_axes(&bound.inputs[0].shape);
+        let [r, s] = self.window;
+        let filter = [channels, 1, r, s];
+        Ok(window::operator(
             bound,
             pass,
-            [image, [image[1], 1, self.window[0], self.window[1]]],
-            image[1],
+            image,
+            filter,
+            channels,
             self.sliding,
         ))
     }
 
-    fn reference(
-        &self,
-        Given {
-            operands, shapes, ..
-        }: &Given<'_>,
-    ) -> Result<Vec<Array>, String> {
-        let (x, [r, s]) = (operands[0], self.window.map(|size| size as usize));
-        let windows = Windows::new(
-            &self.sliding,
-            [four(&x.shape), [1, 1, r, s], four(&shapes[0])],
-        );
-        Ok(vec![Array::from_fn(shapes[0].clone(), |at| {
-            let (rows, columns) = (&windows.reads[0][at[2]], &windows.reads[1][at[3]]);
-            let row = |&y| {
-                columns
-                    .iter()
-                    .flatten()
-                    .map(move |&column| x.at(&[at[0], at[1], y, column]))
-            };
-            let items: Vec<_> = rows.iter().flatten().flat_map(row).collect();
-            let Pooling::Mean { counts_padding } = self.pooling else {
-                return Estimate::reduce(ReduceOp::Max, &items);
-            };
-            let count = if counts_padding { r * s } else { items.len() };
-            Estimate::reduce(ReduceOp::Sum, &items)
-                .step(BinaryOp::Div, Estimate::exact(count as f64))
+    fn reference(&self, given: &Given<'_>) -> Typed<Vec<Array>> {
+        let x = given.operands[0];
+        let shape = &given.shapes[0];
+        let window = self.window.map(|size| size as usize);
+        let Windows { rows, columns } = Windows::new(&self.sliding, &x.shape, window, shape);
+        Ok(vec![Array::from_fn(shape.clone(), |at| {
+            let [n, c, p, q] = four_axes(at);
+            let mut items = Vec::new();
+            for &h in rows.reads[p].iter().flatten() {
+                for &w in columns.reads[q].iter().flatten() {
+                    items.push(x.at(&[n, c, h, w]));
+                }
+            }
+            self.reduce(&items)
         })])
     }
 

@@ -13,7 +13,7 @@ use crate::operation::{Array, Binding, Estimate, Given, Require};
 use crate::size::bracketed;
 use crate::{Size, TensorType};
 
-/// Shuffled weights are stored in pieces of this many columns of B, by this many bytes along K.
+/// Shuffled weights are stored in pieces: `SHUFFLE_COLUMNS` of B, by `SHUFFLE_BYTES` along K.
 pub(crate) const SHUFFLE_COLUMNS: u32 = 16;
 pub(crate) const SHUFFLE_BYTES: u32 = 16;
 
@@ -121,7 +121,9 @@ pub(super) fn reference(
     let Some(offs) = offs else {
         return Ok(vec![a.matmul(b, shape, accuracy)]);
     };
-    let [m, n, k] = [shape[0], shape[1], a.shape[1]];
+    let m = shape[0];
+    let n = shape[1];
+    let k = a.shape[1];
     let mut items = Vec::new();
     let mut start = 0;
     for (group, end) in offs.items.iter().map(|end| end.value).enumerate() {
@@ -146,8 +148,8 @@ pub(super) fn flops(bound: &Binding<'_>, k: u64) -> u64 {
     super::flops(bound.outputs[0].shape.iter().chain([&k]))
 }
 
-/// The GEMM of an operation that takes an epilogue. The operand `offs` says where each group of rows
-/// ends, and then only `b` has an axis for the groups.
+/// The GEMM of an operation that takes an epilogue. The operand `offs` says where each group of
+/// rows ends, and then only `b` has an axis for the groups.
 pub(super) fn gemm(
     bound: &Binding<'_>,
     a: GemmOperand,

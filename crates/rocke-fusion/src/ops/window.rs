@@ -1,9 +1,21 @@
 //! What convolution and pooling share: a window that slides over images.
+//!
+//! Along the height, and likewise along the width:
+//!
+//! ```text
+//! windows = (H + 2 · padding − ((R − 1) · dilation + 1)) / stride + 1
+//! tap r of window p reads the row p · stride + r · dilation − padding
+//! ```
 
 use rocke_kernels::{Convolution, Operator, Pass, Sliding};
 
 use crate::Size;
-use crate::operation::{Arguments, Array, Binding, Diagnostic, Epilogue, Estimate, Require};
+use crate::operation::{
+    Arguments, Array, Binding, Diagnostic, Epilogue, Estimate, Require, Strided,
+};
+
+/// The axis of the height in NCHW and KCRS. The width follows it.
+const HEIGHT: usize = 2;
 
 /// A setting that is one number for both directions, or a list of two.
 pub(super) fn pair(
@@ -24,12 +36,32 @@ pub(super) fn pair(
     }
 }
 
-pub(super) fn four<T: Copy>(shape: &[T]) -> [T; 4] {
+/// Reads `stride`, `padding` and `dilation`.
+pub(super) fn sliding(
+    call: &mut Arguments<'_, '_>,
+    default_stride: [u64; 2],
+) -> Result<Sliding, Diagnostic> {
+    Ok(Sliding {
+        stride: pair(call, "stride", Some(default_stride))?,
+        padding: pair(call, "padding", Some([0; 2]))?,
+        dilation: pair(call, "dilation", Some([1; 2]))?,
+    })
+}
+
+/// Prints what [`sliding`] reads.
+pub(super) fn sliding_arguments(sliding: &Sliding) -> String {
+    format!(
+        "stride={:?}, padding={:?}, dilation={:?}",
+        sliding.stride, sliding.padding, sliding.dilation
+    )
+}
+
+pub(super) fn four_axes<T: Copy>(shape: &[T]) -> [T; 4] {
     shape.try_into().expect("the rank was checked")
 }
 
-/// The shape that has an element for each window and each of `channels`.
-pub(super) fn features(
+/// `[N, channels, P, Q]`, with an element for each window.
+pub(super) fn output_shape(
     image: &[Size; 4],
     channels: &Size,
     window: [&Size; 2],
@@ -39,9 +71,10 @@ pub(super) fn features(
     sliding.check().map_err(|error| error.to_string())?;
     let mut shape = vec![image[0].clone(), channels.clone()];
     for (axis, name) in ["height", "width"].into_iter().enumerate() {
-        let [stride, padding, dilation] = [sliding.stride, sliding.padding, sliding.dilation]
-            .map(|pair| Size::from(pair[axis] as i64));
-        let padded = &image[2 + axis] + &(&padding + &padding);
+        let stride = Size::from(sliding.stride[axis] as i64);
+        let padding = Size::from(sliding.padding[axis] as i64);
+        let dilation = Size::from(sliding.dilation[axis] as i64);
+        let padded = &image[HEIGHT + axis] + &(&padding + &padding);
         let dilated = &(&(window[axis] - &Size::ONE) * &dilation) + &Size::ONE;
         require.positive(window[axis], format_args!("the window's {name}"))?;
         require.at_most(
@@ -54,10 +87,12 @@ pub(super) fn features(
     Ok(shape)
 }
 
+/// The library has one operator for every pass of convolution and pooling.
 pub(super) fn operator(
     bound: &Binding<'_>,
     pass: Pass,
-    [image, filter]: [[u64; 4]; 2],
+    image: [u64; 4],
+    filter: [u64; 4],
     groups: u64,
     sliding: Sliding,
 ) -> Box<dyn Operator> {
@@ -66,88 +101,98 @@ pub(super) fn operator(
         inputs,
         scalars,
     } = bound.epilogue.clone().expect("it takes one");
-    let [operands, outputs] = [&bound.inputs, &bound.outputs]
-        .map(|tensors| tensors.iter().map(|it| it.view.clone()).collect());
+    let views = |tensors: &[Strided]| tensors.iter().map(|it| it.view.clone()).collect();
     Box::new(Convolution {
         pass,
         image,
         filter,
         groups,
         sliding,
-        operands,
+        operands: views(&bound.inputs),
         formula,
         inputs,
         scalars,
-        outputs,
+        outputs: views(&bound.outputs),
     })
 }
 
-/// Down and across, for each window and each of its taps, the position in the image that it reads.
+/// For the references: where each tap of each window reads.
 pub(super) struct Windows {
-    pub reads: [Vec<Vec<Option<usize>>>; 2],
-    taps: [usize; 2],
+    pub rows: Taps,
+    pub columns: Taps,
+}
+
+/// The windows along one axis of the image.
+pub(super) struct Taps {
+    /// `reads[window][tap]` is a position in the image, or `None` in the padding.
+    pub reads: Vec<Vec<Option<usize>>>,
+    per_window: usize,
 }
 
 impl Windows {
-    pub fn new(sliding: &Sliding, [image, filter, features]: [[usize; 4]; 3]) -> Self {
+    /// `image` and `output` are NCHW shapes, and `window` is `[R, S]`.
+    pub fn new(sliding: &Sliding, image: &[usize], window: [usize; 2], output: &[usize]) -> Self {
         let along = |axis: usize| {
-            let [stride, padding, dilation] =
-                [sliding.stride, sliding.padding, sliding.dilation].map(|pair| pair[axis] as usize);
+            let stride = sliding.stride[axis] as usize;
+            let padding = sliding.padding[axis] as usize;
+            let dilation = sliding.dilation[axis] as usize;
+            let per_window = window[axis];
             let read = |window: usize, tap: usize| {
-                (window * stride + tap * dilation)
-                    .checked_sub(padding)
-                    .filter(|&at| at < image[2 + axis])
+                let position = (window * stride + tap * dilation).checked_sub(padding)?;
+                (position < image[HEIGHT + axis]).then_some(position)
             };
-            let taps = |window| (0..filter[2 + axis]).map(|tap| read(window, tap)).collect();
-            (0..features[2 + axis]).map(taps).collect()
+            let taps = |window| (0..per_window).map(|tap| read(window, tap)).collect();
+            Taps {
+                reads: (0..output[HEIGHT + axis]).map(taps).collect(),
+                per_window,
+            }
         };
         Windows {
-            reads: [0, 1].map(along),
-            taps: [filter[2], filter[3]],
+            rows: along(0),
+            columns: along(1),
         }
     }
 
-    /// For each position in an image of this size and each tap, the window that reads it there.
-    pub fn reversed(&self, image: [usize; 2]) -> Self {
-        let along = |axis: usize| {
-            let mut readers = vec![vec![None; self.taps[axis]]; image[axis]];
-            for (window, taps) in self.reads[axis].iter().enumerate() {
-                for (tap, &position) in taps.iter().enumerate() {
-                    position
-                        .into_iter()
-                        .for_each(|position| readers[position][tap] = Some(window));
+    /// The windows of the transposed convolution, which has one for each pixel of the image.
+    pub fn transposed(&self, height: usize, width: usize) -> Self {
+        Windows {
+            rows: self.rows.transposed(height),
+            columns: self.columns.transposed(width),
+        }
+    }
+
+    /// For each group, a matrix with a row for each window and a column for each channel and tap.
+    pub fn im2col(&self, x: &Array, groups: usize) -> Array {
+        let Windows { rows, columns } = self;
+        let batch = x.shape[0];
+        let channels = x.shape[1] / groups;
+        let [p, q] = [rows, columns].map(|taps| taps.reads.len());
+        let [r, s] = [rows, columns].map(|taps| taps.per_window);
+        let patches = Array::from_fn(vec![groups, batch, p, q, channels, r, s], |at| {
+            let [group, n, p, q, c, r, s] = at.try_into().expect("it has seven axes");
+            match (rows.reads[p][r], columns.reads[q][s]) {
+                (Some(h), Some(w)) => x.at(&[n, group * channels + c, h, w]),
+                _ => Estimate::exact(0.0),
+            }
+        });
+        Array {
+            shape: vec![groups, batch * p * q, channels * r * s],
+            ..patches
+        }
+    }
+}
+
+impl Taps {
+    /// For each of `positions` and each tap, the window whose tap reads it.
+    fn transposed(&self, positions: usize) -> Self {
+        let mut reads = vec![vec![None; self.per_window]; positions];
+        for (window, taps) in self.reads.iter().enumerate() {
+            for (tap, &position) in taps.iter().enumerate() {
+                if let Some(position) = position {
+                    reads[position][tap] = Some(window);
                 }
             }
-            readers
-        };
-        Windows {
-            reads: [0, 1].map(along),
-            ..*self
         }
-    }
-
-    /// For each group a matrix, with a row for each window and a column for each channel and tap.
-    pub fn patches(&self, x: &Array, groups: usize) -> Array {
-        let (
-            Windows {
-                reads: [rows, columns],
-                taps: [r, s],
-            },
-            batch,
-            channels,
-        ) = (self, x.shape[0], x.shape[1] / groups);
-        let all = Array::from_fn(
-            vec![groups, batch, rows.len(), columns.len(), channels, *r, *s],
-            |at| {
-                let position = rows[at[2]][at[5]].zip(columns[at[3]][at[6]]);
-                position.map_or(Estimate::exact(0.0), |(y, column)| {
-                    x.at(&[at[1], at[0] * channels + at[4], y, column])
-                })
-            },
-        );
-        Array {
-            shape: vec![groups, batch * rows.len() * columns.len(), channels * r * s],
-            ..all
-        }
+        Taps { reads, ..*self }
     }
 }

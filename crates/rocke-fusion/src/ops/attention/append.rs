@@ -1,4 +1,10 @@
-//! `append_kv`.
+//! `append_kv`, which writes new tokens into a paged KV cache, in place:
+//!
+//! ```text
+//! k_cache[slot / page_size, :, slot % page_size] = saturate(k[token] / k_scale)
+//! ```
+//!
+//! where `slot = slots[token]`, and likewise for V.
 
 use std::collections::HashMap;
 
@@ -6,17 +12,28 @@ use rocke_arch::Scalar::{Bf16, F16, F32, I32};
 use rocke_kernels::attention::AppendKv;
 use rocke_kernels::{BinaryOp, Operator};
 
-use super::FP8;
+use super::{BATCH, FEATURE, FP8, HEAD, POSITION};
 use crate::graph::Typed;
 use crate::operation::{
     Array, Binding, Draw, Estimate, Given, Layout, Operation, Require, Strided,
 };
 use crate::{Size, TensorType};
 
+// The positions of the operands.
+const K: usize = 0;
+const V: usize = 1;
+const SLOTS: usize = 2;
+const K_CACHE: usize = 3;
+const V_CACHE: usize = 4;
+
+/// The slot of a padding token, which is not stored.
+const NO_SLOT: f64 = -1.0;
+
 /// Its results are the two caches.
 #[derive(Debug)]
 pub(super) struct AppendOp {
-    pub scales: [f64; 2],
+    pub k_scale: f64,
+    pub v_scale: f64,
 }
 
 impl AppendOp {
@@ -30,90 +47,98 @@ impl Operation for AppendOp {
     }
 
     fn arguments(&self, operands: &[&str]) -> String {
-        let ([k_scale, v_scale], (new, caches)) = (self.scales, operands.split_at(3));
-        format!(
-            "{}, {}, k_scale={k_scale:?}, v_scale={v_scale:?}",
-            caches.join(", "),
-            new.join(", ")
-        )
+        let Self { k_scale, v_scale } = self;
+        let tensors = [K_CACHE, V_CACHE, K, V, SLOTS].map(|operand| operands[operand]);
+        let tensors = tensors.join(", ");
+        format!("{tensors}, k_scale={k_scale:?}, v_scale={v_scale:?}")
     }
 
     fn infer(&self, operands: &[TensorType], require: &mut Require<'_>) -> Typed<Vec<TensorType>> {
-        let (floats, stored) = ([F16, Bf16, F32], [&[F16, Bf16, F32][..], &FP8].concat());
-        let cache: [Size; 4] = require.tensor("k_cache", &operands[3], &stored)?;
-        require.shaped("v_cache", &operands[4], &stored, &cache)?;
-        let [tokens] = require.tensor("slots", &operands[2], &[I32])?;
-        let new = [tokens, cache[1].clone(), cache[3].clone()];
-        require.shaped("k", &operands[0], &floats, &new)?;
-        require.shaped("v", &operands[1], &floats, &new)?;
-        Ok(operands[3..].to_vec())
+        let floats = [F16, Bf16, F32];
+        let cache_dtypes = [&floats[..], &FP8].concat();
+        let cache: [Size; 4] = require.tensor("k_cache", &operands[K_CACHE], &cache_dtypes)?;
+        require.shaped("v_cache", &operands[V_CACHE], &cache_dtypes, &cache)?;
+        let [tokens] = require.tensor("slots", &operands[SLOTS], &[I32])?;
+        let new = [tokens, cache[HEAD].clone(), cache[FEATURE].clone()];
+        require.shaped("k", &operands[K], &floats, &new)?;
+        require.shaped("v", &operands[V], &floats, &new)?;
+        Ok(operands[K_CACHE..].to_vec())
     }
 
     fn lower(&self, bound: &Binding<'_>) -> Typed<Box<dyn Operator>> {
-        let (new, cache) = (&bound.inputs[0].shape, &bound.outputs[0].shape);
+        let cache = &bound.outputs[0].shape;
         Ok(Box::new(AppendKv {
-            tokens: new[0],
-            heads: new[1],
-            head_size: new[2],
-            pages: cache[0],
-            page_size: cache[2].try_into().unwrap_or(u32::MAX),
-            new: [0, 1].map(|index| bound.inputs[index].view.clone()),
-            caches: [0, 1].map(|index| bound.outputs[index].view.clone()),
-            scales: self.scales.map(|scale| scale as f32),
+            tokens: bound.inputs[SLOTS].shape[0],
+            heads: cache[HEAD],
+            head_size: cache[FEATURE],
+            pages: cache[BATCH],
+            page_size: cache[POSITION].try_into().unwrap_or(u32::MAX),
+            new: [K, V].map(|operand| bound.inputs[operand].view.clone()),
+            caches: [0, 1].map(|result| bound.outputs[result].view.clone()),
+            scales: [self.k_scale as f32, self.v_scale as f32],
         }))
     }
 
     fn reference(&self, given: &Given<'_>) -> Typed<Vec<Array>> {
-        let (shape, mut tokens) = (&given.shapes[0], HashMap::new());
-        for (token, slot) in given.operands[2]
-            .items
-            .iter()
-            .enumerate()
-            .filter(|(_, slot)| slot.value != -1.0)
-        {
-            let is_inside = (0.0..(shape[0] * shape[2]) as f64).contains(&slot.value);
-            if !is_inside || tokens.insert(slot.value as usize, token).is_some() {
-                return Err(format!(
-                    "slot {} is outside the cache, or is given twice",
-                    slot.value
-                ));
-            }
-        }
-        let cache = |which: usize| {
-            let most = Estimate::exact(AppendKv::saturation(given.dtypes[3 + which]));
+        let shape = &given.shapes[0];
+        let page_size = shape[POSITION];
+        let token_in_slot = tokens_by_slot(given.operands[SLOTS], shape[BATCH] * page_size)?;
+        let updated = |cache: usize, new: usize, scale: f64| {
+            let limit = AppendKv::saturation(given.dtypes[cache]);
             Array::from_fn(shape.clone(), |at| {
-                match tokens.get(&(at[0] * shape[2] + at[2])) {
-                    Some(&token) => (given.operands[which].at(&[token, at[1], at[3]]))
-                        .step(BinaryOp::Div, Estimate::exact(self.scales[which]))
-                        .binary(BinaryOp::Maximum, Estimate::exact(-most.value))
-                        .binary(BinaryOp::Minimum, most),
-                    None => given.operands[3 + which].at(at),
+                match token_in_slot.get(&(at[BATCH] * page_size + at[POSITION])) {
+                    Some(&token) => given.operands[new]
+                        .at(&[token, at[HEAD], at[FEATURE]])
+                        .step(BinaryOp::Div, Estimate::exact(scale))
+                        .binary(BinaryOp::Maximum, Estimate::exact(-limit))
+                        .binary(BinaryOp::Minimum, Estimate::exact(limit)),
+                    None => given.operands[cache].at(at),
                 }
             })
         };
-        Ok(vec![cache(0), cache(1)])
+        Ok(vec![
+            updated(K_CACHE, K, self.k_scale),
+            updated(V_CACHE, V, self.v_scale),
+        ])
     }
 
     fn operand_layout(&self, operand: usize) -> Layout {
-        if operand < 2 {
-            Layout::Strided
-        } else {
-            Layout::RowMajor
+        match operand {
+            K | V => Layout::Strided,
+            _ => Layout::RowMajor,
         }
     }
 
     fn updates(&self, result: usize) -> Option<usize> {
-        Some(3 + result)
+        Some(K_CACHE + result)
     }
 
     fn bytes_moved(&self, bound: &Binding<'_>) -> Option<u64> {
-        let elements: u64 = bound.inputs[0].shape.iter().product();
-        let loaded = bound.inputs[..3].iter().map(Strided::bytes);
+        let elements: u64 = bound.inputs[K].shape.iter().product();
+        let loaded = bound.inputs[..K_CACHE].iter().map(Strided::bytes);
         let stored = |cache: &Strided| elements * u64::from(cache.view.dtype.bytes());
         Some(loaded.chain(bound.outputs.iter().map(stored)).sum())
     }
 
     fn draw(&self, operand: usize, shapes: &[Vec<u64>]) -> Option<Draw> {
-        (operand == 2).then(|| Draw::Distinct(shapes[3][0] * shapes[3][2]))
+        let cache = &shapes[K_CACHE];
+        (operand == SLOTS).then(|| Draw::Distinct(cache[BATCH] * cache[POSITION]))
     }
+}
+
+/// Inverts `slots`, for a cache of `capacity` tokens.
+fn tokens_by_slot(slots: &Array, capacity: usize) -> Typed<HashMap<usize, usize>> {
+    let mut tokens = HashMap::new();
+    for (token, slot) in slots.items.iter().map(|slot| slot.value).enumerate() {
+        if slot == NO_SLOT {
+            continue;
+        }
+        let is_inside = (0.0..capacity as f64).contains(&slot);
+        if !is_inside || tokens.insert(slot as usize, token).is_some() {
+            return Err(format!(
+                "slot {slot} is outside the cache, or is given twice"
+            ));
+        }
+    }
+    Ok(tokens)
 }

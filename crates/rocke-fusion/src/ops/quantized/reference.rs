@@ -1,11 +1,27 @@
 //! Quantised matrices by the definitions of their formats.
+//!
+//! | Format | Codes                          | Scales                     | Zero points           |
+//! |--------|--------------------------------|----------------------------|-----------------------|
+//! | GPTQ   | `[K · bits / 32, N]`, in i32   | `[K / group, N]`           | packed along N, − 1   |
+//! | AWQ    | `[K, N / 8]`, in i32           | `[K / group, N]`           | packed like the codes |
+//! | blocks | `[N, K]`                       | `[N / columns, K / group]` |                       |
+//! | MXFP8  | `[N, K]`                       | `[N, K / 32]`, E8M0        |                       |
+//! | MXFP4  | `[N, K / 2]`, low nibble first | `[N, K / 32]`, E8M0        |                       |
 
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, Weights};
 
-use super::{INPUT, INPUT_SCALES, QuantizedMatmul, SCALES, WEIGHT};
+use super::{INPUT, INPUT_SCALES, MX_BLOCK, QuantizedMatmul, SCALES, WEIGHT, ZEROS};
 use crate::operation::{Array, Estimate, Given};
 use crate::ops::product;
+
+/// The nibble of an i32 in which AWQ keeps each of eight columns.
+const AWQ_ORDER: [usize; 8] = [0, 4, 1, 5, 2, 6, 3, 7];
+
+/// The value of each FP4 (E2M1) code.
+const E2M1: [f64; 16] = [
+    0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -0.0, -0.5, -1.0, -1.5, -2.0, -3.0, -4.0, -6.0,
+];
 
 pub(super) fn evaluate(op: QuantizedMatmul, given: &Given<'_>) -> Result<Vec<Array>, String> {
     let input = given.operands[INPUT];
@@ -17,17 +33,19 @@ pub(super) fn evaluate(op: QuantizedMatmul, given: &Given<'_>) -> Result<Vec<Arr
     let unshuffled = op
         .is_shuffled
         .then(|| product::unshuffled(given.operands[WEIGHT]));
-    let mut tensors = given.operands[WEIGHT..].to_vec();
-    tensors[0] = unshuffled.as_ref().unwrap_or(tensors[0]);
     let weights = Quantized {
         format: op.weights,
-        tensors: &tensors,
+        codes: unshuffled.as_ref().unwrap_or(given.operands[WEIGHT]),
+        scales: given.operands[SCALES],
+        zeros: op.has_zeros().then(|| given.operands[ZEROS]),
         scale_type: given.dtypes[SCALES],
     };
     let scaled_input = op.input_format(given.dtypes[INPUT]).map(|format| {
         let input = Quantized {
             format,
-            tensors: &[input, given.operands[INPUT_SCALES]],
+            codes: input,
+            scales: given.operands[INPUT_SCALES],
+            zeros: None,
             scale_type: given.dtypes[INPUT_SCALES],
         };
         product::transposed(&input.dequantized(dtype, k, m))
@@ -40,17 +58,19 @@ pub(super) fn evaluate(op: QuantizedMatmul, given: &Given<'_>) -> Result<Vec<Arr
     )
 }
 
+/// Each tensor has the batch axes in front.
 struct Quantized<'a> {
     format: Weights,
-    /// The values, the scales and any zero points, each with the batch axes in front.
-    tensors: &'a [&'a Array],
+    codes: &'a Array,
+    scales: &'a Array,
+    zeros: Option<&'a Array>,
     scale_type: Scalar,
 }
 
 impl Quantized<'_> {
     /// The matrices `[batch.., k, n]`, rounded to `dtype`.
     fn dequantized(&self, dtype: Scalar, k: usize, n: usize) -> Array {
-        let stored = &self.tensors[0].shape;
+        let stored = &self.codes.shape;
         let batch = &stored[..stored.len() - 2];
         Array::from_fn([batch, &[k, n]].concat(), |at| {
             let (at_batch, &[k, n]) = at.split_last_chunk().expect("it is a matrix");
@@ -62,48 +82,58 @@ impl Quantized<'_> {
         })
     }
 
+    /// `B[k, n]` of one matrix in the batch.
     fn element(&self, matrix: usize, k: usize, n: usize) -> Estimate {
-        let stored = |tensor: usize, [row, column]: [usize; 2]| {
-            let Array { shape, items } = self.tensors[tensor];
-            let &[rows, columns] = shape.last_chunk().expect("it is a matrix");
-            items[(matrix * rows + row) * columns + column]
+        let read = |tensor: &Array, row: usize, column: usize| {
+            let &[rows, columns] = tensor.shape.last_chunk().expect("it is a matrix");
+            tensor.items[(matrix * rows + row) * columns + column]
         };
-        let field = |tensor: usize, at: [usize; 2], bits: usize, place: usize| {
-            let word = stored(tensor, at).value as i32 as u32;
-            f64::from(word >> (bits * place) & ((1 << bits) - 1))
-        };
-        let mx_scale = || match self.scale_type {
-            Scalar::F8E8M0 => stored(1, [n, k / 32]),
-            _ => Estimate::exact(Scalar::F8E8M0.decode(field(1, [n, k / 32], 8, 0) as u64)),
+        let zeros = || self.zeros.expect("the format has zero points");
+        let mx_scale = || {
+            let stored = read(self.scales, n, k / MX_BLOCK);
+            match self.scale_type {
+                Scalar::F8E8M0 => stored,
+                _ => Estimate::exact(Scalar::F8E8M0.decode(unpack(stored, 8, 0).into())),
+            }
         };
         let (value, scale) = match self.format {
             Weights::Gptq { bits, group } => {
                 let bits = bits as usize;
-                let per_word = 32 / bits;
+                let per_word = i32::BITS as usize / bits;
                 let group = k / group as usize;
-                let zero = field(2, [group, n / per_word], bits, n % per_word);
-                let zero = (zero + 1.0) % f64::from(1 << bits);
-                let level = field(0, [k / per_word, n], bits, k % per_word) - zero;
-                (Estimate::exact(level), stored(1, [group, n]))
+                let code = unpack(read(self.codes, k / per_word, n), bits, k % per_word);
+                let zero = unpack(read(zeros(), group, n / per_word), bits, n % per_word);
+                // GPTQ stores a zero point less one, which wraps.
+                let zero = (zero + 1) % (1 << bits);
+                (difference(code, zero), read(self.scales, group, n))
             }
             Weights::Awq { group } => {
-                let place = [0, 4, 1, 5, 2, 6, 3, 7][n % 8];
+                let word = n / AWQ_ORDER.len();
+                let nibble = AWQ_ORDER[n % AWQ_ORDER.len()];
                 let group = k / group as usize;
-                let level = field(0, [k, n / 8], 4, place) - field(2, [group, n / 8], 4, place);
-                (Estimate::exact(level), stored(1, [group, n]))
+                let code = unpack(read(self.codes, k, word), 4, nibble);
+                let zero = unpack(read(zeros(), group, word), 4, nibble);
+                (difference(code, zero), read(self.scales, group, n))
             }
             Weights::Blocks { columns, group, .. } => (
-                stored(0, [n, k]),
-                stored(1, [n / columns as usize, k / group as usize]),
+                read(self.codes, n, k),
+                read(self.scales, n / columns as usize, k / group as usize),
             ),
-            Weights::MxFp8(_) => (stored(0, [n, k]), mx_scale()),
+            Weights::MxFp8(_) => (read(self.codes, n, k), mx_scale()),
             Weights::MxFp4 => {
-                let code = field(0, [n, k / 2], 4, k % 2) as usize;
-                let magnitude = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code % 8];
-                let value = if code < 8 { magnitude } else { -magnitude };
-                (Estimate::exact(value), mx_scale())
+                let code = unpack(read(self.codes, n, k / 2), 4, k % 2);
+                (Estimate::exact(E2M1[code as usize]), mx_scale())
             }
         };
         value.binary(BinaryOp::Mul, scale)
     }
+}
+
+/// Field number `index` of an integer that packs fields of `bits` bits, lowest first.
+fn unpack(word: Estimate, bits: usize, index: usize) -> u32 {
+    ((word.value as i32 as u32) >> (bits * index)) & ((1 << bits) - 1)
+}
+
+fn difference(code: u32, zero: u32) -> Estimate {
+    Estimate::exact(f64::from(code) - f64::from(zero))
 }
