@@ -28,7 +28,8 @@ pub struct Args {
     inputs: InputArgs,
     #[command(flatten)]
     tuning: TuningArgs,
-    /// Time a graph without first comparing with the f64 reference, which is slow for large matrix products
+    /// Time a graph without first comparing with the f64 reference, which is slow for large matrix
+    /// products
     #[arg(long)]
     no_check: bool,
     /// Compare a family with the reference first, as is done for a .graph file
@@ -60,10 +61,8 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         matches!(source, Some(Source::Kernel(_))) == args.grid.is_some(),
         "a .rir kernel takes `--grid` and its arguments, and nothing else does"
     );
-    let (device, engine) = (
-        Device::open(args.device.as_deref())?,
-        args.tuning.apply(Engine::new())?,
-    );
+    let device = Device::open(args.device.as_deref())?;
+    let engine = args.tuning.apply(Engine::new())?;
     let stopwatch = Stopwatch::new(&device)?;
     let program;
     let subject = match (graph, source, args.grid) {
@@ -102,7 +101,8 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     );
 
     let timing = stopwatch.time(launch)?;
-    let (gb_s, copy_gb_s) = (timing.rate(bytes) / 1e9, stopwatch.copy_bandwidth()? / 1e9);
+    let gb_s = timing.rate(bytes) / 1e9;
+    let copy_gb_s = stopwatch.copy_bandwidth()? / 1e9;
     let tflops = timing.rate(flops) / 1e12;
     let ceiling = dtype
         .filter(|_| tflops > 0.0)
@@ -110,7 +110,8 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
     let matrix_tflops = ceiling.transpose()?.flatten().map(|rate| rate / 1e12);
 
     let micros = |time: Duration| time.as_secs_f64() * 1e6;
-    let (median, [low, high]) = (micros(timing.median), timing.spread.map(micros));
+    let median = micros(timing.median);
+    let [low, high] = timing.spread.map(micros);
     if args.json {
         let report = json!({
             "name": name, "device": device.name().to_string(), "product": device.product(),
@@ -120,10 +121,8 @@ pub fn run(mut args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         });
         return report::json(out, &report);
     }
-    let (launches, checked) = (
-        report::counted(launches, "launch", "launches"),
-        if checked { "checked" } else { "not checked" },
-    );
+    let launches = report::counted(launches, "launch", "launches");
+    let checked = if checked { "checked" } else { "not checked" };
     writeln!(
         out,
         "{name} on {} ({}): {launches}, {checked}",

@@ -19,7 +19,8 @@ pub struct Args {
     /// The bundle's folder. What is already there stays
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
-    /// Leave out the general kernels, which serve sizes and alignments outside the fastest kernels' class
+    /// Leave out the general kernels, which serve sizes and alignments outside the fastest kernels'
+    /// class
     #[arg(long)]
     no_general: bool,
     /// Neither read nor write the disk cache

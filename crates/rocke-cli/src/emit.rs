@@ -40,7 +40,8 @@ fn stage_parser() -> impl TypedValueParser<Value = Stage> {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (target, source) = (rocke::target(args.arch.as_deref())?, args.source.read()?);
+    let target = rocke::target(args.arch.as_deref())?;
+    let source = args.source.read()?;
     let mut general = args.general;
     if let Source::Graph(graph) = &source {
         source::note_assumed(graph, |_| {

@@ -48,10 +48,8 @@ impl FromStr for Dim3 {
 }
 
 pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
-    let (object, compiler) = (
-        read_object(&args.file)?,
-        Compiler::new(Environment::current()),
-    );
+    let object = read_object(&args.file)?;
+    let compiler = Compiler::new(Environment::current());
     let threads = args
         .block
         .map(|block| block.0.into_iter().fold(1, u32::saturating_mul));

@@ -42,8 +42,8 @@ pub struct Args {
     json: bool,
     /// The kernel's arguments: in:FILE.npy[:TYPE], out:FILE.npy:TYPE:COUNT, TYPE:VALUE or null
     ///
-    /// An input is passed as it is stored, or converted if a type follows it. An output starts as zeros.
-    /// FILE.safetensors#KEY is one tensor of a checkpoint.
+    /// An input is passed as it is stored, or converted if a type follows it. An output starts as
+    /// zeros. FILE.safetensors#KEY is one tensor of a checkpoint.
     #[arg(value_name = "ARG")]
     arguments: Vec<Argument>,
     #[command(flatten)]
@@ -232,7 +232,8 @@ impl Argument {
             }
             Self::Out { dtype, count, .. } => {
                 let bytes = count.saturating_mul(dtype.bytes().into()) as usize;
-                // The result must fit the host too. Better to learn that before the work than after.
+                // The result must fit the host too. Better to learn that before the work than
+                // after.
                 Vec::<u8>::new()
                     .try_reserve_exact(bytes)
                     .map_err(|_| DeviceError::HostOutOfMemory { bytes })?;

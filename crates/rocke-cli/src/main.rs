@@ -1,7 +1,7 @@
 //! The `rocke` command line.
 //!
-//! Each command is a module with its `Args` and a `run` function, which writes its report to `out`. The exit
-//! status is 0, 1 for a failure and 2 for bad usage.
+//! Each command is a module with its `Args` and a `run` function, which writes its report to `out`.
+//! The exit status is 0, 1 for a failure and 2 for bad usage.
 
 mod arches;
 mod bench;

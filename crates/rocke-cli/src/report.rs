@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind, Write};
 pub use rocke::report::counted;
 use rocke::report::{Report, Table};
 
-/// Standard output, which discards what follows once its reader has left. A command that is piped into `head`
-/// therefore still finishes its work, and its status still tells how that went.
+/// Standard output, which discards what follows once its reader has left. A command that is piped
+/// into `head` therefore still finishes its work, and its status still tells how that went.
 pub struct Stdout;
 
 fn unless_closed<T>(result: io::Result<T>, discarded: T) -> io::Result<T> {

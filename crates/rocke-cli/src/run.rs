@@ -27,7 +27,8 @@ pub struct Args {
     arch: Option<String>,
     #[command(flatten)]
     inputs: InputArgs,
-    /// Where an output goes; without a name, every output. A .safetensors file keeps its other tensors
+    /// Where an output goes; without a name, every output. A .safetensors file keeps its other
+    /// tensors
     #[arg(long = "output", value_name = "[NAME=]FILE[#KEY]")]
     outputs: Vec<TensorArg>,
     /// Compare the outputs with an f64 reference, and write them only if they pass
@@ -103,13 +104,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         .unwrap_or_default();
 
     let verdict = program.check(&expected, &sizes, &inputs, &outputs)?;
-    let (
-        Verdict {
-            outputs: checks,
-            steps,
-        },
-        outcome,
-    ) = (&verdict, verdict.require());
+    let Verdict {
+        outputs: checks,
+        steps,
+    } = &verdict;
+    let outcome = verdict.require();
     if outcome.is_ok() {
         files.write(|name| &outputs[graph.output(name).expect("only outputs were reserved").0])?;
     }

@@ -112,13 +112,11 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
         results.push(json!({ "name": name, "passed": failure.is_none(), "failure": failure }));
     }
 
-    let (total, failed) = (
-        results.len(),
-        results
-            .iter()
-            .filter(|result| result["passed"] == false)
-            .count(),
-    );
+    let total = results.len();
+    let failed = results
+        .iter()
+        .filter(|result| result["passed"] == false)
+        .count();
     if args.json {
         let facts = facts.into_iter().map(|(name, value)| (name, json!(value)));
         report::json(out, &facts.chain([("checks", results.into())]).collect())?;

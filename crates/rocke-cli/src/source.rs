@@ -65,7 +65,8 @@ impl GraphArgs {
     }
 }
 
-/// Says which of a graph's sizes were not given, and what follows from that, given the stand-ins for them.
+/// Says which of a graph's sizes were not given, and what follows from that, given the stand-ins
+/// for them.
 pub fn note_assumed(graph: &SizedGraph, consequence: impl FnOnce(&str) -> String) {
     if let Some(first) = graph.assumed.first() {
         let values: Vec<_> = graph
@@ -193,7 +194,8 @@ impl TuningArgs {
     }
 }
 
-/// How many entries of the tuning file have applied, if one was given. Unless a JSON report will say so, a note does.
+/// How many entries of the tuning file have applied, if one was given. Unless a JSON report will
+/// say so, a note does.
 pub fn note_tuning(engine: &Engine, json: bool) -> Option<rocke::tune::Usage> {
     let usage = engine.tuning_usage()?;
     if !json {

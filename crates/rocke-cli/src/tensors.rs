@@ -80,8 +80,8 @@ impl FromStr for TensorArg {
 pub struct InputArgs {
     /// An input's .npy file or checkpoint; without a name, a checkpoint that holds several
     ///
-    /// A checkpoint is a .safetensors file, the index of a sharded one, or their folder. The key model.norm.weight
-    /// serves an input called model_norm_weight; #KEY chooses any other.
+    /// A checkpoint is a .safetensors file, the index of a sharded one, or their folder. The key
+    /// model.norm.weight serves an input called model_norm_weight; #KEY chooses any other.
     #[arg(long = "input", value_name = "[NAME=]FILE[#KEY]")]
     files: Vec<TensorArg>,
     /// Convert each input file to the type that the graph declares
@@ -171,10 +171,8 @@ impl InputArgs {
                 }
             }
             if !is_used {
-                let (path, key) = (
-                    file.path.display(),
-                    checkpoint.keys().next().unwrap_or("KEY"),
-                );
+                let path = file.path.display();
+                let key = checkpoint.keys().next().unwrap_or("KEY");
                 bail!(
                     "`{path}` holds no tensor that is named like an input that is still needed\n\
                      help: name an input like its key, with `_` for each dot, or write `--input NAME={path}#{key}`"
@@ -191,7 +189,8 @@ impl InputArgs {
             .any(|arg| arg.name.as_deref() == Some(input))
     }
 
-    /// A file's tensor for an input that is declared as `dtype`. No number changes, except under `--cast`.
+    /// A file's tensor for an input that is declared as `dtype`. No number changes, except under
+    /// `--cast`.
     fn fit(
         &self,
         stored: StoredTensor,

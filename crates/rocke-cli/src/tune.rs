@@ -110,7 +110,8 @@ pub fn run(args: Args, out: &mut dyn Write) -> anyhow::Result<()> {
             progress.set_message(tuning.to_string());
             let outcome = worker.ask(&tuning.to_string())?;
             if let Outcome::Failed(why) = &outcome {
-                // Every other candidate is judged by the default, so without it they would all fail.
+                // Every other candidate is judged by the default, so without it they would all
+                // fail.
                 ensure!(
                     !tuning.is_default(),
                     "the default configuration of {title} failed: {why}"
@@ -162,7 +163,8 @@ fn problems(source: &Source, machine: Machine) -> anyhow::Result<Vec<Box<dyn Ope
     Ok(problems)
 }
 
-/// Answers each line with an [`Outcome`]. An error ends the process, since the device may be unusable after it.
+/// Answers each line with an [`Outcome`]. An error ends the process, since the device may be
+/// unusable after it.
 fn serve(
     engine: &Engine,
     device: &Device,

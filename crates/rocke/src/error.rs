@@ -60,7 +60,8 @@ pub enum Error {
     /// The device refused something.
     #[error(transparent)]
     Device(#[from] DeviceError),
-    /// The emulator found a bug in a kernel. The places in its source are those of the fault's two instructions.
+    /// The emulator found a bug in a kernel. The places in its source are those of the fault's two
+    /// instructions.
     #[error(
         "{fault}{}{}",
         at.iter().map(|at| format!("\n  --> {at}")).collect::<String>(),
@@ -78,7 +79,8 @@ pub enum Error {
         target.arch()
     )]
     NotInBundle { kernel: String, target: Target },
-    /// Another build of rocKE wrote the bundle, a kernel has changed since, and it cannot be compiled again here.
+    /// Another build of rocKE wrote the bundle, a kernel has changed since, and it cannot be
+    /// compiled again here.
     #[error(
         "the bundle `{}` is from another build of rocKE, and its kernels cannot be compiled again here: {cause}\n\
          help: migrate it on a machine that has a compiler, with\n  {command}",

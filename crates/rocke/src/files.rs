@@ -1,6 +1,7 @@
 //! Tensors in `.npy` and `.safetensors` files, and text in source files.
 //!
-//! NumPy has no bf16, fp8 or E8M0, so those are written to `.npy` files as f32, which holds them exactly.
+//! NumPy has no bf16, fp8 or E8M0, so those are written to `.npy` files as f32, which holds them
+//! exactly.
 
 mod checkpoint;
 mod npy;

@@ -3,7 +3,8 @@
 //! ```
 //! use rocke::{Device, Engine, Graph, HostTensor, Scalar};
 //!
-//! let graph = Graph::parse("graph g(x: f32[M, 2]) { return relu(x) / sum(abs(x), dim=-1, keepdim=true) }")?;
+//! let text = "graph g(x: f32[M, 2]) { return relu(x) / sum(abs(x), dim=-1, keepdim=true) }";
+//! let graph = Graph::parse(text)?;
 //! let program = Engine::new().program(&graph, &Device::open(Some("emu:gfx942"))?)?;
 //!
 //! let x = HostTensor::from_values(Scalar::F32, &[2, 2], [1.0, 3.0, -6.0, 2.0])?;
@@ -12,9 +13,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! An [`Engine`] turns kernels into code, each once. A [`Program`] is a graph on a device, and takes any sizes. An
-//! [`Executable`] is one at fixed sizes, such as the graph of a [family](fusion::Family). The layers
-//! below are re-exported as modules, and each is also a crate of its own.
+//! An [`Engine`] turns kernels into code, each once. A [`Program`] is a graph on a device, and
+//! takes any sizes. An [`Executable`] is one at fixed sizes, such as the graph of a
+//! [family](fusion::Family). The layers below are re-exported as modules, and each is also a crate
+//! of its own.
 //!
 //! | Module | Has | Uses |
 //! |---|---|---|

@@ -61,8 +61,9 @@ fn with_warnings<T>(work: impl FnOnce(&mut Warnings) -> T) -> T {
 
 /// Gives this process's warnings to `handler`. Until then they go to standard error.
 ///
-/// Each comes once, on the thread whose call first needs the kernel, whether that is compiled or found in a cache.
-/// The handler must not call back into the program or executable that is being loaded.
+/// Each comes once, on the thread whose call first needs the kernel, whether that is compiled or
+/// found in a cache. The handler must not call back into the program or executable that is being
+/// loaded.
 ///
 /// ```
 /// rocke::set_warning_handler(|warning| eprintln!("my_app: {warning}"));

@@ -37,10 +37,8 @@ impl<'a> Subject<'a> {
         inputs: &[HostTensor],
         checked: bool,
     ) -> anyhow::Result<Self> {
-        let (graph, launches) = (
-            program.schedule().graph(),
-            program.prepare(&sizes)?.steps.len(),
-        );
+        let graph = program.schedule().graph();
+        let launches = program.prepare(&sizes)?.steps.len();
         if checked {
             program
                 .run_and_check(&sizes, inputs)?
@@ -48,7 +46,9 @@ impl<'a> Subject<'a> {
                 .map_err(|why| anyhow!("nothing was timed, because {why}"))?;
         }
         let workload = Workload::new(program, sizes.clone(), inputs)?;
-        let (name, bytes, flops) = (graph.name().into(), workload.bytes(), workload.flops());
+        let name = graph.name().into();
+        let bytes = workload.bytes();
+        let flops = workload.flops();
         let launch = Box::new(move |stream: &Stream| workload.launch(stream));
         // Work that passed over a bad index would be timed as faster than it is.
         let stream = program.device().default_stream();
@@ -74,15 +74,14 @@ impl<'a> Subject<'a> {
         grid: [u32; 3],
         arguments: Vec<Argument>,
     ) -> anyhow::Result<Self> {
-        let (name, kernel) = (kernel.signature().name, engine.load(kernel, device)?);
+        let name = kernel.signature().name;
+        let kernel = engine.load(kernel, device)?;
         let buffers = arguments
             .iter()
             .map(|argument| argument.buffer(device))
             .collect::<Result<Vec<_>, _>>()?;
-        let (launches, bytes) = (
-            usize::from(!grid.contains(&0)),
-            buffers.iter().map(Buffer::bytes).sum::<usize>(),
-        );
+        let launches = usize::from(!grid.contains(&0));
+        let bytes = buffers.iter().map(Buffer::bytes).sum::<usize>();
         let launch = Box::new(move |stream: &Stream| {
             let args: Vec<_> = arguments
                 .iter()
@@ -91,7 +90,8 @@ impl<'a> Subject<'a> {
                 .collect();
             kernel.launch(stream, grid, &args)
         });
-        let (sizes, bytes) = (Sizes::new(), bytes as u64);
+        let sizes = Sizes::new();
+        let bytes = bytes as u64;
         Ok(Self {
             name,
             sizes,

@@ -43,7 +43,8 @@ impl Worker {
                 }
                 Err(RecvTimeoutError::Timeout) => {
                     child.kill()?;
-                    // A process that is stuck in the GPU's driver outlives even a kill, so nothing waits for it here.
+                    // A process that is stuck in the GPU's driver outlives even a kill, so nothing
+                    // waits for it here.
                     thread::spawn(move || child.wait());
                     break format!("it did not end within {:?}", self.timeout);
                 }
@@ -54,7 +55,8 @@ impl Worker {
     }
 
     fn start(&mut self) -> io::Result<(Child, Receiver<String>)> {
-        let ((output, input), (sender, lines)) = (io::pipe()?, mpsc::channel());
+        let (output, input) = io::pipe()?;
+        let (sender, lines) = mpsc::channel();
         let child = self
             .command
             .stdin(Stdio::piped())

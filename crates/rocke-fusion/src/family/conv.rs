@@ -99,11 +99,13 @@ fn conv(settings: &Settings<'_>) -> Result<Template> {
     let mut declare = |name, shape| input(&mut graph, settings, name, shape);
     let (name, shape, value) = match settings.choice("pass", ["forward", "data", "weight"])? {
         "forward" => {
-            let [x, w] = [declare("x", IMAGE)?, declare("w", filter)?];
+            let x = declare("x", IMAGE)?;
+            let w = declare("w", filter)?;
             ("out", features, format!("conv2d({x}, {w}, {arguments})"))
         }
         "data" => {
-            let [grad, w] = [declare("grad_out", features)?, declare("w", filter)?];
+            let grad = declare("grad_out", features)?;
+            let w = declare("w", filter)?;
             let value = format!(
                 "conv2d_input([{}], {w}, {grad}, {arguments})",
                 joined(IMAGE)
@@ -111,7 +113,8 @@ fn conv(settings: &Settings<'_>) -> Result<Template> {
             ("grad_x", IMAGE, value)
         }
         _ => {
-            let [grad, x] = [declare("grad_out", features)?, declare("x", IMAGE)?];
+            let grad = declare("grad_out", features)?;
+            let x = declare("x", IMAGE)?;
             let value = format!(
                 "conv2d_weight({x}, [{}], {grad}, {arguments})",
                 joined(filter)

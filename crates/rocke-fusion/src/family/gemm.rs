@@ -297,7 +297,8 @@ fn quantized(settings: &Settings<'_>, storage: &Storage) -> Result<Product> {
     let group: u64 = settings.get("group")?;
     let weights = Weights::named(settings.text("weights"), b_dtype, group)?;
     let format = settings.text("weights").to_lowercase();
-    let [k, n] = [settings.get("k")?, settings.get("n")?];
+    let k = settings.get("k")?;
+    let n = settings.get("n")?;
 
     let tensors = weights.tensors(dtype, [k, n])?;
     let stored = |&(dtype, [rows, columns]): &(Scalar, [u64; 2])| Stored {

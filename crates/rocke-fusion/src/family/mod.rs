@@ -115,7 +115,8 @@ impl Family {
         })
     }
 
-    /// The cases whose code the gate records, each as space-separated settings. There is at least one.
+    /// The cases whose code the gate records, each as space-separated settings. There is at least
+    /// one.
     pub fn gate_cases(&self) -> &'static [&'static str] {
         self.gate_cases
     }

@@ -14,7 +14,8 @@ impl Schedule {
             .fold(0, u64::saturating_add)
     }
 
-    /// The least traffic that a region can have with device memory: each element that it loads or stores, once.
+    /// The least traffic that a region can have with device memory: each element that it loads or
+    /// stores, once.
     pub fn bytes_moved(&self, region: &Region, sizes: &Sizes) -> u64 {
         let bytes = |access: &Access, shape: &[Size]| {
             let distinct = shape

@@ -76,7 +76,8 @@ mod tests {
 
     #[test]
     fn live_blocks_never_overlap_and_all_memory_comes_back() {
-        let (mut rng, mut arena) = (fastrand::Rng::with_seed(1), Arena::default());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut arena = Arena::default();
         let mut live: Vec<Block> = Vec::new();
         for _ in 0..2000 {
             let block = arena.allocate(rng.u64(1..4000));

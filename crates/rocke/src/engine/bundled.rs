@@ -6,8 +6,9 @@
 //! | Another build | The digest of the text that the compiler was given | Building and lowering the kernel |
 //! | The first release, which kept no such digest | Nothing | Compiling again |
 //!
-//! An equal specification from another build proves nothing, since the arithmetic and the arguments behind it may
-//! have changed. Equal LLVM IR or PTX is the same kernel, whatever its specification is now called.
+//! An equal specification from another build proves nothing, since the arithmetic and the arguments
+//! behind it may have changed. Equal LLVM IR or PTX is the same kernel, whatever its specification
+//! is now called.
 //!
 //! Running never writes to a bundle: it may be read-only, or shared with an older release.
 
@@ -27,12 +28,14 @@ use crate::{Error, KernelSource, Result};
 #[derive(Debug)]
 pub(crate) struct Bundled {
     bundle: Bundle,
-    /// The source digest of each specification that has been looked for among other builds' entries.
+    /// The source digest of each specification that has been looked for among other builds'
+    /// entries.
     digests: ForkSafe<Mutex<FxHashMap<String, String>>>,
     has_recompiled: AtomicBool,
 }
 
-/// A digest of what the compiler is given. Lowering has workarounds for old compilers, so both dialects count.
+/// A digest of what the compiler is given. Lowering has workarounds for old compilers, so both
+/// dialects count.
 pub(crate) fn source_digest(kernel: &KernelSource, arch: Arch, passes: bool) -> Result<String> {
     let mut hasher = blake3::Hasher::new();
     for flavor in [Flavor::LLVM20, Flavor::LLVM23] {
@@ -41,7 +44,8 @@ pub(crate) fn source_digest(kernel: &KernelSource, arch: Arch, passes: bool) -> 
     Ok(hasher.finalize().to_string())
 }
 
-/// The first and the last word of a kernel's name. Those between have changed from one release to the next.
+/// The first and the last word of a kernel's name. Those between have changed from one release to
+/// the next.
 fn operator_and_tile(name: &str) -> [Option<&str>; 2] {
     [name.split('_').next(), name.rsplit('_').next()]
 }
@@ -113,15 +117,18 @@ impl Bundled {
         }
     }
 
-    /// Whether another build wrote some of the code for `target`, so that a missing kernel may once have been there.
+    /// Whether another build wrote some of the code for `target`, so that a missing kernel may once
+    /// have been there.
     pub fn may_be_stale(&self, target: Target) -> bool {
         self.entries_for(target)
             .any(|(entry, _)| !is_from_this_build(entry))
     }
 
-    /// Whether it seems to hold an older version of a kernel that it lacks, and has not been migrated since.
+    /// Whether it seems to hold an older version of a kernel that it lacks, and has not been
+    /// migrated since.
     pub fn has_older_version(&self, kernel: &KernelSource, target: Target) -> bool {
-        // A code object's file is named for its kernel. PTX files are not, but need no compiler to replace.
+        // A code object's file is named for its kernel. PTX files are not, but need no compiler to
+        // replace.
         let name = kernel.signature().name;
         let is_namesake = |entry: &BundleEntry| {
             entry
@@ -158,7 +165,8 @@ impl Bundled {
         })
     }
 
-    /// The shell command that adds this build's code for each of the bundle's targets, given the source's arguments.
+    /// The shell command that adds this build's code for each of the bundle's targets, given the
+    /// source's arguments.
     pub fn migration_command(&self, source: Vec<OsString>) -> String {
         let mut targets: Vec<_> = self
             .bundle

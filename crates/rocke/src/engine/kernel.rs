@@ -46,7 +46,8 @@ impl LoadedKernel {
         &self.function
     }
 
-    /// Like [`Stream::launch`], except that an emulator's finding names the line of source that caused it.
+    /// Like [`Stream::launch`], except that an emulator's finding names the line of source that
+    /// caused it.
     #[inline]
     pub fn launch(&self, stream: &Stream, grid: [u32; 3], args: &[Arg<'_>]) -> Result<()> {
         stream
@@ -74,11 +75,12 @@ impl LoadedKernel {
         }
     }
 
-    /// Source locations stay out of the code that runs, so this builds it again with them. It gives up if that
-    /// cannot be done or changes the code, as a wrong line is worse than none.
+    /// Source locations stay out of the code that runs, so this builds it again with them. It gives
+    /// up if that cannot be done or changes the code, as a wrong line is worse than none.
     fn line_table(&self) -> Option<Vec<u8>> {
         let (engine, source, artifact) = &*self.origin;
-        let (compiler, target) = (engine.compiler(), artifact.target());
+        let compiler = engine.compiler();
+        let target = artifact.target();
         let kernel = source.verified(target.arch(), engine.passes).ok()?;
         let ir = rocke_lower::llvm_ir_with_lines(&kernel, &compiler.flavor(target).ok()?);
         let relocatable = compiler.relocatable(&ir, target).ok()?;
@@ -96,21 +98,25 @@ impl LoadedKernel {
     }
 }
 
-/// `file:line:column` for the code at `offset`. In an unlinked object, addresses count from the kernel's start.
+/// `file:line:column` for the code at `offset`. In an unlinked object, addresses count from the
+/// kernel's start.
 fn source_of(debug_line: &[u8], offset: u64) -> Option<String> {
     let program = DebugLine::new(debug_line, LittleEndian)
         .program(DebugLineOffset(0), 8, None, None)
         .ok()?;
-    let (mut rows, mut found) = (program.rows(), None);
+    let mut rows = program.rows();
+    let mut found = None;
     while let Some((_, &row)) = rows
         .next_row()
         .ok()?
         .filter(|(_, row)| row.address() <= offset)
     {
-        // What the compiler adds itself, such as a wait, has no line and belongs with what came before.
+        // What the compiler adds itself, such as a wait, has no line and belongs with what came
+        // before.
         found = row.line().map(|line| (row, line)).or(found);
     }
-    let ((row, line), header) = (found?, rows.header());
+    let (row, line) = found?;
+    let header = rows.header();
     let file = row.file(header)?;
     let path = Path::new(file.directory(header).and_then(text).unwrap_or_default())
         .join(text(file.path_name())?);

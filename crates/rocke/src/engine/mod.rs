@@ -21,7 +21,8 @@ use crate::{Error, Result, Stage, warning};
 
 /// Compiles kernels, each once, and loads them and graphs onto devices.
 ///
-/// Creating one does no work. Clones share their cache and compile workers, and any thread may use them.
+/// Creating one does no work. Clones share their cache and compile workers, and any thread may use
+/// them.
 #[derive(Clone, Debug)]
 pub struct Engine {
     cache: Arc<Cache>,
@@ -56,13 +57,15 @@ impl Engine {
 
     /// An engine that takes all its code from a bundle, and loads no compiler.
     ///
-    /// If another build of rocKE wrote the bundle, the kernels that have changed since are compiled again, through the
-    /// cache. The folder is left as it is. Where that cannot be done, the error is [`Error::StaleBundle`].
+    /// If another build of rocKE wrote the bundle, the kernels that have changed since are compiled
+    /// again, through the cache. The folder is left as it is. Where that cannot be done, the error
+    /// is [`Error::StaleBundle`].
     pub fn from_bundle(bundle: Bundle) -> Self {
         Self::new().with_bundle(bundle)
     }
 
-    /// Like [`from_bundle`](Self::from_bundle), with this engine's cache and compiler for what has changed.
+    /// Like [`from_bundle`](Self::from_bundle), with this engine's cache and compiler for what has
+    /// changed.
     #[must_use]
     pub fn with_bundle(self, bundle: Bundle) -> Self {
         Self {
@@ -89,12 +92,14 @@ impl Engine {
         }
     }
 
-    /// How many of its tunings have applied to the work that has been planned so far, if it has any.
+    /// How many of its tunings have applied to the work that has been planned so far, if it has
+    /// any.
     pub fn tuning_usage(&self) -> Option<Usage> {
         self.tuner.as_ref().map(|tuner| tuner.usage())
     }
 
-    /// Skips our optimisation passes. Results must not change, which makes this a test of the passes.
+    /// Skips our optimisation passes. Results must not change, which makes this a test of the
+    /// passes.
     #[must_use]
     pub fn without_passes(self) -> Self {
         Self {
@@ -113,7 +118,8 @@ impl Engine {
         Ok(self.compile_all(&[(kernel.into(), target)])?.remove(0))
     }
 
-    /// The code of many kernels, compiled on every core. One that spills gives a [`Warning`](crate::Warning).
+    /// The code of many kernels, compiled on every core. One that spills gives a
+    /// [`Warning`](crate::Warning).
     pub fn compile_all(&self, kernels: &[(KernelSource, Target)]) -> Result<Vec<Artifact>> {
         let artifacts = self
             .compile_each(kernels)?
@@ -169,7 +175,8 @@ impl Engine {
         Ok(self.cache.get_all(&self.keys(kernels)?, lower))
     }
 
-    /// Compiles kernels and adds them to the bundle in `dir`. If any fails to compile, nothing is written.
+    /// Compiles kernels and adds them to the bundle in `dir`. If any fails to compile, nothing is
+    /// written.
     pub fn write_bundle(
         &self,
         kernels: &[(KernelSource, Target)],
@@ -178,7 +185,8 @@ impl Engine {
         let keys = self.keys(kernels)?;
         let artifacts = self.compile_all(kernels)?;
         let dir = dir.into();
-        // Building a kernel costs far more than a cache hit, so a digest that the folder already has is kept.
+        // Building a kernel costs far more than a cache hit, so a digest that the folder already
+        // has is kept.
         let written = Bundle::open(&dir).ok();
         let digest =
             |((kernel, target), (key, _)): (&(KernelSource, Target), &(String, Target))| {
@@ -214,8 +222,8 @@ impl Engine {
         }
     }
 
-    /// On the emulator, has each launch of a caller's own kernel rehearsed by a version with assertions. That takes a
-    /// compiler, which an engine with a bundle must not load.
+    /// On the emulator, has each launch of a caller's own kernel rehearsed by a version with
+    /// assertions. That takes a compiler, which an engine with a bundle must not load.
     pub(crate) fn rehearse(
         &self,
         kernel: &KernelSource,
@@ -244,7 +252,8 @@ impl Engine {
         Ok(emulator.rehearse(function, object, assertions.collect())?)
     }
 
-    /// The target whose code to run on a device: its own, unless the bundle has only generic code for it.
+    /// The target whose code to run on a device: its own, unless the bundle has only generic code
+    /// for it.
     pub(crate) fn target_for(&self, device: Target) -> Target {
         let runnable = self
             .bundle
@@ -271,8 +280,8 @@ impl Engine {
         }
     }
 
-    /// Whether it can supply this kernel's code. A stale bundle's general kernels do not take the place of a faster one
-    /// that it had, if that can be compiled again.
+    /// Whether it can supply this kernel's code. A stale bundle's general kernels do not take the
+    /// place of a faster one that it had, if that can be compiled again.
     pub(crate) fn offers(&self, kernel: &KernelSource, target: Target) -> bool {
         let Some(bundle) = &self.bundle else {
             return true;

@@ -14,15 +14,19 @@ use crate::{Engine, KernelSource, LoadedKernel, Result};
 /// ```
 /// use rocke::prelude::*;
 ///
-/// let fill = kernel!("fill", 64, |k, value: f32, out: &mut [f32]| out.store(k.global_id(Axis::X), value));
+/// let fill = kernel!("fill", 64, |k, value: f32, out: &mut [f32]| {
+///     out.store(k.global_id(Axis::X), value)
+/// });
 /// let device = Device::open(Some("emu:gfx1201"))?;
-/// let (fill, mut out) = (Engine::new().load_typed(&fill, &device)?, device.alloc(3)?);
+/// let fill = Engine::new().load_typed(&fill, &device)?;
+/// let mut out = device.alloc(3)?;
 /// fill.launch_over(&device.default_stream(), 3, (0.5, &mut out))?;
 /// assert_eq!(out.to_vec()?, [0.5; 3]);
 /// # Ok::<(), rocke::Error>(())
 /// ```
 ///
-/// A buffer of another type does not compile, and neither does a missing argument or an output that is not `&mut`:
+/// A buffer of another type does not compile, and neither does a missing argument or an output that
+/// is not `&mut`:
 ///
 /// ```compile_fail,E0308
 /// # use rocke::{TypedKernel, prelude::f16, runtime::{Buffer, Stream}};

@@ -10,7 +10,8 @@ use rocke_runtime::sync::holding_off_forks;
 use super::safetensors::Safetensors;
 use super::{FileError, StoredTensor, failed, has_extension, read_json};
 
-/// A model's tensors, as Hugging Face's libraries save them. A shard is opened when one of its tensors is read.
+/// A model's tensors, as Hugging Face's libraries save them. A shard is opened when one of its
+/// tensors is read.
 ///
 /// ```no_run
 /// let checkpoint = rocke::files::Checkpoint::open("SmolLM2-135M".as_ref())?;
@@ -33,7 +34,8 @@ struct Index {
 }
 
 impl Checkpoint {
-    /// Opens a `.safetensors` file, an index such as `model.safetensors.index.json`, or the folder that holds either.
+    /// Opens a `.safetensors` file, an index such as `model.safetensors.index.json`, or the folder
+    /// that holds either.
     pub fn open(path: &Path) -> Result<Self, FileError> {
         let path = if path.is_dir() {
             find_in(path).map_err(failed("read", path))?
@@ -85,8 +87,9 @@ impl Checkpoint {
         self.keys.keys().map(String::as_str)
     }
 
-    /// The key that serves the input called `name`: that name, or else the one with dots for some of its
-    /// underscores. `model.norm.weight` serves `model_norm_weight` and `model__norm__weight`.
+    /// The key that serves the input called `name`: that name, or else the one with dots for some
+    /// of its underscores. `model.norm.weight` serves `model_norm_weight` and
+    /// `model__norm__weight`.
     pub fn key_for(&self, name: &str) -> Result<Option<&str>, FileError> {
         if let Some((key, _)) = self.keys.get_key_value(name) {
             return Ok(Some(key));

@@ -21,7 +21,8 @@ const TYPES: [(Scalar, &str); 9] = [
 ];
 
 pub(super) fn decode(mut bytes: Vec<u8>) -> io::Result<StoredTensor> {
-    // A plain array's header opens two brackets, and the parser's time doubles with each that is nested.
+    // A plain array's header opens two brackets, and the parser's time doubles with each that is
+    // nested.
     if header_text(&bytes)
         .filter(|byte| b"{[(".contains(byte))
         .count()

@@ -8,7 +8,8 @@ use rocke_fusion::HostTensor;
 
 use super::{Checkpoint, FileError, failed, has_extension, npy};
 
-/// Reads one tensor. From a [`Checkpoint`] that holds several, it is the one [for](Checkpoint::key_for) `name`.
+/// Reads one tensor. From a [`Checkpoint`] that holds several, it is the one
+/// [for](Checkpoint::key_for) `name`.
 pub fn read_tensor(path: &Path, name: Option<&str>) -> Result<HostTensor, FileError> {
     StoredTensor::read(path, name)?
         .into_values()
@@ -48,7 +49,8 @@ pub fn read_tensors(
         .collect()
 }
 
-/// Reads every tensor of a [`Checkpoint`] whose key has a `dtype`, with each number converted to that.
+/// Reads every tensor of a [`Checkpoint`] whose key has a `dtype`, with each number converted to
+/// that.
 pub fn read_tensors_as(
     path: &Path,
     dtype: impl Fn(&str) -> Option<Scalar>,
@@ -67,7 +69,8 @@ pub fn read_tensors_as(
     wanted.map(read).collect()
 }
 
-/// A tensor as its file has it, which may be in a type that rocKE lacks: `u16`, `u32`, `u64` or fp4.
+/// A tensor as its file has it, which may be in a type that rocKE lacks: `u16`, `u32`, `u64` or
+/// fp4.
 #[derive(Debug)]
 pub struct StoredTensor {
     bits: HostTensor,
@@ -108,7 +111,8 @@ impl StoredTensor {
         })?)
     }
 
-    /// The type that holds its bits: its own, the signed type of its width, or `u8` for pairs of fp4.
+    /// The type that holds its bits: its own, the signed type of its width, or `u8` for pairs of
+    /// fp4.
     pub fn dtype(&self) -> Scalar {
         self.bits.dtype()
     }
@@ -121,7 +125,8 @@ impl StoredTensor {
     /// Its numbers as they are. This fails if its [`dtype`](Self::dtype) cannot hold one of them.
     pub fn into_values(self) -> io::Result<HostTensor> {
         if self.has_wrapped() {
-            let (bits, dtype) = (self.dtype().bits(), self.dtype());
+            let bits = self.dtype().bits();
+            let dtype = self.dtype();
             return Err(io::Error::other(format!(
                 "a tensor of u{bits} holds numbers that are too large for {dtype}\n\
                  help: convert it to a wider type, as `--cast` does"

@@ -1,7 +1,8 @@
-//! The `.safetensors` format: a header's length in 8 bytes, that JSON header, and the tensors' bytes without gaps.
+//! The `.safetensors` format: a header's length in 8 bytes, that JSON header, and the tensors'
+//! bytes without gaps.
 //!
-//! Only the header and the tensors that are asked for are read. The others may have any type, even one that was
-//! added to the format later, and are carried over unread when the file is rewritten.
+//! Only the header and the tensors that are asked for are read. The others may have any type, even
+//! one that was added to the format later, and are carried over unread when the file is rewritten.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -210,8 +211,8 @@ pub(super) fn write<'a>(
         parts.insert(name, (entry, Bytes::New(tensor.bytes())));
     }
 
-    // Readers that map the file need aligned elements. An element's size divides its tensor's, so with the lengths
-    // that are the roundest first, each tensor starts aligned whatever its type.
+    // Readers that map the file need aligned elements. An element's size divides its tensor's, so
+    // with the lengths that are the roundest first, each tensor starts aligned whatever its type.
     let length = |entry: &Entry| entry.data_offsets[1] - entry.data_offsets[0];
     let mut parts: Vec<_> = parts.into_iter().collect();
     parts.sort_by_key(|(_, (entry, _))| Reverse(length(entry).trailing_zeros().min(3)));

@@ -30,9 +30,9 @@ impl Format {
 
 /// Tensor files that are written whole or not at all.
 ///
-/// Reserve them before the work that fills them, so that a bad path is found early. Dropping them leaves
-/// nothing behind and every existing file as it was. A `.safetensors` file that exists keeps its metadata, and every
-/// tensor but those that are written under the same key.
+/// Reserve them before the work that fills them, so that a bad path is found early. Dropping them
+/// leaves nothing behind and every existing file as it was. A `.safetensors` file that exists keeps
+/// its metadata, and every tensor but those that are written under the same key.
 #[derive(Default)]
 pub struct TensorFiles {
     files: Vec<Reserved>,
@@ -40,7 +40,8 @@ pub struct TensorFiles {
 
 struct Reserved {
     path: PathBuf,
-    /// Where `path` leads, so that a symbolic link is written through and two spellings are one file.
+    /// Where `path` leads, so that a symbolic link is written through and two spellings are one
+    /// file.
     target: PathBuf,
     format: Format,
     tensors: Vec<Promise>,
@@ -54,7 +55,8 @@ struct Promise {
 }
 
 impl TensorFiles {
-    /// Promises that the tensor called `name` will go to `path`. Several can share a `.safetensors` file.
+    /// Promises that the tensor called `name` will go to `path`. Several can share a `.safetensors`
+    /// file.
     pub fn reserve(&mut self, path: &Path, name: &str) -> Result<(), FileError> {
         self.reserve_as(path, name, name)
     }
@@ -105,10 +107,11 @@ impl TensorFiles {
         reserve().map_err(failed("write", path))
     }
 
-    /// Writes every file, taking each tensor from `tensor(name)`. None replaces an old file until all are complete.
+    /// Writes every file, taking each tensor from `tensor(name)`. None replaces an old file until
+    /// all are complete.
     pub fn write<'t>(self, tensor: impl Fn(&str) -> &'t HostTensor) -> Result<(), FileError> {
-        // Two commands that add to one file take turns, or the later would drop the earlier's tensors. Folders are
-        // locked in order, so that neither waits for the other.
+        // Two commands that add to one file take turns, or the later would drop the earlier's
+        // tensors. Folders are locked in order, so that neither waits for the other.
         let shared = self
             .files
             .iter()
@@ -152,7 +155,8 @@ impl TensorFiles {
 }
 
 impl Reserved {
-    /// The file whose other tensors must be kept. This fails where replacing the file would lose something.
+    /// The file whose other tensors must be kept. This fails where replacing the file would lose
+    /// something.
     fn old_tensors(&self) -> io::Result<Option<Safetensors>> {
         let Ok(old) = self.target.metadata() else {
             return Ok(None);
@@ -191,10 +195,8 @@ mod tests {
                 ("t.safetensors", &[0, 3]),
                 ("t.safetensors", &[5]),
             ] {
-                let (path, tensor) = (
-                    folder.path().join(file),
-                    HostTensor::from_fn(dtype, shape, |i| i as f64),
-                );
+                let path = folder.path().join(file);
+                let tensor = HostTensor::from_fn(dtype, shape, |i| i as f64);
                 let mut files = TensorFiles::default();
                 files.reserve(&path, "t").unwrap();
                 files.write(|_| &tensor).unwrap();
@@ -205,7 +207,8 @@ mod tests {
 
     #[test]
     fn a_failed_write_changes_nothing() {
-        let (folder, doomed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let doomed = tempfile::tempdir().unwrap();
         let old = folder.path().join("a.npy");
         fs::write(&old, "old").unwrap();
         let mut files = TensorFiles::default();

@@ -13,7 +13,8 @@ use crate::{Engine, KernelSource, Operand, Result, Source};
 pub struct DescribeOptions {
     /// The compute units to fill. By default, those of the architecture's typical device.
     pub compute_units: Option<u32>,
-    /// Whether a tensor may start at any multiple of its element's size, and not only of 16 bytes. That is slower.
+    /// Whether a tensor may start at any multiple of its element's size, and not only of 16 bytes.
+    /// That is slower.
     pub unaligned: bool,
 }
 
@@ -38,11 +39,13 @@ pub struct DescribeOptions {
 pub struct Description {
     /// What is read.
     pub inputs: Vec<Operand>,
-    /// What is written, or updated in place. None may overlap an input or another output, but see `updates`.
+    /// What is written, or updated in place. None may overlap an input or another output, but see
+    /// `updates`.
     pub outputs: Vec<Operand>,
     /// Inputs to copy into outputs before the launches, unless the two are one buffer.
     pub updates: Vec<Update>,
-    /// Device memory that the launches pass between them, aligned to 16 bytes and with any contents.
+    /// Device memory that the launches pass between them, aligned to 16 bytes and with any
+    /// contents.
     pub workspace_bytes: u64,
     /// They run in this order, on one stream.
     pub launches: Vec<LaunchDescription>,
@@ -80,15 +83,16 @@ pub struct ArgumentDescription {
     pub offset: u32,
     /// Its size.
     pub bytes: u32,
-    /// What goes there. The bad-index word is an i64 in device memory that starts at zero, and which
-    /// [`BadIndex::decode`](rocke_arch::BadIndex::decode) reads.
+    /// What goes there. The bad-index word is an i64 in device memory that starts at zero, and
+    /// which [`BadIndex::decode`](rocke_arch::BadIndex::decode) reads.
     pub value: StepArg,
 }
 
 impl Engine {
     /// Compiles a graph whose sizes were all given, and says how to launch it.
     ///
-    /// It opens no device and loads no driver. Tuning files belong to a device, and so play no part.
+    /// It opens no device and loads no driver. Tuning files belong to a device, and so play no
+    /// part.
     pub fn describe(
         &self,
         source: &Source,
@@ -163,7 +167,8 @@ impl LaunchDescription {
         }
     }
 
-    /// The argument block, given where each tensor and the workspace start, and the address of the bad-index word.
+    /// The argument block, given where each tensor and the workspace start, and the address of the
+    /// bad-index word.
     pub fn pack(&self, address: impl Fn(Place) -> u64, bad_index_word: u64) -> Vec<u8> {
         let mut block = vec![0; self.argument_bytes as usize];
         for ArgumentDescription {

@@ -25,7 +25,8 @@ use crate::{Engine, Error, Operand, Result, Source};
 /// assert_eq!(inputs, ["a: f16[64, 16]", "b: f16[32, 16]", "bias: f16[32]"]);
 ///
 /// let inputs = gemm.example_inputs(0)?;
-/// let inputs = inputs.iter().map(|input| device.upload(input.bytes())).collect::<Result<Vec<_>, _>>()?;
+/// let inputs = inputs.iter().map(|input| device.upload(input.bytes()));
+/// let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
 /// let out = device.alloc(gemm.outputs()[0].bytes() as usize)?;
 /// gemm.launch(&device.default_stream(), &inputs, &[&out])?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -35,7 +36,8 @@ pub struct Executable {
     loader: Arc<Loader>,
     work: Work,
     tuning: Tuning,
-    /// That for tensors at any address, then that for aligned ones. Each is loaded when first needed.
+    /// That for tensors at any address, then that for aligned ones. Each is loaded when first
+    /// needed.
     plans: [OnceLock<LoadedPlan>; 2],
 }
 
@@ -100,17 +102,19 @@ impl Executable {
         Ok(&self.loaded(true)?.plan)
     }
 
-    /// If its engine has had to compile what a bundle from another build lacks, the command that migrates the bundle.
+    /// If its engine has had to compile what a bundle from another build lacks, the command that
+    /// migrates the bundle.
     pub fn bundle_migration(&self) -> Option<String> {
         self.loader.engine.migration_if_recompiled(&self.work)
     }
 
     /// Queues a run on row-major tensors in device memory.
     ///
-    /// An output may not overlap an input or another output, except that an [`Update`] can be done in place. If a
-    /// tensor does not start at a multiple of 16 bytes, slower kernels run, which compile at their first use. Scratch
-    /// memory comes from [`Stream::workspace`], so after the first run on a stream this allocates nothing. Inside
-    /// [`Device::record`] it becomes a pipeline that replays as one device graph.
+    /// An output may not overlap an input or another output, except that an [`Update`] can be done
+    /// in place. If a tensor does not start at a multiple of 16 bytes, slower kernels run, which
+    /// compile at their first use. Scratch memory comes from [`Stream::workspace`], so after the
+    /// first run on a stream this allocates nothing. Inside [`Device::record`] it becomes a
+    /// pipeline that replays as one device graph.
     pub fn launch(
         &self,
         stream: &Stream,
@@ -127,7 +131,8 @@ impl Executable {
 
     /// Like [`launch`](Self::launch), with scratch memory from the caller's allocator.
     ///
-    /// `workspace` is called at most once, for so many bytes at a multiple of 16. They are in use until the run ends.
+    /// `workspace` is called at most once, with a number of bytes to allocate at a multiple of 16.
+    /// They are in use until the run ends.
     pub fn launch_with<E: From<Error>>(
         &self,
         stream: &Stream,
@@ -159,8 +164,8 @@ impl Executable {
         Ok(loaded.launch(stream, inputs, outputs, workspace.as_ref())?)
     }
 
-    /// Whether its kernels follow indices from device memory, so that a wait after a launch can report a bad one.
-    /// Until they are loaded, it is taken that they do.
+    /// Whether its kernels follow indices from device memory, so that a wait after a launch can
+    /// report a bad one. Until they are loaded, it is taken that they do.
     pub fn follows_indices(&self) -> bool {
         self.plans
             .iter()
@@ -171,7 +176,8 @@ impl Executable {
     #[inline]
     fn copy_updates(&self, stream: &Stream, inputs: &[&Buffer], outputs: &[&Buffer]) -> Result<()> {
         for &Update { input, output, .. } in self.updates() {
-            let [from, to] = [inputs[input], outputs[output]];
+            let from = inputs[input];
+            let to = outputs[output];
             let bytes = self.inputs()[input].bytes() as usize;
             if from.address() != to.address() {
                 stream.copy(&to.slice(..bytes)?, &from.slice(..bytes)?)?;
@@ -182,10 +188,12 @@ impl Executable {
 
     /// Copies tensors to the device, runs, and copies the outputs back.
     ///
-    /// It takes the inputs, and then the old contents of each output that is updated in place. The other outputs
-    /// start [poisoned](HostTensor::poisoned), so that a check finds any element left unwritten.
+    /// It takes the inputs, and then the old contents of each output that is updated in place. The
+    /// other outputs start [poisoned](HostTensor::poisoned), so that a check finds any element left
+    /// unwritten.
     pub fn run(&self, tensors: &[HostTensor]) -> Result<Vec<HostTensor>> {
-        let (wanted, given) = (self.given().count(), tensors.len());
+        let wanted = self.given().count();
+        let given = tensors.len();
         if wanted != given {
             return Err(self
                 .work
@@ -228,8 +236,9 @@ impl Executable {
         })
     }
 
-    /// Seeded tensors for [`run`](Self::run), as [`Graph::random_inputs`](crate::Graph::random_inputs)
-    /// draws them. A family's sequences have their full length, and its groups are even.
+    /// Seeded tensors for [`run`](Self::run), as
+    /// [`Graph::random_inputs`](crate::Graph::random_inputs) draws them. A family's sequences have
+    /// their full length, and its groups are even.
     pub fn example_inputs(&self, seed: u64) -> Result<Vec<HostTensor>> {
         self.work.example_inputs(seed)
     }

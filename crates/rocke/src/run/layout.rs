@@ -48,7 +48,8 @@ impl Layout {
             strides.len(),
             "there is a stride for each axis"
         );
-        let (axes, mut dense) = (shape.iter().zip(strides), 1u64);
+        let axes = shape.iter().zip(strides);
+        let mut dense = 1u64;
         let is_dense = axes.clone().rev().all(|(&size, &stride)| {
             let inner = dense;
             dense = dense.saturating_mul(size);

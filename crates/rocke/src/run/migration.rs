@@ -4,7 +4,8 @@ use super::work::Work;
 use crate::{Engine, Error};
 
 impl Engine {
-    /// `error`, but if it is about a stale bundle, with the command for all of `work` and not for a lone kernel.
+    /// `error`, but if it is about a stale bundle, with the command for all of `work` and not for a
+    /// lone kernel.
     pub(crate) fn naming(&self, work: &Work, error: Error) -> Error {
         match (error, self.migration(work)) {
             (Error::StaleBundle { dir, cause, .. }, Some(command)) => Error::StaleBundle {

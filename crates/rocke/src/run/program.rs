@@ -24,8 +24,8 @@ type StrideClass = Option<Vec<u64>>;
 
 /// A graph that runs on one device, at any sizes.
 ///
-/// The first run at some sizes plans their launches, and compiles only if they fall in a class of sizes that is
-/// new. Later runs look that plan up and launch. Any thread may run it.
+/// The first run at some sizes plans their launches, and compiles only if they fall in a class of
+/// sizes that is new. Later runs look that plan up and launch. Any thread may run it.
 #[derive(Debug)]
 pub struct Program {
     loader: Arc<Loader>,
@@ -44,8 +44,8 @@ pub struct Program {
 pub struct Verdict {
     /// One for each output.
     pub outputs: Vec<Check>,
-    /// If those passed but say little, one for each tensor that a kernel stores, judged by those that it was
-    /// computed from.
+    /// If those passed but say little, one for each tensor that a kernel stores, judged by those
+    /// that it was computed from.
     pub steps: Vec<Check>,
 }
 
@@ -77,8 +77,8 @@ impl Engine {
         self.program_with(graph.schedule(Fusion::On), device, None)
     }
 
-    /// Like [`program`](Self::program), with the caller's schedule, and for `arch` if that is given. The device must
-    /// be able to run code for it.
+    /// Like [`program`](Self::program), with the caller's schedule, and for `arch` if that is
+    /// given. The device must be able to run code for it.
     pub fn program_with(
         &self,
         schedule: impl Into<Arc<Schedule>>,
@@ -92,7 +92,8 @@ impl Engine {
         ))
     }
 
-    /// Like [`program_with`](Self::program_with), and with what a family's settings add to its graph.
+    /// Like [`program_with`](Self::program_with), and with what a family's settings add to its
+    /// graph.
     pub fn program_of(
         &self,
         graph: &SizedGraph,
@@ -149,14 +150,16 @@ impl Program {
         self.at(sizes)?.plan().cloned()
     }
 
-    /// Copies the inputs to the device, runs, and copies the outputs back. The inputs' shapes give the sizes.
+    /// Copies the inputs to the device, runs, and copies the outputs back. The inputs' shapes give
+    /// the sizes.
     pub fn run(&self, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         self.run_with(&Sizes::new(), inputs)
     }
 
     /// Like [`run`](Self::run), with the sizes that the inputs' shapes do not settle.
     ///
-    /// The outputs start [poisoned](HostTensor::poisoned), so that a check finds any element left unwritten.
+    /// The outputs start [poisoned](HostTensor::poisoned), so that a check finds any element left
+    /// unwritten.
     pub fn run_with(&self, sizes: &Sizes, inputs: &[HostTensor]) -> Result<Vec<HostTensor>> {
         self.at(&self.schedule.graph().sizes_of(sizes.clone(), inputs)?)?
             .run(inputs)
@@ -193,8 +196,8 @@ impl Program {
         self.check(&expected, sizes, inputs, &self.run_with(sizes, inputs)?)
     }
 
-    /// Compares the `outputs` of a run with what [`Graph::reference_on`] `expected`, and kernel by kernel if that is
-    /// inconclusive.
+    /// Compares the `outputs` of a run with what [`Graph::reference_on`] `expected`, and kernel by
+    /// kernel if that is inconclusive.
     pub fn check(
         &self,
         expected: &[Expected],
@@ -220,10 +223,11 @@ impl Program {
         })
     }
 
-    /// Checks the `outputs` of a run kernel by kernel, for a graph so deep that its own tolerances say little.
+    /// Checks the `outputs` of a run kernel by kernel, for a graph so deep that its own tolerances
+    /// say little.
     ///
-    /// It runs again, keeping what passes between the kernels, and judges each tensor by those that it was computed
-    /// from. The checks of the outputs come first.
+    /// It runs again, keeping what passes between the kernels, and judges each tensor by those that
+    /// it was computed from. The checks of the outputs come first.
     pub fn check_by_steps(
         &self,
         sizes: &Sizes,
@@ -251,7 +255,8 @@ impl Program {
             .collect())
     }
 
-    /// Queues a run at these sizes, as [`Executable::launch`] does. The tensors are in the graph's order.
+    /// Queues a run at these sizes, as [`Executable::launch`] does. The tensors are in the graph's
+    /// order.
     pub fn launch(
         &self,
         stream: &Stream,
@@ -262,7 +267,8 @@ impl Program {
         self.at(sizes)?.launch(stream, inputs, outputs)
     }
 
-    /// The graph at these sizes. It shares this program's kernels, and compiles what it lacks at its first use.
+    /// The graph at these sizes. It shares this program's kernels, and compiles what it lacks at
+    /// its first use.
     pub fn at(&self, sizes: &Sizes) -> Result<Arc<Executable>> {
         self.by_sizes.get(sizes, || {
             let work = Work::new(&self.schedule, sizes, self.family.as_ref())?;
@@ -355,7 +361,8 @@ impl Program {
     }
 }
 
-/// Remembers what was made for each key. When it is full it forgets them all, though their kernels stay loaded.
+/// Remembers what was made for each key. When it is full it forgets them all, though their kernels
+/// stay loaded.
 #[derive(Debug)]
 struct Memo<K, V>(ForkSafe<RwLock<FxHashMap<K, Arc<V>>>>);
 

@@ -146,7 +146,8 @@ impl Source {
         }
     }
 
-    /// Its distinct kernels: the `general` ones, which take any sizes and alignment, or the fastest for its own.
+    /// Its distinct kernels: the `general` ones, which take any sizes and alignment, or the fastest
+    /// for its own.
     pub fn kernels(&self, arch: Arch, general: bool) -> Result<Vec<KernelSource>> {
         let mut specs: Vec<_> = match self {
             Self::Kernel(kernel) => return Ok(vec![kernel.clone()]),
@@ -183,8 +184,8 @@ pub fn read_graph(path: impl AsRef<Path>) -> Result<Graph> {
 impl Engine {
     /// Compiles a source's fastest kernels for each target, and adds them to the bundle in `dir`.
     ///
-    /// With `general`, it adds those that serve every other size and alignment too. If any fails to compile, nothing
-    /// is written.
+    /// With `general`, it adds those that serve every other size and alignment too. If any fails to
+    /// compile, nothing is written.
     pub fn bundle(
         &self,
         source: &Source,

@@ -159,7 +159,8 @@ impl Work {
         let name = |index: usize| &self.operands[index].name;
         let bytes = &self.bytes;
         if (inputs, buffers.len()) != (self.inputs, bytes.len()) {
-            let (wanted, given) = (self.outputs().len(), buffers.len() - inputs);
+            let wanted = self.outputs().len();
+            let given = buffers.len() - inputs;
             return Some(format!(
                 "it has {} inputs and {wanted} outputs, not {inputs} and {given}",
                 self.inputs
@@ -168,7 +169,8 @@ impl Work {
         if let Some(index) =
             (0..bytes.len()).find(|&index| (buffers[index].bytes() as u64) < bytes[index])
         {
-            let (wanted, given) = (bytes[index], buffers[index].bytes());
+            let wanted = bytes[index];
+            let given = buffers[index].bytes();
             return Some(format!(
                 "`{}` takes {wanted} bytes, but its buffer has {given}",
                 name(index)

@@ -5,7 +5,8 @@
 //! use rocke::{Device, Engine, Graph, Sizes};
 //!
 //! let graph = Graph::parse("graph g(x: f16[4096, 4096]) { return softmax(x, dim=-1) }")?;
-//! let (device, sizes) = (Device::open(None)?, Sizes::new());
+//! let device = Device::open(None)?;
+//! let sizes = Sizes::new();
 //! let inputs = graph.random_inputs(&sizes, 0, |_| None)?;
 //! let program = Engine::new().program(&graph, &device)?;
 //!
@@ -58,7 +59,7 @@ impl Timing {
         }
     }
 
-    /// So many bytes or operations a run, for each second.
+    /// Bytes or operations a second, given the `amount` in one run.
     pub fn rate(&self, amount: u64) -> f64 {
         amount as f64 / self.median.as_secs_f64()
     }
@@ -88,7 +89,8 @@ impl Stopwatch {
         self.runs(runs, &work).map(Timing::of)
     }
 
-    /// The flush also keeps the device busy while the host queues the run, so the host's time stays out.
+    /// The flush also keeps the device busy while the host queues the run, so the host's time stays
+    /// out.
     fn runs(&self, count: usize, work: &impl Fn(&Stream) -> Result<()>) -> Result<Vec<Duration>> {
         let run = |_| {
             self.stream.fill(&self.flush, 0)?;
@@ -105,16 +107,18 @@ impl Stopwatch {
 
     /// Bytes read plus bytes written in a second, by the driver's own copy of 1 GiB.
     pub fn copy_bandwidth(&self) -> Result<f64> {
+        const WORDS: usize = (1 << 30) / size_of::<i32>();
         let device = self.stream.device();
-        let (from, to) = (device.alloc::<i32>(1 << 28)?, device.alloc(1 << 28)?);
+        let from = device.alloc::<i32>(WORDS)?;
+        let to = device.alloc(WORDS)?;
         self.stream.fill(&from, 0x3f9d_c271)?;
         Ok(self
             .time(|stream| Ok(stream.copy(&to, &from)?))?
             .rate(2 * from.bytes() as u64))
     }
 
-    /// Operations a second of the largest atom for `dtype`, on operands that never leave the registers, if the
-    /// device has such an atom.
+    /// Operations a second of the largest atom for `dtype`, on operands that never leave the
+    /// registers, if the device has such an atom.
     pub fn matrix_rate(&self, engine: &Engine, dtype: Scalar) -> Result<Option<f64>> {
         let device = self.stream.device();
         let atoms = device
@@ -130,14 +134,10 @@ impl Stopwatch {
         let values = HostTensor::from_fn(dtype, &[16 * u64::from(THREADS)], |index| {
             (index as f64).sin()
         });
-        let (operands, sums) = (
-            device.upload(values.bytes())?,
-            device.alloc::<f32>(16 * THREADS as usize)?,
-        );
-        let (kernel, workgroups) = (
-            engine.load(atom_loop(atom), device)?,
-            8 * device.compute_units(),
-        );
+        let operands = device.upload(values.bytes())?;
+        let sums = device.alloc::<f32>(16 * THREADS as usize)?;
+        let kernel = engine.load(atom_loop(atom), device)?;
+        let workgroups = 8 * device.compute_units();
         let args = [(&operands).into(), (&sums).into()];
         let timing = self.time(|stream| kernel.launch(stream, [workgroups, 1, 1], &args))?;
 
@@ -210,7 +210,8 @@ impl<'a> Workload<'a> {
     /// Copies the inputs to the device, and allocates the outputs. Caches are updated in place
     /// wherever the graph allows, so that no copy of them is timed.
     pub fn new(program: &'a Program, sizes: Sizes, inputs: &[HostTensor]) -> Result<Self> {
-        let (schedule, device) = (program.schedule(), program.device());
+        let schedule = program.schedule();
+        let device = program.device();
         let sizes = schedule.graph().sizes_of(sizes, inputs)?;
         let executable = program.at(&sizes)?;
         let mut inputs = inputs
@@ -241,7 +242,8 @@ impl<'a> Workload<'a> {
             .launch(stream, &self.sizes, &self.inputs, &self.outputs)
     }
 
-    /// The least traffic with device memory that its kernels can have: each reads and writes its tensors once.
+    /// The least traffic with device memory that its kernels can have: each reads and writes its
+    /// tensors once.
     pub fn bytes(&self) -> u64 {
         self.program.schedule().total_bytes_moved(&self.sizes)
     }

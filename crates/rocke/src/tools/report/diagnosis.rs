@@ -33,11 +33,9 @@ impl Diagnosis {
     pub fn new(environment: &Environment) -> Self {
         // What the cache remembers of a compiler is no proof that it loads today.
         let compiler = Compiler::new(environment.clone().with_var("ROCKE_CACHE_MIB", "0"));
-        let (comgr, llvm, hip) = (
-            compiler.comgr(),
-            compiler.llvm(),
-            Driver::search_hip(compiler.discovery()),
-        );
+        let comgr = compiler.comgr();
+        let llvm = compiler.llvm();
+        let hip = Driver::search_hip(compiler.discovery());
         let mistyped = comgr.as_ref().err().cloned();
         let named = |library, search: Result<Search<Arc<Backend>>, _>| match search {
             Ok(search) => search.map(|backend| backend.name().to_owned()),
@@ -121,7 +119,8 @@ impl fmt::Display for Diagnosis {
                     let release = candidate
                         .rocm_release()
                         .map(|release| format!(", ROCm {release}"));
-                    let (path, source) = (candidate.path.display(), candidate.source);
+                    let path = candidate.path.display();
+                    let source = candidate.source;
                     writeln!(
                         out,
                         "{key}: {version} at {path} ({source}{})",

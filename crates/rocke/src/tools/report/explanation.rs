@@ -119,7 +119,8 @@ impl<'a> Explanation<'a> {
 
 impl fmt::Display for Explanation<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (schedule, sizes) = (self.schedule, &self.sizes);
+        let schedule = self.schedule;
+        let sizes = &self.sizes;
         let bound: String = sizes
             .iter()
             .map(|(name, value)| format!(", {name} = {value}"))

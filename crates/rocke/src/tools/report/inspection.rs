@@ -69,8 +69,8 @@ struct Findings<'a> {
 }
 
 impl<'a> Inspection<'a> {
-    /// Occupancy is for workgroups of `threads`, or else each kernel's largest, and for `dynamic_lds` bytes, which a
-    /// code object does not record.
+    /// Occupancy is for workgroups of `threads`, or else each kernel's largest, and for
+    /// `dynamic_lds` bytes, which a code object does not record.
     pub fn new(
         object: &'a CodeObject,
         threads: Option<u32>,
@@ -148,7 +148,8 @@ fn instruction_mix(
     } else {
         ""
     };
-    // A kernel that preloads arguments starts with a prologue for old firmware, padded to 256 bytes.
+    // A kernel that preloads arguments starts with a prologue for old firmware, padded to 256
+    // bytes.
     let skipped = if kernel.descriptor.preload_dwords > 0 {
         256
     } else {

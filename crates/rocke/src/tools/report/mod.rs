@@ -1,4 +1,5 @@
-//! What rocKE can say about a machine, a graph, a code object and itself, for people and for scripts.
+//! What rocKE can say about a machine, a graph, a code object and itself, for people and for
+//! scripts.
 //!
 //! ```
 //! use rocke::report::{Arches, Report};

@@ -1,6 +1,7 @@
 //! One matrix instruction on small numbers, whose products and sums are exact in every type.
 //!
-//! The host lays the operands out as `rocke-arch` says, so on a GPU this tests those layouts against the silicon.
+//! The host lays the operands out as `rocke-arch` says, so on a GPU this tests those layouts
+//! against the silicon.
 
 use rocke_arch::{Access, Atom, Layout, MatrixAccuracy, ParamKind, Scalar};
 use rocke_ir::{Axis, Builder, Kernel, Type};
@@ -84,7 +85,8 @@ fn exponent(matrix: u8, line: u32, half: u32) -> i32 {
 fn product(atom: &Atom, row: u32, col: u32, k: u32) -> f64 {
     let unscaled = if is_fp4(atom) {
         let fp4 = |code: u8| FP4[usize::from(code & 7)] * if code & 8 == 0 { 1.0 } else { -1.0 };
-        let (a, b) = (noise(b'a', (row, k)), noise(b'b', (k, col)));
+        let a = noise(b'a', (row, k));
+        let b = noise(b'b', (k, col));
         fp4(a) * fp4(b) + fp4(a >> 4) * fp4(b >> 4)
     } else {
         stored(atom, b'a', (row, k)) * stored(atom, b'b', (k, col))
@@ -96,7 +98,8 @@ fn product(atom: &Atom, row: u32, col: u32, k: u32) -> f64 {
     }
 }
 
-/// `acc += a * b`, where each lane's operands lie together in memory. Only a scaled atom reads the exponents.
+/// `acc += a * b`, where each lane's operands lie together in memory. Only a scaled atom reads the
+/// exponents.
 fn kernel(atom: &Atom, lanes: u32) -> Kernel {
     let k = Builder::new(atom.name, [lanes, 1, 1]);
     let operand = |name, ty, access, count: u32| {

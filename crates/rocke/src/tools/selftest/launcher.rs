@@ -1,4 +1,5 @@
-//! Arguments, fills, copies, streams, events and graph replay, with a kernel too simple to be at fault.
+//! Arguments, fills, copies, streams, events and graph replay, with a kernel too simple to be at
+//! fault.
 
 use rocke_arch::{Access, ParamKind, Scalar};
 use rocke_ir::{Axis, Builder, Kernel};
@@ -11,12 +12,12 @@ const WORKGROUPS: u32 = 5;
 
 pub(super) fn run(engine: &Engine, device: &Device) -> Result<(), Failure> {
     const START: i64 = 7 << 40;
-    let (add, len) = (
-        engine.load(kernel(), device)?,
-        (THREADS * WORKGROUPS) as usize,
-    );
-    let (sums, copies) = (device.alloc::<i64>(len)?, device.alloc::<i64>(len)?);
-    let (first, second) = (device.stream()?, device.stream()?);
+    let add = engine.load(kernel(), device)?;
+    let len = (THREADS * WORKGROUPS) as usize;
+    let sums = device.alloc::<i64>(len)?;
+    let copies = device.alloc::<i64>(len)?;
+    let first = device.stream()?;
+    let second = device.stream()?;
     let args = [1.into(), (&sums).into(), 2i8.into(), (1i64 << 32).into()];
     let add_and_copy = |stream: &_| {
         add.launch(stream, [WORKGROUPS, 1, 1], &args)?;

@@ -1,4 +1,5 @@
-//! Checks of the launcher, of every matrix atom and of every kernel family, for a device that is new to rocKE.
+//! Checks of the launcher, of every matrix atom and of every kernel family, for a device that is
+//! new to rocKE.
 //!
 //! ```
 //! use rocke::{Device, Engine, selftest};
@@ -74,9 +75,11 @@ impl Check {
     }
 }
 
-/// Runs a command that [runs](Check::run) one check, so that a fault or a hang costs only that check.
+/// Runs a command that [runs](Check::run) one check, so that a fault or a hang costs only that
+/// check.
 ///
-/// The failure holds what the command wrote to standard error, and how it ended unless that was with status 1.
+/// The failure holds what the command wrote to standard error, and how it ended unless that was
+/// with status 1.
 pub fn isolated(command: &mut Command, timeout: Duration) -> Result<(), Failure> {
     let mut child = command
         .stdin(Stdio::null())
@@ -93,11 +96,13 @@ pub fn isolated(command: &mut Command, timeout: Duration) -> Result<(), Failure>
     });
     let Ok(said) = receiver.recv_timeout(timeout) else {
         child.kill()?;
-        // A process that is stuck in the GPU's driver outlives even a kill, so nothing waits on this thread.
+        // A process that is stuck in the GPU's driver outlives even a kill, so nothing waits on
+        // this thread.
         thread::spawn(move || child.wait());
         return Err(format!("it did not end within {timeout:?}").into());
     };
-    let (status, said) = (child.wait()?, said?);
+    let status = child.wait()?;
+    let said = said?;
     let said = String::from_utf8_lossy(&said);
     match status.code() {
         Some(0) => Ok(()),
