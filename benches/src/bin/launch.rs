@@ -162,10 +162,8 @@ unsafe fn bare_launch(code: &Code, buffer: u64) -> impl Fn() {
         }
     };
     // SAFETY: the module was just loaded.
-    assert_eq!(
-        unsafe { (calls.hipModuleGetFunction)(&mut function, module, c"idle".as_ptr()) },
-        0
-    );
+    let status = unsafe { (calls.hipModuleGetFunction)(&mut function, module, c"idle".as_ptr()) };
+    assert_eq!(status, 0);
     move || {
         let block = [buffer, buffer, buffer, buffer, 0, 0];
         let size = size_of_val(&block);

@@ -149,9 +149,7 @@ mod tests {
     fn a_panic_is_a_code_and_a_message() {
         assert_eq!(guard(|| panic!("nul {}", '\0')), rocke_status::Internal);
         // SAFETY: nothing has failed on this thread since.
-        assert_eq!(
-            unsafe { CStr::from_ptr(rocke_last_error()) },
-            c"a bug in rocKE: nul \\0"
-        );
+        let message = unsafe { CStr::from_ptr(rocke_last_error()) };
+        assert_eq!(message, c"a bug in rocKE: nul \\0");
     }
 }
