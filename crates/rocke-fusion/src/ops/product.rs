@@ -69,7 +69,8 @@ pub(super) fn unshuffled_type(
 ) -> Result<TensorType, String> {
     let [batch @ .., pieces_of_n, pieces_of_k, columns, run] = &weight.shape[..] else {
         return Err(format!(
-            "a shuffled `weight` is [N / 16, K / run, 16, run], with 16 bytes in a run, not {weight}"
+            "a shuffled `weight` is [N / 16, K / run, 16, run], \
+             with 16 bytes in a run, not {weight}"
         ));
     };
     require.shaped("weight", weight, View::DTYPES, &weight.shape)?;
