@@ -99,18 +99,6 @@ fn a_run_says_how_many_tuning_entries_applied() {
         [&report["tuning"]["applied"], &report["tuning"]["entries"]],
         [0, 2]
     );
-
-    let text = std::fs::read_to_string(desk.path("tuning.json")).unwrap();
-    std::fs::write(
-        desk.path("tuning.json"),
-        text.replace("threads=128", "treads=128"),
-    )
-    .unwrap();
-    desk.fails(
-        line,
-        1,
-        "`tuning.json`: in entry 2, `treads=128` is not a setting",
-    );
 }
 
 #[test]
@@ -133,4 +121,17 @@ fn tuning_into_a_released_file_keeps_its_entries() {
         passed && said.contains("1 of 3 tuning entries applied; 2 are for another device"),
         "{said}"
     );
+
+    let text = std::fs::read_to_string(desk.path("tuning.json")).unwrap();
+    std::fs::write(
+        desk.path("tuning.json"),
+        text.replace("default", "treads=128"),
+    )
+    .unwrap();
+    let (passed, said) = rocke("run g.graph --random --tuning tuning.json");
+    assert!(
+        !passed && said.contains("entry for `rows [2, 2048]"),
+        "{said}"
+    );
+    assert!(said.contains("`treads=128` is not a setting"), "{said}");
 }

@@ -105,6 +105,10 @@ fn mistakes_name_their_cause() {
         ("q[0], k, k", "`q` to have rank 4"),
         ("q[:, :3], k, k", "must be a multiple of 2"),
         ("q, k, k[:, :, :6]", "axis 2 of `v`"),
+        (
+            "q, k, k, block_mask=t, block_size=16777216",
+            "a multiple of 64 from 64 to 16777152",
+        ),
         ("q, k, k, window=0", "at least 1"),
         ("q, k, k, page_table=t", "`key_lengths` with `page_table`"),
     ];

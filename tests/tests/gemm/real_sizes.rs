@@ -344,7 +344,7 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
                 compute_units,
             };
             let plan = problem.schedule.plan_with(&problem.sizes(), machine, |it| {
-                it.dispatch_tuned(machine, &tuning.to_tuning())
+                it.dispatch_tuned(machine, &tuning.to_tuning().for_operator(it))
             });
             let has_it = |plan: &Plan| {
                 plan.steps

@@ -23,3 +23,4 @@ mod random;
 mod shapes;
 mod small;
 mod special;
+mod tuning;

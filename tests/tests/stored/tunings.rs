@@ -344,18 +344,8 @@ fn a_mistake_in_a_file_is_an_error_that_names_it() {
     for (right, wrong, expected) in [
         (
             "\"threads=128\"",
-            "\"thread=128\"",
-            "in entry 2, `thread=128` is not a setting",
-        ),
-        (
-            "\"threads=128\"",
             "\"threads=128 threads=64\"",
             "in entry 2, `threads` is set twice",
-        ),
-        (
-            "\"tile=128x256x32x8\"",
-            "\"tile=128x256x32\"",
-            "in entry 1, `tile=128x256x32` is not valid",
         ),
         ("5.216", "-5.216", "the time of `threads=128` is negative"),
         (
@@ -367,6 +357,37 @@ fn a_mistake_in_a_file_is_an_error_that_names_it() {
     ] {
         let error = read(&serde_json::from_str(&text.replace(right, wrong)).unwrap()).unwrap_err();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_mistyped_setting_is_an_error_when_its_entry_applies() {
+    let (_library, device) = h200();
+    let text = read_json("tuning.json").to_string();
+    let graph = read_graph(released("tuned.graph")).unwrap();
+    for (right, wrong, entry, cause) in [
+        (
+            "threads=128",
+            "thread=128",
+            "rows [700, 1024]",
+            "is not a setting",
+        ),
+        (
+            "tile=128x256x32x8",
+            "tile=128x256x32",
+            "gemm [700, 2048]",
+            "is not valid",
+        ),
+    ] {
+        let file = text.replace(&format!("{right:?}"), &format!("{wrong:?}"));
+        let engine = engine().with_tunings(read(&file.parse().unwrap()).unwrap());
+        let program = engine.program(&graph, &device).unwrap();
+        let error = program.prepare(&rows(700)).unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("in the tuning file's entry for `{entry}")),
+            "{error}"
+        );
+        assert!(error.contains(&format!("`{wrong}` {cause}")), "{error}");
     }
 }
 

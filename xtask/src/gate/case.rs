@@ -71,7 +71,8 @@ impl Case {
         let plan = schedule.plan_with(family.sizes(), self.arch.into(), |operator| {
             match self.general {
                 true => operator.dispatch_general(self.arch.into()),
-                false => operator.dispatch_tuned(self.arch.into(), family.tuning()),
+                false => operator
+                    .dispatch_tuned(self.arch.into(), &family.tuning().for_operator(operator)),
             }
         })?;
         ensure!(!plan.steps.is_empty(), "it launches nothing");

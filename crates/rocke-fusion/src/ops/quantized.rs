@@ -22,9 +22,6 @@ use crate::TensorType;
 use crate::graph::Typed;
 use crate::operation::{Array, Binding, Draw, Given, Layout, Operation, Require};
 
-/// The elements along K that share a scale in the OCP microscaling (MX) formats.
-const MX_BLOCK: usize = 32;
-
 // The positions of the operands. No format has both zero points and scales for the input.
 const INPUT: usize = 0;
 const WEIGHT: usize = 1;

@@ -161,6 +161,10 @@ impl OperatorDef for Checked {
         self.operator.tunings(machine)
     }
 
+    fn members(&self) -> Vec<&dyn Operator> {
+        vec![&*self.operator]
+    }
+
     /// The operator's launches, between the copies that their alignments need.
     fn launch(&self, tuning: &Tuning, out: &mut Dispatcher) -> Result<(), ProblemError> {
         let mut launches = out.capture(|out| self.operator.dispatch_into(tuning, out))?;

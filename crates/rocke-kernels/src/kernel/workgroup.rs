@@ -1,4 +1,4 @@
-//! A workgroup's place in a launch. The library numbers them along one line, which wraps along Y.
+//! A workgroup's place in a launch. Workgroups are numbered along X, and past 2^21 along Y too.
 
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::{Axis, Builder, Val};
@@ -37,24 +37,29 @@ impl<'k> Workgroup<'k> {
         value.to_unsigned(self.index_type)
     }
 
-    /// Its number, in a kernel that takes 64-bit indices whenever the grid has more than 2^21.
+    /// Its number in the launch, from zero, as the kernel's index type.
+    ///
+    /// A launch of more than 2^21 workgroups is rounded up to a multiple of 2^21. The surplus ones
+    /// get numbers past the last, so the kernel must check its bounds, as tiles do.
     pub fn number(self) -> Val<'k> {
+        self.index(self.k.block_id(Axis::Y)) * MAX_GRID_X + self.along_x()
+    }
+
+    /// The same, except that with i32 indices it reads only X, and so wraps past 2^21 workgroups.
+    /// It is for kernels that take i64 indices for any larger launch, as `Space::key` sees to.
+    pub(crate) fn number_up_to_2m_in_i32(self) -> Val<'k> {
         if self.index_type == Scalar::I64 {
-            self.number_in_any_grid()
+            self.number()
         } else {
             self.along_x()
         }
     }
 
-    /// Its number. In a grid of more than 2^21 that may be past the last one that was asked for.
-    pub fn number_in_any_grid(self) -> Val<'k> {
-        self.index(self.k.block_id(Axis::Y)) * MAX_GRID_X + self.along_x()
-    }
-
-    /// Runs `body` if its [`number`](Self::number) `was_asked_for`, as with 32-bit indices all were.
-    pub fn if_asked_for(self, was_asked_for: Val<'k>, body: impl FnOnce()) {
+    /// Runs `body` if `is_in_bounds`, which keeps out the surplus workgroups of a rounded-up launch.
+    /// With i32 indices it emits no check, since such a launch has no more than 2^21 workgroups.
+    pub(crate) fn unless_surplus(self, is_in_bounds: Val<'k>, body: impl FnOnce()) {
         if self.index_type == Scalar::I64 {
-            self.k.when(was_asked_for, body)
+            self.k.when(is_in_bounds, body)
         } else {
             body()
         }
@@ -63,7 +68,7 @@ impl<'k> Workgroup<'k> {
     /// Its coordinates along axes of these `sizes`, the fastest first, and along one more. It may be
     /// past the end of that one.
     pub fn coordinates<const N: usize>(self, sizes: [Val<'k>; N]) -> ([Val<'k>; N], Val<'k>) {
-        let mut rest = self.number_in_any_grid();
+        let mut rest = self.number();
         let coordinates = sizes.map(|size| {
             let quotient = rest.udiv(size);
             std::mem::replace(&mut rest, quotient) - quotient * size

@@ -5,7 +5,7 @@ use std::fmt;
 use rocke_tile::GemmTile;
 
 use super::Tuning;
-use crate::error::{Result, require};
+use crate::error::Result;
 
 /// The choices that can be made for one kind of operator. [`config!`](crate::config!) defines one.
 pub trait Config: Clone + Default + fmt::Debug {
@@ -14,18 +14,6 @@ pub trait Config: Clone + Default + fmt::Debug {
 
     /// Those that are set.
     fn to_tuning(&self) -> Tuning;
-
-    /// Refuses a tuning with a setting that it lacks or cannot read.
-    fn check(tuning: &Tuning) -> Result {
-        let read = Self::from_tuning(tuning)?.to_tuning();
-        tuning.names().try_for_each(|name| {
-            require(read.get(name).is_some(), || {
-                let value = tuning.get(name).unwrap_or_default();
-let names = Self::NAMES.join(", ");
-format!("`{name}={value}` is not a setting of this operator\nnote: its settings are {names}")
-            })
-        })
-    }
 
     /// The names of its settings.
     const NAMES: &[&str];
@@ -44,7 +32,7 @@ impl Config for () {
     }
 }
 
-/// For an operator that hands its configuration on to others.
+/// For an operator that hands its configuration on to its [members](crate::OperatorDef::members).
 impl Config for Tuning {
     const NAMES: &[&str] = &[];
 

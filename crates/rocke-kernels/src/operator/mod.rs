@@ -99,6 +99,12 @@ pub trait OperatorDef: fmt::Debug + Send + Sync {
     /// Chooses its kernels, and adds their launches to `out`.
     fn launch(&self, config: &Self::Config, out: &mut Dispatcher) -> Result;
 
+    /// The operators to which it hands its configuration, which is then a [`Tuning`]. Their
+    /// settings are its own.
+    fn members(&self) -> Vec<&dyn Operator> {
+        Vec::new()
+    }
+
     /// The default's choices that others should follow, to share its kernel in a
     /// [`HorizontalFusion`](crate::HorizontalFusion).
     fn shared_config(&self, _machine: Machine) -> Option<Self::Config> {
@@ -112,6 +118,12 @@ pub trait OperatorDef: fmt::Debug + Send + Sync {
 pub trait Operator: fmt::Debug + Send + Sync {
     /// Adds its launches to `out`. Settings that it does not have are passed over.
     fn dispatch_into(&self, tuning: &Tuning, out: &mut Dispatcher) -> Result;
+
+    /// The names that a [`Tuning`] for it may have.
+    fn setting_names(&self) -> Vec<&'static str>;
+
+    /// Refuses a setting that it lacks or cannot read. One that passes may still not suit it.
+    fn check_tuning(&self, tuning: &Tuning) -> Result;
 
     /// The tensors that its launches name.
     fn footprints(&self) -> Vec<Footprint>;
@@ -130,8 +142,11 @@ pub trait Operator: fmt::Debug + Send + Sync {
         self.dispatch_tuned(machine, &Tuning::default())
     }
 
-    /// The same, with some of the choices made by the caller.
+    /// The same, with some of the choices made by the caller. A setting that it lacks is an error.
     fn dispatch_tuned(&self, machine: Machine, tuning: &Tuning) -> Result<Dispatch> {
+        if !tuning.is_default() {
+            self.check_tuning(tuning)?;
+        }
         Dispatcher::run(machine, Facts::Known, |out| self.dispatch_into(tuning, out))
     }
 
@@ -143,6 +158,8 @@ pub trait Operator: fmt::Debug + Send + Sync {
     }
 
     /// The configurations that fit the machine and differ in their launches. The default comes first.
+    /// For one of its [`tunings`](Self::tunings) that does not fit,
+    /// [`dispatch_tuned`](Self::dispatch_tuned) gives the reason.
     fn candidates(&self, machine: Machine) -> Vec<(Tuning, Dispatch)> {
         let mut found: Vec<(Tuning, Dispatch)> = Vec::new();
         for tuning in [Tuning::default()].into_iter().chain(self.tunings(machine)) {
@@ -159,6 +176,19 @@ pub trait Operator: fmt::Debug + Send + Sync {
 impl<T: OperatorDef> Operator for T {
     fn dispatch_into(&self, tuning: &Tuning, out: &mut Dispatcher) -> Result {
         self.launch(&T::Config::from_tuning(tuning)?, out)
+    }
+
+    fn setting_names(&self) -> Vec<&'static str> {
+        let inherited = self.members().into_iter().flat_map(Operator::setting_names);
+        T::Config::NAMES.iter().copied().chain(inherited).collect()
+    }
+
+    fn check_tuning(&self, tuning: &Tuning) -> Result {
+        tuning.check_names(&self.setting_names(), "this operator")?;
+        T::Config::from_tuning(tuning)?;
+        self.members()
+            .into_iter()
+            .try_for_each(|member| member.check_tuning(&tuning.for_operator(member)))
     }
 
     fn footprints(&self) -> Vec<Footprint> {

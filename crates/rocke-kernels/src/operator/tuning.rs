@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rocke_tile::ProblemError;
 
+use super::Operator;
 use crate::error::{Result, require};
 
 /// Settings that override an operator's own choices, such as `tile=128x128x64x4 stages=3`.
@@ -34,6 +35,27 @@ impl Tuning {
     /// The names of its settings.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
+    }
+
+    /// The part of it that `operator` has settings for. This is how operators share one tuning.
+    #[must_use]
+    pub fn for_operator(&self, operator: &dyn Operator) -> Tuning {
+        let mut settings = self.0.clone();
+        settings.retain(|name, _| operator.setting_names().contains(&name.as_str()));
+        Tuning(settings)
+    }
+
+    /// Refuses a setting whose name is not `known`. The message calls those the settings of `owner`.
+    pub fn check_names(&self, known: &[&str], owner: &str) -> Result {
+        let is_unknown = |(name, _): &(&String, _)| !known.contains(&name.as_str());
+        let Some((name, value)) = self.0.iter().find(is_unknown) else {
+            return Ok(());
+        };
+        let note = match Vec::from_iter(IndexSet::<&str>::from_iter(known.iter().copied())) {
+            names if names.is_empty() => "it has no settings".to_owned(),
+            names => format!("its settings are {}", names.join(", ")),
+        };
+        Err(format!("`{name}={value}` is not a setting of {owner}\nnote: {note}").into())
     }
 }
 

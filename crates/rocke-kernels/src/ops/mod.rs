@@ -15,26 +15,6 @@ pub(crate) mod top_k;
 
 use rocke_arch::Arch;
 
-use crate::error::Result;
-use crate::operator::{Config, Tuning};
-
-/// Refuses a setting that the library's operator for this [problem](crate::OperatorDef::problem) lacks
-/// or cannot read. That of any other operator may be anything.
-pub fn check_tuning(problem: &str, tuning: &Tuning) -> Result {
-    match problem.split_whitespace().next().unwrap_or_default() {
-        "append_kv" => attention::AppendKvConfig::check(tuning),
-        "attention" | "attention_backward" => attention::AttentionConfig::check(tuning),
-        "conv" => conv::ConvolutionConfig::check(tuning),
-        "cumsum" | "top_k" => row_split::ScanConfig::check(tuning),
-        "gather" => gather::GatherConfig::check(tuning),
-        "gemm" => gemm::GemmConfig::check(tuning),
-        "moe_sort" => moe::ExpertSortConfig::check(tuning),
-        "pointwise" => pointwise::PointwiseConfig::check(tuning),
-        "rows" => reduction::ReductionConfig::check(tuning),
-        _ => Ok(()),
-    }
-}
-
 pub use row_split::ScanConfig;
 
 /// The workgroup sizes that are worth timing, where any would work.

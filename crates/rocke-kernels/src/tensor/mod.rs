@@ -82,6 +82,11 @@ impl View {
         span(self.strides.iter().copied(), shape.iter().copied())
     }
 
+    /// Its part of a [problem](crate::OperatorDef::problem), such as `f16[4096, 1]@16`.
+    pub(crate) fn summary(&self) -> String {
+        format!("{}{:?}@{}", self.dtype, self.strides, self.align)
+    }
+
     pub(crate) fn check(&self, name: &str, rank: usize) -> Result {
         let View {
             dtype,

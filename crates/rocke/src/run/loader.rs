@@ -53,9 +53,10 @@ impl Engine {
             compute_units,
             ..typical
         };
+        let tuning = tuning.for_operator(operator);
         let mut fastest = None;
         for machine in [own, typical] {
-            let dispatch = operator.dispatch_tuned(machine, tuning)?;
+            let dispatch = operator.dispatch_tuned(machine, &tuning)?;
             if self.offers_all(&dispatch, target) {
                 return Ok(dispatch);
             }
@@ -114,25 +115,29 @@ impl Loader {
             return operator.dispatch_general(machine);
         }
         // The caller's own choices come before those of a tuning file.
-        match tuning
-            .is_default()
-            .then(|| self.tuned(operator, machine))
-            .flatten()
+        if tuning.is_default()
+            && let Some(tuned) = self.tuned(operator, machine)?
         {
-            Some(tuned) => Ok(tuned),
-            None => self
-                .engine
-                .fastest(operator, self.target, machine.compute_units, tuning),
+            return Ok(tuned);
         }
+        self.engine
+            .fastest(operator, self.target, machine.compute_units, tuning)
     }
 
     /// The launches of the fastest candidate from the engine's tunings that still suits, if the problem was tuned.
-    fn tuned(&self, operator: &dyn Operator, machine: Machine) -> Option<Dispatch> {
-        let tuner = self.engine.tuner.as_ref()?;
-
+    fn tuned(
+        &self,
+        operator: &dyn Operator,
+        machine: Machine,
+    ) -> Result<Option<Dispatch>, ProblemError> {
+        let Some(tuner) = &self.engine.tuner else {
+            return Ok(None);
+        };
         // This fails only for want of a compiler, which loading the kernels reports.
-        let key = Key::new(&self.engine, &self.device, operator).ok()?;
-        tuner.dispatch(&key, |tuning| {
+        let Ok(key) = Key::new(&self.engine, &self.device, operator) else {
+            return Ok(None);
+        };
+        tuner.dispatch(operator, &key, |tuning| {
             let dispatch = operator
                 .dispatch_tuned(machine, tuning)
                 .map_err(|error| error.to_string())?;

@@ -122,6 +122,8 @@ impl Program {
     }
 
     /// The same program, with some of its kernels' choices made by the caller.
+    ///
+    /// Each operator takes the settings that it has. One that none has is an error at the first use.
     #[must_use]
     pub fn with_tuning(self, tuning: Tuning) -> Self {
         Self {
@@ -272,6 +274,7 @@ impl Program {
     pub fn at(&self, sizes: &Sizes) -> Result<Arc<Executable>> {
         self.by_sizes.get(sizes, || {
             let work = Work::new(&self.schedule, sizes, self.family.as_ref())?;
+            work.check_tuning(self.loader.machine(), &self.tuning)?;
             Ok(Executable::new(self.loader.clone(), work, self.tuning.clone()).into())
         })
     }

@@ -89,7 +89,7 @@ impl SizedGraph {
             .schedule
             .plan_with(&self.sizes, machine, |operator| match general {
                 true => operator.dispatch_general(machine),
-                false => operator.dispatch_tuned(machine, &self.tuning()),
+                false => operator.dispatch_tuned(machine, &self.tuning().for_operator(operator)),
             })?)
     }
 

@@ -8,7 +8,7 @@ use rocke_arch::Access;
 use rocke_fusion::{
     BindError, FamilyGraph, Fusion, HostTensor, Plan, Schedule, Sizes, TensorType, Update,
 };
-use rocke_kernels::{Dispatch, Machine, Operator, ProblemError};
+use rocke_kernels::{Dispatch, Machine, Operator, ProblemError, Tuning};
 use rocke_runtime::Buffer;
 
 use crate::engine::bundled::path_argument;
@@ -130,6 +130,16 @@ impl Work {
 
     pub fn updates(&self) -> &[Update] {
         &self.updates
+    }
+
+    /// Refuses a setting that none of its operators has.
+    pub fn check_tuning(&self, machine: Machine, tuning: &Tuning) -> Result<()> {
+        if tuning.is_default() {
+            return Ok(());
+        }
+        let operators = self.schedule.operators(&self.sizes, machine)?;
+        let names = Vec::from_iter(operators.iter().flat_map(|it| it.setting_names()));
+        Ok(tuning.check_names(&names, &format!("the graph `{}`", self.name()))?)
     }
 
     /// Its launches, given the choice of those for each operator in it.

@@ -118,7 +118,8 @@ fn block_size(call: &mut Arguments<'_, '_>) -> Result<Option<u32>, Diagnostic> {
     };
     if size % BLOCK_SIZE_STEP != 0 || !(BLOCK_SIZE_STEP..BLOCK_SIZE_LIMIT).contains(&size) {
         return call.refuse(format!(
-            "`block_size` is {size}; use a multiple of {BLOCK_SIZE_STEP}"
+            "`block_size` is {size}; use a multiple of {BLOCK_SIZE_STEP} from {BLOCK_SIZE_STEP} to {}",
+            BLOCK_SIZE_LIMIT - BLOCK_SIZE_STEP
         ));
     }
     Ok(Some(size as u32))

@@ -11,7 +11,7 @@
 use rocke_arch::Scalar;
 use rocke_kernels::{BinaryOp, Weights};
 
-use super::{INPUT, INPUT_SCALES, MX_BLOCK, QuantizedMatmul, SCALES, WEIGHT, ZEROS};
+use super::{INPUT, INPUT_SCALES, QuantizedMatmul, SCALES, WEIGHT, ZEROS};
 use crate::operation::{Array, Estimate, Given};
 use crate::ops::product;
 
@@ -90,7 +90,7 @@ impl Quantized<'_> {
         };
         let zeros = || self.zeros.expect("the format has zero points");
         let mx_scale = || {
-            let stored = read(self.scales, n, k / MX_BLOCK);
+            let stored = read(self.scales, n, k / Weights::MX_BLOCK as usize);
             match self.scale_type {
                 Scalar::F8E8M0 => stored,
                 _ => Estimate::exact(Scalar::F8E8M0.decode(unpack(stored, 8, 0).into())),

@@ -3,7 +3,7 @@
 use rocke_arch::Scalar::{self, Bf16};
 use rocke_kernels::Weights;
 
-use super::{MX_BLOCK, QuantizedMatmul, SCALES, WEIGHT};
+use super::{QuantizedMatmul, SCALES, WEIGHT};
 use crate::operation::{Arguments, Diagnostic, NodeId, Registry};
 
 const PARAMS: &[&str] = &[
@@ -67,8 +67,8 @@ impl QuantizedMatmul {
             Weights::Gptq { bits, group } => (format!("gptq{bits}"), group),
             Weights::Awq { group } => ("awq".to_owned(), group),
             Weights::Blocks { group, .. } => ("blocks".to_owned(), group),
-            Weights::MxFp8(_) => ("mxfp8".to_owned(), MX_BLOCK as u64),
-            Weights::MxFp4 => ("mxfp4".to_owned(), MX_BLOCK as u64),
+            Weights::MxFp8(_) => ("mxfp8".to_owned(), Weights::MX_BLOCK.into()),
+            Weights::MxFp4 => ("mxfp4".to_owned(), Weights::MX_BLOCK.into()),
         };
         let mut arguments = vec![operands[..=SCALES].join(", ")];
         let named = self.operand_names().into_iter().zip(operands);

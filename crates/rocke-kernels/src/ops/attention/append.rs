@@ -172,8 +172,12 @@ impl OperatorDef for AppendKv {
 
     fn problem(&self) -> String {
         format!(
-            "append_kv [{}, {}, {}] cache={}",
-            self.tokens, self.heads, self.head_size, self.caches[0].dtype
+            "append_kv [{}, {}, {}] new={} caches={}",
+            self.tokens,
+            self.heads,
+            self.head_size,
+            self.new.each_ref().map(View::summary).join(" "),
+            self.caches.each_ref().map(View::summary).join(" "),
         )
     }
 
@@ -287,7 +291,7 @@ impl KernelDef for AppendKernel {
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
         let k = workgroup.k.typed();
         let tensor = |id| Tensor4::from(&params.tensors[id]);
-        let token = workgroup.number_in_any_grid();
+        let token = workgroup.number();
         k.when(token.lt(params.tokens), || {
             let slot = tensor(self.slots).at(&[token]).load();
             let is_inside = slot.ult(params.capacity);

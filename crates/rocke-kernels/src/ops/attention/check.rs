@@ -93,7 +93,8 @@ impl Attention {
                     .all(|size| size.is_multiple_of(64) && (1..MAX_POSITIONS).contains(size)),
                 || {
                     format!(
-                        "a block mask's blocks are {down} x {across}; make both sides multiples of 64"
+                        "a block mask's blocks are {down} x {across}; make both sides multiples of 64, \
+                         above 0 and below {MAX_POSITIONS}"
                     )
                 },
             )?;

@@ -32,6 +32,7 @@ use rocke_arch::Scalar;
 
 pub use self::append::{AppendKv, AppendKvConfig};
 pub use self::backward::AttentionBackward;
+use self::operands::Operand;
 use self::plan::Plan;
 pub use self::score_mod::{KeyFilter, ScoreChange, Site};
 use crate::error::Result;
@@ -80,6 +81,7 @@ pub struct Attention {
     /// Which keys each query sees.
     pub window: Window,
     /// A `score_mod`: a function of the score and its place.
+    #[doc(alias = "score_mod")]
     pub change: Option<ScoreChange>,
     /// Replaces a score with `cap * tanh(score / cap)`.
     pub soft_cap: Option<f32>,
@@ -88,6 +90,7 @@ pub struct Attention {
     /// `[batch, head, query, key]`: floats to add to the scores, or bools that are true where the key is visible.
     pub mask: Option<View>,
     /// A `mask_mod`, which hides keys by their place.
+    #[doc(alias = "mask_mod")]
     pub filter: Option<KeyFilter>,
     /// Hides whole blocks, which then cost nothing.
     pub blocks: Option<BlockMask>,
@@ -155,7 +158,7 @@ impl Window {
 /// Which blocks of the scores are visible.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BlockMask {
-    /// Queries and keys in a block. Both are multiples of 64.
+    /// Queries and keys in a block. Both are multiples of 64, and below 2^28.
     pub size: [u32; 2],
     /// Bools, `[batch, head, block of queries, block of keys]`.
     pub view: View,
@@ -253,26 +256,38 @@ impl Attention {
             KvStorage::Packed { .. } => "varlen".to_owned(),
             KvStorage::Paged { page_size, .. } => format!("paged{page_size}"),
         };
+        let mut text =
+            format!("[{batch}, {heads}, {queries}, {head_size}] kv=[{kv_heads}, {keys}] {storage}");
+        let Window { before, after } = self.window;
+        text += &format!(" before={} after={}", reach(before), reach(after));
+        let views = [
+            ("q", &self.q),
+            ("k", &self.k),
+            ("v", &self.v),
+            ("out", &self.out),
+        ];
+        for (name, view) in views
+            .into_iter()
+            .chain(self.mask.iter().map(|mask| ("mask", mask)))
+        {
+            text += &format!(" {name}={}", view.summary());
+        }
+        if let Some(blocks) = &self.blocks {
+            text += &format!(" block_mask={:?}", blocks.size);
+        }
         let features = [
+            (self.packed_queries.is_some(), " varlen_queries"),
             (self.change.is_some(), " score_mod"),
             (self.soft_cap.is_some(), " soft_cap"),
             (self.alibi, " alibi"),
-            (self.mask.is_some(), " mask"),
             (self.filter.is_some(), " mask_mod"),
-            (self.blocks.is_some(), " block_mask"),
         ];
-        format!(
-            "[{batch}, {heads}, {queries}, {head_size}] q={} kv={}[{kv_heads}, {keys}] {storage} before={} after={}{}",
-            self.q.dtype,
-            self.k.dtype,
-            reach(self.window.before),
-            reach(self.window.after),
-            String::from_iter(
-                features
-                    .into_iter()
-                    .filter_map(|(is_on, name)| is_on.then_some(name))
-            ),
-        )
+        text.extend(
+            features
+                .into_iter()
+                .filter_map(|(is_on, name)| is_on.then_some(name)),
+        );
+        text
     }
 }
 
@@ -282,12 +297,11 @@ impl OperatorDef for Attention {
     fn operands(&self) -> Vec<Footprint> {
         let (out, log_sum_exp) = self.output_operands();
         let inputs = self.input_operands().list();
-        inputs
-            .iter()
-            .chain([&out])
-            .chain(&log_sum_exp)
-            .map(operands::Operand::footprint)
-            .collect()
+        let mut footprints = Vec::from_iter(inputs.iter().map(Operand::footprint));
+        // P is rounded for its product with V, relative to a row maximum that depends on BLOCK_N.
+        footprints.push(out.footprint().rounded_through(self.q.dtype));
+        footprints.extend(log_sum_exp.iter().map(Operand::footprint));
+        footprints
     }
 
     fn problem(&self) -> String {

@@ -11,6 +11,9 @@ use crate::tensor::{Dim, Facts, Space, SpaceKey, Tensor, TensorId, VECTOR_BYTES,
 /// The most axes: `[batch, head, position, feature]`.
 const RANK: usize = 4;
 
+/// The gentler of ALiBi's usual slopes, under which distant keys still count.
+const LIKELY_SLOPES: Contents = Contents::Floats(1.0 / 256.0..1.0 / 16.0);
+
 /// One for each tensor that attention reads.
 #[derive(Clone, Debug, Hash)]
 pub(super) struct Inputs<T> {
@@ -275,7 +278,9 @@ impl Attention {
                     LastAxis::Strided,
                 )
             }),
-            slopes: self.alibi.then(|| list("slopes", Scalar::F32, &[heads])),
+            slopes: self
+                .alibi
+                .then(|| list("slopes", Scalar::F32, &[heads]).holding(LIKELY_SLOPES)),
             sinks: self.sinks.then(|| list("sinks", Scalar::F32, &[heads])),
             query_offsets: self
                 .packed_queries

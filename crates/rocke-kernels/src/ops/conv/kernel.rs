@@ -189,7 +189,7 @@ impl KernelDef for ConvKernel {
     }
 
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
-        let number = workgroup.number_in_any_grid();
+        let number = workgroup.number();
         workgroup.k.when(number.lt(params.workgroups), || {
             // Neighbours share the edges of their windows, which they then find in L2.
             let number = xcd_order(workgroup.arch, number, params.workgroups);

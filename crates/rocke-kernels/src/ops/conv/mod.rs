@@ -255,15 +255,18 @@ impl OperatorDef for Convolution {
             padding,
             dilation,
         } = self.sliding;
-        let operands = self
-            .operands
-            .iter()
-            .map(|view| format!(" {}{:?}", view.dtype, view.strides));
-        format!(
-            "conv {} {image:?} {filter:?} groups={groups} stride={stride:?} padding={padding:?} dilation={dilation:?}{}",
-            pass.name(),
-            String::from_iter(operands),
-        )
+        let mut text = format!("conv {} {image:?} {filter:?} groups={groups}", pass.name());
+        text += &format!(" stride={stride:?} padding={padding:?} dilation={dilation:?}");
+        text.extend(
+            self.operands
+                .iter()
+                .map(|view| format!(" {}", view.summary())),
+        );
+        // As for a GEMM, the result's layout counts, but not the type that an epilogue gives it.
+        if let Some(View { strides, align, .. }) = self.outputs.first() {
+            text += &format!(" out={strides:?}@{align}");
+        }
+        text
     }
 
     fn configs(&self, machine: Machine) -> Vec<ConvolutionConfig> {

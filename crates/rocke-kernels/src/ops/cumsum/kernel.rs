@@ -84,7 +84,7 @@ impl KernelDef for CumsumKernel {
 
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
         let k = workgroup.k;
-        let number = workgroup.number();
+        let number = workgroup.number_up_to_2m_in_i32();
         let thread = workgroup.index(workgroup.thread());
         let Some(splits) = params.splits else {
             let row = if self.threads_per_row > 1 {

@@ -41,8 +41,10 @@ impl OperatorDef for Cumsum {
 
     fn problem(&self) -> String {
         format!(
-            "cumsum {:?} in={}{:?}",
-            self.shape, self.input.dtype, self.input.strides
+            "cumsum {:?} in={} out={}",
+            self.shape,
+            self.input.summary(),
+            self.output.summary()
         )
     }
 

@@ -75,10 +75,11 @@ impl OperatorDef for Gather {
 
     fn problem(&self) -> String {
         format!(
-            "gather {:?} source={}{:?}",
+            "gather {:?} source={} indices={} out={}",
             self.source_shape(),
-            self.source.dtype,
-            self.source.strides
+            self.source.summary(),
+            self.indices.summary(),
+            self.output.summary(),
         )
     }
 
@@ -193,7 +194,8 @@ impl KernelDef for GatherKernel {
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
         let k = workgroup.k.typed();
         let Params { tensors, space, .. } = params;
-        let first = (workgroup.number() * self.threads + workgroup.index(workgroup.thread()))
+        let first = (workgroup.number_up_to_2m_in_i32() * self.threads
+            + workgroup.index(workgroup.thread()))
             * self.vector_len;
         k.when(first.lt(params.points), || {
             let index = tensors[self.indices]

@@ -258,8 +258,8 @@ impl KernelDef for GemmKernel {
 
 impl GemmKernel {
     fn multiply_one_tile<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
-        let number = workgroup.number();
-        workgroup.if_asked_for(number.lt(params.whole_tiles), || {
+        let number = workgroup.number_up_to_2m_in_i32();
+        workgroup.unless_surplus(number.lt(params.whole_tiles), || {
             let tile = self.tile(
                 params,
                 xcd_order(workgroup.arch, number, params.whole_tiles),

@@ -9,7 +9,7 @@ use rocke_tile::{DEPTH, GemmShape, GemmTile, GlobalTile, OperandLoads, ROWS, Sid
 use super::Gemm;
 use super::operands::{Operand, Part};
 use super::quantization::{Encoding, QuantFormat};
-use super::weights::{MX_BLOCK, Weights};
+use super::weights::Weights;
 use crate::error::{Result, require};
 use crate::tensor::{BoundFormula, Dim, Facts, Space, Supplies, TensorId, VECTOR_BYTES, View};
 
@@ -261,12 +261,12 @@ impl Roles {
             shape: [1, block],
             encoding: Encoding::Exponent,
         };
-        let is_mx = exponents.format == mx(MX_BLOCK)
+        let is_mx = exponents.format == mx(Weights::MX_BLOCK)
             && operand.prologue == Some(Weights::MxFp4.formula())
             && matches!(operand.dtype, Scalar::Bf16 | Scalar::F32);
 
         let k = space.sizes[self.axes.k()];
-        let block_bytes = MX_BLOCK / per_byte;
+        let block_bytes = Weights::MX_BLOCK / per_byte;
         let has_vectors = |part: Part, bytes: u32| {
             space[part.id].width_along(self.axes.k()) * space[part.id].dtype.bytes() >= bytes
         };

@@ -174,7 +174,17 @@ impl OperatorDef for Gemm {
             };
             operands.push(Footprint::new("group_ends", ends, Scalar::I32, groups).holding(even));
         }
-        operands.extend(self.epilogue.footprints(&self.batched([m, n])));
+        // One candidate may round dequantised elements, where another scales their products.
+        let prologues = self.a.prologue.iter().chain(&self.b.prologue);
+        let roundings = prologues
+            .map(|prologue| prologue.dtype)
+            .filter(|dtype| matches!(dtype, Scalar::F16 | Scalar::Bf16));
+        let rounded = |tensor: Footprint| match tensor.id {
+            Arg::Output(_) => roundings.clone().fold(tensor, Footprint::rounded_through),
+            _ => tensor,
+        };
+        let epilogue = self.epilogue.footprints(&self.batched([m, n]));
+        operands.extend(epilogue.into_iter().map(rounded));
         operands
     }
 

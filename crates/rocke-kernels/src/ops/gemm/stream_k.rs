@@ -103,7 +103,7 @@ impl<'k> StreamKParams<'k> {
 
     /// Multiplies a workgroup's share, and stores a partial for each tile that it touches.
     pub fn multiply(&self, kernel: &GemmKernel, workgroup: Workgroup<'k>, params: &Params<'k>) {
-        let number = workgroup.number();
+        let number = workgroup.number_up_to_2m_in_i32();
         let k_tile = kernel.tiling.tile().k;
         let share = self.iterations_per_workgroup.value;
         let end = ((number + 1) * share).min(self.tiles * self.iterations.value);
@@ -129,7 +129,7 @@ impl<'k> StreamKParams<'k> {
     pub fn reduce(&self, kernel: &GemmKernel, workgroup: Workgroup<'k>, params: &Params<'k>) {
         let k = workgroup.k;
         let tiling = &kernel.tiling;
-        let number = workgroup.number();
+        let number = workgroup.number_up_to_2m_in_i32();
         let owner = |iteration| self.iterations_per_workgroup.div_rem(iteration).0;
         let first = owner(number * self.iterations.value);
         let count = owner((number + 1) * self.iterations.value - 1) + 1 - first;

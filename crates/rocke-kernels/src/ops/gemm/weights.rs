@@ -8,8 +8,6 @@ use crate::error::Result;
 use crate::formula::{BinaryOp, Formula, Term};
 use crate::tensor::View;
 
-/// The neighbours along K that share an exponent in the MX formats.
-pub(super) const MX_BLOCK: u32 = 32;
 /// The side of a block that spans a whole axis.
 const WHOLE_AXIS: u64 = 1 << 30;
 
@@ -54,6 +52,9 @@ struct Part {
 }
 
 impl Weights {
+    /// The elements along K that share an exponent in the OCP microscaling (MX) formats.
+    pub const MX_BLOCK: u32 = 32;
+
     /// The format called `gptq4`, `gptq8`, `awq`, `blocks`, `mxfp8` or `mxfp4`. The blocks are square, and they and
     /// `mxfp8` hold `stored`. An MX group is always 32.
     pub fn named(name: &str, stored: Scalar, group: u64) -> Result<Weights> {
@@ -233,12 +234,12 @@ impl Weights {
             Weights::MxFp8(fp8) => {
                 vec![
                     part(fp8, [1, 1], Encoding::Number),
-                    part(I8, [1, MX_BLOCK.into()], Encoding::Exponent),
+                    part(I8, [1, Self::MX_BLOCK.into()], Encoding::Exponent),
                 ]
             }
             Weights::MxFp4 => vec![
                 part(I8, [1, 1], Encoding::Fp4),
-                part(I8, [1, MX_BLOCK.into()], Encoding::Exponent),
+                part(I8, [1, Self::MX_BLOCK.into()], Encoding::Exponent),
             ],
         };
         parts.into_iter().collect()

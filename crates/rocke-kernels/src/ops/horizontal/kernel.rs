@@ -76,7 +76,7 @@ impl KernelDef for FusedKernel {
 
     fn build<'k>(&self, workgroup: Workgroup<'k>, parts: &Vec<PartParams<'k>>) {
         let Workgroup { k, arch, .. } = workgroup;
-        let number = workgroup.number();
+        let number = workgroup.number_up_to_2m_in_i32();
         let start = |part: usize| {
             part.checked_sub(1)
                 .map_or_else(|| k.constant(Scalar::I32, 0), |earlier| parts[earlier].end)

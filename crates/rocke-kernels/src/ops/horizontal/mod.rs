@@ -92,6 +92,10 @@ impl OperatorDef for HorizontalFusion {
             .map_or_else(Vec::new, |part| part.tunings(self.share(part, machine)))
     }
 
+    fn members(&self) -> Vec<&dyn Operator> {
+        self.0.iter().map(|part| &**part).collect()
+    }
+
     fn launch(&self, tuning: &Tuning, out: &mut Dispatcher) -> Result {
         let parts = self.parts(tuning, out)?;
         // Fusing only some would make a kernel that depends on the sizes, so general ones then take turns.

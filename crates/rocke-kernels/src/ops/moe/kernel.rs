@@ -73,7 +73,7 @@ impl KernelDef for SortKernel {
 
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
         let Workgroup { k, arch, .. } = workgroup;
-        let expert = workgroup.number();
+        let expert = workgroup.number_up_to_2m_in_i32();
         let thread = workgroup.thread();
         let lanes = arch.wave_size();
         let lane = thread.urem(lanes);

@@ -114,7 +114,8 @@ impl KernelDef for PointwiseKernel {
             }
         };
 
-        let thread = workgroup.number() * self.threads + workgroup.index(workgroup.thread());
+        let thread =
+            workgroup.number_up_to_2m_in_i32() * self.threads + workgroup.index(workgroup.thread());
         let first = thread * self.vector_len;
         k.when((first + self.vector_len).le(*points), || {
             compute(Chunk::new(first, self.vector_len))

@@ -159,7 +159,7 @@ impl KernelDef for TransposeKernel {
             inputs,
             outputs,
         } = &self.work;
-        let (rest, tile_column) = params.tiles[COLUMNS].div_rem(workgroup.number());
+        let (rest, tile_column) = params.tiles[COLUMNS].div_rem(workgroup.number_up_to_2m_in_i32());
         let (batch, tile_row) = params.tiles[ROWS].div_rem(rest);
         let layout = self.layout();
         let origin = layout.origin(workgroup.thread());

@@ -200,7 +200,7 @@ impl KernelDef for ReductionKernel {
             .split_stage
             .is_some_and(|stage| stage < stages.len() || !outputs.along_row.is_empty());
         let splits = params.split.filter(|_| is_split).map(|split| split.count);
-        let number = workgroup.number();
+        let number = workgroup.number_up_to_2m_in_i32();
         let cluster = self.shape.cluster();
         let (group, part) = splits.map_or_else(
             || (number.udiv(cluster), number.urem(cluster)),
@@ -208,7 +208,7 @@ impl KernelDef for ReductionKernel {
         );
 
         let first_row = group * self.shape.threads.rows;
-        workgroup.if_asked_for(first_row.lt(params.rows), || {
+        workgroup.unless_surplus(first_row.lt(params.rows), || {
             let mut row = Row::new(
                 self,
                 params,

@@ -142,11 +142,11 @@ impl KernelDef for TopKKernel {
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
         let k = workgroup.k;
         let Params { rows, places, .. } = *params;
-        let own = workgroup.number() * self.threads.rows
+        let own = workgroup.number_up_to_2m_in_i32() * self.threads.rows
             + workgroup.index(self.threads.row(workgroup.thread()));
         let (row, points) = match (self.pass, params.splits) {
             (Pass::Split, Some(splits)) => {
-                let split = splits.of(workgroup.number());
+                let split = splits.of(workgroup.number_up_to_2m_in_i32());
                 (split.row, split.points)
             }
             (_, Some(splits)) => (own, own.like(0)..splits.count.value * places),

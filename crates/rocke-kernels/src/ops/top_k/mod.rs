@@ -94,8 +94,10 @@ impl OperatorDef for TopK {
 
     fn problem(&self) -> String {
         format!(
-            "top_k {:?} k={} in={}{:?}",
-            self.shape, self.k, self.input.dtype, self.input.strides
+            "top_k {:?} k={} in={}",
+            self.shape,
+            self.k,
+            self.input.summary()
         )
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rocke_kernels::{Tuning, TuningKey, check_tuning};
+use rocke_kernels::{Tuning, TuningKey};
 use serde::{Deserialize, Serialize};
 
 use super::key::single_spaced;
@@ -89,6 +89,11 @@ impl Record {
         self.ranking().into_iter().next()
     }
 
+    /// Every candidate that was tried.
+    pub(super) fn tunings(&self) -> impl Iterator<Item = Tuning> {
+        self.0.keys().filter_map(|text| text.parse().ok())
+    }
+
     /// The candidates that were right, and their microseconds, from the fastest.
     pub(super) fn ranking(&self) -> Vec<(Tuning, f64)> {
         let timed = self.0.iter().filter_map(|(text, outcome)| match outcome {
@@ -102,7 +107,9 @@ impl Record {
 }
 
 impl Tunings {
-    /// Reads a tuning file of this release or of an earlier one. A mistyped setting in it is an error.
+    /// Reads a tuning file of this release or of an earlier one.
+    ///
+    /// Only an operator knows its settings, so a mistyped one is an error when its entry applies.
     pub fn read(path: &Path) -> Result<Tunings, FileError> {
         read_json(
             path,
@@ -129,10 +136,9 @@ impl Tunings {
     fn add(&mut self, entry: serde_json::Value, version: u32) -> Result<(), String> {
         let entry = Entry::deserialize(entry).map_err(|error| error.to_string())?;
         let key = entry.key(version)?;
-        let record = self.record(key.clone());
+        let record = self.record(key);
         for (text, outcome) in entry.trials.0 {
             let tuning = text.parse::<Tuning>().map_err(|error| error.to_string())?;
-            check_tuning(&key.problem, &tuning).map_err(|error| error.to_string())?;
             if matches!(outcome, Outcome::Microseconds(time) if time < 0.0) {
                 return Err(format!("the time of `{text}` is negative"));
             }

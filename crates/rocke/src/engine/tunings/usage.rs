@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rocke_kernels::{Dispatch, Tuning};
+use rocke_kernels::{Dispatch, Operator, ProblemError, Tuning};
 use rocke_runtime::sync::ForkSafe;
 use serde::Serialize;
 
@@ -50,21 +50,30 @@ impl Tuner {
     }
 
     /// The launches of the fastest candidate for `wanted` that `dispatch` accepts, if its problem was tuned.
+    /// It is an error if the entry has a setting that `operator` lacks or cannot read.
     pub fn dispatch(
         &self,
+        operator: &dyn Operator,
         wanted: &Key,
         dispatch: impl Fn(&Tuning) -> Result<Dispatch, String>,
-    ) -> Option<Dispatch> {
+    ) -> Result<Option<Dispatch>, ProblemError> {
         self.history().asked.insert(
             (wanted.device.clone(), wanted.compiler.clone()),
             wanted.clone(),
         );
-        let (key, record) = self.tunings.nearest(wanted)?;
+        let Some((key, record)) = self.tunings.nearest(wanted) else {
+            return Ok(None);
+        };
+        for tuning in record.tunings() {
+            operator.check_tuning(&tuning).map_err(|error| {
+                format!("in the tuning file's entry for `{}`, {error}", key.problem)
+            })?;
+        }
         for (rank, (tuning, _)) in record.ranking().into_iter().enumerate() {
             match dispatch(&tuning) {
                 Ok(launches) => {
                     self.history().applied.insert(key.clone());
-                    return Some(launches);
+                    return Ok(Some(launches));
                 }
                 Err(reason) if rank == 0 => {
                     self.history()
@@ -74,7 +83,7 @@ impl Tuner {
                 Err(_) => {}
             }
         }
-        None
+        Ok(None)
     }
 
     pub fn usage(&self) -> Usage {

@@ -28,8 +28,6 @@ pub struct Trial<'a> {
     outputs: Vec<Buffer>,
     output_footprints: Vec<(usize, Footprint)>,
     expected: Vec<HostTensor>,
-    /// The share of their typical magnitude by which results may differ.
-    noise: f64,
 }
 
 impl<'a> Trial<'a> {
@@ -43,7 +41,6 @@ impl<'a> Trial<'a> {
             outputs: Vec::new(),
             output_footprints: Vec::new(),
             expected: Vec::new(),
-            noise: REORDERING_NOISE,
         };
         for (seed, footprint) in (0..).zip(operator.footprints()) {
             trial.add(footprint, seed)?;
@@ -76,12 +73,6 @@ impl<'a> Trial<'a> {
         let (buffers, number) = match footprint.id {
             Arg::Input(number) => {
                 buffer.write(&contents(&footprint, seed))?;
-                if matches!(footprint.dtype, Scalar::F16 | Scalar::Bf16) {
-                    // Attention rounds its probabilities to this type, each block size in its own way.
-                    self.noise = self
-                        .noise
-                        .max(REORDERING_NOISE + 2.0 * footprint.dtype.epsilon());
-                }
                 (&mut self.inputs, number)
             }
             Arg::Output(number) => {
@@ -113,8 +104,15 @@ impl<'a> Trial<'a> {
     }
 
     fn mismatch(&self, launches: &Launches) -> Result<Option<String>> {
-        let mut pairs = self.expected.iter().zip(self.results(launches)?);
-        Ok(pairs.find_map(|(expected, found)| mismatch(expected, &found, self.noise)))
+        let pairs = self.expected.iter().zip(self.results(launches)?);
+        Ok(pairs
+            .zip(&self.output_footprints)
+            .find_map(|((expected, found), (_, footprint))| {
+                let rounding = footprint
+                    .intermediate
+                    .map_or(0.0, |dtype| 2.0 * dtype.epsilon());
+                mismatch(expected, &found, REORDERING_NOISE + rounding)
+            }))
     }
 
     /// The outputs start as NaN, so that one that a candidate leaves out shows.
@@ -128,7 +126,7 @@ impl<'a> Trial<'a> {
             let bytes = self.outputs[*number].to_vec()?;
             Ok(
                 HostTensor::from_bytes(footprint.dtype, &[footprint.elements], bytes)
-                    .expect("it was made for so many"),
+                    .expect("the buffer was made for this footprint"),
             )
         };
         self.output_footprints.iter().map(download).collect()
@@ -144,6 +142,7 @@ fn contents(footprint: &Footprint, seed: u64) -> Vec<u8> {
     let mut draw = |position: u64| match footprint.contents {
         Contents::Any if dtype == Scalar::Bool => f64::from(rng.u8(..8) > 0),
         Contents::Any => (rng.f64() * 2.0 - 1.0) * if dtype.is_float() { 1.0 } else { 8.0 },
+        Contents::Floats(ref range) => range.start + rng.f64() * (range.end - range.start),
         Contents::Integers(ref range) if range.is_empty() => range.start as f64,
         Contents::Integers(ref range) => rng.i64(range.clone()) as f64,
         Contents::Ramp { first, step, limit } => {
@@ -151,7 +150,7 @@ fn contents(footprint: &Footprint, seed: u64) -> Vec<u8> {
         }
     };
     let (period, stored) = match footprint.contents {
-        Contents::Any => (elements.min(PERIOD), dtype),
+        Contents::Any | Contents::Floats(_) => (elements.min(PERIOD), dtype),
         // These are codes, whatever type holds their bits.
         Contents::Integers(_) if dtype.bytes() == 1 => (elements.min(PERIOD), Scalar::I8),
         Contents::Integers(_) => (elements.min(PERIOD), dtype),
@@ -202,6 +201,9 @@ fn mismatch(expected: &HostTensor, found: &HostTensor, noise: f64) -> Option<Str
 
 #[cfg(test)]
 mod tests {
+    use rocke_kernels::View;
+    use rocke_kernels::attention::{Attention, AttentionBackward, AttentionSizes};
+
     use super::*;
 
     #[test]
@@ -211,5 +213,31 @@ mod tests {
         let verdicts = [1.0, 1.001, 1.05, f64::NAN, f64::INFINITY]
             .map(|last| mismatch(&tensor(1.0), &tensor(last), REORDERING_NOISE).is_none());
         assert_eq!(verdicts, [true, true, false, false, false]);
+    }
+
+    #[test]
+    fn the_gradients_of_attention_are_finite_and_not_zero() {
+        let device = Device::open(Some("emu:gfx942")).unwrap();
+        let engine = Engine::new();
+        let sizes = AttentionSizes {
+            batch: 1,
+            heads: 4,
+            kv_heads: 1,
+            queries: 16,
+            keys: 200,
+            head_size: 64,
+        };
+        for (scale, alibi) in [(0.125, true), (2.0, false)] {
+            let backward = AttentionBackward::new(Attention {
+                scale,
+                alibi,
+                log_sum_exp: Some(View::contiguous(Scalar::F32, &[1, 4, 16])),
+                ..Attention::new(Scalar::F16, sizes)
+            });
+            for gradient in Trial::new(&engine, &device, &backward).unwrap().expected {
+                assert!(gradient.values().all(f64::is_finite), "scale={scale}");
+                assert!(gradient.values().any(|it| it != 0.0), "scale={scale}");
+            }
+        }
     }
 }

@@ -14,7 +14,7 @@ use super::plan::Plan;
 use super::{Attention, AttentionConfig, Kind, KvStorage};
 use crate::error::{Result, require};
 use crate::kernel::Arg;
-use crate::operator::{Dispatcher, Footprint, Machine, OperatorDef};
+use crate::operator::{Contents, Dispatcher, Footprint, Machine, OperatorDef};
 use crate::tensor::{View, product};
 
 /// With more accumulators than this in a lane for each of dK and dV, they would crowd out the scores.
@@ -105,9 +105,27 @@ impl AttentionBackward {
         };
         Ok(Saved {
             out: input("out", 0, &forward.out),
-            log_sum_exp: input("log_sum_exp", 1, log_sum_exp),
+            log_sum_exp: input("log_sum_exp", 1, log_sum_exp).holding(self.likely_log_sum_exp()),
             grad_out: input("grad_out", 2, &self.grad_out),
         })
+    }
+
+    /// For a tuner's random Q and K: large enough that `P = exp(S - lse)` stays below one, and no
+    /// larger, lest P round to zero.
+    fn likely_log_sum_exp(&self) -> Contents {
+        /// No score is further out than this many standard deviations.
+        const TAIL: f64 = 6.0;
+        let Attention {
+            sizes,
+            scale,
+            soft_cap,
+            ..
+        } = &self.forward;
+        // A product of two numbers that are uniform in -1..1 has a variance of 1/9.
+        let deviation = f64::from(scale.abs()) * (sizes.head_size as f64 / 9.0).sqrt();
+        let greatest_score = (TAIL * deviation).min(soft_cap.map_or(f64::INFINITY, f64::from));
+        let least = greatest_score.max((sizes.keys.max(1) as f64).ln());
+        Contents::Floats(least..least + 1.0)
     }
 
     fn gradient(&self, gradient: Gradient) -> Operand {
@@ -140,19 +158,31 @@ impl OperatorDef for AttentionBackward {
             .saved()
             .into_iter()
             .flat_map(|saved| [saved.out, saved.log_sum_exp, saved.grad_out]);
-        let gradients = Gradient::ALL.map(|gradient| self.gradient(gradient));
-        let operands = self
+        let inputs = self
             .forward
             .input_operands()
             .list()
             .into_iter()
-            .chain(saved)
-            .chain(gradients);
-        operands.map(|operand| operand.footprint()).collect()
+            .chain(saved);
+        // P and dS are rounded for their products.
+        let gradient = |gradient| {
+            self.gradient(gradient)
+                .footprint()
+                .rounded_through(self.forward.q.dtype)
+        };
+        inputs
+            .map(|operand| operand.footprint())
+            .chain(Gradient::ALL.map(gradient))
+            .collect()
     }
 
     fn problem(&self) -> String {
-        format!("attention_backward {}", self.forward.description())
+        format!(
+            "attention_backward {} grad_out={} grads={}",
+            self.forward.description(),
+            self.grad_out.summary(),
+            self.grads.each_ref().map(View::summary).join(" "),
+        )
     }
 
     fn configs(&self, _: Machine) -> Vec<AttentionConfig> {
