@@ -7,6 +7,7 @@
 //! radius' = radius + MARGIN · u · (|value| + radius)
 //! ```
 
+mod arithmetic;
 mod array;
 mod functions;
 mod matmul;
@@ -35,6 +36,8 @@ const FAST_MATH_ERROR: f64 = 1.0 / 32768.0;
 const SMALLEST_FLOAT_MAX: f64 = 240.0;
 
 /// An exact result, and how far from it a right computation in finite precision can land.
+///
+/// `+`, `-`, `*` and `/` each allow for one operation in f32. An `f64` operand is exact.
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     /// The exact result.

@@ -131,7 +131,7 @@ mod operations {
 
     #[test]
     fn the_operation_passes_its_check() -> super::Result {
-        crate::devices().iter().try_for_each(flip)
+        crate::devices().iter().try_for_each(emphasize)
     }
 }
 
@@ -149,6 +149,7 @@ mod operators {
         let operator = Normalize {
             rows: 2,
             columns: 100,
+            epsilon: 1e-6,
         };
         let mut tunings = Tunings::default();
         let record = tunings.record(rocke::tune::Key::new(&Engine::new(), device, &operator)?);
