@@ -1,4 +1,5 @@
-//! Hashes the sources that decide a kernel's code, so that no other build's cache entries are taken for ours.
+//! Hashes the sources that decide a kernel's code, so that no other build's cache entries are taken
+//! for ours.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;

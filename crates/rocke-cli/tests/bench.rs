@@ -1,4 +1,5 @@
-//! `rocke bench`, on a HIP library that ignores launches. Its clock is the host's, so this looks at no time.
+//! `rocke bench`, on a HIP library that ignores launches. Its clock is the host's, so this looks at
+//! no time.
 
 #[allow(dead_code, reason = "it serves several tests")]
 mod desk;
@@ -14,13 +15,11 @@ kernel fill(%out: ptr(i32) write, %value: i32) block(1) {
 
 #[test]
 fn a_graph_a_family_and_a_kernel_are_timed() {
-    let (desk, hip) = (
-        Desk::new(),
-        FakeHip::install(&Config {
-            ignores_launches: true,
-            ..Config::with(&["gfx942"])
-        }),
-    );
+    let desk = Desk::new();
+    let hip = FakeHip::install(&Config {
+        ignores_launches: true,
+        ..Config::with(&["gfx942"])
+    });
     std::fs::write(desk.path("g.graph"), "graph g(x: f32[M]) { return 2 * x }").unwrap();
     std::fs::write(desk.path("fill.rir"), FILL).unwrap();
     // A name, the arguments, and the operations for each byte moved.
@@ -53,7 +52,8 @@ fn a_graph_a_family_and_a_kernel_are_timed() {
 
 #[test]
 fn results_that_the_check_cannot_judge_are_not_timed() {
-    let (desk, hip) = (Desk::new(), FakeHip::install(&Config::with(&["gfx942"])));
+    let desk = Desk::new();
+    let hip = FakeHip::install(&Config::with(&["gfx942"]));
     // Rounding the product alone moves the angle by many turns.
     std::fs::write(
         desk.path("g.graph"),

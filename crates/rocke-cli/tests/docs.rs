@@ -121,7 +121,8 @@ fn shell(folder: &Path, line: &str) -> Output {
 
 #[test]
 fn each_command_succeeds_or_gets_as_far_as_needing_a_gpu() {
-    let (folder, mut ran) = (tempfile::tempdir().unwrap(), BTreeMap::new());
+    let folder = tempfile::tempdir().unwrap();
+    let mut ran = BTreeMap::new();
     std::os::unix::fs::symlink(root().join("docs"), folder.path().join("docs")).unwrap();
     for block in blocks() {
         for line in block.lines() {
@@ -225,7 +226,8 @@ fn each_cargo_command_names_what_the_workspace_has() {
 
 #[test]
 fn each_graph_is_planned_and_each_kernel_is_valid() {
-    let (arch, mut counts) = ("gfx942".parse::<Target>().unwrap().arch(), [0; 2]);
+    let arch = "gfx942".parse::<Target>().unwrap().arch();
+    let mut counts = [0; 2];
     let examples = fs::read_dir(root().join("docs/examples")).unwrap();
     for text in examples
         .filter_map(|entry| fs::read_to_string(entry.unwrap().path()).ok())
@@ -303,8 +305,8 @@ fn each_link_leads_to_a_file_and_a_heading() {
     assert!(broken.is_empty(), "{broken:#?}");
 }
 
-/// Each `ROCKE_*` name that stands alone between two `quote`s. What `env!` reads is left out, since a
-/// build script sets that and the running product never sees it.
+/// Each `ROCKE_*` name that stands alone between two `quote`s. What `env!` reads is left out, since
+/// a build script sets that and the running product never sees it.
 fn variables(text: &str, quote: char) -> impl Iterator<Item = String> {
     let is_in_name = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
     text.match_indices("ROCKE_").filter_map(move |(start, _)| {

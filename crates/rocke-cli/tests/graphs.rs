@@ -354,7 +354,8 @@ fn every_stage_is_printed_and_ir_is_read_back() {
 #[test]
 fn the_lists_name_every_architecture_and_family() {
     let desk = Desk::new();
-    let (arches, kernels) = (desk.succeeds("arches"), desk.succeeds("kernels"));
+    let arches = desk.succeeds("arches");
+    let kernels = desk.succeeds("kernels");
     assert!(
         known_arches()
             .iter()

@@ -106,10 +106,8 @@ fn a_launch_writes_its_output_and_its_profile() {
 
 #[test]
 fn a_launch_goes_to_the_first_gpu_through_hip() {
-    let (desk, hip) = (
-        Desk::with_scale(),
-        FakeHip::install(&Config::with(&["gfx942:sramecc+:xnack-"])),
-    );
+    let desk = Desk::with_scale();
+    let hip = FakeHip::install(&Config::with(&["gfx942:sramecc+:xnack-"]));
     let mut launch =
         desk.command("launch k.hsaco --grid 1,1,1 --block 4,1,1 in:x.npy out:y.npy:f32:4 f32:2");
     assert!(
@@ -277,10 +275,8 @@ fn tritons_objects_are_inspected_and_launched() {
     )
     .unwrap();
     let inputs = graph.random_inputs(&Sizes::new(), 0, |_| None).unwrap();
-    let (desk, expected) = (
-        Desk::new(),
-        graph.reference(&Sizes::new(), &inputs).unwrap().remove(0),
-    );
+    let desk = Desk::new();
+    let expected = graph.reference(&Sizes::new(), &inputs).unwrap().remove(0);
     desk.save("x.safetensors", &inputs[0]);
     desk.save("w.safetensors", &inputs[1]);
     for arch in ["gfx942", "gfx950", "gfx1201"] {

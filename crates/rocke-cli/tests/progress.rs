@@ -19,7 +19,8 @@ fn a_long_emulation_shows_a_bar() {
         "graph g(a: f16[4096, 1]) { return a.expand(4096, 65536) @ a.expand(4096, 65536).T }",
     )
     .unwrap();
-    // A new pseudo-terminal echoes what is written to it, so one end serves for both writing and reading.
+    // A new pseudo-terminal echoes what is written to it, so one end serves for both writing and
+    // reading.
     let mut terminal = File::options()
         .read(true)
         .write(true)

@@ -27,7 +27,8 @@ fn rocke(folder: &Path, args: &str) -> (Option<i32>, String) {
 #[test]
 fn tuning_resumes_and_its_winner_is_used() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, file) = (folder.path(), folder.path().join("rocke.tuning.json"));
+    let folder = folder.path();
+    let file = folder.join("rocke.tuning.json");
     std::fs::write(
         folder.join("g.graph"),
         "graph g(x: f16[2, 2048]) { return softmax(x, dim=-1) }",
@@ -81,10 +82,8 @@ fn products_that_differ_in_how_b_is_stored_are_tuned_apart() {
 
 #[test]
 fn a_file_of_another_version_is_refused_and_kept() {
-    let (folder, text) = (
-        tempfile::tempdir().unwrap(),
-        r#"{"version": 99, "entries": {}}"#,
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let text = r#"{"version": 99, "entries": {}}"#;
     std::fs::write(folder.path().join("new.json"), text).unwrap();
     let (status, said) = rocke(folder.path(), "tune softmax -o new.json");
     assert!(status == Some(1) && said.contains("version 99"), "{said}");

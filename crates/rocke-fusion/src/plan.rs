@@ -17,25 +17,29 @@ use crate::schedule::{Place, Region, Schedule};
 use crate::size::Sizes;
 use crate::tensor::access::Access;
 
-/// What the addresses of a graph's inputs and outputs are multiples of, for the kernels of [`Schedule::plan`].
+/// What the addresses of a graph's inputs and outputs are multiples of, for the kernels of
+/// [`Schedule::plan`].
 pub const TENSOR_ALIGN: u32 = 16;
 
 /// Among how many recent regions to look for one whose launches will do again, as in like layers.
 const RECENT: usize = 32;
 
-/// The launches that run a graph at some sizes on some machine, once its [`Schedule::updates`] are copied.
+/// The launches that run a graph at some sizes on some machine, once its [`Schedule::updates`] are
+/// copied.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     /// They run in this order.
     pub steps: Vec<Step>,
-    /// The memory that they need beside the graph's inputs and outputs. It may start with any contents.
+    /// The memory that they need beside the graph's inputs and outputs. It may start with any
+    /// contents.
     pub workspace_bytes: u64,
 }
 
 /// One launch of a [`Plan`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    /// Which of [`Schedule::regions`] it belongs to. An empty region has no step, and a large one can have several.
+    /// Which of [`Schedule::regions`] it belongs to. An empty region has no step, and a large one
+    /// can have several.
     pub region: usize,
     /// The kernel.
     pub spec: Spec,
@@ -92,13 +96,14 @@ pub enum PlanError {
 }
 
 impl Schedule {
-    /// Chooses the kernels that suit these sizes best, and lays out the workspace. It builds no kernel.
+    /// Chooses the kernels that suit these sizes best, and lays out the workspace. It builds no
+    /// kernel.
     pub fn plan(&self, sizes: &Sizes, machine: Machine) -> Result<Plan, PlanError> {
         self.plan_with(sizes, machine, |operator| operator.dispatch(machine))
     }
 
-    /// Like [`plan`](Self::plan), with the caller's choice of launches for each region. It may not be
-    /// asked again about the same work.
+    /// Like [`plan`](Self::plan), with the caller's choice of launches for each region. It may not
+    /// be asked again about the same work.
     pub fn plan_with(
         &self,
         sizes: &Sizes,

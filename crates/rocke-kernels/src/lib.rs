@@ -58,7 +58,7 @@ pub use ops::moe::{ExpertSort, ExpertSortConfig};
 pub use ops::pointwise::{Pointwise, PointwiseConfig};
 pub use ops::reduction::{Reduction, ReductionConfig};
 pub use ops::top_k::TopK;
-pub use ops::{ScanConfig, attention};
+pub use ops::{RowSplitConfig, attention};
 pub use rocke_tile as tile;
 pub use rocke_tile::{
     BAD_INDEX_WORD, GemmShape, GemmTile, ProblemError, ReduceOp, report_bad_index,

@@ -1,13 +1,15 @@
 //! Holds a caller's own kernels to the tensors that an operation gives them.
 //!
-//! A parameter of another element type is refused, and so is one that may write to an input. Where a parameter needs
-//! more alignment than its tensor has, the kernel gets a copy in scratch memory, with the same strides:
+//! A parameter of another element type is refused, and so is one that may write to an input. Where
+//! a parameter needs more alignment than its tensor has, the kernel gets a copy in scratch memory,
+//! with the same strides:
 //!
 //! ```text
 //! x[1:9] ──copy──▶ scratch ──kernel──▶ scratch ──copy──▶ y[3:11]
 //! ```
 //!
-//! Only the kernels say what they need, and they exist once the sizes are bound. So this is no part of the schedule.
+//! Only the kernels say what they need, and they exist once the sizes are bound. So this is no part
+//! of the schedule.
 
 use rocke_arch::{Access, ParamKind, Scalar};
 use rocke_kernels::{
@@ -81,7 +83,8 @@ impl Checked {
         }))
     }
 
-    /// The alignment that the caller's own kernels need of `tensor`, or why one of them cannot take it.
+    /// The alignment that the caller's own kernels need of `tensor`, or why one of them cannot take
+    /// it.
     fn needed_align(&self, tensor: &Tensor, launches: &[Launch]) -> Result<u32, String> {
         let mut needed = 1;
         for launch in launches {

@@ -189,7 +189,8 @@ impl<'a> Binder<'a> {
         let dtype = access.dtype;
         let offset =
             self.eval(&access.offset).wrapping_mul(dtype.bytes().into()) | u64::from(TENSOR_ALIGN);
-        // A stride is zero by accident where an inner size is, and must not pass for a broadcast then.
+        // A stride is zero by accident where an inner size is, and must not pass for a broadcast
+        // then.
         let stride = |stride: &Size| self.eval(stride).max((*stride != Size::ZERO).into());
         View {
             dtype,

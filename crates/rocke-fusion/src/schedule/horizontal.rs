@@ -20,7 +20,7 @@ const MAX_HOIST: usize = 4;
 pub(super) fn fuse(regions: &mut Vec<Region>, buffers: usize) {
     // For each buffer, the first launch that may read it.
     let mut ready_at = vec![0; buffers];
-    // The list is compacted in place: `regions[..launches]` is the result so far.
+    // The list is compacted in place: `regions[..launches]` is the finished part.
     let mut launches = 0usize;
     for next in 0..regions.len() {
         let (earlier, rest) = regions.split_at_mut(next);

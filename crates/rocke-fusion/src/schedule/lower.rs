@@ -24,7 +24,8 @@ struct Lowering<'g> {
     strided_users: Vec<StridedUser>,
     /// By the node of the PV product that ends each.
     attentions: FxHashMap<NodeId, AttentionMatch>,
-    /// The values so far. A node has none if it is dead, is a call, or is a [`LazyConcat`].
+    /// The value of each node that has been lowered. A node has none if it is dead, is a call, or
+    /// is a [`LazyConcat`].
     values: Vec<Option<Lazy>>,
     /// By the node that will find each in place of an operand.
     lazy_concats: FxHashMap<NodeId, LazyConcat>,

@@ -151,7 +151,7 @@ impl Access {
         let chunks = self.coalesced(old);
         let mut strides: Shape = smallvec![Size::ZERO; new.len()];
         let mut index = 0;
-        // How many elements of that chunk the new axes so far span.
+        // How many elements of that chunk are spanned by the new axes inside this one.
         let mut covered = Size::ONE;
         for axis in non_unit_axes(new).rev() {
             let Some(chunk) = chunks.get(index) else {

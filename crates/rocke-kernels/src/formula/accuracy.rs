@@ -14,7 +14,8 @@ pub enum Accuracy {
 }
 
 impl Accuracy {
-    /// The least that a result of this type needs. bf16 has f32's subnormals, and f16 ends far above them.
+    /// The least that a result of this type needs. bf16 has f32's subnormals, and f16 ends far
+    /// above them.
     pub fn for_type(dtype: Scalar) -> Accuracy {
         match dtype {
             Scalar::F16 => Accuracy::Flushing,

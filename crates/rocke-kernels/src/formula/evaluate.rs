@@ -9,14 +9,16 @@ use rocke_tile::rounded;
 
 use super::{Accuracy, BinaryOp, Formula, Node, Term, functions};
 
-/// The terms that have been computed for a vector of points. One that is the same for all is a scalar.
+/// The terms that have been computed for a vector of points. One that is the same for all is a
+/// scalar.
 #[derive(Clone)]
 pub(crate) struct Evaluation<'a, 'k> {
     k: &'k Builder,
     formula: &'a Formula,
     scalars: &'a [Val<'k>],
     values: Vec<Option<Val<'k>>>,
-    /// For each term, whether it is a product with one reader. If that is a sum, they become an FMA.
+    /// For each term, whether it is a product with one reader. If that is a sum, they become an
+    /// FMA.
     is_fusable: Vec<bool>,
 }
 

@@ -1,7 +1,8 @@
 //! The functions of a formula, at each [`Accuracy`].
 //!
-//! The hardware's `2^x` and `1 / x` flush subnormals. A logarithm or a quotient further on would turn such a zero into
-//! an infinity, so each formula here either keeps its operands in range, or was asked to flush.
+//! The hardware's `2^x` and `1 / x` flush subnormals. A logarithm or a quotient further on would
+//! turn such a zero into an infinity, so each formula here either keeps its operands in range, or
+//! was asked to flush.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
@@ -36,7 +37,8 @@ pub(super) fn unary(op: UnaryOp, x: Val<'_>, accuracy: Accuracy) -> Val<'_> {
         UnaryOp::Gelu if is_full => (x * 0.5) * ((x * FRAC_1_SQRT_2).erf() + 1.0),
         UnaryOp::Gelu => x * fast_normal_cdf(x),
         UnaryOp::GeluTanh => {
-            // (1 + tanh(u)) / 2 is the sigmoid of 2u, here in base 2. PyTorch's is zero long before this flushes.
+            // (1 + tanh(u)) / 2 is the sigmoid of 2u, here in base 2. PyTorch's is zero long before
+            // this flushes.
             let scale = -2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * LOG2_E;
             x * ((x * (x * x).fma(scale * 0.044715, scale)).fast_exp2() + 1.0).fast_recip()
         }
@@ -66,7 +68,8 @@ fn sigmoid(x: Val<'_>, accuracy: Accuracy) -> Val<'_> {
     quarter_sum.fast_recip() * 0.25
 }
 
-/// `a / b = (a s) * (1 / (b s))`, where the power of two `s` brings a tiny or a huge `b` within the reciprocal's range.
+/// `a / b = (a s) * (1 / (b s))`, where the power of two `s` brings a tiny or a huge `b` within the
+/// reciprocal's range.
 pub(super) fn fast_div<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     // Where `a s` overflows or underflows, so does the quotient.
     let [tiny, huge] = [-96, 96].map(|exponent| 2f64.powi(exponent));
@@ -78,7 +81,8 @@ pub(super) fn fast_div<'k>(a: Val<'k>, b: Val<'k>) -> Val<'k> {
     (a * scale) * (b * scale).fast_recip()
 }
 
-/// A power that needs no logarithm: PyTorch's own short cuts, and small whole exponents, which must keep `3^4` at 81.
+/// A power that needs no logarithm: PyTorch's own short cuts, and small whole exponents, which must
+/// keep `3^4` at 81.
 pub(super) fn constant_power(x: Val<'_>, exponent: f32) -> Val<'_> {
     match exponent {
         0.5 => x.sqrt(),

@@ -67,11 +67,13 @@ pub enum Term {
     FastUnary(Accuracy, UnaryOp, Node),
     /// A function of two.
     Binary(BinaryOp, Node, Node),
-    /// `a * (1 / b)`, within 2 ulp for any `b`. Where points share a divisor, they share its reciprocal.
+    /// `a * (1 / b)`, within 2 ulp for any `b`. Where points share a divisor, they share its
+    /// reciprocal.
     FastDiv(Node, Node),
     /// The second where the first is not zero, else the third.
     Select(Node, Node, Node),
-    /// The value after a trip through this type. A product that is rounded to f32 does not become part of an FMA.
+    /// The value after a trip through this type. A product that is rounded to f32 does not become
+    /// part of an FMA.
     Round(Scalar, Node),
     /// The values of this element's whole row, combined.
     Reduce(ReduceOp, Node),
@@ -196,7 +198,8 @@ impl Formula {
         needed
     }
 
-    /// A copy of what the outputs need, in which `replace` adds each term, its operands already copied.
+    /// A copy of what the outputs need, in which `replace` adds each term, its operands already
+    /// copied.
     pub(crate) fn rewritten(&self, mut replace: impl FnMut(&mut Formula, Term) -> Node) -> Formula {
         let needed = self.needed_for(&self.outputs, |_| false);
         let mut copy = Formula::default();

@@ -6,8 +6,8 @@
 //!                     └─▶ with the `Args` of a launch: its argument list
 //! ```
 //!
-//! So one line gives a parameter its name, its type and its value. The body cannot see that value, and
-//! so the kernel's own fields are all that decide its code: they are its specialisation key.
+//! So one line gives a parameter its name, its type and its value. The body cannot see that value,
+//! and so the kernel's own fields are all that decide its code: they are its specialisation key.
 
 mod declare;
 mod spec;
@@ -61,7 +61,8 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Nothing is built. That is sound only for the library's kernels, whose sources the caches' keys cover.
+    /// Nothing is built. That is sound only for the library's kernels, whose sources the caches'
+    /// keys cover.
     pub(crate) fn new<K: KernelDef>(
         arch: Arch,
         kernel: K,

@@ -55,8 +55,9 @@ impl<'k> Workgroup<'k> {
         }
     }
 
-    /// Runs `body` if `is_in_bounds`, which keeps out the surplus workgroups of a rounded-up launch.
-    /// With i32 indices it emits no check, since such a launch has no more than 2^21 workgroups.
+    /// Runs `body` if `is_in_bounds`, which keeps out the surplus workgroups of a rounded-up
+    /// launch. With i32 indices it emits no check, since such a launch has no more than 2^21
+    /// workgroups.
     pub(crate) fn unless_surplus(self, is_in_bounds: Val<'k>, body: impl FnOnce()) {
         if self.index_type == Scalar::I64 {
             self.k.when(is_in_bounds, body)
@@ -65,8 +66,8 @@ impl<'k> Workgroup<'k> {
         }
     }
 
-    /// Its coordinates along axes of these `sizes`, the fastest first, and along one more. It may be
-    /// past the end of that one.
+    /// Its coordinates along axes of these `sizes`, the fastest first, and along one more. It may
+    /// be past the end of that one.
     pub fn coordinates<const N: usize>(self, sizes: [Val<'k>; N]) -> ([Val<'k>; N], Val<'k>) {
         let mut rest = self.number();
         let coordinates = sizes.map(|size| {

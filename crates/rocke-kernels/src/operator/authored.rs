@@ -21,7 +21,7 @@ pub struct Authored {
 }
 
 impl Authored {
-    /// A launch of a kernel that is declared as the library's are, over so many workgroups.
+    /// A launch of a [`KernelDef`], whose grid is a count of `workgroups`.
     pub fn declared<K: KernelDef>(
         arch: Arch,
         kernel: K,

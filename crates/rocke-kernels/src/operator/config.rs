@@ -113,7 +113,9 @@ macro_rules! config {
         impl $crate::Config for $name {
             const NAMES: &[&str] = &[$(stringify!($field)),+];
 
-            fn from_tuning(tuning: &$crate::Tuning) -> ::std::result::Result<Self, $crate::ProblemError> {
+            fn from_tuning(
+                tuning: &$crate::Tuning,
+            ) -> ::std::result::Result<Self, $crate::ProblemError> {
                 Ok($name { $($field: $crate::Setting::read(tuning, stringify!($field))?),+ })
             }
 

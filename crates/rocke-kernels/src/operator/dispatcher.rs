@@ -38,8 +38,8 @@ impl Dispatcher {
         Ok(dispatcher.dispatch)
     }
 
-    /// Whether the kernels must also serve other sizes, strides and alignments, as a bundle's general
-    /// ones do.
+    /// Whether the kernels must also serve other sizes, strides and alignments, as a bundle's
+    /// general ones do.
     pub fn is_general(&self) -> bool {
         self.facts == Facts::Erased
     }
@@ -60,8 +60,8 @@ impl Dispatcher {
         self.dispatch.launches.push(launch);
     }
 
-    /// Gives the launches that `add` makes, to be changed and then pushed. Their scratch memory stays
-    /// reserved, unless `add` fails.
+    /// Gives the launches that `add` makes, to be changed and then pushed. Their scratch memory
+    /// stays reserved, unless `add` fails.
     pub fn capture(&mut self, add: impl FnOnce(&mut Dispatcher) -> Result) -> Result<Vec<Launch>> {
         let dispatch = Dispatch {
             launches: Vec::new(),

@@ -73,19 +73,21 @@ use crate::tensor::Facts;
 /// }
 ///
 /// let machine = validate_arch(Some("gfx942"))?.arch().into();
-/// let tunings = Double { len: 5000 }.candidates(machine).into_iter().map(|(tuning, _)| tuning.to_string());
+/// let candidates = Double { len: 5000 }.candidates(machine);
+/// let tunings = candidates.iter().map(|(tuning, _)| tuning.to_string());
 /// assert!(tunings.eq(["default", "threads=64", "threads=1024"]));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub trait OperatorDef: fmt::Debug + Send + Sync {
-    /// The choices that can be made for it. The default leaves them all to [`launch`](Self::launch).
+    /// The choices that can be made for it. The default leaves them all to
+    /// [`launch`](Self::launch).
     type Config: Config;
 
     /// The tensors that its launches name.
     fn operands(&self) -> Vec<Footprint>;
 
-    /// Its name, and whatever decides which configuration is best, such as `cumsum [8, 4096]`. Tuning
-    /// files find their entries by this text.
+    /// Its name, and whatever decides which configuration is best, such as `cumsum [8, 4096]`.
+    /// Tuning files find their entries by this text.
     fn problem(&self) -> String;
 
     /// What chooses among a tuning file's entries for one problem.
@@ -157,8 +159,8 @@ pub trait Operator: fmt::Debug + Send + Sync {
         })
     }
 
-    /// The configurations that fit the machine and differ in their launches. The default comes first.
-    /// For one of its [`tunings`](Self::tunings) that does not fit,
+    /// The configurations that fit the machine and differ in their launches. The default comes
+    /// first. For one of its [`tunings`](Self::tunings) that does not fit,
     /// [`dispatch_tuned`](Self::dispatch_tuned) gives the reason.
     fn candidates(&self, machine: Machine) -> Vec<(Tuning, Dispatch)> {
         let mut found: Vec<(Tuning, Dispatch)> = Vec::new();

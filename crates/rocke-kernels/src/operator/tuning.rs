@@ -45,7 +45,8 @@ impl Tuning {
         Tuning(settings)
     }
 
-    /// Refuses a setting whose name is not `known`. The message calls those the settings of `owner`.
+    /// Refuses a setting whose name is not `known`. The message calls those the settings of
+    /// `owner`.
     pub fn check_names(&self, known: &[&str], owner: &str) -> Result {
         let is_unknown = |(name, _): &(&String, _)| !known.contains(&name.as_str());
         let Some((name, value)) = self.0.iter().find(is_unknown) else {

@@ -1,7 +1,7 @@
 //! What a tuning result holds for.
 //!
-//! A key has two parts, so that it outlives a release that rewrites a formula or fuses a graph another
-//! way. Files that users keep hold this text, so a change to it needs a migration.
+//! A key has two parts, so that it outlives a release that rewrites a formula or fuses a graph
+//! another way. Files that users keep hold this text, so a change to it needs a migration.
 
 use std::cmp::Reverse;
 
@@ -14,7 +14,8 @@ pub struct TuningKey {
     /// What decides the best configuration, and so must match: the sizes, and the layout of the
     /// tensors that the main loop walks. An epilogue is no part of it.
     pub problem: String,
-    /// The tensors, reductions and functions, in sorted order. They choose among one problem's entries.
+    /// The tensors, reductions and functions, in sorted order. They choose among one problem's
+    /// entries.
     pub details: Vec<String>,
 }
 
@@ -38,7 +39,8 @@ pub struct FormulaSummary {
     pub inputs: Vec<TensorSummary>,
     /// What it writes.
     pub outputs: Vec<TensorSummary>,
-    /// The names of its reductions and of its functions of one value. Arithmetic costs next to nothing.
+    /// The names of its reductions and of its functions of one value. Arithmetic costs next to
+    /// nothing.
     pub functions: Vec<String>,
 }
 

@@ -1,5 +1,5 @@
-//! The operators, one folder each. In each, `mod.rs` has the operator and its `Config`, and the other
-//! files have its kernels and how they are chosen.
+//! The operators, one folder each. In each, `mod.rs` has the operator and its `Config`, and the
+//! other files have its kernels and how they are chosen.
 
 pub mod attention;
 pub(crate) mod conv;
@@ -15,7 +15,7 @@ pub(crate) mod top_k;
 
 use rocke_arch::Arch;
 
-pub use row_split::ScanConfig;
+pub use row_split::RowSplitConfig;
 
 /// The workgroup sizes that are worth timing, where any would work.
 const WORKGROUP_SIZES: [u32; 5] = [64, 128, 256, 512, 1024];

@@ -17,7 +17,8 @@ use crate::kernel::{Arg, Declare, Promise};
 use crate::operator::Machine;
 use crate::tensor::Space;
 
-/// The largest workgroup gets through fewer vectors than this in the time that a second launch takes.
+/// The largest workgroup gets through fewer vectors than this in the time that a second launch
+/// takes.
 const LEAST_VECTORS_IN_ROW: u64 = 8 * 1024;
 
 const LEAST_VECTORS_IN_SPLIT: u64 = 512;
@@ -25,7 +26,7 @@ const LEAST_VECTORS_IN_SPLIT: u64 = 512;
 crate::config! {
     /// The choices for a [`Cumsum`](crate::Cumsum) or a [`TopK`](crate::TopK). Each is moved to the
     /// nearest value that works.
-    pub struct ScanConfig {
+    pub struct RowSplitConfig {
         /// The threads that share a row.
         threads: u32,
         /// The workgroups among which each row is split.
@@ -33,14 +34,14 @@ crate::config! {
     }
 }
 
-impl ScanConfig {
-    pub(super) fn candidates() -> Vec<ScanConfig> {
+impl RowSplitConfig {
+    pub(super) fn candidates() -> Vec<RowSplitConfig> {
         let threads = [1, 16].into_iter().chain(WORKGROUP_SIZES).map(Some);
         threads
             .flat_map(|threads| {
                 [1, 8, 64]
                     .map(Some)
-                    .map(|parts| ScanConfig { threads, parts })
+                    .map(|parts| RowSplitConfig { threads, parts })
             })
             .collect()
     }
@@ -53,13 +54,13 @@ pub(super) fn collapse_rows(space: &mut Space, axis: Option<usize>) -> Result<us
         .end)
 }
 
-/// Among how many workgroups to split each row along `axis`, up to `most`. That is one unless the rows
-/// would leave most of the machine idle.
+/// Among how many workgroups to split each row along `axis`, up to `most`. That is one unless the
+/// rows would leave most of the machine idle.
 pub(super) fn split_count(
     space: &Space,
     axis: usize,
     most: u64,
-    config: &ScanConfig,
+    config: &RowSplitConfig,
     machine: Machine,
 ) -> u64 {
     let Some(length) = space.sizes[axis].known() else {

@@ -1,7 +1,8 @@
 //! Sizes and strides, and whether the choice of kernel may depend on them.
 //!
-//! A general kernel serves every size, stride and alignment. Operators do not test for that. Instead
-//! those facts are erased as they come in, and every question about one then has the cautious answer.
+//! A general kernel serves every size, stride and alignment. Operators do not test for that.
+//! Instead those facts are erased as they come in, and every question about one then has the
+//! cautious answer.
 
 use super::{VECTOR_BYTES, View};
 

@@ -98,7 +98,8 @@ fn check_dtype(dtype: Scalar) -> Result {
     })
 }
 
-/// Refuses a formula that reads more than so many `inputs` and `scalars`, or a term that nothing supplies.
+/// Refuses a formula that reads past the counts of `inputs` and `scalars`, or a term that nothing
+/// supplies.
 pub(crate) fn check_terms(
     formula: &Formula,
     supplies: Supplies,

@@ -13,8 +13,8 @@ use rocke_tile::{Accumulators, Address, COLUMNS, Coords, ROWS, narrow, storage_t
 use super::{BoundFormula, TensorId, Tensors};
 use crate::formula::{Evaluation, Term};
 
-/// A store may alias anything, so no load moves above one. Loads therefore go out in batches of this
-/// many, to wait only once for each.
+/// A store may alias anything, so no load moves above one. Loads therefore go out in batches of
+/// this many, to wait only once for each.
 const LOADS_IN_FLIGHT: usize = 8;
 
 pub(crate) struct Epilogue<'a, 'k> {

@@ -76,7 +76,7 @@ impl TensorKey {
 }
 
 impl Space {
-    /// The key for a kernel that numbers the points along `indexed`, in so many workgroups.
+    /// The key for a kernel that numbers the points along `indexed`, with a grid of `workgroups`.
     pub fn key(&self, indexed: Range<usize>, workgroups: u64) -> SpaceKey {
         let is_narrow = self.facts == Facts::Known
             && self.reach(indexed) <= NARROW_LIMIT
@@ -95,7 +95,8 @@ impl Space {
 }
 
 impl SpaceKey {
-    /// Notes which tensors are contiguous over `axes`, and which have aligned vectors of `len` there.
+    /// Notes which tensors are contiguous over `axes`, and which have aligned vectors of `len`
+    /// there.
     #[must_use]
     pub fn with_vectors(mut self, space: &Space, axes: Range<usize>, len: u32) -> SpaceKey {
         let last = axes.end - 1;

@@ -103,7 +103,8 @@ impl Space {
         })
     }
 
-    /// The greatest of each size, of the points along `axes`, and of the pairs of bytes that a tensor spans.
+    /// The greatest of each size, of the points along `axes`, and of the pairs of bytes that a
+    /// tensor spans.
     pub(super) fn reach(&self, axes: Range<usize>) -> u64 {
         let sizes = self.sizes.iter().map(|size| size.value());
         let points = product(self.sizes[axes].iter().map(|size| size.value().max(1)));
@@ -117,8 +118,8 @@ impl Space {
         pairs.chain(sizes.clone()).fold(points, u64::max)
     }
 
-    /// Drops the axes of size one among `axes`, and merges neighbours that every tensor walks as one.
-    /// Gives what is left of them, which is at least one axis.
+    /// Drops the axes of size one among `axes`, and merges neighbours that every tensor walks as
+    /// one. Gives what is left of them, which is at least one axis.
     pub fn collapse(&mut self, axes: Range<usize>) -> Range<usize> {
         let Range { start, mut end } = axes;
         for axis in (start..end).rev() {
@@ -157,7 +158,8 @@ impl Space {
             .for_each(|tensor| change(&mut tensor.strides));
     }
 
-    /// How many neighbours along `axis` a thread should take at once: 16 bytes of the narrowest float.
+    /// How many neighbours along `axis` a thread should take at once: 16 bytes of the narrowest
+    /// float.
     pub fn vector_len(&self, axis: usize) -> u32 {
         let contiguous = self.tensors().filter(|tensor| tensor.strides[axis].is(1));
         let narrowest = contiguous.map(|tensor| tensor.dtype.bytes().max(2)).min();

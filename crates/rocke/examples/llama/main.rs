@@ -1,7 +1,9 @@
-//! Chats with a Llama-style checkpoint, such as HuggingFaceTB/SmolLM2-135M-Instruct, on rocKE's kernels alone.
+//! Chats with a Llama-style checkpoint, such as HuggingFaceTB/SmolLM2-135M-Instruct, on rocKE's
+//! kernels alone.
 //!
 //! ```sh
-//! hf download HuggingFaceTB/SmolLM2-135M-Instruct --include '*.json' --include model.safetensors --local-dir smollm
+//! hf download HuggingFaceTB/SmolLM2-135M-Instruct --include '*.json' \
+//!     --include model.safetensors --local-dir smollm
 //! cargo run --release --example llama -- smollm "What is the capital of France?"
 //! ```
 
@@ -43,9 +45,8 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let (device, file) = (Device::open(args.device.as_deref())?, |name| {
-        args.checkpoint.join(name)
-    });
+    let device = Device::open(args.device.as_deref())?;
+    let file = |name| args.checkpoint.join(name);
     let config: Config = serde_json::from_str(&read_text(&file("config.json"))?)
         .context("cannot read config.json")?;
     let tokenizer = tokenizers::from_str(&read_text(&file("tokenizer.json"))?);
@@ -74,7 +75,8 @@ fn main() -> Result<()> {
     })?;
 
     progress.set_message("prefill");
-    let (mut answer, mut logits) = (Vec::new(), Vec::new());
+    let mut answer = Vec::new();
+    let mut logits = Vec::new();
     while answer.len() < args.tokens as usize
         && !answer.last().is_some_and(|&last| config.ends_text(last))
     {

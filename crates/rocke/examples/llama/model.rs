@@ -47,8 +47,8 @@ impl Config {
             .is_some_and(|ends| *ends == token || is_among(ends))
     }
 
-    /// `T` new tokens bring the text to `length` tokens, and the caches have room for `L`. A weight has the
-    /// checkpoint's name, with `__` for each dot.
+    /// `T` new tokens bring the text to `length` tokens, and the caches have room for `L`. A weight
+    /// has the checkpoint's name, with `__` for each dot.
     fn graph(&self) -> Result<Graph> {
         for (key, wanted) in FIXED {
             let found = self.others.get(key).map_or(wanted.into(), Value::to_string);
@@ -64,12 +64,11 @@ impl Config {
             rms_norm_eps: eps,
             ..
         } = *self;
-        let (heads, kv_heads, theta) = (
-            self.num_attention_heads.get(),
-            self.num_key_value_heads,
-            self.rope_theta,
-        );
-        let (head, kv_width) = (width / heads, width / heads * kv_heads);
+        let heads = self.num_attention_heads.get();
+        let kv_heads = self.num_key_value_heads;
+        let theta = self.rope_theta;
+        let head = width / heads;
+        let kv_width = width / heads * kv_heads;
 
         let mut inputs = format!(
             "tokens: i32[T], length: i32[1], model__embed_tokens__weight: bf16[{words}, {width}]"
@@ -137,7 +136,8 @@ pub struct Model {
     outputs: Vec<Buffer>,
     capacity: u64,
     length: u64,
-    /// All the launches for one token. The length is read on the device, so they are the same for every token.
+    /// All the launches for one token. The length is read on the device, so they are the same for
+    /// every token.
     step: Option<Pipeline>,
 }
 
@@ -150,7 +150,8 @@ impl Model {
         capacity: u64,
         mut weight: impl FnMut(&str, &TensorType) -> Result<HostTensor>,
     ) -> Result<Self> {
-        let (graph, stream) = (config.graph()?, device.stream()?);
+        let graph = config.graph()?;
+        let stream = device.stream()?;
         let most = sizes(capacity, capacity);
         let zeros = |ty: &TensorType| -> Result<Buffer> {
             let buffer = device.alloc(ty.bytes(&most) as usize)?;
@@ -192,7 +193,8 @@ impl Model {
 
     /// Adds tokens to the text, and gives the likeliest one to follow them.
     pub fn feed(&mut self, tokens: &[u32]) -> Result<u32> {
-        let (count, capacity) = (tokens.len() as u64, self.capacity);
+        let count = tokens.len() as u64;
+        let capacity = self.capacity;
         ensure!(
             (1..=capacity - self.length).contains(&count),
             "the text must have from 1 to {capacity} tokens"

@@ -22,8 +22,9 @@ pub fn register(registry: &mut Registry) {
     });
 }
 
-/// Rotates the queries and keys of the last tokens of a text by their positions, and adds their keys and values to the
-/// caches. The new tensors are `[token, head, feature]`, and the caches `[head, position, feature]`.
+/// Rotates the queries and keys of the last tokens of a text by their positions, and adds their
+/// keys and values to the caches. The new tensors are `[token, head, feature]`, and the caches
+/// `[head, position, feature]`.
 #[derive(Debug)]
 struct RotateAndCache {
     theta: f64,
@@ -78,12 +79,13 @@ impl Operation for RotateAndCache {
 
     fn lower(&self, bound: &Binding<'_>) -> Result<Box<dyn Operator>, String> {
         let size = |operand: usize, axis: usize| bound.inputs[operand].shape[axis] as u32;
-        let (tokens, heads, kv_heads, features, room) =
-            (size(0, 0), size(0, 1), size(1, 1), size(0, 2), size(3, 1));
-        let (half, decay) = (
-            features / 2,
-            (-2.0 * self.theta.log2() / f64::from(features)) as f32,
-        );
+        let tokens = size(0, 0);
+        let heads = size(0, 1);
+        let kv_heads = size(1, 1);
+        let features = size(0, 2);
+        let room = size(3, 1);
+        let half = features / 2;
+        let decay = (-2.0 * self.theta.log2() / f64::from(features)) as f32;
         // A workgroup takes one head of one token, and each thread a pair of features.
         let kernel = kernel!(
             "rotate_and_cache",
@@ -98,7 +100,8 @@ impl Operation for RotateAndCache {
              values: *mut bf16,
              tokens: i32,
              room: i32| {
-                let (token, head) = (k.block_id(Axis::X), k.block_id(Axis::Y));
+                let token = k.block_id(Axis::X);
+                let head = k.block_id(Axis::Y);
                 let position = length.load(0) - tokens + token;
                 k.for_range(
                     k.thread_id(Axis::X),
@@ -144,7 +147,8 @@ impl Operation for RotateAndCache {
         let &[q, k, v, keys, values, length] = given.operands else {
             unreachable!("`infer` counted them")
         };
-        let (tokens, half) = (q.shape[0], q.shape[2] / 2);
+        let tokens = q.shape[0];
+        let half = q.shape[2] / 2;
         let first = length.items[0].value - tokens as f64;
         let rotated = |x: &Array, [token, head, feature]: [usize; 3]| {
             let angle =

@@ -27,7 +27,8 @@ pub struct DescribeOptions {
 /// let softmax = Source::family("softmax", ["rows=8", "cols=1000"])?;
 /// let description = Engine::new().describe(&softmax, "gfx942".parse()?, Default::default())?;
 /// for launch in &description.launches {
-///     let (x, out) = (0x1000, 0x9000); // From the caller's allocator.
+///     let x = 0x1000; // From the caller's allocator.
+///     let out = 0x9000;
 ///     let arguments = launch.pack(|place| if place == Place::Input(0) { x } else { out }, 0);
 ///     assert_eq!(arguments.len(), launch.argument_bytes as usize);
 ///     assert!(launch.code.code().bytes().starts_with(b"\x7fELF"));

@@ -40,7 +40,8 @@ pub(crate) fn machine_of(device: &Device) -> Machine {
 }
 
 impl Engine {
-    /// The fastest launches whose code can be had. A bundle was built for the architecture's typical device.
+    /// The fastest launches whose code can be had. A bundle was built for the architecture's
+    /// typical device.
     pub(crate) fn fastest(
         &self,
         operator: &dyn Operator,
@@ -124,7 +125,8 @@ impl Loader {
             .fastest(operator, self.target, machine.compute_units, tuning)
     }
 
-    /// The launches of the fastest candidate from the engine's tunings that still suits, if the problem was tuned.
+    /// The launches of the fastest candidate from the engine's tunings that still suits, if the
+    /// problem was tuned.
     fn tuned(
         &self,
         operator: &dyn Operator,
@@ -150,7 +152,8 @@ impl Loader {
 
     /// The kernels that are new compile in parallel.
     pub fn load(&self, plan: Plan) -> Result<LoadedPlan> {
-        // The lock is not held while compiling, so that other threads can load what is already here.
+        // The lock is not held while compiling, so that other threads can load what is already
+        // here.
         let kernels = || self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
         let mut seen = FxHashSet::default();
         let specs = plan.steps.iter().map(|step| &step.spec);
@@ -185,7 +188,8 @@ impl Loader {
 }
 
 impl LoadedPlan {
-    /// Queues the steps. The caller has checked that the buffers cover the plan's tensors and its workspace.
+    /// Queues the steps. The caller has checked that the buffers cover the plan's tensors and its
+    /// workspace.
     #[inline]
     pub fn launch(
         &self,

@@ -123,7 +123,8 @@ impl Program {
 
     /// The same program, with some of its kernels' choices made by the caller.
     ///
-    /// Each operator takes the settings that it has. One that none has is an error at the first use.
+    /// Each operator takes the settings that it has. One that none has is an error at the first
+    /// use.
     #[must_use]
     pub fn with_tuning(self, tuning: Tuning) -> Self {
         Self {

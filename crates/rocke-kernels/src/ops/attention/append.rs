@@ -1,7 +1,8 @@
 //! Writing new keys and values into a paged KV cache:
 //!
 //! ```text
-//! cache[slot / page_size, head, slot % page_size] = new[token, head] / scale      slot = slots[token]
+//! slot = slots[token]
+//! cache[slot / page_size, head, slot % page_size] = new[token, head] / scale
 //! ```
 
 use rocke_arch::{Arch, IndexKind, Scalar};
@@ -25,9 +26,9 @@ const CACHE_NAMES: [&str; 2] = ["k_cache", "v_cache"];
 /// Puts each token's key and value in its slot of a [paged](super::KvStorage::Paged) cache.
 ///
 /// Its inputs are `k`, `v` and `slots`, and it changes its outputs, the two caches, in place.
-/// `slots` is i32, `[tokens]`, and holds `page * page_size + position in the page`, or -1 for a token
-/// to leave out. No two are the same. One that is out of range is left out too, and is reported at
-/// the next wait.
+/// `slots` is i32, `[tokens]`, and holds `page * page_size + position in the page`, or -1 for a
+/// token to leave out. No two are the same. One that is out of range is left out too, and is
+/// reported at the next wait.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AppendKv {
     /// How many tokens.

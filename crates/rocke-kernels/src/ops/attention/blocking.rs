@@ -21,6 +21,17 @@ const MAX_LASTING_REGISTERS: u32 = 128;
 /// More than these leave room only for a short step, and for no operand that lanes hold copies of.
 const CROWDED_REGISTERS: u32 = 96;
 
+/// The widest padded head whose accumulators leave room for prefill's large blocks.
+const MAX_HEAD_FOR_LARGE_BLOCKS: u32 = 128;
+/// The default `BLOCK_N` of a large block.
+const LARGE_BLOCK_N: u32 = 64;
+/// The default `BLOCK_N` of any other.
+const SMALL_BLOCK_N: u32 = 32;
+/// The default waves of a small block: one for each SIMD of a compute unit.
+const SMALL_BLOCK_WAVES: u32 = 4;
+/// The fewest threads that load K and V through registers when decoding.
+const MIN_DECODE_THREADS: u32 = 128;
+
 #[derive(Clone, Copy, Debug, Hash)]
 pub(super) struct Blocking {
     atom: &'static Atom,
@@ -35,7 +46,7 @@ pub(super) struct Blocking {
 
 /// What a kernel has to hold, and which kind of block suits it.
 #[derive(Clone, Copy)]
-pub(super) struct Demand {
+pub(super) struct Workload {
     pub dtype: Scalar,
     pub head_size: u32,
     pub regime: Regime,
@@ -59,8 +70,8 @@ pub(super) struct TileCounts {
 pub(super) enum Regime {
     /// There are no more rows than one atom has.
     Decode,
-    /// Registers must be left for work on the scores, or for narrow loads.
-    Modest,
+    /// All else: small blocks, which leave registers for work on the scores or for narrow loads.
+    General,
     /// Long sequences of plain scores.
     Prefill,
 }
@@ -70,133 +81,36 @@ pub(super) fn covered_features(head_size: u32) -> u32 {
     head_size.max(1).next_multiple_of(TileProduct::GRAIN)
 }
 
+impl Workload {
+    /// The features of a row in LDS.
+    fn padded_features(&self) -> u32 {
+        covered_features(self.head_size).next_power_of_two()
+    }
+
+    fn suits_large_blocks(&self) -> bool {
+        self.regime == Regime::Prefill && self.padded_features() <= MAX_HEAD_FOR_LARGE_BLOCKS
+    }
+}
+
 impl Blocking {
     /// The rows of the smallest atom.
     pub const MIN_ROWS: u32 = 16;
     /// No block is longer than this along either sequence.
     pub const MAX_SIDE: u32 = 128;
 
-    /// What `config` asks for, and for the rest what suits `demand`.
-    pub fn choose(arch: Arch, demand: Demand, config: &AttentionConfig) -> Result<Blocking> {
-        let Demand {
-            dtype,
-            regime,
-            tiles,
-            is_copied,
-            ..
-        } = demand;
-        let lanes = arch.wave_size();
-        let features = covered_features(demand.head_size);
-        let padded = features.next_power_of_two();
-        let is_large = regime == Regime::Prefill && padded <= 128;
-
-        let wave_rows = match (config.block_m, config.waves) {
-            (Some(block_m), Some(waves)) => block_m / waves.max(1),
-            (Some(Self::MIN_ROWS), None) => Self::MIN_ROWS,
-            _ if is_large && (lanes == 64 || is_copied) => 2 * Self::MIN_ROWS,
-            _ => Self::MIN_ROWS,
-        };
-        require(matches!(wave_rows, 16 | 32), || {
-            format!("`block_m` must give each wave 16 or 32 rows, not {wave_rows}")
-        })?;
-        let atoms = MatrixStep::atoms(arch, dtype)
-            .filter(|atom| atom.acc == Scalar::F32 && atom.m <= wave_rows);
-        let atom = atoms.max_by_key(|atom| (atom.m, atom.k));
-        let atom = atom.ok_or_else(|| format!("{arch} has no matrix instruction for {dtype}"))?;
-
-        // An accumulator takes a register for each element, and an operand half of one for each copy.
-        let copies = MatrixStep::Atom(atom).operand_copies(arch);
-        let elements = wave_rows * features / lanes;
-        let accumulators = tiles.accumulators * elements;
-        let with_operands = accumulators + tiles.resident * copies * elements / 2;
-        let room = if copies > 1 {
-            CROWDED_REGISTERS
-        } else {
-            MAX_LASTING_REGISTERS
-        };
-        let q_in_lds = config.q_in_lds.unwrap_or(with_operands > room);
-        let lasting = if q_in_lds && (copies == 1 || is_large) {
-            accumulators
-        } else {
-            with_operands
-        };
-
-        let min_block_n = MatrixStep::Atom(atom).min_depth(arch).max(atom.m);
-        let mut block_n = config.block_n.unwrap_or(match is_large {
-            // Loads that wait in registers need room too.
-            _ if lasting > CROWDED_REGISTERS && !is_copied => min_block_n,
-            true => 64,
-            false => 32,
-        });
-        require(
-            block_n.is_power_of_two() && (min_block_n..=Self::MAX_SIDE).contains(&block_n),
-            || {
-                format!(
-                    "`block_n` must be a power of two from {min_block_n} to {}, not {block_n}",
-                    Self::MAX_SIDE
-                )
-            },
-        )?;
-
-        // Each thread needs a vector of each step to load.
-        let max_waves = |block_n: u32| {
-            (block_n * padded * dtype.bytes() / VECTOR_BYTES / lanes)
-                .min(Self::MAX_SIDE / wave_rows)
-        };
-        let usual_waves = match regime {
-            _ if is_large => Self::MAX_SIDE / wave_rows,
-            Regime::Decode if is_copied => 1,
-            // Each thread then has a step's tile in at most sixteen registers.
-            Regime::Decode => padded.max(128) / lanes,
-            _ => 4,
-        };
-        let asked_waves = config
-            .waves
-            .or(config.block_m.map(|block_m| block_m / wave_rows));
-        let mut waves = asked_waves.unwrap_or(usual_waves.min(max_waves(block_n)));
-        let is_whole = config.block_m.is_none_or(|block_m| {
-            block_m.checked_div(waves) == Some(wave_rows) && block_m % waves == 0
-        });
-        require(
-            waves.is_power_of_two() && waves <= max_waves(block_n) && is_whole,
-            || {
-                format!(
-                    "these blocks take a power of two of waves up to {}, with {wave_rows} rows each",
-                    max_waves(block_n)
-                )
-            },
-        )?;
-
-        loop {
-            let resident_rows = if q_in_lds {
-                tiles.resident * waves * wave_rows
-            } else {
-                0
-            };
-            let lds_bytes = (tiles.streamed * block_n + resident_rows) * padded * dtype.bytes();
-            if lds_bytes <= arch.lds_bytes() {
-                return Ok(Blocking {
-                    atom,
-                    waves,
-                    block_m: waves * wave_rows,
-                    block_n,
-                    q_in_lds,
-                });
-            } else if config.block_n.is_none()
-                && block_n > min_block_n
-                && waves <= max_waves(block_n / 2)
-            {
-                block_n /= 2;
-            } else if asked_waves.is_none() && waves > 1 {
-                waves /= 2;
-            } else {
-                return Err(format!(
-                    "these blocks need {lds_bytes} bytes of LDS, but {arch} has {}",
-                    arch.lds_bytes()
-                )
-                .into());
-            }
-        }
+    /// What `config` asks for, and for the rest what suits `workload`.
+    pub fn choose(arch: Arch, workload: Workload, config: &AttentionConfig) -> Result<Blocking> {
+        let chooser = Chooser::new(arch, workload, config)?;
+        let q_in_lds = config.q_in_lds.unwrap_or(chooser.is_short_of_registers());
+        let block_n = chooser.block_n(q_in_lds)?;
+        let waves = chooser.waves(block_n)?;
+        chooser.shrunk_to_fit_lds(Blocking {
+            atom: chooser.atom,
+            waves,
+            block_m: waves * chooser.wave_rows,
+            block_n,
+            q_in_lds,
+        })
     }
 
     /// The product of `BLOCK_M x k` and `k x n`.
@@ -211,7 +125,165 @@ impl Blocking {
     }
 }
 
-/// The blocks that are worth timing, for a sequence with at most so many `rows`.
+/// The steps of [`Blocking::choose`], once a wave's rows and its atom are settled.
+struct Chooser<'a> {
+    arch: Arch,
+    workload: Workload,
+    config: &'a AttentionConfig,
+    wave_rows: u32,
+    atom: &'static Atom,
+}
+
+impl<'a> Chooser<'a> {
+    fn new(arch: Arch, workload: Workload, config: &'a AttentionConfig) -> Result<Self> {
+        let has_room = arch.wave_size() == 64 || workload.is_copied;
+        let wave_rows = match (config.block_m, config.waves) {
+            (Some(block_m), Some(waves)) => block_m / waves.max(1),
+            (Some(Blocking::MIN_ROWS), None) => Blocking::MIN_ROWS,
+            _ if workload.suits_large_blocks() && has_room => 2 * Blocking::MIN_ROWS,
+            _ => Blocking::MIN_ROWS,
+        };
+        require(matches!(wave_rows, 16 | 32), || {
+            format!("`block_m` must give each wave 16 or 32 rows, not {wave_rows}")
+        })?;
+        let dtype = workload.dtype;
+        let atom = MatrixStep::atoms(arch, dtype)
+            .filter(|atom| atom.acc == Scalar::F32 && atom.m <= wave_rows)
+            .max_by_key(|atom| (atom.m, atom.k))
+            .ok_or_else(|| format!("{arch} has no matrix instruction for {dtype}"))?;
+        Ok(Chooser {
+            arch,
+            workload,
+            config,
+            wave_rows,
+            atom,
+        })
+    }
+
+    /// How many lanes hold each element of an operand.
+    fn operand_copies(&self) -> u32 {
+        MatrixStep::Atom(self.atom).operand_copies(self.arch)
+    }
+
+    /// The registers of a thread that are taken for the whole main loop. An accumulator takes one
+    /// for each element, and an operand half of one for each copy.
+    fn lasting_registers(&self, holds_operands: bool) -> u32 {
+        let Workload {
+            head_size, tiles, ..
+        } = self.workload;
+        let elements = self.wave_rows * covered_features(head_size) / self.arch.wave_size();
+        let operands = if holds_operands { tiles.resident } else { 0 };
+        tiles.accumulators * elements + operands * self.operand_copies() * elements / 2
+    }
+
+    /// Whether the rows' own operands would take too many.
+    fn is_short_of_registers(&self) -> bool {
+        let room = match self.operand_copies() {
+            ..=1 => MAX_LASTING_REGISTERS,
+            _ => CROWDED_REGISTERS,
+        };
+        self.lasting_registers(true) > room
+    }
+
+    fn min_block_n(&self) -> u32 {
+        MatrixStep::Atom(self.atom)
+            .min_depth(self.arch)
+            .max(self.atom.m)
+    }
+
+    fn block_n(&self, q_in_lds: bool) -> Result<u32> {
+        let is_large = self.workload.suits_large_blocks();
+        let frees_operands = q_in_lds && (self.operand_copies() == 1 || is_large);
+        let is_crowded = self.lasting_registers(!frees_operands) > CROWDED_REGISTERS;
+        let least = self.min_block_n();
+        let most = Blocking::MAX_SIDE;
+        let block_n = match self.config.block_n {
+            Some(block_n) => block_n,
+            // Loads that wait in registers need room too.
+            None if is_crowded && !self.workload.is_copied => least,
+            None if is_large => LARGE_BLOCK_N,
+            None => SMALL_BLOCK_N,
+        };
+        require(
+            block_n.is_power_of_two() && (least..=most).contains(&block_n),
+            || format!("`block_n` must be a power of two from {least} to {most}, not {block_n}"),
+        )?;
+        Ok(block_n)
+    }
+
+    /// Each thread needs a vector of each step to load.
+    fn max_waves(&self, block_n: u32) -> u32 {
+        let step_bytes = block_n * self.workload.padded_features() * self.workload.dtype.bytes();
+        (step_bytes / VECTOR_BYTES / self.arch.wave_size()).min(Blocking::MAX_SIDE / self.wave_rows)
+    }
+
+    fn asked_waves(&self) -> Option<u32> {
+        let by_block_m = self.config.block_m.map(|block_m| block_m / self.wave_rows);
+        self.config.waves.or(by_block_m)
+    }
+
+    fn waves(&self, block_n: u32) -> Result<u32> {
+        let Chooser {
+            workload,
+            wave_rows,
+            ..
+        } = *self;
+        let usual = match workload.regime {
+            _ if workload.suits_large_blocks() => Blocking::MAX_SIDE / wave_rows,
+            Regime::Decode if workload.is_copied => 1,
+            // Each thread then has a step's tile in at most sixteen registers.
+            Regime::Decode => {
+                workload.padded_features().max(MIN_DECODE_THREADS) / self.arch.wave_size()
+            }
+            _ => SMALL_BLOCK_WAVES,
+        };
+        let most = self.max_waves(block_n);
+        let waves = self.asked_waves().unwrap_or(usual.min(most));
+        let is_whole = self
+            .config
+            .block_m
+            .is_none_or(|block_m| waves.checked_mul(wave_rows) == Some(block_m));
+        require(waves.is_power_of_two() && waves <= most && is_whole, || {
+            format!(
+                "these blocks take a power of two of waves up to {most}, with {wave_rows} rows each"
+            )
+        })?;
+        Ok(waves)
+    }
+
+    fn lds_bytes(&self, blocking: &Blocking) -> u32 {
+        let Workload { dtype, tiles, .. } = self.workload;
+        let resident = if blocking.q_in_lds { tiles.resident } else { 0 };
+        let rows = tiles.streamed * blocking.block_n + resident * blocking.block_m;
+        rows * self.workload.padded_features() * dtype.bytes()
+    }
+
+    /// Halves `BLOCK_N`, or failing that the waves, but never what the configuration sets.
+    fn shrunk_to_fit_lds(&self, mut blocking: Blocking) -> Result<Blocking> {
+        let arch = self.arch;
+        while self.lds_bytes(&blocking) > arch.lds_bytes() {
+            if self.config.block_n.is_none()
+                && blocking.block_n > self.min_block_n()
+                && blocking.waves <= self.max_waves(blocking.block_n / 2)
+            {
+                blocking.block_n /= 2;
+            } else if self.asked_waves().is_none() && blocking.waves > 1 {
+                blocking.waves /= 2;
+                blocking.block_m /= 2;
+            } else {
+                return Err(format!(
+                    "these blocks need {} bytes of LDS, but {arch} has {}",
+                    self.lds_bytes(&blocking),
+                    arch.lds_bytes()
+                )
+                .into());
+            }
+        }
+        Ok(blocking)
+    }
+}
+
+/// The blocks that are worth timing, for a sequence of at most `rows` rows.
 pub(super) fn candidates(rows: u64) -> Vec<AttentionConfig> {
     const BLOCK_M_AND_WAVES: [[u32; 2]; 7] = [
         [16, 1],

@@ -39,21 +39,24 @@ use crate::error::Result;
 use crate::operator::{Dispatcher, Footprint, Machine, OperatorDef};
 use crate::tensor::View;
 
-/// `softmax(scale * q @ k.T) @ v`, for each head of each sequence. A row with no visible key is zero.
+/// `softmax(scale * q @ k.T) @ v`, for each head of each sequence. A row with no visible key is
+/// zero.
 ///
-/// Views have strides for `[batch, head, position, feature]`. A score is scaled, and then meets `change`,
-/// `soft_cap`, `alibi` and `mask`, in that order. [`inputs`](Self::inputs) lists the tensors that it reads. Its
-/// outputs are `out`, and then `log_sum_exp`.
+/// Views have strides for `[batch, head, position, feature]`. A score is scaled, and then meets
+/// `change`, `soft_cap`, `alibi` and `mask`, in that order. [`inputs`](Self::inputs) lists the
+/// tensors that it reads. Its outputs are `out`, and then `log_sum_exp`.
 ///
 /// ```
 /// use rocke_arch::{Scalar, validate_arch};
 /// use rocke_kernels::Operator;
 /// use rocke_kernels::attention::{Attention, AttentionSizes, ScoreChange, Window};
 ///
-/// let sizes = AttentionSizes { batch: 2, heads: 8, kv_heads: 2, queries: 1000, keys: 1000, head_size: 96 };
+/// let sizes = AttentionSizes {
+///     batch: 2, heads: 8, kv_heads: 2, queries: 1000, keys: 1000, head_size: 96,
+/// };
 /// let fading = ScoreChange::new(|score, at| score - (at.query - at.key).to(Scalar::F32).log1p());
-/// let attention =
-///     Attention { window: Window::CAUSAL, change: Some(fading), ..Attention::new(Scalar::F16, sizes) };
+/// let plain = Attention::new(Scalar::F16, sizes);
+/// let attention = Attention { window: Window::CAUSAL, change: Some(fading), ..plain };
 /// let dispatch = attention.dispatch(validate_arch(Some("gfx942"))?.arch().into())?;
 /// assert_eq!(dispatch.launches.len(), 1);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -76,7 +79,8 @@ pub struct Attention {
     pub scale: f32,
     /// Multiplies the values.
     pub value_scale: f32,
-    /// Whether a row with no visible key is NaN, as a softmax that is written out makes it, and not zero.
+    /// Whether a row with no visible key is NaN, as a softmax that is written out makes it, and not
+    /// zero.
     pub masked_rows_are_nan: bool,
     /// Which keys each query sees.
     pub window: Window,
@@ -85,9 +89,11 @@ pub struct Attention {
     pub change: Option<ScoreChange>,
     /// Replaces a score with `cap * tanh(score / cap)`.
     pub soft_cap: Option<f32>,
-    /// Whether to subtract the key's distance from the diagonal, times a slope. The slopes are f32, `[heads]`.
+    /// Whether to subtract the key's distance from the diagonal, times a slope. The slopes are f32,
+    /// `[heads]`.
     pub alibi: bool,
-    /// `[batch, head, query, key]`: floats to add to the scores, or bools that are true where the key is visible.
+    /// `[batch, head, query, key]`: floats to add to the scores, or bools that are true where the
+    /// key is visible.
     pub mask: Option<View>,
     /// A `mask_mod`, which hides keys by their place.
     #[doc(alias = "mask_mod")]
@@ -96,8 +102,9 @@ pub struct Attention {
     pub blocks: Option<BlockMask>,
     /// Whether each row has one more score, whose value is zero. These sinks are f32, `[heads]`.
     pub sinks: bool,
-    /// Varlen: the queries' total, if sequences of different lengths lie end to end in `q`, `out` and `log_sum_exp`. Those
-    /// then have no use for a batch stride, and `query_offsets`, i32 `[batch + 1]`, says where each starts.
+    /// Varlen: the queries' total, if sequences of different lengths lie end to end in `q`, `out`
+    /// and `log_sum_exp`. Those then have no use for a batch stride, and `query_offsets`, i32
+    /// `[batch + 1]`, says where each starts.
     #[doc(alias = "varlen", alias = "cu_seqlens")]
     pub packed_queries: Option<u64>,
     /// Where each sequence's keys and values are.
@@ -138,7 +145,8 @@ pub struct AttentionSizes {
     pub head_size: u64,
 }
 
-/// How far from the diagonal a query sees. The diagonal ends at a sequence's last query and last key.
+/// How far from the diagonal a query sees. The diagonal ends at a sequence's last query and last
+/// key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Window {
     /// How many earlier keys it sees. With `None` it sees all.
@@ -164,21 +172,22 @@ pub struct BlockMask {
     pub view: View,
 }
 
-/// Where each sequence's keys and values are. A length, offset or page that is out of range is passed over, and is
-/// reported at the next synchronisation.
+/// Where each sequence's keys and values are. A length, offset or page that is out of range is
+/// passed over, and is reported at the next synchronisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum KvStorage {
     /// Every sequence has all its keys.
     Dense,
     /// Each has only its first few: `key_lengths` is i32, `[batch]`.
     Partial,
-    /// Varlen: they lie end to end, with no use for a batch stride: `key_offsets` is i32, `[batch + 1]`.
+    /// Varlen: they lie end to end, with no use for a batch stride: `key_offsets` is i32,
+    /// `[batch + 1]`.
     Packed {
         /// The keys of all sequences.
         total: u64,
     },
-    /// The strides are for `[page, head, slot, feature]`. Beside `key_lengths` there is `page_table`, which is
-    /// i32, `[batch, keys.div_ceil(page_size)]`.
+    /// The strides are for `[page, head, slot, feature]`. Beside `key_lengths` there is
+    /// `page_table`, which is i32, `[batch, keys.div_ceil(page_size)]`.
     Paged {
         /// Pages in the cache.
         pages: u64,

@@ -190,7 +190,8 @@ impl Bound {
 }
 
 impl Attention {
-    /// A tensor that has a row for each query or for each key. Without features, a row is one number.
+    /// A tensor that has a row for each query or for each key. Without features, a row is one
+    /// number.
     pub(super) fn rows_operand(
         &self,
         name: &'static str,
@@ -253,7 +254,8 @@ impl Attention {
             k: self.rows_operand("k", unnumbered, &self.k, Kind::Keys),
             v: self.rows_operand("v", unnumbered, &self.v, Kind::Keys),
             mask: self.mask.as_ref().map(|view| {
-                // A wide load could run over the end of a sequence that is shorter than the longest.
+                // A wide load could run over the end of a sequence that is shorter than the
+                // longest.
                 let last_axis = if self.storage == KvStorage::Dense {
                     LastAxis::Vectors
                 } else {

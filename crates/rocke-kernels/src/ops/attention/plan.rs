@@ -2,7 +2,7 @@
 
 use rocke_tile::{GlobalTile, Transfer};
 
-use super::blocking::{Blocking, Demand, Regime, TileCounts};
+use super::blocking::{Blocking, Regime, TileCounts, Workload};
 use super::check::tile_span;
 use super::operands::{Bound, Inputs, Operand};
 use super::traits::{Args, Grid, Traits};
@@ -39,7 +39,8 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// The heads to pack along the rows: a whole group when decoding, if 32-bit offsets reach them all.
+    /// The heads to pack along the rows: a whole group when decoding, if 32-bit offsets reach them
+    /// all.
     pub fn packed_heads(&self) -> u32 {
         let problem = self.problem;
         let group = problem.group();
@@ -72,14 +73,14 @@ impl<'a> Plan<'a> {
             .as_ref()
             .is_some_and(|blocks| blocks.size[0] % Blocking::MAX_SIDE != 0);
         match problem.sizes.queries * u64::from(packed_heads) {
-            _ if self.key_width() == 1 || has_low_mask_blocks => Regime::Modest,
+            _ if self.key_width() == 1 || has_low_mask_blocks => Regime::General,
             rows if rows <= Blocking::MIN_ROWS.into() => Regime::Decode,
             65.. if self.is_plain() && problem.k.dtype == problem.q.dtype => Regime::Prefill,
-            _ => Regime::Modest,
+            _ => Regime::General,
         }
     }
 
-    /// The traits of a kernel, and its inputs so far.
+    /// The traits of a kernel, and its bound inputs, to which the caller adds the other tensors.
     pub fn traits(
         &self,
         rows: Kind,
@@ -96,7 +97,7 @@ impl<'a> Plan<'a> {
             && self.key_width() * dtype.bytes() == VECTOR_BYTES;
         let blocking = Blocking::choose(
             arch,
-            Demand {
+            Workload {
                 dtype,
                 head_size,
                 regime,

@@ -66,7 +66,8 @@ impl<'k> RowBlock<'_, 'k> {
         let ([row_block, head, split], batch) =
             workgroup.coordinates([params.row_blocks, params.heads, splits]);
         let head = head * traits.packed_heads;
-        // Under a causal mask the last queries and the first keys have most work, so they start first.
+        // Under a causal mask the last queries and the first keys have most work, so they start
+        // first.
         let (row_block, heads) = match traits.rows {
             Kind::Queries => (
                 params.row_blocks - 1 - row_block,
@@ -142,7 +143,8 @@ impl<'k> RowBlock<'_, 'k> {
         })
     }
 
-    /// The vector `at` a place in one of the rows, which has `columns` if it may be shorter than the tile.
+    /// The vector `at` a place in one of the rows, which has `columns` if it may be shorter than
+    /// the tile.
     pub fn load_vector(
         &self,
         sequence: Tensor4<'k>,

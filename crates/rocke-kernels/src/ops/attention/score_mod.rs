@@ -126,7 +126,8 @@ impl ScoreChange {
 pub struct KeyFilter(pub(super) Rule);
 
 impl KeyFilter {
-    /// A filter. Hidden scores are still computed: a [`BlockMask`](super::BlockMask) saves that work.
+    /// A filter. Hidden scores are still computed: a [`BlockMask`](super::BlockMask) saves that
+    /// work.
     pub fn new(
         is_visible: impl for<'k> Fn(Site<'k>) -> Val<'k> + Send + Sync + 'static,
     ) -> KeyFilter {

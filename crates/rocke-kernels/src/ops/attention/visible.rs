@@ -1,4 +1,5 @@
-//! Which part of the other sequence a block of rows sees, and the pipeline that streams it past them.
+//! Which part of the other sequence a block of rows sees, and the pipeline that streams it past
+//! them.
 //!
 //! ```text
 //!          keys ─▶
@@ -27,7 +28,8 @@ impl<'k> RowBlock<'_, 'k> {
 
     /// What the row at `position` sees. Either end may be outside the other sequence.
     pub fn window(&self, position: Val<'k>) -> Range<Val<'k>> {
-        // A key is seen by later queries as far as they look back, so for keys the window is mirrored.
+        // A key is seen by later queries as far as they look back, so for keys the window is
+        // mirrored.
         let [before, after] =
             [self.traits.rows, self.streamed()].map(|kind| self.params.window[kind]);
         self.diagonal(position) - before..self.diagonal(position) + after + 1
@@ -123,7 +125,8 @@ impl<'k> RowBlock<'_, 'k> {
         }
     }
 
-    /// How many positions the window hides from all the rows, if the first step may start among them.
+    /// How many positions the window hides from all the rows, if the first step may start among
+    /// them.
     ///
     /// They must not be read: a server frees their pages, and a NaN there would survive its
     /// probability of zero. Steps can start at the window's edge, unless pages, a block mask or a

@@ -36,7 +36,8 @@ pub(super) enum Method {
 }
 
 impl Method {
-    /// The axis of the vectors of the `operand` with this number, or else of the epilogue's tensors.
+    /// The axis of the vectors of the `operand` with this number, or else of the epilogue's
+    /// tensors.
     pub fn vector_axis(&self, sides: &GemmShape<Vec<Axis>>, operand: Option<usize>) -> Axis {
         innermost(match (self, operand) {
             (Method::ImplicitGemm(gemm), Some(number)) if gemm.is_k_contiguous[number] => &sides.k,

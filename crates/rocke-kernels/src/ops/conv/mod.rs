@@ -27,10 +27,12 @@ use crate::formula::Formula;
 use crate::operator::{Dispatcher, Footprint, Machine, OperatorDef};
 use crate::tensor::{Elementwise, Facts, Space, Supplies, Tensor, View};
 
-/// A window that slides over images, with a formula applied to each result before anything is stored.
+/// A window that slides over images, with a formula applied to each result before anything is
+/// stored.
 ///
-/// Whatever their strides, the tensors have PyTorch's axes: the image is `[N, C, H, W]`, the filter is
-/// `[O, C / groups, R, S]`, and the features are `[N, O, P, Q]`. Its inputs are the operands and then the formula's.
+/// Whatever their strides, the tensors have PyTorch's axes: the image is `[N, C, H, W]`, the filter
+/// is `[O, C / groups, R, S]`, and the features are `[N, O, P, Q]`. Its inputs are the operands and
+/// then the formula's.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Convolution {
     /// What is computed.

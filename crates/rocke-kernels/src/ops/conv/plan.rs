@@ -196,8 +196,8 @@ impl<'a> Plan<'a> {
         each
     }
 
-    /// Copies an operand into the layout `order`, if that gives it wider vectors along one of `axes`.
-    /// Each element is read many times, so the copy soon pays.
+    /// Copies an operand into the layout `order`, if that gives it wider vectors along one of
+    /// `axes`. Each element is read many times, so the copy soon pays.
     pub fn repack_if_wider(
         &mut self,
         operand: usize,
@@ -225,7 +225,8 @@ impl<'a> Plan<'a> {
         out.include(&Pointwise { shape, work })
     }
 
-    /// With split-K each part's sums go to scratch memory, and a reduction adds them in a fixed order.
+    /// With split-K each part's sums go to scratch memory, and a reduction adds them in a fixed
+    /// order.
     pub fn launch(self, work: Work, out: &mut Dispatcher) -> Result {
         if self.extent(&[Axis::Part]).value() == 1 {
             return self.launch_sums(work, &self.epilogue, out);

@@ -80,7 +80,8 @@ impl ConvKernel {
 
         let is_windowed = id == self.operands[self.pass.windowed_operand()];
         for (index, slide) in params.slides.iter().enumerate().filter(|_| is_windowed) {
-            // Forward, h = p * stride + r * dilation - padding. The data gradient solves that for p.
+            // Forward, h = p * stride + r * dilation - padding. The data gradient solves that for
+            // p.
             let is_reversed = self.pass == Pass::DataGradient;
             let position = |point: &&Point<'k>| {
                 let tap = point.at(Axis::TAP[index]) * slide.dilation;

@@ -4,8 +4,8 @@
 //! output = carry from the earlier rounds + scan over the earlier threads + scan within the vector
 //! ```
 //!
-//! Split rows take two launches, as in "reduce, then scan": the totals of the splits come first, and
-//! each split then starts from the sum of those before it.
+//! Split rows take two launches, as in "reduce, then scan": the totals of the splits come first,
+//! and each split then starts from the sum of those before it.
 
 use std::ops::Range;
 
@@ -187,7 +187,8 @@ impl CumsumKernel {
             self.threads_per_row * len,
             earlier,
             |start, carry| {
-                // A thread past the end reads the last vector again. Only other such threads come after it.
+                // A thread past the end reads the last vector again. Only other such threads come
+                // after it.
                 let first = start + rank * len;
                 let chunk = Chunk::new(first.min(points.end - len), len);
                 let values = row[self.input].load_f32(&along, chunk);

@@ -5,7 +5,7 @@ mod kernel;
 use rocke_arch::Access;
 
 use self::kernel::{CumsumKernel, Pass};
-use super::row_split::{Args, ScanConfig, collapse_rows, split_count};
+use super::row_split::{Args, RowSplitConfig, collapse_rows, split_count};
 use super::workgroup_size;
 use crate::error::{Result, require_dtype};
 use crate::operator::{Dispatcher, Footprint, Machine, OperatorDef};
@@ -29,7 +29,7 @@ impl Cumsum {
 }
 
 impl OperatorDef for Cumsum {
-    type Config = ScanConfig;
+    type Config = RowSplitConfig;
 
     fn operands(&self) -> Vec<Footprint> {
         let [input, output] = self.tensors();
@@ -48,11 +48,11 @@ impl OperatorDef for Cumsum {
         )
     }
 
-    fn configs(&self, _: Machine) -> Vec<ScanConfig> {
-        ScanConfig::candidates()
+    fn configs(&self, _: Machine) -> Vec<RowSplitConfig> {
+        RowSplitConfig::candidates()
     }
 
-    fn launch(&self, config: &ScanConfig, out: &mut Dispatcher) -> Result {
+    fn launch(&self, config: &RowSplitConfig, out: &mut Dispatcher) -> Result {
         require_dtype("the input", self.input.dtype, View::DTYPES)?;
         require_dtype("the output", self.output.dtype, View::DTYPES)?;
         let mut space = Space::new(out.facts, &self.shape);

@@ -4,7 +4,8 @@
 //! output[p] = source[indices[p], p]
 //! ```
 //!
-//! Each thread takes one vector of the output where an index picks a whole row, and else one element.
+//! Each thread takes one vector of the output where an index picks a whole row, and else one
+//! element.
 
 use rocke_arch::{Access, Arch, IndexKind, Scalar};
 use rocke_ir::{Type, Val};
@@ -181,6 +182,9 @@ impl KernelDef for GatherKernel {
         let tensors = declare.tensors(&self.key);
         let choices = declare.axis_size(CHOICE_AXIS, Promise::ANY);
         let points = declare.extent(axes.clone(), Promise::multiple_of(self.vector_len));
+        // `index_space` declares this size too, and a name's first declaration counts. This one
+        // adds the promise that rows are whole vectors, so that a launch which breaks it is
+        // refused.
         declare.axis_size(axes.end - 1, Promise::multiple_of(self.vector_len));
         Params {
             tensors,

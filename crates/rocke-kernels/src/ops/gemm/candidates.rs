@@ -22,7 +22,7 @@ const TILES: [[u32; 2]; 10] = [
     [16, 32],
 ];
 
-/// The stages and the splits are varied for K tiles of so many bytes.
+/// The depth, in bytes, of the K tiles for which the stages and the splits are varied.
 const USUAL_K_BYTES: u32 = 128;
 
 /// A part of a split should have at least this much of K.
@@ -46,8 +46,8 @@ pub(super) fn configs(problem: &Problem, machine: Machine) -> Vec<GemmConfig> {
     configs
 }
 
-/// Tiles that are not mostly empty, each with more and fewer stages, and split where it leaves compute
-/// units idle.
+/// Tiles that are not mostly empty, each with more and fewer stages, and split where it leaves
+/// compute units idle.
 pub(in crate::ops) fn tile_configs(
     batch: u64,
     shape: GemmShape<u64>,

@@ -3,11 +3,12 @@
 //! ```text
 //! iteration = atoms + loads into LDS + reads from LDS              for one K tile of one workgroup
 //! wave      = iterations * hypot(resident * iteration + barrier, latency / stages ahead) + stores
-//! total     = hypot(sum of the waves, streaming A and B once) + launches and traffic of the reduction
+//! total     = hypot(sum of the waves, streaming A and B once)
+//!             + launches and traffic of the reduction
 //! ```
 //!
-//! `hypot` is a soft maximum: loads hide behind other work, but never quite. A *wave* here is as many
-//! workgroups as are resident at once. The constants are the machine's [`Rates`].
+//! `hypot` is a soft maximum: loads hide behind other work, but never quite. A *wave* here is as
+//! many workgroups as are resident at once. The constants are the machine's [`Rates`].
 
 use rocke_arch::Resources;
 use rocke_tile::{DEPTH, GemmShape, MatrixStep, OperandLoads, TileSpace, Tiling};
@@ -17,7 +18,7 @@ use crate::operator::{Machine, Rates};
 /// A split takes more kernels and scratch memory, so it must promise more than the model's error.
 const LEAST_GAIN: f64 = 1.1;
 
-/// A split product takes the host at least so many launches' time, however fast the GPU is.
+/// The least time that a split product takes the host, in launches, however fast the GPU is.
 const LEAST_SPLIT_LAUNCHES: f64 = 2.5;
 
 /// How the K iterations of the last tiles are shared among workgroups.
@@ -43,7 +44,7 @@ impl StreamK {
         iterations_per_workgroup: 1,
     };
 
-    /// Split-K: every tile in about so many `parts`.
+    /// Split-K: every tile in about `parts` parts.
     pub fn split_k(counts: TileCounts, parts: u64) -> StreamK {
         match counts.iterations.div_ceil(parts.max(1)) {
             each if each < counts.iterations => StreamK {
@@ -54,7 +55,7 @@ impl StreamK {
         }
     }
 
-    /// The workgroups that the shared tiles take, if each has so many `iterations`.
+    /// The workgroups that the shared tiles take, given the `iterations` of each tile.
     pub fn workgroups(&self, iterations: u64) -> u64 {
         self.tiles
             .saturating_mul(iterations)
@@ -182,7 +183,8 @@ impl<'a> TileCost<'a> {
             .filter(|_| loads == OperandLoads::Whole && tiling.reads_as_stored(DEPTH));
         let lds_bytes =
             tiling.stage_bytes() * ring.unwrap_or(if tiling.atom().is_some() { 1 } else { 2 });
-        // Fragments take about a quarter as many registers as accumulators do, and all else a fixed number.
+        // Fragments take about a quarter as many registers as accumulators do, and all else a fixed
+        // number.
         let vgprs = (accumulators * 5 / 4 + 72).min(256);
         let occupancy = arch.occupancy(&Resources {
             vgprs,
@@ -229,7 +231,8 @@ impl<'a> TileCost<'a> {
             * shape.k as f64
             * f64::from(space.dtype.bytes());
 
-        // A share that does not end with a tile goes on in the next. Its partials are twice as wide as results.
+        // A share that does not end with a tile goes on in the next. Its partials are twice as wide
+        // as results.
         let each = split.iterations_per_workgroup;
         let tiles_visited = if iterations.is_multiple_of(each) {
             1.0
@@ -260,8 +263,8 @@ impl<'a> TileCost<'a> {
         (products + (more_launches * self.rates.launch + reduction)) * LEAST_GAIN
     }
 
-    /// For `workgroups` that each take so many `iterations` of so many `tiles`, and store so many
-    /// results for each.
+    /// The time of a launch. Each workgroup runs `iterations` steps of K across `tiles` tiles, and
+    /// is charged for `stored` results in each.
     fn launch(&self, workgroups: u64, iterations: u64, tiles: f64, stored: f64) -> f64 {
         let per_unit = self.per_unit(workgroups);
         let ahead = if self.is_copied {

@@ -1,7 +1,8 @@
 //! The GEMM kernel: which tile a workgroup takes, and where that tile is in each tensor.
 //!
-//! Tiles are numbered down each group of `GROUP_M` rows and then across it, so that the workgroups which
-//! run together find each other's A and B in L2. Each XCD takes a contiguous run of those numbers.
+//! Tiles are numbered down each group of `GROUP_M` rows and then across it, so that the workgroups
+//! which run together find each other's A and B in L2. Each XCD takes a contiguous run of those
+//! numbers.
 //!
 //! ```text
 //!          N ─▶
@@ -127,7 +128,8 @@ pub(super) fn launch(
         .tensors
         .iter()
         .for_each(|&(id, width)| key[id].set_width(width));
-    // The rows after the last group go nowhere along K, and a prologue would not make zeros of that.
+    // The rows after the last group go nowhere along K, and a prologue would not make zeros of
+    // that.
     let may_end_early =
         roles.is_grouped && (roles.a.prologue.is_some() || roles.b.prologue.is_some());
     let ragged_k = may_end_early || !k.is_at_least(1) || !k.is_multiple_of(tile.k);
@@ -376,8 +378,8 @@ impl<'k> OutputTile<'_, 'k> {
         .store(&Products::of(accumulators, 1 << halved.count()));
     }
 
-    /// A tensor's part of it, along two of M, N and K. Each element serves `1 << row_shift` points of
-    /// the first.
+    /// A tensor's part of it, along two of M, N and K. Each element serves `1 << row_shift` points
+    /// of the first.
     pub fn window(&self, id: TensorId, axes: [usize; 2], row_shift: u32) -> GlobalTile<'k> {
         let tensor = &self.params.tensors[id];
         let all_axes = self.kernel.roles.axes;

@@ -1,7 +1,7 @@
 //! How a GEMM's tensors lie: which axes are M and N, and how wide each tensor's accesses can be.
 //!
-//! Every tensor has a stride along each of `[batch.., M, N, K]`. A's is zero along N, B's along M, and
-//! those of the epilogue's tensors along K.
+//! Every tensor has a stride along each of `[batch.., M, N, K]`. A's is zero along N, B's along M,
+//! and those of the epilogue's tensors along K.
 
 use rocke_arch::{Access, Arch, Atom, Scalar};
 use rocke_tile::{DEPTH, GemmShape, GemmTile, GlobalTile, OperandLoads, ROWS, Side, TileSpace};
@@ -182,7 +182,8 @@ impl Roles {
         space[self.operand(side).matrix()].strides[self.axes.k()].is(1)
     }
 
-    /// Settles which axes are the batch, M and N, and says whether the last two have changed places.
+    /// Settles which axes are the batch, M and N, and says whether the last two have changed
+    /// places.
     pub fn orient(&mut self, space: &mut Space) -> bool {
         if self.is_grouped {
             return false;
@@ -196,7 +197,8 @@ impl Roles {
         is_transposed
     }
 
-    /// Merges the batch into M where B is shared and the rest line up, as for `x[batch, tokens, K] @ w`.
+    /// Merges the batch into M where B is shared and the rest line up, as for
+    /// `x[batch, tokens, K] @ w`.
     fn fold_batch(&mut self, space: &mut Space) {
         if has_blocks_of_rows(space, &self.a) {
             // Those count from the first row of each matrix.
@@ -217,7 +219,8 @@ impl Roles {
         self.axes.m = m;
     }
 
-    /// The kernel stores vectors along N, and has its skinniest tiles along M. Else it computes `Bᵀ Aᵀ`.
+    /// The kernel stores vectors along N, and has its skinniest tiles along M. Else it computes
+    /// `Bᵀ Aᵀ`.
     fn is_better_transposed(&self, space: &Space) -> bool {
         let shape = self.shape(space);
         let (Some(m), Some(n)) = (shape.m.known(), shape.n.known()) else {
@@ -231,8 +234,8 @@ impl Roles {
         }
     }
 
-    /// Where both operands are in an MX format that the matrix cores take, drops their prologues, counts
-    /// K in bytes, and gives the atom.
+    /// Where both operands are in an MX format that the matrix cores take, drops their prologues,
+    /// counts K in bytes, and gives the atom.
     pub fn use_scaled_atom(&mut self, space: &mut Space, arch: Arch) -> Option<&'static Atom> {
         let [a, b] = [self.as_mx(space, &self.a)?, self.as_mx(space, &self.b)?];
         let atom = arch
@@ -245,7 +248,8 @@ impl Roles {
         Some(atom)
     }
 
-    /// The same bytes as a scaled atom takes them, if they are MX and each K tile has aligned vectors.
+    /// The same bytes as a scaled atom takes them, if they are MX and each K tile has aligned
+    /// vectors.
     fn as_mx(&self, space: &Space, operand: &Operand) -> Option<Operand> {
         let &[values, exponents] = &operand.parts[..] else {
             return None;
@@ -294,7 +298,8 @@ impl Roles {
     }
 
     pub fn widths(&self, space: &Space) -> Widths {
-        // Sixteen bytes of an operand's narrowest type, and the neighbours that a thread has of the result.
+        // Sixteen bytes of an operand's narrowest type, and the neighbours that a thread has of the
+        // result.
         const MAX_OPERAND_WIDTH: u32 = 16;
         const MAX_EPILOGUE_WIDTH: u32 = 8;
         let axes = self.axes;

@@ -65,20 +65,20 @@ pub struct Gemm {
     pub a: GemmOperand,
     /// With strides for `[batch.., K, N]`.
     pub b: GemmOperand,
-    /// Makes it a gated (dual) GEMM. This has the type and the strides of B, and its product with A is
-    /// `Term::SecondProduct`. So the gate and the up projection of a SwiGLU meet in registers.
+    /// Makes it a gated (dual) GEMM. This has the type and the strides of B, and its product with A
+    /// is `Term::SecondProduct`. So the gate and the up projection of a SwiGLU meet in registers.
     ///
     /// B may then have no prologue, and be neither grouped nor shuffled.
     pub second_b: Option<Tensor>,
-    /// Whether B is stored as `[N / 16, K / v, 16, v]`, where `v` elements fill 16 bytes. Its view is
-    /// still that of a row-major `[N, K]`.
+    /// Whether B is stored as `[N / 16, K / v, 16, v]`, where `v` elements fill 16 bytes. Its view
+    /// is still that of a row-major `[N, K]`.
     pub is_shuffled: bool,
-    /// Makes the one batch axis a choice among groups of rows, as in `torch._grouped_mm`. This tensor
-    /// holds an i32 for each group: the row before which it ends.
+    /// Makes the one batch axis a choice among groups of rows, as in `torch._grouped_mm`. This
+    /// tensor holds an i32 for each group: the row before which it ends.
     ///
-    /// A group is multiplied only over its own rows, so A and the outputs have the stride zero from one
-    /// group to the next. The product is zero in the rows after the last group. An end that falls, or
-    /// lies outside M, is not followed, and is reported.
+    /// A group is multiplied only over its own rows, so A and the outputs have the stride zero from
+    /// one group to the next. The product is zero in the rows after the last group. An end that
+    /// falls, or lies outside M, is not followed, and is reported.
     pub group_ends: Option<Arg>,
     /// `Term::Product` is the product. Its tensors have strides for `[batch.., M, N]`.
     pub epilogue: Elementwise,
@@ -87,9 +87,11 @@ pub struct Gemm {
 crate::config! {
     /// The choices for a [`Gemm`].
     pub struct GemmConfig {
-        /// A workgroup's tile. One that does not suit is an error, which names the nearest that does.
+        /// A workgroup's tile. One that does not suit is an error, which names the nearest that
+        /// does.
         tile: GemmTile,
-        /// Split-K: the workgroups among which each tile is split, or the nearest number that works.
+        /// Split-K: the workgroups among which each tile is split, or the nearest number that
+        /// works.
         parts: u32,
         /// The K tiles that LDS holds, where the operands are copied there.
         stages: u32,

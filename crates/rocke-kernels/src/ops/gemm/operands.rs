@@ -9,7 +9,7 @@ use crate::formula::{Formula, Node, Term};
 use crate::operator::{Contents, Footprint};
 use crate::tensor::{Space, Supplies, Tensor, TensorId, View, check_terms};
 
-/// So many products of -128 would overflow an i32.
+/// The K at which a sum of -128 · -128 overflows an i32.
 const MAX_I8_DEPTH: u64 = 1 << 17;
 
 /// A or B.
@@ -33,8 +33,8 @@ impl From<Tensor> for GemmOperand {
 /// Computes each element of A or B on its way to the matrix cores, as dequantising does.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prologue {
-    /// It has one output. `Term::Input(0)` is the matrix, the [`inputs`](Self::inputs) count from 1,
-    /// and scalars are the epilogue's.
+    /// It has one output. `Term::Input(0)` is the matrix, the [`inputs`](Self::inputs) count from
+    /// 1, and scalars are the epilogue's.
     pub formula: Formula,
     /// The type that the result is rounded to.
     pub dtype: Scalar,
@@ -233,7 +233,8 @@ impl Operand {
     }
 }
 
-/// The narrowest type that `arch` multiplies in which both operands are exact, for a K of up to `depth`.
+/// The narrowest type that `arch` multiplies in which both operands are exact, for a K of up to
+/// `depth`.
 pub(super) fn common_type(arch: Arch, operands: [&Operand; 2], depth: u64) -> Scalar {
     use Scalar::*;
     let holds = |wide: Scalar, operand: &Operand| match (operand.dtype, wide) {

@@ -121,7 +121,8 @@ impl Problem {
         )
     }
 
-    /// One row shares nothing among threads. A sum along each column of B reads it in one pass, with no LDS.
+    /// One row shares nothing among threads. A sum along each column of B reads it in one pass,
+    /// with no LDS.
     pub fn is_gemv(&self) -> bool {
         self.roles.shape(&self.space).m.is(1)
             && self.roles.is_contiguous_along_k(&self.space, Side::N)
@@ -244,8 +245,8 @@ impl Problem {
 
 /// The threads that share a column of B, if it has few `vectors`.
 ///
-/// Starting a workgroup for each of the shortest would take longer than reading them. A thread that had
-/// more than two vectors of the others would wait for them in turns.
+/// Starting a workgroup for each of the shortest would take longer than reading them. A thread that
+/// had more than two vectors of the others would wait for them in turns.
 fn short_column_threads(vectors: u64, arch: Arch) -> Option<u32> {
     const MOST_VECTORS: u32 = 512;
     let vectors = u32::try_from(vectors).ok()?.checked_next_power_of_two()?;

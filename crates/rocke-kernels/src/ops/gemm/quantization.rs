@@ -5,8 +5,8 @@ use rocke_tile::{Coords, DEPTH, ROWS};
 
 use crate::tensor::View;
 
-/// How a tensor's elements stand for the points of A or B. Its view's strides go from one element to
-/// the next.
+/// How a tensor's elements stand for the points of A or B. Its view's strides go from one element
+/// to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum QuantFormat {
     /// Each point has an element.
@@ -35,7 +35,8 @@ pub enum Encoding {
         /// Whether they are neighbours along M or N ([`ROWS`]), or along K ([`DEPTH`]).
         axis: usize,
     },
-    /// An i32 holds eight 4-bit unsigned neighbours along M or N, in AWQ's order: 0, 2, 4, 6, 1, 3, 5, 7.
+    /// An i32 holds eight 4-bit unsigned neighbours along M or N, in AWQ's order: 0, 2, 4, 6, 1, 3,
+    /// 5, 7.
     Interleaved,
     /// It holds E2M1 floats that are neighbours along K.
     Fp4,

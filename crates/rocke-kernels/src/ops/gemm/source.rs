@@ -100,7 +100,7 @@ impl<'k> Matrix<'k> {
         .with_hint(self.hint)
     }
 
-    /// Where the element is that lies so many `further` from the one for `at`.
+    /// The address of the element at the offset `further` from the one for `at`.
     fn locate(&self, at: &Place<'k>, further: Coords) -> Address<'k> {
         let offset =
             [ROWS, DEPTH].map(|axis| (at.offset[axis] >> self.shifts[axis]) + further[axis]);
@@ -131,7 +131,8 @@ impl<'k> Matrix<'k> {
         }
     }
 
-    /// One row of a block as f32, from that row's `elements`. It is a scalar if its points share a value.
+    /// One row of a block as f32, from that row's `elements`. It is a scalar if its points share a
+    /// value.
     fn decoded(&self, elements: Val<'k>, at: &Place<'k>, block: Coords) -> Val<'k> {
         let values = match (self.encoding, self.encoding.packing()) {
             (Encoding::Fp4, Some(packing)) => from_fp4(self.unpacked(elements, packing, at, block)),

@@ -1,7 +1,8 @@
-//! Stream-K: sharing the iterations along K among workgroups, when too few tiles are left to go round.
+//! Stream-K: sharing the iterations along K among workgroups, when too few tiles are left to go
+//! round.
 //!
-//! The iterations of the last tiles are laid end to end, and each workgroup takes equally many. Where
-//! its share ends with a tile, that is split-K.
+//! The iterations of the last tiles are laid end to end, and each workgroup takes equally many.
+//! Where its share ends with a tile, that is split-K.
 //!
 //! ```text
 //! iterations   │    tile 0     │    tile 1     │
@@ -9,8 +10,8 @@
 //! partials     │  0+0  │  1+0  │1+1│    2+1     │      stored at workgroup + tile
 //! ```
 //!
-//! A second launch adds each tile's partials in order, and runs the epilogue. So no workgroup waits for
-//! another, and the result is the same on every run.
+//! A second launch adds each tile's partials in order, and runs the epilogue. So no workgroup waits
+//! for another, and the result is the same on every run.
 
 use rocke_arch::{Access, Scalar};
 use rocke_ir::Val;
@@ -33,8 +34,8 @@ const VECTOR_LEN: u32 = 4;
 /// The registers that the reduction may fill with loads.
 const REGISTERS_IN_FLIGHT: u32 = 64;
 
-/// The splits to consider: none, split-K of every tile, and stream-K of the last wave's. A given number
-/// of `parts` leaves one.
+/// The splits to consider: none, split-K of every tile, and stream-K of the last wave's. A given
+/// number of `parts` leaves one.
 pub(super) fn splits(counts: TileCounts, units: u64, parts: Option<u32>) -> Vec<StreamK> {
     let TileCounts { tiles, iterations } = counts;
     let last_wave = |resident: u64| {
@@ -136,7 +137,8 @@ impl<'k> StreamKParams<'k> {
 
         let tile = kernel.tile(params, params.whole_tiles + number);
         let mut accumulators = tile.zeros();
-        // A small tile has registers for several partials at once. Past the last one they read as zeros.
+        // A small tile has registers for several partials at once. Past the last one they read as
+        // zeros.
         let at_once = (REGISTERS_IN_FLIGHT / tiling.accumulators_per_thread()).clamp(1, 8);
         accumulators.vectors =
             k.for_range(0, count, at_once, &accumulators.vectors, |index, sums| {
@@ -166,7 +168,7 @@ impl<'k> StreamKParams<'k> {
         tile.store(&accumulators);
     }
 
-    /// So many partials from the `first`, as a buffer.
+    /// The partials `first..first + count`, as a buffer.
     fn partials(&self, tiling: &Tiling, first: Val<'k>, count: Val<'k>) -> Val<'k> {
         let bytes = partial_bytes(tiling);
         self.partials
@@ -175,7 +177,8 @@ impl<'k> StreamKParams<'k> {
     }
 }
 
-/// A thread's accumulators as vectors, each with its offset in a partial, where threads lie side by side.
+/// A thread's accumulators as vectors, each with its offset in a partial, where threads lie side by
+/// side.
 fn in_memory_order<'k>(
     workgroup: Workgroup<'k>,
     tiling: &Tiling,

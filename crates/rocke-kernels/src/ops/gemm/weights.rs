@@ -11,13 +11,15 @@ use crate::tensor::View;
 /// The side of a block that spans a whole axis.
 const WHOLE_AXIS: u64 = 1 << 30;
 
-/// A way to store the right matrix of a GEMM, which has K rows and N columns, in a few row-major tensors.
+/// A way to store the right matrix of a GEMM, which has K rows and N columns, in a few row-major
+/// tensors.
 ///
-/// A `group` is so many neighbours along K, which share a scale. It is a power of two, or all of K.
+/// `group` neighbours along K share a scale. That number is a power of two, or all of K.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Weights {
-    /// `qweight: i32[K * bits / 32, N]`, `scales[K / group, N]` and `qzeros: i32[K / group, N * bits / 32]`, which
-    /// holds one less than each zero point, modulo `2^bits`. K is in its own order, without `desc_act`.
+    /// `qweight: i32[K * bits / 32, N]`, `scales[K / group, N]` and
+    /// `qzeros: i32[K / group, N * bits / 32]`, which holds one less than each zero point, modulo
+    /// `2^bits`. K is in its own order, without `desc_act`.
     Gptq {
         /// 4 or 8.
         bits: u32,
@@ -40,7 +42,8 @@ pub enum Weights {
     },
     /// `weight[N, K]` of this fp8 type, and exponents as `scales: i8[N, K / 32]`.
     MxFp8(Scalar),
-    /// `weight: i8[N, K / 2]` with two E2M1 values in each, and exponents as `scales: i8[N, K / 32]`.
+    /// `weight: i8[N, K / 2]` with two E2M1 values in each, and exponents as
+    /// `scales: i8[N, K / 32]`.
     MxFp4,
 }
 
@@ -55,8 +58,8 @@ impl Weights {
     /// The elements along K that share an exponent in the OCP microscaling (MX) formats.
     pub const MX_BLOCK: u32 = 32;
 
-    /// The format called `gptq4`, `gptq8`, `awq`, `blocks`, `mxfp8` or `mxfp4`. The blocks are square, and they and
-    /// `mxfp8` hold `stored`. An MX group is always 32.
+    /// The format called `gptq4`, `gptq8`, `awq`, `blocks`, `mxfp8` or `mxfp4`. The blocks are
+    /// square, and they and `mxfp8` hold `stored`. An MX group is always 32.
     pub fn named(name: &str, stored: Scalar, group: u64) -> Result<Weights> {
         let known = [
             ("gptq4", Weights::Gptq { bits: 4, group }),
@@ -82,7 +85,8 @@ impl Weights {
         })
     }
 
-    /// The type and the shape of each tensor, for a `k x n` matrix that is multiplied in `dtype`. Quotients round up.
+    /// The type and the shape of each tensor, for a `k x n` matrix that is multiplied in `dtype`.
+    /// Quotients round up.
     pub fn tensors(self, dtype: Scalar, [k, n]: [u64; 2]) -> Result<Vec<(Scalar, [u64; 2])>> {
         Ok(self
             .parts(dtype, [k, n])?
@@ -91,8 +95,9 @@ impl Weights {
             .collect())
     }
 
-    /// B, for a GEMM with these `batch` axes. Its tensors are the caller's inputs from `first_input`
-    /// on. Unless the batch `shares` the weights, each tensor has those axes in front.
+    /// B, for a GEMM with these `batch` axes. Its tensors are the caller's inputs from
+    /// `first_input` on. Unless the batch `shares` the weights, each tensor has those axes in
+    /// front.
     pub fn matrix(
         self,
         dtype: Scalar,
@@ -153,7 +158,8 @@ impl Weights {
         Ok(operand)
     }
 
-    /// `(value - zero point) * scale`, of the tensors in their order. Only GPTQ and AWQ have a zero point.
+    /// `(value - zero point) * scale`, of the tensors in their order. Only GPTQ and AWQ have a zero
+    /// point.
     pub(super) fn formula(self) -> Formula {
         let mut formula = Formula::default();
         let [mut value, scale] = [0, 1].map(|input| formula.push(Term::Input(input)));

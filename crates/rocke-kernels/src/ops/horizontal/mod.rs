@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::kernel::{Arg, Launch};
 use crate::operator::{Dispatcher, Footprint, Machine, Operator, OperatorDef, Tuning};
 
-/// Operators of which none writes what another reads or writes. Their tensors have ids in common, and
-/// a tuning applies to them all.
+/// Operators of which none writes what another reads or writes. Their tensors have ids in common,
+/// and a tuning applies to them all.
 #[derive(Clone, Debug)]
 pub struct HorizontalFusion(pub Vec<Arc<dyn Operator>>);
 
@@ -43,7 +43,8 @@ impl HorizontalFusion {
         }
     }
 
-    /// Each part's launches. They follow the largest one's tile where they can, and so share its code.
+    /// Each part's launches. They follow the largest one's tile where they can, and so share its
+    /// code.
     fn parts(&self, tuning: &Tuning, out: &mut Dispatcher) -> Result<Vec<Vec<Launch>>> {
         let machine = out.machine;
         let follows = tuning.is_default() && !out.is_general();
@@ -98,7 +99,8 @@ impl OperatorDef for HorizontalFusion {
 
     fn launch(&self, tuning: &Tuning, out: &mut Dispatcher) -> Result {
         let parts = self.parts(tuning, out)?;
-        // Fusing only some would make a kernel that depends on the sizes, so general ones then take turns.
+        // Fusing only some would make a kernel that depends on the sizes, so general ones then take
+        // turns.
         if out.is_general() && parts.iter().any(Vec::is_empty) {
             parts
                 .into_iter()
@@ -106,7 +108,8 @@ impl OperatorDef for HorizontalFusion {
                 .for_each(|launch| out.push(launch));
             return Ok(());
         }
-        // Every part's first launch, then every part's second, fused where their workgroups have one shape.
+        // Every part's first launch, then every part's second, fused where their workgroups have
+        // one shape.
         for stage in 0..parts.iter().map(Vec::len).max().unwrap_or(0) {
             let mut by_block = BTreeMap::<_, Vec<_>>::new();
             for launch in parts.iter().filter_map(|part| part.get(stage)) {

@@ -1,12 +1,12 @@
 //! A counting sort, in which each expert's workgroup reads all the choices twice:
 //!
 //! ```text
-//! row = choices of earlier experts + this expert's in earlier waves + this expert's so far in the wave
-//!       └──────── counted in the first pass, and scanned ────────┘   └──── a ballot in the second ───┘
+//! row = choices of earlier experts + this expert's in earlier waves + its own in lower lanes
+//!       └───────── counted in the first pass, and scanned ────────┘   └─ a ballot, later ──┘
 //! ```
 //!
-//! Each wave has a contiguous share of the choices. No workgroup waits for another, and nothing depends
-//! on timing.
+//! Each wave has a contiguous share of the choices. No workgroup waits for another, and nothing
+//! depends on timing.
 
 use rocke_arch::{Access, Arch, IndexKind, Scalar};
 use rocke_ir::Val;

@@ -17,15 +17,16 @@ const MAX_ROWS: u64 = 1 << 30;
 /// Gives a row to each choice that a token has made: those of one expert together, in the order of
 /// the tokens.
 ///
-/// The input is the experts that were chosen, as a row-major `[tokens, choices]`. The outputs are i32:
+/// The input is the experts that were chosen, as a row-major `[tokens, choices]`. The outputs are
+/// i32:
 ///
 /// 1. for each expert, the row before which it ends;
 /// 2. for each row, its token;
 /// 3. for each row, its expert;
 /// 4. for each choice, its row.
 ///
-/// A choice of an expert that does not exist is reported at the next wait. Its row lies after the last
-/// expert's, and names the expert 0.
+/// A choice of an expert that does not exist is reported at the next wait. Its row lies after the
+/// last expert's, and names the expert 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ExpertSort {
     /// How many tokens there are.

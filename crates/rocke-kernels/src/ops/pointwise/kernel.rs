@@ -1,4 +1,5 @@
-//! The pointwise kernel. The points are numbered in order, and each thread takes one vector of them:
+//! The pointwise kernel. The points are numbered in order, and each thread takes one vector of
+//! them:
 //!
 //! ```text
 //! points   │ 0 1 2 3 │ 4 5 6 7 │ 8 9 │
@@ -78,6 +79,7 @@ impl KernelDef for PointwiseKernel {
             |is_ragged| Promise::multiple_of(if is_ragged { 1 } else { self.vector_len });
         let tensors = declare.tensors(&self.key);
         let points = declare.extent(0..self.rank, whole_unless(self.has_tail));
+        // Declared for its promise, which a later declaration of this size keeps.
         declare.axis_size(self.rank - 1, whole_unless(self.chunks_wrap));
         let space = IndexSpace {
             chunks_wrap: self.chunks_wrap,

@@ -1,7 +1,8 @@
-//! Pointwise work on tensors that disagree about which axis is contiguous: transposes and permutations.
+//! Pointwise work on tensors that disagree about which axis is contiguous: transposes and
+//! permutations.
 //!
-//! Each thread has a square block of the tile. It moves every tensor's part of that along the tensor's
-//! own contiguous axis, so the transpose is a renaming of its registers, and needs no LDS:
+//! Each thread has a square block of the tile. It moves every tensor's part of that along the
+//! tensor's own contiguous axis, so the transpose is a renaming of its registers, and needs no LDS:
 //!
 //! ```text
 //! an input, loaded by columns     the outputs, stored by rows
@@ -27,7 +28,8 @@ use crate::tensor::{BoundFormula, Space, SpaceKey, TensorId, Tensors};
 /// Threads along each side of a workgroup.
 const SIDE: u32 = 16;
 
-/// Where each bit of the thread's number moves, in blocks. A wave covers eight by four or eight of them.
+/// Where each bit of the thread's number moves, in blocks. A wave covers eight by four or eight of
+/// them.
 const THREAD_BASES: [Coords; 8] = [
     [0, 1],
     [0, 2],
@@ -39,14 +41,16 @@ const THREAD_BASES: [Coords; 8] = [
     [8, 0],
 ];
 
-/// The formula is written out for each element of a block, so a longer one than this gets a small block.
+/// The formula is written out for each element of a block, so a longer one than this gets a small
+/// block.
 const SHORT_FORMULA: usize = 4;
 
 #[derive(Debug, Hash)]
 struct TransposeKernel {
     key: SpaceKey,
     work: BoundFormula,
-    /// The axes behind the tile's rows and columns, which are the last two. Those before are a batch.
+    /// The axes behind the tile's rows and columns, which are the last two. Those before are a
+    /// batch.
     axes: [usize; 2],
     /// Elements along each side of a thread's block.
     block: u32,

@@ -17,7 +17,8 @@ pub(super) struct CacheShape {
     pub overflows: bool,
     /// Whether asynchronous copies fill it, all on their way at once, instead of loads and stores.
     pub is_copied: bool,
-    /// The workgroups that each keep an equal segment of the body, to which the other fields then apply.
+    /// The workgroups that each keep an equal segment of the body, to which the other fields then
+    /// apply.
     pub cluster: u32,
 }
 

@@ -1,4 +1,5 @@
-//! How many threads share a row, and where they keep it. The thresholds come from timings on an H200.
+//! How many threads share a row, and where they keep it. The thresholds come from timings on an
+//! H200.
 
 use std::ops::Range;
 
@@ -22,10 +23,10 @@ const SPARE_LDS_BYTES: u32 = 2048;
 /// Edges take one thread for each point, and are not worth their code on a row of fewer vectors.
 const LEAST_VECTORS_FOR_EDGES: u64 = 16;
 
-/// Rows are worth interleaving if at least so many lie side by side.
+/// The fewest rows side by side that are worth interleaving.
 const LEAST_INTERLEAVED_ROWS: u64 = 16;
 
-/// A row is split only if its threads would otherwise go round their loop so many times.
+/// The fewest rounds of its threads' loop for which a row is split.
 const LEAST_ROUNDS_TO_SPLIT: u64 = 64;
 
 const MAX_SPLITS: u64 = 4096;
@@ -135,7 +136,8 @@ impl Heuristics<'_> {
         self.work.inputs.contains(&id)
     }
 
-    /// Whether the rows are columns in memory, so that neighbouring threads should take neighbouring rows.
+    /// Whether the rows are columns in memory, so that neighbouring threads should take
+    /// neighbouring rows.
     fn rows_are_columns(&self) -> bool {
         let contiguous = |axis: usize| {
             self.varying()
@@ -175,7 +177,8 @@ impl Heuristics<'_> {
             )
         };
         let shape = |threads: RowThreads, residence| {
-            // With threads to spare for a longer head, each wave's accesses start on a cache line too.
+            // With threads to spare for a longer head, each wave's accesses start on a cache line
+            // too.
             let line = LINE_VECTORS * len;
             let aligned_to = if threads.per_row >= 2 * line {
                 line
@@ -210,7 +213,8 @@ impl Heuristics<'_> {
             many => many / 4,
         });
         let cache = self.cache(len, leader).filter(|_| usual.rows == 1);
-        // Copies hold no registers while they wait, so more long rows overlap in LDS than in registers.
+        // Copies hold no registers while they wait, so more long rows overlap in LDS than in
+        // registers.
         let prefers_lds =
             usual.per_row >= THREADS && cache.as_ref().is_some_and(|cache| cache.shape.is_copied);
         let registers = self
@@ -233,7 +237,8 @@ impl Heuristics<'_> {
     }
 
     /// The tensor whose alignment the vectors should follow, where a target has no wide access to
-    /// unaligned rows. Loads can be realigned and stores cannot, so an output leads if there is one.
+    /// unaligned rows. Loads can be realigned and stores cannot, so an output leads if there is
+    /// one.
     fn leader(&self, len: u32) -> Option<TensorId> {
         let must_align =
             self.config.align_rows == Some(true) || !self.arch().has(Caps::UNALIGNED_ACCESS);
@@ -248,7 +253,8 @@ impl Heuristics<'_> {
             .filter(|_| needs_one)
     }
 
-    /// Splitting costs a launch for each stage, so it is for long rows that leave most of the GPU idle.
+    /// Splitting costs a launch for each stage, so it is for long rows that leave most of the GPU
+    /// idle.
     fn splits(&self, threads: RowThreads, len: u32) -> u64 {
         let workgroups = self.rows().div_ceil(threads.rows.into());
         let units = self.machine.units();
@@ -296,8 +302,8 @@ impl Heuristics<'_> {
         })
     }
 
-    /// A cluster's barriers are dear, so it is for a row that one LDS cannot hold, or for too few rows
-    /// to fill the GPU.
+    /// A cluster's barriers are dear, so it is for a row that one LDS cannot hold, or for too few
+    /// rows to fill the GPU.
     fn cache(&self, len: u32, leader: Option<TensorId>) -> Option<CacheChoice> {
         let alone = self.cache_over(1, len, leader);
         if !self.arch().has(Caps::CLUSTERS) {
@@ -317,7 +323,8 @@ impl Heuristics<'_> {
         )
     }
 
-    /// The cache in each workgroup of a `cluster`: the smallest of a few shares of the LDS that holds it.
+    /// The cache in each workgroup of a `cluster`: the smallest of a few shares of the LDS that
+    /// holds it.
     fn cache_over(&self, cluster: u32, len: u32, leader: Option<TensorId>) -> Option<CacheChoice> {
         let inputs = self.read_again();
         let point_bytes: u32 = inputs.iter().map(|&id| self.space[id].dtype.bytes()).sum();
@@ -372,7 +379,8 @@ impl Heuristics<'_> {
         (segment <= longest).then_some(CacheChoice { shape, workgroups })
     }
 
-    /// The inputs that several passes over the row read, less those that all rows share and L2 keeps.
+    /// The inputs that several passes over the row read, less those that all rows share and L2
+    /// keeps.
     fn read_again(&self) -> Vec<TensorId> {
         let BoundFormula {
             formula, inputs, ..

@@ -20,7 +20,7 @@ use crate::formula::Node;
 use crate::kernel::{Arg, Declare, KernelDef, Promise, Workgroup};
 use crate::tensor::{BoundFormula, Space, SpaceKey, TensorId, Tensors};
 
-/// So many vectors fill a cache line.
+/// The vectors in a cache line.
 pub(super) const LINE_VECTORS: u32 = 8;
 
 #[derive(Debug, Hash)]
@@ -28,7 +28,8 @@ pub(super) struct ReductionKernel {
     pub key: SpaceKey,
     pub work: BoundFormula,
     pub shape: Shape,
-    /// Where rows are split, the stage that this launch does. The one after the last stores the results.
+    /// Where rows are split, the stage that this launch does. The one after the last stores the
+    /// results.
     pub split_stage: Option<usize>,
 }
 
@@ -48,7 +49,7 @@ pub(super) struct Shape {
 pub(super) enum Edges {
     None,
     Tail,
-    /// The body starts where the leader's row reaches a multiple of so many points.
+    /// The body starts where the leader's row reaches a multiple of `aligned_to` points.
     HeadAndTail {
         leader: TensorId,
         aligned_to: u32,
@@ -57,7 +58,7 @@ pub(super) enum Edges {
 
 #[derive(Clone, Debug, Hash)]
 pub(super) enum Residence {
-    /// Each thread holds so many vectors, of which the last `guarded` may be past the end.
+    /// Each thread holds `vectors` vectors, of which the last `guarded` may be past the end.
     Registers { vectors: u32, guarded: u32 },
     /// Each stage is a loop, which takes `unroll` vectors at a time.
     Streamed {
@@ -176,6 +177,7 @@ impl KernelDef for ReductionKernel {
         let tensors = declare.tensors(&self.key);
         let rows = declare.extent(0..axes.start, Promise::ANY);
         let length = declare.extent(axes.clone(), self.shape.length());
+        // Declared for its promise, which a later declaration of this size keeps.
         declare.axis_size(axes.end - 1, self.shape.whole_vectors());
         Params {
             tensors,
@@ -306,7 +308,8 @@ impl<'a, 'k> Row<'a, 'k> {
         stage.iter().enumerate().map(in_thread).collect()
     }
 
-    /// Each workgroup writes its results to all in the cluster, which then combine them in the same order.
+    /// Each workgroup writes its results to all in the cluster, which then combine them in the same
+    /// order.
     fn across_cluster(
         &self,
         stage: &[Reduce],
@@ -361,7 +364,8 @@ impl<'a, 'k> Row<'a, 'k> {
             .element(Scalar::F32, row * self.split().count.value + split)
     }
 
-    /// Leaves one split's results for the later launches. So many reductions come `earlier`.
+    /// Leaves one split's results for the later launches. `earlier` counts the reductions before
+    /// them.
     fn store_partials(&self, earlier: u32, split: Val<'k>, results: &[Val<'k>]) {
         self.workgroup
             .k

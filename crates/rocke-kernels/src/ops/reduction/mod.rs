@@ -33,8 +33,8 @@ use crate::tensor::{BoundFormula, Elementwise, Space, SpaceKey, Supplies, Vector
 
 /// A formula in which `Term::Reduce` combines each row.
 ///
-/// An output whose strides along the row are all zero is stored once for each row, even an empty one.
-/// Its value must then be the same all along the row.
+/// An output whose strides along the row are all zero is stored once for each row, even an empty
+/// one. Its value must then be the same all along the row.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reduction {
     /// The points. A size may be zero.
@@ -58,7 +58,8 @@ crate::config! {
         cluster: u32,
         /// The workgroups among which each row is split.
         parts: u32,
-        /// Whether to start each row's vectors at an aligned address, even on a target that need not.
+        /// Whether to start each row's vectors at an aligned address, even on a target that need
+        /// not.
         align_rows: bool,
     }
 }
@@ -239,7 +240,8 @@ fn key(space: &Space, work: &BoundFormula, shape: &Shape, workgroups: u64) -> Sp
                 len
             });
         }
-        // What is the same along a row is stored only once, so even a general kernel must know of it.
+        // What is the same along a row is stored only once, so even a general kernel must know of
+        // it.
         if tensor.strides[shape.axes.clone()]
             .iter()
             .all(|stride| stride.value() == 0)

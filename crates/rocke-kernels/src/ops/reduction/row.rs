@@ -1,4 +1,5 @@
-//! One thread's points of one row, and where it finds them: in registers, in LDS or in device memory.
+//! One thread's points of one row, and where it finds them: in registers, in LDS or in device
+//! memory.
 //!
 //! ```text
 //! │ head │ body: whole vectors, dealt to the threads in turn │ tail │
@@ -39,7 +40,7 @@ pub(super) struct Row<'a, 'k> {
     body: Val<'k>,
     /// Among how many workgroups the row is split, if it is.
     splits: Option<Val<'k>>,
-    /// The reductions so far.
+    /// The results of the earlier stages' reductions.
     reduced: Evaluation<'a, 'k>,
 }
 
@@ -212,7 +213,8 @@ impl<'a, 'k> Row<'a, 'k> {
             .for_each(|vector| vector.evaluation.set(node, result));
     }
 
-    /// Loads every input's chunk, from the cache if it is `cached` there. What nothing reads is dropped later.
+    /// Loads every input's chunk, from the cache if it is `cached` there. What nothing reads is
+    /// dropped later.
     pub fn load(&self, chunk: Chunk<'k>, cached: Option<Chunk<'k>>) -> Vector<'a, 'k> {
         let load = |&id: &TensorId| {
             let tensor = &self.tensors[id];
@@ -267,8 +269,8 @@ impl<'a, 'k> Row<'a, 'k> {
         })
     }
 
-    /// Loops over this thread's vectors in `from..end` of the body: in unrolled batches while there are
-    /// enough, and then one by one.
+    /// Loops over this thread's vectors in `from..end` of the body: in unrolled batches while there
+    /// are enough, and then one by one.
     fn sweep(
         &self,
         from: u32,

@@ -213,7 +213,7 @@ impl KernelDef for TopKKernel {
 }
 
 impl TopKKernel {
-    /// Calls `take` with each of so many `places`, in the one thread that has the element for it.
+    /// Calls `take` with each place in `0..places`, in the one thread that has the element for it.
     fn tournament<'k>(
         &self,
         workgroup: Workgroup<'k>,

@@ -6,7 +6,7 @@ use rocke_arch::{Access, Scalar};
 use rocke_tile::RowThreads;
 
 use self::kernel::{Order, Pass, TopKKernel};
-use super::row_split::{Args, ScanConfig, collapse_rows, split_count};
+use super::row_split::{Args, RowSplitConfig, collapse_rows, split_count};
 use crate::error::{Result, require, require_dtype};
 use crate::operator::{Dispatcher, Footprint, Machine, OperatorDef};
 use crate::tensor::{Space, Tensor, View};
@@ -17,8 +17,8 @@ const THREADS: u32 = 256;
 /// A key and a position.
 const CANDIDATE_BYTES: u64 = 8;
 
-/// The `k` largest or smallest elements along the last axis, best first. Its outputs are the values,
-/// if they are wanted, and then the indices.
+/// The `k` largest or smallest elements along the last axis, best first. Its outputs are the
+/// values, if they are wanted, and then the indices.
 ///
 /// Of equal elements the first wins. The work grows with `k` times the row's length.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,7 +75,7 @@ impl TopK {
 }
 
 impl OperatorDef for TopK {
-    type Config = ScanConfig;
+    type Config = RowSplitConfig;
 
     fn operands(&self) -> Vec<Footprint> {
         let mut ranking = self.shape.clone();
@@ -101,11 +101,11 @@ impl OperatorDef for TopK {
         )
     }
 
-    fn configs(&self, _: Machine) -> Vec<ScanConfig> {
-        ScanConfig::candidates()
+    fn configs(&self, _: Machine) -> Vec<RowSplitConfig> {
+        RowSplitConfig::candidates()
     }
 
-    fn launch(&self, config: &ScanConfig, out: &mut Dispatcher) -> Result {
+    fn launch(&self, config: &RowSplitConfig, out: &mut Dispatcher) -> Result {
         self.check()?;
         // The ranking is one more axis, along which the outputs move instead of along the row.
         let rank = self.shape.len();
@@ -197,7 +197,7 @@ fn row_threads(
     rows: u64,
     vectors: Option<u64>,
     pass: Pass,
-    config: &ScanConfig,
+    config: &RowSplitConfig,
     machine: Machine,
 ) -> RowThreads {
     let [wave, most] = [machine.arch.wave_size(), machine.arch.max_block_threads()];

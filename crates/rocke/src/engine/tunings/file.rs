@@ -132,7 +132,8 @@ impl Tunings {
         )
     }
 
-    /// Entries with one key pool their trials. Where both have tried a candidate, the later one counts.
+    /// Entries with one key pool their trials. Where both have tried a candidate, the later one
+    /// counts.
     fn add(&mut self, entry: serde_json::Value, version: u32) -> Result<(), String> {
         let entry = Entry::deserialize(entry).map_err(|error| error.to_string())?;
         let key = entry.key(version)?;

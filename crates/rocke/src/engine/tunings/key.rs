@@ -13,7 +13,8 @@ pub struct Key {
     pub compiler: String,
     /// The sizes and the main layouts, such as `rows [512, 4096] axes=1 in=[4096, 1]@16 out=rows`.
     pub problem: String,
-    /// Each tensor, reduction and function, such as `in f16[4096, 1]`, `sum` and `exp`, in sorted order.
+    /// Each tensor, reduction and function, such as `in f16[4096, 1]`, `sum` and `exp`, in sorted
+    /// order.
     pub details: Vec<String>,
 }
 
@@ -33,7 +34,8 @@ impl Key {
         ))
     }
 
-    /// Spacing is no part of a key, whether a driver pads a product's name or an editor changes a file.
+    /// Spacing is no part of a key, whether a driver pads a product's name or an editor changes a
+    /// file.
     pub(super) fn of(device: &str, compiler: &str, operator: &TuningKey) -> Key {
         let mut details =
             Vec::from_iter(operator.details.iter().map(|detail| single_spaced(detail)));
@@ -54,9 +56,11 @@ impl Key {
             .eq(other.compiler.split('.').take(2))
     }
 
-    /// How many details only one of the two has, or `None` if a result for one says nothing about the other.
+    /// How many details only one of the two has, or `None` if a result for one says nothing about
+    /// the other.
     ///
-    /// A release may change an intermediate's type, but keys that share no tensor at all are for other work.
+    /// A release may change an intermediate's type, but keys that share no tensor at all are for
+    /// other work.
     pub(super) fn distance(&self, other: &Key) -> Option<usize> {
         if self.device != other.device
             || self.problem != other.problem

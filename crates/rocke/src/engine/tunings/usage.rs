@@ -49,8 +49,8 @@ impl Tuner {
         }
     }
 
-    /// The launches of the fastest candidate for `wanted` that `dispatch` accepts, if its problem was tuned.
-    /// It is an error if the entry has a setting that `operator` lacks or cannot read.
+    /// The launches of the fastest candidate for `wanted` that `dispatch` accepts, if its problem
+    /// was tuned. It is an error if the entry has a setting that `operator` lacks or cannot read.
     pub fn dispatch(
         &self,
         operator: &dyn Operator,

@@ -1,4 +1,5 @@
-//! Migrates the keys of a version 1 tuning file, which spelled out each tensor and the whole formula:
+//! Migrates the keys of a version 1 tuning file, which spelled out each tensor and the whole
+//! formula:
 //!
 //! ```text
 //! pointwise SHAPE VIEW... FORMULA

@@ -1,4 +1,5 @@
-//! Finds the fastest configuration of an operator on a device, and keeps it in a file that can be shipped.
+//! Finds the fastest configuration of an operator on a device, and keeps it in a file that can be
+//! shipped.
 //!
 //! ```no_run
 //! use rocke::tune::Tunings;
@@ -20,7 +21,8 @@ pub use crate::engine::tunings::{Key, Outcome, Record, Tunings, Usage};
 use crate::run::machine_of;
 use crate::{Device, Engine, KernelSource, Result};
 
-/// Tries each of `operator`'s candidates that `tunings` lacks, adds the outcomes, and gives the winner.
+/// Tries each of `operator`'s candidates that `tunings` lacks, adds the outcomes, and gives the
+/// winner.
 ///
 /// It runs in this process, so a candidate that faults is an error that may leave the device
 /// unusable. `rocke tune` uses a child process instead.

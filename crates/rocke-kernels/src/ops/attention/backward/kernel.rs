@@ -5,8 +5,8 @@
 //! dQ = dS K * scale                   dK = dSᵀ Q * scale                   dV = Pᵀ dO
 //! ```
 //!
-//! One kernel owns queries and streams the keys, for dQ. The others own keys and stream the queries,
-//! so that they hold the transposed `P` and `dS`. No two workgroups add to the same row.
+//! One kernel owns queries and streams the keys, for dQ. The others own keys and stream the
+//! queries, so that they hold the transposed `P` and `dS`. No two workgroups add to the same row.
 //!
 //! | Rows | `S` from | `dP` from | Gradient |
 //! |---|---|---|---|

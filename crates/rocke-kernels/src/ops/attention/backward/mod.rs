@@ -17,7 +17,8 @@ use crate::kernel::Arg;
 use crate::operator::{Contents, Dispatcher, Footprint, Machine, OperatorDef};
 use crate::tensor::{View, product};
 
-/// With more accumulators than this in a lane for each of dK and dV, they would crowd out the scores.
+/// With more accumulators than this in a lane for each of dK and dV, they would crowd out the
+/// scores.
 const MAX_ACCUMULATORS_TO_FUSE: u64 = 32;
 
 /// The gradients of an [`Attention`] by its queries, keys and values. Each is summed by one
@@ -216,7 +217,8 @@ impl OperatorDef for AttentionBackward {
                 resident: if gradients == [Values] { 1 } else { 2 },
                 streamed: streams.len() as u32,
             };
-            let (traits, mut bound) = plan.traits(gradients[0].kind(), 1, Regime::Modest, tiles)?;
+            let (traits, mut bound) =
+                plan.traits(gradients[0].kind(), 1, Regime::General, tiles)?;
             let grid = plan.grid(&traits);
             let kernel = BackwardKernel {
                 traits,

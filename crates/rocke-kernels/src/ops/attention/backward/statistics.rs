@@ -5,8 +5,8 @@
 //! ```
 //!
 //! A row of `exp(S - lse)` should sum to one, but a huge `lse` has lost its low bits: in f32,
-//! `-1e9 + log(64)` is `-1e9`. So the kernel for dQ, which runs first, also sums each row. It stores
-//! the deltas and what each `lse` lacks, for the other kernels.
+//! `-1e9 + log(64)` is `-1e9`. So the kernel for dQ, which runs first, also sums each row. It
+//! stores the deltas and what each `lse` lacks, for the other kernels.
 
 use std::f64::consts::LOG2_E;
 
@@ -115,7 +115,8 @@ impl<'k> Statistics<'k> {
         if let Some(sinks) = block.params.inputs.sinks {
             row_sum = &row_sum + (block.per_head(sinks, &row_sum) - &self.log_sum_exp).exp();
         }
-        // A greater difference means that the log-sum-exp covers other keys too, as in ring attention.
+        // A greater difference means that the log-sum-exp covers other keys too, as in ring
+        // attention.
         let lacking = row_sum.log2();
         let correction = lacking
             .abs()
