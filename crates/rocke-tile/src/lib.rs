@@ -33,11 +33,11 @@
 //! | `pipeline` | [`Pipeline`], with its [`Loader`]s and its [`Schedule`] |
 //! | `gemm`, `softmax` | [`Tiling`], which is a GEMM's main loop, and [`OnlineSoftmax`] |
 //!
-//! Hardware enters as strategies of three pieces: the loader's [`Transfer`], the [`MatrixStep`] and the
-//! pipeline's [`Schedule`].
+//! Hardware enters as strategies of three pieces: the loader's [`Transfer`], the [`MatrixStep`] and
+//! the pipeline's [`Schedule`].
 //!
-//! Nothing here fails as a kernel is built. A mistake is kept, with its author's line, for the verifier
-//! to report. This crate does no I/O, and equal input gives equal IR.
+//! Nothing here fails as a kernel is built. A mistake is kept, with its author's line, for the
+//! verifier to report. This crate does no I/O, and equal input gives equal IR.
 
 #![forbid(unsafe_code)]
 
@@ -63,7 +63,7 @@ pub use memory::{
     storage_type, widen,
 };
 pub use pipeline::{Loader, Pipeline, Round, Schedule, Transfer};
-pub use registers::{Position, RegisterTile, TileOperand};
+pub use registers::{Position, RegisterTile, RowSums, TileOperand};
 pub use softmax::OnlineSoftmax;
 pub use workgroup::{
     BAD_INDEX_WORD, Divisor, GroupTile, Groups, ReduceOp, RowThreads, Scan, ordered_bits,

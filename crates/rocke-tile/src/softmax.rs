@@ -1,14 +1,14 @@
 //! The online softmax of FlashAttention, for rows whose scores `S` come a tile at a time:
 //!
 //! ```text
-//! m' = max(m, rowmax(S))        P = exp(S - m')
-//! l  = l * exp(m - m') + rowsum(P)
-//! O  = O * exp(m - m') + P V                         and in the end, O / l
+//! m' = rowmax(S) if (rowmax(S) - m) c > 8, else m        c = scale * log2(e)
+//! P  = 2^((S - m') c + 7)
+//! l  = l * 2^((m - m') c) + rowsum(P)
+//! O  = O * 2^((m - m') c) + P V                          and in the end, O / l
 //! ```
 //!
-//! The result is the same for any `m`, which only keeps `P` in range. So `m` is raised only when a
-//! score exceeds it by much, as in FlashAttention-4, and most steps rescale nothing. Each lane keeps
-//! its own share of `l`, so those steps exchange nothing between lanes either.
+//! The result is the same for any `m`, which only keeps `P` in range. So `m` is raised lazily, as
+//! in FlashAttention-4, and most steps rescale nothing. The 7 cancels in `O / l` too.
 
 use std::f64::consts::{LN_2, LOG2_E};
 
@@ -17,12 +17,12 @@ use rocke_ir::typed::Known;
 use rocke_ir::{Builder, Val};
 
 use crate::layout::{COLUMNS, Coords, ROWS};
-use crate::registers::RegisterTile;
+use crate::registers::{RegisterTile, RowSums};
 
 type Tile<'k> = RegisterTile<'k, f32>;
 
-/// A score may exceed its row's maximum by this power of two before that is raised. With the [`LIFT`],
-/// the probabilities then still fit f16.
+/// A score may exceed its row's maximum by this power of two before that is raised. With the
+/// [`LIFT`], the probabilities then still fit f16.
 const RESCALE_THRESHOLD: f64 = 8.0;
 
 /// The maximum itself has this power of two as its probability, which keeps small ones out of f16's
@@ -33,7 +33,7 @@ const LIFT: f64 = 7.0;
 /// size on that would show, and at last overflow, so the maximum is subtracted first.
 const HUGE: f64 = 1024.0;
 
-/// What a loop knows of some rows' softmax so far.
+/// The running state of a softmax over some rows: `m`, `l` and `O`.
 ///
 /// ```text
 /// let exponents = softmax.update_max(&scores);
@@ -44,8 +44,8 @@ const HUGE: f64 = 1024.0;
 pub struct OnlineSoftmax<'k> {
     /// `m`, not yet scaled. It is finite, so that a masked score's difference from it is no NaN.
     row_max: Tile<'k>,
-    /// Each thread's share of `l`.
-    row_sum: Tile<'k>,
+    /// `l`.
+    row_sum: RowSums<'k>,
     /// `O`, which the caller adds to.
     pub output: Tile<'k>,
     scale: Val<'k, f32>,
@@ -53,16 +53,25 @@ pub struct OnlineSoftmax<'k> {
 }
 rocke_ir::carry!(OnlineSoftmax<'k> { row_max, row_sum, output });
 
+/// `S` and `m` as the exponent's FMA takes them: both less `m` where that is [`HUGE`].
+#[derive(Clone)]
+struct Rebased<'k> {
+    row_max: Tile<'k>,
+    scores: Tile<'k>,
+}
+rocke_ir::carry!(Rebased<'k> { row_max, scores });
+
 impl<'k> OnlineSoftmax<'k> {
     /// For an output of this `shape`. Scores are multiplied by `scale`, which must be positive.
     #[track_caller]
     pub fn new(shape: Coords, scale: Val<'k, f32>) -> Self {
         let k = scale.builder();
         let _blame = k.blame_caller();
-        let column = [shape[ROWS], 1];
+        k.typed()
+            .assert(!scale.le(0), "the scale of a softmax is positive");
         OnlineSoftmax {
-            row_max: Tile::full(k, column, f32::MIN),
-            row_sum: Tile::zeros(k, column),
+            row_max: Tile::full(k, [shape[ROWS], 1], f32::MIN),
+            row_sum: RowSums::zeros(k, shape[ROWS]),
             output: Tile::zeros(k, shape),
             scale,
             fuses_subtraction: true,
@@ -79,61 +88,62 @@ impl<'k> OnlineSoftmax<'k> {
         }
     }
 
-    /// Raises the maxima that `scores` are too far above, and gives the base-2 logarithms of their
-    /// probabilities. A masked score is minus infinity.
+    /// Raises `m` where `scores` are too far above it, and rescales `l` and `O` to match. Gives
+    /// `log2(P)`. A masked score is minus infinity.
     ///
     /// A row's maximum depends on its own scores alone, and so do the bits of its result.
     #[track_caller]
     pub fn update_max(&mut self, scores: &Tile<'k>) -> Tile<'k> {
         let k = self.scale.builder();
         let _blame = k.blame_caller();
-        let to_log2 = self.scale * LOG2_E;
-        // A NaN reaches the result through its probability, so whichever maximum is cheaper will do.
-        let keeps_nan = k.arch().is_some_and(|arch| arch.has(Caps::NAN_MIN_MAX));
-        let max = move |a: Val<'k, f32>, b| if keeps_nan { a.max(b) } else { a.max_num(b) };
-        let exceeds = |peak: &Tile<'k>| ((peak - &self.row_max) * to_log2).gt(RESCALE_THRESHOLD);
-        let is_huge = |row_max: &Tile<'k>| (row_max * to_log2).abs().gt(HUGE);
+        let to_log2 = self.to_log2();
 
         // Each wave decides for itself whether to rescale, so that branch can hold no barrier.
+        // Whatever has to pass between waves does so before it or after it.
+        let rows = scores.row_layout();
+        self.row_max = self.row_max.in_layout(&rows);
+        self.row_sum = self.row_sum.beside(scores);
+        let output_is_in_wave = self.output.holds_rows_as(&rows);
         let peaks = match scores.rows_span_waves() {
-            true => scores.reduce(COLUMNS, max),
-            false => scores.reduce_in_thread(COLUMNS, max),
+            true => scores.reduce(COLUMNS, cheapest_max),
+            false => scores.reduce_in_thread(COLUMNS, cheapest_max),
         };
-        let mut must_rescale = exceeds(&peaks);
+        let mut must_rescale = self.is_exceeded_by(&peaks);
         if self.fuses_subtraction {
-            must_rescale = must_rescale | is_huge(&self.row_max);
+            must_rescale = must_rescale | self.is_huge();
         }
 
         let rescale = || {
-            let peak = peaks.reduce(COLUMNS, max);
-            let row_max = exceeds(&peak).select(&peak, &self.row_max);
-            let correction = ((&self.row_max - &row_max) * to_log2).fast_exp2();
-            let subtracted = is_huge(&row_max).select(&row_max, 0);
-            let rebased = self
-                .fuses_subtraction
-                .then(|| (&row_max - &subtracted, scores - &subtracted));
-            let row_sum = &self.row_sum * &correction;
-            (
-                OnlineSoftmax {
-                    row_max,
-                    row_sum,
-                    output: &self.output * &correction,
-                    ..*self
-                },
-                rebased,
-            )
+            let peak = peaks.reduce(COLUMNS, cheapest_max);
+            let mut raised = self.clone();
+            raised.row_max = self.is_exceeded_by(&peak).select(&peak, &self.row_max);
+            let correction = self.correction_to(&raised);
+            let subtracted = raised.is_huge().select(&raised.row_max, 0);
+            let rebased = self.fuses_subtraction.then(|| Rebased {
+                row_max: &raised.row_max - &subtracted,
+                scores: scores - &subtracted,
+            });
+            raised.row_sum = self.row_sum.scaled(&correction);
+            if output_is_in_wave {
+                raised.output = &self.output * &correction;
+            }
+            (raised, rebased)
         };
         let keep = || {
-            (
-                self.clone(),
-                self.fuses_subtraction
-                    .then(|| (self.row_max.clone(), scores.clone())),
-            )
+            let rebased = self.fuses_subtraction.then(|| Rebased {
+                row_max: self.row_max.clone(),
+                scores: scores.clone(),
+            });
+            (self.clone(), rebased)
         };
-        let (updated, rebased) = k.typed().branch(must_rescale.any_in_wave(), rescale, keep);
+        let (mut updated, rebased) = k.typed().branch(must_rescale.any_in_wave(), rescale, keep);
+        if !output_is_in_wave {
+            updated.output = &updated.output * self.correction_to(&updated);
+        }
         *self = updated;
+
         match rebased {
-            Some((row_max, scores)) => scores.fma(to_log2, row_max.fma(-to_log2, LIFT)),
+            Some(Rebased { row_max, scores }) => scores.fma(to_log2, row_max.fma(-to_log2, LIFT)),
             None => (scores - &self.row_max).fma(to_log2, LIFT),
         }
     }
@@ -152,7 +162,7 @@ impl<'k> OnlineSoftmax<'k> {
         let k = self.scale.builder();
         let _blame = k.blame_caller();
         let probabilities = exponents.fast_exp2();
-        self.row_sum = &self.row_sum + probabilities.partial_row_sum();
+        self.row_sum = self.row_sum.plus(&probabilities);
         let converts = k.arch().is_none_or(|arch| arch.has(Caps::BF16_CONVERT));
         match dtype {
             Scalar::Bf16 if !converts => probabilities.map(|vector| to_bf16_ties_up(k, vector)),
@@ -160,26 +170,52 @@ impl<'k> OnlineSoftmax<'k> {
         }
     }
 
-    /// The column vector of `m`, scaled and finite. A row's sum of exponentials is `l * exp(m)`.
+    /// The column vector of `m * scale - 7 ln 2`, which is what `P` was shifted by. It is finite,
+    /// and only near the true maximum. The log-sum-exp is exactly `row_max() + row_sum().log()`.
     pub fn row_max(&self) -> Tile<'k> {
         self.row_max.fma(self.scale, -LIFT * LN_2).max_num(f32::MIN)
     }
 
     /// The column vector of `l`.
     pub fn row_sum(&self) -> Tile<'k> {
-        self.row_sum.reduce(COLUMNS, |a, b| a + b)
+        self.row_sum.total()
     }
 
     /// `O / l`. A row whose scores were all masked is zero.
     pub fn finish(&self) -> Tile<'k> {
-        &self.output
-            * self
-                .row_sum()
-                .map(|sum| sum.eq(0).select(sum, sum.fast_recip()))
+        let reciprocal = |sum: Val<'k, f32>| sum.eq(0).select(sum, sum.fast_recip());
+        &self.output * self.row_sum().map(reciprocal)
+    }
+
+    /// `c`, which turns a score into a base-2 exponent.
+    fn to_log2(&self) -> Val<'k, f32> {
+        self.scale * LOG2_E
+    }
+
+    fn is_exceeded_by(&self, peaks: &Tile<'k>) -> RegisterTile<'k, bool> {
+        ((peaks - &self.row_max) * self.to_log2()).gt(RESCALE_THRESHOLD)
+    }
+
+    fn is_huge(&self) -> RegisterTile<'k, bool> {
+        (&self.row_max * self.to_log2()).abs().gt(HUGE)
+    }
+
+    /// `2^((m - m') c)`.
+    fn correction_to(&self, raised: &Self) -> Tile<'k> {
+        ((&self.row_max - &raised.row_max) * self.to_log2()).fast_exp2()
     }
 }
 
-/// Rounding ties up takes a third of the instructions. It may lose a NaN, which the row's sum keeps.
+/// A NaN reaches the result through its probability, so the maximum may keep it or drop it.
+fn cheapest_max<'k>(a: Val<'k, f32>, b: Val<'k, f32>) -> Val<'k, f32> {
+    match a.builder().arch() {
+        Some(arch) if arch.has(Caps::NAN_MIN_MAX) => a.max(b),
+        _ => a.max_num(b),
+    }
+}
+
+/// Rounding ties up takes a third of the instructions. It may lose a NaN, which the row's sum
+/// keeps.
 fn to_bf16_ties_up<'k>(k: &'k Builder, vector: Val<'k, f32>) -> Val<'k> {
     const HALF_ULP: i32 = 0x8000;
     let halves = (vector.bitcast(Scalar::I32) + HALF_ULP).bitcast(Scalar::Bf16);

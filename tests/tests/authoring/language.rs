@@ -2,7 +2,7 @@
 
 use rocke::ir::typed::{Elem, Known};
 use rocke::prelude::*;
-use rocke::tile::{COLUMNS, Coords, Layout, Pipeline, ROWS, Schedule, Transfer};
+use rocke::tile::{COLUMNS, Coords, Layout, OnlineSoftmax, Pipeline, ROWS, Schedule, Transfer};
 
 use crate::mistakes::emulators;
 use crate::{complaint, devices, load};
@@ -120,6 +120,108 @@ fn a_transpose_meets_its_own_tile_and_vectors_make_an_outer_product() {
                 x.transposed() * 3.0 - &x + iota.transposed() * (iota + 1.0)
             },
             |i, j| element(j, i) * 3.0 - element(i, j) + (i * (j + 1)) as f32,
+        );
+    }
+}
+
+#[test]
+fn a_loaded_vector_is_still_a_vector_when_it_is_loaded_again() {
+    for device in devices() {
+        gives(
+            &device,
+            [32, 32],
+            |k, x| {
+                let y = computed(whole(k, &x, [32, 32]));
+                y.transposed() + whole(k, &x, [1, 32]).in_layout(y.layout())
+            },
+            |i, j| element(j, i) + element(0, j),
+        );
+    }
+}
+
+#[test]
+fn a_tile_that_several_waves_hold_can_be_updated_in_place() -> Result<(), rocke::Error> {
+    for device in devices() {
+        let kernel = kernel!("in_place", 256, |k, x: &mut [f32]| {
+            k.set_arch(device.arch());
+            let x = TensorView::new(x, &[1, 16]);
+            let corner = [k.constant(0); 2];
+            (RegisterTile::load(&x, corner, [1, 16]) + 1.0).store(&x, corner);
+        });
+        let mut x = device.upload(&matrix([1, 16], element))?;
+        load(&kernel, &device).launch(&device.default_stream(), [1; 3], (&mut x,))?;
+        assert_eq!(x.to_vec()?, matrix([1, 16], |i, j| element(i, j) + 1.0));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_scan_down_long_columns_takes_little_lds() {
+    let arch = rocke::arch::validate_arch(Some("gfx942")).unwrap().arch();
+    let kernel = kernel!("scan", 256, |k, x: Aligned<&mut [f32]>| {
+        k.set_arch(arch);
+        let x = TensorView::new(x, &[256, 128]);
+        let corner = [k.constant(0); 2];
+        let sums = RegisterTile::load(&x, corner, [256, 128]).cumsum(ROWS);
+        sums.store(&x, corner);
+    });
+    assert_eq!(kernel.kernel().lds_bytes(), 8 << 10);
+}
+
+#[test]
+fn an_online_softmax_takes_tiles_of_different_widths() {
+    for device in devices() {
+        gives(
+            &device,
+            [32, 64],
+            |k, x| {
+                let mut softmax = OnlineSoftmax::new([32, 1], k.constant(1.0));
+                for width in [1, 64, 8] {
+                    let exponents = softmax.update_max(&computed(whole(k, &x, [32, width])));
+                    softmax.probabilities::<f32>(&exponents);
+                }
+                softmax.row_max() + softmax.row_sum().log()
+            },
+            |i, _| {
+                let columns = (0..1).chain(0..64).chain(0..8);
+                columns.map(|j| element(i, j).exp()).sum::<f32>().ln()
+            },
+        );
+    }
+}
+
+/// The scores of row 0 grow with each step, so only its wave rescales. They are loaded, so their
+/// rows lie in other waves than those of the product.
+#[test]
+fn an_online_softmax_rescales_rows_that_other_waves_hold() {
+    const KEYS: usize = 128;
+    const STEP: usize = 32;
+    let score = |i, key| element(i, key) + if i == 0 { key / STEP * 16 } else { 0 } as f32;
+    for device in devices() {
+        gives(
+            &device,
+            [128, 128],
+            |k, x| {
+                let zero = k.constant(0);
+                let start = OnlineSoftmax::new([64, 32], k.constant(1.0));
+                let end = k.constant::<i32>(KEYS as i32);
+                let softmax = k.for_range(0, end, STEP as i32, start, |key, mut softmax| {
+                    let scores = RegisterTile::load(&x, [zero, key], [64, 32]);
+                    let bonus = RegisterTile::splat((key / 2).cast::<f32>(), [1, 1]);
+                    let scores = &scores + scores.row_indices().eq(0).select(&bonus, 0);
+                    let exponents = softmax.update_max(&computed(scores));
+                    let probabilities = softmax.probabilities::<f16>(&exponents);
+                    let values = RegisterTile::load(&x, [key, zero], [32, 32]).cast::<f16>();
+                    softmax.output = dot_add(&probabilities, &values, softmax.output);
+                    softmax
+                });
+                softmax.finish()
+            },
+            |i, j| {
+                let weights = (0..KEYS).map(|key| score(i, key).exp());
+                let weighted = weights.clone().zip(0..).map(|(p, key)| p * element(key, j));
+                weighted.sum::<f32>() / weights.sum::<f32>()
+            },
         );
     }
 }
@@ -378,7 +480,12 @@ fn misuse_is_reported_at_its_line() {
     let twice = Layout::new(vec![[0, 1]; 6], vec![], 1);
     refused! { "k.set_arch(arch)", |k, tile, _x| dot(&tile([32, 32]), &tile([32, 32])) }
     refused! { "cannot multiply 4x32x32", |k, tile, _x| (with_arch(k), dot(&tile([4, 32]), &tile([32, 32]))) }
-    refused! { "B must be f16 in [32, 32]", |k, tile, _x| (with_arch(k), dot(&tile([32, 32]), &tile([64, 32]))) }
+    refused! { "[32, 32] cannot multiply one of [64, 32]", |k, tile, _x| (with_arch(k), dot(&tile([32, 32]), &tile([64, 32]))) }
     refused! { "once each", |k, tile, _x| tile([1, 2]).in_layout(&twice) }
-    refused! { "cannot be broadcast", |k, tile, _x| tile([8, 8]) + tile([8, 16]) }
+    refused! { "[8, 8] and [8, 16] cannot be broadcast", |k, tile, _x| tile([8, 8]) + tile([8, 16]) }
+    refused! { "cannot be broadcast", |k, tile, _x| tile([1, 1]).broadcast([1, u32::MAX]).row_indices() }
+    refused! { "does not divide a tile of [3, 64]", |k, tile, _x| tile([3, 64]) }
+    refused! { "32-bit elements, not f16", |k, tile, _x| tile([8, 8]).cumsum(ROWS) }
+    refused! { "use `dot_add`", |k, tile, _x| dot(&tile([64, 64]).cast::<i8>(), &tile([64, 64]).cast::<i8>()) }
+    refused! { "shape [8, 1] on one path", |k, tile, _x| k.for_range(0, k.constant::<i32>(2), 1, tile([8, 1]), |_, sum| sum + tile([8, 8])) }
 }

@@ -131,7 +131,7 @@ fn misuse_is_reported_at_its_line() {
         rows: 3,
         interleaved: false,
     };
-    refused! { "must be powers of two", 64, |_x, tile| tile([24, 24]).reduce_rows(arch, ReduceOp::Max) }
+    refused! { "make its sides powers of two", 64, |_x, tile| tile([24, 24]).reduce_rows(arch, ReduceOp::Max) }
     refused! { "is too large for 64 threads", 64, |_x, tile| tile([512, 512]) }
     refused! { "cannot be broadcast", 64, |_x, tile| tile([8, 8]).zip(&tile([4, 16]), |a, _| a) }
     refused! { "has 1 elements, not 2", 64, |_x, tile| tile([8, 32]).map(|run| run.splat(2)) }

@@ -93,11 +93,19 @@ impl Thread {
         then: impl FnOnce() -> C,
         otherwise: impl FnOnce() -> C,
     ) -> C {
+        let blame = self.blame_caller();
         let nesting = OnceCell::new();
         let values = self.0.branch(
             condition.dynamic(),
-            || nesting.get_or_init(|| laid_out(then())).flatten(),
-            || flatten_like(otherwise(), nesting.get().expect("`then` runs first")),
+            || {
+                nesting
+                    .get_or_init(|| laid_out(blame.lifted(then)))
+                    .flatten()
+            },
+            || {
+                let like = nesting.get().expect("`then` runs first");
+                flatten_like(blame.lifted(otherwise), like)
+            },
         );
         let nesting = nesting.into_inner().expect("both closures run on the host");
         nesting.refill(&values)
@@ -114,6 +122,8 @@ impl Thread {
         carried: C,
         mut body: impl FnMut(Val<'k, I>, C) -> C,
     ) -> C {
+        let blame = self.blame_caller();
+        let mut body = |index, carried| blame.lifted(|| body(index, carried));
         let start = end.like(start);
         let step = end.like(step).dynamic();
         // A sketch's counter must be known to be as aligned as the loop's own.
@@ -146,6 +156,8 @@ impl Thread {
         carried: C,
         mut body: impl FnMut(C) -> (Val<'k, B>, C),
     ) -> C {
+        let blame = self.blame_caller();
+        let mut body = |carried| blame.lifted(|| body(carried));
         let carried = self.infer_layouts(carried, |carried| body(carried).1);
         let last = self.0.repeat(&carried.flatten(), |values| {
             let (again, next) = body(carried.clone().refill(values));

@@ -105,12 +105,16 @@ pub fn verify(kernel: Kernel, arch: Arch) -> Result<Verified, VerifyError> {
         return Ok(Verified { kernel, arch });
     }
     let printer = Printer::new(&kernel);
+    // One line of source may have built the same mistake for each register of a tile.
+    let mut reported = HashSet::new();
+    let loc_of = |inst: Option<&Inst>| inst.map_or(kernel.loc, |inst| inst.loc);
     let diagnostics = verifier
         .found
         .into_iter()
+        .filter(|(inst, message)| reported.insert((loc_of(*inst), message.clone())))
         .map(|(inst, message)| Diagnostic {
             message,
-            loc: inst.map_or(kernel.loc, |inst| inst.loc),
+            loc: loc_of(inst),
             inst: inst
                 .filter(|inst| inst.op != Opcode::Mistake)
                 .map(|inst| printer.head(inst).to_string()),

@@ -1,7 +1,7 @@
 //! The two main loops. Both run a [`Pipeline`] along K, and differ in what they hide behind atoms.
 //!
-//! Operands that are copied to LDS take a ring of stages. The atoms lag one round of fragments behind
-//! the reads, also across the barrier, so a read always has atoms to hide behind:
+//! Operands that are copied to LDS take a ring of stages. The atoms lag one round of fragments
+//! behind the reads, also across the barrier, so a read always has atoms to hide behind:
 //!
 //! ```text
 //! barrier │ read 0       read 1       read 2       read 3      │ barrier │ read 0
@@ -32,15 +32,15 @@ use crate::pipeline::{Loader, Pipeline, Schedule, Transfer};
 use crate::registers::RegisterTile;
 use crate::workgroup::pin_schedule;
 
-/// With more accumulators than this in a thread, only a quarter of the atoms are late. Their operands
-/// wait in registers.
+/// With more accumulators than this in a thread, only a quarter of the atoms are late. Their
+/// operands wait in registers.
 const MAX_ACCUMULATORS_FOR_HALF_LATE: u32 = 64;
 
 /// A thread's share of a tile of the product.
 pub struct Accumulators<'k> {
     product: TileProduct,
-    /// As the atoms hold them: f32, or i32 for integer operands. A gated GEMM's second product follows
-    /// its first.
+    /// As the atoms hold them: f32, or i32 for integer operands. A gated GEMM's second product
+    /// follows its first.
     pub vectors: Vec<Val<'k>>,
 }
 
@@ -91,10 +91,11 @@ struct Pending<'k> {
 rocke_ir::carry!(Pending<'k> { fragments, scales });
 
 impl Tiling {
-    /// Multiplies A by the transpose of B, over `depths` of K. A gated GEMM's second B is a third source.
+    /// Multiplies A by the transpose of B, over `depths` of K. A gated GEMM's second B is a third
+    /// source.
     ///
-    /// The whole workgroup must take part, with the same `depths`: i32 or i64, starting at a multiple
-    /// of the tile's K.
+    /// The whole workgroup must take part, with the same `depths`: i32 or i64, starting at a
+    /// multiple of the tile's K.
     #[track_caller]
     pub fn multiply<'k, I: Int, const N: usize>(
         &self,
@@ -175,7 +176,8 @@ impl Tiling {
         k: &'k Builder,
         sources: [&dyn Source<'k>; N],
     ) -> Accumulators<'k> {
-        // A copy lies in LDS as it does in memory. Otherwise atoms read along K, and FMAs along the rows.
+        // A copy lies in LDS as it does in memory. Otherwise atoms read along K, and FMAs along the
+        // rows.
         let is_copied = self.stages().is_some() && N >= 2 && self.copies(&sources);
         let is_transposed = |side: Side| match is_copied {
             true => sources[side as usize].axis() == ROWS,
@@ -248,40 +250,42 @@ impl<'k, const N: usize> MainLoop<'_, 'k, N> {
             product.accumulate_scaled(accumulators, &Vec::from_iter(fragments), &pending.scales);
         };
 
-        let exponents = scales.load(first);
+        let mx_scales = scales.load(first);
         let nothing = Pending {
             fragments: as_words(product.zero_fragments(k, N - 1)),
-            scales: vec![k.constant(Type::I32, 0); exponents.len()],
+            scales: vec![k.constant(Type::I32, 0); mx_scales.len()],
         };
         let (mut accumulators, pending, _) = self.pipeline.run(
             self.loaders.each_ref(),
-            (zeros, nothing, exponents),
-            |round, (mut accumulators, mut pending, exponents)| {
-                let next_exponents = scales.load(round.start + self.tiling.tile().k);
+            (zeros, nothing, mx_scales),
+            |round, (mut accumulators, mut pending, mx_scales)| {
+                let next_mx_scales = scales.load(round.start + self.tiling.tile().k);
                 let tiles = self.operands(&round.tiles);
-                for (index, fragments) in (0..).zip(product.fragments(&tiles, k.thread_id(Axis::X)))
-                {
+                // Taking a K slice from this reads it from LDS, while the last one's atoms run.
+                let lds_reads = product.fragments(&tiles, k.thread_id(Axis::X));
+                for (slice, fragments) in (0..).zip(lds_reads) {
                     pin_schedule(k);
                     round.prefetch_one();
                     run_atoms(&mut accumulators, &pending);
                     pin_schedule(k);
                     pending = Pending {
                         fragments: as_words(fragments),
-                        scales: Scales::of_round(&exponents, index),
+                        scales: Scales::of_slice(&mx_scales, slice),
                     };
                 }
-                (accumulators, pending, next_exponents)
+                (accumulators, pending, next_mx_scales)
             },
         );
         run_atoms(&mut accumulators, &pending);
         if self.tiling.atom().is_none() {
-            // A wide store would tie each sum to the register bank of its FMA's operand, which stalls that.
+            // A wide store would tie each sum to the register bank of its FMA's operand, which
+            // stalls that.
             accumulators.iter_mut().for_each(|sum| *sum = *sum + 0.0);
         }
         accumulators
     }
 
-    /// The loop for one stage, with the next two K tiles in registers.
+    /// The loop for one stage, with the next K tile in registers.
     fn with_late_atoms(&self, zeros: Vec<Val<'k>>) -> Vec<Val<'k>> {
         let k = self.pipeline.builder();
         let is_crowded = self.tiling.accumulators_per_thread() > MAX_ACCUMULATORS_FOR_HALF_LATE;

@@ -4,7 +4,8 @@
 //! accumulators[M, N] = sum over K tiles of  A[M, K tile] * B[N, K tile]ᵀ
 //! ```
 //!
-//! A [`TileSpace`] says which tiles are worth having, and a [`Tiling`] is one of them with its loop.
+//! A [`TileSpace`] says which tiles are worth having, and a [`Tiling`] is one of them with its
+//! loop.
 
 mod main_loop;
 mod scales;

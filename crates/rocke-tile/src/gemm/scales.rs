@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! byte of the word   0         1         2         3
-//! taken by           round 0   round 0   round 1   round 1
+//! taken by           slice 0   slice 0   slice 1   slice 1
 //! in the lanes       0..32     32..64    0..32     32..64
 //! ```
 
@@ -16,7 +16,7 @@ use crate::matrix::{Side, TileProduct};
 use crate::memory::{Place, Source, Stored};
 
 const EXPONENTS_PER_ATOM: u32 = 2;
-const ROUNDS_PER_WORD: u32 = 2;
+const SLICES_PER_WORD: u32 = 2;
 
 pub(super) struct Scales<'a, 'k> {
     /// For each fragment, those of the M side first: its exponents, and this lane's row of them.
@@ -56,7 +56,7 @@ impl<'a, 'k> Scales<'a, 'k> {
         }
         Scales {
             rows,
-            count: EXPONENTS_PER_ATOM * product.rounds(),
+            count: EXPONENTS_PER_ATOM * product.slices(),
         }
     }
 
@@ -69,15 +69,15 @@ impl<'a, 'k> Scales<'a, 'k> {
         self.rows.iter().map(load).collect()
     }
 
-    /// Each fragment's exponent for one round of atoms, in the low byte.
-    pub fn of_round(loaded: &[Val<'k>], round: u32) -> Vec<Val<'k>> {
+    /// Each fragment's exponent for one K slice, in the low byte.
+    pub fn of_slice(loaded: &[Val<'k>], slice: u32) -> Vec<Val<'k>> {
         let exponent = |words: &Val<'k>| {
             // Eight in the lanes from 32 on.
             let half_shift = words.builder().thread_id(Axis::X).lshr(2) & 8;
-            let round_shift = round % ROUNDS_PER_WORD * EXPONENTS_PER_ATOM * 8;
+            let slice_shift = slice % SLICES_PER_WORD * EXPONENTS_PER_ATOM * 8;
             words
-                .at(round / ROUNDS_PER_WORD)
-                .lshr(half_shift + round_shift)
+                .at(slice / SLICES_PER_WORD)
+                .lshr(half_shift + slice_shift)
         };
         loaded.iter().map(exponent).collect()
     }

@@ -57,7 +57,7 @@ const MAX_THREADS: u32 = 512;
 const ATOM_RESULTS: u32 = 16 * 16;
 
 impl TileSpace {
-    /// A product with up to so many rows is skinny: it takes as long as reading B does.
+    /// A product with up to this many rows is skinny: it takes as long as reading B does.
     pub const SKINNY_ROWS: u64 = 16;
 
     /// The tilings that are worth considering, largest first. The tests hold each to no spills.
@@ -78,7 +78,8 @@ impl TileSpace {
                           threads,
                       }| {
             let waves = threads / wave_size;
-            // The two Bs share the room of one, if each thread still has a vector, and each wave an atom.
+            // The two Bs share the room of one, if each thread still has a vector, and each wave an
+            // atom.
             let is_halved = self.is_gated
                 && n / 2 * k_bytes >= PIECE_BYTES * threads
                 && n / 2 * m >= ATOM_RESULTS * waves;

@@ -16,10 +16,11 @@ const MAX_STAGES: u32 = 8;
 /// The same for any but the skinniest tiles, whose steps are the shortest.
 const MAX_USUAL_STAGES: u32 = 6;
 
-/// A [`GemmTile`] that suits an element type and an architecture, and the main loop that multiplies it.
+/// A [`GemmTile`] that suits an element type and an architecture, and the main loop that multiplies
+/// it.
 ///
-/// The caller decides which tile a workgroup takes, where the operands come from, and what becomes of
-/// the accumulators.
+/// The caller decides which tile a workgroup takes, where the operands come from, and what becomes
+/// of the accumulators.
 ///
 /// ```
 /// use rocke_arch::{Access, ParamKind, Scalar, validate_arch};
@@ -60,8 +61,8 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    /// Refuses a tile that does not suit, with the reason and the nearest one that does. That one does
-    /// not spill, given operands that load 16 bytes at a time.
+    /// Refuses a tile that does not suit, with the reason and the nearest one that does. That one
+    /// does not spill, given operands that load 16 bytes at a time.
     pub fn new(arch: Arch, dtype: Scalar, tile: GemmTile) -> Result<Tiling, ProblemError> {
         TileSpace {
             arch,
@@ -121,8 +122,8 @@ impl Tiling {
         Ok(tiling)
     }
 
-    /// Keeps the nearest number to `stages` of K tiles in LDS, on a target that can copy them there.
-    /// The default leaves room for a second workgroup.
+    /// Keeps the nearest number to `stages` of K tiles in LDS, on a target that can copy them
+    /// there. The default leaves room for a second workgroup.
     #[must_use]
     pub fn with_stages(self, stages: Option<u32>) -> Tiling {
         let most = (self.arch.lds_bytes() / self.stage_bytes()).min(MAX_STAGES);
@@ -145,7 +146,7 @@ impl Tiling {
         })
     }
 
-    /// The stages that leave room in LDS for so many `workgroups`.
+    /// The stages that leave room in LDS for this number of `workgroups`.
     pub fn stages_beside(&self, workgroups: u32) -> u32 {
         let room = self.arch.lds_bytes() / workgroups.max(1) / self.stage_bytes();
         let is_skinny = u64::from(self.tile.m) <= TileSpace::SKINNY_ROWS;
@@ -206,8 +207,8 @@ impl Tiling {
         }
     }
 
-    /// The product of one K tile, for a main loop of the caller's own. Its tiles in LDS are `M x K` and
-    /// `N x K`.
+    /// The product of one K tile, for a main loop of the caller's own. Its tiles in LDS are `M x K`
+    /// and `N x K`.
     pub fn tile_product(&self) -> TileProduct {
         self.product([false; 2])
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use rocke_ir::{Type, Val};
 
-use super::{COLUMNS, Coords, ROWS, along, bits, doublings, sum};
+use super::{COLUMNS, Coords, MAX_SIDE, ROWS, along, bits, doublings, sum};
 
 /// No target has more registers than this for a thread.
 const MAX_ELEMENTS_PER_THREAD: u32 = 512;
@@ -39,8 +39,8 @@ pub struct Layout {
 impl Layout {
     /// The layout with these bases, from the lowest bit up, in vectors of `vector_len` registers.
     ///
-    /// Along each axis the bases must be 1, 2, 4 and so on, once each and in any order. The verifier
-    /// reports a layout that breaks this, where a tile uses it.
+    /// Along each axis the bases must be 1, 2, 4 and so on, once each and in any order. The
+    /// verifier reports a layout that breaks this, where a tile uses it.
     pub fn new(threads: Vec<Coords>, registers: Vec<Coords>, vector_len: u32) -> Layout {
         let last = bits::reach(&[&threads[..], &registers].concat());
         Layout {
@@ -56,7 +56,7 @@ impl Layout {
     ///
     /// Vectors shrink until each thread has one. If there are still threads left, they hold copies.
     pub fn blocked(shape: Coords, axis: usize, vector_len: u32, threads: u32) -> Layout {
-        let padded = shape.map(|side| side.clamp(1, 1 << 15).next_power_of_two());
+        let padded = shape.map(|side| side.clamp(1, MAX_SIDE).next_power_of_two());
         let axis = axis.min(COLUMNS);
         let share = padded[ROWS] * padded[COLUMNS] / threads.max(1);
         let vector_len = 1 << vector_len.min(padded[axis]).min(share).max(1).ilog2();
@@ -69,8 +69,8 @@ impl Layout {
         Layout::distribute(vector, others, threads).clipped(shape)
     }
 
-    /// Each thread has vectors that span `vector`. The bits of its number take the first of `others`,
-    /// and its further vectors take the rest.
+    /// Each thread has vectors that span `vector`. The bits of its number take the first of
+    /// `others`, and its further vectors take the rest.
     pub(crate) fn distribute(
         vector: impl IntoIterator<Item = Coords>,
         others: impl IntoIterator<Item = Coords>,
@@ -162,6 +162,7 @@ impl Layout {
 
     /// The layout of a reduction along `axis`. Threads that differed only along it hold copies.
     pub fn without(&self, axis: usize) -> Layout {
+        let axis = axis.min(COLUMNS);
         let flattened = |mut coords: Coords, value: u32| {
             coords[axis] = value;
             coords
@@ -238,7 +239,12 @@ impl Layout {
     /// Why a workgroup of `threads` cannot hold a tile this way, if it cannot.
     pub(crate) fn fault(&self, threads: u32) -> Option<String> {
         let shape = self.shape;
-        if threads.is_power_of_two() && self.threads.len() != threads.ilog2() as usize {
+        if !threads.is_power_of_two() {
+            return Some(format!(
+                "tiles take a power of two of threads, not {threads}"
+            ));
+        }
+        if self.threads.len() != threads.ilog2() as usize {
             let wanted = 1u64 << self.threads.len().min(63);
             return Some(format!(
                 "this layout is for {wanted} threads, but there are {threads}"
@@ -271,14 +277,14 @@ impl Layout {
         // Only whole vectors can be clipped, and the same ones in every thread.
         let fixed =
             bits::reach(&[&self.threads[..], &self.registers[..self.vector_bits()]].concat());
+        let grain = fixed.map(|last| (last + 1).next_power_of_two());
         let is_exact = |axis: usize| {
-            let grain = (fixed[axis] + 1).next_power_of_two();
-            (1..=padded[axis]).contains(&shape[axis]) && shape[axis].is_multiple_of(grain)
+            (1..=padded[axis]).contains(&shape[axis]) && shape[axis].is_multiple_of(grain[axis])
         };
-        let is_valid = threads.is_power_of_two() && is_exact(ROWS) && is_exact(COLUMNS);
-        (!is_valid).then(|| {
+        (!is_exact(ROWS) || !is_exact(COLUMNS)).then(|| {
             format!(
-                "the sides of a tile of {shape:?}, and its {threads} threads, must be powers of two"
+                "these threads cover {grain:?} elements at once, which does not divide a tile of \
+                 {shape:?}: make its sides powers of two, up to {MAX_SIDE}"
             )
         })
     }
@@ -294,8 +300,8 @@ impl Layout {
         distances.filter(|&(_, distance)| distance != 0)
     }
 
-    /// With the thread bits that move along `axis` renumbered as 1, 2, 4, and no registers along it.
-    /// That is the layout of each thread's partial result.
+    /// With the thread bits that move along `axis` renumbered as 1, 2, 4, and no registers along
+    /// it. That is the layout of each thread's partial result.
     pub(crate) fn partials(&self, axis: usize) -> Layout {
         let mut layout = self.without(axis);
         for (bit, _) in self.thread_bits_along(axis) {

@@ -11,7 +11,10 @@ pub use linear::Layout;
 pub use swizzle::SharedAccess;
 pub(crate) use swizzle::{PIECE_BYTES, Swizzle};
 
-/// A row and a column, or so many of each.
+/// No tile has more rows or columns. Its element count then fits 32 bits.
+pub(crate) const MAX_SIDE: u32 = 1 << 15;
+
+/// A row and a column, or a count of each.
 pub type Coords = [u32; 2];
 
 /// The axis that numbers a tile's rows.

@@ -79,8 +79,8 @@ impl Swizzle {
         )
     }
 
-    /// The inverse of [`address`](Self::address). No image has a bit above its own, so they come off
-    /// from the top.
+    /// The inverse of [`address`](Self::address). No image has a bit above its own, so they come
+    /// off from the top.
     pub fn element(&self, mut address: u32) -> Coords {
         for (bit, image) in self.images.iter().enumerate().rev() {
             if address >> bit & 1 == 1 {

@@ -1,8 +1,8 @@
 //! The layouts of a product by matrix instructions.
 //!
 //! An atom's own layouts give a lane scattered elements. But a dot product does not care in which
-//! order it meets K, and an atom does not care which rows of an operand it is fed. So both indices are
-//! renumbered, to bring the bits that stay within a lane to the bottom. For `mfma_32x32x8_f16`:
+//! order it meets K, and an atom does not care which rows of an operand it is fed. So both indices
+//! are renumbered, to bring the bits that stay within a lane to the bottom. For `mfma_32x32x8_f16`:
 //!
 //! ```text
 //! bit of the index    1     2     4     8     16
@@ -13,8 +13,8 @@
 //! ```
 //!
 //! An accumulator's slots go down its rows, so the N side is the atom's A: the atom computes the
-//! transposed result. Both renumberings then agree, and so the result of one product is already laid
-//! out as the M side of the next, as flash attention needs.
+//! transposed result. Both renumberings then agree, and so the result of one product is already
+//! laid out as the M side of the next, as flash attention needs.
 //!
 //! `ldmatrix` fixes which lane gets which pair, and with it the M side is the atom's A.
 
@@ -63,8 +63,8 @@ fn distances(bases: &[Coords], axis: usize) -> impl Iterator<Item = u32> {
 struct Renumbering(Vec<u32>);
 
 impl Renumbering {
-    /// For an index below `size` along `axis` of an atom's matrix, whose bits `repeats` count a wave's
-    /// atoms. It gives each lane up to so many `neighbours`.
+    /// For an index below `size` along `axis` of an atom's matrix, whose bits `repeats` count a
+    /// wave's atoms. It gives each lane up to `neighbours` adjacent elements.
     fn new(
         bases: &Bases,
         axis: usize,
@@ -163,7 +163,8 @@ pub(super) fn layouts(plan: &Plan, atom: &Atom) -> ProductLayouts {
                 .chain(slots[1..].iter().copied())
                 .collect();
         } else if is_transposed {
-            // A lane points at four rows for one K, and gets four K of the row that its number names.
+            // A lane points at four rows for one K, and gets four K of the row that its number
+            // names.
             pointers.splice(..4, [lanes[2], lanes[3], slots[0], slots[1]]);
             width = TRANSPOSED_READ_LEN;
         }

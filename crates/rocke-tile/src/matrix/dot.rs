@@ -5,8 +5,8 @@
 //! | A | Converted to the atom's layout, which is free for the result of another `dot` | Read |
 //! | B | Written to LDS, since every wave needs all of it | Read |
 //!
-//! A tile in LDS that lies the wrong way round for the target is written again. A pipeline sees that
-//! coming, and stores its tiles the right way round in the first place.
+//! A tile in LDS that lies the wrong way round for the target is written again. A pipeline sees
+//! that coming, and stores its tiles the right way round in the first place.
 
 use rocke_arch::Scalar;
 use rocke_ir::typed::{Dynamic, Elem, bf16, f16};
@@ -32,7 +32,10 @@ where
     let [a, b] = [a.located(), b.located()];
     let k = a.builder();
     let _blame = k.blame_caller();
-    match inferred(&a, &b) {
+    let is_float = k.require(a.elem().is_float(), || {
+        "`dot` gives f32: for integers, use `dot_add` with a tile of i32".to_owned()
+    });
+    match inferred(&a, &b).filter(|_| is_float) {
         Some(product) => product.multiply(a, b, None).row_major().typed(),
         None => RegisterTile::zeros(k, [a.shape()[ROWS], b.shape()[COLUMNS]]),
     }
@@ -65,8 +68,8 @@ pub trait DotOperand<'k> {
     fn located(&self) -> Located<'k>;
 }
 
-/// Says that tiles of this type can multiply tiles of `B`: the types are equal, or one is left to the
-/// verifier.
+/// Says that tiles of this type can multiply tiles of `B`: the types are equal, or one is left to
+/// the verifier.
 #[diagnostic::on_unimplemented(
     message = "a tile of `{Self}` cannot multiply one of `{B}`",
     note = "nothing is converted unasked: use `.cast::<{B}>()`"
@@ -148,6 +151,16 @@ impl<'k> Located<'k> {
 fn inferred(a: &Located<'_>, b: &Located<'_>) -> Option<TileProduct> {
     let k = a.builder();
     let arch = arch_of(k)?;
+    let depths_agree = k.require(a.shape()[COLUMNS] == b.shape()[ROWS], || {
+        format!(
+            "a tile of {:?} cannot multiply one of {:?}: A needs a column for each row of B",
+            a.shape(),
+            b.shape()
+        )
+    });
+    if !depths_agree {
+        return None;
+    }
     let dtype = a.elem();
     let shape = GemmShape {
         m: a.shape()[ROWS],
@@ -265,7 +278,10 @@ impl TileProduct {
             self.placed(Side::M, a),
             self.placed(Side::N, b.transposed()),
         ];
-        let is_transposed = |operand: &Located<'k>| matches!(operand, Located::Shared(tile) if tile.contiguous_axis() == ROWS);
+        let is_transposed = |operand: &Located<'k>| match operand {
+            Located::Shared(tile) => tile.contiguous_axis() == ROWS,
+            Located::Registers(_) => false,
+        };
         let product = Plan {
             transposed: operands.each_ref().map(is_transposed),
             ..self.plan
@@ -276,8 +292,8 @@ impl TileProduct {
             match &operands[side] {
                 Located::Shared(tile) => Box::new(product.read_side(side, tile, thread)),
                 Located::Registers(tile) => {
-                    let per_round = tile.registers().len() / product.rounds() as usize;
-                    Box::new(tile.registers().chunks(per_round).map(<[_]>::to_vec))
+                    let per_slice = tile.registers().len() / product.slices() as usize;
+                    Box::new(tile.registers().chunks(per_slice).map(<[_]>::to_vec))
                 }
             }
         });
@@ -304,27 +320,24 @@ impl TileProduct {
         let builder = a.builder();
         let GemmShape { m, n, k } = self.plan.shape;
         let dtype = self.plan.step.dtype();
-        let sum = accumulator.map(|tile| {
-            (
-                "the accumulator",
-                tile.elem(),
-                tile.shape(),
-                self.accumulator_type(),
-                [m, n],
-            )
-        });
-        let operands = [
-            ("A", a.elem(), a.shape(), dtype, [m, k]),
-            ("B", b.elem(), b.shape(), dtype, [k, n]),
-        ];
         let threads = self.plan.all_waves * self.plan.arch.wave_size();
         let found = threads_of(builder);
-        builder.require(found == threads, || format!("this product takes {threads} threads, but there are {found}"))
-            && operands.into_iter().chain(sum).all(|(name, elem, shape, wanted_elem, wanted_shape)| {
-                builder.require(elem == wanted_elem && shape == wanted_shape, || {
-                    format!("in this product {name} must be {wanted_elem} in {wanted_shape:?}, but is {elem} in {shape:?}")
-                })
+        let is_as_wanted = |name: &str, operand: &Located<'k>, elem: Scalar, shape: Coords| {
+            builder.require(operand.elem() == elem && operand.shape() == shape, || {
+                format!(
+                    "in a product of {m}x{n}x{k}, {name} must be {elem} in {shape:?}, but is {} in {:?}",
+                    operand.elem(),
+                    operand.shape()
+                )
             })
+        };
+        let sum_type = self.accumulator_type();
+        builder.require(found == threads, || {
+            format!("this product takes {threads} threads, but there are {found}")
+        }) && is_as_wanted("A", a, dtype, [m, k])
+            && is_as_wanted("B", b, dtype, [k, n])
+            && accumulator
+                .is_none_or(|sum| is_as_wanted("the accumulator", &sum.located(), sum_type, [m, n]))
     }
 
     /// A `rows x K` operand, in a place and a layout from which the step can take it.
@@ -342,10 +355,11 @@ impl TileProduct {
         };
         match &self.layouts.operands[side].in_registers {
             Some(fragments) if side == Side::M => Located::Registers(tile.in_layout(fragments)),
-            _ => Located::Shared(
-                tile.builder()
-                    .hoisted(tile.registers(), || tile.to_shared_for(&[self.reads(side)])),
-            ),
+            _ => {
+                let tile = tile.with_hoistable_indices();
+                let write = || tile.to_shared_for(&[self.reads(side)]);
+                Located::Shared(tile.builder().hoisted(tile.registers(), write))
+            }
         }
     }
 }

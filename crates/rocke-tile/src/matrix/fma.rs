@@ -1,8 +1,8 @@
 //! The layouts of an f32 product where no matrix instruction takes it: register blocking.
 //!
 //! For each K, a lane reads some rows of the M side and of the N side, and adds their outer product
-//! to its accumulators. Lanes that share rows read the same addresses, which LDS serves at once. To the
-//! main loop this is an atom that is one row high, four columns wide and one deep:
+//! to its accumulators. Lanes that share rows read the same addresses, which LDS serves at once. To
+//! the main loop this is an atom that is one row high, four columns wide and one deep:
 //!
 //! ```text
 //!          b0 b1 b2 b3
@@ -29,8 +29,8 @@ pub fn lane_grid(share: Coords, wave_size: u32) -> Option<Coords> {
     Some([down, across])
 }
 
-/// Whether a lane with so many accumulators has room to read its operands along K, which takes four
-/// times their registers.
+/// Whether a lane with this number of accumulators has room to read its operands along K, which
+/// takes four times their registers.
 pub fn reads_along_k(accumulators: u32) -> bool {
     accumulators < 64
 }
@@ -41,7 +41,8 @@ pub(super) fn layouts(plan: &Plan) -> ProductLayouts {
     let neighbours = [ROWS, COLUMNS].map(|axis| (share[axis] / lanes[axis]).min(VECTOR_LEN));
     let covered = [ROWS, COLUMNS].map(|axis| neighbours[axis] * lanes[axis]);
 
-    // NVIDIA serves 16 lanes at once only if pairs in each four share an address, so the axes take turns.
+    // NVIDIA serves 16 lanes at once only if pairs in each four share an address, so the axes take
+    // turns.
     let turns = |axis| doublings(axis, neighbours[axis], covered[axis]).enumerate();
     let mut lane_bases: Vec<_> = turns(COLUMNS).chain(turns(ROWS)).collect();
     lane_bases.sort_by_key(|&(turn, _)| turn);

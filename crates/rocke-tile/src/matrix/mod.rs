@@ -15,7 +15,8 @@
 //!    └───────┘   └───────┴───────┘
 //! ```
 //!
-//! Which instruction that is, is a strategy: a [`MatrixStep`]. Each has a file that derives its layouts.
+//! Which instruction that is, is a strategy: a [`MatrixStep`]. Each has a file that derives its
+//! layouts.
 
 mod atom;
 mod dot;

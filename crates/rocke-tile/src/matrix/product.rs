@@ -1,5 +1,5 @@
-//! A product with its instruction and layouts settled, and its parts: reading fragments from LDS, and
-//! running atoms on them.
+//! A product with its instruction and layouts settled, and its parts: reading fragments from LDS,
+//! and running atoms on them.
 
 use std::collections::BTreeMap;
 
@@ -22,8 +22,8 @@ const LONGEST_SIDE: u32 = 1024;
 
 /// How a workgroup multiplies an `M x K` tile by the transpose of an `N x K` tile.
 ///
-/// [`dot`](crate::dot) infers one. Make your own to pin its atom or its waves, or to place its reads
-/// and its atoms yourself.
+/// [`dot`](crate::dot) infers one. Make your own to pin its atom or its waves, or to place its
+/// reads and its atoms yourself.
 #[derive(Clone)]
 pub struct TileProduct {
     pub(crate) plan: Plan,
@@ -58,7 +58,7 @@ pub(super) enum LdsRead {
 #[derive(Clone)]
 pub(super) struct ProductLayouts {
     pub operands: [OperandLayout; 2],
-    /// Where along K each round of atoms starts.
+    /// Where along K each K slice starts.
     pub depths: Vec<u32>,
     /// Its vectors are the accumulators.
     pub result: Layout,
@@ -208,8 +208,8 @@ impl TileProduct {
 
     /// The product of this `shape` by a grid of `waves` along M and N, or why there is none.
     ///
-    /// With one wave along N, its result is laid out as the M side of any such product with the same
-    /// step, M and waves. So `softmax(Q Kᵀ) V` needs no trip through LDS.
+    /// With one wave along N, its result is laid out as the M side of any such product with the
+    /// same step, M and waves. So `softmax(Q Kᵀ) V` needs no trip through LDS.
     pub fn new(
         arch: Arch,
         step: MatrixStep,
@@ -335,7 +335,7 @@ impl TileProduct {
         self.plan.step.atom().map_or(Scalar::F32, |atom| atom.acc)
     }
 
-    /// The fragments for each round of atoms, those of the M side first. Each round is read only
+    /// The fragments for each K slice, those of the M side first. Each slice is read only
     /// when it is asked for.
     #[track_caller]
     pub(crate) fn fragments<'k>(
@@ -350,8 +350,8 @@ impl TileProduct {
         });
         let read = |(index, tile): (usize, _)| self.read_side(index.into(), tile, thread);
         let mut sides: Vec<_> = tiles.iter().enumerate().map(read).collect();
-        let rounds = self.layouts.depths.iter().filter(move |_| has_both);
-        rounds.map(move |_| {
+        let slices = self.layouts.depths.iter().filter(move |_| has_both);
+        slices.map(move |_| {
             sides
                 .iter_mut()
                 .filter_map(Iterator::next)
@@ -360,7 +360,7 @@ impl TileProduct {
         })
     }
 
-    /// One side's fragments for each round, from its `rows x K` tile.
+    /// One side's fragments for each slice, from its `rows x K` tile.
     pub(super) fn read_side<'k>(
         &self,
         side: Side,
@@ -387,7 +387,7 @@ impl TileProduct {
             .take_while(|(own, wanted)| own == wanted);
         let neighbours = 1 << neighbours.count();
 
-        // One read may serve the fragments of several rounds.
+        // One read may serve the fragments of several slices.
         let mut loaded = BTreeMap::new();
         let mut fragment = move |start: Coords| {
             let stored_at =
@@ -411,13 +411,13 @@ impl TileProduct {
             };
             k.concat(&Vec::from_iter(every(neighbours).map(piece)))
         };
-        let round = move |&depth: &u32| {
+        let slice = move |&depth: &u32| {
             fragment_rows
                 .iter()
                 .map(|&row| fragment([row, depth]))
                 .collect()
         };
-        self.layouts.depths.iter().map(round)
+        self.layouts.depths.iter().map(slice)
     }
 
     /// Of a larger tile, or with fewer threads, only a part would be multiplied.
@@ -448,7 +448,7 @@ impl TileProduct {
         });
     }
 
-    /// The atoms of one round's [`fragments`](Self::fragments).
+    /// The atoms of one slice's [`fragments`](Self::fragments).
     pub(crate) fn atoms<'k>(&self, fragments: &[Val<'k>]) -> Vec<AtomCall<'k>> {
         let [rows, columns] =
             Side::BOTH.map(|side| self.layouts.operands[side].fragment_rows.len());
@@ -468,7 +468,7 @@ impl TileProduct {
         atoms
     }
 
-    /// A round's fragments that add nothing, for so many N sides.
+    /// A slice's fragments that add nothing, for this number of N sides.
     pub(crate) fn zero_fragments<'k>(&self, k: &'k Builder, n_sides: usize) -> Vec<Val<'k>> {
         let [m_side, n_side] = self.layouts.operands.each_ref().map(|operand| {
             let zero = k.constant(
@@ -480,7 +480,7 @@ impl TileProduct {
         [m_side, n_side.repeat(n_sides)].concat()
     }
 
-    /// Runs one round's atoms. If the atom is a scaled one, each fragment may have an exponent.
+    /// Runs one slice's atoms. If the atom is a scaled one, each fragment may have an exponent.
     pub(crate) fn accumulate_scaled<'k>(
         &self,
         accumulators: &mut [Val<'k>],
@@ -509,8 +509,8 @@ impl TileProduct {
             .collect()
     }
 
-    /// How many rounds of atoms cover K.
-    pub(crate) fn rounds(&self) -> u32 {
+    /// The number of K slices, each of which is one atom deep.
+    pub(crate) fn slices(&self) -> u32 {
         self.layouts.depths.len() as u32
     }
 }

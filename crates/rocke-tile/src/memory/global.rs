@@ -1,8 +1,8 @@
 //! Tiles of a tensor in device memory, which may hang over its edges.
 //!
-//! A tile is a buffer that starts at its corner, so offsets fit 32 bits however large the tensor is.
-//! An element past the tensor's edge gets an offset past the buffer's end, where the hardware reads
-//! zero and writes nothing:
+//! A tile is a buffer that starts at its corner, so offsets fit 32 bits however large the tensor
+//! is. An element past the tensor's edge gets an offset past the buffer's end, where the hardware
+//! reads zero and writes nothing:
 //!
 //! ```text
 //! corner ─▶ ┌───────────┬────┐
@@ -35,7 +35,8 @@ pub struct GlobalTile<'k> {
     pub origin: [Val<'k>; 2],
     /// How many of the tile's rows and columns the tensor has, where it may not have all.
     pub limits: [Option<Val<'k>>; 2],
-    /// Whether the tensor has any of the tile, where it may not. It must be the same across the wave.
+    /// Whether the tensor has any of the tile, where it may not. It must be the same across the
+    /// wave.
     pub exists: Option<Val<'k>>,
     /// The axis along which a thread moves neighbours.
     pub axis: usize,

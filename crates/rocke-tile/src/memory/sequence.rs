@@ -23,7 +23,8 @@ pub struct Sequence<'k> {
     pub position_stride: Val<'k>,
     /// Bytes from one feature to the next, as an i32.
     pub feature_stride: Val<'k>,
-    /// How many features are contiguous and aligned. If that is more than one, rows may not overlap.
+    /// How many features are contiguous and aligned. If that is more than one, rows may not
+    /// overlap.
     pub width: u32,
     /// How many features there are, if a tile has more. The others are zeros.
     pub features: Option<Val<'k>>,
@@ -115,7 +116,8 @@ impl<'k> Sequence<'k> {
         };
         let [mut buffer, mut bytes] = tile.address([at.offset[DEPTH], at.offset[ROWS]]);
         if self.width > 1 {
-            // Rows do not overlap, so a buffer that ends after the last one spares each load its check.
+            // Rows do not overlap, so a buffer that ends after the last one spares each load its
+            // check.
             buffer = corner.buffer(positions * position_stride);
         }
         if let Some(first) = self.first {

@@ -189,7 +189,7 @@ impl<'k, T: Elem> SharedTile<'k, T> {
         Type::Data(self.elem, PIECE_BYTES / self.elem.bytes())
     }
 
-    /// The tile that is so many stages after this one.
+    /// The tile that is this many stages after this one.
     pub(crate) fn stage(&self, index: Val<'k>) -> Self {
         SharedTile {
             base: self.base.offset(index << self.swizzle.address_bits()),

@@ -22,7 +22,8 @@ pub const DEPTH: usize = COLUMNS;
 /// An element that a thread wants of a [`Source`].
 #[derive(Clone, Copy)]
 pub struct Place<'k> {
-    /// The thread's part of the row and the depth within the step. It has no bit in common with `offset`.
+    /// The thread's part of the row and the depth within the step. It has no bit in common with
+    /// `offset`.
     pub origin: [Val<'k>; 2],
     /// The part that is the same in every thread.
     pub offset: Coords,
@@ -83,13 +84,14 @@ pub fn clamped_to_i32(count: Val<'_>) -> Val<'_> {
 
 /// A matrix from which a loader brings tiles. Each thread fetches a few small blocks of each.
 ///
-/// For one that is only somewhere unusual, use [`Stored`]. Implement this to compute the elements as
-/// well, as dequantising does.
+/// For one that is only somewhere unusual, use [`Stored`]. Implement this to compute the elements
+/// as well, as dequantising does.
 pub trait Source<'k> {
     /// Whether neighbouring threads should go along the [`ROWS`] or along the [`DEPTH`].
     fn axis(&self) -> usize;
 
-    /// The best shape for a block of at most `most` elements, where `vector_len` fill 16 bytes of LDS.
+    /// The best shape for a block of at most `most` elements, where `vector_len` fill 16 bytes of
+    /// LDS.
     fn block(&self, vector_len: u32, most: u32) -> Coords {
         let rows = if self.axis() == ROWS { vector_len } else { 1 };
         [rows, vector_len.min(most / rows)]
@@ -127,8 +129,8 @@ pub struct Stored<'a, 'k> {
 }
 
 impl<'a, 'k: 'a> Stored<'a, 'k> {
-    /// `locate` gives the address of `width` neighbours along `axis`, aligned to their size. What it
-    /// computes from the row alone is hoisted out of the loop.
+    /// `locate` gives the address of `width` neighbours along `axis`, aligned to their size. What
+    /// it computes from the row alone is hoisted out of the loop.
     pub fn new(
         elem: Scalar,
         axis: usize,
@@ -301,10 +303,11 @@ impl Block {
 }
 
 impl<'k> GlobalTile<'k> {
-    /// The part of a `rows x depth` matrix that the step of `at` takes, where each element stands for
-    /// `1 << shifts[axis]` positions, as a packed weight or a block's scale does.
+    /// The part of a `rows x depth` matrix that the step of `at` takes, where each element stands
+    /// for `1 << shifts[axis]` positions, as a packed weight or a block's scale does.
     ///
-    /// Unless it `is_ragged`, the depth is a positive whole number of steps, so one check serves a step.
+    /// Unless it `is_ragged`, the depth is a positive whole number of steps, so one check serves a
+    /// step.
     pub fn step(&self, at: &Place<'k>, shifts: Coords, is_ragged: bool) -> GlobalTile<'k> {
         let stride = self.strides[DEPTH].to_unsigned(at.start.ty().elem());
         let corner = self.corner.offset(at.start.lshr(shifts[DEPTH]) * stride);

@@ -45,8 +45,8 @@ pub fn rounded(value: Val<'_>, dtype: Scalar) -> Val<'_> {
     }
 }
 
-/// The byte is an f32's exponent field. One more bit makes `2^-127` of what would be zero, and NaN of
-/// infinity.
+/// The byte is an f32's exponent field. One more bit makes `2^-127` of what would be zero, and NaN
+/// of infinity.
 fn from_e8m0(byte: Val<'_>) -> Val<'_> {
     let code = byte.to_unsigned(Scalar::I32);
     let bits = code << FRACTION_BITS;

@@ -59,7 +59,7 @@ impl<'k> Chunk<'k> {
         }
     }
 
-    /// The chunk that is so many points further on.
+    /// The chunk that is this many points further on.
     pub fn after(self, points: Val<'k>) -> Self {
         Chunk {
             base: self.base + points,
@@ -158,7 +158,7 @@ impl<'k> StridedTensor<'k> {
         elements + index * self.stride(space.axes.start)
     }
 
-    /// The same tensor, with its point 0 so many elements further on.
+    /// The same tensor, with its point 0 this many elements further on.
     pub fn advanced(&self, elements: Val<'k>) -> Self {
         StridedTensor {
             base: self.element(elements),

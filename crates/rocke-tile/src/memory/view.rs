@@ -23,11 +23,12 @@ type Locate<'k> = Rc<dyn Fn(Vec<Int<'k>>, &mut Bool<'k>) -> Int<'k> + 'k>;
 /// An offset that is past the end of every slice.
 const OUT_OF_RANGE: u32 = u32::MAX - 15;
 
-/// A slice as a tensor. Outside the view, and in its padding, loads give zero and stores do nothing,
-/// with no branch.
+/// A slice as a tensor. Outside the view, and in its padding, loads give zero and stores do
+/// nothing, with no branch.
 ///
 /// Each transform gives a new view and moves no data. A view knows from its sizes and from the
-/// kernel's parameters how many neighbours are contiguous and aligned, and moves that many at a time.
+/// kernel's parameters how many neighbours are contiguous and aligned, and moves that many at a
+/// time.
 ///
 /// ```
 /// use rocke_ir::kernel;
@@ -52,7 +53,8 @@ pub struct TensorView<'k, T, A = ReadOnly> {
 #[derive(Clone, Copy)]
 struct Extent<'k> {
     size: Int<'k>,
-    /// Each aligned group of so many positions is contiguous, aligned, and exists whole or not at all.
+    /// Each aligned group of this many positions is contiguous, aligned, and exists whole or not at
+    /// all.
     width: u32,
     /// Whether neighbours along it lie side by side, aligned or not.
     is_contiguous: bool,

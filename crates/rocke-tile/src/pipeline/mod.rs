@@ -58,7 +58,7 @@ pub struct Pipeline<'k> {
 }
 
 impl<'k> Pipeline<'k> {
-    /// Walks along `depths`, by `step`, with a [ring](Schedule::Ring) of so many `stages` in LDS.
+    /// Walks along `depths`, by `step`, with a [ring](Schedule::Ring) of `stages` stages in LDS.
     #[track_caller]
     pub fn new<I: Int>(arch: Arch, depths: Range<Val<'k, I>>, step: u32, stages: u32) -> Self {
         Self::with_schedule(
@@ -111,10 +111,10 @@ impl<'k> Pipeline<'k> {
         self
     }
 
-    /// The way into LDS for so many `rows` of `source`.
+    /// The way into LDS for `rows` rows of `source`.
     ///
-    /// With no `reads`, the tile's swizzle and which way round it lies are inferred from what the body
-    /// does with it. Otherwise it is stored row by row, and its swizzle suits those.
+    /// With no `reads`, the tile's swizzle and which way round it lies are inferred from what the
+    /// body does with it. Otherwise it is stored row by row, and its swizzle suits those.
     #[track_caller]
     pub fn loader<'a>(
         &self,
@@ -131,11 +131,11 @@ impl<'k> Pipeline<'k> {
         Loader::new(source, rows, reads)
     }
 
-    /// Runs `body` for each step, and at least once. Each round gives the next one's `carried` values,
-    /// and the last one's are the result.
+    /// Runs `body` for each step, and at least once. Each round gives the next one's `carried`
+    /// values, and the last one's are the result.
     ///
-    /// Past the end the tiles hold zeros. The whole workgroup must take part. Where there are layouts
-    /// to infer, `body` is first called for a [sketch](Builder::sketch).
+    /// Past the end the tiles hold zeros. The whole workgroup must take part. Where there are
+    /// layouts to infer, `body` is first called for a [sketch](Builder::sketch).
     #[track_caller]
     pub fn run<C: Carry<'k>, const N: usize>(
         &self,

@@ -42,14 +42,15 @@ impl<'a, 'k, const N: usize> Round<'a, 'k, N> {
         self.with_strategy(|strategy, state| strategy.release(state));
     }
 
-    /// Starts the copies of a later step. Call it before the round's own work, which then hides their
-    /// latency.
+    /// Starts the copies of a later step. Call it before the round's own work, which then hides
+    /// their latency.
     pub fn prefetch(&mut self) {
         (0..self.prefetches()).for_each(|_| self.prefetch_one());
         pin_schedule(self.start.builder());
     }
 
-    /// Does one of the round's [`prefetches`](Self::prefetches), so that they can be spread over it.
+    /// Does one of the round's [`prefetches`](Self::prefetches), so that they can be spread over
+    /// it.
     pub fn prefetch_one(&mut self) {
         if let Some((state, strategy)) = &mut self.running {
             strategy.prefetch_one(state);

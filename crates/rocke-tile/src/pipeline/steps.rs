@@ -28,8 +28,8 @@ rocke_ir::carry!(Step<'k> { start, entry });
 pub(super) enum Cursor<'k> {
     /// They are evenly spaced from this start.
     Even(Val<'k>),
-    /// They are evenly spaced, and the one that is `lead` ahead starts so far past the end. The sign
-    /// alone then tells whether its loads exist.
+    /// They are evenly spaced, and the one that is `lead` ahead starts this far past the end. The
+    /// sign alone then tells whether its loads exist.
     FromEnd { past: Val<'k>, lead: u32 },
     /// Each has been worked out.
     Queue(Vec<Step<'k>>),
@@ -71,7 +71,7 @@ impl<'k> Steps<'k> {
         }
     }
 
-    /// The step that is so many `ahead` of the current one.
+    /// The step that comes `ahead` steps after the current one.
     pub fn at(&self, cursor: &Cursor<'k>, ahead: u32) -> Step<'k> {
         let start = match *cursor {
             Cursor::Even(start) => start + ahead * self.len,

@@ -20,9 +20,10 @@ use crate::memory::{SharedTile, storage_type};
 use crate::workgroup::{await_last_round, lane_bits};
 
 /// A larger tile passes through LDS in several rounds, which leaves most of it to the pipelines.
-const MAX_EXCHANGE_BYTES: u32 = 8 << 10;
+pub(super) const MAX_EXCHANGE_BYTES: u32 = 8 << 10;
 
-/// Up to this size a tile gets LDS of its own, which saves the barrier that frees the shared buffer.
+/// Up to this size a tile gets LDS of its own, which saves the barrier that frees the shared
+/// buffer.
 const PRIVATE_EXCHANGE_BYTES: u32 = 512;
 
 impl<'k, T: Elem> RegisterTile<'k, T> {
@@ -57,11 +58,19 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
                 .unwrap_or_else(|| self.stand_in(layout))
         });
         let shape = [ROWS, COLUMNS].map(|axis| self.shape[axis].max(layout.shape()[axis]));
-        RegisterTile {
+        let converted = RegisterTile {
             shape,
             layout: layout.clone(),
             vectors,
             ..self.clone()
+        };
+        match &self.recipe {
+            // A vector's recipe makes only that vector, which must then be broadcast again.
+            Some(recipe) if layout.shape() != self.layout.shape() => {
+                let vector = self.dynamic();
+                converted.with_recipe(recipe.cost, move |layout| vector.in_layout(layout))
+            }
+            _ => converted,
         }
     }
 
@@ -143,8 +152,8 @@ impl<'k> RegisterTile<'k> {
         }
     }
 
-    /// An all-gather between lanes, if that is all it takes. RDNA 3's WMMA needs one: two lanes share
-    /// a row of its result, but each needs the whole row as an operand.
+    /// An all-gather between lanes, if that is all it takes. RDNA 3's WMMA needs one: two lanes
+    /// share a row of its result, but each needs the whole row as an operand.
     fn shuffled(&self, layout: &Layout) -> Option<Self> {
         let mut tile = self.in_layout(&self.layout.row_major(Self::LONGEST_VECTOR));
         let pairs = (0..).zip(self.layout.thread_bases().iter().zip(layout.thread_bases()));
@@ -184,7 +193,7 @@ impl<'k> RegisterTile<'k> {
 
         let padded = layout.shape().map(u32::next_power_of_two);
         let mut part = padded;
-        while part[ROWS] * part[COLUMNS] * elem.bytes() > MAX_EXCHANGE_BYTES {
+        while part[ROWS] * part[COLUMNS] > MAX_EXCHANGE_BYTES / elem.bytes() {
             part[if part[ROWS] > 1 { ROWS } else { COLUMNS }] /= 2;
         }
         let bytes = part[ROWS] * part[COLUMNS] * elem.bytes();

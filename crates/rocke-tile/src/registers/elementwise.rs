@@ -10,7 +10,7 @@ use super::{Position, RegisterTile, whole_vector};
 use crate::layout::{COLUMNS, Layout, ROWS};
 use crate::workgroup::threads_of;
 
-/// Past so many operations, a trip through LDS is cheaper than computing a tile again.
+/// Past this many operations, a trip through LDS is cheaper than computing a tile again.
 const MAX_RECIPE_COST: u32 = 12;
 
 /// A tile of `T`s, or a scalar or a number that stands for one.
@@ -47,7 +47,8 @@ macro_rules! scalar_operands {
 }
 scalar_operands!(Val<'k, T>: Elem, i32: Elem, u32: Elem, f32: Float, f64: Float);
 
-/// The layout in which `tiles` meet. That of a tile which cannot be rematerialised is kept if it can be.
+/// The layout in which `tiles` meet. That of a tile which cannot be rematerialised is kept if it
+/// can be.
 fn common_layout(tiles: &[RegisterTile<'_>]) -> Layout {
     let mut by_preference: Vec<_> = tiles.iter().collect();
     by_preference.sort_by_key(|tile| tile.recipe.is_some());
@@ -75,7 +76,22 @@ fn elementwise<'k, U: Elem>(
     let blame = tiles[0].k.blame_caller();
     let shape =
         [ROWS, COLUMNS].map(|axis| tiles.iter().map(|tile| tile.shape[axis]).fold(1, u32::max));
-    let tiles: Vec<_> = tiles.iter().map(|tile| tile.broadcast(shape)).collect();
+    let broadcasts = |tile: &RegisterTile<'k>| {
+        let is_repeatable = |axis: usize| [1, shape[axis]].contains(&tile.shape[axis]);
+        is_repeatable(ROWS) && is_repeatable(COLUMNS)
+    };
+    let is_valid = tiles[0].k.require(tiles.iter().all(broadcasts), || {
+        let shapes = Vec::from_iter(tiles.iter().map(|tile| format!("{:?}", tile.shape)));
+        format!(
+            "tiles of {} cannot be broadcast to one shape",
+            shapes.join(" and ")
+        )
+    });
+    let widened = |tile: &RegisterTile<'k>| match is_valid {
+        true => tile.broadcast(shape),
+        false => RegisterTile::splat(tile.vectors[0].at(0), shape),
+    };
+    let tiles = Vec::from_iter(tiles.iter().map(widened));
     let mut layout = common_layout(&tiles);
     let mut converted: Vec<_> = tiles.iter().map(|tile| tile.in_layout(&layout)).collect();
     if converted.iter().any(|tile| tile.layout != layout) {
@@ -142,8 +158,8 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         })
     }
 
-    /// Computes on each vector of neighbouring columns, given its row and a vector of its columns in
-    /// a matrix where the tile is at `corner`.
+    /// Computes on each vector of neighbouring columns, given its row and a vector of its columns
+    /// in a matrix where the tile is at `corner`.
     #[track_caller]
     pub fn map_at<U: Elem>(
         &self,
@@ -176,7 +192,7 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
     }
 
     /// The tile with `other` in each row's columns from `end` on, and in those before `start`. Both
-    /// are column vectors, or scalars.
+    /// are column vectors, or `[1, 1]` tiles for a bound that all rows share.
     ///
     /// This is how to mask a causal or a sliding window. It takes one comparison for each bound and
     /// element, and unlike [`column_indices`](Self::column_indices) holds no registers.
@@ -296,7 +312,7 @@ macro_rules! lifted {
         }
     };
 }
-lifted!(Float: unary abs sqrt rsqrt exp exp2 log log2 tanh fast_exp2 fast_recip);
+lifted!(Float: unary abs floor ceil trunc round sqrt rsqrt exp exp2 log log2 tanh fast_exp2 fast_recip);
 lifted!(Float: binary -> T: min_num max_num);
 lifted!(Number: binary -> T: min max);
 lifted!(Number: binary -> T::Bool: eq ne lt le gt ge);

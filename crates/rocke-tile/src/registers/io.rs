@@ -1,12 +1,13 @@
 //! Between registers and memory.
 
+use rocke_arch::Scalar;
 use rocke_ir::typed::{Elem, Known, Mutability, Writable};
 use rocke_ir::{Axis, Operand, Val, Visibility};
 
 use super::{Position, RegisterTile};
 use crate::layout::{COLUMNS, Coords, Layout, ROWS, SharedAccess, doublings, swapped_if};
 use crate::memory::{SharedTile, TensorView};
-use crate::workgroup::{await_last_round, threads_of};
+use crate::workgroup::{await_last_round, lane_bits, threads_of};
 
 /// A row and a column of a matrix.
 type Corner<'k> = [Val<'k, i32>; 2];
@@ -29,8 +30,8 @@ fn coalesced<'k, T: Known, A: Mutability>(
 
 /// Device memory.
 impl<'k, T: Known> RegisterTile<'k, T> {
-    /// Reads the tile of this `shape` whose first element is at `corner` of a matrix. Its sides are
-    /// powers of two. Outside the matrix it has zeros.
+    /// Reads the tile of this `shape` whose first element is at `corner` of a matrix. Outside
+    /// the matrix it has zeros.
     #[track_caller]
     pub fn load<A: Mutability>(
         matrix: &TensorView<'k, T, A>,
@@ -114,12 +115,17 @@ impl<'k, T: Known> RegisterTile<'k, T> {
         let matrix = matrix.clone();
         let load =
             move |at: Position<'k>| matrix.load_with(&coordinates(corner, at), at.len, None, other);
-        // What the kernel may write could have changed by the time that it was read again.
-        if A::IS_WRITABLE {
-            Self::from_fn(k, layout, load)
-        } else {
-            Self::rematerializable(k, layout, load)
+        if !A::IS_WRITABLE {
+            return Self::rematerializable(k, layout, load);
         }
+        // What the kernel may write could change before it was read again, so it has no recipe.
+        let tile = Self::from_fn(k, layout, load);
+        if layout.copy_mask() >> lane_bits(k) != 0 {
+            // Several waves read each element. One that stores it back must not overtake the
+            // others.
+            k.barrier(Visibility::All);
+        }
+        tile
     }
 
     #[track_caller]
@@ -228,6 +234,9 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
     pub fn to_shared_for(&self, reads: &[SharedAccess]) -> SharedTile<'k, T> {
         let k = self.k;
         let _blame = k.blame_caller();
+        k.require(self.elem() != Scalar::Bool, || {
+            "LDS holds no bools: `select` numbers first".to_owned()
+        });
         let tile = self.in_pieces();
         let accesses = [reads, &[access(&tile.layout, true)]].concat();
         let padded = self.shape.map(u32::next_power_of_two);

@@ -5,6 +5,7 @@ mod debug;
 mod elementwise;
 mod io;
 mod reduce;
+mod row_sums;
 mod scan;
 
 use std::marker::PhantomData;
@@ -13,15 +14,16 @@ use std::rc::Rc;
 pub use elementwise::TileOperand;
 use rocke_ir::typed::{Carry, Dynamic, Elem, Known};
 use rocke_ir::{Axis, Builder, Operand, Type, Val};
+pub use row_sums::RowSums;
 
-use crate::layout::{COLUMNS, Coords, Layout, ROWS, swapped_if};
+use crate::layout::{COLUMNS, Coords, Layout, MAX_SIDE, ROWS, swapped_if};
 use crate::workgroup::threads_of;
 
 /// A matrix of `T`s in the registers of a workgroup, which has one axis.
 ///
 /// Operators and methods act on each element, and broadcast as NumPy does: a tile of `[M, 1]` is a
-/// column vector, and one of `[1, N]` a row vector. The whole workgroup must take part in everything
-/// that is done with a tile.
+/// column vector, and one of `[1, N]` a row vector. The whole workgroup must take part in
+/// everything that is done with a tile.
 ///
 /// Its [`Layout`] is inferred, and converted where two do not agree. [`in_layout`](Self::in_layout)
 /// pins one.
@@ -130,7 +132,7 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         k.require(value.ty().count() == 1, || {
             format!("a tile is filled with a scalar, not {}", value.ty())
         });
-        let sides = shape.map(|side| side.clamp(1, 1 << 15));
+        let sides = shape.map(|side| side.clamp(1, MAX_SIDE));
         k.require(sides == shape, || {
             format!("a tile cannot have the shape {shape:?}")
         });
@@ -259,7 +261,8 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
     #[track_caller]
     pub fn broadcast(&self, shape: Coords) -> Self {
         let fits = |axis: usize| {
-            self.shape[axis] == shape[axis] || self.shape[axis] == 1 && shape[axis] > 0
+            let is_repeated = self.shape[axis] == 1 && (1..=MAX_SIDE).contains(&shape[axis]);
+            self.shape[axis] == shape[axis] || is_repeated
         };
         let message = || {
             format!(
@@ -282,7 +285,7 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
     #[track_caller]
     pub fn row_indices(&self) -> RegisterTile<'k, i32> {
         let _blame = self.k.blame_caller();
-        let rows = self.laid_out().layout.without(COLUMNS);
+        let rows = self.row_layout();
         let origin = rows.origin(self.thread());
         let vectors = rows
             .vector_offsets()
@@ -302,7 +305,8 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
 
     /// The same tile, whose positions are computed anew from here on.
     ///
-    /// The compiler otherwise computes them once, before any loop, and they take registers throughout.
+    /// The compiler otherwise computes them once, before any loop, and they take registers
+    /// throughout.
     pub fn with_fresh_indices(&self) -> Self {
         let thread = self.k.thread_id(Axis::X).first_lane() + self.k.lane_id();
         RegisterTile {
@@ -337,6 +341,25 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
     pub(crate) fn row_major(&self) -> Self {
         let tile = self.laid_out();
         tile.in_layout(&tile.layout.row_major(Self::LONGEST_VECTOR))
+    }
+
+    /// The layout of a column vector that has an element wherever this tile has its row.
+    pub(crate) fn row_layout(&self) -> Layout {
+        self.laid_out().layout.without(COLUMNS)
+    }
+
+    /// Whether it can meet a column vector in the layout `rows` with no exchange between threads.
+    pub(crate) fn holds_rows_as(&self, rows: &Layout) -> bool {
+        let own = self.layout.without(COLUMNS);
+        self.layout.shape() == [1, 1] || own.thread_bases() == rows.thread_bases()
+    }
+
+    /// Undoes [`with_fresh_indices`](Self::with_fresh_indices), for code that goes ahead of a loop.
+    pub(crate) fn with_hoistable_indices(self) -> Self {
+        RegisterTile {
+            thread: None,
+            ..self
+        }
     }
 
     /// With a layout along both axes.
@@ -415,7 +438,16 @@ impl<'k, T: Elem> Carry<'k> for RegisterTile<'k, T> {
     }
 
     fn conform(&mut self, other: &Self) {
-        *self = self.broadcast(other.shape);
+        let message = || {
+            format!(
+                "a tile has the shape {:?} on one path through this loop or branch, and {:?} on \
+                 another: broadcast or reduce one of them",
+                self.shape, other.shape
+            )
+        };
+        if !self.k.require(self.shape == other.shape, message) {
+            *self = Self::splat(self.vectors[0].at(0).typed(), other.shape);
+        }
         if self.fits(&other.layout) {
             *self = self.in_layout(&other.layout);
         }

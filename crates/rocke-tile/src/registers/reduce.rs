@@ -1,4 +1,5 @@
-//! Reducing a tile along an axis. The layout says which bits move along it, and each kind has a way:
+//! Reducing a tile along an axis. The layout says which bits move along it, and each kind has a
+//! way:
 //!
 //! ```text
 //! register bits ──in the thread──▶ lane bits ──shuffles──▶ wave bits ──LDS──▶ one value for each row
@@ -47,15 +48,15 @@ impl<'k, F: Fn(Val<'k>, Val<'k>) -> Val<'k>> Combiner<'k> for F {
 }
 
 /// A known op, for which the target may have cheaper ways.
-struct Known(Arch, ReduceOp);
+struct KnownOp(Arch, ReduceOp);
 
-impl<'k> Combiner<'k> for Known {
+impl<'k> Combiner<'k> for KnownOp {
     fn pair(&self, a: Val<'k>, b: Val<'k>) -> Val<'k> {
         self.1.combine(a, b)
     }
 
     fn in_thread(&self, vectors: &[Val<'k>]) -> Val<'k> {
-        let &Known(arch, op) = self;
+        let &KnownOp(arch, op) = self;
         let vectors = vectors.iter().copied();
         let combined = match op {
             ReduceOp::Sum | ReduceOp::Prod => vectors.reduce(|a, b| op.combine(a, b)),
@@ -76,8 +77,8 @@ impl<'k> Combiner<'k> for Known {
 }
 
 impl<'k, T: Elem> RegisterTile<'k, T> {
-    /// Combines the elements along `axis`, which is left with one position. `combine` is associative
-    /// and commutative, and `T` has 32 bits.
+    /// Combines the elements along `axis`, which is left with one position. `combine` is
+    /// associative and commutative, and `T` has 32 bits.
     #[track_caller]
     pub fn reduce(
         &self,
@@ -87,13 +88,18 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         let blame = self.k.blame_caller();
         let combine =
             |a: Val<'k>, b: Val<'k>| blame.lifted(|| combine(a.typed(), b.typed()).dynamic());
-        self.along(axis, |rows| rows.reduce_with(&combine))
+        match self.has_words("a reduction") {
+            true => self.along(axis, |rows| rows.reduce_with(&combine)),
+            false => self.along(axis, |rows| {
+                Self::splat(rows.vectors[0].at(0).typed(), [rows.shape[ROWS], 1])
+            }),
+        }
     }
 
     /// Like [`reduce`](Self::reduce), only as far as each thread can go alone.
     ///
-    /// The axis is left with one position for each thread that shares it. A loop can keep such partial
-    /// results, and so leave the exchange between threads until its end.
+    /// The axis is left with one position for each thread that shares it. For sums that a loop
+    /// keeps this way, see [`RowSums`](super::RowSums).
     #[track_caller]
     pub fn reduce_in_thread(
         &self,
@@ -111,6 +117,15 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         self.layout
             .thread_bits_along(COLUMNS)
             .any(|(bit, _)| bit >= lane_bits(self.k))
+    }
+
+    /// Whether lanes can shuffle its elements. If not, the verifier says that `what` cannot be
+    /// done.
+    pub(super) fn has_words(&self, what: &str) -> bool {
+        let elem = self.elem();
+        self.k.require(elem.bits() == 32, || {
+            format!("{what} takes a tile of 32-bit elements, not {elem}: cast it first")
+        })
     }
 
     /// Applies what works along each row to `axis`.
@@ -153,7 +168,8 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
             return Self::from_vectors(rows, of_wave);
         }
 
-        // Each wave's result is a column of a small tile. Every thread then reads its rows of that whole.
+        // Each wave's result is a column of a small tile. Every thread then reads its rows of that
+        // whole.
         let mut threads = rows.thread_bases().to_vec();
         for (column_bit, &bit) in waves.iter().enumerate() {
             threads[bit as usize] = [0, 1 << column_bit];
@@ -175,15 +191,15 @@ impl<'k> RegisterTile<'k, f32> {
     pub fn reduce_rows(&self, arch: Arch, op: ReduceOp) -> Self {
         let _blame = self.k.blame_caller();
         self.k.set_arch(arch);
-        self.reduce_with(&Known(arch, op))
+        self.reduce_with(&KnownOp(arch, op))
     }
 
-    /// Each thread's share of each row's sum: see [`reduce_in_thread`](Self::reduce_in_thread).
+    /// Each thread's share of each row's sum.
     #[track_caller]
-    pub fn partial_row_sum(&self) -> Self {
+    pub(super) fn partial_row_sum(&self) -> Self {
         let _blame = self.k.blame_caller();
         match arch_of(self.k) {
-            Some(arch) => self.partials(&Known(arch, ReduceOp::Sum)),
+            Some(arch) => self.partials(&KnownOp(arch, ReduceOp::Sum)),
             None => self.clone(),
         }
     }

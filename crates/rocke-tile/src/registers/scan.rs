@@ -1,7 +1,7 @@
 //! Prefix scans along an axis of a tile, in any layout: the hypercube scan.
 //!
-//! Blocks of 1, 2, 4 and so on columns are joined in pairs. Each element has its `prefix` within its
-//! block, and each block has its `total`:
+//! Blocks of 1, 2, 4 and so on columns are joined in pairs. Each element has its `prefix` within
+//! its block, and each block has its `total`:
 //!
 //! ```text
 //! prefix' = lower.total ⊕ prefix       in the upper block
@@ -16,6 +16,7 @@ use rocke_ir::typed::{Elem, Number};
 use rocke_ir::{Axis, Builder, Val, Visibility};
 
 use super::RegisterTile;
+use super::convert::MAX_EXCHANGE_BYTES;
 use crate::layout::{COLUMNS, Coords, ROWS, bits};
 use crate::workgroup::{lane_bits, threads_of};
 
@@ -29,6 +30,9 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         combine: impl Fn(Val<'k, T>, Val<'k, T>) -> Val<'k, T>,
     ) -> Self {
         let blame = self.k.blame_caller();
+        if !self.has_words("a scan") {
+            return self.clone();
+        }
         let combine =
             |a: Val<'k>, b: Val<'k>| blame.lifted(|| combine(a.typed(), b.typed()).dynamic());
         self.along(axis, |rows| rows.scan_rows(&combine))
@@ -82,7 +86,7 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
 }
 
 impl<T: Number> RegisterTile<'_, T> {
-    /// The running sum along `axis`.
+    /// The running sum along `axis`. `T` has 32 bits.
     #[track_caller]
     pub fn cumsum(&self, axis: usize) -> Self {
         let _blame = self.k.blame_caller();
@@ -109,16 +113,20 @@ fn exchanged<'k>(
         .expect("a thread has elements")
         .ty()
         .elem();
-    let memory = k.scratch_lds(values.len() as u32 * threads * elem.bytes());
+    let per_round = (MAX_EXCHANGE_BYTES / (threads * elem.bytes())).clamp(1, values.len() as u32);
+    let memory = k.scratch_lds(per_round * threads * elem.bytes());
     let slot = |index: u32, thread: Val<'k>| memory.element(elem, thread + index * threads);
     let thread = k.thread_id(Axis::X);
-    k.barrier(Visibility::Lds);
-    (0..)
-        .zip(values.values())
-        .for_each(|(index, &value)| slot(index, thread).store(value));
-    k.barrier(Visibility::Lds);
-    (0..)
-        .zip(values.keys())
-        .map(|(index, &at)| (at, slot(index, thread ^ (1 << bit)).load(elem)))
-        .collect()
+    let mut others = BTreeMap::new();
+    for round in Vec::from_iter(values).chunks(per_round as usize) {
+        k.barrier(Visibility::Lds);
+        for (index, (_, value)) in (0..).zip(round) {
+            slot(index, thread).store(**value);
+        }
+        k.barrier(Visibility::Lds);
+        for (index, (at, _)) in (0..).zip(round) {
+            others.insert(**at, slot(index, thread ^ (1 << bit)).load(elem));
+        }
+    }
+    others
 }

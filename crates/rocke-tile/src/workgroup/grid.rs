@@ -52,8 +52,8 @@ impl<'k> Groups<'k> {
         rows / u64::from(height) + groups + 1
     }
 
-    /// The tile with this `number`. The whole workgroup must take part. If an end is bad, every tile
-    /// is empty.
+    /// The tile with this `number`. The whole workgroup must take part. If an end is bad, every
+    /// tile is empty.
     ///
     /// The tiles of group `g` are numbered from `start(g) / height + g`. That leaves room for each
     /// group's last, partial tile, and needs no prefix sum.

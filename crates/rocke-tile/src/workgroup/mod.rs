@@ -1,4 +1,5 @@
-//! What the threads of a workgroup do together with one value each, and which work a workgroup takes.
+//! What the threads of a workgroup do together with one value each, and which work a workgroup
+//! takes.
 
 mod bad_index;
 mod divisor;

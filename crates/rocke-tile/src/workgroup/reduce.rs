@@ -84,7 +84,8 @@ pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
         return vector.at(0);
     }
     if op.is_slow(arch, vector) && len > 2 {
-        // Passing over NaN, and looking for it two elements at a time, takes a third of the instructions.
+        // Passing over NaN, and looking for it two elements at a time, takes a third of the
+        // instructions.
         let pick = |best, index| match op {
             ReduceOp::Max => vector.at(index).max_num(best),
             _ => vector.at(index).min_num(best),
@@ -100,10 +101,12 @@ pub fn reduce_vector(arch: Arch, op: ReduceOp, vector: Val<'_>) -> Val<'_> {
     })
 }
 
-/// Combines an f32 or an i32 over each aligned group of `lanes` lanes, and gives them all the same bits.
+/// Combines an f32 or an i32 over each aligned group of `lanes` lanes, and gives them all the same
+/// bits.
 #[track_caller]
 pub fn reduce_lanes<'k>(arch: Arch, op: ReduceOp, value: Val<'k>, lanes: u32) -> Val<'k> {
-    // Once groups of four agree, DPP's mirrors reach the other half as well as a flip does, for less.
+    // Once groups of four agree, DPP's mirrors reach the other half as well as a flip does, for
+    // less.
     const BUTTERFLY: [u32; 6] = [1, 2, 7, 15, 16, 32];
     let k = value.builder();
     let _blame = k.blame_caller();
@@ -128,7 +131,8 @@ pub fn reduce_lanes<'k>(arch: Arch, op: ReduceOp, value: Val<'k>, lanes: u32) ->
     if !op.is_slow(arch, value) || lanes <= 2 {
         return butterfly(value);
     }
-    // As ordered integers, with NaN at the winning end, each step is one instruction instead of five.
+    // As ordered integers, with NaN at the winning end, each step is one instruction instead of
+    // five.
     let nan_key = if op == ReduceOp::Max {
         i32::MAX
     } else {
@@ -203,7 +207,8 @@ impl RowThreads {
 
     /// Combines each f32 or i32 over its row, and gives all the row's threads the same bits.
     ///
-    /// The whole workgroup must take part. A loop needs a barrier between one round's call and the next.
+    /// The whole workgroup must take part. A loop needs a barrier between one round's call and the
+    /// next.
     #[track_caller]
     pub fn reduce<'k>(self, arch: Arch, values: &[(ReduceOp, Val<'k>)]) -> Vec<Val<'k>> {
         let Some(k) = values.first().map(|(_, value)| value.builder()) else {

@@ -1,7 +1,7 @@
 //! Copies from device memory to LDS with no stop in registers, 16 bytes for each lane.
 //!
-//! With `cp.async` each lane says where its piece goes. AMD's lanes write side by side, so the swizzle
-//! is applied to what they fetch instead:
+//! With `cp.async` each lane says where its piece goes. AMD's lanes write side by side, so the
+//! swizzle is applied to what they fetch instead:
 //!
 //! ```text
 //! lane                0 1 2 3   4 5 6 7

@@ -18,7 +18,8 @@ use crate::workgroup::{lane_bits, threads_of};
 /// How tiles get from device memory to LDS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Transfer {
-    /// Loads that wait in registers until they are written. They can transpose, convert and compute.
+    /// Loads that wait in registers until they are written. They can transpose, convert and
+    /// compute.
     Registers,
     /// The same in a loop, each part at once. It hides no latency, but holds few registers.
     RegisterLoop,
@@ -41,7 +42,8 @@ impl Transfer {
     }
 }
 
-/// One source's way into LDS, which [`Pipeline::loader`] makes. What is not pinned here is inferred.
+/// One source's way into LDS, which [`Pipeline::loader`] makes. What is not pinned here is
+/// inferred.
 #[derive(Clone)]
 pub struct Loader<'a, 'k> {
     source: &'a dyn Source<'k>,
@@ -126,7 +128,8 @@ impl<'a, 'k> Loader<'a, 'k> {
         })
     }
 
-    /// A tile for a sketch, which notes its `uses`. It lies as the source does, until one says otherwise.
+    /// A tile for a sketch, which notes its `uses`. It lies as the source does, until one says
+    /// otherwise.
     pub(super) fn stand_in(
         &self,
         pipeline: &Pipeline<'k>,
@@ -269,8 +272,8 @@ impl<'k> Storage<'k> {
         }
     }
 
-    /// The place in `source` of an element in LDS, for threads with these `bases`. Its step is yet to
-    /// be [set](at_step).
+    /// The place in `source` of an element in LDS, for threads with these `bases`. Its step is yet
+    /// to be [set](at_step).
     fn place(
         &self,
         source: &dyn Source<'k>,
@@ -310,7 +313,8 @@ pub(super) struct Stream<'a, 'k> {
     pub mover: Box<dyn Mover<'k> + 'a>,
 }
 
-/// The strategy behind a [`Transfer`]. It has blocks that it loads and later writes, or else it copies.
+/// The strategy behind a [`Transfer`]. It has blocks that it loads and later writes, or else it
+/// copies.
 pub(super) trait Mover<'k> {
     /// The first stage, as it is stored.
     fn tile(&self) -> &SharedTile<'k>;

@@ -19,7 +19,8 @@ use crate::workgroup::threads_of;
 /// The most vectors of a tile that a thread holds, where registers are short.
 const MAX_FRUGAL_VECTORS: u32 = 4;
 
-/// The transfer through registers that takes few of them. Each narrow load would need its own address.
+/// The transfer through registers that takes few of them. Each narrow load would need its own
+/// address.
 pub(super) fn frugal<'k>(source: &dyn Source<'k>, storage: &Storage<'k>) -> Transfer {
     let is_few = pieces(storage) <= MAX_FRUGAL_VECTORS * threads_of(storage.end.builder());
     if is_few && is_wide(source, storage) {
@@ -78,8 +79,8 @@ impl<'a, 'k> Blocks<'a, 'k> {
         let bases: Vec<_> = if (source.axis() == COLUMNS) != storage.is_transposed {
             across.chain(down).collect()
         } else {
-            // Four lanes read 64 contiguous bytes. Then the columns take a turn, to spread the writes
-            // over the banks.
+            // Four lanes read 64 contiguous bytes. Then the columns take a turn, to spread the
+            // writes over the banks.
             let near = down.clone().take(2).chain(across.clone().take(2));
             near.chain(down.skip(2)).chain(across.skip(2)).collect()
         };
@@ -109,8 +110,8 @@ impl<'a, 'k> Blocks<'a, 'k> {
         self.layout.vector_offsets().map(place).collect()
     }
 
-    /// Gives words. The compiler leaves those alone on their way round a loop, so that nothing waits
-    /// for a load before it is needed.
+    /// Gives words. The compiler leaves those alone on their way round a loop, so that nothing
+    /// waits for a load before it is needed.
     fn load(&self, at: &Place<'k>) -> Vec<Val<'k>> {
         let loaded = self.source.load(at, self.storage.oriented(self.block));
         self.loaded_types
@@ -207,8 +208,8 @@ impl<'k> Mover<'k> for Staged<'_, 'k> {
     }
 }
 
-/// [`Transfer::RegisterLoop`]. The tile is divided as for a larger workgroup, whose threads the real
-/// ones play in turn.
+/// [`Transfer::RegisterLoop`]. The tile is divided as for a larger workgroup, whose threads the
+/// real ones play in turn.
 pub(super) struct Looped<'a, 'k> {
     blocks: Blocks<'a, 'k>,
     virtual_threads: u32,

@@ -1,4 +1,5 @@
-//! When a pipeline loads, writes and waits. Each schedule has a file, which opens with its timeline.
+//! When a pipeline loads, writes and waits. Each schedule has a file, which opens with its
+//! timeline.
 
 mod register_prefetch;
 mod ring;
@@ -26,15 +27,15 @@ pub enum Schedule {
     Ring {
         /// From 2 to 16.
         stages: u32,
-        /// Whether each pass of the loop holds a round for every stage, which makes the addresses in
-        /// LDS constants. The last pass may then have rounds past the end.
+        /// Whether each pass of the loop holds a round for every stage, which makes the addresses
+        /// in LDS constants. The last pass may then have rounds past the end.
         is_unrolled: bool,
     },
-    /// The next two steps are in registers. The body reads its tiles, [releases](super::Round::release)
-    /// them, and spreads their refill over its remaining work.
+    /// The next step is in registers, whose loads start two steps ahead. The body reads its tiles,
+    /// [releases](super::Round::release) them, and spreads their refill over its remaining work.
     RegisterPrefetch,
-    /// The body uses its tiles one after another, and [acquires](super::Round::acquire) each but the
-    /// first. Each is refilled while the others are in use.
+    /// The body uses its tiles one after another, and [acquires](super::Round::acquire) each but
+    /// the first. Each is refilled while the others are in use.
     Staggered,
     /// Loads, waits, and then runs the body. Only other workgroups hide the latency.
     Synchronous,
@@ -84,7 +85,7 @@ impl Schedule {
 /// prologue;  loop { begin;  body, which may acquire, release and prefetch;  end };  epilogue
 /// ```
 pub(super) trait Strategy {
-    /// Whether it works with so many loaders. If not, the verifier says why.
+    /// Whether it works with this number of loaders. If not, the verifier says why.
     fn takes(&self, k: &Builder, loaders: usize) -> bool {
         k.require(loaders > 0, || "a pipeline needs a loader".to_owned())
     }
@@ -127,7 +128,8 @@ pub(super) trait Strategy {
     /// Does whatever of the round's work the body has not placed.
     fn end(&self, _state: &mut State<'_, '_>) {}
 
-    /// Copies from past the end still write their zeros, to LDS that the workgroup may soon give up.
+    /// Copies from past the end still write their zeros, to LDS that the workgroup may soon give
+    /// up.
     fn epilogue(&self, state: &State<'_, '_>) {
         state.wait_for_copies(0);
     }
@@ -146,8 +148,8 @@ pub(super) struct InFlight<'k> {
 }
 rocke_ir::carry!(InFlight<'k> { cursor, ready, spent, loaded });
 
-/// A pipeline at some point of its loop, and the actions that schedules are made of. Steps are named
-/// by how far `ahead` of the current one they are.
+/// A pipeline at some point of its loop, and the actions that schedules are made of. Steps are
+/// named by how far `ahead` of the current one they are.
 pub(super) struct State<'a, 'k> {
     steps: &'a Steps<'k>,
     streams: &'a [Stream<'a, 'k>],
@@ -262,7 +264,7 @@ impl<'a, 'k> State<'a, 'k> {
         }
     }
 
-    /// Waits until only so many groups of copies are `pending`.
+    /// Waits until at most `pending` groups of copies are in flight.
     fn wait_for_copies(&self, pending: u32) {
         if self.has_async_copies() {
             self.k().async_wait(pending);

@@ -1,4 +1,4 @@
-//! One tile in LDS and two steps of prefetch in registers, as in CK's "compute v3" pipeline.
+//! One tile in LDS and the next in registers, as in CK's "compute v3" pipeline.
 //!
 //! ```text
 //! barrier │ read step i, early atoms │ barrier │ write i + 1, load i + 2, between the late atoms
@@ -19,7 +19,8 @@ fn all_blocks(state: &State<'_, '_>) -> Vec<(usize, usize)> {
     state.loaders().flat_map(blocks).collect()
 }
 
-/// The round's progress is 0 until the release, and then one more than the blocks that are refilled.
+/// The round's progress is 0 until the release, and then one more than the blocks that are
+/// refilled.
 impl Strategy for RegisterPrefetch {
     fn lookahead(&self) -> u32 {
         2
@@ -30,7 +31,8 @@ impl Strategy for RegisterPrefetch {
         let stage = state.stage(0);
         state.loaders().for_each(|loader| state.load(loader, 0));
         let mut first = state.resumed(state.in_flight.clone());
-        // Loads finish in order. Unless these go out in the loop's own, its first wait must drain them all.
+        // Loads finish in order. Unless these go out in the loop's own, its first wait must drain
+        // them all.
         for (loader, block) in all_blocks(state) {
             pin_schedule(state.k());
             state.load_block(loader, block, 1);

@@ -20,7 +20,8 @@ pub(super) struct Ring {
     pub is_unrolled: bool,
 }
 
-/// Finishes asking for the step that is so far `ahead`, and starts the loads of the one after it.
+/// Finishes asking for the step that comes `ahead` steps later, and starts the loads of the one
+/// after it.
 fn refill<'k>(state: &mut State<'_, 'k>, ahead: u32, stage: Val<'k>) {
     state
         .loaders()

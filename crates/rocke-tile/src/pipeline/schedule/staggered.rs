@@ -33,8 +33,8 @@ fn land(state: &mut State<'_, '_>, loader: usize, ahead: u32) {
     }
 }
 
-/// Holds the barrier that frees a loader's tile, and asks for its next one. Loads into registers need
-/// not wait for that.
+/// Holds the barrier that frees a loader's tile, and asks for its next one. Loads into registers
+/// need not wait for that.
 fn barrier_and_request(state: &mut State<'_, '_>, loader: usize, ahead: u32) {
     state.load(loader, ahead);
     pin_schedule(state.k());

@@ -15,7 +15,7 @@
 
 use rocke_arch::Arch;
 use rocke_ir::Val;
-use rocke_tile::{Schedule, SharedTile, pin_schedule};
+use rocke_tile::{ROWS, RowSums, Schedule, SharedTile, pin_schedule};
 
 use super::statistics::Statistics;
 use crate::kernel::{Declare, KernelDef, Workgroup};
@@ -126,8 +126,8 @@ struct Rows<'k> {
 #[derive(Clone)]
 struct Sums<'k> {
     gradients: Vec<Tile<'k>>,
-    /// Where the rows are queries, each thread's share of each row's sum of `P`.
-    row_sum: Option<Tile<'k>>,
+    /// Where the rows are queries, each row's sum of `P`.
+    row_sum: Option<RowSums<'k>>,
 }
 rocke_ir::carry!(Sums<'k> { gradients, row_sum });
 
@@ -161,7 +161,7 @@ impl KernelDef for BackwardKernel {
 
             let gradients = match &rows.statistics {
                 Some(statistics) => {
-                    let row_sum = Some(Tile::zeros(block.k, block.column().shape()));
+                    let row_sum = Some(RowSums::zeros(block.k, block.column().shape()[ROWS]));
                     let sums = self.sweep(
                         block,
                         &rows,
@@ -298,7 +298,7 @@ impl BackwardKernel {
             })
         });
 
-        let row_sum = sums.row_sum.map(|row_sum| row_sum + p.partial_row_sum());
+        let row_sum = sums.row_sum.map(|row_sum| row_sum.plus(&p));
         let mut gradients = Vec::new();
         for (index, sum) in sums.gradients.into_iter().enumerate() {
             let left = ds

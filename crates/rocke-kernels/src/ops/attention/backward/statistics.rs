@@ -12,7 +12,7 @@ use std::f64::consts::LOG2_E;
 
 use rocke_arch::Scalar;
 use rocke_ir::Val;
-use rocke_tile::{COLUMNS, ROWS, RegisterTile};
+use rocke_tile::{ROWS, RegisterTile, RowSums};
 
 use super::kernel::BackwardKernel;
 use crate::ops::attention::Kind;
@@ -107,11 +107,9 @@ impl<'k> Statistics<'k> {
         &self,
         kernel: &BackwardKernel,
         block: RowBlock<'_, 'k>,
-        partial_sums: &Tile<'k>,
+        row_sums: &RowSums<'k>,
     ) -> Tile<'k> {
-        let mut row_sum = partial_sums
-            .reduce(COLUMNS, |a, b| a + b)
-            .with_fresh_indices();
+        let mut row_sum = row_sums.total().with_fresh_indices();
         if let Some(sinks) = block.params.inputs.sinks {
             row_sum = &row_sum + (block.per_head(sinks, &row_sum) - &self.log_sum_exp).exp();
         }
