@@ -29,3 +29,13 @@ def explain(device):
     import rocke.torch
 
     return lambda model, **settings: rocke.torch.explain(model, device=device, **settings)
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """An explanation of every graph that `compiled` has divided, backward ones too."""
+    from rocke.torch import Explanation, _backend
+
+    explanation = Explanation()
+    monkeypatch.setattr(_backend, "_warn_if_idle", explanation._add)
+    return explanation

@@ -46,13 +46,10 @@ def logits(result):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 @pytest.mark.parametrize("make", [mlp, gpt2, llama, resnet18])
 @torch.no_grad()
-def test_a_model_matches_eager(make, dtype, compiled, place, monkeypatch):
-    from rocke.torch import Explanation, _backend
-
+def test_a_model_matches_eager(make, dtype, compiled, seen, place):
     model, inputs = make(is_small=place == "cpu")
-    model, seen = model.to(place, dtype).eval(), Explanation()
+    model = model.to(place, dtype).eval()
     inputs = [x.to(place, dtype if x.is_floating_point() else None) for x in inputs]
-    monkeypatch.setattr(_backend, "_warn_if_idle", seen._add)
     run = compiled(model, dynamic=True)
     results = [(logits(run(x)), logits(model(x))) for x in inputs]
 
@@ -64,3 +61,17 @@ def test_a_model_matches_eager(make, dtype, compiled, place, monkeypatch):
         # In bf16 we may be as far from the f32 result as eager is.
         exact = logits(model(x.float() if x.is_floating_point() else x))
         assert (ours - exact).abs().max() <= 2 * (eager - exact).abs().max() + 1e-4 * exact.abs().max()
+
+
+def test_a_training_step_matches_eager(compiled, seen, place):
+    model, (batch, _) = llama(is_small=True)
+    model, batch = model.to(place, torch.bfloat16), batch.to(place)
+
+    def step(run):
+        loss = run(batch, labels=batch, use_cache=False).loss
+        return loss, torch.autograd.grad(loss, list(model.parameters()))
+
+    torch.testing.assert_close(step(compiled(model)), step(model), rtol=5e-2, atol=1e-2)
+    taken = {operation for plan in seen.fused for operation in plan.operations}
+    assert taken >= {"embedding", "attention", "attention_backward", "gather"}
+    assert not [left for left in seen.left if "nll_loss" in left.operation or "softmax" in left.operation]

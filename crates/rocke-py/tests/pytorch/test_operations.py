@@ -2,6 +2,8 @@
 
 import pytest
 
+import rocke
+
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
@@ -102,3 +104,33 @@ def test_attention_with_masks_and_shared_heads(compiled, place):
     q, k, v = (torch.randn(2, heads, 8, 16, device=place).bfloat16() for heads in (4, 2, 2))
     mask = (torch.randn(8, 8, device=place) + 9 * torch.eye(8, device=place)).bfloat16()
     torch.testing.assert_close(compiled(attend)(q, k, v, mask), attend(q, k, v, mask), rtol=3e-2, atol=3e-2)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("is_row_wise", [False, True])
+def test_scaled_mm_matches_eager(is_row_wise, dynamic, compiled, seen, place):
+    fp8 = torch.float8_e4m3fnuz if torch.version.hip and "gfx94" in rocke.Device().arch else torch.float8_e4m3fn
+
+    def f(x, w, x_scale, w_scale, bias):
+        x8 = (x / x_scale).clamp(-200, 200).to(fp8)
+        return [
+            x8.float(),
+            torch._scaled_mm(x8, w.T, x_scale, w_scale, bias, out_dtype=torch.bfloat16).relu(),
+            torch._scaled_mm(x8, w.T, x_scale, w_scale, out_dtype=torch.bfloat16 if is_row_wise else torch.float32),
+        ]
+
+    x, w = torch.randn(19, 64, device=place), torch.randn(32, 64, device=place).to(fp8)
+    scales = [torch.rand(shape if is_row_wise else (), device=place) + 0.1 for shape in [(19, 1), (1, 32)]]
+    args = x, w, *scales, torch.randn(32, device=place).bfloat16()
+    torch.testing.assert_close(compiled(f, dynamic=dynamic)(*args), f(*args), rtol=2e-2, atol=2e-2)
+    assert not seen.left
+
+
+def test_casts_to_fp8_overflow_as_in_torch(compiled, seen, place):
+    def f(x):
+        return [x.to(dtype) for dtype in (torch.float8_e4m3fn, torch.float8_e5m2)]
+
+    x = torch.tensor([0.3, 447, 464, 465, 62000, -1e6, torch.inf, torch.nan], device=place)
+    for got, expected in zip(compiled(f)(x), f(x), strict=True):
+        torch.testing.assert_close(got.float(), expected.float(), rtol=0, atol=0, equal_nan=True)
+    assert not seen.left

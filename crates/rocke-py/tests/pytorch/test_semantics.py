@@ -127,13 +127,6 @@ def test_random_numbers_keep_their_order(compiled, place):
     close(seeded(compiled(f)), seeded(f))
 
 
-def test_a_bad_index_is_torchs_error(compiled, place):
-    if place != "cpu":
-        pytest.skip("torch's check would end the GPU's context")
-    with pytest.raises(IndexError):
-        compiled(lambda at, table: F.embedding(at, table) * 2)(torch.tensor([5]), torch.zeros(3, 2))
-
-
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_gradients_match_eager(dynamic, compiled, place):
     def make():
@@ -211,3 +204,32 @@ def test_checkpoint_types_cross_from_torch(compiled, explain, device, place):
     }""")
     x = torch.ones(1, 32, dtype=torch.bfloat16, device=place)
     assert rocke.Program(graph, device)(x, codes.view(torch.float4_e2m1fn_x2), scales).item() == 16 * (1 - 6) * 4
+
+
+def test_part_of_an_input_is_updated_in_place(compiled, seen, place):
+    def f(cache, read_before, returned, at, rows):
+        old = read_before.exp().sort().values * read_before
+        new = returned.index_copy(0, at, rows)
+        cache.index_copy_(0, at, rows)
+        read_before.index_copy_(0, at, rows)
+        returned.copy_(new)
+        return cache.sum(0), old, new
+
+    at, rows = torch.tensor([3, 1], device=place), torch.randn(2, 3, device=place)
+    ours = [torch.randn(5, 3, device=place) for _ in range(3)]
+    theirs = [it.clone() for it in ours]
+    results = compiled(f)(*ours, at, rows)
+    close((results, ours), (f(*theirs, at, rows), theirs))
+    assert results[2].data_ptr() != ours[2].data_ptr()
+    assert [left.operation for left in seen.left].count("aten.index_copy_.default") == 1
+
+
+def test_an_input_is_written_after_its_last_reader(compiled, place):
+    def f(x, y):
+        late = y.exp().sort().values * x
+        x.copy_(y)
+        return late
+
+    x, y = torch.randn(2, 4, device=place)
+    ours, theirs = x.clone(), x.clone()
+    close((compiled(f)(ours, y), ours), (f(theirs, y), theirs))

@@ -11,11 +11,15 @@ from torch import fx
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.partitioners import default_partition
 
 from .. import Device, InputError
+from ._attention import replace_attention
+from ._losses import DECOMPOSITIONS, replace_cross_entropy
 from ._rewrite import Rewritten, rewrite
 from ._rules import DECOMPOSED
 from ._sizes import Unsupported
+from ._widening import gather_before_widening
 
 ON_CPU = "it is on the CPU, and no `device` option names an emulator or a GPU for that"
 _PLANS_AT_ONCE = 4
@@ -68,7 +72,19 @@ def compile_graph(
         pool.shutdown(wait=False)
         return make_boxed_func(rewritten.run)
 
-    compiler = aot_autograd(fw_compiler=compile_aten, decompositions=_decompositions())
+    def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        gather_before_widening(joint.graph)
+        replace_attention(joint.graph, device_for)
+        joint.recompile()
+        return default_partition(joint, *args, **kwargs)
+
+    replace_cross_entropy(module)
+    compiler = aot_autograd(
+        fw_compiler=compile_aten,
+        partition_fn=partition,
+        decompositions=_decompositions(),
+        keep_inference_input_mutations=True,
+    )
     compiled: Callable[..., Any] = compiler(module, example_inputs)
     return compiled
 
@@ -80,7 +96,8 @@ def _gpu(ordinal: int) -> Device:
 
 @functools.cache
 def _decompositions() -> Any:
-    return get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED if hasattr(torch.ops.aten, name)])
+    operations = [getattr(torch.ops.aten, name) for name in DECOMPOSED if hasattr(torch.ops.aten, name)]
+    return get_decompositions(operations) | DECOMPOSITIONS
 
 
 def _warn_if_idle(rewritten: Rewritten) -> None:

@@ -10,6 +10,9 @@ from .._libraries import TORCH_TYPES
 from ._sizes import Symbols, Unsupported
 
 _TYPE_NAMES = {getattr(torch, theirs, None): ours for ours, theirs in TORCH_TYPES.items() if ours != "f64"}
+FLOAT_TYPES = {torch.float32, torch.float16, torch.bfloat16}
+"""Those that rocKE computes in."""
+RESHAPES = {torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default}
 
 
 def type_name(dtype: torch.dtype) -> str:
@@ -30,9 +33,13 @@ class Call:
         self.result = node.meta["val"]
         """A fake tensor, or a sequence of them."""
         self.symbols = symbols
+        self.index_check: str | None = None
+        """A rule that follows indices sets this to an expression for whether all are in range."""
+        self.shared: str | None = None
+        self._node = node
         self._name_of = name_of
         self._parameters = {parameter.name: parameter for parameter in node.target._schema.arguments}
-        self._given = dict(zip(self._parameters, node.args, strict=False)) | dict(node.kwargs)
+        self._given = arguments_of(node)
 
     def __getitem__(self, name: str) -> str:
         if name == "shape":
@@ -47,6 +54,15 @@ class Call:
     def value(self, name: str) -> Any:
         """An argument as torch has it, with fake tensors. One that this overload lacks is `None`."""
         return fx.node.map_arg(self._argument(name), lambda node: node.meta["val"])
+
+    def results_of(self, expression: str, count: int) -> list[str]:
+        """An expression for each result of one that gives several, which is then computed only once."""
+        self.shared = expression
+        return [f"{{shared}}[{index}]" for index in range(count)]
+
+    def is_used(self, result: int) -> bool:
+        """Whether anything reads this one of its several results."""
+        return any(user.args[1] == result for user in self._node.users)
 
     def without_empty(self, name: str) -> str:
         """A list of tensors, without those that have no elements."""
@@ -78,9 +94,13 @@ class Call:
         raise Unsupported(f"rocKE takes no argument of type {type(argument).__name__}")
 
     def _argument(self, name: str) -> Any:
-        if name in self._given or name not in self._parameters:
-            return self._given.get(name)
-        return self._parameters[name].default_value
+        return self._given.get(name)
+
+
+def arguments_of(node: fx.Node) -> dict[str, Any]:
+    """An ATen call's arguments by name, with the defaults of those that it leaves out."""
+    defaults = {parameter.name: parameter.default_value for parameter in node.target._schema.arguments}
+    return defaults | dict(zip(defaults, node.args, strict=False)) | dict(node.kwargs)
 
 
 def is_empty(tensor: torch.Tensor) -> bool:

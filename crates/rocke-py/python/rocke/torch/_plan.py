@@ -24,6 +24,8 @@ class Plan:
         self._translation = translation
         self._names: dict[fx.Node, str] = {}
         self._lines: list[str] = []
+        self._index_checks: list[str] = []
+        self._shared: dict[str, str] = {}
         for node in nodes:
             self._compute(node)
 
@@ -33,6 +35,8 @@ class Plan:
             f"out{index}={self._names[node] if order is None else f'permute({self._names[node]}, {order})'}"
             for index, (node, order) in enumerate(zip(outputs, self._orders, strict=True))
         ]
+        if self._index_checks:
+            returned.append(f"in_range={' & '.join(self._index_checks)}")
         body = "\n".join(f"    {line}" for line in [*self._lines, f"return {', '.join(returned)}"])
         inputs = {self._names[node]: node for node in self.inputs}
         layouts = ", ".join(map(self._layout, outputs, orders))
@@ -44,7 +48,7 @@ class Plan:
         self.text, self.sizes = translation.graph_text(inputs, body, also_in)
         self.device = translation.steps[nodes[0]].device
         self.graph = Graph(self.text)
-        self._program = Program(self.graph, self.device)
+        self._program = Program(self.graph, self.device, check_indices=False)
         self._layouts = eval(f"lambda {', '.join(self.sizes)}: [{layouts}]", {})
         self._kinds = [(node.meta["val"].dtype, node.meta["val"].device) for node in outputs]
         self._place = outputs[0].meta["val"].device
@@ -66,6 +70,8 @@ class Plan:
             for (shape, strides), (dtype, device) in zip(self._layouts(*values), self._kinds, strict=True)
         ]
         stored = [it if order is None else it.permute(order) for it, order in zip(outputs, self._orders, strict=True)]
+        if self._index_checks:
+            stored.append(torch.empty((), dtype=torch.bool, device=self._place))
         try:
             self._program(*tensors, out=stored, sizes=dict(zip(self.sizes, values, strict=True)))
         except (InputError, OverflowError):
@@ -73,13 +79,23 @@ class Plan:
             if self.fallback is None:
                 raise
             return [it.copy_(result) for it, result in zip(outputs, self.fallback(*arguments), strict=True)]
+        if self._index_checks:
+            # rocKE reports a bad index at a wait of its own, which a torch program never makes. This is torch's own
+            # device-side assertion: it does not wait, and a device graph can capture it.
+            torch._assert_async(stored[-1], "an index or a target is out of range")
         return outputs
 
     def _compute(self, node: fx.Node) -> str:
         step = self._translation.steps[node]
         operands = [self._name(operand) for operand in step.operands]
         name = self._names[node] = f"{step.operation.strip('_')}_{len(self._names)}"
-        self._lines.append(f"{name} = {step.expression.format(*operands)}")
+        shared = step.shared and step.shared.format(*operands)
+        if shared and shared not in self._shared:
+            self._shared[shared] = f"{name}_results"
+            self._lines.append(f"{name}_results = {shared}")
+        self._lines.append(f"{name} = {step.expression.format(*operands, shared=shared and self._shared[shared])}")
+        if step.index_check:
+            self._index_checks.append(step.index_check.format(*operands))
         return name
 
     def _name(self, node: fx.Node) -> str:

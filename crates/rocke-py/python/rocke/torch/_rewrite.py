@@ -11,10 +11,13 @@ import torch
 from torch import fx
 
 from .. import Device, InputError
+from ._attention import replace_attention
+from ._mutation import update_in_place
 from ._plan import Plan
 from ._sizes import Unsupported
 from ._stages import Stages
 from ._translate import Translation
+from ._widening import gather_before_widening
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,9 @@ class Rewritten:
 
 def rewrite(module: fx.GraphModule, device_for: Callable[[torch.device], Device]) -> Rewritten:
     """Fuses all that it can."""
-    module.graph.eliminate_dead_code()
+    gather_before_widening(module.graph)
+    replace_attention(module.graph, device_for)
+    update_in_place(module.graph)
     translation = Translation(module.graph, device_for)
     stages = Stages(module.graph, translation)
     # Sorting by this puts torch's nodes before the plans of their stage.

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from ._call import Call, type_name
+from ._call import FLOAT_TYPES, Call, type_name
 from ._sizes import hint, is_same
 
 Written: TypeAlias = str | Sequence[str | None]
@@ -98,8 +98,6 @@ def _unbind(call: Call) -> Written:
 # Copies and constants.
 
 template("clone lift_fresh_copy", "{self}")
-template("_to_copy", "cast({self}, {type})")
-template("convert_element_type", "cast({a}, {type})")
 template("copy.default", "expand(cast({src}, {type}), {shape})")
 template("zeros zeros_like new_zeros zero", "expand(cast(0, {type}), {shape})")
 template("ones ones_like new_ones", "expand(cast(1, {type}), {shape})")
@@ -107,6 +105,19 @@ template("full full_like new_full", "expand(cast({fill_value}, {type}), {shape})
 template("fill", "expand(cast({value}, {type}), {shape})")
 template("scalar_tensor", "cast({s}, {type})")
 template("stack.default", "stack({tensors}, {dim})")
+
+
+_E4M3_SATURATES = not torch.tensor(math.inf, device="cpu").to(torch.float8_e4m3fn).float().isnan().item()
+"""What is too large for e4m3 becomes NaN in rocKE and in older releases of torch, and ±448 in newer ones."""
+
+
+def _cast(call: Call, source: str) -> str:
+    saturates = _E4M3_SATURATES and call.result.dtype == torch.float8_e4m3fn
+    return f"cast({f'clamp(float({source}), -448, 448)' if saturates else source}, {call['type']})"
+
+
+rule("_to_copy")(lambda call: _cast(call, call["self"]))
+rule("convert_element_type")(lambda call: _cast(call, call["a"]))
 
 
 @rule("cat.default")
@@ -141,11 +152,27 @@ def _pad(call: Call) -> str:
     return padded
 
 
+# Lookups.
+
+
+def _lookup(call: Call, function: str, source: str, dim: int, index: str) -> str:
+    call.require(call.value(source).ndim > 0, "it picks from a tensor with no axes")
+    choices = call.text(call.value(source).shape[dim])
+    call.index_check = f"amin(({call[index]} >= 0) & ({call[index]} < {choices}))"
+    return f"reshape({function}({call[source]}, {dim}, {call[index]}), {call['shape']})"
+
+
+rule("embedding")(lambda call: _lookup(call, "index_select", "weight", 0, "indices"))
+rule("index_select.default")(lambda call: _lookup(call, "index_select", "self", call.value("dim"), "index"))
+rule("gather.default")(lambda call: _lookup(call, "gather", "self", call.value("dim"), "index"))
+
+
 # Pointwise.
 
 template("neg abs reciprocal sqrt rsqrt exp exp2 expm1 log log2 log1p sin cos tanh erf", "$({self})")
 template("floor ceil trunc round.default relu sigmoid silu logical_not", "$({self})")
 template("mul div.Tensor div.Scalar maximum minimum eq ne lt le gt ge logical_and logical_or", "$({self}, {other})")
+template("true_divide", "{self} / {other}")
 template("bitwise_not", "~{self}")
 template("bitwise_and", "{self} & {other}")
 template("bitwise_or", "{self} | {other}")
@@ -295,12 +322,46 @@ rule("baddbmm.default")(_added_product("({batch1} @ {batch2})"))
 rule("addmv")(_added_product("({mat} @ {vec})"))
 
 
-@rule(
-    "_scaled_dot_product_flash_attention.default _scaled_dot_product_flash_attention_for_cpu "
-    "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention"
-)
+@rule("_scaled_mm.default")
+def _scaled_mm(call: Call) -> str:
+    call.require(call.value("scale_result") is None, "it scales its result")
+    call.require(call.result.dtype in FLOAT_TYPES, "its result is fp8")
+    rows, columns = call.result.shape
+    text = call.fill("matmul({self}, {mat2}, out_dtype=f32)")
+    for name, shape in [("scale_a", [rows, 1]), ("scale_b", [1, columns])]:
+        scale = call.value(name)
+        is_per_tensor = is_same(scale.numel(), 1)
+        is_row_wise = scale.ndim == 2 and all(map(is_same, scale.shape, shape))
+        call.require(scale.dtype == torch.float32 and (is_per_tensor or is_row_wise), "its scales are for blocks")
+        text += f" * reshape({call[name]}, {call.text([] if is_per_tensor else shape)})"
+    return text if call.value("bias") is None else text + call.fill(" + reshape({bias}, [-1])")
+
+
+# Attention.
+
+ATTENTION = [
+    f"_scaled_dot_product_{kernel}"
+    for kernel in ("flash_attention", "flash_attention_for_cpu", "efficient_attention", "cudnn_attention")
+]
+_ATTENTION_SETTINGS = "causal={is_causal}, scale={scale}, mask={mask}"
+
+
+@rule("attention")
+def _own_attention(call: Call) -> Written:
+    if not call.is_used(1):
+        return [call.fill("attention({q}, {k}, {v}, " + _ATTENTION_SETTINGS + ")"), None]
+    return call.results_of(call.fill("attention({q}, {k}, {v}, return_lse=true, " + _ATTENTION_SETTINGS + ")"), 2)
+
+
+@rule("attention_backward")
+def _own_attention_backward(call: Call) -> Written:
+    gradients = call.fill("attention_backward({q}, {k}, {v}, {out}, {lse}, {grad_out}, " + _ATTENTION_SETTINGS + ")")
+    return call.results_of(gradients, 3)
+
+
+@rule(" ".join(f"{name}.default" for name in ATTENTION))
 def _attention(call: Call) -> Written:
-    """The other results feed torch's own backward kernels, so in training all of it stays with torch."""
+    """The other results feed torch's own backward kernels. `_attention.py` has replaced the pairs that rocKE takes."""
     call.require(not call.value("dropout_p"), "it has dropout")
     mask = call["attn_mask" if call.value("attn_bias") is None else "attn_bias"]
     q, k, v = call["query"], call["key"], call["value"]
@@ -378,8 +439,7 @@ DECOMPOSED = """
     _softmax_backward_data _log_softmax_backward_data select_backward slice_backward native_dropout_backward
     native_batch_norm_backward cudnn_batch_norm_backward miopen_batch_norm_backward native_layer_norm_backward
     _fused_rms_norm_backward
+    smooth_l1_loss smooth_l1_loss_backward huber_loss huber_loss_backward xlogy log_sigmoid_forward log_sigmoid_backward
+    binary_cross_entropy_with_logits
 """.split()
 """Operations that torch writes out in terms of those above."""
-
-CHECKED_BY_TORCH = {"embedding", "gather", "index", "index_select"}
-"""rocKE has kernels for these, but reports a bad index at a wait of its own, which a torch program never makes."""

@@ -30,6 +30,11 @@ def is_same(a: Any, b: Any) -> bool:
     return bool(_expression(a) == _expression(b))
 
 
+def unify(a: Any, b: Any) -> bool:
+    """Whether two sizes are equal in the traced call. If so the graph is guarded on that, and they share a symbol."""
+    return hint(a) == hint(b) and bool(a == b)
+
+
 class Symbols:
     """The named sizes of one graph, and where its inputs hold each."""
 

@@ -13,7 +13,7 @@ from torch import fx
 
 from ._translate import Translation
 
-_ANCHOR = re.compile(r" @ |\b(conv2d\w*|attention|\w+_norm|\w*softmax|sum|mean|var|amax|amin|\w+_pool2d)\(")
+_ANCHOR = re.compile(r" @ |\b(conv2d\w*|matmul|attention\w*|\w+_norm|\w*softmax|sum|mean|var|amax|amin|\w+_pool2d)\(")
 """Finds an operation whose kernel can take on the pointwise work after it."""
 
 
@@ -33,7 +33,7 @@ class Stages:
         return node in self._steps and not self._steps[node].is_view
 
     def _start_early(self, graph: fx.Graph) -> None:
-        last_effect = 0
+        last_effect = after_all = 0
         for node in graph.nodes:
             step = self._steps.get(node)
             has_steps_as_results = any(user.target is operator.getitem and user in self._steps for user in node.users)
@@ -47,9 +47,13 @@ class Stages:
                 continue
             self._reads[node] = [node]
             stage = max((self.of[read] + self._gap(read, node) for read in reads), default=0)
+            if node.target is torch.ops.aten.copy_.default:
+                # Inputs are written back at the graph's end, after every plan that might read their old contents.
+                stage = after_all
             if step is None and _has_effect(node):
                 stage = last_effect = max(stage, last_effect)
             self.of[node] = stage
+            after_all = max(after_all, stage + self.is_fused(node))
             for read in reads:
                 self.readers[read].append(node)
 
@@ -63,7 +67,7 @@ class Stages:
         """Moves pointwise work to its readers, unless it can end a kernel where it is."""
         anchored: set[fx.Node] = set()
         for node in filter(self.is_fused, self.of):
-            if node in anchored or _ANCHOR.search(self._steps[node].expression):
+            if node in anchored or _ANCHOR.search(self._steps[node].shared or self._steps[node].expression):
                 anchored.add(node)
                 anchored.update(reader for reader in self.readers[node] if self.of[reader] == self.of[node])
         for node in reversed(self.of):

@@ -12,11 +12,12 @@ import torch
 from torch import fx
 
 from .. import Device, Graph, InputError
-from ._call import Call, is_empty, type_name
-from ._rules import CHECKED_BY_TORCH, RULES, VIEWS
+from ._call import FLOAT_TYPES, Call, is_empty, type_name
+from ._rules import RULES, VIEWS
 from ._sizes import Symbols, Unsupported, hint
 
-_COMPUTED_TYPES = {torch.float32, torch.float16, torch.bfloat16, torch.bool}
+_COMPUTED_TYPES = FLOAT_TYPES | {torch.bool}
+_FP8_TYPES = {torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz}
 _SCATTERS = {"slice_scatter", "select_scatter"}
 """Assignments to a view end in these, which do not mind how their source lies in memory."""
 _MAKES_INDICES = {"argmax", "argmin", "max", "min"}
@@ -32,6 +33,10 @@ class Step:
     operands: list[fx.Node]
     is_view: bool
     device: Device
+    index_check: str | None
+    """If it follows indices, a like expression for whether all are in range."""
+    shared: str | None
+    """A like expression that all results of its operation have in common, and name as `{shared}`."""
 
 
 class Translation:
@@ -83,7 +88,8 @@ class Translation:
         results = {node: 0} if isinstance(node.meta["val"], torch.Tensor) else _picked(node)
         place = next(iter(results)).meta["val"].device
         device = self._device_for(place)
-        written = RULES[name](Call(node, self.symbols, name_of))
+        call = Call(node, self.symbols, name_of)
+        written = RULES[name](call)
         if any(it.meta["val"].device != place and not is_host_scalar(it.meta["val"]) for it in operands):
             raise Unsupported("its tensors are on several devices")
 
@@ -92,7 +98,7 @@ class Translation:
             expression = written if isinstance(written, str) else written[index]
             if expression is None:
                 raise Unsupported(f"its result {index} is used, which only torch computes")
-            step = Step(node.target._opname, expression, operands, name in VIEWS, device)
+            step = Step(node.target._opname, expression, operands, name in VIEWS, device, call.index_check, call.shared)
             steps[result] = self._checked(step, result)
         return steps
 
@@ -114,7 +120,9 @@ class Translation:
                 raise Unsupported("its memory is read by position")
 
         inputs = {f"x{index}": operand for index, operand in enumerate(step.operands)}
-        text, sizes = self.graph_text(inputs, f"return y={step.expression.format(*inputs)}")
+        shared = step.shared and step.shared.format(*inputs)
+        returned = f"y={step.expression}" + (f", in_range={step.index_check}" if step.index_check else "")
+        text, sizes = self.graph_text(inputs, f"return {returned.format(*inputs, shared=shared)}")
         hints = tuple((name, self.symbols.hints[name]) for name in sizes)
         dtype, shape = _probe(text, hints, step.device.arch)
         wanted = type_name(result.dtype)
@@ -132,21 +140,22 @@ def _check_types(step: Step, tensors: list[torch.Tensor]) -> None:
     """rocKE computes in f32, which holds few integers, and rounds where torch truncates."""
     result, *operands = (tensor.dtype for tensor in tensors)
     is_copy = step.operation in ("clone", "cat", "stack") and set(operands) == {result}
+    is_lookup = step.index_check is not None
     is_index = step.operation in _MAKES_INDICES and result == torch.int64
     is_cast = step.operation in ("_to_copy", "convert_element_type")
-    computed = [*([] if is_index else [result]), *([] if is_cast else operands)]
-    if not is_copy and (other := next((dtype for dtype in computed if dtype not in _COMPUTED_TYPES), None)):
+    is_quantizing = is_cast and result in _FP8_TYPES
+    reads_any_type = is_cast or step.operation == "_scaled_mm"
+    computed = [*([] if is_index or is_quantizing else [result]), *([] if reads_any_type else operands)]
+    other = next((dtype for dtype in computed if dtype not in _COMPUTED_TYPES), None)
+    if other and not is_copy and not is_lookup:
         raise Unsupported(f"rocKE does not compute in {other}")
 
 
 def _rule_name(target: Any) -> str:
-    if isinstance(target, torch._ops.OpOverload) and target.namespace in ("aten", "prims"):
-        if not target._schema.is_mutable:
-            for name in (f"{target._opname}.{target._overloadname}", target._opname):
-                if name in RULES:
-                    return str(name)
-        if target._opname in CHECKED_BY_TORCH:
-            raise Unsupported("torch checks its indices")
+    if isinstance(target, torch._ops.OpOverload) and target.namespace in ("aten", "prims", "rocke"):
+        for name in (f"{target._opname}.{target._overloadname}", target._opname):
+            if name in RULES and not target._schema.is_mutable:
+                return str(name)
     raise Unsupported("rocKE has no such operation")
 
 
@@ -176,7 +185,7 @@ def _plan_or_reason(text: str, sizes: tuple[tuple[str, int], ...], arch: str) ->
 
 
 def _probe(text: str, sizes: tuple[tuple[str, int], ...], arch: str) -> tuple[str, list[int]]:
-    """The type and the shape of a graph's one output. Like layers ask alike."""
+    """The type and the shape of a graph's output `y`. Like layers ask alike."""
     answer = _plan_or_reason(text, sizes, arch)
     if isinstance(answer, str):
         raise Unsupported(answer)
