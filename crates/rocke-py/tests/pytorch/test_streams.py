@@ -66,6 +66,20 @@ def test_torch_can_capture_a_call(program, place):
     torch.testing.assert_close(y, chain(x), rtol=1e-4, atol=1e-4)
 
 
+def test_torch_can_capture_compiled_lookups(compiled, place):
+    def f(table, at):
+        return torch.nn.functional.cross_entropy(torch.nn.functional.embedding(at, table), at)
+
+    args = torch.randn(8, 8, device=place), torch.arange(8, device=place)
+    run, graph = compiled(f), torch.cuda.CUDAGraph()
+    run(*args)
+    with torch.cuda.graph(graph):
+        loss = run(*args)
+    args[1].random_(8)
+    graph.replay()
+    torch.testing.assert_close(loss, f(*args))
+
+
 def test_cupy_has_its_own_stream_and_arrays(program, place):
     cupy = pytest.importorskip("cupy")
     x = torch.randn(64, 32, device=place)
