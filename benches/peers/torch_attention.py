@@ -9,8 +9,9 @@ import sys
 from functools import partial
 
 import torch.nn.functional as F
+from timing import device_us
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch_peer import device_us, random, report
+from torch_peer import random, report
 
 STANDARD_CASES = [
     "prefill:4x32x32x4096x128",

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from timing import device_us
 from torch import Tensor
-from torch_peer import device_us
 
 BATCH = 64
 # The side and the channels of the image, the filters, their side, the stride and the groups.

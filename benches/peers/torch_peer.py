@@ -5,7 +5,6 @@ Each argument is a case, written as for rocKE's `gpu` benchmark: `scaled_softmax
 """
 
 import json
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -15,10 +14,8 @@ import torch
 import torch.nn.functional as F
 import triton
 import triton.language as tl
+from timing import device_us
 from torch import Tensor
-
-FLUSH_BYTES = 256 << 20
-HEAD_START_CYCLES = 1_000_000
 
 
 def swiglu(x: Tensor, y: Tensor, w: Tensor) -> Tensor:
@@ -63,27 +60,6 @@ def add_kernel(
 ) -> None:
     offs = tl.arange(0, BLOCK)
     tl.store(out_ptr + offs, tl.load(x_ptr + offs, offs < n) + 1, offs < n)
-
-
-def device_us(call: Callable[[], object], runs: int = 50) -> float:
-    """Median time between device events, with the L2 cache flushed before each call.
-
-    The GPU first spins for about half a millisecond, so that the whole call is queued before it starts. The flush alone
-    is over too soon, and Python's time would count as the GPU's.
-    """
-    flush = torch.empty(FLUSH_BYTES // 4, device="cuda", dtype=torch.int32)
-    spans = []
-    for _ in range(runs + runs // 4):
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        torch.cuda._sleep(HEAD_START_CYCLES)
-        flush.zero_()
-        start.record()
-        call()
-        end.record()
-        spans.append((start, end))
-    torch.cuda.synchronize()
-    millis = [float(start.elapsed_time(end)) for start, end in spans[-runs:]]
-    return round(statistics.median(millis) * 1e3, 1)
 
 
 def host_us(call: Callable[[], object], calls: int = 200) -> float:

@@ -13,7 +13,7 @@ use crate::report::table;
 use crate::{Options, Section, fused, sibling};
 
 /// A section, our programs for it with their arguments, and its script in `peers/`.
-const PAIRS: [(Section, &[&[&str]], &str); 5] = [
+const PAIRS: [(Section, &[&[&str]], &str); 6] = [
     (
         Section::GpuFused,
         &[&["launch", "--bench", "launch/gpu"], &["gpu"]],
@@ -27,6 +27,7 @@ const PAIRS: [(Section, &[&[&str]], &str); 5] = [
     (Section::GpuLayers, &[], "torch_layers.py"),
     (Section::GpuModel, &[&["gpu_model"]], "model_peer.py"),
     (Section::GpuPython, &[], "python_peer.py"),
+    (Section::GpuWide, &[], "torch_wide.py"),
 ];
 
 pub fn beside_torch(options: &Options) -> anyhow::Result<()> {

@@ -85,6 +85,8 @@ enum Section {
     GpuModel,
     /// A call from Python beside Triton's launch, and `torch.compile` beside Inductor
     GpuPython,
+    /// The wide benchmark: `torch.compile` beside eager and Inductor, at sizes from a new seed
+    GpuWide,
 }
 
 impl Section {

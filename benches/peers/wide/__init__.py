@@ -1,0 +1,1 @@
+"""The wide benchmark's workloads, and how they are checked, timed and reported."""
