@@ -12,6 +12,9 @@
 //! ```
 //!
 //! Neighbouring threads form a square too, so that both ways fill whole cache lines.
+//!
+//! Odd sizes leave no room for such blocks. Each tensor is then moved an element at a time, with
+//! neighbouring threads along its contiguous axis, and the tile is transposed through LDS.
 
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::Val;
@@ -40,6 +43,9 @@ const THREAD_BASES: [Coords; 8] = [
     [0, 8],
     [8, 0],
 ];
+
+/// The side of a tile that is transposed through LDS.
+const LDS_TILE_SIDE: u32 = 64;
 
 /// The formula is written out for each element of a block, so a longer one than this gets a small
 /// block.
@@ -120,7 +126,15 @@ pub(super) fn launch(
 }
 
 fn tile_count(space: &Space, axis: usize, block: u32) -> u64 {
-    space.sizes[axis].value().div_ceil((SIDE * block).into())
+    space.sizes[axis].value().div_ceil(tile_side(block).into())
+}
+
+fn tile_side(block: u32) -> u32 {
+    if block == 1 {
+        LDS_TILE_SIDE
+    } else {
+        SIDE * block
+    }
 }
 
 impl KernelDef for TransposeKernel {
@@ -157,19 +171,33 @@ impl KernelDef for TransposeKernel {
     }
 
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
-        let k = workgroup.k;
-        let BoundFormula {
-            formula,
-            inputs,
-            outputs,
-        } = &self.work;
         let (rest, tile_column) = params.tiles[COLUMNS].div_rem(workgroup.number_up_to_2m_in_i32());
         let (batch, tile_row) = params.tiles[ROWS].div_rem(rest);
+        let corner = [tile_row, tile_column].map(|tile| tile * tile_side(self.block));
+        workgroup
+            .k
+            .when(batch.lt(params.batch_size), || match self.block {
+                1 => self.through_lds(workgroup, params, batch, corner),
+                _ => self.in_registers(workgroup, params, batch, corner),
+            });
+    }
+}
+
+impl TransposeKernel {
+    fn in_registers<'k>(
+        &self,
+        workgroup: Workgroup<'k>,
+        params: &Params<'k>,
+        batch: Val<'k>,
+        tile: [Val<'k>; 2],
+    ) {
+        let k = workgroup.k;
+        let BoundFormula {
+            inputs, outputs, ..
+        } = &self.work;
         let layout = self.layout();
         let origin = layout.origin(workgroup.thread());
-        let tile = [tile_row, tile_column];
-        let corner = [ROWS, COLUMNS]
-            .map(|side| tile[side] * (SIDE * self.block) + workgroup.index(origin[side]));
+        let corner = [ROWS, COLUMNS].map(|side| tile[side] + workgroup.index(origin[side]));
 
         // A tensor's line of the block along `side`, and the chunk that it is.
         let line = |id: TensorId,
@@ -192,34 +220,106 @@ impl KernelDef for TransposeKernel {
                     tensor.load(&space, chunk)
                 })
             };
-            let tile = match self.key[id].strides[self.axes[ROWS]..] {
-                [Stride::One, Stride::Any(())] => {
-                    load_along(ROWS, &layout.transposed()).transposed()
-                }
+            let tile = match self.contiguous_side(id) {
+                ROWS => load_along(ROWS, &layout.transposed()).transposed(),
                 _ => load_along(COLUMNS, &layout),
             };
             tile.vectors()
         };
 
         // The sizes are whole blocks, so a thread has all of its block or none.
-        let is_inside = batch.lt(params.batch_size)
-            & corner[ROWS].lt(params.sizes[ROWS])
-            & corner[COLUMNS].lt(params.sizes[COLUMNS]);
+        let is_inside =
+            corner[ROWS].lt(params.sizes[ROWS]) & corner[COLUMNS].lt(params.sizes[COLUMNS]);
         k.when(is_inside, || {
             let rows: Vec<_> = inputs.iter().map(load).collect();
             for (row, &(at, _)) in rows[0].iter().enumerate() {
-                let input = |index: usize| widen(rows[index][row].1, self.key[inputs[index]].dtype);
-                let results = Evaluation::new(k, formula, &params.tensors.scalars).outputs(input);
-                for (&id, result) in outputs.iter().zip(results) {
+                for (&id, result) in outputs.iter().zip(self.results(params, &rows, row)) {
                     let (tensor, space, chunk) = line(id, COLUMNS, at);
                     tensor.store(&space, chunk, result);
                 }
             }
         });
     }
-}
 
-impl TransposeKernel {
+    fn through_lds<'k>(
+        &self,
+        workgroup: Workgroup<'k>,
+        params: &Params<'k>,
+        batch: Val<'k>,
+        corner: [Val<'k>; 2],
+    ) {
+        let k = workgroup.k;
+        let BoundFormula {
+            inputs, outputs, ..
+        } = &self.work;
+        let layout = |side| Layout::blocked([LDS_TILE_SIDE; 2], side, 1, SIDE * SIDE);
+        let point = |at: Position<'k>| {
+            [ROWS, COLUMNS]
+                .map(|side| corner[side] + workgroup.index(at.origin[side]) + at.offset[side])
+        };
+        let columns = IndexSpace::along(self.axes[COLUMNS]);
+        let row_of = |id: TensorId, row: Val<'k>| {
+            let tensor = &params.tensors[id];
+            tensor.advanced(
+                tensor.offset_of(&params.batch, batch) + row * tensor.stride(self.axes[ROWS]),
+            )
+        };
+
+        // Past the edge, the last row or column is read again. No load then waits for a branch.
+        let load = |&id: &TensorId| {
+            RegisterTile::from_fn(k, &layout(self.contiguous_side(id)), |at| {
+                let [row, column] =
+                    [ROWS, COLUMNS].map(|side| point(at)[side].min(params.sizes[side] - 1));
+                row_of(id, row).load(&columns, Chunk::new(column, 1))
+            })
+        };
+        let tiles = Vec::from_iter(inputs.iter().map(load));
+        let elements = Vec::from_iter(
+            tiles
+                .iter()
+                .map(|tile| tile.in_layout(&layout(COLUMNS)).vectors()),
+        );
+        for (index, &(at, _)) in elements[0].iter().enumerate() {
+            let [row, column] = point(at);
+            k.when(
+                row.lt(params.sizes[ROWS]) & column.lt(params.sizes[COLUMNS]),
+                || {
+                    for (&id, result) in outputs.iter().zip(self.results(params, &elements, index))
+                    {
+                        row_of(id, row).store(&columns, Chunk::new(column, 1), result);
+                    }
+                },
+            );
+        }
+    }
+
+    /// The formula's outputs, for the vector with this `index` among each input's `vectors`.
+    fn results<'k>(
+        &self,
+        params: &Params<'k>,
+        vectors: &[Vec<(Position<'k>, Val<'k>)>],
+        index: usize,
+    ) -> Vec<Val<'k>> {
+        let BoundFormula {
+            formula, inputs, ..
+        } = &self.work;
+        let input = |input: usize| widen(vectors[input][index].1, self.key[inputs[input]].dtype);
+        Evaluation::new(
+            params.batch_size.builder(),
+            formula,
+            &params.tensors.scalars,
+        )
+        .outputs(input)
+    }
+
+    /// The side of the tile along which an input is best read.
+    fn contiguous_side(&self, id: TensorId) -> usize {
+        match self.key[id].strides[self.axes[ROWS]..] {
+            [Stride::One, Stride::Any(())] => ROWS,
+            _ => COLUMNS,
+        }
+    }
+
     fn layout(&self) -> Layout {
         let threads = THREAD_BASES.map(|basis| basis.map(|blocks| blocks * self.block));
         let distances = || (0..self.block.ilog2()).map(|bit| 1 << bit);

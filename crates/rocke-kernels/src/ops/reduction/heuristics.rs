@@ -33,6 +33,12 @@ const MAX_SPLITS: u64 = 4096;
 const MAX_CLUSTER: u32 = 8;
 const MAX_UNROLL: u32 = 8;
 
+/// The most threads that share a row which is a column in memory.
+const MAX_INTERLEAVED_THREADS: u64 = 16;
+
+/// The most points of such a row that a thread keeps in registers, over all inputs.
+const MAX_RESIDENT_POINTS: u64 = 16;
+
 /// The kernel's shape, and among how many workgroups each row is split.
 pub(super) fn choose(
     space: &Space,
@@ -56,13 +62,7 @@ pub(super) fn choose(
         return (row.scalar(row.threads(wave)), 1);
     }
     if row.rows_are_columns() {
-        let per_row = (length / 8).clamp(1, 16).next_power_of_two() as u32;
-        let threads = RowThreads {
-            per_row,
-            rows: (THREADS / per_row).max(wave),
-            interleaved: true,
-        };
-        return (row.scalar(threads), row.splits(threads, 1));
+        return row.interleaved();
     }
     row.vectorised()
 }
@@ -115,7 +115,7 @@ impl Heuristics<'_> {
 
     /// Each thread takes one point at a time.
     fn scalar(&self, threads: RowThreads) -> Shape {
-        let residence = self.streamed(if threads.interleaved { 4 } else { 1 }, None);
+        let residence = self.streamed(if threads.interleaved { MAX_UNROLL } else { 1 }, None);
         Shape {
             axes: self.axes.clone(),
             threads,
@@ -123,6 +123,33 @@ impl Heuristics<'_> {
             edges: Edges::None,
             residence,
         }
+    }
+
+    /// Neighbouring threads take neighbouring rows. Each access is one element, so a thread must
+    /// have many of them in flight.
+    fn interleaved(&self) -> (Shape, u64) {
+        let per_row = (self.length / u64::from(MAX_UNROLL))
+            .clamp(1, MAX_INTERLEAVED_THREADS)
+            .next_power_of_two() as u32;
+        let threads = RowThreads {
+            per_row,
+            rows: (THREADS / per_row).max(self.arch().wave_size()),
+            interleaved: true,
+        };
+        let mut shape = self.scalar(threads);
+        let splits = self.splits(threads, 1);
+        let each = self.length.div_ceil(per_row.into());
+        let inputs = self.varying().filter(|&id| self.is_input(id)).count() as u64;
+        if splits == 1
+            && each * inputs.max(1) <= MAX_RESIDENT_POINTS
+            && self.config.unroll.is_none()
+        {
+            shape.residence = Residence::Registers {
+                vectors: each as u32,
+                guarded: u32::from(!self.length.is_multiple_of(per_row.into())),
+            };
+        }
+        (shape, splits)
     }
 
     /// The tensors that change along a row.
@@ -139,12 +166,14 @@ impl Heuristics<'_> {
     /// Whether the rows are columns in memory, so that neighbouring threads should take
     /// neighbouring rows.
     fn rows_are_columns(&self) -> bool {
+        let outer = self.axes.start - 1;
+        // A tensor that all rows share, such as a norm's statistics, is too small to count.
         let contiguous = |axis: usize| {
-            self.varying()
-                .filter(|&id| self.space[id].strides[axis].is(1))
+            let strides = self.varying().map(|id| &self.space[id].strides);
+            strides
+                .filter(|strides| !strides[outer].is(0) && strides[axis].is(1))
                 .count()
         };
-        let outer = self.axes.start - 1;
         contiguous(outer) > contiguous(self.axes.end - 1)
             && self.space.sizes[outer].is_at_least(LEAST_INTERLEAVED_ROWS)
     }
@@ -272,7 +301,8 @@ impl Heuristics<'_> {
             2 * unsplit <= units
         };
         let splits = if leaves_idle && rounds >= LEAST_ROUNDS_TO_SPLIT {
-            (8 * units / workgroups).min(rounds / 4)
+            let least_rounds = if threads.interleaved { MAX_UNROLL } else { 4 };
+            (8 * units / workgroups).min(rounds / u64::from(least_rounds))
         } else {
             1
         };
