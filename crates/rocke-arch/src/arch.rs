@@ -97,6 +97,8 @@ bitflags::bitflags! {
         /// One instruction adds four products of a signed and an unsigned byte: `v_dot4_i32_iu8`
         /// (LLVM's `dot8-insts`) or `dp4a`. Every target has one for bytes of the same sign.
         const DOT4_MIXED = 1 << 19;
+        /// Four waves multiply tiles straight from LDS, while they go on: `wgmma`.
+        const WARPGROUP_MATRIX = 1 << 20;
     }
 }
 

@@ -213,6 +213,7 @@ const SM_90: Facts = Facts {
         .union(Caps::NAN_MIN_MAX)
         .union(Caps::ASYNC_COPY)
         .union(Caps::MATRIX_LOAD)
+        .union(Caps::WARPGROUP_MATRIX)
         .union(Caps::DOT4_MIXED)
         .union(Caps::CLUSTERS),
     atoms: atom::HOPPER,

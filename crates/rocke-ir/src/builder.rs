@@ -289,14 +289,32 @@ impl Builder {
     /// Allocates LDS for `count` elements, aligned for the widest access.
     #[track_caller]
     pub fn lds(&self, elem: Scalar, count: u32) -> Val<'_> {
+        self.aligned_lds(elem, count, 16)
+    }
+
+    /// The same, at a multiple of `align` bytes: a power of two, from 16.
+    #[track_caller]
+    pub fn aligned_lds(&self, elem: Scalar, count: u32, align: u32) -> Val<'_> {
         let bytes = u64::from(count) * u64::from(elem.bytes());
+        let align = u64::from(align.max(16));
         let ty = Type::Ptr(Space::Lds);
         let Some((memory, taken)) = self.state.borrow().overlay else {
-            return self.op(Opcode::Lds, &[bytes, 16], &[], ty);
+            return self.op(Opcode::Lds, &[bytes, align], &[], ty);
         };
-        let end = u32::try_from(u64::from(taken) + bytes.next_multiple_of(16)).unwrap_or(u32::MAX);
-        self.state.borrow_mut().overlay = Some((memory, end));
-        Val::new(self, memory, ty).offset(taken)
+        let clamped = |bytes: u64| u32::try_from(bytes).unwrap_or(u32::MAX);
+        let start = u64::from(taken).next_multiple_of(align);
+        {
+            let State {
+                kernel, overlay, ..
+            } = &mut *self.state.borrow_mut();
+            *overlay = Some((memory, clamped(start + bytes.next_multiple_of(16))));
+            let allocation = kernel.values[memory]
+                .def
+                .expect("an instruction allocates it");
+            let shared_align = &mut kernel.insts[allocation].imms[1];
+            *shared_align = align.max(*shared_align);
+        }
+        Val::new(self, memory, ty).offset(clamped(start))
     }
 
     /// Builds each of `parts`, and lets what they get from [`lds`](Self::lds) overlap. So a workgroup must run only

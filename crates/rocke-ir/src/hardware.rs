@@ -2,7 +2,7 @@
 
 use rocke_arch::Scalar;
 
-use crate::{Builder, Counter, Opcode, Type, Val};
+use crate::{Builder, Counter, Opcode, Type, Val, WarpgroupElem};
 
 bitflags::bitflags! {
     /// Kinds of machine instruction, as the compiler's scheduler tells them apart.
@@ -120,5 +120,71 @@ impl<'k> Val<'k> {
     pub fn transposed_load(self, elem: Scalar) -> Val<'k> {
         self.builder()
             .op(Opcode::TransposedLoad, &[], &[self], Type::Data(elem, 4))
+    }
+}
+
+/// Where a warpgroup finds A or B.
+#[derive(Clone, Copy)]
+pub struct WarpgroupOperand<'k> {
+    /// The address in LDS of its first element, before the swizzle. For A, it may instead be the
+    /// elements themselves, as an atom takes them.
+    pub start: Val<'k>,
+    /// If K runs down the rows in LDS, the distance to the next 64 of M or N.
+    pub panel_bytes: Option<u32>,
+}
+
+impl WarpgroupElem {
+    /// There is none for a type that warpgroups do not take.
+    pub fn of(elem: Scalar) -> Option<WarpgroupElem> {
+        match elem {
+            Scalar::F16 => Some(WarpgroupElem::F16),
+            Scalar::Bf16 => Some(WarpgroupElem::Bf16),
+            _ => None,
+        }
+    }
+}
+
+/// Hopper's `wgmma`. A group of products is a fence for each sum, the products and a commit.
+impl Builder {
+    /// Starts adding `a * b` to `sum`: [`Opcode::WarpgroupMatrix`].
+    #[track_caller]
+    pub fn warpgroup_matrix<'k>(
+        &'k self,
+        elem: WarpgroupElem,
+        a: WarpgroupOperand<'k>,
+        b: WarpgroupOperand<'k>,
+        sum: Val<'k>,
+    ) -> Val<'k> {
+        let panel_bytes = |operand: WarpgroupOperand<'k>| operand.panel_bytes.unwrap_or(0).into();
+        self.op(
+            Opcode::WarpgroupMatrix,
+            &[elem as u64, panel_bytes(a), panel_bytes(b)],
+            &[a.start, b.start, sum],
+            sum.ty(),
+        )
+    }
+
+    /// Gives `sum`, for a group to add to: [`Opcode::WarpgroupFence`].
+    #[track_caller]
+    pub fn warpgroup_fence<'k>(&'k self, sum: Val<'k>) -> Val<'k> {
+        self.op(Opcode::WarpgroupFence, &[], &[sum], sum.ty())
+    }
+
+    /// Closes a group.
+    #[track_caller]
+    pub fn warpgroup_commit(&self) {
+        self.effect(Opcode::WarpgroupCommit, &[], &[]);
+    }
+
+    /// Gives `sum` once only the latest `pending` groups may be unfinished.
+    #[track_caller]
+    pub fn warpgroup_wait<'k>(&'k self, pending: u32, sum: Val<'k>) -> Val<'k> {
+        self.op(Opcode::WarpgroupWait, &[pending.into()], &[sum], sum.ty())
+    }
+
+    /// Lets warpgroups see what this thread has written to LDS: [`Opcode::ProxyFence`].
+    #[track_caller]
+    pub fn proxy_fence(&self) {
+        self.effect(Opcode::ProxyFence, &[], &[]);
     }
 }

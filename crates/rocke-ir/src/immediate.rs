@@ -149,6 +149,13 @@ keywords! {
         /// Scalar loads, which finish in any order.
         Scalar "scalar",
     }
+    /// The element type of a warpgroup's operands.
+    WarpgroupElem {
+        /// IEEE half precision.
+        F16 "f16",
+        /// bfloat16.
+        Bf16 "bf16",
+    }
     /// The writes that a barrier makes visible to the workgroup.
     Visibility {
         /// Those to LDS and to global memory.

@@ -53,10 +53,10 @@ mod verify;
 
 pub use assembly::{AsmPiece, AsmTemplate};
 pub use builder::{Blame, Builder};
-pub use hardware::Kinds;
+pub use hardware::{Kinds, WarpgroupOperand};
 pub use immediate::{
     AtomicOp, Axis, CacheHint, Counter, FloatCond, ImmKind, IntCond, Keyword, Ordering, Scope,
-    Signedness, Visibility,
+    Signedness, Visibility, WarpgroupElem,
 };
 pub use kernel::{Inst, Kernel, Region, SourceLoc, Value};
 pub use op::{Effect, OpInfo, Opcode, Rule};

@@ -2,10 +2,11 @@
 
 use rocke_arch::Caps;
 
+use crate::Type;
 use crate::immediate::ImmKind::{self, Align, Literal, Number, Symbol, Text};
 use crate::immediate::{
     AtomicOp, Axis, CacheHint, Counter, FloatCond, IntCond, Keyword, Ordering, Scope, Signedness,
-    Visibility,
+    Visibility, WarpgroupElem,
 };
 
 /// An op's row in the table.
@@ -93,6 +94,8 @@ rules! {
     Shuffle "(T, i32) -> T, for 32 bits of data",
     Ballot "(bool) -> i64, for one bool",
     Matrix "(A, B, C) -> C, in the atom's types, and for a scaled atom with two i32 after C",
+    WarpgroupMatrix "(lds_ptr or eight 16-bit elements, lds_ptr, T) -> T, for a multiple of four f32",
+    WarpgroupSum "(T) -> T, for f32",
     Asm "(T..) -> nothing or one U, each a pointer or of 2, 4, 8, 16, 32 or 64 bytes, and a T perhaps a buffer",
     Print "(T..), for any scalars and vectors",
     Assert "(bool, T..), for one bool and any scalars and vectors",
@@ -125,6 +128,7 @@ const fn word<K: Keyword>() -> ImmKind {
     ImmKind::Word(K::NAMES)
 }
 
+const PANEL_BYTES: ImmKind = Number("panel bytes", 1 << 17);
 const AXIS: ImmKind = word::<Axis>();
 const HINT: ImmKind = word::<CacheHint>();
 const ORDERING: ImmKind = word::<Ordering>();
@@ -293,7 +297,7 @@ ops! {
     /// Joins scalars and vectors.
     Concat "concat" Concat Pure;
     /// As many elements as the result has, from a position.
-    Slice "slice" Slice Pure [Number("start", 63)];
+    Slice "slice" Slice Pure [Number("start", Type::MAX_LEN as u64 - 1)];
 
     /// Allocates LDS for the life of the workgroup. Its contents start undefined.
     Lds "lds" Lds Pinned [Number("bytes", u32::MAX as u64), Align];
@@ -351,6 +355,22 @@ ops! {
     /// `r`, aligned to 8, and lane `c` gets column `c`. Every lane must be active.
     TransposedLoad "transposed_load" TransposedLoad Pinned if TRANSPOSED_LDS_READ;
 
+    /// Starts `A * B + C` across four waves, for 64 rows, a K of 16, and two columns for each f32 of C. Each wave has
+    /// 16 rows, as atoms side by side would hold them. A and B lie in rows of 128 bytes, from a multiple of 1024, and
+    /// bits 7 to 9 of an address are XORed into bits 4 to 6. K runs along those rows if an operand's number is 0.
+    /// Otherwise it runs down them, and the number is the distance to the next 64 of M or N. Until a `warpgroup_wait`,
+    /// only another of these may use the result. All four waves must reach it, with the same pointers. A may
+    /// instead be each wave's operand of an atom.
+    WarpgroupMatrix "warpgroup_matrix" WarpgroupMatrix Pinned [word::<WarpgroupElem>(), PANEL_BYTES, PANEL_BYTES] if WARPGROUP_MATRIX;
+    /// Gives its operand, for a group of `warpgroup_matrix` to add to. They come after all accesses to registers before it.
+    WarpgroupFence "warpgroup_fence" WarpgroupSum Visible if WARPGROUP_MATRIX;
+    /// Makes a group of the products that this warpgroup has started since its last group.
+    WarpgroupCommit "warpgroup_commit" Nullary Visible if WARPGROUP_MATRIX;
+    /// Waits until at most this many of the latest groups are unfinished, and then gives its operand.
+    WarpgroupWait "warpgroup_wait" WarpgroupSum Visible [Number("pending", 7)] if WARPGROUP_MATRIX;
+    /// Makes this thread's finished writes to LDS visible to `warpgroup_matrix`. Other threads need a barrier after it.
+    ProxyFence "proxy_fence" Nullary Visible if WARPGROUP_MATRIX;
+
     /// Lets the compiler move only the given kinds of instruction past this point.
     ScheduleBarrier "schedule_barrier" Nullary Visible [KINDS] if SCHEDULING;
     /// Asks the compiler to place so many instructions of the given kinds next.
@@ -397,13 +417,18 @@ impl Opcode {
         use Opcode::*;
         matches!(
             self,
-            Shuffle | ShuffleXor | Matrix | MatrixLoad | TransposedLoad
+            Shuffle | ShuffleXor | Matrix | MatrixLoad | TransposedLoad | WarpgroupMatrix
         )
     }
 
     /// Whether it needs other threads to run it at the same time.
     pub fn is_convergent(self) -> bool {
-        self.reads_other_lanes() || matches!(self, Opcode::Barrier | Opcode::ClusterBarrier)
+        use Opcode::*;
+        self.reads_other_lanes()
+            || matches!(
+                self,
+                Barrier | ClusterBarrier | WarpgroupFence | WarpgroupCommit | WarpgroupWait
+            )
     }
 
     /// Whether it is only for the emulator's rehearsals, and left out of the code that ships.

@@ -27,7 +27,7 @@ pub enum Space {
 
 impl Type {
     /// The most elements in a vector.
-    pub const MAX_LEN: u32 = 64;
+    pub const MAX_LEN: u32 = 128;
     /// One truth value.
     pub const BOOL: Type = Type::Data(Scalar::Bool, 1);
     /// One 32-bit integer.

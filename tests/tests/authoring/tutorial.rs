@@ -192,7 +192,7 @@ fn flash_attention_has_about_as_many_nvidia_instructions_as_the_library() {
             );
             String::from_utf8(output.stdout).unwrap()
         };
-        run("ptxas", &["-arch=sm_90", "k.ptx", "-o", "k.cubin"]);
+        run("ptxas", &["-arch=sm_90a", "k.ptx", "-o", "k.cubin"]);
         run("nvdisasm", &["-c", "k.cubin"])
             .lines()
             .filter(|line| line.trim_start().starts_with("/*"))

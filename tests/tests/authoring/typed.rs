@@ -162,8 +162,8 @@ fn what_rust_cannot_check_is_reported_at_its_line() {
         complaint(&wrong, line!() - 3),
         "this value is f16, but is taken for f32"
     );
-    let long = kernel!("long", 1, |_k, x: &[f32]| _ = x.load_vector(0, 65));
-    assert!(complaint(&long, line!() - 1).contains("1 to 64 elements, not 65"));
+    let long = kernel!("long", 1, |_k, x: &[f32]| _ = x.load_vector(0, 129));
+    assert!(complaint(&long, line!() - 1).contains("1 to 128 elements, not 129"));
     let grows = kernel!("grows", 1, |k, n: i32| {
         k.for_range(0, n, 1, vec![n], |_, _| vec![n, n]);
     });

@@ -214,5 +214,5 @@ fn misuse_is_reported_at_its_line() {
     refused! { "[1, 1] does not name each of 2 axes once", |_k, v| v.permute(&[1, 1]) }
     refused! { "2 sizes cannot have 1 steps", |_k, v| v.embed(0, &[2, 2], &[1]) }
     refused! { "this view has 2 axes, but is given 1 coordinates", |k, v| v.load(&[k.lane_id()]) }
-    refused! { "a vector has 1 to 64 elements, not 0", |k, v| v.load_vector(&[k.lane_id(); 2], 0) }
+    refused! { "a vector has 1 to 128 elements, not 0", |k, v| v.load_vector(&[k.lane_id(); 2], 0) }
 }

@@ -33,12 +33,12 @@ fn k_is_split_only_where_compute_units_would_idle() {
 #[test]
 fn the_tile_fits_the_shape() {
     for (settings, tile) in [
-        ("m=4096", "f16_128x128x64"),
+        ("m=4096", "f16_128x256x64"),
         // One round of large tiles beats a round and a half of smaller ones.
         ("m=200 n=6144 k=3072", "f16_128x128x64"),
         ("m=100000 n=64", "f16_128x64x64"),
         ("m=128 n=1000 k=2048", "f16_32x32x128"),
-        ("gated=true", "f16_128x64x64"),
+        ("gated=true", "f16_128x128x64"),
         ("dtype=f32", "f32_64x128x16"),
     ] {
         assert_eq!(

@@ -225,3 +225,52 @@ fn shuffled_weights() {
             .for_each(|device| _ = product.gives(device, dot(sizes, small(1), small(2))));
     }
 }
+
+/// On Hopper these tiles take `wgmma`, which lags from four stages on.
+#[test]
+fn tiles_of_whole_warpgroups_in_every_layout() {
+    let tiles = [[128, 256, 64, 8], [128, 128, 64, 8], [64, 64, 128, 4]];
+    for device in devices_for(DEVICES.len() - 1) {
+        for (case, layouts) in ["ntn", "nnn", "tnn", "ttn"].into_iter().enumerate() {
+            let fitting = tiles.into_iter().filter(|tile| {
+                device.arch().has(rocke::arch::Caps::WARPGROUP_MATRIX) || tile[0] == 64
+            });
+            for [m, n, k, waves] in fitting {
+                Product {
+                    config: GemmConfig {
+                        tile: Some(GemmTile { m, n, k, waves }),
+                        stages: Some(2 + case as u32),
+                        ..GemmConfig::default()
+                    },
+                    ..Product::new([[F16, Bf16][case % 2]; 2], [2, 136, 264, 328], layouts, 8)
+                }
+                .is_right(device);
+            }
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(debug_assertions, ignore = "takes 20 seconds unless it is optimised")]
+fn a_large_product_of_odd_sizes_copies_its_operands_first() {
+    // The rows and the columns repeat, which keeps the reference quick.
+    const PERIOD: u64 = 7;
+    let a = |[_, row, depth]: [u64; 3]| small(1)([0, row % PERIOD, depth]);
+    let b = |[_, depth, column]: [u64; 3]| small(2)([0, depth, column % PERIOD]);
+    let sizes @ [_, m, n, k] = [1, 1025, 1031, 1027];
+    let expected = dot([1, PERIOD, PERIOD, k], a, b);
+    // A is realigned, and B transposed as well.
+    let product = Product {
+        inputs: vec![
+            Tensor::dense(F16, [1, m, k], a),
+            Tensor::dense(F16, [1, k, n], b),
+        ],
+        ..Product::new([F16; 2], sizes, "nnn", 0)
+    };
+    for device in devices_for(0) {
+        let kernels = product.gives(device, |[_, row, column]| {
+            expected([0, row % PERIOD, column % PERIOD])
+        });
+        assert!(!kernels[0].starts_with("gemm"), "{kernels:?}");
+    }
+}

@@ -84,6 +84,7 @@ fn an_operator_refuses_a_setting_that_it_lacks() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_program_refuses_a_setting_that_none_of_its_operators_has() {
     let graph = parse("a: f16[64, 64]", "return softmax(a @ a, 0)");
     let prepare = |tuning: &str| {
@@ -101,6 +102,7 @@ fn a_program_refuses_a_setting_that_none_of_its_operators_has() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_tuning_file_reads_back_whatever_an_operator_calls_its_problem() {
     let device = device();
     let shift = Shift {
@@ -118,6 +120,7 @@ fn a_tuning_file_reads_back_whatever_an_operator_calls_its_problem() {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn only_an_operator_that_rounds_intermediates_gets_a_wider_tolerance() {
     let device = device();
     for says_it_rounds in [false, true] {
@@ -195,6 +198,7 @@ impl KernelDef for StoreNumber {
 }
 
 #[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn a_workgroups_number_goes_on_past_2_to_the_21() {
     let device = device();
     let mut launch = Authored::declared(device.arch(), StoreNumber, &(), (1 << 21) + 1);

@@ -9,7 +9,7 @@ fn assemble(ptx: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("kernel.ptx"), ptx).unwrap();
     let run = Command::new("ptxas")
-        .args(["-v", "-arch=sm_90", "kernel.ptx"])
+        .args(["-v", "-arch=sm_90a", "kernel.ptx"])
         .current_dir(&folder)
         .output();
     let output = run.expect("ptxas is on the path");

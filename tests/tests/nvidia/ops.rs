@@ -116,6 +116,8 @@ fn every_op_assembles_in_every_type() {
                 | Rule::Offset
                 | Rule::Buffer
                 | Rule::Matrix
+                | Rule::WarpgroupMatrix
+                | Rule::WarpgroupSum
                 | Rule::ClusterStore
                 | Rule::If
                 | Rule::For
@@ -220,6 +222,12 @@ fn lanes_are_tracked_only_where_a_wave_can_split() {
 fn library_kernels_assemble_without_spills() {
     for (family, settings) in [
         ("gemm", "dtype=bf16"),
+        ("gemm", "layout=tn gated=true activation=silu"),
+        ("conv", "dtype=bf16"),
+        ("attention", "causal=true"),
+        ("attention", "head_size=64"),
+        ("attention_backward", "causal=true"),
+        ("attention_backward", "head_size=64"),
         ("gemm", "layout=tn m=257 n=131 k=67"),
         ("layer_norm", "dtype=bf16 cols=50257"),
         // This one takes a cluster.
@@ -232,6 +240,8 @@ fn library_kernels_assemble_without_spills() {
                 .unwrap()
                 .optimize()));
             assert!(report.contains(" 0 bytes spill stores"), "{report}");
+            // It reports each wait that it adds between products which should overlap.
+            assert!(!report.contains("(C75"), "{report}");
         }
     }
 }

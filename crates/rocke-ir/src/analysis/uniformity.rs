@@ -191,9 +191,8 @@ impl Analysis<'_> {
         use Opcode::*;
         match inst.op {
             ThreadId => (self.of_thread_id(inst.keyword(0)), &[]),
-            LaneId | Atomic | CompareSwap | Asm | Matrix | MatrixLoad | TransposedLoad => {
-                (Uniformity::Divergent, &[])
-            }
+            LaneId | Atomic | CompareSwap | Asm | Matrix | MatrixLoad | TransposedLoad
+            | WarpgroupMatrix => (Uniformity::Divergent, &[]),
             Load | BufferLoad => (self.load_level, &inst.args),
             FirstLane | Ballot => (Uniformity::Wave, &[]),
             // Lanes that name the same lane get the same value.

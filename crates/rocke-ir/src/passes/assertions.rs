@@ -59,7 +59,7 @@ fn reads_memory(op: Opcode) -> bool {
     use Rule::*;
     matches!(
         op.info().rule,
-        Load | BufferLoad | MatrixLoad | TransposedLoad | Atomic | CompareSwap
+        Load | BufferLoad | MatrixLoad | TransposedLoad | WarpgroupMatrix | Atomic | CompareSwap
     )
 }
 

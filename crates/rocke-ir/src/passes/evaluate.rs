@@ -113,6 +113,7 @@ pub(crate) fn evaluate(
         | Fence | Buffer | BufferLoad | BufferStore | Barrier | Shuffle | ShuffleXor
         | FirstLane | Ballot | Matrix | ScheduleBarrier | ScheduleGroup | AsyncCopy
         | DirectCopy | AsyncCommit | AsyncWait | ClusterBarrier | ClusterStore | MatrixLoad
+        | WarpgroupMatrix | WarpgroupFence | WarpgroupCommit | WarpgroupWait | ProxyFence
         | TransposedLoad | WaitCount | Asm | Print | Assert | Mistake | SetPriority | If | For
         | Loop => {
             return None;

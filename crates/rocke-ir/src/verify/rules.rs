@@ -213,6 +213,11 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
             word(a) && a == out
         }
         (Rule::Ballot, [Type::BOOL], [Type::I64]) => true,
+        (Rule::WarpgroupMatrix, &[a, Ptr(Space::Lds), sum @ Data(Scalar::F32, len)], &[out]) => {
+            let is_operand = matches!(a, Ptr(Space::Lds) | Data(Scalar::F16 | Scalar::Bf16, 8));
+            is_operand && sum == out && len.is_multiple_of(4)
+        }
+        (Rule::WarpgroupSum, &[sum @ Data(Scalar::F32, _)], &[out]) => sum == out,
         (Rule::Matrix, &[_, _, c, ..], &[out]) => c == out,
         _ => false,
     }

@@ -49,6 +49,10 @@ pub(crate) struct Rates {
     pub stored_results: f64,
     /// The f32 FMAs.
     pub fmas: f64,
+    /// The 16-bit multiply-adds of warpgroups.
+    pub warpgroup_fmas: f64,
+    /// The bytes copied to LDS for them.
+    pub warpgroup_load_bytes: f64,
     /// The matrix instructions that run at once.
     pub simds: f64,
     /// The bytes read from LDS for matrix instructions.
@@ -73,6 +77,8 @@ const H200: Rates = Rates {
     scratch_bytes: 58.0,
     stored_results: 11.6,
     fmas: 128.0,
+    warpgroup_fmas: 2400.0,
+    warpgroup_load_bytes: 105.0,
     simds: 4.0,
     lds_bytes_for_atoms: 300.0,
     lds_bytes_for_fmas: 105.0,

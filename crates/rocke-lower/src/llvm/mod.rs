@@ -331,7 +331,8 @@ impl Lowerer<'_> {
                 unreachable!("expanded")
             }
             Print | Assert => unreachable!("dropped"),
-            AsyncCopy | MatrixLoad | ClusterBarrier | ClusterStore | Mistake => {
+            AsyncCopy | MatrixLoad | ClusterBarrier | ClusterStore | WarpgroupMatrix
+            | WarpgroupFence | WarpgroupCommit | WarpgroupWait | ProxyFence | Mistake => {
                 unreachable!("verified to be absent")
             }
             Store | BufferStore | DirectCopy | AsyncCommit | AsyncWait | WaitCount | Fence

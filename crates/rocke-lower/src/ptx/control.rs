@@ -126,17 +126,15 @@ impl Lowerer<'_> {
     fn assign(&mut self, variables: &[Reg], values: &[Held]) {
         let out = &mut self.out;
         let sources: Vec<_> = values.iter().flat_map(|value| value.packed(out)).collect();
-        let saved = |source| {
-            if variables.contains(&source) {
-                out.duplicate(source)
-            } else {
-                source
-            }
+        // A sum that a warpgroup is still adding to is its own source, and must not be touched.
+        let changes = variables.iter().copied().zip(sources);
+        let changes = changes.filter(|(variable, source)| variable != source);
+        let saved = |(variable, source)| match variables.contains(&source) {
+            true => (variable, out.duplicate(source)),
+            false => (variable, source),
         };
-        let sources: Vec<_> = sources.into_iter().map(saved).collect();
-        variables
-            .iter()
-            .zip(sources)
-            .for_each(|(&variable, source)| out.copy(variable, source));
+        for (variable, source) in Vec::from_iter(changes.map(saved)) {
+            out.copy(variable, source);
+        }
     }
 }

@@ -8,10 +8,14 @@ mod convert;
 mod lanes;
 mod memory;
 mod values;
+mod warpgroup;
 mod writer;
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
 use cranelift_entity::SecondaryMap;
-use rocke_arch::{Arch, ParamKind, Vendor};
+use rocke_arch::{Arch, Caps, ParamKind, Vendor};
 use rocke_ir::analysis::UniformityTable;
 use rocke_ir::{Axis, Inst, Kernel, Opcode, Ordering, Region, Value, Verified};
 
@@ -40,6 +44,7 @@ pub fn ptx(kernel: &Verified) -> String {
         out: Writer::default(),
         values: SecondaryMap::new(),
         active: Active::All,
+        uses: OnceCell::new(),
     };
 
     let signature = kernel.signature();
@@ -71,8 +76,11 @@ pub fn ptx(kernel: &Verified) -> String {
             (waves * SIMDS).div_ceil(threads.div_ceil(arch.wave_size()))
         )
     });
+    // Instructions that later GPUs will not run need the architecture-specific target.
+    let is_specific = kernel.holds(kernel.body(), |op| op.info().caps == Caps::WARPGROUP_MATRIX);
+    let suffix = if is_specific { "a" } else { "" };
     format!(
-        ".version 8.0\n.target {arch}\n.address_size 64\n\n{shared}\
+        ".version 8.0\n.target {arch}{suffix}\n.address_size 64\n\n{shared}\
          .visible .entry {name}({params}\n)\n.reqntid {block}\n{occupancy}{cluster}{{\n{body}  ret;\n}}\n",
         name = signature.name,
         params = params.join(","),
@@ -95,6 +103,8 @@ struct Lowerer<'a> {
     values: SecondaryMap<Value, Option<Held>>,
     /// The lanes that run the region being lowered.
     active: Active,
+    /// How often each value is an operand or is yielded. Few kernels need to know.
+    uses: OnceCell<SecondaryMap<Value, u32>>,
 }
 
 impl Lowerer<'_> {
@@ -113,11 +123,36 @@ impl Lowerer<'_> {
             .collect()
     }
 
+    fn uses(&self, value: Value) -> u32 {
+        let count = || {
+            let mut uses = SecondaryMap::new();
+            for inst in self.kernel.walk() {
+                let yields = inst.regions.iter().flat_map(|region| &region.yields);
+                inst.args
+                    .iter()
+                    .chain(yields)
+                    .for_each(|&used| uses[used] += 1);
+            }
+            uses
+        };
+        self.uses.get_or_init(count)[value]
+    }
+
     /// Lowers the region's code, and gives what it yields.
     fn region(&mut self, region: &Region) -> Vec<Held> {
+        // The values whose registers nothing outside this region shares.
+        let mut owned = BTreeSet::from_iter(region.params.iter().copied());
         for inst in self.kernel.insts(region) {
             let args = self.operands(&inst.args);
             match inst.results[..] {
+                [result] if matches!(inst.op, Opcode::WarpgroupMatrix | Opcode::WarpgroupFence) => {
+                    let last = args.len() - 1;
+                    let is_last_use =
+                        owned.remove(&inst.args[last]) && self.uses(inst.args[last]) == 1;
+                    let held = warpgroup::in_place(&mut self.out, inst, &args, is_last_use);
+                    self.define(result, held);
+                    owned.insert(result);
+                }
                 [result] if inst.regions.is_empty() => {
                     let held = self.expression(inst, &args);
                     self.define(result, held);
@@ -194,6 +229,11 @@ impl Lowerer<'_> {
                 lanes::matrix(out, atom, args)
             }
             MatrixLoad => lanes::matrix_load(out, &args[0], inst.imms[0] == 1, ty),
+            WarpgroupMatrix | WarpgroupFence => unreachable!("lowered in place"),
+            WarpgroupWait => {
+                emit!(out, "wgmma.wait_group.sync.aligned {}", inst.imms[0]);
+                args[0].clone()
+            }
 
             Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p | Tanh | Erf | Sin | Cos | Pow
             | Dot2 => {
@@ -203,7 +243,7 @@ impl Lowerer<'_> {
             DirectCopy | TransposedLoad | ScheduleBarrier | ScheduleGroup | SetPriority
             | WaitCount | Asm | Mistake => unreachable!("verified to be absent"),
             Store | BufferStore | ClusterStore | ClusterBarrier | AsyncCopy | AsyncCommit
-            | AsyncWait | Fence | Barrier | If | For | Loop => {
+            | AsyncWait | WarpgroupCommit | ProxyFence | Fence | Barrier | If | For | Loop => {
                 unreachable!("lowered as a statement")
             }
         }
@@ -219,6 +259,8 @@ impl Lowerer<'_> {
             Opcode::AsyncCopy => memory::async_copy(out, &args[0], &args[1], &args[2]),
             Opcode::AsyncCommit => emit!(out, "cp.async.commit_group"),
             Opcode::AsyncWait => emit!(out, "cp.async.wait_group {}", inst.imms[0]),
+            Opcode::WarpgroupCommit => emit!(out, "wgmma.commit_group.sync.aligned"),
+            Opcode::ProxyFence => emit!(out, "fence.proxy.async.shared::cta"),
             Opcode::Fence => emit!(out, "fence.acq_rel.{}", memory::scope(inst.keyword(1))),
             Opcode::Barrier => emit!(out, "bar.sync 0"),
             Opcode::ClusterBarrier => {

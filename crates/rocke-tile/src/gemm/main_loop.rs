@@ -1,6 +1,6 @@
-//! The two main loops. Both run a [`Pipeline`] along K, and differ in what they hide behind atoms.
+//! The main loops. Each runs a [`Pipeline`] along K, and they differ in what hides behind atoms.
 //!
-//! Operands that are copied to LDS take a ring of stages. The atoms lag one round of fragments
+//! Operands that are copied to LDS take a ring of stages. The atoms lag one K slice
 //! behind the reads, also across the barrier, so a read always has atoms to hide behind:
 //!
 //! ```text
@@ -15,6 +15,13 @@
 //! ```text
 //! barrier │ read all, early atoms │ barrier │ write + load, late atoms, write + load, late atoms ..
 //! ```
+//!
+//! Hopper's warpgroups read a ring themselves. With enough stages, one K tile's products are
+//! started before the last one's have ended:
+//!
+//! ```text
+//! barrier │ start tile i, copy tile i + 2, wait for tile i - 1 │ barrier
+//! ```
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -26,6 +33,7 @@ use rocke_ir::{Axis, Builder, Type, Val};
 use super::Tiling;
 use super::scales::Scales;
 use crate::layout::{Coords, ROWS};
+use crate::matrix::warpgroup::{self, MSide};
 use crate::matrix::{Side, TileProduct};
 use crate::memory::{DEPTH, SharedTile, Source, Stored};
 use crate::pipeline::{Loader, Pipeline, Schedule, Transfer};
@@ -116,11 +124,13 @@ impl Tiling {
             k.set_min_waves_per_simd(2);
         }
 
-        let ring_stages = self.stages().filter(|_| self.copies(&sources));
+        let ring_stages = self.stages().filter(|_| self.is_copied(&sources));
+        let by_warpgroups = ring_stages.is_some() && self.takes_warpgroups();
         let schedule = match (ring_stages, self.atom()) {
+            (Some(stages), _) if self.lags(stages) => Schedule::LaggingRing { stages },
             (Some(stages), atom) => Schedule::Ring {
                 stages,
-                is_unrolled: stages == 2 && atom.is_some(),
+                is_unrolled: stages == 2 && atom.is_some() && !by_warpgroups,
             },
             (None, Some(_)) => Schedule::RegisterPrefetch,
             // A K tile of FMAs is long already, so it is not unrolled.
@@ -129,7 +139,8 @@ impl Tiling {
                 is_unrolled: false,
             },
         };
-        let Accumulators { product, vectors } = self.zeros(k, sources);
+        let zeros = self.zeros(k, sources);
+        let product = self.product_of(&sources);
         let scales = Scales::new(
             &product,
             [sources[0], sources[1]],
@@ -150,10 +161,10 @@ impl Tiling {
             let loader = loader
                 .with_elem(self.dtype())
                 .with_contiguous_axis(contiguous);
-            if ring_stages.is_some() {
-                loader
-            } else {
-                loader.with_transfer(Transfer::Registers)
+            match ring_stages {
+                None => loader.with_transfer(Transfer::Registers),
+                Some(_) if by_warpgroups => loader.with_swizzle(product.warpgroup_swizzle(side)),
+                Some(_) => loader,
             }
         });
         let main_loop = MainLoop {
@@ -163,11 +174,17 @@ impl Tiling {
             sources,
             loaders,
         };
+        let vectors = zeros.vectors;
         let vectors = match schedule {
             Schedule::RegisterPrefetch => main_loop.with_late_atoms(vectors),
+            Schedule::LaggingRing { .. } => main_loop.with_warpgroups(&vectors, 1),
+            _ if by_warpgroups => main_loop.with_warpgroups(&vectors, 0),
             _ => main_loop.with_lagging_atoms(vectors, &scales, first),
         };
-        Accumulators { product, vectors }
+        Accumulators {
+            product: zeros.product,
+            vectors,
+        }
     }
 
     /// Zeros, laid out as [`multiply`](Self::multiply) would lay out the product of these sources.
@@ -176,28 +193,40 @@ impl Tiling {
         k: &'k Builder,
         sources: [&dyn Source<'k>; N],
     ) -> Accumulators<'k> {
-        // A copy lies in LDS as it does in memory. Otherwise atoms read along K, and FMAs along the
-        // rows.
-        let is_copied = self.stages().is_some() && N >= 2 && self.copies(&sources);
-        let is_transposed = |side: Side| match is_copied {
-            true => sources[side as usize].axis() == ROWS,
-            false => self.atom().is_none(),
-        };
-        let product = self.product(Side::BOTH.map(is_transposed));
+        let mut product = self.product_of(&sources);
+        if self.is_copied(&sources) && self.takes_warpgroups() {
+            product = product.with_wide_result();
+        }
         Accumulators {
             vectors: product.zeros(k).repeat(self.operands() - 1),
             product,
         }
     }
 
+    /// The product of one K tile of each source, as those lie in LDS.
+    fn product_of(&self, sources: &[&dyn Source<'_>]) -> TileProduct {
+        if !self.is_copied(sources) {
+            // Atoms read along K, and FMAs along the rows.
+            return self.product([self.atom().is_none(); 2]);
+        }
+        // A copy lies in LDS as it does in memory.
+        let transposed = Side::BOTH.map(|side| sources[side as usize].axis() == ROWS);
+        match self.takes_warpgroups() {
+            true => self.in_warpgroups().product(transposed),
+            false => self.product(transposed),
+        }
+    }
+
     /// Whether every source can be copied to LDS as it is, and read from there.
-    fn copies(&self, sources: &[&dyn Source<'_>]) -> bool {
+    fn is_copied(&self, sources: &[&dyn Source<'_>]) -> bool {
         let suits = |stored: &Stored<'_, '_>| {
             stored.has_whole_pieces() && self.reads_as_stored(stored.axis())
         };
-        sources
-            .iter()
-            .all(|source| source.as_stored().is_some_and(suits))
+        self.stages().is_some()
+            && sources.len() >= 2
+            && sources
+                .iter()
+                .all(|source| source.as_stored().is_some_and(suits))
     }
 
     /// Whether the workgroup and the sources suit. If not, the verifier says why.
@@ -308,6 +337,25 @@ impl<'k, const N: usize> MainLoop<'_, 'k, N> {
                 }
                 accumulators
             })
+    }
+
+    /// The loop for warpgroups, each of whose rounds leaves the products of `lag` K tiles running.
+    fn with_warpgroups(&self, zeros: &[Val<'k>], lag: u32) -> Vec<Val<'k>> {
+        let product = self.product;
+        let sums = self.pipeline.run(
+            self.loaders.each_ref(),
+            product.warpgroup_sums(zeros),
+            |round, sums| {
+                let [m_side, n_sides @ ..] = &round.tiles[..] else {
+                    unreachable!("it has operands")
+                };
+                let sums = product.start_warpgroups(&MSide::Shared(m_side), n_sides, sums);
+                round.prefetch();
+                warpgroup::wait(lag, sums)
+            },
+        );
+        let sums = warpgroup::wait(0, sums).into_iter();
+        product.accumulators_of(sums.map(|sum| product.widened(sum)).collect())
     }
 
     /// A round's tiles, each as `rows x K`.

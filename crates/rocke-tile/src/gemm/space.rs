@@ -103,6 +103,7 @@ impl TileSpace {
         let has_copies = MatrixStep::atoms(arch, dtype)
             .any(|atom| MatrixStep::Atom(atom).operand_copies(arch) > 1);
         let deep = if has_copies { 64 } else { 128 };
+        let by_warpgroups = arch.has(Caps::WARPGROUP_MATRIX) && dtype.bytes() == 2;
         match loads {
             // Each narrow load takes a register and an address of its own.
             OperandLoads::Narrow if by_fmas => vec![tile(64, 128, 64, 128), tile(64, 64, 64, 256)],
@@ -117,6 +118,16 @@ impl TileSpace {
                 tile(64, 64, 128, 128),
                 tile(32, 64, 128, 128),
                 tile(32, 32, 128, 64),
+            ],
+            OperandLoads::Whole if by_warpgroups => vec![
+                tile(128, 256, 128, 256),
+                tile(128, 128, 128, 256),
+                tile(64, 128, 128, 128),
+                tile(128, 64, 128, 256),
+                tile(64, 64, 256, 128),
+                tile(64, 64, 128, 128),
+                tile(32, 64, 256, 128),
+                tile(32, 32, 256, 128),
             ],
             // With little or nothing passing through registers, a wave can have a larger share.
             OperandLoads::Whole if arch.has(Caps::ASYNC_COPY) => vec![

@@ -4,8 +4,8 @@ use rocke_arch::{Arch, Atom, Scalar};
 
 use super::{GemmTile, OperandLoads, TileSpace};
 use crate::error::ProblemError;
-use crate::layout::{COLUMNS, Coords, PIECE_BYTES, ROWS};
-use crate::matrix::{GemmShape, MatrixStep, Plan, TileProduct, fma};
+use crate::layout::{COLUMNS, Coords, PANEL_BYTES, PIECE_BYTES, ROWS};
+use crate::matrix::{GemmShape, MatrixStep, Plan, TileProduct, fma, warpgroup};
 use crate::pipeline::Transfer;
 
 const LONGEST_SIDE: u32 = 512;
@@ -204,6 +204,36 @@ impl Tiling {
             (_, ROWS) => self.step.reads_transposed(self.arch),
             (MatrixStep::Fma, _) => fma::reads_along_k(self.accumulators_per_thread()),
             (MatrixStep::Atom(_), _) => true,
+        }
+    }
+
+    /// Whether operands that are copied to LDS are multiplied by Hopper's warpgroups.
+    pub fn takes_warpgroups(&self) -> bool {
+        // `wgmma` cannot spill its sums, so they may take only half of the register file.
+        const MAX_RESULTS: u32 = 32 << 10;
+        let GemmTile { m, n, k, waves } = self.tile;
+        let panel = PANEL_BYTES / self.dtype().bytes();
+        warpgroup::fits(self.arch, self.dtype(), n, waves)
+            && m == waves * warpgroup::ROWS_PER_WAVE
+            && n.min(k) >= panel
+            && self.accumulators_per_thread() * self.threads() <= MAX_RESULTS
+    }
+
+    /// How many K tiles are on their way to a ring of `stages`, while one is multiplied.
+    pub fn tiles_in_flight(&self, stages: u32) -> u32 {
+        stages - 1 - u32::from(self.lags(stages))
+    }
+
+    /// Whether a ring has a stage to spare for products that run on into the next round.
+    pub(super) fn lags(&self, stages: u32) -> bool {
+        self.takes_warpgroups() && stages >= 4
+    }
+
+    /// With whole rows in each wave, as warpgroups have them.
+    pub(super) fn in_warpgroups(self) -> Tiling {
+        Tiling {
+            waves: [self.tile.waves, 1],
+            ..self
         }
     }
 

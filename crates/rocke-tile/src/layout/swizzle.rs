@@ -24,6 +24,12 @@ const FIRST_SWIZZLED_BIT: usize = 7;
 
 const BANK_BYTES: u32 = 4;
 
+/// The width of the panels in which Hopper's warpgroups read a tile.
+pub(crate) const PANEL_BYTES: u32 = 128;
+
+/// The rows after which a panel's swizzle repeats.
+const PANEL_PERIOD: u32 = PANEL_BYTES / PIECE_BYTES;
+
 /// One way in which a workgroup reads or writes a tile in LDS, as that tile is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SharedAccess {
@@ -36,12 +42,14 @@ pub struct SharedAccess {
 }
 
 /// From the elements of a row-major tile to their addresses.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Swizzle {
     elem_bytes: u32,
     columns: u32,
-    /// Where each bit of the plain address goes: to itself, and perhaps to lower bits too.
+    /// Where each bit of the plain address goes.
     images: Vec<u32>,
+    /// What the tile's address must be a multiple of.
+    pub align: u32,
 }
 
 impl Swizzle {
@@ -52,6 +60,28 @@ impl Swizzle {
             elem_bytes: elem.bytes(),
             columns,
             images,
+            align: PIECE_BYTES,
+        }
+    }
+
+    /// Hopper's 128-byte swizzle. The tile is cut into panels of that width, which follow each
+    /// other. Each is swizzled as above, and `places` says where each bit of a row's number goes.
+    pub fn in_panels(elem: Scalar, shape @ [rows, columns]: Coords, places: &[u32]) -> Swizzle {
+        let along_row = bits::powers(1, columns * elem.bytes()).map(|bytes| {
+            if bytes < PANEL_BYTES {
+                bytes
+            } else {
+                bytes * rows
+            }
+        });
+        let down = places
+            .iter()
+            .map(|row| row * PANEL_BYTES + row % PANEL_PERIOD * PIECE_BYTES);
+        Swizzle {
+            images: along_row.chain(down).collect(),
+            // The hardware swizzles addresses, and not offsets.
+            align: PANEL_PERIOD * PANEL_BYTES,
+            ..Swizzle::plain(elem, shape)
         }
     }
 
@@ -72,6 +102,11 @@ impl Swizzle {
         }
     }
 
+    /// Whether it is one that warpgroups read.
+    pub fn is_in_panels(&self) -> bool {
+        self.align > PIECE_BYTES
+    }
+
     pub fn address(&self, [row, column]: Coords) -> u32 {
         bits::map(
             (row * self.columns + column) * self.elem_bytes,
@@ -79,8 +114,8 @@ impl Swizzle {
         )
     }
 
-    /// The inverse of [`address`](Self::address). No image has a bit above its own, so they come
-    /// off from the top.
+    /// The inverse of [`address`](Self::address), for a tile that is not in panels. No image then
+    /// has a bit above its own, so they come off from the top.
     pub fn element(&self, mut address: u32) -> Coords {
         for (bit, image) in self.images.iter().enumerate().rev() {
             if address >> bit & 1 == 1 {

@@ -255,6 +255,25 @@ impl TileProduct {
         fragments.map_or_else(|| a.clone(), |layout| a.in_layout(layout))
     }
 
+    /// A, in LDS of its own and swizzled for this product. This holds a barrier.
+    #[track_caller]
+    pub fn in_lds<'k, T: Elem>(&self, a: &RegisterTile<'k, T>) -> SharedTile<'k, T> {
+        let k = a.builder();
+        let _blame = k.blame_caller();
+        let shape = self.stored_shape(Side::M);
+        if !self.prefers_warpgroups || !self.fills_panels(Side::M) {
+            return a.to_shared_for(&[self.reads(Side::M)]);
+        }
+        let swizzle = self.warpgroup_swizzle(Side::M);
+        a.written_to(SharedTile::with_swizzle(
+            k,
+            self.plan.step.dtype(),
+            shape,
+            &swizzle,
+            1,
+        ))
+    }
+
     fn multiply<'k>(
         &self,
         a: Located<'k>,
@@ -287,6 +306,11 @@ impl TileProduct {
             ..self.plan
         }
         .build();
+        if self.prefers_warpgroups
+            && let Some(accumulators) = product.multiply_by_warpgroups(&operands, &accumulators)
+        {
+            return self.tile_of(&accumulators);
+        }
         let thread = k.thread_id(Axis::X);
         let [m_side, n_side] = Side::BOTH.map(|side| -> Box<dyn Iterator<Item = Vec<Val<'k>>>> {
             match &operands[side] {

@@ -22,6 +22,7 @@ mod atom;
 mod dot;
 pub(crate) mod fma;
 mod product;
+pub(crate) mod warpgroup;
 
 pub use dot::{DotOperand, Multiplies, dot, dot_add};
 pub(crate) use product::Plan;

@@ -28,6 +28,8 @@ const LONGEST_SIDE: u32 = 1024;
 pub struct TileProduct {
     pub(crate) plan: Plan,
     pub(super) layouts: ProductLayouts,
+    /// Whether `dot` is to try warpgroups first.
+    pub(super) prefers_warpgroups: bool,
 }
 
 /// The choices from which a product's layouts follow.
@@ -97,6 +99,7 @@ impl Plan {
         TileProduct {
             plan: self,
             layouts,
+            prefers_warpgroups: false,
         }
     }
 

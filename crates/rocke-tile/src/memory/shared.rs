@@ -37,6 +37,8 @@ pub(crate) struct Uses {
     /// Whether it should be stored the other way round. Its first use decides.
     pub is_flipped: Option<bool>,
     pub reads: Vec<SharedAccess>,
+    /// The swizzle that some read cannot do without. The first such decides.
+    pub swizzle: Option<Swizzle>,
 }
 
 impl<'k> SharedTile<'k> {
@@ -77,6 +79,21 @@ impl<'k> SharedTile<'k> {
         }
         let base = k.lds(elem, stages.saturating_mul(shape[ROWS] * shape[COLUMNS]));
         Self::at(base, elem, shape, accesses)
+    }
+
+    /// The same, with a swizzle that the hardware dictates.
+    pub(crate) fn with_swizzle(
+        k: &'k Builder,
+        elem: Scalar,
+        shape: Coords,
+        swizzle: &Swizzle,
+        stages: u32,
+    ) -> Self {
+        let base = k.aligned_lds(elem, stages * shape[ROWS] * shape[COLUMNS], swizzle.align);
+        SharedTile {
+            swizzle: Rc::new(swizzle.clone()),
+            ..Self::at(base, elem, shape, &[])
+        }
     }
 
     /// A tile in the LDS at `base`. It has no swizzle while the architecture is not known.
@@ -245,6 +262,21 @@ impl<'k, T: Elem> SharedTile<'k, T> {
             is_transposed: !self.is_transposed,
             ..tile
         }
+    }
+
+    /// Asks a pipeline that is still sketching for this swizzle, which is for a tile of
+    /// `stored_shape`. Says whether the tile has it, or will.
+    pub(crate) fn takes_swizzle(&self, stored_shape: Coords, swizzle: Swizzle) -> bool {
+        stored_shape == self.stored_shape
+            && match &self.uses {
+                Some(uses) => *uses.borrow_mut().swizzle.get_or_insert(swizzle.clone()) == swizzle,
+                None => *self.swizzle == swizzle,
+            }
+    }
+
+    /// Whether warpgroups may read it, which takes a proxy fence after it is written.
+    pub(crate) fn is_in_panels(&self) -> bool {
+        self.swizzle.is_in_panels()
     }
 
     /// Tells a pipeline that is still sketching of a read that its swizzle should suit.

@@ -240,12 +240,24 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         let tile = self.in_pieces();
         let accesses = [reads, &[access(&tile.layout, true)]].concat();
         let padded = self.shape.map(u32::next_power_of_two);
-        let shared = SharedTile::with_stages(k, self.elem(), padded, &accesses, 1)
-            .retyped()
-            .clipped(self.shape);
-        await_last_round(k);
-        tile.write(&shared);
-        k.barrier(Visibility::Lds);
+        tile.written_to(SharedTile::with_stages(
+            k,
+            self.elem(),
+            padded,
+            &accesses,
+            1,
+        ))
+    }
+
+    /// Writes the tile to the start of LDS that is its own, for the whole workgroup to read.
+    pub(crate) fn written_to(&self, shared: SharedTile<'k>) -> SharedTile<'k, T> {
+        let shared = shared.retyped().clipped(self.shape);
+        await_last_round(self.k);
+        self.write(&shared);
+        if shared.is_in_panels() {
+            self.k.proxy_fence();
+        }
+        self.k.barrier(Visibility::Lds);
         shared
     }
 

@@ -9,7 +9,7 @@
 //!          ▼  └───────────┘
 //! ```
 
-use rocke_arch::{Arch, Atom, Scalar};
+use rocke_arch::{Arch, Atom, Caps, Scalar};
 use rocke_tile::{GemmShape, MatrixStep, TileProduct};
 
 use super::AttentionConfig;
@@ -74,6 +74,8 @@ pub(super) enum Regime {
     General,
     /// Long sequences of plain scores.
     Prefill,
+    /// The gradients of plain scores. These take small blocks too, except with warpgroups.
+    Gradients,
 }
 
 /// The features that the atoms cover. Those past the head's size are zeros.
@@ -85,6 +87,25 @@ impl Workload {
     /// The features of a row in LDS.
     fn padded_features(&self) -> u32 {
         covered_features(self.head_size).next_power_of_two()
+    }
+
+    /// The blocks that were fastest on an H200, where they differ from those for atoms.
+    fn blocks_for_warpgroups(&self, arch: Arch) -> Option<AttentionConfig> {
+        let [block_m, block_n] = match (self.regime, self.padded_features()) {
+            _ if !arch.has(Caps::WARPGROUP_MATRIX) || !self.is_copied => return None,
+            (Regime::Prefill, 128) => [64, 128],
+            (Regime::Gradients, 64) if self.tiles.accumulators == 1 => [128, 32],
+            (Regime::Gradients, 64 | 128) => [64, 64],
+            _ => return None,
+        };
+        Some(AttentionConfig {
+            block_m: Some(block_m),
+            block_n: Some(block_n),
+            waves: Some(SMALL_BLOCK_WAVES),
+            // Warpgroups read LDS themselves, and two operands in registers would spill.
+            q_in_lds: Some(self.tiles.resident > 1),
+            ..AttentionConfig::default()
+        })
     }
 
     fn suits_large_blocks(&self) -> bool {
@@ -100,8 +121,13 @@ impl Blocking {
 
     /// What `config` asks for, and for the rest what suits `workload`.
     pub fn choose(arch: Arch, workload: Workload, config: &AttentionConfig) -> Result<Blocking> {
-        let chooser = Chooser::new(arch, workload, config)?;
-        let q_in_lds = config.q_in_lds.unwrap_or(chooser.is_short_of_registers());
+        let sets_blocks = config.block_m.or(config.block_n).or(config.waves).is_some();
+        let blocks = workload
+            .blocks_for_warpgroups(arch)
+            .filter(|_| !sets_blocks);
+        let chooser = Chooser::new(arch, workload, blocks.as_ref().unwrap_or(config))?;
+        let q_in_lds = config.q_in_lds.or(chooser.config.q_in_lds);
+        let q_in_lds = q_in_lds.unwrap_or(chooser.is_short_of_registers());
         let block_n = chooser.block_n(q_in_lds)?;
         let waves = chooser.waves(block_n)?;
         chooser.shrunk_to_fit_lds(Blocking {
@@ -122,6 +148,7 @@ impl Blocking {
         };
         TileProduct::new(arch, MatrixStep::Atom(self.atom), shape, [self.waves, 1])
             .expect("the blocks were chosen to suit")
+            .by_warpgroups()
     }
 }
 
@@ -180,6 +207,8 @@ impl<'a> Chooser<'a> {
     fn is_short_of_registers(&self) -> bool {
         let room = match self.operand_copies() {
             ..=1 => MAX_LASTING_REGISTERS,
+            // With no register to spare beside a long step, LLVM 19 spills.
+            _ if self.workload.suits_large_blocks() => CROWDED_REGISTERS - 1,
             _ => CROWDED_REGISTERS,
         };
         self.lasting_registers(true) > room

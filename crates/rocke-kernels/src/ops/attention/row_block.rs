@@ -11,7 +11,7 @@
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::typed::Dynamic;
 use rocke_ir::{Builder, Val};
-use rocke_tile::{COLUMNS, DotOperand, GlobalTile, Position, RegisterTile, Side, TileProduct};
+use rocke_tile::{COLUMNS, DotOperand, GlobalTile, Position, RegisterTile, TileProduct};
 
 use super::Kind;
 use super::blocking::Blocking;
@@ -188,7 +188,7 @@ impl<'k> RowBlock<'_, 'k> {
     /// Puts the rows' features where [`qk`](Self::qk) will find them in each step.
     pub fn resident(&self, tile: &RegisterTile<'k>) -> Resident<'k> {
         match self.traits.blocking.q_in_lds {
-            true => Box::new(tile.to_shared_for(&[self.qk.reads(Side::M)])),
+            true => Box::new(self.qk.in_lds(tile)),
             false => Box::new(self.qk.in_fragments(tile)),
         }
     }

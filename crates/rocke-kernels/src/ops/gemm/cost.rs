@@ -21,6 +21,10 @@ const LEAST_GAIN: f64 = 1.1;
 /// The least time that a split product takes the host, in launches, however fast the GPU is.
 const LEAST_SPLIT_LAUNCHES: f64 = 2.5;
 
+/// Stream-K's workgroups are at different depths, so they find little of each other's in L2. Over
+/// many tiles, memory then holds warpgroups back by this much.
+const OUT_OF_STEP_SLOWDOWN: f64 = 2.0;
+
 /// How the K iterations of the last tiles are shared among workgroups.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct StreamK {
@@ -146,6 +150,7 @@ struct TileCost<'a> {
     /// The most workgroups that a compute unit holds at once.
     resident: u32,
     is_copied: bool,
+    by_warpgroups: bool,
 }
 
 impl<'a> TileCost<'a> {
@@ -175,9 +180,16 @@ impl<'a> TileCost<'a> {
         };
         // Each wave reads the two sides of a share that is about square.
         let read_bytes = 2.0 * (results * waves).sqrt() * k * f64::from(dtype.bytes());
-        let iteration = results * k / multiply_rate
-            + f64::from(tiling.stage_bytes()) / load_rate
-            + read_bytes / read_rate;
+        let by_warpgroups = loads == OperandLoads::Whole && tiling.takes_warpgroups();
+        let iteration = if by_warpgroups {
+            // They read LDS while they multiply, so what shows is the traffic from L2.
+            results * k / rates.warpgroup_fmas
+                + f64::from(tiling.stage_bytes()) / rates.warpgroup_load_bytes
+        } else {
+            results * k / multiply_rate
+                + f64::from(tiling.stage_bytes()) / load_rate
+                + read_bytes / read_rate
+        };
 
         let ring = Tiling::least_stages(arch)
             .filter(|_| loads == OperandLoads::Whole && tiling.reads_as_stored(DEPTH));
@@ -185,7 +197,11 @@ impl<'a> TileCost<'a> {
             tiling.stage_bytes() * ring.unwrap_or(if tiling.atom().is_some() { 1 } else { 2 });
         // Fragments take about a quarter as many registers as accumulators do, and all else a fixed
         // number.
-        let vgprs = (accumulators * 5 / 4 + 72).min(256);
+        let vgprs = if by_warpgroups {
+            accumulators + 64
+        } else {
+            (accumulators * 5 / 4 + 72).min(256)
+        };
         let occupancy = arch.occupancy(&Resources {
             vgprs,
             sgprs: 0,
@@ -202,6 +218,7 @@ impl<'a> TileCost<'a> {
             iteration,
             resident: occupancy.workgroups.max(1),
             is_copied: ring.is_some(),
+            by_warpgroups,
         }
     }
 
@@ -246,6 +263,15 @@ impl<'a> TileCost<'a> {
             tiles_visited,
             2.0 * self.results,
         );
+        let is_out_of_step = self.by_warpgroups
+            && !iterations.is_multiple_of(each)
+            && split.tiles as f64 > units / 4.0;
+        let stream_k = stream_k
+            * if is_out_of_step {
+                OUT_OF_STEP_SLOWDOWN
+            } else {
+                1.0
+            };
         let products =
             (data_parallel + stream_k).hypot(operand_bytes / units / self.rates.memory_bytes);
         if split.tiles == 0 {
@@ -268,7 +294,7 @@ impl<'a> TileCost<'a> {
     fn launch(&self, workgroups: u64, iterations: u64, tiles: f64, stored: f64) -> f64 {
         let per_unit = self.per_unit(workgroups);
         let ahead = if self.is_copied {
-            self.stages(per_unit) - 1
+            self.tiling.tiles_in_flight(self.stages(per_unit))
         } else {
             1
         };

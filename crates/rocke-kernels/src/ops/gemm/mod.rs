@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `operands`, `quantization`, `weights` | What A and B are made of, and the type in which they meet |
 //! | `layout` | Which axes are M and N, and how wide each access is |
+//! | `padding` | Copies of large operands that are unaligned, or narrower than they are multiplied |
 //! | `plan`, `cost` | The tile, the stages and any stream-K |
 //! | `kernel` | Which tile a workgroup takes, and its epilogue |
 //! | `source` | Loading and dequantising, for the main loop of [`Tiling`](rocke_tile::Tiling) |
@@ -18,6 +19,7 @@ pub(super) mod cost;
 mod kernel;
 mod layout;
 mod operands;
+mod padding;
 mod plan;
 mod quantization;
 mod source;
@@ -209,13 +211,22 @@ impl OperatorDef for Gemm {
     }
 
     fn launch(&self, config: &GemmConfig, out: &mut Dispatcher) -> Result {
-        Problem::new(self, out.facts)?.map_or(Ok(()), |problem| problem.launch(config, out))
+        let mut problem = Problem::new(self, out.facts)?;
+        if let Some(dtype) = problem
+            .as_ref()
+            .map(|problem| problem.dtype(out.machine.arch))
+            && !out.is_general()
+            && padding::pays(self, dtype)
+        {
+            problem = Problem::new(&padding::launch(self, dtype, out)?, out.facts)?;
+        }
+        problem.map_or(Ok(()), |problem| problem.launch(config, out))
     }
 
     fn shared_config(&self, machine: Machine) -> Option<GemmConfig> {
-        let tiling = Problem::new(self, Facts::Known)
-            .ok()??
-            .default_tiling(machine)?;
+        let problem = Problem::new(self, Facts::Known).ok()??;
+        let is_copied = padding::pays(self, problem.dtype(machine.arch));
+        let tiling = problem.default_tiling(machine).filter(|_| !is_copied)?;
         Some(GemmConfig {
             tile: Some(tiling.tile()),
             stages: tiling.stages(),

@@ -11,7 +11,7 @@ use rocke_ir::Val;
 
 use super::steps::Step;
 use super::{Pipeline, Schedule};
-use crate::layout::{Coords, PIECE_BYTES, ROWS, SharedAccess, bits, swapped_if};
+use crate::layout::{Coords, PIECE_BYTES, ROWS, SharedAccess, Swizzle, bits, swapped_if};
 use crate::memory::{DEPTH, Place, SharedTile, Source, Stored, Uses};
 use crate::workgroup::{lane_bits, threads_of};
 
@@ -53,6 +53,7 @@ pub struct Loader<'a, 'k> {
     /// The axis of the source that is contiguous in LDS, if it is pinned.
     contiguous: Option<usize>,
     transfer: Option<Transfer>,
+    swizzle: Option<Swizzle>,
 }
 
 impl<'a, 'k> Loader<'a, 'k> {
@@ -65,6 +66,7 @@ impl<'a, 'k> Loader<'a, 'k> {
             reads: reads.to_vec(),
             contiguous: None,
             transfer: None,
+            swizzle: None,
         };
         let contiguous = (!reads.is_empty()).then(|| loader.tile_columns());
         Loader {
@@ -97,6 +99,14 @@ impl<'a, 'k> Loader<'a, 'k> {
     pub fn with_contiguous_axis(self, axis: usize) -> Self {
         Loader {
             contiguous: Some(axis.min(DEPTH)),
+            ..self
+        }
+    }
+
+    /// Pins the swizzle of the tile as it is stored.
+    pub(crate) fn with_swizzle(self, swizzle: Swizzle) -> Self {
+        Loader {
+            swizzle: Some(swizzle),
             ..self
         }
     }
@@ -156,7 +166,8 @@ impl<'a, 'k> Loader<'a, 'k> {
         } else {
             self.reads.clone()
         };
-        let storage = self.storage(pipeline, contiguous, reads);
+        let mut storage = self.storage(pipeline, contiguous, reads);
+        storage.swizzle = storage.swizzle.or(uses.swizzle);
 
         let k = pipeline.builder();
         let copyable = self.source.as_stored().filter(|stored| {
@@ -166,7 +177,9 @@ impl<'a, 'k> Loader<'a, 'k> {
         let copy = copyable.and(Transfer::copy_on(pipeline.arch));
         let transfer = self.transfer.unwrap_or_else(|| match pipeline.schedule {
             Schedule::RegisterPrefetch => Transfer::Registers,
-            Schedule::Ring { .. } => copy.unwrap_or(Transfer::Registers),
+            Schedule::Ring { .. } | Schedule::LaggingRing { .. } => {
+                copy.unwrap_or(Transfer::Registers)
+            }
             // These serve bodies that need the registers themselves.
             Schedule::Staggered | Schedule::Synchronous => {
                 copy.unwrap_or(registers::frugal(self.source, &storage))
@@ -221,6 +234,7 @@ impl<'a, 'k> Loader<'a, 'k> {
             is_presented_transposed: contiguous != self.tile_columns(),
             stages: pipeline.schedule.strategy().stages(),
             reads,
+            swizzle: self.swizzle.clone(),
             end: pipeline.steps.depths.end,
         }
     }
@@ -238,6 +252,8 @@ struct Storage<'k> {
     is_presented_transposed: bool,
     stages: u32,
     reads: Vec<SharedAccess>,
+    /// If it is pinned, and not chosen to suit the accesses.
+    swizzle: Option<Swizzle>,
     /// The depth at which the pipeline ends.
     end: Val<'k>,
 }
@@ -254,14 +270,13 @@ impl<'k> Storage<'k> {
     }
 
     fn allocate(&self, writes: Option<SharedAccess>) -> SharedTile<'k> {
+        let k = self.end.builder();
+        let shape = self.oriented(self.shape);
+        if let Some(swizzle) = &self.swizzle {
+            return SharedTile::with_swizzle(k, self.elem, shape, swizzle, self.stages);
+        }
         let accesses: Vec<_> = self.reads.iter().cloned().chain(writes).collect();
-        SharedTile::with_stages(
-            self.end.builder(),
-            self.elem,
-            self.oriented(self.shape),
-            &accesses,
-            self.stages,
-        )
+        SharedTile::with_stages(k, self.elem, shape, &accesses, self.stages)
     }
 
     fn presented(&self, tile: SharedTile<'k>) -> SharedTile<'k> {

@@ -18,6 +18,7 @@ use crate::workgroup::pin_schedule;
 /// | Schedule | Tiles in LDS for each loader | Barriers in a round | Suits |
 /// |---|---|---|---|
 /// | `Ring` | `stages` | One | Copies that need no registers |
+/// | `LaggingRing` | `stages` | One | Products that run on into the next round |
 /// | `RegisterPrefetch` | One | Two | A GEMM whose operands pass through registers |
 /// | `Staggered` | One | One for each loader | Products that follow each other, as in attention |
 /// | `Synchronous` | One | Two | A body that has no registers to spare |
@@ -30,6 +31,11 @@ pub enum Schedule {
         /// Whether each pass of the loop holds a round for every stage, which makes the addresses
         /// in LDS constants. The last pass may then have rounds past the end.
         is_unrolled: bool,
+    },
+    /// A ring whose tiles may be read until the end of the next round, as Hopper's warpgroups do.
+    LaggingRing {
+        /// From 3 to 16.
+        stages: u32,
     },
     /// The next step is in registers, whose loads start two steps ahead. The body reads its tiles,
     /// [releases](super::Round::release) them, and spreads their refill over its remaining work.
@@ -45,22 +51,18 @@ impl Schedule {
     const MAX_STAGES: u32 = 16;
 
     /// The nearest schedule that is valid. If that is another, the verifier says so.
-    pub(super) fn checked(self, k: &Builder) -> Schedule {
-        let Schedule::Ring {
-            stages,
-            is_unrolled,
-        } = self
-        else {
-            return self;
+    pub(super) fn checked(mut self, k: &Builder) -> Schedule {
+        let (stages, least) = match &mut self {
+            Schedule::Ring { stages, .. } => (stages, 2),
+            Schedule::LaggingRing { stages } => (stages, 3),
+            _ => return self,
         };
         let most = Self::MAX_STAGES;
-        k.require((2..=most).contains(&stages), || {
-            format!("a pipeline has 2 to {most} stages, not {stages}")
+        k.require((least..=most).contains(stages), || {
+            format!("a pipeline has {least} to {most} stages, not {stages}")
         });
-        Schedule::Ring {
-            stages: stages.clamp(2, most),
-            is_unrolled,
-        }
+        *stages = (*stages).clamp(least, most);
+        self
     }
 
     pub(super) fn strategy(self) -> Box<dyn Strategy> {
@@ -71,6 +73,12 @@ impl Schedule {
             } => Box::new(ring::Ring {
                 stages,
                 is_unrolled,
+                lag: 0,
+            }),
+            Schedule::LaggingRing { stages } => Box::new(ring::Ring {
+                stages,
+                is_unrolled: false,
+                lag: 1,
             }),
             Schedule::RegisterPrefetch => Box::new(register_prefetch::RegisterPrefetch),
             Schedule::Staggered => Box::new(staggered::Staggered),
@@ -221,6 +229,9 @@ impl<'a, 'k> State<'a, 'k> {
     }
 
     fn barrier(&self) {
+        if self.streams.iter().any(|stream| stream.tile.is_in_panels()) {
+            self.k().proxy_fence();
+        }
         self.k().barrier(Visibility::Lds);
     }
 

@@ -8,16 +8,26 @@
 //! ```
 //!
 //! A round's one barrier says both that its stage is full, and that the last round's is free.
+//! Warpgroups may still be reading that one, and then the stage before it is filled instead.
 
 use rocke_ir::Val;
 
-use super::{State, Strategy};
+use super::{InFlight, State, Strategy};
 use crate::memory::SharedTile;
 use crate::workgroup::await_last_round;
 
 pub(super) struct Ring {
     pub stages: u32,
     pub is_unrolled: bool,
+    /// For how many rounds after its own a stage may still be read.
+    pub lag: u32,
+}
+
+impl Ring {
+    /// How far beyond the current step a round's refill is.
+    fn ahead(&self) -> u32 {
+        self.stages - 1 - self.lag
+    }
 }
 
 /// Finishes asking for the step that comes `ahead` steps later, and starts the loads of the one
@@ -43,7 +53,7 @@ impl Strategy for Ring {
     }
 
     fn lookahead(&self) -> u32 {
-        self.stages
+        self.ahead() + 1
     }
 
     fn unroll(&self) -> u32 {
@@ -53,18 +63,18 @@ impl Strategy for Ring {
     fn prologue(&self, state: &mut State<'_, '_>) {
         await_last_round(state.k());
         state.loaders().for_each(|loader| state.load(loader, 0));
-        for stage in 0..self.stages - 1 {
+        for stage in 0..self.ahead() {
             refill(state, stage, state.stage(stage));
         }
-        state.in_flight.spent = state.stage(self.stages - 1);
+        state.in_flight.spent = state.stage(self.ahead());
     }
 
     fn begin(&self, state: &mut State<'_, '_>, turn: u32) {
         if self.is_unrolled {
             state.in_flight.ready = state.stage(turn);
-            state.in_flight.spent = state.stage((turn + self.stages - 1) % self.stages);
+            state.in_flight.spent = state.stage((turn + self.ahead()) % self.stages);
         }
-        state.wait_for_copies(self.stages - 2);
+        state.wait_for_copies(self.ahead() - 1);
         state.barrier();
     }
 
@@ -79,15 +89,18 @@ impl Strategy for Ring {
     /// The round's progress is the number of loaders whose copies have started.
     fn prefetch_one(&self, state: &mut State<'_, '_>) {
         if state.progress < state.streams.len() {
-            state.copy(state.progress, self.stages - 1, state.in_flight.spent);
+            state.copy(state.progress, self.ahead(), state.in_flight.spent);
             state.progress += 1;
         }
     }
 
     fn end(&self, state: &mut State<'_, '_>) {
-        refill(state, self.stages - 1, state.in_flight.spent);
-        let read = state.in_flight.ready;
-        state.in_flight.ready = read.eq(self.stages - 1).select(state.stage(0), read + 1);
-        state.in_flight.spent = read;
+        refill(state, self.ahead(), state.in_flight.spent);
+        let InFlight { ready, spent, .. } = state.in_flight;
+        let first = state.stage(0);
+        let [next_ready, next_spent] =
+            [ready, spent].map(|stage| stage.eq(self.stages - 1).select(first, stage + 1));
+        state.in_flight.ready = next_ready;
+        state.in_flight.spent = if self.lag == 0 { ready } else { next_spent };
     }
 }

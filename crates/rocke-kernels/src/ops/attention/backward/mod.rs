@@ -187,7 +187,11 @@ impl OperatorDef for AttentionBackward {
     }
 
     fn configs(&self, _: Machine) -> Vec<AttentionConfig> {
-        blocking::candidates(self.forward.sizes.queries.max(self.forward.sizes.keys))
+        let mut configs =
+            blocking::candidates(self.forward.sizes.queries.max(self.forward.sizes.keys));
+        // A step holds twice the scores that the forward pass does, so the longest always spills.
+        configs.retain(|config| config.block_n != Some(Blocking::MAX_SIDE));
+        configs
     }
 
     fn launch(&self, config: &AttentionConfig, out: &mut Dispatcher) -> Result {
@@ -210,6 +214,10 @@ impl OperatorDef for AttentionBackward {
         };
         let reads_transposed = MatrixStep::atoms(arch, self.forward.q.dtype)
             .all(|atom| MatrixStep::Atom(atom).reads_transposed(arch));
+        let regime = match plan.regime(1) {
+            Regime::Prefill => Regime::Gradients,
+            _ => Regime::General,
+        };
         for &gradients in passes {
             let streams = Streams::new(gradients, reads_transposed);
             let tiles = TileCounts {
@@ -217,8 +225,7 @@ impl OperatorDef for AttentionBackward {
                 resident: if gradients == [Values] { 1 } else { 2 },
                 streamed: streams.len() as u32,
             };
-            let (traits, mut bound) =
-                plan.traits(gradients[0].kind(), 1, Regime::General, tiles)?;
+            let (traits, mut bound) = plan.traits(gradients[0].kind(), 1, regime, tiles)?;
             let grid = plan.grid(&traits);
             let kernel = BackwardKernel {
                 traits,
