@@ -29,7 +29,7 @@ def arguments() -> argparse.Namespace:
         "--jobs",
         type=int,
         default=1,
-        help="workloads that compile at once. With more than one, first calls include waiting",
+        help="workloads that compile at once. With more than one, first calls include waiting, and may disturb another's timing",
     )
     parser.add_argument("--chart", type=Path, help="draw the speedups, with matplotlib")
     parser.add_argument(

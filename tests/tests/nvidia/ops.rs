@@ -1,8 +1,12 @@
 //! Every op, in every type that the verifier lets through.
 
 use rocke::SizedGraph;
+use rocke::tile::{GemmTile, SharedTile, Tiling};
 use rocke_arch::{Access, Arch, ParamKind, Scalar};
-use rocke_ir::{Axis, Builder, ImmKind, OpInfo, Opcode, Rule, Space, Type, Val, Verified, verify};
+use rocke_ir::{
+    Axis, Builder, ImmKind, OpInfo, Opcode, Rule, Space, Type, Val, Verified, WarpgroupElem,
+    WarpgroupOperand, verify,
+};
 use rocke_lower::ptx;
 
 use crate::assemble;
@@ -244,4 +248,68 @@ fn library_kernels_assemble_without_spills() {
             assert!(!report.contains("(C75"), "{report}");
         }
     }
+}
+
+/// Two products in a row, with A of this type in registers.
+fn warpgroup_kernel(threads: u32, a: Scalar, panel_bytes: u32) -> Result<Verified, String> {
+    let k = Builder::new("warpgroups", [threads, 1, 1]);
+    let memory = k.param("memory", ParamKind::pointer(Scalar::I8, Access::ReadWrite));
+    let a = WarpgroupOperand {
+        start: unknown(memory, Type::Data(a, 8)),
+        panel_bytes: None,
+    };
+    let b = WarpgroupOperand {
+        start: k.aligned_lds(Scalar::F16, 2048, 1024),
+        panel_bytes: Some(panel_bytes),
+    };
+    let mut sum = k.warpgroup_fence(unknown(memory, Type::F32.with_count(64)));
+    for _ in 0..2 {
+        sum = k.warpgroup_matrix(WarpgroupElem::F16, a, b, sum);
+    }
+    k.warpgroup_commit();
+    memory.store(k.warpgroup_wait(0, sum));
+    verify(k.finish(), hopper()).map_err(|error| error.to_string())
+}
+
+#[test]
+#[ignore = "needs ptxas on the path"]
+fn a_group_of_warpgroup_products_adds_in_place() {
+    let report = assemble(&ptx(&warpgroup_kernel(128, Scalar::F16, 2048).unwrap()));
+    assert!(!report.contains("(C75"), "{report}");
+}
+
+#[test]
+fn warpgroup_products_that_the_hardware_would_misread_are_refused() {
+    for (threads, a, panel_bytes, message) in [
+        (96, Scalar::F16, 2048, "128 threads"),
+        (128, Scalar::Bf16, 2048, "A is bf16"),
+        (128, Scalar::F16, 1000, "multiple of 1024"),
+    ] {
+        let error = warpgroup_kernel(threads, a, panel_bytes).err().unwrap();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+/// How `ldmatrix` reads B decides which columns a lane gets, and `dot` must say so.
+#[test]
+fn a_product_names_the_layout_that_its_b_gives() {
+    let tile = GemmTile {
+        m: 64,
+        n: 64,
+        k: 64,
+        waves: 4,
+    };
+    let product = Tiling::new(hopper(), Scalar::F16, tile)
+        .unwrap()
+        .tile_product();
+    let k = Builder::new("layouts", [128, 1, 1]);
+    let shared = SharedTile::new(&k, hopper(), Scalar::F16, [64, 64], &[]);
+    assert_eq!(product.dot(&shared, &shared).layout().vector_len(), 2);
+    assert_eq!(
+        product
+            .dot(&shared, &shared.transposed())
+            .layout()
+            .vector_len(),
+        8
+    );
 }

@@ -6,7 +6,9 @@ use rocke_arch::{Arch, Caps, Scalar, Vendor};
 use smallvec::SmallVec;
 
 use crate::debug::message_of;
-use crate::{AsmTemplate, AtomicOp, Inst, Kernel, Opcode, Ordering, Rule, Space, Type, Value};
+use crate::{
+    AsmTemplate, AtomicOp, Inst, Kernel, Opcode, Ordering, Rule, Space, Type, Value, WarpgroupElem,
+};
 
 type Types = SmallVec<[Type; 4]>;
 
@@ -63,6 +65,9 @@ pub(super) fn check(
         Opcode::Asm => AsmTemplate::of(kernel, inst).map(drop),
         Opcode::Print | Opcode::Assert => message_of(kernel, inst).map(drop),
         Opcode::DirectCopy if arch.has(Caps::DIRECT_TO_LDS) => direct_copy(arch, inst.imms[0]),
+        Opcode::WarpgroupMatrix if arch.has(Caps::WARPGROUP_MATRIX) => {
+            warpgroup_matrix(kernel, inst, args[0])
+        }
         Opcode::ShuffleXor if inst.imms[0] >= arch.wave_size().into() => Err(format!(
             "the mask {} reaches past a wave of {arch}, which has {} lanes",
             inst.imms[0],
@@ -85,6 +90,36 @@ pub(super) fn check(
                 .is_some_and(|step| is_not_positive(step, args[2])) =>
         {
             Err("this loop would never end: its step must be positive".to_owned())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn warpgroup_matrix(kernel: &Kernel, inst: &Inst, a: Type) -> Result<(), String> {
+    const THREADS: u32 = 128;
+    const EIGHT_ROWS_BYTES: u64 = 1024;
+    let threads = kernel
+        .signature
+        .block
+        .into_iter()
+        .fold(1, u32::saturating_mul);
+    let elem = inst.keyword::<WarpgroupElem>(0);
+    if !threads.is_multiple_of(THREADS) {
+        return Err(format!(
+            "a warpgroup has {THREADS} threads, so the workgroup needs a multiple of that, not {threads}"
+        ));
+    }
+    if !inst.imms[1..]
+        .iter()
+        .all(|bytes| bytes.is_multiple_of(EIGHT_ROWS_BYTES))
+    {
+        return Err(format!(
+            "panel bytes must be a multiple of {EIGHT_ROWS_BYTES}"
+        ));
+    }
+    match a {
+        Type::Data(found, _) if WarpgroupElem::of(found) != Some(elem) => {
+            Err(format!("this multiplies {}, but A is {found}", elem.name()))
         }
         _ => Ok(()),
     }

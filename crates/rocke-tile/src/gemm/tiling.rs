@@ -209,14 +209,12 @@ impl Tiling {
 
     /// Whether operands that are copied to LDS are multiplied by Hopper's warpgroups.
     pub fn takes_warpgroups(&self) -> bool {
-        // `wgmma` cannot spill its sums, so they may take only half of the register file.
-        const MAX_RESULTS: u32 = 32 << 10;
+        let results = self.accumulators_per_thread() * self.threads();
         let GemmTile { m, n, k, waves } = self.tile;
         let panel = PANEL_BYTES / self.dtype().bytes();
-        warpgroup::fits(self.arch, self.dtype(), n, waves)
+        warpgroup::fits(self.arch, self.dtype(), n, results, waves)
             && m == waves * warpgroup::ROWS_PER_WAVE
             && n.min(k) >= panel
-            && self.accumulators_per_thread() * self.threads() <= MAX_RESULTS
     }
 
     /// How many K tiles are on their way to a ring of `stages`, while one is multiplied.

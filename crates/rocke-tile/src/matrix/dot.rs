@@ -282,15 +282,9 @@ impl TileProduct {
     ) -> RegisterTile<'k> {
         let k = a.builder();
         k.set_arch(self.plan.arch);
-        let mut accumulators = self.zeros(k);
+        let zeros = self.zeros(k);
         if !self.takes(&a, &b, accumulator.as_ref()) {
-            return self.tile_of(&accumulators);
-        }
-        if let Some(accumulator) = accumulator {
-            accumulators = accumulator
-                .in_layout(self.result_layout())
-                .registers()
-                .to_vec();
+            return self.tile_of(&zeros);
         }
 
         let operands = [
@@ -306,10 +300,17 @@ impl TileProduct {
             ..self.plan
         }
         .build();
+        // Which way round B lies may change the result's layout, so only now is that known.
+        let mut accumulators = accumulator.map_or(zeros, |accumulator| {
+            accumulator
+                .in_layout(product.result_layout())
+                .registers()
+                .to_vec()
+        });
         if self.prefers_warpgroups
             && let Some(accumulators) = product.multiply_by_warpgroups(&operands, &accumulators)
         {
-            return self.tile_of(&accumulators);
+            return product.tile_of(&accumulators);
         }
         let thread = k.thread_id(Axis::X);
         let [m_side, n_side] = Side::BOTH.map(|side| -> Box<dyn Iterator<Item = Vec<Val<'k>>>> {
@@ -331,7 +332,7 @@ impl TileProduct {
                 pin_schedule(k);
             }
         }
-        self.tile_of(&accumulators)
+        product.tile_of(&accumulators)
     }
 
     /// Whether the operands have this product's shape and types. If not, the verifier says so.

@@ -24,15 +24,22 @@ use crate::memory::SharedTile;
 const WAVES: u32 = 4;
 const MAX_COLUMNS: u32 = 256;
 
-/// Those of one instruction.
+/// `wgmma` cannot spill its accumulators, so they may take only half of the registers: of a thread,
+/// and of the whole register file.
+const MAX_RESULTS_PER_THREAD: u32 = 128;
+const MAX_RESULTS: u32 = 32 << 10;
+
+/// The rows that each wave gets from one instruction.
 pub(crate) const ROWS_PER_WAVE: u32 = 16;
 
 /// Whether this number of `waves`, each with whole rows of `columns`, can multiply as warpgroups.
-pub(crate) fn fits(arch: Arch, dtype: Scalar, columns: u32, waves: u32) -> bool {
+/// They hold `results` in all.
+pub(crate) fn fits(arch: Arch, dtype: Scalar, columns: u32, results: u32, waves: u32) -> bool {
     arch.has(Caps::WARPGROUP_MATRIX)
         && WarpgroupElem::of(dtype).is_some()
         && waves.is_multiple_of(WAVES)
         && columns <= MAX_COLUMNS
+        && results <= MAX_RESULTS.min(MAX_RESULTS_PER_THREAD * waves * arch.wave_size())
 }
 
 /// The `sums`, once at most `pending` groups are still running.
@@ -53,8 +60,9 @@ pub(crate) enum MSide<'a, 'k> {
 impl TileProduct {
     /// Has [`dot`](Self::dot) use Hopper's `wgmma`, for a B that a pipeline can store to suit it.
     ///
-    /// That takes 16-bit operands, whole rows in each of a multiple of four waves, and 128 bytes
-    /// in each row of B as it is stored. Otherwise, and on other targets, nothing changes.
+    /// That takes 16-bit operands, whole rows in each of a multiple of four waves, up to 128
+    /// results a thread, and 128 bytes in each row of B as it is stored.
+    /// Otherwise, and on other targets, nothing changes.
     #[must_use]
     pub fn by_warpgroups(self) -> TileProduct {
         let Plan {
@@ -66,7 +74,7 @@ impl TileProduct {
         } = self.plan;
         TileProduct {
             prefers_warpgroups: waves[COLUMNS] == 1
-                && fits(arch, step.dtype(), shape.n, waves[ROWS]),
+                && fits(arch, step.dtype(), shape.n, shape.m * shape.n, waves[ROWS]),
             ..self
         }
     }
@@ -210,7 +218,7 @@ impl TileProduct {
             .collect()
     }
 
-    /// The other way.
+    /// Undoes [`warpgroup_sums`](Self::warpgroup_sums).
     pub(crate) fn accumulators_of<'k>(&self, sums: Vec<Val<'k>>) -> Vec<Val<'k>> {
         let len = self.result_layout().vector_len();
         let slices = |sum: Val<'k>| {

@@ -254,9 +254,6 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
         let shared = shared.retyped().clipped(self.shape);
         await_last_round(self.k);
         self.write(&shared);
-        if shared.is_in_panels() {
-            self.k.proxy_fence();
-        }
         self.k.barrier(Visibility::Lds);
         shared
     }
@@ -290,6 +287,9 @@ impl<'k, T: Elem> RegisterTile<'k, T> {
                     .store(vector);
             }
         });
+        if shared.is_in_panels() {
+            k.proxy_fence();
+        }
     }
 
     /// Runs `body` in one of each set of threads that hold the same elements.

@@ -225,8 +225,8 @@ impl OperatorDef for Gemm {
 
     fn shared_config(&self, machine: Machine) -> Option<GemmConfig> {
         let problem = Problem::new(self, Facts::Known).ok()??;
-        let is_copied = padding::pays(self, problem.dtype(machine.arch));
-        let tiling = problem.default_tiling(machine).filter(|_| !is_copied)?;
+        let is_padded = padding::pays(self, problem.dtype(machine.arch));
+        let tiling = problem.default_tiling(machine).filter(|_| !is_padded)?;
         Some(GemmConfig {
             tile: Some(tiling.tile()),
             stages: tiling.stages(),

@@ -32,7 +32,8 @@ pub enum Schedule {
         /// in LDS constants. The last pass may then have rounds past the end.
         is_unrolled: bool,
     },
-    /// A ring whose tiles may be read until the end of the next round, as Hopper's warpgroups do.
+    /// A ring whose tiles may be read until the end of the next round, as Hopper's warpgroups do
+    /// in a [`Tiling`](crate::Tiling). `dot` waits for its product, and gains nothing from this.
     LaggingRing {
         /// From 3 to 16.
         stages: u32,
