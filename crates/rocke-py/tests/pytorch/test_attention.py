@@ -62,7 +62,9 @@ def test_gradients_match_eager(case, dynamic, compiled, seen, place):
 
 @pytest.mark.parametrize("kernel", ["FLASH", "EFFICIENT", "CUDNN"])
 def test_gradients_replace_each_of_torchs_kernels(kernel, compiled, seen, place):
-    if place == "cpu" or (kernel == "CUDNN" and torch.version.hip):
+    if place == "cpu":
+        pytest.skip("ROCKE_TEST_DEVICE names no GPU")
+    if kernel == "CUDNN" and torch.version.hip:
         pytest.skip("torch has no such kernel here")
     operands, attend = projections(place, 70, 70), attention(is_causal=True, scale=0.2)
     with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, f"{kernel}_ATTENTION")):

@@ -16,7 +16,7 @@
 //! Odd sizes leave no room for such blocks. Each tensor is then moved an element at a time, with
 //! neighbouring threads along its contiguous axis, and the tile is transposed through LDS.
 
-use rocke_arch::{Arch, Scalar};
+use rocke_arch::{Arch, Scalar, Vendor};
 use rocke_ir::Val;
 use rocke_tile::{
     COLUMNS, Chunk, Coords, Divisor, IndexSpace, Layout, Position, ROWS, RegisterTile, Stride,
@@ -265,12 +265,20 @@ impl TransposeKernel {
             )
         };
 
+        // For RDNA, LLVM 23 loads two narrow elements into one register, and writes the first to LDS
+        // while the second is on its way. The emulator's check of waits refuses that.
+        let widens_first = workgroup.arch.vendor() == Vendor::Amd;
         // Past the edge, the last row or column is read again. No load then waits for a branch.
         let load = |&id: &TensorId| {
             RegisterTile::from_fn(k, &layout(self.contiguous_side(id)), |at| {
                 let [row, column] =
                     [ROWS, COLUMNS].map(|side| point(at)[side].min(params.sizes[side] - 1));
-                row_of(id, row).load(&columns, Chunk::new(column, 1))
+                let element = row_of(id, row).load(&columns, Chunk::new(column, 1));
+                if widens_first {
+                    widen(element, self.key[id].dtype)
+                } else {
+                    element
+                }
             })
         };
         let tiles = Vec::from_iter(inputs.iter().map(load));
@@ -303,7 +311,10 @@ impl TransposeKernel {
         let BoundFormula {
             formula, inputs, ..
         } = &self.work;
-        let input = |input: usize| widen(vectors[input][index].1, self.key[inputs[input]].dtype);
+        let input = |input: usize| match vectors[input][index].1 {
+            widened if widened.ty().elem() == Scalar::F32 => widened,
+            stored => widen(stored, self.key[inputs[input]].dtype),
+        };
         Evaluation::new(
             params.batch_size.builder(),
             formula,
