@@ -10,12 +10,14 @@
 //! | `layout` | Which axes are M and N, and how wide each access is |
 //! | `padding` | Copies of large operands that are unaligned, or narrower than they are multiplied |
 //! | `unfused` | A second kernel for an epilogue that reads several matrices |
-//! | `plan`, `cost` | The tile, the stages and any stream-K |
+//! | `plan` | Which kind of kernel it takes |
+//! | `choice`, `cost` | The tile, the stages and any stream-K |
 //! | `kernel` | Which tile a workgroup takes, and its epilogue |
 //! | `source` | Loading and dequantising, for the main loop of [`Tiling`](rocke_tile::Tiling) |
 //! | `stream_k` | The kernels that share a tile's K among workgroups |
 
 pub(super) mod candidates;
+mod choice;
 pub(super) mod cost;
 mod kernel;
 mod layout;

@@ -1,0 +1,161 @@
+//! A GEMM's tile, stages and split: what its configuration asks for, and for the rest the cheapest.
+
+use rocke_arch::{Scalar, Vendor};
+use rocke_tile::{GemmShape, GemmTile, OperandLoads, TileSpace, Tiling};
+
+use super::cost::{CostModel, StreamK};
+use super::layout::Widths;
+use super::patches::CHANNELS_PER_TILE;
+use super::plan::Problem;
+use super::store::{Stores, has_narrow_stores};
+use super::{GemmConfig, specialized, stream_k};
+use crate::error::{Result, require};
+use crate::operator::Machine;
+
+/// A scaled atom is 32 wide, and waves stand two by two.
+const LEAST_SCALED_SIDE: u32 = 64;
+
+impl Problem {
+    pub fn choose(
+        &self,
+        config: &GemmConfig,
+        widths: &Widths,
+        machine: Machine,
+    ) -> Result<(Tiling, StreamK, Stores)> {
+        let Problem { space, roles, .. } = self;
+        // A pair of fp8 takes the room and the time of an f16, so its tiles are chosen as for those.
+        let fp8 = self.fp8(config, machine);
+        let dtype = fp8.map_or_else(|| self.dtype(machine.arch), |_| Scalar::F16);
+        let pairs = if fp8.is_some() { 2 } else { 1 };
+        let tiles = TileSpace {
+            arch: machine.arch,
+            dtype,
+            loads: fp8.map_or_else(
+                || roles.loads(space, widths, dtype),
+                |_| OperandLoads::Whole,
+            ),
+            is_gated: roles.second_b.is_some(),
+        };
+        let Some(mut model) = self.cost_model(tiles, machine) else {
+            // With no sizes to go by, the smallest tile wastes least.
+            let smallest = tiles
+                .tilings(false)
+                .pop()
+                .expect("some tile suits any operands");
+            return Ok((smallest, StreamK::NONE, Stores::Direct));
+        };
+        model.shape.k = model.shape.k.div_ceil(pairs.into());
+
+        let is_copied = fp8.is_some() || self.takes_tensor_copies(config, dtype, machine);
+        let mut tilings = match config.tile {
+            Some(tile) => vec![self.asked(
+                &tiles,
+                GemmTile {
+                    k: tile.k / pairs,
+                    ..tile
+                },
+                is_copied,
+            )?],
+            None => {
+                let tilings = tiles.tilings(model.is_skinny() && fp8.is_none());
+                let forms = |tiling| match is_copied {
+                    true => specialized::forms(tiling),
+                    false => vec![tiling],
+                };
+                tilings.into_iter().flat_map(forms).collect()
+            }
+        };
+        if self.scaled_atom.is_some() {
+            tilings.retain(|tiling| tiling.tile().m.min(tiling.tile().n) >= LEAST_SCALED_SIDE);
+        }
+        if self.patches.is_some() {
+            tilings.retain(|tiling| {
+                tiling.producer().is_some() && tiling.tile().k == CHANNELS_PER_TILE
+            });
+            require(!tilings.is_empty(), || {
+                "no such tile takes patches".to_owned()
+            })?;
+        }
+        if fp8.is_some() {
+            tilings.retain(|tiling| tiling.producer().is_some());
+            require(!tilings.is_empty(), || {
+                "a tile of fp8 has 16 rows for each of a multiple of four waves, 64 to 256 columns and a K of 128 or more; \
+                 `tensor_copies=false` takes others".to_owned()
+            })?;
+        }
+        let parts = if roles.is_grouped {
+            Some(1)
+        } else {
+            config.parts
+        };
+        let (tiling, split) = model.cheapest(tilings, |counts| {
+            stream_k::splits(counts, machine.units(), parts)
+        });
+        if tiling.producer().is_some() {
+            let (tiling, stores) =
+                specialized::plan((space, roles, widths), &model, (tiling, split), config);
+            let as_fp8 = fp8.and_then(|dtype| tiling.for_fp8(dtype));
+            return Ok((as_fp8.unwrap_or(tiling), split, stores));
+        }
+        let stages = config
+            .stages
+            .filter(|_| self.scaled_atom.is_none())
+            .or_else(|| model.stages(tiling, split));
+        let tiling = self
+            .scaled_atom
+            .map_or(Ok(tiling), |atom| tiling.with_atom(atom))?;
+        let tiling = tiling.with_stages(stages);
+        // NVIDIA's L1 writes each store through, so scattered ones take a sector each.
+        let is_coalesced = machine.arch.vendor() == Vendor::Nvidia
+            && tiles.loads == OperandLoads::Narrow
+            && has_narrow_stores(space, roles, widths);
+        Ok((
+            tiling,
+            split,
+            if is_coalesced {
+                Stores::Coalesced
+            } else {
+                Stores::Direct
+            },
+        ))
+    }
+
+    /// The tiling for a tile that the user chose. With tensor copies it may be a narrowed one.
+    fn asked(&self, tiles: &TileSpace, tile: GemmTile, is_copied: bool) -> Result<Tiling> {
+        let n = tile.n.checked_next_power_of_two().unwrap_or(tile.n);
+        let whole = tiles
+            .tiling(GemmTile { n, ..tile })
+            .ok()
+            .filter(|_| is_copied);
+        let mut forms = whole.into_iter().flat_map(specialized::forms);
+        match forms.find(|form| form.tile() == tile) {
+            Some(form) => Ok(form),
+            None => tiles.tiling(tile).map_err(|error| match self.is_transposed {
+                true => format!("{error} (this product runs transposed, so M and N are exchanged in these tiles)").into(),
+                false => error,
+            }),
+        }
+    }
+
+    fn cost_model(&self, tiles: TileSpace, machine: Machine) -> Option<CostModel> {
+        let GemmShape { m, n, k } = self.roles.shape(&self.space);
+        let batch = self.space.extent(0..self.roles.axes.m).known()?;
+        let mut shape = GemmShape {
+            m: m.known()?,
+            n: n.known()?,
+            k: k.known()?,
+        };
+        if self.roles.is_grouped {
+            shape.m = shape.m.div_ceil(batch);
+        }
+        if self.scaled_atom.is_some() {
+            shape.m = shape.m.max(TileSpace::SKINNY_ROWS + 1);
+        }
+        Some(CostModel {
+            machine,
+            tiles,
+            batch,
+            shape,
+        })
+    }
+}
