@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use rocke::arch::Arch;
 use rocke::fusion::{Plan, Step, StepArg};
 use rocke::kernels::Machine;
+use rocke::runtime::Arg;
 use rocke::{Scalar, SizedGraph};
 use serde_json::{Value, json};
 
@@ -40,6 +41,18 @@ pub struct Case {
 pub enum Number {
     Int(i32),
     Float(f32),
+}
+
+impl Number {
+    /// All the arguments of one of Triton's kernels.
+    pub fn after<'a>(tensors: impl Iterator<Item = Arg<'a>>, numbers: &[Number]) -> Vec<Arg<'a>> {
+        let numbers = numbers.iter().map(|&number| match number {
+            Int(value) => Arg::from(value),
+            Float(value) => Arg::from(value),
+        });
+        // Triton adds two pointers to scratch memory, which these kernels do not use.
+        tensors.chain(numbers).chain([Arg::NULL; 2]).collect()
+    }
 }
 
 /// One launch of one of Triton's kernels.
@@ -98,7 +111,7 @@ const GEMM_SIZES: &[Number] = &[
 ];
 const ROW_AND_EPS: &[Number] = &[Int(4096), Float(1e-5)];
 /// One over the root of the head size.
-const SCALE: Number = Float(0.088_388_346);
+pub const SOFTMAX_SCALE: Number = Float(0.088_388_346);
 
 /// The kernels that are compared with Triton's.
 pub const CASES: &[Case] = &[
@@ -157,7 +170,7 @@ pub const CASES: &[Case] = &[
         spread: 6.0,
         slack: 2e-2,
         grid: |tile| [2048 / tile[0], 1],
-        numbers: &[Int(2048 * 128), Int(128), SCALE],
+        numbers: &[Int(2048 * 128), Int(128), SOFTMAX_SCALE],
         ..case(
             "attention",
             "attention",
@@ -169,7 +182,7 @@ pub const CASES: &[Case] = &[
         spread: 6.0,
         slack: 2e-2,
         grid: |_| [8, 2],
-        numbers: &[Int(2048 / 16), SCALE],
+        numbers: &[Int(2048 / 16), SOFTMAX_SCALE],
         ..case(
             "paged_decode",
             "attention",

@@ -4,7 +4,7 @@ mod cases;
 mod gpu_cases;
 pub mod llvm;
 
-pub use cases::{CASES, Case, Number, Peer, Tensor};
+pub use cases::{CASES, Case, Number, Peer, SOFTMAX_SCALE, Tensor};
 pub use gpu_cases::{GpuCase, gpu_cases};
 use rocke::runtime::Buffer;
 use rocke::{Device, HostTensor};

@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use rocke_aiter::{Aiter, Attention, Gemm, HEAD_DIM, Problem};
 use rocke_arch::validate_arch;
-use rocke_timing::Gpu;
 use rocke_timing::gpu::{MI300X, MI355X};
+use rocke_timing::{Gpu, Sample};
 use serde::Deserialize;
 
 /// One kernel on one problem.
@@ -30,39 +31,13 @@ pub enum Half {
     Attention,
 }
 
-#[derive(Clone, Copy)]
-pub enum Problem {
-    Gemm(Gemm),
-    Attention(Attention),
-}
-
-#[derive(Clone, Copy)]
-pub struct Gemm {
-    pub m: u64,
-    pub n: u64,
-    pub k: u64,
-    pub split_k: u64,
-    pub has_bias: bool,
-    /// Of an element of the result.
-    pub out_bytes: u64,
-}
-
-#[derive(Clone, Copy)]
-pub struct Attention {
-    pub batch: u64,
-    pub heads: u64,
-    pub kv_heads: u64,
-    pub len: u64,
-    pub is_causal: bool,
-}
-
-/// The size of a head in every row.
-pub const HEAD_DIM: u64 = 128;
-
 impl Case {
     pub fn object_name(&self) -> &str {
-        let file = self.object.rsplit('/').next().unwrap_or_default();
-        file.trim_end_matches(".co")
+        rocke_aiter::object_name(&self.object)
+    }
+
+    pub fn sample(&self, aiter: &Aiter) -> anyhow::Result<Sample> {
+        aiter.sample(&self.object, self.problem, &self.gpu)
     }
 
     /// The `index`th bit of a hash of its object's name. The first says which half a GEMM is in, on every GPU alike.
@@ -79,7 +54,7 @@ pub fn read(folder: &Path) -> anyhow::Result<Vec<Case>> {
     gemms.chain(attention.map(Ok)).collect()
 }
 
-pub fn rows<T: serde::de::DeserializeOwned>(file: &Path) -> anyhow::Result<Vec<T>> {
+fn rows<T: serde::de::DeserializeOwned>(file: &Path) -> anyhow::Result<Vec<T>> {
     let rows = csv::Reader::from_path(file).and_then(|it| it.into_deserialize().collect());
     rows.with_context(|| file.display().to_string())
 }
@@ -181,22 +156,5 @@ impl fmt::Display for Half {
             Half::LeftOut => "GEMMs left out",
             Half::Attention => "Attention",
         })
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Problem::Gemm(Gemm {
-                m, n, k, split_k, ..
-            }) => write!(f, "{m}x{n}x{k} split {split_k}"),
-            Problem::Attention(Attention {
-                batch,
-                heads,
-                kv_heads,
-                len,
-                ..
-            }) => write!(f, "{batch}x{heads}/{kv_heads}x{len}"),
-        }
     }
 }

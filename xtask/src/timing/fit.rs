@@ -7,11 +7,11 @@
 //! The second sum holds a constant where the times say nothing of it.
 
 use rayon::prelude::*;
+use rocke_aiter::Aiter;
 use rocke_timing::gpu::{MI300X, MI308X, MI355X};
 use rocke_timing::{Gpu, Sample, Work};
 
 use super::cases::Case;
-use super::launchers::Aiter;
 
 /// So that no code object decides the fit, each gives at most this many rows.
 const MOST_ROWS: usize = 48;
@@ -83,7 +83,7 @@ pub fn run(aiter: &Aiter, cases: &[Case], cross_validates: bool) -> anyhow::Resu
             .map(|&case| {
                 Ok(Row {
                     case,
-                    sample: aiter.sample(case)?,
+                    sample: case.sample(aiter)?,
                 })
             })
             .collect::<anyhow::Result<_>>()?;

@@ -3,7 +3,6 @@
 mod cases;
 mod chart;
 mod fit;
-mod launchers;
 mod ranking;
 
 use std::collections::BTreeMap;
@@ -82,7 +81,7 @@ impl Timing {
                 && format!("{} {}", it.gpu.name, it.object).contains(&self.only)
         });
         let cases = Vec::from_iter(cases.into_iter().step_by(self.every.get()));
-        let aiter = launchers::Aiter::open(&self.aiter)?;
+        let aiter = rocke_aiter::Aiter::open(&self.aiter)?;
         if self.fit {
             return fit::run(&aiter, &cases, self.cross_validate);
         }
@@ -91,7 +90,13 @@ impl Timing {
         }
 
         let outcome = |case| {
-            let estimate = aiter.estimate(case)?;
+            let Case {
+                object,
+                problem,
+                gpu,
+                ..
+            }: &Case = case;
+            let estimate = aiter.estimate(object, *problem, gpu)?;
             Ok(Outcome {
                 case,
                 microseconds: estimate.microseconds(),

@@ -4,10 +4,9 @@
 //! tile or their pipeline and could have run that shape, each with the winner's split of K if it can split.
 
 use rayon::prelude::*;
-use serde::Deserialize;
+use rocke_aiter::{Aiter, Gemm, Listed, Problem, tile};
 
-use super::cases::{self, Case, Gemm, Problem};
-use super::launchers::{Aiter, tile};
+use super::cases::Case;
 
 /// The winner counts as found if its estimate is at most this many times the best.
 const NEAR: f64 = 1.1;
@@ -15,10 +14,10 @@ const NEAR: f64 = 1.1;
 pub fn run(aiter: &Aiter, cases: &[Case], prints_each: bool) -> anyhow::Result<()> {
     let gemms = Vec::from_iter(cases.iter().filter_map(|case| match case.problem {
         Problem::Gemm(gemm) => Some((case, gemm)),
-        Problem::Attention(_) => None,
+        _ => None,
     }));
     let is_near = |&(winner, gemm): &(&Case, Gemm)| {
-        let estimate = |case: &Case| anyhow::Ok(aiter.sample(case)?.seconds(&case.gpu) * 1e6);
+        let estimate = |case: &Case| anyhow::Ok(case.sample(aiter)?.seconds(&case.gpu) * 1e6);
         let own = estimate(winner)?;
         let (mut best, siblings) = ((own, winner.clone()), siblings(aiter, winner, gemm)?);
         for sibling in &siblings {
@@ -55,28 +54,13 @@ pub fn run(aiter: &Aiter, cases: &[Case], prints_each: bool) -> anyhow::Result<(
     Ok(())
 }
 
-/// A row of the table that aiter keeps beside its code objects.
-#[derive(Deserialize)]
-struct Listed {
-    co_name: String,
-    #[serde(rename = "splitK")]
-    splits: u8,
-}
-
 fn siblings(aiter: &Aiter, winner: &Case, gemm: Gemm) -> anyhow::Result<Vec<Case>> {
     let folder = winner.object.rsplit_once('/').map_or("", |it| it.0);
-    let mut listed = Vec::<Listed>::new();
-    for entry in std::fs::read_dir(aiter.root.join(folder))? {
-        let file = entry?.path();
-        if file.extension().is_some_and(|it| it == "csv") {
-            listed.extend(cases::rows(&file)?);
-        }
-    }
 
     // These take their weights in another layout, or add up their splits in another way.
     let kind = |name: &str| ["_BpreShuffle", "shuffle", "clean"].map(|part| name.contains(part));
     let mut siblings = Vec::new();
-    for Listed { co_name, splits } in listed {
+    for Listed { co_name, splits } in aiter.listed(folder)? {
         // Only the MXFP4 kernels take a partial tile of columns.
         let fits = tile(&co_name).is_some_and(|(_, columns)| {
             co_name.starts_with("f4gemm") || gemm.n.is_multiple_of(columns)

@@ -178,16 +178,7 @@ fn run_both(
             Tensor::SplitOut => std::slice::from_ref(&split_out),
             Tensor::SplitLse => std::slice::from_ref(&split_lse),
         });
-        let numbers = peer.numbers.iter().map(|&number| match number {
-            Number::Int(value) => Arg::from(value),
-            Number::Float(value) => Arg::from(value),
-        });
-        // Triton adds two pointers to scratch memory, which these kernels do not use.
-        let args: Vec<_> = tensors
-            .map(Arg::from)
-            .chain(numbers)
-            .chain([Arg::NULL; 2])
-            .collect();
+        let args = Number::after(tensors.map(Arg::from), peer.numbers);
         stream.launch(&function, peer.grid, &args)?;
         first_kernel.get_or_insert_with(|| kernel.metadata.clone());
     }

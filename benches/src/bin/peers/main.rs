@@ -5,6 +5,7 @@ mod child;
 mod comgr;
 mod compile;
 mod counters;
+mod estimates;
 mod fused;
 mod gpu;
 mod interfaces;
@@ -47,6 +48,15 @@ struct Options {
     /// The comparisons [default: all]
     #[arg(long, value_delimiter = ',')]
     only: Vec<Section>,
+    /// Only the comparisons by estimate, which are the sections from `gemm` to `dispatch`
+    #[arg(long, conflicts_with = "only")]
+    estimates: bool,
+    /// A checkout of ROCm/aiter at e4048607, for the comparisons with its code objects
+    #[arg(long, value_name = "FOLDER")]
+    aiter: Option<PathBuf>,
+    /// Draws the shapes of the comparisons by estimate [default: a new one]
+    #[arg(long)]
+    seed: Option<u64>,
     /// How many runs each time is the median of
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     repeats: u32,
@@ -73,7 +83,25 @@ enum Section {
     Sweep,
     /// The host's time and memory for every family at three sizes, through Rust, C, Python and the CLI
     Interfaces,
-    /// The GPU's time for the same problems
+    /// Large GEMMs by estimate, beside aiter's or a published rate
+    Gemm,
+    /// The matrix unit's busy share in a large GEMM's main loop, by estimate
+    MainLoop,
+    /// Attention's forward pass by estimate, beside aiter's
+    Attention,
+    /// Attention's backward pass by estimate, beside aiter's
+    Backward,
+    /// A gated MLP with its norm and residual by estimate, beside aiter's GEMMs with separate pointwise kernels
+    Mlp,
+    /// Products with up to 16 rows by estimate, beside streaming bandwidth and aiter's
+    Decode,
+    /// Paged attention by estimate, beside streaming bandwidth and aiter's
+    Paged,
+    /// The peer kernels by estimate, beside Triton's best of an autotuning space
+    Triton,
+    /// The default beside the best tuning candidate, by estimate
+    Dispatch,
+    /// The GPU's time for the problems of `interfaces`
     GpuFamilies,
     /// Launches, fused kernels and GEMM beside PyTorch's
     GpuFused,
@@ -99,7 +127,10 @@ impl Section {
 
 impl Options {
     fn wants(&self, section: Section) -> bool {
-        self.only.is_empty() || self.only.contains(&section)
+        match self.estimates {
+            true => estimates::SECTIONS.iter().any(|(it, _)| *it == section),
+            false => self.only.is_empty() || self.only.contains(&section),
+        }
     }
 
     fn cases(&self) -> impl Iterator<Item = &'static Case> + Clone {
@@ -150,5 +181,6 @@ fn main() -> anyhow::Result<()> {
     if options.wants(Section::Interfaces) {
         interfaces::through_each(&options)?;
     }
+    estimates::beside_peers(&options)?;
     gpu::beside_torch(&options)
 }
