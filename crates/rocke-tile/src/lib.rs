@@ -55,8 +55,8 @@ pub use error::ProblemError;
 pub use gemm::{Accumulators, GemmTile, OperandLoads, Producer, TileSpace, Tiling};
 pub use layout::{COLUMNS, Coords, Layout, ROWS, SharedAccess};
 pub use matrix::{
-    AtomCall, DotOperand, GemmShape, MatrixStep, Multiplies, PendingDot, Side, TileProduct, dot,
-    dot_add,
+    AtomCall, DotOperand, GemmShape, MatrixStep, Milestone, Multiplies, PendingDot, Side,
+    TileProduct, dot, dot_add,
 };
 pub use memory::{
     Address, Block, Chunk, DEPTH, GlobalTile, IndexSpace, PageTable, Pages, Place, Sequence,

@@ -50,8 +50,20 @@ pub struct OnlineSoftmax<'k> {
     pub output: Tile<'k>,
     scale: Val<'k, f32>,
     fuses_subtraction: bool,
+    /// Only [beside matrix work](Self::beside_matrix_work).
+    derived: Option<Derived<'k>>,
 }
-rocke_ir::carry!(OnlineSoftmax<'k> { row_max, row_sum, output });
+rocke_ir::carry!(OnlineSoftmax<'k> { row_max, row_sum, output, derived });
+
+/// What follows from `m` alone, kept so that a step which does not raise it need not work it out.
+#[derive(Clone)]
+struct Derived<'k> {
+    /// No score up to this raises `m`. It is minus infinity if `m` is [`HUGE`].
+    ceiling: Tile<'k>,
+    /// What the exponent's FMA adds.
+    bias: Tile<'k>,
+}
+rocke_ir::carry!(Derived<'k> { ceiling, bias });
 
 /// `S` and `m` as the exponent's FMA takes them: both less `m` where that is [`HUGE`].
 #[derive(Clone)]
@@ -75,6 +87,7 @@ impl<'k> OnlineSoftmax<'k> {
             output: Tile::zeros(k, shape),
             scale,
             fuses_subtraction: true,
+            derived: None,
         }
     }
 
@@ -84,6 +97,22 @@ impl<'k> OnlineSoftmax<'k> {
     pub fn saving_registers(self) -> Self {
         OnlineSoftmax {
             fuses_subtraction: false,
+            ..self
+        }
+    }
+
+    /// Suits it to the few issue slots that another wave's MFMAs leave on CDNA.
+    ///
+    /// Two more registers for each row cut the test for rescaling to one comparison. And nothing
+    /// is packed, since packed f32 instructions stall for as long as the matrix core is busy.
+    #[must_use]
+    pub fn beside_matrix_work(self) -> Self {
+        let full = |value| Tile::full(self.scale.builder(), self.row_max.shape(), value);
+        OnlineSoftmax {
+            derived: Some(Derived {
+                ceiling: full(f64::NEG_INFINITY),
+                bias: full(LIFT),
+            }),
             ..self
         }
     }
@@ -108,10 +137,15 @@ impl<'k> OnlineSoftmax<'k> {
             true => scores.reduce(COLUMNS, cheapest_max),
             false => scores.reduce_in_thread(COLUMNS, cheapest_max),
         };
-        let mut must_rescale = self.is_exceeded_by(&peaks);
-        if self.fuses_subtraction {
-            must_rescale = must_rescale | self.is_huge();
-        }
+        self.derived = self.derived.as_ref().map(|derived| Derived {
+            ceiling: derived.ceiling.in_layout(&rows),
+            bias: derived.bias.in_layout(&rows),
+        });
+        let must_rescale = match &self.derived {
+            Some(derived) => peaks.gt(&derived.ceiling),
+            None if self.fuses_subtraction => self.is_exceeded_by(&peaks) | self.is_huge(),
+            None => self.is_exceeded_by(&peaks),
+        };
 
         let rescale = || {
             let peak = peaks.reduce(COLUMNS, cheapest_max);
@@ -121,11 +155,12 @@ impl<'k> OnlineSoftmax<'k> {
             let subtracted = raised.is_huge().select(&raised.row_max, 0);
             let rebased = self.fuses_subtraction.then(|| Rebased {
                 row_max: &raised.row_max - &subtracted,
-                scores: scores - &subtracted,
+                scores: self.unpacked(scores, |scores| scores - &subtracted),
             });
+            raised.derived = self.derived.as_ref().map(|_| raised.derive(&subtracted));
             raised.row_sum = self.row_sum.scaled(&correction);
             if output_is_in_wave {
-                raised.output = &self.output * &correction;
+                raised.output = self.unpacked(&self.output, |output| output * &correction);
             }
             (raised, rebased)
         };
@@ -143,8 +178,14 @@ impl<'k> OnlineSoftmax<'k> {
         *self = updated;
 
         match rebased {
-            Some(Rebased { row_max, scores }) => scores.fma(to_log2, row_max.fma(-to_log2, LIFT)),
-            None => (scores - &self.row_max).fma(to_log2, LIFT),
+            Some(Rebased { row_max, scores }) => {
+                let bias = match &self.derived {
+                    Some(derived) => derived.bias.clone(),
+                    None => row_max.fma(-to_log2, LIFT),
+                };
+                self.unpacked(&scores, |scores| scores.fma(to_log2, bias))
+            }
+            None => self.unpacked(scores, |scores| (scores - &self.row_max).fma(to_log2, LIFT)),
         }
     }
 
@@ -162,7 +203,12 @@ impl<'k> OnlineSoftmax<'k> {
         let k = self.scale.builder();
         let _blame = k.blame_caller();
         let probabilities = exponents.fast_exp2();
-        self.row_sum = self.row_sum.plus(&probabilities);
+        self.row_sum = match self.derived {
+            None => self.row_sum.plus(&probabilities),
+            Some(_) => self
+                .row_sum
+                .plus(&probabilities.reduce_in_thread(COLUMNS, |a, b| a + b)),
+        };
         let converts = k.arch().is_none_or(|arch| arch.has(Caps::BF16_CONVERT));
         match dtype {
             Scalar::Bf16 if !converts => probabilities.map(|vector| to_bf16_ties_up(k, vector)),
@@ -185,6 +231,27 @@ impl<'k> OnlineSoftmax<'k> {
     pub fn finish(&self) -> Tile<'k> {
         let reciprocal = |sum: Val<'k, f32>| sum.eq(0).select(sum, sum.fast_recip());
         &self.output * self.row_sum().map(reciprocal)
+    }
+
+    /// For scores that have had this `subtracted`.
+    fn derive(&self, subtracted: &Tile<'k>) -> Derived<'k> {
+        /// Keeps the ceiling below the threshold, however they round.
+        const MARGIN: f64 = 1.0 / 64.0;
+        let to_log2 = self.to_log2();
+        let ceiling = &self.row_max + to_log2.fast_recip() * (RESCALE_THRESHOLD - MARGIN);
+        Derived {
+            ceiling: (!self.is_huge()).select(&ceiling, f32::NEG_INFINITY),
+            bias: (&self.row_max - subtracted).fma(-to_log2, LIFT),
+        }
+    }
+
+    /// Computes on a tile, an element at a time unless instructions may be packed.
+    fn unpacked(&self, tile: &Tile<'k>, compute: impl FnOnce(&Tile<'k>) -> Tile<'k>) -> Tile<'k> {
+        let layout = tile.layout();
+        if self.derived.is_none() || layout.shape() != tile.shape() {
+            return compute(tile);
+        }
+        compute(&tile.in_layout(&layout.row_major(1))).in_layout(layout)
     }
 
     /// `c`, which turns a score into a base-2 exponent.
@@ -218,8 +285,18 @@ fn cheapest_max<'k>(a: Val<'k, f32>, b: Val<'k, f32>) -> Val<'k, f32> {
 /// keeps.
 fn to_bf16_ties_up<'k>(k: &'k Builder, vector: Val<'k, f32>) -> Val<'k> {
     const HALF_ULP: i32 = 0x8000;
-    let halves = (vector.bitcast(Scalar::I32) + HALF_ULP).bitcast(Scalar::Bf16);
-    k.concat(&Vec::from_iter(
-        (0..vector.ty().count()).map(|index| halves.at(2 * index + 1)),
-    ))
+    const UPPER_HALVES: u32 = 0x0706_0302;
+    let words = vector.bitcast(Scalar::I32) + HALF_ULP;
+    let count = vector.ty().count();
+    if count == 1 {
+        return words.bitcast(Scalar::Bf16).at(1);
+    }
+    // As a shuffle of halves, LLVM would put this off until the product that takes it.
+    let pair = |pair: u32| {
+        words
+            .at(2 * pair)
+            .permute_bytes(words.at(2 * pair + 1), UPPER_HALVES)
+    };
+    k.concat(&Vec::from_iter((0..count / 2).map(pair)))
+        .bitcast(Scalar::Bf16)
 }

@@ -10,7 +10,7 @@ use crate::harness::{ENGINE, Tensor, devices, in_turn, run};
 
 const PAGES: u64 = 40;
 
-fn paged(problem: Attention, dtype: Scalar, page_size: u32, lengths: &[usize]) -> Case {
+pub fn paged(problem: Attention, dtype: Scalar, page_size: u32, lengths: &[usize]) -> Case {
     let sizes = problem.sizes;
     let k = permuted(
         dtype,

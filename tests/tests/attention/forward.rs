@@ -290,7 +290,7 @@ fn lengths_are_arguments() {
             .map(|launch| launch.spec)
             .collect::<Vec<_>>()
     };
-    assert_eq!(kernels(200, 200), kernels(4097, 5000));
+    assert_eq!(kernels(200, 200), kernels(1025, 5000));
     assert_eq!(kernels(1, 2), kernels(1, 511));
     assert_eq!(kernels(1, 600), kernels(2, 100_000));
 }

@@ -6,5 +6,6 @@ mod case;
 mod forward;
 mod graphs;
 mod harness;
+mod ping_pong;
 mod producer;
 mod reference;

@@ -56,10 +56,11 @@ const SETTINGS: &[Setting] = &[
         "none",
         "workgroups that share a row's keys, in place of dispatch's choice",
     ),
+    setting("block_m", "none", "queries in a workgroup, likewise"),
 ];
 
 /// How many of the last settings are for the forward pass alone.
-const FORWARD_ONLY: usize = 4;
+const FORWARD_ONLY: usize = 5;
 
 pub(super) const ATTENTION: Family = Family::new(
     "attention",
@@ -67,6 +68,8 @@ pub(super) const ATTENTION: Family = Family::new(
     SETTINGS,
     &[
         "dtype=bf16 causal=true",
+        "dtype=bf16 heads=8 queries=1024 keys=1024",
+        "head_size=64 batch=64 queries=300 keys=300 causal=true",
         "head_size=80 causal=true window=1024 packed=true lse=true sinks=true",
         "head_size=256 kv_heads=16 causal=true soft_cap=50",
         "head_size=64 mask=bool alibi=true block=128",
@@ -77,9 +80,13 @@ pub(super) const ATTENTION: Family = Family::new(
         let mut graph = Template::default();
         let page_size = settings.unless("page_size", "none")?;
         let arguments = inputs(&mut graph, settings, kv_dtype(settings)?, page_size)?;
-        if let Some(splits) = settings.unless::<u32>("splits", "none")? {
-            graph.tuning = format!("splits={splits}").parse()?;
+        let mut tuning = String::new();
+        for name in ["splits", "block_m"] {
+            if let Some(value) = settings.unless::<u32>(name, "none")? {
+                tuning += &format!("{name}={value} ");
+            }
         }
+        graph.tuning = tuning.parse()?;
         let (outputs, lse) = match settings.get("lse")? {
             true => ("out, lse", ", return_lse=true"),
             false => ("out", ""),

@@ -23,12 +23,14 @@ mod dot;
 pub(crate) mod fma;
 mod pending;
 mod product;
+mod read_ahead;
 pub(crate) mod warpgroup;
 
 pub use dot::{DotOperand, Multiplies, dot, dot_add};
 pub use pending::PendingDot;
 pub(crate) use product::Plan;
 pub use product::{AtomCall, TileProduct};
+pub use read_ahead::Milestone;
 use rocke_arch::{Arch, Atom, Caps, Scalar};
 
 /// The sizes of a product: `M x K` times `K x N`.

@@ -74,7 +74,7 @@ impl<'k> PendingDot<'k> {
         if self.adds { tile } else { tile.row_major() }
     }
 
-    fn builder(&self) -> &'k Builder {
+    pub(super) fn builder(&self) -> &'k Builder {
         match &self.state {
             State::Running { sums: values }
             | State::Deferred {

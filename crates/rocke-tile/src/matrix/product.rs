@@ -370,6 +370,19 @@ impl TileProduct {
         tile: &SharedTile<'k>,
         thread: Val<'k>,
     ) -> impl Iterator<Item = Vec<Val<'k>>> {
+        let mut fragment = self.fragment_reader(side, tile, thread);
+        let rows = &self.layouts.operands[side].fragment_rows;
+        let slice = move |&depth: &u32| rows.iter().map(|&row| fragment([row, depth])).collect();
+        self.layouts.depths.iter().map(slice)
+    }
+
+    /// What reads the fragment that starts at a row and a depth of a side's tile.
+    pub(super) fn fragment_reader<'k>(
+        &self,
+        side: Side,
+        tile: &SharedTile<'k>,
+        thread: Val<'k>,
+    ) -> impl FnMut(Coords) -> Val<'k> {
         let k = thread.builder();
         let is_transposed = self.plan.transposed[side];
         let tile = tile.preferring(Some(if is_transposed { ROWS } else { COLUMNS }));
@@ -380,7 +393,6 @@ impl TileProduct {
             pointers,
             width,
             slots,
-            fragment_rows,
             ..
         } = &self.layouts.operands[side];
         let elem = self.plan.step.dtype();
@@ -392,7 +404,7 @@ impl TileProduct {
 
         // One read may serve the fragments of several slices.
         let mut loaded = BTreeMap::new();
-        let mut fragment = move |start: Coords| {
+        move |start: Coords| {
             let stored_at =
                 |slot| swapped_if(is_transposed, sum(start, bits::map_coords(slot, slots)));
             let pointer = |at| tile.pointer(pointers, thread, at);
@@ -413,14 +425,7 @@ impl TileProduct {
                 read.slice(column % width, neighbours)
             };
             k.concat(&Vec::from_iter(every(neighbours).map(piece)))
-        };
-        let slice = move |&depth: &u32| {
-            fragment_rows
-                .iter()
-                .map(|&row| fragment([row, depth]))
-                .collect()
-        };
-        self.layouts.depths.iter().map(slice)
+        }
     }
 
     /// Of a larger tile, or with fewer threads, only a part would be multiplied.

@@ -86,8 +86,15 @@ impl<'k> Sequence<'k> {
     }
 
     fn locate(&self, at: &Place<'k>) -> Address<'k> {
-        // Written as a clamp, this would become a vector instruction, and the buffer with it.
-        let mut positions = at.end.min(at.start + at.len).max(at.start) - at.start;
+        let arch = at.start.builder().arch();
+        // LLVM makes a vector instruction of a clamp between constants, and the buffer with it.
+        let mut positions = match arch.is_some_and(|arch| arch.has(Caps::BUFFERS)) {
+            true => at
+                .end
+                .gt(at.start)
+                .select((at.end - at.start).min(at.len), 0),
+            false => at.end.min(at.start + at.len).max(at.start) - at.start,
+        };
         let corner = match self.pages {
             None => self
                 .base

@@ -12,7 +12,7 @@
 use rocke_arch::{Arch, Atom, Caps, SIMDS, Scalar, TensorMapNote};
 use rocke_tile::{GemmShape, MatrixStep, TileProduct};
 
-use super::{AttentionConfig, warpgroups};
+use super::{AttentionConfig, ping_pong, warpgroups};
 use crate::error::{Result, require};
 use crate::tensor::VECTOR_BYTES;
 
@@ -35,6 +35,11 @@ const MIN_DECODE_THREADS: u32 = 128;
 const USUAL_WAVES_PER_SIMD: u32 = 2;
 const MAX_WAVES_PER_SIMD: u32 = 8;
 const MAX_STAGES: u32 = 4;
+/// A shallower atom, such as gfx942's 32x32x8, moves more accumulators for each FMA. At the power
+/// limit it is reported to cost a tenth of the clock.
+const MIN_FRUGAL_DEPTH: u32 = 16;
+/// A wait can count 15 reads of LDS, and a transposed one is two.
+const MAX_READ_AHEAD: u32 = 8;
 /// The LDS that a producer's mbarriers take, with the padding that aligns the tiles after them.
 const MBARRIER_LDS_BYTES: u32 = 3 << 10;
 
@@ -56,6 +61,10 @@ pub(super) struct Blocking {
     pub row_stages: u32,
     /// The occupancy that the compiler must leave registers for.
     pub waves_per_simd: u32,
+    /// Whether half of the waves run a barrier behind the others.
+    pub is_ping_pong: bool,
+    /// The reads of LDS that are in flight ahead of their atoms, or 0 to leave that to the compiler.
+    pub read_ahead: u32,
 }
 
 /// What a kernel has to hold, and which kind of block suits it.
@@ -71,6 +80,7 @@ pub(super) struct Workload {
     pub has_tensor_maps: bool,
     /// The rows and the streamed positions in a block of the block mask.
     pub mask_block: Option<[u32; 2]>,
+    pub extent: ping_pong::Extent,
 }
 
 /// How many tiles of each kind a workgroup has.
@@ -109,7 +119,12 @@ impl Workload {
         covered_features(self.head_size).next_power_of_two()
     }
 
-    fn suits_large_blocks(&self) -> bool {
+    /// Whether it is the forward pass's.
+    pub fn is_forward(&self) -> bool {
+        self.tiles.resident == 1 && !self.tiles.streams_statistics
+    }
+
+    pub fn suits_large_blocks(&self) -> bool {
         self.regime == Regime::Prefill && self.padded_features() <= MAX_HEAD_FOR_LARGE_BLOCKS
     }
 }
@@ -117,7 +132,7 @@ impl Workload {
 impl Blocking {
     /// The rows of the smallest atom.
     pub const MIN_ROWS: u32 = 16;
-    /// No block is longer than this along either sequence.
+    /// No step is longer than this, and nor are the blocks of rows that suit every target.
     pub const MAX_SIDE: u32 = 128;
 
     /// What `config` asks for, and for the rest what suits `workload`.
@@ -131,7 +146,24 @@ impl Blocking {
         // Warpgroups read LDS themselves, and would need a copy of registers in each step.
         let prefers_lds = is_short || has_warpgroups;
         let waves_per_simd = config.waves_per_simd.unwrap_or(USUAL_WAVES_PER_SIMD);
-        let stages = up_to(MAX_STAGES, "stages", config.stages.unwrap_or(1))?;
+        let is_ping_pong = config.ping_pong == Some(true);
+        let usual_stages = match is_ping_pong {
+            // A third stage gives a copy as long to arrive as a load into registers has.
+            true => 2 + u32::from(workload.is_copied),
+            false => 1,
+        };
+        let stages = up_to(MAX_STAGES, "stages", config.stages.unwrap_or(usual_stages))?;
+        let can_ping_pong = ping_pong::is_possible(arch)
+            && workload.is_forward()
+            && waves == ping_pong::WAVES
+            && stages > u32::from(workload.is_copied) + 1;
+        require(can_ping_pong || !is_ping_pong, || {
+            "`ping_pong` is for the forward pass on CDNA, with 8 waves and at least 2 stages, or 3 for direct copies".to_owned()
+        })?;
+        let read_ahead = config.read_ahead.unwrap_or(0);
+        require(read_ahead <= MAX_READ_AHEAD, || {
+            format!("`read_ahead` must be from 0 to {MAX_READ_AHEAD}, not {read_ahead}")
+        })?;
         let tensor_copies = config.tensor_copies == Some(true)
             && workload.has_tensor_maps
             && stages > 1
@@ -146,6 +178,8 @@ impl Blocking {
             stages,
             tensor_copies,
             row_stages: 1,
+            is_ping_pong,
+            read_ahead,
             waves_per_simd: up_to(MAX_WAVES_PER_SIMD, "waves_per_simd", waves_per_simd)?,
         })?;
         if !tensor_copies {
@@ -192,12 +226,15 @@ impl Blocking {
     }
 }
 
-/// `config`, with the blocks for warpgroups if it sets none of its own.
+/// `config`, with the blocks for warpgroups or for ping-pong if it sets none of its own.
 fn with_default_blocks(
     arch: Arch,
     workload: &Workload,
     config: &AttentionConfig,
 ) -> AttentionConfig {
+    if let Some(config) = ping_pong::blocks(arch, workload, config) {
+        return config;
+    }
     let sets_blocks = config.block_m.or(config.block_n).or(config.waves).is_some();
     match warpgroups::blocks(arch, workload) {
         Some(blocks) if !sets_blocks => AttentionConfig {
@@ -236,6 +273,7 @@ impl<'a> Chooser<'a> {
         let wave_rows = match (config.block_m, config.waves) {
             (Some(block_m), Some(waves)) => block_m / waves.max(1),
             (Some(Blocking::MIN_ROWS), None) => Blocking::MIN_ROWS,
+            (Some(ping_pong::MAX_BLOCK_M), None) => 2 * Blocking::MIN_ROWS,
             _ if workload.suits_large_blocks() && has_room => 2 * Blocking::MIN_ROWS,
             _ => Blocking::MIN_ROWS,
         };
@@ -243,10 +281,17 @@ impl<'a> Chooser<'a> {
             format!("`block_m` must give each wave 16 or 32 rows, not {wave_rows}")
         })?;
         let dtype = workload.dtype;
+        let is_frugal = |atom: &Atom| workload.is_forward() && atom.k >= MIN_FRUGAL_DEPTH;
         let atom = MatrixStep::atoms(arch, dtype)
             .filter(|atom| atom.acc == Scalar::F32 && atom.m <= wave_rows)
-            .max_by_key(|atom| (atom.m, atom.k))
-            .ok_or_else(|| format!("{arch} has no matrix instruction for {dtype}"))?;
+            .filter(|atom| config.atom_rows.is_none_or(|rows| atom.m == rows))
+            .max_by_key(|atom| (is_frugal(atom), atom.m, atom.k))
+            .ok_or_else(|| match config.atom_rows {
+                Some(rows) => format!(
+                    "{arch} has no matrix instruction for {dtype} with `atom_rows={rows}` that fits a wave's {wave_rows} rows"
+                ),
+                None => format!("{arch} has no matrix instruction for {dtype}"),
+            })?;
         Ok(Chooser {
             arch,
             workload,
@@ -312,7 +357,8 @@ impl<'a> Chooser<'a> {
     /// Each thread needs a vector of each step to load.
     fn max_waves(&self, block_n: u32) -> u32 {
         let step_bytes = block_n * self.workload.padded_features() * self.workload.dtype.bytes();
-        (step_bytes / VECTOR_BYTES / self.arch.wave_size()).min(Blocking::MAX_SIDE / self.wave_rows)
+        let most = (ping_pong::MAX_BLOCK_M / self.wave_rows).min(ping_pong::WAVES);
+        (step_bytes / VECTOR_BYTES / self.arch.wave_size()).min(most)
     }
 
     fn asked_waves(&self) -> Option<u32> {

@@ -12,14 +12,14 @@
 //! on its way     │ V                 │ next K        │ next V            │
 //! ```
 //!
-//! With a ring, both tiles of a later step are asked for while `Q Kᵀ` runs. On Hopper a
+//! In [ping-pong](super::ping_pong), half of the waves multiply while the others are in their
+//! softmax. With a ring, both tiles of a later step are asked for while `Q Kᵀ` runs. On Hopper a
 //! [producer](super::producer) may fill that ring.
 
 use rocke_arch::{Arch, Caps};
-use rocke_tile::OnlineSoftmax;
+use rocke_tile::{Milestone, OnlineSoftmax};
 
-use super::Kind;
-use super::blocking::TileCounts;
+use super::blocking::{Blocking, TileCounts};
 use super::normalize::Normalizer;
 use super::operands::Bound;
 use super::plan::Plan;
@@ -27,6 +27,7 @@ use super::row_block::{Resident, RowBlock};
 use super::scores::Scores;
 use super::split_kv::{self, PartialIds, Partials};
 use super::traits::{Args, Grid, Params, Traits};
+use super::{Kind, ping_pong};
 use crate::error::Result;
 use crate::kernel::{Declare, KernelDef, Workgroup};
 use crate::operator::Dispatcher;
@@ -63,29 +64,45 @@ fn main_loop<'k>(
     if traits.blocking.q_in_lds && !block.arch.has(Caps::WARPGROUP_MATRIX) {
         softmax = softmax.saving_registers();
     }
-    let ping_pong = block.ping_pong();
+    let Blocking {
+        is_ping_pong,
+        read_ahead,
+        ..
+    } = traits.blocking;
+    if read_ahead > 0 && ping_pong::is_possible(block.arch) {
+        softmax = softmax.beside_matrix_work();
+    }
+    let turns = block.ping_pong();
 
     pipeline.run([&keys, &values], softmax, |round, mut softmax| {
         let keys = block.unpadded(&round.tiles[0]);
         let products = qk.start_dot(&queries, &keys.transposed(), None);
-        if traits.blocking.has_ring() {
-            round.prefetch();
-        }
-        let products = products.wait();
-        round.release();
+        let products = products.wait_reading_ahead(read_ahead, |milestone| match milestone {
+            Milestone::Midway if is_ping_pong => round.prefetch_one(),
+            Milestone::Midway if traits.blocking.has_ring() => round.prefetch(),
+            Milestone::Midway => {}
+            Milestone::Read => round.release(),
+        });
         let exponents = softmax.update_max(&scores.of(&products, round.start));
         block.report_missing_pages(round.entry);
 
+        // In ping-pong the exponentials belong to the VALU's turn, which ends with the acquire.
+        let early = is_ping_pong.then(|| softmax.probabilities_as(&exponents, traits.dtype));
         let values = block.unpadded(&round.acquire(1));
-        let mut start_output = || {
-            let probabilities = softmax.probabilities_as(&exponents, traits.dtype);
+        let start_output = || {
+            let probabilities =
+                early.unwrap_or_else(|| softmax.probabilities_as(&exponents, traits.dtype));
             pv.start_dot(&probabilities, &values, Some(softmax.output.clone()))
         };
-        let output = match ping_pong {
-            Some(ping_pong) => ping_pong.in_turn(start_output),
+        let output = match turns {
+            Some(turns) => turns.in_turn(start_output),
             None => start_output(),
         };
-        softmax.output = output.wait();
+        softmax.output = output.wait_reading_ahead(read_ahead, |milestone| {
+            if is_ping_pong && milestone == Milestone::Midway {
+                round.prefetch_one();
+            }
+        });
         softmax
     })
 }

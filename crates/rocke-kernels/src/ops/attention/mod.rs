@@ -6,7 +6,7 @@
 // | File | Decides or does |
 // |---|---|
 // | `check`, `operands`, `tensor` | What the kernels take, and how it is passed |
-// | `plan`, `blocking`, `warpgroups` | GQA packing, `BLOCK_M`, `BLOCK_N` and the waves |
+// | `plan`, `blocking`, `warpgroups`, `ping_pong` | GQA packing, `BLOCK_M`, `BLOCK_N` and the waves |
 // | `traits` | What every kernel with a main loop assumes, and its parameters |
 // | `order`, `varlen`, `row_block`, `visible` | A workgroup's rows, and the positions that they see |
 // | `producer` | Hopper's tensor copies, and when they can be used |
@@ -20,6 +20,7 @@ mod forward;
 mod normalize;
 mod operands;
 mod order;
+mod ping_pong;
 mod plan;
 mod producer;
 mod row_block;
@@ -119,7 +120,7 @@ crate::config! {
     /// The choices for an [`Attention`] or an [`AttentionBackward`]. One that does not suit is an
     /// error.
     pub struct AttentionConfig {
-        /// The rows of a workgroup: 16 or 32 for each wave, and at most 128.
+        /// The rows of a workgroup: 16 or 32 for each wave, and at most 256.
         block_m: u32,
         /// The positions in one step of the main loop: a power of two up to 128.
         block_n: u32,
@@ -134,6 +135,14 @@ crate::config! {
         /// Whether a producer wave fills the ring by tensor copies (TMA), where the target and the
         /// tensors allow that. With blocks that are set by hand, it does so only if asked.
         tensor_copies: bool,
+        /// Whether half of the forward pass's waves multiply while the others are in their softmax.
+        /// It takes eight waves of CDNA.
+        ping_pong: bool,
+        /// The rows of a matrix instruction: 16 or 32, and no more than a wave has.
+        atom_rows: u32,
+        /// How many of the forward pass's reads of LDS are in flight ahead of their matrix
+        /// instructions, up to 8. With 0 the compiler chooses.
+        read_ahead: u32,
         /// How many heads start all their longest workgroups before any shorter one. Split-KV has no
         /// such sections.
         heads_in_section: u32,
@@ -175,6 +184,11 @@ impl Window {
         before: None,
         after: Some(0),
     };
+
+    /// Whether it is open on one side alone, so that rows see ever more or ever fewer keys.
+    fn is_triangular(self) -> bool {
+        self.before.is_some() != self.after.is_some()
+    }
 }
 
 /// Which blocks of the scores are visible.
@@ -336,6 +350,7 @@ impl OperatorDef for Attention {
             machine.arch,
             self.sizes.queries.saturating_mul(self.group()),
         );
+        configs.extend(ping_pong::candidates(machine.arch, self));
         configs.extend(split_kv::candidates(self));
         configs
     }

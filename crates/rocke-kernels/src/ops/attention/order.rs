@@ -11,12 +11,23 @@
 //! block of queries  2 2 2  1 1 1  0 0 0   2 2 2  1 1 1  0 0 0
 //! ```
 //!
+//! On AMD, neighbouring workgroups go to different XCDs, each with an L2 of its own. A section then
+//! has a run of heads for each XCD, so that a head's tiles reach one L2, and every XCD gets the same
+//! mix of long and short blocks. With two XCDs:
+//!
+//! ```text
+//! XCD               a b a b  a b a b  a b a b
+//! head              0 2 1 3  0 2 1 3  0 2 1 3
+//! block of queries  2 2 2 2  1 1 1 1  0 0 0 0
+//! ```
+//!
 //! Persistent workgroups cannot take the next block as they come free, so the blocks are dealt out
 //! in advance, to and fro: `0 1 … 131  131 … 1 0  0 1 …`. For that to be even, the lengths must
 //! not jump. So every other section, counted from the last, goes from short to long.
 
-use rocke_arch::Vendor;
+use rocke_arch::{Arch, Vendor};
 use rocke_ir::{Axis, Val};
+use rocke_tile::xcd_order;
 
 use super::Kind;
 use super::blocking::Regime;
@@ -29,8 +40,9 @@ use crate::tensor::product;
 /// each keep a copy of what their side reads.
 const SECTION_BYTES: u64 = 16 << 20;
 
-/// How often a section's blocks go round the persistent workgroups. With one lap, the sections would
-/// turn as the dealing does, and the same workgroups get the longest blocks of each.
+/// How often a section's blocks fill the GPU. With one lap, no short block would follow a long one.
+/// And sections would turn as the dealing to persistent workgroups does, so that the same ones got
+/// the longest blocks of each.
 const MIN_LAPS_IN_SECTION: u64 = 2;
 
 /// A workgroup's place in the grid. A surplus one is past the last sequence.
@@ -44,11 +56,8 @@ pub(super) struct Place<'k> {
 
 /// Whether a kernel takes its heads in sections.
 pub(super) fn has_sections(plan: &Plan<'_>, regime: Regime) -> bool {
-    let window = plan.problem.window;
-    let is_triangular = window.before.is_some() != window.after.is_some();
-    // On AMD, neighbouring workgroups go to different XCDs, each with an L2 of its own.
-    let shares_l2 = plan.machine.arch.vendor() == Vendor::Nvidia;
-    plan.config.heads_in_section.is_some() || is_triangular && shares_l2 && regime != Regime::Decode
+    let gains = plan.problem.window.is_triangular() || plan.machine.arch.xcds() > 1;
+    plan.config.heads_in_section.is_some() || gains && regime != Regime::Decode
 }
 
 /// How many heads form a section, of a grid that has `heads` for each sequence and `row_blocks` for
@@ -59,6 +68,32 @@ pub(super) fn heads_in_section(
     heads: u64,
     row_blocks: u64,
 ) -> u64 {
+    let usual = match plan.machine.arch.vendor() {
+        Vendor::Nvidia => heads_that_l2_holds(plan, traits, heads, row_blocks),
+        _ => heads_that_fill_xcds(plan, traits, heads, row_blocks),
+    };
+    let wanted = plan.config.heads_in_section.map_or(usual, u64::from);
+    wanted
+        .min(heads.saturating_mul(plan.problem.sizes.batch))
+        .max(1)
+}
+
+/// An XCD's L2 holds little more than one long head, so it gets the fewest whole groups that end
+/// evenly.
+fn heads_that_fill_xcds(plan: &Plan<'_>, traits: &Traits, heads: u64, row_blocks: u64) -> u64 {
+    let xcds = u64::from(plan.machine.arch.xcds());
+    let group = (heads / plan.problem.sizes.kv_heads.max(1)).max(1);
+    let slots = plan.machine.units() * u64::from(traits.blocking.resident());
+    let laps = if plan.problem.window.is_triangular() {
+        MIN_LAPS_IN_SECTION
+    } else {
+        0
+    };
+    let least = (laps * slots.div_ceil(xcds)).div_ceil(row_blocks.max(1));
+    least.max(1).next_multiple_of(group).saturating_mul(xcds)
+}
+
+fn heads_that_l2_holds(plan: &Plan<'_>, traits: &Traits, heads: u64, row_blocks: u64) -> u64 {
     let problem = plan.problem;
     let sizes = problem.sizes;
     let positions = [sizes.keys, sizes.queries.saturating_mul(problem.group())][traits.rows];
@@ -73,11 +108,7 @@ pub(super) fn heads_in_section(
     let least = plan.persistent_workgroups(traits).map_or(0, |workgroups| {
         (MIN_LAPS_IN_SECTION * workgroups).div_ceil(row_blocks.max(1))
     });
-    let wanted = plan
-        .config
-        .heads_in_section
-        .map_or(fitting.max(least), u64::from);
-    wanted.min(heads.saturating_mul(sizes.batch)).max(1)
+    fitting.max(least)
 }
 
 impl<'k> Place<'k> {
@@ -89,7 +120,12 @@ impl<'k> Place<'k> {
         body: impl FnOnce(Place<'k>),
     ) {
         if !traits.blocking.tensor_copies {
-            return body(Place::of(workgroup.number(), traits, params));
+            return body(Place::of(
+                workgroup.arch,
+                workgroup.number(),
+                traits,
+                params,
+            ));
         }
         let k = workgroup.k;
         let own = k.block_id(Axis::X);
@@ -98,14 +134,16 @@ impl<'k> Place<'k> {
         let places = params.row_blocks * params.heads * splits * params.batch;
         k.for_range(0, places, workgroups, &[own], |first, carried| {
             let within = carried[0];
-            body(Place::of(first + within, traits, params));
+            body(Place::of(workgroup.arch, first + within, traits, params));
             vec![workgroups - 1 - within]
         });
     }
 
-    fn of(number: Val<'k>, traits: &Traits, params: &Params<'k>) -> Self {
+    fn of(arch: Arch, number: Val<'k>, traits: &Traits, params: &Params<'k>) -> Self {
         let place = match params.heads_in_section {
-            Some(heads) => Place::by_section(number, params, heads, traits.blocking.tensor_copies),
+            Some(heads) => {
+                Place::by_section(arch, number, params, heads, traits.blocking.tensor_copies)
+            }
             None => Place::by_head(number, params),
         };
         match traits.rows {
@@ -130,6 +168,7 @@ impl<'k> Place<'k> {
     }
 
     fn by_section(
+        arch: Arch,
         number: Val<'k>,
         params: &Params<'k>,
         usual_heads: Val<'k>,
@@ -147,7 +186,7 @@ impl<'k> Place<'k> {
 
         let within = number - first_head * params.row_blocks;
         let row_block = within.udiv(heads);
-        let head = first_head + (within - row_block * heads);
+        let head = first_head + xcd_order(arch, within - row_block * heads, heads);
         let batch = head.udiv(params.heads);
         let directed = match is_persistent {
             true => {

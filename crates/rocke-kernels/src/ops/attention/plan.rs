@@ -5,6 +5,7 @@ use rocke_tile::{GlobalTile, Transfer};
 use super::blocking::{Blocking, Regime, TileCounts, Workload};
 use super::check::tile_span;
 use super::operands::{Bound, Inputs, Operand};
+use super::ping_pong::Extent;
 use super::traits::{Args, Grid, Traits};
 use super::{Attention, AttentionConfig, AttentionSizes, Kind, KvStorage, order, producer};
 use crate::error::{Result, require};
@@ -108,6 +109,7 @@ impl<'a> Plan<'a> {
                 is_copied,
                 has_tensor_maps: packed_heads == 1 && producer::can_load(self, also_read),
                 mask_block: mask_block.map(|size| [size[rows], size[rows.other()]]),
+                extent: Extent::of(problem, self.machine),
             },
             self.config,
         )?;

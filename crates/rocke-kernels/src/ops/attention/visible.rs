@@ -66,9 +66,11 @@ impl<'k> RowBlock<'_, 'k> {
             block_n,
             stages,
             tensor_copies,
+            is_ping_pong,
             ..
         } = self.traits.blocking;
         let schedule = match stages {
+            _ if is_ping_pong => Schedule::StaggeredPingPong { stages },
             1 if in_turn => Schedule::Staggered,
             1 => Schedule::Synchronous,
             _ if tensor_copies && in_turn => Schedule::SpecializedStaggered { stages },

@@ -48,7 +48,6 @@ pub(super) fn blocks(arch: Arch, workload: &Workload) -> Option<AttentionConfig>
         return None;
     }
     let tiles = workload.tiles;
-    let is_forward = tiles.resident == 1 && !tiles.streams_statistics;
     let sums_dk_and_dv = tiles.accumulators == 2;
     // BLOCK_M, BLOCK_N, the stages, and the waves on each SIMD.
     let with_producer = match (workload.regime, workload.padded_features()) {
@@ -69,7 +68,7 @@ pub(super) fn blocks(arch: Arch, workload: &Workload) -> Option<AttentionConfig>
         (Regime::Prefill, _) => [64, 64, 1, 2],
         (Regime::Gradients, 64) if sums_dk_and_dv => [64, 128, 2, 2],
         (Regime::Gradients, 64) => [64, 64, 2, 4],
-        (Regime::General, 64) if is_forward => [64, 64, 2, 4],
+        (Regime::General, 64) if workload.is_forward() => [64, 64, 2, 4],
         (Regime::Gradients, 128) | (Regime::General, 64 | 128) => [64, 64, 2, 2],
         (Regime::Gradients, _) => [128, 32, 2, 2],
         (Regime::General | Regime::Decode, _) => return None,

@@ -233,6 +233,7 @@ impl<'a, 'k> Loader<'a, 'k> {
             Schedule::Ring { .. } | Schedule::LaggingRing { .. } => {
                 copy.unwrap_or(Transfer::Registers)
             }
+            Schedule::StaggeredPingPong { .. } => copy.unwrap_or(Transfer::Registers),
             // These serve bodies that need the registers themselves.
             Schedule::Staggered | Schedule::Synchronous => {
                 copy.unwrap_or(registers::frugal(self.source, &storage))

@@ -5,6 +5,7 @@ mod register_prefetch;
 mod ring;
 mod specialized;
 mod staggered;
+mod staggered_ping_pong;
 mod synchronous;
 
 use rocke_ir::{Builder, Type, Val, Visibility};
@@ -25,6 +26,7 @@ use crate::workgroup::pin_schedule;
 /// | `SpecializedStaggered` | `stages` | None | The same, for products that follow each other |
 /// | `RegisterPrefetch` | One | Two | A GEMM whose operands pass through registers |
 /// | `Staggered` | One | One for each loader | Products that follow each other, as in attention |
+/// | `StaggeredPingPong` | `stages` | Two | The same on CDNA, with vector work between the two |
 /// | `Synchronous` | One | Two | A body that has no registers to spare |
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Schedule {
@@ -66,6 +68,14 @@ pub enum Schedule {
     /// The body uses its tiles one after another, and [acquires](super::Round::acquire) each but
     /// the first. Each is refilled while the others are in use.
     Staggered,
+    /// The same for two loaders on AMD, where the later half of the waves runs a barrier behind.
+    /// Each half then multiplies while the other does the work between
+    /// [`release`](super::Round::release) and [`acquire`](super::Round::acquire). The body may hold
+    /// no barrier of its own.
+    StaggeredPingPong {
+        /// From 2 to 16.
+        stages: u32,
+    },
     /// Loads, waits, and then runs the body. Only other workgroups hide the latency.
     Synchronous,
 }
@@ -79,6 +89,7 @@ impl Schedule {
             Schedule::Ring { stages, .. } => (stages, 2),
             Schedule::Specialized { stages, is_lagging } => (stages, 1 + u32::from(*is_lagging)),
             Schedule::SpecializedStaggered { stages } => (stages, 1),
+            Schedule::StaggeredPingPong { stages } => (stages, 2),
             Schedule::LaggingRing { stages } => (stages, 3),
             _ => return self,
         };
@@ -124,6 +135,9 @@ impl Schedule {
             }),
             Schedule::RegisterPrefetch => Box::new(register_prefetch::RegisterPrefetch),
             Schedule::Staggered => Box::new(staggered::Staggered),
+            Schedule::StaggeredPingPong { stages } => {
+                Box::new(staggered_ping_pong::StaggeredPingPong { stages })
+            }
             Schedule::Synchronous => Box::new(synchronous::Synchronous),
         }
     }

@@ -67,6 +67,8 @@ pub(super) const CASES: &[Case] = &[
     case("gemm", "bf16", "dtype=bf16 layout=nn", MATRICES),
     case("gemm", "grouped", "dtype=bf16 grouped=true batch=4 n=32 k=64", &["m=2", "m=600"]),
     case("attention", "bf16", "dtype=bf16 heads=2 kv_heads=1 head_size=64 causal=true", SEQUENCES),
+    // On CDNA, the blocks that long sequences get.
+    case("attention", "f16", "heads=1 head_size=64 causal=true block_m=256", &["queries=300 keys=330"]),
     case("attention_backward", "bf16", "dtype=bf16 heads=1 head_size=64", SEQUENCES),
     case("append_kv", "f16", "heads=2 head_size=64 pages=4", &["tokens=19"]),
     case("gemm", "f32", "dtype=f32 layout=tn", MATRICES),
