@@ -46,6 +46,9 @@ ATOMS = [
     ("mfma_scale_32x32x64_fp8", 32, "u8", "e4m3"),
     ("mfma_scale_32x32x64_bf8", 32, "u8", "e5m2"),
     ("mfma_scale_32x32x64_fp4", 32, "u8", "e2m1"),
+    ("mfma_scale_16x16x128_fp8", 16, "u8", "e4m3"),
+    ("mfma_scale_16x16x128_bf8", 16, "u8", "e5m2"),
+    ("mfma_scale_16x16x128_fp4", 16, "u8", "e2m1"),
 ]
 
 

@@ -6,9 +6,11 @@ mod gate;
 mod install_c;
 mod isa;
 mod layers;
+mod least_squares;
 mod model;
 mod pack;
 mod peers;
+mod rates;
 mod timing;
 
 use std::path::PathBuf;
@@ -30,6 +32,7 @@ enum Task {
     Model(model::Model),
     Pack(pack::Pack),
     Peers(peers::Peers),
+    Rates(rates::Rates),
     Timing(timing::Timing),
 }
 
@@ -52,6 +55,7 @@ fn run() -> anyhow::Result<()> {
         Task::Model(model) => model.run(&shell),
         Task::Pack(pack) => pack.run(&shell),
         Task::Peers(peers) => peers.run(&shell),
+        Task::Rates(rates) => rates.run(&shell),
         Task::Timing(timing) => timing.run(&shell),
     }
 }

@@ -123,6 +123,7 @@ layouts! {
     A16X16: [r(1), r(2), r(4), r(8), c(4), c(8)] [c(1), c(2)];
     A16X32: [r(1), r(2), r(4), r(8), c(8), c(16)] [c(1), c(2), c(4)];
     A16X64: [r(1), r(2), r(4), r(8), c(16), c(32)] [c(1), c(2), c(4), c(8)];
+    A16X128: [r(1), r(2), r(4), r(8), c(16), c(32)] [c(1), c(2), c(4), c(8), c(64)];
     D16: [c(1), c(2), c(4), c(8), r(4), r(8)] [r(1), r(2)];
     A32X2: [r(1), r(2), r(4), r(8), r(16), c(1)] [];
     A32X8: [r(1), r(2), r(4), r(8), r(16), c(4)] [c(1), c(2)];
@@ -200,6 +201,9 @@ pub(crate) const CDNA4_SCALED: &[Atom] = amd_atoms! {
     "mfma_scale_32x32x64_fp8" "v_mfma_scale_f32_32x32x64_f8f6f4" "mfma.scale.f32.32x32x64.f8f6f4" 32 x 64 F8E4M3 F32 A32X64 D32 64 ForeignCode;
     "mfma_scale_32x32x64_bf8" "v_mfma_scale_f32_32x32x64_f8f6f4" "mfma.scale.f32.32x32x64.f8f6f4" 32 x 64 F8E5M2 F32 A32X64 D32 64 ForeignCode;
     "mfma_scale_32x32x64_fp4" "v_mfma_scale_f32_32x32x64_f8f6f4" "mfma.scale.f32.32x32x64.f8f6f4" 32 x 32 I8 F32 A32X32 D32 32 ForeignCode;
+    "mfma_scale_16x16x128_fp8" "v_mfma_scale_f32_16x16x128_f8f6f4" "mfma.scale.f32.16x16x128.f8f6f4" 16 x 128 F8E4M3 F32 A16X128 D16 32 ForeignCode;
+    "mfma_scale_16x16x128_bf8" "v_mfma_scale_f32_16x16x128_f8f6f4" "mfma.scale.f32.16x16x128.f8f6f4" 16 x 128 F8E5M2 F32 A16X128 D16 32 ForeignCode;
+    "mfma_scale_16x16x128_fp4" "v_mfma_scale_f32_16x16x128_f8f6f4" "mfma.scale.f32.16x16x128.f8f6f4" 16 x 64 I8 F32 A16X64 D16 16 ForeignCode;
 };
 
 pub(crate) const RDNA3: &[Atom] = amd_atoms! {

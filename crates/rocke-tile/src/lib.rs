@@ -52,7 +52,7 @@ mod softmax;
 mod workgroup;
 
 pub use error::ProblemError;
-pub use gemm::{Accumulators, GemmTile, OperandLoads, Producer, TileSpace, Tiling};
+pub use gemm::{Accumulators, GemmTile, OperandLoads, Producer, Scaling, TileSpace, Tiling};
 pub use layout::{COLUMNS, Coords, Layout, ROWS, SharedAccess};
 pub use matrix::{
     AtomCall, DotOperand, GemmShape, MatrixStep, Milestone, Multiplies, PendingDot, Side,

@@ -12,6 +12,7 @@ use rocke_timing::gpu::{MI300X, MI308X, MI355X};
 use rocke_timing::{Gpu, Sample, Work};
 
 use super::cases::Case;
+use crate::least_squares::{huber, minimise};
 
 /// So that no code object decides the fit, each gives at most this many rows.
 const MOST_ROWS: usize = 48;
@@ -157,18 +158,9 @@ fn fit(rows: &[&Row], table: &Gpu, constants: &[Constant]) -> Gpu {
     // Each is scaled so that its square is its loss.
     let residuals = |logs: &[f64]| {
         let gpu = gpu_at(logs);
-        let huber = |error: f64| {
-            if error.abs() <= HUBER {
-                error
-            } else {
-                (2.0 * HUBER * error.abs() - HUBER * HUBER)
-                    .sqrt()
-                    .copysign(error)
-            }
-        };
         let errors = ratios(rows, &gpu)
             .into_iter()
-            .map(|ratio| huber(ratio.ln()));
+            .map(|ratio| huber(ratio.ln(), HUBER));
         let published = (gpu.name == MI300X.name).then(|| published_gemm_residual(&gpu));
         Vec::from_iter(
             errors
@@ -179,53 +171,6 @@ fn fit(rows: &[&Row], table: &Gpu, constants: &[Constant]) -> Gpu {
 
     // It starts from the table, so a second run goes on from the first.
     let in_table = |(_, constant, guess): &Constant| (*constant(&mut table.clone()) / guess).ln();
-    let (mut logs, mut damping) = (Vec::from_iter(constants.iter().map(in_table)), 0.05);
-    let mut current = residuals(&logs);
-    for _ in 0..ITERATIONS {
-        let column = |index: usize| {
-            let mut probed = logs.clone();
-            probed[index] += PROBE;
-            Vec::from_iter(
-                residuals(&probed)
-                    .iter()
-                    .zip(&current)
-                    .map(|(after, before)| (after - before) / PROBE),
-            )
-        };
-        let jacobian = Vec::from_iter((0..logs.len()).map(column));
-        let improved = (0..5).find_map(|_| {
-            let tried = Vec::from_iter(
-                logs.iter()
-                    .zip(step(&jacobian, &current, damping))
-                    .map(|(log, step)| log + step),
-            );
-            let after = residuals(&tried);
-            let is_better = dot(&after, &after) < dot(&current, &current);
-            damping *= if is_better { 0.3 } else { 6.0 };
-            is_better.then_some((tried, after))
-        });
-        let Some(better) = improved else { break };
-        (logs, current) = better;
-    }
-    gpu_at(&logs)
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-/// Solves `(JᵀJ + damping·I) x = −Jᵀr` by Gauss–Seidel, which converges as the matrix is positive definite.
-fn step(columns: &[Vec<f64>], residuals: &[f64], damping: f64) -> Vec<f64> {
-    let normal = Vec::from_iter(
-        columns
-            .iter()
-            .map(|a| Vec::from_iter(columns.iter().map(|b| dot(a, b)))),
-    );
-    let gradient = Vec::from_iter(columns.iter().map(|column| dot(column, residuals)));
-    let mut step = vec![0.0; columns.len()];
-    for index in (0..columns.len()).cycle().take(2000 * columns.len()) {
-        let slope = gradient[index] + dot(&normal[index], &step) + damping * step[index];
-        step[index] -= slope / (normal[index][index] + damping);
-    }
-    step
+    let logs = constants.iter().map(in_table).collect();
+    gpu_at(&minimise(logs, PROBE, ITERATIONS, residuals))
 }

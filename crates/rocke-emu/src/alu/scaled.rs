@@ -1,8 +1,6 @@
 //! CDNA 4's scaled MFMA, whose factors are MX blocks of fp8 or fp4.
 
-use std::sync::OnceLock;
-
-use rocke_arch::{Arch, Atom, Scalar};
+use rocke_arch::{Atom, Scalar};
 use rocke_isa::Opcode::*;
 use rocke_isa::{Encoding, Modifier};
 
@@ -23,39 +21,20 @@ pub(super) struct Scale {
     shift: u32,
 }
 
-/// The 16x16x128 instructions, which are no atoms of `rocke-arch` as our kernels do not use them.
-fn narrow_atoms(arch: Arch) -> &'static [Atom] {
-    static ATOMS: OnceLock<Vec<Atom>> = OnceLock::new();
-    let Some(int8) = arch.atom("mfma_16x16x64_i8") else {
-        return &[];
-    };
-    let narrowed = |wide: &Atom| Atom {
-        mnemonic: v_mfma_scale_f32_16x16x128_f8f6f4.name(),
-        m: int8.m,
-        n: int8.n,
-        k: 2 * wide.k,
-        a_layout: int8.a_layout,
-        b_layout: int8.b_layout,
-        acc_layout: int8.acc_layout,
-        cycles: wide.cycles / 2,
-        ..*wide
-    };
-    ATOMS.get_or_init(|| arch.scaled_atoms().iter().map(narrowed).collect())
-}
-
 /// The atom for each factor, whose formats `cbsz` and `blgp` name. `None` for another matrix instruction.
 pub(super) fn atoms(decoder: &mut Decoder) -> Decoded<Option<[&'static Atom; 2]>> {
     let arch = decoder.machine.arch;
-    let atoms = match decoder.opcode() {
-        v_mfma_f32_32x32x64_f8f6f4 | v_mfma_scale_f32_32x32x64_f8f6f4 => arch.scaled_atoms(),
-        v_mfma_f32_16x16x128_f8f6f4 | v_mfma_scale_f32_16x16x128_f8f6f4 => narrow_atoms(arch),
+    let side = match decoder.opcode() {
+        v_mfma_f32_32x32x64_f8f6f4 | v_mfma_scale_f32_32x32x64_f8f6f4 => 32,
+        v_mfma_f32_16x16x128_f8f6f4 | v_mfma_scale_f32_16x16x128_f8f6f4 => 16,
         _ => return Ok(None),
     };
     let mut find = |modifier: Modifier| {
         let format = decoder.parts.number(modifier) as u32;
-        let atom = atoms
+        let atom = arch
+            .scaled_atoms()
             .iter()
-            .find(|atom| atom.scaled_format() == Some(format));
+            .find(|atom| atom.m == side && atom.scaled_format() == Some(format));
         atom.ok_or(Unmodelled::from(modifier))
     };
     Ok(Some([find(Modifier::Cbsz)?, find(Modifier::Blgp)?]))

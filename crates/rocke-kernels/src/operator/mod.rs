@@ -15,7 +15,6 @@ pub use config::{Config, Setting};
 pub use dispatcher::{Dispatch, Dispatcher};
 pub use footprint::{Contents, Footprint};
 pub use machine::Machine;
-pub(crate) use machine::Rates;
 pub use tuning::Tuning;
 pub use tuning_key::{FormulaKind, FormulaSummary, MatrixSummary, TensorSummary, TuningKey};
 

@@ -24,20 +24,22 @@
 //! ```
 //!
 //! With a producer there is no copy and no barrier in that loop, only the ring's mbarriers.
+//!
+//! The largest tiles of CDNA take [ping-pong](super::ping_pong).
 
 use std::array::from_fn;
 use std::ops::Range;
 
 use rocke_arch::{SIMDS, Scalar};
 use rocke_ir::typed::{Elem, Int};
-use rocke_ir::{Axis, Builder, Type, Val};
+use rocke_ir::{Axis, Builder, Val};
 
-use super::scales::Scales;
+use super::ping_pong::PingPongLoop;
 use super::{Tiling, promotion};
 use crate::layout::{Coords, ROWS};
 use crate::matrix::warpgroup::{self, MSide};
 use crate::matrix::{Side, TileProduct};
-use crate::memory::{DEPTH, SharedTile, Source, Stored};
+use crate::memory::{Band, DEPTH, SharedTile, Source, Stored};
 use crate::pipeline::{Loader, Pipeline, Schedule, Transfer};
 use crate::registers::RegisterTile;
 use crate::workgroup::pin_schedule;
@@ -102,15 +104,6 @@ impl<'k> Accumulators<'k> {
     }
 }
 
-/// The fragments that have been read, and whose atoms have yet to run.
-#[derive(Clone)]
-struct Pending<'k> {
-    /// As i32, which the compiler carries round a loop without repacking.
-    fragments: Vec<Val<'k>>,
-    scales: Vec<Val<'k>>,
-}
-rocke_ir::carry!(Pending<'k> { fragments, scales });
-
 impl Tiling {
     /// Multiplies A by the transpose of B, over `depths` of K. A gated GEMM's second B is a third
     /// source.
@@ -134,12 +127,21 @@ impl Tiling {
         }
         if let Some(producer) = self.producer() {
             k.set_min_waves_per_simd(producer.resident * self.tile().waves / SIMDS);
-        } else if self.accumulators_per_thread() <= self.arch().max_vgprs() / 4 {
+        } else if self.is_ping_pong()
+            || self.accumulators_per_thread() <= self.arch().max_vgprs() / 4
+        {
             // A second wave covers the first one's barriers.
             k.set_min_waves_per_simd(2);
         }
 
         let ring_stages = self.stages().filter(|_| self.is_copied(&sources));
+        let zeros = self.zeros(k, sources);
+        let product = self.product_of(&sources);
+        if self.is_ping_pong() {
+            let depths = depths.start.dynamic()..depths.end.dynamic();
+            let vectors = PingPongLoop::multiply(self, &product, &sources, depths, ring_stages);
+            return Accumulators { product, vectors };
+        }
         let by_warpgroups = ring_stages.is_some() && self.takes_warpgroups();
         let schedule = match (ring_stages, self.atom()) {
             (Some(stages), _) if self.producer().is_some() => Schedule::Specialized {
@@ -158,40 +160,22 @@ impl Tiling {
                 is_unrolled: false,
             },
         };
-        let zeros = self.zeros(k, sources);
-        let product = self.product_of(&sources);
-        let scales = Scales::new(
-            &product,
-            [sources[0], sources[1]],
-            depths.end.dynamic(),
-            self.tile().k,
-        );
-        let first = depths.start.dynamic();
         let pipeline = Pipeline::with_schedule(self.arch(), depths, self.tile().k, schedule);
+        let band = Band::new(sources[0], 0..self.tile().m);
+        let mut sources: [&dyn Source<'k>; N] = sources;
+        if !self.tile().m.is_power_of_two() {
+            sources[0] = &band;
+        }
         let loaders: [_; N] = from_fn(|index| {
             let side = Side::from(index);
-            let rows = [self.tile().m, self.tile().n][side];
-            let contiguous = if product.plan.transposed[side] {
-                ROWS
-            } else {
-                DEPTH
-            };
-            let loader = Loader::new(
-                sources[index],
-                rows.next_power_of_two(),
-                &[product.reads(side)],
-            );
-            let loader = loader
-                .with_elem(self.dtype())
-                .with_contiguous_axis(contiguous);
-            match (ring_stages, self.producer()) {
-                (None, _) => loader.with_transfer(Transfer::Registers),
-                (_, Some(producer)) => loader
-                    .with_used_rows(rows)
+            let loader = self.loader(sources[index], &product, side, ring_stages.is_some());
+            match self.producer() {
+                Some(producer) => loader
+                    .with_used_rows([self.tile().m, self.tile().n][side])
                     .with_multicast([1, producer.cluster][side])
                     .suiting(&pipeline),
-                _ if by_warpgroups => loader.with_swizzle(product.warpgroup_swizzle(side)),
-                _ => loader,
+                None if by_warpgroups => loader.with_swizzle(product.warpgroup_swizzle(side)),
+                None => loader,
             }
         });
         let main_loop = MainLoop {
@@ -209,11 +193,35 @@ impl Tiling {
                 is_lagging: true, ..
             } => main_loop.with_warpgroups(&vectors, 1),
             _ if by_warpgroups => main_loop.with_warpgroups(&vectors, 0),
-            _ => main_loop.with_lagging_atoms(vectors, &scales, first),
+            _ => main_loop.with_lagging_atoms(vectors),
         };
         Accumulators {
             product: zeros.product,
             vectors,
+        }
+    }
+
+    /// The loader of one side of `product`.
+    pub(super) fn loader<'a, 'k>(
+        &self,
+        source: &'a dyn Source<'k>,
+        product: &TileProduct,
+        side: Side,
+        is_copied: bool,
+    ) -> Loader<'a, 'k> {
+        let rows = self.rows_in_lds([product.plan.shape.m, product.plan.shape.n][side]);
+        let contiguous = if product.plan.transposed[side] {
+            ROWS
+        } else {
+            DEPTH
+        };
+        let loader = Loader::new(source, rows, &[product.reads(side)])
+            .with_elem(self.dtype())
+            .with_contiguous_axis(contiguous);
+        if is_copied {
+            loader
+        } else {
+            loader.with_transfer(Transfer::Registers)
         }
     }
 
@@ -268,13 +276,23 @@ impl Tiling {
             .iter()
             .filter_map(|source| source.as_stored())
             .map(Stored::elem);
+        let scaled = sources
+            .iter()
+            .filter_map(|source| source.as_stored()?.scales())
+            .count();
         k.require(block == [self.threads(), 1, 1], || {
             format!("this tiling takes {threads} threads, not {block:?}")
         }) && k.require(sources.len() == operands, || {
             format!("this tiling has {operands} operands, not {}", sources.len())
         }) && k.require(self.producer().is_none() || self.is_copied(sources), || {
             "this tiling has a producer, but tensor copies cannot bring these operands".to_owned()
-        }) && types.all(|elem| {
+        }) && k.require(
+            scaled == if self.scaling().is_some() { 2 } else { 0 },
+            || {
+                "either both operands have scales and the tiling is `with_scaling`, or none of them"
+                    .to_owned()
+            },
+        ) && types.all(|elem| {
             k.require(elem == dtype, || {
                 format!("this tiling multiplies {dtype}, but an operand is {elem}")
             })
@@ -291,50 +309,34 @@ struct MainLoop<'a, 'k, const N: usize> {
 }
 
 impl<'k, const N: usize> MainLoop<'_, 'k, N> {
-    /// The loop for a ring of stages. `first` is where K starts.
-    fn with_lagging_atoms(
-        &self,
-        zeros: Vec<Val<'k>>,
-        scales: &Scales<'_, 'k>,
-        first: Val<'k>,
-    ) -> Vec<Val<'k>> {
+    /// The loop for a ring of stages.
+    fn with_lagging_atoms(&self, zeros: Vec<Val<'k>>) -> Vec<Val<'k>> {
         let k = self.pipeline.builder();
         let product = self.product;
+        // Pending fragments are i32, which the compiler carries round a loop without repacking.
         let as_words = |fragments: Vec<Val<'k>>| {
             Vec::from_iter(fragments.iter().map(|it| it.bitcast(Scalar::I32)))
         };
-        let run_atoms = |accumulators: &mut [Val<'k>], pending: &Pending<'k>| {
-            let fragments = pending
-                .fragments
-                .iter()
-                .map(|words| words.bitcast(self.tiling.dtype()));
-            product.accumulate_scaled(accumulators, &Vec::from_iter(fragments), &pending.scales);
+        let run_atoms = |accumulators: &mut [Val<'k>], pending: &[Val<'k>]| {
+            let fragments = pending.iter().map(|it| it.bitcast(self.tiling.dtype()));
+            product.accumulate(accumulators, &product.atoms(&Vec::from_iter(fragments)));
         };
 
-        let mx_scales = scales.load(first);
-        let nothing = Pending {
-            fragments: as_words(product.zero_fragments(k, N - 1)),
-            scales: vec![k.constant(Type::I32, 0); mx_scales.len()],
-        };
-        let (mut accumulators, pending, _) = self.pipeline.run(
+        let nothing = as_words(product.zero_fragments(k, N - 1));
+        let (mut accumulators, pending) = self.pipeline.run(
             self.loaders.each_ref(),
-            (zeros, nothing, mx_scales),
-            |round, (mut accumulators, mut pending, mx_scales)| {
-                let next_mx_scales = scales.load(round.start + self.tiling.tile().k);
+            (zeros, nothing),
+            |round, (mut accumulators, mut pending)| {
                 let tiles = self.operands(&round.tiles);
                 // Taking a K slice from this reads it from LDS, while the last one's atoms run.
-                let lds_reads = product.fragments(&tiles, k.thread_id(Axis::X));
-                for (slice, fragments) in (0..).zip(lds_reads) {
+                for fragments in product.fragments(&tiles, k.thread_id(Axis::X)) {
                     pin_schedule(k);
                     round.prefetch_one();
                     run_atoms(&mut accumulators, &pending);
                     pin_schedule(k);
-                    pending = Pending {
-                        fragments: as_words(fragments),
-                        scales: Scales::of_slice(&mx_scales, slice),
-                    };
+                    pending = as_words(fragments);
                 }
-                (accumulators, pending, next_mx_scales)
+                (accumulators, pending)
             },
         );
         run_atoms(&mut accumulators, &pending);
@@ -396,11 +398,29 @@ impl<'k, const N: usize> MainLoop<'_, 'k, N> {
         product.accumulators_of(sums)
     }
 
-    /// A round's tiles, each as `rows x K`.
     fn operands(&self, tiles: &[SharedTile<'k>; N]) -> [SharedTile<'k>; N] {
-        from_fn(|index| match self.sources[index].as_stored() {
-            Some(stored) if stored.has_transposed_tiles() => tiles[index].transposed(),
-            _ => tiles[index].clone(),
+        from_fn(|index| {
+            as_operand(
+                self.sources[index],
+                &tiles[index],
+                self.product,
+                index.into(),
+            )
         })
     }
+}
+
+/// A round's tile of `source`, as one side of `product` takes it: `rows x K`, with no padding.
+pub(super) fn as_operand<'k>(
+    source: &dyn Source<'k>,
+    tile: &SharedTile<'k>,
+    product: &TileProduct,
+    side: Side,
+) -> SharedTile<'k> {
+    let shape = product.plan.shape;
+    let tile = match source.as_stored() {
+        Some(stored) if stored.has_transposed_tiles() => tile.transposed(),
+        _ => tile.clone(),
+    };
+    tile.clipped([[shape.m, shape.n][side], shape.k])
 }

@@ -8,6 +8,7 @@
 //! loop.
 
 mod main_loop;
+mod ping_pong;
 mod promotion;
 mod residual;
 mod scales;
@@ -18,6 +19,7 @@ use std::fmt;
 
 pub use main_loop::Accumulators;
 use rocke_arch::Scalar;
+pub use scales::Scaling;
 pub use space::{OperandLoads, TileSpace};
 pub use tiling::{Producer, Tiling};
 

@@ -1,84 +1,249 @@
-//! The MX exponents that a scaled atom takes beside its operands, one for each 32 values along K.
+//! The way of an operand's scales, through LDS, to the lanes whose fragments they belong to.
 //!
-//! Each lane loads its own row's, a K tile ahead, with no stop in LDS. An atom is 64 deep, and the
-//! upper half of the wave gives it the second exponent:
+//! A K tile has only one or two words of them in each row, and a load costs L2 a whole line. So
+//! they come in *chunks* of eight words a row. While one chunk serves its K tiles, each of those
+//! rounds brings a part of the next one's rows:
 //!
 //! ```text
-//! byte of the word   0         1         2         3
-//! taken by           slice 0   slice 0   slice 1   slice 1
-//! in the lanes       0..32     32..64    0..32     32..64
+//! round      0          1          2          3        │ 4
+//! reads      chunk 0: words 0-1, 2-3, 4-5, 6-7         │ chunk 1
+//! writes     chunk 1: rows 0-63, 64-127, … 192-255     │ chunk 2
 //! ```
+//!
+//! In LDS a chunk is `[word][row]`, so that a fragment's rows lie in different banks.
 
-use rocke_arch::Scalar;
-use rocke_ir::{Axis, Val};
+use std::ops::Range;
 
+use rocke_arch::{Atom, Scalar};
+use rocke_ir::{Axis, Builder, Type, Val};
+
+use super::Tiling;
 use crate::matrix::{Side, TileProduct};
-use crate::memory::{Place, Source, Stored};
+use crate::memory::{Address, GlobalTile, Place, Stored};
+use crate::workgroup::lane_bits;
 
-const EXPONENTS_PER_ATOM: u32 = 2;
-const SLICES_PER_WORD: u32 = 2;
+const WORD_BYTES: u32 = 4;
+const CHUNK_WORDS: u32 = 8;
 
+/// The rows of which eight waves bring a chunk, with a word in each lane.
+const PART_ROWS: u32 = 64;
+
+/// The values that share an MX exponent.
+const MX_BLOCK: u32 = 32;
+
+/// What scales a [`Tiling`]'s operands have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scaling {
+    /// An exponent for each 32 values of a row, which a scaled atom applies.
+    Mx,
+    /// An f32 for each 128 values of a row of A, and for each 128 x 128 of B, as in DeepSeek-V3.
+    Blocks,
+}
+
+impl Scaling {
+    /// The side of B's blocks, and the K tile that they take.
+    pub const BLOCK: u32 = 128;
+
+    /// With more rows than this, a side's next chunk would not come in time.
+    pub(super) const LONGEST_SIDE: u32 = 256;
+
+    /// The rows of a side that share their scales.
+    fn rows_per_scale(self, side: Side) -> u32 {
+        match (self, side) {
+            (Scaling::Blocks, Side::N) => Scaling::BLOCK,
+            _ => 1,
+        }
+    }
+
+    /// The LDS for two chunks of this number of a side's `rows`.
+    pub(super) fn lds_bytes(self, side: Side, rows: u32) -> u32 {
+        let rows = rows.div_ceil(self.rows_per_scale(side));
+        2 * CHUNK_WORDS * WORD_BYTES * rows.next_multiple_of(PART_ROWS)
+    }
+}
+
+/// The scales of one side.
 pub(super) struct Scales<'a, 'k> {
-    /// For each fragment, those of the M side first: its exponents, and this lane's row of them.
-    /// Operands that are not MX have none.
-    rows: Vec<(&'a Stored<'a, 'k>, Place<'k>)>,
-    /// The exponents of one row in one K tile.
-    count: u32,
+    source: &'a Stored<'a, 'k>,
+    scaling: Scaling,
+    side: Side,
+    atom: &'static Atom,
+    lds: Val<'k>,
+    /// The rows of scales.
+    rows: u32,
+    depths: Range<Val<'k>>,
+    k_tile: u32,
+    /// The words of a row in one K tile.
+    tile_words: u32,
 }
 
 impl<'a, 'k> Scales<'a, 'k> {
-    /// For K tiles of `len`, up to `end`.
     pub fn new(
-        product: &TileProduct,
-        sources: [&'a dyn Source<'k>; 2],
-        end: Val<'k>,
-        len: u32,
+        tiling: &Tiling,
+        scaling: Scaling,
+        side: Side,
+        source: &'a Stored<'a, 'k>,
+        depths: Range<Val<'k>>,
     ) -> Self {
-        let mut rows = Vec::new();
-        for side in Side::BOTH {
-            let Some(scales) = sources[side].as_stored().and_then(Stored::scales) else {
-                continue;
-            };
-            for row in product.fragment_rows(side, end.builder().thread_id(Axis::X)) {
-                let place = Place {
-                    origin: [row, row.like(0)],
-                    offset: [0, 0],
-                    lane_bits: [u32::MAX, 0],
-                    thread_bits: [u32::MAX, 0],
-                    entry: scales.look_up(row),
-                    step_entry: None,
-                    start: end,
-                    len,
-                    end,
-                };
-                rows.push((scales, place));
-            }
-        }
+        let tile = tiling.tile();
+        let atom = tiling.atom().expect("ping-pong takes an atom");
+        let rows = [tile.m, tile.n][side];
+        // A pair of fp4 counts as one i8.
+        let values = tile.k << u32::from(atom.a == Scalar::I8);
         Scales {
-            rows,
-            count: EXPONENTS_PER_ATOM * product.slices(),
+            source,
+            scaling,
+            side,
+            atom,
+            lds: (depths.end.builder()).lds(Scalar::I8, scaling.lds_bytes(side, rows)),
+            rows: rows.div_ceil(scaling.rows_per_scale(side)),
+            depths,
+            k_tile: tile.k,
+            tile_words: match scaling {
+                Scaling::Mx => values / MX_BLOCK / WORD_BYTES,
+                Scaling::Blocks => 1,
+            },
         }
     }
 
-    /// Starts the loads for the K tile at `start`, as words.
-    pub fn load(&self, start: Val<'k>) -> Vec<Val<'k>> {
-        let load = |(scales, at): &(&Stored<'_, 'k>, Place<'k>)| {
-            let bytes = scales.load(&Place { start, ..*at }, [1, self.count]);
-            start.builder().concat(&bytes).bitcast(Scalar::I32)
+    /// Starts the loads of the first chunk, and gives the work that writes it.
+    pub fn load_first_chunk(&self) -> impl Fn() + use<'k> {
+        let load = |turn: u32| {
+            let turn = self.k().constant(Type::I32, turn);
+            (self.destination(turn), load_word(self.origin(turn)))
         };
-        self.rows.iter().map(load).collect()
+        let words = Vec::from_iter((self.idle_turns()..self.period()).map(load));
+        move || {
+            words
+                .iter()
+                .for_each(|(pointer, word)| pointer.store(*word))
+        }
     }
 
-    /// Each fragment's exponent for one K slice, in the low byte.
-    pub fn of_slice(loaded: &[Val<'k>], slice: u32) -> Vec<Val<'k>> {
-        let exponent = |words: &Val<'k>| {
-            // Eight in the lanes from 32 on.
-            let half_shift = words.builder().thread_id(Axis::X).lshr(2) & 8;
-            let slice_shift = slice % SLICES_PER_WORD * EXPONENTS_PER_ATOM * 8;
-            words
-                .at(slice / SLICES_PER_WORD)
-                .lshr(half_shift + slice_shift)
-        };
-        loaded.iter().map(exponent).collect()
+    /// Where the word is that this thread writes in the round at `start`.
+    pub fn locate(&self, start: Val<'k>) -> Address<'k> {
+        self.origin(self.round(start) + self.period())
     }
+
+    /// Writes that word, once it is [loaded](load_word).
+    pub fn write(&self, start: Val<'k>, word: Val<'k>) {
+        self.destination(self.round(start) + self.period())
+            .store(word);
+    }
+
+    /// For the K tile at `start`, the scale of each of this lane's fragments of `product`, whose
+    /// rows begin at `first_row`. MX has them for each K slice, and blocks once.
+    pub fn read(&self, product: &TileProduct, first_row: u32, start: Val<'k>) -> Vec<Vec<Val<'k>>> {
+        let k = self.k();
+        let round = self.round(start);
+        let tile = self.word(round, round.urem(self.period()) * self.tile_words);
+        let (own, rows) = product.fragment_rows(self.side, k.thread_id(Axis::X));
+        if self.scaling == Scaling::Blocks {
+            let scale = |row: &u32| {
+                let shared = self.scaling.rows_per_scale(self.side);
+                let pointer = tile.offset(own.udiv(shared) * WORD_BYTES);
+                pointer
+                    .offset((first_row + row) / shared * WORD_BYTES)
+                    .load(Type::F32)
+            };
+            // A wave's columns all lie in one block.
+            let count = [rows.len(), 1][self.side];
+            return vec![rows[..count].iter().map(scale).collect()];
+        }
+        // Each group of `atom.m` lanes gives the atom one exponent of a row.
+        let per_atom = (1 << lane_bits(k)) / self.atom.m;
+        let pointer = tile.offset(own * WORD_BYTES + k.lane_id().udiv(self.atom.m));
+        let slice = |slice: u32| {
+            let byte = slice * per_atom;
+            let fixed = (byte / WORD_BYTES * self.rows.next_multiple_of(PART_ROWS) + first_row)
+                * WORD_BYTES
+                + byte % WORD_BYTES;
+            let exponent = |row: &u32| {
+                let pointer = pointer.offset(fixed + row * WORD_BYTES);
+                pointer.load(Scalar::I8).to_unsigned(Scalar::I32)
+            };
+            rows.iter().map(exponent).collect()
+        };
+        (0..self.k_tile / self.atom.k).map(slice).collect()
+    }
+
+    fn k(&self) -> &'k Builder {
+        self.lds.builder()
+    }
+
+    fn round(&self, start: Val<'k>) -> Val<'k> {
+        let round = (start - self.depths.start).udiv(self.k_tile);
+        round.to(Scalar::I32)
+    }
+
+    /// The K tiles that a chunk serves. It has as many turns in which to come, and turns count on
+    /// from chunk to chunk.
+    fn period(&self) -> u32 {
+        CHUNK_WORDS / self.tile_words
+    }
+
+    /// Those of a chunk's turns that it does not need. To need no branch, they load nothing, and
+    /// write zeros where its first part will be.
+    fn idle_turns(&self) -> u32 {
+        self.period() - self.rows.div_ceil(PART_ROWS)
+    }
+
+    /// The first row that the workgroup brings in a turn.
+    fn first_row(&self, turn: Val<'k>) -> Val<'k> {
+        (turn.urem(self.period()).max(self.idle_turns()) - self.idle_turns()) * PART_ROWS
+    }
+
+    /// This thread's row within a part, and its word within the chunk.
+    fn own(&self) -> [Val<'k>; 2] {
+        let thread = self.k().thread_id(Axis::X);
+        [thread.udiv(CHUNK_WORDS), thread.urem(CHUNK_WORDS)]
+    }
+
+    /// The address in LDS of the first row's `word`, in the chunk of this turn.
+    fn word(&self, turn: Val<'k>, word: Val<'k>) -> Val<'k> {
+        let buffer = turn.udiv(self.period()) & 1;
+        let stride = self.rows.next_multiple_of(PART_ROWS) * WORD_BYTES;
+        self.lds.offset((buffer * CHUNK_WORDS + word) * stride)
+    }
+
+    fn destination(&self, turn: Val<'k>) -> Val<'k> {
+        let [row, word] = self.own();
+        let stride = self.rows.next_multiple_of(PART_ROWS) * WORD_BYTES;
+        let part = self
+            .word(turn, word.like(0))
+            .offset(self.first_row(turn) * WORD_BYTES);
+        part.offset(word * stride + row * WORD_BYTES)
+    }
+
+    fn origin(&self, turn: Val<'k>) -> Address<'k> {
+        let Range { start, end } = self.depths;
+        let [row, word] = self.own();
+        let row = self.first_row(turn) + row;
+        let len = self.period() * self.k_tile;
+        let start = start + (turn.udiv(self.period()) * len).to(start.ty().elem());
+        let is_idle = turn.urem(self.period()).lt(self.idle_turns());
+        let source_row = row * self.scaling.rows_per_scale(self.side);
+        let at = Place {
+            origin: [source_row, word * (self.k_tile / self.tile_words)],
+            offset: [0, 0],
+            lane_bits: [u32::MAX; 2],
+            thread_bits: [u32::MAX; 2],
+            entry: source_row,
+            step_entry: None,
+            start: is_idle.select(end, start),
+            len,
+            end,
+        };
+        let [buffer, bytes] = self.source.locate(&at);
+        // A chunk may hang over the end of K, and its last part over the tile's rows.
+        let mut exists = at.depth_in_step().lt(at.left());
+        if !self.rows.is_multiple_of(PART_ROWS) {
+            exists = exists & row.lt(self.rows);
+        }
+        [buffer, exists.select(bytes, GlobalTile::OUT_OF_RANGE)]
+    }
+}
+
+pub(super) fn load_word([buffer, bytes]: Address<'_>) -> Val<'_> {
+    buffer.buffer_load(bytes, Type::I32, WORD_BYTES)
 }

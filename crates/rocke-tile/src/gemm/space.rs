@@ -2,7 +2,7 @@
 
 use rocke_arch::{Arch, Caps, Scalar};
 
-use super::{GemmTile, Tiling};
+use super::{GemmTile, Scaling, Tiling};
 use crate::error::ProblemError;
 use crate::layout::PIECE_BYTES;
 use crate::matrix::MatrixStep;
@@ -31,6 +31,8 @@ pub struct TileSpace {
     pub loads: OperandLoads,
     /// Whether it is a gated (dual) GEMM, with a second B.
     pub is_gated: bool,
+    /// The scales that the main loop applies to both operands.
+    pub scaling: Option<Scaling>,
 }
 
 /// A tile in terms that hold for every element type and wave size.
@@ -53,6 +55,21 @@ const fn tile(m: u32, n: u32, k_bytes: u32, threads: u32) -> Candidate {
 /// Beyond two waves on each SIMD, each has fewer registers.
 const MAX_THREADS: u32 = 512;
 
+/// M and N of the tiles that CDNA runs in ping-pong. Their heights let a product fill whole rounds
+/// of workgroups.
+const PING_PONG_TILES: [[u32; 2]; 10] = [
+    [256, 256],
+    [224, 256],
+    [192, 256],
+    [160, 256],
+    [256, 128],
+    [128, 256],
+    [192, 128],
+    [160, 128],
+    [128, 128],
+    [64, 128],
+];
+
 /// The results of the smallest atom.
 const ATOM_RESULTS: u32 = 16 * 16;
 
@@ -62,11 +79,20 @@ impl TileSpace {
 
     /// The tilings that are worth considering, largest first. The tests hold each to no spills.
     pub fn tilings(&self, is_skinny: bool) -> Vec<Tiling> {
-        let arranged = |tile| Tiling::arranged(self.arch, self.dtype, tile, self.is_gated).ok();
+        let arranged = |tile| self.arranged(tile).ok();
         self.tiles(is_skinny)
             .into_iter()
             .filter_map(arranged)
             .collect()
+    }
+
+    /// Eight waves run in ping-pong wherever they can.
+    fn arranged(&self, tile: GemmTile) -> Result<Tiling, String> {
+        let tiling = Tiling::arranged(self.arch, self.dtype, tile, self.is_gated)?;
+        match self.scaling {
+            Some(scaling) => tiling.with_scaling(scaling).map_err(|it| it.to_string()),
+            None => Ok(tiling.with_ping_pong(true).unwrap_or(tiling.with_frugal_atom())),
+        }
     }
 
     fn tiles(&self, is_skinny: bool) -> Vec<GemmTile> {
@@ -104,7 +130,9 @@ impl TileSpace {
             .any(|atom| MatrixStep::Atom(atom).operand_copies(arch) > 1);
         let deep = if has_copies { 64 } else { 128 };
         let by_warpgroups = arch.has(Caps::WARPGROUP_MATRIX) && dtype.bytes() == 2;
+        let ping_pong = PING_PONG_TILES.map(|[m, n]| tile(m, n, 128, 8 * wave));
         match loads {
+            _ if self.scaling.is_some() => ping_pong.into(),
             // Each narrow load takes a register and an address of its own.
             OperandLoads::Narrow if by_fmas => vec![tile(64, 128, 64, 128), tile(64, 64, 64, 256)],
             OperandLoads::Narrow if arch.has(Caps::ASYNC_COPY) => vec![
@@ -151,6 +179,24 @@ impl TileSpace {
                 tile(64, 64, 128, 128),
                 tile(32, 64, 256, 128),
             ],
+            _ if arch.isa().is_cdna() && dtype != Scalar::F32 => {
+                let others = [
+                    tile(128, 128, 128, 256),
+                    tile(96, 128, 128, 256),
+                    tile(64, 128, 128, 256),
+                    tile(128, 64, 128, 256),
+                    tile(96, 64, 256, 256),
+                    tile(64, 64, 256, 256),
+                    tile(64, 64, 128, 256),
+                    tile(32, 64, 256, 256),
+                    tile(32, 64, 128, 256),
+                ];
+                // Other loads take more registers on their way.
+                let is_whole = loads == OperandLoads::Whole;
+                let fits = |it: &Candidate| is_whole || it.k_bytes == 128 && it.m * it.n <= 128 * 256;
+                let large = ping_pong.into_iter().filter(|it| it.m >= 128);
+                large.chain(others).filter(fits).collect()
+            }
             OperandLoads::Whole => vec![
                 tile(128, 128, deep, 256),
                 tile(128, 64, deep, 256),
@@ -169,7 +215,7 @@ impl TileSpace {
 
     /// The main loop for `tile`. The error for one that does not suit names the nearest that does.
     pub fn tiling(&self, tile: GemmTile) -> Result<Tiling, ProblemError> {
-        Tiling::arranged(self.arch, self.dtype, tile, self.is_gated).map_err(|reason| {
+        self.arranged(tile).map_err(|reason| {
             let TileSpace { arch, dtype, .. } = *self;
             let help = self
                 .nearest(tile)
@@ -203,7 +249,7 @@ impl TileSpace {
         };
         let known = self.tiles(false);
         let suits = |&tile: &GemmTile| {
-            Tiling::arranged(self.arch, self.dtype, tile, self.is_gated).is_ok()
+            self.arranged(tile).is_ok()
                 && tile.waves * self.arch.wave_size() <= MAX_THREADS
                 && known.iter().any(|&known| self.asks_no_more(tile, known))
         };

@@ -1,12 +1,14 @@
 //! A tile with its waves, its matrix step and its stages chosen.
 
-use rocke_arch::{Arch, Atom, Scalar};
+use std::ops::Range;
+
+use rocke_arch::{Arch, Atom, Caps, SIMDS, Scalar};
 use rocke_ir::WarpgroupElem;
 
-use super::{GemmTile, OperandLoads, TileSpace};
+use super::{GemmTile, OperandLoads, Scaling, TileSpace};
 use crate::error::ProblemError;
 use crate::layout::{COLUMNS, Coords, Layout, PANEL_BYTES, PIECE_BYTES, ROWS};
-use crate::matrix::{GemmShape, MatrixStep, Plan, TileProduct, fma, warpgroup};
+use crate::matrix::{GemmShape, MatrixStep, Plan, Side, TileProduct, fma, warpgroup};
 use crate::pipeline::Transfer;
 
 const LONGEST_SIDE: u32 = 512;
@@ -16,6 +18,12 @@ const MAX_STAGES: u32 = 8;
 
 /// The same for any but the skinniest tiles, whose steps are the shortest.
 const MAX_USUAL_STAGES: u32 = 6;
+
+/// The same under ping-pong, whose workgroup has its compute unit to itself.
+const MAX_PING_PONG_STAGES: u32 = 4;
+
+/// The side of AMD's smallest atoms.
+const SMALLEST_ATOM: u32 = 16;
 
 /// With more, a wave would start with too few registers for its accumulators.
 const MAX_WAVES_WITH_PRODUCER: u32 = 16;
@@ -67,6 +75,8 @@ pub struct Tiling {
     fp8: Option<Scalar>,
     /// How many of the tile's columns are multiplied.
     columns: u32,
+    is_ping_pong: bool,
+    scaling: Option<Scaling>,
 }
 
 /// How a [`Tiling`] is [specialised](crate::Schedule::Specialized).
@@ -87,6 +97,7 @@ impl Tiling {
             dtype,
             loads: OperandLoads::Whole,
             is_gated: false,
+            scaling: None,
         }
         .tiling(tile)
     }
@@ -99,21 +110,9 @@ impl Tiling {
         is_gated: bool,
     ) -> Result<Tiling, String> {
         check(arch, dtype, tile, is_gated)?;
-        let GemmTile { m, n, k, waves } = tile;
-        let halve_longer_side = |[down, across]: Coords, _| {
-            if (m / down, across) > (n / across, down) {
-                [down * 2, across]
-            } else {
-                [down, across * 2]
-            }
-        };
-        let waves = (0..waves.ilog2()).fold([1, 1], halve_longer_side);
-        let share = GemmShape {
-            m: m / waves[ROWS],
-            n: n / waves[COLUMNS],
-            k,
-        };
-        let step = MatrixStep::fitting(arch, dtype, share).filter(|_| m >= fma::VECTOR_LEN);
+        let waves = wave_grid(tile);
+        let step = MatrixStep::fitting(arch, dtype, largest_atom(tile, waves))
+            .filter(|_| tile.m >= fma::VECTOR_LEN);
         let step = step.ok_or(match MatrixStep::has_atoms(arch, dtype) {
             true => "no matrix instruction fits a wave's share of it",
             false => "it takes four rows, a depth of four, and four results a thread",
@@ -127,7 +126,9 @@ impl Tiling {
             stages: None,
             producer: None,
             fp8: None,
-            columns: n,
+            columns: tile.n,
+            is_ping_pong: false,
+            scaling: None,
         }
         .with_stages(None))
     }
@@ -138,16 +139,148 @@ impl Tiling {
             step: MatrixStep::Atom(atom),
             ..self
         };
-        let GemmTile { m, n, k, .. } = self.tile;
-        TileProduct::new(self.arch, tiling.step, GemmShape { m, n, k }, self.waves)?;
+        let mut shape = largest_atom(self.tile, self.waves);
+        shape.m /= 1 + u32::from(self.is_ping_pong && self.tile.m == shape.m * self.waves[ROWS]);
+        TileProduct::new(self.arch, tiling.step, shape, [1, 1])?;
         Ok(tiling)
+    }
+
+    /// Takes the deepest atom whose result has this `side`, such as 16 or 32.
+    pub fn with_atom_side(self, side: u32) -> Result<Tiling, ProblemError> {
+        let Tiling { arch, tile, .. } = self;
+        let dtype = self.step.dtype();
+        let atoms: Vec<_> = match self.scaling {
+            Some(Scaling::Mx) => arch
+                .scaled_atoms()
+                .iter()
+                .filter(|it| it.a == dtype)
+                .collect(),
+            _ => MatrixStep::atoms(arch, dtype).collect(),
+        };
+        let fits = |atom: &&'static Atom| {
+            atom.m == side && MatrixStep::Atom(atom).min_depth(arch) <= tile.k
+        };
+        let atom = atoms.into_iter().filter(fits).max_by_key(|atom| atom.k);
+        self.with_atom(atom.ok_or_else(|| {
+            format!(
+                "{arch} has no {side}x{side} matrix instruction for {dtype} and a K of {}",
+                tile.k
+            )
+        })?)
+    }
+
+    /// With CDNA's smallest atom, if that is as fast. Kernels on the larger ones are reported to
+    /// run at a lower clock.
+    pub(super) fn with_frugal_atom(self) -> Tiling {
+        let rate = |tiling: &Tiling| tiling.atom().map(|it| it.m * it.n * it.k / it.cycles);
+        let small = self.with_atom_side(SMALLEST_ATOM).ok();
+        small.filter(|it| self.arch.isa().is_cdna() && rate(it) >= rate(&self)).unwrap_or(self)
+    }
+
+    /// Runs its waves in [ping-pong](crate::Schedule::PingPong), with the smallest atom and as many
+    /// stages as fit. It takes CDNA, eight waves, and two atoms along M for each.
+    ///
+    /// That is the default for such a tile, and `false` undoes it.
+    pub fn with_ping_pong(self, is_on: bool) -> Result<Tiling, ProblemError> {
+        let Tiling { arch, tile, .. } = self;
+        match (is_on, self.is_ping_pong, self.scaling) {
+            (false, false, _) => return Ok(self),
+            (false, true, None) => {
+                return Ok(Tiling::arranged(arch, self.dtype(), tile, self.is_gated)?.with_frugal_atom());
+            }
+            (false, true, Some(_)) => return Err("only ping-pong applies scales".into()),
+            (true, ..) => {}
+        }
+        if !arch.isa().is_cdna() || tile.waves != 2 * SIMDS {
+            return Err(format!(
+                "ping-pong takes CDNA and eight waves, not {arch} and {}",
+                tile.waves
+            )
+            .into());
+        }
+        let tiling = Tiling {
+            is_ping_pong: true,
+            // A wave keeps all its fragments of B for both turns, so those of a second B count.
+            waves: wave_grid(footprint(tile, self.is_gated)),
+            ..self
+        };
+        tiling.with_atom_side(SMALLEST_ATOM)?.with_most_stages()
+    }
+
+    /// Runs in ping-pong, and applies both operands' [scales](crate::Stored::with_scales). Its K tile
+    /// is 128 bytes. For MX, a pair of fp4 counts as an i8.
+    pub fn with_scaling(self, scaling: Scaling) -> Result<Tiling, ProblemError> {
+        let tiling = Tiling {
+            scaling: Some(scaling),
+            ..self
+        };
+        let GemmTile { m, n, k, .. } = self.tile;
+        let suits = !self.is_gated
+            && self.dtype().bytes() == 1
+            && k == Scaling::BLOCK
+            && m.max(n) <= Scaling::LONGEST_SIDE;
+        if !suits {
+            return Err(
+                "scales take one B, 8-bit operands, a K tile of 128 and sides up to 256".into(),
+            );
+        }
+        if scaling == Scaling::Blocks && (!self.dtype().is_fp8() || n < Scaling::BLOCK) {
+            return Err("blocks take fp8, and at least 128 columns".into());
+        }
+        tiling.with_ping_pong(true)
+    }
+
+    /// Whether it runs in [ping-pong](Self::with_ping_pong).
+    pub fn is_ping_pong(&self) -> bool {
+        self.is_ping_pong
+    }
+
+    /// The scales that it applies, if any.
+    pub fn scaling(&self) -> Option<Scaling> {
+        self.scaling
+    }
+
+    fn with_most_stages(self) -> Result<Tiling, ProblemError> {
+        let [needed, limit] = [
+            self.stage_bytes() + self.scale_bytes(),
+            self.arch.lds_bytes(),
+        ];
+        if needed > limit {
+            return Err(
+                format!("ping-pong needs {needed} bytes of LDS, and there are {limit}").into(),
+            );
+        }
+        Ok(self.with_stages(None))
+    }
+
+    /// The rows of the top and of the bottom, which ping-pong multiplies in turn.
+    pub(super) fn halves(&self) -> [Range<u32>; 2] {
+        let grain = self.waves[ROWS] * self.atom().map_or(1, |atom| atom.n);
+        // The first turn is the shorter, as the second hides more reads.
+        let middle = self.tile.m / 2 / grain * grain;
+        [0..middle, middle..self.tile.m]
+    }
+
+    /// The rows of a tile in LDS that holds these `rows`: a power of two, and a vector for each
+    /// thread.
+    pub(super) fn rows_in_lds(&self, rows: u32) -> u32 {
+        let least = PIECE_BYTES * self.threads() / (self.tile.k * self.step.dtype().bytes());
+        rows.next_power_of_two().max(least)
+    }
+
+    /// The LDS that its scales take.
+    pub fn scale_bytes(&self) -> u32 {
+        self.scaling.map_or(0, |scaling| {
+            scaling.lds_bytes(Side::M, self.tile.m) + scaling.lds_bytes(Side::N, self.tile.n)
+        })
     }
 
     /// Keeps the nearest number to `stages` of K tiles in LDS, on a target that can copy them
     /// there. The default leaves room for a second workgroup.
     #[must_use]
     pub fn with_stages(self, stages: Option<u32>) -> Tiling {
-        let most = (self.arch.lds_bytes() / self.stage_bytes()).min(if self.producer.is_some() {
+        let room = self.arch.lds_bytes() - self.scale_bytes();
+        let most = (room / self.stage_bytes()).min(if self.producer.is_some() {
             2 * MAX_STAGES
         } else {
             MAX_STAGES
@@ -221,6 +354,10 @@ impl Tiling {
 
     /// The stages that leave room in LDS for this number of `workgroups`.
     pub fn stages_beside(&self, workgroups: u32) -> u32 {
+        if self.is_ping_pong {
+            let room = (self.arch.lds_bytes() - self.scale_bytes()) / self.stage_bytes();
+            return room.min(MAX_PING_PONG_STAGES);
+        }
         let room = self.arch.lds_bytes() / workgroups.max(1) / self.stage_bytes();
         let is_skinny = u64::from(self.tile.m) <= TileSpace::SKINNY_ROWS;
         let most = if is_skinny {
@@ -247,7 +384,15 @@ impl Tiling {
         } else {
             self.tile.n
         };
-        footprint(GemmTile { n, ..self.tile }, self.is_gated).stage_bytes(dtype)
+        let m = match self.is_ping_pong {
+            true => self
+                .halves()
+                .map(|rows| self.rows_in_lds(rows.end - rows.start))
+                .iter()
+                .sum(),
+            false => self.tile.m.next_power_of_two(),
+        };
+        footprint(GemmTile { m, n, ..self.tile }, self.is_gated).stage_bytes(dtype)
     }
 
     /// The architecture.
@@ -272,6 +417,16 @@ impl Tiling {
     /// The matrix instruction, unless it multiplies with plain FMAs.
     pub fn atom(&self) -> Option<&'static Atom> {
         self.step.atom()
+    }
+
+    /// The waves along M and along N.
+    pub fn waves(&self) -> Coords {
+        self.waves
+    }
+
+    /// How many lanes hold each element of an operand.
+    pub fn operand_copies(&self) -> u32 {
+        self.step.operand_copies(self.arch)
     }
 
     /// The threads of the workgroup, which must have only an X axis.
@@ -352,6 +507,7 @@ impl Tiling {
             all_waves,
             // A tensor copy cannot reorder the rows of B, so a lane gets pairs of columns.
             is_chained: self.producer.is_some(),
+            is_interleaved: self.is_ping_pong || !m.is_power_of_two(),
             transposed,
         }
         .build()
@@ -360,6 +516,32 @@ impl Tiling {
     /// A, B, and the second B of a gated GEMM.
     pub(super) fn operands(&self) -> usize {
         2 + usize::from(self.is_gated)
+    }
+}
+
+/// The waves along M and along N that give each the squarest share.
+fn wave_grid(GemmTile { m, n, waves, .. }: GemmTile) -> Coords {
+    // Each wave has at least one atom of every turn that the waves take along M.
+    let most_down = match m.is_power_of_two() {
+        true => waves,
+        false => (1 << m.trailing_zeros()) / SMALLEST_ATOM,
+    };
+    let halve_longer_side = |[down, across]: Coords, _| {
+        if down < most_down && (m / down, across) > (n / across, down) {
+            [down * 2, across]
+        } else {
+            [down, across * 2]
+        }
+    };
+    (0..waves.ilog2()).fold([1, 1], halve_longer_side)
+}
+
+/// The largest atom of which a wave's share is a whole number.
+fn largest_atom(tile: GemmTile, waves: Coords) -> GemmShape {
+    GemmShape {
+        m: (1 << tile.m.trailing_zeros()) / waves[ROWS],
+        n: tile.n / waves[COLUMNS],
+        k: tile.k,
     }
 }
 
@@ -378,9 +560,18 @@ fn check(arch: Arch, dtype: Scalar, tile: GemmTile, is_gated: bool) -> Result<()
         return Err("it has no matrix instruction for that type".to_owned());
     }
     let is_in_range = m.max(n).max(k) <= LONGEST_SIDE && waves <= most_waves;
-    if !is_in_range || ![m, n, k, waves].into_iter().all(u32::is_power_of_two) {
+    let takes_any_rows = arch.has(Caps::SCHEDULING) && MatrixStep::has_atoms(arch, dtype);
+    let has_whole_atoms = takes_any_rows && m > 0 && m.is_multiple_of(SMALLEST_ATOM);
+    let is_whole = [n, k, waves].into_iter().all(u32::is_power_of_two)
+        && (m.is_power_of_two() || has_whole_atoms);
+    if !is_in_range || !is_whole {
+        let or_rows = if takes_any_rows {
+            ", though M may be any multiple of 16"
+        } else {
+            ""
+        };
         return Err(format!(
-            "it takes powers of two, up to {LONGEST_SIDE} for the sides and {most_waves} for the waves"
+            "it takes powers of two, up to {LONGEST_SIDE} for the sides and {most_waves} for the waves{or_rows}"
         ));
     }
     let threads = waves * arch.wave_size();
@@ -390,14 +581,18 @@ fn check(arch: Arch, dtype: Scalar, tile: GemmTile, is_gated: bool) -> Result<()
     } else {
         2
     };
-    let lds_bytes = least_stages * footprint.stage_bytes(dtype);
+    let padded = GemmTile {
+        m: m.next_power_of_two(),
+        ..footprint
+    };
+    let lds_bytes = least_stages * padded.stage_bytes(dtype);
     if lds_bytes > arch.lds_bytes() {
         return Err(format!(
             "it needs {lds_bytes} bytes of LDS, and there are {}",
             arch.lds_bytes()
         ));
     }
-    if m.min(n) * k * dtype.bytes() < PIECE_BYTES * threads {
+    if padded.m.min(n) * k * dtype.bytes() < PIECE_BYTES * threads {
         return Err("each thread must have sixteen bytes of A and of B to load".to_owned());
     }
     if m * footprint.n / threads > arch.max_vgprs().div_ceil(2) {

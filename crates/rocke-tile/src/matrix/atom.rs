@@ -95,7 +95,7 @@ pub(super) fn min_depth(atom: &Atom, wave_size: u32) -> u32 {
 }
 
 pub(super) fn layouts(plan: &Plan, atom: &Atom) -> ProductLayouts {
-    let GemmShape { m, n, k } = plan.padded();
+    let GemmShape { n, k, .. } = plan.padded();
     let [wave_m, wave_n] = plan.wave_share();
     let read = plan.lds_read();
     let bases = |layout| Bases::of(layout, plan.arch.wave_size());
@@ -121,18 +121,21 @@ pub(super) fn layouts(plan: &Plan, atom: &Atom) -> ProductLayouts {
     let depth = Renumbering::new(&bases(a), DEPTH, powers(atom.k, k), k_neighbours, k);
     let column = Renumbering::new(&accumulator, ROWS, powers(atom.m, wave_n), n_neighbours, n);
     let wave_bases = plan.wave_bases();
+    // How much further apart a wave's atoms are along M, for the other waves' between them.
+    let spread = if plan.is_interleaved {
+        plan.waves[ROWS]
+    } else {
+        1
+    };
 
     let operand = |side: Side| {
         let (atom_rows, wave_rows, rows) = match side {
-            Side::M => (atom.n, wave_m, m),
+            Side::M => (atom.n, wave_m, plan.shape.m),
             Side::N => (atom.m, wave_n, plan.shape.n),
         };
-        let row = |row: u32| {
-            if side == Side::N {
-                column.apply(row)
-            } else {
-                row
-            }
+        let row = |row: u32| match side {
+            Side::M => row % atom.n + (row - row % atom.n) * spread,
+            Side::N => column.apply(row),
         };
         let renumbered = |bases: &[Coords]| {
             Vec::from_iter(
@@ -190,7 +193,7 @@ pub(super) fn layouts(plan: &Plan, atom: &Atom) -> ProductLayouts {
 
     let in_result = |&[n, m]: &Coords| [m, column.apply(n)];
     let across = powers(atom.m, wave_n).map(|repeat| [0, column.apply(repeat)]);
-    let down = doublings(ROWS, atom.n, wave_m);
+    let down = doublings(ROWS, atom.n * spread, wave_m * spread);
     let result = Layout::new(
         accumulator
             .lanes
@@ -213,6 +216,6 @@ pub(super) fn layouts(plan: &Plan, atom: &Atom) -> ProductLayouts {
     ProductLayouts {
         operands: Side::BOTH.map(operand),
         depths: depths.filter(|&depth| depth < plan.shape.k).collect(),
-        result: result.clipped([m, plan.shape.n]),
+        result: result.clipped([plan.shape.m, plan.shape.n]),
     }
 }

@@ -189,6 +189,7 @@ fn inferred(a: &Located<'_>, b: &Located<'_>) -> Option<TileProduct> {
             waves,
             all_waves,
             is_chained: true,
+            is_interleaved: false,
             transposed: [false; 2],
         };
         plan.fault().is_none().then_some(plan)

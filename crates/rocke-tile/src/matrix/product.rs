@@ -44,6 +44,9 @@ pub(crate) struct Plan {
     pub all_waves: u32,
     /// Whether the result is laid out as the next product's M side, rather than for wide stores.
     pub is_chained: bool,
+    /// Whether the waves take turns along M, an atom at a time. M may then be any whole number of
+    /// such turns.
+    pub is_interleaved: bool,
     /// For each side, whether its tile in LDS is stored as `K x rows`.
     pub transposed: [bool; 2],
 }
@@ -104,18 +107,13 @@ impl Plan {
     }
 
     pub(super) fn padded(&self) -> GemmShape {
-        let GemmShape { m, n, k } = self.shape;
-        GemmShape {
-            m,
-            n: n.next_power_of_two(),
-            k: k.next_power_of_two(),
-        }
+        self.shape.map(u32::next_power_of_two)
     }
 
     /// The rows and columns of the result in each wave.
     pub(super) fn wave_share(&self) -> Coords {
         [
-            self.shape.m / self.waves[ROWS],
+            self.padded().m / self.waves[ROWS],
             self.padded().n / self.waves[COLUMNS],
         ]
     }
@@ -124,9 +122,12 @@ impl Plan {
     pub(super) fn wave_bases(&self) -> Vec<Coords> {
         let share = self.wave_share();
         let across = doublings(COLUMNS, share[COLUMNS], self.padded().n);
-        let mut bases: Vec<_> = across
-            .chain(doublings(ROWS, share[ROWS], self.shape.m))
-            .collect();
+        let run = match self.step.atom() {
+            Some(atom) if self.is_interleaved => atom.n,
+            _ => share[ROWS],
+        };
+        let down = doublings(ROWS, run, run * self.waves[ROWS]);
+        let mut bases = Vec::from_iter(across.chain(down));
         bases.resize(self.all_waves.ilog2() as usize, [0, 0]);
         bases
     }
@@ -227,6 +228,7 @@ impl TileProduct {
             waves,
             all_waves,
             is_chained: true,
+            is_interleaved: false,
             transposed: [false; 2],
         };
         let Some(fault) = plan.fault() else {
@@ -364,7 +366,7 @@ impl TileProduct {
     }
 
     /// One side's fragments for each slice, from its `rows x K` tile.
-    pub(super) fn read_side<'k>(
+    pub(crate) fn read_side<'k>(
         &self,
         side: Side,
         tile: &SharedTile<'k>,
@@ -488,33 +490,12 @@ impl TileProduct {
         [m_side, n_side.repeat(n_sides)].concat()
     }
 
-    /// Runs one slice's atoms. If the atom is a scaled one, each fragment may have an exponent.
-    pub(crate) fn accumulate_scaled<'k>(
-        &self,
-        accumulators: &mut [Val<'k>],
-        fragments: &[Val<'k>],
-        scales: &[Val<'k>],
-    ) {
-        let Some(atom) = self.plan.step.atom().filter(|_| !scales.is_empty()) else {
-            return self.accumulate(accumulators, &self.atoms(fragments));
-        };
-        for (call, scales) in self.atoms(fragments).into_iter().zip(self.atoms(scales)) {
-            let sum = &mut accumulators[call.accumulator];
-            *sum = sum
-                .builder()
-                .scaled_matrix(atom, call.operands, *sum, scales.operands);
-        }
-    }
-
-    /// The row that `thread` reads for each of a side's fragments, when it reads plain vectors.
-    pub(crate) fn fragment_rows<'k>(&self, side: Side, thread: Val<'k>) -> Vec<Val<'k>> {
+    /// The row that `thread` reads of a side's first fragment, when it reads plain vectors, and how
+    /// much further each fragment's is.
+    pub(crate) fn fragment_rows<'k>(&self, side: Side, thread: Val<'k>) -> (Val<'k>, &[u32]) {
         let operand = &self.layouts.operands[side];
         let first = bits::map_on_device(thread, operand.pointers.iter().map(|basis| basis[ROWS]));
-        operand
-            .fragment_rows
-            .iter()
-            .map(|&row| first + row)
-            .collect()
+        (first, &operand.fragment_rows)
     }
 
     /// The number of K slices, each of which is one atom deep.

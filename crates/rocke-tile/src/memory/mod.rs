@@ -11,6 +11,7 @@
 //!
 //! The first three can be a [`Source`], from which a pipeline loads tiles.
 
+mod band;
 mod global;
 mod sequence;
 mod shared;
@@ -20,6 +21,7 @@ mod strided;
 mod tensor_map;
 mod view;
 
+pub(crate) use band::Band;
 pub use global::{Address, GlobalTile};
 pub use sequence::{PageTable, Pages, Sequence};
 pub use shared::SharedTile;

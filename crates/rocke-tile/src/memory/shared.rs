@@ -235,6 +235,11 @@ impl<'k, T: Elem> SharedTile<'k, T> {
         self.base.builder()
     }
 
+    /// The LDS of one stage.
+    pub(crate) fn bytes(&self) -> u32 {
+        self.stage_bytes.unwrap_or(1 << self.swizzle.address_bits())
+    }
+
     /// The widest vector that one access to it moves.
     pub(crate) fn piece_type(&self) -> Type {
         Type::Data(self.elem, PIECE_BYTES / self.elem.bytes())

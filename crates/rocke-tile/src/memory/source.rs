@@ -164,7 +164,13 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         Stored::new(elem, axis, PIECE_BYTES / elem.bytes(), locate).with_tensor_map(Some(map))
     }
 
-    /// Adds the MX exponents that a scaled atom takes. Each step loads its part of a row at once.
+    /// Adds scales, for a [ping-pong](crate::Tiling::with_ping_pong) tiling to apply. Both operands
+    /// need them, and they have no look-up.
+    ///
+    /// | Their type | Each serves | They are located |
+    /// |---|---|---|
+    /// | Bytes: MX exponents, for a scaled atom | 32 values of a row | Four at a time |
+    /// | f32 | 128 bytes of one row of A, or of 128 rows of B | One by one |
     pub fn with_scales(self, scales: Option<Self>) -> Self {
         Stored {
             scales: scales.map(Box::new),
@@ -255,6 +261,22 @@ impl<'k> Stored<'_, 'k> {
 
     pub(crate) fn locate(&self, at: &Place<'k>) -> Address<'k> {
         (self.locate)(at)
+    }
+
+    /// The same kind of matrix, somewhere else.
+    pub(crate) fn relocated<'a>(
+        &self,
+        locate: impl Fn(&Place<'k>) -> Address<'k> + 'a,
+    ) -> Stored<'a, 'k>
+    where
+        'k: 'a,
+    {
+        Stored {
+            has_costly_rows: self.has_costly_rows,
+            has_transposed_tiles: self.has_transposed_tiles,
+            hint: self.hint,
+            ..Stored::new(self.elem, self.axis, self.width, locate)
+        }
     }
 
     fn in_vectors(&self, shape: Coords) -> Block {

@@ -56,6 +56,7 @@ pub struct Pipeline<'k> {
     arch: Arch,
     steps: Steps<'k>,
     schedule: Schedule,
+    prologue: Option<Box<dyn Fn() + 'k>>,
 }
 
 impl<'k> Pipeline<'k> {
@@ -93,6 +94,7 @@ impl<'k> Pipeline<'k> {
             arch,
             steps,
             schedule: schedule.checked(k),
+            prologue: None,
         }
     }
 
@@ -109,6 +111,14 @@ impl<'k> Pipeline<'k> {
     #[must_use]
     pub fn with_look_ahead(mut self, look_ahead: impl Fn(Val<'k>) -> Val<'k> + 'k) -> Self {
         self.steps.look_ahead = Some(Box::new(look_ahead));
+        self
+    }
+
+    /// Runs `work` while the first tiles are on their way. The first round sees what it writes to
+    /// LDS.
+    #[must_use]
+    pub fn with_prologue(mut self, work: impl Fn() + 'k) -> Self {
+        self.prologue = Some(Box::new(work));
         self
     }
 
@@ -176,6 +186,8 @@ impl<'k> Pipeline<'k> {
             .collect();
         let mut state = State::new(&self.steps, strategy, &streams);
         strategy.prologue(&mut state);
+        self.prologue.iter().for_each(|work| work());
+        strategy.enter(&state);
 
         let pass = |(mut carried, mut in_flight): (C, InFlight<'k>)| {
             for turn in 0..strategy.unroll() {

@@ -42,6 +42,17 @@ impl<'a, 'k, const N: usize> Round<'a, 'k, N> {
         self.with_strategy(|strategy, state| strategy.release(state));
     }
 
+    /// Runs `compute`, which touches no LDS. Under [`PingPong`](super::Schedule::PingPong) the other
+    /// half of the waves moves data meanwhile.
+    #[track_caller]
+    pub fn in_turn<R>(&mut self, compute: impl FnOnce() -> R) -> R {
+        let blame = self.start.builder().blame_caller();
+        self.with_strategy(|strategy, state| strategy.take_turn(state));
+        let result = blame.lifted(compute);
+        self.with_strategy(|strategy, state| strategy.yield_turn(state));
+        result
+    }
+
     /// Starts the copies of a later step. Call it before the round's own work, which then hides
     /// their latency.
     pub fn prefetch(&mut self) {

@@ -23,7 +23,7 @@ use super::{ConvolutionConfig, Pass, im2col};
 use crate::error::Result;
 use crate::operator::{Dispatcher, Machine, Operator};
 use crate::ops::gemm::candidates::tile_configs;
-use crate::ops::gemm::cost::{CostModel, StreamK, TileCounts};
+use crate::ops::gemm::cost::{CostModel, OperandCost, StreamK, TileCounts};
 use crate::ops::horizontal::HorizontalFusion;
 use crate::tensor::{Epilogue, Facts, Products, VECTOR_BYTES};
 
@@ -195,12 +195,14 @@ fn choose(
         dtype: plan.dtype(),
         loads,
         is_gated: false,
+        scaling: None,
     };
     let model = CostModel {
         machine,
         tiles,
         batch: groups(plan),
         shape: shape(plan),
+        operands: [OperandCost::stored(tiles.dtype); 2],
     };
     let shares_tap = |tiling: &Tiling| plan.extent(&[k_axis]).is_multiple_of(tiling.tile().k);
     let mut tilings = config.tile.map_or_else(

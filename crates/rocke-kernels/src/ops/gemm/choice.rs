@@ -1,19 +1,17 @@
 //! A GEMM's tile, stages and split: what its configuration asks for, and for the rest the cheapest.
 
 use rocke_arch::{Scalar, Vendor};
-use rocke_tile::{GemmShape, GemmTile, OperandLoads, TileSpace, Tiling};
+use rocke_tile::{GemmShape, GemmTile, OperandLoads, Side, TileSpace, Tiling};
 
-use super::cost::{CostModel, StreamK};
+use super::cost::{CostModel, GemmWork, OperandCost, StreamK};
 use super::layout::Widths;
+use super::operands::Part;
 use super::patches::CHANNELS_PER_TILE;
 use super::plan::Problem;
 use super::store::{Stores, has_narrow_stores};
 use super::{GemmConfig, specialized, stream_k};
 use crate::error::{Result, require};
 use crate::operator::Machine;
-
-/// A scaled atom is 32 wide, and waves stand two by two.
-const LEAST_SCALED_SIDE: u32 = 64;
 
 impl Problem {
     pub fn choose(
@@ -35,6 +33,7 @@ impl Problem {
                 |_| OperandLoads::Whole,
             ),
             is_gated: roles.second_b.is_some(),
+            scaling: self.scaling,
         };
         let Some(mut model) = self.cost_model(tiles, machine) else {
             // With no sizes to go by, the smallest tile wastes least.
@@ -65,9 +64,7 @@ impl Problem {
                 tilings.into_iter().flat_map(forms).collect()
             }
         };
-        if self.scaled_atom.is_some() {
-            tilings.retain(|tiling| tiling.tile().m.min(tiling.tile().n) >= LEAST_SCALED_SIDE);
-        }
+        tilings = restyled(tilings, config)?;
         if self.patches.is_some() {
             tilings.retain(|tiling| {
                 tiling.producer().is_some() && tiling.tile().k == CHANNELS_PER_TILE
@@ -83,13 +80,10 @@ impl Problem {
                  `tensor_copies=false` takes others".to_owned()
             })?;
         }
-        let parts = if roles.is_grouped {
-            Some(1)
-        } else {
-            config.parts
-        };
+        let sharing = self.unsplit_if_grouped(config);
         let (tiling, split) = model.cheapest(tilings, |counts| {
-            stream_k::splits(counts, machine.units(), parts)
+            let sharings = stream_k::sharings(counts, machine.units(), &sharing);
+            sharings.into_iter().map(|(_, split)| split)
         });
         if tiling.producer().is_some() {
             let (tiling, stores) =
@@ -97,14 +91,7 @@ impl Problem {
             let as_fp8 = fp8.and_then(|dtype| tiling.for_fp8(dtype));
             return Ok((as_fp8.unwrap_or(tiling), split, stores));
         }
-        let stages = config
-            .stages
-            .filter(|_| self.scaled_atom.is_none())
-            .or_else(|| model.stages(tiling, split));
-        let tiling = self
-            .scaled_atom
-            .map_or(Ok(tiling), |atom| tiling.with_atom(atom))?;
-        let tiling = tiling.with_stages(stages);
+        let tiling = tiling.with_stages(config.stages.or_else(|| model.stages(tiling, split)));
         // NVIDIA's L1 writes each store through, so scattered ones take a sector each.
         let is_coalesced = machine.arch.vendor() == Vendor::Nvidia
             && tiles.loads == OperandLoads::Narrow
@@ -137,6 +124,52 @@ impl Problem {
         }
     }
 
+    /// Every tile and split that an AMD `machine` chooses among, with what it asks of the GPU.
+    pub fn choices(mut self, machine: Machine) -> Vec<(GemmConfig, GemmWork)> {
+        self.use_scaling(&GemmConfig::default(), machine.arch);
+        let dtype = self.dtype(machine.arch);
+        let tiles = TileSpace {
+            arch: machine.arch,
+            dtype,
+            loads: self.roles.loads(&self.space, &self.roles.widths(&self.space), dtype),
+            is_gated: self.roles.second_b.is_some(),
+            scaling: self.scaling,
+        };
+        let Some(model) = self.cost_model(tiles, machine) else {
+            return Vec::new();
+        };
+        let mut choices = Vec::new();
+        for tiling in tiles.tilings(model.is_skinny()) {
+            let work = GemmWork::new(&model, tiling);
+            for sharing in stream_k::sharings(model.counts(tiling), machine.units(), &self.unsplit_if_grouped(&GemmConfig::default())) {
+                let config = GemmConfig {
+                    tile: Some(tiling.tile()),
+                    ..sharing.0
+                };
+                choices.push((config, work.split(sharing.1)));
+            }
+        }
+        choices
+    }
+
+    fn unsplit_if_grouped(&self, config: &GemmConfig) -> GemmConfig {
+        match self.roles.is_grouped {
+            true => GemmConfig { parts: Some(1), stream_k: None, ..*config },
+            false => *config,
+        }
+    }
+
+    fn operand_cost(&self, side: Side, dtype: Scalar) -> OperandCost {
+        let operand = self.roles.operand(side);
+        let Part { id, format } = operand.parts[0];
+        let stored = self.space[id].dtype;
+        let packed_bits: u32 = format.shifts(stored).iter().sum();
+        OperandCost {
+            bytes: f64::from(stored.bytes()) / f64::from(packed_bits).exp2(),
+            is_computed: !operand.is_stored_as(dtype),
+        }
+    }
+
     fn cost_model(&self, tiles: TileSpace, machine: Machine) -> Option<CostModel> {
         let GemmShape { m, n, k } = self.roles.shape(&self.space);
         let batch = self.space.extent(0..self.roles.axes.m).known()?;
@@ -148,14 +181,29 @@ impl Problem {
         if self.roles.is_grouped {
             shape.m = shape.m.div_ceil(batch);
         }
-        if self.scaled_atom.is_some() {
-            shape.m = shape.m.max(TileSpace::SKINNY_ROWS + 1);
-        }
         Some(CostModel {
             machine,
             tiles,
             batch,
             shape,
+            operands: Side::BOTH.map(|side| self.operand_cost(side, tiles.dtype)),
         })
     }
+}
+
+/// Those of `tilings` that can have the main loop and the atom that `config` asks for.
+fn restyled(tilings: Vec<Tiling>, config: &GemmConfig) -> Result<Vec<Tiling>> {
+    let restyle = |tiling: Tiling| {
+        let tiling = config
+            .ping_pong
+            .map_or(Ok(tiling), |is_on| tiling.with_ping_pong(is_on))?;
+        config
+            .atom
+            .map_or(Ok(tiling), |side| tiling.with_atom_side(side))
+    };
+    let (kept, refused): (Vec<_>, Vec<_>) =
+        tilings.into_iter().map(restyle).partition(Result::is_ok);
+    if kept.is_empty() { refused } else { kept }
+        .into_iter()
+        .collect()
 }

@@ -19,7 +19,7 @@ use rocke_arch::{Access, Arch, Scalar};
 use rocke_ir::{Axis, Val};
 use rocke_tile::{
     Accumulators, COLUMNS, Divisor, GemmShape, GlobalTile, GroupTile, Groups, IndexSpace, ROWS,
-    Side, Source, Tiling, clamped_to_i32, storage_type, xcd_order,
+    Scaling, Side, Source, Tiling, clamped_to_i32, storage_type, xcd_order,
 };
 
 use super::cost::StreamK;
@@ -31,7 +31,7 @@ use crate::kernel::{Arg, Declare, KernelDef, Promise, Workgroup};
 use crate::operator::Dispatcher;
 use crate::tensor::{Space, SpaceKey, TensorId, Tensors};
 
-const GROUP_M: u64 = 8;
+pub(super) const GROUP_M: u64 = 8;
 
 /// A GEMM with every choice made.
 pub(super) struct Tiled {
@@ -209,10 +209,10 @@ impl KernelDef for GemmKernel {
             Pass::StreamK => "_stream_k",
             Pass::Reduce => "_reduce",
         };
-        let mx = if self.roles.a.has_exponents() {
-            "mx_"
-        } else {
-            ""
+        let scaling = match self.tiling.scaling() {
+            Some(Scaling::Mx) => "mx_",
+            Some(Scaling::Blocks) => "blocks_",
+            None => "",
         };
         let family = if self.windows.is_some() {
             "conv_gemm"
@@ -221,7 +221,7 @@ impl KernelDef for GemmKernel {
         };
         let tile = self.tiling.tile();
         format!(
-            "{family}{pass}_{mx}{}_{}x{}x{}",
+            "{family}{pass}_{scaling}{}_{}x{}x{}",
             self.tiling.dtype(),
             tile.m,
             tile.n,

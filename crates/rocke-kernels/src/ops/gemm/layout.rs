@@ -3,21 +3,17 @@
 //! Every tensor has a stride along each of `[batch.., M, N, K]`. A's is zero along N, B's along M,
 //! and those of the epilogue's tensors along K.
 
-use rocke_arch::{Access, Arch, Atom, Scalar};
+use rocke_arch::{Access, Scalar};
 use rocke_tile::{DEPTH, GemmShape, GemmTile, GlobalTile, OperandLoads, ROWS, Side, TileSpace};
 
 use super::Gemm;
 use super::operands::{Operand, Part};
-use super::quantization::{Encoding, QuantFormat};
-use super::weights::Weights;
+use super::quantization::QuantFormat;
 use crate::error::{Result, require};
 use crate::tensor::{BoundFormula, Dim, Facts, Space, Supplies, TensorId, VECTOR_BYTES, View};
 
 /// The rows that take turns in shuffled weights.
 pub(super) const SHUFFLED_ROWS: u32 = 16;
-
-/// The bytes along K of a K tile for scaled atoms.
-const MX_K_TILE: u32 = 128;
 
 /// What a kernel needs to know of the tensors in a [`Space`].
 #[derive(Clone, Debug, Hash)]
@@ -232,69 +228,6 @@ impl Roles {
         } else {
             strides[self.axes.m].is(1) && !strides[self.axes.n()].is(1)
         }
-    }
-
-    /// Where both operands are in an MX format that the matrix cores take, drops their prologues,
-    /// counts K in bytes, and gives the atom.
-    pub fn use_scaled_atom(&mut self, space: &mut Space, arch: Arch) -> Option<&'static Atom> {
-        let [a, b] = [self.as_mx(space, &self.a)?, self.as_mx(space, &self.b)?];
-        let atom = arch
-            .scaled_atoms()
-            .iter()
-            .find(|atom| atom.a == a.dtype && atom.b == b.dtype)?;
-        let k = &mut space.sizes[self.axes.k()];
-        *k = k.map(|k| if a.dtype.is_fp8() { k } else { k / 2 });
-        (self.a, self.b) = (a, b);
-        Some(atom)
-    }
-
-    /// The same bytes as a scaled atom takes them, if they are MX and each K tile has aligned
-    /// vectors.
-    fn as_mx(&self, space: &Space, operand: &Operand) -> Option<Operand> {
-        let &[values, exponents] = &operand.parts[..] else {
-            return None;
-        };
-        let stored = space[values.id].dtype;
-        let (dtype, per_byte) = match (values.format.encoding(), values.format.shifts(stored)) {
-            (Encoding::Number, [0, 0]) if stored.is_fp8() => (stored, 1),
-            // The atoms call a pair of E2M1 values an i8, whichever byte type the tensor has.
-            (Encoding::Fp4, [0, 1]) => (Scalar::I8, 2),
-            _ => return None,
-        };
-        let mx = |block| QuantFormat::Blocks {
-            shape: [1, block],
-            encoding: Encoding::Exponent,
-        };
-        let is_mx = exponents.format == mx(Weights::MX_BLOCK)
-            && operand.prologue == Some(Weights::MxFp4.formula())
-            && matches!(operand.dtype, Scalar::Bf16 | Scalar::F32);
-
-        let k = space.sizes[self.axes.k()];
-        let block_bytes = Weights::MX_BLOCK / per_byte;
-        let has_vectors = |part: Part, bytes: u32| {
-            space[part.id].width_along(self.axes.k()) * space[part.id].dtype.bytes() >= bytes
-        };
-        let is_whole = k.is_at_least(1)
-            && k.is_multiple_of(MX_K_TILE * per_byte)
-            && has_vectors(values, VECTOR_BYTES)
-            && has_vectors(exponents, MX_K_TILE / block_bytes);
-
-        let parts = vec![
-            Part {
-                format: QuantFormat::Plain,
-                ..values
-            },
-            Part {
-                format: mx(block_bytes),
-                ..exponents
-            },
-        ];
-        (is_mx && is_whole).then(|| Operand {
-            parts,
-            prologue: None,
-            dtype,
-            ..operand.clone()
-        })
     }
 
     pub fn widths(&self, space: &Space) -> Widths {

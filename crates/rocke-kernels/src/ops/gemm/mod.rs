@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `operands`, `quantization`, `weights` | What A and B are made of, and the type in which they meet |
 //! | `layout` | Which axes are M and N, and how wide each access is |
+//! | `scaling` | Quantised operands that the matrix cores take as they are stored |
 //! | `padding` | Copies of large operands that are unaligned, or narrower than they are multiplied |
 //! | `unfused` | A second kernel for an epilogue that reads several matrices |
 //! | `plan` | Which kind of kernel it takes |
@@ -26,6 +27,7 @@ mod padding;
 pub(super) mod patches;
 mod plan;
 mod quantization;
+mod scaling;
 mod source;
 mod specialized;
 mod store;
@@ -36,6 +38,7 @@ mod weights;
 use rocke_arch::Scalar;
 use rocke_tile::{GemmShape, GemmTile};
 
+pub use self::cost::{GemmRates, GemmWork};
 pub use self::operands::{GemmOperand, Prologue};
 use self::patches::Patches;
 use self::plan::Problem;
@@ -103,8 +106,14 @@ crate::config! {
         /// Split-K: the workgroups among which each tile is split, or the nearest number that
         /// works.
         parts: u32,
+        /// Stream-K instead: the workgroups of each compute unit that share the last wave's tiles.
+        stream_k: u32,
         /// The K tiles that LDS holds, where the operands are copied there.
         stages: u32,
+        /// The side of the matrix instruction's result: on CDNA, 16 or 32.
+        atom: u32,
+        /// Whether the halves of eight waves take turns to multiply, on CDNA.
+        ping_pong: bool,
         /// Whether persistent workgroups load by tensor copy, where the target and the operands
         /// allow that.
         tensor_copies: bool,
@@ -128,6 +137,13 @@ impl Gemm {
             group_ends: None,
             epilogue: Elementwise::storing(Term::Product, out),
         }
+    }
+
+    /// Every tile and split that dispatch chooses among for an AMD `machine`, with the work by which
+    /// its [`GemmRates`] rank them.
+    pub fn choices(&self, machine: Machine) -> Vec<(GemmConfig, GemmWork)> {
+        let problem = Problem::new(self, Facts::Known).ok().flatten();
+        problem.map_or_else(Vec::new, |problem| problem.choices(machine))
     }
 
     /// Launches it with `patches` for one operand, and says whether tensor copies could do that.

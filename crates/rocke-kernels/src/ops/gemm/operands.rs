@@ -192,11 +192,6 @@ impl Operand {
         self.prologue.is_none() && self.dtype == dtype
     }
 
-    /// Whether its second part goes to a scaled atom.
-    pub fn has_exponents(&self) -> bool {
-        self.prologue.is_none() && self.parts.len() > 1
-    }
-
     /// Whether its OCP bytes are fed to FNUZ atoms, which read them as half their value.
     pub fn is_halved_as(&self, dtype: Scalar) -> bool {
         self.dtype == Scalar::F8E4M3 && dtype == Scalar::F8E4M3Fnuz

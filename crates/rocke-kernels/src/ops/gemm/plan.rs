@@ -5,9 +5,9 @@
 //!               └─no──▶ the cheapest tile and stream-K split ──▶ one to three launches
 //! ```
 
-use rocke_arch::{Arch, Atom, Scalar};
+use rocke_arch::{Arch, Scalar};
 use rocke_ir::CacheHint;
-use rocke_tile::{Side, TileSpace, Tiling};
+use rocke_tile::{Scaling, Side, TileSpace, Tiling};
 
 use super::kernel::{self, Tiled};
 use super::layout::{self, Roles};
@@ -28,8 +28,8 @@ pub(super) struct Problem {
     group_ends: Option<Arg>,
     pub patches: Option<Patches>,
     pub is_transposed: bool,
-    /// The atom that takes both operands with their exponents, if they are taken so.
-    pub scaled_atom: Option<&'static Atom>,
+    /// The scales that the main loop applies, if it multiplies both operands as they are stored.
+    pub scaling: Option<Scaling>,
 }
 
 impl Problem {
@@ -53,7 +53,7 @@ impl Problem {
             group_ends: gemm.group_ends,
             patches: None,
             is_transposed,
-            scaled_atom: None,
+            scaling: None,
         }))
     }
 
@@ -66,7 +66,7 @@ impl Problem {
             group_ends: None,
             patches: Some(patches),
             is_transposed: false,
-            scaled_atom: None,
+            scaling: None,
         })
     }
 
@@ -103,7 +103,7 @@ impl Problem {
                 out,
             );
         }
-        self.use_scaled_atom(config, arch);
+        self.use_scaling(config, arch);
         let widths = self.roles.widths(&self.space);
         let config = &GemmConfig {
             // A cluster's workgroups are counted from the start of the launch.
@@ -143,7 +143,7 @@ impl Problem {
     /// The tiling that [`launch`](Self::launch) would choose, if it would take tiles.
     pub fn default_tiling(mut self, machine: Machine) -> Option<Tiling> {
         let config = GemmConfig::default();
-        self.use_scaled_atom(&config, machine.arch);
+        self.use_scaling(&config, machine.arch);
         let (tiling, ..) = self
             .choose(&config, &self.roles.widths(&self.space), machine)
             .ok()?;
@@ -153,10 +153,10 @@ impl Problem {
     /// The type in which the operands meet.
     pub fn dtype(&self, arch: Arch) -> Scalar {
         let depth = self.roles.shape(&self.space).k.upper_bound();
-        self.scaled_atom.map_or_else(
-            || common_type(arch, [&self.roles.a, &self.roles.b], depth),
-            |atom| atom.a,
-        )
+        match self.scaling {
+            Some(_) => self.roles.a.dtype,
+            None => common_type(arch, [&self.roles.a, &self.roles.b], depth),
+        }
     }
 
     /// The type of both operands, if warpgroups are to multiply them as fp8.
@@ -196,12 +196,6 @@ impl Problem {
 
     fn is_strided(&self) -> bool {
         !self.roles.is_grouped && self.roles.a.is_strided() && self.roles.b.is_strided()
-    }
-
-    fn use_scaled_atom(&mut self, config: &GemmConfig, arch: Arch) {
-        if config.tile.is_none() {
-            self.scaled_atom = self.roles.use_scaled_atom(&mut self.space, arch);
-        }
     }
 
     /// The same problem as a sum over rows of length K, which takes any strides.

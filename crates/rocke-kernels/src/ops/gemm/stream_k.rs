@@ -19,6 +19,7 @@ use rocke_arch::{Access, Scalar};
 use rocke_ir::{Type, Val};
 use rocke_tile::{Divisor, ROWS, RegisterTile, Tiling};
 
+use super::GemmConfig;
 use super::cost::{StreamK, TileCounts};
 use super::kernel::{Args, GemmKernel, OutputTile, Params};
 use crate::kernel::{Declare, MAX_GRID_X, Workgroup};
@@ -42,39 +43,46 @@ pub(super) const REDUCE_THREADS: u32 = 128;
 /// The partials whose loads it has in flight together.
 const PARTIALS_AT_ONCE: u32 = 8;
 
-/// The splits to consider: none, split-K of every tile, and stream-K of the last wave's. A given
-/// number of `parts` leaves one.
-pub(super) fn splits(counts: TileCounts, units: u64, parts: Option<u32>) -> Vec<StreamK> {
+/// The splits to consider, each with the settings that ask for it: none, split-K of every tile, and
+/// stream-K of the last wave's. If `config` has such a setting, that leaves one.
+pub(super) fn sharings(counts: TileCounts, units: u64, config: &GemmConfig) -> Vec<(GemmConfig, StreamK)> {
     let TileCounts { tiles, iterations } = counts;
-    let last_wave = |resident: u64| {
+    let split_k = |parts: u64| {
+        let config = GemmConfig { parts: u32::try_from(parts).ok(), ..GemmConfig::default() };
+        (config, StreamK::split_k(counts, parts))
+    };
+    let last_wave = |per_unit: u32| {
+        let resident = units * u64::from(per_unit.max(1));
         let tiles = tiles % resident;
         let each = tiles.saturating_mul(iterations).div_ceil(resident);
-        StreamK {
+        let split = StreamK {
             tiles,
             iterations_per_tile: iterations,
             iterations_per_workgroup: each
                 .max(iterations.div_ceil(MAX_PARTS))
                 .max(LEAST_ITERATIONS),
-        }
+        };
+        (GemmConfig { stream_k: Some(per_unit), ..GemmConfig::default() }, split)
     };
-    let mut splits: Vec<_> = match parts {
-        Some(parts) => vec![StreamK::split_k(counts, parts.into())],
-        None => {
+    let mut splits: Vec<_> = match (config.parts, config.stream_k) {
+        (_, Some(per_unit)) => vec![last_wave(per_unit)],
+        (Some(parts), None) => vec![split_k(parts.into())],
+        (None, None) => {
             let parts = (1..=MAX_PARTS.ilog2())
                 .map(|bit| 1 << bit)
                 .filter(|parts| tiles <= 8 * units / parts);
             parts
                 .chain([(units / tiles.max(1)).min(MAX_PARTS)])
-                .map(|parts| StreamK::split_k(counts, parts))
-                .chain([units, 2 * units].map(last_wave))
+                .map(split_k)
+                .chain([1, 2].map(last_wave))
                 .collect()
         }
     };
-    splits.retain(|split| {
+    splits.retain(|(_, split)| {
         split.iterations_per_workgroup < iterations && (1..MAX_GRID_X).contains(&split.iterations())
     });
-    if parts.is_none() || splits.is_empty() {
-        splits.insert(0, StreamK::NONE);
+    if config.parts.or(config.stream_k).is_none() || splits.is_empty() {
+        splits.insert(0, split_k(1));
     }
     splits
 }

@@ -229,8 +229,8 @@ impl<'a, 'k> Loader<'a, 'k> {
             Schedule::Specialized { .. } | Schedule::SpecializedStaggered { .. } => {
                 Transfer::TensorCopy
             }
-            Schedule::RegisterPrefetch => Transfer::Registers,
-            Schedule::Ring { .. } | Schedule::LaggingRing { .. } => {
+            Schedule::RegisterPrefetch | Schedule::PingPong { stages: 1 } => Transfer::Registers,
+            Schedule::Ring { .. } | Schedule::LaggingRing { .. } | Schedule::PingPong { .. } => {
                 copy.unwrap_or(Transfer::Registers)
             }
             Schedule::StaggeredPingPong { .. } => copy.unwrap_or(Transfer::Registers),
@@ -242,6 +242,10 @@ impl<'a, 'k> Loader<'a, 'k> {
         let is_specialized = pipeline.schedule.has_producer();
         k.require(is_specialized == (transfer == Transfer::TensorCopy), || {
             "tensor copies and the specialised schedule each need the other".to_owned()
+        });
+        let is_single = pipeline.schedule == Schedule::PingPong { stages: 1 };
+        k.require(!is_single || transfer != Transfer::DirectToLds, || {
+            "direct copies under ping-pong take two or more stages".to_owned()
         });
         let mover: Box<dyn Mover<'k> + 'a> = match (transfer, copyable) {
             (Transfer::TensorCopy, Some(stored)) if let Some(map) = stored.tensor_map() => {

@@ -1,6 +1,7 @@
 //! When a pipeline loads, writes and waits. Each schedule has a file, which opens with its
 //! timeline.
 
+mod ping_pong;
 mod register_prefetch;
 mod ring;
 mod specialized;
@@ -24,6 +25,7 @@ use crate::workgroup::pin_schedule;
 /// | `LaggingRing` | `stages` | One | Products that run on into the next round |
 /// | `Specialized` | `stages` | None | Hopper's tensor copies |
 /// | `SpecializedStaggered` | `stages` | None | The same, for products that follow each other |
+/// | `PingPong` | `stages` | Four | Eight waves of a large GEMM, on CDNA |
 /// | `RegisterPrefetch` | One | Two | A GEMM whose operands pass through registers |
 /// | `Staggered` | One | One for each loader | Products that follow each other, as in attention |
 /// | `StaggeredPingPong` | `stages` | Two | The same on CDNA, with vector work between the two |
@@ -62,6 +64,12 @@ pub enum Schedule {
         /// Up to 16.
         stages: u32,
     },
+    /// Half of the waves compute while the others move data. The body reads all tiles but the first,
+    /// has a [turn](super::Round::in_turn), reads the first, and has a second turn.
+    PingPong {
+        /// Up to 16. Copies that need no registers take at least 2.
+        stages: u32,
+    },
     /// The next step is in registers, whose loads start two steps ahead. The body reads its tiles,
     /// [releases](super::Round::release) them, and spreads their refill over its remaining work.
     RegisterPrefetch,
@@ -88,8 +96,10 @@ impl Schedule {
         let (stages, least) = match &mut self {
             Schedule::Ring { stages, .. } => (stages, 2),
             Schedule::Specialized { stages, is_lagging } => (stages, 1 + u32::from(*is_lagging)),
-            Schedule::SpecializedStaggered { stages } => (stages, 1),
             Schedule::StaggeredPingPong { stages } => (stages, 2),
+            Schedule::SpecializedStaggered { stages } | Schedule::PingPong { stages } => {
+                (stages, 1)
+            }
             Schedule::LaggingRing { stages } => (stages, 3),
             _ => return self,
         };
@@ -133,6 +143,7 @@ impl Schedule {
                 lag: 0,
                 is_staggered: true,
             }),
+            Schedule::PingPong { stages } => Box::new(ping_pong::PingPong { stages }),
             Schedule::RegisterPrefetch => Box::new(register_prefetch::RegisterPrefetch),
             Schedule::Staggered => Box::new(staggered::Staggered),
             Schedule::StaggeredPingPong { stages } => {
@@ -146,8 +157,10 @@ impl Schedule {
 /// What a schedule does at each point of the loop:
 ///
 /// ```text
-/// prologue;  loop { begin;  body, which may acquire, release and prefetch;  end };  epilogue
+/// prologue;  enter;  loop { begin;  body;  end };  epilogue
 /// ```
+///
+/// The body may acquire, release, prefetch and take turns.
 pub(super) trait Strategy {
     /// Whether it works with this number of loaders. If not, the verifier says why.
     fn takes(&self, k: &Builder, loaders: usize) -> bool {
@@ -171,6 +184,9 @@ pub(super) trait Strategy {
 
     fn prologue(&self, _state: &mut State<'_, '_>) {}
 
+    /// Follows the prologue, and any work that hides under its loads.
+    fn enter(&self, _state: &State<'_, '_>) {}
+
     /// `turn` counts the rounds of a pass.
     fn begin(&self, _state: &mut State<'_, '_>, _turn: u32) {}
 
@@ -188,6 +204,10 @@ pub(super) trait Strategy {
     }
 
     fn prefetch_one(&self, _state: &mut State<'_, '_>) {}
+
+    fn take_turn(&self, _state: &mut State<'_, '_>) {}
+
+    fn yield_turn(&self, _state: &mut State<'_, '_>) {}
 
     /// Does whatever of the round's work the body has not placed.
     fn end(&self, _state: &mut State<'_, '_>) {}

@@ -12,6 +12,9 @@ use crate::{Device, Engine, HostTensor};
 /// The values of E2M1 whose sign bit is clear.
 const FP4: [f64; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
 
+/// The lanes of a wave that has scaled atoms.
+const SCALED_LANES: u32 = 64;
+
 pub(super) fn run(atom: &Atom, engine: &Engine, device: &Device) -> Result<(), Failure> {
     let lanes = device.arch().wave_size();
     let place = |layout: Layout, at: usize| {
@@ -25,7 +28,7 @@ pub(super) fn run(atom: &Atom, engine: &Engine, device: &Device) -> Result<(), F
     let b = device.upload(fragments(b'b', atom.b, atom.b_layout).bytes())?;
     let c = fragments(b'c', atom.acc, atom.acc_layout);
     let acc = device.upload(c.bytes())?;
-    // A lane gives the exponents of its own row of A and its own column of B, for its half of K.
+    // A lane gives the exponents of its own row of A and its own column of B, for its block of K.
     let of_lane =
         |lane| [b'a', b'b'].map(|matrix| 127 + exponent(matrix, lane % atom.m, lane / atom.m));
     let exponents = device.upload(&(0..lanes).flat_map(of_lane).collect::<Vec<_>>())?;
@@ -77,8 +80,8 @@ fn stored(atom: &Atom, matrix: u8, position: (u32, u32)) -> f64 {
 }
 
 /// -1, 0 or 1.
-fn exponent(matrix: u8, line: u32, half: u32) -> i32 {
-    i32::from(noise(matrix.to_ascii_uppercase(), (line, half)) % 3) - 1
+fn exponent(matrix: u8, line: u32, block: u32) -> i32 {
+    i32::from(noise(matrix.to_ascii_uppercase(), (line, block)) % 3) - 1
 }
 
 /// What `A[row, k]` and `B[k, col]` add to their sum.
@@ -91,9 +94,10 @@ fn product(atom: &Atom, row: u32, col: u32, k: u32) -> f64 {
     } else {
         stored(atom, b'a', (row, k)) * stored(atom, b'b', (k, col))
     };
-    let half = 2 * k / atom.k;
+    // Each group of `atom.m` lanes has the exponents of one block.
+    let block = k * (SCALED_LANES / atom.m) / atom.k;
     match atom.scaled_format() {
-        Some(_) => unscaled * 2f64.powi(exponent(b'a', row, half) + exponent(b'b', col, half)),
+        Some(_) => unscaled * 2f64.powi(exponent(b'a', row, block) + exponent(b'b', col, block)),
         None => unscaled,
     }
 }

@@ -1,4 +1,4 @@
-//! The cost model, which ranks tiles and stream-K splits by the cycles of the busiest compute unit:
+//! The cost model for NVIDIA's GPUs. It counts the cycles of the busiest compute unit:
 //!
 //! ```text
 //! iteration = atoms + loads into LDS + reads from LDS              for one K tile of one workgroup
@@ -11,12 +11,12 @@
 //! stores, and the latency shows only once.
 //!
 //! `hypot` is a soft maximum: loads hide behind other work, but never quite. A *wave* here is as
-//! many workgroups as are resident at once. The constants are the machine's [`Rates`].
+//! many workgroups as are resident at once. The constants are an H200's [`Rates`].
 
 use rocke_arch::Resources;
-use rocke_tile::{DEPTH, GemmShape, GemmTile, MatrixStep, OperandLoads, TileSpace, Tiling};
+use rocke_tile::{DEPTH, GemmTile, MatrixStep, OperandLoads, TileSpace, Tiling};
 
-use crate::operator::{Machine, Rates};
+use super::{CostModel, StreamK, TileCounts};
 
 /// A split takes more kernels and scratch memory, so it must promise more than the model's error.
 const LEAST_GAIN: f64 = 1.1;
@@ -29,124 +29,9 @@ const LEAST_SPLIT_LAUNCHES: f64 = 2.5;
 const OUT_OF_STEP_SLOWDOWN: f64 = 2.0;
 const OUT_OF_STEP_SLOWDOWN_OF_FEW: f64 = 1.2;
 
-/// How the K iterations of the last tiles are shared among workgroups.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct StreamK {
-    /// How many tiles are shared. Each of the others has a workgroup.
-    pub tiles: u64,
-    /// The iterations of each. Split-K pads them with empty ones, to whole shares.
-    pub iterations_per_tile: u64,
-    /// The iterations that a workgroup takes of those tiles, laid end to end.
-    pub iterations_per_workgroup: u64,
-}
-
-/// The work that a tile size makes of a GEMM.
-#[derive(Clone, Copy)]
-pub(crate) struct TileCounts {
-    pub tiles: u64,
-    /// Those of each tile: its K tiles.
-    pub iterations: u64,
-}
-
-impl StreamK {
-    pub const NONE: StreamK = StreamK {
-        tiles: 0,
-        iterations_per_tile: 1,
-        iterations_per_workgroup: 1,
-    };
-
-    /// Split-K: every tile in about `parts` parts, which start at the same depths in each tile.
-    pub fn split_k(counts: TileCounts, parts: u64) -> StreamK {
-        match counts.iterations.div_ceil(parts.max(1)) {
-            each if each < counts.iterations => StreamK {
-                tiles: counts.tiles,
-                iterations_per_tile: counts.iterations.next_multiple_of(each),
-                iterations_per_workgroup: each,
-            },
-            _ => StreamK::NONE,
-        }
-    }
-
-    /// Those of all the shared tiles.
-    pub fn iterations(&self) -> u64 {
-        self.tiles.saturating_mul(self.iterations_per_tile)
-    }
-
-    /// The workgroups that share them.
-    pub fn workgroups(&self) -> u64 {
-        self.iterations().div_ceil(self.iterations_per_workgroup)
-    }
-}
-
-/// A batch of products that is yet to be tiled.
-#[derive(Clone, Copy)]
-pub(crate) struct CostModel {
-    pub machine: Machine,
-    pub tiles: TileSpace,
-    pub batch: u64,
-    pub shape: GemmShape<u64>,
-}
-
-impl CostModel {
-    pub fn is_skinny(&self) -> bool {
-        self.shape.m <= TileSpace::SKINNY_ROWS
-    }
-
-    pub fn counts(&self, tiling: Tiling) -> TileCounts {
-        let tile = tiling.tile();
-        let per_matrix = self
-            .shape
-            .m
-            .div_ceil(tile.m.into())
-            .saturating_mul(self.shape.n.div_ceil(tile.n.into()));
-        TileCounts {
-            tiles: self.batch.saturating_mul(per_matrix),
-            iterations: self.shape.k.div_ceil(tile.k.into()),
-        }
-    }
-
-    /// The cheapest of `tilings`, with the cheapest of the `splits` that its counts allow.
-    pub fn cheapest<S: IntoIterator<Item = StreamK>>(
-        &self,
-        tilings: Vec<Tiling>,
-        splits: impl Fn(TileCounts) -> S,
-    ) -> (Tiling, StreamK) {
-        let choices = tilings.into_iter().flat_map(|tiling| {
-            let tile = TileCost::new(self, tiling);
-            splits(tile.counts)
-                .into_iter()
-                .map(move |split| (tile.total(split), tiling, split))
-        });
-        let host_floor = LEAST_SPLIT_LAUNCHES * self.machine.rates().launch;
-        let with_host = |&(cycles, _, split): &(f64, _, StreamK)| {
-            if split.tiles > 0 {
-                cycles.max(host_floor)
-            } else {
-                cycles
-            }
-        };
-        let cheapest = choices.min_by(|a, b| {
-            with_host(a)
-                .total_cmp(&with_host(b))
-                .then(a.0.total_cmp(&b.0))
-        });
-        let (_, tiling, split) = cheapest.expect("a tile was offered");
-        (tiling, split)
-    }
-
-    /// As many stages as leave room for the workgroups that each compute unit gets, if the operands
-    /// are copied to LDS.
-    pub fn stages(&self, tiling: Tiling, split: StreamK) -> Option<u32> {
-        let tile = TileCost::new(self, tiling);
-        let workgroups = (tile.counts.tiles - split.tiles).max(split.workgroups());
-        tile.is_copied
-            .then(|| tile.stages(tile.per_unit(workgroups)))
-    }
-}
-
 /// The model, for one tile size.
 #[derive(Clone, Copy)]
-struct TileCost<'a> {
+pub(super) struct TileCost<'a> {
     model: &'a CostModel,
     rates: &'a Rates,
     tiling: Tiling,
@@ -162,11 +47,11 @@ struct TileCost<'a> {
 }
 
 impl<'a> TileCost<'a> {
-    fn new(model: &'a CostModel, tiling: Tiling) -> Self {
+    pub fn new(model: &'a CostModel, tiling: Tiling) -> Self {
         let TileSpace {
             arch, dtype, loads, ..
         } = model.tiles;
-        let rates = model.machine.rates();
+        let rates = &H200;
         let accumulators = tiling.accumulators_per_thread();
         let [results, k, waves] = [
             accumulators * tiling.threads(),
@@ -240,6 +125,20 @@ impl<'a> TileCost<'a> {
     fn stages(&self, per_unit: u64) -> u32 {
         self.tiling
             .stages_beside(per_unit.clamp(1, self.resident.into()) as u32)
+    }
+
+    /// As many stages as leave room for the workgroups that each compute unit gets, if the operands
+    /// are copied to LDS.
+    pub fn stages_for(&self, split: StreamK) -> Option<u32> {
+        let workgroups = (self.counts.tiles - split.tiles).max(split.workgroups());
+        self.is_copied.then(|| self.stages(self.per_unit(workgroups)))
+    }
+
+    /// The cycles for the host and the GPU together, and those of the GPU alone.
+    pub fn price(&self, split: StreamK) -> [f64; 2] {
+        let cycles = self.total(split);
+        let launches = if split.tiles > 0 { LEAST_SPLIT_LAUNCHES } else { 0.0 };
+        [cycles.max(launches * self.rates.launch), cycles]
     }
 
     fn total(&self, split: StreamK) -> f64 {
@@ -321,3 +220,68 @@ impl<'a> TileCost<'a> {
         (per_unit / resident) as f64 * wave(resident) + last_wave
     }
 }
+
+/// One GPU's constants. Times are in cycles, and rates are for one compute unit in one cycle.
+struct Rates {
+    /// The time for a load from device memory.
+    latency: f64,
+    /// The time for a barrier.
+    barrier: f64,
+    /// The time for a workgroup's prologue and epilogue, apart from its stores.
+    tile_overhead: f64,
+    /// The time that one more launch adds.
+    launch: f64,
+    /// The bytes read from device memory.
+    memory_bytes: f64,
+    /// The bytes read from scratch memory, which is mostly still in L2.
+    scratch_bytes: f64,
+    /// The results that an epilogue stores.
+    stored_results: f64,
+    /// The f32 FMAs.
+    fmas: f64,
+    /// The 16-bit multiply-adds of warpgroups.
+    warpgroup_fmas: f64,
+    /// The bytes copied to LDS for them.
+    warpgroup_load_bytes: f64,
+    /// The elements of A that a producer brings, however narrow B is.
+    tensor_copied_elements: f64,
+    /// The results that a persistent workgroup stores.
+    tensor_stored_results: f64,
+    /// The time that it takes between tiles, apart from that.
+    persistent_tile_overhead: f64,
+    /// The matrix instructions that run at once.
+    simds: f64,
+    /// The bytes read from LDS for matrix instructions.
+    lds_bytes_for_atoms: f64,
+    /// The bytes read from LDS for FMAs.
+    lds_bytes_for_fmas: f64,
+    /// The bytes brought to LDS by loads of under 8 bytes.
+    narrow_load_bytes: f64,
+    /// By wider ones that pass through registers.
+    wide_load_bytes: f64,
+    /// By whole vectors that need no work on the way.
+    whole_load_bytes: f64,
+}
+
+/// Fitted to timings of GEMMs.
+const H200: Rates = Rates {
+    latency: 1000.0,
+    barrier: 70.0,
+    tile_overhead: 1600.0,
+    launch: 8700.0,
+    memory_bytes: 16.0,
+    scratch_bytes: 58.0,
+    stored_results: 11.6,
+    fmas: 128.0,
+    warpgroup_fmas: 2400.0,
+    warpgroup_load_bytes: 105.0,
+    tensor_copied_elements: 12.8,
+    tensor_stored_results: 24.0,
+    persistent_tile_overhead: 500.0,
+    simds: 4.0,
+    lds_bytes_for_atoms: 300.0,
+    lds_bytes_for_fmas: 105.0,
+    narrow_load_bytes: 16.0,
+    wide_load_bytes: 64.0,
+    whole_load_bytes: 200.0,
+};
