@@ -1,7 +1,12 @@
 //! Levenberg–Marquardt, with finite differences.
 
 /// Changes `unknowns` until the sum of the squared `residuals` stops falling. `probe` is the step of a difference.
-pub fn minimise(mut unknowns: Vec<f64>, probe: f64, iterations: usize, residuals: impl Fn(&[f64]) -> Vec<f64>) -> Vec<f64> {
+pub fn minimise(
+    mut unknowns: Vec<f64>,
+    probe: f64,
+    iterations: usize,
+    residuals: impl Fn(&[f64]) -> Vec<f64>,
+) -> Vec<f64> {
     let mut damping = 0.05;
     let mut current = residuals(&unknowns);
     for _ in 0..iterations {
@@ -14,7 +19,12 @@ pub fn minimise(mut unknowns: Vec<f64>, probe: f64, iterations: usize, residuals
         let jacobian = Vec::from_iter((0..unknowns.len()).map(column));
         let improved = (0..5).find_map(|_| {
             let steps = step(&jacobian, &current, damping);
-            let tried = Vec::from_iter(unknowns.iter().zip(steps).map(|(unknown, step)| unknown + step));
+            let tried = Vec::from_iter(
+                unknowns
+                    .iter()
+                    .zip(steps)
+                    .map(|(unknown, step)| unknown + step),
+            );
             let after = residuals(&tried);
             let is_better = dot(&after, &after) < dot(&current, &current);
             damping *= if is_better { 0.3 } else { 6.0 };
@@ -31,7 +41,9 @@ pub fn huber(error: f64, knee: f64) -> f64 {
     if error.abs() <= knee {
         error
     } else {
-        (2.0 * knee * error.abs() - knee * knee).sqrt().copysign(error)
+        (2.0 * knee * error.abs() - knee * knee)
+            .sqrt()
+            .copysign(error)
     }
 }
 

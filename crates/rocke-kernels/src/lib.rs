@@ -52,7 +52,9 @@ pub use operator::{
 pub use ops::conv::{Convolution, ConvolutionConfig, Pass, Sliding};
 pub use ops::cumsum::Cumsum;
 pub use ops::gather::{Arange, Gather, GatherConfig, GatheredRows, Lookup, Scatter};
-pub use ops::gemm::{Encoding, Gemm, GemmConfig, GemmOperand, GemmRates, GemmWork, Prologue, QuantFormat, Weights};
+pub use ops::gemm::{
+    Encoding, Gemm, GemmConfig, GemmOperand, GemmRates, GemmWork, Prologue, QuantFormat, Weights,
+};
 pub use ops::horizontal::HorizontalFusion;
 pub use ops::moe::{ExpertSort, ExpertSortConfig};
 pub use ops::pointwise::{Pointwise, PointwiseConfig};

@@ -37,7 +37,7 @@ const REAL_PRODUCTS: Sweep = Sweep {
     ],
 };
 const SMALL_PRODUCTS: Sweep = Sweep {
-    m: &[8, 32, 64, 128],
+    m: &[8, 32, 64, 128, 256],
     n_and_k: &[
         [64, 256],
         [64, 384],
@@ -51,6 +51,7 @@ const SMALL_PRODUCTS: Sweep = Sweep {
         [256, 256],
         [256, 384],
         [256, 768],
+        [256, 1280],
     ],
 };
 
@@ -328,7 +329,7 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
         let rows = if tile.m == 16 { 8 } else { tile.m };
         it.m >= rows.into() && it.n >= tile.n.into() && it.k >= steps * u64::from(tile.k)
     };
-    // Convolutions and the scaled atoms take no tile from a caller, but follow the machine's size.
+    // Where a tile cannot be pinned, it follows the machine's size.
     let unpinned = GemmConfig {
         parts: Some(1 + u32::from(is_split)),
         ..GemmConfig::default()

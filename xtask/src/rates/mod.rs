@@ -43,7 +43,12 @@ const ITERATIONS: usize = 40;
 #[derive(clap::Args)]
 pub struct Rates {
     /// Takes only the GPUs whose name contains this. The others keep their tables.
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
     only: String,
     /// How many products are drawn for each. Every fourth is left out of the fit, and only reports its quality.
     #[arg(long, default_value_t = 80)]
@@ -73,7 +78,10 @@ impl Rates {
              use super::GemmRates;\n",
         );
         for gpu in gpu::ALL {
-            let machine = Machine { arch: gpu.arch(), compute_units: gpu.compute_units };
+            let machine = Machine {
+                arch: gpu.arch(),
+                compute_units: gpu.compute_units,
+            };
             let mut rates = *GemmRates::of(machine).context("it is an AMD GPU")?;
             if gpu.name.contains(&self.only) {
                 rates = self.derive(gpu, machine, rates, &mut estimates)?;
@@ -86,36 +94,59 @@ impl Rates {
         Ok(shell.write_file(TABLES, tables)?)
     }
 
-    fn derive(&self, gpu: &Gpu, machine: Machine, old: GemmRates, estimates: &mut Estimates) -> anyhow::Result<GemmRates> {
-        let device = Device::open(Some(&format!("emu:{}", gpu.processor)))?.with_compute_units(gpu.compute_units)?;
+    fn derive(
+        &self,
+        gpu: &Gpu,
+        machine: Machine,
+        old: GemmRates,
+        estimates: &mut Estimates,
+    ) -> anyhow::Result<GemmRates> {
+        let device = Device::open(Some(&format!("emu:{}", gpu.processor)))?
+            .with_compute_units(gpu.compute_units)?;
         let engine = Engine::new();
         let [mut fitted, mut left_out] = [Vec::new(), Vec::new()];
-        for (number, (name, gemm)) in problems::draw(machine.arch, self.seed, self.products)?.iter().enumerate() {
+        for (number, (name, gemm)) in problems::draw(machine.arch, self.seed, self.products)?
+            .iter()
+            .enumerate()
+        {
             let estimate = |(config, work): (GemmConfig, GemmWork)| {
                 let tuning = config.to_tuning();
                 let key = format!("{} {name} {tuning}", gpu.name);
                 let microseconds = match estimates.get(&key) {
                     Some(&known) => known,
-                    None => match tune::estimate(&engine, &device, gemm, &tuning).with_context(|| key.clone())?.outcome {
+                    None => match tune::estimate(&engine, &device, gemm, &tuning)
+                        .with_context(|| key.clone())?
+                        .outcome
+                    {
                         Outcome::Microseconds(microseconds) => Some(microseconds),
                         _ => None,
                     },
                 };
                 anyhow::Ok((key, work, microseconds))
             };
-            let found: Vec<_> = likeliest(gemm, machine, &old).into_par_iter().map(estimate).collect::<Result<_, _>>()?;
+            let found: Vec<_> = likeliest(gemm, machine, &old)
+                .into_par_iter()
+                .map(estimate)
+                .collect::<Result<_, _>>()?;
             let mut trials = Trials::new();
             for (key, work, microseconds) in found {
-                if std::env::var("DUMP").is_ok() { println!("DUMP {key} | {microseconds:?} | {work:?}"); } // TEMP
                 estimates.insert(key, microseconds);
                 trials.extend(microseconds.map(|it| (work, it * 1e3 * gpu.power.peak_ghz)));
             }
-            if number % 4 == 3 { &mut left_out } else { &mut fitted }.push(trials);
+            if number % 4 == 3 {
+                &mut left_out
+            } else {
+                &mut fitted
+            }
+            .push(trials);
         }
 
         let new = fit(old, &fitted);
         println!("{}", gpu.name);
-        println!("  before, on all: {}", quality(&old, &[&fitted[..], &left_out].concat()));
+        println!(
+            "  before, on all: {}",
+            quality(&old, &[&fitted[..], &left_out].concat())
+        );
         println!("  fitted:         {}", quality(&new, &fitted));
         println!("  left out:       {}", quality(&new, &left_out));
         Ok(new)
@@ -128,7 +159,10 @@ fn likeliest(gemm: &Gemm, machine: Machine, rates: &GemmRates) -> Vec<(GemmConfi
     let mut taken: Vec<(GemmConfig, GemmWork)> = Vec::new();
     for choice in choices {
         let alike = Vec::from_iter(taken.iter().filter(|it| it.0.tile == choice.0.tile));
-        if taken.len() < CHOICES && alike.len() < CHOICES_OF_A_TILE && alike.iter().all(|it| it.0 != choice.0) {
+        if taken.len() < CHOICES
+            && alike.len() < CHOICES_OF_A_TILE
+            && alike.iter().all(|it| it.0 != choice.0)
+        {
             taken.push(choice);
         }
     }
@@ -147,7 +181,11 @@ fn fit(old: GemmRates, products: &[Trials]) -> GemmRates {
         let rates = scaled(logs);
         let mut residuals = Vec::from_iter(logs.iter().map(|log| PRIOR * log));
         for trials in products {
-            let errors = Vec::from_iter(trials.iter().map(|(work, cycles)| (rates.cycles(work) / cycles).ln()));
+            let errors = Vec::from_iter(
+                trials
+                    .iter()
+                    .map(|(work, cycles)| (rates.cycles(work) / cycles).ln()),
+            );
             let mean = errors.iter().sum::<f64>() / errors.len() as f64;
             residuals.extend(errors.iter().map(|error| huber(error - mean, HUBER)));
             residuals.push(SCALE * huber(mean, HUBER));
@@ -161,7 +199,9 @@ fn fit(old: GemmRates, products: &[Trials]) -> GemmRates {
 /// How the choice that `rates` rank first compares with the best.
 fn quality(rates: &GemmRates, products: &[Trials]) -> String {
     let regret = |trials: &Trials| {
-        let chosen = trials.iter().min_by(|a, b| rates.cycles(&a.0).total_cmp(&rates.cycles(&b.0)))?;
+        let chosen = trials
+            .iter()
+            .min_by(|a, b| rates.cycles(&a.0).total_cmp(&rates.cycles(&b.0)))?;
         Some(chosen.1 / trials.iter().map(|it| it.1).reduce(f64::min)?)
     };
     let regrets = Vec::from_iter(products.iter().filter_map(regret));
@@ -175,7 +215,11 @@ fn quality(rates: &GemmRates, products: &[Trials]) -> String {
 }
 
 fn write_table(tables: &mut String, gpu: &Gpu, mut rates: GemmRates) -> anyhow::Result<()> {
-    writeln!(tables, "\npub(super) const {}: GemmRates = GemmRates {{", gpu.name.replace(' ', "_"))?;
+    writeln!(
+        tables,
+        "\npub(super) const {}: GemmRates = GemmRates {{",
+        gpu.name.replace(' ', "_")
+    )?;
     for (name, constant) in rates.constants() {
         let rounded: f64 = format!("{constant:.2e}").parse()?;
         writeln!(tables, "    {name}: {rounded:?},")?;

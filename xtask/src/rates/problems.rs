@@ -30,17 +30,35 @@ pub fn draw(arch: Arch, seed: u64, count: usize) -> anyhow::Result<Vec<(String, 
         };
         Ok((format!("{format:?} {shape:?}"), gemm(format, shape)?))
     };
-    formats(arch).into_iter().cycle().take(count).map(problem).collect()
+    formats(arch)
+        .into_iter()
+        .cycle()
+        .take(count)
+        .map(problem)
+        .collect()
 }
 
 /// In the proportion in which they are drawn.
 fn formats(arch: Arch) -> Vec<Format> {
     let mut formats = vec![Format::Plain(Scalar::Bf16); 7];
-    formats.push(Format::Weights(Weights::Gptq { bits: 4, group: 128 }));
-    let fp8 = [Scalar::F8E4M3, Scalar::F8E4M3Fnuz].into_iter().find(|&it| arch.converts(it));
+    formats.push(Format::Weights(Weights::Gptq {
+        bits: 4,
+        group: 128,
+    }));
+    let fp8 = [Scalar::F8E4M3, Scalar::F8E4M3Fnuz]
+        .into_iter()
+        .find(|&it| arch.converts(it));
     formats.extend(fp8.map(Format::Plain));
-    let blocks = |dtype| Weights::Blocks { dtype, columns: 128, group: 128 };
-    formats.extend(fp8.filter(|_| arch.isa().is_cdna()).map(blocks).map(Format::Both));
+    let blocks = |dtype| Weights::Blocks {
+        dtype,
+        columns: 128,
+        group: 128,
+    };
+    formats.extend(
+        fp8.filter(|_| arch.isa().is_cdna())
+            .map(blocks)
+            .map(Format::Both),
+    );
     if !arch.scaled_atoms().is_empty() {
         formats.push(Format::Both(Weights::MxFp4));
     }

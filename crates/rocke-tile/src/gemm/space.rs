@@ -55,19 +55,19 @@ const fn tile(m: u32, n: u32, k_bytes: u32, threads: u32) -> Candidate {
 /// Beyond two waves on each SIMD, each has fewer registers.
 const MAX_THREADS: u32 = 512;
 
-/// M and N of the tiles that CDNA runs in ping-pong. Their heights let a product fill whole rounds
-/// of workgroups.
-const PING_PONG_TILES: [[u32; 2]; 10] = [
-    [256, 256],
-    [224, 256],
-    [192, 256],
-    [160, 256],
-    [256, 128],
-    [128, 256],
-    [192, 128],
-    [160, 128],
-    [128, 128],
-    [64, 128],
+/// The tiles that CDNA runs in ping-pong. Their heights let a product fill whole rounds of
+/// workgroups.
+const PING_PONG: [Candidate; 10] = [
+    tile(256, 256, 128, 512),
+    tile(224, 256, 128, 512),
+    tile(192, 256, 128, 512),
+    tile(160, 256, 128, 512),
+    tile(128, 256, 128, 512),
+    tile(256, 128, 128, 512),
+    tile(192, 128, 128, 512),
+    tile(160, 128, 128, 512),
+    tile(128, 128, 128, 512),
+    tile(96, 128, 128, 512),
 ];
 
 /// The results of the smallest atom.
@@ -91,7 +91,9 @@ impl TileSpace {
         let tiling = Tiling::arranged(self.arch, self.dtype, tile, self.is_gated)?;
         match self.scaling {
             Some(scaling) => tiling.with_scaling(scaling).map_err(|it| it.to_string()),
-            None => Ok(tiling.with_ping_pong(true).unwrap_or(tiling.with_frugal_atom())),
+            None => Ok(tiling
+                .with_ping_pong(true)
+                .unwrap_or(tiling.with_frugal_atom())),
         }
     }
 
@@ -130,9 +132,11 @@ impl TileSpace {
             .any(|atom| MatrixStep::Atom(atom).operand_copies(arch) > 1);
         let deep = if has_copies { 64 } else { 128 };
         let by_warpgroups = arch.has(Caps::WARPGROUP_MATRIX) && dtype.bytes() == 2;
-        let ping_pong = PING_PONG_TILES.map(|[m, n]| tile(m, n, 128, 8 * wave));
         match loads {
-            _ if self.scaling.is_some() => ping_pong.into(),
+            _ if self.scaling.is_some() => PING_PONG
+                .into_iter()
+                .chain([tile(64, 128, 128, 512)])
+                .collect(),
             // Each narrow load takes a register and an address of its own.
             OperandLoads::Narrow if by_fmas => vec![tile(64, 128, 64, 128), tile(64, 64, 64, 256)],
             OperandLoads::Narrow if arch.has(Caps::ASYNC_COPY) => vec![
@@ -179,24 +183,7 @@ impl TileSpace {
                 tile(64, 64, 128, 128),
                 tile(32, 64, 256, 128),
             ],
-            _ if arch.isa().is_cdna() && dtype != Scalar::F32 => {
-                let others = [
-                    tile(128, 128, 128, 256),
-                    tile(96, 128, 128, 256),
-                    tile(64, 128, 128, 256),
-                    tile(128, 64, 128, 256),
-                    tile(96, 64, 256, 256),
-                    tile(64, 64, 256, 256),
-                    tile(64, 64, 128, 256),
-                    tile(32, 64, 256, 256),
-                    tile(32, 64, 128, 256),
-                ];
-                // Other loads take more registers on their way.
-                let is_whole = loads == OperandLoads::Whole;
-                let fits = |it: &Candidate| is_whole || it.k_bytes == 128 && it.m * it.n <= 128 * 256;
-                let large = ping_pong.into_iter().filter(|it| it.m >= 128);
-                large.chain(others).filter(fits).collect()
-            }
+            _ if arch.isa().is_cdna() && dtype != Scalar::F32 => self.of_cdna(),
             OperandLoads::Whole => vec![
                 tile(128, 128, deep, 256),
                 tile(128, 64, deep, 256),
@@ -211,6 +198,31 @@ impl TileSpace {
                 tile(32, 64, 128, 256),
             ],
         }
+    }
+
+    fn of_cdna(&self) -> Vec<Candidate> {
+        let mut tiles = Vec::from(PING_PONG);
+        let is_whole = self.loads == OperandLoads::Whole;
+        let has_ring = is_whole && Tiling::least_stages(self.arch).is_some();
+        if !is_whole {
+            // What waits to be converted takes registers too.
+            tiles.retain(|it| it.m * it.n <= 128 * 256);
+        }
+        if !has_ring {
+            tiles.retain(|it| it.m >= 128);
+            tiles.extend([tile(128, 128, 128, 256), tile(96, 128, 128, 256)]);
+        }
+        tiles.extend([tile(64, 128, 128, 256), tile(128, 64, 128, 256)]);
+        if is_whole && !has_ring {
+            // With one stage, only a deeper K tile has more loads in flight.
+            tiles.extend([
+                tile(128, 128, 256, 512),
+                tile(64, 64, 256, 256),
+                tile(32, 64, 256, 256),
+            ]);
+        }
+        tiles.extend([tile(64, 64, 128, 256), tile(32, 64, 128, 256)]);
+        tiles
     }
 
     /// The main loop for `tile`. The error for one that does not suit names the nearest that does.

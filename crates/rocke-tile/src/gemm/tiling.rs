@@ -174,7 +174,9 @@ impl Tiling {
     pub(super) fn with_frugal_atom(self) -> Tiling {
         let rate = |tiling: &Tiling| tiling.atom().map(|it| it.m * it.n * it.k / it.cycles);
         let small = self.with_atom_side(SMALLEST_ATOM).ok();
-        small.filter(|it| self.arch.isa().is_cdna() && rate(it) >= rate(&self)).unwrap_or(self)
+        small
+            .filter(|it| self.arch.isa().is_cdna() && rate(it) >= rate(&self))
+            .unwrap_or(self)
     }
 
     /// Runs its waves in [ping-pong](crate::Schedule::PingPong), with the smallest atom and as many
@@ -186,7 +188,9 @@ impl Tiling {
         match (is_on, self.is_ping_pong, self.scaling) {
             (false, false, _) => return Ok(self),
             (false, true, None) => {
-                return Ok(Tiling::arranged(arch, self.dtype(), tile, self.is_gated)?.with_frugal_atom());
+                return Ok(
+                    Tiling::arranged(arch, self.dtype(), tile, self.is_gated)?.with_frugal_atom()
+                );
             }
             (false, true, Some(_)) => return Err("only ping-pong applies scales".into()),
             (true, ..) => {}

@@ -3,8 +3,8 @@
 use rocke_arch::{Caps, Scalar};
 use rocke_tile::{GemmShape, GemmTile};
 
-use super::GemmConfig;
 use super::plan::Problem;
+use super::{GemmConfig, GemmRates};
 use crate::operator::Machine;
 use crate::ops::WORKGROUP_SIZES;
 
@@ -28,6 +28,9 @@ const USUAL_K_BYTES: u32 = 128;
 /// A part of a split should have at least this much of K.
 const LEAST_SPLIT_DEPTH: u64 = 256;
 
+/// How many of the cost model's own choices are timed, on AMD.
+const LIKELIEST: usize = 16;
+
 pub(super) fn configs(problem: &Problem, machine: Machine) -> Vec<GemmConfig> {
     let GemmShape { m, n, k } = problem.roles.shape(&problem.space);
     let shape = GemmShape {
@@ -42,11 +45,33 @@ pub(super) fn configs(problem: &Problem, machine: Machine) -> Vec<GemmConfig> {
     if machine.arch.has(Caps::TENSOR_COPY) {
         configs.extend(of_producers(dtype));
     }
+    if let Some(rates) = GemmRates::of(machine) {
+        configs.extend(likeliest(problem, machine, rates));
+    }
     if problem.is_gemv() {
         configs.extend(WORKGROUP_SIZES.map(|threads| GemmConfig {
             threads: Some(threads),
             ..GemmConfig::default()
         }));
+    }
+    configs
+}
+
+/// The choices that the cost model ranks first, and the first one with the other atom and the other
+/// main loop.
+fn likeliest(problem: &Problem, machine: Machine, rates: &GemmRates) -> Vec<GemmConfig> {
+    let mut choices = problem.clone().choices(machine);
+    choices.sort_by(|a, b| rates.cycles(&a.1).total_cmp(&rates.cycles(&b.1)));
+    let mut configs = Vec::from_iter(choices.iter().take(LIKELIEST).map(|it| it.0));
+    if let Some(&first) = configs.first() {
+        configs.push(GemmConfig {
+            atom: Some(32),
+            ..first
+        });
+        configs.push(GemmConfig {
+            ping_pong: Some(false),
+            ..first
+        });
     }
     configs
 }

@@ -131,7 +131,9 @@ impl Problem {
         let tiles = TileSpace {
             arch: machine.arch,
             dtype,
-            loads: self.roles.loads(&self.space, &self.roles.widths(&self.space), dtype),
+            loads: self
+                .roles
+                .loads(&self.space, &self.roles.widths(&self.space), dtype),
             is_gated: self.roles.second_b.is_some(),
             scaling: self.scaling,
         };
@@ -141,7 +143,11 @@ impl Problem {
         let mut choices = Vec::new();
         for tiling in tiles.tilings(model.is_skinny()) {
             let work = GemmWork::new(&model, tiling);
-            for sharing in stream_k::sharings(model.counts(tiling), machine.units(), &self.unsplit_if_grouped(&GemmConfig::default())) {
+            for sharing in stream_k::sharings(
+                model.counts(tiling),
+                machine.units(),
+                &self.unsplit_if_grouped(&GemmConfig::default()),
+            ) {
                 let config = GemmConfig {
                     tile: Some(tiling.tile()),
                     ..sharing.0
@@ -154,7 +160,11 @@ impl Problem {
 
     fn unsplit_if_grouped(&self, config: &GemmConfig) -> GemmConfig {
         match self.roles.is_grouped {
-            true => GemmConfig { parts: Some(1), stream_k: None, ..*config },
+            true => GemmConfig {
+                parts: Some(1),
+                stream_k: None,
+                ..*config
+            },
             false => *config,
         }
     }

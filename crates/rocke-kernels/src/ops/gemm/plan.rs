@@ -22,6 +22,7 @@ use crate::ops::reduction::{self, ReductionConfig};
 use crate::tensor::{BoundFormula, Facts, Space};
 
 /// A GEMM that has been checked and oriented.
+#[derive(Clone)]
 pub(super) struct Problem {
     pub space: Space,
     pub roles: Roles,

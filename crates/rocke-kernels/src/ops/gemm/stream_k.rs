@@ -41,14 +41,21 @@ const SUM_BYTES: u32 = 4;
 pub(super) const REDUCE_THREADS: u32 = 128;
 
 /// The partials whose loads it has in flight together.
-const PARTIALS_AT_ONCE: u32 = 8;
+pub(super) const PARTIALS_AT_ONCE: u32 = 8;
 
 /// The splits to consider, each with the settings that ask for it: none, split-K of every tile, and
 /// stream-K of the last wave's. If `config` has such a setting, that leaves one.
-pub(super) fn sharings(counts: TileCounts, units: u64, config: &GemmConfig) -> Vec<(GemmConfig, StreamK)> {
+pub(super) fn sharings(
+    counts: TileCounts,
+    units: u64,
+    config: &GemmConfig,
+) -> Vec<(GemmConfig, StreamK)> {
     let TileCounts { tiles, iterations } = counts;
     let split_k = |parts: u64| {
-        let config = GemmConfig { parts: u32::try_from(parts).ok(), ..GemmConfig::default() };
+        let config = GemmConfig {
+            parts: u32::try_from(parts).ok(),
+            ..GemmConfig::default()
+        };
         (config, StreamK::split_k(counts, parts))
     };
     let last_wave = |per_unit: u32| {
@@ -62,7 +69,13 @@ pub(super) fn sharings(counts: TileCounts, units: u64, config: &GemmConfig) -> V
                 .max(iterations.div_ceil(MAX_PARTS))
                 .max(LEAST_ITERATIONS),
         };
-        (GemmConfig { stream_k: Some(per_unit), ..GemmConfig::default() }, split)
+        (
+            GemmConfig {
+                stream_k: Some(per_unit),
+                ..GemmConfig::default()
+            },
+            split,
+        )
     };
     let mut splits: Vec<_> = match (config.parts, config.stream_k) {
         (_, Some(per_unit)) => vec![last_wave(per_unit)],
@@ -158,6 +171,11 @@ impl<'k> StreamKParams<'k> {
             .partial(tiling, number)
             .buffer(rows_of(tile) * row_bytes(tiling));
         for (first, product) in (0..).step_by(tiling.tile().n as usize).zip(products) {
+            // Its main loop has no registers to spare for these offsets.
+            let product = match tiling.is_ping_pong() {
+                true => &product.with_fresh_indices(),
+                false => product,
+            };
             for (at, vector) in product.vectors() {
                 let [row, column] = [at.row().dynamic(), at.column().dynamic() + first];
                 let offset = row * row_bytes(tiling) + column * SUM_BYTES;

@@ -18,6 +18,7 @@ use rocke_tile::{DEPTH, GemmTile, OperandLoads, Scaling, Tiling};
 
 use super::{CostModel, GemmRates, StreamK, TileCounts};
 use crate::ops::gemm::kernel::GROUP_M;
+use crate::ops::gemm::stream_k::PARTIALS_AT_ONCE;
 
 /// A load takes at least this much from L2.
 const LINE_BYTES: u32 = 128;
@@ -41,6 +42,8 @@ pub struct GemmWork {
     units: u64,
     /// The most workgroups that a compute unit holds at once.
     resident: u64,
+    /// Those of a tile.
+    accumulators: f64,
     /// The results of a tile that lie inside the product, on average.
     results: f64,
     /// Those of A and B in memory.
@@ -72,13 +75,20 @@ struct Iteration {
 pub(super) fn stages(model: &CostModel, tiling: Tiling) -> Option<u32> {
     let is_copied = model.tiles.loads == OperandLoads::Whole && tiling.reads_as_stored(DEPTH);
     let workgroups = tiling.arch().lds_bytes() / RING_BYTES;
-    let stages = tiling.with_stages(Some(tiling.stages_beside(workgroups))).stages();
+    let stages = tiling
+        .with_stages(Some(tiling.stages_beside(workgroups)))
+        .stages();
     stages.filter(|_| is_copied)
 }
 
 impl GemmWork {
     pub(crate) fn new(model: &CostModel, tiling: Tiling) -> GemmWork {
-        let CostModel { machine, shape, operands, .. } = *model;
+        let CostModel {
+            machine,
+            shape,
+            operands,
+            ..
+        } = *model;
         let arch = machine.arch;
         let GemmTile { m, n, k, waves } = tiling.tile();
         let n_sides = if model.tiles.is_gated { 2.0 } else { 1.0 };
@@ -87,21 +97,35 @@ impl GemmWork {
         let row_bytes = k * tiling.dtype().bytes();
 
         // The rows that an average tile really has. The others cost no traffic.
-        let grid = [shape.m.div_ceil(m.into()), shape.n.div_ceil(n.into())].map(|it| it.max(1) as f64);
+        let grid =
+            [shape.m.div_ceil(m.into()), shape.n.div_ceil(n.into())].map(|it| it.max(1) as f64);
         let rows = [shape.m as f64 / grid[0], n_sides * shape.n as f64 / grid[1]];
         let loaded = [0, 1].map(|side| rows[side] * operands[side].bytes * f64::from(k));
         let lines = f64::from(LINE_BYTES.div_ceil(row_bytes));
-        let scales = if tiling.scaling().is_some() { 1.25 } else { 1.0 };
+        let scales = if tiling.scaling().is_some() {
+            1.25
+        } else {
+            1.0
+        };
 
         let stages = stages(model, tiling);
         let [down, across] = tiling.waves().map(f64::from);
         let read_rows = f64::from(m) * across + n_sides * f64::from(n) * down;
         let read_bytes = read_rows * f64::from(row_bytes * tiling.operand_copies());
-        let written_bytes = if stages.is_some() { 0 } else { tiling.stage_bytes() };
+        let written_bytes = if stages.is_some() {
+            0
+        } else {
+            tiling.stage_bytes()
+        };
 
         // A thread holds most of a K tile's fragments, unless a ring gives them slice by slice.
-        let held = if stages.is_some() && !tiling.is_ping_pong() { 0.5 } else { 0.75 };
-        let registers = (held * read_bytes + f64::from(written_bytes)) / f64::from(4 * tiling.threads());
+        let held = if stages.is_some() && !tiling.is_ping_pong() {
+            0.5
+        } else {
+            0.75
+        };
+        let registers =
+            (held * read_bytes + f64::from(written_bytes)) / f64::from(4 * tiling.threads());
         let resources = Resources {
             vgprs: (accumulators + registers as u32 + 28).min(256),
             sgprs: 0,
@@ -112,7 +136,8 @@ impl GemmWork {
 
         // An XCD's workgroups form a block of tiles, which misses once in each row and each column.
         let counts = model.counts(tiling);
-        let together = (counts.tiles.min(resident * machine.units()) as f64 / f64::from(arch.xcds())).max(1.0);
+        let together =
+            (counts.tiles.min(resident * machine.units()) as f64 / f64::from(arch.xcds())).max(1.0);
         let block_rows = grid[0].min(GROUP_M as f64).min(together);
         let block_columns = (together / block_rows).min(grid[1]);
         let missed = loaded[0] / block_columns + loaded[1] / block_rows;
@@ -134,7 +159,11 @@ impl GemmWork {
                 read_bytes,
                 written_bytes: written_bytes.into(),
                 computed: computed(0, m.into()) + computed(1, n_sides * f64::from(n)),
-                promoted: if tiling.scaling() == Some(Scaling::Blocks) { results } else { 0.0 },
+                promoted: if tiling.scaling() == Some(Scaling::Blocks) {
+                    results
+                } else {
+                    0.0
+                },
                 loaded_bytes: (loaded[0] + loaded[1]) * lines * scales,
                 misses: missed / (loaded[0] + loaded[1]).max(1.0),
                 ahead: stages.map_or(1, |stages| stages - 1).into(),
@@ -143,6 +172,7 @@ impl GemmWork {
             split: StreamK::NONE,
             units: machine.units(),
             resident,
+            accumulators: results,
             results: rows[0] * rows[1],
             operand_bytes: (matrices[0] * operands[0].bytes + matrices[1] * operands[1].bytes)
                 * model.batch as f64
@@ -178,9 +208,16 @@ fn soft_max<const N: usize>(values: [f64; N]) -> f64 {
 impl GemmRates {
     /// The time that `work` takes, in cycles of the peak clock.
     pub fn cycles(&self, work: &GemmWork) -> f64 {
-        let GemmWork { counts, split, results, iteration, .. } = *work;
+        let GemmWork {
+            counts,
+            split,
+            results,
+            iteration,
+            ..
+        } = *work;
         let loaded_bytes = counts.tiles as f64 * counts.iterations as f64 * iteration.loaded_bytes;
-        let from_dram = |misses: f64| (work.operand_bytes / (misses * loaded_bytes).max(1.0)).min(1.0);
+        let from_dram =
+            |misses: f64| (work.operand_bytes / (misses * loaded_bytes).max(1.0)).min(1.0);
         let whole = Pass {
             workgroups: counts.tiles - split.tiles,
             iterations: counts.iterations as f64,
@@ -204,21 +241,33 @@ impl GemmRates {
             from_dram: from_dram(misses),
         };
 
-        let partials = split.tiles as f64 * (counts.iterations.div_ceil(each) as f64 + tiles - 1.0);
-        let partial_bytes = partials * shared.stored_bytes;
-        let streamed = work.operand_bytes + whole.workgroups as f64 * whole.stored_bytes + partial_bytes;
+        let partials = counts.iterations.div_ceil(each) as f64 + tiles - 1.0;
+        let partial_bytes = split.tiles as f64 * partials * shared.stored_bytes;
+        let streamed =
+            work.operand_bytes + whole.workgroups as f64 * whole.stored_bytes + partial_bytes;
         let products = soft_max([
             self.pass(work, &whole) + self.pass(work, &shared),
             streamed / self.dram_bytes + self.launch,
         ]);
         match split.tiles {
             0 => products,
-            _ => products + self.reduction + partial_bytes / self.partial_bytes,
+            _ => {
+                let trips = (partials / f64::from(PARTIALS_AT_ONCE)).ceil();
+                products
+                    + self.reduction
+                    + trips * self.reduction_trip
+                    + partial_bytes / self.partial_bytes
+            }
         }
     }
 
     pub(super) fn price(&self, work: &GemmWork) -> f64 {
-        self.cycles(work) * if work.split.tiles > 0 { LEAST_GAIN } else { 1.0 }
+        self.cycles(work)
+            * if work.split.tiles > 0 {
+                LEAST_GAIN
+            } else {
+                1.0
+            }
     }
 
     /// The rounds of the busiest compute unit.
@@ -226,7 +275,11 @@ impl GemmRates {
         if pass.workgroups == 0 {
             return 0.0;
         }
-        let Iteration { loaded_bytes, ahead, .. } = work.iteration;
+        let Iteration {
+            loaded_bytes,
+            ahead,
+            ..
+        } = work.iteration;
         let per_unit = pass.workgroups.div_ceil(work.units);
         let resident = per_unit.min(work.resident);
         // The workgroups that draw power on an average compute unit.
@@ -237,25 +290,38 @@ impl GemmRates {
         let energy = active * self.energy(&work.iteration, pass.misses);
         let slowdown = (energy / core).max(1.0).powf(self.throttling);
 
-        let latency = self.latency + pass.from_dram * self.dram_latency;
-        let round = |resident: u64, active: f64| {
-            let in_flight = (resident as f64 * loaded_bytes / self.bytes_in_flight).max(1.0 / ahead);
+        let round = |resident: u64, active: f64, is_first: bool| {
+            let resident = resident as f64;
+            // In the first round every XCD misses at once, and so waits for DRAM.
+            let from_dram = if is_first { 1.0 } else { pass.from_dram };
+            let latency = self.latency + from_dram * self.dram_latency;
+            let in_flight = (resident * loaded_bytes / self.bytes_in_flight).max(1.0 / ahead);
             let missed = active * loaded_bytes * pass.misses / self.fabric_bytes;
-            let core = slowdown * self.core(&work.iteration, resident as f64);
-            let stores = resident as f64 * pass.stored_bytes / self.stored_bytes;
+            let core = slowdown * self.core(&work.iteration, resident);
+            let epilogue =
+                pass.stored_bytes / self.stored_bytes + work.accumulators / self.accumulators;
             pass.iterations * soft_max([core, latency * in_flight, missed])
-                + pass.tiles * (self.prologue + stores)
+                + pass.tiles * (self.prologue + resident * epilogue)
         };
         let full_rounds = (per_unit - 1) / resident;
-        let left = pass.workgroups - full_rounds * resident * work.units;
-        let last = round(per_unit - full_rounds * resident, left as f64 / work.units as f64);
-        self.launch + full_rounds as f64 * round(resident, active) + last
+        let left =
+            (pass.workgroups - full_rounds * resident * work.units) as f64 / work.units as f64;
+        let last = round(per_unit - full_rounds * resident, left, full_rounds == 0);
+        let before = match full_rounds {
+            0 => 0.0,
+            _ => {
+                round(resident, active, true)
+                    + (full_rounds - 1) as f64 * round(resident, active, false)
+            }
+        };
+        self.launch + before + last
     }
 
     /// One iteration of `resident` workgroups, if memory and power were no limits.
     fn core(&self, iteration: &Iteration, resident: f64) -> f64 {
         let matrix = iteration.matrix_cycles * self.matrix;
-        let lds = iteration.read_bytes / self.read_bytes + iteration.written_bytes / self.written_bytes;
+        let lds =
+            iteration.read_bytes / self.read_bytes + iteration.written_bytes / self.written_bytes;
         let valu = iteration.computed / self.computed + iteration.promoted / self.promoted;
         let alone = match iteration.is_ping_pong {
             true => soft_max([matrix, self.turn_exposure * (lds + valu) + self.turns]),

@@ -35,6 +35,8 @@ rates! {
     prologue,
     /// The least time of the launch that adds a split's partial sums.
     reduction,
+    /// What each trip of its loop adds.
+    reduction_trip,
     /// The cycles that an atom takes for each that it keeps the matrix core busy.
     matrix,
     /// What an iteration's barriers add, without ping-pong.
@@ -55,6 +57,8 @@ rates! {
     promoted,
     /// The bytes that an epilogue stores.
     stored_bytes,
+    /// The accumulators that are cleared, and that the epilogue converts.
+    accumulators,
     /// The time of a load that the last-level cache serves.
     latency,
     /// What DRAM adds to that.

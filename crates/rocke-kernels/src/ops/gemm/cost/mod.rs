@@ -24,7 +24,7 @@ pub(crate) struct StreamK {
 }
 
 /// The work that a tile size makes of a GEMM.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct TileCounts {
     pub tiles: u64,
     /// Those of each tile: its K tiles.

@@ -131,13 +131,18 @@ impl<'a> TileCost<'a> {
     /// are copied to LDS.
     pub fn stages_for(&self, split: StreamK) -> Option<u32> {
         let workgroups = (self.counts.tiles - split.tiles).max(split.workgroups());
-        self.is_copied.then(|| self.stages(self.per_unit(workgroups)))
+        self.is_copied
+            .then(|| self.stages(self.per_unit(workgroups)))
     }
 
     /// The cycles for the host and the GPU together, and those of the GPU alone.
     pub fn price(&self, split: StreamK) -> [f64; 2] {
         let cycles = self.total(split);
-        let launches = if split.tiles > 0 { LEAST_SPLIT_LAUNCHES } else { 0.0 };
+        let launches = if split.tiles > 0 {
+            LEAST_SPLIT_LAUNCHES
+        } else {
+            0.0
+        };
         [cycles.max(launches * self.rates.launch), cycles]
     }
 
@@ -147,6 +152,7 @@ impl<'a> TileCost<'a> {
             tiles: space,
             batch,
             shape,
+            ..
         } = *self.model;
         let TileCounts { tiles, iterations } = self.counts;
         let units = machine.units() as f64;
