@@ -104,6 +104,8 @@ bitflags::bitflags! {
         const TENSOR_COPY = 1 << 21;
         /// The scalar unit has f32 and f16 arithmetic, from RDNA 3.5 on.
         const SCALAR_FLOAT = 1 << 22;
+        /// One instruction widens two fp4 or fp8 values to 16 bits, and scales them: `v_cvt_scalef32_pk_*`.
+        const SCALED_CONVERT = 1 << 23;
     }
 }
 

@@ -152,6 +152,7 @@ const GFX950: Facts = Facts {
         .difference(Caps::PACKED_F32)
         .union(Caps::WIDE_DIRECT_TO_LDS)
         .union(Caps::TRANSPOSED_LDS_READ)
+        .union(Caps::SCALED_CONVERT)
         .union(Caps::DOT2_BF16)
         .union(Caps::FP8_OCP)
         .union(Caps::BF16_CONVERT)

@@ -71,6 +71,7 @@ rules! {
     MathBinary "(T, T) -> T, for f16, bf16 or f32",
     Words "(i32, i32, i32) -> i32, with no vectors",
     Dot2 "(T, T, f32) -> f32, for f16x2 or bf16x2",
+    WidenScaled "(T, f32) -> U, for four OCP fp8 or i8, and f16 or bf16 for each value in them",
     Select "(bool, T, T) -> T, with one bool or one for each element",
     Convert "(T) -> U, of equal length",
     Bitcast "(T) -> U, of equal size, and neither of them bool",
@@ -290,6 +291,9 @@ ops! {
     /// `a[0] * b[0] + a[1] * b[1] + c`. The products are not rounded to their operands' type. How
     /// the sum rounds, and whether subnormals are kept, is up to the target.
     Dot2 "dot2" Dot2 Pure;
+    /// The values of an MX block times its scale, rounded to nearest even. An i8 holds two E2M1 values, the first in
+    /// its low bits. Only the scale's exponent field is read, as an `f8e8m0`.
+    WidenScaled "widen_scaled" WidenScaled Pure if SCALED_CONVERT;
 
     /// The second operand where the first is true, else the third.
     Select "select" Select Pure;

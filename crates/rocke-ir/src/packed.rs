@@ -62,6 +62,21 @@ impl<'k, T: Byte> Val<'k, T> {
     }
 }
 
+/// The MX formats.
+impl<'k> Val<'k> {
+    /// These four bytes of fp8, or of E2M1 pairs if they are i8, times `scale`: [`Opcode::WidenScaled`].
+    #[track_caller]
+    pub fn widen_scaled(self, scale: Val<'k>, to: Scalar) -> Val<'k> {
+        let len = if self.ty().elem() == Scalar::I8 { 8 } else { 4 };
+        self.builder().op(
+            Opcode::WidenScaled,
+            &[],
+            &[self, scale],
+            Type::Data(to, len),
+        )
+    }
+}
+
 /// Dot products of 16-bit floats.
 impl<'k, T: Half> Val<'k, T> {
     /// `accumulator + Σ self[i] * other[i]`, with one [`Opcode::Dot2`] for every two elements.

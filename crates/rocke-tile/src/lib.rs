@@ -32,6 +32,7 @@
 //! | `matrix` | [`dot`], and the [`TileProduct`] behind it |
 //! | `pipeline` | [`Pipeline`], with its [`Loader`]s and its [`Schedule`] |
 //! | `gemm`, `softmax` | [`Tiling`], which is a GEMM's main loop, and [`OnlineSoftmax`] |
+//! | `skinny` | [`SkinnyTiling`], which is the main loop for 16 rows or fewer |
 //!
 //! Hardware enters as strategies of three pieces: the loader's [`Transfer`], the [`MatrixStep`] and
 //! the pipeline's [`Schedule`].
@@ -48,6 +49,7 @@ mod matrix;
 mod memory;
 mod pipeline;
 mod registers;
+mod skinny;
 mod softmax;
 mod workgroup;
 
@@ -65,6 +67,10 @@ pub use memory::{
 };
 pub use pipeline::{Loader, Pipeline, Round, Schedule, Transfer};
 pub use registers::{Position, RegisterTile, RowSums, TensorStores, TileOperand};
+pub use skinny::{
+    Codes, SkinnyFormat, SkinnyOperand, SkinnyProduct, SkinnyScales, SkinnySums, SkinnyTile,
+    SkinnyTiling, halved_to_fnuz,
+};
 pub use softmax::OnlineSoftmax;
 pub use workgroup::{
     BAD_INDEX_WORD, Divisor, GroupTile, Groups, PingPong, ReduceOp, RowThreads, Scan, ordered_bits,

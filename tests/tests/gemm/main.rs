@@ -9,4 +9,5 @@ mod quantised;
 mod real_sizes;
 mod schedules;
 mod shapes;
+mod skinny;
 mod specialized;

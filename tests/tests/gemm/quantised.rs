@@ -9,12 +9,12 @@ use rocke::kernels::{
 use crate::harness::{DEVICES, Product, Tensor, devices_for, dot, pick, small};
 
 /// A half, one or two.
-fn scale(at: [u64; 3]) -> f64 {
+pub fn scale(at: [u64; 3]) -> f64 {
     2f64.powi(pick(5, at, 3) as i32 - 1)
 }
 
 /// The product of [`Product::new`]'s A and some weights, whose tensors `elements` gives by number and position.
-fn weighted(
+pub fn weighted(
     dtype: rocke::Scalar,
     sizes: [u64; 4],
     weights: Weights,
@@ -46,7 +46,7 @@ fn weighted(
     }
 }
 
-fn packed(bits: u32, values: impl Iterator<Item = u64>) -> f64 {
+pub fn packed(bits: u32, values: impl Iterator<Item = u64>) -> f64 {
     values
         .enumerate()
         .map(|(place, value)| value << (place as u32 * bits))
@@ -177,7 +177,7 @@ pub fn fp4(code: u64) -> f64 {
 }
 
 /// An element of the values (0) or of the exponents (1) of one side. One block of each has the scale NaN.
-fn mx_element(weights: Weights, side: u64, tensor: usize, line: u64, place: u64) -> f64 {
+pub fn mx_element(weights: Weights, side: u64, tensor: usize, line: u64, place: u64) -> f64 {
     let code = |depth| pick(side, [0, line, depth], 16);
     match (tensor, weights) {
         (0, Weights::MxFp4) => packed(4, [code(2 * place), code(2 * place + 1)].into_iter()),
@@ -187,7 +187,7 @@ fn mx_element(weights: Weights, side: u64, tensor: usize, line: u64, place: u64)
     }
 }
 
-fn mx_value(side: u64, line: u64, depth: u64) -> f64 {
+pub fn mx_value(side: u64, line: u64, depth: u64) -> f64 {
     let element = |tensor, place| mx_element(Weights::MxFp8(F8E4M3), side, tensor, line, place);
     element(0, depth)
         * if element(1, depth / 32) == 255.0 {
@@ -262,7 +262,7 @@ fn mx_on_both_sides_takes_the_scaled_atoms_where_there_are_some() {
         {
             assert_eq!(
                 product.gives(device, &expected)[0].contains("mx"),
-                has_atoms(&device)
+                has_atoms(&device) && m > 16
             );
         }
     }

@@ -37,7 +37,7 @@ const REAL_PRODUCTS: Sweep = Sweep {
     ],
 };
 const SMALL_PRODUCTS: Sweep = Sweep {
-    m: &[8, 32, 64, 128, 256],
+    m: &[1, 8, 32, 64, 128, 256],
     n_and_k: &[
         [64, 256],
         [64, 384],
@@ -204,10 +204,37 @@ struct Tiled {
     is_split: bool,
 }
 
+/// The settings of a skinny kernel, whose name ends like `c64_n1_k8_s2`.
+fn skinny_config(name: &str) -> Option<GemmConfig> {
+    let mut numbers = name.strip_prefix("gemm_skinny")?.rsplit('_');
+    let mut next = || numbers.next()?[1..].parse().ok();
+    Some(GemmConfig {
+        stages: next(),
+        waves_k: next(),
+        waves_n: next(),
+        wave_columns: next(),
+        ..GemmConfig::default()
+    })
+}
+
 impl Tiled {
     /// The kernel that adds up a split product is left out: it runs wherever that does.
     fn of(spec: &Spec) -> Option<Self> {
         let Signature { name, block, .. } = spec.signature();
+        if skinny_config(&name).is_some() {
+            // Its settings are pinned, so this only says how large a problem to take.
+            let tile = GemmTile {
+                m: 16,
+                n: 64,
+                k: 256,
+                waves: 1,
+            };
+            return Some(Self {
+                tile,
+                is_split: name.contains("split_k"),
+                name,
+            });
+        }
         let sides: Vec<u32> = name
             .rsplit('_')
             .next()?
@@ -334,9 +361,15 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
         parts: Some(1 + u32::from(is_split)),
         ..GemmConfig::default()
     };
-    let pinned = GemmConfig {
-        tile: Some(tile),
-        ..unpinned
+    let pinned = match skinny_config(&kernel.name) {
+        Some(skinny) => GemmConfig {
+            parts: unpinned.parts,
+            ..skinny
+        },
+        None => GemmConfig {
+            tile: Some(tile),
+            ..unpinned
+        },
     };
     let steerings = [
         (pinned, 1),
@@ -348,9 +381,12 @@ fn reach<'a>(kernel: &Tiled, problems: &'a [Problem], arch: Arch) -> Option<(&'a
         (unpinned, 64),
     ];
 
+    // With one row, an A is contiguous along K whichever way it is stored.
+    let with_one_row = |it: &&Problem| it.m == 1 && skinny_config(&kernel.name).is_some();
     for problem in problems
         .iter()
         .filter(|it| kernel.name.starts_with("conv") || fills(it))
+        .chain(problems.iter().filter(with_one_row))
     {
         for (tuning, compute_units) in steerings {
             let machine = Machine {

@@ -186,6 +186,38 @@ fn a_wait_that_is_too_lax_is_found_at_its_line() {
 
 #[test]
 #[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
+fn gfx950_widens_and_scales_every_mx_code() {
+    use rocke_arch::Scalar::{Bf16, F8E4M3, F8E5M2, F32, I8};
+    const FP4: [f64; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
+    let fp4 = |code: u8| FP4[usize::from(code % 8)] * if code & 8 == 0 { 1.0 } else { -1.0 };
+    let input: Vec<u8> = (0..=255).collect();
+    for (from, to) in [(I8, Bf16), (I8, F16), (F8E4M3, Bf16), (F8E5M2, F16)] {
+        let kernel = kernel(64, |k, input, output| {
+            let lane = k.thread_id(Axis::X);
+            let codes = input.offset(lane * 4).load(Type::Data(from, 4));
+            // Only the exponent counts.
+            let values = codes.widen_scaled(k.constant(F32, 0.375), to);
+            output.offset(lane * values.ty().bytes()).store(values);
+        });
+        let values = |&code: &u8| match from {
+            I8 => vec![fp4(code & 15), fp4(code >> 4)],
+            _ => vec![from.decode(code.into())],
+        };
+        let expected = Vec::from_iter(input.iter().flat_map(values).map(|value| value / 4.0));
+        for device in devices_with(Caps::SCALED_CONVERT) {
+            let kernel = verified(&kernel, &device).optimize();
+            let found = run::<_, u16>(&device, &kernel, 1, &input, expected.len());
+            for (bits, expected) in found.into_iter().zip(&expected) {
+                let found = to.decode(bits.into());
+                assert!(found == *expected || found.is_nan() && expected.is_nan());
+            }
+        }
+        assert!(refusal(kernel, "gfx942").contains("gfx942 has no `widen_scaled`"));
+    }
+}
+
+#[test]
+#[cfg_attr(feature = "packed", ignore = "needs a compiler for AMD code")]
 fn gfx950s_transposed_load_gives_each_lane_a_column() {
     let kernel = kernel(64, |k, input, output| {
         let (lane, lds) = (k.thread_id(Axis::X), k.lds(F16, 256));

@@ -108,15 +108,15 @@ pub(crate) fn evaluate(
 
         // Approximate, or not a function of constants alone.
         FastRecip | FastRsqrt | FastExp2 | Rsqrt | Exp2 | Exp | Expm1 | Log | Log2 | Log1p
-        | Tanh | Erf | Sin | Cos | Pow | Dot2 | Const | ThreadId | BlockId | GridSize | LaneId
-        | Select | Bitcast | Concat | Lds | Offset | Load | Store | Atomic | CompareSwap
-        | Fence | Buffer | BufferLoad | BufferStore | Barrier | Shuffle | ShuffleXor
-        | FirstLane | Ballot | Matrix | ScheduleBarrier | ScheduleGroup | AsyncCopy
-        | DirectCopy | AsyncCommit | AsyncWait | ClusterBarrier | ClusterStore | MatrixLoad
-        | WarpgroupMatrix | WarpgroupFence | WarpgroupCommit | WarpgroupWait | ProxyFence
-        | Mbarriers | MbarrierArrive | MbarrierExpect | MbarrierWait | TensorLoad | Im2colLoad
-        | TensorStore | TensorStoreWait | Tick | TransposedLoad | WaitCount | Asm | Print
-        | Assert | Mistake | SetPriority | If | For | Loop => {
+        | Tanh | Erf | Sin | Cos | Pow | Dot2 | WidenScaled | Const | ThreadId | BlockId
+        | GridSize | LaneId | Select | Bitcast | Concat | Lds | Offset | Load | Store | Atomic
+        | CompareSwap | Fence | Buffer | BufferLoad | BufferStore | Barrier | Shuffle
+        | ShuffleXor | FirstLane | Ballot | Matrix | ScheduleBarrier | ScheduleGroup
+        | AsyncCopy | DirectCopy | AsyncCommit | AsyncWait | ClusterBarrier | ClusterStore
+        | MatrixLoad | WarpgroupMatrix | WarpgroupFence | WarpgroupCommit | WarpgroupWait
+        | ProxyFence | Mbarriers | MbarrierArrive | MbarrierExpect | MbarrierWait | TensorLoad
+        | Im2colLoad | TensorStore | TensorStoreWait | Tick | TransposedLoad | WaitCount | Asm
+        | Print | Assert | Mistake | SetPriority | If | For | Loop => {
             return None;
         }
     })

@@ -240,6 +240,16 @@ fn plain(inst: &Inst, args: &[Type], results: &[Type]) -> bool {
         (Rule::Dot2, &[a @ Data(Scalar::F16 | Scalar::Bf16, 2), b, Type::F32], [Type::F32]) => {
             a == b
         }
+        (
+            Rule::WidenScaled,
+            &[Data(from, 4), Type::F32],
+            &[Data(Scalar::F16 | Scalar::Bf16, len)],
+        ) => {
+            matches!(
+                (from, len),
+                (Scalar::F8E4M3 | Scalar::F8E5M2, 4) | (Scalar::I8, 8)
+            )
+        }
         (Rule::Print, values, []) | (Rule::Assert, [Type::BOOL, values @ ..], []) => {
             values.iter().all(|&ty| number(ty))
         }

@@ -72,20 +72,31 @@ impl<'k> Epilogue<'_, 'k> {
 
     /// The same, with the inputs loaded `in_flight` at a time.
     pub fn store_in_batches(&self, products: &[Products<'k>], in_flight: usize) {
-        self.compute(
-            products,
-            in_flight,
-            Loaded::default(),
-            |output, offset, vector| {
-                let id = self.work.outputs[output];
-                let len = vector.ty().count();
-                let ty = self.access_type(id, len);
-                for start in (0..len).step_by(ty.count() as usize) {
-                    let [buffer, bytes] = self.address(id, offset, start);
-                    buffer.buffer_store(bytes, vector.slice(start, ty.count()), ty.bytes());
-                }
-            },
-        );
+        self.store_after(Loaded::default(), products, in_flight);
+    }
+
+    /// Starts the loads of every input, for vectors of `len` at these `offsets`.
+    pub fn load_early(&self, offsets: impl Iterator<Item = Coords>, len: u32) -> Loaded<'k> {
+        let mut loaded = Loaded::default();
+        for offset in offsets {
+            for &id in &self.work.inputs {
+                self.input(&mut loaded, id, offset, len);
+            }
+        }
+        loaded
+    }
+
+    /// Stores them, with some of the inputs already `loaded`.
+    pub fn store_after(&self, loaded: Loaded<'k>, products: &[Products<'k>], in_flight: usize) {
+        self.compute(products, in_flight, loaded, |output, offset, vector| {
+            let id = self.work.outputs[output];
+            let len = vector.ty().count();
+            let ty = self.access_type(id, len);
+            for start in (0..len).step_by(ty.count() as usize) {
+                let [buffer, bytes] = self.address(id, offset, start);
+                buffer.buffer_store(bytes, vector.slice(start, ty.count()), ty.bytes());
+            }
+        });
     }
 
     /// Gives `write` each output's position among the outputs, and each of its vectors with its

@@ -139,6 +139,41 @@ fn from_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
     out.concat(&pieces)
 }
 
+/// Each instruction takes one pair of the word's values.
+pub(super) fn widen_scaled(
+    out: &mut Writer,
+    args: &[Operand],
+    from: Scalar,
+    to: Scalar,
+) -> Operand {
+    let (format, selector, pairs) = match from.is_fp8() {
+        true => (fp8_name(from), Ty::I1, 2),
+        false => ("fp4", Ty::I32, 4),
+    };
+    let elem = if to == Scalar::F16 {
+        Elem::Half
+    } else {
+        Elem::Bfloat
+    };
+    let name = format!("amdgcn.cvt.scalef32.pk.{to}.{format}");
+    let word = out.cast("bitcast", args[0], Ty::I32);
+    let widen = |pair| {
+        let args = [word, args[1], Operand::constant(selector, pair)];
+        let widened = out.call(Ty { elem, len: 2 }, &name, &args);
+        out.cast("bitcast", widened, Ty::I32)
+    };
+    let words: Vec<_> = (0..pairs).map(widen).collect();
+    let packed = out.concat(&words);
+    out.cast(
+        "bitcast",
+        packed,
+        Ty {
+            elem: to.into(),
+            len: 2 * packed.ty.len,
+        },
+    )
+}
+
 /// With the FP16_OVFL mode off, as kernels start, these do not saturate.
 fn to_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
     let (name, len) = (

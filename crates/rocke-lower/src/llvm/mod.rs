@@ -289,6 +289,10 @@ impl Lowerer<'_> {
             PermuteBytes => packed::permute_bytes(out, args),
             Dot4 => packed::dot4(out, [inst.keyword(0), inst.keyword(1)], args),
             Dot2 => packed::dot2(out, args),
+            WidenScaled => {
+                let from = self.kernel.ty(inst.args[0]).elem();
+                convert::widen_scaled(out, args, from, ty.elem())
+            }
 
             Select => out.select(args[0], args[1], args[2]),
             Convert | ConvertUnsigned => {

@@ -273,8 +273,8 @@ impl<'a> Lowerer<'a> {
                 unreachable!("expanded")
             }
             Print | Assert => unreachable!("dropped"),
-            DirectCopy | TransposedLoad | ScheduleBarrier | ScheduleGroup | SetPriority
-            | WaitCount | Asm | Mistake => unreachable!("verified to be absent"),
+            DirectCopy | TransposedLoad | WidenScaled | ScheduleBarrier | ScheduleGroup
+            | SetPriority | WaitCount | Asm | Mistake => unreachable!("verified to be absent"),
             Store | BufferStore | ClusterStore | ClusterBarrier | AsyncCopy | AsyncCommit
             | AsyncWait | WarpgroupCommit | ProxyFence | MbarrierArrive | MbarrierExpect
             | MbarrierWait | TensorLoad | Im2colLoad | TensorStore | TensorStoreWait | Fence

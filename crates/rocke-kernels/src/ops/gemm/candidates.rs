@@ -48,6 +48,7 @@ pub(super) fn configs(problem: &Problem, machine: Machine) -> Vec<GemmConfig> {
     if let Some(rates) = GemmRates::of(machine) {
         configs.extend(likeliest(problem, machine, rates));
     }
+    configs.extend(problem.skinny_configs(machine));
     if problem.is_gemv() {
         configs.extend(WORKGROUP_SIZES.map(|threads| GemmConfig {
             threads: Some(threads),

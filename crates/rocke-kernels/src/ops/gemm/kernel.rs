@@ -19,7 +19,7 @@ use rocke_arch::{Access, Arch, Scalar};
 use rocke_ir::{Axis, Val};
 use rocke_tile::{
     Accumulators, COLUMNS, Divisor, GemmShape, GlobalTile, GroupTile, Groups, IndexSpace, ROWS,
-    Scaling, Side, Source, Tiling, clamped_to_i32, storage_type, xcd_order,
+    Scaling, Side, Source, Tiling, xcd_order,
 };
 
 use super::cost::StreamK;
@@ -27,6 +27,7 @@ use super::layout::{Roles, Widths};
 use super::patches::{PatchParams, Patches, Windows};
 use super::store::Stores;
 use super::stream_k::{self, StreamKParams};
+use super::window::TilePlace;
 use crate::kernel::{Arg, Declare, KernelDef, Promise, Workgroup};
 use crate::operator::Dispatcher;
 use crate::tensor::{Space, SpaceKey, TensorId, Tensors};
@@ -408,32 +409,19 @@ impl<'k> OutputTile<'_, 'k> {
         }
     }
 
-    /// A tensor's part of it, along two of M, N and K. Each element serves `1 << row_shift` points
-    /// of the first.
+    /// A tensor's part of it, as [`TilePlace::window`] gives.
     pub fn window(&self, id: TensorId, axes: [usize; 2], row_shift: u32) -> GlobalTile<'k> {
-        let tensor = &self.params.tensors[id];
-        let all_axes = self.kernel.roles.axes;
-        let mut elements = tensor.offset_of(&self.params.batch, self.batch);
-        let mut limits = [None; 2];
-        for (side, axis) in axes
-            .into_iter()
-            .enumerate()
-            .filter(|&(_, axis)| axis != all_axes.k())
-        {
-            let start = self.corner[axis - all_axes.m];
-            elements = elements
-                + start.lshr(if side == ROWS { row_shift } else { 0 }) * tensor.stride(axis);
-            limits[side] = Some(clamped_to_i32(self.ends[axis - all_axes.m] - start));
-        }
-        GlobalTile {
-            corner: tensor.advanced(elements).base,
-            elem: storage_type(tensor.dtype),
-            strides: axes.map(|axis| tensor.stride(axis).to(Scalar::I32) * tensor.dtype.bytes()),
-            origin: [self.depth.builder().constant(Scalar::I32, 0); 2],
-            limits,
-            exists: None,
-            axis: COLUMNS,
-            width: tensor.width(),
+        self.place().window(id, axes, row_shift)
+    }
+
+    pub fn place(&self) -> TilePlace<'_, 'k> {
+        TilePlace {
+            tensors: &self.params.tensors,
+            axes: self.kernel.roles.axes,
+            batch_space: &self.params.batch,
+            batch: self.batch,
+            corner: self.corner,
+            ends: self.ends,
         }
     }
 

@@ -15,6 +15,8 @@
 //! | `choice`, `cost` | The tile, the stages and any stream-K |
 //! | `kernel` | Which tile a workgroup takes, and its epilogue |
 //! | `source` | Loading and dequantising, for the main loop of [`Tiling`](rocke_tile::Tiling) |
+//! | `window` | Where a tile is in each tensor |
+//! | `skinny` | The kernel for 16 rows or fewer, which has no tiles in LDS |
 //! | `stream_k` | The kernels that share a tile's K among workgroups |
 
 pub(super) mod candidates;
@@ -28,12 +30,14 @@ pub(super) mod patches;
 mod plan;
 mod quantization;
 mod scaling;
+mod skinny;
 mod source;
 mod specialized;
 mod store;
 mod stream_k;
 mod unfused;
 mod weights;
+mod window;
 
 use rocke_arch::Scalar;
 use rocke_tile::{GemmShape, GemmTile};
@@ -121,6 +125,12 @@ crate::config! {
         cluster: u32,
         /// The threads that share a column, where there is only one row and so no tile.
         threads: u32,
+        /// The columns of one wave, in the [skinny](rocke_tile::SkinnyTile) kernel.
+        wave_columns: u32,
+        /// Its waves that stand side by side.
+        waves_n: u32,
+        /// Its waves that take turns along K.
+        waves_k: u32,
     }
 }
 

@@ -1,8 +1,9 @@
 //! From a GEMM to its launches:
 //!
 //! ```text
-//! orient ──▶ one row? ──yes──▶ a reduction along each column of B (GEMV)
-//!               └─no──▶ the cheapest tile and stream-K split ──▶ one to three launches
+//! orient ─┬─ up to 16 rows, on AMD ──▶ the skinny kernel
+//!         ├─ one row ──▶ a reduction along each column of B (GEMV)
+//!         └─ otherwise ──▶ the cheapest tile and stream-K split ──▶ one to three launches
 //! ```
 
 use rocke_arch::{Arch, Scalar};
@@ -26,7 +27,7 @@ use crate::tensor::{BoundFormula, Facts, Space};
 pub(super) struct Problem {
     pub space: Space,
     pub roles: Roles,
-    group_ends: Option<Arg>,
+    pub group_ends: Option<Arg>,
     pub patches: Option<Patches>,
     pub is_transposed: bool,
     /// The scales that the main loop applies, if it multiplies both operands as they are stored.
@@ -91,6 +92,9 @@ impl Problem {
 
     pub fn launch(mut self, config: &GemmConfig, out: &mut Dispatcher) -> Result {
         let arch = out.machine.arch;
+        if let Some(product) = self.as_skinny(config, out.machine) {
+            return self.launch_skinny(product, config, out);
+        }
         if config.tile.is_none() && self.is_gemv() {
             let vectors = self.roles.shape(&self.space).k.value()
                 / u64::from(self.space.vector_len(self.roles.axes.k()));
@@ -144,6 +148,9 @@ impl Problem {
     /// The tiling that [`launch`](Self::launch) would choose, if it would take tiles.
     pub fn default_tiling(mut self, machine: Machine) -> Option<Tiling> {
         let config = GemmConfig::default();
+        if self.as_skinny(&config, machine).is_some() {
+            return None;
+        }
         self.use_scaling(&config, machine.arch);
         let (tiling, ..) = self
             .choose(&config, &self.roles.widths(&self.space), machine)

@@ -7,26 +7,27 @@
 //! codes, scales, zero points ──load──▶ unpack to f32 ──▶ prologue ──▶ round ──▶ LDS
 //! ```
 
-use rocke_arch::Scalar::{self, F32, I8, I32};
+use rocke_arch::Scalar::{self, F32, I32};
 use rocke_ir::{CacheHint, Type, Val};
 use rocke_tile::{
-    Address, Block, Coords, DEPTH, GlobalTile, Place, ROWS, Side, Source, Stored, Stride, rounded,
-    widen,
+    Address, Block, Coords, DEPTH, GlobalTile, Place, ROWS, Side, Source, Stored, Stride,
+    halved_to_fnuz, rounded, widen,
 };
 
 use super::kernel::{BoxedSource, OutputTile};
 use super::layout::SHUFFLED_ROWS;
 use super::operands::{Operand, Part};
 use super::quantization::{Encoding, Packing};
+use super::window::TilePlace;
 use crate::formula::Evaluation;
-use crate::tensor::VECTOR_BYTES;
+use crate::tensor::{SpaceKey, VECTOR_BYTES};
 
 /// The shift of a tensor that has one element for all the points along an axis.
 const ALL_POINTS: u32 = 31;
 
 /// One of the tensors behind an operand, as a matrix of `rows x K`.
 #[derive(Clone, Copy)]
-struct Matrix<'k> {
+pub(super) struct Matrix<'k> {
     tile: GlobalTile<'k>,
     dtype: Scalar,
     encoding: Encoding,
@@ -47,10 +48,36 @@ struct Computed<'a, 'k> {
 impl<'k> OutputTile<'_, 'k> {
     pub fn source<'a>(&'a self, side: Side, operand: &'a Operand) -> BoxedSource<'a, 'k> {
         let kernel = self.kernel;
-        let axes = [kernel.roles.axes.of(side), kernel.roles.axes.k()];
+        let matrices = Matrix::all(&self.place(), &kernel.key, side, operand, kernel.ragged_k);
+        if operand.is_stored_as(kernel.tiling.dtype()) {
+            let exponents = matrices.get(1).copied().map(Matrix::stored);
+            let stored = matrices[0].stored().with_scales(exponents);
+            return Box::new(match kernel.tiling.producer() {
+                Some(_) => self.with_tensor_maps(stored, side, operand.matrix()),
+                None => stored,
+            });
+        }
+        Box::new(Computed {
+            tile: self,
+            operand,
+            matrices,
+        })
+    }
+}
+
+impl<'k> Matrix<'k> {
+    /// Those of an operand's parts, in the tile at `place`.
+    pub fn all(
+        place: &TilePlace<'_, 'k>,
+        key: &SpaceKey,
+        side: Side,
+        operand: &Operand,
+        is_ragged: bool,
+    ) -> Vec<Matrix<'k>> {
+        let axes = [place.axes.of(side), place.axes.k()];
         let matrix = |&Part { id, format }: &Part| {
-            let tensor = &self.params.tensors[id];
-            let strides = axes.map(|axis| kernel.key[id].strides[axis]);
+            let tensor = &place.tensors[id];
+            let strides = axes.map(|axis| key[id].strides[axis]);
             // With no prologue, nothing else would make zeros of what is past the end of K.
             let is_broadcast =
                 |axis: usize| strides[axis] == Stride::Zero && operand.prologue.is_some();
@@ -69,35 +96,20 @@ impl<'k> OutputTile<'_, 'k> {
             Matrix {
                 tile: GlobalTile {
                     axis,
-                    ..self.window(id, axes, shifts[ROWS])
+                    ..place.window(id, axes, shifts[ROWS])
                 },
                 dtype: tensor.dtype,
                 encoding: format.encoding(),
                 shifts,
                 is_shuffled: operand.is_shuffled && id == operand.matrix(),
-                is_ragged: kernel.ragged_k,
+                is_ragged,
                 hint: tensor.hint,
             }
         };
-        let matrices: Vec<_> = operand.parts.iter().map(matrix).collect();
-        if operand.is_stored_as(kernel.tiling.dtype()) {
-            let exponents = matrices.get(1).copied().map(Matrix::stored);
-            let stored = matrices[0].stored().with_scales(exponents);
-            return Box::new(match kernel.tiling.producer() {
-                Some(_) => self.with_tensor_maps(stored, side, operand.matrix()),
-                None => stored,
-            });
-        }
-        Box::new(Computed {
-            tile: self,
-            operand,
-            matrices,
-        })
+        operand.parts.iter().map(matrix).collect()
     }
-}
 
-impl<'k> Matrix<'k> {
-    fn stored<'a>(self) -> Stored<'a, 'k>
+    pub fn stored<'a>(self) -> Stored<'a, 'k>
     where
         'k: 'a,
     {
@@ -196,21 +208,6 @@ fn from_fp4(code: Val<'_>) -> Val<'_> {
     (magnitude | sign).bitcast(F32) * 2f64.powi(126)
 }
 
-/// OCP E4M3 as the FNUZ E4M3 of half its value, four at a time.
-///
-/// Only two codes differ. Negative zero loses its sign, and a carry takes NaN to where that was.
-fn halved(ocp: Val<'_>) -> Val<'_> {
-    let (bytes, ones) = if ocp.ty().bytes() < 4 {
-        (ocp.bitcast(I8), 1u32)
-    } else {
-        (ocp.bitcast(I32), 0x0101_0101)
-    };
-    let magnitude = bytes & (0x7f * ones);
-    let is_nan = (magnitude + ones).lshr(7) & ones;
-    let sign = bytes & (magnitude + 0x7f * ones) & (0x80 * ones);
-    ((magnitude + is_nan) | sign).bitcast(Scalar::F8E4M3Fnuz)
-}
-
 impl<'k> Computed<'_, 'k> {
     /// The operand's values in one row of a block, given that row's `elements` of each matrix.
     fn evaluate(&self, elements: &[Val<'k>], at: &Place<'k>, block: Coords) -> Val<'k> {
@@ -303,7 +300,7 @@ impl<'k> Source<'k> for Computed<'_, 'k> {
             let elements: Vec<_> = self.matrices.iter().zip(&stored).map(of_matrix).collect();
             let values = self.evaluate(&elements, &at.moved([row, 0]), block);
             if self.operand.is_halved_as(dtype) {
-                halved(values)
+                halved_to_fnuz(values)
             } else {
                 values.to(dtype)
             }

@@ -44,6 +44,14 @@ const FUNCTIONS: &[&str] = &[
 /// Channels that fill vectors, and too few for that.
 const IMAGES: &[&str] = &["side=14 channels=64", "side=11 channels=3"];
 const MATRICES: &[&str] = &["m=256 n=256 k=192", "m=131 n=67 k=259"];
+/// Weights either way round, a gated product, and so few columns that K is split.
+const SKINNY: &[&str] = &[
+    "m=7 n=72 k=328",
+    "m=16 n=72 k=200 layout=nn",
+    "m=2 n=40 k=256 gated=true",
+    "m=16 n=16 k=16384",
+];
+const BOTH_SIDES: &[&str] = &["scaled_input=false", "scaled_input=true"];
 /// Queries and keys that fill several tiles, and one query whose keys are split.
 const SEQUENCES: &[&str] = &["queries=130 keys=150", "queries=1 keys=600"];
 
@@ -79,6 +87,11 @@ pub(super) const CASES: &[Case] = &[
     // gfx950 gives a product with both sides in an MX format to its scaled atoms.
     case("gemm", "mxfp8", "dtype=bf16 b_dtype=f8e5m2 weights=mxfp8 scaled_input=true", &["m=131 n=72 k=256"]),
     case("gemm", "mxfp4", "dtype=bf16 weights=mxfp4 scaled_input=true", &["m=131 n=72 k=512"]),
+    // On AMD these take the skinny kernel, each with another way to dequantise.
+    case("gemm", "skinny", "dtype=bf16 bias=true", SKINNY),
+    case("gemm", "skinny_blocks", "dtype=bf16 weights=blocks m=5 n=144 k=400", BOTH_SIDES),
+    case("gemm", "skinny_mx", "dtype=bf16 m=16 n=72 k=544", &["weights=mxfp4", "weights=mxfp4 scaled_input=true", "weights=mxfp8"]),
+    case("gemm", "skinny_int4", "m=3 n=136 k=384", &["weights=gptq4", "weights=gptq4 dtype=bf16", "weights=awq", "weights=awq dtype=bf16"]),
 ];
 
 impl Case {
