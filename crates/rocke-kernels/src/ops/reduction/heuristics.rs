@@ -1,12 +1,13 @@
 //! How many threads share a row, and where they keep it. The thresholds come from timings on an
-//! H200.
+//! H200, except for those in [`amd`](super::amd).
 
 use std::ops::Range;
 
-use rocke_arch::{Arch, Caps, Scalar};
+use rocke_arch::{Arch, Caps, Scalar, Vendor};
 use rocke_tile::RowThreads;
 
 use super::ReductionConfig;
+use super::amd::AmdRows;
 use super::cache::CacheShape;
 use super::kernel::{Edges, LINE_VECTORS, Residence, Shape};
 use super::runs::body_of_run;
@@ -139,6 +140,14 @@ impl Heuristics<'_> {
 
     fn rows(&self) -> u64 {
         self.space.extent(0..self.axes.start).value()
+    }
+
+    fn on_amd(&self) -> Option<AmdRows> {
+        (self.arch().vendor() == Vendor::Amd).then(|| AmdRows {
+            machine: self.machine,
+            rows: self.rows(),
+            inputs: self.varying().filter(|&id| self.is_input(id)).count() as u64,
+        })
     }
 
     /// Rows that fit a wave share a workgroup.
@@ -375,11 +384,12 @@ impl Heuristics<'_> {
         // One vector for each thread of a wave, then two for each of a few waves, and then four.
         let vectors = body / u64::from(len);
         let wave = self.arch().wave_size();
-        let usual = threads(match vectors.next_power_of_two().min(4096) as u32 {
+        let elsewhere = match vectors.next_power_of_two().min(4096) as u32 {
             few if few <= wave => few,
             some if some <= 8 * wave => some / 2,
             many => many / 4,
-        });
+        };
+        let usual = threads(self.on_amd().map_or(elsewhere, |amd| amd.threads(vectors)));
         let cache = self.cache(len, leader).filter(|_| usual.rows == 1);
         // Copies hold no registers while they wait, so more long rows overlap in LDS than in
         // registers.
@@ -463,9 +473,10 @@ impl Heuristics<'_> {
         let inputs = self.varying().filter(|&id| self.is_input(id)).count() as u64;
         // Each vector takes room for its inputs and for two values in f32.
         let room = if threads.per_row > THREADS { 16 } else { 32 };
-        let fits = match self.config.threads {
-            Some(_) => each <= 8,
-            None => each <= 4 && each * (inputs + 2) <= room,
+        let fits = match (self.config.threads, self.on_amd()) {
+            (Some(_), _) => each <= 8,
+            (None, Some(amd)) => each <= amd.most_vectors(threads.per_row),
+            (None, None) => each <= 4 && each * (inputs + 2) <= room,
         };
         let guarded = if self.whole_length.is_some() {
             each as u32

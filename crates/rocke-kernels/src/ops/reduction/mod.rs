@@ -26,6 +26,7 @@
 //! | Columns in memory | [`columns`]: vectors across the rows |
 //! | Reduced along both axes | [`rows_and_columns`]: one pass for both |
 
+mod amd;
 mod cache;
 mod columns;
 mod heuristics;

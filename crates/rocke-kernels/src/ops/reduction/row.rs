@@ -8,9 +8,9 @@
 //!
 //! Each point of the head and the tail has a thread to itself.
 
-use rocke_arch::Caps;
+use rocke_arch::{Caps, Resources};
 use rocke_ir::{Opcode, Ordering, Type, Val};
-use rocke_tile::{Chunk, widen};
+use rocke_tile::{Chunk, pin_schedule, widen};
 
 use super::cache::RowCache;
 use super::kernel::{Edges, LINE_VECTORS, Params, ReductionKernel, Residence, Shape};
@@ -150,11 +150,32 @@ impl<'a, 'k> Row<'a, 'k> {
             reduced: Evaluation::new(k, &kernel.work.formula, &params.tensors.scalars),
         };
         row.load_resident();
+        if row.has_room_for_its_loads() {
+            // LLVM would save registers by waiting for one load before it starts the next.
+            pin_schedule(k);
+        }
         if kernel.shape.cluster() > 1 {
             row.narrow_to_segment(part);
         }
         row.fill_cache();
         row
+    }
+
+    /// Whether a thread's registers hold all its inputs at once, beside one f32 for each point.
+    fn has_room_for_its_loads(&self) -> bool {
+        const OTHER_REGISTERS: u32 = 24;
+        let bytes = |vector: &Vector<'_, '_>| {
+            let inputs = vector.inputs.iter().map(|(stored, _)| stored.ty().bytes());
+            inputs.sum::<u32>() + 4 * vector.chunk.len
+        };
+        let resources = Resources {
+            vgprs: self.resident.iter().map(bytes).sum::<u32>() / 4 + OTHER_REGISTERS,
+            sgprs: 1,
+            lds_bytes: 0,
+            threads: self.kernel.shape.threads.total(),
+        };
+        let occupancy = self.workgroup.arch.occupancy(&resources);
+        !self.resident.is_empty() && occupancy.waves_per_simd >= 2
     }
 
     fn load_resident(&mut self) {
@@ -290,6 +311,7 @@ impl<'a, 'k> Row<'a, 'k> {
                 let load =
                     |&chunk: &Chunk<'k>| self.load(self.locate(chunk), is_cached.then_some(chunk));
                 let batch: Vec<_> = chunks.iter().map(load).collect();
+                pin_schedule(self.workgroup.k);
                 batch
                     .into_iter()
                     .fold(carried.to_vec(), |carried, vector| visit(vector, &carried))
