@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use super::gemm::{TILE, WAVES, tuning};
 use super::settings::{DTYPE, Setting, Settings, setting};
 use super::template::Template;
 use super::{Family, Result};
@@ -42,6 +43,8 @@ pub(super) const CONV: Family = Family::new(
             "none",
             "a function of one value, such as relu",
         ),
+        TILE,
+        WAVES,
     ],
     &[
         "bias=true activation=relu batch=64",
@@ -97,6 +100,7 @@ fn conv(settings: &Settings<'_>) -> Result<Template> {
     let arguments = format!("{}, groups={groups}", window.arguments());
 
     let mut graph = Template::default();
+    graph.tuning = tuning(settings)?;
     let mut declare = |name, shape| input(&mut graph, settings, name, shape);
     let (name, shape, value) = match settings.choice("pass", ["forward", "data", "weight"])? {
         "forward" => {

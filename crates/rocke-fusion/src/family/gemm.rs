@@ -3,10 +3,15 @@
 use rocke_arch::Scalar;
 use rocke_kernels::{Tuning, Weights};
 
-use super::settings::{Settings, setting};
+use super::settings::{Setting, Settings, setting};
 use super::template::{Template, is_arithmetic};
 use super::{Family, Result};
 use crate::ops::{SHUFFLE_BYTES, SHUFFLE_COLUMNS, product_type};
+
+pub(super) const TILE: Setting =
+    setting("tile", "auto", "MxNxK of one workgroup, such as 128x128x64");
+pub(super) const WAVES: Setting =
+    setting("waves", "4", "waves in a workgroup, when `tile` is given");
 
 pub(super) const GEMM: Family = Family::new(
     "gemm",
@@ -64,8 +69,8 @@ pub(super) const GEMM: Family = Family::new(
             "false",
             "whether to multiply the result by A's product with a second B",
         ),
-        setting("tile", "auto", "MxNxK of one workgroup, such as 128x128x64"),
-        setting("waves", "4", "waves in a workgroup, when `tile` is given"),
+        TILE,
+        WAVES,
     ],
     &[
         "bias=true activation=gelu_tanh",
@@ -76,6 +81,7 @@ pub(super) const GEMM: Family = Family::new(
         "dtype=f8e4m3 out_dtype=bf16 shuffled=true",
         "dtype=bf16 m=8 n=1024 k=8192",
         "dtype=bf16 m=1",
+        "dtype=bf16 m=7000 n=8192 k=8192",
         "dtype=bf16 activation=silu gated=true",
         "grouped=true batch=8 m=1000",
         "weights=gptq4 k=2048",
@@ -341,7 +347,7 @@ fn quantized(settings: &Settings<'_>, storage: &Storage) -> Result<Product> {
 }
 
 /// A tile that is named has all of K to itself: there is no split-K.
-fn tuning(settings: &Settings<'_>) -> Result<Tuning> {
+pub(super) fn tuning(settings: &Settings<'_>) -> Result<Tuning> {
     let waves: u32 = settings.get("waves")?;
     if settings.text("tile") == "auto" {
         return Ok(Tuning::default());

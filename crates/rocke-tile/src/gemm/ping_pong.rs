@@ -17,10 +17,10 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use rocke_ir::{Axis, Val};
+use rocke_ir::{Axis, Kinds, Val};
 
 use super::main_loop::as_operand;
-use super::scales::{Scales, load_word};
+use super::scales::Scales;
 use super::{Scaling, Tiling};
 use crate::matrix::{AtomCall, GemmShape, Plan, Side, TileProduct};
 use crate::memory::{Band, SharedTile, Source, Stored};
@@ -116,10 +116,9 @@ impl<'a, 'k> PingPongLoop<'a, 'k> {
             _ => self.loader(self.n_sides[index - 2], self.product, Side::N),
         });
         let zeros = |half: &Half<'_, 'k>| vec![half.product.zeros(k); self.n_sides.len()];
-        let locate_scales = |start| Vec::from_iter(self.scales.iter().map(|it| it.locate(start)));
-        let load_scales = |all: Vec<_>| Vec::from_iter(all.into_iter().map(load_word));
+        let load_scales = |start| Vec::from_iter(self.scales.iter().map(|it| it.load(start)));
 
-        let carried = (zeros(top), zeros(bottom), load_scales(locate_scales(start)));
+        let carried = (zeros(top), zeros(bottom), load_scales(start));
         let (upper, lower, _) = self
             .pipeline
             .run(loaders.each_ref(), carried, |round, carried| {
@@ -134,16 +133,30 @@ impl<'a, 'k> PingPongLoop<'a, 'k> {
                 for (scales, word) in self.scales.iter().zip(later_scales) {
                     scales.write(start, word);
                 }
-                let addresses = locate_scales(start + self.tiling.tile().k);
                 let later_scales = round.in_turn(|| {
-                    self.accumulate(bottom, &mut lower, &a, &b);
                     // Before the turn, the wait for copies would be one for these too.
-                    load_scales(addresses)
+                    let later_scales = load_scales(start + self.tiling.tile().k);
+                    self.accumulate(bottom, &mut lower, &a, &b);
+                    self.spread_scale_loads(bottom);
+                    later_scales
                 });
                 (upper, lower, later_scales)
             });
         let stacked = |(upper, lower)| [upper, lower].concat();
         upper.into_iter().zip(lower).flat_map(stacked).collect()
+    }
+
+    /// Has the scales' addresses worked out between a turn's atoms, where they cost no time.
+    fn spread_scale_loads(&self, half: &Half<'_, 'k>) {
+        if self.tiling.scaling() != Some(Scaling::Mx) {
+            return;
+        }
+        let k = self.pipeline.builder();
+        let atoms = half.product.zeros(k).len() as u32 * half.product.slices();
+        for _ in 0..atoms {
+            k.schedule_group(Kinds::MATRIX, 1);
+            k.schedule_group(Kinds::SCALAR | Kinds::VECTOR | Kinds::GLOBAL, 2);
+        }
     }
 
     fn loader<'s>(

@@ -19,7 +19,7 @@ use rocke_ir::{Axis, Builder, Type, Val};
 
 use super::Tiling;
 use crate::matrix::{Side, TileProduct};
-use crate::memory::{Address, GlobalTile, Place, Stored};
+use crate::memory::{GlobalTile, Place, Stored};
 use crate::workgroup::lane_bits;
 
 const WORD_BYTES: u32 = 4;
@@ -110,7 +110,7 @@ impl<'a, 'k> Scales<'a, 'k> {
     pub fn load_first_chunk(&self) -> impl Fn() + use<'k> {
         let load = |turn: u32| {
             let turn = self.k().constant(Type::I32, turn);
-            (self.destination(turn), load_word(self.origin(turn)))
+            (self.destination(turn), self.load_word(turn))
         };
         let words = Vec::from_iter((self.idle_turns()..self.period()).map(load));
         move || {
@@ -120,12 +120,12 @@ impl<'a, 'k> Scales<'a, 'k> {
         }
     }
 
-    /// Where the word is that this thread writes in the round at `start`.
-    pub fn locate(&self, start: Val<'k>) -> Address<'k> {
-        self.origin(self.round(start) + self.period())
+    /// Starts the load of the word that this thread writes in the round at `start`.
+    pub fn load(&self, start: Val<'k>) -> Val<'k> {
+        self.load_word(self.round(start) + self.period())
     }
 
-    /// Writes that word, once it is [loaded](load_word).
+    /// Writes that word.
     pub fn write(&self, start: Val<'k>, word: Val<'k>) {
         self.destination(self.round(start) + self.period())
             .store(word);
@@ -215,7 +215,7 @@ impl<'a, 'k> Scales<'a, 'k> {
         part.offset(word * stride + row * WORD_BYTES)
     }
 
-    fn origin(&self, turn: Val<'k>) -> Address<'k> {
+    fn load_word(&self, turn: Val<'k>) -> Val<'k> {
         let Range { start, end } = self.depths;
         let [row, word] = self.own();
         let row = self.first_row(turn) + row;
@@ -240,10 +240,7 @@ impl<'a, 'k> Scales<'a, 'k> {
         if !self.rows.is_multiple_of(PART_ROWS) {
             exists = exists & row.lt(self.rows);
         }
-        [buffer, exists.select(bytes, GlobalTile::OUT_OF_RANGE)]
+        let bytes = exists.select(bytes, GlobalTile::OUT_OF_RANGE);
+        buffer.buffer_load(bytes, Type::I32, WORD_BYTES)
     }
-}
-
-pub(super) fn load_word([buffer, bytes]: Address<'_>) -> Val<'_> {
-    buffer.buffer_load(bytes, Type::I32, WORD_BYTES)
 }

@@ -197,12 +197,25 @@ fn choose(
         is_gated: false,
         scaling: None,
     };
+    let patches = if plan.pass() == Pass::WeightGradient {
+        Side::N
+    } else {
+        Side::M
+    };
+    let taps = plan.extent(&Axis::TAP).value().max(1) as f64;
+    let operand = |side| OperandCost {
+        bytes: tiles.dtype.bytes().into(),
+        repeats: if side == patches { taps } else { 1.0 },
+        is_k_contiguous: is_k_contiguous[side],
+        is_computed: false,
+        is_gathered: true,
+    };
     let model = CostModel {
         machine,
         tiles,
         batch: groups(plan),
         shape: shape(plan),
-        operands: [OperandCost::stored(tiles.dtype); 2],
+        operands: Side::BOTH.map(operand),
     };
     let shares_tap = |tiling: &Tiling| plan.extent(&[k_axis]).is_multiple_of(tiling.tile().k);
     let mut tilings = config.tile.map_or_else(

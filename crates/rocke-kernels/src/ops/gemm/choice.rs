@@ -155,6 +155,7 @@ impl Problem {
                 choices.push((config, work.split(sharing.1)));
             }
         }
+        choices.retain(|(_, work)| !work.may_spill());
         choices
     }
 
@@ -176,6 +177,9 @@ impl Problem {
         let packed_bits: u32 = format.shifts(stored).iter().sum();
         OperandCost {
             bytes: f64::from(stored.bytes()) / f64::from(packed_bits).exp2(),
+            repeats: 1.0,
+            is_k_contiguous: self.roles.is_contiguous_along_k(&self.space, side),
+            is_gathered: false,
             is_computed: !operand.is_stored_as(dtype),
         }
     }

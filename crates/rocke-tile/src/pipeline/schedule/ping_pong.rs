@@ -124,6 +124,8 @@ impl Strategy for PingPong {
 
     fn take_turn(&self, state: &mut State<'_, '_>) {
         let k = state.k();
+        // The body's reads go first, as the turn waits for them.
+        pin_schedule(k);
         match state.progress {
             0 => self.refill(state, 0, self.stages - 1, state.in_flight.spent),
             1 => {

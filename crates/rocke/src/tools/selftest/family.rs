@@ -1,5 +1,7 @@
 //! Each family, against its graph's f64 reference.
 
+use rocke_arch::Arch;
+
 use super::Failure;
 use crate::{Device, Engine, SizedGraph};
 
@@ -11,6 +13,8 @@ pub(super) struct Case {
     settings: &'static str,
     /// Further settings for each run. Each reaches another of the library's kernels.
     runs: &'static [&'static str],
+    /// Whether its kernels exist only on CDNA.
+    needs_cdna: bool,
 }
 
 const fn case(
@@ -24,6 +28,7 @@ const fn case(
         label,
         settings,
         runs,
+        needs_cdna: false,
     }
 }
 
@@ -54,6 +59,12 @@ const SKINNY: &[&str] = &[
 const BOTH_SIDES: &[&str] = &["scaled_input=false", "scaled_input=true"];
 /// Queries and keys that fill several tiles, and one query whose keys are split.
 const SEQUENCES: &[&str] = &["queries=130 keys=150", "queries=1 keys=600"];
+
+const PING_PONG: &[&str] = &[
+    "tile=256x256x64",
+    "tile=160x256x64 layout=nn",
+    "tile=128x128x64 gated=true",
+];
 
 #[rustfmt::skip]
 pub(super) const CASES: &[Case] = &[
@@ -92,9 +103,25 @@ pub(super) const CASES: &[Case] = &[
     case("gemm", "skinny_blocks", "dtype=bf16 weights=blocks m=5 n=144 k=400", BOTH_SIDES),
     case("gemm", "skinny_mx", "dtype=bf16 m=16 n=72 k=544", &["weights=mxfp4", "weights=mxfp4 scaled_input=true", "weights=mxfp8"]),
     case("gemm", "skinny_int4", "m=3 n=136 k=384", &["weights=gptq4", "weights=gptq4 dtype=bf16", "weights=awq", "weights=awq dtype=bf16"]),
+    case("gemm", "mxfp4", "dtype=bf16 weights=mxfp4 scaled_input=true", &["m=131 n=72 k=512", "m=70 n=136 k=2304"]),
+    // What large products get, though their sizes here are small.
+    case("gemm", "ping_pong", "dtype=bf16 waves=8 m=300 n=264 k=328", PING_PONG).on_cdna(),
+    case("gemm", "blocks", "dtype=bf16 weights=blocks scaled_input=true m=130 n=264 k=1280", &["b_dtype=f8e4m3", "b_dtype=f8e4m3fnuz"]).on_cdna(),
+    case("conv", "ping_pong", "waves=8 batch=2 side=11 channels=64 filters=136", &["tile=192x128x64"]).on_cdna(),
 ];
 
 impl Case {
+    const fn on_cdna(self) -> Case {
+        Case {
+            needs_cdna: true,
+            ..self
+        }
+    }
+
+    pub fn applies_to(&self, arch: Arch) -> bool {
+        !self.needs_cdna || arch.isa().is_cdna()
+    }
+
     pub fn name(&self) -> String {
         format!("{}/{}", self.family, self.label)
     }

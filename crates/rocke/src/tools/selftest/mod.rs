@@ -48,7 +48,8 @@ pub fn checks(arch: Arch) -> Vec<Check> {
         .iter()
         .chain(arch.scaled_atoms())
         .map(Subject::Atom);
-    let families = family::CASES.iter().map(Subject::Family);
+    let cases = family::CASES.iter().filter(|case| case.applies_to(arch));
+    let families = cases.map(Subject::Family);
     [Subject::Launcher]
         .into_iter()
         .chain(atoms)

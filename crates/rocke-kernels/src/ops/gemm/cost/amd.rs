@@ -16,7 +16,7 @@
 use rocke_arch::{Resources, SIMDS};
 use rocke_tile::{DEPTH, GemmTile, OperandLoads, Scaling, Tiling};
 
-use super::{CostModel, GemmRates, StreamK, TileCounts};
+use super::{CostModel, GemmRates, OperandCost, StreamK, TileCounts};
 use crate::ops::gemm::kernel::GROUP_M;
 use crate::ops::gemm::stream_k::PARTIALS_AT_ONCE;
 
@@ -28,6 +28,9 @@ const RING_BYTES: u32 = 80 << 10;
 
 /// A split takes another kernel and scratch memory, so it must promise this much more.
 const LEAST_GAIN: f64 = 1.02;
+
+/// Those that stream-K's outer loop keeps.
+const STREAM_K_REGISTERS: i32 = 14;
 
 /// The bytes of a partial sum, and those assumed of a result.
 const SUM_BYTES: f64 = 4.0;
@@ -42,6 +45,8 @@ pub struct GemmWork {
     units: u64,
     /// The most workgroups that a compute unit holds at once.
     resident: u64,
+    /// The registers that its main loop leaves a thread, if that is a risk.
+    spare_registers: Option<i32>,
     /// Those of a tile.
     accumulators: f64,
     /// The results of a tile that lie inside the product, on average.
@@ -79,6 +84,30 @@ pub(super) fn stages(model: &CostModel, tiling: Tiling) -> Option<u32> {
         .with_stages(Some(tiling.stages_beside(workgroups)))
         .stages();
     stages.filter(|_| is_copied)
+}
+
+/// Ping-pong's largest tiles come near the 256 registers that each wave has. These counts are from
+/// LLVM 19 to 23.
+fn spare_registers(model: &CostModel, tiling: Tiling) -> Option<i32> {
+    const USABLE: u32 = 250;
+    const FRAGMENTS_AND_ADDRESSES: u32 = 86;
+    const SCALES: u32 = 28;
+    const TRANSPOSING: u32 = 18;
+    const GATHERING: u32 = 16;
+    let is_staged = stages(model, tiling).is_none();
+    let any = |has: fn(&OperandCost) -> bool| model.operands.iter().any(has);
+    let uses = [
+        (
+            true,
+            tiling.accumulators_per_thread() + FRAGMENTS_AND_ADDRESSES,
+        ),
+        (is_staged, tiling.stage_bytes() / 4 / tiling.threads()),
+        (is_staged && any(|it| !it.is_k_contiguous), TRANSPOSING),
+        (tiling.scaling().is_some(), SCALES),
+        (any(|it| it.is_gathered), GATHERING),
+    ];
+    let used: u32 = uses.iter().filter(|it| it.0).map(|it| it.1).sum();
+    tiling.is_ping_pong().then(|| USABLE as i32 - used as i32)
 }
 
 impl GemmWork {
@@ -140,7 +169,8 @@ impl GemmWork {
             (counts.tiles.min(resident * machine.units()) as f64 / f64::from(arch.xcds())).max(1.0);
         let block_rows = grid[0].min(GROUP_M as f64).min(together);
         let block_columns = (together / block_rows).min(grid[1]);
-        let missed = loaded[0] / block_columns + loaded[1] / block_rows;
+        let missed = loaded[0] / block_columns / operands[0].repeats
+            + loaded[1] / block_rows / operands[1].repeats;
 
         let is_narrow = model.tiles.loads == OperandLoads::Narrow;
         let computed = |side: usize, rows: f64| match operands[side].is_computed || is_narrow {
@@ -151,7 +181,10 @@ impl GemmWork {
             Some(atom) => atom.m * atom.n * atom.k / atom.cycles,
             None => arch.wave_size(),
         };
-        let matrices = [shape.m as f64, n_sides * shape.n as f64];
+        let matrices = [
+            shape.m as f64 / operands[0].repeats,
+            n_sides * shape.n as f64 / operands[1].repeats,
+        ];
         GemmWork {
             iteration: Iteration {
                 is_ping_pong: tiling.is_ping_pong(),
@@ -172,12 +205,23 @@ impl GemmWork {
             split: StreamK::NONE,
             units: machine.units(),
             resident,
+            spare_registers: spare_registers(model, tiling),
             accumulators: results,
             results: rows[0] * rows[1],
             operand_bytes: (matrices[0] * operands[0].bytes + matrices[1] * operands[1].bytes)
                 * model.batch as f64
                 * shape.k as f64,
         }
+    }
+
+    /// Whether its kernel would be short of registers.
+    pub(crate) fn may_spill(&self) -> bool {
+        let needed = if self.split.tiles > 0 {
+            STREAM_K_REGISTERS
+        } else {
+            0
+        };
+        self.spare_registers.is_some_and(|spare| spare < needed)
     }
 
     pub(crate) fn split(self, split: StreamK) -> GemmWork {
@@ -262,6 +306,9 @@ impl GemmRates {
     }
 
     pub(super) fn price(&self, work: &GemmWork) -> f64 {
+        if work.may_spill() {
+            return f64::INFINITY;
+        }
         self.cycles(work)
             * if work.split.tiles > 0 {
                 LEAST_GAIN

@@ -5,7 +5,7 @@ mod amd_rates;
 mod amd_tables;
 mod nvidia;
 
-use rocke_arch::{Scalar, Vendor};
+use rocke_arch::Vendor;
 use rocke_tile::{GemmShape, TileSpace, Tiling};
 
 pub use self::amd::GemmWork;
@@ -66,17 +66,13 @@ impl StreamK {
 pub(crate) struct OperandCost {
     /// The bytes in memory of each element that is multiplied.
     pub bytes: f64,
+    /// How many elements of the matrix are the same one in memory, as in an image's patches.
+    pub repeats: f64,
+    pub is_k_contiguous: bool,
     /// Whether each element is converted or dequantised.
     pub is_computed: bool,
-}
-
-impl OperandCost {
-    pub fn stored(dtype: Scalar) -> Self {
-        OperandCost {
-            bytes: dtype.bytes().into(),
-            is_computed: false,
-        }
-    }
+    /// Whether each load works out its address anew, as a convolution's do.
+    pub is_gathered: bool,
 }
 
 /// A batch of products that is yet to be tiled.
