@@ -1,9 +1,9 @@
 //! Loaders and pipelines, with and without matrix work.
 
-use rocke::arch::validate_arch;
+use rocke::arch::{Arch, validate_arch};
 use rocke::kernels::GemmTile;
 use rocke::prelude::*;
-use rocke::tile::{Pipeline, SharedTile, Tiling};
+use rocke::tile::{Pipeline, Round, Schedule, SharedTile, Source, Tiling};
 use rocke::{Error, Scalar};
 
 use crate::{complaint, devices, load};
@@ -117,6 +117,19 @@ fn a_view_makes_a_convolution_of_a_gemm() -> Result<(), Error> {
     Ok(())
 }
 
+#[track_caller]
+fn in_ping_pong<'k>(
+    arch: Arch,
+    source: &dyn Source<'k>,
+    end: Val<'k, i32>,
+    body: impl Fn(&mut Round<'_, 'k, 2>),
+) {
+    let schedule = Schedule::PingPong { stages: 1 };
+    let pipeline = Pipeline::with_schedule(arch, end.like(0)..end, 64, schedule);
+    let loader = pipeline.loader(source, 64, &[]);
+    pipeline.run([&loader; 2], (), |round, ()| body(round));
+}
+
 #[test]
 fn misuse_is_reported_at_its_line() {
     let arch = validate_arch(Some("gfx942")).unwrap().arch();
@@ -138,6 +151,9 @@ fn misuse_is_reported_at_its_line() {
     refused! { "cannot load 48 x 32", 64, |x, p, _n| p.run([&p.loader(&x, 48, &[])], (), |_, ()| ()) }
     refused! { "cannot load 8 x 32", 64, |x, p, _n| p.run([&p.loader(&x, 8, &[])], (), |_, ()| ()) }
     refused! { "a multiple of 8", 64, |x, p, _n| p.run([&p.loader(&x, 32, &[])], (), |_, ()| ()) }
+    refused! { "eight waves", 64, |x, _p, n| in_ping_pong(arch, &x, n, |_| ()) }
+    refused! { "between the turns", 512, |x, _p, n| in_ping_pong(arch, &x, n, |it| _ = RegisterTile::<f16>::read(&it.tiles[0])) }
+    refused! { "has two turns", 512, |x, _p, n| in_ping_pong(arch, &x, n, |it| (0..3).for_each(|_| it.in_turn(|| ()))) }
     refused! { "takes 64 threads", 128, |x, _p, n| tiling.multiply([&x, &x], n..n) }
     refused! { "an operand is f16", 64, |x, _p, n| tiling.multiply([&x, &x], n..n) }
     refused! { "powers of two", 64, |_x, _p, n| SharedTile::new(n.builder(), arch, Scalar::F16, [0, 24], &[]) }

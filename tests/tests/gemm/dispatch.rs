@@ -52,8 +52,8 @@ fn the_tile_fits_the_shape() {
 #[test]
 fn a_tile_that_does_not_suit_comes_with_one_that_does() {
     for (tile, reason, nearest) in [
-        ("112x64x64", "powers of two", "128x64x64 with 4 waves"),
-        ("256x256x128", "bytes of LDS", "128x256x64 with 8 waves"),
+        ("120x64x64", "powers of two", "128x64x64 with 4 waves"),
+        ("256x256x128", "bytes of LDS", "256x256x64 with 8 waves"),
         ("16x16x64", "sixteen bytes", "16x16x64 with 1 waves"),
     ] {
         let error = dispatch("gfx942", &format!("tile={tile}"))

@@ -5,6 +5,7 @@ mod dispatch;
 mod evidence;
 mod graphs;
 mod harness;
+mod ping_pong;
 mod quantised;
 mod real_sizes;
 mod schedules;

@@ -214,6 +214,31 @@ fn mx_weights() {
     }
 }
 
+/// A product whose A is stored like its weights. `elements` goes by the side, and then as for [`weighted`].
+pub fn both_quantised(
+    sizes @ [_, m, _, k]: [u64; 4],
+    weights: Weights,
+    elements: impl Fn(u64, usize, u64, u64) -> f64,
+) -> Product {
+    let mut product = weighted(Bf16, sizes, weights, |tensor, n, place| {
+        elements(1, tensor, n, place)
+    });
+    let GemmOperand { matrix, prologue } = weights.input(Bf16, [m, k], &[1], true, 0).unwrap();
+    let [values, scales] = [0, 1].map(|tensor| {
+        let (dtype, [_, columns]) = weights.tensors(Bf16, [k, m]).unwrap()[tensor];
+        Tensor::dense(dtype, [1, m, columns], |[_, row, place]| {
+            elements(0, tensor, row, place)
+        })
+    });
+    product.inputs[1] = Tensor {
+        view: matrix.view,
+        ..values
+    };
+    product.prologues[0] = prologue;
+    product.inputs.insert(0, scales);
+    product
+}
+
 #[test]
 fn mx_on_both_sides_takes_the_scaled_atoms_where_there_are_some() {
     let cases = [
@@ -221,25 +246,11 @@ fn mx_on_both_sides_takes_the_scaled_atoms_where_there_are_some() {
         (Weights::MxFp8(F8E4M3), [1, 3, 96, 640], None, Some(2)),
         (Weights::MxFp8(F8E5M2), [1, 40, 33, 256], None, None),
     ];
-    for (case, (weights, sizes @ [_, m, _, k], compute_units, parts)) in
-        cases.into_iter().enumerate()
+    for (case, (weights, sizes @ [_, m, ..], compute_units, parts)) in cases.into_iter().enumerate()
     {
-        let mut product = weighted(Bf16, sizes, weights, |tensor, n, place| {
-            mx_element(weights, 1, tensor, n, place)
+        let product = both_quantised(sizes, weights, |side, tensor, row, place| {
+            mx_element(weights, side, tensor, row, place)
         });
-        let [values, exponents] = [0, 1].map(|tensor| {
-            let (dtype, [rows, columns]) = weights.tensors(Bf16, [k, m]).unwrap()[tensor];
-            Tensor::dense(dtype, [1, rows, columns], |[_, row, place]| {
-                mx_element(weights, 0, tensor, row, place)
-            })
-        });
-        let GemmOperand { matrix, prologue } = weights.input(Bf16, [m, k], &[1], true, 0).unwrap();
-        product.inputs[1] = Tensor {
-            view: matrix.view,
-            ..values
-        };
-        product.prologues[0] = prologue;
-        product.inputs.insert(0, exponents);
         let product = Product {
             compute_units,
             config: GemmConfig {

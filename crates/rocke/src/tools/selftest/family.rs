@@ -97,13 +97,12 @@ pub(super) const CASES: &[Case] = &[
     case("gemm", "f8e4m3", "dtype=f8e4m3 tile=64x64x128", &["m=131 n=136 k=400"]),
     // gfx950 gives a product with both sides in an MX format to its scaled atoms.
     case("gemm", "mxfp8", "dtype=bf16 b_dtype=f8e5m2 weights=mxfp8 scaled_input=true", &["m=131 n=72 k=256"]),
-    case("gemm", "mxfp4", "dtype=bf16 weights=mxfp4 scaled_input=true", &["m=131 n=72 k=512"]),
+    case("gemm", "mxfp4", "dtype=bf16 weights=mxfp4 scaled_input=true", &["m=131 n=72 k=512", "m=70 n=136 k=2304"]),
     // On AMD these take the skinny kernel, each with another way to dequantise.
     case("gemm", "skinny", "dtype=bf16 bias=true", SKINNY),
     case("gemm", "skinny_blocks", "dtype=bf16 weights=blocks m=5 n=144 k=400", BOTH_SIDES),
     case("gemm", "skinny_mx", "dtype=bf16 m=16 n=72 k=544", &["weights=mxfp4", "weights=mxfp4 scaled_input=true", "weights=mxfp8"]),
     case("gemm", "skinny_int4", "m=3 n=136 k=384", &["weights=gptq4", "weights=gptq4 dtype=bf16", "weights=awq", "weights=awq dtype=bf16"]),
-    case("gemm", "mxfp4", "dtype=bf16 weights=mxfp4 scaled_input=true", &["m=131 n=72 k=512", "m=70 n=136 k=2304"]),
     // What large products get, though their sizes here are small.
     case("gemm", "ping_pong", "dtype=bf16 waves=8 m=300 n=264 k=328", PING_PONG).on_cdna(),
     case("gemm", "blocks", "dtype=bf16 weights=blocks scaled_input=true m=130 n=264 k=1280", &["b_dtype=f8e4m3", "b_dtype=f8e4m3fnuz"]).on_cdna(),
