@@ -71,7 +71,7 @@ pub use skinny::{
     Codes, SkinnyFormat, SkinnyOperand, SkinnyProduct, SkinnyScales, SkinnySums, SkinnyTile,
     SkinnyTiling, halved_to_fnuz,
 };
-pub use softmax::OnlineSoftmax;
+pub use softmax::{OnlineSoftmax, rounded_for_product};
 pub use workgroup::{
     BAD_INDEX_WORD, Divisor, GroupTile, Groups, PingPong, ReduceOp, RowThreads, Scan, ordered_bits,
     pin_schedule, reduce_lanes, reduce_vector, reduce_workgroup, report_bad_index, scan_workgroup,

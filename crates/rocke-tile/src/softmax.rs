@@ -209,11 +209,7 @@ impl<'k> OnlineSoftmax<'k> {
                 .row_sum
                 .plus(&probabilities.reduce_in_thread(COLUMNS, |a, b| a + b)),
         };
-        let converts = k.arch().is_none_or(|arch| arch.has(Caps::BF16_CONVERT));
-        match dtype {
-            Scalar::Bf16 if !converts => probabilities.map(|vector| to_bf16_ties_up(k, vector)),
-            _ => probabilities.to(dtype),
-        }
+        rounded_for_product(&probabilities, dtype)
     }
 
     /// The column vector of `m * scale - 7 ln 2`, which is what `P` was shifted by. It is finite,
@@ -278,6 +274,18 @@ fn cheapest_max<'k>(a: Val<'k, f32>, b: Val<'k, f32>) -> Val<'k, f32> {
     match a.builder().arch() {
         Some(arch) if arch.has(Caps::NAN_MIN_MAX) => a.max(b),
         _ => a.max_num(b),
+    }
+}
+
+/// Probabilities or their gradients, as the operand of a product. Where no instruction converts to
+/// bf16, ties round away from zero, which takes a third of the instructions.
+#[track_caller]
+pub fn rounded_for_product<'k>(tile: &Tile<'k>, dtype: Scalar) -> RegisterTile<'k> {
+    let k = tile.builder();
+    let converts = k.arch().is_none_or(|arch| arch.has(Caps::BF16_CONVERT));
+    match dtype {
+        Scalar::Bf16 if !converts => tile.map(|vector| to_bf16_ties_up(k, vector)),
+        _ => tile.to(dtype),
     }
 }
 

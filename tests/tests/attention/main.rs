@@ -1,6 +1,7 @@
 //! Attention, its gradients and its cache, against an f64 reference.
 
 mod backward;
+mod backward_ping_pong;
 mod cache;
 mod case;
 mod forward;

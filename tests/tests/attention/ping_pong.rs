@@ -101,5 +101,5 @@ fn ping_pong_is_refused_where_it_cannot_run() {
     let gfx1201 = validate_arch(Some("gfx1201")).unwrap().arch();
     let attention = causal(Bf16, [1, 1, 1, 500, 500, 128]);
     let refusal = attention.dispatch_tuned(gfx1201.into(), &config.to_tuning());
-    assert!(refusal.unwrap_err().to_string().contains("on CDNA"));
+    assert!(refusal.unwrap_err().to_string().contains("for CDNA"));
 }

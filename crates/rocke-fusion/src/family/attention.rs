@@ -48,6 +48,11 @@ const SETTINGS: &[Setting] = &[
         "false",
         "whether sequences of different lengths lie end to end",
     ),
+    setting(
+        "block_m",
+        "none",
+        "rows in a workgroup, in place of dispatch's choice",
+    ),
     setting("page_size", "none", "keys in a page, for a paged cache"),
     KV_DTYPE,
     setting("lse", "false", "whether to store the log-sum-exp"),
@@ -56,11 +61,10 @@ const SETTINGS: &[Setting] = &[
         "none",
         "workgroups that share a row's keys, in place of dispatch's choice",
     ),
-    setting("block_m", "none", "queries in a workgroup, likewise"),
 ];
 
 /// How many of the last settings are for the forward pass alone.
-const FORWARD_ONLY: usize = 5;
+const FORWARD_ONLY: usize = 4;
 
 pub(super) const ATTENTION: Family = Family::new(
     "attention",
@@ -102,6 +106,7 @@ pub(super) const ATTENTION_BACKWARD: Family = Family::new(
     &[
         "head_size=64 causal=true",
         "dtype=bf16 kv_heads=8 causal=true",
+        "head_size=96 heads=8 kv_heads=1 queries=1000 keys=1000",
     ],
     |settings| {
         let dtype = settings.get("dtype")?;
@@ -112,6 +117,9 @@ pub(super) const ATTENTION_BACKWARD: Family = Family::new(
         graph.input("out", dtype, &like_q);
         graph.input("lse", Scalar::F32, rows);
         graph.input("grad_out", dtype, &like_q);
+        if let Some(block_m) = settings.unless::<u32>("block_m", "none")? {
+            graph.tuning = format!("block_m={block_m}").parse()?;
+        }
         Ok(graph.returning(
             "grad_q, grad_k, grad_v",
             format!("attention_backward(q, k, v, out, lse, grad_out{arguments})"),

@@ -116,6 +116,8 @@ pub(super) fn layouts(plan: &Plan, atom: &Atom) -> ProductLayouts {
         _ if plan.is_chained => k_neighbours,
         // A transposing `ldmatrix` gives its pairs along N.
         LdsRead::Matrices if plan.transposed[Side::N] => PAIR,
+        // With more, the lanes of a transposing read would meet only half of the banks.
+        LdsRead::Vectors if plan.transposed[Side::N] && atom.m == 16 => TRANSPOSED_READ_LEN,
         _ => Layout::USUAL_VECTOR_LEN,
     };
     let depth = Renumbering::new(&bases(a), DEPTH, powers(atom.k, k), k_neighbours, k);

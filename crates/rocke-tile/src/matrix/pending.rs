@@ -86,6 +86,22 @@ impl<'k> PendingDot<'k> {
     }
 }
 
+/// An operand's fragments for each K slice. Those in LDS are read only when they are asked for.
+pub(super) fn slices_of<'a, 'k>(
+    product: &'a TileProduct,
+    side: Side,
+    operand: &'a Located<'k>,
+    thread: Val<'k>,
+) -> Box<dyn Iterator<Item = Vec<Val<'k>>> + 'a> {
+    match operand {
+        Located::Shared(tile) => Box::new(product.read_side(side, tile, thread)),
+        Located::Registers(tile) => {
+            let per_slice = tile.registers().len() / product.slices() as usize;
+            Box::new(tile.registers().chunks(per_slice).map(<[_]>::to_vec))
+        }
+    }
+}
+
 fn by_atoms<'k>(
     product: &TileProduct,
     operands: &[Located<'k>; 2],
@@ -93,15 +109,7 @@ fn by_atoms<'k>(
 ) -> Vec<Val<'k>> {
     let k = operands[Side::M].builder();
     let thread = k.thread_id(Axis::X);
-    let [m_side, n_side] = Side::BOTH.map(|side| -> Box<dyn Iterator<Item = Vec<Val<'k>>>> {
-        match &operands[side] {
-            Located::Shared(tile) => Box::new(product.read_side(side, tile, thread)),
-            Located::Registers(tile) => {
-                let per_slice = tile.registers().len() / product.slices() as usize;
-                Box::new(tile.registers().chunks(per_slice).map(<[_]>::to_vec))
-            }
-        }
-    });
+    let [m_side, n_side] = Side::BOTH.map(|side| slices_of(product, side, &operands[side], thread));
     for (m_side, n_side) in m_side.zip(n_side) {
         product.accumulate(
             &mut accumulators,

@@ -242,6 +242,18 @@ impl TileProduct {
         .into())
     }
 
+    /// The same product as the last of a chain, for a B that lies in LDS as `K x N` wherever the
+    /// target can read it so. Its result is laid out to keep those reads free of bank conflicts.
+    #[must_use]
+    pub fn ending_chain(&self) -> TileProduct {
+        Plan {
+            is_chained: false,
+            transposed: [false, self.plan.step.reads_transposed(self.plan.arch)],
+            ..self.plan
+        }
+        .build()
+    }
+
     /// The layout of its result, in which each vector is an accumulator.
     pub fn result_layout(&self) -> &Layout {
         &self.layouts.result

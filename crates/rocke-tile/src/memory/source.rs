@@ -203,6 +203,15 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         }
     }
 
+    /// Loads at most `width` neighbours at once. Where a tile is transposed on its way to LDS, a
+    /// thread's few elements then make wider writes.
+    pub fn with_narrow_loads(self, width: u32) -> Self {
+        Stored {
+            width: self.width.min(width).max(1),
+            ..self.with_costly_rows()
+        }
+    }
+
     /// Gives a thread as few rows as its vectors allow, where each row's address takes registers.
     pub fn with_costly_rows(self) -> Self {
         Stored {

@@ -154,11 +154,11 @@ impl Blocking {
         };
         let stages = up_to(MAX_STAGES, "stages", config.stages.unwrap_or(usual_stages))?;
         let can_ping_pong = ping_pong::is_possible(arch)
-            && workload.is_forward()
             && waves == ping_pong::WAVES
             && stages > u32::from(workload.is_copied) + 1;
         require(can_ping_pong || !is_ping_pong, || {
-            "`ping_pong` is for the forward pass on CDNA, with 8 waves and at least 2 stages, or 3 for direct copies".to_owned()
+            "`ping_pong` is for CDNA, with 8 waves and at least 2 stages, or 3 for direct copies"
+                .to_owned()
         })?;
         let read_ahead = config.read_ahead.unwrap_or(0);
         require(read_ahead <= MAX_READ_AHEAD, || {

@@ -135,7 +135,7 @@ crate::config! {
         /// Whether a producer wave fills the ring by tensor copies (TMA), where the target and the
         /// tensors allow that. With blocks that are set by hand, it does so only if asked.
         tensor_copies: bool,
-        /// Whether half of the forward pass's waves multiply while the others are in their softmax.
+        /// Whether half of the waves multiply while the others are in their softmax.
         /// It takes eight waves of CDNA.
         ping_pong: bool,
         /// The rows of a matrix instruction: 16 or 32, and no more than a wave has.

@@ -93,8 +93,7 @@ impl Choice {
             (blocks_per_unit * longest, blocks_per_unit.ceil() * longest)
         };
         let busiest = dealt.max(longest * self.crowding);
-        let work = mean.powf(1.0 - IMBALANCE_EXPONENT) * busiest.powf(IMBALANCE_EXPONENT);
-        self.score_costs[usize::from(is_copied)] * block_m * work
+        self.score_costs[usize::from(is_copied)] * block_m * at_power_limit(mean, busiest)
     }
 
     fn config(&self) -> AttentionConfig {
@@ -109,6 +108,11 @@ impl Choice {
             ..AttentionConfig::default()
         }
     }
+}
+
+/// The work that a launch's time follows, given a compute unit's mean and the busiest one's.
+pub(super) fn at_power_limit(mean: f64, busiest: f64) -> f64 {
+    mean.powf(1.0 - IMBALANCE_EXPONENT) * busiest.powf(IMBALANCE_EXPONENT)
 }
 
 /// Whether VALU instructions issue under another wave's MFMAs.

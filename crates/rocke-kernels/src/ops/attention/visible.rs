@@ -63,7 +63,6 @@ impl<'k> RowBlock<'_, 'k> {
     /// `in_turn`. It skips what the block mask hides, and looks up pages.
     pub fn pipeline(&self, in_turn: bool) -> Pipeline<'k> {
         let Blocking {
-            block_n,
             stages,
             tensor_copies,
             is_ping_pong,
@@ -83,6 +82,12 @@ impl<'k> RowBlock<'_, 'k> {
                 is_unrolled: false,
             },
         };
+        self.pipeline_with(schedule)
+    }
+
+    /// The same, with the caller's schedule.
+    pub fn pipeline_with(&self, schedule: Schedule) -> Pipeline<'k> {
+        let block_n = self.traits.blocking.block_n;
         let visible = self.visible_range();
         let mut pipeline = Pipeline::with_schedule(self.arch, visible.clone(), block_n, schedule);
         if let Some(mask) = self.block_mask_row(visible.end) {

@@ -233,7 +233,9 @@ impl<'a, 'k> Loader<'a, 'k> {
             Schedule::Ring { .. } | Schedule::LaggingRing { .. } | Schedule::PingPong { .. } => {
                 copy.unwrap_or(Transfer::Registers)
             }
-            Schedule::StaggeredPingPong { .. } => copy.unwrap_or(Transfer::Registers),
+            Schedule::StaggeredPingPong { .. } | Schedule::PingPongRing { .. } => {
+                copy.unwrap_or(Transfer::Registers)
+            }
             // These serve bodies that need the registers themselves.
             Schedule::Staggered | Schedule::Synchronous => {
                 copy.unwrap_or(registers::frugal(self.source, &storage))

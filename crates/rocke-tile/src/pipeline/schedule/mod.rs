@@ -2,6 +2,7 @@
 //! timeline.
 
 mod ping_pong;
+mod ping_pong_ring;
 mod register_prefetch;
 mod ring;
 mod specialized;
@@ -29,6 +30,7 @@ use crate::workgroup::pin_schedule;
 /// | `RegisterPrefetch` | One | Two | A GEMM whose operands pass through registers |
 /// | `Staggered` | One | One for each loader | Products that follow each other, as in attention |
 /// | `StaggeredPingPong` | `stages` | Two | The same on CDNA, with vector work between the two |
+/// | `PingPongRing` | `stages` | Two | The same with more tiles, or where both products read a tile |
 /// | `Synchronous` | One | Two | A body that has no registers to spare |
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Schedule {
@@ -84,6 +86,15 @@ pub enum Schedule {
         /// From 2 to 16.
         stages: u32,
     },
+    /// The same ping-pong for any number of loaders, whose tiles are refilled between
+    /// [`release`](super::Round::release) and [`acquire`](super::Round::acquire).
+    PingPongRing {
+        /// Up to 16. It takes 2 with `first_loaders` and 3 without, and copies want one more.
+        stages: u32,
+        /// How many loaders' tiles are read only before the release. The others are then read only
+        /// once they are acquired. With 0, the body may read any tile at any time.
+        first_loaders: u32,
+    },
     /// Loads, waits, and then runs the body. Only other workgroups hide the latency.
     Synchronous,
 }
@@ -101,6 +112,10 @@ impl Schedule {
                 (stages, 1)
             }
             Schedule::LaggingRing { stages } => (stages, 3),
+            Schedule::PingPongRing {
+                stages,
+                first_loaders,
+            } => (stages, 2 + u32::from(*first_loaders == 0)),
             _ => return self,
         };
         let most = Self::MAX_STAGES;
@@ -149,6 +164,13 @@ impl Schedule {
             Schedule::StaggeredPingPong { stages } => {
                 Box::new(staggered_ping_pong::StaggeredPingPong { stages })
             }
+            Schedule::PingPongRing {
+                stages,
+                first_loaders,
+            } => Box::new(ping_pong_ring::PingPongRing {
+                stages,
+                first_loaders,
+            }),
             Schedule::Synchronous => Box::new(synchronous::Synchronous),
         }
     }

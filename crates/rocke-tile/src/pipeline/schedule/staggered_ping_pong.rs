@@ -37,12 +37,12 @@ pub(super) struct StaggeredPingPong {
     pub stages: u32,
 }
 
-fn is_late(k: &Builder) -> Val<'_> {
+pub(super) fn is_late(k: &Builder) -> Val<'_> {
     first_thread(k).ge(threads_of(k) / 2)
 }
 
 /// Ends a wave's turn at one kind of work. No instruction may move into the other's.
-fn take_turns(state: &State<'_, '_>) {
+pub(super) fn take_turns(state: &State<'_, '_>) {
     let k = state.k();
     pin_schedule(k);
     state.barrier();

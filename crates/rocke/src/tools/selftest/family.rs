@@ -89,6 +89,9 @@ pub(super) const CASES: &[Case] = &[
     // On CDNA, the blocks that long sequences get.
     case("attention", "f16", "heads=1 head_size=64 causal=true block_m=256", &["queries=300 keys=330"]),
     case("attention_backward", "bf16", "dtype=bf16 heads=1 head_size=64", SEQUENCES),
+    // On CDNA, large blocks whose group of heads is split.
+    case("attention_backward", "grouped", "dtype=bf16 heads=2 kv_heads=1 causal=true", &["queries=200 keys=260"]),
+    case("attention_backward", "ping_pong", "dtype=bf16 heads=1 block_m=256", &["queries=170 keys=290"]).on_cdna(),
     case("append_kv", "f16", "heads=2 head_size=64 pages=4", &["tokens=19"]),
     case("gemm", "f32", "dtype=f32 layout=tn", MATRICES),
     case("gemm", "i8", "dtype=i8", MATRICES),

@@ -12,20 +12,13 @@
 //! |---|---|---|---|
 //! | Queries | resident Q, streamed K | resident dO, streamed V | `dQ = dS K` |
 //! | Keys | resident K, streamed Q | resident V, streamed dO | `dK = dSᵀ Q`, `dV = Pᵀ dO` |
-//!
-//! Each product is started as soon as its operands are there, and waited for as late as can be. So
-//! warpgroups multiply during the work on the scores:
-//!
-//! ```text
-//! matrix cores   │ S │ dP │ dV │ dK │
-//! waves          │   │ P  │ dS │    │
-//! ```
 
 use rocke_arch::{Arch, Caps};
 use rocke_ir::Val;
-use rocke_tile::{Loader, PendingDot, Pipeline, ROWS, RegisterTile, Round, RowSums, pin_schedule};
+use rocke_tile::{ROWS, RegisterTile, RowSums, Schedule, TileProduct, pin_schedule};
 
 use super::statistics::{Records, Statistics};
+use super::step::MainLoop;
 use crate::kernel::{Declare, KernelDef, Workgroup};
 use crate::ops::attention::Kind;
 use crate::ops::attention::row_block::{Resident, RowBlock, Tile};
@@ -72,7 +65,7 @@ pub(super) struct Streams {
     /// What each holds. The first serves `S`, and the second `dP`, if that is needed.
     tiles: Vec<Factor>,
     /// For each gradient, the tile that its product reads.
-    for_gradients: Vec<usize>,
+    pub for_gradients: Vec<usize>,
 }
 
 impl Streams {
@@ -103,6 +96,14 @@ impl Streams {
         }
     }
 
+    /// How many tiles come before the first that a gradient reads.
+    fn only_for_scores(&self) -> u32 {
+        self.for_gradients
+            .iter()
+            .min()
+            .map_or(0, |&tile| tile as u32)
+    }
+
     pub fn len(&self) -> usize {
         self.tiles.len()
     }
@@ -113,6 +114,12 @@ pub(super) struct BackwardKernel {
     pub key: SpaceKey,
     pub traits: Traits,
     pub streams: Streams,
+    /// Whether a ring brings each step's records to LDS. Otherwise each thread loads its own.
+    pub streams_records: bool,
+    /// Whether V waits in LDS even if K does not.
+    pub values_in_lds: bool,
+    /// Among how many workgroups a group's heads of queries are [split](super::group_split).
+    pub group_parts: u32,
     /// Only the kernel for dQ reads them. The others declare them too, to leave a gap among their
     /// arguments: LLVM would else load all their pointers at once, and spill that wide value.
     pub forward: ForwardResults,
@@ -128,19 +135,19 @@ pub(super) struct ForwardResults {
 }
 
 /// What stays for the whole main loop.
-struct Rows<'k> {
-    of_scores: Resident<'k>,
+pub(super) struct Rows<'k> {
+    pub of_scores: Resident<'k>,
     /// dV alone needs no `dP`.
-    of_dp: Option<Resident<'k>>,
+    pub of_dp: Option<Resident<'k>>,
     /// Only rows that are queries have them.
-    statistics: Option<Statistics<'k>>,
+    pub statistics: Option<Statistics<'k>>,
 }
 
 #[derive(Clone)]
-struct Sums<'k> {
-    gradients: Vec<Tile<'k>>,
+pub(super) struct Sums<'k> {
+    pub gradients: Vec<Tile<'k>>,
     /// Where the rows are queries, each row's sum of `P`.
-    row_sum: Option<RowSums<'k>>,
+    pub row_sum: Option<RowSums<'k>>,
 }
 rocke_ir::carry!(Sums<'k> { gradients, row_sum });
 
@@ -170,8 +177,10 @@ impl KernelDef for BackwardKernel {
             let target =
                 |&(_, id): &(_, TensorId)| block.sequence(params.tensor(id), self.traits.rows);
             let targets = Vec::from_iter(self.gradients.iter().map(target));
+            let block = self.with_own_heads(block);
             let sums = self.with_rows(block, |rows| {
-                let layout = block.pv.result_layout();
+                let product = self.gradient_product(block);
+                let layout = product.result_layout();
                 let zeros = Tile::zeros(block.k, layout.shape()).in_layout(layout);
                 let zeros = vec![zeros; self.gradients.len()];
                 match &rows.statistics {
@@ -225,7 +234,32 @@ impl BackwardKernel {
         block
             .k
             .typed()
-            .for_range(0, block.params.group, 1, zeros, add_head)
+            .for_range(0, self.heads_in_part(block), 1, zeros, add_head)
+    }
+
+    /// The grid has a head of keys for each part of a split group, and so do the targets.
+    fn with_own_heads<'a, 'k>(&self, block: RowBlock<'a, 'k>) -> RowBlock<'a, 'k> {
+        if self.group_parts == 1 {
+            return block;
+        }
+        let part = block.heads[Kind::Keys];
+        let heads = [
+            part * self.heads_in_part(block),
+            part.udiv(self.group_parts),
+        ];
+        RowBlock { heads, ..block }
+    }
+
+    fn heads_in_part<'k>(&self, block: RowBlock<'_, 'k>) -> Val<'k> {
+        block.params.group.udiv(self.group_parts)
+    }
+
+    /// `dS K`, and its like.
+    pub fn gradient_product(&self, block: RowBlock<'_, '_>) -> TileProduct {
+        match self.traits.blocking.is_ping_pong {
+            true => block.pv.ending_chain(),
+            false => block.pv.clone(),
+        }
     }
 
     fn tensor(&self, kind: Kind, factor: Factor) -> TensorId {
@@ -238,7 +272,7 @@ impl BackwardKernel {
         }
     }
 
-    fn records<'a, 'k>(&self, block: RowBlock<'a, 'k>) -> Records<'a, 'k> {
+    pub fn records<'a, 'k>(&self, block: RowBlock<'a, 'k>) -> Records<'a, 'k> {
         Records::of(block, self.statistics)
     }
 
@@ -286,7 +320,10 @@ impl BackwardKernel {
         let grad_out = of_dp.as_ref().filter(|_| kind == Kind::Queries);
         let statistics = grad_out
             .map(|grad_out| Statistics::of_rows(self.records(block), self.forward, grad_out));
-        let of_dp = of_dp.map(|tile| block.resident(&tile));
+        let of_dp = of_dp.map(|tile| match self.values_in_lds {
+            true => Box::new(block.qk.in_lds(&tile)),
+            false => block.resident(&tile),
+        });
         pin_schedule(block.k);
         Rows {
             of_scores: block.resident(&early.unwrap_or_else(|| load(Factor::OfScores))),
@@ -297,12 +334,25 @@ impl BackwardKernel {
 
     /// The main loop, which adds one head of the other sequence to `sums`.
     fn sweep<'k>(&self, block: RowBlock<'_, 'k>, rows: &Rows<'k>, sums: Sums<'k>) -> Sums<'k> {
-        let pipeline = block.pipeline(false);
-        let source = |&factor| block.source(self.tensor(block.streamed(), factor));
-        let sources = Vec::from_iter(self.streams.tiles.iter().map(source));
+        let pipeline = match self.traits.blocking.is_ping_pong {
+            true => block.pipeline_with(Schedule::PingPongRing {
+                stages: self.traits.blocking.stages,
+                first_loaders: self.streams.only_for_scores(),
+            }),
+            false => block.pipeline(false),
+        };
+        let source = |(index, &factor)| {
+            let source = block.source(self.tensor(block.streamed(), factor));
+            // Large blocks give a thread eight elements of a transposed copy. As 2x4 they take two
+            // writes of LDS, where one vector would take eight.
+            match self.traits.blocking.is_ping_pong && index >= 2 {
+                true => source.with_narrow_loads(2),
+                false => source,
+            }
+        };
+        let sources = Vec::from_iter(self.streams.tiles.iter().enumerate().map(source));
         let records = self.records(block);
-        let streams_records = rows.statistics.is_none() && self.traits.blocking.has_ring();
-        let of_records = streams_records.then(|| records.source());
+        let of_records = self.streams_records.then(|| records.source());
         let loaders = sources.iter().map(|source| block.loader(&pipeline, source));
         let loaders = Vec::from_iter(
             loaders.chain(
@@ -324,94 +374,6 @@ impl BackwardKernel {
             [a, b, c, d] => main_loop.run([a, b, c, d], sums),
             [a, b, c, d, e] => main_loop.run([a, b, c, d, e], sums),
             _ => unreachable!("each of the two tensors has one or two tiles, and the records one"),
-        }
-    }
-}
-
-/// The steps over one head of the other sequence.
-struct MainLoop<'a, 'k> {
-    kernel: &'a BackwardKernel,
-    block: RowBlock<'a, 'k>,
-    rows: &'a Rows<'k>,
-    scores: Scores<'a, 'k>,
-    pipeline: Pipeline<'k>,
-}
-
-impl<'k> MainLoop<'_, 'k> {
-    fn run<const N: usize>(&self, loaders: [&Loader<'_, 'k>; N], sums: Sums<'k>) -> Sums<'k> {
-        self.pipeline
-            .run(loaders, sums, |round, sums| self.step(round, sums))
-    }
-
-    fn step<const N: usize>(&self, round: &mut Round<'_, 'k, N>, sums: Sums<'k>) -> Sums<'k> {
-        let MainLoop {
-            kernel,
-            block,
-            rows,
-            scores,
-            ..
-        } = self;
-        let start = round.start;
-        let tiles = round.tiles.clone();
-        let tile = |index: usize| block.unpadded(&tiles[index]);
-        let start_gradient = |gradient: Gradient, left: &Tile<'k>| {
-            let index = kernel
-                .gradients
-                .iter()
-                .position(|&(own, _)| own == gradient)?;
-            let right = tile(kernel.streams.for_gradients[index]);
-            let sum = sums.gradients[index].clone();
-            Some(
-                block
-                    .pv
-                    .start_dot(&left.to(block.traits.dtype), &right, Some(sum)),
-            )
-        };
-
-        let products = block
-            .qk
-            .start_dot(&rows.of_scores, &tile(0).transposed(), None);
-        let dp = rows.of_dp.as_ref();
-        let dp = dp.map(|resident| block.qk.start_dot(resident, &tile(1).transposed(), None));
-        if block.traits.blocking.has_ring() {
-            round.prefetch();
-        }
-
-        let products = products.wait_before(dp.as_ref().as_slice());
-        // With no dV, nothing needs P before dS, so one branch can mask both.
-        let masks_late = scores.masks_only_edges() && rows.statistics.is_some();
-        let s = if masks_late {
-            scores.with_edges_unmasked(&products, start)
-        } else {
-            scores.of(&products, start)
-        };
-        // Each use reads only what it needs, and where it needs it, which saves registers.
-        let statistics = || match (&rows.statistics, tiles.get(kernel.streams.len())) {
-            (Some(of_rows), _) => of_rows.clone(),
-            (None, Some(in_lds)) => kernel.records(*block).read(in_lds),
-            (None, None) => kernel.records(*block).load(start),
-        };
-        let mut p = statistics().probabilities(&(&s * scores.pending_scale()));
-        let of_values = start_gradient(Gradient::Values, &p);
-
-        let of_scores = dp.and_then(|dp| {
-            let dp = dp.wait_before(of_values.as_ref().as_slice());
-            let ds = &p * dp.fma(block.params.value_scale.typed::<f32>(), -statistics().delta);
-            let mut ds = ds * scores.derivative(&products, start);
-            if masks_late {
-                [p, ds] = scores.masked_at_edges([p.clone(), ds], start, 0.0);
-            } else {
-                ds = scores.without_masked(&ds, &s, start);
-            }
-            start_gradient(kernel.gradients[0].0, &ds)
-        });
-        Sums {
-            row_sum: sums.row_sum.map(|row_sum| row_sum.plus(&p)),
-            gradients: of_scores
-                .into_iter()
-                .chain(of_values)
-                .map(PendingDot::wait)
-                .collect(),
         }
     }
 }

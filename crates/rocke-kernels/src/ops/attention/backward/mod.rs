@@ -1,12 +1,17 @@
 //! The gradients of attention, as an operator.
 
+mod group_split;
 mod kernel;
+mod large_blocks;
 mod statistics;
+mod step;
 
 use rocke_arch::{Caps, Scalar};
 use rocke_tile::MatrixStep;
 
+use self::group_split::GroupSplit;
 use self::kernel::{BackwardKernel, ForwardResults, Gradient, Streams};
+use self::large_blocks::LargeBlocks;
 use self::statistics::RECORD_LEN;
 use super::blocking::{self, Blocking, Regime, TileCounts};
 use super::check::{FLOATS, check_view};
@@ -22,8 +27,8 @@ use crate::tensor::{View, product};
 /// scores.
 const MAX_ACCUMULATORS_TO_FUSE: u64 = 32;
 
-/// The gradients of an [`Attention`] by its queries, keys and values. Each is summed by one
-/// workgroup in a fixed order, so they are the same on every run.
+/// The gradients of an [`Attention`] by its queries, keys and values. Each is summed in a fixed
+/// order with no atomics, so they are the same on every run.
 ///
 /// Its inputs are those of `forward`, and then that one's `out` and `log_sum_exp`, and `grad_out`.
 /// Its outputs are `grad_q`, `grad_k` and `grad_v`.
@@ -209,6 +214,7 @@ impl OperatorDef for AttentionBackward {
         );
         // A step holds twice the scores that the forward pass does, so the longest always spills.
         configs.retain(|config| config.block_n != Some(Blocking::MAX_SIDE));
+        configs.extend(large_blocks::candidates(machine.arch, &self.forward));
         configs
     }
 
@@ -242,21 +248,34 @@ impl OperatorDef for AttentionBackward {
             true => &[&[Queries], &[Keys, Values]],
             false => &[&[Queries], &[Keys], &[Values]],
         };
+        let has_large_blocks = large_blocks::are_taken(&plan, &saved.grad_out)?;
         for &gradients in passes {
+            let rows = gradients[0].kind();
+            let large = has_large_blocks.then(|| LargeBlocks::choose(&plan, rows));
+            let plan = Plan {
+                config: large.as_ref().map_or(config, |it| &it.config),
+                inputs: plan.inputs.clone(),
+                ..plan
+            };
             let streams = Streams::new(gradients, reads_transposed);
             let tiles = TileCounts {
                 accumulators: gradients.len() as u32,
                 resident: if gradients == [Values] { 1 } else { 2 },
                 streamed: streams.len() as u32,
-                streams_statistics: gradients != [Queries],
+                streams_statistics: large.map_or(rows == Kind::Keys, |it| it.streams_records),
             };
-            let rows = gradients[0].kind();
             let (traits, mut bound) = plan.traits(rows, 1, regime, tiles, &[&saved.grad_out])?;
-            let grid = plan.grid(&traits);
+            let split = large.map_or(GroupSplit::NONE, |it| it.split);
+            let grid = split.grid(&plan, &traits);
             let workgroups = plan.launched(&traits, grid)?;
             let statistics =
                 self.records(scratch, rows == Kind::Keys && traits.blocking.tensor_copies);
+            let outputs = Vec::from_iter(gradients.iter().map(|&it| self.gradient(it)));
+            let targets = Vec::from_iter(outputs.iter().map(|it| split.target(&plan, it, out)));
             let kernel = BackwardKernel {
+                streams_records: tiles.streams_statistics && traits.blocking.has_ring(),
+                values_in_lds: large.is_some_and(|it| it.values_in_lds),
+                group_parts: split.parts,
                 traits,
                 streams,
                 forward: ForwardResults {
@@ -267,11 +286,15 @@ impl OperatorDef for AttentionBackward {
                 statistics: bound.add(&statistics),
                 gradients: gradients
                     .iter()
-                    .map(|&gradient| (gradient, bound.add(&self.gradient(gradient))))
+                    .zip(&targets)
+                    .map(|(&gradient, target)| (gradient, bound.add(target)))
                     .collect(),
                 key: bound.key(),
             };
             out.launch(kernel, &plan.args(bound, grid), workgroups);
+            for (target, output) in targets.into_iter().zip(outputs) {
+                split.add_up(&plan, target, output, out)?;
+            }
         }
         Ok(())
     }

@@ -8,6 +8,7 @@
 //! `-1e9 + log(64)` is `-1e9`. So the kernel for dQ, which runs first, also sums each row. It
 //! leaves the other kernels a *record* for each query: its `lse`, what that lacks, and its delta.
 
+use std::collections::HashMap;
 use std::f64::consts::LOG2_E;
 
 use rocke_arch::Scalar;
@@ -23,7 +24,7 @@ use crate::ops::attention::row_block::{RowBlock, Tile};
 use crate::ops::attention::tensor::Tensor4;
 use crate::tensor::TensorId;
 
-/// The f32 in a record. The last is unused, and makes it the 16 bytes that one copy takes.
+/// The f32 in a record. They are the 16 bytes that one copy takes.
 pub(super) const RECORD_LEN: u32 = 4;
 const RECORD_BYTES: u32 = RECORD_LEN * size_of::<f32>() as u32;
 
@@ -33,10 +34,16 @@ enum Field {
     LogSumExp,
     Correction,
     Delta,
+    /// Only large blocks store it.
+    Bias,
 }
 
 /// The share of a log-sum-exp that rounding can explain.
 const FEW_ULP: f64 = 4.0 * f32::EPSILON as f64;
+
+/// Below this, rounding a log-sum-exp moves `P` by less than a tenth of an f16's last place. It then
+/// needs no correction, and can be scaled apart from the scores.
+const HUGE: f64 = 256.0;
 
 /// Column vectors where the rows are queries, and else row vectors.
 #[derive(Clone)]
@@ -45,6 +52,13 @@ pub(super) struct Statistics<'k> {
     pub delta: Tile<'k>,
     /// The kernel for dQ learns it only at its end, and then scales its result instead.
     correction: Option<Tile<'k>>,
+}
+
+/// All that a step needs of them, unless a log-sum-exp is [`HUGE`].
+pub(super) struct Brief<'k> {
+    pub delta: Tile<'k>,
+    /// `-lse * log2(e)`.
+    bias: Tile<'k>,
 }
 
 /// The records of one head of queries.
@@ -69,6 +83,44 @@ impl<'a, 'k> Records<'a, 'k> {
 
     /// Loads those of the queries in the step from `start`.
     pub fn load(&self, start: Val<'k>) -> Statistics<'k> {
+        let step = self.of_step(start);
+        Statistics::of_columns(|field| self.load_field(step, field))
+    }
+
+    /// Loads only their last two fields.
+    pub fn load_brief(&self, start: Val<'k>) -> Brief<'k> {
+        let step = self.of_step(start);
+        let [delta, bias] = [Field::Delta, Field::Bias].map(|field| self.load_field(step, field));
+        Brief { delta, bias }
+    }
+
+    /// Reads those, from the tile that the loader gave. One read serves both.
+    pub fn read_brief(&self, tile: &SharedTile<'k>) -> Brief<'k> {
+        let bases = self.reads().threads;
+        let mut pairs = HashMap::new();
+        let [delta, bias] = [0, 1].map(|index| {
+            self.row_vector(|_, column| {
+                let pair = pairs.entry(column).or_insert_with(|| {
+                    let record = tile.pointer(&bases, self.block.k.thread_id(Axis::X), [column, 0]);
+                    record
+                        .offset(Field::Delta.offset())
+                        .load(Type::F32.with_count(2))
+                });
+                pair.at(index)
+            })
+        });
+        Brief { delta, bias }
+    }
+
+    fn load_field(&self, step: Val<'k>, field: Field) -> Tile<'k> {
+        self.row_vector(|origin, column| {
+            let bytes = origin * RECORD_BYTES + (column * RECORD_BYTES + field.offset());
+            step.buffer_load(bytes, Type::F32, Scalar::F32.bytes())
+        })
+    }
+
+    /// The buffer of a step's records.
+    fn of_step(&self, start: Val<'k>) -> Val<'k> {
         let block = &self.block;
         let end = block
             .visible_range()
@@ -76,13 +128,7 @@ impl<'a, 'k> Records<'a, 'k> {
             .min(start + block.traits.blocking.block_n);
         // The buffer ends with the last query, so what follows that is zero with no check.
         let step = self.first.advanced(Tensor4::POSITION, start).base;
-        let step = step.buffer((end.max(start) - start) * RECORD_BYTES);
-        Statistics::of_columns(|field| {
-            self.row_vector(|origin, column| {
-                let bytes = origin * RECORD_BYTES + (column * RECORD_BYTES + field.offset());
-                step.buffer_load(bytes, Type::F32, Scalar::F32.bytes())
-            })
-        })
+        step.buffer((end.max(start) - start) * RECORD_BYTES)
     }
 
     /// Them as a source, for a ring to bring along with Q and dO.
@@ -140,7 +186,7 @@ impl<'a, 'k> Records<'a, 'k> {
 
     /// A number for each query of a step. `element` takes the thread's first column, and how far
     /// the wanted one is past that.
-    fn row_vector(&self, element: impl Fn(Val<'k>, u32) -> Val<'k>) -> Tile<'k> {
+    fn row_vector(&self, mut element: impl FnMut(Val<'k>, u32) -> Val<'k>) -> Tile<'k> {
         let k = self.block.k;
         Tile::from_fn(k, &self.layout(), |at| {
             let columns = at.offset[COLUMNS]..at.offset[COLUMNS] + at.len;
@@ -199,11 +245,15 @@ impl<'k> Statistics<'k> {
         let delta = (out.cast::<f32>() * grad_out.cast::<f32>()).row_sum();
         records.store(Field::LogSumExp, &log_sum_exp);
         records.store(Field::Delta, &delta);
-        Statistics {
+        let statistics = Statistics {
             log_sum_exp,
             delta,
             correction: None,
+        };
+        if block.traits.blocking.is_ping_pong {
+            records.store(Field::Bias, &statistics.brief().bias);
         }
+        statistics
     }
 
     fn of_columns(get: impl Fn(Field) -> Tile<'k>) -> Self {
@@ -216,10 +266,26 @@ impl<'k> Statistics<'k> {
 
     /// `P`, for scores that have been scaled.
     pub fn probabilities(&self, scores: &Tile<'k>) -> Tile<'k> {
-        let shifted = scores - &self.log_sum_exp;
+        self.exponents(&self.shifted(scores)).fast_exp2()
+    }
+
+    /// The same scores, less the log-sum-exp.
+    pub fn shifted(&self, scores: &Tile<'k>) -> Tile<'k> {
+        scores - &self.log_sum_exp
+    }
+
+    /// `log2(P)`, from those.
+    pub fn exponents(&self, shifted: &Tile<'k>) -> Tile<'k> {
         match &self.correction {
-            Some(correction) => shifted.fma(LOG2_E, -correction).fast_exp2(),
-            None => (shifted * LOG2_E).fast_exp2(),
+            Some(correction) => shifted.fma(LOG2_E, -correction),
+            None => shifted * LOG2_E,
+        }
+    }
+
+    pub fn brief(&self) -> Brief<'k> {
+        Brief {
+            delta: self.delta.clone(),
+            bias: &self.log_sum_exp * -LOG2_E,
         }
     }
 
@@ -240,5 +306,17 @@ impl<'k> Statistics<'k> {
             .select(&lacking, 0);
         records.store(Field::Correction, &correction);
         (-correction).fast_exp2()
+    }
+}
+
+impl<'k> Brief<'k> {
+    /// Whether any log-sum-exp in the wave is [`HUGE`].
+    pub fn is_huge(&self) -> Val<'k, bool> {
+        self.bias.abs().gt(HUGE * LOG2_E).any_in_wave()
+    }
+
+    /// If none is, `log2(P)` by one FMA, from scores that have yet to be scaled.
+    pub fn exponents(&self, scores: &Tile<'k>, scale: Val<'k, f32>) -> Tile<'k> {
+        scores.fma(scale * LOG2_E, &self.bias)
     }
 }
