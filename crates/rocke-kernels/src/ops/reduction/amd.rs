@@ -29,6 +29,9 @@ pub(super) struct AmdRows {
 }
 
 impl AmdRows {
+    /// The fewest rounds of 256 threads for which a row is split. No workgroup's registers hold it.
+    pub const LEAST_ROUNDS_TO_SPLIT: u64 = 33;
+
     /// The threads for a row of this many `vectors`.
     pub fn threads(&self, vectors: u64) -> u32 {
         let filling = self.machine.units() * THREADS_PER_UNIT / self.rows.max(1);

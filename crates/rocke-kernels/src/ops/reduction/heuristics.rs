@@ -456,7 +456,11 @@ impl Heuristics<'_> {
         } else {
             2 * unsplit <= units
         };
-        let splits = if leaves_idle && rounds >= LEAST_ROUNDS_TO_SPLIT {
+        let least_rounds = match self.on_amd() {
+            Some(_) if !threads.interleaved => AmdRows::LEAST_ROUNDS_TO_SPLIT,
+            _ => LEAST_ROUNDS_TO_SPLIT,
+        };
+        let splits = if leaves_idle && rounds >= least_rounds {
             let least_rounds = if threads.interleaved { MAX_UNROLL } else { 4 };
             (8 * units / workgroups).min(rounds / u64::from(least_rounds))
         } else {

@@ -12,28 +12,49 @@
 //! The second is why a wave takes several fragments: each workgroup loads all of A, which takes
 //! its place among the bytes in flight. The constants are fitted to estimates on gfx942 and gfx950.
 
-use rocke_arch::{Resources, SIMDS, Scalar};
+use rocke_arch::{Arch, Isa, Resources, SIMDS, Scalar};
 use rocke_tile::{
     Codes, DEPTH, GemmShape, Side, SkinnyFormat, SkinnyProduct, SkinnyScales, SkinnyTile,
 };
 
-use super::super::GemmConfig;
 use super::super::plan::Problem;
+use super::super::{GemmConfig, Weights};
 use crate::operator::Machine;
 
-/// What a compute unit can have in flight: its L1.
-const L1_BYTES: f64 = 32.0 * 1024.0;
 const LINE_BYTES: f64 = 128.0;
 
-/// The cycles of a load from busy DRAM, and a compute unit's share of its bytes in each cycle. Both
-/// lie between those of an MI300X and of an MI355X.
-const LATENCY: f64 = 1500.0;
-const STREAMED_BYTES: f64 = 8.0;
+/// A compute unit's way to device memory, as the timing model has it.
+#[derive(Clone, Copy)]
+struct Memory {
+    /// The cycles of a load while DRAM is busy.
+    latency: f64,
+    /// Its share of DRAM's bytes in each cycle.
+    streamed_bytes: f64,
+    /// What it can have in flight.
+    l1_bytes: f64,
+}
 
-/// The most registers for a lane's sums and stages, with two waves on its SIMD, and about how many
-/// more it has for addresses and decoding.
-const REGISTERS: u32 = 210;
+impl Memory {
+    /// That of an MI355X, an MI300X or an RX 9070 XT.
+    fn of(arch: Arch) -> Memory {
+        let (latency, streamed_bytes, l1_kib) = match arch.isa() {
+            Isa::Cdna4 => (1650.0, 9.2, 32.0),
+            Isa::Cdna2 | Isa::Cdna3 => (1150.0, 6.3, 32.0),
+            _ => (1300.0, 6.0, 64.0),
+        };
+        Memory {
+            latency,
+            streamed_bytes,
+            l1_bytes: l1_kib * 1024.0,
+        }
+    }
+}
+
+/// The most registers for a lane's sums and stages, with two waves on its SIMD. It has about so
+/// many more for decoding, and for the guards of a K that ends within a step.
+const REGISTERS: u32 = 225;
 const OTHER_REGISTERS: u32 = 24;
+const RAGGED_REGISTERS: u32 = 15;
 
 /// The cycles to start a wave, to add its fragment to the others in LDS, and to issue one of its
 /// instructions.
@@ -41,9 +62,9 @@ const WAVE_START: f64 = 160.0;
 const FRAGMENT_SUM: f64 = 37.0;
 const INSTRUCTION: f64 = 4.0;
 
-/// The latencies that a further round of workgroups adds, and a second launch.
-const TURNOVER: f64 = 2.2;
-const SECOND_LAUNCH: f64 = 4.5;
+/// The cycles that a further round of workgroups adds, and a second launch.
+const TURNOVER: f64 = 3500.0;
+const SECOND_LAUNCH: f64 = 6700.0;
 
 /// How much longer instructions take where a SIMD has no second wave to fill their gaps.
 const LONE_WAVE_FACTOR: f64 = 1.4;
@@ -52,13 +73,16 @@ const LONE_WAVE_FACTOR: f64 = 1.4;
 const A_MISSED: f64 = 0.05;
 
 /// The share of the streaming that a single stage leaves exposed.
-const SINGLE_STAGE_LOSS: f64 = 0.03;
+const SINGLE_STAGE_LOSS: f64 = 0.07;
+
+/// What the lines of MX exponents add, as a share of the time to stream them from DRAM.
+const EXPONENT_LOSS: f64 = 0.2;
 
 const WAVE_COLUMNS: [u32; 4] = [16, 32, 64, 128];
 
 /// The waves along N and along K.
 const WAVES: [[u32; 2]; 7] = [[1, 8], [2, 4], [4, 2], [1, 4], [2, 2], [4, 1], [1, 2]];
-const PARTS: [u32; 6] = [1, 2, 4, 8, 16, 32];
+const MAX_PARTS: u64 = 32;
 
 /// The tuner times the choices that the model takes to be this close to the best.
 const CANDIDATE_MARGIN: f64 = 1.5;
@@ -73,6 +97,7 @@ pub(super) struct Choice {
 pub(super) struct Model {
     product: SkinnyProduct,
     machine: Machine,
+    memory: Memory,
     /// With groups, M is that of the mean one that has rows.
     shape: GemmShape<u64>,
     products: u64,
@@ -91,6 +116,7 @@ impl Problem {
         Model {
             product,
             machine,
+            memory: Memory::of(machine.arch),
             shape,
             products,
             // Partials are f32, which would round sums of integers.
@@ -159,28 +185,36 @@ impl Model {
     }
 
     fn choices(&self, config: &GemmConfig) -> impl Iterator<Item = Choice> {
-        let most = match self.can_split {
-            true => self.steps().min(PARTS[PARTS.len() - 1].into()) as u32,
-            false => 1,
-        };
-        let asked = config.parts.map(|parts| parts.clamp(1, most));
-        let usual = PARTS
-            .into_iter()
-            .filter(move |&parts| asked.is_none() && parts <= most);
-        let parts = usual.chain(asked);
         let mut tiles = Vec::from_iter(self.tiles(config));
         tiles.retain(|&tile| self.product.fault(tile).is_none());
         let registers = |&tile: &SkinnyTile| self.product.registers(tile);
-        let most = tiles
-            .iter()
-            .map(registers)
-            .min()
-            .unwrap_or(0)
-            .max(REGISTERS);
+        let room = match self.shape.k.is_multiple_of(self.product.step_len().into()) {
+            true => REGISTERS,
+            false => REGISTERS - RAGGED_REGISTERS,
+        };
+        let most = tiles.iter().map(registers).min().unwrap_or(0).max(room);
         tiles.retain(|tile| registers(tile) <= most);
-        tiles
-            .into_iter()
-            .flat_map(move |tile| parts.clone().map(move |parts| Choice { tile, parts }))
+        tiles.into_iter().flat_map(move |tile| {
+            let splits = self.splits(tile, config.parts);
+            splits.into_iter().map(move |parts| Choice { tile, parts })
+        })
+    }
+
+    /// The parts that are `asked` for. Otherwise a few, and those that just fill the GPU.
+    fn splits(&self, tile: SkinnyTile, asked: Option<u32>) -> Vec<u32> {
+        let most = if self.can_split {
+            self.steps().min(MAX_PARTS)
+        } else {
+            1
+        };
+        let tiles = self.products * self.shape.n.div_ceil(tile.columns().into());
+        let filling = |on_unit: u64| on_unit * self.machine.units() / tiles;
+        let usual = vec![1, 2, 4, 8, filling(1), filling(2)];
+        let splits = asked.map_or(usual, |parts| vec![parts.into()]);
+        let mut splits = Vec::from_iter(splits.iter().map(|&it| it.clamp(1, most) as u32));
+        splits.sort();
+        splits.dedup();
+        splits
     }
 
     fn steps(&self) -> u64 {
@@ -200,7 +234,7 @@ impl Model {
         let load_bytes = f64::from(self.machine.arch.wave_size());
         let refetches = |rows: f64, slice_bytes: f64| {
             let touched = slice_bytes.max(LINE_BYTES);
-            if resident * rows * touched > L1_BYTES {
+            if resident * rows * touched > self.memory.l1_bytes {
                 touched / load_bytes
             } else {
                 1.0
@@ -212,18 +246,24 @@ impl Model {
 
         let columns = f64::from(tile.columns());
         let whole_lines = |bits: u32| columns.max(8.0 * LINE_BYTES / f64::from(bits));
-        let mut of_weights = self.row_bytes(weights)
+        let of_weights = self.row_bytes(weights)
             * match weights.codes {
                 _ if weights.axis == DEPTH => columns * refetches(SkinnyTile::ROWS.into(), 0.0),
                 Codes::Gptq { .. } => whole_lines(i32::BITS),
                 codes => whole_lines(codes.bits()),
             };
-        if weights.scaling == SkinnyScales::Mx {
-            // The waves along K share a line of each column's exponents.
-            of_weights += columns * LINE_BYTES / f64::from(tile.waves_k);
-        }
         of_a * (1.0 + A_MISSED * f64::from(tile.waves_n - 1))
-            + of_weights * f64::from(self.product.matrices())
+            + (of_weights + columns * self.exponent_bytes(tile))
+                * f64::from(self.product.matrices())
+    }
+
+    /// What L1 fetches for a step of one column's MX exponents. The waves along K share its line.
+    fn exponent_bytes(&self, tile: SkinnyTile) -> f64 {
+        if self.product.formats()[Side::N].scaling != SkinnyScales::Mx {
+            return 0.0;
+        }
+        let of_column = self.shape.k as f64 / f64::from(Weights::MX_BLOCK);
+        of_column.min(LINE_BYTES) / f64::from(tile.waves_k)
     }
 
     /// The lines that a wave's loads touch in one step.
@@ -245,7 +285,7 @@ impl Model {
     fn cycles(&self, Choice { tile, parts }: Choice) -> f64 {
         let GemmShape { m, n, .. } = self.shape;
         let (arch, units) = (self.machine.arch, self.machine.units());
-        let bandwidth = units as f64 * STREAMED_BYTES;
+        let bandwidth = units as f64 * self.memory.streamed_bytes;
         let matrices = f64::from(self.product.matrices());
         let fragments = f64::from(tile.wave_columns / SkinnyTile::ROWS) * matrices;
         let waves = f64::from(tile.waves());
@@ -268,7 +308,7 @@ impl Model {
         let column_bytes = self.steps() as f64 * self.row_bytes(self.product.formats()[Side::N]);
         let streaming = (self.products * n) as f64 * matrices * column_bytes / bandwidth;
         let fetched = on_unit * steps as f64 * self.fetched_bytes(tile, resident * waves);
-        let loading = fetched * LATENCY / L1_BYTES;
+        let loading = fetched * self.memory.latency / self.memory.l1_bytes;
         let looking_up = on_unit * (steps * u64::from(tile.waves_n)) as f64 * self.lines(fragments);
         let on_simd = resident * waves / f64::from(SIMDS);
         let gaps = if on_simd < 2.0 {
@@ -276,21 +316,26 @@ impl Model {
         } else {
             1.0
         };
-        let steps_on_simd = on_unit * waves / f64::from(SIMDS) * f64::from(tile.stages) * rounds;
+        // A last round that is not full gives each wave fewer others to fill its gaps.
+        let issuers = on_unit.midpoint(turns * resident);
+        let steps_on_simd = issuers * waves / f64::from(SIMDS) * f64::from(tile.stages) * rounds;
         let issuing = steps_on_simd * step * gaps;
-        let waiting = turns * rounds * (LATENCY + if tile.stages == 1 { step } else { 0.0 });
+        let waiting =
+            turns * rounds * (self.memory.latency + if tile.stages == 1 { step } else { 0.0 });
         let bounds = [streaming, loading, looking_up, issuing, waiting].map(|it| it.powi(4));
 
         let mut exposed = step / 2.0
             + workgroups as f64 / units as f64 * waves * WAVE_START
             + on_unit * waves * fragments * FRAGMENT_SUM
-            + (turns - 1.0) * TURNOVER * LATENCY;
+            + (turns - 1.0) * TURNOVER;
+        let column_steps = (self.products * n * self.steps()) as f64;
+        exposed += EXPONENT_LOSS * column_steps * self.exponent_bytes(tile) / bandwidth;
         if tile.stages == 1 && rounds > 1.0 {
             exposed += SINGLE_STAGE_LOSS * streaming;
         }
         if parts > 1 {
             let partials = (self.products * m * n * u64::from(parts)) as f64 * matrices * 4.0;
-            exposed += SECOND_LAUNCH * LATENCY + 2.0 * partials / bandwidth;
+            exposed += SECOND_LAUNCH + 2.0 * partials / bandwidth;
         }
         bounds.iter().sum::<f64>().sqrt().sqrt() + exposed
     }
