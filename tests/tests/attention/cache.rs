@@ -37,11 +37,11 @@ pub fn paged(problem: Attention, dtype: Scalar, page_size: u32, lengths: &[usize
 
 #[test]
 fn decoding_splits_a_slice_of_a_cache() {
-    let k = View::contiguous(Bf16, &[1, 3, 1024, 64]);
+    let k = View::contiguous(Bf16, &[1, 3, 4096, 64]);
     let case = Case::new(Attention {
         v: k.clone(),
         k,
-        ..causal(Bf16, [1, 9, 3, 1, 777, 64])
+        ..causal(Bf16, [1, 9, 3, 1, 3777, 64])
     });
     for device in in_turn(1) {
         let dispatch = case.dispatch(&device);

@@ -292,7 +292,7 @@ fn lengths_are_arguments() {
     };
     assert_eq!(kernels(200, 200), kernels(1025, 5000));
     assert_eq!(kernels(1, 2), kernels(1, 511));
-    assert_eq!(kernels(1, 600), kernels(2, 100_000));
+    assert_eq!(kernels(1, 6000), kernels(2, 100_000));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Attention, its gradients and its cache, against an f64 reference.
 
+mod amd_grids;
 mod backward;
 mod backward_ping_pong;
 mod cache;

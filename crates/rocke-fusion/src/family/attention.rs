@@ -49,6 +49,11 @@ const SETTINGS: &[Setting] = &[
         "whether sequences of different lengths lie end to end",
     ),
     setting(
+        "max_queries",
+        "same",
+        "the bound on their queries that dispatch is told, or same",
+    ),
+    setting(
         "block_m",
         "none",
         "rows in a workgroup, in place of dispatch's choice",
@@ -78,6 +83,10 @@ pub(super) const ATTENTION: Family = Family::new(
         "head_size=256 kv_heads=16 causal=true soft_cap=50",
         "head_size=64 mask=bool alibi=true block=128",
         "dtype=bf16 kv_heads=8 queries=1 keys=32768 page_size=16",
+        "dtype=bf16 batch=32 kv_heads=8 queries=1 keys=2048 page_size=16",
+        "dtype=bf16 batch=32 kv_heads=4 queries=4 keys=2048 page_size=16 causal=true",
+        "dtype=bf16 kv_heads=8 causal=true",
+        "batch=64 kv_heads=8 queries=100 causal=true packed=true max_queries=4096",
         "kv_heads=8 queries=1 keys=256 page_size=64 kv_dtype=f8e4m3",
     ],
     |settings| {
@@ -244,7 +253,11 @@ fn inputs(
     }
     if is_packed {
         graph.ramp("query_offsets", "batch + 1", 0, settings.get("queries")?);
-        arguments += ", query_offsets=query_offsets, max_queries=queries";
+        let most = match settings.unless::<u64>("max_queries", "same")? {
+            Some(most) => most.to_string(),
+            None => "queries".to_owned(),
+        };
+        arguments += &format!(", query_offsets=query_offsets, max_queries={most}");
     }
     if let Some(size) = page_size {
         graph.ramp("key_lengths", "batch", settings.get("keys")?, 0);

@@ -35,6 +35,11 @@ pub(super) fn as_word(
     out.cast("bitcast", moved, value.ty)
 }
 
+/// A shuffle whose `lane` is the same across the wave, which needs no trip through the LDS crossbar.
+pub(super) fn read_lane(out: &mut Writer, word: Operand, lane: Operand) -> Operand {
+    out.call(Ty::I32, "amdgcn.readlane", &[word, lane])
+}
+
 pub(super) fn shuffle(out: &mut Writer, word: Operand, lane: Operand) -> Operand {
     let address = out.binary("shl", lane, i32_const(2));
     out.call(Ty::I32, "amdgcn.ds.bpermute", &[address, word])

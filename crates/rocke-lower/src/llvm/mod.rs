@@ -315,6 +315,16 @@ impl Lowerer<'_> {
             TransposedLoad => memory::transposed_load(out, args[0], ty.into()),
             Asm => return assembly::call(out, self.arch, self.kernel, inst, args),
 
+            Shuffle
+                if self
+                    .kernel
+                    .def(inst.args[1])
+                    .is_some_and(|def| matches!(def.op, Const | FirstLane)) =>
+            {
+                lanes::as_word(out, args[0], |out, word| {
+                    lanes::read_lane(out, word, args[1])
+                })
+            }
             Shuffle => lanes::as_word(out, args[0], |out, word| lanes::shuffle(out, word, args[1])),
             ShuffleXor => lanes::as_word(out, args[0], |out, word| {
                 lanes::shuffle_xor(out, self.arch, word, inst.imms[0])

@@ -25,13 +25,14 @@ use crate::workgroup::pin_schedule;
 /// An atom that issues late idles the matrix core, where another wave's VALU work has slack.
 const MATRIX_PRIORITY: u32 = 1;
 /// With a read and its wait, this many still issue within the shortest MFMAs' 16 to 32 cycles.
-const SCALARS_UNDER_ATOM: u32 = 2;
+const SCALARS_UNDER_ATOM: u32 = 3;
 
 /// A point in a product at which other work costs least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Milestone {
-    /// Half of the atoms have issued. Scalar instructions from here, such as a copy's address, are
-    /// spread under those.
+    /// The last read has issued. Scalar instructions from here, such as a copy's address, are spread
+    /// under the atoms so far. No earlier point would do for a copy: LLVM 20 makes each read wait
+    /// for every copy in flight.
     Midway,
     /// All reads have had time to arrive, and the last atoms can cover a barrier.
     Read,
@@ -168,7 +169,7 @@ fn accumulate_reading_ahead<'k>(
         keep_order();
         in_flight.extend(reads.next());
         done += 1;
-        if done == all.div_ceil(2) {
+        if done == all.saturating_sub(ahead).max(1) {
             at(Milestone::Midway);
             for _ in 0..done * atoms.len() {
                 k.schedule_group(Kinds::MATRIX, 1);

@@ -27,6 +27,7 @@ pub use sequence::{PageTable, Pages, Sequence};
 pub use shared::SharedTile;
 pub(crate) use shared::Uses;
 pub use source::{Block, DEPTH, Place, Source, Stored, clamped_to_i32};
+pub(crate) use storage::truncated_to_bf16;
 pub use storage::{narrow, rounded, storage_type, widen};
 pub use strided::{Chunk, IndexSpace, Stride, StridedTensor};
 pub(crate) use tensor_map::MapAt;

@@ -82,32 +82,58 @@ impl<'k> PageTable<'k> {
 impl<'k> Sequence<'k> {
     /// It as a source, whose tiles are `positions x features`.
     pub fn source(self) -> Stored<'k, 'k> {
-        Stored::new(self.elem, ROWS, self.width, move |at| self.locate(at)).with_transposed_tiles()
+        /// The blocks along the depth that a wave loads at once, where it transposes them.
+        const BLOCKS_IN_WAVE: u32 = 4;
+        let source = Stored::new(self.elem, ROWS, self.width, move |at| self.locate(at));
+        // A wave's load must keep to one page, which is its buffer.
+        let depth = self
+            .pages
+            .map_or(u32::MAX, |pages| (pages.size / BLOCKS_IN_WAVE).max(1));
+        source.with_transposed_tiles().with_max_block_depth(depth)
     }
 
     fn locate(&self, at: &Place<'k>) -> Address<'k> {
-        let arch = at.start.builder().arch();
+        let has_buffers = has_buffers(at);
         // LLVM makes a vector instruction of a clamp between constants, and the buffer with it.
-        let mut positions = match arch.is_some_and(|arch| arch.has(Caps::BUFFERS)) {
+        let mut positions = match has_buffers {
             true => at
                 .end
                 .gt(at.start)
                 .select((at.end - at.start).min(at.len), 0),
             false => at.end.min(at.start + at.len).max(at.start) - at.start,
         };
+        let mut exists = None;
         let corner = match self.pages {
             None => self
                 .base
                 .offset(at.start.to_unsigned(Scalar::I64) * self.position_stride),
             Some(pages) => {
                 let (pages_ahead, page) = pages.holding(at);
-                positions = page.ult(pages.count).select(positions, 0);
+                // Each page of a step is a buffer, whose scalar instructions count. So all that the
+                // pages have in common comes first.
+                let is_cached = page.ult(pages.count);
+                if has_buffers && self.width > 1 {
+                    exists = Some(is_cached);
+                } else {
+                    positions = is_cached.select(positions, 0);
+                }
+                let first_slot = match has_buffers && at.len >= pages.size {
+                    true => at.start.like(0),
+                    false => at.start.urem(pages.size),
+                };
                 // The tile starts where the step would, if its earlier pages lay before this one.
-                let slot = (at.start.urem(pages.size) - pages_ahead * pages.size).to(Scalar::I64);
-                let first = self
-                    .base
-                    .offset(page.to_unsigned(Scalar::I64) * pages.stride);
-                first.offset(slot * self.position_stride)
+                let slot = (first_slot - pages_ahead * pages.size).to(Scalar::I64);
+                let to_page = page.to_unsigned(Scalar::I64) * pages.stride;
+                match has_buffers {
+                    true => self
+                        .base
+                        .offset(slot * self.position_stride)
+                        .offset(to_page),
+                    false => self
+                        .base
+                        .offset(to_page)
+                        .offset(slot * self.position_stride),
+                }
             }
         };
         let position_stride = self.position_stride.to(Scalar::I32);
@@ -125,7 +151,8 @@ impl<'k> Sequence<'k> {
         if self.width > 1 {
             // Rows do not overlap, so a buffer that ends after the last one spares each load its
             // check.
-            buffer = corner.buffer(positions * position_stride);
+            let size = positions * position_stride;
+            buffer = corner.buffer(exists.map_or(size, |exists| exists.select(size, 0)));
         }
         if let Some(first) = self.first {
             bytes = at
@@ -137,6 +164,11 @@ impl<'k> Sequence<'k> {
     }
 }
 
+fn has_buffers(at: &Place<'_>) -> bool {
+    let arch = at.start.builder().arch();
+    arch.is_some_and(|arch| arch.has(Caps::BUFFERS))
+}
+
 impl<'k> Pages<'k> {
     /// How many pages into its step `at` is, and which page of the cache that is.
     fn holding(&self, at: &Place<'k>) -> (Val<'k>, Val<'k>) {
@@ -146,8 +178,7 @@ impl<'k> Pages<'k> {
         });
         let entries = at.step_entry.unwrap_or(at.start);
         // A buffer is fast only where the compiler can tell that it is the same across the wave.
-        let has_buffers = k.arch().is_some_and(|arch| arch.has(Caps::BUFFERS));
-        let is_uniform = has_buffers && at.lane_bits[DEPTH] < self.size;
+        let is_uniform = has_buffers(at) && at.lane_bits[DEPTH] < self.size;
         let uniform = |value: Val<'k>| {
             if is_uniform {
                 value.first_lane()
@@ -158,7 +189,7 @@ impl<'k> Pages<'k> {
 
         let mut pages_ahead = entries.like(at.offset[DEPTH] / self.size.max(1));
         if at.thread_bits[DEPTH] >= self.size {
-            pages_ahead = uniform(at.origin[DEPTH].udiv(self.size)) + pages_ahead;
+            pages_ahead = uniform(at.origin[DEPTH].udiv(self.size) + pages_ahead);
         }
         (pages_ahead, uniform(entries.shuffle(pages_ahead)))
     }

@@ -9,8 +9,9 @@ use rocke_ir::typed::{Dynamic, Elem};
 use rocke_ir::{Builder, Type, Val};
 
 use crate::layout::{
-    COLUMNS, Coords, PANEL_BYTES, PIECE_BYTES, ROWS, SharedAccess, Swizzle, bits, swapped_if,
+    COLUMNS, Coords, PANEL_BYTES, PIECE_BYTES, ROWS, SharedAccess, Swizzle, along, bits, swapped_if,
 };
+use crate::workgroup::{lane_bits, threads_of};
 
 /// A tile in LDS, swizzled so that the accesses to it have no bank conflicts.
 ///
@@ -26,6 +27,8 @@ pub struct SharedTile<'k, T = Dynamic> {
     stage_bytes: Option<u32>,
     shape: Coords,
     is_transposed: bool,
+    /// How far each wave's part is from the last one's, if the waves have divided it.
+    wave_step: Option<Coords>,
     /// While a pipeline sketches its body, where to note how the tile is read.
     uses: Option<Rc<RefCell<Uses>>>,
     /// Whether it is sure to stay this way round.
@@ -148,6 +151,7 @@ impl<'k> SharedTile<'k> {
             stage_bytes: None,
             shape,
             is_transposed: false,
+            wave_step: None,
             uses: None,
             is_oriented: true,
             refusal: None,
@@ -188,6 +192,7 @@ impl<'k, T: Elem> SharedTile<'k, T> {
         SharedTile {
             shape: swapped_if(true, self.shape),
             is_transposed: !self.is_transposed,
+            wave_step: self.wave_step.map(|step| swapped_if(true, step)),
             ..self.clone()
         }
     }
@@ -210,6 +215,33 @@ impl<'k, T: Elem> SharedTile<'k, T> {
         }
     }
 
+    /// Divides it evenly along `axis` among the workgroup's waves, and gives each its own part.
+    ///
+    /// As B of a product whose waves all lie along M, it gives each wave's rows another B: a batched
+    /// product. Decoding attention splits its keys among the waves so.
+    #[track_caller]
+    pub fn divided_among_waves(&self, axis: usize) -> Self {
+        let k = self.builder();
+        let waves = (threads_of(k) >> lane_bits(k)).max(1);
+        let side = self.shape.get(axis).copied().unwrap_or(0);
+        let divides = self.wave_step.is_none() && side.is_power_of_two() && side % waves == 0;
+        if !k.require(divides, || {
+            format!(
+                "{waves} waves cannot divide axis {axis} of a tile of {:?}, or have already",
+                self.shape
+            )
+        }) {
+            return self.clone();
+        }
+        let mut shape = self.shape;
+        shape[axis] /= waves;
+        SharedTile {
+            shape,
+            wave_step: Some(along(axis, shape[axis])),
+            ..self.clone()
+        }
+    }
+
     /// The axis along which neighbours lie side by side.
     pub fn contiguous_axis(&self) -> usize {
         if self.is_transposed { ROWS } else { COLUMNS }
@@ -222,7 +254,14 @@ impl<'k, T: Elem> SharedTile<'k, T> {
         if let Some(refusal) = self.refusal {
             self.builder().require(false, || refusal.to_owned());
         }
-        let images = bases.iter().map(|&basis| self.swizzle.address(basis));
+        let wave_step = swapped_if(self.is_transposed, self.wave_step.unwrap_or_default());
+        let lane_bits = lane_bits(self.builder());
+        let images = bases.iter().zip(0u32..).map(|(&basis, bit)| {
+            let part = bit
+                .checked_sub(lane_bits)
+                .map_or([0, 0], |bit| wave_step.map(|step| step << bit));
+            self.swizzle.address(basis) ^ self.swizzle.address(part)
+        });
         let varying = images.clone().fold(0, |all, image| all | image);
         let fixed = self.swizzle.address(offset);
         // Bits that no thread sets can be added, which the instruction does for free.
@@ -338,6 +377,7 @@ impl<'k, T: Elem> SharedTile<'k, T> {
             stage_bytes,
             shape,
             is_transposed,
+            wave_step,
             uses,
             is_oriented,
             refusal,
@@ -351,6 +391,7 @@ impl<'k, T: Elem> SharedTile<'k, T> {
             stage_bytes,
             shape,
             is_transposed,
+            wave_step,
             uses,
             is_oriented,
             refusal,

@@ -122,6 +122,7 @@ pub struct Stored<'a, 'k> {
     width: u32,
     has_costly_rows: bool,
     has_transposed_tiles: bool,
+    max_block_depth: u32,
     hint: CacheHint,
     look_up: Box<dyn Fn(Val<'k>) -> Val<'k> + 'a>,
     locate: Box<dyn Fn(&Place<'k>) -> Address<'k> + 'a>,
@@ -144,6 +145,7 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
             width,
             has_costly_rows: false,
             has_transposed_tiles: false,
+            max_block_depth: u32::MAX,
             hint: CacheHint::Cached,
             look_up: Box::new(|row| row),
             locate: Box::new(locate),
@@ -228,6 +230,14 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         }
     }
 
+    /// Gives a thread no more than this `depth` of a tile that is transposed on its way.
+    pub(crate) fn with_max_block_depth(self, depth: u32) -> Self {
+        Stored {
+            max_block_depth: depth,
+            ..self
+        }
+    }
+
     /// Tells the caches how to treat the loads that pass through registers.
     pub fn with_hint(self, hint: CacheHint) -> Self {
         Stored { hint, ..self }
@@ -308,7 +318,7 @@ impl<'k> Source<'k> for Stored<'_, 'k> {
             ROWS => vector_len,
             _ => 1,
         };
-        [rows, vector_len.min(most / rows)]
+        [rows, vector_len.min(most / rows).min(self.max_block_depth)]
     }
 
     fn look_up(&self, row: Val<'k>) -> Val<'k> {

@@ -60,3 +60,20 @@ fn to_e8m0(value: Val<'_>) -> Val<'_> {
     let code = ((bits + HALF) >> FRACTION_BITS).umin(255);
     bits.gt(HALF).select(code, 0).to(Scalar::I8)
 }
+
+/// The upper half of each f32, given as i32s.
+pub(crate) fn truncated_to_bf16(words: Val<'_>) -> Val<'_> {
+    const UPPER_HALVES: u32 = 0x0706_0302;
+    let count = words.ty().count();
+    if count == 1 {
+        return words.bitcast(Scalar::Bf16).at(1);
+    }
+    // As a shuffle of halves, LLVM would put this off until whatever takes it.
+    let pair = |pair: u32| {
+        words
+            .at(2 * pair)
+            .permute_bytes(words.at(2 * pair + 1), UPPER_HALVES)
+    };
+    let pairs = Vec::from_iter((0..count / 2).map(pair));
+    words.builder().concat(&pairs).bitcast(Scalar::Bf16)
+}

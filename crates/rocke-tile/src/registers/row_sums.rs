@@ -54,6 +54,11 @@ impl<'k> RowSums<'k> {
         Self::of(&self.shares * factors)
     }
 
+    /// With `other` added, which is laid out alike.
+    pub(crate) fn joined(&self, other: &Self) -> Self {
+        Self::of(&self.shares + &other.shares)
+    }
+
     /// The same sums, in the threads that hold the rows of `tile`.
     pub(crate) fn beside(&self, tile: &Tile<'k>) -> Self {
         Self::of(self.shares_in(&tile.row_major().layout.partials(COLUMNS)))

@@ -12,7 +12,8 @@
 use rocke_arch::{Arch, Atom, Caps, SIMDS, Scalar, TensorMapNote};
 use rocke_tile::{GemmShape, MatrixStep, TileProduct};
 
-use super::{AttentionConfig, ping_pong, warpgroups};
+use super::extent::Extent;
+use super::{AttentionConfig, decode, ping_pong, warpgroups};
 use crate::error::{Result, require};
 use crate::tensor::VECTOR_BYTES;
 
@@ -61,6 +62,10 @@ pub(super) struct Blocking {
     pub row_stages: u32,
     /// The occupancy that the compiler must leave registers for.
     pub waves_per_simd: u32,
+    /// The waves that have the same rows, and divide each step among them: all, or one.
+    pub wave_splits: u32,
+    /// Whether the next step's tiles wait in registers.
+    pub has_register_prefetch: bool,
     /// Whether half of the waves run a barrier behind the others.
     pub is_ping_pong: bool,
     /// The reads of LDS that are in flight ahead of their atoms, or 0 to leave that to the compiler.
@@ -80,7 +85,11 @@ pub(super) struct Workload {
     pub has_tensor_maps: bool,
     /// The rows and the streamed positions in a block of the block mask.
     pub mask_block: Option<[u32; 2]>,
-    pub extent: ping_pong::Extent,
+    pub extent: Extent,
+    /// The bytes of a key's element in memory.
+    pub key_bytes: u32,
+    /// Whether it [only streams](super::decode) the keys past a few rows.
+    pub is_decoding: bool,
 }
 
 /// How many tiles of each kind a workgroup has.
@@ -94,6 +103,12 @@ pub(super) struct TileCounts {
     pub streamed: u32,
     /// Whether a ring also brings a vector of statistics for each position.
     pub streams_statistics: bool,
+}
+
+impl TileCounts {
+    pub fn is_forward(self) -> bool {
+        self.resident == 1 && !self.streams_statistics
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,7 +136,7 @@ impl Workload {
 
     /// Whether it is the forward pass's.
     pub fn is_forward(&self) -> bool {
-        self.tiles.resident == 1 && !self.tiles.streams_statistics
+        self.tiles.is_forward()
     }
 
     pub fn suits_large_blocks(&self) -> bool {
@@ -155,9 +170,10 @@ impl Blocking {
         let stages = up_to(MAX_STAGES, "stages", config.stages.unwrap_or(usual_stages))?;
         let can_ping_pong = ping_pong::is_possible(arch)
             && waves == ping_pong::WAVES
-            && stages > u32::from(workload.is_copied) + 1;
+            && config.split_waves != Some(true)
+            && stages > 1 + u32::from(workload.is_copied && !workload.is_forward());
         require(can_ping_pong || !is_ping_pong, || {
-            "`ping_pong` is for CDNA, with 8 waves and at least 2 stages, or 3 for direct copies"
+            "`ping_pong` is for CDNA, with 8 waves and at least 2 stages, or 3 for the gradients' direct copies"
                 .to_owned()
         })?;
         let read_ahead = config.read_ahead.unwrap_or(0);
@@ -169,10 +185,18 @@ impl Blocking {
             && stages > 1
             && has_warpgroups
             && chooser.wave_rows == Blocking::MIN_ROWS;
+        let wave_splits = chooser.wave_splits(waves, block_n)?;
+        let has_register_prefetch = config.register_prefetch == Some(true);
+        require(
+            !has_register_prefetch || workload.is_forward() && stages == 1,
+            || "`register_prefetch` is for the forward pass, with one stage".to_owned(),
+        )?;
         let blocking = chooser.shrunk_to_fit_lds(Blocking {
             atom: chooser.atom,
             waves,
-            block_m: waves * chooser.wave_rows,
+            block_m: waves / wave_splits * chooser.wave_rows,
+            wave_splits,
+            has_register_prefetch,
             block_n,
             q_in_lds: config.q_in_lds.unwrap_or(prefers_lds),
             stages,
@@ -213,10 +237,15 @@ impl Blocking {
         }
     }
 
+    /// The positions of a step that each wave meets.
+    pub fn wave_n(&self) -> u32 {
+        self.block_n / self.wave_splits
+    }
+
     /// The product of `BLOCK_M x k` and `k x n`.
     pub fn product(&self, arch: Arch, n: u32, k: u32) -> TileProduct {
         let shape = GemmShape {
-            m: self.block_m,
+            m: self.block_m * self.wave_splits,
             n,
             k,
         };
@@ -226,13 +255,15 @@ impl Blocking {
     }
 }
 
-/// `config`, with the blocks for warpgroups or for ping-pong if it sets none of its own.
+/// `config`, with the target's own blocks if it sets none of its own.
 fn with_default_blocks(
     arch: Arch,
     workload: &Workload,
     config: &AttentionConfig,
 ) -> AttentionConfig {
-    if let Some(config) = ping_pong::blocks(arch, workload, config) {
+    let on_amd = ping_pong::blocks(arch, workload, config)
+        .or_else(|| decode::blocks(arch, workload, config));
+    if let Some(config) = on_amd {
         return config;
     }
     let sets_blocks = config.block_m.or(config.block_n).or(config.waves).is_some();
@@ -271,6 +302,9 @@ impl<'a> Chooser<'a> {
     fn new(arch: Arch, workload: Workload, config: &'a AttentionConfig) -> Result<Self> {
         let has_room = arch.wave_size() == 64 || workload.is_copied;
         let wave_rows = match (config.block_m, config.waves) {
+            (block_m, _) if config.split_waves == Some(true) => {
+                block_m.unwrap_or(Blocking::MIN_ROWS)
+            }
             (Some(block_m), Some(waves)) => block_m / waves.max(1),
             (Some(Blocking::MIN_ROWS), None) => Blocking::MIN_ROWS,
             (Some(ping_pong::MAX_BLOCK_M), None) => 2 * Blocking::MIN_ROWS,
@@ -383,13 +417,38 @@ impl<'a> Chooser<'a> {
         };
         let most = self.max_waves(block_n);
         let waves = self.asked_waves().unwrap_or(usual.min(most));
-        let is_whole = self
-            .config
-            .block_m
-            .is_none_or(|block_m| waves.checked_mul(wave_rows) == Some(block_m));
+        let is_whole = self.config.split_waves == Some(true)
+            || self
+                .config
+                .block_m
+                .is_none_or(|block_m| waves.checked_mul(wave_rows) == Some(block_m));
         require(waves.is_power_of_two() && waves <= most && is_whole, || {
             format!(
                 "these blocks take a power of two of waves up to {most}, with {wave_rows} rows each"
+            )
+        })?;
+        Ok(waves)
+    }
+
+    fn wave_splits(&self, waves: u32, block_n: u32) -> Result<u32> {
+        let AttentionConfig {
+            split_waves,
+            q_in_lds,
+            ..
+        } = *self.config;
+        if split_waves != Some(true) {
+            return Ok(1);
+        }
+        let least = self.min_block_n();
+        let suits = self.workload.is_forward()
+            && self.arch.has(Caps::BUFFERS)
+            && self.config.waves.and(self.config.block_n).is_some()
+            && !q_in_lds.unwrap_or(self.is_short_of_registers())
+            && block_n >= waves * least;
+        require(suits, || {
+            format!(
+                "`split_waves` is for the forward pass on AMD, with Q in registers. \
+                 Set `waves`, and a `block_n` that gives each {least} keys or more"
             )
         })?;
         Ok(waves)

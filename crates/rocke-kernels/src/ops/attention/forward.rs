@@ -67,6 +67,7 @@ fn main_loop<'k>(
     let Blocking {
         is_ping_pong,
         read_ahead,
+        has_register_prefetch,
         ..
     } = traits.blocking;
     if read_ahead > 0 && ping_pong::is_possible(block.arch) {
@@ -81,9 +82,13 @@ fn main_loop<'k>(
             Milestone::Midway if is_ping_pong => round.prefetch_one(),
             Milestone::Midway if traits.blocking.has_ring() => round.prefetch(),
             Milestone::Midway => {}
+            Milestone::Read if has_register_prefetch => {}
             Milestone::Read => round.release(),
         });
-        let exponents = softmax.update_max(&scores.of(&products, round.start));
+        if is_ping_pong {
+            round.prefetch_one();
+        }
+        let exponents = softmax.update_max(&scores.of(&products, block.wave_start(round.start)));
         block.report_missing_pages(round.entry);
 
         // In ping-pong the exponentials belong to the VALU's turn, which ends with the acquire.
@@ -180,11 +185,19 @@ impl KernelDef for ForwardKernel {
 
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &Params<'k>) {
         RowBlock::run(workgroup, &self.traits, params, |block| {
-            let softmax = attend(block);
-            match &self.target {
-                Target::Outputs(outputs) => outputs.store(block, &softmax),
-                Target::Partials(partials) => partials.store(block, &softmax),
+            let store = |softmax: &OnlineSoftmax<'k>| match &self.target {
+                Target::Outputs(outputs) => outputs.store(block, softmax),
+                Target::Partials(partials) => partials.store(block, softmax),
+            };
+            if self.traits.blocking.wave_splits == 1 {
+                return store(&attend(block));
             }
+            // The merge takes over the main loop's LDS.
+            let mut softmax = None;
+            block.k.overlay_lds(0..2, |_| match softmax.take() {
+                None => softmax = Some(attend(block)),
+                Some(softmax) => softmax.merge_waves(store),
+            });
         });
     }
 }
@@ -225,14 +238,14 @@ pub(super) fn launch(plan: &Plan<'_>, out: &mut Dispatcher) -> Result {
     out.launch(
         ForwardKernel {
             key: bound.key(),
-            traits,
+            traits: traits.clone(),
             target,
         },
         &plan.args(bound, grid),
         workgroups,
     );
     if let Some(partials) = partials {
-        partials.combine(plan, grid, out);
+        partials.combine(plan, &traits, grid, out);
     }
     Ok(())
 }

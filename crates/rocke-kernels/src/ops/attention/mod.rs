@@ -6,7 +6,8 @@
 // | File | Decides or does |
 // |---|---|
 // | `check`, `operands`, `tensor` | What the kernels take, and how it is passed |
-// | `plan`, `blocking`, `warpgroups`, `ping_pong` | GQA packing, `BLOCK_M`, `BLOCK_N` and the waves |
+// | `plan`, `blocking`, `extent` | GQA packing, `BLOCK_M`, `BLOCK_N` and the waves |
+// | `warpgroups`, `ping_pong`, `decode` | The blocks for Hopper, and for CDNA's prefill and decoding |
 // | `traits` | What every kernel with a main loop assumes, and its parameters |
 // | `order`, `varlen`, `row_block`, `visible` | A workgroup's rows, and the positions that they see |
 // | `producer` | Hopper's tensor copies, and when they can be used |
@@ -16,6 +17,8 @@ mod append;
 mod backward;
 mod blocking;
 mod check;
+mod decode;
+mod extent;
 mod forward;
 mod normalize;
 mod operands;
@@ -138,6 +141,11 @@ crate::config! {
         /// Whether half of the waves multiply while the others are in their softmax.
         /// It takes eight waves of CDNA.
         ping_pong: bool,
+        /// Whether the forward pass's waves all have the same rows, and divide each step's keys.
+        /// `block_m` then counts those rows once.
+        split_waves: bool,
+        /// Whether the next step's tiles wait in registers, with one stage in LDS.
+        register_prefetch: bool,
         /// The rows of a matrix instruction: 16 or 32, and no more than a wave has.
         atom_rows: u32,
         /// How many of the forward pass's reads of LDS are in flight ahead of their matrix
@@ -346,10 +354,9 @@ impl OperatorDef for Attention {
     }
 
     fn configs(&self, machine: Machine) -> Vec<AttentionConfig> {
-        let mut configs = blocking::candidates(
-            machine.arch,
-            self.sizes.queries.saturating_mul(self.group()),
-        );
+        let rows = self.sizes.queries.saturating_mul(self.group());
+        let mut configs = blocking::candidates(machine.arch, rows);
+        configs.extend(decode::candidates(machine.arch, rows));
         configs.extend(ping_pong::candidates(machine.arch, self));
         configs.extend(split_kv::candidates(self));
         configs

@@ -131,7 +131,7 @@ impl<'k> Place<'k> {
         let own = k.block_id(Axis::X);
         let workgroups = k.grid_size(Axis::X);
         let splits = params.splits.unwrap_or(own.like(1));
-        let places = params.row_blocks * params.heads * splits * params.batch;
+        let places = params.row_blocks * params.heads * splits * params.grid_batch;
         k.for_range(0, places, workgroups, &[own], |first, carried| {
             let within = carried[0];
             body(Place::of(workgroup.arch, first + within, traits, params));
@@ -174,7 +174,7 @@ impl<'k> Place<'k> {
         usual_heads: Val<'k>,
         is_persistent: bool,
     ) -> Self {
-        let all_heads = params.batch * params.heads;
+        let all_heads = params.grid_batch * params.heads;
         let first_head = number.udiv(usual_heads * params.row_blocks) * usual_heads;
         // The last section also takes the heads that are left over, which alone would end unevenly.
         let is_left_over = (first_head + usual_heads).gt(all_heads);
@@ -199,7 +199,9 @@ impl<'k> Place<'k> {
             row_block: directed,
             head: head - batch * params.heads,
             split: number.like(0),
-            batch: row_block.lt(params.row_blocks).select(batch, params.batch),
+            batch: row_block
+                .lt(params.row_blocks)
+                .select(batch, params.grid_batch),
         }
     }
 }

@@ -16,8 +16,8 @@
 use rocke_arch::{Arch, Caps, SIMDS};
 
 use super::blocking::{Blocking, Workload};
+use super::extent::Extent;
 use super::{Attention, AttentionConfig, Window};
-use crate::operator::Machine;
 
 /// An early and a late wave on each SIMD.
 pub(super) const WAVES: u32 = 2 * SIMDS;
@@ -47,46 +47,20 @@ const CHOICES: [Choice; 3] = [
     Choice { block_m: 128, waves: 8, score_costs: [1.1, 1.22], overhead_keys: 256.0, crowding: 1.0 },
 ];
 
-/// The sizes that the choice depends on.
-#[derive(Clone, Copy)]
-pub(super) struct Extent {
-    /// The heads of all sequences.
-    heads: f64,
-    queries: f64,
-    keys: f64,
-    window: Window,
-    units: f64,
-}
-
-impl Extent {
-    /// Varlen sequences are taken to be as long as they may be, and so as few.
-    pub fn of(problem: &Attention, machine: Machine) -> Extent {
-        let sizes = problem.sizes;
-        let sequences = problem
-            .packed_queries
-            .map_or(sizes.batch, |total| total.div_ceil(sizes.queries.max(1)));
-        Extent {
-            heads: sequences as f64 * sizes.heads as f64,
-            queries: sizes.queries as f64,
-            keys: sizes.keys as f64,
-            window: problem.window,
-            units: machine.units() as f64,
-        }
-    }
-}
-
 impl Choice {
     fn time(&self, extent: Extent, is_copied: bool) -> f64 {
         let block_m = f64::from(self.block_m);
-        let row_blocks = (extent.queries / block_m).ceil();
-        let blocks_per_unit = extent.heads * row_blocks / extent.units;
+        let row_blocks = extent.rows.div_ceil(self.block_m.into()) as f64;
+        let blocks_per_unit = extent.heads as f64 * row_blocks / extent.units as f64;
+        let [queries, in_block] =
+            [extent.rows as f64, block_m].map(|rows| rows / f64::from(extent.packed_heads));
+        let keys = extent.keys as f64;
         let Window { before, after } = extent.window;
         let reach = |keys: Option<u64>| keys.map_or(f64::INFINITY, |keys| keys as f64);
-        let longest = extent.keys.min(reach(before) + reach(after) + block_m) + self.overhead_keys;
+        let longest = keys.min(reach(before) + reach(after) + in_block) + self.overhead_keys;
         let (mean, dealt) = if extent.window.is_triangular() {
             // The longest blocks start first, so the short ones even the units out.
-            let hidden =
-                (extent.queries - block_m * (row_blocks + 1.0) / 2.0).clamp(0.0, extent.keys);
+            let hidden = (queries - in_block * (row_blocks + 1.0) / 2.0).clamp(0.0, keys);
             let mean = blocks_per_unit * (longest - hidden);
             (mean, mean)
         } else {
@@ -132,10 +106,10 @@ pub(super) fn blocks(
         && workload.mask_block.is_none()
         && config.block_n.or(config.waves).is_none();
     let extent = workload.extent;
-    // Ping-pong has its own needs of LDS and of registers. And few queries are split along the keys.
+    // Ping-pong has its own needs of LDS and of registers. And few rows would leave it idle.
     let avoids_ping_pong = config.stages.or(config.waves_per_simd).is_some()
         || config.q_in_lds == Some(true)
-        || config.block_m.is_none() && extent.queries <= Blocking::MAX_SIDE.into();
+        || config.block_m.is_none() && extent.rows <= Blocking::MAX_SIDE.into();
     let ping_pong = config.ping_pong.or(avoids_ping_pong.then_some(false));
     let is_allowed = |choice: &&Choice| {
         ping_pong.is_none_or(|asked| asked == (choice.waves == WAVES))
@@ -156,7 +130,9 @@ pub(super) fn blocks(
 
 /// The blocks that are worth timing.
 pub(super) fn candidates(arch: Arch, problem: &Attention) -> Vec<AttentionConfig> {
-    if !is_possible(arch) || problem.sizes.queries <= Blocking::MAX_SIDE.into() {
+    if !is_possible(arch)
+        || problem.sizes.queries.saturating_mul(problem.group()) <= Blocking::MAX_SIDE.into()
+    {
         return Vec::new();
     }
     let with_long_steps = AttentionConfig {

@@ -1,13 +1,14 @@
 //! From a problem to the traits of its kernels, and their grids.
 
+use rocke_arch::Vendor;
 use rocke_tile::{GlobalTile, Transfer};
 
 use super::blocking::{Blocking, Regime, TileCounts, Workload};
-use super::check::tile_span;
+use super::check::{MAX_POSITIONS, tile_span};
+use super::extent::Extent;
 use super::operands::{Bound, Inputs, Operand};
-use super::ping_pong::Extent;
 use super::traits::{Args, Grid, Traits};
-use super::{Attention, AttentionConfig, AttentionSizes, Kind, KvStorage, order, producer};
+use super::{Attention, AttentionConfig, AttentionSizes, Kind, KvStorage, decode, order, producer};
 use crate::error::{Result, require};
 use crate::operator::{Dispatcher, Machine};
 use crate::tensor::{Facts, VECTOR_BYTES, View, product};
@@ -40,8 +41,10 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// The heads to pack along the rows: a whole group when decoding, if 32-bit offsets reach them
-    /// all.
+    /// The heads to pack along the rows: a whole group, if 32-bit offsets reach them all.
+    ///
+    /// Decoding then reads the cache once. On AMD plain prefill packs too: a block spans fewer
+    /// queries, so that less of it is past the diagonal, or past a short sequence's end.
     pub fn packed_heads(&self) -> u32 {
         let problem = self.problem;
         let group = problem.group();
@@ -54,8 +57,12 @@ impl<'a> Plan<'a> {
         let mut by_query = [&problem.q, &problem.out]
             .into_iter()
             .chain(&problem.log_sum_exp);
-        let packs = self.facts.dim(problem.sizes.queries).upper_bound()
-            <= Blocking::MIN_ROWS.into()
+        let queries = self.facts.dim(problem.sizes.queries).upper_bound();
+        let all_queries = problem.packed_queries.unwrap_or(0).max(queries);
+        let packs_prefill = self.machine.arch.vendor() == Vendor::Amd
+            && self.is_plain()
+            && all_queries.saturating_mul(group) <= MAX_POSITIONS;
+        let packs = (queries <= Blocking::MIN_ROWS.into() || packs_prefill)
             && group <= Blocking::MAX_SIDE.into()
             && problem.blocks.is_none()
             && by_query.all(|view| is_in_reach(view, features))
@@ -99,6 +106,12 @@ impl<'a> Plan<'a> {
             && problem.k.dtype == dtype
             && self.key_width() * dtype.bytes() == VECTOR_BYTES;
         let mask_block = problem.blocks.as_ref().map(|blocks| blocks.size);
+        let extent = Extent::of(self, packed_heads);
+        let is_decoding = arch.vendor() == Vendor::Amd
+            && tiles.is_forward()
+            && extent.rows <= decode::MAX_ROWS.into()
+            && self.key_width() > 1
+            && mask_block.is_none();
         let blocking = Blocking::choose(
             arch,
             Workload {
@@ -109,7 +122,9 @@ impl<'a> Plan<'a> {
                 is_copied,
                 has_tensor_maps: packed_heads == 1 && producer::can_load(self, also_read),
                 mask_block: mask_block.map(|size| [size[rows], size[rows.other()]]),
-                extent: Extent::of(problem, self.machine),
+                extent: extent,
+                key_bytes: problem.k.dtype.bytes(),
+                is_decoding,
             },
             self.config,
         )?;
@@ -132,6 +147,11 @@ impl<'a> Plan<'a> {
             is_windowed: [problem.window.before, problem.window.after][rows].is_some(),
             is_plain: self.is_plain(),
             has_sections: order::has_sections(self, regime),
+            starts_without_branches: is_decoding && problem.packed_queries.is_none(),
+            is_compact: tiles.is_forward()
+                && self
+                    .compact_row_blocks(packed_heads, blocking.block_m)
+                    .is_some(),
             has_soft_cap: problem.soft_cap.is_some(),
             score_mod: problem.change.clone(),
             mask_mod: problem.filter.clone(),
@@ -157,22 +177,41 @@ impl<'a> Plan<'a> {
         let packed_heads = u64::from(traits.packed_heads);
         let rows = [queries * packed_heads, keys][traits.rows];
         let heads = [heads / packed_heads, kv_heads][traits.rows];
-        let row_blocks = rows.div_ceil(traits.blocking.block_m.into());
+        let block_m = traits.blocking.block_m;
+        let (row_blocks, batch) = match self.compact_row_blocks(traits.packed_heads, block_m) {
+            Some(row_blocks) if traits.is_compact => (row_blocks, 1),
+            _ => (rows.div_ceil(block_m.into()), self.problem.sizes.batch),
+        };
         Grid {
+            batch,
             row_blocks,
             heads,
             splits: 1,
-            heads_in_section: order::heads_in_section(self, traits, heads, row_blocks),
+            // A compact grid has the heads of one sequence.
+            heads_in_section: order::heads_in_section(self, traits, heads, row_blocks)
+                .min(heads.saturating_mul(batch))
+                .max(1),
         }
     }
 
+    /// The blocks of all varlen sequences [together](super::varlen), if those are far fewer than
+    /// giving each sequence those of the longest. On AMD an idle workgroup holds a whole slot for as
+    /// long as it takes to find that out.
+    fn compact_row_blocks(&self, packed_heads: u32, block_m: u32) -> Option<u64> {
+        let AttentionSizes { batch, queries, .. } = self.problem.sizes;
+        let [packed_heads, block_m] = [packed_heads, block_m].map(u64::from);
+        let rows = self.problem.packed_queries?.saturating_mul(packed_heads);
+        let compact = rows / block_m + batch;
+        let padded = batch.saturating_mul((queries * packed_heads).div_ceil(block_m));
+        let is_known = self.facts == Facts::Known && rows <= MAX_POSITIONS;
+        (self.machine.arch.vendor() == Vendor::Amd
+            && is_known
+            && 3 * compact <= padded.saturating_mul(2))
+        .then_some(compact)
+    }
+
     pub fn workgroups(&self, grid: Grid) -> Result<u64> {
-        let workgroups = product([
-            grid.row_blocks,
-            grid.heads,
-            grid.splits,
-            self.problem.sizes.batch,
-        ]);
+        let workgroups = product([grid.row_blocks, grid.heads, grid.splits, grid.batch]);
         require(workgroups <= MAX_WORKGROUPS, || {
             format!("attention would take {workgroups} workgroups; split the batch")
         })?;

@@ -11,14 +11,15 @@
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::typed::Dynamic;
 use rocke_ir::{Builder, Val};
-use rocke_tile::{COLUMNS, DotOperand, GlobalTile, Layout, Position, RegisterTile, TileProduct};
+use rocke_tile::{
+    COLUMNS, DotOperand, GlobalTile, Layout, Position, RegisterTile, TileProduct, pin_schedule,
+};
 
 use super::Kind;
-use super::blocking::Blocking;
 use super::order::Place;
 use super::tensor::Tensor4;
 use super::traits::{Params, Traits};
-use super::varlen::Span;
+use super::varlen::{CheckedSpan, CompactBlocks, Span};
 use crate::kernel::Workgroup;
 use crate::tensor::VECTOR_BYTES;
 
@@ -56,13 +57,16 @@ impl<'k> RowBlock<'_, 'k> {
         body: impl FnOnce(RowBlock<'_, 'k>),
     ) {
         let Workgroup { k, arch, .. } = workgroup;
-        let Blocking {
-            block_m, block_n, ..
-        } = traits.blocking;
-        let qk = &traits.blocking.product(arch, block_n, traits.features());
-        let pv = &traits.blocking.product(arch, traits.features(), block_n);
+        let block_m = traits.blocking.block_m;
+        let wave_n = traits.blocking.wave_n();
+        let qk = &traits.blocking.product(arch, wave_n, traits.features());
+        let pv = &traits.blocking.product(arch, traits.features(), wave_n);
         k.set_min_waves_per_simd(traits.blocking.waves_per_simd);
 
+        if traits.starts_without_branches {
+            // It keeps the loads of the arguments together, above it.
+            pin_schedule(k);
+        }
         Place::for_each(workgroup, traits, params, |place| {
             let Place {
                 row_block,
@@ -75,25 +79,53 @@ impl<'k> RowBlock<'_, 'k> {
                 Kind::Queries => [head, head.udiv(params.group)],
                 Kind::Keys => [head * params.group, head],
             };
+            let (batch, row_block) = match traits.is_compact {
+                true => {
+                    let blocks = CompactBlocks {
+                        sequences: params.sequences[traits.rows],
+                        batch: params.batch,
+                        packed_heads: traits.packed_heads,
+                        block_m,
+                    };
+                    let (own, row_block) = blocks.locate(arch, row_block);
+                    (batch.eq(0).select(own, params.batch), row_block)
+                }
+                false => (batch, row_block),
+            };
             let first_row = row_block * block_m;
 
+            let block = |batch, spans| RowBlock {
+                k,
+                arch,
+                traits,
+                params,
+                qk,
+                pv,
+                batch,
+                heads,
+                split,
+                spans,
+                first_row,
+            };
+
+            if traits.starts_without_branches {
+                // A surplus workgroup runs one step of the last sequence, and has no row to store.
+                let exists = batch.lt(params.batch);
+                let batch = batch.min(params.batch - 1);
+                let checked = params
+                    .sequences
+                    .map(|sequences| sequences.checked_span(batch));
+                let spans = checked.map(|CheckedSpan { span, .. }| Span {
+                    len: exists.select(span.len, 0),
+                    ..span
+                });
+                body(block(batch, spans));
+                return checked.iter().for_each(CheckedSpan::report);
+            }
             k.when(batch.lt(params.batch), || {
                 let spans = params.sequences.map(|sequences| sequences.span(batch));
                 let has_rows = first_row.lt(spans[traits.rows].len * traits.packed_heads);
-                let block = RowBlock {
-                    k,
-                    arch,
-                    traits,
-                    params,
-                    qk,
-                    pv,
-                    batch,
-                    heads,
-                    split,
-                    spans,
-                    first_row,
-                };
-                k.when(has_rows, || body(block));
+                k.when(has_rows, || body(block(batch, spans)));
             });
         });
     }
@@ -105,7 +137,7 @@ impl<'k> RowBlock<'_, 'k> {
 
     /// The position of one of its rows in the sequence.
     pub fn position(&self, row: Val<'k>) -> Val<'k> {
-        (self.first_row + row).udiv(self.traits.packed_heads)
+        self.in_sequence(row).udiv(self.traits.packed_heads)
     }
 
     pub fn first_position(&self) -> Val<'k> {
@@ -212,8 +244,17 @@ impl<'k> RowBlock<'_, 'k> {
             .filter(|_| layout.row_major(len).vector_len() == 2)
     }
 
+    /// A tile's row among the sequence's. Waves that split the keys each have all of the block's.
+    fn in_sequence(&self, row: Val<'k>) -> Val<'k> {
+        let blocking = self.traits.blocking;
+        match blocking.wave_splits {
+            1 => self.first_row + row,
+            _ => self.first_row + row.urem(blocking.block_m),
+        }
+    }
+
     fn packed_head(&self, row: Val<'k>) -> Val<'k> {
-        (self.first_row + row).urem(self.traits.packed_heads)
+        self.in_sequence(row).urem(self.traits.packed_heads)
     }
 
     /// A tile of the one row that `at` is in. It is empty past the end of the sequence.

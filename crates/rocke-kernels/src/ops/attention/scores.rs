@@ -198,7 +198,7 @@ impl<'a, 'k> Scores<'a, 'k> {
         let block = &self.block;
         let seen_by_all = block.window(block.last_position()).start
             ..block.window(block.first_position()).end.min(self.end);
-        let mut is_on_edge = (start + block.traits.blocking.block_n).gt(seen_by_all.end);
+        let mut is_on_edge = (start + block.traits.blocking.wave_n()).gt(seen_by_all.end);
         if block.traits.is_windowed {
             is_on_edge = is_on_edge | start.lt(seen_by_all.start);
         }

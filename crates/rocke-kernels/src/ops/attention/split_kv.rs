@@ -10,7 +10,7 @@
 
 use rocke_arch::{Arch, Scalar};
 use rocke_ir::{Type, Val};
-use rocke_tile::{GlobalTile, OnlineSoftmax, ReduceOp, RowThreads};
+use rocke_tile::{GlobalTile, OnlineSoftmax, ReduceOp, RowThreads, pin_schedule};
 
 use super::blocking::Blocking;
 use super::forward::Outputs;
@@ -23,7 +23,7 @@ use super::traits::{Args, Grid, Traits};
 use super::varlen::Sequences;
 use super::{Attention, AttentionConfig, AttentionSizes, Kind};
 use crate::error::{Result, require};
-use crate::kernel::{Declare, KernelDef, Workgroup};
+use crate::kernel::{Declare, KernelDef, MAX_GRID_X, Workgroup};
 use crate::operator::Dispatcher;
 use crate::tensor::{SpaceKey, TensorId, Tensors, product};
 
@@ -49,11 +49,66 @@ pub(super) fn count(plan: &Plan<'_>, traits: &Traits) -> Result<u64> {
     if plan.facts.dim(plan.problem.sizes.queries).upper_bound() > Blocking::MAX_SIDE.into() {
         return Ok(1);
     }
+    if traits.blocking.has_register_prefetch {
+        return Ok(fastest_for_streaming(
+            plan,
+            traits,
+            plan.workgroups(plan.grid(traits))?,
+        ));
+    }
     let room = WAVES_TO_FILL_UNIT * plan.machine.units() / u64::from(traits.blocking.waves);
     let filling = room / plan.workgroups(plan.grid(traits))?;
     Ok(filling
         .min(visible_keys(plan.problem) / MIN_KEYS_IN_SPLIT)
         .clamp(1, MAX_USUAL_SPLITS))
+}
+
+/// The count with the least time, where a few `workgroups` can fill the memory's bandwidth.
+///
+/// Times are in the bytes that one compute unit's share of that bandwidth would bring meanwhile. The
+/// constants are fitted to estimates.
+fn fastest_for_streaming(plan: &Plan<'_>, traits: &Traits, workgroups: u64) -> u64 {
+    /// How many times that share a workgroup streams when it is alone, with 1, 2 and 4 waves. It is
+    /// no faster with fp8 than with as many elements of 16 bits.
+    const SPEEDUPS: [f64; 3] = [1.3, 2.2, 3.0];
+    const COMBINE_LAUNCH_BYTES: f64 = 80e3;
+    /// These two are shared among the compute units.
+    const COMBINED_ROW_BYTES: f64 = 12e3;
+    const WORKGROUP_BYTES: f64 = 20e3;
+
+    let Blocking { waves, block_n, .. } = traits.blocking;
+    let sizes = plan.problem.sizes;
+    let keys = visible_keys(plan.problem);
+    let key_bytes = f64::from(plan.problem.k.dtype.bytes());
+    let bytes = (2 * keys * sizes.head_size) as f64 * key_bytes;
+    let units = plan.machine.units();
+    let lds_bytes = 2 * block_n * traits.features().next_power_of_two() * traits.dtype.bytes();
+    let slots = units
+        * u64::from(
+            traits
+                .blocking
+                .resident()
+                .min(plan.machine.arch.lds_bytes() / lds_bytes),
+        );
+    let rows = product([sizes.batch, sizes.heads, sizes.queries]) as f64;
+
+    let time = |splits: u64| {
+        let (count, each) = (workgroups * splits, bytes / splits as f64);
+        let shared = |count: u64| count as f64 * each / units as f64;
+        // The last round takes the longer of its bytes and of one workgroup's, with a soft knee.
+        let last = (count - 1) % slots + 1;
+        let alone = each * 2.0 / key_bytes / SPEEDUPS[waves.ilog2().min(2) as usize];
+        let streaming = shared(count - last) + (shared(last).powi(3) + alone.powi(3)).cbrt();
+        let combining = COMBINE_LAUNCH_BYTES + rows * COMBINED_ROW_BYTES / units as f64;
+        streaming
+            + count as f64 * WORKGROUP_BYTES / units as f64
+            + f64::from(splits > 1) * combining
+    };
+    let most = (keys / u64::from(block_n)).clamp(1, MAX_USUAL_SPLITS);
+    let timed = (1..=most).map(|splits| (time(splits), splits));
+    timed
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(1, |(_, splits)| splits)
 }
 
 /// The counts that are worth timing.
@@ -151,7 +206,7 @@ impl Partials {
     }
 
     /// Adds the launch that combines them.
-    pub fn combine(&self, plan: &Plan<'_>, grid: Grid, out: &mut Dispatcher) {
+    pub fn combine(&self, plan: &Plan<'_>, traits: &Traits, grid: Grid, out: &mut Dispatcher) {
         let AttentionSizes {
             batch,
             heads,
@@ -160,7 +215,9 @@ impl Partials {
             ..
         } = plan.problem.sizes;
         let mut bound = Bound::new(plan.facts);
+        let rows = batch * heads * queries;
         let kernel = CombineKernel {
+            starts_without_branches: traits.starts_without_branches && rows <= MAX_GRID_X,
             head_size: head_size as u32,
             partials: self.bind(&mut bound),
             outputs: Outputs::bind(plan, &mut bound),
@@ -172,7 +229,7 @@ impl Partials {
                 .map(|offsets| bound.add(offsets)),
             key: bound.key(),
         };
-        out.launch(kernel, &plan.args(bound, grid), batch * heads * queries);
+        out.launch(kernel, &plan.args(bound, grid), rows);
     }
 }
 
@@ -197,6 +254,8 @@ impl PartialIds {
 #[derive(Debug, Hash)]
 struct CombineKernel {
     key: SpaceKey,
+    /// As in [`Traits`]. Every workgroup then has a row.
+    starts_without_branches: bool,
     head_size: u32,
     partials: PartialIds,
     outputs: Outputs,
@@ -238,7 +297,13 @@ impl KernelDef for CombineKernel {
 
     fn build<'k>(&self, workgroup: Workgroup<'k>, params: &CombineParams<'k>) {
         let k = workgroup.k;
+        if self.starts_without_branches {
+            pin_schedule(k);
+        }
         let ([query, head], batch) = workgroup.coordinates([params.queries.max_len, params.heads]);
+        if self.starts_without_branches {
+            return self.combine(workgroup, params, [batch, head, query], batch.like(0));
+        }
         k.when(batch.lt(params.batch), || {
             let span = params.queries.span(batch);
             k.when(query.lt(span.len), || {

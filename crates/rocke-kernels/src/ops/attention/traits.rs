@@ -30,6 +30,11 @@ pub(super) struct Traits {
     pub is_plain: bool,
     /// Whether workgroups are [ordered](super::order) by sections of heads.
     pub has_sections: bool,
+    /// Whether nothing branches before the main loop. LLVM sinks each load of an argument past the
+    /// branches before its use, and a short kernel on AMD then waits for DRAM after each.
+    pub starts_without_branches: bool,
+    /// Whether the grid has the blocks of all varlen sequences end to end, as if they were one.
+    pub is_compact: bool,
     pub has_soft_cap: bool,
     pub score_mod: Option<ScoreChange>,
     pub mask_mod: Option<KeyFilter>,
@@ -52,9 +57,10 @@ impl AsRef<Space> for Args {
     }
 }
 
-/// The workgroups of one sequence.
+/// The workgroups along each axis.
 #[derive(Clone, Copy)]
 pub(super) struct Grid {
+    pub batch: u64,
     pub row_blocks: u64,
     pub heads: u64,
     pub splits: u64,
@@ -65,6 +71,8 @@ pub(super) struct Params<'k> {
     tensors: Tensors<'k>,
     pub inputs: Inputs<Tensor4<'k>>,
     pub batch: Val<'k>,
+    /// The sequences that the grid tells apart.
+    pub grid_batch: Val<'k>,
     pub sequences: [Sequences<'k>; 2],
     pub row_blocks: Val<'k>,
     pub heads: Val<'k>,
@@ -128,8 +136,14 @@ impl Traits {
             KvStorage::Paged { pages, .. } => pages,
             _ => 0,
         };
+        let batch = declare.size("batch", |args| args.problem.sizes.batch);
         Params {
-            batch: declare.size("batch", |args| args.problem.sizes.batch),
+            batch,
+            grid_batch: if self.is_compact {
+                batch.like(1)
+            } else {
+                batch
+            },
             sequences: [
                 Sequences::declare(declare, Kind::Queries, inputs.query_offsets, None),
                 Sequences::declare(declare, Kind::Keys, inputs.key_offsets, inputs.key_lengths),

@@ -11,9 +11,10 @@
 use std::ops::Range;
 
 use rocke_arch::{IndexKind, Scalar};
-use rocke_ir::Val;
+use rocke_ir::{Axis, Val};
 use rocke_tile::{
-    Loader, PageTable, Pages, Pipeline, Schedule, Sequence, SharedTile, Stored, report_bad_index,
+    Loader, PageTable, Pages, Pipeline, ROWS, Schedule, Sequence, SharedTile, Stored,
+    report_bad_index,
 };
 
 use super::Kind;
@@ -66,10 +67,12 @@ impl<'k> RowBlock<'_, 'k> {
             stages,
             tensor_copies,
             is_ping_pong,
+            has_register_prefetch,
             ..
         } = self.traits.blocking;
         let schedule = match stages {
             _ if is_ping_pong => Schedule::StaggeredPingPong { stages },
+            _ if has_register_prefetch => Schedule::RegisterPrefetch,
             1 if in_turn => Schedule::Staggered,
             1 => Schedule::Synchronous,
             _ if tensor_copies && in_turn => Schedule::SpecializedStaggered { stages },
@@ -146,9 +149,26 @@ impl<'k> RowBlock<'_, 'k> {
             .with_elem(self.traits.dtype)
     }
 
-    /// A step's tile without the padding that atoms can skip: `BLOCK_N x features`.
+    /// A step's tile without the padding that atoms can skip: `BLOCK_N x features`. Of waves that
+    /// split the step, each gets its own part.
     pub fn unpadded(&self, tile: &SharedTile<'k>) -> SharedTile<'k> {
-        tile.clipped([self.traits.blocking.block_n, self.traits.features()])
+        let tile = tile.clipped([self.traits.blocking.block_n, self.traits.features()]);
+        match self.traits.blocking.wave_splits {
+            1 => tile,
+            _ => tile.divided_among_waves(ROWS),
+        }
+    }
+
+    /// Where that part starts, in the step from `start`.
+    pub fn wave_start(&self, start: Val<'k>) -> Val<'k> {
+        let blocking = self.traits.blocking;
+        if blocking.wave_splits == 1 {
+            return start;
+        }
+        let first_thread = self
+            .k
+            .hoisted(&[], || self.k.thread_id(Axis::X).first_lane());
+        start + first_thread.udiv(self.arch.wave_size()) * blocking.wave_n()
     }
 
     /// Reports those of a step's pages that the cache lacks. They have been read as zeros.

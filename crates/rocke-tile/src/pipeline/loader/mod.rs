@@ -233,6 +233,8 @@ impl<'a, 'k> Loader<'a, 'k> {
             Schedule::Ring { .. } | Schedule::LaggingRing { .. } | Schedule::PingPong { .. } => {
                 copy.unwrap_or(Transfer::Registers)
             }
+            // A copy into one of two stages would be waited for at once.
+            Schedule::StaggeredPingPong { stages: ..=2 } => Transfer::Registers,
             Schedule::StaggeredPingPong { .. } | Schedule::PingPongRing { .. } => {
                 copy.unwrap_or(Transfer::Registers)
             }

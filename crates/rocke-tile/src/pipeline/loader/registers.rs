@@ -7,12 +7,12 @@
 
 use std::cell::OnceCell;
 
-use rocke_arch::Scalar;
+use rocke_arch::{Caps, Scalar};
 use rocke_ir::{Axis, Val};
 
 use super::{Mover, Storage, Transfer, at_step};
 use crate::layout::{COLUMNS, Coords, Layout, ROWS, SharedAccess, along, doublings};
-use crate::memory::{Block, Place, SharedTile, Source};
+use crate::memory::{Block, Place, SharedTile, Source, truncated_to_bf16};
 use crate::pipeline::steps::Step;
 use crate::workgroup::threads_of;
 
@@ -122,7 +122,7 @@ impl<'a, 'k> Blocks<'a, 'k> {
     fn write(&self, at: &Place<'k>, tile: &SharedTile<'k>, thread: Val<'k>, words: &[Val<'k>]) {
         let storage = &self.storage;
         let restored = |(words, &elem): (&Val<'k>, &Scalar)| match self.source.as_stored() {
-            Some(_) => words.bitcast(elem).to(storage.elem),
+            Some(_) => converted(words.bitcast(elem), storage.elem),
             None => words.bitcast(elem),
         };
         let types = self
@@ -152,6 +152,16 @@ impl<'a, 'k> Blocks<'a, 'k> {
                 pointer.store(values.slice(start, width));
             }
         }
+    }
+}
+
+/// Every fp8 is a bf16, so a target with no instruction for that rounding can skip it.
+fn converted(vector: Val<'_>, elem: Scalar) -> Val<'_> {
+    let arch = vector.builder().arch();
+    let rounds_slowly = arch.is_some_and(|arch| !arch.has(Caps::BF16_CONVERT));
+    match vector.ty().elem().is_fp8() && elem == Scalar::Bf16 && rounds_slowly {
+        true => truncated_to_bf16(vector.to(Scalar::F32).bitcast(Scalar::I32)),
+        false => vector.to(elem),
     }
 }
 

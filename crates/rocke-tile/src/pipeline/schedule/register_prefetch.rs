@@ -13,6 +13,9 @@ use crate::workgroup::{await_last_round, pin_schedule};
 
 pub(super) struct RegisterPrefetch;
 
+/// How many steps beyond the current one a round's loads are.
+const LOADS_AHEAD: u32 = 2;
+
 /// Each loader's number with that of each of its blocks.
 fn all_blocks(state: &State<'_, '_>) -> Vec<(usize, usize)> {
     let blocks = |loader| state.blocks(loader).map(move |block| (loader, block));
@@ -22,8 +25,10 @@ fn all_blocks(state: &State<'_, '_>) -> Vec<(usize, usize)> {
 /// The round's progress is 0 until the release, and then one more than the blocks that are
 /// refilled.
 impl Strategy for RegisterPrefetch {
+    /// A page table's entries come a round before the loads that need them. Loads finish in order,
+    /// so to wait for newer ones would be to wait for a whole tile.
     fn lookahead(&self) -> u32 {
-        2
+        LOADS_AHEAD + 1
     }
 
     fn prologue(&self, state: &mut State<'_, '_>) {
@@ -46,7 +51,7 @@ impl Strategy for RegisterPrefetch {
         state.commit_copies();
         state.in_flight.cursor = state
             .steps
-            .counted_from_end(&state.in_flight.cursor, self.lookahead());
+            .counted_from_end(&state.in_flight.cursor, LOADS_AHEAD);
     }
 
     fn begin(&self, state: &mut State<'_, '_>, _turn: u32) {
@@ -87,7 +92,7 @@ impl Strategy for RegisterPrefetch {
             .and_then(|done| all_blocks(state).get(done).copied());
         if let Some((loader, block)) = next {
             state.write_block(loader, block, 1, state.stage(0));
-            state.load_block(loader, block, 2);
+            state.load_block(loader, block, LOADS_AHEAD);
             state.progress += 1;
         }
     }

@@ -9,9 +9,16 @@
 //! late waves       │ P V, Q Kᵀ i   │ softmax i              │ P V i,  Q Kᵀ i + 1
 //! ```
 //!
-//! Each product hides a refill of the other's tile. With `S` stages, the first product of round `i`
-//! refills V with step `i + S - 2`, and the second refills K with step `i + S`. Those are the
-//! stages that the late waves were done with at the last barrier.
+//! Each refill is of a stage that the late waves were done with at the last barrier. In round `i`,
+//! with `S` stages:
+//!
+//! | Stages | Under `Q Kᵀ` | Before the softmax | Under `P V` |
+//! |---|---|---|---|
+//! | Two, through registers | V, step `i` | | K, step `i + 2` |
+//! | More, by direct copies | V, step `i + S - 2` | K, step `i + S - 1` | |
+//!
+//! So the softmax follows every copy. That hides most of its latency even under LLVM 20, which waits
+//! for all copies before any read of LDS.
 //!
 //! A wave waits for its copies at each release, for all that is read before the next one.
 
@@ -26,12 +33,14 @@ use crate::workgroup::{await_last_round, first_thread, pin_schedule, threads_of}
 const FIRST: usize = 0;
 const SECOND: usize = 1;
 
-// A round's progress.
-const BEGUN: usize = 0;
-const SECOND_IS_REFILLED: usize = 1;
-const RELEASED: usize = 2;
-const ACQUIRED: usize = 3;
-const FIRST_IS_REFILLED: usize = 4;
+/// What a round does. Its progress counts these.
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    RefillSecond,
+    Release,
+    RefillFirst,
+    Acquire,
+}
 
 pub(super) struct StaggeredPingPong {
     pub stages: u32,
@@ -63,20 +72,44 @@ impl StaggeredPingPong {
         self.stages - 2
     }
 
-    /// Does the round's actions in order, until it has made this `progress`.
-    fn advance(&self, state: &mut State<'_, '_>, progress: usize) {
+    /// Whether the first loader's refill comes before the second product, and not under it.
+    fn refills_early(&self) -> bool {
+        self.stages > 2
+    }
+
+    fn actions(&self) -> [Action; 4] {
+        use Action::*;
+        match self.refills_early() {
+            true => [RefillSecond, Release, RefillFirst, Acquire],
+            false => [RefillSecond, Release, Acquire, RefillFirst],
+        }
+    }
+
+    fn has_done(&self, state: &State<'_, '_>, action: Action) -> bool {
+        self.actions()[..state.progress].contains(&action)
+    }
+
+    fn after<'k>(&self, stage: Val<'k>) -> Val<'k> {
+        stage.eq(self.stages - 1).select(stage.like(0), stage + 1)
+    }
+
+    /// Does the round's actions in order, up to the `last`.
+    fn advance(&self, state: &mut State<'_, '_>, last: Action) {
         let InFlight { ready, spent, .. } = state.in_flight;
-        while state.progress < progress {
-            state.progress += 1;
-            match state.progress {
-                SECOND_IS_REFILLED => refill(state, SECOND, self.second_ahead(), spent),
-                RELEASED => {
-                    state.wait_for_copies(2 * self.second_ahead());
+        while !self.has_done(state, last) {
+            match self.actions()[state.progress] {
+                Action::RefillSecond => refill(state, SECOND, self.second_ahead(), spent),
+                Action::Release => {
+                    state.wait_for_copies((2 * self.second_ahead()).saturating_sub(1));
                     take_turns(state);
                 }
-                ACQUIRED => take_turns(state),
-                _ => refill(state, FIRST, self.stages, ready),
+                Action::RefillFirst if self.refills_early() => {
+                    refill(state, FIRST, self.stages - 1, self.after(spent))
+                }
+                Action::RefillFirst => refill(state, FIRST, self.stages, ready),
+                Action::Acquire => take_turns(state),
             }
+            state.progress += 1;
         }
     }
 }
@@ -112,53 +145,61 @@ impl Strategy for StaggeredPingPong {
         first.copy(FIRST, 0, state.stage(0));
         first.commit_copies();
         first.write(FIRST, 0, state.stage(0));
-        refill(state, FIRST, 1, state.stage(1));
+        if !self.refills_early() {
+            refill(state, FIRST, 1, state.stage(1));
+        }
         for step in 0..self.second_ahead() {
             refill(state, SECOND, step, state.stage(step));
-            refill(state, FIRST, step + 2, state.stage(step + 2));
+            refill(state, FIRST, step + 1, state.stage(step + 1));
         }
         state.in_flight.spent = state.stage(self.second_ahead());
 
-        state.wait_for_copies(2 * self.second_ahead() + 1);
+        state.wait_for_copies((2 * self.second_ahead()).max(1));
         take_turns(state);
         k.when(is_late(k), || state.barrier());
     }
 
     fn tile<'k>(&self, state: &State<'_, 'k>, loader: usize) -> SharedTile<'k> {
         let tile = state.streams[loader].tile.stage(state.in_flight.ready);
-        match (loader, state.progress) {
-            (FIRST, ..RELEASED) | (SECOND, ACQUIRED..) => tile,
-            _ => tile.refusing(ONE_TILE_AT_A_TIME),
+        let is_held = match loader {
+            FIRST => !self.has_done(state, Action::Release),
+            _ => self.has_done(state, Action::Acquire),
+        };
+        if is_held {
+            tile
+        } else {
+            tile.refusing(ONE_TILE_AT_A_TIME)
         }
     }
 
     fn acquire(&self, state: &mut State<'_, '_>, loader: usize) {
         if loader == SECOND {
-            self.advance(state, ACQUIRED);
+            self.advance(state, Action::Acquire);
         }
     }
 
     fn release(&self, state: &mut State<'_, '_>) {
-        self.advance(state, RELEASED);
+        self.advance(state, Action::Release);
     }
 
     fn prefetches(&self, _: &State<'_, '_>) -> usize {
         1
     }
 
-    /// Each product has one.
+    /// Does a refill, if one is due before the next barrier.
     fn prefetch_one(&self, state: &mut State<'_, '_>) {
-        if matches!(state.progress, BEGUN | ACQUIRED) {
-            self.advance(state, state.progress + 1);
+        if let Some(&refill @ (Action::RefillFirst | Action::RefillSecond)) =
+            self.actions().get(state.progress)
+        {
+            self.advance(state, refill);
         }
     }
 
     fn end(&self, state: &mut State<'_, '_>) {
-        self.advance(state, FIRST_IS_REFILLED);
-        let first = state.stage(0);
+        self.advance(state, self.actions()[3]);
         let InFlight { ready, spent, .. } = &mut state.in_flight;
         for stage in [ready, spent] {
-            *stage = stage.eq(self.stages - 1).select(first, *stage + 1);
+            *stage = self.after(*stage);
         }
     }
 

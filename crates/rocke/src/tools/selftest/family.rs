@@ -88,6 +88,10 @@ pub(super) const CASES: &[Case] = &[
     case("attention", "bf16", "dtype=bf16 heads=2 kv_heads=1 head_size=64 causal=true", SEQUENCES),
     // On CDNA, the blocks that long sequences get.
     case("attention", "f16", "heads=1 head_size=64 causal=true block_m=256", &["queries=300 keys=330"]),
+    // On CDNA, waves that split the keys, and waves that share them.
+    case("attention", "paged", "dtype=bf16 batch=2 heads=8 kv_heads=1 keys=300 page_size=16 causal=true", &["queries=1 splits=1", "queries=3 splits=2"]),
+    // On AMD, a compact grid.
+    case("attention", "varlen", "batch=8 heads=2 kv_heads=1 head_size=64 causal=true packed=true", &["queries=40 keys=70 max_queries=320"]),
     case("attention_backward", "bf16", "dtype=bf16 heads=1 head_size=64", SEQUENCES),
     // On CDNA, large blocks whose group of heads is split.
     case("attention_backward", "grouped", "dtype=bf16 heads=2 kv_heads=1 causal=true", &["queries=200 keys=260"]),

@@ -10,13 +10,16 @@
 //! The result is the same for any `m`, which only keeps `P` in range. So `m` is raised lazily, as
 //! in FlashAttention-4, and most steps rescale nothing. The 7 cancels in `O / l` too.
 
+mod merge;
+
 use std::f64::consts::{LN_2, LOG2_E};
 
 use rocke_arch::{Caps, Scalar};
+use rocke_ir::Val;
 use rocke_ir::typed::Known;
-use rocke_ir::{Builder, Val};
 
 use crate::layout::{COLUMNS, Coords, ROWS};
+use crate::memory::truncated_to_bf16;
 use crate::registers::{RegisterTile, RowSums};
 
 type Tile<'k> = RegisterTile<'k, f32>;
@@ -284,27 +287,14 @@ pub fn rounded_for_product<'k>(tile: &Tile<'k>, dtype: Scalar) -> RegisterTile<'
     let k = tile.builder();
     let converts = k.arch().is_none_or(|arch| arch.has(Caps::BF16_CONVERT));
     match dtype {
-        Scalar::Bf16 if !converts => tile.map(|vector| to_bf16_ties_up(k, vector)),
+        Scalar::Bf16 if !converts => tile.map(to_bf16_ties_up),
         _ => tile.to(dtype),
     }
 }
 
 /// Rounding ties up takes a third of the instructions. It may lose a NaN, which the row's sum
 /// keeps.
-fn to_bf16_ties_up<'k>(k: &'k Builder, vector: Val<'k, f32>) -> Val<'k> {
+fn to_bf16_ties_up(vector: Val<'_, f32>) -> Val<'_> {
     const HALF_ULP: i32 = 0x8000;
-    const UPPER_HALVES: u32 = 0x0706_0302;
-    let words = vector.bitcast(Scalar::I32) + HALF_ULP;
-    let count = vector.ty().count();
-    if count == 1 {
-        return words.bitcast(Scalar::Bf16).at(1);
-    }
-    // As a shuffle of halves, LLVM would put this off until the product that takes it.
-    let pair = |pair: u32| {
-        words
-            .at(2 * pair)
-            .permute_bytes(words.at(2 * pair + 1), UPPER_HALVES)
-    };
-    k.concat(&Vec::from_iter((0..count / 2).map(pair)))
-        .bitcast(Scalar::Bf16)
+    truncated_to_bf16(vector.bitcast(Scalar::I32) + HALF_ULP)
 }
