@@ -4,13 +4,15 @@
 mod bad_index;
 mod divisor;
 mod grid;
+mod groups;
 mod ping_pong;
 mod reduce;
 mod scan;
 
 pub use bad_index::{BAD_INDEX_WORD, report_bad_index};
 pub use divisor::Divisor;
-pub use grid::{GroupTile, Groups, xcd_order};
+pub use grid::xcd_order;
+pub use groups::{GroupTile, Groups};
 pub use ping_pong::PingPong;
 pub use reduce::{
     ReduceOp, RowThreads, ordered_bits, reduce_lanes, reduce_vector, reduce_workgroup,

@@ -48,11 +48,8 @@ pub fn scan_workgroup<'k, T: Elem>(
     let wave = k.thread_id(Axis::X).udiv(arch.wave_size());
     let lane = k.thread_id(Axis::X).urem(arch.wave_size());
 
-    let earlier = |value: Val<'k, T>, by: u32| value.shuffle((lane - by).max(0));
-    let through = powers(1, lanes.next_power_of_two()).fold(value, |own, by| {
-        lane.ge(by).select(combine(earlier(own, by), own), own)
-    });
-    let before = lane.eq(0).select(identity, earlier(through, 1));
+    let through = scan_lanes(value, lane, lanes, &combine);
+    let before = lane.eq(0).select(identity, earlier(through, lane, 1));
     if threads == lanes {
         return Scan {
             before,
@@ -88,4 +85,21 @@ pub fn scan_workgroup<'k, T: Elem>(
         through: combine(earlier_waves, through),
         total,
     }
+}
+
+/// The inclusive scan over the first `lanes` of a wave.
+pub(super) fn scan_lanes<'k, T: Elem>(
+    value: Val<'k, T>,
+    lane: Val<'k>,
+    lanes: u32,
+    combine: impl Fn(Val<'k, T>, Val<'k, T>) -> Val<'k, T>,
+) -> Val<'k, T> {
+    powers(1, lanes.next_power_of_two()).fold(value, |own, by| {
+        lane.ge(by)
+            .select(combine(earlier(own, lane, by), own), own)
+    })
+}
+
+fn earlier<'k, T: Elem>(value: Val<'k, T>, lane: Val<'k>, by: u32) -> Val<'k, T> {
+    value.shuffle((lane - by).max(0))
 }

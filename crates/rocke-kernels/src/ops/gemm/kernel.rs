@@ -313,17 +313,19 @@ impl GemmKernel {
         let Workgroup { k, arch, .. } = workgroup;
         let take = |number| {
             let tile = self.tile(params, xcd_order(arch, number, params.whole_tiles));
-            let run = || {
-                let early = tile.load_early();
-                tile.store(&tile.multiply(tile.depth.like(0)..tile.depth), early)
-            };
             if self.roles.is_grouped {
-                k.when(tile.corner[ROWS].lt(tile.ends[ROWS]), run)
+                k.when(tile.corner[ROWS].lt(tile.ends[ROWS]), || tile.run())
             } else {
-                run()
+                tile.run()
             }
         };
         let number = workgroup.number_up_to_2m_in_i32();
+        if let Some(groups) = params.groups
+            && arch.xcds() > 1
+            && self.key.index_type == Scalar::I32
+        {
+            return self.multiply_dense_tile(params, groups, number);
+        }
         let Some(clusters) = params.clusters else {
             return workgroup.unless_surplus(number.lt(params.whole_tiles), || take(number));
         };
@@ -339,8 +341,6 @@ impl GemmKernel {
 
     /// The tile with this number.
     pub fn tile<'a, 'k>(&'a self, params: &'a Params<'k>, number: Val<'k>) -> OutputTile<'a, 'k> {
-        let size = self.tiling.tile();
-        let GemmShape { m, n, k } = params.shape;
         let (batch, number) = params
             .tiles_per_product
             .map_or((number.like(0), number), |tiles| tiles.div_rem(number));
@@ -349,25 +349,47 @@ impl GemmKernel {
             let rank = down.builder().block_id(Axis::X) & (cluster - 1);
             down = down * cluster + rank.to(self.key.index_type);
         }
-        let tile = OutputTile {
+        let tile = self.tile_at(params, batch, [down, across]);
+        match params.groups {
+            Some(groups) => tile.of_group(
+                groups,
+                groups.tile(self.tiling.arch(), self.tiling.tile().m, down),
+            ),
+            None => tile,
+        }
+    }
+
+    /// The grid has room for any division into groups. If XCDs took equal runs of it, some would
+    /// get the empty tiles and others none. So the tiles that have rows are counted and dealt out.
+    fn multiply_dense_tile<'k>(&self, params: &Params<'k>, groups: Groups<'k>, number: Val<'k>) {
+        let arch = self.tiling.arch();
+        let height = self.tiling.tile().m;
+        let tiles_down = groups.count_tiles(arch, height, number);
+        let tiles = tiles_down * params.order.tiles_per_group.value.udiv(GROUP_M);
+        number.builder().when(number.lt(tiles), || {
+            let number = xcd_order(arch, number, tiles);
+            let position = params.order.position_among(number, tiles_down);
+            let rows = groups.dense_tile(arch, height, position[ROWS]);
+            let tile = self.tile_at(params, number.like(0), position);
+            tile.of_group(groups, rows).run();
+        });
+    }
+
+    fn tile_at<'a, 'k>(
+        &'a self,
+        params: &'a Params<'k>,
+        batch: Val<'k>,
+        [down, across]: [Val<'k>; 2],
+    ) -> OutputTile<'a, 'k> {
+        let size = self.tiling.tile();
+        let GemmShape { m, n, k } = params.shape;
+        OutputTile {
             kernel: self,
             params,
             batch,
             corner: [down * size.m, across * size.n],
             ends: [m, n],
             depth: k,
-        };
-
-        let Some(groups) = params.groups else {
-            return tile;
-        };
-        let GroupTile { group, rows } = groups.tile(self.tiling.arch(), size.m, down);
-        OutputTile {
-            batch: group.min(groups.count - 1),
-            corner: [rows.start, tile.corner[COLUMNS]],
-            ends: [rows.end, n],
-            depth: group.lt(groups.count).select(k, 0),
-            ..tile
         }
     }
 }
@@ -383,6 +405,14 @@ impl<'k> TileOrder<'k> {
             group * GROUP_M + is_last.select(down_last, within.urem(GROUP_M)),
             across,
         ]
+    }
+
+    /// The same, where only the device knows how many tiles there are down the product.
+    fn position_among(&self, number: Val<'k>, tiles_down: Val<'k>) -> [Val<'k>; 2] {
+        let (group, within) = self.tiles_per_group.div_rem(number);
+        let rows = (tiles_down - group * GROUP_M).min(GROUP_M);
+        let across = within.udiv(rows).first_lane();
+        [group * GROUP_M + (within - across * rows), across]
     }
 }
 
@@ -400,6 +430,23 @@ pub(super) struct OutputTile<'a, 'k> {
 }
 
 impl<'k> OutputTile<'_, 'k> {
+    /// The same columns, with the rows of one of the `groups`.
+    fn of_group(self, groups: Groups<'k>, GroupTile { group, rows }: GroupTile<'k>) -> Self {
+        OutputTile {
+            batch: group.min(groups.count - 1),
+            corner: [rows.start, self.corner[COLUMNS]],
+            ends: [rows.end, self.ends[COLUMNS]],
+            depth: group.lt(groups.count).select(self.depth, 0),
+            ..self
+        }
+    }
+
+    /// Multiplies it over all of K, and stores it.
+    fn run(&self) {
+        let early = self.load_early();
+        self.store(&self.multiply(self.depth.like(0)..self.depth), early)
+    }
+
     /// Its products over `depths` of K.
     pub fn multiply(&self, depths: Range<Val<'k>>) -> Accumulators<'k> {
         let tiling = &self.kernel.tiling;
