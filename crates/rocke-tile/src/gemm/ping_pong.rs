@@ -20,7 +20,7 @@ use std::ops::Range;
 use rocke_ir::{Axis, Kinds, Val};
 
 use super::main_loop::as_operand;
-use super::scales::Scales;
+use super::scales::{Scales, load_word};
 use super::{Scaling, Tiling};
 use crate::matrix::{AtomCall, GemmShape, Plan, Side, TileProduct};
 use crate::memory::{Band, SharedTile, Source, Stored};
@@ -116,9 +116,10 @@ impl<'a, 'k> PingPongLoop<'a, 'k> {
             _ => self.loader(self.n_sides[index - 2], self.product, Side::N),
         });
         let zeros = |half: &Half<'_, 'k>| vec![half.product.zeros(k); self.n_sides.len()];
-        let load_scales = |start| Vec::from_iter(self.scales.iter().map(|it| it.load(start)));
+        let locate_scales = |start| Vec::from_iter(self.scales.iter().map(|it| it.locate(start)));
+        let load_scales = |all: Vec<_>| Vec::from_iter(all.into_iter().map(load_word));
 
-        let carried = (zeros(top), zeros(bottom), load_scales(start));
+        let carried = (zeros(top), zeros(bottom), load_scales(locate_scales(start)));
         let (upper, lower, _) = self
             .pipeline
             .run(loaders.each_ref(), carried, |round, carried| {
@@ -133,9 +134,13 @@ impl<'a, 'k> PingPongLoop<'a, 'k> {
                 for (scales, word) in self.scales.iter().zip(later_scales) {
                     scales.write(start, word);
                 }
+                // MX's atoms have room for the addresses between them, and promoted ones have none.
+                let next = start + self.tiling.tile().k;
+                let located =
+                    (self.tiling.scaling() == Some(Scaling::Blocks)).then(|| locate_scales(next));
                 let later_scales = round.in_turn(|| {
                     // Before the turn, the wait for copies would be one for these too.
-                    let later_scales = load_scales(start + self.tiling.tile().k);
+                    let later_scales = load_scales(located.unwrap_or_else(|| locate_scales(next)));
                     self.accumulate(bottom, &mut lower, &a, &b);
                     self.spread_scale_loads(bottom);
                     later_scales

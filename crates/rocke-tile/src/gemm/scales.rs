@@ -10,7 +10,7 @@
 //! writes     chunk 1: rows 0-63, 64-127, … 192-255     │ chunk 2
 //! ```
 //!
-//! In LDS a chunk is `[word][row]`, so that a fragment's rows lie in different banks.
+//! In LDS a chunk is `[pair of words][row][word]`, so that a fragment's rows lie in different banks.
 
 use std::ops::Range;
 
@@ -18,12 +18,16 @@ use rocke_arch::{Atom, Scalar};
 use rocke_ir::{Axis, Builder, Type, Val};
 
 use super::Tiling;
-use crate::matrix::{Side, TileProduct};
-use crate::memory::{GlobalTile, Place, Stored};
+use crate::layout::{Coords, bits};
+use crate::matrix::{Side, TileProduct, blocks_in_a_row};
+use crate::memory::{Address, GlobalTile, Place, Stored};
 use crate::workgroup::lane_bits;
 
 const WORD_BYTES: u32 = 4;
 const CHUNK_WORDS: u32 = 8;
+
+/// From one row to the next in LDS: a pair of words.
+const ROW_BYTES: u32 = 2 * WORD_BYTES;
 
 /// The rows of which eight waves bring a chunk, with a word in each lane.
 const PART_ROWS: u32 = 64;
@@ -110,7 +114,7 @@ impl<'a, 'k> Scales<'a, 'k> {
     pub fn load_first_chunk(&self) -> impl Fn() + use<'k> {
         let load = |turn: u32| {
             let turn = self.k().constant(Type::I32, turn);
-            (self.destination(turn), self.load_word(turn))
+            (self.destination(turn), load_word(self.origin(turn)))
         };
         let words = Vec::from_iter((self.idle_turns()..self.period()).map(load));
         move || {
@@ -120,12 +124,12 @@ impl<'a, 'k> Scales<'a, 'k> {
         }
     }
 
-    /// Starts the load of the word that this thread writes in the round at `start`.
-    pub fn load(&self, start: Val<'k>) -> Val<'k> {
-        self.load_word(self.round(start) + self.period())
+    /// Where the word is that this thread writes in the round at `start`.
+    pub fn locate(&self, start: Val<'k>) -> Address<'k> {
+        self.origin(self.round(start) + self.period())
     }
 
-    /// Writes that word.
+    /// Writes that word, once it is [loaded](load_word).
     pub fn write(&self, start: Val<'k>, word: Val<'k>) {
         self.destination(self.round(start) + self.period())
             .store(word);
@@ -136,35 +140,36 @@ impl<'a, 'k> Scales<'a, 'k> {
     pub fn read(&self, product: &TileProduct, first_row: u32, start: Val<'k>) -> Vec<Vec<Val<'k>>> {
         let k = self.k();
         let round = self.round(start);
-        let tile = self.word(round, round.urem(self.period()) * self.tile_words);
-        let (own, rows) = product.fragment_rows(self.side, k.thread_id(Axis::X));
+        let shared = self.scaling.rows_per_scale(self.side);
+        let (own_row, rows) = product.fragment_rows(self.side, k.thread_id(Axis::X));
+        let word = round.urem(self.period()) * self.tile_words;
+        let own = self
+            .chunk(round)
+            .offset(self.offset_of(word) + own_row.udiv(shared) * ROW_BYTES);
+        let further = |row: &u32| (first_row + row) / shared * ROW_BYTES;
         if self.scaling == Scaling::Blocks {
-            let scale = |row: &u32| {
-                let shared = self.scaling.rows_per_scale(self.side);
-                let pointer = tile.offset(own.udiv(shared) * WORD_BYTES);
-                pointer
-                    .offset((first_row + row) / shared * WORD_BYTES)
-                    .load(Type::F32)
-            };
             // A wave's columns all lie in one block.
-            let count = [rows.len(), 1][self.side];
-            return vec![rows[..count].iter().map(scale).collect()];
+            let rows = &rows[..[rows.len(), 1][self.side]];
+            return vec![
+                rows.iter()
+                    .map(|row| own.offset(further(row)).load(Type::F32))
+                    .collect(),
+            ];
         }
+
         // Each group of `atom.m` lanes gives the atom one exponent of a row.
         let per_atom = (1 << lane_bits(k)) / self.atom.m;
-        let pointer = tile.offset(own * WORD_BYTES + k.lane_id().udiv(self.atom.m));
-        let slice = |slice: u32| {
-            let byte = slice * per_atom;
-            let fixed = (byte / WORD_BYTES * self.rows.next_multiple_of(PART_ROWS) + first_row)
-                * WORD_BYTES
-                + byte % WORD_BYTES;
-            let exponent = |row: &u32| {
-                let pointer = pointer.offset(fixed + row * WORD_BYTES);
-                pointer.load(Scalar::I8).to_unsigned(Scalar::I32)
-            };
-            rows.iter().map(exponent).collect()
+        let run = blocks_in_a_row(self.atom);
+        let own = own.offset(k.lane_id().udiv(self.atom.m) * run);
+        let slices_from = |slice: u32| {
+            let ty = if run == 1 { Scalar::I8 } else { Scalar::I16 };
+            let read = |row| own.offset(further(row) + slice * per_atom).load(ty);
+            let runs = Vec::from_iter(rows.iter().map(|row| read(row).to_unsigned(Scalar::I32)));
+            // The atom takes the low byte.
+            (0..run).map(move |index| runs.iter().map(|it| it.lshr(8 * index)).collect())
         };
-        (0..self.k_tile / self.atom.k).map(slice).collect()
+        let slices = (0..self.k_tile / self.atom.k).step_by(run as usize);
+        slices.flat_map(slices_from).collect()
     }
 
     fn k(&self) -> &'k Builder {
@@ -193,29 +198,47 @@ impl<'a, 'k> Scales<'a, 'k> {
         (turn.urem(self.period()).max(self.idle_turns()) - self.idle_turns()) * PART_ROWS
     }
 
-    /// This thread's row within a part, and its word within the chunk.
+    /// This thread's row within a part, and its word within the chunk. Each half of a wave has four
+    /// words of eight rows, which spreads its write over the banks.
     fn own(&self) -> [Val<'k>; 2] {
-        let thread = self.k().thread_id(Axis::X);
-        [thread.udiv(CHUNK_WORDS), thread.urem(CHUNK_WORDS)]
+        const BASES: [Coords; 9] = [
+            [0, 1],
+            [0, 2],
+            [1, 0],
+            [2, 0],
+            [4, 0],
+            [0, 4],
+            [8, 0],
+            [16, 0],
+            [32, 0],
+        ];
+        bits::map_coords_on_device(self.k().thread_id(Axis::X), &BASES)
     }
 
-    /// The address in LDS of the first row's `word`, in the chunk of this turn.
-    fn word(&self, turn: Val<'k>, word: Val<'k>) -> Val<'k> {
+    /// The bytes of a pair of words of every row.
+    fn pair_bytes(&self) -> u32 {
+        self.rows.next_multiple_of(PART_ROWS) * ROW_BYTES
+    }
+
+    /// The address in LDS of the chunk that has this turn.
+    fn chunk(&self, turn: Val<'k>) -> Val<'k> {
         let buffer = turn.udiv(self.period()) & 1;
-        let stride = self.rows.next_multiple_of(PART_ROWS) * WORD_BYTES;
-        self.lds.offset((buffer * CHUNK_WORDS + word) * stride)
+        self.lds
+            .offset(buffer * (CHUNK_WORDS / 2 * self.pair_bytes()))
+    }
+
+    /// Where the first row's `word` is in a chunk.
+    fn offset_of(&self, word: Val<'k>) -> Val<'k> {
+        word.udiv(2) * self.pair_bytes() + word.urem(2) * WORD_BYTES
     }
 
     fn destination(&self, turn: Val<'k>) -> Val<'k> {
         let [row, word] = self.own();
-        let stride = self.rows.next_multiple_of(PART_ROWS) * WORD_BYTES;
-        let part = self
-            .word(turn, word.like(0))
-            .offset(self.first_row(turn) * WORD_BYTES);
-        part.offset(word * stride + row * WORD_BYTES)
+        let part = self.chunk(turn).offset(self.first_row(turn) * ROW_BYTES);
+        part.offset(self.offset_of(word) + row * ROW_BYTES)
     }
 
-    fn load_word(&self, turn: Val<'k>) -> Val<'k> {
+    fn origin(&self, turn: Val<'k>) -> Address<'k> {
         let Range { start, end } = self.depths;
         let [row, word] = self.own();
         let row = self.first_row(turn) + row;
@@ -240,7 +263,10 @@ impl<'a, 'k> Scales<'a, 'k> {
         if !self.rows.is_multiple_of(PART_ROWS) {
             exists = exists & row.lt(self.rows);
         }
-        let bytes = exists.select(bytes, GlobalTile::OUT_OF_RANGE);
-        buffer.buffer_load(bytes, Type::I32, WORD_BYTES)
+        [buffer, exists.select(bytes, GlobalTile::OUT_OF_RANGE)]
     }
+}
+
+pub(super) fn load_word([buffer, bytes]: Address<'_>) -> Val<'_> {
+    buffer.buffer_load(bytes, Type::I32, WORD_BYTES)
 }

@@ -94,6 +94,16 @@ pub(super) fn min_depth(atom: &Atom, wave_size: u32) -> u32 {
     atom.k.max((PIECE_BYTES / atom.a.bytes()) << lanes_along_k)
 }
 
+/// For how many K slices in a row a lane has neighbouring MX blocks. A fragment of fp4 is one block,
+/// and so one read from LDS can bring the exponents of two.
+pub(crate) fn blocks_in_a_row(atom: &Atom) -> u32 {
+    if atom.scaled_format().is_some() && !atom.a.is_fp8() {
+        2
+    } else {
+        1
+    }
+}
+
 pub(super) fn layouts(plan: &Plan, atom: &Atom) -> ProductLayouts {
     let GemmShape { n, k, .. } = plan.padded();
     let [wave_m, wave_n] = plan.wave_share();
@@ -120,7 +130,8 @@ pub(super) fn layouts(plan: &Plan, atom: &Atom) -> ProductLayouts {
         LdsRead::Vectors if plan.transposed[Side::N] && atom.m == 16 => TRANSPOSED_READ_LEN,
         _ => Layout::USUAL_VECTOR_LEN,
     };
-    let depth = Renumbering::new(&bases(a), DEPTH, powers(atom.k, k), k_neighbours, k);
+    let k_run = k_neighbours * blocks_in_a_row(atom);
+    let depth = Renumbering::new(&bases(a), DEPTH, powers(atom.k, k), k_run, k);
     let column = Renumbering::new(&accumulator, ROWS, powers(atom.m, wave_n), n_neighbours, n);
     let wave_bases = plan.wave_bases();
     // How much further apart a wave's atoms are along M, for the other waves' between them.

@@ -26,6 +26,7 @@ mod product;
 mod read_ahead;
 pub(crate) mod warpgroup;
 
+pub(crate) use atom::blocks_in_a_row;
 pub use dot::{DotOperand, Multiplies, dot, dot_add};
 pub use pending::PendingDot;
 pub(crate) use product::Plan;
