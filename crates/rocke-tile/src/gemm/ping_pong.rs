@@ -17,6 +17,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use rocke_arch::Atom;
 use rocke_ir::{Axis, Kinds, Val};
 
 use super::main_loop::as_operand;
@@ -31,11 +32,8 @@ use crate::workgroup::pin_schedule;
 /// earlier partial sums go between.
 const PROMOTION_DISTANCE: u32 = 12;
 
-/// One side's fragments for each K slice, and their scales as [`Scales::read`] gives them.
-struct Fragments<'k> {
-    slices: Vec<Vec<Val<'k>>>,
-    scales: Vec<Vec<Val<'k>>>,
-}
+/// For each K slice, a value for each of a side's fragments.
+type Fragments<'k> = Vec<Vec<Val<'k>>>;
 
 /// The top or the bottom of the tile.
 struct Half<'a, 'k> {
@@ -125,43 +123,42 @@ impl<'a, 'k> PingPongLoop<'a, 'k> {
             .run(loaders.each_ref(), carried, |round, carried| {
                 let (mut upper, mut lower, later_scales) = carried;
                 let start = round.start;
-                let b = self.read_b(&round.tiles[2..], start);
-                let a = self.read_a(top, &round.tiles[1], start);
-                round.in_turn(|| self.accumulate(top, &mut upper, &a, &b));
+                let b =
+                    Vec::from_iter((2..LOADERS).map(|it| self.read_b(it - 2, &round.tiles[it])));
+                let a = self.read_a(top, &round.tiles[1]);
+                let scales = self.read_scales(top, start);
+                let b_scales = self.scales.get(1).map(|it| it.read(self.product, 0, start));
+                round.in_turn(|| {
+                    self.accumulate(
+                        top,
+                        &mut upper,
+                        &a,
+                        &b,
+                        scales.as_ref().zip(b_scales.as_ref()),
+                    )
+                });
 
-                let a = self.read_a(bottom, &round.tiles[0], start);
-                pin_schedule(k);
+                let a = self.read_a(bottom, &round.tiles[0]);
+                let scales = self.read_scales(bottom, start);
                 for (scales, word) in self.scales.iter().zip(later_scales) {
                     scales.write(start, word);
                 }
-                // MX's atoms have room for the addresses between them, and promoted ones have none.
-                let next = start + self.tiling.tile().k;
-                let located =
-                    (self.tiling.scaling() == Some(Scaling::Blocks)).then(|| locate_scales(next));
+                let addresses = locate_scales(start + self.tiling.tile().k);
                 let later_scales = round.in_turn(|| {
+                    self.accumulate(
+                        bottom,
+                        &mut lower,
+                        &a,
+                        &b,
+                        scales.as_ref().zip(b_scales.as_ref()),
+                    );
                     // Before the turn, the wait for copies would be one for these too.
-                    let later_scales = load_scales(located.unwrap_or_else(|| locate_scales(next)));
-                    self.accumulate(bottom, &mut lower, &a, &b);
-                    self.spread_scale_loads(bottom);
-                    later_scales
+                    load_scales(addresses)
                 });
                 (upper, lower, later_scales)
             });
         let stacked = |(upper, lower)| [upper, lower].concat();
         upper.into_iter().zip(lower).flat_map(stacked).collect()
-    }
-
-    /// Has the scales' addresses worked out between a turn's atoms, where they cost no time.
-    fn spread_scale_loads(&self, half: &Half<'_, 'k>) {
-        if self.tiling.scaling() != Some(Scaling::Mx) {
-            return;
-        }
-        let k = self.pipeline.builder();
-        let atoms = half.product.zeros(k).len() as u32 * half.product.slices();
-        for _ in 0..atoms {
-            k.schedule_group(Kinds::MATRIX, 1);
-            k.schedule_group(Kinds::SCALAR | Kinds::VECTOR | Kinds::GLOBAL, 2);
-        }
     }
 
     fn loader<'s>(
@@ -173,33 +170,19 @@ impl<'a, 'k> PingPongLoop<'a, 'k> {
         self.tiling.loader(source, product, side, self.is_copied)
     }
 
-    fn read_a(&self, half: &Half<'_, 'k>, tile: &SharedTile<'k>, start: Val<'k>) -> Fragments<'k> {
-        let tile = as_operand(&half.source, tile, &half.product, Side::M);
-        self.read(&half.product, Side::M, &tile, half.first_row, start)
+    fn read_a(&self, half: &Half<'_, 'k>, tile: &SharedTile<'k>) -> Fragments<'k> {
+        read(&half.source, tile, &half.product, Side::M)
     }
 
-    fn read_b(&self, tiles: &[SharedTile<'k>], start: Val<'k>) -> Vec<Fragments<'k>> {
-        let read = |(&source, tile)| {
-            let tile = as_operand(source, tile, self.product, Side::N);
-            self.read(self.product, Side::N, &tile, 0, start)
-        };
-        self.n_sides.iter().zip(tiles).map(read).collect()
+    fn read_b(&self, index: usize, tile: &SharedTile<'k>) -> Fragments<'k> {
+        read(self.n_sides[index], tile, self.product, Side::N)
     }
 
-    fn read(
-        &self,
-        product: &TileProduct,
-        side: Side,
-        tile: &SharedTile<'k>,
-        first_row: u32,
-        start: Val<'k>,
-    ) -> Fragments<'k> {
-        let thread = start.builder().thread_id(Axis::X);
-        let scales = self.scales.get(side as usize);
-        Fragments {
-            slices: product.read_side(side, tile, thread).collect(),
-            scales: scales.map_or_else(Vec::new, |it| it.read(product, first_row, start)),
-        }
+    /// Those of A. Their addresses are worked out while the fragments are on their way.
+    fn read_scales(&self, half: &Half<'_, 'k>, start: Val<'k>) -> Option<Fragments<'k>> {
+        let scales = self.scales.first()?;
+        pin_schedule(start.builder());
+        Some(scales.read(&half.product, half.first_row, start))
     }
 
     /// Adds a half's product with each B to that one's `sums`.
@@ -209,34 +192,63 @@ impl<'a, 'k> PingPongLoop<'a, 'k> {
         sums: &mut [Vec<Val<'k>>],
         a: &Fragments<'k>,
         n_sides: &[Fragments<'k>],
+        scales: Option<(&Fragments<'k>, &Fragments<'k>)>,
     ) {
         let product = &half.product;
-        let atoms = |a: &[Vec<Val<'k>>], b: &[Vec<Val<'k>>]| {
-            let of_slice = |(a, b): (&Vec<_>, &Vec<_>)| product.atoms(&[&a[..], b].concat());
-            Vec::from_iter(a.iter().zip(b).flat_map(of_slice))
-        };
         for (sums, b) in sums.iter_mut().zip(n_sides) {
-            let calls = atoms(&a.slices, &b.slices);
-            match self.tiling.scaling() {
+            let calls = atoms(product, a, b);
+            match self.tiling.scaling().zip(scales) {
                 None => product.accumulate(sums, &calls),
-                Some(Scaling::Mx) => {
+                Some((Scaling::Mx, (of_a, of_b))) => {
+                    let exponents = atoms(
+                        product,
+                        &self.scales[0].exponents(of_a),
+                        &self.scales[1].exponents(of_b),
+                    );
                     let atom = self.tiling.atom().expect("ping-pong takes an atom");
-                    for (call, scales) in calls.iter().zip(atoms(&a.scales, &b.scales)) {
-                        let sum = &mut sums[call.accumulator];
-                        *sum = (sum.builder()).scaled_matrix(
-                            atom,
-                            call.operands,
-                            *sum,
-                            scales.operands,
-                        );
-                    }
+                    accumulate_mx(atom, sums, &calls, &exponents);
                 }
-                Some(Scaling::Blocks) => {
-                    let factors = Vec::from_iter(a.scales[0].iter().map(|&it| it * b.scales[0][0]));
+                Some((Scaling::Blocks, (of_a, of_b))) => {
+                    let factors = Vec::from_iter(of_a[0].iter().map(|&it| it * of_b[0][0]));
                     promote(product, sums, &calls, &factors);
                 }
             }
         }
+    }
+}
+
+fn read<'k>(
+    source: &dyn Source<'k>,
+    tile: &SharedTile<'k>,
+    product: &TileProduct,
+    side: Side,
+) -> Fragments<'k> {
+    let thread = tile.builder().thread_id(Axis::X);
+    product
+        .read_side(side, &as_operand(source, tile, product, side), thread)
+        .collect()
+}
+
+/// Each atom of a K tile, slice by slice.
+fn atoms<'k>(product: &TileProduct, a: &Fragments<'k>, b: &Fragments<'k>) -> Vec<AtomCall<'k>> {
+    let of_slice = |(a, b): (&Vec<_>, &Vec<_>)| product.atoms(&[&a[..], b].concat());
+    a.iter().zip(b).flat_map(of_slice).collect()
+}
+
+/// Runs scaled atoms, whose `exponents` are paired as their operands are.
+fn accumulate_mx<'k>(
+    atom: &'static Atom,
+    sums: &mut [Val<'k>],
+    calls: &[AtomCall<'k>],
+    exponents: &[AtomCall<'k>],
+) {
+    let k = sums[0].builder();
+    for (call, exponents) in calls.iter().zip(exponents) {
+        let sum = &mut sums[call.accumulator];
+        *sum = k.scaled_matrix(atom, call.operands, *sum, exponents.operands);
+        // The shifts of later slices' exponents go between the first atoms.
+        k.schedule_group(Kinds::MATRIX, 1);
+        k.schedule_group(Kinds::VECTOR | Kinds::GLOBAL, 1);
     }
 }
 

@@ -136,20 +136,23 @@ impl<'a, 'k> Scales<'a, 'k> {
     }
 
     /// For the K tile at `start`, the scale of each of this lane's fragments of `product`, whose
-    /// rows begin at `first_row`. MX has them for each K slice, and blocks once.
+    /// rows begin at `first_row`. Blocks have one list of those, and MX what
+    /// [`exponents`](Self::exponents) takes.
     pub fn read(&self, product: &TileProduct, first_row: u32, start: Val<'k>) -> Vec<Vec<Val<'k>>> {
         let k = self.k();
         let round = self.round(start);
         let shared = self.scaling.rows_per_scale(self.side);
         let (own_row, rows) = product.fragment_rows(self.side, k.thread_id(Axis::X));
         let word = round.urem(self.period()) * self.tile_words;
-        let own = self
-            .chunk(round)
-            .offset(self.offset_of(word) + own_row.udiv(shared) * ROW_BYTES);
+        let own = |byte: Val<'k>| {
+            let lane = self.lds.offset(own_row.udiv(shared) * ROW_BYTES + byte);
+            lane.offset(self.chunk(round) + self.offset_of(word))
+        };
         let further = |row: &u32| (first_row + row) / shared * ROW_BYTES;
         if self.scaling == Scaling::Blocks {
             // A wave's columns all lie in one block.
             let rows = &rows[..[rows.len(), 1][self.side]];
+            let own = own(own_row.like(0));
             return vec![
                 rows.iter()
                     .map(|row| own.offset(further(row)).load(Type::F32))
@@ -160,16 +163,25 @@ impl<'a, 'k> Scales<'a, 'k> {
         // Each group of `atom.m` lanes gives the atom one exponent of a row.
         let per_atom = (1 << lane_bits(k)) / self.atom.m;
         let run = blocks_in_a_row(self.atom);
-        let own = own.offset(k.lane_id().udiv(self.atom.m) * run);
-        let slices_from = |slice: u32| {
-            let ty = if run == 1 { Scalar::I8 } else { Scalar::I16 };
+        let own = own(k.lane_id().udiv(self.atom.m) * run);
+        let ty = if run == 1 { Scalar::I8 } else { Scalar::I16 };
+        let from_slice = |slice: u32| {
             let read = |row| own.offset(further(row) + slice * per_atom).load(ty);
-            let runs = Vec::from_iter(rows.iter().map(|row| read(row).to_unsigned(Scalar::I32)));
-            // The atom takes the low byte.
-            (0..run).map(move |index| runs.iter().map(|it| it.lshr(8 * index)).collect())
+            rows.iter()
+                .map(|row| read(row).to_unsigned(Scalar::I32))
+                .collect()
         };
         let slices = (0..self.k_tile / self.atom.k).step_by(run as usize);
-        slices.flat_map(slices_from).collect()
+        slices.map(from_slice).collect()
+    }
+
+    /// For each K slice, each fragment's MX exponent in the low byte, from what was
+    /// [`read`](Self::read).
+    pub fn exponents(&self, read: &[Vec<Val<'k>>]) -> Vec<Vec<Val<'k>>> {
+        let slice =
+            |runs: &[Val<'k>], index: u32| runs.iter().map(|it| it.lshr(8 * index)).collect();
+        let slices = |runs| (0..blocks_in_a_row(self.atom)).map(move |index| slice(runs, index));
+        read.iter().map(Vec::as_slice).flat_map(slices).collect()
     }
 
     fn k(&self) -> &'k Builder {
@@ -220,11 +232,9 @@ impl<'a, 'k> Scales<'a, 'k> {
         self.rows.next_multiple_of(PART_ROWS) * ROW_BYTES
     }
 
-    /// The address in LDS of the chunk that has this turn.
+    /// Where the chunk of this turn is in LDS.
     fn chunk(&self, turn: Val<'k>) -> Val<'k> {
-        let buffer = turn.udiv(self.period()) & 1;
-        self.lds
-            .offset(buffer * (CHUNK_WORDS / 2 * self.pair_bytes()))
+        (turn.udiv(self.period()) & 1) * (CHUNK_WORDS / 2 * self.pair_bytes())
     }
 
     /// Where the first row's `word` is in a chunk.
@@ -234,8 +244,8 @@ impl<'a, 'k> Scales<'a, 'k> {
 
     fn destination(&self, turn: Val<'k>) -> Val<'k> {
         let [row, word] = self.own();
-        let part = self.chunk(turn).offset(self.first_row(turn) * ROW_BYTES);
-        part.offset(self.offset_of(word) + row * ROW_BYTES)
+        let lane = self.lds.offset(self.offset_of(word) + row * ROW_BYTES);
+        lane.offset(self.chunk(turn) + self.first_row(turn) * ROW_BYTES)
     }
 
     fn origin(&self, turn: Val<'k>) -> Address<'k> {

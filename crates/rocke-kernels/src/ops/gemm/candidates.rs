@@ -58,8 +58,7 @@ pub(super) fn configs(problem: &Problem, machine: Machine) -> Vec<GemmConfig> {
     configs
 }
 
-/// The choices that the cost model ranks first, and the first one with the other atom and the other
-/// main loop.
+/// The choices that the cost model ranks first, and the first one with each other setting.
 fn likeliest(problem: &Problem, machine: Machine, rates: &GemmRates) -> Vec<GemmConfig> {
     let mut choices = problem.clone().choices(machine);
     choices.sort_by(|a, b| rates.cycles(&a.1).total_cmp(&rates.cycles(&b.1)));
@@ -69,6 +68,10 @@ fn likeliest(problem: &Problem, machine: Machine, rates: &GemmRates) -> Vec<Gemm
             atom: Some(32),
             ..first
         });
+        configs.extend([false, true].map(|is_on| GemmConfig {
+            transpose_scales: Some(is_on),
+            ..first
+        }));
         configs.push(GemmConfig {
             ping_pong: Some(false),
             ..first

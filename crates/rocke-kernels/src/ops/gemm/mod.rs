@@ -118,6 +118,8 @@ crate::config! {
         atom: u32,
         /// Whether the halves of eight waves take turns to multiply, on CDNA.
         ping_pong: bool,
+        /// Whether a first launch transposes the exponents, where both sides are MX.
+        transpose_scales: bool,
         /// Whether persistent workgroups load by tensor copy, where the target and the operands
         /// allow that.
         tensor_copies: bool,

@@ -109,6 +109,7 @@ impl Problem {
             );
         }
         self.use_scaling(config, arch);
+        self.transpose_exponents(config, out)?;
         let widths = self.roles.widths(&self.space);
         let config = &GemmConfig {
             // A cluster's workgroups are counted from the start of the launch.

@@ -3,21 +3,34 @@
 //! Their prologues are dropped, and the main loop applies the scales instead. That runs at the rate
 //! of fp8 or fp4, where dequantised operands would run at that of bf16.
 
+use std::sync::Arc;
+
 use rocke_arch::{Arch, Scalar};
-use rocke_tile::{MatrixStep, OperandLoads, Scaling, Side, TileSpace};
+use rocke_tile::{DEPTH, MatrixStep, OperandLoads, ROWS, Scaling, Side, TileSpace};
 
 use super::GemmConfig;
 use super::operands::{Operand, Part};
 use super::plan::Problem;
 use super::quantization::{Encoding, QuantFormat};
 use super::weights::Weights;
-use crate::tensor::VECTOR_BYTES;
+use crate::error::Result;
+use crate::operator::{Dispatcher, Operator};
+use crate::ops::horizontal::HorizontalFusion;
+use crate::ops::pointwise::Pointwise;
+use crate::tensor::{Dim, Elementwise, Tensor, VECTOR_BYTES, View, product};
 
 /// The bytes along K of their K tile.
 const K_TILE: u32 = Scaling::BLOCK;
 
 /// The MX exponents that are loaded at once.
 const EXPONENTS_PER_LOAD: u32 = 4;
+
+const WORDS_IN_A_LINE: u64 = 32;
+
+/// From these sizes on, transposing fp4's exponents saves more than its launch takes, by estimates
+/// for an MI355X. K counts bytes.
+const LEAST_TRANSPOSED_SIDE: u64 = 2048;
+const LEAST_TRANSPOSED_WORK: u64 = 1 << 36;
 
 impl Problem {
     /// Takes the operands as they are stored, if they, `arch` and `config` allow that. K then
@@ -52,6 +65,62 @@ impl Problem {
         self.roles.a = a;
         self.roles.b = b;
         self.scaling = Some(scaling);
+    }
+
+    /// Copies MX exponents to scratch memory as columns of words, if that pays. A K tile's are
+    /// then whole lines. As rows, fp4's would add a quarter to the traffic from L2.
+    pub fn transpose_exponents(&mut self, config: &GemmConfig, out: &mut Dispatcher) -> Result {
+        let Problem { space, roles, .. } = self;
+        let shape = roles.shape(space).map(Dim::value);
+        let is_large = shape.m.min(shape.n) >= LEAST_TRANSPOSED_SIDE
+            && product([shape.m, shape.n, shape.k]) >= LEAST_TRANSPOSED_WORK;
+        let is_one_product = roles.axes.m == 0 && !roles.is_grouped;
+        let is_fp4 = !roles.a.dtype.is_fp8();
+        let is_wanted = config.transpose_scales.unwrap_or(is_large && is_fp4);
+        if self.scaling != Some(Scaling::Mx) || !is_one_product || !is_wanted {
+            return Ok(());
+        }
+
+        // The bytes along K that a word serves. Words are copied as f32, which keeps their bits.
+        let word_depth = (EXPONENTS_PER_LOAD * Weights::MX_BLOCK) >> u32::from(is_fp4);
+        let words = shape.k / u64::from(word_depth);
+        let mut copies = Vec::<Arc<dyn Operator>>::new();
+        for (side, operand) in [(Side::M, &mut roles.a), (Side::N, &mut roles.b)] {
+            let rows = [shape.m, shape.n][side];
+            let axes = [roles.axes.of(side), roles.axes.k()];
+            let exponents = &mut space[operand.parts[1].id];
+            let row_words = exponents.strides[axes[ROWS]].value() / u64::from(EXPONENTS_PER_LOAD);
+            let view = View {
+                dtype: Scalar::F32,
+                strides: vec![row_words, 1],
+                align: exponents.align,
+            };
+            let column_len = rows.next_multiple_of(WORDS_IN_A_LINE);
+            let mut columns = out.scratch_tensor(Scalar::F32, &[words, column_len]);
+            columns.view.strides.reverse();
+
+            let work = Elementwise::copy(
+                Tensor {
+                    id: exponents.id,
+                    view,
+                },
+                columns.clone(),
+            );
+            copies.push(Arc::new(Pointwise {
+                shape: vec![rows, words],
+                work,
+            }));
+            exponents.id = columns.id;
+            exponents.dtype = Scalar::F32;
+            exponents.align = columns.view.align;
+            exponents.strides[axes[ROWS]] = Dim::ONE;
+            exponents.strides[axes[DEPTH]] = out.facts.dim(column_len);
+            operand.parts[1].format = QuantFormat::Blocks {
+                shape: [1, word_depth],
+                encoding: Encoding::Number,
+            };
+        }
+        out.include(&HorizontalFusion(copies))
     }
 
     /// One side as bytes with their scales, if it has that `scaling` and each K tile has aligned

@@ -55,6 +55,15 @@ impl PingPong {
         state.commit_copies();
     }
 
+    /// Moves on to the next step's stage. That is done early, as the next round's reads wait for it.
+    fn rotate(&self, state: &mut State<'_, '_>) {
+        if self.stages > 1 {
+            let ready = state.in_flight.ready;
+            state.in_flight.spent = ready;
+            state.in_flight.ready = ready.eq(self.stages - 1).select(state.stage(0), ready + 1);
+        }
+    }
+
     /// Waits for this wave's part of the next step.
     fn await_next_step(&self, state: &State<'_, '_>) {
         state.wait_for_copies((2 * self.stages).saturating_sub(3));
@@ -130,6 +139,7 @@ impl Strategy for PingPong {
             0 => self.refill(state, 0, self.stages - 1, state.in_flight.spent),
             1 => {
                 self.refill(state, 1, self.stages, state.in_flight.ready);
+                self.rotate(state);
                 self.await_next_step(state);
             }
             _ => _ = k.require(false, || "a ping-pong round has two turns".to_owned()),
@@ -149,11 +159,6 @@ impl Strategy for PingPong {
         while state.progress < TURNS {
             self.take_turn(state);
             self.yield_turn(state);
-        }
-        if self.stages > 1 {
-            let ready = state.in_flight.ready;
-            state.in_flight.spent = ready;
-            state.in_flight.ready = ready.eq(self.stages - 1).select(state.stage(0), ready + 1);
         }
     }
 
