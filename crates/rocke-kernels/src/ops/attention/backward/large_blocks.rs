@@ -107,7 +107,8 @@ impl LargeBlocks {
         let is_copied = Transfer::copy_on(arch).is_some() && arch.has(Caps::TRANSPOSED_LDS_READ);
         let is_crowded = rows == Kind::Keys && features == 128;
 
-        let tallest = if is_crowded && !is_copied {
+        // Loads that wait in registers leave dK and dV no room for 32 rows in a wave.
+        let tallest = if rows == Kind::Keys && !is_copied {
             HALF_BLOCK_M
         } else {
             MAX_BLOCK_M
