@@ -3,7 +3,7 @@
 Each takes its tensors in the order of the rocKE family that does the same work. `src/cases.rs` has the launches.
 
 They have our arithmetic: the hardware's `2^x` and `1 / x` where we use those, and our formulas for activations and
-variances. The benchmark gives each the tile and the splits that our dispatch picks.
+variances. `SPECS` has their usual tiles, and the comparison by estimate tunes those.
 """
 
 from dataclasses import dataclass, field

@@ -1,15 +1,14 @@
 //! Our kernels that do the same work as those in `peers/triton_kernels.py`, and how Triton's are launched.
 //!
 //! Ours are the kernels that dispatch picks for a problem of a real size. They run on a smaller one, which the emulator
-//! can take. Triton is given the same tile and the same splits.
+//! can take. Triton keeps the tiles in that file, since it takes only powers of two.
 
 use anyhow::{Context, ensure};
 use rocke::arch::Arch;
-use rocke::fusion::{Plan, Step, StepArg};
+use rocke::fusion::{Plan, Step};
 use rocke::kernels::Machine;
 use rocke::runtime::Arg;
 use rocke::{Scalar, SizedGraph};
-use serde_json::{Value, json};
 
 use self::Number::{Float, Int};
 
@@ -29,8 +28,8 @@ pub struct Case {
     pub spread: f64,
     /// How far apart small results may be.
     pub slack: f64,
-    /// The workgroups of Triton's kernel, given the sides of its tile.
-    grid: fn(&[u32]) -> [u32; 2],
+    /// The workgroups of Triton's kernel.
+    grid: [u32; 3],
     /// Its arguments after the tensors.
     numbers: &'static [Number],
 }
@@ -59,8 +58,6 @@ impl Number {
 pub struct Peer {
     /// Its name in `peers/triton_kernels.py`.
     pub kernel: &'static str,
-    /// The constants that it takes from our dispatch.
-    pub constants: Value,
     /// Its workgroups.
     pub grid: [u32; 3],
     /// Its first arguments.
@@ -96,11 +93,14 @@ const fn case(
         shrunk: 1,
         spread: 1.0,
         slack: 1e-5,
-        grid: |_| [1024, 1],
+        grid: [1024, 1, 1],
         numbers: &[],
     }
 }
 
+/// The rows of Triton's tiles, and the columns of its GEMMs'.
+const TILE: u32 = 128;
+const GEMM_TILES: u32 = (256 / TILE).pow(2);
 const GEMM_SIZES: &[Number] = &[
     Int(256),
     Int(256),
@@ -116,15 +116,18 @@ pub const SOFTMAX_SCALE: Number = Float(0.088_388_346);
 /// The kernels that are compared with Triton's.
 pub const CASES: &[Case] = &[
     Case {
-        grid: |_| [2048, 1],
+        shrunk: 16,
+        grid: [2048, 1, 1],
         numbers: &[Int(1024 * 4096)],
         ..case("silu_mul", "pointwise", "rows=1024 cols=4096", "rows=16384")
     },
     Case {
+        shrunk: 16,
         numbers: &[Int(4096)],
         ..case("softmax", "softmax", "rows=1024 cols=4096", "rows=16384")
     },
     Case {
+        shrunk: 16,
         numbers: ROW_AND_EPS,
         ..case(
             "rmsnorm",
@@ -134,6 +137,7 @@ pub const CASES: &[Case] = &[
         )
     },
     Case {
+        shrunk: 16,
         numbers: ROW_AND_EPS,
         ..case(
             "layernorm",
@@ -144,7 +148,7 @@ pub const CASES: &[Case] = &[
     },
     Case {
         shrunk: 256,
-        grid: |tile| [256 / tile[0] * (256 / tile[1]), 1],
+        grid: [GEMM_TILES, 1, 1],
         numbers: GEMM_SIZES,
         ..case(
             "gemm128",
@@ -156,7 +160,7 @@ pub const CASES: &[Case] = &[
     Case {
         shrunk: 256,
         slack: 1e-3,
-        grid: |tile| [256 / tile[0] * (256 / tile[1]), 1],
+        grid: [GEMM_TILES, 1, 1],
         numbers: GEMM_SIZES,
         ..case(
             "gemm_fp8",
@@ -169,7 +173,7 @@ pub const CASES: &[Case] = &[
     Case {
         spread: 6.0,
         slack: 2e-2,
-        grid: |tile| [2048 / tile[0], 1],
+        grid: [2048 / TILE, 1, 1],
         numbers: &[Int(2048 * 128), Int(128), SOFTMAX_SCALE],
         ..case(
             "attention",
@@ -181,7 +185,7 @@ pub const CASES: &[Case] = &[
     Case {
         spread: 6.0,
         slack: 2e-2,
-        grid: |_| [8, 2],
+        grid: [8, 2, 8],
         numbers: &[Int(2048 / 16), SOFTMAX_SCALE],
         ..case(
             "paged_decode",
@@ -193,7 +197,7 @@ pub const CASES: &[Case] = &[
     Case {
         shrunk: 32,
         slack: 1e-3,
-        grid: |tile| [u32::div_ceil(2 * 28 * 28, tile[0]), 128 / tile[1]],
+        grid: [u32::div_ceil(2 * 28 * 28, TILE), 1, 1],
         numbers: &[Int(2), Int(28), Int(28), Int(128), Int(128)],
         ..case(
             "conv",
@@ -205,7 +209,7 @@ pub const CASES: &[Case] = &[
     Case {
         shrunk: 256,
         slack: 1e-3,
-        grid: |tile| [128 / tile[1], 1000 / tile[0] + 8],
+        grid: [1, 1000 / TILE + 8, 1],
         numbers: &[Int(128), Int(4096)],
         ..case(
             "moe",
@@ -295,60 +299,27 @@ impl Case {
     }
 
     /// Triton's launches for the smaller problem.
-    pub fn peers(&self, arch: Arch) -> anyhow::Result<Vec<Peer>> {
-        let (
-            _,
-            Plan {
-                steps: launches, ..
-            },
-        ) = self.small_plan(arch)?;
-        let is_tiled = matches!(self.family, "gemm" | "conv" | "attention");
-        let tile = if is_tiled {
-            tile(&launches[0])?
-        } else {
-            Vec::new()
-        };
-        let [x, y] = (self.grid)(&tile);
-        let mut first = Peer {
+    pub fn peers(&self) -> Vec<Peer> {
+        let first = Peer {
             kernel: self.name,
-            constants: ["BM", "BN", "BK"]
-                .into_iter()
-                .zip(tile.iter().copied())
-                .collect(),
-            grid: [x, y, 1],
+            grid: self.grid,
             tensors: &[Tensor::Inputs, Tensor::Output],
             numbers: self.numbers,
         };
         if self.name != "paged_decode" {
-            ensure!(
-                launches.len() == 1,
-                "{} takes several launches on {arch}, and its peer one",
-                self.name
-            );
-            return Ok(vec![first]);
+            return vec![first];
         }
-
-        let parameter = launches[0]
-            .spec
-            .signature()
-            .params
-            .iter()
-            .position(|param| param.name == "splits");
-        let Some(StepArg::I32(splits)) = parameter.map(|index| launches[0].args[index]) else {
-            anyhow::bail!("paged_decode is no longer split on {arch}");
+        let split = Peer {
+            tensors: &[Tensor::Inputs, Tensor::SplitOut, Tensor::SplitLse],
+            ..first
         };
-        // Only four of a tile's rows are used, so Triton keeps its own, which has fewer rows than ours.
-        first.constants = json!({ "BN": tile[1], "SPLITS": splits });
-        first.grid[2] = splits.try_into()?;
-        first.tensors = &[Tensor::Inputs, Tensor::SplitOut, Tensor::SplitLse];
         let combine = Peer {
             kernel: "combine",
-            constants: json!({ "SPLITS": splits }),
             grid: [2 * 32, 1, 1],
             tensors: &[Tensor::SplitOut, Tensor::SplitLse, Tensor::Output],
             numbers: &[],
         };
-        Ok(vec![first, combine])
+        vec![split, combine]
     }
 }
 
@@ -359,9 +330,10 @@ mod tests {
         for arch in ["gfx942", "gfx950", "gfx1201"] {
             let arch = rocke::arch::validate_arch(Some(arch)).unwrap().arch();
             for case in super::CASES {
+                let (_, small) = case.small_plan(arch).unwrap();
                 assert_eq!(
-                    case.peers(arch).unwrap().len(),
-                    case.real_plan(arch).unwrap().steps.len()
+                    small.steps[0].spec,
+                    case.real_plan(arch).unwrap().steps[0].spec
                 );
             }
         }

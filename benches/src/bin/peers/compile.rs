@@ -73,7 +73,7 @@ pub fn beside_triton(
             kernels: Vec::new(),
         };
         for case in options.cases() {
-            let peers = case.peers(target.arch())?;
+            let peers = case.peers();
             let theirs = peers
                 .iter()
                 .map(|peer| triton.cold_ms(target.arch(), peer, options.repeats));

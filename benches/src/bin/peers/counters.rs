@@ -161,7 +161,7 @@ fn run_both(
     let artifact = engine.compile(plan.steps[0].spec.clone(), device.target())?;
     let ours = run(&artifact.object().expect("the target is AMD's").kernels()[0].metadata)?;
 
-    let peers = case.peers(device.arch())?;
+    let peers = case.peers();
     let split_bytes = 4 * peers[0].grid[2] as usize * shape.iter().product::<u64>() as usize;
     let [split_out, split_lse] = [device.alloc::<u8>(split_bytes)?, device.alloc(split_bytes)?];
     let mut first_kernel = None;

@@ -36,7 +36,7 @@ pub fn beside_triton(options: &Options, triton: &Triton) -> anyhow::Result<()> {
                 rocke_compile(case, target, tempfile::tempdir()?.path())?.arg("--no-general"),
             )
         })?;
-        let peer = case.peers(target.arch())?.remove(0);
+        let peer = case.peers().remove(0);
         let theirs = median_ms(repeats, || {
             let cache = tempfile::tempdir()?;
             child::output(

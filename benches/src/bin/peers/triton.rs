@@ -46,7 +46,6 @@ impl<'a> Triton<'a> {
         command
             .args(["--arch", arch.name(), "--kernel", peer.kernel])
             .env("TRITON_DISABLE_LINE_INFO", "1");
-        command.arg("--options").arg(peer.constants.to_string());
         command
     }
 
