@@ -24,7 +24,7 @@ fn passes_in_256_rows(mut case: Case) {
     for device in cdna() {
         let dispatch = case.dispatch(&device);
         let name = dispatch.launches[0].spec.name();
-        assert!(name.ends_with("256x64"), "{name}");
+        assert!(name.contains("_256x"), "{name}");
         case.passes_with(&device, &dispatch);
     }
 }
@@ -62,7 +62,8 @@ fn windows_varlen_and_pages() {
 
 #[test]
 fn scores_that_climb_or_are_huge() {
-    let heights: [(fn(usize) -> f64, f64); 2] = [
+    type Height = fn(usize) -> f64;
+    let heights: [(Height, f64); 2] = [
         (|key| key as f64 / 4.0, 1.0),
         (|key| (key * 37 % 101) as f64 * 512.0, 1024.0),
     ];

@@ -85,7 +85,7 @@ pub(super) const ATTENTION: Family = Family::new(
         "dtype=bf16 kv_heads=8 queries=1 keys=32768 page_size=16",
         "dtype=bf16 batch=32 kv_heads=8 queries=1 keys=2048 page_size=16",
         "dtype=bf16 batch=32 kv_heads=4 queries=4 keys=2048 page_size=16 causal=true",
-        "dtype=bf16 kv_heads=8 causal=true",
+        "dtype=bf16 kv_heads=8 head_size=64 causal=true",
         "batch=64 kv_heads=8 queries=100 causal=true packed=true max_queries=4096",
         "kv_heads=8 queries=1 keys=256 page_size=64 kv_dtype=f8e4m3",
     ],

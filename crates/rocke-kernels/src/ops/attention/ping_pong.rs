@@ -118,9 +118,11 @@ pub(super) fn blocks(
     let time = |choice: &Choice| choice.time(extent, workload.is_copied);
     let allowed = CHOICES.iter().filter(is_allowed).filter(|_| suits);
     let best = allowed.min_by(|a, b| time(a).total_cmp(&time(b)))?.config();
+    // With a narrow head, the products of a usual step are too short to cover its barriers.
+    let has_long_steps = best.ping_pong == Some(true) && workload.padded_features() == MIN_FEATURES;
     Some(AttentionConfig {
         block_m: best.block_m,
-        block_n: best.block_n,
+        block_n: Some(if has_long_steps { 2 * BLOCK_N } else { BLOCK_N }),
         waves: best.waves,
         ping_pong: best.ping_pong,
         read_ahead: config.read_ahead.or(best.read_ahead),

@@ -122,7 +122,7 @@ impl<'a> Plan<'a> {
                 is_copied,
                 has_tensor_maps: packed_heads == 1 && producer::can_load(self, also_read),
                 mask_block: mask_block.map(|size| [size[rows], size[rows.other()]]),
-                extent: extent,
+                extent,
                 key_bytes: problem.k.dtype.bytes(),
                 is_decoding,
             },

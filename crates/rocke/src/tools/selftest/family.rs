@@ -87,7 +87,7 @@ pub(super) const CASES: &[Case] = &[
     case("gemm", "grouped", "dtype=bf16 grouped=true batch=4 n=32 k=64", &["m=2", "m=600"]),
     case("attention", "bf16", "dtype=bf16 heads=2 kv_heads=1 head_size=64 causal=true", SEQUENCES),
     // On CDNA, the blocks that long sequences get.
-    case("attention", "f16", "heads=1 head_size=64 causal=true block_m=256", &["queries=300 keys=330"]),
+    case("attention", "f16", "heads=2 kv_heads=1 causal=true block_m=256", &["head_size=64 queries=150 keys=400"]),
     // On CDNA, waves that split the keys, and waves that share them.
     case("attention", "paged", "dtype=bf16 batch=2 heads=8 kv_heads=1 keys=300 page_size=16 causal=true", &["queries=1 splits=1", "queries=3 splits=2"]),
     // On AMD, a compact grid.
