@@ -65,7 +65,7 @@ fn a_tile_and_splits_reach_every_command() {
         assert!(report.contains("gemm_f16_32x32x32"), "{report}");
     }
     desk.fails(
-        "explain --arch gfx942 gemm --set tile=48x64x64",
+        "explain --arch gfx942 gemm --set tile=40x64x64",
         1,
         "powers of two",
     );

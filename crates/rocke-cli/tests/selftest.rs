@@ -38,7 +38,7 @@ fn every_check_passes_through_hip() {
 #[test]
 fn gfx950_has_its_scaled_atoms_checked_alone_and_in_products() {
     let config = Config::with(&["gfx950:sramecc+:xnack-"]);
-    for (only, count) in [("atom/mfma_scale", 3), ("gemm/f8e4m3", 2), ("gemm/mx", 2)] {
+    for (only, count) in [("atom/mfma_scale", 6), ("gemm/f8e4m3", 2), ("gemm/mx", 2)] {
         let (status, report) = selftest(&config, &["--only", only]);
         assert!(
             status == Some(0) && report.contains(&format!("{count} of {count} checks passed")),

@@ -1,9 +1,9 @@
 //! CDNA's eight waves in ping-pong, tiles whose height is no power of two, and the choice of atom.
 
-use rocke::Device;
 use rocke::Scalar::{self, *};
 use rocke::arch::validate_arch;
 use rocke::kernels::{Config, GemmConfig, Machine, Operator, Weights};
+use rocke::{Device, SizedGraph};
 
 use crate::harness::{DEVICES, Product, Tensor, dot, small};
 use crate::quantised::{both_quantised, mx_element, mx_value, scale};
@@ -185,5 +185,27 @@ fn a_setting_that_does_not_suit_names_its_cause() {
             .dispatch_tuned(machine, &settings.parse().unwrap())
             .unwrap_err();
         assert!(error.to_string().contains(cause), "{settings}: {error}");
+    }
+}
+
+/// A column-major result makes the weights A, whose scales then serve blocks of 128 rows.
+#[test]
+fn no_tile_cuts_through_a_block_of_scales() {
+    let plan = |arch: &str, settings: &str| {
+        let machine = Machine::from(validate_arch(Some(arch)).unwrap().arch());
+        let settings = format!("dtype=bf16 weights=blocks layout=ntt m=128 k=128 {settings}");
+        SizedGraph::family("gemm", settings.split(' '))?.plan(machine, false)
+    };
+    for arch in ["gfx942", "gfx950"] {
+        for n in (4..64).map(|it| it * 1024) {
+            let name = plan(arch, &format!("n={n}")).unwrap().steps[0].spec.name();
+            let height = name.rsplit('_').next().unwrap().split('x').next().unwrap();
+            assert!(height.parse::<u32>().unwrap().is_power_of_two(), "{name}");
+        }
+        let error = plan(arch, "n=384 tile=96x128x64").unwrap_err().to_string();
+        assert!(
+            error.contains("blocks of rows that share a scale"),
+            "{error}"
+        );
     }
 }

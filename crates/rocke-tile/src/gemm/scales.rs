@@ -45,8 +45,11 @@ pub enum Scaling {
 }
 
 impl Scaling {
-    /// The side of B's blocks, and the K tile that they take.
+    /// The side of B's blocks.
     pub const BLOCK: u32 = 128;
+
+    /// The K tile of either kind: one block, or four or eight of MX's.
+    pub const K_TILE_BYTES: u32 = 128;
 
     /// With more rows than this, a side's next chunk would not come in time.
     pub(super) const LONGEST_SIDE: u32 = 256;
@@ -112,11 +115,11 @@ impl<'a, 'k> Scales<'a, 'k> {
 
     /// Starts the loads of the first chunk, and gives the work that writes it.
     pub fn load_first_chunk(&self) -> impl Fn() + use<'k> {
-        let load = |turn: u32| {
-            let turn = self.k().constant(Type::I32, turn);
-            (self.destination(turn), load_word(self.origin(turn)))
+        let load = |slot: u32| {
+            let slot = self.k().constant(Type::I32, slot);
+            (self.destination(slot), load_word(self.origin(slot)))
         };
-        let words = Vec::from_iter((self.idle_turns()..self.period()).map(load));
+        let words = Vec::from_iter((self.idle_slots()..self.period()).map(load));
         move || {
             words
                 .iter()
@@ -144,7 +147,7 @@ impl<'a, 'k> Scales<'a, 'k> {
         let shared = self.scaling.rows_per_scale(self.side);
         let (own_row, rows) = product.fragment_rows(self.side, k.thread_id(Axis::X));
         let word = round.urem(self.period()) * self.tile_words;
-        let own = |byte: Val<'k>| {
+        let pointer_at = |byte: Val<'k>| {
             let lane = self.lds.offset(own_row.udiv(shared) * ROW_BYTES + byte);
             lane.offset(self.chunk(round) + self.offset_of(word))
         };
@@ -152,7 +155,7 @@ impl<'a, 'k> Scales<'a, 'k> {
         if self.scaling == Scaling::Blocks {
             // A wave's columns all lie in one block.
             let rows = &rows[..[rows.len(), 1][self.side]];
-            let own = own(own_row.like(0));
+            let own = pointer_at(own_row.like(0));
             return vec![
                 rows.iter()
                     .map(|row| own.offset(further(row)).load(Type::F32))
@@ -163,7 +166,7 @@ impl<'a, 'k> Scales<'a, 'k> {
         // Each group of `atom.m` lanes gives the atom one exponent of a row.
         let per_atom = (1 << lane_bits(k)) / self.atom.m;
         let run = blocks_in_a_row(self.atom);
-        let own = own(k.lane_id().udiv(self.atom.m) * run);
+        let own = pointer_at(k.lane_id().udiv(self.atom.m) * run);
         let ty = if run == 1 { Scalar::I8 } else { Scalar::I16 };
         let from_slice = |slice: u32| {
             let read = |row| own.offset(further(row) + slice * per_atom).load(ty);
@@ -193,26 +196,26 @@ impl<'a, 'k> Scales<'a, 'k> {
         round.to(Scalar::I32)
     }
 
-    /// The K tiles that a chunk serves. It has as many turns in which to come, and turns count on
+    /// The K tiles that a chunk serves. It has as many slots in which to come, and slots count on
     /// from chunk to chunk.
     fn period(&self) -> u32 {
         CHUNK_WORDS / self.tile_words
     }
 
-    /// Those of a chunk's turns that it does not need. To need no branch, they load nothing, and
+    /// Those of a chunk's slots that it does not need. To need no branch, they load nothing, and
     /// write zeros where its first part will be.
-    fn idle_turns(&self) -> u32 {
+    fn idle_slots(&self) -> u32 {
         self.period() - self.rows.div_ceil(PART_ROWS)
     }
 
-    /// The first row that the workgroup brings in a turn.
-    fn first_row(&self, turn: Val<'k>) -> Val<'k> {
-        (turn.urem(self.period()).max(self.idle_turns()) - self.idle_turns()) * PART_ROWS
+    /// The first row that the workgroup brings in a slot.
+    fn first_row(&self, slot: Val<'k>) -> Val<'k> {
+        (slot.urem(self.period()).max(self.idle_slots()) - self.idle_slots()) * PART_ROWS
     }
 
     /// This thread's row within a part, and its word within the chunk. Each half of a wave has four
     /// words of eight rows, which spreads its write over the banks.
-    fn own(&self) -> [Val<'k>; 2] {
+    fn own_word(&self) -> [Val<'k>; 2] {
         const BASES: [Coords; 9] = [
             [0, 1],
             [0, 2],
@@ -232,9 +235,9 @@ impl<'a, 'k> Scales<'a, 'k> {
         self.rows.next_multiple_of(PART_ROWS) * ROW_BYTES
     }
 
-    /// Where the chunk of this turn is in LDS.
-    fn chunk(&self, turn: Val<'k>) -> Val<'k> {
-        (turn.udiv(self.period()) & 1) * (CHUNK_WORDS / 2 * self.pair_bytes())
+    /// Where the chunk of this slot is in LDS.
+    fn chunk(&self, slot: Val<'k>) -> Val<'k> {
+        (slot.udiv(self.period()) & 1) * (CHUNK_WORDS / 2 * self.pair_bytes())
     }
 
     /// Where the first row's `word` is in a chunk.
@@ -242,19 +245,19 @@ impl<'a, 'k> Scales<'a, 'k> {
         word.udiv(2) * self.pair_bytes() + word.urem(2) * WORD_BYTES
     }
 
-    fn destination(&self, turn: Val<'k>) -> Val<'k> {
-        let [row, word] = self.own();
+    fn destination(&self, slot: Val<'k>) -> Val<'k> {
+        let [row, word] = self.own_word();
         let lane = self.lds.offset(self.offset_of(word) + row * ROW_BYTES);
-        lane.offset(self.chunk(turn) + self.first_row(turn) * ROW_BYTES)
+        lane.offset(self.chunk(slot) + self.first_row(slot) * ROW_BYTES)
     }
 
-    fn origin(&self, turn: Val<'k>) -> Address<'k> {
+    fn origin(&self, slot: Val<'k>) -> Address<'k> {
         let Range { start, end } = self.depths;
-        let [row, word] = self.own();
-        let row = self.first_row(turn) + row;
+        let [row, word] = self.own_word();
+        let row = self.first_row(slot) + row;
         let len = self.period() * self.k_tile;
-        let start = start + (turn.udiv(self.period()) * len).to(start.ty().elem());
-        let is_idle = turn.urem(self.period()).lt(self.idle_turns());
+        let start = start + (slot.udiv(self.period()) * len).to(start.ty().elem());
+        let is_idle = slot.urem(self.period()).lt(self.idle_slots());
         let source_row = row * self.scaling.rows_per_scale(self.side);
         let at = Place {
             origin: [source_row, word * (self.k_tile / self.tile_words)],

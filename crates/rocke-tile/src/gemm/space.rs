@@ -93,7 +93,7 @@ impl TileSpace {
             Some(scaling) => tiling.with_scaling(scaling).map_err(|it| it.to_string()),
             None => Ok(tiling
                 .with_ping_pong(true)
-                .unwrap_or(tiling.with_frugal_atom())),
+                .unwrap_or(tiling.preferring_16x16())),
         }
     }
 

@@ -140,7 +140,10 @@ impl Tiling {
             ..self
         };
         let mut shape = largest_atom(self.tile, self.waves);
-        shape.m /= 1 + u32::from(self.is_ping_pong && self.tile.m == shape.m * self.waves[ROWS]);
+        if self.is_ping_pong && self.tile.m.is_power_of_two() {
+            // Each half must hold an atom. Any other height has three or more.
+            shape.m /= 2;
+        }
         TileProduct::new(self.arch, tiling.step, shape, [1, 1])?;
         Ok(tiling)
     }
@@ -171,7 +174,7 @@ impl Tiling {
 
     /// With CDNA's smallest atom, if that is as fast. Kernels on the larger ones are reported to
     /// run at a lower clock.
-    pub(super) fn with_frugal_atom(self) -> Tiling {
+    pub(super) fn preferring_16x16(self) -> Tiling {
         let rate = |tiling: &Tiling| tiling.atom().map(|it| it.m * it.n * it.k / it.cycles);
         let small = self.with_atom_side(SMALLEST_ATOM).ok();
         small
@@ -189,7 +192,7 @@ impl Tiling {
             (false, false, _) => return Ok(self),
             (false, true, None) => {
                 return Ok(
-                    Tiling::arranged(arch, self.dtype(), tile, self.is_gated)?.with_frugal_atom()
+                    Tiling::arranged(arch, self.dtype(), tile, self.is_gated)?.preferring_16x16()
                 );
             }
             (false, true, Some(_)) => return Err("only ping-pong applies scales".into()),
@@ -208,7 +211,7 @@ impl Tiling {
             waves: wave_grid(footprint(tile, self.is_gated)),
             ..self
         };
-        tiling.with_atom_side(SMALLEST_ATOM)?.with_most_stages()
+        tiling.with_atom_side(SMALLEST_ATOM)?.fitted_to_lds()
     }
 
     /// Runs in ping-pong, and applies both operands' [scales](crate::Stored::with_scales). Its K tile
@@ -221,7 +224,7 @@ impl Tiling {
         let GemmTile { m, n, k, .. } = self.tile;
         let suits = !self.is_gated
             && self.dtype().bytes() == 1
-            && k == Scaling::BLOCK
+            && k == Scaling::K_TILE_BYTES
             && m.max(n) <= Scaling::LONGEST_SIDE;
         if !suits {
             return Err(
@@ -244,7 +247,7 @@ impl Tiling {
         self.scaling
     }
 
-    fn with_most_stages(self) -> Result<Tiling, ProblemError> {
+    fn fitted_to_lds(self) -> Result<Tiling, ProblemError> {
         let [needed, limit] = [
             self.stage_bytes() + self.scale_bytes(),
             self.arch.lds_bytes(),

@@ -166,7 +166,7 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         Stored::new(elem, axis, PIECE_BYTES / elem.bytes(), locate).with_tensor_map(Some(map))
     }
 
-    /// Adds scales, for a [ping-pong](crate::Tiling::with_ping_pong) tiling to apply. Both operands
+    /// Adds scales, for a tiling [with scaling](crate::Tiling::with_scaling) to apply. Both operands
     /// need them, and they have no look-up.
     ///
     /// | Their type | Each serves | They are located |

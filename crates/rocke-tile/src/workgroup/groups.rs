@@ -76,9 +76,11 @@ impl<'k> Groups<'k> {
         }
     }
 
-    /// How many tiles of `height` have rows, or none if an end is bad, which the workgroup numbered
-    /// zero reports. Whole waves must take part, and the indices must be i32.
-    pub fn count_tiles(&self, arch: Arch, height: u32, workgroup: Val<'k>) -> Val<'k> {
+    /// How many tiles of `height` the groups have, and the rows after the last. There are none if an
+    /// end is bad, which the workgroup numbered zero reports.
+    ///
+    /// Whole waves must take part, and the indices must be i32.
+    pub fn count_tiles(&self, arch: Arch, height: u32, workgroup: Val<'k>) -> [Val<'k>; 2] {
         let k = self.ends.builder();
         let zero = self.count.like(0);
         let add_round = |first: Val<'k>, (tiles, bad): (Val<'k>, Val<'k>)| {
@@ -93,7 +95,9 @@ impl<'k> Groups<'k> {
         let (tiles, bad) =
             (k.typed()).for_range(0, self.count + 1, arch.wave_size(), (zero, zero), add_round);
         let total = reduce_lanes(arch, ReduceOp::Sum, tiles, arch.wave_size());
-        bad.ne(0).ballot().eq(0).select(total.first_lane(), 0)
+        let after = self.tiles_of(self.count, height).first_lane();
+        let is_valid = bad.ne(0).ballot().eq(0);
+        [total.first_lane() - after, after].map(|tiles| is_valid.select(tiles, 0))
     }
 
     /// The tile with this dense `number`, which is below [their count](Self::count_tiles).

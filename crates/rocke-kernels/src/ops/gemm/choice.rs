@@ -1,7 +1,7 @@
 //! A GEMM's tile, stages and split: what its configuration asks for, and for the rest the cheapest.
 
 use rocke_arch::{Scalar, Vendor};
-use rocke_tile::{GemmShape, GemmTile, OperandLoads, Side, TileSpace, Tiling};
+use rocke_tile::{GemmShape, GemmTile, OperandLoads, ROWS, Side, TileSpace, Tiling};
 
 use super::cost::{CostModel, GemmWork, OperandCost, StreamK};
 use super::layout::Widths;
@@ -25,16 +25,10 @@ impl Problem {
         let fp8 = self.fp8(config, machine);
         let dtype = fp8.map_or_else(|| self.dtype(machine.arch), |_| Scalar::F16);
         let pairs = if fp8.is_some() { 2 } else { 1 };
-        let tiles = TileSpace {
-            arch: machine.arch,
-            dtype,
-            loads: fp8.map_or_else(
-                || roles.loads(space, widths, dtype),
-                |_| OperandLoads::Whole,
-            ),
-            is_gated: roles.second_b.is_some(),
-            scaling: self.scaling,
-        };
+        let mut tiles = self.tile_space(machine, widths, dtype);
+        if fp8.is_some() {
+            tiles.loads = OperandLoads::Whole;
+        }
         let Some(mut model) = self.cost_model(tiles, machine) else {
             // With no sizes to go by, the smallest tile wastes least.
             let smallest = tiles
@@ -56,7 +50,7 @@ impl Problem {
                 is_copied,
             )?],
             None => {
-                let tilings = tiles.tilings(model.is_skinny() && fp8.is_none());
+                let tilings = self.tilings(&tiles, model.is_skinny() && fp8.is_none());
                 let forms = |tiling| match is_copied {
                     true => specialized::forms(tiling),
                     false => vec![tiling],
@@ -64,7 +58,7 @@ impl Problem {
                 tilings.into_iter().flat_map(forms).collect()
             }
         };
-        tilings = restyled(tilings, config)?;
+        tilings = with_settings(tilings, config)?;
         if self.patches.is_some() {
             tilings.retain(|tiling| {
                 tiling.producer().is_some() && tiling.tile().k == CHANNELS_PER_TILE
@@ -109,6 +103,11 @@ impl Problem {
 
     /// The tiling for a tile that the user chose. With tensor copies it may be a narrowed one.
     fn asked(&self, tiles: &TileSpace, tile: GemmTile, is_copied: bool) -> Result<Tiling> {
+        require(self.keeps_blocks_of_rows(tile.m), || {
+            format!(
+                "the tile {tile} would cut through blocks of rows that share a scale; give it a power of two of rows"
+            )
+        })?;
         let n = tile.n.checked_next_power_of_two().unwrap_or(tile.n);
         let whole = tiles
             .tiling(GemmTile { n, ..tile })
@@ -128,35 +127,47 @@ impl Problem {
     pub fn choices(mut self, machine: Machine) -> Vec<(GemmConfig, GemmWork)> {
         self.use_scaling(&GemmConfig::default(), machine.arch);
         let dtype = self.dtype(machine.arch);
-        let tiles = TileSpace {
-            arch: machine.arch,
-            dtype,
-            loads: self
-                .roles
-                .loads(&self.space, &self.roles.widths(&self.space), dtype),
-            is_gated: self.roles.second_b.is_some(),
-            scaling: self.scaling,
-        };
+        let tiles = self.tile_space(machine, &self.roles.widths(&self.space), dtype);
         let Some(model) = self.cost_model(tiles, machine) else {
             return Vec::new();
         };
+        let config = self.unsplit_if_grouped(&GemmConfig::default());
         let mut choices = Vec::new();
-        for tiling in tiles.tilings(model.is_skinny()) {
+        for tiling in self.tilings(&tiles, model.is_skinny()) {
             let work = GemmWork::new(&model, tiling);
-            for sharing in stream_k::sharings(
-                model.counts(tiling),
-                machine.units(),
-                &self.unsplit_if_grouped(&GemmConfig::default()),
-            ) {
-                let config = GemmConfig {
-                    tile: Some(tiling.tile()),
-                    ..sharing.0
-                };
-                choices.push((config, work.split(sharing.1)));
+            let tile = Some(tiling.tile());
+            for (sharing, split) in
+                stream_k::sharings(model.counts(tiling), machine.units(), &config)
+            {
+                choices.push((GemmConfig { tile, ..sharing }, work.split(split)));
             }
         }
         choices.retain(|(_, work)| !work.may_spill());
         choices
+    }
+
+    fn tile_space(&self, machine: Machine, widths: &Widths, dtype: Scalar) -> TileSpace {
+        TileSpace {
+            arch: machine.arch,
+            dtype,
+            loads: self.roles.loads(&self.space, widths, dtype),
+            is_gated: self.roles.second_b.is_some(),
+            scaling: self.scaling,
+        }
+    }
+
+    fn tilings(&self, tiles: &TileSpace, is_skinny: bool) -> Vec<Tiling> {
+        let mut tilings = tiles.tilings(is_skinny);
+        tilings.retain(|tiling| self.keeps_blocks_of_rows(tiling.tile().m));
+        tilings
+    }
+
+    /// Where one element of a tensor of A's serves a block of rows, a tile counts those blocks from
+    /// its own corner. So it must lie inside one, or start where one does.
+    fn keeps_blocks_of_rows(&self, height: u32) -> bool {
+        let block = |part: &Part| 1u64 << part.format.shifts(self.space[part.id].dtype)[ROWS];
+        let mut blocks = self.roles.a.parts.iter().map(block);
+        height.is_power_of_two() || blocks.all(|rows| u64::from(height).is_multiple_of(rows))
     }
 
     fn unsplit_if_grouped(&self, config: &GemmConfig) -> GemmConfig {
@@ -206,8 +217,8 @@ impl Problem {
 }
 
 /// Those of `tilings` that can have the main loop and the atom that `config` asks for.
-fn restyled(tilings: Vec<Tiling>, config: &GemmConfig) -> Result<Vec<Tiling>> {
-    let restyle = |tiling: Tiling| {
+fn with_settings(tilings: Vec<Tiling>, config: &GemmConfig) -> Result<Vec<Tiling>> {
+    let apply = |tiling: Tiling| {
         let tiling = config
             .ping_pong
             .map_or(Ok(tiling), |is_on| tiling.with_ping_pong(is_on))?;
@@ -215,8 +226,7 @@ fn restyled(tilings: Vec<Tiling>, config: &GemmConfig) -> Result<Vec<Tiling>> {
             .atom
             .map_or(Ok(tiling), |side| tiling.with_atom_side(side))
     };
-    let (kept, refused): (Vec<_>, Vec<_>) =
-        tilings.into_iter().map(restyle).partition(Result::is_ok);
+    let (kept, refused): (Vec<_>, Vec<_>) = tilings.into_iter().map(apply).partition(Result::is_ok);
     if kept.is_empty() { refused } else { kept }
         .into_iter()
         .collect()

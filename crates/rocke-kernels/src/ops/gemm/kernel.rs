@@ -364,15 +364,22 @@ impl GemmKernel {
     fn multiply_dense_tile<'k>(&self, params: &Params<'k>, groups: Groups<'k>, number: Val<'k>) {
         let arch = self.tiling.arch();
         let height = self.tiling.tile().m;
-        let tiles_down = groups.count_tiles(arch, height, number);
-        let tiles = tiles_down * params.order.tiles_per_group.value.udiv(GROUP_M);
-        number.builder().when(number.lt(tiles), || {
-            let number = xcd_order(arch, number, tiles);
-            let position = params.order.position_among(number, tiles_down);
-            let rows = groups.dense_tile(arch, height, position[ROWS]);
-            let tile = self.tile_at(params, number.like(0), position);
-            tile.of_group(groups, rows).run();
-        });
+        let across = params.order.tiles_per_group.value.udiv(GROUP_M);
+        let [in_groups, after] = groups.count_tiles(arch, height, number);
+        number
+            .builder()
+            .when(number.lt((in_groups + after) * across), || {
+                // The rows after the last group have no products, so they are dealt out apart.
+                let is_after = number.ge(in_groups * across);
+                let above = is_after.select(in_groups, 0);
+                let down = is_after.select(after, in_groups);
+                let number = xcd_order(arch, number - above * across, down * across);
+                let mut position = params.order.position_among(number, down);
+                position[ROWS] = position[ROWS] + above;
+                let rows = groups.dense_tile(arch, height, position[ROWS]);
+                let tile = self.tile_at(params, number.like(0), position);
+                tile.of_group(groups, rows).run();
+            });
     }
 
     fn tile_at<'a, 'k>(

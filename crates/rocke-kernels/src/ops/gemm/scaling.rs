@@ -20,7 +20,7 @@ use crate::ops::pointwise::Pointwise;
 use crate::tensor::{Dim, Elementwise, Tensor, VECTOR_BYTES, View, product};
 
 /// The bytes along K of their K tile.
-const K_TILE: u32 = Scaling::BLOCK;
+const K_TILE: u32 = Scaling::K_TILE_BYTES;
 
 /// The MX exponents that are loaded at once.
 const EXPONENTS_PER_LOAD: u32 = 4;
@@ -31,6 +31,9 @@ const WORDS_IN_A_LINE: u64 = 32;
 /// for an MI355X. K counts bytes.
 const LEAST_TRANSPOSED_SIDE: u64 = 2048;
 const LEAST_TRANSPOSED_WORK: u64 = 1 << 36;
+
+/// Longer columns would put a K tile's words out of reach of 32-bit offsets.
+const LONGEST_TRANSPOSED_SIDE: u64 = 1 << 21;
 
 impl Problem {
     /// Takes the operands as they are stored, if they, `arch` and `config` allow that. K then
@@ -75,9 +78,10 @@ impl Problem {
         let is_large = shape.m.min(shape.n) >= LEAST_TRANSPOSED_SIDE
             && product([shape.m, shape.n, shape.k]) >= LEAST_TRANSPOSED_WORK;
         let is_one_product = roles.axes.m == 0 && !roles.is_grouped;
+        let is_in_reach = shape.m.max(shape.n) <= LONGEST_TRANSPOSED_SIDE;
         let is_fp4 = !roles.a.dtype.is_fp8();
         let is_wanted = config.transpose_scales.unwrap_or(is_large && is_fp4);
-        if self.scaling != Some(Scaling::Mx) || !is_one_product || !is_wanted {
+        if self.scaling != Some(Scaling::Mx) || !is_one_product || !is_in_reach || !is_wanted {
             return Ok(());
         }
 

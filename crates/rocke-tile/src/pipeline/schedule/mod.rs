@@ -1,6 +1,7 @@
 //! When a pipeline loads, writes and waits. Each schedule has a file, which opens with its
 //! timeline.
 
+mod halves;
 mod ping_pong;
 mod ping_pong_ring;
 mod register_prefetch;

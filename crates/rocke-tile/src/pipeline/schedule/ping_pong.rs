@@ -16,12 +16,13 @@
 
 use std::ops::Range;
 
-use rocke_arch::{Caps, SIMDS};
+use rocke_arch::SIMDS;
 use rocke_ir::{Builder, Val};
 
+use super::halves::{has_halves, is_late, rejoin, take_turns};
 use super::{State, Strategy};
 use crate::memory::SharedTile;
-use crate::workgroup::{await_last_round, first_thread, lane_bits, pin_schedule, threads_of};
+use crate::workgroup::{await_last_round, lane_bits, pin_schedule, threads_of};
 
 const TURNS: usize = 2;
 
@@ -70,22 +71,11 @@ impl PingPong {
     }
 }
 
-fn pinned_barrier(state: &State<'_, '_>) {
-    pin_schedule(state.k());
-    state.barrier();
-    pin_schedule(state.k());
-}
-
-fn is_in_second_half(k: &Builder) -> Val<'_> {
-    first_thread(k).ge(threads_of(k) / 2)
-}
-
 /// The round's progress is the number of turns that it has had.
 impl Strategy for PingPong {
     fn takes(&self, k: &Builder, loaders: usize) -> bool {
-        let has_barriers = k.arch().is_some_and(|arch| arch.has(Caps::SCHEDULING));
         let waves = threads_of(k) >> lane_bits(k);
-        k.require(has_barriers && waves == 2 * SIMDS && loaders >= 2, || {
+        k.require(has_halves(k) && waves == 2 * SIMDS && loaders >= 2, || {
             "a ping-pong pipeline takes an AMD GPU, eight waves, and two or more loaders".to_owned()
         })
     }
@@ -118,7 +108,7 @@ impl Strategy for PingPong {
         let k = state.k();
         self.await_next_step(state);
         state.barrier();
-        k.when(is_in_second_half(k), || state.barrier());
+        k.when(is_late(k), || state.barrier());
     }
 
     fn tile<'k>(&self, state: &State<'_, 'k>, loader: usize) -> SharedTile<'k> {
@@ -146,11 +136,11 @@ impl Strategy for PingPong {
         }
         pin_schedule(k);
         k.set_priority(1);
-        pinned_barrier(state);
+        take_turns(state);
     }
 
     fn yield_turn(&self, state: &mut State<'_, '_>) {
-        pinned_barrier(state);
+        take_turns(state);
         state.k().set_priority(0);
         state.progress += 1;
     }
@@ -163,8 +153,6 @@ impl Strategy for PingPong {
     }
 
     fn epilogue(&self, state: &State<'_, '_>) {
-        let k = state.k();
-        k.when(!is_in_second_half(k), || state.barrier());
-        state.wait_for_copies(0);
+        rejoin(state);
     }
 }

@@ -17,15 +17,14 @@
 //! | The second alone | `i + S - 2` | `i + S - 2` |
 //! | Both | `i + S - 2` | `i + S - 3` |
 
-use rocke_arch::Caps;
 use rocke_ir::{Builder, Val};
 
+use super::halves::{has_halves, is_late, rejoin, take_turns};
 use super::staggered::ONE_TILE_AT_A_TIME;
-use super::staggered_ping_pong::{is_late, take_turns};
 use super::{InFlight, State, Strategy};
 use crate::memory::SharedTile;
 use crate::pipeline::steps::Step;
-use crate::workgroup::{await_last_round, pin_schedule, threads_of};
+use crate::workgroup::{await_last_round, pin_schedule};
 
 // A round's progress.
 const RELEASED: usize = 1;
@@ -118,10 +117,7 @@ fn own_step<'k>(state: &State<'_, 'k>, ahead: u32) -> Step<'k> {
 
 impl Strategy for PingPongRing {
     fn takes(&self, k: &Builder, loaders: usize) -> bool {
-        let has_two_waves = |arch: rocke_arch::Arch| {
-            arch.has(Caps::SCHEDULING) && threads_of(k) >= 2 * arch.wave_size()
-        };
-        k.require(loaders > 0 && k.arch().is_some_and(has_two_waves), || {
+        k.require(loaders > 0 && has_halves(k), || {
             "a ping-pong ring takes a loader, and two or more waves of an AMD GPU".to_owned()
         })
     }
@@ -197,8 +193,6 @@ impl Strategy for PingPongRing {
     }
 
     fn epilogue(&self, state: &State<'_, '_>) {
-        let k = state.k();
-        k.when(!is_late(k), || state.barrier());
-        state.wait_for_copies(0);
+        rejoin(state);
     }
 }

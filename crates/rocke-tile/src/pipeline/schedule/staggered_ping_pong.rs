@@ -22,13 +22,13 @@
 //!
 //! A wave waits for its copies at each release, for all that is read before the next one.
 
-use rocke_arch::Caps;
 use rocke_ir::{Builder, Val};
 
+use super::halves::{has_halves, is_late, rejoin, take_turns};
 use super::staggered::ONE_TILE_AT_A_TIME;
 use super::{InFlight, State, Strategy};
 use crate::memory::SharedTile;
-use crate::workgroup::{await_last_round, first_thread, pin_schedule, threads_of};
+use crate::workgroup::await_last_round;
 
 const FIRST: usize = 0;
 const SECOND: usize = 1;
@@ -44,18 +44,6 @@ enum Action {
 
 pub(super) struct StaggeredPingPong {
     pub stages: u32,
-}
-
-pub(super) fn is_late(k: &Builder) -> Val<'_> {
-    first_thread(k).ge(threads_of(k) / 2)
-}
-
-/// Ends a wave's turn at one kind of work. No instruction may move into the other's.
-pub(super) fn take_turns(state: &State<'_, '_>) {
-    let k = state.k();
-    pin_schedule(k);
-    state.barrier();
-    pin_schedule(k);
 }
 
 /// Puts a loader's tile of the step that comes `ahead` in a `stage`, and starts its next loads.
@@ -117,10 +105,7 @@ impl StaggeredPingPong {
 /// `spent` is the stage that the second loader refills.
 impl Strategy for StaggeredPingPong {
     fn takes(&self, k: &Builder, loaders: usize) -> bool {
-        let has_two_waves = |arch: rocke_arch::Arch| {
-            arch.has(Caps::SCHEDULING) && threads_of(k) >= 2 * arch.wave_size()
-        };
-        k.require(loaders == 2 && k.arch().is_some_and(has_two_waves), || {
+        k.require(loaders == 2 && has_halves(k), || {
             "a staggered ping-pong takes two loaders, and two or more waves of an AMD GPU"
                 .to_owned()
         })
@@ -204,8 +189,6 @@ impl Strategy for StaggeredPingPong {
     }
 
     fn epilogue(&self, state: &State<'_, '_>) {
-        let k = state.k();
-        k.when(!is_late(k), || state.barrier());
-        state.wait_for_copies(0);
+        rejoin(state);
     }
 }

@@ -5,8 +5,8 @@ use rocke_arch::Isa;
 use super::amd_tables::{MI300X, MI308X, MI355X, RX_7900_XTX, RX_9070_XT};
 use crate::operator::Machine;
 
-/// gfx942 with up to this many compute units is an MI308X, or a partition of an MI300X.
-const MOST_UNITS_OF_MI308X: u32 = 80;
+/// gfx942 with any other count is an MI300X, or a share of one.
+const UNITS_OF_MI308X: u32 = 80;
 
 macro_rules! rates {
     ($(#[doc = $doc:literal] $name:ident,)*) => {
@@ -89,7 +89,7 @@ impl GemmRates {
     /// Those of an AMD machine. One that the timing model lacks takes its nearest relative's.
     pub fn of(machine: Machine) -> Option<&'static GemmRates> {
         match machine.arch.isa() {
-            Isa::Cdna3 if machine.compute_units <= MOST_UNITS_OF_MI308X => Some(&MI308X),
+            Isa::Cdna3 if machine.compute_units == UNITS_OF_MI308X => Some(&MI308X),
             Isa::Cdna2 => Some(&MI308X),
             Isa::Cdna3 => Some(&MI300X),
             Isa::Cdna4 => Some(&MI355X),

@@ -3,13 +3,14 @@
 mod amd;
 mod amd_rates;
 mod amd_tables;
+mod amd_work;
 mod nvidia;
 
 use rocke_arch::Vendor;
 use rocke_tile::{GemmShape, TileSpace, Tiling};
 
-pub use self::amd::GemmWork;
 pub use self::amd_rates::GemmRates;
+pub use self::amd_work::GemmWork;
 use crate::operator::Machine;
 
 /// How the K iterations of the last tiles are shared among workgroups.
@@ -116,7 +117,7 @@ impl CostModel {
             let splits = splits(self.counts(tiling)).into_iter();
             if let Some(rates) = rates {
                 let work = GemmWork::new(self, tiling);
-                choices.extend(splits.map(|it| ([rates.price(&work.split(it)); 2], tiling, it)));
+                choices.extend(splits.map(|it| (rates.price(&work.split(it)), tiling, it)));
             } else {
                 let tile = nvidia::TileCost::new(self, tiling);
                 choices.extend(splits.map(|it| (tile.price(it), tiling, it)));
@@ -133,7 +134,7 @@ impl CostModel {
     pub fn stages(&self, tiling: Tiling, split: StreamK) -> Option<u32> {
         match self.machine.arch.vendor() {
             Vendor::Nvidia => nvidia::TileCost::new(self, tiling).stages_for(split),
-            Vendor::Amd => amd::stages(self, tiling),
+            Vendor::Amd => amd_work::stages(self, tiling),
         }
     }
 }
