@@ -4,7 +4,7 @@
 use rocke::Scalar::{Bf16, F8E4M3, F8E4M3Fnuz, F16};
 use rocke::arch::{Vendor, validate_arch};
 use rocke::kernels::attention::{Attention, AttentionConfig, KvStorage, Window};
-use rocke::kernels::{Dispatch, Operator};
+use rocke::kernels::{Dispatch, Operator, View};
 use rocke::{Device, Scalar};
 
 use crate::cache::paged;
@@ -152,4 +152,17 @@ fn a_bad_offset_in_a_compact_grid_is_reported() {
         let error = case.run(device, &case.dispatch(device)).1.unwrap_err();
         assert!(error.to_string().contains("offset"), "{error}");
     }
+}
+
+/// LLVM drops the wait of a fence at the head of this loop.
+#[test]
+fn a_loop_that_opens_with_a_barrier_waits_for_lds() {
+    let k = View::contiguous(F8E4M3Fnuz, &[3, 1, 600, 256]);
+    let attention = Attention {
+        v: k.clone(),
+        k,
+        alibi: true,
+        ..problem(F16, [3, 1, 1, 5, 600, 256])
+    };
+    Case::new(attention).passes(&cdna());
 }

@@ -148,6 +148,8 @@ pub(super) fn barrier(out: &mut Writer, arch: Arch, visibility: Visibility) {
         "fence {}{only}",
         synchronisation(Ordering::Release, Scope::Workgroup)
     ));
+    // LLVM may drop a fence's wait at the head of a loop, as the way in needs none, and forget the way round.
+    waits::wait(out, arch, Counter::Lds, 0);
     out.call_void("amdgcn.s.barrier", &[]);
     out.line(format_args!(
         "fence {}{only}",
