@@ -82,14 +82,10 @@ impl<'k> PageTable<'k> {
 impl<'k> Sequence<'k> {
     /// It as a source, whose tiles are `positions x features`.
     pub fn source(self) -> Stored<'k, 'k> {
-        /// The blocks along the depth that a wave loads at once, where it transposes them.
-        const BLOCKS_IN_WAVE: u32 = 4;
         let source = Stored::new(self.elem, ROWS, self.width, move |at| self.locate(at));
         // A wave's load must keep to one page, which is its buffer.
-        let depth = self
-            .pages
-            .map_or(u32::MAX, |pages| (pages.size / BLOCKS_IN_WAVE).max(1));
-        source.with_transposed_tiles().with_max_block_depth(depth)
+        let depth = self.pages.map_or(u32::MAX, |pages| pages.size);
+        source.with_transposed_tiles().with_max_wave_depth(depth)
     }
 
     fn locate(&self, at: &Place<'k>) -> Address<'k> {

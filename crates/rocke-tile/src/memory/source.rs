@@ -122,7 +122,7 @@ pub struct Stored<'a, 'k> {
     width: u32,
     has_costly_rows: bool,
     has_transposed_tiles: bool,
-    max_block_depth: u32,
+    max_wave_depth: u32,
     hint: CacheHint,
     look_up: Box<dyn Fn(Val<'k>) -> Val<'k> + 'a>,
     locate: Box<dyn Fn(&Place<'k>) -> Address<'k> + 'a>,
@@ -145,7 +145,7 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
             width,
             has_costly_rows: false,
             has_transposed_tiles: false,
-            max_block_depth: u32::MAX,
+            max_wave_depth: u32::MAX,
             hint: CacheHint::Cached,
             look_up: Box::new(|row| row),
             locate: Box::new(locate),
@@ -230,10 +230,10 @@ impl<'a, 'k: 'a> Stored<'a, 'k> {
         }
     }
 
-    /// Gives a thread no more than this `depth` of a tile that is transposed on its way.
-    pub(crate) fn with_max_block_depth(self, depth: u32) -> Self {
+    /// Has a wave load no more than this `depth` at once of a tile that is transposed on its way.
+    pub(crate) fn with_max_wave_depth(self, depth: u32) -> Self {
         Stored {
-            max_block_depth: depth,
+            max_wave_depth: depth,
             ..self
         }
     }
@@ -273,6 +273,10 @@ impl<'k> Stored<'_, 'k> {
         self.has_transposed_tiles
     }
 
+    pub(crate) fn max_wave_depth(&self) -> u32 {
+        self.max_wave_depth
+    }
+
     /// Whether its vectors are as wide as a copy to LDS.
     pub(crate) fn has_whole_pieces(&self) -> bool {
         self.width * self.elem.bytes() == PIECE_BYTES
@@ -293,6 +297,7 @@ impl<'k> Stored<'_, 'k> {
         Stored {
             has_costly_rows: self.has_costly_rows,
             has_transposed_tiles: self.has_transposed_tiles,
+            max_wave_depth: self.max_wave_depth,
             hint: self.hint,
             ..Stored::new(self.elem, self.axis, self.width, locate)
         }
@@ -318,7 +323,7 @@ impl<'k> Source<'k> for Stored<'_, 'k> {
             ROWS => vector_len,
             _ => 1,
         };
-        [rows, vector_len.min(most / rows).min(self.max_block_depth)]
+        [rows, vector_len.min(most / rows)]
     }
 
     fn look_up(&self, row: Val<'k>) -> Val<'k> {

@@ -14,7 +14,7 @@ use super::{Mover, Storage, Transfer, at_step};
 use crate::layout::{COLUMNS, Coords, Layout, ROWS, SharedAccess, along, doublings};
 use crate::memory::{Block, Place, SharedTile, Source, truncated_to_bf16};
 use crate::pipeline::steps::Step;
-use crate::workgroup::threads_of;
+use crate::workgroup::{lane_bits, threads_of};
 
 /// The most vectors of a tile that a thread holds, where registers are short.
 const MAX_FRUGAL_VECTORS: u32 = 4;
@@ -39,6 +39,18 @@ fn is_wide<'k>(source: &dyn Source<'k>, storage: &Storage<'k>) -> bool {
 /// The pieces of 16 bytes in a tile.
 fn pieces(storage: &Storage<'_>) -> u32 {
     storage.shape[ROWS] * storage.shape[COLUMNS] / storage.piece_len()
+}
+
+/// `block`, made so shallow that a wave's blocks span no more depth than `source` allows.
+fn within_wave_depth<'k>(source: &dyn Source<'k>, storage: &Storage<'k>, block: Coords) -> Coords {
+    let Some(stored) = source.as_stored() else {
+        return block;
+    };
+    // At least four lanes lie along the depth, and more where the tile has few rows.
+    let lanes = 1 << lane_bits(storage.end.builder());
+    let deep = (lanes * block[ROWS] / storage.shape[ROWS]).max(4);
+    let most = (stored.max_wave_depth() / deep).max(1);
+    [block[ROWS], block[COLUMNS].min(1 << most.ilog2())]
 }
 
 /// A tile divided into blocks, and how one is loaded and written.
@@ -66,10 +78,8 @@ impl<'a, 'k> Blocks<'a, 'k> {
             // Whichever axis that is along, neighbouring threads can load neighbours.
             along(source.axis(), vector_len).map(|side| side.max(1))
         } else {
-            source.block(
-                storage.piece_len(),
-                storage.shape[ROWS] * storage.shape[COLUMNS] / threads,
-            )
+            let share = storage.shape[ROWS] * storage.shape[COLUMNS] / threads;
+            within_wave_depth(source, &storage, source.block(storage.piece_len(), share))
         };
         let shape = storage.oriented(storage.shape);
         let block = storage.oriented(block);
