@@ -22,7 +22,7 @@ pub struct Case {
     /// The settings that make it a problem of a real size.
     real: &'static str,
     /// Dispatch is told of a GPU that is this many times smaller, so that it chooses the real
-    /// problem's kernel. A GEMM is told the tile as well.
+    /// problem's kernel. A GEMM or a convolution is told the tile as well.
     shrunk: u32,
     /// The width of the inputs' range.
     pub spread: f64,
@@ -171,6 +171,7 @@ pub const CASES: &[Case] = &[
     },
     // Attention's work depends on the scores, which with this spread have a standard deviation of 3.
     Case {
+        shrunk: 32,
         spread: 6.0,
         slack: 2e-2,
         grid: [2048 / TILE, 1, 1],
@@ -275,7 +276,7 @@ impl Case {
     pub fn small_plan(&self, arch: Arch) -> anyhow::Result<(SizedGraph, Plan)> {
         let real = self.real_plan(arch)?;
         let mut settings = self.small_settings(arch);
-        if self.family == "gemm" {
+        if matches!(self.family, "gemm" | "conv") {
             let sides: Vec<_> = tile(&real.steps[0])?.iter().map(u32::to_string).collect();
             let waves = real.steps[0].spec.signature().block[0] / arch.wave_size();
             settings.extend([

@@ -125,7 +125,7 @@ fn in_ping_pong<'k>(
     body: impl Fn(&mut Round<'_, 'k, 2>),
 ) {
     let schedule = Schedule::PingPong { stages: 1 };
-    let pipeline = Pipeline::with_schedule(arch, end.like(0)..end, 64, schedule);
+    let pipeline = Pipeline::with_schedule(arch, end.like(0)..end.like(64), 64, schedule);
     let loader = pipeline.loader(source, 64, &[]);
     pipeline.run([&loader; 2], (), |round, ()| body(round));
 }

@@ -90,7 +90,7 @@ fn blocks_that_do_not_suit_attention_are_refused() {
     for (tuning, cause) in [
         ("block_n=48", "`block_n` must be a power of two"),
         ("block_m=128 waves=1", "16 or 32 rows, not 128"),
-        ("block_m=256", "a power of two of waves up to"),
+        ("block_m=512", "a power of two of waves up to"),
         ("waves=0", "a power of two of waves up to"),
         ("block_n=128", "bytes of LDS"),
         ("stages=0", "`stages` must be from 1 to 4"),

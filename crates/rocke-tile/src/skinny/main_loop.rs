@@ -203,10 +203,18 @@ impl SkinnyTiling {
                 a.group_scale([0, depth]),
                 weights.group_scale([column, depth]),
             ];
-            *sum = match scales.into_iter().flatten().reduce(|a, b| a * b) {
-                // One at a time, since a packed FMA waits for the matrix core.
-                Some(scale) => {
-                    let scaled = |at| partial.at(at).to(Scalar::F32).fma(scale, sum.at(at));
+            let mut scales = scales.into_iter().flatten();
+            *sum = match scales.next_back() {
+                // One at a time, since a packed FMA waits for the matrix core. The two scales' own
+                // product could overflow where the result does not.
+                Some(last) => {
+                    let first = scales.next();
+                    let scaled = |at| {
+                        let partial = partial.at(at).to(Scalar::F32);
+                        first
+                            .map_or(partial, |first| partial * first)
+                            .fma(last, sum.at(at))
+                    };
                     k.concat(&Vec::from_iter((0..slots).map(scaled)))
                 }
                 None => partial,

@@ -58,6 +58,9 @@ pub struct SkinnyTile {
 }
 
 impl SkinnyTile {
+    /// The most columns of a workgroup.
+    pub const MOST_COLUMNS: u32 = 1024;
+
     /// The rows of the result.
     pub const ROWS: u32 = ATOM_SIDE;
 
@@ -191,6 +194,9 @@ impl SkinnyProduct {
                 || !is_within(tile.waves_k, most_waves / tile.waves_n) =>
             {
                 "the waves along N and K are powers of two, which fit one workgroup"
+            }
+            _ if tile.wave_columns * tile.waves_n > SkinnyTile::MOST_COLUMNS => {
+                "a workgroup has up to 1024 columns"
             }
             _ if self.lds_bytes(tile) > self.arch.lds_bytes() => {
                 "its waves' sums do not fit in LDS, so take fewer waves or columns"

@@ -4,6 +4,7 @@ use rocke_arch::Scalar::{self, Bf16, Bool, F16, F32};
 use rocke_tile::GlobalTile;
 
 use super::blocking::Blocking;
+use super::ping_pong::MAX_BLOCK_M;
 use super::{Attention, AttentionSizes, Kind, KvStorage};
 use crate::error::{Result, require};
 use crate::tensor::View;
@@ -176,7 +177,7 @@ pub(super) fn check_view(name: &str, view: &View, shape: &[u64], dtypes: &[Scala
 
 /// The most bytes that one tile covers, along the positions and the features.
 pub(super) fn tile_span(view: &View, shape: &[u64]) -> u64 {
-    let most = u64::from(2 * Blocking::MAX_SIDE);
+    let most = u64::from(MAX_BLOCK_M.max(2 * Blocking::MAX_SIDE));
     let steps = shape
         .iter()
         .zip(&view.strides)

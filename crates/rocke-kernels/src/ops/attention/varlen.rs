@@ -163,7 +163,7 @@ impl<'k> CompactBlocks<'k> {
     pub fn locate(&self, arch: Arch, number: Val<'k>) -> (Val<'k>, Val<'k>) {
         let k = number.builder();
         // Bad offsets may keep the search from their sequence, so each is also checked in turn.
-        self.sequences.span(number.min(self.batch - 1));
+        self.sequences.span(number.umin(self.batch - 1));
 
         let zero = number.like(0);
         let (sequence, _) = k.typed().repeat((zero, self.batch), |(first, count)| {

@@ -8,7 +8,7 @@
 //!
 //! Half the rows, or a [split group](super::group_split), give more workgroups where that pays.
 
-use rocke_arch::{Arch, Caps, Scalar};
+use rocke_arch::{Arch, Caps, Isa, Scalar};
 use rocke_tile::Transfer;
 
 use super::group_split::GroupSplit;
@@ -63,10 +63,13 @@ pub(super) fn are_taken(plan: &Plan<'_>, grad_out: &Operand) -> Result<bool> {
     ];
     let are_free = set.iter().all(Option::is_none) && config.q_in_lds.is_none();
     if config.ping_pong != Some(true) {
-        // Only these blocks suit 256 rows.
-        let is_open =
-            config.ping_pong.is_none() && matches!(config.block_m, None | Some(MAX_BLOCK_M));
-        return Ok(suits && are_free && is_open);
+        // Only these blocks suit 256 rows. gfx90a keeps four SGPRs for its scratch descriptor, and
+        // without those dK and dV take scratch.
+        let is_wanted = match config.block_m {
+            None => plan.machine.arch.isa() != Isa::Cdna2,
+            Some(block_m) => block_m == MAX_BLOCK_M,
+        };
+        return Ok(suits && are_free && config.ping_pong.is_none() && is_wanted);
     }
     let has_rows = matches!(config.block_m, None | Some(HALF_BLOCK_M | MAX_BLOCK_M));
     require(suits && are_free && has_rows, || {

@@ -50,8 +50,8 @@ impl Memory {
     }
 }
 
-/// The most registers for a lane's sums and stages, with two waves on its SIMD. It has about so
-/// many more for decoding, and for the guards of a K that ends within a step.
+/// The most registers for a lane's sums and stages, with two waves on its SIMD. It takes
+/// `OTHER_REGISTERS` more for decoding, and for the guards of a K that ends within a step.
 const REGISTERS: u32 = 225;
 const OTHER_REGISTERS: u32 = 24;
 const RAGGED_REGISTERS: u32 = 15;

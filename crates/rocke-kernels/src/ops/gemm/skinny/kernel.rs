@@ -31,7 +31,7 @@ struct SkinnyKernel {
     ragged_k: bool,
     /// What the sizes are known to be multiples of.
     multiples: GemmShape,
-    /// Whether the first batch axis counts the parts of a split-K.
+    /// Whether K is split, with `batch index = part * batch size + b`.
     is_split: bool,
 }
 

@@ -28,7 +28,7 @@ use crate::tensor::VECTOR_BYTES;
 /// No skinny workgroup's step is larger.
 const LARGEST_TILE: GemmTile = GemmTile {
     m: SkinnyTile::ROWS,
-    n: 1024,
+    n: SkinnyTile::MOST_COLUMNS,
     k: 256,
     waves: 1,
 };
