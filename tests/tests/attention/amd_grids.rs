@@ -115,7 +115,7 @@ fn mixed_batch(decodes: usize) -> Case {
 #[test]
 fn a_mixed_batch_finds_each_block() {
     // More sequences than a wave has lanes take a second round of the search.
-    let devices = amd();
+    let devices = devices();
     mixed_batch(70).passes(&[devices[0].clone(), devices[devices.len() - 1].clone()]);
 }
 
@@ -141,8 +141,7 @@ fn a_mixed_batch_launches_few_idle_workgroups() {
 
 #[test]
 fn a_bad_offset_in_a_compact_grid_is_reported() {
-    let device = &amd()[0];
-    for bad in [-5, 1 << 20, 0] {
+    for (device, bad) in amd().iter().cycle().zip([-5, 1 << 20, 0]) {
         let mut case = mixed_batch(8);
         let offsets = &case.tensors["query_offsets"];
         let mut offsets = Vec::from_iter((0..=10).map(|at| offsets.get(&[at]) as i32));

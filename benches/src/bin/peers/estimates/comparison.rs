@@ -69,8 +69,11 @@ pub fn summary(values: &[f64]) -> String {
     )
 }
 
-pub fn slowest_kernel(estimates: &Estimates) -> &str {
+pub fn slowest_part(estimates: &Estimates) -> Option<&Part> {
     let parts = estimates.parts.iter();
-    let slowest = parts.max_by(|a, b| a.microseconds().total_cmp(&b.microseconds()));
-    slowest.map_or("", Part::name)
+    parts.max_by(|a, b| a.microseconds().total_cmp(&b.microseconds()))
+}
+
+pub fn slowest_kernel(estimates: &Estimates) -> &str {
+    slowest_part(estimates).map_or("", Part::name)
 }

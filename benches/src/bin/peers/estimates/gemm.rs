@@ -5,7 +5,7 @@ use rocke::timing::Resource;
 use rocke::{Fusion, Graph, SizedGraph, Sizes};
 use rocke_aiter::{Format, Variant};
 
-use super::comparison::{Comparison, slowest_kernel};
+use super::comparison::{Comparison, slowest_part};
 use super::{Bench, Shapes};
 use crate::report::table;
 
@@ -106,8 +106,10 @@ pub fn main_loop(bench: &Bench, shapes: &mut Shapes) -> anyhow::Result<()> {
     for types in [BF16, FP8, BLOCK_SCALED_FP8].into_iter().chain(mx) {
         let at = |k| {
             let ours = bench.ours("gemm", &format!("{} m={m} n={n} k={k}", types.settings))?;
-            let launch = ours.parts[0].launch().context("it starts with no launch")?;
-            anyhow::Ok((launch.clone(), slowest_kernel(&ours).to_owned()))
+            // MXFP4 first has a small launch that transposes its exponents.
+            let gemm = slowest_part(&ours).context("it has no parts")?;
+            let launch = gemm.launch().context("its slowest part is no launch")?;
+            anyhow::Ok((launch.clone(), gemm.name().to_owned()))
         };
         let ((short, _), (long, kernel)) = (at(k)?, at(2 * k)?);
         let [short_cycles, long_cycles] = [&short, &long].map(|it| it.seconds * it.ghz);
