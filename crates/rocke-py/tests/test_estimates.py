@@ -7,6 +7,8 @@ import pytest
 
 import rocke
 
+pytestmark = pytest.mark.usefixtures("amd_compiler")
+
 MI300X = "emu:gfx942"
 SOFTMAX = "graph g(x: f16[M, 4096]) { return softmax(x, -1) }"
 

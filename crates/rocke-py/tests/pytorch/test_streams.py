@@ -29,7 +29,8 @@ def late(place):
 @pytest.fixture
 def program(device, place):
     program = rocke.Program(rocke.Graph(CHAIN), device)
-    program(torch.zeros(64, 32, device=place))
+    # Loading a kernel waits for the GPU, so torch's are loaded here too.
+    program(late(place))
     torch.cuda.synchronize()
     return program
 
