@@ -1,6 +1,6 @@
 //! Conversions between element types.
 
-use rocke_arch::{Arch, Caps, Scalar};
+use rocke_arch::{Arch, Caps, Flavor, Scalar};
 
 use super::syntax::{Elem, Operand, Ty, i32_const};
 use super::writer::Writer;
@@ -142,6 +142,7 @@ fn from_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
 /// Each instruction takes one pair of the word's values.
 pub(super) fn widen_scaled(
     out: &mut Writer,
+    flavor: &Flavor,
     args: &[Operand],
     from: Scalar,
     to: Scalar,
@@ -157,7 +158,14 @@ pub(super) fn widen_scaled(
     };
     let name = format!("amdgcn.cvt.scalef32.pk.{to}.{format}");
     let word = out.cast("bitcast", args[0], Ty::I32);
+    // Upstream LLVM 20 and 21 mix up fp4's bytes 1 and 2. Half a turn makes them bytes 3 and 0.
+    let rotated = (!from.is_fp8() && flavor.predates_llvm22())
+        .then(|| out.overloaded("fshl", &[word, word, i32_const(16)]));
     let widen = |pair| {
+        let (word, pair) = match (rotated, pair) {
+            (Some(rotated), 1 | 2) => (rotated, pair ^ 2),
+            _ => (word, pair),
+        };
         let args = [word, args[1], Operand::constant(selector, pair)];
         let widened = out.call(Ty { elem, len: 2 }, &name, &args);
         out.cast("bitcast", widened, Ty::I32)

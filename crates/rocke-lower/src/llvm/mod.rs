@@ -220,13 +220,30 @@ impl Lowerer<'_> {
         let outer = self.out.location;
         for inst in self.kernel.insts(region) {
             self.out.location = self.lines.as_mut().map(|lines| lines.node(inst.loc));
-            let args = self.operands(&inst.args);
+            let mut args = self.operands(&inst.args);
+            if inst.op == Opcode::Icmp && self.flavor.predates_llvm22() {
+                self.rematerialise_constants(inst, &mut args);
+            }
             if let Some(result) = self.inst(inst, &args) {
                 self.define(inst.results[0], result);
             }
         }
         self.out.location = outer;
         self.operands(&region.yields).into_vec()
+    }
+
+    /// Builds each vector of constants again, beside its use. Where several comparisons read one from
+    /// another block, upstream LLVM 18 never leaves `SIFoldOperands`.
+    fn rematerialise_constants(&mut self, inst: &Inst, args: &mut [Operand]) {
+        let kernel = self.kernel;
+        let is_constant = |&value: &Value| kernel.constant(value).is_some();
+        for (arg, &value) in args.iter_mut().zip(&inst.args) {
+            let concat = kernel.def(value).filter(|def| def.op == Opcode::Concat);
+            if let Some(concat) = concat.filter(|def| def.args.iter().all(is_constant)) {
+                let elements = self.operands(&concat.args);
+                *arg = self.out.concat(&elements);
+            }
+        }
     }
 
     /// Gives the result of an op that has exactly one. Control flow defines its own.
@@ -291,7 +308,7 @@ impl Lowerer<'_> {
             Dot2 => packed::dot2(out, args),
             WidenScaled => {
                 let from = self.kernel.ty(inst.args[0]).elem();
-                convert::widen_scaled(out, args, from, ty.elem())
+                convert::widen_scaled(out, self.flavor, args, from, ty.elem())
             }
 
             Select => out.select(args[0], args[1], args[2]),
