@@ -220,10 +220,7 @@ impl Lowerer<'_> {
         let outer = self.out.location;
         for inst in self.kernel.insts(region) {
             self.out.location = self.lines.as_mut().map(|lines| lines.node(inst.loc));
-            let mut args = self.operands(&inst.args);
-            if inst.op == Opcode::Icmp && self.flavor.predates_llvm22() {
-                self.rematerialise_constants(inst, &mut args);
-            }
+            let args = self.operands(&inst.args);
             if let Some(result) = self.inst(inst, &args) {
                 self.define(inst.results[0], result);
             }
@@ -232,18 +229,24 @@ impl Lowerer<'_> {
         self.operands(&region.yields).into_vec()
     }
 
-    /// Builds each vector of constants again, beside its use. Where several comparisons read one from
-    /// another block, upstream LLVM 18 never leaves `SIFoldOperands`.
-    fn rematerialise_constants(&mut self, inst: &Inst, args: &mut [Operand]) {
+    /// An `icmp` whose vectors of constants are spelt out. Where several comparisons read such a
+    /// vector from another block, upstream LLVM 18 never leaves `SIFoldOperands`.
+    fn compare_literals(&mut self, inst: &Inst, args: &[Operand], result: Ty) -> Operand {
         let kernel = self.kernel;
-        let is_constant = |&value: &Value| kernel.constant(value).is_some();
-        for (arg, &value) in args.iter_mut().zip(&inst.args) {
-            let concat = kernel.def(value).filter(|def| def.op == Opcode::Concat);
-            if let Some(concat) = concat.filter(|def| def.args.iter().all(is_constant)) {
-                let elements = self.operands(&concat.args);
-                *arg = self.out.concat(&elements);
+        let is_number =
+            |&value: &Value| kernel.constant(value).is_some() && kernel.ty(value).count() == 1;
+        let [a, b] = [0, 1].map(|side| match kernel.def(inst.args[side]) {
+            Some(def)
+                if def.op == Opcode::Concat && result.len > 1 && def.args.iter().all(is_number) =>
+            {
+                let elements = self.operands(&def.args);
+                format!("<{:#}>", syntax::list(elements.iter()))
             }
-        }
+            _ => args[side].to_string(),
+        });
+        let (cond, ty) = (inst.keyword::<rocke_ir::IntCond>(0).name(), args[0].ty);
+        self.out
+            .value(result, format_args!("icmp {cond} {ty} {a}, {b}"))
     }
 
     /// Gives the result of an op that has exactly one. Control flow defines its own.
@@ -293,6 +296,7 @@ impl Lowerer<'_> {
             FminNum => out.overloaded("minnum", args),
             FmaxNum => out.overloaded("maxnum", args),
             Round => out.overloaded("roundeven", args),
+            Icmp if self.flavor.predates_llvm22() => self.compare_literals(inst, args, ty.into()),
             Icmp => out.compare(
                 format_args!("icmp {}", inst.keyword::<rocke_ir::IntCond>(0).name()),
                 args[0],
