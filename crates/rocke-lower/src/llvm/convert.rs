@@ -127,7 +127,11 @@ fn from_fp8(out: &mut Writer, value: Operand, format: Scalar) -> Operand {
                     &[word, i32_const(byte.into())],
                 )
             } else {
-                let half = Operand::constant(Ty::I1, (byte / 2).into());
+                let (word, half) = match byte {
+                    0 if out.widens_high_fp8_only => (out.binary("shl", word, i32_const(16)), 1),
+                    _ => (word, byte / 2),
+                };
+                let half = Operand::constant(Ty::I1, half.into());
                 out.call(
                     Ty { len: 2, ..float },
                     &format!("amdgcn.cvt.pk.f32.{name}"),

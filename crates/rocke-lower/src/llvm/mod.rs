@@ -16,7 +16,7 @@ mod writer;
 use std::fmt::Write;
 
 use cranelift_entity::SecondaryMap;
-use rocke_arch::{Access, Arch, Caps, Flavor, ParamKind};
+use rocke_arch::{Access, Arch, Caps, Flavor, Isa, ParamKind};
 use rocke_ir::{Axis, Counter, Inst, Kernel, Keyword, Opcode, Region, Rule, Value, Verified};
 use smallvec::SmallVec;
 
@@ -66,6 +66,7 @@ fn lower(verified: &Verified, flavor: &Flavor, lines: Option<Lines>) -> String {
         guards_barriers,
     };
     lowerer.out.has_direct_copies = lowerer.copies.exist();
+    lowerer.out.widens_high_fp8_only = arch.isa() == Isa::Rdna4 && flavor.predates_llvm22();
 
     let signature = kernel.signature();
     let mut params = Vec::new();

@@ -25,6 +25,9 @@ pub(super) struct Writer {
     pub block: u32,
     /// Whether accesses to LDS must be marked as independent of direct copies.
     pub has_direct_copies: bool,
+    /// Whether pairs of fp8 are widened only from the high half of a word. For the low half, ROCm 6.4
+    /// takes gfx12's short encoding, which misreads v128 and above.
+    pub widens_high_fp8_only: bool,
     /// The names of the intrinsics in `declarations`, which are few.
     declared: Vec<String>,
     blocks: u32,
